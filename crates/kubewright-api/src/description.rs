@@ -1,0 +1,113 @@
+//! What `<operator> describe` prints. This module is shared by Kubewright's own crates and is not public API.
+
+#![allow(missing_docs)]
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::{Deserialize, Serialize};
+
+/// The version of this JSON format.
+pub const FORMAT: u32 = 1;
+
+/// The path of the conversion webhook.
+pub const CONVERT_PATH: &str = "/convert";
+
+/// Everything that the manifests are derived from.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Description {
+    pub format: u32,
+    pub name: String,
+    pub domain: String,
+    /// A CRD that needs the conversion webhook has the strategy `Webhook` and no address yet.
+    pub crds: Vec<CustomResourceDefinition>,
+    pub rules: Vec<Rule>,
+    pub webhooks: Vec<Webhook>,
+}
+
+impl Description {
+    pub fn names(&self) -> Names<'_> {
+        Names(&self.name)
+    }
+
+    pub fn serves_webhooks(&self) -> bool {
+        !self.webhooks.is_empty() || self.crds.iter().any(is_converted)
+    }
+}
+
+pub fn is_converted(crd: &CustomResourceDefinition) -> bool {
+    crd.spec.conversion.as_ref().is_some_and(|conversion| conversion.strategy == "Webhook")
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Rule {
+    pub reach: Reach,
+    pub group: String,
+    pub resource: String,
+    pub names: BTreeSet<String>,
+    pub verbs: BTreeSet<String>,
+}
+
+/// Where a rule has to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reach {
+    /// In the namespaces that the operator watches, which may be all of them.
+    Watched,
+    /// In the whole cluster, however the operator is installed.
+    Cluster,
+    /// In the namespace that the operator runs in.
+    Own,
+}
+
+/// One entry of a webhook configuration.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Webhook {
+    pub mutating: bool,
+    pub path: String,
+    pub group: String,
+    pub version: String,
+    pub plural: String,
+    pub operations: BTreeSet<String>,
+    pub fail_open: bool,
+    pub timeout_seconds: u8,
+    pub namespace_selector: Option<LabelSelector>,
+    pub object_selector: Option<LabelSelector>,
+}
+
+/// The names of the objects that both the manifests and the running operator refer to.
+#[derive(Clone, Copy, Debug)]
+pub struct Names<'a>(pub &'a str);
+
+impl Names<'_> {
+    /// The namespace that the manifests use unless an overlay changes it.
+    pub fn namespace(self) -> String {
+        format!("{}-system", self.0)
+    }
+
+    pub fn webhook_service(self) -> String {
+        format!("{}-webhook", self.0)
+    }
+
+    pub fn certificate_secret(self) -> String {
+        format!("{}-webhook-certificate", self.0)
+    }
+
+    /// The name of both the validating and the mutating configuration.
+    pub fn webhook_configuration(self) -> String {
+        self.0.to_owned()
+    }
+}
+
+/// Whether `text` is an RFC 1123 label, as namespaces are.
+pub fn is_dns_label(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&text.len()) && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+/// Whether `text` is an RFC 1123 subdomain, as API groups and label prefixes are.
+pub fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_label)
+}

@@ -1,0 +1,11 @@
+//! The parts of Kubewright that API types need: the standard status, and RBAC grants.
+//!
+//! This crate has no client and no async runtime, so other programs can depend on an operator's types cheaply.
+
+#[doc(hidden)]
+pub mod description;
+mod grant;
+mod status;
+
+pub use grant::Grant;
+pub use status::StandardStatus;

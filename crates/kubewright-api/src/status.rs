@@ -1,0 +1,63 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+// A doc comment here would be copied into every CRD that flattens this type.
+#[cfg_attr(
+    doc,
+    doc = "The status fields that Kubewright maintains: `observedGeneration` and `conditions`.
+
+Put one in your status type with `#[serde(flatten)]`. The conditions follow kstatus, so `kubectl wait` and Flux
+understand them."
+)]
+#[cfg_attr(not(doc), allow(missing_docs))]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StandardStatus {
+    /// The generation that the controller last acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "i64")]
+    observed_generation: Option<i64>,
+    /// The latest observations of the object's state.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "conditions_schema")]
+    conditions: Vec<Condition>,
+}
+
+impl StandardStatus {
+    /// The `metadata.generation` that the controller last acted on.
+    pub fn observed_generation(&self) -> Option<i64> {
+        self.observed_generation
+    }
+
+    /// Every condition.
+    pub fn conditions(&self) -> &[Condition] {
+        &self.conditions
+    }
+
+    /// The condition of this type, such as `Ready`.
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+}
+
+/// A map list, so that one manager's apply cannot erase another's conditions.
+fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": {
+            "type": "object",
+            "required": ["lastTransitionTime", "message", "reason", "status", "type"],
+            "properties": {
+                "type": { "description": "What the condition is about.", "type": "string", "maxLength": 316 },
+                "status": { "description": "Whether it holds.", "type": "string", "enum": ["True", "False", "Unknown"] },
+                "reason": { "description": "Why, in CamelCase, for programs.", "type": "string", "maxLength": 1024 },
+                "message": { "description": "Why, for people.", "type": "string", "maxLength": 32768 },
+                "observedGeneration": { "description": "The generation it describes.", "type": "integer", "format": "int64" },
+                "lastTransitionTime": { "description": "When the status last changed.", "type": "string", "format": "date-time" },
+            },
+        },
+    })
+}

@@ -1,0 +1,223 @@
+//! One version of one object, kept as JSON text and decoded on demand.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Version;
+use crate::error::{ApiError, Class};
+use crate::identity::{Identity, Stamp};
+use crate::key::Key;
+use crate::kind::KindInfo;
+
+pub(crate) struct Object {
+    pub(crate) key: Key,
+    pub(crate) uid: Box<str>,
+    pub(crate) version: Version,
+    pub(crate) terminating: bool,
+    /// The Target that the owner annotation names. It says whom to wake; `apply::ownership` says whose the object is.
+    pub(crate) owner: Option<Key>,
+    /// Without `managedFields`.
+    json: Box<str>,
+    /// The field manager and `fieldsV1` of each of this operator's applies.
+    applied: Box<[(Box<str>, Box<str>)]>,
+    pub(crate) memo: Mutex<Option<Memo>>,
+}
+
+/// What is known about the last apply to this uid.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Memo {
+    /// The hash of what was applied.
+    pub(crate) desired: u64,
+    /// The hash of our fields in the response, if the server or a webhook changed any of them.
+    pub(crate) fingerprint: Option<u64>,
+    /// Whether applying `desired` to this very version is known to change nothing.
+    pub(crate) settled: bool,
+}
+
+/// The parts of `metadata` that decisions need.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Meta {
+    pub(crate) generation: Option<i64>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) owner_references: Vec<OwnerReference>,
+    pub(crate) creation_timestamp: Option<Time>,
+    pub(crate) deletion_timestamp: Option<Time>,
+    pub(crate) deletion_grace_period_seconds: Option<i64>,
+}
+
+impl Meta {
+    pub(crate) fn stamp(&self, identity: &Identity) -> Option<Stamp> {
+        serde_json::from_str(self.annotations.get(&identity.owner_annotation)?).ok()
+    }
+}
+
+#[derive(Deserialize)]
+struct WithMetadata<M> {
+    metadata: M,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header<'a> {
+    name: Cow<'a, str>,
+    namespace: Option<Cow<'a, str>>,
+    #[serde(default)]
+    uid: Cow<'a, str>,
+    resource_version: Cow<'a, str>,
+    #[serde(borrow)]
+    deletion_timestamp: Option<&'a RawValue>,
+    #[serde(borrow)]
+    annotations: Option<BTreeMap<Cow<'a, str>, &'a RawValue>>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields<'a> {
+    manager: Cow<'a, str>,
+    operation: Cow<'a, str>,
+    subresource: Cow<'a, str>,
+    #[serde(borrow)]
+    fields_v1: Option<&'a RawValue>,
+}
+
+impl Object {
+    /// Reads only the metadata that the API server itself guarantees, so no stored value can make this fail.
+    pub(crate) fn parse(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
+        let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
+        let stamp = header.annotations.as_ref().and_then(|all| all.get(identity.owner_annotation.as_str()));
+        let stamp = stamp.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+        let managed = header.managed_fields.map(RawValue::get);
+        let entries: Vec<ManagedFields<'_>> =
+            managed.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default();
+        let applied = entries
+            .iter()
+            .filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty())
+            .filter(|entry| identity.is_field_manager(&entry.manager))
+            .filter_map(|entry| Some((entry.manager.as_ref().into(), entry.fields_v1?.get().into())));
+        Ok(Self {
+            key: Key::new(header.namespace.as_deref(), &header.name),
+            uid: header.uid.into(),
+            version: Version::new(&header.resource_version),
+            terminating: header.deletion_timestamp.is_some(),
+            owner: stamp.and_then(|text| serde_json::from_str::<Stamp>(&text).ok()).map(|stamp| stamp.owner()),
+            json: match managed.map(|part| span(json, part)) {
+                Some(cut) => [&json[..cut.start], "null", &json[cut.end..]].concat().into(),
+                None => json.into(),
+            },
+            applied: applied.collect(),
+            memo: Mutex::default(),
+        })
+    }
+
+    /// The same version with nothing but its metadata.
+    pub(crate) fn metadata_only(&self) -> Self {
+        let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(&self.json).map_or("{}", |m| m.metadata.get());
+        Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version.clone(),
+            terminating: self.terminating,
+            owner: self.owner.clone(),
+            json: format!(r#"{{"metadata":{metadata}}}"#).into(),
+            applied: Box::default(),
+            memo: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn meta(&self) -> Meta {
+        self.part::<WithMetadata<Meta>>().map(|object| object.metadata).unwrap_or_default()
+    }
+
+    /// The fields that `T` names, or `None` if they do not have its shape.
+    pub(crate) fn part<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&self.json).ok()
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        #[derive(Deserialize)]
+        struct WithStatus {
+            status: Value,
+        }
+        self.part::<WithStatus>().map(|object| object.status).unwrap_or_default()
+    }
+
+    pub(crate) fn applied_by(&self, manager: &str) -> Option<Value> {
+        let (_, fields) = self.applied.iter().find(|(name, _)| **name == *manager)?;
+        serde_json::from_str(fields).ok()
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
+        // Tracking the path costs time, so it is done only to explain a failure.
+        serde_json::from_str(&self.json).or_else(|_| {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&self.json)).map_err(|error| {
+                // serde quotes the value that it refuses, and its column moves as the status is written.
+                let cause = if kind.is_secret() { "wrong type".to_owned() } else { error.inner().to_string() };
+                let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+                let (key, path) = (&self.key, error.path());
+                let fix = "correct that field, or the Rust type";
+                ApiError::new(Class::Unreadable, format!("cannot read {kind} {key}: {path}: {cause}; {fix}"))
+            })
+        })
+    }
+
+    /// Carries what is known about applies over from an earlier version.
+    pub(crate) fn inherit(&self, earlier: &Self) {
+        let memo = *earlier.memo.lock();
+        if let Some(memo) = memo.filter(|_| earlier.uid == self.uid) {
+            let settled = memo.settled && earlier.version == self.version;
+            self.memo.lock().get_or_insert(Memo { settled, ..memo });
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.json.len() + self.applied.iter().map(|(_, fields)| fields.len()).sum::<usize>()
+    }
+}
+
+/// Where `part`, which borrows from `whole`, lies in it.
+fn span(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(value: &Value) -> Object {
+        Object::parse(&value.to_string(), &Identity::new("op", "example.com")).unwrap()
+    }
+
+    #[test]
+    fn only_our_own_applies_are_kept_from_managed_fields() {
+        let entry = |manager, operation| json!({"manager": manager, "operation": operation, "fieldsV1": {"f:a": {}}});
+        let entries = [entry("op/a", "Apply"), entry("op/b", "Update"), entry("op2/a", "Apply")];
+        let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1", "managedFields": entries}}));
+        assert_eq!(object.applied.len(), 1);
+        assert_eq!(object.applied_by("op/a"), Some(json!({"f:a": {}})));
+        assert_eq!(object.part::<Secret>().unwrap().metadata.managed_fields, None);
+    }
+
+    #[test]
+    fn an_unreadable_secret_is_described_without_its_value() {
+        let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1"}, "immutable": "hunter2"}));
+        let message = object.decode::<Secret>(&KindInfo::of::<Secret>()).unwrap_err().to_string();
+        assert!(message.contains("Secret x: immutable") && !message.contains("hunter2"), "{message}");
+    }
+}

@@ -1,0 +1,138 @@
+//! The one path to the API server: grant check, leadership fence, deadline, metrics and tracing.
+
+mod attributes;
+mod failure;
+mod objects;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response};
+use kube::client::Body;
+use kubewright_api::Grant;
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tokio::sync::watch;
+use tracing::Instrument;
+
+use self::attributes::Attributes;
+pub(crate) use self::failure::describe_failure;
+pub(crate) use self::objects::Objects;
+use crate::error::{ApiError, Class};
+use crate::kind::qualify;
+use crate::leader::Leadership;
+use crate::text;
+
+/// Above the API server's own limits for a write, whose webhooks may take 30 s.
+const DEADLINE: Duration = Duration::from_secs(40);
+const REMEMBERED_WARNINGS: usize = 256;
+
+/// Who may send a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Leader,
+    Anyone,
+}
+
+pub(crate) struct Stack {
+    client: kube::Client,
+    grants: Vec<Grant>,
+    leadership: Arc<Leadership>,
+    /// The API server's address, for messages and metrics.
+    host: String,
+    pub(crate) requests: Family<[(&'static str, String); 3], Counter>,
+    /// Whether the last request got no answer.
+    pub(crate) offline: watch::Sender<bool>,
+    warnings: Mutex<BTreeSet<Vec<u8>>>,
+}
+
+impl Stack {
+    pub(crate) fn new(client: kube::Client, host: String, grants: Vec<Grant>, leadership: Arc<Leadership>) -> Self {
+        let (requests, offline) = (Family::default(), watch::Sender::new(false));
+        Self { client, grants, leadership, host, requests, offline, warnings: Mutex::default() }
+    }
+
+    /// A kube client whose requests go through this stack.
+    pub(crate) fn client(self: &Arc<Self>, access: Access) -> kube::Client {
+        let stack = self.clone();
+        let service = tower::service_fn(move |request| {
+            let stack = stack.clone();
+            async move { stack.send(request, access).await }
+        });
+        kube::Client::new(service, self.client.default_namespace())
+    }
+
+    pub(crate) async fn send(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
+        let method = request.method().clone();
+        let attributes = Attributes::of(&method, request.uri());
+        if let Some(Attributes { verb, group, resource }) = &attributes
+            && !self.grants.iter().any(|grant| grant.covers(verb, group, resource))
+        {
+            let message = format!("no handle grants `{verb}` on {}; declare it in setup", qualify(resource, group));
+            return Err(ApiError::new(Class::Misuse, message));
+        }
+        if access == Access::Leader && !method.is_safe() && !self.leadership.may_write() {
+            return Err(ApiError::new(Class::NotLeader, "this replica does not hold the Lease"));
+        }
+        let streams = attributes.as_ref().is_some_and(Attributes::streams);
+        let span = tracing::info_span!(
+            "request",
+            otel.kind = "client",
+            http.request.method = method.as_str(),
+            url.path = request.uri().path(),
+            http.response.status_code = tracing::field::Empty,
+        );
+        let exchange = tokio::time::timeout(DEADLINE, self.exchange(request, streams)).instrument(span.clone());
+        let result = match exchange.await {
+            Ok(result) => result.map_err(|error| text::chain(&error)),
+            Err(_) => Err(format!("no answer within {} s", DEADLINE.as_secs())),
+        };
+        let code = result.as_ref().map_or("<error>".to_owned(), |response| response.status().as_str().to_owned());
+        let labels = [("code", code), ("host", self.host.clone()), ("method", method.to_string())];
+        self.requests.get_or_create(&labels).inc();
+        self.note_reachability(result.as_ref().err());
+        let response = result.map_err(|cause| {
+            ApiError::new(Class::Unreachable, format!("cannot reach the API server at {}: {cause}", self.host))
+        })?;
+        span.record("http.response.status_code", response.status().as_u16());
+        self.log_warnings(&response);
+        Ok(response)
+    }
+
+    async fn exchange(&self, request: Request<Body>, streams: bool) -> kube::Result<Response<Body>> {
+        let response = self.client.send(request).await?;
+        if streams {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
+    }
+
+    /// Logs the start and the end of an outage, and nothing in between.
+    fn note_reachability(&self, failure: Option<&String>) {
+        if self.offline.send_if_modified(|offline| std::mem::replace(offline, failure.is_some()) != *offline) {
+            match failure {
+                Some(cause) => tracing::error!(
+                    parent: None,
+                    "cannot reach the API server at {}: {cause}. Check that the cluster is up and that KUBECONFIG \
+                     names it. Retrying until it answers",
+                    self.host
+                ),
+                None => tracing::info!(parent: None, "the API server answers again"),
+            }
+        }
+    }
+
+    /// Logs each `Warning` header once. They announce deprecated APIs and dropped fields.
+    fn log_warnings(&self, response: &Response<Body>) {
+        for warning in response.headers().get_all(http::header::WARNING) {
+            let mut seen = self.warnings.lock();
+            if seen.len() < REMEMBERED_WARNINGS && seen.insert(warning.as_bytes().to_vec()) {
+                let text = String::from_utf8_lossy(warning.as_bytes());
+                tracing::warn!("the API server warns: {}", text.trim_start_matches("299 - "));
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Requests for one object, whose responses go into the cache.
+
+use std::sync::Arc;
+
+use kube::core::params::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
+use kube::core::{Status, request};
+use serde_json::Value;
+
+use super::{Access, describe_failure};
+use crate::cache::{Dependent, News, Object};
+use crate::error::{ApiError, Class};
+use crate::key::Key;
+use crate::kind::KindInfo;
+use crate::runtime::Core;
+
+/// The objects of one kind, as one pass writes them. Every write must be guarded by a `resourceVersion`.
+pub(crate) struct Objects<'a> {
+    pub(crate) core: &'a Core,
+    pub(crate) kind: &'a KindInfo,
+    pub(crate) writer: &'a Dependent,
+    pub(crate) manager: &'a str,
+}
+
+impl Objects<'_> {
+    /// A live read. `known` is the version that the caller holds, which is struck from the cache if it has gone.
+    pub(crate) async fn refresh(&self, key: &Key, known: Option<&Object>) -> Result<Option<Arc<Object>>, ApiError> {
+        let found = self.fetch(key).await?;
+        let news = found.clone().map(News::Stored).or_else(|| known.map(deleted));
+        if let Some(news) = news {
+            self.core.caches.learn(self.kind, key, &news);
+        }
+        Ok(found)
+    }
+
+    /// A live read that leaves the cache alone.
+    pub(crate) async fn fetch(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        let request = self.kind.requests(key.namespace()).get(key.name(), &GetParams::default());
+        match self.call("get", key, request).await {
+            Ok(body) => self.parse(key, &body).map(Some),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A forced server-side apply. `annotate` sees the response before the cache does.
+    pub(crate) async fn apply(
+        &self,
+        key: &Key,
+        body: &Value,
+        annotate: impl FnOnce(&Object),
+    ) -> Result<Arc<Object>, ApiError> {
+        let params = PatchParams::apply(self.manager).force();
+        let request = self.kind.requests(key.namespace()).patch(key.name(), &params, &Patch::Apply(body));
+        let write = self.core.caches.begin_write(self.kind, key, self.writer);
+        let object = self.parse(key, &self.call("apply", key, request).await?)?;
+        annotate(&object);
+        write.finish(News::Stored(object.clone()));
+        Ok(object)
+    }
+
+    /// A JSON merge patch to this version of `object`, or of its status. `None` if the patch let a deletion finish.
+    pub(crate) async fn merge(
+        &self,
+        object: &Object,
+        status: bool,
+        mut patch: Value,
+    ) -> Result<Option<Arc<Object>>, ApiError> {
+        let key = &object.key;
+        patch["metadata"]["resourceVersion"] = object.version.as_str().into();
+        let params = PatchParams { field_manager: Some(self.manager.to_owned()), ..PatchParams::default() };
+        let (requests, patch) = (self.kind.requests(key.namespace()), Patch::Merge(patch));
+        let (verb, request) = if status {
+            ("write the status of", requests.patch_subresource("status", key.name(), &params, &patch))
+        } else {
+            ("patch", requests.patch(key.name(), &params, &patch))
+        };
+        let write = self.core.caches.begin_write(self.kind, key, self.writer);
+        let stored = self.parse(key, &self.call(verb, key, request).await?)?;
+        let gone = stored.terminating && !self.lingers(&stored);
+        write.finish(if gone { deleted(object) } else { News::Stored(stored.clone()) });
+        Ok((!gone).then_some(stored))
+    }
+
+    /// Deletes this version of `object`. Returns what is left while finalizers or a grace period hold it.
+    pub(crate) async fn delete(&self, object: &Object) -> Result<Option<Arc<Object>>, ApiError> {
+        let key = &object.key;
+        let (uid, resource_version) = (Some(object.uid.to_string()), Some(object.version.as_str().to_owned()));
+        // Without a policy, a Job's pods would be orphaned.
+        let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
+        let request = self.kind.requests(key.namespace()).delete(key.name(), &params);
+        let write = self.core.caches.begin_write(self.kind, key, self.writer);
+        let left = match self.call("delete", key, request).await {
+            // The response is a Status, which has no name, if the object went at once.
+            Ok(body) => self.parse(key, &body).ok().filter(|left| left.terminating && self.lingers(left)),
+            Err(error) if error.code() == Some(404) => None,
+            Err(error) => return Err(error),
+        };
+        write.finish(left.clone().map_or_else(|| deleted(object), News::Stored));
+        Ok(left)
+    }
+
+    fn lingers(&self, terminating: &Object) -> bool {
+        let meta = terminating.meta();
+        // A Namespace keeps its finalizer in its spec.
+        !meta.finalizers.is_empty() || meta.deletion_grace_period_seconds > Some(0) || self.kind.is("", "Namespace")
+    }
+
+    async fn call(
+        &self,
+        verb: &str,
+        key: &Key,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<String, ApiError> {
+        let exchange = async {
+            let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
+            let response = self.core.stack.send(request, Access::Leader).await;
+            let (head, body) = response.map_err(|error| kube::Error::Service(error.into()))?.into_parts();
+            let body = String::from_utf8_lossy(&body.collect_bytes().await?).into_owned();
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let status = serde_json::from_str::<Status>(&body).unwrap_or_else(|_| Status::failure(body.trim(), ""));
+            Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
+        };
+        exchange.await.map_err(|error| describe_failure(verb, self.kind, Some(&key.to_string()), error))
+    }
+
+    fn parse(&self, key: &Key, body: &str) -> Result<Arc<Object>, ApiError> {
+        Object::parse(body, &self.core.identity).map(Arc::new).map_err(|_| {
+            ApiError::new(Class::Unreadable, format!("the response for {} {key} is not an object", self.kind))
+        })
+    }
+}
+
+fn deleted(object: &Object) -> News {
+    News::Deleted { uid: object.uid.clone(), after: object.version.clone() }
+}

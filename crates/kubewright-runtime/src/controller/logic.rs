@@ -1,0 +1,35 @@
+//! The boundary between the author's types and the pass loop, which has none.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::pass::{Pass, PassState};
+use crate::{Cleanup, Outcome, Reconciler, Result};
+
+pub(crate) trait Logic: Send + Sync {
+    /// Runs `reconcile`, or the cleanup with this index.
+    fn run(&self, pass: Arc<PassState>, cleanup: Option<usize>) -> BoxFuture<'_, Result<Outcome>>;
+}
+
+pub(crate) type BoxCleanup<R> = Box<dyn for<'a> Cleanup<'a, R>>;
+
+pub(crate) struct Typed<R: Reconciler> {
+    pub(crate) reconciler: R,
+    pub(crate) cleanups: Vec<BoxCleanup<R>>,
+}
+
+impl<R: Reconciler> Logic for Typed<R> {
+    fn run(&self, state: Arc<PassState>, cleanup: Option<usize>) -> BoxFuture<'_, Result<Outcome>> {
+        Box::pin(async move {
+            let target: R::Target = state.target.decode(state.controller.kind()).inspect_err(|_| {
+                state.controller.stats.unreadable.inc();
+            })?;
+            let pass = Pass::new(state);
+            match cleanup.and_then(|index| self.cleanups.get(index)) {
+                Some(cleanup) => cleanup.call(&self.reconciler, &target, &pass).await,
+                None => self.reconciler.reconcile(&target, &pass).await,
+            }
+        })
+    }
+}

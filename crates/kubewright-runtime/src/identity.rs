@@ -1,0 +1,74 @@
+//! The names that an operator stores in a cluster. They are API: changing one orphans existing objects.
+
+use serde::{Deserialize, Serialize};
+
+use crate::key::Key;
+
+#[derive(Debug)]
+pub(crate) struct Identity {
+    pub(crate) name: String,
+    pub(crate) domain: String,
+    /// The label that selects children. Its value is `name`.
+    pub(crate) label: String,
+    pub(crate) owner_annotation: String,
+    pub(crate) hash_annotation: String,
+    pub(crate) pause_annotation: String,
+}
+
+impl Identity {
+    pub(crate) fn new(name: &str, domain: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            domain: domain.to_owned(),
+            label: format!("{domain}/managed-by"),
+            owner_annotation: format!("{domain}/owner"),
+            hash_annotation: format!("{domain}/applied-hash"),
+            pause_annotation: format!("{domain}/paused"),
+        }
+    }
+
+    pub(crate) fn field_manager(&self, controller: &str) -> String {
+        format!("{}/{controller}", self.name)
+    }
+
+    pub(crate) fn is_field_manager(&self, manager: &str) -> bool {
+        manager.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    pub(crate) fn finalizer(&self, name: &str) -> String {
+        format!("{}/{name}", self.domain)
+    }
+}
+
+/// The value of a child's owner annotation.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) struct Stamp {
+    /// The controller's field manager.
+    pub(crate) controller: String,
+    pub(crate) kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+    /// Absent on a retained child, which outlives its owner and is matched again by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) uid: Option<String>,
+}
+
+impl Stamp {
+    pub(crate) fn owner(&self) -> Key {
+        Key::new(self.namespace.as_deref(), &self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_of_a_stamp_is_fixed() {
+        let text = r#"{"controller":"op/web","kind":"WebApp.example.com","namespace":"a","name":"b","uid":"c"}"#;
+        let stamp: Stamp = serde_json::from_str(text).unwrap();
+        assert_eq!(stamp.owner(), Key::new(Some("a"), "b"));
+        assert_eq!(serde_json::to_string(&stamp).unwrap(), text);
+    }
+}

@@ -1,0 +1,41 @@
+//! Kubewright's controllers: the cache, the queue, the pass loop, handles and leader election.
+//!
+//! Most authors use these through the `kubewright` crate. [`Runtime`] runs them inside any tokio program, and installs
+//! no logger, signal handler or server.
+
+mod apply;
+mod backoff;
+mod cache;
+mod client;
+mod controller;
+mod error;
+mod events;
+mod handles;
+mod identity;
+mod key;
+mod kind;
+mod leader;
+mod metrics;
+mod monitor;
+mod outcome;
+mod readiness;
+mod reconciler;
+mod runtime;
+mod selector;
+mod setup;
+mod text;
+
+pub use backoff::Backoff;
+pub use controller::pass::Pass;
+pub use error::{ApiError, Error, Result, RuntimeError};
+pub use handles::cached::Cached;
+pub use handles::owned::{Child, Owned, OwnedOptions};
+pub use handles::status::Status;
+pub use handles::watched::{WatchOptions, Watched};
+pub use kind::Kind;
+pub use leader::LeaderElection;
+pub use monitor::Monitor;
+pub use outcome::Outcome;
+pub use reconciler::{Cleanup, Reconciler, Target};
+pub use runtime::Runtime;
+pub use setup::Setup;

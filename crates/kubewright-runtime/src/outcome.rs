@@ -1,0 +1,31 @@
+use std::time::Duration;
+
+/// How a pass ended, when it did not fail.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Outcome {
+    /// The reason and message.
+    pub(crate) waiting: Option<(String, String)>,
+    pub(crate) recheck: Option<Duration>,
+}
+
+impl Outcome {
+    /// Every child was declared, so those that were not are pruned. From a cleanup, it releases the finalizer.
+    pub fn done() -> Self {
+        Self { waiting: None, recheck: None }
+    }
+
+    /// The pass stopped early, so nothing is pruned. `Ready` is false, with this CamelCase reason and this message.
+    ///
+    /// The object runs again when it changes, or a child does, or something that the pass read. To wait for anything
+    /// else, add [`recheck_after`](Self::recheck_after). A waiting cleanup without one is polled with backoff.
+    pub fn waiting(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { waiting: Some((reason.into(), message.into())), recheck: None }
+    }
+
+    /// Runs the object again after `delay`, even if nothing changes.
+    pub fn recheck_after(mut self, delay: Duration) -> Self {
+        self.recheck = Some(delay);
+        self
+    }
+}

@@ -1,0 +1,241 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kubewright_api::Grant;
+use kubewright_api::description::{is_dns_label, is_dns_subdomain};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::cache::{self, Cache, Caches, Source};
+use crate::client::{Access, Stack};
+use crate::controller::{Controller, StatusRole, dispatch};
+use crate::events::Recorder;
+use crate::identity::Identity;
+use crate::kind::KindInfo;
+use crate::leader::{self, Leadership};
+use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, WatchOptions};
+
+/// The longest operator or controller name, which leaves room for the suffixes of the names derived from it.
+const NAME_LIMIT: usize = 43;
+
+/// What `Setup` adds to.
+#[derive(Clone)]
+pub(crate) struct Wiring {
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) caches: Caches,
+    pub(crate) grants: Vec<Grant>,
+    pub(crate) problems: Vec<String>,
+}
+
+impl Wiring {
+    /// The cache for `source`, with the right to watch it and to use these other verbs on what it holds.
+    pub(crate) fn cache(&mut self, source: Source, verbs: &[&str]) -> Arc<Cache> {
+        let grant = source.kind.grant("", &[&["list", "watch"], verbs].concat());
+        self.grants.push(if source.everywhere { grant.cluster_wide() } else { grant });
+        self.caches.get_or_add(source)
+    }
+
+    fn check_name(&mut self, what: &str, name: &str) {
+        if !is_dns_label(name) || name.len() > NAME_LIMIT || !name.starts_with(char::is_alphabetic) {
+            let rule = format!("at most {NAME_LIMIT} lowercase letters, digits and dashes, starting with a letter");
+            self.problems.push(format!("the {what} name `{name}` must be {rule}"));
+        }
+    }
+}
+
+/// What a running runtime's tasks share.
+pub(crate) struct Core {
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) caches: Caches,
+    pub(crate) stack: Arc<Stack>,
+    pub(crate) leadership: Arc<Leadership>,
+    pub(crate) events: Recorder,
+}
+
+/// A set of controllers that share caches and a Lease.
+///
+/// ```no_run
+/// # use kubewright_runtime::*;
+/// # struct Greeter;
+/// # impl Greeter { fn new(_: &mut Setup<Self>) -> Self { Self } }
+/// # impl Reconciler for Greeter {
+/// #     type Target = k8s_openapi::api::core::v1::Namespace;
+/// #     async fn reconcile(&self, _: &Self::Target, _: &Pass<Self::Target>) -> Result<Outcome> { Ok(Outcome::done()) }
+/// # }
+/// # async fn embed() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = kube::Client::try_default().await?;
+/// let shutdown = async { drop(tokio::signal::ctrl_c().await) };
+/// Runtime::new("greeter", "example.com").controller("greeting", Greeter::new).run(client, shutdown).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use]
+pub struct Runtime {
+    wiring: Wiring,
+    controllers: Vec<Arc<Controller>>,
+    namespaces: BTreeSet<String>,
+    election: Option<LeaderElection>,
+    grace: Duration,
+    host: String,
+    monitor: Monitor,
+}
+
+impl Runtime {
+    /// `name` and `domain` are stored in the labels, annotations, finalizers and field managers of what the controllers
+    /// write. Changing either later makes existing children look like a stranger's.
+    pub fn new(name: &str, domain: &str) -> Self {
+        let identity = Arc::new(Identity::new(name, domain));
+        let mut wiring = Wiring { identity, caches: Caches::default(), grants: Vec::new(), problems: Vec::new() };
+        wiring.check_name("operator", name);
+        if !is_dns_subdomain(domain) || !domain.contains('.') {
+            wiring.problems.push(format!("the domain `{domain}` must be a lowercase DNS name, such as example.com"));
+        }
+        Self {
+            wiring,
+            controllers: Vec::new(),
+            namespaces: BTreeSet::new(),
+            election: None,
+            grace: Duration::from_secs(10),
+            host: "the configured address".to_owned(),
+            monitor: Monitor::new(),
+        }
+    }
+
+    /// Adds a controller. `new` declares its handles and builds it. Like the operator's, its name is stored on children.
+    pub fn controller<R: Reconciler>(mut self, name: &str, new: impl FnOnce(&mut Setup<R>) -> R) -> Self {
+        self.wiring.check_name("controller", name);
+        let mut setup = Setup::new(self.wiring, self.controllers.len(), name);
+        let reconciler = new(&mut setup);
+        let (wiring, controller) = setup.finish(reconciler);
+        self.wiring = wiring;
+        self.wiring.problems.extend(self.controllers.iter().filter_map(|other| clash(other, &controller)));
+        self.controllers.push(Arc::new(controller));
+        self
+    }
+
+    /// A cache to read outside passes. It shares the watch of any controller that asks for the same objects.
+    pub fn cache<K: Kind>(&mut self, options: WatchOptions) -> Cached<K> {
+        let source = options.source(KindInfo::of::<K>(), &mut self.wiring.problems);
+        if source.metadata_only {
+            let fix = "add the option `whole_objects`, and a selector to keep it small";
+            self.wiring.problems.push(format!("the cache of {} would hold only metadata; {fix}", source.kind));
+        }
+        Cached::new(self.wiring.cache(source, &[]))
+    }
+
+    /// Limits the controllers to this namespace, and to any others that are named. The default is the whole cluster.
+    pub fn namespace(mut self, namespace: &str) -> Self {
+        if !is_dns_label(namespace) {
+            self.wiring.problems.push(format!("`{namespace}` is not the name of a namespace"));
+        }
+        self.namespaces.insert(namespace.to_owned());
+        self
+    }
+
+    /// Reconciles only while this process holds a Lease. Standbys keep their caches warm.
+    pub fn leader_election(mut self, election: LeaderElection) -> Self {
+        self.wiring.problems.extend(election.problem());
+        self.wiring.grants.push(LeaderElection::grant());
+        self.election = Some(election);
+        self
+    }
+
+    /// How long running passes get to end after `shutdown`. The default is 10 seconds.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.grace = timeout;
+        self
+    }
+
+    /// The API server's address, for messages and the `host` label. A client does not reveal it.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.host = host.into();
+        self
+    }
+
+    /// Allows requests that no handle implies through [`Monitor::client`].
+    pub fn grant(mut self, grant: Grant) -> Self {
+        self.wiring.grants.push(grant);
+        self
+    }
+
+    /// Every RBAC rule that the runtime needs, as it is configured so far.
+    pub fn grants(&self) -> &[Grant] {
+        &self.wiring.grants
+    }
+
+    /// Reports every mistake in the setup. [`run`](Self::run) does so too.
+    pub fn check(&self) -> Result<(), RuntimeError> {
+        if self.wiring.problems.is_empty() { Ok(()) } else { Err(RuntimeError(self.wiring.problems.join("\n"))) }
+    }
+
+    /// A view of the runtime's state that stays valid while it runs.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// Runs until `shutdown` completes, then lets running passes end and releases the Lease.
+    ///
+    /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, or if one of its own
+    /// tasks dies.
+    pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
+        self.check()?;
+        let Self { wiring: Wiring { identity, caches, grants, .. }, controllers, monitor, .. } = self;
+        let leadership = monitor.leadership();
+        let stack = Arc::new(Stack::new(client, self.host, grants, leadership.clone()));
+        let (events, sender) = Recorder::start(stack.client(Access::Leader), &identity);
+        let core = Arc::new(Core { identity, caches, stack, leadership, events });
+
+        // These never end by themselves. Dropping the set stops them.
+        let mut background = JoinSet::new();
+        for cache in core.caches.iter() {
+            for partition in cache.open(&self.namespaces) {
+                background.spawn(cache::watch::run(
+                    cache.clone(),
+                    partition,
+                    core.stack.clone(),
+                    core.identity.clone(),
+                ));
+            }
+        }
+        background.spawn(sender);
+        monitor.attach(&core, &controllers, self.election.as_ref());
+        let release = CancellationToken::new();
+        let mut election = JoinSet::new();
+        election.spawn(leader::run(self.election, core.clone(), release.clone()));
+        let stop = CancellationToken::new();
+        let mut dispatchers = JoinSet::new();
+        for controller in controllers {
+            dispatchers.spawn(dispatch::run(core.clone(), controller, stop.clone(), self.grace));
+        }
+
+        let death = tokio::select! {
+            () = shutdown => None,
+            Some(ended) = background.join_next() => Some(format!("a watch ended: {ended:?}")),
+            Some(ended) = election.join_next() => Some(format!("leader election ended: {ended:?}")),
+            Some(ended) = dispatchers.join_next() => Some(format!("a controller ended: {ended:?}")),
+        };
+        stop.cancel();
+        while dispatchers.join_next().await.is_some() {}
+        core.events.flush().await;
+        release.cancel();
+        election.join_next().await;
+        death.map_or(Ok(()), |death| Err(RuntimeError(death)))
+    }
+}
+
+fn clash(a: &Controller, b: &Controller) -> Option<String> {
+    let (first, second, kind) = (&a.name, &b.name, b.kind());
+    if first == second {
+        return Some(format!("two controllers are named `{first}`; rename one"));
+    }
+    // Controllers with different selectors may well split a kind between them.
+    if a.kind().qualified() != kind.qualified() || a.targets.source.selector != b.targets.source.selector {
+        return None;
+    }
+    if a.settings.status == StatusRole::Owner && b.settings.status == StatusRole::Owner {
+        return Some(format!("`{first}` and `{second}` both maintain Ready on {kind}; use `partial_status` in one"));
+    }
+    let shared = a.settings.finalizers.iter().find(|name| b.settings.finalizers.contains(name))?;
+    Some(format!("`{first}` and `{second}` both put the finalizer {shared} on {kind}; rename one"))
+}
