@@ -23,7 +23,10 @@ pub struct Description {
     /// A CRD that needs the conversion webhook has the strategy `Webhook` and no address yet.
     pub crds: Vec<CustomResourceDefinition>,
     pub rules: Vec<Rule>,
+    /// Needed only while the operator makes its own certificates.
+    pub certificate_rules: Vec<Rule>,
     pub webhooks: Vec<Webhook>,
+    pub finalizers: Vec<Finalizer>,
 }
 
 impl Description {
@@ -47,6 +50,14 @@ pub struct Rule {
     pub resource: String,
     pub names: BTreeSet<String>,
     pub verbs: BTreeSet<String>,
+}
+
+/// A finalizer that the operator puts on one kind.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Finalizer {
+    pub name: String,
+    /// As kubectl takes it: `webapps.demo.example.com`.
+    pub resource: String,
 }
 
 /// Where a rule has to hold.

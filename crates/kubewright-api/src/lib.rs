@@ -5,6 +5,8 @@
 #[doc(hidden)]
 pub mod description;
 mod grant;
+#[doc(hidden)]
+pub mod json;
 mod status;
 
 pub use grant::Grant;

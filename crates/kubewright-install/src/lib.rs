@@ -1,1 +1,96 @@
-//! x
+//! Derives the objects that install an operator from its description. It does no I/O.
+//!
+//! The kustomize base, the Helm chart and the test kit all come from this one model. It is not public API.
+
+#![allow(missing_docs)]
+
+mod components;
+mod monitoring;
+mod rbac;
+mod webhooks;
+mod workload;
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::ObjectMeta;
+use kubewright_api::description::Description;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use components::Component;
+pub use workload::CONTAINER;
+
+/// An operator, and where it is installed.
+#[derive(Clone, Copy)]
+pub struct Install<'a> {
+    pub description: &'a Description,
+    pub namespace: &'a str,
+    /// How the namespace is written inside a longer string, where kustomize would not find it.
+    pub embedded_namespace: &'a str,
+    /// Where the API server reaches the webhooks, for an operator that runs outside the cluster.
+    pub webhook_url: Option<&'a str>,
+}
+
+impl<'a> Install<'a> {
+    pub fn new(description: &'a Description, namespace: &'a str) -> Self {
+        Self { description, namespace, embedded_namespace: namespace, webhook_url: None }
+    }
+
+    pub fn crds(self) -> Vec<Value> {
+        self.description.crds.iter().map(|crd| value(&webhooks::with_conversion(self, crd.clone()))).collect()
+    }
+
+    pub fn namespace_object(self) -> Value {
+        value(&Namespace { metadata: ObjectMeta { name: Some(self.namespace.to_owned()), ..ObjectMeta::default() }, ..Namespace::default() })
+    }
+
+    /// The ServiceAccount and its rights.
+    pub fn rbac(self) -> Vec<Value> {
+        rbac::for_operator(self)
+    }
+
+    /// Roles for people and for Prometheus. Nothing is bound to them.
+    pub fn user_roles(self) -> Vec<Value> {
+        rbac::for_users(self)
+    }
+
+    /// The Deployment and its Services.
+    pub fn workload(self) -> Vec<Value> {
+        workload::objects(self)
+    }
+
+    pub fn webhook_configurations(self) -> Vec<Value> {
+        webhooks::configurations(self, webhooks::Coverage::Cluster)
+    }
+
+    pub fn components(self) -> Vec<Component> {
+        components::all(self)
+    }
+
+    fn name(self) -> &'a str {
+        &self.description.name
+    }
+
+    /// The labels of every object, which also select the operator's pods.
+    fn labels(self) -> BTreeMap<String, String> {
+        let labels = [("app.kubernetes.io/name", self.name()), ("app.kubernetes.io/component", "operator")];
+        labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+    }
+
+    fn cluster_meta(self, name: impl Into<String>) -> ObjectMeta {
+        ObjectMeta { name: Some(name.into()), labels: Some(self.labels()), ..ObjectMeta::default() }
+    }
+
+    fn meta(self, name: impl Into<String>) -> ObjectMeta {
+        ObjectMeta { namespace: Some(self.namespace.to_owned()), ..self.cluster_meta(name) }
+    }
+}
+
+fn value(object: &impl Serialize) -> Value {
+    json!(object)
+}
+
+fn some(text: &str) -> Option<String> {
+    Some(text.to_owned())
+}

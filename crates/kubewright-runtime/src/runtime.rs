@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubewright_api::Grant;
-use kubewright_api::description::{is_dns_label, is_dns_subdomain};
+use kubewright_api::description::{Finalizer, is_dns_label, is_dns_subdomain};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -12,7 +12,7 @@ use crate::client::{Access, Stack};
 use crate::controller::{Controller, StatusRole, dispatch};
 use crate::events::Recorder;
 use crate::identity::Identity;
-use crate::kind::KindInfo;
+use crate::kind::{KindInfo, qualify};
 use crate::leader::{self, Leadership};
 use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, WatchOptions};
 
@@ -162,6 +162,16 @@ impl Runtime {
     /// Every RBAC rule that the runtime needs, as it is configured so far.
     pub fn grants(&self) -> &[Grant] {
         &self.wiring.grants
+    }
+
+    /// The finalizers that the controllers add. The result is not public API.
+    #[doc(hidden)]
+    pub fn finalizers(&self) -> Vec<Finalizer> {
+        let each = self.controllers.iter().flat_map(|controller| {
+            let resource = qualify(&controller.kind().api.plural, &controller.kind().api.group);
+            controller.settings.all_finalizers().map(move |name| Finalizer { name: name.clone(), resource: resource.clone() })
+        });
+        each.collect()
     }
 
     /// Reports every mistake in the setup. [`run`](Self::run) does so too.

@@ -1,1 +1,41 @@
-//! x
+//! Tests an operator against a real etcd, kube-apiserver and kube-controller-manager on loopback.
+//!
+//! The operator runs as its generated ServiceAccount, with its webhooks called by the API server, so every test also
+//! proves its RBAC. Nothing here reads your own kubeconfig.
+//!
+//! ```no_run
+//! # fn operator() -> kubewright::Operator { unimplemented!() }
+//! # use k8s_openapi::api::apps::v1::Deployment as WebApp;
+//! # async fn test() -> kubewright_test::Result<()> {
+//! let cluster = kubewright_test::Cluster::start().await?;
+//! cluster.simulate_pods().await?;
+//! let _operator = cluster.run(operator()).await?;
+//! let sandbox = cluster.sandbox().await?;
+//! sandbox.apply_yaml("{apiVersion: demo.example.com/v1, kind: WebApp, metadata: {name: a}, spec: {image: 'web:1'}}").await?;
+//! sandbox.wait_ready::<WebApp>("a").await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod audit;
+mod cluster;
+mod control_plane;
+mod credentials;
+mod generate;
+mod launch;
+mod objects;
+mod pods;
+mod ports;
+mod round_trip;
+mod running;
+mod sandbox;
+mod wait;
+
+pub use anyhow::{Error, Result};
+pub use audit::Request;
+pub use cluster::Cluster;
+pub use launch::Launch;
+pub use round_trip::assert_round_trip;
+pub use running::Running;
+pub use sandbox::Sandbox;
+pub use wait::eventually;

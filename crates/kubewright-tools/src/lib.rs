@@ -1,1 +1,16 @@
-//! x
+//! Fetches the programs that tests and `cargo xtask` need, and runs them so that none outlives its parent.
+//!
+//! This crate is not public API.
+
+#![allow(missing_docs)]
+
+mod catalog;
+mod channel;
+mod fetch;
+mod process;
+mod unpack;
+
+pub use catalog::{KUBERNETES_VERSION, Tool};
+pub use channel::http_client;
+pub use fetch::cache_directory;
+pub use process::{Janitor, Supervised};

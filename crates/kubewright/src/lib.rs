@@ -1,1 +1,48 @@
-//! x
+//! Write a Kubernetes operator in Rust: CRD types and a [`Reconciler`], joined by an [`Operator`].
+//!
+//! ```no_run
+//! use kubewright::k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+//! use kubewright::{Operator, Outcome, Owned, Pass, Reconciler, Result, Setup};
+//!
+//! struct Greeter {
+//!     config_maps: Owned<ConfigMap>,
+//! }
+//!
+//! impl Reconciler for Greeter {
+//!     type Target = Namespace;
+//!
+//!     async fn reconcile(&self, namespace: &Namespace, pass: &Pass<Namespace>) -> Result<Outcome> {
+//!         let mut greeting = ConfigMap::default();
+//!         greeting.metadata.name = Some("greeting".into());
+//!         greeting.metadata.namespace = namespace.metadata.name.clone();
+//!         self.config_maps.apply(pass, greeting).await?;
+//!         Ok(Outcome::done())
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     Operator::new("greeter", "example.com")
+//!         .controller("greeting", |setup: &mut Setup<Greeter>| Greeter { config_maps: setup.owns() })
+//!         .main()
+//! }
+//! ```
+//!
+//! The cargo features `otlp` and `sentry` add trace export and error reports.
+
+mod connect;
+mod crds;
+mod flags;
+mod operator;
+mod process;
+mod serve;
+mod supervisor;
+mod telemetry;
+
+pub use kubewright_api::{Grant, StandardStatus};
+pub use kubewright_runtime::{
+    ApiError, Backoff, Cached, Child, Cleanup, Error, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions, Pass,
+    Reconciler, Result, Runtime, RuntimeError, Setup, Status, Target, WatchOptions, Watched,
+};
+pub use kubewright_server::{Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
+pub use operator::{Operator, OperatorError};
+pub use {axum, k8s_openapi, kube, prometheus_client};

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use kubewright_api::json::drop_nulls;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -101,18 +102,6 @@ fn fold_string_data(secret: &mut Map<String, Value>) {
     };
     data.extend(strings.into_iter().map(|(key, text)| (key, STANDARD.encode(text.as_str().unwrap_or("")).into())));
     secret.insert("data".into(), data.into());
-}
-
-/// serde writes `None` as `null`, which a schema may refuse. Leaving the field out is what the author means.
-pub(crate) fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 /// The hash is stored in clusters: a different function would rewrite every child once.

@@ -1,6 +1,7 @@
 //! Adding finalizers, and removing each only when its cleanup is done, and only from the object that was cleaned.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 
@@ -10,25 +11,21 @@ use super::{Settings, prune};
 use crate::cache::{Meta, Object};
 use crate::{ApiError, Outcome, Result};
 
-fn ours(settings: &Settings) -> impl Iterator<Item = &String> {
-    settings.children_finalizer.iter().chain(&settings.finalizers)
-}
-
 pub(super) fn holds(settings: &Settings, meta: &Meta) -> bool {
-    ours(settings).any(|name| meta.finalizers.contains(name))
+    settings.all_finalizers().any(|name| meta.finalizers.contains(name))
 }
 
 /// Returns whether `reconcile` may run: not if the Target began to terminate before it was protected.
 pub(super) async fn add(pass: &PassState, meta: &Meta) -> Result<bool, ApiError> {
     let settings = &pass.controller.settings;
-    if ours(settings).all(|name| meta.finalizers.contains(name)) {
+    if settings.all_finalizers().all(|name| meta.finalizers.contains(name)) {
         return Ok(true);
     }
-    let too_late = std::sync::atomic::AtomicBool::new(false);
+    let too_late = AtomicBool::new(false);
     let patch = |latest: &Object| {
-        too_late.store(latest.terminating, std::sync::atomic::Ordering::Relaxed);
+        too_late.store(latest.terminating, Ordering::Relaxed);
         let mut finalizers = latest.meta().finalizers;
-        let missing: Vec<String> = ours(settings).filter(|name| !finalizers.contains(name)).cloned().collect();
+        let missing: Vec<String> = settings.all_finalizers().filter(|name| !finalizers.contains(name)).cloned().collect();
         (!missing.is_empty() && !latest.terminating).then(|| {
             finalizers.extend(missing);
             json!({"metadata": {"finalizers": finalizers}})

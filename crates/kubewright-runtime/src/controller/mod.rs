@@ -67,6 +67,12 @@ pub(crate) struct Settings {
     pub(crate) timestamp_metrics: bool,
 }
 
+impl Settings {
+    pub(crate) fn all_finalizers(&self) -> impl Iterator<Item = &String> {
+        self.children_finalizer.iter().chain(&self.finalizers)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum StatusRole {
     None,

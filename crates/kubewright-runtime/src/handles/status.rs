@@ -1,11 +1,11 @@
 use std::marker::PhantomData;
 
+use kubewright_api::json::drop_nulls;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Pass;
-use crate::apply::desired::drop_nulls;
 use crate::controller::status::{self, Fields};
 use crate::error::{ApiError, Class};
 

@@ -1,0 +1,98 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
+use kubewright_api::description::{Reach, Rule};
+use serde_json::Value;
+
+use crate::{Install, some, value};
+
+pub(crate) fn for_operator(install: Install<'_>) -> Vec<Value> {
+    let rules = &install.description.rules;
+    let account = value(&ServiceAccount { metadata: install.meta(install.name()), ..ServiceAccount::default() });
+    let cluster = bound(install, "cluster", true, policy(rules, Reach::Cluster));
+    let own = bound(install, "own", false, policy(rules, Reach::Own));
+    [vec![account], watched(install, true), cluster, own, certificates(install)].concat()
+}
+
+/// The rights in the watched namespaces: all of them, or only the operator's own.
+pub(crate) fn watched(install: Install<'_>, everywhere: bool) -> Vec<Value> {
+    bound(install, "watched", everywhere, policy(&install.description.rules, Reach::Watched))
+}
+
+pub(crate) fn certificates(install: Install<'_>) -> Vec<Value> {
+    let rules = &install.description.certificate_rules;
+    [(true, Reach::Cluster), (false, Reach::Own)]
+        .map(|(everywhere, reach)| bound(install, "certificates", everywhere, policy(rules, reach)))
+        .concat()
+}
+
+/// One rule for each resource and set of names, in a fixed order.
+fn policy(rules: &[Rule], reach: Reach) -> Vec<PolicyRule> {
+    let mut merged: BTreeMap<_, BTreeSet<&String>> = BTreeMap::new();
+    for rule in rules.iter().filter(|rule| rule.reach == reach) {
+        merged.entry((&rule.group, &rule.resource, &rule.names)).or_default().extend(&rule.verbs);
+    }
+    let rules = merged.into_iter().map(|((group, resource, names), verbs)| PolicyRule {
+        resource_names: (!names.is_empty()).then(|| names.iter().cloned().collect()),
+        ..rule(group, resource, verbs.into_iter().map(String::as_str))
+    });
+    rules.collect()
+}
+
+fn rule<'a>(group: &str, resource: &str, verbs: impl IntoIterator<Item = &'a str>) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![group.to_owned()]),
+        resources: Some(vec![resource.to_owned()]),
+        verbs: verbs.into_iter().map(str::to_owned).collect(),
+        ..PolicyRule::default()
+    }
+}
+
+/// A role and its binding to the ServiceAccount, or nothing if there are no rules.
+fn bound(install: Install<'_>, suffix: &str, everywhere: bool, rules: Vec<PolicyRule>) -> Vec<Value> {
+    if rules.is_empty() {
+        return Vec::new();
+    }
+    let name = format!("{}-{suffix}", install.name());
+    let subjects = Some(vec![Subject {
+        kind: "ServiceAccount".to_owned(),
+        name: install.name().to_owned(),
+        namespace: some(install.namespace),
+        api_group: None,
+    }]);
+    let role_ref = |kind: &str| RoleRef { api_group: "rbac.authorization.k8s.io".to_owned(), kind: kind.to_owned(), name: name.clone() };
+    if everywhere {
+        let binding = ClusterRoleBinding { metadata: install.cluster_meta(&name), role_ref: role_ref("ClusterRole"), subjects };
+        vec![cluster_role(install, &name, rules), value(&binding)]
+    } else {
+        let binding = RoleBinding { metadata: install.meta(&name), role_ref: role_ref("Role"), subjects };
+        vec![value(&Role { metadata: install.meta(&name), rules: Some(rules) }), value(&binding)]
+    }
+}
+
+fn cluster_role(install: Install<'_>, name: &str, rules: Vec<PolicyRule>) -> Value {
+    value(&ClusterRole { metadata: install.cluster_meta(name), rules: Some(rules), aggregation_rule: None })
+}
+
+pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
+    let metrics = PolicyRule { non_resource_urls: Some(vec!["/metrics".to_owned()]), verbs: vec!["get".to_owned()], ..PolicyRule::default() };
+    let mut roles = vec![cluster_role(install, &format!("{}-metrics-reader", install.name()), vec![metrics])];
+    let read = ["get", "list", "watch"].as_slice();
+    let write = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].as_slice();
+    let (look, change) = (["get"].as_slice(), ["get", "patch", "update"].as_slice());
+    for crd in &install.description.crds {
+        let (group, plural) = (&crd.spec.group, &crd.spec.names.plural);
+        let subresources = || crd.spec.versions.iter().filter_map(|version| version.subresources.as_ref());
+        let (status, scale) = (subresources().any(|s| s.status.is_some()), subresources().any(|s| s.scale.is_some()));
+        // Only an admin may write the status by hand.
+        for (role, verbs) in [("admin", [write, change, change]), ("editor", [write, look, change]), ("viewer", [read, look, look])] {
+            let resources = [("", true), ("/status", status), ("/scale", scale)].into_iter().zip(verbs);
+            let rules = resources.filter(|((_, served), _)| *served).map(|((suffix, _), verbs)| {
+                rule(group, &format!("{plural}{suffix}"), verbs.iter().copied())
+            });
+            roles.push(cluster_role(install, &format!("{plural}.{group}-{role}"), rules.collect()));
+        }
+    }
+    roles
+}

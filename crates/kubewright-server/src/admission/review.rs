@@ -1,0 +1,97 @@
+use std::sync::Arc;
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::options::Operation;
+
+/// The `request` of an AdmissionReview.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Request {
+    pub(crate) uid: String,
+    pub(crate) kind: Gvk,
+    #[serde(default)]
+    pub(crate) name: String,
+    pub(crate) namespace: Option<String>,
+    pub(crate) operation: Operation,
+    #[serde(default)]
+    pub(crate) user_info: UserInfo,
+    #[serde(default)]
+    pub(crate) object: Value,
+    #[serde(default)]
+    pub(crate) old_object: Value,
+    #[serde(default)]
+    pub(crate) dry_run: bool,
+    #[serde(skip)]
+    pub(crate) warnings: Mutex<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Gvk {
+    #[serde(default)]
+    pub(crate) group: String,
+    pub(crate) version: String,
+    pub(crate) kind: String,
+}
+
+/// What a hook knows about a request, besides the object.
+pub struct Review<K> {
+    pub(crate) request: Arc<Request>,
+    pub(crate) old: Option<K>,
+}
+
+impl<K> Review<K> {
+    /// What the request does.
+    pub fn operation(&self) -> Operation {
+        self.request.operation
+    }
+
+    /// The stored object. It is `None` on create, and when `K` cannot decode it, so that an update can repair it.
+    pub fn old(&self) -> Option<&K> {
+        self.old.as_ref()
+    }
+
+    /// The namespace of the request.
+    pub fn namespace(&self) -> Option<&str> {
+        self.request.namespace.as_deref().filter(|namespace| !namespace.is_empty())
+    }
+
+    /// Who sent the request.
+    pub fn user(&self) -> &UserInfo {
+        &self.request.user_info
+    }
+
+    /// Whether nothing will be stored. A hook must have no side effects either way.
+    pub fn is_dry_run(&self) -> bool {
+        self.request.dry_run
+    }
+
+    /// Shows the user a warning, whether or not the request is admitted.
+    pub fn warn(&self, warning: impl Into<String>) {
+        // The API server drops a warning that holds a control character.
+        let warning = warning.into().replace(char::is_control, " ");
+        self.request.warnings.lock().push(warning);
+    }
+}
+
+impl Request {
+    /// Whether this update does nothing but take finalizers off a terminating object.
+    pub(crate) fn only_removes_finalizers(&self) -> bool {
+        let finalizers = |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
+        let rest = |object: &Value| {
+            let mut object = object.clone();
+            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+                metadata.retain(|name, _| !["finalizers", "managedFields", "resourceVersion"].contains(&name.as_str()));
+            }
+            object
+        };
+        let (old, new) = (finalizers(&self.old_object), finalizers(&self.object));
+        self.operation == Operation::Update
+            && self.old_object["metadata"]["deletionTimestamp"].is_string()
+            && new.iter().all(|finalizer| old.contains(finalizer))
+            && rest(&self.old_object) == rest(&self.object)
+    }
+}

@@ -1,0 +1,54 @@
+//! Making and reading certificates. Times are Unix seconds.
+
+use std::time::Duration;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+};
+use time::OffsetDateTime;
+use x509_parser::extensions::GeneralName;
+use x509_parser::pem::parse_x509_pem;
+
+use super::Pair;
+
+/// Certificates are valid from this long ago, for an API server whose clock is behind.
+const BACKDATE: i64 = 3600;
+
+pub(super) fn now() -> i64 {
+    OffsetDateTime::now_utc().unix_timestamp()
+}
+
+/// A new CA, and a certificate from it for `host` and for loopback. The CA's key is dropped, so it can sign no other.
+pub(super) fn issue(host: &str, now: i64, validity: Duration) -> Result<(String, Pair), rcgen::Error> {
+    let at = |seconds| OffsetDateTime::from_unix_timestamp(seconds).map_err(|_| rcgen::Error::Time);
+    let (from, to) = (at(now - BACKDATE)?, at(now.saturating_add_unsigned(validity.as_secs()))?);
+    let params = |names: Vec<String>, common_name: String| {
+        let mut params = CertificateParams::new(names)?;
+        params.distinguished_name.push(DnType::CommonName, common_name);
+        (params.not_before, params.not_after) = (from, to);
+        Ok::<_, rcgen::Error>(params)
+    };
+    let mut authority = params(Vec::new(), format!("Kubewright CA {now}"))?;
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let mut leaf = params([host, "localhost", "127.0.0.1"].map(str::to_owned).into(), "Kubewright".to_owned())?;
+    leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    leaf.use_authority_key_identifier_extension = true;
+    let key = KeyPair::generate()?;
+    Ok((authority.pem(), Pair { certificate: leaf.signed_by(&key, &authority)?.pem(), key: key.serialize_pem() }))
+}
+
+/// When the first certificate in `pem` expires.
+pub(super) fn expiry(pem: &str) -> Option<i64> {
+    Some(parse_x509_pem(pem.as_bytes()).ok()?.1.parse_x509().ok()?.validity().not_after.timestamp())
+}
+
+pub(super) fn is_for(pem: &str, host: &str) -> bool {
+    let named = || {
+        let (_, pem) = parse_x509_pem(pem.as_bytes()).ok()?;
+        let certificate = pem.parse_x509().ok()?;
+        Some(certificate.subject_alternative_name().ok()??.value.general_names.contains(&GeneralName::DNSName(host)))
+    };
+    named() == Some(true)
+}

@@ -1,0 +1,123 @@
+//! Serving certificates: made by us, or read from files.
+
+mod issue;
+pub(crate) mod managed;
+mod rotation;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+const FILE_POLL: Duration = Duration::from_secs(1);
+
+/// The certificate that a [`Listener`](crate::Listener) serves. It starts empty, and can be replaced at any time.
+#[derive(Clone, Default)]
+pub struct Certificate {
+    current: Arc<RwLock<Option<Arc<CertifiedKey>>>>,
+    expiry: Gauge,
+}
+
+impl Certificate {
+    /// One that lives only in this process, for callers that do not verify it.
+    pub fn self_signed() -> std::io::Result<Self> {
+        let validity = Duration::from_secs(10 * 365 * 24 * 3600);
+        let (_, pair) = issue::issue("localhost", issue::now(), validity).map_err(std::io::Error::other)?;
+        let certificate = Self::default();
+        certificate.load(&pair).map_err(std::io::Error::other)?;
+        Ok(certificate)
+    }
+
+    /// Whether there is anything to serve yet.
+    pub fn is_loaded(&self) -> bool {
+        self.current.read().is_some()
+    }
+
+    /// Adds `kubewright_<listener>_certificate_expiry_timestamp_seconds` to `registry`. It is 0 until one is loaded.
+    pub fn register_metrics(&self, registry: &mut Registry, listener: &str) {
+        let name = format!("kubewright_{listener}_certificate_expiry_timestamp_seconds");
+        registry.register(name, "When the serving certificate expires", self.expiry.clone());
+    }
+
+    /// Serves `tls.crt` and `tls.key` from `directory`, and reloads them when they change. While they are missing, half
+    /// written or do not match, the last good pair stays. This never completes.
+    pub async fn follow_files(self, directory: PathBuf) {
+        let mut last = None;
+        loop {
+            let read = async |name: &str| {
+                tokio::fs::read_to_string(directory.join(name)).await.map_err(|error| format!("{name}: {error}"))
+            };
+            let found = async { Ok(Pair { certificate: read("tls.crt").await?, key: read("tls.key").await? }) }.await;
+            if last.as_ref() != Some(&found) {
+                let directory = directory.display();
+                match found.clone().and_then(|pair| self.load(&pair)) {
+                    Ok(()) => tracing::info!("serving the certificate in {directory}"),
+                    Err(why) if self.is_loaded() => tracing::warn!("keeping the last good certificate: {directory}: {why}"),
+                    Err(why) => tracing::error!("waiting for a tls.crt and a tls.key in {directory}: {why}"),
+                }
+                last = Some(found);
+            }
+            tokio::time::sleep(FILE_POLL).await;
+        }
+    }
+
+    fn load(&self, pair: &Pair) -> Result<(), String> {
+        let key = pair.certified()?;
+        self.expiry.set(issue::expiry(&pair.certificate).ok_or("the certificate is not X.509")?);
+        *self.current.write() = Some(Arc::new(key));
+        Ok(())
+    }
+
+    pub(crate) fn server_config(&self) -> Result<rustls::ServerConfig, rustls::Error> {
+        let builder = rustls::ServerConfig::builder_with_provider(provider().into());
+        let resolver = Arc::new(Resolver(self.clone()));
+        Ok(builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(resolver))
+    }
+}
+
+#[allow(deprecated, reason = "ring is kube's provider, and a second one would double the build and the binary")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+impl fmt::Debug for Certificate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Certificate").field("expiry", &self.expiry.get()).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug)]
+struct Resolver(Certificate);
+
+impl ResolvesServerCert for Resolver {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.0.current.read().clone()
+    }
+}
+
+/// A certificate chain and its key, as PEM. It has no `Debug`, so the key cannot reach a log.
+#[derive(Clone, PartialEq, Eq)]
+struct Pair {
+    certificate: String,
+    key: String,
+}
+
+impl Pair {
+    /// The messages are our own, as the parser's can quote a line of the key.
+    fn certified(&self) -> Result<CertifiedKey, String> {
+        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect();
+        let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or("the certificate is not complete PEM")?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| "the key is not complete PEM")?;
+        CertifiedKey::from_der(chain, key, &provider())
+            .map_err(|error| format!("the key does not suit the certificate: {error}"))
+    }
+}

@@ -1,0 +1,176 @@
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::routing::post;
+use kube::core::ApiResource;
+use kubewright_api::description::{CONVERT_PATH, Webhook};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::admission::Endpoint;
+use crate::admission::hook::{Hook, Mutating, Validating};
+use crate::body::{self, Refusal};
+use crate::conversion::{Conversions, Version};
+use crate::{HookOptions, Mutator, Validator};
+
+/// A review holds two objects of at most 3 MiB and 1.5 MiB, which JSON escapes can make six times as long.
+const ADMISSION_LIMIT: usize = 32 << 20;
+/// A review can hold a whole list.
+const CONVERSION_LIMIT: usize = 128 << 20;
+
+/// A set of admission hooks and conversions.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Webhooks {
+    endpoints: Vec<Endpoint>,
+    conversions: Conversions,
+}
+
+impl Webhooks {
+    /// Adds a validator at `/validate-<group>-<version>-<kind>`. Validators of one kind run in this order.
+    pub fn validator<V: Validator>(self, validator: V) -> Self {
+        self.add(false, ApiResource::erase::<V::Object>(&()), validator.options(), Arc::new(Validating(validator)))
+    }
+
+    /// Adds a mutator at `/mutate-<group>-<version>-<kind>`. Mutators of one kind run in this order.
+    pub fn mutator<M: Mutator>(self, mutator: M) -> Self {
+        self.add(true, ApiResource::erase::<M::Object>(&()), mutator.options(), Arc::new(Mutating(mutator)))
+    }
+
+    /// Converts between the version `V` and the storage version `S` at `/convert`, by `From` or `TryFrom` both ways.
+    pub fn conversion<V, S>(mut self) -> Self
+    where
+        V: Version + TryFrom<S, Error: Display>,
+        S: Version + TryFrom<V, Error: Display>,
+    {
+        self.conversions.add::<V, S>();
+        self
+    }
+
+    /// A hook whose options differ from the previous one's needs an entry of its own, whose path gets a number.
+    fn add(mut self, mutating: bool, kind: ApiResource, options: HookOptions, hook: Arc<dyn Hook>) -> Self {
+        let HookOptions { operations, delivery } = options;
+        let mut earlier: Vec<_> = self.endpoints.iter_mut().filter(|e| e.mutating == mutating && e.kind == kind).collect();
+        let number = earlier.len() + 1;
+        if let Some(last) = earlier.pop().filter(|last| last.delivery == delivery) {
+            last.hooks.push((operations, hook));
+            return self;
+        }
+        let (verb, group) = (if mutating { "mutate" } else { "validate" }, kind.group.replace('.', "-"));
+        let suffix = if number > 1 { format!("-{number}") } else { String::new() };
+        let path = format!("/{verb}-{group}-{}-{}{suffix}", kind.version, kind.kind.to_lowercase());
+        self.endpoints.push(Endpoint { mutating, path, kind, delivery, hooks: vec![(operations, hook)] });
+        self
+    }
+
+    /// The entries of the webhook configurations, or what is wrong with the hooks' options.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Result<Vec<Webhook>, String> {
+        let all: Vec<Webhook> = self.endpoints.iter().map(Endpoint::describe).collect();
+        for (index, Webhook { path, timeout_seconds, operations, .. }) in all.iter().enumerate() {
+            if !(1..=30).contains(timeout_seconds) || operations.is_empty() {
+                return Err(format!("the hook at {path} needs an operation, and a timeout from 1 to 30 seconds"));
+            }
+            if all[..index].iter().any(|other| other.path == *path) {
+                return Err(format!("two kinds would both be served at {path}; rename one group"));
+            }
+        }
+        Ok(all)
+    }
+
+    /// The routes, with their metrics added to `registry`.
+    pub fn router(self, registry: &mut Registry) -> Router {
+        let metrics = Metrics::register(registry);
+        let mut router = Router::new();
+        for endpoint in self.endpoints.into_iter().map(Arc::new) {
+            router = metrics.route(router, &endpoint.path.clone(), ADMISSION_LIMIT, move |body, panics| {
+                let endpoint = endpoint.clone();
+                async move { Ok(endpoint.answer(&body, &panics).await?.to_string()) }
+            });
+        }
+        if self.conversions.is_empty() {
+            return router;
+        }
+        let conversions = Arc::new(self.conversions);
+        metrics.route(router, CONVERT_PATH, CONVERSION_LIMIT, move |body, panics| {
+            let conversions = conversions.clone();
+            async move { conversions.answer(body, &panics).await }
+        })
+    }
+}
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Metrics {
+    requests: Family<Labels, Counter>,
+    in_flight: Family<Labels, Gauge>,
+    latency: Family<Labels, Histogram>,
+    panics: Counter,
+}
+
+impl Metrics {
+    fn register(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            requests: Family::default(),
+            in_flight: Family::default(),
+            latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0005, 2.5, 13))),
+            panics: Counter::default(),
+        };
+        let registry = registry.sub_registry_with_prefix("controller_runtime_webhook");
+        registry.register("requests", "Webhook calls, by HTTP status", metrics.requests.clone());
+        registry.register("requests_in_flight", "Webhook calls that are being answered", metrics.in_flight.clone());
+        registry.register("latency_seconds", "How long webhook calls take", metrics.latency.clone());
+        registry.register("panics", "Hooks and conversions that panicked", metrics.panics.clone());
+        metrics
+    }
+
+    fn route<F>(
+        &self,
+        router: Router,
+        path: &str,
+        limit: usize,
+        answer: impl Fn(Bytes, Counter) -> F + Clone + Send + Sync + 'static,
+    ) -> Router
+    where
+        F: Future<Output = Result<String, Refusal>> + Send + 'static,
+    {
+        let labels: Labels = vec![("webhook", path.to_owned())];
+        let (in_flight, latency) = (self.in_flight.get_or_create_owned(&labels), self.latency.get_or_create_owned(&labels));
+        let (requests, panics) = (self.requests.clone(), self.panics.clone());
+        let count = move |code: &str| requests.get_or_create_owned(&[labels.clone(), vec![("code", code.to_owned())]].concat());
+        count("200");
+        let handler = async move |body: Body| {
+            let (started, _in_flight) = (Instant::now(), InFlight::new(in_flight));
+            let answered = async { answer(body::read(body, limit).await?, panics).await };
+            let response = answered.await.map(|json| ([(header::CONTENT_TYPE, "application/json")], json)).into_response();
+            count(response.status().as_str()).inc();
+            latency.observe(started.elapsed().as_secs_f64());
+            response
+        };
+        router.route(path, post(handler))
+    }
+}
+
+/// Counts down also when the caller hangs up.
+struct InFlight(Gauge);
+
+impl InFlight {
+    fn new(gauge: Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

@@ -1,0 +1,124 @@
+//! The processes of a local cluster.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use kubewright_tools::{Janitor, Supervised, Tool};
+use parking_lot::Mutex;
+
+use crate::ports::Port;
+use crate::{audit, credentials, eventually};
+
+/// Fields are dropped in order: the processes, and then their directory.
+pub(crate) struct ControlPlane {
+    controller_manager: Mutex<Option<Supervised>>,
+    _servers: Vec<Supervised>,
+    _janitor: Janitor,
+    controller_manager_program: Option<PathBuf>,
+    pub(crate) directory: PathBuf,
+    /// The API server's, then etcd's.
+    ports: [Port; 3],
+}
+
+impl ControlPlane {
+    pub(crate) async fn start() -> Result<Self> {
+        let (etcd, api_server, controller_manager_program) = programs().await?;
+        let private = fs::Permissions::from_mode(0o700);
+        let directory = tempfile::Builder::new().prefix("kubewright-").permissions(private).tempdir()?.keep();
+        let janitor = Janitor::new(["rm".as_ref(), "-rf".as_ref(), directory.as_os_str()])?;
+        let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
+        let token = credentials::create(&directory)?;
+        credentials::write_kubeconfig(&directory.join("kubeconfig"), &ports[0].address(), &token, "default")?;
+        fs::write(directory.join("audit.json"), audit::policy().to_string())?;
+
+        let (store, peer) = (ports[1].address(), ports[2].address());
+        let etcd_flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=50 \
+             --listen-client-urls=http://{store} --advertise-client-urls=http://{store} --listen-peer-urls=http://{peer}"
+        );
+        // As there is no kubelet, nothing mounts ServiceAccounts, or lifts a new node's taint.
+        let api_server_flags = format!(
+            "--etcd-servers=http://{store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} \
+             --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC \
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
+             --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 \
+             --endpoint-reconciler-type=none --allow-privileged --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
+             --disable-admission-plugins=ServiceAccount,TaintNodesByCondition \
+             --audit-policy-file=audit.json --audit-log-path={} --audit-log-maxsize=10000",
+            ports[0].number,
+            audit::LOG,
+        );
+        let programs = [(&etcd, etcd_flags), (&api_server, api_server_flags)];
+        let mut servers = programs.iter().map(|(program, flags)| spawn(&directory, program, flags)).collect::<Result<Vec<_>>>()?;
+
+        let client = credentials::client(&directory.join("kubeconfig")).await?;
+        let outcome = eventually(async || {
+            for (server, (program, _)) in servers.iter_mut().zip(&programs) {
+                if let Some(status) = server.status()? {
+                    return Ok(Some(format!("{} ended with {status}:\n{}", program.display(), tail(&log(&directory, program)))));
+                }
+            }
+            client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            client.request_text(http::Request::get("/api/v1/namespaces/default").body(Vec::new())?).await?;
+            Ok(None)
+        });
+        if let Some(death) = outcome.await.with_context(|| tail(&log(&directory, &api_server)))? {
+            bail!(death);
+        }
+        let plane = Self { controller_manager: Mutex::default(), _servers: servers, _janitor: janitor, controller_manager_program, directory, ports };
+        plane.restart_controller_manager()?;
+        Ok(plane)
+    }
+
+    pub(crate) fn address(&self) -> String {
+        self.ports[0].address()
+    }
+
+    /// Its garbage collector looks for new kinds only every 30 seconds, but at once when it starts.
+    pub(crate) fn restart_controller_manager(&self) -> Result<()> {
+        let flags = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000 \
+                     --controllers=*,-node-lifecycle-controller --root-ca-file=ca.crt --flex-volume-plugin-dir=plugins \
+                     --service-account-private-key-file=accounts.key";
+        let mut running = self.controller_manager.lock();
+        drop(running.take());
+        *running = self.controller_manager_program.as_ref().map(|program| spawn(&self.directory, program, flags)).transpose()?;
+        Ok(())
+    }
+}
+
+async fn programs() -> Result<(PathBuf, PathBuf, Option<PathBuf>)> {
+    let [Some(etcd), Some(api_server), Some(manager)] = [Tool::ETCD, Tool::API_SERVER, Tool::CONTROLLER_MANAGER].map(Tool::asset) else {
+        let (etcd, api_server) = tokio::try_join!(Tool::ETCD.path(), Tool::API_SERVER.path())?;
+        return Ok((etcd, api_server, Some(Tool::CONTROLLER_MANAGER.path().await?)));
+    };
+    for program in [&etcd, &api_server] {
+        ensure!(program.is_file(), "{} does not exist; correct KUBEBUILDER_ASSETS, or unset it to download", program.display());
+    }
+    if !manager.is_file() {
+        eprintln!("KUBEBUILDER_ASSETS has no kube-controller-manager: no garbage collection, namespace deletion or pods");
+    }
+    Ok((etcd, api_server, Some(manager).filter(|manager| manager.is_file())))
+}
+
+fn log(directory: &Path, program: &Path) -> PathBuf {
+    directory.join(program.file_name().unwrap_or_default()).with_extension("log")
+}
+
+fn spawn(directory: &Path, program: &Path, flags: &str) -> Result<Supervised> {
+    let log = File::create(log(directory, program))?;
+    let output = log.try_clone()?;
+    // etcd takes its settings from variables too, and refuses platforms that it has not been certified on.
+    let spawned = Supervised::spawn(program, |command| {
+        let command = command.env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        command.args(flags.split_whitespace()).current_dir(directory).stdout(output).stderr(log)
+    });
+    spawned.with_context(|| format!("cannot start {}", program.display()))
+}
+
+pub(crate) fn tail(log: &Path) -> String {
+    let text = fs::read_to_string(log).unwrap_or_default();
+    let lines: Vec<&str> = text.lines().collect();
+    lines[lines.len().saturating_sub(30)..].join("\n")
+}

@@ -1,0 +1,46 @@
+//! Applying objects of any kind.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::core::{GroupVersionKind, TypeMeta};
+use kube::discovery::{Scope, pinned_kind};
+use kube::{Api, Client};
+use serde::Deserialize;
+use serde_json::Value;
+
+const MANAGER: &str = "kubewright-test";
+
+/// A forced server-side apply that refuses unknown fields. `namespace` is for an object that names none.
+pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<DynamicObject> {
+    let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
+    let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
+    let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
+    let (resource, capabilities) = found.with_context(|| format!("the cluster does not serve {} {}", types.api_version, types.kind))?;
+    let api: Api<DynamicObject> = match capabilities.scope {
+        Scope::Cluster => Api::all_with(client.clone(), &resource),
+        Scope::Namespaced => {
+            Api::namespaced_with(client.clone(), object["metadata"]["namespace"].as_str().unwrap_or(namespace), &resource)
+        }
+    };
+    let (params, patch) = (PatchParams::apply(MANAGER).force().validation_strict(), Patch::Apply(object));
+    past_webhook_start(async || api.patch(name, &params, &patch).await).await
+}
+
+/// Retries for a moment while a webhook cannot be called: the API server learns its address and CA through a watch.
+pub(crate) async fn past_webhook_start<T>(request: impl AsyncFn() -> kube::Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match request().await {
+            Err(kube::Error::Api(status)) => {
+                let unreachable = status.message.contains("webhook") && status.message.contains("Post \"");
+                if !unreachable || started.elapsed() > Duration::from_secs(15) {
+                    return Err(anyhow::Error::new(*status));
+                }
+            }
+            result => return Ok(result?),
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}

@@ -1,0 +1,147 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use kubewright::OperatorError;
+use kubewright_tools::Supervised;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::control_plane::tail;
+use crate::ports::Port;
+use crate::{Cluster, Request, Result, audit, eventually};
+
+pub(crate) enum Body {
+    Task { task: JoinHandle<Result<(), OperatorError>>, stop: Option<oneshot::Sender<()>> },
+    Process(Supervised),
+}
+
+pub(crate) struct Ports {
+    pub(crate) health: Port,
+    pub(crate) metrics: Port,
+    pub(crate) webhook: Port,
+}
+
+/// An operator that is running. Dropping it is a crash: nothing is drained or released.
+#[must_use = "the operator stops when this is dropped"]
+pub struct Running {
+    body: Body,
+    /// How it ended, once that is known.
+    ended: Option<Result<(), String>>,
+    ports: Ports,
+    kubeconfig: PathBuf,
+    credential: String,
+    cluster: Cluster,
+}
+
+impl Running {
+    pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, credential: String, cluster: Cluster) -> Self {
+        Self { body, ended: None, ports, kubeconfig, credential, cluster }
+    }
+
+    pub(crate) async fn ready(mut self) -> Result<Self> {
+        let url = self.health_url() + "/readyz";
+        let ended = eventually(async || match self.ending().await? {
+            Some(ending) => Ok(Some(ending)),
+            None => get(&url).await.map(|_| None),
+        });
+        match ended.await.with_context(|| format!("the operator is not ready\n{}", self.tail()))? {
+            Some(ending) => bail!("the operator ended as it started: {}", ending.err().unwrap_or_default()),
+            None => Ok(self),
+        }
+    }
+
+    /// The base URL of `/healthz` and `/readyz`.
+    pub fn health_url(&self) -> String {
+        format!("http://{}", self.ports.health.address())
+    }
+
+    /// The base URL of `/metrics` and your own routes, unless `--metrics-secure` is on.
+    pub fn metrics_url(&self) -> String {
+        format!("http://{}", self.ports.metrics.address())
+    }
+
+    /// The base URL of the webhooks.
+    pub fn webhook_url(&self) -> String {
+        format!("https://{}", self.ports.webhook.address())
+    }
+
+    /// A kubeconfig for the operator's ServiceAccount.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// The sum of a metric's series that have all of these labels, each written as `name="value"`.
+    pub async fn metric(&self, name: &str, labels: &[&str]) -> Result<f64> {
+        let text = get(&(self.metrics_url() + "/metrics")).await?;
+        let series = text.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with(['{', ' ']));
+        let values = series.filter(|rest| labels.iter().all(|label| rest.contains(label)));
+        let values = values.filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok());
+        values.reduce(|a, b| a + b).with_context(|| format!("there is no metric {name} with {labels:?}"))
+    }
+
+    /// Every request of this launch that the API server has answered so far, from its audit log.
+    pub fn requests(&self) -> Result<Vec<Request>> {
+        let mut requests = audit::read(&self.cluster.plane()?.directory, &self.credential)?;
+        // That one is the test kit's own.
+        requests.retain(|request| request.resource() != "selfsubjectreviews");
+        Ok(requests)
+    }
+
+    /// What a program has logged. An operator in this process logs to the test's output.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.kubeconfig.with_extension("log")).unwrap_or_default()
+    }
+
+    /// Asks it to shut down, as SIGTERM does, without waiting.
+    pub fn terminate(&mut self) -> Result<()> {
+        match &mut self.body {
+            Body::Task { stop, .. } => drop(stop.take()),
+            Body::Process(process) => process.terminate()?,
+        }
+        Ok(())
+    }
+
+    /// Shuts it down and waits. It is an error if the operator does not end cleanly.
+    pub async fn stop(&mut self) -> Result<()> {
+        self.terminate()?;
+        let ending = eventually(async || self.ending().await?.context("the operator is still running")).await?;
+        ending.map_err(|cause| anyhow!("the operator failed: {cause}"))
+    }
+
+    async fn ending(&mut self) -> Result<Option<Result<(), String>>> {
+        let tail = || tail(&self.kubeconfig.with_extension("log"));
+        self.ended = match &mut self.body {
+            _ if self.ended.is_some() => self.ended.take(),
+            Body::Task { task, .. } if task.is_finished() => Some(task.await?.map_err(|error| error.to_string())),
+            Body::Task { .. } => None,
+            Body::Process(process) => {
+                process.status()?.map(|status| if status.success() { Ok(()) } else { Err(format!("{status}\n{}", tail())) })
+            }
+        };
+        Ok(self.ended.clone())
+    }
+
+    fn tail(&self) -> String {
+        tail(&self.kubeconfig.with_extension("log"))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        match &self.body {
+            Body::Task { task, .. } => task.abort(),
+            // The harness shows this only if the test fails.
+            Body::Process(_) if !self.tail().is_empty() => eprintln!("The operator's log ends:\n{}", self.tail()),
+            Body::Process(_) => {}
+        }
+    }
+}
+
+async fn get(url: &str) -> Result<String> {
+    // Plain HTTP needs no CAs, and loading the system's is slow.
+    let client = kubewright_tools::http_client().no_proxy().tls_certs_only([]).build()?;
+    let response = client.get(url).send().await?;
+    let (status, text) = (response.status(), response.text().await?);
+    ensure!(status.is_success(), "{url} answers {status}: {text}");
+    Ok(text)
+}

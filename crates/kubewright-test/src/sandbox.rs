@@ -1,0 +1,141 @@
+use std::any::TypeId;
+
+use anyhow::{Context, bail, ensure};
+use k8s_openapi::ClusterResourceScope;
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::events::v1::Event;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, ResourceExt};
+use kubewright::Kind;
+use serde_json::{Value, json};
+
+use crate::objects::{self, past_webhook_start};
+use crate::{Cluster, Result, eventually};
+
+/// One test's namespace. Names are in it, unless their kind has no namespace. A wait that gives up shows the object.
+#[derive(Clone)]
+pub struct Sandbox {
+    cluster: Cluster,
+    name: String,
+}
+
+impl Sandbox {
+    pub(crate) async fn create(cluster: Cluster) -> Result<Self> {
+        let metadata = ObjectMeta { generate_name: Some("test-".to_owned()), ..ObjectMeta::default() };
+        let (api, namespace) = (Api::all(cluster.client()), Namespace { metadata, ..Namespace::default() });
+        let created: Namespace = past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
+        Ok(Self { cluster, name: created.name_any() })
+    }
+
+    /// The namespace's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Creates or updates an object by server-side apply, and returns it as it is stored.
+    pub async fn apply<K: Kind>(&self, object: &K) -> Result<K> {
+        let mut object = serde_json::to_value(object)?;
+        kubewright_api::json::drop_nulls(&mut object);
+        decode(&objects::apply(&self.cluster.client(), &object, &self.name).await?)
+    }
+
+    /// Applies each document of a YAML or JSON text. An unknown field is an error.
+    pub async fn apply_yaml(&self, text: &str) -> Result<()> {
+        let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
+        for document in documents.iter().filter(|document| !document.is_null()) {
+            let items = document["items"].as_array().filter(|_| document["kind"] == "List");
+            for object in items.map_or(std::slice::from_ref(document), Vec::as_slice) {
+                objects::apply(&self.cluster.client(), object, &self.name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes an object by a JSON merge patch.
+    pub async fn patch<K: Kind>(&self, name: &str, patch: Value) -> Result<K> {
+        let (api, patch) = (self.api::<K>(), Patch::Merge(patch));
+        decode(&past_webhook_start(async || api.patch(name, &PatchParams::default(), &patch).await).await?)
+    }
+
+    /// Starts to delete an object.
+    pub async fn delete<K: Kind>(&self, name: &str) -> Result<()> {
+        let api = self.api::<K>();
+        past_webhook_start(async || api.delete(name, &DeleteParams::background()).await).await.map(drop)
+    }
+
+    /// The object, if it exists now.
+    pub async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>> {
+        let api = self.api::<K>();
+        past_webhook_start(async || api.get_opt(name).await).await?.as_ref().map(decode).transpose()
+    }
+
+    /// Waits until the object exists and `holds`.
+    pub async fn wait_for<K: Kind>(&self, name: &str, holds: impl Fn(&K) -> bool) -> Result<K> {
+        self.wait::<K>(name, |object| serde_json::from_value(object.clone()).is_ok_and(|object| holds(&object))).await
+    }
+
+    /// Waits until the object is `Ready` at its current generation.
+    pub async fn wait_ready<K: Kind>(&self, name: &str) -> Result<K> {
+        self.wait_condition(name, "Ready", "True").await
+    }
+
+    /// Waits until a condition has this status, or this reason, at the object's current generation.
+    pub async fn wait_condition<K: Kind>(&self, name: &str, type_: &str, status_or_reason: &str) -> Result<K> {
+        let holds = |object: &Value| {
+            let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.find(|condition| condition["type"] == type_).is_some_and(|condition| {
+                let observed = condition.get("observedGeneration").or(object["status"].get("observedGeneration"));
+                (condition["status"] == status_or_reason || condition["reason"] == status_or_reason)
+                    && observed.is_none_or(|observed| *observed == object["metadata"]["generation"])
+            })
+        };
+        self.wait(name, holds).await.with_context(|| format!("{type_} is not {status_or_reason}"))
+    }
+
+    /// Waits until the object does not exist.
+    pub async fn wait_gone<K: Kind>(&self, name: &str) -> Result<()> {
+        eventually(async || match self.api::<K>().get_opt(name).await? {
+            Some(object) => bail!("{} {name} is still there:\n{}", K::kind(&()), show::<K>(object)),
+            None => Ok(()),
+        })
+        .await
+    }
+
+    /// The Events about objects of this name, so far.
+    pub async fn events(&self, name: &str) -> Result<Vec<Event>> {
+        let mut events = Api::<Event>::namespaced(self.cluster.client(), &self.name).list(&ListParams::default()).await?.items;
+        events.retain(|event| event.regarding.as_ref().is_some_and(|object| object.name.as_deref() == Some(name)));
+        Ok(events)
+    }
+
+    async fn wait<K: Kind>(&self, name: &str, holds: impl Fn(&Value) -> bool) -> Result<K> {
+        let kind = K::kind(&());
+        let object = eventually(async || {
+            let object = self.api::<K>().get_opt(name).await?.with_context(|| format!("{kind} {name} does not exist"))?;
+            ensure!(holds(&json!(object)), "{kind} {name} is not as expected:\n{}", show::<K>(object));
+            Ok(object)
+        });
+        decode(&object.await?)
+    }
+
+    fn api<K: Kind>(&self) -> Api<DynamicObject> {
+        let (client, resource) = (self.cluster.client(), ApiResource::erase::<K>(&()));
+        if TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>() {
+            Api::all_with(client, &resource)
+        } else {
+            Api::namespaced_with(client, &self.name, &resource)
+        }
+    }
+}
+
+fn decode<K: Kind>(object: &DynamicObject) -> Result<K> {
+    Ok(serde_json::from_value(json!(object))?)
+}
+
+fn show<K: Kind>(mut object: DynamicObject) -> String {
+    if K::kind(&()) == "Secret" {
+        return "(a Secret is not shown)".to_owned();
+    }
+    object.metadata.managed_fields = None;
+    format!("{:#}", json!(object))
+}

@@ -1,0 +1,110 @@
+//! Finds a package in a conda channel, and downloads it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, IsTerminal, Seek, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use rattler_conda_types::{Channel, ChannelConfig, Subdir};
+use reqwest::Url;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::catalog::Package;
+
+const ATTEMPTS: u32 = 3;
+
+/// A builder that trusts the system's CAs and follows its proxy settings.
+pub fn http_client() -> reqwest::ClientBuilder {
+    #[allow(deprecated, reason = "ring is kube's provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().connect_timeout(Duration::from_secs(20)).read_timeout(Duration::from_secs(60))
+}
+
+/// One platform's directory in a channel.
+pub(crate) struct Source {
+    pub(crate) platform: Subdir,
+    url: Url,
+}
+
+impl Source {
+    /// `channel` is a name, or the URL of a mirror.
+    pub(crate) fn new(channel: &str, platform: Subdir) -> Result<Self> {
+        let config = ChannelConfig::default_with_root_dir(std::env::temp_dir());
+        let channel = Channel::from_str(channel, &config).context("KUBEWRIGHT_CONDA_CHANNEL is not a channel")?;
+        Ok(Self { url: channel.platform_url(platform), platform })
+    }
+
+    /// The package's file name and checksum: pinned for linux-64, and otherwise from the channel's index.
+    pub(crate) async fn locate(&self, package: Package) -> Result<(String, String)> {
+        #[derive(Deserialize)]
+        struct Index {
+            #[serde(default)]
+            packages: BTreeMap<String, Record>,
+            #[serde(default, rename = "packages.conda")]
+            conda_packages: BTreeMap<String, Record>,
+        }
+        #[derive(Deserialize)]
+        struct Record {
+            #[serde(default)]
+            build_number: u64,
+            sha256: Option<String>,
+        }
+        let Package { name, version, build, sha256 } = package;
+        let stem = format!("{name}-{version}-");
+        if self.platform == Subdir::Linux64 {
+            return Ok((format!("{stem}{build}"), sha256.to_owned()));
+        }
+        let (file, _) = self.download("repodata.json.zst", &std::env::temp_dir()).await?;
+        let index: Index = serde_json::from_reader(BufReader::new(zstd::Decoder::new(file)?)).context("cannot read the channel's index")?;
+        let builds = index.packages.into_iter().chain(index.conda_packages);
+        let newest = builds.filter(|(file, _)| file.strip_prefix(&stem).is_some_and(|build| !build.contains(['-', '/'])));
+        let newest = newest.max_by_key(|(_, record)| record.build_number).and_then(|(file, record)| Some((file, record.sha256?)));
+        newest.ok_or_else(|| anyhow!("the channel has no {name} {version} for {}", self.platform))
+    }
+
+    /// Returns the content and its SHA-256. The file has no name, so an interrupted download leaves nothing behind.
+    pub(crate) async fn download(&self, name: &str, scratch: &std::path::Path) -> Result<(File, String)> {
+        let client = http_client().build()?;
+        let mut attempt = 1;
+        loop {
+            match download(&client, self.url.join(name)?, name, tempfile::tempfile_in(scratch)?).await {
+                Err(error) if attempt < ATTEMPTS && !is_refusal(&error) => progress(&format!("retrying: {error}\n")),
+                result => return result.with_context(|| format!("cannot download {name}")),
+            }
+            tokio::time::sleep(Duration::from_millis(300) * attempt).await;
+            attempt += 1;
+        }
+    }
+}
+
+fn is_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<reqwest::Error>().and_then(reqwest::Error::status).is_some_and(|status| status.is_client_error())
+}
+
+async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File) -> Result<(File, String)> {
+    // A mirror's URL can hold a token.
+    let response = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
+    let mut response = response.map_err(reqwest::Error::without_url)?;
+    let total = response.content_length().unwrap_or(0);
+    progress(&format!("Downloading {name} ({} MB)\n", total.div_ceil(1_000_000)));
+    let (mut hash, mut received, mut shown) = (Sha256::new(), 0, Instant::now());
+    let (interval, end) = if std::io::stderr().is_terminal() { (200, '\r') } else { (5000, '\n') };
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        file.write_all(&chunk)?;
+        hash.update(&chunk);
+        received += chunk.len() as u64;
+        if shown.elapsed() > Duration::from_millis(interval) {
+            progress(&format!("  {} MB{end}", received / 1_000_000));
+            shown = Instant::now();
+        }
+    }
+    file.rewind()?;
+    Ok((file, hex::encode(hash.finalize())))
+}
+
+/// Writes past the test harness's capture, so that a first test run does not look hung.
+pub(crate) fn progress(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}

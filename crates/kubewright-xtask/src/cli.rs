@@ -1,0 +1,79 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::project::Project;
+use crate::{checks, deploy, dev, e2e, image, manifests, undeploy};
+
+/// The chores of a Kubewright project
+#[derive(Parser)]
+#[command(name = "xtask", bin_name = "cargo xtask")]
+struct Cli<Own: Subcommand> {
+    #[command(subcommand)]
+    command: Command<Own>,
+}
+
+#[derive(Subcommand)]
+enum Command<Own: Subcommand> {
+    #[command(flatten)]
+    Own(Own),
+    /// Write the CRDs, kustomize base, components and chart from the code
+    #[command(after_help = "Example: cargo xtask manifests --check")]
+    Manifests(manifests::Args),
+    /// Run every check and test that needs no Docker
+    #[command(after_help = "Example: cargo xtask test finalizer")]
+    Test(checks::Args),
+    /// Run the operator on a local control plane, and restart it when its sources change
+    #[command(after_help = "Example: cargo xtask dev -- --log-level debug")]
+    Dev(dev::Args),
+    /// Build the operator's OCI image, without Docker
+    #[command(after_help = "Example: cargo xtask image --tag registry.example.com/team/operator:1.0 --push")]
+    Image(image::Args),
+    /// Print an overlay as one YAML file
+    #[command(after_help = "Example: cargo xtask render --image registry.example.com/team/operator:1.0 > install.yaml")]
+    Render(deploy::Rendering),
+    /// Install or update the operator in your cluster, and wait for the rollout
+    #[command(after_help = "Example: cargo xtask deploy --context staging --image registry.example.com/team/operator:1.0")]
+    Deploy(deploy::Args),
+    /// Remove the operator from your cluster
+    #[command(after_help = "Example: cargo xtask undeploy --context staging")]
+    Undeploy(undeploy::Args),
+    /// Run the tests in e2e/ on a kind cluster. It needs Docker
+    #[command(after_help = "Example: cargo xtask e2e --keep becomes_ready")]
+    E2e(e2e::Args),
+}
+
+#[derive(Subcommand)]
+enum Nothing {}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    main_with(async |nothing: Nothing| match nothing {})
+}
+
+/// Like [`main`], with commands of your own beside the standard ones.
+pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> ExitCode {
+    let command = Cli::<Own>::parse().command;
+    let run = async {
+        match command {
+            Command::Own(command) => own(command).await,
+            Command::Manifests(args) => manifests::run(&Project::find()?, &args),
+            Command::Test(args) => checks::run(&Project::find()?, &args),
+            Command::Dev(args) => dev::run(&Project::find()?, &args).await,
+            Command::Image(args) => image::run(&Project::find()?, &args).await,
+            Command::Render(args) => deploy::print(&Project::find()?, &args).await,
+            Command::Deploy(args) => deploy::run(&Project::find()?, &args).await,
+            Command::Undeploy(args) => undeploy::run(&Project::find()?, &args).await,
+            Command::E2e(args) => e2e::run(&Project::find()?, &args).await,
+        }
+    };
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

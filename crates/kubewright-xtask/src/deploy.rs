@@ -1,0 +1,83 @@
+//! `cargo xtask render` and `cargo xtask deploy`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use kubewright_install::CONTAINER;
+use kubewright_tools::Tool;
+use serde_json::Value;
+
+use crate::kubectl::{Destination, Kubectl};
+use crate::project::Project;
+use crate::shell::{Run, step};
+use crate::{manifests, yaml};
+
+#[derive(clap::Args)]
+pub(crate) struct Rendering {
+    /// A name in deploy/overlays, or the path of any kustomization
+    #[arg(long, default_value = "default")]
+    pub(crate) overlay: String,
+    /// The operator's image, in place of the overlay's
+    #[arg(long, value_name = "REFERENCE")]
+    pub(crate) image: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    rendering: Rendering,
+    #[command(flatten)]
+    destination: Destination,
+    /// How long to wait for the rollout, as kubectl takes it
+    #[arg(long, default_value = "5m", value_name = "DURATION")]
+    timeout: String,
+}
+
+/// What an overlay builds.
+pub(crate) struct Rendered {
+    pub(crate) objects: Vec<Value>,
+    /// Of the operator's Deployment.
+    pub(crate) name: String,
+    pub(crate) namespace: String,
+}
+
+pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Rendering) -> Result<Rendered> {
+    let named = project.root.join("deploy/overlays").join(overlay);
+    let directory = if named.is_dir() { &named } else { Path::new(overlay) };
+    ensure!(directory.is_dir(), "there is no overlay {overlay}; name a directory in deploy/overlays");
+    let mut objects = yaml::read(&Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory).read()?)?;
+    let is_ours = |object: &&mut Value| {
+        object["kind"] == "Deployment" && object["spec"]["selector"]["matchLabels"]["app.kubernetes.io/component"] == "operator"
+    };
+    let deployment = objects.iter_mut().find(is_ours).with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
+    if let Some(image) = image {
+        let containers = deployment["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
+        containers.filter(|container| container["name"] == CONTAINER).for_each(|container| container["image"] = image.as_str().into());
+    }
+    let [name, namespace] = ["name", "namespace"].map(|field| deployment["metadata"][field].as_str().unwrap_or_default().to_owned());
+    Ok(Rendered { objects, name, namespace })
+}
+
+pub(crate) async fn print(project: &Project, rendering: &Rendering) -> Result<()> {
+    manifests::require_current(project)?;
+    Ok(std::io::stdout().write_all(yaml::write(&render(project, rendering).await?.objects)?.as_bytes())?)
+}
+
+pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+    let kubectl = Kubectl::new(&args.destination).await?;
+    manifests::require_current(project)?;
+    install(&kubectl, &render(project, &args.rendering).await?, &args.timeout)
+}
+
+pub(crate) fn install(kubectl: &Kubectl, Rendered { objects, name, namespace }: &Rendered, timeout: &str) -> Result<()> {
+    step(format!("Deploying {name} to the namespace {namespace} in {kubectl}"));
+    let mut apply = kubectl.command(&["apply", "--server-side", "--force-conflicts", "--field-manager=kubewright-deploy", "--filename=-"]);
+    eprint!("{}", apply.feed(&yaml::write(objects)?)?);
+    let mut rollout = kubectl.command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout]);
+    rollout.run().with_context(|| {
+        let _ = kubectl.command(&["get", "pods", "--namespace", namespace]).run();
+        format!("the operator is not ready; can the cluster pull its image? See `kubectl describe pods --namespace {namespace}`")
+    })
+}

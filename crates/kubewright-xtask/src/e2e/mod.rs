@@ -1,0 +1,77 @@
+//! `cargo xtask e2e`.
+
+mod diagnostics;
+mod kind;
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use kubewright_tools::Janitor;
+use sha2::{Digest, Sha256};
+
+use self::kind::Kind;
+use crate::deploy::{self, Rendering};
+use crate::kubectl::{Destination, Kubectl};
+use crate::project::Project;
+use crate::shell::{Run, step};
+use crate::{image, manifests};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Keep the cluster, so that the next run reuses it. A run without this removes it
+    #[arg(long)]
+    keep: bool,
+    /// The kind node image. The default is the official one, or if it cannot be pulled, one built from packages
+    #[arg(long, value_name = "IMAGE")]
+    node_image: Option<String>,
+    /// The overlay to deploy
+    #[arg(long, default_value = "default")]
+    overlay: String,
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+}
+
+pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+    let docker = Command::new("docker").args(["version", "--format={{.Server.Version}}"]).read();
+    docker.context("the e2e tests need a running Docker engine; `cargo xtask test` does not")?;
+    manifests::require_current(project)?;
+    // Each checkout has a cluster of its own.
+    let checkout = hex::encode(&Sha256::digest(project.root.as_os_str().as_encoded_bytes())[..3]);
+    let name = format!("{:.30}-e2e-{checkout}", project.label());
+    let directory = project.target.join("e2e").join(&name);
+    fs::create_dir_all(&directory)?;
+    let lock = fs::File::create(directory.join("lock"))?;
+    lock.try_lock().context("`cargo xtask e2e` is already running in this checkout")?;
+
+    // Everything is built first, so that the cluster does not compete with the compiler.
+    let tag = image::build_for_tests(project, &directory.join("image.tar"))?;
+    let tests = || {
+        let mut cargo = project.cargo();
+        cargo.args(["test", "--workspace", "--all-features", "--test", "e2e"]);
+        cargo
+    };
+    tests().arg("--no-run").run()?;
+    let rendered = deploy::render(project, &Rendering { overlay: args.overlay.clone(), image: Some(tag.clone()) }).await?;
+
+    let kind = Kind::new(name, directory.join("kubeconfig"), args.node_image.as_deref()).await?;
+    let _janitor = if args.keep { None } else { Some(Janitor::new(kind.deletion())?) };
+    kind.start()?;
+    let kubectl = Kubectl::new(&Destination::at(&kind.kubeconfig)).await?;
+    let tested = kind.load(&directory.join("image.tar")).and_then(|()| {
+        deploy::install(&kubectl, &rendered, "3m")?;
+        step("Running the e2e tests");
+        let mut tests = tests();
+        // KUBECONFIG is for any kubectl or helm that a test runs.
+        tests.envs([("KUBEWRIGHT_E2E_KUBECONFIG", &kind.kubeconfig), ("KUBECONFIG", &kind.kubeconfig)]);
+        tests.envs([("KUBEWRIGHT_E2E_IMAGE", &tag), ("KUBEWRIGHT_E2E_NAMESPACE", &rendered.namespace)]);
+        // They share one operator, which some of them disturb.
+        tests.args(["--", "--include-ignored", "--test-threads=1"]).args(&args.filter).run()
+    });
+    let tested = tested.map_err(|error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
+        Ok(()) => error.context(format!("the operator's logs, Events and objects are in {}", directory.join("failure").display())),
+        Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
+    });
+    step(if args.keep { format!("The cluster is kept: KUBECONFIG={}", kind.kubeconfig.display()) } else { "Removing the cluster".to_owned() });
+    tested
+}

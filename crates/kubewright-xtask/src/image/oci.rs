@@ -1,0 +1,120 @@
+//! An OCI image of one layer. The same input gives the same bytes.
+
+use std::io::Write;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use k8s_openapi::jiff::Timestamp;
+use oci_client::Reference;
+use oci_client::manifest::{IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+pub(super) struct Provenance {
+    /// In Unix seconds.
+    pub(super) created: i64,
+    /// Each name follows `org.opencontainers.image.`.
+    pub(super) annotations: Vec<(&'static str, String)>,
+}
+
+pub(super) struct Image {
+    pub(super) layer: Vec<u8>,
+    pub(super) config: Vec<u8>,
+    pub(super) manifest: Vec<u8>,
+}
+
+pub(super) fn digest(content: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(content)))
+}
+
+fn descriptor(media_type: &str, content: &[u8]) -> Value {
+    json!({"mediaType": media_type, "digest": digest(content), "size": content.len()})
+}
+
+fn encode(mut value: Value) -> Vec<u8> {
+    value.sort_all_objects();
+    value.to_string().into_bytes()
+}
+
+impl Image {
+    pub(super) fn new(binary: &[u8], architecture: &str, provenance: &Provenance) -> Result<Self> {
+        let files = tar(&[
+            ("etc/", 0o755, b""),
+            ("etc/group", 0o644, b"nonroot:x:65532:\n"),
+            ("etc/passwd", 0o644, b"nonroot:x:65532:65532::/:/sbin/nologin\n"),
+            ("etc/ssl/", 0o755, b""),
+            ("etc/ssl/certs/", 0o755, b""),
+            ("etc/ssl/certs/ca-certificates.crt", 0o644, roots().as_bytes()),
+            ("operator", 0o755, binary),
+        ])?;
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(&files)?;
+        let layer = gzip.finish()?;
+        let created = Timestamp::from_second(provenance.created)?.to_string();
+        let annotations = provenance.annotations.iter().cloned().chain([("created", created.clone())]);
+        let annotations: Value = annotations.map(|(name, value)| (format!("org.opencontainers.image.{name}"), value)).collect();
+        let config = encode(json!({
+            "os": "linux",
+            "architecture": architecture,
+            "created": created,
+            "config": {"Entrypoint": ["/operator"], "User": "65532:65532", "WorkingDir": "/", "Labels": annotations},
+            "rootfs": {"type": "layers", "diff_ids": [digest(&files)]},
+        }));
+        let manifest = encode(json!({
+            "schemaVersion": 2,
+            "mediaType": OCI_IMAGE_MEDIA_TYPE,
+            "config": descriptor(IMAGE_CONFIG_MEDIA_TYPE, &config),
+            "layers": [descriptor(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer)],
+            "annotations": annotations,
+        }));
+        Ok(Self { layer, config, manifest })
+    }
+
+    pub(super) fn digest(&self) -> String {
+        digest(&self.manifest)
+    }
+
+    /// An OCI layout, with the `manifest.json` that Docker wants.
+    pub(super) fn archive(&self, reference: &Reference) -> Result<Vec<u8>> {
+        let [layer, config, manifest] = [&self.layer, &self.config, &self.manifest].map(|blob| format!("blobs/{}", digest(blob).replace(':', "/")));
+        let mut entry = descriptor(OCI_IMAGE_MEDIA_TYPE, &self.manifest);
+        entry["annotations"] = json!({"io.containerd.image.name": reference.whole(), "org.opencontainers.image.ref.name": reference.tag()});
+        tar(&[
+            ("blobs/", 0o755, b""),
+            ("blobs/sha256/", 0o755, b""),
+            (&layer, 0o644, &self.layer),
+            (&config, 0o644, &self.config),
+            (&manifest, 0o644, &self.manifest),
+            ("index.json", 0o644, &encode(json!({"schemaVersion": 2, "mediaType": OCI_IMAGE_INDEX_MEDIA_TYPE, "manifests": [entry]}))),
+            ("manifest.json", 0o644, &encode(json!([{"Config": config, "Layers": [layer], "RepoTags": [reference.whole()]}]))),
+            ("oci-layout", 0o644, br#"{"imageLayoutVersion":"1.0.0"}"#),
+        ])
+    }
+}
+
+/// Mozilla's roots, pinned by the lock file. The build machine's own would differ, and may hold private CAs.
+fn roots() -> String {
+    let pem = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|certificate| {
+        let lines: String = certificate.chunks(48).map(|chunk| STANDARD.encode(chunk) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    });
+    pem.collect()
+}
+
+/// Entries are a path, a mode and content. They belong to root, and date from 1970.
+fn tar(entries: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, mode, content) in entries {
+        let mut header = tar::Header::new_ustar();
+        header.set_entry_type(if path.ends_with('/') { tar::EntryType::Directory } else { tar::EntryType::Regular });
+        header.set_mode(*mode);
+        header.set_size(content.len() as u64);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, path, *content)?;
+    }
+    Ok(archive.into_inner()?)
+}

@@ -1,0 +1,63 @@
+//! Pushing, with the credentials of `docker login`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference, RegistryOperation};
+use serde_json::Value;
+
+use super::oci::{Image, digest};
+use crate::shell::Run;
+
+pub(super) async fn push(image: &Image, reference: &Reference) -> Result<()> {
+    // This installs a rustls provider.
+    drop(kubewright_tools::http_client());
+    let registry = reference.resolve_registry();
+    // As in Docker, only a registry on this machine may do without TLS.
+    let local = ["localhost", "127.0.0.1"].contains(&registry.split(':').next().unwrap_or_default());
+    let protocol = if local { ClientProtocol::Http } else { ClientProtocol::Https };
+    let client = Client::try_from(ClientConfig { protocol, use_monolithic_push: true, ..ClientConfig::default() })?;
+    let credentials = credentials(registry)?;
+    let pushed = async {
+        client.store_auth_if_needed(registry, &credentials).await;
+        client.auth(reference, &credentials, RegistryOperation::Push).await?;
+        for blob in [&image.layer, &image.config] {
+            client.push_blob(reference, blob.clone(), &digest(blob)).await?;
+        }
+        client.push_manifest_raw(reference, image.manifest.clone(), http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE)).await
+    };
+    pushed.await.map(drop).with_context(|| format!("cannot push {reference}; check the name, and `docker login {}`", reference.registry()))
+}
+
+fn credentials(registry: &str) -> Result<RegistryAuth> {
+    let directory = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
+    let Some((text, path)) = directory.map(|path| path.join("config.json")).and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path))) else {
+        return Ok(RegistryAuth::Anonymous);
+    };
+    let config: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| format!("{} is not JSON", path.display()))?;
+    // A key is a host, or a URL on it.
+    let entry = |section: &str| {
+        let mut entries = config[section].as_object()?.iter();
+        entries.find(|(key, _)| key.rsplit("://").next().and_then(|rest| rest.split('/').next()) == Some(registry))
+    };
+    let helper = entry("credHelpers").map_or(&config["credsStore"], |(_, helper)| helper);
+    if let Some(helper) = helper.as_str().filter(|helper| !helper.is_empty()) {
+        let server = entry("credHelpers").or_else(|| entry("auths")).map_or(registry, |(key, _)| key);
+        // A helper fails when it has nothing for a registry.
+        let answer = Command::new(format!("docker-credential-{helper}")).arg("get").feed(server).unwrap_or_default();
+        let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
+        if let (Some(user), Some(secret)) = (answer["Username"].as_str(), answer["Secret"].as_str()) {
+            return Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()));
+        }
+    }
+    let Some(encoded) = entry("auths").and_then(|(_, entry)| entry["auth"].as_str()) else { return Ok(RegistryAuth::Anonymous) };
+    let decoded = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+    let (user, secret) = decoded.split_once(':').with_context(|| format!("{} has a damaged entry for {registry}; log in again", path.display()))?;
+    Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()))
+}

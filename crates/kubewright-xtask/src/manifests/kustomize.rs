@@ -1,0 +1,100 @@
+//! `crds/`, `deploy/base` and `deploy/components`.
+
+use anyhow::Result;
+use kubewright_api::description::Description;
+use kubewright_install::{Component, Install};
+use serde_json::{Value, json};
+
+use super::Files;
+use crate::yaml;
+
+const VARIABLE: &str = "OPERATOR_NAMESPACE";
+
+pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
+    let (namespace, variable) = (description.names().namespace(), format!("$({VARIABLE})"));
+    let install = Install { embedded_namespace: &variable, ..Install::new(description, &namespace) };
+    let mut base = Directory::new(files, "deploy/base");
+    base.resources("namespace.yaml", &[install.namespace_object()])?;
+    base.resources("rbac.yaml", &install.rbac())?;
+    base.resources("user-roles.yaml", &install.user_roles())?;
+    base.resources("operator.yaml", &install.workload())?;
+    base.resources("webhooks.yaml", &install.webhook_configurations())?;
+    if !description.webhooks.is_empty() {
+        // When an overlay renames the Namespace, the webhooks' selectors must follow.
+        let selectors = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+            .map(|kind| json!({"kind": kind, "path": "webhooks/namespaceSelector/matchExpressions/values"}));
+        base.configuration(json!({"nameReference": [{"kind": "Namespace", "fieldSpecs": selectors}]}))?;
+    }
+    if !description.crds.is_empty() {
+        base.list("resources", "../../crds".into());
+    }
+    base.finish("Kustomization", "")?;
+
+    if !description.crds.is_empty() {
+        let mut crds = Directory::new(files, "crds");
+        for crd in install.crds() {
+            crds.resources(&format!("{}.yaml", crd["metadata"]["name"].as_str().unwrap_or_default()), std::slice::from_ref(&crd))?;
+        }
+        crds.finish("Kustomization", "")?;
+    }
+    install.components().iter().try_for_each(|component| add_component(files, component, description, &variable))
+}
+
+fn add_component(files: &mut Files, component: &Component, description: &Description, variable: &str) -> Result<()> {
+    let mut directory = Directory::new(files, &format!("deploy/components/{}", component.name));
+    directory.resources("resources.yaml", &component.objects)?;
+    for patch in &component.patches {
+        directory.list("patches", json!({"patch": yaml::write(std::slice::from_ref(patch))?}));
+    }
+    if json!(component.objects).to_string().contains(variable) {
+        // `vars` are deprecated, but `replacements` in a component would run before the overlay sets the namespace.
+        let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().webhook_service()});
+        directory.list("vars", json!({"name": VARIABLE, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}));
+        directory.configuration(json!({"varReference": [{"kind": "Certificate", "path": "spec/dnsNames"}]}))?;
+    }
+    directory.finish("Component", &format!("# {}\n", component.about))
+}
+
+/// A directory, and the kustomization that lists its files.
+struct Directory<'a> {
+    files: &'a mut Files,
+    path: String,
+    kustomization: Value,
+}
+
+impl<'a> Directory<'a> {
+    fn new(files: &'a mut Files, path: &str) -> Self {
+        Self { files, path: path.to_owned(), kustomization: json!({}) }
+    }
+
+    fn list(&mut self, field: &str, item: Value) {
+        match &mut self.kustomization[field] {
+            Value::Array(items) => items.push(item),
+            absent => *absent = json!([item]),
+        }
+    }
+
+    fn file(&mut self, field: &str, name: &str, documents: &[Value]) -> Result<()> {
+        if !documents.is_empty() {
+            self.files.add(format!("{}/{name}", self.path), &yaml::write(documents)?);
+            self.list(field, name.into());
+        }
+        Ok(())
+    }
+
+    fn resources(&mut self, name: &str, objects: &[Value]) -> Result<()> {
+        self.file("resources", name, objects)
+    }
+
+    fn configuration(&mut self, configuration: Value) -> Result<()> {
+        self.file("configurations", "references.yaml", &[configuration])
+    }
+
+    fn finish(mut self, kind: &str, comment: &str) -> Result<()> {
+        let version = if kind == "Component" { "v1alpha1" } else { "v1beta1" };
+        self.kustomization["apiVersion"] = format!("kustomize.config.k8s.io/{version}").into();
+        self.kustomization["kind"] = kind.into();
+        self.files.add(format!("{}/kustomization.yaml", self.path), &(comment.to_owned() + &yaml::write(&[self.kustomization])?));
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! YAML in which every string stays that string for kubectl, kustomize and Helm.
+
+use anyhow::Result;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::{DoubleQuoted, LitStr};
+
+/// Keys are sorted, after those that say what an object is.
+const FIRST: [&str; 4] = ["apiVersion", "kind", "metadata", "name"];
+
+pub(crate) fn write(documents: &[Value]) -> Result<String> {
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    let texts = documents.iter().map(|document| serde_saphyr::to_string_with_options(&Tidy(document), options.clone()));
+    Ok(texts.collect::<Result<Vec<_>, _>>()?.join("---\n"))
+}
+
+pub(crate) fn read(text: &str) -> Result<Vec<Value>> {
+    // This is our own tools' output, so its size needs no limit.
+    let options = serde_saphyr::options! { budget: None };
+    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+struct Tidy<'a>(&'a Value);
+
+impl Serialize for Tidy<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Object(fields) => {
+                let mut fields: Vec<_> = fields.iter().collect();
+                fields.sort_by_key(|(name, _)| (FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()), *name));
+                serializer.collect_map(fields.into_iter().map(|(name, value)| (name, Tidy(value))))
+            }
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Tidy)),
+            Value::String(text) if suits_a_block(text) => LitStr(text).serialize(serializer),
+            Value::String(text) if text.contains(is_awkward) => DoubleQuoted(text).serialize(serializer),
+            other => other.serialize(serializer),
+        }
+    }
+}
+
+/// Go's parser takes the last three for line breaks.
+fn is_awkward(c: char) -> bool {
+    c.is_control() || ['\u{feff}', '\u{2028}', '\u{2029}'].contains(&c)
+}
+
+fn suits_a_block(text: &str) -> bool {
+    let plain = |line: &str| !line.contains(is_awkward) && !line.ends_with(' ');
+    text.trim_end().contains('\n') && !text.starts_with(char::is_whitespace) && !text.ends_with("\n\n") && text.split('\n').all(plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use kubewright_tools::Tool;
+    use serde_json::json;
+
+    use super::*;
+    use crate::shell::Run;
+
+    #[tokio::test]
+    async fn awkward_strings_survive_kustomize_and_kubectl() {
+        let strings = [
+            "", "on", "no", "y", "~", "null", "1e3", "0777", "0x1f", "1_000", "12:30:45", "2001-01-01", ".inf", "=", "<<", "- a",
+            "a: b", "a #b", "{{ x }}", "$(X)", "*a", "&a", "!t", "'", "\"", "\\", " a", "a ", "a\nb", "a\nb\n", "a\n\n", "\ta\nb",
+            " a\nb", "a \nb", "a\n  b\n\nc", "a\r\nb", "a\n---\nb", "a\u{2028}b", "é✓😀", "\u{1b}[0m", &"long words ".repeat(30),
+        ];
+        let keys: Value = strings.iter().filter(|key| !key.contains('\n') && **key != "<<").map(|key| (*key, "x")).collect();
+        let object = json!({"apiVersion": "x.io/v1", "kind": "T", "metadata": {"name": "t"}, "spec": {"values": &strings[..], "keys": keys}});
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("t.yaml"), write(std::slice::from_ref(&object)).unwrap()).unwrap();
+        std::fs::write(directory.path().join("kustomization.yaml"), "resources: [t.yaml]").unwrap();
+        let built = Command::new(Tool::KUSTOMIZE.path().await.unwrap()).arg("build").arg(directory.path()).read().unwrap();
+        for text in [write(&read(&built).unwrap()).unwrap(), built] {
+            let mut kubectl = Command::new(Tool::KUBECTL.path().await.unwrap());
+            kubectl.env("KUBECONFIG", "/dev/null").args(["patch", "--local", "--type=merge", "-p={}", "-f=-", "-o=json"]);
+            assert_eq!(serde_json::from_str::<Value>(&kubectl.feed(&text).unwrap()).unwrap(), object);
+        }
+    }
+}

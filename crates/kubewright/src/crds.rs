@@ -1,0 +1,100 @@
+//! Joins the versions of each kind into one CRD.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionVersion,
+};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    Storage,
+    /// Served as it is stored.
+    Same,
+    /// Served through a conversion to the storage version that this names.
+    Converted(fn() -> String),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Registration {
+    /// Called only when a description is needed.
+    pub(crate) crd: fn() -> CustomResourceDefinition,
+    pub(crate) rust_type: &'static str,
+    pub(crate) role: Role,
+}
+
+pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResourceDefinition>, String> {
+    let mut all = Vec::new();
+    for registration in registrations {
+        let crd = std::panic::catch_unwind(registration.crd).map_err(|_| {
+            let usual = "an enum whose variants give one field different types, as `#[serde(tag = ..)]` does";
+            format!("kube cannot make a schema for {}; the usual cause is {usual}", registration.rust_type)
+        })?;
+        all.push((registration, crd));
+    }
+    let (stored, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|(registration, _)| matches!(registration.role, Role::Storage));
+    let mut crds: Vec<CustomResourceDefinition> = Vec::new();
+    for (Registration { rust_type, .. }, crd) in stored {
+        if crds.iter().any(|other| other.metadata.name == crd.metadata.name) {
+            let fix = "keep `crd` for the storage version, and add the other with `conversion` or `crd_version`";
+            return Err(format!("{rust_type} is a second storage version of {}; {fix}", crd.spec.names.kind));
+        }
+        crds.push(crd);
+    }
+    for (registration, other) in &others {
+        let rust_type = registration.rust_type;
+        let crd = crds.iter_mut().find(|crd| crd.metadata.name == other.metadata.name).ok_or_else(|| {
+            format!("{rust_type} has no storage version with its group and plural; register one with `crd`")
+        })?;
+        let converted = others.iter().any(|(r, o)| o.metadata.name == other.metadata.name && !matches!(r.role, Role::Same));
+        join(crd, other, registration.role, converted).map_err(|problem| format!("{rust_type} {problem}"))?;
+    }
+    crds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    Ok(crds)
+}
+
+fn join(crd: &mut CustomResourceDefinition, other: &CustomResourceDefinition, role: Role, converted: bool) -> Result<(), String> {
+    let (Some(storage), Some(version)) = (crd.spec.versions.first(), other.spec.versions.first()) else {
+        return Err("has no version".to_owned());
+    };
+    if (&crd.spec.scope, &crd.spec.names.kind) != (&other.spec.scope, &other.spec.names.kind) {
+        return Err(format!("must have the kind and the scope of its storage version {}", storage.name));
+    }
+    if crd.spec.versions.iter().any(|known| known.name == version.name) {
+        return Err(format!("registers the version {} a second time", version.name));
+    }
+    let register = "implement `From` both ways and register it with `conversion`";
+    match role {
+        Role::Converted(hub) if hub() != storage.name => {
+            return Err(format!("converts to {}, but must convert to the storage version {}", hub(), storage.name));
+        }
+        Role::Same if converted => return Err(format!("needs a conversion, as other versions have one; {register}")),
+        Role::Same if let Some(path) = first_difference(&shape(storage), &shape(version)) => {
+            return Err(format!("differs from the storage version {} at `{path}`, which would lose data; {register}", storage.name));
+        }
+        _ => {}
+    }
+    if converted {
+        crd.spec.conversion = Some(CustomResourceConversion { strategy: "Webhook".to_owned(), webhook: None });
+    }
+    crd.spec.versions.push(CustomResourceDefinitionVersion { storage: false, ..version.clone() });
+    Ok(())
+}
+
+fn shape(version: &CustomResourceDefinitionVersion) -> Value {
+    json!(version.schema.as_ref().map(|schema| &schema.open_api_v3_schema))
+}
+
+/// The first field at which two schemas hold different data. Wording and validation may differ.
+fn first_difference(a: &Value, b: &Value) -> Option<String> {
+    let markers = ["format", "default", "enum", "required", "x-kubernetes-preserve-unknown-fields"];
+    if a["type"] != b["type"] {
+        return Some(String::new());
+    }
+    let names = [a, b].into_iter().filter_map(|schema| schema["properties"].as_object()).flat_map(|fields| fields.keys());
+    let mut fields = names.map(|name| (format!(".{name}"), &a["properties"][name], &b["properties"][name]));
+    let inner = ["items", "additionalProperties"].into_iter().filter(|key| a[key].is_object() || b[key].is_object());
+    let mut inner = inner.map(|key| ("[*]".to_owned(), &a[key], &b[key]));
+    let descend = |(step, a, b): (String, &Value, &Value)| Some(step + &first_difference(a, b)?);
+    let here = || markers.iter().any(|marker| a[marker] != b[marker]).then(String::new);
+    fields.find_map(descend).or_else(|| inner.find_map(descend)).or_else(here)
+}

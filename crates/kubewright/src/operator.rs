@@ -1,0 +1,210 @@
+use std::any::type_name;
+use std::fmt::{self, Display};
+use std::process::ExitCode;
+
+use axum::Router;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kubewright_api::description::{self, Description};
+use kubewright_api::Grant;
+use kubewright_runtime::{Cached, Kind, LeaderElection, Monitor, Reconciler, Runtime, Setup, WatchOptions};
+use kubewright_server::{Authorizer, Health, ManagedCertificate, Mutator, Validator, Version, Webhooks};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::crds::{self, Registration, Role};
+use crate::flags::Flags;
+use crate::{process, serve};
+
+/// An operator: its CRDs, controllers and webhooks, with the server, flags and logging round them.
+///
+/// Every manifest is derived from what is registered here, so registering must need no cluster or configuration.
+#[must_use]
+pub struct Operator {
+    pub(crate) name: String,
+    domain: String,
+    crds: Vec<Registration>,
+    pub(crate) runtime: Runtime,
+    pub(crate) webhooks: Webhooks,
+    pub(crate) health: Health,
+    pub(crate) registry: Registry,
+    pub(crate) routes: Router,
+    pub(crate) tasks: Vec<(String, BoxFuture<'static, crate::Result<()>>)>,
+}
+
+impl Operator {
+    /// `name` names the Deployment, its roles and its Lease. `domain` is a DNS name of yours, usually the API group.
+    ///
+    /// Both are stored in the labels, annotations and finalizers of what the operator writes. Changing either later
+    /// makes existing children look like a stranger's.
+    pub fn new(name: &str, domain: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            domain: domain.to_owned(),
+            crds: Vec::new(),
+            runtime: Runtime::new(name, domain),
+            webhooks: Webhooks::default(),
+            health: Health::default(),
+            registry: Registry::default(),
+            routes: Router::new(),
+            tasks: Vec::new(),
+        }
+    }
+
+    /// Ships a CRD for the kind `K`, with `K` as its storage version.
+    pub fn crd<K: Version>(self) -> Self {
+        self.register::<K>(Role::Storage)
+    }
+
+    /// Serves another version of a kind, whose schema is the same as its storage version's.
+    pub fn crd_version<V: Version>(self) -> Self {
+        self.register::<V>(Role::Same)
+    }
+
+    /// Serves the version `V` of a kind, converted to and from its storage version `S` by `From` or `TryFrom`.
+    ///
+    /// Carry `metadata` over, since its labels and annotations are taken from the result. Accept empty values in
+    /// required fields: during a server-side apply, the API server converts objects that it has partly emptied.
+    pub fn conversion<V, S>(mut self) -> Self
+    where
+        V: Version + TryFrom<S, Error: Display>,
+        S: Version + TryFrom<V, Error: Display>,
+    {
+        self.webhooks = self.webhooks.conversion::<V, S>();
+        self.register::<V>(Role::Converted(|| S::version(&()).into_owned()))
+    }
+
+    fn register<K: Version>(mut self, role: Role) -> Self {
+        self.crds.push(Registration { crd: K::crd, rust_type: type_name::<K>(), role });
+        self
+    }
+
+    /// Adds a controller. `new` declares its handles and builds it, and can capture settings or fakes.
+    pub fn controller<R: Reconciler>(mut self, name: &str, new: impl FnOnce(&mut Setup<R>) -> R) -> Self {
+        self.runtime = self.runtime.controller(name, new);
+        self
+    }
+
+    /// Adds a validating webhook. Validators of one kind run in this order.
+    pub fn validator(mut self, validator: impl Validator) -> Self {
+        self.webhooks = self.webhooks.validator(validator);
+        self
+    }
+
+    /// Adds a mutating webhook. Mutators of one kind run in this order.
+    pub fn mutator(mut self, mutator: impl Mutator) -> Self {
+        self.webhooks = self.webhooks.mutator(mutator);
+        self
+    }
+
+    /// A cache for a hook, route or task to read. It adds its own RBAC rule and watch.
+    pub fn cache<K: Kind>(&mut self, options: WatchOptions) -> Cached<K> {
+        self.runtime.cache(options)
+    }
+
+    /// Tells when caches have synced, and when this replica gains and loses the lead.
+    pub fn monitor(&self) -> Monitor {
+        self.runtime.monitor()
+    }
+
+    /// Adds an RBAC rule that no handle implies.
+    pub fn grant(mut self, grant: Grant) -> Self {
+        self.runtime = self.runtime.grant(grant);
+        self
+    }
+
+    /// Adds a metric of your own. A counter's name gets the suffix `_total`.
+    pub fn metric(mut self, name: &str, help: &str, metric: impl Metric) -> Self {
+        self.registry.register(name, help, metric);
+        self
+    }
+
+    /// Adds routes of your own beside `/metrics`, under the same access control.
+    pub fn routes(mut self, routes: Router) -> Self {
+        self.routes = self.routes.merge(routes);
+        self
+    }
+
+    /// Adds a check to `/healthz`. When it fails, the pod is restarted.
+    pub fn liveness_check<F, E>(mut self, name: &str, check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Display,
+    {
+        self.health = self.health.liveness(name, check);
+        self
+    }
+
+    /// Adds a check to `/readyz`. While it fails, the pod gets no webhook calls, so it must not depend on the cache.
+    pub fn readiness_check<F, E>(mut self, name: &str, check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), E>> + Send + 'static,
+        E: Display,
+    {
+        self.health = self.health.readiness(name, check);
+        self
+    }
+
+    /// Runs `task` on every replica, until it ends or the operator does. If it fails or panics, so does `/healthz`.
+    pub fn task(mut self, name: &str, task: impl Future<Output = crate::Result<()>> + Send + 'static) -> Self {
+        self.tasks.push((name.to_owned(), task.boxed()));
+        self
+    }
+
+    /// Reads the flags, sets up logging, and runs until SIGTERM or Ctrl-C. A second signal ends the process at once.
+    pub fn main(self) -> ExitCode {
+        process::main(self)
+    }
+
+    /// Runs with these flags inside a tokio program, until `shutdown` completes. Unlike [`main`](Self::main), it reads
+    /// no environment variable and installs no logger or signal handler.
+    pub async fn run(
+        self,
+        client: kube::Client,
+        flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), OperatorError> {
+        let flags = Flags::read(&self.name, flags.into_iter().map(Into::into), false).map_err(OperatorError::new)?;
+        serve::run(self, flags, async { (client, None) }, shutdown).await
+    }
+
+    /// Checks the registrations, and returns what the manifests are derived from. The result is not public API.
+    #[doc(hidden)]
+    pub fn describe(&self) -> Result<Description, OperatorError> {
+        self.runtime.check().map_err(OperatorError::new)?;
+        // The generated Deployment turns on leader election, secure metrics and webhooks.
+        let grants = [self.runtime.grants(), &[LeaderElection::grant()], &Authorizer::grants()].concat();
+        let mut description = Description {
+            format: description::FORMAT,
+            name: self.name.clone(),
+            domain: self.domain.clone(),
+            crds: crds::assemble(&self.crds).map_err(OperatorError)?,
+            rules: grants.into_iter().map(Into::into).collect(),
+            certificate_rules: Vec::new(),
+            finalizers: self.runtime.finalizers(),
+            webhooks: self.webhooks.describe().map_err(OperatorError)?,
+        };
+        if description.serves_webhooks() {
+            let grants = ManagedCertificate::new(&description).grants();
+            description.certificate_rules = grants.into_iter().map(Into::into).collect();
+        }
+        Ok(description)
+    }
+}
+
+/// Why an operator cannot start or go on. The message names the cause and the fix.
+#[derive(Clone, Debug)]
+pub struct OperatorError(String);
+
+impl OperatorError {
+    pub(crate) fn new(cause: impl Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+impl Display for OperatorError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for OperatorError {}

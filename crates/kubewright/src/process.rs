@@ -1,0 +1,73 @@
+//! What belongs to the whole process: arguments, logging, signals and the exit status.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::flags::{Command, Flags};
+use crate::{Operator, OperatorError, connect, serve, telemetry};
+
+pub(crate) fn main(operator: Operator) -> ExitCode {
+    let flags = Flags::read(&operator.name, std::env::args_os().skip(1), true).unwrap_or_else(|error| error.exit());
+    if let Some(Command::Describe) = flags.command {
+        return match describe(&operator) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {error}");
+                ExitCode::FAILURE
+            }
+        };
+    }
+    // If one of the author's crates brings a second provider, rustls will not choose by itself.
+    #[allow(deprecated, reason = "ring is kube's provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _telemetry = telemetry::install(&operator.name, &flags);
+    match run(operator, flags) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn describe(operator: &Operator) -> Result<(), OperatorError> {
+    let text = serde_json::to_string(&operator.describe()?).map_err(OperatorError::new)?;
+    writeln!(std::io::stdout(), "{text}").map_err(OperatorError::new)
+}
+
+fn run(operator: Operator, flags: Flags) -> Result<(), OperatorError> {
+    // A second thread keeps probes and the Lease going while one pass blocks. More than four only cost memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        builder.worker_threads(threads);
+    }
+    let runtime = builder.enable_all().build().map_err(OperatorError::new)?;
+    let result = runtime.block_on(async {
+        let shutdown = signals().map_err(OperatorError::new)?;
+        serve::run(operator, flags, connect::client(), async { drop(shutdown.await) }).await
+    });
+    // A pass that blocks its thread must not block the exit.
+    runtime.shutdown_timeout(Duration::from_millis(200));
+    result
+}
+
+/// Completes on the first SIGTERM or SIGINT, and ends the process on the second.
+fn signals() -> std::io::Result<oneshot::Receiver<()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (sender, receiver) = oneshot::channel();
+    tokio::spawn(async move {
+        let mut next = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+        next().await;
+        tracing::info!("shutting down; a second signal ends the process at once");
+        let _ = sender.send(());
+        next().await;
+        tracing::warn!("ending at once");
+        std::process::exit(1);
+    });
+    Ok(receiver)
+}

@@ -1,0 +1,144 @@
+//! Starts the listeners and the runtime, as the flags say.
+
+use std::future::ready;
+use std::path::PathBuf;
+
+use futures::FutureExt;
+use kubewright_runtime::{LeaderElection, Monitor, Runtime};
+use kubewright_server::{Authorizer, Certificate, Health, Listener, ManagedCertificate, metrics_router};
+use tokio_util::sync::CancellationToken;
+
+use crate::flags::{Address, Flags};
+use crate::supervisor::Supervisor;
+use crate::{Operator, OperatorError};
+
+/// Listeners come up before `connect` has a client, so that probes work while there is no cluster.
+pub(crate) async fn run(
+    operator: Operator,
+    flags: Flags,
+    connect: impl Future<Output = (kube::Client, Option<String>)>,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), OperatorError> {
+    let description = operator.describe()?;
+    let Operator { name, mut runtime, webhooks, mut health, mut registry, routes, tasks, .. } = operator;
+    let (monitor, stop) = (runtime.monitor(), CancellationToken::new());
+    let mut supervisor = Supervisor::default();
+    let stopped = || stop.clone().cancelled_owned();
+    monitor.register_metrics(&mut registry);
+
+    let mut managed = None;
+    if let Some(listener) = bind("webhook-bind-address", flags.webhook_bind_address).await? {
+        let certificate = from_files(&mut supervisor, &flags.webhook_cert_path).unwrap_or_else(|| {
+            managed.insert((ManagedCertificate::new(&description), Certificate::default())).1.clone()
+        });
+        certificate.register_metrics(&mut registry, "webhook");
+        health = certificate_check(health, "webhook-certificate", &certificate);
+        let listener = listener.tls(&certificate).map_err(OperatorError::new)?.linger(flags.webhook_shutdown_delay);
+        supervisor.graceful("webhooks", listener.serve(webhooks.router(&mut registry), stopped()).map(Ok));
+    } else if description.serves_webhooks() {
+        tracing::info!("webhooks are off; --webhook-bind-address turns them on");
+    }
+    drop(description);
+
+    if let Some(mut listener) = bind("metrics-bind-address", flags.metrics_bind_address).await? {
+        let mut certificate = None;
+        if flags.metrics_secure {
+            let own = from_files(&mut supervisor, &flags.metrics_cert_path).map_or_else(Certificate::self_signed, Ok);
+            let own = certificate.insert(own.map_err(OperatorError::new)?);
+            own.register_metrics(&mut registry, "metrics");
+            health = certificate_check(health, "metrics-certificate", own);
+            listener = listener.tls(own).map_err(OperatorError::new)?;
+        }
+        let mut router = metrics_router(registry).merge(routes);
+        if certificate.is_some() {
+            let monitor = monitor.clone();
+            router = Authorizer::protect(router, async move { monitor.client().await });
+            runtime = Authorizer::grants().into_iter().fold(runtime, Runtime::grant);
+        }
+        supervisor.background("metrics", listener.serve(router, std::future::pending()).map(Ok));
+    }
+
+    if let Some(listener) = bind("health-probe-bind-address", flags.health_probe_bind_address).await? {
+        let router = standard_checks(health, &supervisor, &monitor, &stop).router();
+        supervisor.background("health", listener.serve(router, std::future::pending()).map(Ok));
+    }
+    for (name, task) in tasks {
+        supervisor.background(&name, task.map(|ended| ended.map_err(|error| error.to_string())));
+    }
+
+    let mut shutdown = std::pin::pin!(shutdown);
+    let connected = tokio::select! {
+        connected = connect => Some(connected),
+        () = &mut shutdown => None,
+    };
+    if let Some((client, host)) = connected {
+        let namespace = flags.own_namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        runtime = configure(host.into_iter().fold(runtime, Runtime::host), &name, &namespace, &flags);
+        if let Some((managed, certificate)) = managed {
+            runtime = managed.grants().into_iter().fold(runtime, Runtime::grant);
+            let validity = flags.webhook_cert_validity;
+            let keep = async move { managed.run(certificate, monitor.client().await, namespace, validity).await };
+            supervisor.background("certificates", keep.map(Ok));
+        }
+        runtime.check().map_err(OperatorError::new)?;
+        let controllers = runtime.run(client, stopped());
+        supervisor.graceful("controllers", controllers.map(|ended| ended.map_err(|error| error.to_string())));
+        tokio::select! {
+            () = shutdown => {}
+            () = supervisor.given_up() => {}
+        }
+    }
+    stop.cancel();
+    supervisor.finish().await.map_err(OperatorError::new)
+}
+
+async fn bind(flag: &str, Address(address): Address) -> Result<Option<Listener>, OperatorError> {
+    let Some(address) = address else { return Ok(None) };
+    let listener = Listener::bind(address).await.map_err(|error| {
+        OperatorError::new(format!("cannot listen on {address}: {error}; set --{flag} to another address, or to 0"))
+    })?;
+    tracing::info!(flag, "listening on {address}");
+    Ok(Some(listener))
+}
+
+fn from_files(supervisor: &mut Supervisor, directory: &Option<PathBuf>) -> Option<Certificate> {
+    let (directory, certificate) = (directory.clone()?, Certificate::default());
+    supervisor.background("certificate-files", certificate.clone().follow_files(directory).map(Ok));
+    Some(certificate)
+}
+
+fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -> Runtime {
+    let namespaces = flags.namespace.iter().map(|namespace| namespace.trim()).filter(|namespace| !namespace.is_empty());
+    let runtime = namespaces.fold(runtime, Runtime::namespace).shutdown_timeout(flags.graceful_shutdown_timeout);
+    if !flags.leader_elect {
+        return runtime;
+    }
+    let namespace = flags.leader_election_namespace.as_deref().unwrap_or(own_namespace);
+    runtime.leader_election(
+        LeaderElection::new(namespace, flags.leader_election_id.as_deref().unwrap_or(name))
+            .lease_duration(flags.leader_elect_lease_duration)
+            .renew_deadline(flags.leader_elect_renew_deadline)
+            .retry_period(flags.leader_elect_retry_period),
+    )
+}
+
+fn certificate_check(health: Health, name: &str, certificate: &Certificate) -> Health {
+    let certificate = certificate.clone();
+    health.readiness(name, move || ready(if certificate.is_loaded() { Ok(()) } else { Err("there is none yet") }))
+}
+
+/// Readiness never waits for caches or the Lease: a cache may need our conversion webhook, and standbys serve webhooks.
+fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, stop: &CancellationToken) -> Health {
+    let (alive, stop, caches, lease) = (supervisor.liveness(), stop.clone(), monitor.clone(), monitor.clone());
+    health
+        .liveness("tasks", move || ready(alive()))
+        .readiness("shutdown", move || ready(if stop.is_cancelled() { Err("shutting down") } else { Ok(()) }))
+        .information("caches", move || {
+            ready(match caches.unsynced() {
+                Some(kinds) if kinds.is_empty() => Ok(()),
+                Some(kinds) => Err(format!("waiting for {}", kinds.join(", "))),
+                None => Err("waiting for a cluster".to_owned()),
+            })
+        })
+        .information("leader", move || ready(if lease.is_leader() { Ok(()) } else { Err("standing by") }))
+}

@@ -1,0 +1,85 @@
+//! Logs, and with their cargo features, traces and error reports.
+
+#[cfg(feature = "otlp")]
+mod otlp;
+#[cfg(feature = "sentry")]
+mod reports;
+
+use std::any::Any;
+use std::io::IsTerminal;
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::{Layer, Registry, fmt};
+
+use crate::flags::{Flags, LogFormat};
+
+type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// A layer, and a value that flushes it when it is dropped. `None` if the environment does not ask for it.
+type Exporter = Result<Option<(BoxLayer, Box<dyn Any>)>, String>;
+
+/// Hold the result until the process ends.
+pub(crate) fn install(name: &str, flags: &Flags) -> Vec<Box<dyn Any>> {
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let log = match flags.log_format {
+        LogFormat::Text => log.with_ansi(colour).boxed(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    // This comes before Sentry's hook, which calls it.
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = std::backtrace::Backtrace::capture();
+        let captured = backtrace.status() == std::backtrace::BacktraceStatus::Captured;
+        tracing::error!(target: "panic", backtrace = captured.then(|| backtrace.to_string()), "{}", panic.to_string().replace('\n', " "));
+    }));
+
+    let (mut layers, mut guards, mut problems) = (vec![log.with_filter(quiet(flags.log_level.clone())).boxed()], Vec::new(), Vec::new());
+    for exporter in [traces(name), reports()] {
+        match exporter {
+            Ok(Some((layer, guard))) => {
+                layers.push(layer.with_filter(quiet(Targets::new().with_default(LevelFilter::INFO))).boxed());
+                guards.push(guard);
+            }
+            Ok(None) => {}
+            Err(problem) => problems.push(problem),
+        }
+    }
+    // If the author has installed a subscriber, theirs stays.
+    let _ = tracing::subscriber::set_global_default(Registry::default().with(layers));
+    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    guards
+}
+
+/// kube logs each failure again for every object and retry, and logs whole responses, Secrets too, that it cannot read.
+fn quiet(filter: Targets) -> Targets {
+    filter.with_target("kube_client", LevelFilter::OFF).with_target("kube_runtime", LevelFilter::OFF)
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn traces(name: &str) -> Exporter {
+    let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
+    let wanted = variable("OTEL_TRACES_EXPORTER").map_or(endpoint.is_some(), |list| list.contains("otlp"));
+    if disabled || !wanted {
+        return Ok(None);
+    }
+    #[cfg(feature = "otlp")]
+    return otlp::exporter(name);
+    #[cfg(not(feature = "otlp"))]
+    Err(format!("OTEL_* asks for traces, but {name} was built without kubewright's cargo feature `otlp`"))
+}
+
+fn reports() -> Exporter {
+    match variable("SENTRY_DSN") {
+        None => Ok(None),
+        #[cfg(feature = "sentry")]
+        Some(dsn) => reports::exporter(&dsn),
+        #[cfg(not(feature = "sentry"))]
+        Some(_) => Err("SENTRY_DSN is set, but this build lacks kubewright's cargo feature `sentry`".to_owned()),
+    }
+}

@@ -1,0 +1,38 @@
+//! Spans go to a bounded queue that a thread of its own exports, so a dead collector costs spans and never time.
+
+use std::time::Duration;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::dynamic_filter_fn;
+
+use super::{Exporter, variable};
+
+struct Flush(SdkTracerProvider);
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        let _ = self.0.shutdown_with_timeout(Duration::from_secs(2));
+    }
+}
+
+pub(super) fn exporter(name: &str) -> Exporter {
+    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or_else(|| variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    let protocol = match protocol.as_deref() {
+        None | Some("http/protobuf") => opentelemetry_otlp::Protocol::HttpBinary,
+        Some("http/json") => opentelemetry_otlp::Protocol::HttpJson,
+        Some(other) => return Err(format!("cannot export traces by {other}; use http/protobuf, usually on port 4318")),
+    };
+    let exporter = opentelemetry_otlp::WithExportConfig::with_protocol(opentelemetry_otlp::SpanExporter::builder().with_http(), protocol);
+    let exporter = exporter.build().map_err(|error| format!("cannot export traces: {error}"))?;
+    let named = variable("OTEL_SERVICE_NAME").is_some()
+        || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
+    let resource = if named { Resource::builder() } else { Resource::builder().with_service_name(name.to_owned()) };
+    let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build();
+    // Watches and Lease renewals would each be a trace of their own.
+    let in_a_trace = dynamic_filter_fn(|metadata, context| metadata.name() != "request" || context.lookup_current().is_some());
+    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("kubewright")).with_filter(in_a_trace);
+    Ok(Some((layer.boxed(), Box::new(Flush(provider)))))
+}

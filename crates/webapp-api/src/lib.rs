@@ -1,0 +1,6 @@
+//! The WebApp kind: a container, its configuration, and a Service in front of it.
+
+#![allow(missing_docs, reason = "kube's derive generates undocumented items")]
+
+pub mod v1;
+pub mod v1alpha1;

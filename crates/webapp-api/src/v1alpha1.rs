@@ -1,0 +1,48 @@
+//! An older version, which nests the container's settings and says `size` for `replicas`.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::v1::{self, WebAppStatus, default_port, default_replicas};
+
+/// What to run.
+#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "demo.example.com", version = "v1alpha1", kind = "WebApp", namespaced, status = "WebAppStatus")]
+#[kube(doc = "A web application. Prefer v1.")]
+pub struct WebAppSpec {
+    /// The container of each pod.
+    pub container: Container,
+    /// How many pods to run.
+    #[serde(default = "default_replicas")]
+    pub size: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Container {
+    /// The container image.
+    pub image: String,
+    /// The port that the container listens on.
+    #[serde(default = "default_port")]
+    #[schemars(range(min = 1))]
+    pub port: u16,
+    /// Environment variables.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+}
+
+impl From<WebApp> for v1::WebApp {
+    fn from(WebApp { metadata, spec, status }: WebApp) -> Self {
+        let WebAppSpec { container: Container { image, port, env }, size } = spec;
+        Self { metadata, spec: v1::WebAppSpec { image, replicas: size, port, config: env }, status }
+    }
+}
+
+impl From<v1::WebApp> for WebApp {
+    fn from(v1::WebApp { metadata, spec, status }: v1::WebApp) -> Self {
+        let v1::WebAppSpec { image, replicas, port, config } = spec;
+        Self { metadata, spec: WebAppSpec { container: Container { image, port, env: config }, size: replicas }, status }
+    }
+}

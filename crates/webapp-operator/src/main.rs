@@ -1,0 +1,5 @@
+//! The reference operator's executable.
+
+fn main() -> std::process::ExitCode {
+    webapp_operator::operator().main()
+}

@@ -1,0 +1,22 @@
+// Turns a copy of this repository into a project: template/ moves up, and the framework moves under vendor/.
+
+fn name_of(path) {
+    path.replace("\\", "/");
+    path.split("/").pop()
+}
+
+for path in file::listdir("crates") {
+    let name = name_of(path);
+    if name.starts_with("kubewright") { file::rename(`crates/${name}`, `template/vendor/kubewright/${name}`); }
+}
+for name in ["LICENSE", "docs"] { file::rename(name, `template/vendor/kubewright/${name}`); }
+file::delete("template/cargo-generate.toml");
+file::delete("template/wrong-directory.rhai");
+
+// The workflows and these settings are the same here and in a project.
+let kept = [".cargo", ".dockerignore", ".github", "rustfmt.toml", "template", "cargo-generate.toml"];
+for path in file::listdir(".") {
+    if !kept.contains(name_of(path)) { file::delete(name_of(path)); }
+}
+for path in file::listdir("template") { file::rename(`template/${name_of(path)}`, name_of(path)); }
+file::delete("template");

@@ -1,0 +1,23 @@
+//! `cargo xtask` in this repository: the standard commands, and two of its own.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+enum Chore {
+    /// Generate an operator, and watch it reconcile a sample on a local control plane
+    #[command(after_help = "Example: cargo xtask demo ../my-operator")]
+    Demo {
+        /// Where to put the project, which is named after it. The default is a temporary directory
+        directory: Option<PathBuf>,
+    },
+    /// Bring the template's lock file and vendored manifest in line with this repository's
+    SyncTemplate,
+}
+
+fn main() -> ExitCode {
+    kubewright_xtask::main_with(async |chore| match chore {
+        Chore::Demo { directory } => xtask::demo::run(directory).await,
+        Chore::SyncTemplate => xtask::template::sync(),
+    })
+}

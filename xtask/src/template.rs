@@ -1,0 +1,119 @@
+//! Generating projects from this checkout's template.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// The newest that builds with the oldest Rust that we support.
+const CARGO_GENERATE: &str = "0.23.14";
+/// The name of the project that the template's lock file is made from.
+const PLACEHOLDER: &str = "project-name";
+
+/// The root of this checkout.
+pub fn repository() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+/// Cargo in `directory`, building into this checkout's build directory, where the dependencies already are.
+pub fn cargo(directory: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    let inherited = std::env::vars_os().map(|(name, _)| name);
+    for name in inherited.filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|ours| name.to_string_lossy().starts_with(ours))) {
+        command.env_remove(name);
+    }
+    command.current_dir(directory).env("CARGO_TARGET_DIR", target_directory());
+    command
+}
+
+/// The build directory that this program was built in.
+pub fn target_directory() -> PathBuf {
+    let program = std::env::current_exe().unwrap_or_default();
+    let tagged = program.ancestors().find(|directory| directory.join("CACHEDIR.TAG").exists());
+    tagged.map_or_else(|| repository().join("target"), Path::to_owned)
+}
+
+/// Runs `command` with our own output.
+pub fn run(command: &mut Command) -> Result<()> {
+    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
+    let line = words.join(" ");
+    ensure!(command.status().with_context(|| format!("cannot run `{line}`"))?.success(), "`{line}` failed");
+    Ok(())
+}
+
+/// `cargo generate`, from PATH or else built into the cache.
+pub fn cargo_generate() -> Result<Command> {
+    let mut program = PathBuf::from("cargo-generate");
+    if Command::new(&program).arg("--version").output().is_err() {
+        let root = kubewright_tools::cache_directory()?.join(format!("cargo-generate-{CARGO_GENERATE}"));
+        program = root.join("bin/cargo-generate");
+        fs::create_dir_all(&root)?;
+        let lock = fs::File::create(root.join("lock"))?;
+        lock.lock()?;
+        if !program.exists() {
+            eprintln!("==> Building cargo-generate into {}, once", root.display());
+            let mut install = cargo(&root);
+            install.env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
+            run(install.args(["install", "cargo-generate", "--version", CARGO_GENERATE, "--locked", "--debug", "--root=."]))?;
+        }
+    }
+    let mut command = Command::new(program);
+    // It insists on knowing an author, whom the template does not use.
+    command.arg("generate").env("CARGO_NAME", "author").env("RUST_BACKTRACE", "0").stdin(std::process::Stdio::null());
+    Ok(command)
+}
+
+/// A copy of the checkout as it is now, without what git ignores. `--path` would copy the whole build directory.
+pub fn snapshot() -> Result<tempfile::TempDir> {
+    let copy = tempfile::tempdir()?;
+    for entry in [".cargo", ".dockerignore", ".github", "LICENSE", "cargo-generate.toml", "crates", "docs", "hooks", "rustfmt.toml", "template"] {
+        run(Command::new("cp").arg("-R").arg(repository().join(entry)).arg(copy.path()))?;
+    }
+    Ok(copy)
+}
+
+/// Generates the project `name` in `parent`, with `key=value` definitions, and returns its directory.
+pub fn generate(parent: &Path, name: &str, definitions: &[&str]) -> Result<PathBuf> {
+    let (source, mut generate) = (snapshot()?, cargo_generate()?);
+    generate.current_dir(parent).arg("--path").arg(source.path()).args(["--name", name, "--no-workspace"]);
+    let output = generate.args(definitions.iter().flat_map(|definition| ["--define", definition])).output()?;
+    ensure!(output.status.success(), "{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    // cargo-generate may have changed the name's case.
+    let plain = |name: &str| name.replace(['-', '_', ' ', '.'], "").to_lowercase();
+    let mut made = fs::read_dir(parent)?.flatten().filter(|entry| plain(&entry.file_name().to_string_lossy()) == plain(name));
+    let exact = Some(parent.join(name)).filter(|path| path.exists());
+    exact.or_else(|| Some(made.next()?.path())).context("cargo-generate wrote no project")
+}
+
+/// The template's files that follow from this repository's `Cargo.toml` and `Cargo.lock`, as they should be.
+pub fn derived_files() -> Result<[(PathBuf, String); 3]> {
+    let manifest = fs::read_to_string(repository().join("Cargo.toml"))?;
+    let section = |from: &str, to: &str| Some(&manifest[manifest.find(from)?..manifest.find(to)?]);
+    let shared = section("[workspace.package]", "\n# The profiles").context("Cargo.toml has been rearranged")?;
+    let shared: String = shared.split_inclusive('\n').filter(|line| !line.starts_with("webapp-")).collect();
+    let vendored = format!("[workspace]\nresolver = \"3\"\nmembers = [\"kubewright*\"]\n\n{}", shared.replace("crates/", ""));
+
+    let scratch = tempfile::tempdir()?;
+    let project = generate(scratch.path(), PLACEHOLDER, &[])?;
+    fs::write(project.join("vendor/kubewright/Cargo.toml"), &vendored)?;
+    fs::copy(repository().join("Cargo.lock"), project.join("Cargo.lock"))?;
+    run(cargo(&project).args(["update", "--workspace", "--quiet"]))?;
+    let lock = fs::read_to_string(project.join("Cargo.lock"))?;
+    let names = lock.lines().filter_map(|line| line.strip_prefix("name = \"")?.strip_suffix('"'));
+    let names: Vec<&str> = names.filter(|name| !name.starts_with(PLACEHOLDER)).collect();
+    let hook = format!(
+        "// Written by `cargo xtask sync-template`: the packages whose names a project cannot take.\n\
+         variable::set(\"dependencies\", \"{}\");\n",
+        names.join(" ")
+    );
+    let lock = lock.replace(&format!("{PLACEHOLDER}-"), "{{label}}-").replace(PLACEHOLDER, "{{binary}}");
+    let files = [("template/vendor/kubewright/Cargo.toml.liquid", vendored), ("template/Cargo.lock.liquid", lock), ("hooks/dependencies.rhai", hook)];
+    Ok(files.map(|(path, text)| (repository().join(path), text)))
+}
+
+/// Writes the [`derived_files`].
+pub fn sync() -> Result<()> {
+    Ok(derived_files()?.into_iter().try_for_each(|(path, text)| fs::write(path, text))?)
+}
