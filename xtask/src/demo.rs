@@ -13,10 +13,17 @@ use crate::template::{self, cargo, run as check};
 pub async fn run(directory: Option<PathBuf>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let project = std::path::absolute(directory.clone().unwrap_or_else(|| scratch.path().join("my-operator")))?;
-    let name = project.file_name().and_then(|name| name.to_str()).context("give a directory that ends in the project's name")?;
+    let name = project
+        .file_name()
+        .and_then(|name| name.to_str())
+        .context("give a directory that ends in the project's name")?;
     let parent = project.parent().context("give a directory that has a parent")?;
     // Only an empty directory can be removed.
-    ensure!(!project.exists() || std::fs::remove_dir(&project).is_ok(), "{} is not empty; give a new directory", project.display());
+    ensure!(
+        !project.exists() || std::fs::remove_dir(&project).is_ok(),
+        "{} is not empty; give a new directory",
+        project.display()
+    );
     std::fs::create_dir_all(parent)?;
 
     eprintln!("==> Generating {}", project.display());
@@ -36,7 +43,10 @@ pub async fn run(directory: Option<PathBuf>) -> Result<()> {
     ] {
         println!("\n$ kubectl {line}");
         let mut kubectl = Command::new(&kubectl);
-        kubectl.env("KUBECONFIG", cluster.kubeconfig()).env("KUBECACHEDIR", scratch.path()).env("NO_PROXY", "127.0.0.1");
+        kubectl
+            .env("KUBECONFIG", cluster.kubeconfig())
+            .env("KUBECACHEDIR", scratch.path())
+            .env("NO_PROXY", "127.0.0.1");
         check(kubectl.current_dir(&project).args(line.split(' ')))?;
     }
     operator.stop().await?;

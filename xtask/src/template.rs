@@ -21,7 +21,9 @@ pub fn repository() -> &'static Path {
 pub fn cargo(directory: &Path) -> Command {
     let mut command = Command::new(env!("CARGO"));
     let inherited = std::env::vars_os().map(|(name, _)| name);
-    for name in inherited.filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|ours| name.to_string_lossy().starts_with(ours))) {
+    for name in inherited
+        .filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|ours| name.to_string_lossy().starts_with(ours)))
+    {
         command.env_remove(name);
     }
     command.current_dir(directory).env("CARGO_TARGET_DIR", target_directory());
@@ -37,7 +39,8 @@ pub fn target_directory() -> PathBuf {
 
 /// Runs `command` with our own output.
 pub fn run(command: &mut Command) -> Result<()> {
-    let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> =
+        [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
     let line = words.join(" ");
     ensure!(command.status().with_context(|| format!("cannot run `{line}`"))?.success(), "`{line}` failed");
     Ok(())
@@ -56,7 +59,15 @@ pub fn cargo_generate() -> Result<Command> {
             eprintln!("==> Building cargo-generate into {}, once", root.display());
             let mut install = cargo(&root);
             install.env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
-            run(install.args(["install", "cargo-generate", "--version", CARGO_GENERATE, "--locked", "--debug", "--root=."]))?;
+            run(install.args([
+                "install",
+                "cargo-generate",
+                "--version",
+                CARGO_GENERATE,
+                "--locked",
+                "--debug",
+                "--root=.",
+            ]))?;
         }
     }
     let mut command = Command::new(program);
@@ -68,7 +79,18 @@ pub fn cargo_generate() -> Result<Command> {
 /// A copy of the checkout as it is now, without what git ignores. `--path` would copy the whole build directory.
 pub fn snapshot() -> Result<tempfile::TempDir> {
     let copy = tempfile::tempdir()?;
-    for entry in [".cargo", ".dockerignore", ".github", "LICENSE", "cargo-generate.toml", "crates", "docs", "hooks", "rustfmt.toml", "template"] {
+    for entry in [
+        ".cargo",
+        ".dockerignore",
+        ".github",
+        "LICENSE",
+        "cargo-generate.toml",
+        "crates",
+        "docs",
+        "hooks",
+        "rustfmt.toml",
+        "template",
+    ] {
         run(Command::new("cp").arg("-R").arg(repository().join(entry)).arg(copy.path()))?;
     }
     Ok(copy)
@@ -79,10 +101,16 @@ pub fn generate(parent: &Path, name: &str, definitions: &[&str]) -> Result<PathB
     let (source, mut generate) = (snapshot()?, cargo_generate()?);
     generate.current_dir(parent).arg("--path").arg(source.path()).args(["--name", name, "--no-workspace"]);
     let output = generate.args(definitions.iter().flat_map(|definition| ["--define", definition])).output()?;
-    ensure!(output.status.success(), "{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
     // cargo-generate may have changed the name's case.
     let plain = |name: &str| name.replace(['-', '_', ' ', '.'], "").to_lowercase();
-    let mut made = fs::read_dir(parent)?.flatten().filter(|entry| plain(&entry.file_name().to_string_lossy()) == plain(name));
+    let mut made =
+        fs::read_dir(parent)?.flatten().filter(|entry| plain(&entry.file_name().to_string_lossy()) == plain(name));
     let exact = Some(parent.join(name)).filter(|path| path.exists());
     exact.or_else(|| Some(made.next()?.path())).context("cargo-generate wrote no project")
 }
@@ -93,7 +121,8 @@ pub fn derived_files() -> Result<[(PathBuf, String); 3]> {
     let section = |from: &str, to: &str| Some(&manifest[manifest.find(from)?..manifest.find(to)?]);
     let shared = section("[workspace.package]", "\n# The profiles").context("Cargo.toml has been rearranged")?;
     let shared: String = shared.split_inclusive('\n').filter(|line| !line.starts_with("webapp-")).collect();
-    let vendored = format!("[workspace]\nresolver = \"3\"\nmembers = [\"kubewright*\"]\n\n{}", shared.replace("crates/", ""));
+    let vendored =
+        format!("[workspace]\nresolver = \"3\"\nmembers = [\"kubewright*\"]\n\n{}", shared.replace("crates/", ""));
 
     let scratch = tempfile::tempdir()?;
     let project = generate(scratch.path(), PLACEHOLDER, &[])?;
@@ -109,7 +138,11 @@ pub fn derived_files() -> Result<[(PathBuf, String); 3]> {
         names.join(" ")
     );
     let lock = lock.replace(&format!("{PLACEHOLDER}-"), "{{label}}-").replace(PLACEHOLDER, "{{binary}}");
-    let files = [("template/vendor/kubewright/Cargo.toml.liquid", vendored), ("template/Cargo.lock.liquid", lock), ("hooks/dependencies.rhai", hook)];
+    let files = [
+        ("template/vendor/kubewright/Cargo.toml.liquid", vendored),
+        ("template/Cargo.lock.liquid", lock),
+        ("hooks/dependencies.rhai", hook),
+    ];
     Ok(files.map(|(path, text)| (repository().join(path), text)))
 }
 

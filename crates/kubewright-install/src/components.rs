@@ -22,7 +22,12 @@ pub struct Component {
 }
 
 pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
-    let mut all = vec![high_availability(install), network_policy(install), single_namespace(install), monitoring::component(install)];
+    let mut all = vec![
+        high_availability(install),
+        network_policy(install),
+        single_namespace(install),
+        monitoring::component(install),
+    ];
     all.extend(install.description.serves_webhooks().then(|| cert_manager(install)));
     all
 }
@@ -61,18 +66,34 @@ fn high_availability(install: Install<'_>) -> Component {
     Component {
         name: "high-availability",
         about: "Two replicas, spread over nodes and zones, with a disruption budget.",
-        objects: vec![value(&PodDisruptionBudget { metadata: install.meta(install.name()), spec: Some(budget), status: None })],
-        patches: vec![deployment_patch(install, json!({"replicas": 2, "template": {"spec": {"topologySpreadConstraints": spread}}}))],
+        objects: vec![value(&PodDisruptionBudget {
+            metadata: install.meta(install.name()),
+            spec: Some(budget),
+            status: None,
+        })],
+        patches: vec![deployment_patch(
+            install,
+            json!({"replicas": 2, "template": {"spec": {"topologySpreadConstraints": spread}}}),
+        )],
     }
 }
 
 fn network_policy(install: Install<'_>) -> Component {
     let rule = |port: &str, from| NetworkPolicyIngressRule {
         from,
-        ports: Some(vec![NetworkPolicyPort { port: Some(IntOrString::String(port.to_owned())), ..NetworkPolicyPort::default() }]),
+        ports: Some(vec![NetworkPolicyPort {
+            port: Some(IntOrString::String(port.to_owned())),
+            ..NetworkPolicyPort::default()
+        }]),
     };
-    let labelled = LabelSelector { match_labels: Some([("metrics".to_owned(), "enabled".to_owned())].into()), match_expressions: None };
-    let mut ingress = vec![rule("metrics", Some(vec![NetworkPolicyPeer { namespace_selector: Some(labelled), ..NetworkPolicyPeer::default() }]))];
+    let labelled = LabelSelector {
+        match_labels: Some([("metrics".to_owned(), "enabled".to_owned())].into()),
+        match_expressions: None,
+    };
+    let mut ingress = vec![rule(
+        "metrics",
+        Some(vec![NetworkPolicyPeer { namespace_selector: Some(labelled), ..NetworkPolicyPeer::default() }]),
+    )];
     // No selector can name the API server.
     ingress.extend(install.description.serves_webhooks().then(|| rule("webhook", None)));
     let spec = NetworkPolicySpec {
@@ -92,7 +113,10 @@ fn network_policy(install: Install<'_>) -> Component {
 fn single_namespace(install: Install<'_>) -> Component {
     let own = json!({"name": "OPERATOR_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}});
     let mut patches = deletions(&rbac::watched(install, true));
-    patches.push(deployment_patch(install, json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": [own]}]}}})));
+    patches.push(deployment_patch(
+        install,
+        json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": [own]}]}}}),
+    ));
     for configuration in webhooks::configurations(install, Coverage::OwnNamespace) {
         let mut entries = configuration["webhooks"].clone();
         for entry in entries.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
@@ -111,10 +135,9 @@ fn single_namespace(install: Install<'_>) -> Component {
 fn cert_manager(install: Install<'_>) -> Component {
     let (name, namespace) = (install.description.names().webhook_service(), install.embedded_namespace);
     let (secret, directory) = (format!("{name}-tls"), "/etc/webhook-certificate");
-    let object = |kind: &str, spec: Value| {
-        json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": install.meta(&name), "spec": spec})
-    };
-    let certificate = json!({"secretName": secret, "dnsNames": [format!("{name}.{namespace}.svc")], "issuerRef": {"name": name}});
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": install.meta(&name), "spec": spec});
+    let certificate =
+        json!({"secretName": secret, "dnsNames": [format!("{name}.{namespace}.svc")], "issuerRef": {"name": name}});
     let container = json!({
         "name": CONTAINER,
         "env": [{"name": "OPERATOR_WEBHOOK_CERT_PATH", "value": directory}],
@@ -122,10 +145,16 @@ fn cert_manager(install: Install<'_>) -> Component {
     });
     let volume = json!({"name": "webhook-certificate", "secret": {"secretName": secret}});
     let mut patches = deletions(&rbac::certificates(install));
-    patches.push(deployment_patch(install, json!({"template": {"spec": {"containers": [container], "volumes": [volume]}}})));
+    patches.push(deployment_patch(
+        install,
+        json!({"template": {"spec": {"containers": [container], "volumes": [volume]}}}),
+    ));
     let converted = install.description.crds.iter().filter(|crd| is_converted(crd)).map(value);
-    let annotation = json!({"metadata": {"annotations": {"cert-manager.io/inject-ca-from": format!("{namespace}/{name}")}}});
-    patches.extend(install.webhook_configurations().into_iter().chain(converted).map(|caller| patch(&caller, annotation.clone())));
+    let annotation =
+        json!({"metadata": {"annotations": {"cert-manager.io/inject-ca-from": format!("{namespace}/{name}")}}});
+    patches.extend(
+        install.webhook_configurations().into_iter().chain(converted).map(|caller| patch(&caller, annotation.clone())),
+    );
     Component {
         name: "cert-manager",
         about: "Takes the webhook certificate from cert-manager, and removes the operator's right to make its own.",

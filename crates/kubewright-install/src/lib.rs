@@ -42,7 +42,10 @@ impl<'a> Install<'a> {
     }
 
     pub fn namespace_object(self) -> Value {
-        value(&Namespace { metadata: ObjectMeta { name: Some(self.namespace.to_owned()), ..ObjectMeta::default() }, ..Namespace::default() })
+        value(&Namespace {
+            metadata: ObjectMeta { name: Some(self.namespace.to_owned()), ..ObjectMeta::default() },
+            ..Namespace::default()
+        })
     }
 
     /// The ServiceAccount and its rights.

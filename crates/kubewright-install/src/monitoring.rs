@@ -69,8 +69,18 @@ const ALERTS: [[&str; 5]; 8] = [
 
 /// Title, unit, legend and query.
 const PANELS: [[&str; 4]; 14] = [
-    ["Objects by condition", "short", "{{controller}} {{condition}}={{status}}", "max by (controller, condition, status) (kubewright_objects{JOB})"],
-    ["Passes", "ops", "{{controller}} {{result}}", "sum by (controller, result) (rate(controller_runtime_reconcile_total{JOB}[5m]))"],
+    [
+        "Objects by condition",
+        "short",
+        "{{controller}} {{condition}}={{status}}",
+        "max by (controller, condition, status) (kubewright_objects{JOB})",
+    ],
+    [
+        "Passes",
+        "ops",
+        "{{controller}} {{result}}",
+        "sum by (controller, result) (rate(controller_runtime_reconcile_total{JOB}[5m]))",
+    ],
     [
         "Pass time, 99th percentile",
         "s",
@@ -78,11 +88,31 @@ const PANELS: [[&str; 4]; 14] = [
         "histogram_quantile(0.99, sum by (controller, le) (rate(controller_runtime_reconcile_time_seconds_bucket{JOB}[5m])))",
     ],
     ["Queue depth", "short", "{{pod}} {{controller}}", "sum by (pod, controller) (workqueue_depth{JOB})"],
-    ["Time since a pass succeeded", "s", "{{controller}}", "min by (controller) (kubewright_last_success_age_seconds{JOB})"],
+    [
+        "Time since a pass succeeded",
+        "s",
+        "{{controller}}",
+        "min by (controller) (kubewright_last_success_age_seconds{JOB})",
+    ],
     ["Oldest deletion", "s", "{{controller}}", "max by (controller) (kubewright_oldest_deletion_age_seconds{JOB})"],
-    ["API requests", "reqps", "{{method}} {{code}}", "sum by (method, code) (rate(rest_client_requests_total{JOB}[5m]))"],
-    ["Applies skipped", "ops", "{{controller}}", "sum by (controller) (rate(kubewright_applies_skipped_total{JOB}[5m]))"],
-    ["Webhook calls", "reqps", "{{webhook}} {{code}}", "sum by (webhook, code) (rate(controller_runtime_webhook_requests_total{JOB}[5m]))"],
+    [
+        "API requests",
+        "reqps",
+        "{{method}} {{code}}",
+        "sum by (method, code) (rate(rest_client_requests_total{JOB}[5m]))",
+    ],
+    [
+        "Applies skipped",
+        "ops",
+        "{{controller}}",
+        "sum by (controller) (rate(kubewright_applies_skipped_total{JOB}[5m]))",
+    ],
+    [
+        "Webhook calls",
+        "reqps",
+        "{{webhook}} {{code}}",
+        "sum by (webhook, code) (rate(controller_runtime_webhook_requests_total{JOB}[5m]))",
+    ],
     [
         "Webhook time, 99th percentile",
         "s",
@@ -102,17 +132,18 @@ pub(crate) fn component(install: Install<'_>) -> Component {
         json!({"alert": name, "expr": query.replace("JOB", &job), "for": duration,
             "labels": {"severity": severity, "operator": install.name()}, "annotations": {"description": description}})
     });
-    let panels = PANELS.iter().filter(|panel| wanted(panel[3])).enumerate().map(|(index, [title, unit, legend, query])| {
-        json!({
-            "id": index + 1,
-            "type": "timeseries",
-            "title": title,
-            "datasource": {"type": "prometheus", "uid": "${datasource}"},
-            "gridPos": {"x": index % 2 * 12, "y": index / 2 * 8, "w": 12, "h": 8},
-            "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
-            "targets": [{"refId": "A", "expr": query.replace("JOB", &job), "legendFormat": legend}],
-        })
-    });
+    let panels =
+        PANELS.iter().filter(|panel| wanted(panel[3])).enumerate().map(|(index, [title, unit, legend, query])| {
+            json!({
+                "id": index + 1,
+                "type": "timeseries",
+                "title": title,
+                "datasource": {"type": "prometheus", "uid": "${datasource}"},
+                "gridPos": {"x": index % 2 * 12, "y": index / 2 * 8, "w": 12, "h": 8},
+                "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
+                "targets": [{"refId": "A", "expr": query.replace("JOB", &job), "legendFormat": legend}],
+            })
+        });
     let mut dashboard = json!({
         "title": install.name(),
         "schemaVersion": 39,
@@ -128,9 +159,7 @@ pub(crate) fn component(install: Install<'_>) -> Component {
     // The operator's metrics certificate is self-signed.
     let endpoint = json!({"port": "metrics", "scheme": "https", "tlsConfig": {"insecureSkipVerify": true},
         "bearerTokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token"});
-    let object = |kind: &str, spec: Value| {
-        json!({"apiVersion": "monitoring.coreos.com/v1", "kind": kind, "metadata": install.meta(install.name()), "spec": spec})
-    };
+    let object = |kind: &str, spec: Value| json!({"apiVersion": "monitoring.coreos.com/v1", "kind": kind, "metadata": install.meta(install.name()), "spec": spec});
     Component {
         name: "monitoring",
         about: "A ServiceMonitor and alert rules for the Prometheus operator, and a Grafana dashboard.",

@@ -61,9 +61,14 @@ fn bound(install: Install<'_>, suffix: &str, everywhere: bool, rules: Vec<Policy
         namespace: some(install.namespace),
         api_group: None,
     }]);
-    let role_ref = |kind: &str| RoleRef { api_group: "rbac.authorization.k8s.io".to_owned(), kind: kind.to_owned(), name: name.clone() };
+    let role_ref = |kind: &str| RoleRef {
+        api_group: "rbac.authorization.k8s.io".to_owned(),
+        kind: kind.to_owned(),
+        name: name.clone(),
+    };
     if everywhere {
-        let binding = ClusterRoleBinding { metadata: install.cluster_meta(&name), role_ref: role_ref("ClusterRole"), subjects };
+        let binding =
+            ClusterRoleBinding { metadata: install.cluster_meta(&name), role_ref: role_ref("ClusterRole"), subjects };
         vec![cluster_role(install, &name, rules), value(&binding)]
     } else {
         let binding = RoleBinding { metadata: install.meta(&name), role_ref: role_ref("Role"), subjects };
@@ -76,7 +81,11 @@ fn cluster_role(install: Install<'_>, name: &str, rules: Vec<PolicyRule>) -> Val
 }
 
 pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
-    let metrics = PolicyRule { non_resource_urls: Some(vec!["/metrics".to_owned()]), verbs: vec!["get".to_owned()], ..PolicyRule::default() };
+    let metrics = PolicyRule {
+        non_resource_urls: Some(vec!["/metrics".to_owned()]),
+        verbs: vec!["get".to_owned()],
+        ..PolicyRule::default()
+    };
     let mut roles = vec![cluster_role(install, &format!("{}-metrics-reader", install.name()), vec![metrics])];
     let read = ["get", "list", "watch"].as_slice();
     let write = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].as_slice();
@@ -86,11 +95,13 @@ pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
         let subresources = || crd.spec.versions.iter().filter_map(|version| version.subresources.as_ref());
         let (status, scale) = (subresources().any(|s| s.status.is_some()), subresources().any(|s| s.scale.is_some()));
         // Only an admin may write the status by hand.
-        for (role, verbs) in [("admin", [write, change, change]), ("editor", [write, look, change]), ("viewer", [read, look, look])] {
+        for (role, verbs) in
+            [("admin", [write, change, change]), ("editor", [write, look, change]), ("viewer", [read, look, look])]
+        {
             let resources = [("", true), ("/status", status), ("/scale", scale)].into_iter().zip(verbs);
-            let rules = resources.filter(|((_, served), _)| *served).map(|((suffix, _), verbs)| {
-                rule(group, &format!("{plural}{suffix}"), verbs.iter().copied())
-            });
+            let rules = resources
+                .filter(|((_, served), _)| *served)
+                .map(|((suffix, _), verbs)| rule(group, &format!("{plural}{suffix}"), verbs.iter().copied()));
             roles.push(cluster_role(install, &format!("{plural}.{group}-{role}"), rules.collect()));
         }
     }

@@ -53,7 +53,12 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
             require(&mut object_selector, "app.kubernetes.io/name", "NotIn", &[install.name()]);
         }
     } else if built_in {
-        require(&mut namespace_selector, NAMESPACE_NAME, "NotIn", &["kube-node-lease", "kube-system", install.namespace]);
+        require(
+            &mut namespace_selector,
+            NAMESPACE_NAME,
+            "NotIn",
+            &["kube-node-lease", "kube-system", install.namespace],
+        );
     }
     let (service, url) = address(install, &hook.path);
     let earlier = install.description.webhooks.iter().filter(|other| other.mutating == hook.mutating).take(index);
@@ -103,7 +108,12 @@ pub(crate) fn with_conversion(
 ) -> extensions::CustomResourceDefinition {
     if is_converted(&crd) {
         let (service, url) = address(install, CONVERT_PATH);
-        let service = service.map(|ServiceReference { name, namespace, path, port }| extensions::ServiceReference { name, namespace, path, port });
+        let service = service.map(|ServiceReference { name, namespace, path, port }| extensions::ServiceReference {
+            name,
+            namespace,
+            path,
+            port,
+        });
         crd.spec.conversion.get_or_insert_default().webhook = Some(extensions::WebhookConversion {
             client_config: Some(extensions::WebhookClientConfig { ca_bundle: None, service, url }),
             conversion_review_versions: vec!["v1".to_owned()],

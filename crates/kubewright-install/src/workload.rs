@@ -50,7 +50,8 @@ fn deployment(install: Install<'_>) -> Deployment {
         ..PodSpec::default()
     };
     // The old pod serves webhooks until the new one is ready.
-    let surge = RollingUpdateDeployment { max_surge: Some(IntOrString::Int(1)), max_unavailable: Some(IntOrString::Int(0)) };
+    let surge =
+        RollingUpdateDeployment { max_surge: Some(IntOrString::Int(1)), max_unavailable: Some(IntOrString::Int(0)) };
     let spec = DeploymentSpec {
         replicas: Some(1),
         selector: selector(install),
@@ -104,6 +105,7 @@ fn container(install: Install<'_>) -> Container {
 }
 
 fn probe(path: &str, period_seconds: i32) -> Probe {
-    let get = HTTPGetAction { path: some(path), port: IntOrString::String("health".to_owned()), ..HTTPGetAction::default() };
+    let get =
+        HTTPGetAction { path: some(path), port: IntOrString::String("health".to_owned()), ..HTTPGetAction::default() };
     Probe { http_get: Some(get), period_seconds: Some(period_seconds), timeout_seconds: Some(2), ..Probe::default() }
 }

@@ -169,7 +169,10 @@ impl Runtime {
     pub fn finalizers(&self) -> Vec<Finalizer> {
         let each = self.controllers.iter().flat_map(|controller| {
             let resource = qualify(&controller.kind().api.plural, &controller.kind().api.group);
-            controller.settings.all_finalizers().map(move |name| Finalizer { name: name.clone(), resource: resource.clone() })
+            controller
+                .settings
+                .all_finalizers()
+                .map(move |name| Finalizer { name: name.clone(), resource: resource.clone() })
         });
         each.collect()
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use kubewright_api::json::drop_nulls;
 use kube::{CustomResourceExt, Resource};
+use kubewright_api::json::drop_nulls;
 use prometheus_client::metrics::counter::Counter;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -82,9 +82,11 @@ impl Conversions {
     }
 
     fn convert(&self, raw: &RawValue, desired: &str) -> Result<Box<RawValue>, String> {
-        let object: Value = serde_json::from_str(raw.get()).map_err(|error| format!("cannot read an object: {error}"))?;
+        let object: Value =
+            serde_json::from_str(raw.get()).map_err(|error| format!("cannot read an object: {error}"))?;
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (from, kind, name) = (text(&object["apiVersion"]), text(&object["kind"]), text(&object["metadata"]["name"]));
+        let (from, kind, name) =
+            (text(&object["apiVersion"]), text(&object["kind"]), text(&object["metadata"]["name"]));
         let spoke = |version: &str| self.0.get(&(version.to_owned(), kind.clone()));
         let converted = match (spoke(&from), spoke(desired)) {
             _ if from == desired => Ok(object),
@@ -133,7 +135,8 @@ fn fill_required(value: &mut Value, schema: &Value) {
             // Of alternatives, such as an enum's variants, one must be there.
             let options = || schema["oneOf"].as_array().into_iter().flatten().map(|option| &option["required"][0]);
             let chosen = options().any(|name| name.as_str().is_some_and(|name| fields.contains_key(name)));
-            let required = schema["required"].as_array().into_iter().flatten().chain(options().take(usize::from(!chosen)));
+            let required =
+                schema["required"].as_array().into_iter().flatten().chain(options().take(usize::from(!chosen)));
             for name in required.filter_map(Value::as_str) {
                 fields.entry(name).or_insert_with(|| zero(&schema["properties"][name]));
             }

@@ -78,8 +78,14 @@ impl Health {
         [("healthz", live), ("readyz", ready)].into_iter().fold(Router::new(), |router, (probe, checks)| {
             let (for_all, for_one) = (Arc::new(checks.clone()), Arc::new(checks));
             router
-                .route(&format!("/{probe}"), get(async move |uri: Uri| all(probe, &for_all, uri.query().unwrap_or("")).await))
-                .route(&format!("/{probe}/{{name}}"), get(async move |Path(name): Path<String>| one(&for_one, &name).await))
+                .route(
+                    &format!("/{probe}"),
+                    get(async move |uri: Uri| all(probe, &for_all, uri.query().unwrap_or("")).await),
+                )
+                .route(
+                    &format!("/{probe}/{{name}}"),
+                    get(async move |Path(name): Path<String>| one(&for_one, &name).await),
+                )
         })
     }
 }
@@ -105,7 +111,8 @@ async fn one(checks: &[Check], name: &str) -> (StatusCode, String) {
 
 async fn all(probe: &str, checks: &[Check], query: &str) -> (StatusCode, String) {
     let options = || query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let checks: Vec<&Check> = checks.iter().filter(|check| !options().any(|pair| pair == ("exclude", &check.name))).collect();
+    let checks: Vec<&Check> =
+        checks.iter().filter(|check| !options().any(|pair| pair == ("exclude", &check.name))).collect();
     let (mut report, mut failed) = (String::new(), false);
     for (Check { name, gate, .. }, result) in checks.iter().zip(join_all(checks.iter().map(|check| run(check))).await) {
         failed |= result.is_err() && *gate != Gate::Nothing;

@@ -44,7 +44,9 @@ impl Listener {
     /// Listens on `address`. `[::]` takes IPv4 too, and falls back to it on a host without IPv6.
     pub async fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = match TcpListener::bind(address).await {
-            Err(error) if address.is_ipv6() && address.ip().is_unspecified() && error.kind() != io::ErrorKind::AddrInUse => {
+            Err(error)
+                if address.is_ipv6() && address.ip().is_unspecified() && error.kind() != io::ErrorKind::AddrInUse =>
+            {
                 TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await?
             }
             result => result?,

@@ -58,7 +58,8 @@ impl Webhooks {
     /// A hook whose options differ from the previous one's needs an entry of its own, whose path gets a number.
     fn add(mut self, mutating: bool, kind: ApiResource, options: HookOptions, hook: Arc<dyn Hook>) -> Self {
         let HookOptions { operations, delivery } = options;
-        let mut earlier: Vec<_> = self.endpoints.iter_mut().filter(|e| e.mutating == mutating && e.kind == kind).collect();
+        let mut earlier: Vec<_> =
+            self.endpoints.iter_mut().filter(|e| e.mutating == mutating && e.kind == kind).collect();
         let number = earlier.len() + 1;
         if let Some(last) = earlier.pop().filter(|last| last.delivery == delivery) {
             last.hooks.push((operations, hook));
@@ -143,14 +144,17 @@ impl Metrics {
         F: Future<Output = Result<String, Refusal>> + Send + 'static,
     {
         let labels: Labels = vec![("webhook", path.to_owned())];
-        let (in_flight, latency) = (self.in_flight.get_or_create_owned(&labels), self.latency.get_or_create_owned(&labels));
+        let (in_flight, latency) =
+            (self.in_flight.get_or_create_owned(&labels), self.latency.get_or_create_owned(&labels));
         let (requests, panics) = (self.requests.clone(), self.panics.clone());
-        let count = move |code: &str| requests.get_or_create_owned(&[labels.clone(), vec![("code", code.to_owned())]].concat());
+        let count =
+            move |code: &str| requests.get_or_create_owned(&[labels.clone(), vec![("code", code.to_owned())]].concat());
         count("200");
         let handler = async move |body: Body| {
             let (started, _in_flight) = (Instant::now(), InFlight::new(in_flight));
             let answered = async { answer(body::read(body, limit).await?, panics).await };
-            let response = answered.await.map(|json| ([(header::CONTENT_TYPE, "application/json")], json)).into_response();
+            let response =
+                answered.await.map(|json| ([(header::CONTENT_TYPE, "application/json")], json)).into_response();
             count(response.status().as_str()).inc();
             latency.observe(started.elapsed().as_secs_f64());
             response

@@ -59,14 +59,21 @@ impl fmt::Display for Request {
 /// The requests that were made with the token that has this audit identity.
 pub(crate) fn read(directory: &Path, credential: &str) -> Result<Vec<Request>> {
     let log = fs::read_to_string(directory.join(LOG))?;
-    let events = log.lines().filter(|line| line.contains(credential)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let events = log
+        .lines()
+        .filter(|line| line.contains(credential))
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
     // A watch is logged when it starts, and again when it ends.
     let events = events.filter(|event| event["verb"] != "watch" || event["stage"] == "ResponseStarted");
     let requests = events.filter_map(|event| {
         let text = |field: &str| event["objectRef"][field].as_str();
         Some(Request {
             verb: event["verb"].as_str()?.to_owned(),
-            resource: [Some(text("resource")?), text("subresource")].into_iter().flatten().collect::<Vec<_>>().join("/"),
+            resource: [Some(text("resource")?), text("subresource")]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join("/"),
             name: text("name").unwrap_or_default().to_owned(),
             code: event["responseStatus"]["code"].as_u64()?.try_into().ok()?,
         })

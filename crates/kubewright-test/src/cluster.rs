@@ -40,7 +40,8 @@ impl Cluster {
 
     /// The kind cluster of `cargo xtask e2e`, in which the operator is already deployed.
     pub async fn e2e() -> Result<Self> {
-        let kubeconfig = std::env::var_os("KUBEWRIGHT_E2E_KUBECONFIG").context("run this test with `cargo xtask e2e`")?;
+        let kubeconfig =
+            std::env::var_os("KUBEWRIGHT_E2E_KUBECONFIG").context("run this test with `cargo xtask e2e`")?;
         Ok(Self { client: credentials::client(kubeconfig.as_ref()).await?, kubeconfig: kubeconfig.into(), plane: None })
     }
 
@@ -100,7 +101,10 @@ impl Cluster {
             let (group, plural) = (&crd["spec"]["group"], &crd["spec"]["names"]["plural"]);
             eventually(async || {
                 let groups = self.client.list_api_groups_aggregated().await?.items;
-                let versions = groups.iter().filter(|g| json!(g.metadata.as_ref().map(|m| &m.name)) == *group).flat_map(|g| &g.versions);
+                let versions = groups
+                    .iter()
+                    .filter(|g| json!(g.metadata.as_ref().map(|m| &m.name)) == *group)
+                    .flat_map(|g| &g.versions);
                 let mut resources = versions.flat_map(|version| &version.resources);
                 ensure!(resources.any(|resource| json!(resource.resource) == *plural), "the CRD {name} is not served");
                 Ok(())

@@ -51,13 +51,18 @@ impl ControlPlane {
             audit::LOG,
         );
         let programs = [(&etcd, etcd_flags), (&api_server, api_server_flags)];
-        let mut servers = programs.iter().map(|(program, flags)| spawn(&directory, program, flags)).collect::<Result<Vec<_>>>()?;
+        let mut servers =
+            programs.iter().map(|(program, flags)| spawn(&directory, program, flags)).collect::<Result<Vec<_>>>()?;
 
         let client = credentials::client(&directory.join("kubeconfig")).await?;
         let outcome = eventually(async || {
             for (server, (program, _)) in servers.iter_mut().zip(&programs) {
                 if let Some(status) = server.status()? {
-                    return Ok(Some(format!("{} ended with {status}:\n{}", program.display(), tail(&log(&directory, program)))));
+                    return Ok(Some(format!(
+                        "{} ended with {status}:\n{}",
+                        program.display(),
+                        tail(&log(&directory, program))
+                    )));
                 }
             }
             client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
@@ -67,7 +72,14 @@ impl ControlPlane {
         if let Some(death) = outcome.await.with_context(|| tail(&log(&directory, &api_server)))? {
             bail!(death);
         }
-        let plane = Self { controller_manager: Mutex::default(), _servers: servers, _janitor: janitor, controller_manager_program, directory, ports };
+        let plane = Self {
+            controller_manager: Mutex::default(),
+            _servers: servers,
+            _janitor: janitor,
+            controller_manager_program,
+            directory,
+            ports,
+        };
         plane.restart_controller_manager()?;
         Ok(plane)
     }
@@ -83,21 +95,33 @@ impl ControlPlane {
                      --service-account-private-key-file=accounts.key";
         let mut running = self.controller_manager.lock();
         drop(running.take());
-        *running = self.controller_manager_program.as_ref().map(|program| spawn(&self.directory, program, flags)).transpose()?;
+        *running = self
+            .controller_manager_program
+            .as_ref()
+            .map(|program| spawn(&self.directory, program, flags))
+            .transpose()?;
         Ok(())
     }
 }
 
 async fn programs() -> Result<(PathBuf, PathBuf, Option<PathBuf>)> {
-    let [Some(etcd), Some(api_server), Some(manager)] = [Tool::ETCD, Tool::API_SERVER, Tool::CONTROLLER_MANAGER].map(Tool::asset) else {
+    let [Some(etcd), Some(api_server), Some(manager)] =
+        [Tool::ETCD, Tool::API_SERVER, Tool::CONTROLLER_MANAGER].map(Tool::asset)
+    else {
         let (etcd, api_server) = tokio::try_join!(Tool::ETCD.path(), Tool::API_SERVER.path())?;
         return Ok((etcd, api_server, Some(Tool::CONTROLLER_MANAGER.path().await?)));
     };
     for program in [&etcd, &api_server] {
-        ensure!(program.is_file(), "{} does not exist; correct KUBEBUILDER_ASSETS, or unset it to download", program.display());
+        ensure!(
+            program.is_file(),
+            "{} does not exist; correct KUBEBUILDER_ASSETS, or unset it to download",
+            program.display()
+        );
     }
     if !manager.is_file() {
-        eprintln!("KUBEBUILDER_ASSETS has no kube-controller-manager: no garbage collection, namespace deletion or pods");
+        eprintln!(
+            "KUBEBUILDER_ASSETS has no kube-controller-manager: no garbage collection, namespace deletion or pods"
+        );
     }
     Ok((etcd, api_server, Some(manager).filter(|manager| manager.is_file())))
 }

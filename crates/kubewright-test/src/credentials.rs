@@ -33,7 +33,8 @@ pub(crate) fn create(directory: &Path) -> Result<String> {
 }
 
 pub(crate) fn write_kubeconfig(path: &Path, server: &str, token: &str, namespace: &str) -> Result<()> {
-    let cluster = json!({"server": format!("https://{server}"), "certificate-authority": path.with_file_name("ca.crt")});
+    let cluster =
+        json!({"server": format!("https://{server}"), "certificate-authority": path.with_file_name("ca.crt")});
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -49,7 +50,8 @@ pub(crate) fn write_kubeconfig(path: &Path, server: &str, token: &str, namespace
 pub(crate) async fn client(kubeconfig: &Path) -> Result<Client> {
     // This installs a rustls provider, in case the author's crates bring two.
     drop(kubewright_tools::http_client());
-    let mut config = Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
     Ok(Client::try_from(config)?)
 }

@@ -16,7 +16,9 @@ pub(crate) fn value(schema: &Value, random: &mut Rng) -> Value {
         Some("array") => (0..size(schema, "Items", random)).map(|_| value(&schema["items"], random)).collect(),
         Some("boolean") => random.bool().into(),
         Some("integer") => integer(schema, random).into(),
-        Some("number") if schema["minimum"].is_null() && schema["maximum"].is_null() => (f64::from(random.i16(..)) / 4.0).into(),
+        Some("number") if schema["minimum"].is_null() && schema["maximum"].is_null() => {
+            (f64::from(random.i16(..)) / 4.0).into()
+        }
         Some("number") => integer(schema, random).into(),
         None if random.bool() => random.u8(..).into(),
         _ => string(schema, random).into(),
@@ -29,7 +31,8 @@ fn size(schema: &Value, unit: &str, random: &mut Rng) -> u64 {
 }
 
 fn object(schema: &Value, random: &mut Rng) -> Map<String, Value> {
-    let required = |schema: &Value, name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+    let required =
+        |schema: &Value, name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
     let variants = schema["oneOf"].as_array().map_or(&[][..], Vec::as_slice);
     let variant = random.choice(variants).unwrap_or(&Value::Null);
     let mut object = Map::new();
@@ -62,7 +65,8 @@ fn string(schema: &Value, random: &mut Rng) -> String {
         return matching(&pattern, random);
     }
     let length = |bound: &str| schema[bound].as_u64().map(|length| length as usize);
-    let word: String = WORDS[random.usize(..WORDS.len())].chars().take(length("maxLength").unwrap_or(usize::MAX)).collect();
+    let word: String =
+        WORDS[random.usize(..WORDS.len())].chars().take(length("maxLength").unwrap_or(usize::MAX)).collect();
     format!("{word:x<0$}", length("minLength").unwrap_or(0).min(u16::MAX.into()))
 }
 

@@ -39,7 +39,14 @@ pub struct Launch {
 
 impl Launch {
     pub(crate) fn new(cluster: Cluster, subject: Subject) -> Self {
-        Self { cluster, subject, flags: Vec::new(), variables: Vec::new(), wrap: Box::new(|client| client), inherit_output: false }
+        Self {
+            cluster,
+            subject,
+            flags: Vec::new(),
+            variables: Vec::new(),
+            wrap: Box::new(|client| client),
+            inherit_output: false,
+        }
     }
 
     /// Adds a flag, such as `--namespace=team-a`.
@@ -83,7 +90,9 @@ impl Launch {
             format!("--health-probe-bind-address={}", ports.health.address()),
             format!("--metrics-bind-address={}", ports.metrics.address()),
         ];
-        flags.extend(description.serves_webhooks().then(|| format!("--webhook-bind-address={}", ports.webhook.address())));
+        flags.extend(
+            description.serves_webhooks().then(|| format!("--webhook-bind-address={}", ports.webhook.address())),
+        );
         flags.extend(self.flags);
         let body = match subject {
             Subject::InProcess(operator) => {
@@ -108,15 +117,20 @@ impl Launch {
 }
 
 fn describe(program: &Path) -> Result<Description> {
-    let output = Command::new(program).arg("describe").output().with_context(|| format!("cannot run {}", program.display()))?;
+    let output =
+        Command::new(program).arg("describe").output().with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).with_context(|| format!("{} is not a Kubewright operator", program.display()))
+    serde_json::from_slice(&output.stdout)
+        .with_context(|| format!("{} is not a Kubewright operator", program.display()))
 }
 
 /// Returns the ServiceAccount's client, and how the audit log names its token.
 async fn install_and_sign_in(cluster: &Cluster, install: Install<'_>, kubeconfig: &Path) -> Result<(Client, String)> {
     cluster.apply_crds(install.crds()).await?;
-    for object in [vec![install.namespace_object()], install.rbac(), install.user_roles(), install.webhook_configurations()].concat() {
+    for object in
+        [vec![install.namespace_object()], install.rbac(), install.user_roles(), install.webhook_configurations()]
+            .concat()
+    {
         let applied = objects::apply(&cluster.client(), &object, install.namespace).await;
         applied.with_context(|| format!("cannot install the {} {}", object["kind"], object["metadata"]["name"]))?;
     }
@@ -128,7 +142,9 @@ async fn install_and_sign_in(cluster: &Cluster, install: Install<'_>, kubeconfig
     credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
     let client = credentials::client(kubeconfig).await?;
     let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    let credential = review.status.and_then(|status| status.user_info?.extra?.remove("authentication.kubernetes.io/credential-id")?.pop());
+    let credential = review
+        .status
+        .and_then(|status| status.user_info?.extra?.remove("authentication.kubernetes.io/credential-id")?.pop());
     Ok((client, credential.context("the API server does not name tokens; use Kubernetes 1.30 or later")?))
 }
 

@@ -17,12 +17,15 @@ pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> R
     let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
     let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
     let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
-    let (resource, capabilities) = found.with_context(|| format!("the cluster does not serve {} {}", types.api_version, types.kind))?;
+    let (resource, capabilities) =
+        found.with_context(|| format!("the cluster does not serve {} {}", types.api_version, types.kind))?;
     let api: Api<DynamicObject> = match capabilities.scope {
         Scope::Cluster => Api::all_with(client.clone(), &resource),
-        Scope::Namespaced => {
-            Api::namespaced_with(client.clone(), object["metadata"]["namespace"].as_str().unwrap_or(namespace), &resource)
-        }
+        Scope::Namespaced => Api::namespaced_with(
+            client.clone(),
+            object["metadata"]["namespace"].as_str().unwrap_or(namespace),
+            &resource,
+        ),
     };
     let (params, patch) = (PatchParams::apply(MANAGER).force().validation_strict(), Patch::Apply(object));
     past_webhook_start(async || api.patch(name, &params, &patch).await).await

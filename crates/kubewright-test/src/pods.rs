@@ -20,7 +20,12 @@ const NODE: &str = "simulated";
 /// Runs on the caller's runtime, for as long as `plane` lives.
 pub(crate) async fn start(client: Client, plane: Weak<ControlPlane>) -> Result<()> {
     let labels = json!({"kubernetes.io/hostname": NODE, "kubernetes.io/os": "linux"});
-    objects::apply(&client, &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE, "labels": labels}}), "").await?;
+    objects::apply(
+        &client,
+        &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE, "labels": labels}}),
+        "",
+    )
+    .await?;
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     Api::<Node>::all(client.clone()).patch_status(NODE, &PatchParams::default(), &Patch::Merge(ready)).await?;
     tokio::spawn(async move {
@@ -43,7 +48,8 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
         let this_one = Preconditions { uid: pod.uid(), resource_version: None };
         api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(this_one)).await?;
     } else if spec.node_name.is_none() {
-        let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": NODE}});
+        let binding =
+            json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": NODE}});
         api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
     } else if pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending") {
         let (stays, now) = (spec.restart_policy.as_deref() == Some("Always"), Time(Timestamp::now()));

@@ -44,20 +44,29 @@ where
     for seed in 0..CASES {
         let mut value = generate::value(&schema, &mut fastrand::Rng::with_seed(seed));
         value["metadata"] = json!({"name": "example", "labels": {"a": "b"}, "annotations": {"c": "d"}});
-        let converted = serde_json::from_value::<A>(value).map_err(|error| error.to_string()).and_then(|original| {
-            Ok((encode(&original), B::try_from(original).map_err(|error| error.to_string())?))
-        });
+        let converted = serde_json::from_value::<A>(value)
+            .map_err(|error| error.to_string())
+            .and_then(|original| Ok((encode(&original), B::try_from(original).map_err(|error| error.to_string())?)));
         let Ok((before, other)) = converted.map_err(|why| skipped.push(why)) else { continue };
         // The API server stores and sends JSON, so a field that serde skips is lost too.
         let other: B = serde_json::from_value(json!(other)).map_err(|error| format!("{route}: {error}\n{before:#}"))?;
-        let after = encode(&A::try_from(other).map_err(|error| format!("{route} cannot come back: {error}\n{before:#}"))?);
+        let after =
+            encode(&A::try_from(other).map_err(|error| format!("{route} cannot come back: {error}\n{before:#}"))?);
         if let Some(change) = json_patch::diff(&before, &after).first() {
-            let at = |object: &Value| object.pointer(change.path().as_str()).map_or("nothing".to_owned(), Value::to_string);
-            return Err(format!("{route} changes {} from {} to {}, in\n{before:#}", change.path(), at(&before), at(&after)));
+            let at =
+                |object: &Value| object.pointer(change.path().as_str()).map_or("nothing".to_owned(), Value::to_string);
+            return Err(format!(
+                "{route} changes {} from {} to {}, in\n{before:#}",
+                change.path(),
+                at(&before),
+                at(&after)
+            ));
         }
     }
     match skipped.last() {
-        Some(why) if skipped.len() as u64 > CASES - 10 => Err(format!("{route}: nearly every value was skipped: {why}")),
+        Some(why) if skipped.len() as u64 > CASES - 10 => {
+            Err(format!("{route}: nearly every value was skipped: {why}"))
+        }
         _ => Ok(()),
     }
 }

@@ -73,7 +73,8 @@ impl Running {
     /// The sum of a metric's series that have all of these labels, each written as `name="value"`.
     pub async fn metric(&self, name: &str, labels: &[&str]) -> Result<f64> {
         let text = get(&(self.metrics_url() + "/metrics")).await?;
-        let series = text.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with(['{', ' ']));
+        let series =
+            text.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with(['{', ' ']));
         let values = series.filter(|rest| labels.iter().all(|label| rest.contains(label)));
         let values = values.filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok());
         values.reduce(|a, b| a + b).with_context(|| format!("there is no metric {name} with {labels:?}"))
@@ -114,9 +115,9 @@ impl Running {
             _ if self.ended.is_some() => self.ended.take(),
             Body::Task { task, .. } if task.is_finished() => Some(task.await?.map_err(|error| error.to_string())),
             Body::Task { .. } => None,
-            Body::Process(process) => {
-                process.status()?.map(|status| if status.success() { Ok(()) } else { Err(format!("{status}\n{}", tail())) })
-            }
+            Body::Process(process) => process
+                .status()?
+                .map(|status| if status.success() { Ok(()) } else { Err(format!("{status}\n{}", tail())) }),
         };
         Ok(self.ended.clone())
     }
@@ -131,7 +132,9 @@ impl Drop for Running {
         match &self.body {
             Body::Task { task, .. } => task.abort(),
             // The harness shows this only if the test fails.
-            Body::Process(_) if !self.tail().is_empty() => eprintln!("The operator's log ends:\n{}", self.tail()),
+            Body::Process(_) if self.ended != Some(Ok(())) && !self.tail().is_empty() => {
+                eprintln!("The operator's log ends:\n{}", self.tail())
+            }
             Body::Process(_) => {}
         }
     }

@@ -23,7 +23,8 @@ impl Sandbox {
     pub(crate) async fn create(cluster: Cluster) -> Result<Self> {
         let metadata = ObjectMeta { generate_name: Some("test-".to_owned()), ..ObjectMeta::default() };
         let (api, namespace) = (Api::all(cluster.client()), Namespace { metadata, ..Namespace::default() });
-        let created: Namespace = past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
+        let created: Namespace =
+            past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
         Ok(Self { cluster, name: created.name_any() })
     }
 
@@ -103,7 +104,8 @@ impl Sandbox {
 
     /// The Events about objects of this name, so far.
     pub async fn events(&self, name: &str) -> Result<Vec<Event>> {
-        let mut events = Api::<Event>::namespaced(self.cluster.client(), &self.name).list(&ListParams::default()).await?.items;
+        let mut events =
+            Api::<Event>::namespaced(self.cluster.client(), &self.name).list(&ListParams::default()).await?.items;
         events.retain(|event| event.regarding.as_ref().is_some_and(|object| object.name.as_deref() == Some(name)));
         Ok(events)
     }
@@ -111,7 +113,8 @@ impl Sandbox {
     async fn wait<K: Kind>(&self, name: &str, holds: impl Fn(&Value) -> bool) -> Result<K> {
         let kind = K::kind(&());
         let object = eventually(async || {
-            let object = self.api::<K>().get_opt(name).await?.with_context(|| format!("{kind} {name} does not exist"))?;
+            let object =
+                self.api::<K>().get_opt(name).await?.with_context(|| format!("{kind} {name} does not exist"))?;
             ensure!(holds(&json!(object)), "{kind} {name} is not as expected:\n{}", show::<K>(object));
             Ok(object)
         });

@@ -11,8 +11,15 @@ pub async fn eventually<T>(mut check: impl AsyncFnMut() -> Result<T>) -> Result<
     loop {
         match check().await {
             Ok(value) => return Ok(value),
-            Err(error) if started.elapsed() > PATIENCE => return Err(error.context(format!("gave up after {PATIENCE:?}"))),
-            Err(_) => tokio::time::sleep((started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250))).await,
+            Err(error) if started.elapsed() > PATIENCE => {
+                return Err(error.context(format!("gave up after {PATIENCE:?}")));
+            }
+            Err(_) => {
+                tokio::time::sleep(
+                    (started.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)),
+                )
+                .await
+            }
         }
     }
 }

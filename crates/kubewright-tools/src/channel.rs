@@ -57,10 +57,14 @@ impl Source {
             return Ok((format!("{stem}{build}"), sha256.to_owned()));
         }
         let (file, _) = self.download("repodata.json.zst", &std::env::temp_dir()).await?;
-        let index: Index = serde_json::from_reader(BufReader::new(zstd::Decoder::new(file)?)).context("cannot read the channel's index")?;
+        let index: Index = serde_json::from_reader(BufReader::new(zstd::Decoder::new(file)?))
+            .context("cannot read the channel's index")?;
         let builds = index.packages.into_iter().chain(index.conda_packages);
-        let newest = builds.filter(|(file, _)| file.strip_prefix(&stem).is_some_and(|build| !build.contains(['-', '/'])));
-        let newest = newest.max_by_key(|(_, record)| record.build_number).and_then(|(file, record)| Some((file, record.sha256?)));
+        let newest =
+            builds.filter(|(file, _)| file.strip_prefix(&stem).is_some_and(|build| !build.contains(['-', '/'])));
+        let newest = newest
+            .max_by_key(|(_, record)| record.build_number)
+            .and_then(|(file, record)| Some((file, record.sha256?)));
         newest.ok_or_else(|| anyhow!("the channel has no {name} {version} for {}", self.platform))
     }
 
@@ -80,7 +84,10 @@ impl Source {
 }
 
 fn is_refusal(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<reqwest::Error>().and_then(reqwest::Error::status).is_some_and(|status| status.is_client_error())
+    error
+        .downcast_ref::<reqwest::Error>()
+        .and_then(reqwest::Error::status)
+        .is_some_and(|status| status.is_client_error())
 }
 
 async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File) -> Result<(File, String)> {

@@ -37,7 +37,14 @@ impl Tool {
     /// The directory of all the programs in this one's package, which is downloaded first if need be.
     pub async fn package_directory(self) -> Result<PathBuf> {
         let channel = env::var("KUBEWRIGHT_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".to_owned());
-        let installed = async { install(self.package, &Source::new(&channel, Subdir::current().context("unknown platform")?)?, &cache_directory()?).await };
+        let installed = async {
+            install(
+                self.package,
+                &Source::new(&channel, Subdir::current().context("unknown platform")?)?,
+                &cache_directory()?,
+            )
+            .await
+        };
         installed.await.with_context(|| {
             format!(
                 "cannot fetch {0}; set KUBEBUILDER_ASSETS to a directory that holds {0}, or KUBEWRIGHT_CONDA_CHANNEL to \
@@ -93,7 +100,12 @@ mod tests {
     }
 
     fn package(content: &[u8]) -> Package {
-        Package { name: "tool", version: "1.0", build: "h0_0.tar.bz2", sha256: hex::encode(Sha256::digest(content)).leak() }
+        Package {
+            name: "tool",
+            version: "1.0",
+            build: "h0_0.tar.bz2",
+            sha256: hex::encode(Sha256::digest(content)).leak(),
+        }
     }
 
     /// A channel that gives these answers in turn, each as (promised length, body), and reports the paths asked for.
@@ -104,7 +116,8 @@ mod tests {
         std::thread::spawn(move || {
             for ((length, body), stream) in answers.into_iter().zip(listener.incoming()) {
                 let mut stream = stream.unwrap();
-                let head: Vec<_> = BufReader::new(&stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
+                let head: Vec<_> =
+                    BufReader::new(&stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
                 sender.send(head[0].split(' ').nth(1).unwrap().to_owned()).unwrap();
                 write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n").unwrap();
                 stream.write_all(&body).unwrap();

@@ -22,7 +22,8 @@ pub struct Supervised(Child);
 impl Supervised {
     /// `configure` adds arguments, variables and outputs, and must leave standard input alone.
     pub fn spawn(program: impl AsRef<OsStr>, configure: impl FnOnce(&mut Command) -> &mut Command) -> io::Result<Self> {
-        let mut command = shell(r#"exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-"#);
+        let mut command =
+            shell(r#"exec 3<&0 </dev/null; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" 3<&-"#);
         configure(command.arg(program)).spawn().map(Self)
     }
 

@@ -34,7 +34,9 @@ enum Command<Own: Subcommand> {
     #[command(after_help = "Example: cargo xtask render --image registry.example.com/team/operator:1.0 > install.yaml")]
     Render(deploy::Rendering),
     /// Install or update the operator in your cluster, and wait for the rollout
-    #[command(after_help = "Example: cargo xtask deploy --context staging --image registry.example.com/team/operator:1.0")]
+    #[command(
+        after_help = "Example: cargo xtask deploy --context staging --image registry.example.com/team/operator:1.0"
+    )]
     Deploy(deploy::Args),
     /// Remove the operator from your cluster
     #[command(after_help = "Example: cargo xtask undeploy --context staging")]

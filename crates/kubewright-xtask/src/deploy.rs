@@ -49,14 +49,21 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
     ensure!(directory.is_dir(), "there is no overlay {overlay}; name a directory in deploy/overlays");
     let mut objects = yaml::read(&Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory).read()?)?;
     let is_ours = |object: &&mut Value| {
-        object["kind"] == "Deployment" && object["spec"]["selector"]["matchLabels"]["app.kubernetes.io/component"] == "operator"
+        object["kind"] == "Deployment"
+            && object["spec"]["selector"]["matchLabels"]["app.kubernetes.io/component"] == "operator"
     };
-    let deployment = objects.iter_mut().find(is_ours).with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
+    let deployment = objects
+        .iter_mut()
+        .find(is_ours)
+        .with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
     if let Some(image) = image {
         let containers = deployment["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
-        containers.filter(|container| container["name"] == CONTAINER).for_each(|container| container["image"] = image.as_str().into());
+        containers
+            .filter(|container| container["name"] == CONTAINER)
+            .for_each(|container| container["image"] = image.as_str().into());
     }
-    let [name, namespace] = ["name", "namespace"].map(|field| deployment["metadata"][field].as_str().unwrap_or_default().to_owned());
+    let [name, namespace] =
+        ["name", "namespace"].map(|field| deployment["metadata"][field].as_str().unwrap_or_default().to_owned());
     Ok(Rendered { objects, name, namespace })
 }
 
@@ -71,11 +78,22 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     install(&kubectl, &render(project, &args.rendering).await?, &args.timeout)
 }
 
-pub(crate) fn install(kubectl: &Kubectl, Rendered { objects, name, namespace }: &Rendered, timeout: &str) -> Result<()> {
+pub(crate) fn install(
+    kubectl: &Kubectl,
+    Rendered { objects, name, namespace }: &Rendered,
+    timeout: &str,
+) -> Result<()> {
     step(format!("Deploying {name} to the namespace {namespace} in {kubectl}"));
-    let mut apply = kubectl.command(&["apply", "--server-side", "--force-conflicts", "--field-manager=kubewright-deploy", "--filename=-"]);
+    let mut apply = kubectl.command(&[
+        "apply",
+        "--server-side",
+        "--force-conflicts",
+        "--field-manager=kubewright-deploy",
+        "--filename=-",
+    ]);
     eprint!("{}", apply.feed(&yaml::write(objects)?)?);
-    let mut rollout = kubectl.command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout]);
+    let mut rollout =
+        kubectl.command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout]);
     rollout.run().with_context(|| {
         let _ = kubectl.command(&["get", "pods", "--namespace", namespace]).run();
         format!("the operator is not ready; can the cluster pull its image? See `kubectl describe pods --namespace {namespace}`")

@@ -38,8 +38,16 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         };
         match restarted.await {
             Ok(running) => {
-                step(format!("{} is running, with metrics at {}/metrics. In another terminal:", project.operator, running.metrics_url()));
-                println!("export KUBECONFIG={} PATH={}:\"$PATH\"", quote(cluster.kubeconfig()), quote(kubectl.parent().unwrap_or(&kubectl)));
+                step(format!(
+                    "{} is running, with metrics at {}/metrics. In another terminal:",
+                    project.operator,
+                    running.metrics_url()
+                ));
+                println!(
+                    "export KUBECONFIG={} PATH={}:\"$PATH\"",
+                    quote(cluster.kubeconfig()),
+                    quote(kubectl.parent().unwrap_or(&kubectl))
+                );
                 eprintln!("kubectl apply -f deploy/samples");
                 operator = Some(running);
             }

@@ -35,7 +35,8 @@ impl Kubectl {
     pub(crate) async fn new(Destination { context, kubeconfig }: &Destination) -> Result<Self> {
         let (program, kubeconfig) = (Tool::KUBECTL.path().await?, kubeconfig.clone());
         let kubectl = Self { program, kubeconfig, context: context.clone(), server: String::new() };
-        let view = kubectl.json(&["config", "view", "--minify"]).context("choose a cluster with --context or --kubeconfig")?;
+        let view =
+            kubectl.json(&["config", "view", "--minify"]).context("choose a cluster with --context or --kubeconfig")?;
         let text = |value: &Value| value.as_str().map(str::to_owned);
         let server = text(&view["clusters"][0]["cluster"]["server"]).unwrap_or_default();
         Ok(Self { context: text(&view["contexts"][0]["name"]), server, ..kubectl })

@@ -22,7 +22,9 @@ fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // `cargo run` describes the xtask in these. Some build scripts watch them, and would run again.
     let ours = ["CARGO_PKG_", "CARGO_MANIFEST_"];
-    for (name, _) in std::env::vars_os().filter(|(name, _)| ours.iter().any(|ours| name.to_string_lossy().starts_with(ours))) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| ours.iter().any(|ours| name.to_string_lossy().starts_with(ours)))
+    {
         command.env_remove(name);
     }
     command
@@ -30,12 +32,15 @@ fn cargo() -> Command {
 
 impl Project {
     pub(crate) fn find() -> Result<Self> {
-        let metadata: Value = serde_json::from_str(&cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?)?;
+        let metadata: Value =
+            serde_json::from_str(&cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?)?;
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        let operator = text(&metadata["metadata"]["kubewright"]["operator"])
-            .context("name the operator's package in Cargo.toml: `[workspace.metadata.kubewright] operator = \"...\"`")?;
+        let operator = text(&metadata["metadata"]["kubewright"]["operator"]).context(
+            "name the operator's package in Cargo.toml: `[workspace.metadata.kubewright] operator = \"...\"`",
+        )?;
         let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == operator);
-        let package = package.with_context(|| format!("`workspace.metadata.kubewright` names {operator}, which is no member"))?;
+        let package =
+            package.with_context(|| format!("`workspace.metadata.kubewright` names {operator}, which is no member"))?;
         Ok(Self {
             root: text(&metadata["workspace_root"]).context("cargo names no workspace")?.into(),
             target: text(&metadata["target_directory"]).context("cargo names no target directory")?.into(),
@@ -71,12 +76,17 @@ impl Project {
         ensure!(output.status.success(), "{} does not build", self.operator);
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
         let built = messages.filter(|message| message["target"]["name"] == self.operator);
-        built.filter_map(|message| message["executable"].as_str().map(PathBuf::from)).last().context("cargo built no executable")
+        built
+            .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+            .last()
+            .context("cargo built no executable")
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {
-        let output: Value = serde_json::from_str(&Command::new(self.build()?).arg("describe").read()?)
-            .with_context(|| format!("`{} describe` must print nothing but what `Operator::main` does", self.operator))?;
+        let output: Value =
+            serde_json::from_str(&Command::new(self.build()?).arg("describe").read()?).with_context(|| {
+                format!("`{} describe` must print nothing but what `Operator::main` does", self.operator)
+            })?;
         ensure!(output["format"] == FORMAT, "the operator and the xtask use different versions of Kubewright; use one");
         Ok(serde_json::from_value(output)?)
     }

@@ -32,7 +32,8 @@ pub(crate) struct Args {
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let kubectl = Kubectl::new(&args.destination).await?;
     let description = project.describe()?;
-    let Rendered { objects, name, namespace } = render(project, &Rendering { overlay: args.overlay.clone(), image: None }).await?;
+    let Rendered { objects, name, namespace } =
+        render(project, &Rendering { overlay: args.overlay.clone(), image: None }).await?;
     step(format!("Removing {name} from the namespace {namespace} in {kubectl}"));
     let served = kubectl.command(&["api-resources", "--output=name"]).read()?;
     let is_served = |resource: &str| served.lines().any(|line| line == resource);
@@ -45,8 +46,11 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         refuse_to_strand(&kubectl, &description, |resource| is_served(resource) && !doomed.contains(&resource))?;
     }
     for crd in doomed {
-        let deleted = kubectl.command(&["delete", crd, "--all", "--all-namespaces", "--cascade=foreground", &timeout]).run();
-        deleted.with_context(|| format!("some {crd} have not gone, so the operator stays; their Ready condition says why"))?;
+        let deleted =
+            kubectl.command(&["delete", crd, "--all", "--all-namespaces", "--cascade=foreground", &timeout]).run();
+        deleted.with_context(|| {
+            format!("some {crd} have not gone, so the operator stays; their Ready condition says why")
+        })?;
     }
 
     let delete = |cascade: &str, objects: Vec<Value>| {
@@ -96,8 +100,12 @@ fn refuse_to_strand(kubectl: &Kubectl, description: &Description, stays: impl Fn
         let list = kubectl.json(&["get", &finalizer.resource, "--all-namespaces"])?;
         let metadata = list["items"].as_array().into_iter().flatten().map(|item| &item["metadata"]);
         let held: Vec<String> = metadata
-            .filter(|metadata| metadata["finalizers"].as_array().is_some_and(|names| names.contains(&json!(finalizer.name))))
-            .map(|metadata| ["namespace", "name"].iter().filter_map(|field| metadata[field].as_str()).collect::<Vec<_>>().join("/"))
+            .filter(|metadata| {
+                metadata["finalizers"].as_array().is_some_and(|names| names.contains(&json!(finalizer.name)))
+            })
+            .map(|metadata| {
+                ["namespace", "name"].iter().filter_map(|field| metadata[field].as_str()).collect::<Vec<_>>().join("/")
+            })
             .collect();
         ensure!(
             held.is_empty(),
@@ -114,15 +122,27 @@ fn refuse_to_strand(kubectl: &Kubectl, description: &Description, stays: impl Fn
 
 /// Without its webhook such a version fails every request, which stalls the garbage collector and namespace deletion.
 fn stop_serving_converted_versions(kubectl: &Kubectl, description: &Description, installed: &[&str]) -> Result<()> {
-    let converted = description.crds.iter().filter(|crd| is_converted(crd)).filter_map(|crd| crd.metadata.name.as_deref());
+    let converted =
+        description.crds.iter().filter(|crd| is_converted(crd)).filter_map(|crd| crd.metadata.name.as_deref());
     for name in converted.filter(|name| installed.contains(name)) {
         let crd = kubectl.json(&["get", "customresourcedefinition", name])?;
         let versions = crd["spec"]["versions"].as_array().into_iter().flatten().enumerate();
         let edits = versions.map(|(index, version)| json!({"op": "replace", "path": format!("/spec/versions/{index}/served"), "value": version["storage"]}));
-        kubectl.command(&["patch", "customresourcedefinition", name, "--type=json", "--patch", &edits.collect::<Value>().to_string()]).read()?;
+        kubectl
+            .command(&[
+                "patch",
+                "customresourcedefinition",
+                name,
+                "--type=json",
+                "--patch",
+                &edits.collect::<Value>().to_string(),
+            ])
+            .read()?;
         eprintln!("{name} serves only its storage version until the operator is deployed again");
         if crd["status"]["storedVersions"][1].is_string() {
-            eprintln!("warning: {name} may have objects stored in older versions, which cannot be read without the operator");
+            eprintln!(
+                "warning: {name} may have objects stored in older versions, which cannot be read without the operator"
+            );
         }
     }
     Ok(())

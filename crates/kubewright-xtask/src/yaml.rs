@@ -28,7 +28,9 @@ impl Serialize for Tidy<'_> {
         match self.0 {
             Value::Object(fields) => {
                 let mut fields: Vec<_> = fields.iter().collect();
-                fields.sort_by_key(|(name, _)| (FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()), *name));
+                fields.sort_by_key(|(name, _)| {
+                    (FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()), *name)
+                });
                 serializer.collect_map(fields.into_iter().map(|(name, value)| (name, Tidy(value))))
             }
             Value::Array(items) => serializer.collect_seq(items.iter().map(Tidy)),
@@ -46,7 +48,10 @@ fn is_awkward(c: char) -> bool {
 
 fn suits_a_block(text: &str) -> bool {
     let plain = |line: &str| !line.contains(is_awkward) && !line.ends_with(' ');
-    text.trim_end().contains('\n') && !text.starts_with(char::is_whitespace) && !text.ends_with("\n\n") && text.split('\n').all(plain)
+    text.trim_end().contains('\n')
+        && !text.starts_with(char::is_whitespace)
+        && !text.ends_with("\n\n")
+        && text.split('\n').all(plain)
 }
 
 #[cfg(test)]
@@ -62,19 +67,66 @@ mod tests {
     #[tokio::test]
     async fn awkward_strings_survive_kustomize_and_kubectl() {
         let strings = [
-            "", "on", "no", "y", "~", "null", "1e3", "0777", "0x1f", "1_000", "12:30:45", "2001-01-01", ".inf", "=", "<<", "- a",
-            "a: b", "a #b", "{{ x }}", "$(X)", "*a", "&a", "!t", "'", "\"", "\\", " a", "a ", "a\nb", "a\nb\n", "a\n\n", "\ta\nb",
-            " a\nb", "a \nb", "a\n  b\n\nc", "a\r\nb", "a\n---\nb", "a\u{2028}b", "é✓😀", "\u{1b}[0m", &"long words ".repeat(30),
+            "",
+            "on",
+            "no",
+            "y",
+            "~",
+            "null",
+            "1e3",
+            "0777",
+            "0x1f",
+            "1_000",
+            "12:30:45",
+            "2001-01-01",
+            ".inf",
+            "=",
+            "<<",
+            "- a",
+            "a: b",
+            "a #b",
+            "{{ x }}",
+            "$(X)",
+            "*a",
+            "&a",
+            "!t",
+            "'",
+            "\"",
+            "\\",
+            " a",
+            "a ",
+            "a\nb",
+            "a\nb\n",
+            "a\n\n",
+            "\ta\nb",
+            " a\nb",
+            "a \nb",
+            "a\n  b\n\nc",
+            "a\r\nb",
+            "a\n---\nb",
+            "a\u{2028}b",
+            "é✓😀",
+            "\u{1b}[0m",
+            &"long words ".repeat(30),
         ];
-        let keys: Value = strings.iter().filter(|key| !key.contains('\n') && **key != "<<").map(|key| (*key, "x")).collect();
+        let keys: Value =
+            strings.iter().filter(|key| !key.contains('\n') && **key != "<<").map(|key| (*key, "x")).collect();
         let object = json!({"apiVersion": "x.io/v1", "kind": "T", "metadata": {"name": "t"}, "spec": {"values": &strings[..], "keys": keys}});
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join("t.yaml"), write(std::slice::from_ref(&object)).unwrap()).unwrap();
         std::fs::write(directory.path().join("kustomization.yaml"), "resources: [t.yaml]").unwrap();
-        let built = Command::new(Tool::KUSTOMIZE.path().await.unwrap()).arg("build").arg(directory.path()).read().unwrap();
+        let built =
+            Command::new(Tool::KUSTOMIZE.path().await.unwrap()).arg("build").arg(directory.path()).read().unwrap();
         for text in [write(&read(&built).unwrap()).unwrap(), built] {
             let mut kubectl = Command::new(Tool::KUBECTL.path().await.unwrap());
-            kubectl.env("KUBECONFIG", "/dev/null").args(["patch", "--local", "--type=merge", "-p={}", "-f=-", "-o=json"]);
+            kubectl.env("KUBECONFIG", "/dev/null").args([
+                "patch",
+                "--local",
+                "--type=merge",
+                "-p={}",
+                "-f=-",
+                "-o=json",
+            ]);
             assert_eq!(serde_json::from_str::<Value>(&kubectl.feed(&text).unwrap()).unwrap(), object);
         }
     }

@@ -31,7 +31,8 @@ pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResou
         })?;
         all.push((registration, crd));
     }
-    let (stored, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|(registration, _)| matches!(registration.role, Role::Storage));
+    let (stored, others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|(registration, _)| matches!(registration.role, Role::Storage));
     let mut crds: Vec<CustomResourceDefinition> = Vec::new();
     for (Registration { rust_type, .. }, crd) in stored {
         if crds.iter().any(|other| other.metadata.name == crd.metadata.name) {
@@ -45,14 +46,20 @@ pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResou
         let crd = crds.iter_mut().find(|crd| crd.metadata.name == other.metadata.name).ok_or_else(|| {
             format!("{rust_type} has no storage version with its group and plural; register one with `crd`")
         })?;
-        let converted = others.iter().any(|(r, o)| o.metadata.name == other.metadata.name && !matches!(r.role, Role::Same));
+        let converted =
+            others.iter().any(|(r, o)| o.metadata.name == other.metadata.name && !matches!(r.role, Role::Same));
         join(crd, other, registration.role, converted).map_err(|problem| format!("{rust_type} {problem}"))?;
     }
     crds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     Ok(crds)
 }
 
-fn join(crd: &mut CustomResourceDefinition, other: &CustomResourceDefinition, role: Role, converted: bool) -> Result<(), String> {
+fn join(
+    crd: &mut CustomResourceDefinition,
+    other: &CustomResourceDefinition,
+    role: Role,
+    converted: bool,
+) -> Result<(), String> {
     let (Some(storage), Some(version)) = (crd.spec.versions.first(), other.spec.versions.first()) else {
         return Err("has no version".to_owned());
     };
@@ -69,7 +76,10 @@ fn join(crd: &mut CustomResourceDefinition, other: &CustomResourceDefinition, ro
         }
         Role::Same if converted => return Err(format!("needs a conversion, as other versions have one; {register}")),
         Role::Same if let Some(path) = first_difference(&shape(storage), &shape(version)) => {
-            return Err(format!("differs from the storage version {} at `{path}`, which would lose data; {register}", storage.name));
+            return Err(format!(
+                "differs from the storage version {} at `{path}`, which would lose data; {register}",
+                storage.name
+            ));
         }
         _ => {}
     }
@@ -90,7 +100,8 @@ fn first_difference(a: &Value, b: &Value) -> Option<String> {
     if a["type"] != b["type"] {
         return Some(String::new());
     }
-    let names = [a, b].into_iter().filter_map(|schema| schema["properties"].as_object()).flat_map(|fields| fields.keys());
+    let names =
+        [a, b].into_iter().filter_map(|schema| schema["properties"].as_object()).flat_map(|fields| fields.keys());
     let mut fields = names.map(|name| (format!(".{name}"), &a["properties"][name], &b["properties"][name]));
     let inner = ["items", "additionalProperties"].into_iter().filter(|key| a[key].is_object() || b[key].is_object());
     let mut inner = inner.map(|key| ("[*]".to_owned(), &a[key], &b[key]));

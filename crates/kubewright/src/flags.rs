@@ -97,12 +97,17 @@ pub(crate) struct Address(pub(crate) Option<SocketAddr>);
 
 impl Flags {
     /// With `environment`, each flag can also be set by a variable: `--leader-elect` by `OPERATOR_LEADER_ELECT`.
-    pub(crate) fn read(name: &str, arguments: impl IntoIterator<Item = std::ffi::OsString>, environment: bool) -> clap::error::Result<Self> {
+    pub(crate) fn read(
+        name: &str,
+        arguments: impl IntoIterator<Item = std::ffi::OsString>,
+        environment: bool,
+    ) -> clap::error::Result<Self> {
         let command = Self::command().name(name.to_owned()).mut_args(|mut flag| {
             if matches!(flag.get_action(), ArgAction::SetTrue) {
                 // Go programs take `--metrics-secure=false`, and so do we.
                 flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-                flag = flag.default_value("false").default_missing_value("true").value_parser(BoolishValueParser::new());
+                flag =
+                    flag.default_value("false").default_missing_value("true").value_parser(BoolishValueParser::new());
                 flag = flag.hide_possible_values(true);
             }
             let variable = format!("OPERATOR_{}", flag.get_id().as_str().to_uppercase());
@@ -145,13 +150,21 @@ mod tests {
     #[test]
     fn defaults_stay_on_this_machine() {
         let flags = read("").unwrap();
-        assert!([flags.health_probe_bind_address, flags.metrics_bind_address].iter().all(|a| a.0.unwrap().ip().is_loopback()));
+        assert!(
+            [flags.health_probe_bind_address, flags.metrics_bind_address].iter().all(|a| a
+                .0
+                .unwrap()
+                .ip()
+                .is_loopback())
+        );
         assert!(flags.webhook_bind_address.0.is_none() && !flags.leader_elect);
     }
 
     #[test]
     fn kubebuilder_spellings_work() {
-        let flags = read("--leader-elect --metrics-secure=false --metrics-bind-address=:8443 --health-probe-bind-address 0").unwrap();
+        let flags =
+            read("--leader-elect --metrics-secure=false --metrics-bind-address=:8443 --health-probe-bind-address 0")
+                .unwrap();
         assert!(flags.leader_elect && !flags.metrics_secure && flags.health_probe_bind_address.0.is_none());
         assert_eq!(flags.metrics_bind_address.0.unwrap().to_string(), "[::]:8443");
     }

@@ -40,8 +40,8 @@ mod telemetry;
 
 pub use kubewright_api::{Grant, StandardStatus};
 pub use kubewright_runtime::{
-    ApiError, Backoff, Cached, Child, Cleanup, Error, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions, Pass,
-    Reconciler, Result, Runtime, RuntimeError, Setup, Status, Target, WatchOptions, Watched,
+    ApiError, Backoff, Cached, Child, Cleanup, Error, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions,
+    Pass, Reconciler, Result, Runtime, RuntimeError, Setup, Status, Target, WatchOptions, Watched,
 };
 pub use kubewright_server::{Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::{Operator, OperatorError};

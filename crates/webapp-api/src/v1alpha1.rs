@@ -43,6 +43,10 @@ impl From<WebApp> for v1::WebApp {
 impl From<v1::WebApp> for WebApp {
     fn from(v1::WebApp { metadata, spec, status }: v1::WebApp) -> Self {
         let v1::WebAppSpec { image, replicas, port, config } = spec;
-        Self { metadata, spec: WebAppSpec { container: Container { image, port, env: config }, size: replicas }, status }
+        Self {
+            metadata,
+            spec: WebAppSpec { container: Container { image, port, env: config }, size: replicas },
+            status,
+        }
     }
 }

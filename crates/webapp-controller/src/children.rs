@@ -33,7 +33,11 @@ pub(crate) fn deployment(app: &WebApp) -> Deployment {
     let container = Container {
         name: "web".to_owned(),
         image: Some(app.spec.image.clone()),
-        ports: Some(vec![ContainerPort { name: Some("http".to_owned()), container_port: app.spec.port.into(), ..ContainerPort::default() }]),
+        ports: Some(vec![ContainerPort {
+            name: Some("http".to_owned()),
+            container_port: app.spec.port.into(),
+            ..ContainerPort::default()
+        }]),
         env_from: configured.then(|| vec![EnvFromSource { config_map_ref: Some(source), ..EnvFromSource::default() }]),
         readiness_probe: Some(Probe { tcp_socket: Some(listens), ..Probe::default() }),
         ..Container::default()
@@ -54,7 +58,8 @@ pub(crate) fn deployment(app: &WebApp) -> Deployment {
 }
 
 pub(crate) fn service(app: &WebApp) -> Service {
-    let port = ServicePort { port: 80, target_port: Some(IntOrString::String("http".to_owned())), ..ServicePort::default() };
+    let port =
+        ServicePort { port: 80, target_port: Some(IntOrString::String("http".to_owned())), ..ServicePort::default() };
     let spec = ServiceSpec { selector: pod_labels(app), ports: Some(vec![port]), ..ServiceSpec::default() };
     Service { metadata: named(app), spec: Some(spec), status: None }
 }

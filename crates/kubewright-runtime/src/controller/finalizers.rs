@@ -25,7 +25,8 @@ pub(super) async fn add(pass: &PassState, meta: &Meta) -> Result<bool, ApiError>
     let patch = |latest: &Object| {
         too_late.store(latest.terminating, Ordering::Relaxed);
         let mut finalizers = latest.meta().finalizers;
-        let missing: Vec<String> = settings.all_finalizers().filter(|name| !finalizers.contains(name)).cloned().collect();
+        let missing: Vec<String> =
+            settings.all_finalizers().filter(|name| !finalizers.contains(name)).cloned().collect();
         (!missing.is_empty() && !latest.terminating).then(|| {
             finalizers.extend(missing);
             json!({"metadata": {"finalizers": finalizers}})

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use kube::Resource;
-use serde::{Deserialize, Serialize};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::denial::Denial;
@@ -81,13 +81,18 @@ pub trait Mutator: Send + Sync + 'static {
 
 pub(crate) trait Hook: Send + Sync {
     /// Returns the changed object, if the hook changed it.
-    fn call<'a>(&'a self, object: &'a Value, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Option<Value>, Denial>>;
+    fn call<'a>(&'a self, object: &'a Value, request: &'a Arc<Request>)
+    -> BoxFuture<'a, Result<Option<Value>, Denial>>;
 }
 
 pub(crate) struct Validating<V>(pub(crate) V);
 
 impl<V: Validator> Hook for Validating<V> {
-    fn call<'a>(&'a self, object: &'a Value, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
+    fn call<'a>(
+        &'a self,
+        object: &'a Value,
+        request: &'a Arc<Request>,
+    ) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
         Box::pin(async move { self.0.validate(&decode(object, request)?, &review(request)).await.map(|()| None) })
     }
 }
@@ -95,7 +100,11 @@ impl<V: Validator> Hook for Validating<V> {
 pub(crate) struct Mutating<M>(pub(crate) M);
 
 impl<M: Mutator> Hook for Mutating<M> {
-    fn call<'a>(&'a self, object: &'a Value, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
+    fn call<'a>(
+        &'a self,
+        object: &'a Value,
+        request: &'a Arc<Request>,
+    ) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
         Box::pin(async move {
             let mut typed: M::Object = decode(object, request)?;
             let before = serde_json::to_value(&typed)?;

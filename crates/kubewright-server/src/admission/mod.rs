@@ -78,7 +78,8 @@ impl Endpoint {
             isolate(hooks, deadline, panics).await.unwrap_or_else(|failure| Err(Denial::internal(failure)))
         };
 
-        let mut response = json!({"uid": request.uid, "allowed": verdict.is_ok(), "warnings": *request.warnings.lock()});
+        let mut response =
+            json!({"uid": request.uid, "allowed": verdict.is_ok(), "warnings": *request.warnings.lock()});
         match verdict {
             Ok(None) => {}
             Ok(Some(changed)) => {

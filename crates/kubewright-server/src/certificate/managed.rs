@@ -50,7 +50,8 @@ impl ManagedCertificate {
         let verbs = ["get", "list", "watch", "patch"];
         let secret = Grant::of::<Secret>(verbs.into_iter().chain(["create"]));
         let secret = secret.named([Names(&self.operator).certificate_secret()]).in_own_namespace();
-        let callers = self.callers.iter().map(|(kind, name)| Grant::new(&kind.group, &kind.plural, verbs).named([name]));
+        let callers =
+            self.callers.iter().map(|(kind, name)| Grant::new(&kind.group, &kind.plural, verbs).named([name]));
         callers.map(Grant::cluster_wide).chain([secret]).collect()
     }
 
@@ -146,7 +147,10 @@ impl Keeper {
     }
 
     fn trusted_for(&self, bundle: &str) -> Duration {
-        self.trusted.as_ref().filter(|(trusted, _)| trusted == bundle).map_or(Duration::ZERO, |(_, since)| since.elapsed())
+        self.trusted
+            .as_ref()
+            .filter(|(trusted, _)| trusted == bundle)
+            .map_or(Duration::ZERO, |(_, since)| since.elapsed())
     }
 
     async fn settle_secret(&self) -> Result<Material, Failure> {
@@ -154,7 +158,8 @@ impl Keeper {
         let secret = api.get_opt(name).await?;
         let data = secret.as_ref().and_then(|secret| serde_json::from_value(secret.data["data"].clone()).ok());
         let stored = data.as_ref().and_then(Material::from_data);
-        let wanted = self.policy.plan(stored.iter().chain(&self.material), |bundle| self.trusted_for(bundle), issue::now())?;
+        let wanted =
+            self.policy.plan(stored.iter().chain(&self.material), |bundle| self.trusted_for(bundle), issue::now())?;
         if stored.as_ref() != Some(&wanted) {
             // No stored object has version 1, so of several replicas only one creates the Secret.
             let version = secret.and_then(|secret| secret.metadata.resource_version).unwrap_or_else(|| "1".to_owned());
@@ -190,15 +195,18 @@ impl Keeper {
 fn injection(caller: &DynamicObject, bundle: &str) -> Option<Patch<Value>> {
     let metadata = json!({"resourceVersion": caller.metadata.resource_version});
     let client = json!({"caBundle": bundle});
-    let is_stale = |webhook: &&Value| webhook["clientConfig"].is_object() && webhook["clientConfig"]["caBundle"] != bundle;
+    let is_stale =
+        |webhook: &&Value| webhook["clientConfig"].is_object() && webhook["clientConfig"]["caBundle"] != bundle;
     if let Some(webhooks) = caller.data["webhooks"].as_array() {
-        let stale = webhooks.iter().filter(is_stale).map(|webhook| json!({"name": webhook["name"], "clientConfig": client}));
+        let stale =
+            webhooks.iter().filter(is_stale).map(|webhook| json!({"name": webhook["name"], "clientConfig": client}));
         let stale: Vec<Value> = stale.collect();
         // A strategic merge would otherwise move the patched entries, and mutators run in order.
         let order: Vec<Value> = webhooks.iter().map(|webhook| json!({"name": webhook["name"]})).collect();
         let patch = json!({"metadata": metadata, "$setElementOrder/webhooks": order, "webhooks": stale});
         return (!stale.is_empty()).then_some(Patch::Strategic(patch));
     }
-    is_stale(&&caller.data["spec"]["conversion"]["webhook"])
-        .then(|| Patch::Merge(json!({"metadata": metadata, "spec": {"conversion": {"webhook": {"clientConfig": client}}}})))
+    is_stale(&&caller.data["spec"]["conversion"]["webhook"]).then(|| {
+        Patch::Merge(json!({"metadata": metadata, "spec": {"conversion": {"webhook": {"clientConfig": client}}}}))
+    })
 }

@@ -61,7 +61,9 @@ impl Certificate {
                 let directory = directory.display();
                 match found.clone().and_then(|pair| self.load(&pair)) {
                     Ok(()) => tracing::info!("serving the certificate in {directory}"),
-                    Err(why) if self.is_loaded() => tracing::warn!("keeping the last good certificate: {directory}: {why}"),
+                    Err(why) if self.is_loaded() => {
+                        tracing::warn!("keeping the last good certificate: {directory}: {why}")
+                    }
                     Err(why) => tracing::error!("waiting for a tls.crt and a tls.key in {directory}: {why}"),
                 }
                 last = Some(found);

@@ -23,12 +23,14 @@ pub(super) struct Material {
 impl Material {
     pub(super) fn from_data(data: &BTreeMap<String, ByteString>) -> Option<Self> {
         let text = |name: &str| String::from_utf8(data.get(name)?.0.clone()).ok();
-        let pair = |stem: &str| Some(Pair { certificate: text(&format!("{stem}.crt"))?, key: text(&format!("{stem}.key"))? });
+        let pair =
+            |stem: &str| Some(Pair { certificate: text(&format!("{stem}.crt"))?, key: text(&format!("{stem}.key"))? });
         Some(Self { bundle: text("ca.crt")?, current: pair("tls")?, next: pair("next") })
     }
 
     pub(super) fn to_data(&self) -> BTreeMap<String, ByteString> {
-        let mut files = vec![("ca.crt", &self.bundle), ("tls.crt", &self.current.certificate), ("tls.key", &self.current.key)];
+        let mut files =
+            vec![("ca.crt", &self.bundle), ("tls.crt", &self.current.certificate), ("tls.key", &self.current.key)];
         files.extend(self.next.iter().flat_map(|next| [("next.crt", &next.certificate), ("next.key", &next.key)]));
         files.into_iter().map(|(name, text)| (name.to_owned(), ByteString(text.clone().into_bytes()))).collect()
     }
@@ -51,7 +53,9 @@ impl Policy {
     }
 
     fn is_usable(&self, pair: &Pair, now: i64) -> bool {
-        pair.certified().is_ok() && issue::is_for(&pair.certificate, &self.host) && issue::expiry(&pair.certificate) > Some(now)
+        pair.certified().is_ok()
+            && issue::is_for(&pair.certificate, &self.host)
+            && issue::expiry(&pair.certificate) > Some(now)
     }
 
     /// `known` is the stored material and then this replica's last copy, which restores a deleted or damaged Secret with
@@ -62,7 +66,8 @@ impl Policy {
         trusted_for: impl Fn(&str) -> Duration,
         now: i64,
     ) -> Result<Material, rcgen::Error> {
-        let sound = |material: &&Material| self.is_usable(&material.current, now) && issue::expiry(&material.bundle).is_some();
+        let sound =
+            |material: &&Material| self.is_usable(&material.current, now) && issue::expiry(&material.bundle).is_some();
         let Some(material) = known.into_iter().find(sound) else {
             let (bundle, current) = issue::issue(&self.host, now, self.validity)?;
             return Ok(Material { bundle, current, next: None });
@@ -74,7 +79,8 @@ impl Policy {
             None if self.until_renewal(material, now).is_zero() => {
                 let (authority, next) = issue::issue(&self.host, now, self.validity)?;
                 let authorities = material.bundle.split_inclusive(END_OF_CERTIFICATE);
-                let bundle = authorities.filter(|old| issue::expiry(old) > Some(now)).chain([authority.as_str()]).collect();
+                let bundle =
+                    authorities.filter(|old| issue::expiry(old) > Some(now)).chain([authority.as_str()]).collect();
                 Material { bundle, current: material.current.clone(), next: Some(next) }
             }
             _ => material.clone(),

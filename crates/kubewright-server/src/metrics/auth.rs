@@ -46,7 +46,9 @@ impl Authorizer {
         router.layer(from_fn(move |request: Request, next: Next| {
             let authorizer = authorizer.clone();
             let credentials = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-            let token = credentials.and_then(|text| text.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+            let token = credentials
+                .and_then(|text| text.split_once(' '))
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
             let token = token.map_or("", |(_, token)| token.trim()).to_owned();
             let (verb, path) = (request.method().as_str().to_lowercase(), request.uri().path().to_owned());
             async move {
@@ -85,8 +87,10 @@ impl Authorizer {
     }
 
     async fn review(&self, token: String, verb: String, path: String) -> kube::Result<StatusCode> {
-        let (client, params, _permit) = (self.client.clone().await, PostParams::default(), self.reviews.acquire().await);
-        let review = TokenReview { spec: TokenReviewSpec { token: Some(token), audiences: None }, ..TokenReview::default() };
+        let (client, params, _permit) =
+            (self.client.clone().await, PostParams::default(), self.reviews.acquire().await);
+        let review =
+            TokenReview { spec: TokenReviewSpec { token: Some(token), audiences: None }, ..TokenReview::default() };
         let status = Api::all(client.clone()).create(&params, &review).await?.status.unwrap_or_default();
         let Some(user) = status.user.filter(|_| status.authenticated == Some(true)) else {
             return Ok(StatusCode::UNAUTHORIZED);

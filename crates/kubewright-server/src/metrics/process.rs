@@ -21,7 +21,8 @@ impl Collector for Process {
         let field = |number: usize| rest.split(' ').nth(number - 3)?.parse::<f64>().ok();
         let ticks = clock_ticks_per_second() as f64;
         if let Some((user, system)) = field(14).zip(field(15)) {
-            let descriptor = encoder.encode_descriptor("process_cpu_seconds", "CPU time.", None, MetricType::Counter)?;
+            let descriptor =
+                encoder.encode_descriptor("process_cpu_seconds", "CPU time.", None, MetricType::Counter)?;
             ConstCounter::new((user + system) / ticks).encode(descriptor)?;
         }
         let system = fs::read_to_string("/proc/stat").unwrap_or_default();
@@ -29,10 +30,18 @@ impl Collector for Process {
         let gauges = [
             ("process_resident_memory_bytes", "Resident memory.", field(24).map(|pages| pages * page_size() as f64)),
             ("process_virtual_memory_bytes", "Virtual memory.", field(23)),
-            ("process_start_time_seconds", "When the process started.", boot.zip(field(22)).map(|(b, t)| b + t / ticks)),
+            (
+                "process_start_time_seconds",
+                "When the process started.",
+                boot.zip(field(22)).map(|(b, t)| b + t / ticks),
+            ),
             ("process_threads", "Threads.", field(20)),
             ("process_open_fds", "Open files.", fs::read_dir("/proc/self/fd").ok().map(|open| open.count() as f64)),
-            ("process_max_fds", "The limit on open files.", getrlimit(Resource::Nofile).current.map(|limit| limit as f64)),
+            (
+                "process_max_fds",
+                "The limit on open files.",
+                getrlimit(Resource::Nofile).current.map(|limit| limit as f64),
+            ),
         ];
         for (name, help, value) in gauges {
             if let Some(value) = value {

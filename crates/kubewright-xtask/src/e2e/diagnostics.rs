@@ -16,7 +16,14 @@ pub(super) fn save(kubectl: &Kubectl, rendered: &Rendered, directory: &Path) -> 
     fs::create_dir_all(directory)?;
     let crds = rendered.objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition");
     let custom: Vec<&str> = crds.filter_map(|crd| crd["metadata"]["name"].as_str()).collect();
-    let logs = ["logs", "--namespace", &rendered.namespace, "--selector=app.kubernetes.io/component=operator", "--tail=-1", "--prefix"];
+    let logs = [
+        "logs",
+        "--namespace",
+        &rendered.namespace,
+        "--selector=app.kubernetes.io/component=operator",
+        "--tail=-1",
+        "--prefix",
+    ];
     let files: [(&str, &[&str]); 6] = [
         ("operator.log", &logs),
         ("operator-previous.log", &[&logs[..], &["--previous", "--ignore-errors"]].concat()),

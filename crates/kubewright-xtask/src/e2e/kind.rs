@@ -46,7 +46,9 @@ impl Kind {
         {
             step("This Docker engine cannot grant every capability, so the node asks for all but CAP_SYS_RESOURCE");
             let inherited = std::env::var_os("PATH").unwrap_or_default();
-            path = Some(std::env::join_paths([scripts()?.0.join("shim")].into_iter().chain(std::env::split_paths(&inherited)))?);
+            path = Some(std::env::join_paths(
+                [scripts()?.0.join("shim")].into_iter().chain(std::env::split_paths(&inherited)),
+            )?);
         }
         Ok(Self { program: Tool::KIND.path().await?, name, kubeconfig, image, path })
     }
@@ -59,7 +61,11 @@ impl Kind {
 
     /// Creates the cluster, unless an earlier run kept it and it still suits.
     pub(super) fn start(&self) -> Result<()> {
-        let node = docker(&["inspect", "--format={{.State.Running}} {{.Config.Image}}", &format!("{}-control-plane", self.name)]);
+        let node = docker(&[
+            "inspect",
+            "--format={{.State.Running}} {{.Config.Image}}",
+            &format!("{}-control-plane", self.name),
+        ]);
         if node.is_ok_and(|node| node.trim() == format!("true {}", self.image)) {
             step(format!("Reusing the kind cluster {}", self.name));
             return self.command(&["export", "kubeconfig", "--name", &self.name]).read().map(drop);

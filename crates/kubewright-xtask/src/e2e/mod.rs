@@ -52,7 +52,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         cargo
     };
     tests().arg("--no-run").run()?;
-    let rendered = deploy::render(project, &Rendering { overlay: args.overlay.clone(), image: Some(tag.clone()) }).await?;
+    let rendered =
+        deploy::render(project, &Rendering { overlay: args.overlay.clone(), image: Some(tag.clone()) }).await?;
 
     let kind = Kind::new(name, directory.join("kubeconfig"), args.node_image.as_deref()).await?;
     let _janitor = if args.keep { None } else { Some(Janitor::new(kind.deletion())?) };
@@ -69,9 +70,14 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         tests.args(["--", "--include-ignored", "--test-threads=1"]).args(&args.filter).run()
     });
     let tested = tested.map_err(|error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
-        Ok(()) => error.context(format!("the operator's logs, Events and objects are in {}", directory.join("failure").display())),
+        Ok(()) => error
+            .context(format!("the operator's logs, Events and objects are in {}", directory.join("failure").display())),
         Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
     });
-    step(if args.keep { format!("The cluster is kept: KUBECONFIG={}", kind.kubeconfig.display()) } else { "Removing the cluster".to_owned() });
+    step(if args.keep {
+        format!("The cluster is kept: KUBECONFIG={}", kind.kubeconfig.display())
+    } else {
+        "Removing the cluster".to_owned()
+    });
     tested
 }

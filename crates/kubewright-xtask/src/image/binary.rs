@@ -13,7 +13,8 @@ pub(super) fn build(project: &Project, in_docker: bool) -> Result<Vec<u8>> {
         return build_in_docker(project).context("this system builds Linux executables with Docker");
     }
     step(format!("Building a static {}", project.operator));
-    let home = std::env::var("CARGO_HOME").ok().or_else(|| Some(std::env::home_dir()?.join(".cargo").display().to_string()));
+    let home =
+        std::env::var("CARGO_HOME").ok().or_else(|| Some(std::env::home_dir()?.join(".cargo").display().to_string()));
     let inherited = std::env::var("RUSTFLAGS").unwrap_or_default();
     let mut flags: Vec<String> = inherited.split_whitespace().map(str::to_owned).collect();
     flags.push("-Ctarget-feature=+crt-static".to_owned());
@@ -23,7 +24,9 @@ pub(super) fn build(project: &Project, in_docker: bool) -> Result<Vec<u8>> {
     // Naming the target keeps the flags away from procedural macros, which cannot be static.
     cargo.args(["build", "--release", "--target=host-tuple", "--package", &project.operator]);
     let executable = project.executable(cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")));
-    Ok(fs::read(executable.context("if the linker lacks libc.a, install it (glibc-static on Fedora) or pass --docker")?)?)
+    Ok(fs::read(
+        executable.context("if the linker lacks libc.a, install it (glibc-static on Fedora) or pass --docker")?,
+    )?)
 }
 
 fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
@@ -31,7 +34,11 @@ fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
     let (tag, scratch) = (format!("{}:build", project.label()), tempfile::tempdir()?);
     let (docker, copy) = (|| Command::new("docker"), scratch.path().join("operator"));
     // With no value, Docker takes the argument from the environment if it is set there.
-    docker().args(["build", "--build-arg=RUST_IMAGE", "--tag", &tag]).arg(&project.root).stdout(std::io::stderr()).run()?;
+    docker()
+        .args(["build", "--build-arg=RUST_IMAGE", "--tag", &tag])
+        .arg(&project.root)
+        .stdout(std::io::stderr())
+        .run()?;
     let container = docker().args(["create", &tag]).read()?;
     let copied = docker().args(["cp", &format!("{}:/operator", container.trim())]).arg(&copy).read();
     docker().args(["rm", container.trim()]).read().and(copied)?;
@@ -49,7 +56,10 @@ pub(super) fn architecture(binary: &[u8]) -> Result<&'static str> {
     let (headers, size, count) = (number(0x20, 8)?, number(0x36, 2)?, number(0x38, 2)?);
     for index in 0..count {
         let dynamic = number(headers.saturating_add(index * size), 4)? == INTERPRETER;
-        ensure!(!dynamic, "the executable is dynamically linked; build it with `-C target-feature=+crt-static`, or for musl");
+        ensure!(
+            !dynamic,
+            "the executable is dynamically linked; build it with `-C target-feature=+crt-static`, or for musl"
+        );
     }
     Ok(match number(0x12, 2)? {
         21 => "ppc64le",

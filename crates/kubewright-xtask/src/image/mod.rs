@@ -49,7 +49,10 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     save(&image, &reference, &archive)?;
     if let Some(cluster) = &args.kind {
         step(format!("Loading {tag} into the kind cluster {cluster}"));
-        Command::new(Tool::KIND.path().await?).args(["load", "image-archive", "--name", cluster]).arg(&archive).run()?;
+        Command::new(Tool::KIND.path().await?)
+            .args(["load", "image-archive", "--name", cluster])
+            .arg(&archive)
+            .run()?;
     }
     if args.push {
         step(format!("Pushing {reference}"));
@@ -67,7 +70,8 @@ pub(crate) fn build_for_tests(project: &Project, archive: &Path) -> Result<Strin
 }
 
 fn reference(tag: &str) -> Result<Reference> {
-    let help = || format!("`{tag}` is not an image name; write it in lowercase, like registry.example.com/team/operator:1.0");
+    let help =
+        || format!("`{tag}` is not an image name; write it in lowercase, like registry.example.com/team/operator:1.0");
     let reference: Reference = tag.parse().with_context(help)?;
     ensure!(reference.digest().is_none(), "`{tag}` has a digest, which is known only after the build; give a tag");
     Ok(reference)

@@ -9,7 +9,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use k8s_openapi::jiff::Timestamp;
 use oci_client::Reference;
-use oci_client::manifest::{IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE};
+use oci_client::manifest::{
+    IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
+};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -55,7 +57,8 @@ impl Image {
         let layer = gzip.finish()?;
         let created = Timestamp::from_second(provenance.created)?.to_string();
         let annotations = provenance.annotations.iter().cloned().chain([("created", created.clone())]);
-        let annotations: Value = annotations.map(|(name, value)| (format!("org.opencontainers.image.{name}"), value)).collect();
+        let annotations: Value =
+            annotations.map(|(name, value)| (format!("org.opencontainers.image.{name}"), value)).collect();
         let config = encode(json!({
             "os": "linux",
             "architecture": architecture,
@@ -79,7 +82,8 @@ impl Image {
 
     /// An OCI layout, with the `manifest.json` that Docker wants.
     pub(super) fn archive(&self, reference: &Reference) -> Result<Vec<u8>> {
-        let [layer, config, manifest] = [&self.layer, &self.config, &self.manifest].map(|blob| format!("blobs/{}", digest(blob).replace(':', "/")));
+        let [layer, config, manifest] =
+            [&self.layer, &self.config, &self.manifest].map(|blob| format!("blobs/{}", digest(blob).replace(':', "/")));
         let mut entry = descriptor(OCI_IMAGE_MEDIA_TYPE, &self.manifest);
         entry["annotations"] = json!({"io.containerd.image.name": reference.whole(), "org.opencontainers.image.ref.name": reference.tag()});
         tar(&[
@@ -88,8 +92,16 @@ impl Image {
             (&layer, 0o644, &self.layer),
             (&config, 0o644, &self.config),
             (&manifest, 0o644, &self.manifest),
-            ("index.json", 0o644, &encode(json!({"schemaVersion": 2, "mediaType": OCI_IMAGE_INDEX_MEDIA_TYPE, "manifests": [entry]}))),
-            ("manifest.json", 0o644, &encode(json!([{"Config": config, "Layers": [layer], "RepoTags": [reference.whole()]}]))),
+            (
+                "index.json",
+                0o644,
+                &encode(json!({"schemaVersion": 2, "mediaType": OCI_IMAGE_INDEX_MEDIA_TYPE, "manifests": [entry]})),
+            ),
+            (
+                "manifest.json",
+                0o644,
+                &encode(json!([{"Config": config, "Layers": [layer], "RepoTags": [reference.whole()]}])),
+            ),
             ("oci-layout", 0o644, br#"{"imageLayoutVersion":"1.0.0"}"#),
         ])
     }

@@ -30,17 +30,26 @@ pub(super) async fn push(image: &Image, reference: &Reference) -> Result<()> {
         for blob in [&image.layer, &image.config] {
             client.push_blob(reference, blob.clone(), &digest(blob)).await?;
         }
-        client.push_manifest_raw(reference, image.manifest.clone(), http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE)).await
+        client
+            .push_manifest_raw(reference, image.manifest.clone(), http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE))
+            .await
     };
-    pushed.await.map(drop).with_context(|| format!("cannot push {reference}; check the name, and `docker login {}`", reference.registry()))
+    pushed.await.map(drop).with_context(|| {
+        format!("cannot push {reference}; check the name, and `docker login {}`", reference.registry())
+    })
 }
 
 fn credentials(registry: &str) -> Result<RegistryAuth> {
-    let directory = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
-    let Some((text, path)) = directory.map(|path| path.join("config.json")).and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path))) else {
+    let directory =
+        std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
+    let Some((text, path)) = directory
+        .map(|path| path.join("config.json"))
+        .and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path)))
+    else {
         return Ok(RegistryAuth::Anonymous);
     };
-    let config: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| format!("{} is not JSON", path.display()))?;
+    let config: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .with_context(|| format!("{} is not JSON", path.display()))?;
     // A key is a host, or a URL on it.
     let entry = |section: &str| {
         let mut entries = config[section].as_object()?.iter();
@@ -56,8 +65,12 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
             return Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()));
         }
     }
-    let Some(encoded) = entry("auths").and_then(|(_, entry)| entry["auth"].as_str()) else { return Ok(RegistryAuth::Anonymous) };
+    let Some(encoded) = entry("auths").and_then(|(_, entry)| entry["auth"].as_str()) else {
+        return Ok(RegistryAuth::Anonymous);
+    };
     let decoded = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
-    let (user, secret) = decoded.split_once(':').with_context(|| format!("{} has a damaged entry for {registry}; log in again", path.display()))?;
+    let (user, secret) = decoded
+        .split_once(':')
+        .with_context(|| format!("{} has a damaged entry for {registry}; log in again", path.display()))?;
     Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()))
 }

@@ -25,7 +25,8 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
     for crd in &mut crds {
         crd["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
     }
-    let base = [crds, install.rbac(), install.user_roles(), install.workload(), install.webhook_configurations()].concat();
+    let base =
+        [crds, install.rbac(), install.user_roles(), install.workload(), install.webhook_configurations()].concat();
     add("files/base.yaml", &yaml::write(&[json!({"objects": base})])?);
 
     let object = || json!({"type": "object"});
@@ -36,9 +37,24 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
         "pullPolicy": {"enum": ["", "Always", "IfNotPresent", "Never"]},
     }});
     let mut settings = vec![
-        ("image".to_owned(), "The operator's image.", json!({"repository": name, "tag": "dev", "pullPolicy": ""}), image),
-        ("replicas".to_owned(), "How many pods run. 0 leaves it at one, or two with highAvailability.", json!(0), json!({"type": "integer", "minimum": 0})),
-        ("env".to_owned(), "More variables for the container. Each flag has one, such as OPERATOR_LOG_LEVEL.", json!([]), list()),
+        (
+            "image".to_owned(),
+            "The operator's image.",
+            json!({"repository": name, "tag": "dev", "pullPolicy": ""}),
+            image,
+        ),
+        (
+            "replicas".to_owned(),
+            "How many pods run. 0 leaves it at one, or two with highAvailability.",
+            json!(0),
+            json!({"type": "integer", "minimum": 0}),
+        ),
+        (
+            "env".to_owned(),
+            "More variables for the container. Each flag has one, such as OPERATOR_LOG_LEVEL.",
+            json!([]),
+            list(),
+        ),
         ("resources".to_owned(), "Changes to the container's requests and limits.", json!({}), object()),
         ("imagePullSecrets".to_owned(), "As in a pod's spec.", json!([]), list()),
         ("nodeSelector".to_owned(), "As in a pod's spec.", json!({}), object()),
@@ -46,7 +62,10 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
     ];
     for Component { name, about, objects, patches } in install.components() {
         let switch = camel_case(name);
-        add(&format!("files/{switch}.yaml"), &yaml::write(&[json!({"switch": switch, "objects": objects, "patches": patches})])?);
+        add(
+            &format!("files/{switch}.yaml"),
+            &yaml::write(&[json!({"switch": switch, "objects": objects, "patches": patches})])?,
+        );
         settings.push((switch, about, json!(false), json!({"type": "boolean"})));
     }
     // Helm gives a subchart its parent's `global`.

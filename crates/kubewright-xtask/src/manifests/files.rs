@@ -48,7 +48,8 @@ impl Files {
                 Err(error) => return Err(error).context(format!("cannot read {}", path.display())),
             };
             let new = self.0.remove(&path);
-            if old.as_ref().is_some_and(|old| !old.is_empty() && !old.lines().take(3).any(|line| line.contains(MARKER))) {
+            if old.as_ref().is_some_and(|old| !old.is_empty() && !old.lines().take(3).any(|line| line.contains(MARKER)))
+            {
                 let fix = "move it to deploy/overlays, or delete it";
                 ensure!(new.is_none() || path == *REPLACEABLE, "{} is not a generated file; {fix}", path.display());
             } else if old != new && (new.is_some() || old.as_deref() != Some("")) {
@@ -109,10 +110,16 @@ mod tests {
         assert_eq!(generate(root, &["crds/a.yaml", "deploy/components/old/b.yaml"]).unwrap(), 2);
         fs::write(root.join("crds/mine.yaml"), "mine").unwrap();
         fs::write(root.join("Dockerfile"), "FROM mine").unwrap();
-        fs::write(root.join("crds/a.yaml"), fs::read_to_string(root.join("crds/a.yaml")).unwrap().replace('\n', "\r\n")).unwrap();
+        fs::write(
+            root.join("crds/a.yaml"),
+            fs::read_to_string(root.join("crds/a.yaml")).unwrap().replace('\n', "\r\n"),
+        )
+        .unwrap();
         assert_eq!(generate(root, &["crds/a.yaml", "Dockerfile"]).unwrap(), 1);
         assert!(!root.join("deploy/components/old").exists());
-        assert!(generate(root, &["crds/mine.yaml"]).unwrap_err().to_string().contains("crds/mine.yaml is not a generated"));
+        assert!(
+            generate(root, &["crds/mine.yaml"]).unwrap_err().to_string().contains("crds/mine.yaml is not a generated")
+        );
         assert_eq!(fs::read_to_string(root.join("crds/mine.yaml")).unwrap(), "mine");
         assert_eq!(fs::read_to_string(root.join("Dockerfile")).unwrap(), "FROM mine");
     }

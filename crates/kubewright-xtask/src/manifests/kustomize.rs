@@ -33,7 +33,10 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     if !description.crds.is_empty() {
         let mut crds = Directory::new(files, "crds");
         for crd in install.crds() {
-            crds.resources(&format!("{}.yaml", crd["metadata"]["name"].as_str().unwrap_or_default()), std::slice::from_ref(&crd))?;
+            crds.resources(
+                &format!("{}.yaml", crd["metadata"]["name"].as_str().unwrap_or_default()),
+                std::slice::from_ref(&crd),
+            )?;
         }
         crds.finish("Kustomization", "")?;
     }
@@ -49,7 +52,8 @@ fn add_component(files: &mut Files, component: &Component, description: &Descrip
     if json!(component.objects).to_string().contains(variable) {
         // `vars` are deprecated, but `replacements` in a component would run before the overlay sets the namespace.
         let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().webhook_service()});
-        directory.list("vars", json!({"name": VARIABLE, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}));
+        directory
+            .list("vars", json!({"name": VARIABLE, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}));
         directory.configuration(json!({"varReference": [{"kind": "Certificate", "path": "spec/dnsNames"}]}))?;
     }
     directory.finish("Component", &format!("# {}\n", component.about))
@@ -94,7 +98,10 @@ impl<'a> Directory<'a> {
         let version = if kind == "Component" { "v1alpha1" } else { "v1beta1" };
         self.kustomization["apiVersion"] = format!("kustomize.config.k8s.io/{version}").into();
         self.kustomization["kind"] = kind.into();
-        self.files.add(format!("{}/kustomization.yaml", self.path), &(comment.to_owned() + &yaml::write(&[self.kustomization])?));
+        self.files.add(
+            format!("{}/kustomization.yaml", self.path),
+            &(comment.to_owned() + &yaml::write(&[self.kustomization])?),
+        );
         Ok(())
     }
 }

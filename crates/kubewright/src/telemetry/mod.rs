@@ -35,7 +35,8 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Vec<Box<dyn Any>> {
         tracing::error!(target: "panic", backtrace = captured.then(|| backtrace.to_string()), "{}", panic.to_string().replace('\n', " "));
     }));
 
-    let (mut layers, mut guards, mut problems) = (vec![log.with_filter(quiet(flags.log_level.clone())).boxed()], Vec::new(), Vec::new());
+    let (mut layers, mut guards, mut problems) =
+        (vec![log.with_filter(quiet(flags.log_level.clone())).boxed()], Vec::new(), Vec::new());
     for exporter in [traces(name), reports()] {
         match exporter {
             Ok(Some((layer, guard))) => {

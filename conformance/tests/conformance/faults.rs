@@ -1,0 +1,111 @@
+//! Trouble between an operator and the API server.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Bytes, Frame};
+use kube::Client;
+use kube::client::Body;
+use tokio::sync::watch;
+
+const EXPIRED: &str = r#"{"type":"ERROR","object":{"status":"Failure","reason":"Expired","code":410}}
+"#;
+
+#[derive(Default)]
+struct State {
+    held: HashSet<&'static str>,
+    expiries: HashMap<&'static str, u32>,
+    stalled: HashSet<&'static str>,
+    slow_responses: bool,
+    offline: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Faults(watch::Sender<State>);
+
+impl Faults {
+    /// Watches of this resource deliver nothing until `resume` or `expire`.
+    pub(crate) fn hold(&self, resource: &'static str) {
+        self.0.send_modify(|state| state.held.extend([resource]));
+    }
+
+    /// Other requests for this resource get no answer either.
+    pub(crate) fn stall(&self, resource: &'static str) {
+        self.hold(resource);
+        self.0.send_modify(|state| state.stalled.extend([resource]));
+    }
+
+    pub(crate) fn resume(&self, resource: &'static str) {
+        self.0.send_modify(|state| {
+            state.held.remove(resource);
+            state.stalled.remove(resource);
+        });
+    }
+
+    /// Ends its watches with a 410, losing what they held back.
+    pub(crate) fn expire(&self, resource: &'static str) {
+        self.0.send_modify(|state| *state.expiries.entry(resource).or_default() += 1);
+        self.resume(resource);
+    }
+
+    /// Each write's watch event arrives before its response.
+    pub(crate) fn slow_responses(&self) {
+        self.0.send_modify(|state| state.slow_responses = true);
+    }
+
+    /// New requests fail as if nothing listened.
+    pub(crate) fn set_offline(&self, offline: bool) {
+        self.0.send_modify(|state| state.offline = offline);
+    }
+
+    pub(crate) fn wrap(self, client: Client) -> Client {
+        let namespace = client.default_namespace().to_owned();
+        let service = tower::service_fn(move |request: http::Request<Body>| {
+            let (client, mut state) = (client.clone(), self.0.subscribe());
+            async move {
+                let path = request.uri().path().to_owned();
+                let concerns = move |resource: &&str| path.split('/').any(|segment| segment == *resource);
+                let (watching, writing) =
+                    (request.uri().to_string().contains("watch=true"), !request.method().is_safe());
+                let _ = state.wait_for(|state| !state.stalled.iter().any(&concerns)).await;
+                if state.borrow().offline {
+                    return Err(kube::Error::Service("connection refused".into()));
+                }
+                let count = {
+                    let concerns = concerns.clone();
+                    move |state: &State| state.expiries.iter().filter(|(r, _)| concerns(r)).map(|(_, n)| n).sum::<u32>()
+                };
+                let expiries = count(&state.borrow());
+                let response = client.send(request).await?;
+                if writing && state.borrow().slow_responses {
+                    tokio::time::sleep(Duration::from_millis(150)).await;
+                }
+                Ok(response.map(|body| {
+                    let chunks = stream::unfold(Some((body.into_data_stream(), state)), move |open| {
+                        let (count, concerns) = (count.clone(), concerns.clone());
+                        async move {
+                            let (mut body, mut state) = open?;
+                            let mut expiry = state.clone();
+                            let next = async {
+                                let chunk = body.next().await;
+                                let _ = state.wait_for(|state| !watching || !state.held.iter().any(&concerns)).await;
+                                chunk
+                            };
+                            tokio::select! {
+                                biased;
+                                true = async { expiry.wait_for(|state| count(state) > expiries).await.is_ok() }, if watching => {
+                                    Some((Ok(Bytes::from(EXPIRED)), None))
+                                }
+                                chunk = next => Some((chunk?, Some((body, state)))),
+                            }
+                        }
+                    });
+                    StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)))
+                }))
+            }
+        });
+        Client::new(service, namespace)
+    }
+}

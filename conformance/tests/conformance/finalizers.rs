@@ -1,0 +1,90 @@
+use kube::ResourceExt;
+use kubewright::{Outcome, Pass};
+use kubewright_test::{Result, Running};
+use serde_json::json;
+
+use crate::bench::*;
+
+type Cleaner = Script<(Usual, Gate)>;
+
+async fn cleanup(script: &Cleaner, widget: &Widget, _: &Pass<Widget>) -> kubewright::Result<Outcome> {
+    match widget.spec.mode.as_str() {
+        "wait" => return Ok(Outcome::waiting("Draining", "not yet")),
+        "fail" => return Err("the outside system is down".into()),
+        "slow" => script.handles.1.pass().await,
+        _ => {}
+    }
+    Ok(Outcome::done())
+}
+
+async fn start(bench: &Bench, gate: &Gate) -> Result<Running> {
+    bench
+        .start(
+            |setup| (usual(setup.finalizer("dns", cleanup)), gate.clone()),
+            |(handles, _), w, pass| declare_children(handles, w, pass),
+        )
+        .await
+}
+
+#[tokio::test]
+async fn the_finalizer_comes_before_the_first_reconcile_and_only_done_releases_it() -> Result<()> {
+    let bench = Bench::new().await?;
+    let operator = start(&bench, &Gate::new()).await?;
+    let widget = bench.reach("a", json!({"mode": "wait", "children": ["c"]}), "True").await?;
+    assert_eq!(widget.finalizers(), ["test.example.com/dns"]);
+    let order: Vec<_> =
+        operator.requests()?.into_iter().filter(|r| r.is_write()).take(2).map(|r| r.to_string()).collect();
+    assert_eq!(order, ["patch widgets 200", "patch configmaps 201"]);
+
+    bench.delete::<Widget>("a").await?;
+    bench.wait_condition::<Widget>("a", "Ready", "Draining").await?;
+    bench.patch::<Widget>("a", json!({"spec": {"mode": "fail"}})).await?;
+    bench.wait_condition::<Widget>("a", "Ready", "ReconcileError").await?;
+    bench
+        .patch::<Widget>(
+            "a",
+            json!({"metadata": {"annotations": {"test.example.com/paused": "true"}}, "spec": {"mode": ""}}),
+        )
+        .await?;
+    bench.wait_condition::<Widget>("a", "Paused", "True").await?;
+    assert!(bench.has_map("c").await?);
+    bench.patch::<Widget>("a", json!({"metadata": {"annotations": null}})).await?;
+    bench.wait_gone::<Widget>("a").await?;
+    assert_eq!(bench.passes("a").len(), 1, "a terminating object is never reconciled");
+    Ok(())
+}
+
+#[tokio::test]
+async fn another_finalizer_going_first_causes_no_second_cleanup() -> Result<()> {
+    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let _operator = start(&bench, &gate).await?;
+    bench.reach("a", json!({"mode": "slow"}), "True").await?;
+    let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
+    bench.patch::<Widget>("a", finalizers(&["other.io/first", "test.example.com/dns", "other.io/last"])).await?;
+    bench.delete::<Widget>("a").await?;
+    gate.reached().await;
+    bench.faults.hold("widgets");
+    bench.patch::<Widget>("a", finalizers(&["test.example.com/dns", "other.io/last"])).await?;
+    gate.let_one_through();
+    bench.wait_for("a", |widget: &Widget| widget.finalizers() == ["other.io/last"]).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_slow_cleanup_does_not_release_a_new_object_of_the_same_name() -> Result<()> {
+    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let _operator = start(&bench, &gate).await?;
+    bench.reach("a", json!({"mode": "slow"}), "True").await?;
+    bench.delete::<Widget>("a").await?;
+    gate.reached().await;
+    bench.faults.hold("widgets");
+    bench.patch::<Widget>("a", json!({"metadata": {"finalizers": null}})).await?;
+    let mut twin = Widget::new("a", from(json!({"mode": "slow"})));
+    twin.finalizers_mut().push("test.example.com/dns".into());
+    bench.apply(&twin).await?;
+    bench.delete::<Widget>("a").await?;
+    gate.let_one_through();
+    gate.reached().await;
+    assert!(bench.get::<Widget>("a").await?.is_some(), "it waits for its own cleanup");
+    gate.let_one_through();
+    bench.wait_gone::<Widget>("a").await
+}

@@ -1,0 +1,14 @@
+//! The framework against a real API server. The tests share one control plane, each with its own namespace and operator.
+
+mod admission;
+mod bench;
+mod certificates;
+mod children;
+mod faults;
+mod finalizers;
+mod health;
+mod isolation;
+mod noop;
+mod status;
+mod versions;
+mod watches;

@@ -1,0 +1,94 @@
+//! What the person on call sees.
+
+use std::time::Duration;
+
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kubewright_test::{Cluster, Result};
+use serde_json::{Value, json};
+use webapp_api::v1::WebApp;
+
+use crate::{PROGRAM, Turn, get, wait_for_log, webapp};
+
+#[tokio::test]
+async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Result<()> {
+    let (cluster, directory) = (Cluster::start().await?, tempfile::tempdir()?);
+    let (sandbox, kubeconfig) = (cluster.sandbox().await?, directory.path().join("config"));
+    let launch = cluster
+        .launch_program(PROGRAM)
+        .flag("--webhook-bind-address=0")
+        .env("KUBECONFIG", kubeconfig.to_str().unwrap());
+    let operator = launch.env("KUBERNETES_SERVICE_HOST", "").start().await?;
+    wait_for_log(&operator, "no cluster is configured").await?;
+    assert!(get(operator.health_url() + "/readyz?verbose").await?.contains("waiting for a cluster"));
+
+    let mut crd = sandbox.get::<CustomResourceDefinition>("webapps.demo.example.com").await?.unwrap();
+    sandbox.delete::<CustomResourceDefinition>("webapps.demo.example.com").await?;
+    sandbox.wait_gone::<CustomResourceDefinition>("webapps.demo.example.com").await?;
+    let rules = sandbox.get::<ClusterRole>("webapp-operator-watched").await?.unwrap().rules.unwrap();
+    let fewer: Vec<_> = rules.iter().filter(|rule| rule.resources != Some(vec!["services".into()])).collect();
+    sandbox.patch::<ClusterRole>("webapp-operator-watched", json!({"rules": fewer})).await?;
+    let proxy = crate::leaders::Proxy::new(&operator, &kubeconfig).await?;
+    proxy.refuse();
+    wait_for_log(&operator, "cannot reach the API server at 127.0.0.1:").await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    proxy.open();
+
+    wait_for_log(
+        &operator,
+        "cannot list webapps.demo.example.com: the cluster does not serve demo.example.com/v1 WebApp; install its CRD",
+    )
+    .await?;
+    wait_for_log(&operator, "cannot list services: services is forbidden").await?;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    assert_eq!(operator.log().matches("ERROR").count(), 4, "{}", operator.log());
+
+    crd.metadata = serde_json::from_value(json!({"name": "webapps.demo.example.com"}))?;
+    crd.spec.versions.retain(|version| version.storage);
+    (crd.spec.conversion, crd.status) = (None, None);
+    cluster.install_crds([crd]).await?;
+    sandbox.patch::<ClusterRole>("webapp-operator-watched", json!({"rules": rules})).await?;
+    for kind in ["Mutating", "Validating"] {
+        let empty = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"), "metadata": {"name": "webapp-operator"}});
+        sandbox.apply_yaml(&empty.to_string()).await?;
+    }
+    sandbox.apply(&webapp("a", json!({"image": "web:1", "replicas": 0}))).await?;
+    sandbox.wait_ready::<WebApp>("a").await?;
+    wait_for_log(&operator, "watching Service again").await
+}
+
+#[tokio::test]
+async fn json_logs_say_which_pass_and_why() -> Result<()> {
+    let turn = Turn::take().await?;
+    let operator = turn.launch().env("OPERATOR_LOG_FORMAT", "json").flag("--log-level=debug").start().await?;
+    wait_for_log(&operator, "reconciling").await?;
+    turn.reconcile("a", json!({"image": "web:1"})).await?;
+    let log = operator.log();
+    let lines: Vec<Value> =
+        log[..log.rfind('\n').unwrap()].lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let span = &lines.iter().find(|line| line["message"] == "applied Deployment").unwrap()["span"];
+    assert_eq!((&span["controller"], &span["pass"], &span["cause"]), (&json!("webapp"), &json!(1), &json!("changed")));
+    assert_eq!(span["object"], format!("{}/a", turn.sandbox.name()));
+    assert!(span["resource_version"].as_str().unwrap().parse::<u64>().is_ok());
+    Ok(())
+}
+
+#[tokio::test]
+async fn webhooks_outlast_the_first_signal_and_the_second_ends_the_process() -> Result<()> {
+    let turn = Turn::take().await?;
+    let mut operator = turn.launch().flag("--webhook-shutdown-delay=1h").start().await?;
+    operator.terminate()?;
+    wait_for_log(&operator, "shutting down").await?;
+    turn.sandbox.apply(&webapp("a", json!({"image": "web:1"}))).await?;
+    assert!(get(operator.health_url() + "/readyz").await?.contains("[-]shutdown failed"));
+    assert!(operator.stop().await.unwrap_err().to_string().contains("ending at once"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_port_in_use_names_the_flag() -> Result<()> {
+    let (turn, taken) = (Turn::take().await?, std::net::TcpListener::bind("127.0.0.1:0")?);
+    let failed = turn.launch().flag(format!("--metrics-bind-address={}", taken.local_addr()?)).start().await;
+    assert!(failed.err().unwrap().to_string().contains("set --metrics-bind-address to another address"));
+    Ok(())
+}

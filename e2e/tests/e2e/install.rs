@@ -1,0 +1,57 @@
+//! These remove the operator, and deploy it again for the tests that follow.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Namespace;
+use kubewright_test::{Cluster, Result};
+use kubewright_tools::Tool;
+use serde_json::json;
+use webapp_api::v1::WebApp;
+
+use crate::{image, kubectl, operator_namespace, ready_webapp, run, webapp, xtask};
+
+const OURS: &str = "get -A -o name -l app.kubernetes.io/name=webapp-operator \
+    all,secrets,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
+    mutatingwebhookconfigurations,validatingwebhookconfigurations";
+
+#[tokio::test]
+#[ignore = "needs `cargo xtask e2e`"]
+async fn uninstalling_leaves_nothing_stuck() -> Result<()> {
+    let cluster = Cluster::e2e().await?;
+    let (kept, doomed) = (ready_webapp(&cluster).await?, ready_webapp(&cluster).await?);
+    assert!(xtask("undeploy").await?.contains("in the context kind-"));
+    assert_eq!(kubectl(OURS).await?, "");
+    assert!(kept.get::<WebApp>("web").await?.is_some() && kept.get::<Deployment>("web").await?.is_some());
+    doomed.delete::<Namespace>(doomed.name()).await?;
+    doomed.wait_gone::<Namespace>(doomed.name()).await?;
+
+    xtask(&format!("deploy --image {}", image())).await?;
+    assert!(kept.get::<webapp_api::v1alpha1::WebApp>("web").await?.is_some());
+    xtask("undeploy --delete-crds").await?;
+    kept.wait_gone::<Deployment>("web").await?;
+    assert_eq!(kubectl("get crds -o name").await? + &kubectl(OURS).await?, "");
+    xtask(&format!("deploy --image {}", image())).await.map(drop)
+}
+
+/// In a namespace of another name, and limited to it.
+#[tokio::test]
+#[ignore = "needs `cargo xtask e2e`"]
+async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
+    let (cluster, helm) = (Cluster::e2e().await?, Tool::HELM.path().await?);
+    xtask("undeploy --delete-crds").await?;
+    let (home, elsewhere) = (cluster.sandbox().await?, cluster.sandbox().await?);
+    let (namespace, tag) = (home.name(), image().rsplit(':').next().unwrap().to_owned());
+    assert_ne!(namespace, operator_namespace());
+    run(&helm, &format!("install it deploy/chart -n {namespace} --set image.tag={tag},singleNamespace=true --wait"))
+        .await?;
+    elsewhere.apply(&webapp("web")).await?;
+    home.apply(&webapp("web")).await?;
+    home.wait_ready::<WebApp>("web").await?;
+    assert!(home.patch::<WebApp>("web", json!({"spec": {"image": "web"}})).await.is_err());
+    assert!(elsewhere.get::<Deployment>("web").await?.is_none());
+
+    run(&helm, &format!("uninstall it -n {namespace} --wait")).await?;
+    assert!(home.get::<WebApp>("web").await?.is_some());
+    kubectl(&format!("delete secret webapp-operator-webhook-certificate -n {namespace}")).await?;
+    kubectl("delete crd webapps.demo.example.com").await?;
+    xtask(&format!("deploy --image {}", image())).await.map(drop)
+}

@@ -1,0 +1,40 @@
+use std::process::Command;
+
+use anyhow::Result;
+use kubewright_tools::Tool;
+use serde_json::Value;
+use xtask::template::repository;
+
+use crate::output;
+
+#[tokio::test]
+async fn the_scripts_pass_shellcheck() -> Result<()> {
+    let scripts =
+        std::fs::read_dir(repository().join("crates/kubewright-xtask/assets/kind"))?.map(|entry| entry.unwrap().path());
+    output(Command::new(Tool::SHELLCHECK.path().await?).arg(repository().join(".ci/run")).args(scripts)).map(drop)
+}
+
+#[tokio::test]
+async fn the_workflows_pass_actionlint() -> Result<()> {
+    let workflows = std::fs::read_dir(repository().join(".github/workflows"))?.map(|entry| entry.unwrap().path());
+    let mut actionlint = Command::new(Tool::ACTIONLINT.path().await?);
+    output(actionlint.arg("-shellcheck").arg(Tool::SHELLCHECK.path().await?).args(workflows)).map(drop)
+}
+
+#[tokio::test]
+async fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
+    let text = std::fs::read_to_string(repository().join("deploy/components/monitoring/resources.yaml"))?;
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&text)?;
+    let mut rules = objects[1]["spec"].clone();
+    let dashboard: Value = serde_json::from_str(objects[2]["data"]["webapp-operator.json"].as_str().unwrap())?;
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let queries = panels.map(
+        |panel| serde_json::json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"]}),
+    );
+    rules["groups"][0]["rules"].as_array_mut().unwrap().extend(queries);
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, rules.to_string())?;
+    let report = output(Command::new(Tool::PROMTOOL.path().await?).args(["check", "rules"]).arg(file.path()))?;
+    assert!(report.contains("SUCCESS: 22 rules found"), "{report}");
+    Ok(())
+}
