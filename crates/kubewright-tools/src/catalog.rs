@@ -57,12 +57,6 @@ const COREDNS: Package = package(
     "ha8f183a_0.tar.bz2",
     "c08a38880c25d4e5ac2be81f308530d3be55a25b7ee6cbeea67552a449273c7e",
 );
-const PROMETHEUS: Package = package(
-    "prometheus",
-    "2.34.0",
-    "ha8f183a_0.tar.bz2",
-    "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
-);
 const ACTIONLINT: Package = package(
     "actionlint",
     "1.7.12",
@@ -86,7 +80,6 @@ impl Tool {
     pub const KIND: Self = Self { program: "kind", package: KIND };
     pub const HELM: Self = Self { program: "helm", package: HELM };
     pub const COREDNS: Self = Self { program: "coredns", package: COREDNS };
-    pub const PROMTOOL: Self = Self { program: "promtool", package: PROMETHEUS };
     pub const ACTIONLINT: Self = Self { program: "actionlint", package: ACTIONLINT };
     pub const SHELLCHECK: Self = Self { program: "shellcheck", package: SHELLCHECK };
 

@@ -38,6 +38,8 @@ pub(crate) struct Args {
 /// What an overlay builds.
 pub(crate) struct Rendered {
     pub(crate) objects: Vec<Value>,
+    /// As kustomize wrote it, except for the Deployment. Its YAML 1.1 does not always mean the same to our parser.
+    text: String,
     /// Of the operator's Deployment.
     pub(crate) name: String,
     pub(crate) namespace: String,
@@ -47,13 +49,15 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
     let named = project.root.join("deploy/overlays").join(overlay);
     let directory = if named.is_dir() { &named } else { Path::new(overlay) };
     ensure!(directory.is_dir(), "there is no overlay {overlay}; name a directory in deploy/overlays");
-    let mut objects = yaml::read(&Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory).read()?)?;
-    let is_ours = |object: &&mut Value| {
+    let built = Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory).read()?;
+    let mut objects = yaml::read(&built)?;
+    let is_ours = |(_, object): &(usize, &mut Value)| {
         object["kind"] == "Deployment"
             && object["spec"]["selector"]["matchLabels"]["app.kubernetes.io/component"] == "operator"
     };
-    let deployment = objects
+    let (place, deployment) = objects
         .iter_mut()
+        .enumerate()
         .find(is_ours)
         .with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
     if let Some(image) = image {
@@ -64,12 +68,17 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
     }
     let [name, namespace] =
         ["name", "namespace"].map(|field| deployment["metadata"][field].as_str().unwrap_or_default().to_owned());
-    Ok(Rendered { objects, name, namespace })
+    let (deployment, documents) =
+        (yaml::write(std::slice::from_ref(deployment))?, built.strip_suffix('\n').unwrap_or(&built).split("\n---\n"));
+    let documents = documents
+        .enumerate()
+        .map(|(index, text)| if index == place { deployment.clone() } else { format!("{text}\n") });
+    Ok(Rendered { objects, text: documents.collect::<Vec<_>>().join("---\n"), name, namespace })
 }
 
 pub(crate) async fn print(project: &Project, rendering: &Rendering) -> Result<()> {
     manifests::require_current(project)?;
-    Ok(std::io::stdout().write_all(yaml::write(&render(project, rendering).await?.objects)?.as_bytes())?)
+    Ok(std::io::stdout().write_all(render(project, rendering).await?.text.as_bytes())?)
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
@@ -80,7 +89,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 
 pub(crate) fn install(
     kubectl: &Kubectl,
-    Rendered { objects, name, namespace }: &Rendered,
+    Rendered { text, name, namespace, .. }: &Rendered,
     timeout: &str,
 ) -> Result<()> {
     step(format!("Deploying {name} to the namespace {namespace} in {kubectl}"));
@@ -91,7 +100,7 @@ pub(crate) fn install(
         "--field-manager=kubewright-deploy",
         "--filename=-",
     ]);
-    eprint!("{}", apply.feed(&yaml::write(objects)?)?);
+    eprint!("{}", apply.feed(text)?);
     let mut rollout =
         kubectl.command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout]);
     rollout.run().with_context(|| {

@@ -32,7 +32,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let kubectl = Kubectl::new(&args.destination).await?;
     let description = project.describe()?;
-    let Rendered { objects, name, namespace } =
+    let Rendered { objects, name, namespace, .. } =
         render(project, &Rendering { overlay: args.overlay.clone(), image: None }).await?;
     step(format!("Removing {name} from the namespace {namespace} in {kubectl}"));
     let served = kubectl.command(&["api-resources", "--output=name"]).read()?;

@@ -117,7 +117,7 @@ mod tests {
         std::fs::write(directory.path().join("kustomization.yaml"), "resources: [t.yaml]").unwrap();
         let built =
             Command::new(Tool::KUSTOMIZE.path().await.unwrap()).arg("build").arg(directory.path()).read().unwrap();
-        for text in [write(&read(&built).unwrap()).unwrap(), built] {
+        for text in [write(std::slice::from_ref(&object)).unwrap(), built] {
             let mut kubectl = Command::new(Tool::KUBECTL.path().await.unwrap());
             kubectl.env("KUBECONFIG", "/dev/null").args([
                 "patch",

@@ -52,7 +52,7 @@ async fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "needs Debian's docker-registry; .ci/run installs it and runs this"]
+#[ignore = "needs Debian's docker-registry; .ci/run fetches it and runs this"]
 async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
     let (_turn, scratch) = (BUILD_DIRECTORY.lock().await, tempfile::tempdir()?);
     let (scratch, address) = (scratch.path(), std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string());

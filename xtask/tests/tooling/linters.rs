@@ -21,8 +21,10 @@ async fn the_workflows_pass_actionlint() -> Result<()> {
     output(actionlint.arg("-shellcheck").arg(Tool::SHELLCHECK.path().await?).args(workflows)).map(drop)
 }
 
-#[tokio::test]
-async fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
+/// conda-forge's prometheus package has no promtool.
+#[test]
+#[ignore = "needs Debian's promtool; .ci/run fetches it and runs this"]
+fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
     let text = std::fs::read_to_string(repository().join("deploy/components/monitoring/resources.yaml"))?;
     let objects: Vec<Value> = serde_saphyr::from_multiple(&text)?;
     let mut rules = objects[1]["spec"].clone();
@@ -34,7 +36,7 @@ async fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
     rules["groups"][0]["rules"].as_array_mut().unwrap().extend(queries);
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, rules.to_string())?;
-    let report = output(Command::new(Tool::PROMTOOL.path().await?).args(["check", "rules"]).arg(file.path()))?;
+    let report = output(Command::new("promtool").args(["check", "rules"]).arg(file.path()))?;
     assert!(report.contains("SUCCESS: 22 rules found"), "{report}");
     Ok(())
 }

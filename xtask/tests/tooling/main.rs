@@ -1,5 +1,7 @@
 //! The template, and what the xtask commands write.
 
+#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+
 mod image;
 mod linters;
 mod manifests;

@@ -5,8 +5,9 @@ mod otlp;
 #[cfg(feature = "sentry")]
 mod reports;
 
-use std::any::Any;
 use std::io::IsTerminal;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -18,10 +19,24 @@ use crate::flags::{Flags, LogFormat};
 type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
 
 /// A layer, and a value that flushes it when it is dropped. `None` if the environment does not ask for it.
-type Exporter = Result<Option<(BoxLayer, Box<dyn Any>)>, String>;
+type Exporter = Result<Option<(BoxLayer, Box<dyn Send>)>, String>;
 
-/// Hold the result until the process ends.
-pub(crate) fn install(name: &str, flags: &Flags) -> Vec<Box<dyn Any>> {
+/// Flushes the exporters when it is dropped, but does not wait long: a dead receiver must not hold up the exit.
+pub(crate) struct Flush(Vec<Box<dyn Send>>);
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        let (unfinished, finished) = mpsc::channel::<()>();
+        for guard in self.0.drain(..) {
+            let in_order = (guard, unfinished.clone());
+            std::thread::spawn(move || drop(in_order));
+        }
+        drop(unfinished);
+        let _ = finished.recv_timeout(Duration::from_secs(2));
+    }
+}
+
+pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
     let log = match flags.log_format {
@@ -50,7 +65,7 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Vec<Box<dyn Any>> {
     // If the author has installed a subscriber, theirs stays.
     let _ = tracing::subscriber::set_global_default(Registry::default().with(layers));
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
-    guards
+    Flush(guards)
 }
 
 /// kube logs each failure again for every object and retry, and logs whole responses, Secrets too, that it cannot read.

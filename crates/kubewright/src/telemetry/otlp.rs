@@ -1,7 +1,5 @@
 //! Spans go to a bounded queue that a thread of its own exports, so a dead collector costs spans and never time.
 
-use std::time::Duration;
-
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -10,11 +8,11 @@ use tracing_subscriber::filter::dynamic_filter_fn;
 
 use super::{Exporter, variable};
 
-struct Flush(SdkTracerProvider);
+struct Shutdown(SdkTracerProvider);
 
-impl Drop for Flush {
+impl Drop for Shutdown {
     fn drop(&mut self) {
-        let _ = self.0.shutdown_with_timeout(Duration::from_secs(2));
+        let _ = self.0.shutdown();
     }
 }
 
@@ -38,5 +36,5 @@ pub(super) fn exporter(name: &str) -> Exporter {
     let in_a_trace =
         dynamic_filter_fn(|metadata, context| metadata.name() != "request" || context.lookup_current().is_some());
     let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("kubewright")).with_filter(in_a_trace);
-    Ok(Some((layer.boxed(), Box::new(Flush(provider)))))
+    Ok(Some((layer.boxed(), Box::new(Shutdown(provider)))))
 }

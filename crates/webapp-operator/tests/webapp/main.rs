@@ -1,5 +1,7 @@
 //! The reference operator's executable on a local control plane.
 
+#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+
 mod leaders;
 mod process;
 mod reconcile;
