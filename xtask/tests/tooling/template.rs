@@ -99,7 +99,8 @@ async fn undeploy_strands_no_finalizer(project: &Path) -> Result<()> {
         tokio::task::spawn_blocking(move || output(&mut command)).await?
     };
     assert!(on_cluster("deploy").await?.contains("in the context kubewright-local (https://127.0.0.1:"));
-    // The deployed pod is simulated, so this one does its work.
+    // The deployed pod is simulated, so this one does its work, and takes over its webhook.
+    output(kubectl(&cluster).await?.args(["delete", "validatingwebhookconfiguration", "my-operator"]))?;
     let _operator = cluster.launch_program(target_directory().join("debug/my-operator")).start().await?;
     cluster.sandbox().await?.apply_yaml(&fs::read_to_string(project.join("deploy/samples/app.yaml"))?).await?;
     eventually(async || Ok(ensure!(output(kubectl(&cluster).await?.args(["get", "apps", "-A"]))?.contains("True"))))
