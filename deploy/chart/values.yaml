@@ -33,6 +33,9 @@ networkPolicy: false
 # Reconciles and admits only in the operator's own namespace, with a Role in place of the ClusterRole.
 singleNamespace: false
 
+# Reconciles only in the namespaces labelled <domain>/enabled=true, and adds the right to watch Namespaces.
+namespaceSelector: false
+
 # A ServiceMonitor and alert rules for the Prometheus operator, and a Grafana dashboard.
 monitoring: false
 

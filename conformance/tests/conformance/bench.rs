@@ -108,6 +108,10 @@ impl Bench {
         static INSTALLED: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
         let cluster = Cluster::shared().await?;
         INSTALLED.get_or_try_init(|| cluster.install_crds([Widget::crd()])).await?;
+        Self::on(cluster).await
+    }
+
+    pub(crate) async fn on(cluster: Cluster) -> Result<Self> {
         Ok(Self { sandbox: cluster.sandbox().await?, cluster, faults: Faults::default(), passes: Passes::default() })
     }
 
@@ -179,6 +183,12 @@ impl Bench {
         })
         .await
     }
+}
+
+/// Turns on leader election, with short timings.
+pub(crate) fn elect(launch: Launch) -> Launch {
+    let timings = ["lease-duration=6s", "renew-deadline=4s", "retry-period=300ms"];
+    timings.iter().fold(launch.flag("--leader-elect"), |launch, timing| launch.flag(format!("--leader-elect-{timing}")))
 }
 
 /// The operator's writes to one resource, as `verb resource code`.

@@ -17,6 +17,10 @@ async fn cleanup(script: &Cleaner, widget: &Widget, _: &Pass<Widget>) -> kubewri
     Ok(Outcome::done())
 }
 
+fn ours(bench: &Bench) -> String {
+    format!("test.example.com/{}-dns", bench.name())
+}
+
 async fn start(bench: &Bench, gate: &Gate) -> Result<Running> {
     bench
         .start(
@@ -31,7 +35,7 @@ async fn the_finalizer_comes_before_the_first_reconcile_and_only_done_releases_i
     let bench = Bench::new().await?;
     let operator = start(&bench, &Gate::new()).await?;
     let widget = bench.reach("a", json!({"mode": "wait", "children": ["c"]}), "True").await?;
-    assert_eq!(widget.finalizers(), ["test.example.com/dns"]);
+    assert_eq!(widget.finalizers(), [&*ours(&bench)]);
     let order: Vec<_> =
         operator.requests()?.into_iter().filter(|r| r.is_write()).take(2).map(|r| r.to_string()).collect();
     assert_eq!(order, ["patch widgets 200", "patch configmaps 201"]);
@@ -60,11 +64,11 @@ async fn another_finalizer_going_first_causes_no_second_cleanup() -> Result<()> 
     let _operator = start(&bench, &gate).await?;
     bench.reach("a", json!({"mode": "slow"}), "True").await?;
     let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
-    bench.patch::<Widget>("a", finalizers(&["other.io/first", "test.example.com/dns", "other.io/last"])).await?;
+    bench.patch::<Widget>("a", finalizers(&["other.io/first", &*ours(&bench), "other.io/last"])).await?;
     bench.delete::<Widget>("a").await?;
     gate.reached().await;
     bench.faults.hold("widgets");
-    bench.patch::<Widget>("a", finalizers(&["test.example.com/dns", "other.io/last"])).await?;
+    bench.patch::<Widget>("a", finalizers(&[&*ours(&bench), "other.io/last"])).await?;
     gate.let_one_through();
     bench.wait_for("a", |widget: &Widget| widget.finalizers() == ["other.io/last"]).await.map(drop)
 }
@@ -79,7 +83,7 @@ async fn a_slow_cleanup_does_not_release_a_new_object_of_the_same_name() -> Resu
     bench.faults.hold("widgets");
     bench.patch::<Widget>("a", json!({"metadata": {"finalizers": null}})).await?;
     let mut twin = Widget::new("a", from(json!({"mode": "slow"})));
-    twin.finalizers_mut().push("test.example.com/dns".into());
+    twin.finalizers_mut().push(ours(&bench));
     bench.apply(&twin).await?;
     bench.delete::<Widget>("a").await?;
     gate.let_one_through();

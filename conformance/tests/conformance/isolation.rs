@@ -136,12 +136,6 @@ async fn an_outage_marks_no_object_and_its_end_cuts_the_backoff_short() -> Resul
 #[tokio::test]
 async fn a_leader_that_cannot_renew_cancels_its_passes_and_stands_by() -> Result<()> {
     let (bench, gate) = (Bench::new().await?, Gate::new());
-    let elect = |launch: kubewright_test::Launch| {
-        let timings = ["lease-duration=6s", "renew-deadline=4s", "retry-period=300ms"];
-        timings
-            .iter()
-            .fold(launch.flag("--leader-elect"), |launch, timing| launch.flag(format!("--leader-elect-{timing}")))
-    };
     let held = gate.clone();
     let first = bench.scripted(
         move |setup| (usual(setup), held),

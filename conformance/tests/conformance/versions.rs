@@ -79,7 +79,9 @@ fn bad_wiring_names_the_fix() {
     check(stored().controller("a", owner).controller("b", owner), "use `partial_status`");
     check(stored().controller("a", |_| Idle).controller("a", |_| Idle), "rename one");
     check(
-        stored().controller("a", |setup| (setup.target_labels("app: web"), Idle).1),
+        stored().controller("a", |setup| {
+            (setup.target_options(kubewright::WatchOptions::default().labels("app: web")), Idle).1
+        }),
         "`app: web` is not a label selector",
     );
 }

@@ -233,7 +233,12 @@ async fn a_resync_runs_healthy_objects_again_without_a_write() -> Result<()> {
 #[tokio::test]
 async fn a_target_that_leaves_the_selector_keeps_its_children() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator = bench.start(|setup| usual(setup.target_labels("!ignored")), declare_children).await?;
+    let _operator = bench
+        .start(
+            |setup| usual(setup.target_options(kubewright::WatchOptions::default().labels("!ignored"))),
+            declare_children,
+        )
+        .await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
     bench.patch::<Widget>("a", json!({"metadata": {"labels": {"ignored": ""}}, "spec": {"children": []}})).await?;
     bench.reach("later", json!({}), "True").await?;

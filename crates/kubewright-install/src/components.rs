@@ -26,6 +26,7 @@ pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
         high_availability(install),
         network_policy(install),
         single_namespace(install),
+        namespace_selector(install),
         monitoring::component(install),
     ];
     all.extend(install.description.serves_webhooks().then(|| cert_manager(install)));
@@ -129,6 +130,20 @@ fn single_namespace(install: Install<'_>) -> Component {
         about: "Reconciles and admits only in the operator's own namespace, with a Role in place of the ClusterRole.",
         objects: rbac::watched(install, false),
         patches,
+    }
+}
+
+fn namespace_selector(install: Install<'_>) -> Component {
+    let selector =
+        json!({"name": "OPERATOR_NAMESPACE_SELECTOR", "value": format!("{}/enabled=true", install.description.domain)});
+    Component {
+        name: "namespace-selector",
+        about: "Reconciles only in the namespaces labelled <domain>/enabled=true, and adds the right to watch Namespaces.",
+        objects: install.namespace_selector_rbac(),
+        patches: vec![deployment_patch(
+            install,
+            json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": [selector]}]}}}),
+        )],
     }
 }
 

@@ -53,6 +53,11 @@ impl<'a> Install<'a> {
         rbac::for_operator(self)
     }
 
+    /// What `--namespace-selector` needs beyond that.
+    pub fn namespace_selector_rbac(self) -> Vec<Value> {
+        rbac::namespaces(self)
+    }
+
     /// Roles for people and for Prometheus. Nothing is bound to them.
     pub fn user_roles(self) -> Vec<Value> {
         rbac::for_users(self)

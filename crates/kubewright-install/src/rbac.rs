@@ -20,6 +20,10 @@ pub(crate) fn watched(install: Install<'_>, everywhere: bool) -> Vec<Value> {
     bound(install, "watched", everywhere, policy(&install.description.rules, Reach::Watched))
 }
 
+pub(crate) fn namespaces(install: Install<'_>) -> Vec<Value> {
+    bound(install, "namespaces", true, vec![rule("", "namespaces", ["list", "watch"])])
+}
+
 pub(crate) fn certificates(install: Install<'_>) -> Vec<Value> {
     let rules = &install.description.certificate_rules;
     [(true, Reach::Cluster), (false, Reach::Own)]

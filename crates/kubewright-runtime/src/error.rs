@@ -51,9 +51,9 @@ impl Error {
         &*self.source
     }
 
-    /// The same failure, with more text.
-    pub(crate) fn with_suffix(self, suffix: &str) -> Self {
-        let message = format!("{self}{suffix}");
+    /// The same failure, in other words.
+    pub(crate) fn reworded(self, reword: impl FnOnce(&Self) -> String) -> Self {
+        let message = reword(&self);
         let source = match self.api() {
             Some(error) => ApiError::new(error.class, message).into(),
             None => message.into(),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::apply::desired::hash;
 use crate::key::Key;
 
 #[derive(Debug)]
@@ -35,8 +36,13 @@ impl Identity {
         manager.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
     }
 
+    /// It holds the operator's name, so that two operators of one domain never release each other's.
     pub(crate) fn finalizer(&self, name: &str) -> String {
-        format!("{}/{name}", self.domain)
+        let name = format!("{}-{name}", self.name);
+        match name.len() {
+            ..=63 => format!("{}/{name}", self.domain),
+            _ => format!("{}/{name:.46}-{:016x}", self.domain, hash(&mut name.as_str().into())),
+        }
     }
 }
 
@@ -52,6 +58,9 @@ pub(crate) struct Stamp {
     /// Absent on a retained child, which outlives its owner and is matched again by name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) uid: Option<String>,
+    /// The workflow step that applied it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) step: Option<String>,
 }
 
 impl Stamp {

@@ -1,20 +1,23 @@
 use std::fmt;
 use std::sync::Arc;
 
-/// An object's namespace and name. Keys sort by namespace first, and are cheap to clone.
+/// The namespace and name of a Target. Keys sort by namespace first, and are cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Key(Arc<str>);
+pub struct Key(Arc<str>);
 
 impl Key {
-    pub(crate) fn new(namespace: Option<&str>, name: &str) -> Self {
+    /// The namespace is `None` for a cluster-scoped kind, and for an [`External`](crate::External) Target.
+    pub fn new(namespace: Option<&str>, name: &str) -> Self {
         Self(format!("{}/{name}", namespace.unwrap_or_default()).into())
     }
 
-    pub(crate) fn namespace(&self) -> Option<&str> {
+    /// The namespace.
+    pub fn namespace(&self) -> Option<&str> {
         self.0.split_once('/').map(|(namespace, _)| namespace).filter(|namespace| !namespace.is_empty())
     }
 
-    pub(crate) fn name(&self) -> &str {
+    /// The name.
+    pub fn name(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(_, name)| name)
     }
 }

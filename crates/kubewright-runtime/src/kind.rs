@@ -3,8 +3,8 @@ use std::fmt;
 
 use k8s_openapi::ClusterResourceScope;
 use kube::Resource;
-use kube::core::{ApiResource, DynamicObject, Request};
-use kubewright_api::Grant;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Request};
+use kube::discovery::Scope;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -28,12 +28,22 @@ impl<K> Kind for K where
 pub(crate) struct KindInfo {
     pub(crate) api: ApiResource,
     pub(crate) namespaced: bool,
+    /// False for the Targets that no cluster has.
+    pub(crate) stored: bool,
 }
 
 impl KindInfo {
     pub(crate) fn of<K: Kind>() -> Self {
         let namespaced = TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>();
-        Self { api: ApiResource::erase::<K>(&()), namespaced }
+        Self { api: ApiResource::erase::<K>(&()), namespaced, stored: true }
+    }
+
+    pub(crate) fn dynamic(api: ApiResource, scope: &Scope) -> Self {
+        Self { api, namespaced: *scope == Scope::Namespaced, stored: true }
+    }
+
+    pub(crate) fn local(kind: &str) -> Self {
+        Self { api: ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)), namespaced: false, stored: false }
     }
 
     /// `Kind.group`, which stays the same across versions.
@@ -51,12 +61,6 @@ impl KindInfo {
 
     pub(crate) fn requests(&self, namespace: Option<&str>) -> Request {
         Request::new(DynamicObject::url_path(&self.api, namespace))
-    }
-
-    /// These verbs on the kind, or on a subresource such as `/status`.
-    pub(crate) fn grant(&self, subresource: &str, verbs: &[&str]) -> Grant {
-        let grant = Grant::new(&self.api.group, &format!("{}{subresource}", self.api.plural), verbs.iter().copied());
-        if self.namespaced { grant } else { grant.cluster_wide() }
     }
 }
 

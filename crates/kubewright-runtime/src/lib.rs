@@ -3,6 +3,7 @@
 //! Most authors use these through the `kubewright` crate. [`Runtime`] runs them inside any tokio program, and installs
 //! no logger, signal handler or server.
 
+mod actions;
 mod apply;
 mod backoff;
 mod cache;
@@ -23,19 +24,33 @@ mod reconciler;
 mod runtime;
 mod selector;
 mod setup;
+mod target;
 mod text;
+mod wiring;
+mod workflow;
 
+pub use actions::Actions;
+pub use actions::action::{Action, ActionOptions, ActionState};
 pub use backoff::Backoff;
 pub use controller::pass::Pass;
 pub use error::{ApiError, Error, Result, RuntimeError};
 pub use handles::cached::Cached;
+pub use handles::config::ConfigFile;
+pub use handles::direct::Direct;
+pub use handles::fields::Fields;
 pub use handles::owned::{Child, Owned, OwnedOptions};
+pub use handles::shared::Shared;
 pub use handles::status::Status;
-pub use handles::watched::{WatchOptions, Watched};
+pub use handles::trigger::Trigger;
+pub use handles::watched::{Index, WatchOptions, Watched};
+pub use key::Key;
 pub use kind::Kind;
 pub use leader::LeaderElection;
 pub use monitor::Monitor;
 pub use outcome::Outcome;
-pub use reconciler::{Cleanup, Reconciler, Target};
+pub use reconciler::{Handler, Reconciler};
 pub use runtime::Runtime;
 pub use setup::Setup;
+pub use target::{Dynamic, External, Singleton, Target};
+pub use workflow::Workflow;
+pub use workflow::step::Step;

@@ -7,12 +7,13 @@ pub struct Outcome {
     /// The reason and message.
     pub(crate) waiting: Option<(String, String)>,
     pub(crate) recheck: Option<Duration>,
+    pub(crate) ends_pass: bool,
 }
 
 impl Outcome {
     /// Every child was declared, so those that were not are pruned. From a cleanup, it releases the finalizer.
     pub fn done() -> Self {
-        Self { waiting: None, recheck: None }
+        Self { waiting: None, recheck: None, ends_pass: false }
     }
 
     /// The pass stopped early, so nothing is pruned. `Ready` is false, with this CamelCase reason and this message.
@@ -20,7 +21,13 @@ impl Outcome {
     /// The object runs again when it changes, or a child does, or something that the pass read. To wait for anything
     /// else, add [`recheck_after`](Self::recheck_after). A waiting cleanup without one is polled with backoff.
     pub fn waiting(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { waiting: Some((reason.into(), message.into())), recheck: None }
+        Self { waiting: Some((reason.into(), message.into())), recheck: None, ends_pass: false }
+    }
+
+    /// From a workflow step: starts no further step, even one that does not require it. The pass counts as waiting.
+    pub fn end_pass(mut self) -> Self {
+        self.ends_pass = true;
+        self
     }
 
     /// Runs the object again after `delay`, even if nothing changes.

@@ -1,4 +1,4 @@
-use crate::{Kind, Outcome, Pass, Result};
+use crate::{Outcome, Pass, Result, Target};
 
 /// The logic of one controller.
 ///
@@ -47,23 +47,12 @@ pub trait Reconciler: Send + Sync + Sized + 'static {
     ) -> impl Future<Output = Result<Outcome>> + Send;
 }
 
-/// What a controller can be responsible for: any [`Kind`].
-pub trait Target: Kind + sealed::Sealed {}
-
-impl<K: Kind> Target for K {}
-
-mod sealed {
-    pub trait Sealed {}
-
-    impl<K: crate::Kind> Sealed for K {}
-}
-
-/// A cleanup for [`Setup::finalizer`](crate::Setup::finalizer): an `async fn` with the signature of `reconcile`.
+/// A cleanup or a workflow step: an `async fn` with the signature of `reconcile`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a cleanup function",
+    message = "`{Self}` does not have the signature of `reconcile`",
     note = "write `async fn cleanup(&self, target: &Target, pass: &Pass<Target>) -> Result<Outcome>` and pass `Self::cleanup`"
 )]
-pub trait Cleanup<'a, R: Reconciler>: Send + Sync + 'static {
+pub trait Handler<'a, R: Reconciler>: Send + Sync + 'static {
     #[doc(hidden)]
     fn call(
         &self,
@@ -73,7 +62,7 @@ pub trait Cleanup<'a, R: Reconciler>: Send + Sync + 'static {
     ) -> futures::future::BoxFuture<'a, Result<Outcome>>;
 }
 
-impl<'a, R, F, Fut> Cleanup<'a, R> for F
+impl<'a, R, F, Fut> Handler<'a, R> for F
 where
     R: Reconciler,
     F: Fn(&'a R, &'a R::Target, &'a Pass<R::Target>) -> Fut + Send + Sync + 'static,

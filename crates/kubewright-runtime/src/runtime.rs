@@ -1,54 +1,32 @@
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::Selector;
 use kubewright_api::Grant;
 use kubewright_api::description::{Finalizer, is_dns_label, is_dns_subdomain};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::{self, Cache, Caches, Source};
+use crate::cache::Caches;
+use crate::cache::scope::Scope;
 use crate::client::{Access, Stack};
 use crate::controller::{Controller, StatusRole, dispatch};
 use crate::events::Recorder;
 use crate::identity::Identity;
 use crate::kind::{KindInfo, qualify};
 use crate::leader::{self, Leadership};
-use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, WatchOptions};
-
-/// The longest operator or controller name, which leaves room for the suffixes of the names derived from it.
-const NAME_LIMIT: usize = 43;
-
-/// What `Setup` adds to.
-#[derive(Clone)]
-pub(crate) struct Wiring {
-    pub(crate) identity: Arc<Identity>,
-    pub(crate) caches: Caches,
-    pub(crate) grants: Vec<Grant>,
-    pub(crate) problems: Vec<String>,
-}
-
-impl Wiring {
-    /// The cache for `source`, with the right to watch it and to use these other verbs on what it holds.
-    pub(crate) fn cache(&mut self, source: Source, verbs: &[&str]) -> Arc<Cache> {
-        let grant = source.kind.grant("", &[&["list", "watch"], verbs].concat());
-        self.grants.push(if source.everywhere { grant.cluster_wide() } else { grant });
-        self.caches.get_or_add(source)
-    }
-
-    fn check_name(&mut self, what: &str, name: &str) {
-        if !is_dns_label(name) || name.len() > NAME_LIMIT || !name.starts_with(char::is_alphabetic) {
-            let rule = format!("at most {NAME_LIMIT} lowercase letters, digits and dashes, starting with a letter");
-            self.problems.push(format!("the {what} name `{name}` must be {rule}"));
-        }
-    }
-}
+use crate::wiring::Wiring;
+use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, Shared, WatchOptions, selector};
 
 /// What a running runtime's tasks share.
 pub(crate) struct Core {
     pub(crate) identity: Arc<Identity>,
     pub(crate) caches: Caches,
     pub(crate) stack: Arc<Stack>,
+    /// Through the stack, and only for the leader.
+    pub(crate) client: kube::Client,
     pub(crate) leadership: Arc<Leadership>,
     pub(crate) events: Recorder,
 }
@@ -73,8 +51,9 @@ pub(crate) struct Core {
 #[must_use]
 pub struct Runtime {
     wiring: Wiring,
-    controllers: Vec<Arc<Controller>>,
-    namespaces: BTreeSet<String>,
+    controllers: Vec<Controller>,
+    scope: Scope,
+    selector: Selector,
     election: Option<LeaderElection>,
     grace: Duration,
     host: String,
@@ -85,8 +64,7 @@ impl Runtime {
     /// `name` and `domain` are stored in the labels, annotations, finalizers and field managers of what the controllers
     /// write. Changing either later makes existing children look like a stranger's.
     pub fn new(name: &str, domain: &str) -> Self {
-        let identity = Arc::new(Identity::new(name, domain));
-        let mut wiring = Wiring { identity, caches: Caches::default(), grants: Vec::new(), problems: Vec::new() };
+        let mut wiring = Wiring::new(Identity::new(name, domain));
         wiring.check_name("operator", name);
         if !is_dns_subdomain(domain) || !domain.contains('.') {
             wiring.problems.push(format!("the domain `{domain}` must be a lowercase DNS name, such as example.com"));
@@ -94,7 +72,8 @@ impl Runtime {
         Self {
             wiring,
             controllers: Vec::new(),
-            namespaces: BTreeSet::new(),
+            scope: Scope::default(),
+            selector: Selector::default(),
             election: None,
             grace: Duration::from_secs(10),
             host: "the configured address".to_owned(),
@@ -110,7 +89,7 @@ impl Runtime {
         let (wiring, controller) = setup.finish(reconciler);
         self.wiring = wiring;
         self.wiring.problems.extend(self.controllers.iter().filter_map(|other| clash(other, &controller)));
-        self.controllers.push(Arc::new(controller));
+        self.controllers.push(controller);
         self
     }
 
@@ -129,8 +108,32 @@ impl Runtime {
         if !is_dns_label(namespace) {
             self.wiring.problems.push(format!("`{namespace}` is not the name of a namespace"));
         }
-        self.namespaces.insert(namespace.to_owned());
+        self.scope.named.insert(namespace.to_owned());
         self
+    }
+
+    /// Adds the namespaces that match this label selector, as they gain and lose their labels.
+    pub fn namespace_selector(mut self, selector: &str) -> Self {
+        let options = WatchOptions::default().labels(selector).metadata_only();
+        let source = options.source(KindInfo::of::<Namespace>(), &mut self.wiring.problems);
+        self.scope.selected = Some(self.wiring.cache(source, &[]));
+        self
+    }
+
+    /// Limits every controller to the Targets that match this label selector.
+    pub fn selector(mut self, selector: &str) -> Self {
+        self.selector =
+            selector::parse(selector).map_err(|problem| self.wiring.problems.push(problem)).unwrap_or_default();
+        self
+    }
+
+    /// Like [`Setup::shared`], for state that several controllers or hooks use. No controller waits for it to start.
+    pub fn shared<T, F>(&mut self, name: &str, build: impl Fn() -> F + Send + Sync + 'static) -> Shared<T>
+    where
+        T: Send + Sync + 'static,
+        F: Future<Output = crate::Result<T>> + Send + 'static,
+    {
+        self.wiring.shared(name, build)
     }
 
     /// Reconciles only while this process holds a Lease. Standbys keep their caches warm.
@@ -167,7 +170,7 @@ impl Runtime {
     /// The finalizers that the controllers add. The result is not public API.
     #[doc(hidden)]
     pub fn finalizers(&self) -> Vec<Finalizer> {
-        let each = self.controllers.iter().flat_map(|controller| {
+        let each = self.controllers.iter().filter(|controller| controller.kind().stored).flat_map(|controller| {
             let resource = qualify(&controller.kind().api.plural, &controller.kind().api.group);
             controller
                 .settings
@@ -189,29 +192,24 @@ impl Runtime {
 
     /// Runs until `shutdown` completes, then lets running passes end and releases the Lease.
     ///
-    /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, or if one of its own
-    /// tasks dies.
+    /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, if `Shared` state
+    /// cannot be built, or if one of its own tasks dies.
     pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
         self.check()?;
-        let Self { wiring: Wiring { identity, caches, grants, .. }, controllers, monitor, .. } = self;
+        let Self { wiring: Wiring { identity, mut caches, grants, tasks, .. }, controllers, monitor, .. } = self;
+        let controllers: Vec<_> =
+            controllers.into_iter().map(|controller| controller.attach(&mut caches, &self.selector)).collect();
         let leadership = monitor.leadership();
         let stack = Arc::new(Stack::new(client, self.host, grants, leadership.clone()));
-        let (events, sender) = Recorder::start(stack.client(Access::Leader), &identity);
-        let core = Arc::new(Core { identity, caches, stack, leadership, events });
+        let client = stack.client(Access::Leader);
+        let (events, sender) = Recorder::start(client.clone(), &identity);
+        let core = Arc::new(Core { identity, caches, stack, client, leadership, events });
 
-        // These never end by themselves. Dropping the set stops them.
+        // Dropping the set stops these. The views are opened first, as some tasks fill them.
         let mut background = JoinSet::new();
-        for cache in core.caches.iter() {
-            for partition in cache.open(&self.namespaces) {
-                background.spawn(cache::watch::run(
-                    cache.clone(),
-                    partition,
-                    core.stack.clone(),
-                    core.identity.clone(),
-                ));
-            }
-        }
-        background.spawn(sender);
+        background.spawn(self.scope.start(core.clone()));
+        background.spawn(sender.map(Ok));
+        tasks.into_iter().for_each(|task| drop(background.spawn(task)));
         monitor.attach(&core, &controllers, self.election.as_ref());
         let release = CancellationToken::new();
         let mut election = JoinSet::new();
@@ -224,7 +222,7 @@ impl Runtime {
 
         let death = tokio::select! {
             () = shutdown => None,
-            Some(ended) = background.join_next() => Some(format!("a watch ended: {ended:?}")),
+            failure = first_failure(&mut background) => Some(failure),
             Some(ended) = election.join_next() => Some(format!("leader election ended: {ended:?}")),
             Some(ended) = dispatchers.join_next() => Some(format!("a controller ended: {ended:?}")),
         };
@@ -237,13 +235,25 @@ impl Runtime {
     }
 }
 
+async fn first_failure(tasks: &mut JoinSet<Result<(), String>>) -> String {
+    while let Some(ended) = tasks.join_next().await {
+        if let Err(failure) = ended.map_err(|panic| panic.to_string()).flatten() {
+            return failure;
+        }
+    }
+    std::future::pending().await
+}
+
 fn clash(a: &Controller, b: &Controller) -> Option<String> {
     let (first, second, kind) = (&a.name, &b.name, b.kind());
     if first == second {
         return Some(format!("two controllers are named `{first}`; rename one"));
     }
     // Controllers with different selectors may well split a kind between them.
-    if a.kind().qualified() != kind.qualified() || a.targets.source.selector != b.targets.source.selector {
+    if !kind.stored
+        || a.kind().qualified() != kind.qualified()
+        || a.targets.source.selector != b.targets.source.selector
+    {
         return None;
     }
     if a.settings.status == StatusRole::Owner && b.settings.status == StatusRole::Owner {

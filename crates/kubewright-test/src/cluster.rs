@@ -4,12 +4,13 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client};
-use kubewright::Operator;
+use kubewright::{Operator, Runtime};
+use kubewright_install::Install;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::control_plane::ControlPlane;
-use crate::launch::Subject;
+use crate::launch::{self, Subject};
 use crate::{Launch, Result, Running, Sandbox, credentials, eventually, objects, pods};
 
 /// A cluster to test on, with an administrator's client.
@@ -85,6 +86,17 @@ impl Cluster {
     /// Like [`launch`](Self::launch), for an operator's executable, which gets a process of its own.
     pub fn launch_program(&self, program: impl Into<PathBuf>) -> Launch {
         Launch::new(self.clone(), Subject::Program(program.into()))
+    }
+
+    /// For a [`Runtime`] that a program embeds: installs its RBAC, and returns a client for the ServiceAccount `name` in
+    /// the namespace `<name>-system`.
+    pub async fn client_for(&self, name: &str, runtime: &Runtime) -> Result<Client> {
+        launch::log_to_test_output();
+        let mut description = Operator::new(name, "example.com").describe()?;
+        description.rules = runtime.grants().iter().cloned().map(Into::into).collect();
+        let (namespace, kubeconfig) =
+            (description.names().namespace(), self.plane()?.directory.join(format!("runtime-{name}")));
+        Ok(launch::install_and_sign_in(self, Install::new(&description, &namespace), &kubeconfig).await?.0)
     }
 
     /// Installs CRDs that the operator uses but does not ship, and waits until they are served.

@@ -84,6 +84,11 @@ impl Launch {
         let (namespace, url) = (description.names().namespace(), format!("https://{}", ports.webhook.address()));
         let install = Install { webhook_url: Some(&url), ..Install::new(&description, &namespace) };
         let kubeconfig = cluster.plane()?.directory.join(format!("operator-{:016x}", fastrand::u64(..)));
+        if self.flags.iter().any(|flag| flag.starts_with("--namespace-selector")) {
+            for object in install.namespace_selector_rbac() {
+                objects::apply(&cluster.client(), &object, "").await?;
+            }
+        }
         let (client, credential) = install_and_sign_in(&cluster, install, &kubeconfig).await?;
 
         let mut flags = vec![
@@ -125,7 +130,11 @@ fn describe(program: &Path) -> Result<Description> {
 }
 
 /// Returns the ServiceAccount's client, and how the audit log names its token.
-async fn install_and_sign_in(cluster: &Cluster, install: Install<'_>, kubeconfig: &Path) -> Result<(Client, String)> {
+pub(crate) async fn install_and_sign_in(
+    cluster: &Cluster,
+    install: Install<'_>,
+    kubeconfig: &Path,
+) -> Result<(Client, String)> {
     cluster.apply_crds(install.crds()).await?;
     for object in
         [vec![install.namespace_object()], install.rbac(), install.user_roles(), install.webhook_configurations()]
@@ -149,7 +158,7 @@ async fn install_and_sign_in(cluster: &Cluster, install: Install<'_>, kubeconfig
 }
 
 /// The test harness shows this when a test fails. `RUST_LOG` sets the level.
-fn log_to_test_output() {
+pub(crate) fn log_to_test_output() {
     let filter = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
     let filter = filter.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
     let filter = filter.with_targets([("kube_client", LevelFilter::OFF), ("kube_runtime", LevelFilter::OFF)]);

@@ -14,6 +14,9 @@ use crate::shell::step;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Run this cargo example in place of the operator
+    #[arg(long, value_name = "NAME")]
+    example: Option<String>,
     /// Flags for the operator
     #[arg(last = true)]
     flags: Vec<String>,
@@ -29,7 +32,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     loop {
         let built_from = sources(&project.root);
         let restarted = async {
-            let program = project.build()?;
+            let program =
+                args.example.as_deref().map_or_else(|| project.build(), |name| project.build_example(name))?;
             if let Some(mut old) = operator.take() {
                 old.stop().await.unwrap_or_else(|error| eprintln!("{error:#}"));
             }
@@ -40,7 +44,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
             Ok(running) => {
                 step(format!(
                     "{} is running, with metrics at {}/metrics. In another terminal:",
-                    project.operator,
+                    args.example.as_ref().unwrap_or(&project.operator),
                     running.metrics_url()
                 ));
                 println!(

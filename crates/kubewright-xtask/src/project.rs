@@ -69,17 +69,13 @@ impl Project {
         self.executable(self.cargo().args(["build", "--workspace"]))
     }
 
+    pub(crate) fn build_example(&self, name: &str) -> Result<PathBuf> {
+        built(self.cargo().args(["build", "--workspace", "--example"]), name)
+    }
+
     /// Runs a `cargo build`, and returns the operator's executable.
     pub(crate) fn executable(&self, build: &mut Command) -> Result<PathBuf> {
-        build.args(["--bin", &self.operator, "--message-format=json-render-diagnostics"]);
-        let output = build.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-        ensure!(output.status.success(), "{} does not build", self.operator);
-        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
-        let built = messages.filter(|message| message["target"]["name"] == self.operator);
-        built
-            .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
-            .last()
-            .context("cargo built no executable")
+        built(build.arg("--bin"), &self.operator)
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {
@@ -90,4 +86,17 @@ impl Project {
         ensure!(output["format"] == FORMAT, "the operator and the xtask use different versions of Kubewright; use one");
         Ok(serde_json::from_value(output)?)
     }
+}
+
+/// Finishes a `cargo build` that ends in `--bin` or `--example`, and returns the executable.
+fn built(build: &mut Command, name: &str) -> Result<PathBuf> {
+    build.args([name, "--message-format=json-render-diagnostics"]);
+    let output = build.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    ensure!(output.status.success(), "{name} does not build");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
+    let built = messages.filter(|message| message["target"]["name"] == name);
+    built
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .last()
+        .context("cargo built no executable")
 }

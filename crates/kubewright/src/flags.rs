@@ -18,6 +18,12 @@ pub(crate) struct Flags {
     /// Reconcile only in this namespace. Repeat it, or separate names by commas. The default is all
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(crate) namespace: Vec<String>,
+    /// Reconcile also in the namespaces that match this label selector, as they gain and lose their labels
+    #[arg(long, value_name = "SELECTOR")]
+    pub(crate) namespace_selector: Option<String>,
+    /// Reconcile only the objects that match this label selector
+    #[arg(long, value_name = "SELECTOR")]
+    pub(crate) selector: Option<String>,
     /// The namespace that the operator runs in. The default is the pod's, or the kubeconfig context's
     #[arg(long, value_name = "NAME")]
     pub(crate) own_namespace: Option<String>,
@@ -95,10 +101,19 @@ pub(crate) enum LogFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address(pub(crate) Option<SocketAddr>);
 
+/// The author's flags: how to add them to the command line, and what to do with their values.
+pub(crate) struct OwnFlags {
+    pub(crate) declare: fn(clap::Command) -> clap::Command,
+    pub(crate) take: Box<Take>,
+}
+
+type Take = dyn FnOnce(&clap::ArgMatches) -> clap::error::Result<()> + Send;
+
 impl Flags {
     /// With `environment`, each flag can also be set by a variable: `--leader-elect` by `OPERATOR_LEADER_ELECT`.
     pub(crate) fn read(
         name: &str,
+        own: &mut Vec<OwnFlags>,
         arguments: impl IntoIterator<Item = std::ffi::OsString>,
         environment: bool,
     ) -> clap::error::Result<Self> {
@@ -113,8 +128,18 @@ impl Flags {
             let variable = format!("OPERATOR_{}", flag.get_id().as_str().to_uppercase());
             if environment { flag.env(variable).hide_env_values(true) } else { flag }
         });
+        // The doc comment of the author's struct would replace it.
+        let about = command.get_about().cloned().unwrap_or_default();
         let arguments = [name.into()].into_iter().chain(arguments);
-        Self::from_arg_matches(&command.args_override_self(true).try_get_matches_from(arguments)?)
+        let command =
+            own.iter().fold(command, |command, own| (own.declare)(command).about(about.clone()).long_about(None));
+        let command = command.subcommand_negates_reqs(true).args_override_self(true);
+        let matches = command.try_get_matches_from(arguments)?;
+        let flags = Self::from_arg_matches(&matches)?;
+        if flags.command.is_none() {
+            own.drain(..).try_for_each(|own| (own.take)(&matches))?;
+        }
+        Ok(flags)
     }
 }
 
@@ -144,7 +169,8 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> Result<Flags, String> {
-        Flags::read("op", line.split_whitespace().map(Into::into), false).map_err(|error| error.to_string())
+        Flags::read("op", &mut Vec::new(), line.split_whitespace().map(Into::into), false)
+            .map_err(|error| error.to_string())
     }
 
     #[test]

@@ -40,9 +40,11 @@ mod telemetry;
 
 pub use kubewright_api::{Grant, StandardStatus};
 pub use kubewright_runtime::{
-    ApiError, Backoff, Cached, Child, Cleanup, Error, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions,
-    Pass, Reconciler, Result, Runtime, RuntimeError, Setup, Status, Target, WatchOptions, Watched,
+    Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
+    External, Fields, Handler, Index, Key, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions, Pass,
+    Reconciler, Result, Runtime, RuntimeError, Setup, Shared, Singleton, Status, Step, Target, Trigger, WatchOptions,
+    Watched, Workflow,
 };
 pub use kubewright_server::{Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::{Operator, OperatorError};
-pub use {axum, k8s_openapi, kube, prometheus_client};
+pub use {axum, clap, k8s_openapi, kube, prometheus_client};

@@ -1,18 +1,20 @@
 use std::any::type_name;
 use std::fmt::{self, Display};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use axum::Router;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kubewright_api::Grant;
 use kubewright_api::description::{self, Description};
-use kubewright_runtime::{Cached, Kind, LeaderElection, Monitor, Reconciler, Runtime, Setup, WatchOptions};
+use kubewright_runtime::{Cached, Kind, LeaderElection, Monitor, Reconciler, Runtime, Setup, Shared, WatchOptions};
 use kubewright_server::{Authorizer, Health, ManagedCertificate, Mutator, Validator, Version, Webhooks};
+use parking_lot::Mutex;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::crds::{self, Registration, Role};
-use crate::flags::Flags;
+use crate::flags::{Flags, OwnFlags};
 use crate::{process, serve};
 
 /// An operator: its CRDs, controllers and webhooks, with the server, flags and logging round them.
@@ -23,6 +25,7 @@ pub struct Operator {
     pub(crate) name: String,
     domain: String,
     crds: Vec<Registration>,
+    pub(crate) flags: Vec<OwnFlags>,
     pub(crate) runtime: Runtime,
     pub(crate) webhooks: Webhooks,
     pub(crate) health: Health,
@@ -41,6 +44,7 @@ impl Operator {
             name: name.to_owned(),
             domain: domain.to_owned(),
             crds: Vec::new(),
+            flags: Vec::new(),
             runtime: Runtime::new(name, domain),
             webhooks: Webhooks::default(),
             health: Health::default(),
@@ -101,6 +105,28 @@ impl Operator {
         self.runtime.cache(options)
     }
 
+    /// Adds flags of your own, from a struct that derives [`clap::Args`]. Their values are there once the operator runs.
+    pub fn flags<A: clap::Args + Send + Sync + 'static>(&mut self) -> Shared<A> {
+        let slot = Arc::new(Mutex::new(None));
+        let parsed = slot.clone();
+        let take =
+            move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(|flags| *parsed.lock() = Some(flags));
+        self.flags.push(OwnFlags { declare: A::augment_args, take: Box::new(take) });
+        self.shared("the flags", move || {
+            std::future::ready(slot.lock().take().ok_or_else(|| crate::Error::terminal("they were not read")))
+        })
+    }
+
+    /// State that `build` makes when the operator starts, for several controllers, hooks or tasks to use. After five
+    /// failed attempts, or one terminal error, the operator ends with the cause.
+    pub fn shared<T, F>(&mut self, name: &str, build: impl Fn() -> F + Send + Sync + 'static) -> Shared<T>
+    where
+        T: Send + Sync + 'static,
+        F: Future<Output = crate::Result<T>> + Send + 'static,
+    {
+        self.runtime.shared(name, build)
+    }
+
     /// Tells when caches have synced, and when this replica gains and loses the lead.
     pub fn monitor(&self) -> Monitor {
         self.runtime.monitor()
@@ -150,6 +176,25 @@ impl Operator {
         self
     }
 
+    /// Like [`task`](Self::task), but only while this replica leads: it is cancelled when the lead is lost, and started
+    /// again when it is gained.
+    pub fn leader_task<F>(self, name: &str, task: impl Fn() -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = crate::Result<()>> + Send,
+    {
+        let monitor = self.monitor();
+        self.task(name, async move {
+            loop {
+                monitor.leading().await;
+                tokio::select! {
+                    ended = task() => ended?,
+                    () = monitor.standing_by() => {}
+                }
+                monitor.standing_by().await;
+            }
+        })
+    }
+
     /// Reads the flags, sets up logging, and runs until SIGTERM or Ctrl-C. A second signal ends the process at once.
     pub fn main(self) -> ExitCode {
         process::main(self)
@@ -158,12 +203,13 @@ impl Operator {
     /// Runs with these flags inside a tokio program, until `shutdown` completes. Unlike [`main`](Self::main), it reads
     /// no environment variable and installs no logger or signal handler.
     pub async fn run(
-        self,
+        mut self,
         client: kube::Client,
         flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), OperatorError> {
-        let flags = Flags::read(&self.name, flags.into_iter().map(Into::into), false).map_err(OperatorError::new)?;
+        let flags = Flags::read(&self.name, &mut self.flags, flags.into_iter().map(Into::into), false)
+            .map_err(OperatorError::new)?;
         serve::run(self, flags, async { (client, None) }, shutdown).await
     }
 

@@ -10,8 +10,9 @@ use tokio::sync::oneshot;
 use crate::flags::{Command, Flags};
 use crate::{Operator, OperatorError, connect, serve, telemetry};
 
-pub(crate) fn main(operator: Operator) -> ExitCode {
-    let flags = Flags::read(&operator.name, std::env::args_os().skip(1), true).unwrap_or_else(|error| error.exit());
+pub(crate) fn main(mut operator: Operator) -> ExitCode {
+    let flags = Flags::read(&operator.name, &mut operator.flags, std::env::args_os().skip(1), true)
+        .unwrap_or_else(|error| error.exit());
     if let Some(Command::Describe) = flags.command {
         return match describe(&operator) {
             Ok(()) => ExitCode::SUCCESS,

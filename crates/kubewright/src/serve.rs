@@ -81,10 +81,13 @@ pub(crate) async fn run(
             supervisor.background("certificates", keep.map(Ok));
         }
         runtime.check().map_err(OperatorError::new)?;
-        let controllers = runtime.run(client, stopped());
+        // Without its controllers there is no reason to go on.
+        let stop_too = stop.clone();
+        let controllers = runtime.run(client, stopped()).inspect(move |_| stop_too.cancel());
         supervisor.graceful("controllers", controllers.map(|ended| ended.map_err(|error| error.to_string())));
         tokio::select! {
             () = shutdown => {}
+            () = stop.cancelled() => {}
             () = supervisor.given_up() => {}
         }
     }
@@ -110,6 +113,10 @@ fn from_files(supervisor: &mut Supervisor, directory: &Option<PathBuf>) -> Optio
 fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -> Runtime {
     let namespaces = flags.namespace.iter().map(|namespace| namespace.trim()).filter(|namespace| !namespace.is_empty());
     let runtime = namespaces.fold(runtime, Runtime::namespace).shutdown_timeout(flags.graceful_shutdown_timeout);
+    let given = |selector: &Option<String>| selector.clone().filter(|selector| !selector.trim().is_empty());
+    let runtime =
+        given(&flags.namespace_selector).iter().fold(runtime, |runtime, selector| runtime.namespace_selector(selector));
+    let runtime = given(&flags.selector).iter().fold(runtime, |runtime, selector| runtime.selector(selector));
     if !flags.leader_elect {
         return runtime;
     }

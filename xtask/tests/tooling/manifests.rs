@@ -11,10 +11,11 @@ use xtask::template::repository;
 
 use crate::{kubectl, output};
 
-const COMPONENTS: [(&str, &str); 5] = [
+const COMPONENTS: [(&str, &str); 6] = [
     ("high-availability", "highAvailability"),
     ("network-policy", "networkPolicy"),
     ("single-namespace", "singleNamespace"),
+    ("namespace-selector", "namespaceSelector"),
     ("monitoring", "monitoring"),
     ("cert-manager", "certManager"),
 ];

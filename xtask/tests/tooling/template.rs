@@ -107,7 +107,7 @@ async fn undeploy_strands_no_finalizer(project: &Path) -> Result<()> {
         .await?;
 
     let refusal = on_cluster("undeploy").await.unwrap_err().to_string();
-    assert!(refusal.contains("nothing was removed") && refusal.contains("/app-children"), "{refusal}");
+    assert!(refusal.contains("nothing was removed") && refusal.contains("/my-operator-app-children"), "{refusal}");
     on_cluster("undeploy --delete-crds").await?;
     assert_eq!(output(kubectl(&cluster).await?.args(["get", "crds,deployments", "-A", "-o=name"]))?, "");
     Ok(())

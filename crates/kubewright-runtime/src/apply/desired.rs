@@ -39,7 +39,7 @@ impl Desired {
         if kind.namespaced && namespace.is_none() {
             return Err(misuse(format!("set `metadata.namespace` on {name}, since its owner has none")));
         }
-        if kind.namespaced && !owner.may_reference(&key) && !children.other_namespaces {
+        if kind.namespaced && home.is_some() && namespace != home && !children.other_namespaces {
             let fix = "give the handle the option `other_namespaces`";
             return Err(misuse(format!("{key} is outside its owner's namespace; {fix}")));
         }
@@ -105,7 +105,7 @@ fn fold_string_data(secret: &mut Map<String, Value>) {
 }
 
 /// The hash is stored in clusters: a different function would rewrite every child once.
-pub(super) fn hash(value: &mut Value) -> u64 {
+pub(crate) fn hash(value: &mut Value) -> u64 {
     // Another crate may switch serde_json to keeping keys in insertion order.
     value.sort_all_objects();
     Sha256::digest(value.to_string()).iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))

@@ -1,6 +1,7 @@
 //! Writing children: never over a stranger's object, and never without a change.
 
 pub(crate) mod desired;
+pub(crate) mod fields;
 mod noop;
 pub(crate) mod ownership;
 mod quantity;
@@ -52,7 +53,7 @@ impl Children {
                 let fingerprint = noop::fingerprint_if_rewritten(&desired.body, stored, objects.manager);
                 *stored.memo.lock() = Some(Memo { desired: desired.hash, fingerprint, settled: true });
             };
-            live = match (objects.apply(&key, &desired.guarded_by(live.as_deref()), remember).await, live) {
+            live = match (objects.apply(&key, &desired.guarded_by(live.as_deref()), true, remember).await, live) {
                 (Ok(stored), _) => {
                     tracing::debug!(child = %key, "applied {kind}");
                     return Ok(stored);

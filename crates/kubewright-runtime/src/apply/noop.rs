@@ -29,6 +29,19 @@ pub(super) fn fingerprint_if_rewritten(body: &Value, response: &Object, manager:
     (!holds(body, &value, &fields)).then(|| fingerprint(&value, &fields))
 }
 
+/// For a few fields, with no room for a hash: ours are exactly these, or are as the last apply of these left them.
+pub(super) fn owns_exactly(fields: &Value, desired: u64, live: &Object, manager: &str) -> bool {
+    let (Some(value), Some(owned)) = (live.part::<Value>(), live.applied_by(manager)) else {
+        return *fields == json!({});
+    };
+    let memo = (*live.memo.lock()).filter(|memo| memo.desired == desired);
+    project(&value, &owned) == *fields || memo.is_some_and(|memo| memo.fingerprint == Some(fingerprint(&value, &owned)))
+}
+
+pub(super) fn fingerprint_of(live: &Object, manager: &str) -> Option<u64> {
+    Some(fingerprint(&live.part()?, &live.applied_by(manager)?))
+}
+
 fn holds(body: &Value, live: &Value, fields: &Value) -> bool {
     // These identify the object, and no manager owns them.
     entries(body).all(|(name, desired)| match name.as_str() {

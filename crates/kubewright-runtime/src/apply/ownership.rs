@@ -15,12 +15,14 @@ pub(crate) struct Owner<'a> {
     pub(crate) manager: &'a str,
     pub(crate) kind: &'a KindInfo,
     pub(crate) object: &'a Object,
+    /// The workflow step that is applying.
+    pub(crate) step: Option<&'a str>,
 }
 
 impl Owner<'_> {
     /// Whether an ownerReference from `child` is legal.
     pub(crate) fn may_reference(&self, child: &Key) -> bool {
-        !self.kind.namespaced || child.namespace() == self.object.key.namespace()
+        self.kind.stored && (!self.kind.namespaced || child.namespace() == self.object.key.namespace())
     }
 
     pub(super) fn reference(&self) -> Value {
@@ -41,6 +43,7 @@ impl Owner<'_> {
             namespace: self.object.key.namespace().map(str::to_owned),
             name: self.object.key.name().to_owned(),
             uid: (!retained).then(|| self.object.uid.to_string()),
+            step: self.step.map(str::to_owned),
         }
     }
 }
@@ -80,7 +83,7 @@ pub(crate) fn claim(owner: Owner<'_>, child: &Object, meta: &Meta, identity: &Id
         return Claim::Taken(format!("{}{} {}", if earlier { "an earlier " } else { "" }, other.kind, other.name));
     }
     let Some(stamp) = meta.stamp(identity) else { return Claim::Unclaimed };
-    if (Stamp { uid: None, ..stamp.clone() }) != owner.stamp(true) {
+    if (Stamp { uid: None, step: owner.step.map(str::to_owned), ..stamp.clone() }) != owner.stamp(true) {
         return Claim::Taken(format!("{} {} (controller {})", stamp.kind, stamp.owner(), stamp.controller));
     }
     match stamp.uid {

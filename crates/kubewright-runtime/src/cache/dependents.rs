@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use tokio::sync::mpsc::UnboundedSender;
+
 use super::{Change, Object, Version};
 use crate::controller::queue::Queue;
 use crate::controller::schedule::Cause;
@@ -21,30 +23,39 @@ pub(crate) enum Query {
     Object(Key),
     /// Every object in a namespace, or everywhere.
     List(Option<String>),
+    /// The objects under one value of one index, in a namespace or everywhere.
+    Indexed {
+        index: usize,
+        value: Option<String>,
+        namespace: Option<String>,
+    },
 }
 
-/// How a controller uses a cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a controller uses a cache. The author's filters and mappers are fed through a channel, so that they never run
+/// under the cache's lock.
+#[derive(Clone)]
 pub(crate) enum Role {
-    Target,
+    Target { filter: Option<UnboundedSender<Change>> },
     Owner,
     Reader,
+    Mapper(UnboundedSender<Change>),
 }
+
+/// A change that a writer has not been woken for yet, and the version that it led to.
+type Held = (Cause, Option<Version>);
 
 #[derive(Default)]
 pub(super) struct Dependents {
     subscribers: Vec<(usize, Role, Arc<Queue>)>,
     readers: HashMap<Query, HashSet<Dependent>>,
-    /// Writes under way, each with the changes that its writer has not been woken for yet: the watch can report a write
-    /// before its response arrives, and only the response says which version is the writer's own.
-    writes: HashMap<Key, Vec<(Dependent, Vec<(Cause, Option<Version>)>)>>,
+    /// Writes under way. The watch can report a write before its response arrives, and only the response says which
+    /// version is the writer's own.
+    writes: HashMap<Key, Vec<(Dependent, Vec<Held>)>>,
 }
 
 impl Dependents {
     pub(super) fn subscribe(&mut self, controller: usize, role: Role, queue: &Arc<Queue>) {
-        if !self.subscribers.iter().any(|(c, r, _)| (*c, *r) == (controller, role)) {
-            self.subscribers.push((controller, role, queue.clone()));
-        }
+        self.subscribers.push((controller, role, queue.clone()));
     }
 
     pub(super) fn register(&mut self, query: Query, reader: &Dependent) {
@@ -73,32 +84,41 @@ impl Dependents {
         }
     }
 
-    /// `initial` marks the first list, whose objects wait behind real changes.
-    pub(super) fn notify(&mut self, change: &Change, kind: &Arc<str>, initial: bool) {
-        let mut woken: Vec<(Dependent, Cause)> = Vec::new();
+    /// `indexed` are the index lookups that the change affects. `initial` marks a first list, whose objects wait behind
+    /// real changes.
+    pub(super) fn notify(&mut self, change: &Change, indexed: Vec<Query>, kind: &Arc<str>, initial: bool) {
+        let (key, mut woken) = (&change.key, Vec::new());
         let owners = || change.old.iter().chain(&change.new).filter_map(|object: &Arc<Object>| object.owner.clone());
-        for &(controller, role, _) in &self.subscribers {
+        for (controller, role, _) in &self.subscribers {
+            let at = |key| Dependent { controller: *controller, key };
+            let is_writing =
+                || self.writes.get(key).into_iter().flatten().any(|(writer, _)| *writer == at(key.clone()));
             match role {
-                Role::Target => woken.push((Dependent { controller, key: change.key.clone() }, Cause::Changed)),
-                Role::Owner => woken.extend(
-                    owners().map(|key| (Dependent { controller, key }, Cause::Child(kind.clone(), change.key.clone()))),
-                ),
-                Role::Reader => {}
+                Role::Target { filter: Some(filter) } if !initial && !is_writing() => drop(filter.send(change.clone())),
+                Role::Target { .. } => woken.push((at(key.clone()), Cause::Changed)),
+                Role::Owner => woken.extend(owners().map(|owner| (at(owner), Cause::Child(kind.clone(), key.clone())))),
+                Role::Mapper(mapper) if !initial => drop(mapper.send(change.clone())),
+                Role::Mapper(_) | Role::Reader => {}
             }
         }
         if !self.readers.is_empty() {
-            let namespace = change.key.namespace().map(str::to_owned);
-            let queries = [Query::Object(change.key.clone()), Query::List(namespace), Query::List(None)];
-            let readers = queries.iter().filter_map(|query| self.readers.get(query)).flatten();
-            woken.extend(readers.map(|reader| (reader.clone(), Cause::Read(kind.clone(), change.key.clone()))));
+            let plain =
+                [Query::Object(key.clone()), Query::List(key.namespace().map(str::to_owned)), Query::List(None)];
+            let readers = plain.iter().chain(&indexed).filter_map(|query| self.readers.get(query)).flatten();
+            woken.extend(readers.map(|reader| (reader.clone(), Cause::Read(kind.clone(), key.clone()))));
         }
         for (dependent, cause) in woken {
             let cause = if initial { Cause::Start } else { cause };
-            match self.writes.get_mut(&change.key).into_iter().flatten().find(|(writer, _)| *writer == dependent) {
+            match self.writes.get_mut(key).into_iter().flatten().find(|(writer, _)| *writer == dependent) {
                 Some((_, held)) => held.push((cause, change.new.as_ref().map(|new| new.version.clone()))),
                 None => self.wake(&dependent, cause),
             }
         }
+    }
+
+    /// For a change to the cache as a whole: its kind came or went, or a namespace did.
+    pub(super) fn wake_readers(&self) {
+        self.readers.values().flatten().for_each(|reader| self.wake(reader, Cause::Start));
     }
 
     fn wake(&self, dependent: &Dependent, cause: Cause) {

@@ -1,11 +1,14 @@
 //! The cache: one per kind, selector and set of namespaces, shared by every controller that asks for it.
 
 mod dependents;
+mod index;
+mod local;
 mod object;
+pub(crate) mod scope;
 mod set;
 mod version;
 mod view;
-pub(crate) mod watch;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,11 +18,13 @@ use parking_lot::Mutex;
 
 use self::dependents::Dependents;
 pub(crate) use self::dependents::{Dependent, Query, Role};
+use self::index::{Index, Indexer};
+pub(crate) use self::local::departed;
 pub(crate) use self::object::{Memo, Meta, Object};
 pub(crate) use self::set::Caches;
 pub(crate) use self::version::Version;
-pub(crate) use self::view::News;
-use self::view::{Change, View};
+use self::view::View;
+pub(crate) use self::view::{Change, News};
 use crate::controller::queue::Queue;
 use crate::error::{ApiError, Class};
 use crate::key::Key;
@@ -31,13 +36,16 @@ pub(crate) struct Source {
     pub(crate) kind: KindInfo,
     pub(crate) selector: Selector,
     pub(crate) metadata_only: bool,
-    /// Whether it covers every namespace even when the operator is limited to some.
-    pub(crate) everywhere: bool,
+    /// Its one watch, or `None` to follow the operator's namespaces.
+    pub(crate) fixed: Option<Partition>,
+    /// Whether the cluster may lack the kind, which then has no objects.
+    pub(crate) optional: bool,
 }
 
 impl Source {
     pub(crate) fn new(kind: KindInfo) -> Self {
-        Self { everywhere: !kind.namespaced, kind, selector: Selector::default(), metadata_only: false }
+        let fixed = (!kind.namespaced).then_some(None);
+        Self { kind, selector: Selector::default(), metadata_only: false, fixed, optional: false }
     }
 }
 
@@ -46,8 +54,9 @@ pub(crate) type Partition = Option<String>;
 
 pub(crate) struct Cache {
     pub(crate) source: Source,
-    kind_name: Arc<str>,
+    pub(crate) kind_name: Arc<str>,
     state: Mutex<State>,
+    /// Whether the first set of views has synced. Later namespaces do not reset it.
     synced: tokio::sync::watch::Sender<bool>,
 }
 
@@ -56,7 +65,10 @@ struct State {
     /// One view for each watch, so that one namespace's relist cannot erase another's objects.
     views: BTreeMap<Partition, View>,
     children: BTreeMap<Key, BTreeSet<Key>>,
+    indexes: Vec<Index>,
     dependents: Dependents,
+    /// The cluster does not serve this optional kind now.
+    unserved: bool,
 }
 
 impl State {
@@ -66,6 +78,14 @@ impl State {
 
     fn get(&self, key: &Key) -> Option<Arc<Object>> {
         self.views.get(&self.partition_of(key.namespace()))?.get(key).cloned()
+    }
+
+    /// `None` if the namespace is not watched.
+    fn is_synced_in(&self, namespace: Option<&str>) -> Option<bool> {
+        match namespace {
+            Some(_) => self.views.get(&self.partition_of(namespace)).map(View::is_synced),
+            None => Some(self.views.values().all(View::is_synced)),
+        }
     }
 
     fn record(&mut self, changes: &[Change], kind: &Arc<str>, initial: bool) {
@@ -81,13 +101,23 @@ impl State {
                     self.children.entry(new.clone()).or_default().insert(change.key.clone());
                 }
             }
-            self.dependents.notify(change, kind, initial);
+            let mut indexed = Vec::new();
+            for (index, values) in self.indexes.iter_mut().map(|index| index.record(change)).enumerate() {
+                for namespace in [None, change.key.namespace().map(str::to_owned)] {
+                    indexed.extend(values.iter().map(|value| Query::Indexed {
+                        index,
+                        value: value.clone(),
+                        namespace: namespace.clone(),
+                    }));
+                }
+            }
+            self.dependents.notify(change, indexed, kind, initial);
         }
     }
 }
 
 impl Cache {
-    fn new(source: Source) -> Self {
+    pub(crate) fn new(source: Source) -> Self {
         let kind_name = source.kind.api.kind.as_str().into();
         Self { source, kind_name, state: Mutex::default(), synced: tokio::sync::watch::Sender::new(false) }
     }
@@ -96,25 +126,64 @@ impl Cache {
         &self.source.kind
     }
 
-    /// Makes the views for an operator limited to `namespaces`, or not limited if there are none.
-    pub(crate) fn open(&self, namespaces: &BTreeSet<String>) -> Vec<Partition> {
-        let everywhere = self.source.everywhere || namespaces.is_empty();
-        let partitions = if everywhere { vec![None] } else { namespaces.iter().cloned().map(Some).collect() };
-        self.state.lock().views = partitions.iter().map(|partition| (partition.clone(), View::default())).collect();
-        partitions
+    /// Opens and closes views until there are just these. Returns the ones that are new.
+    fn set_partitions(&self, wanted: &BTreeSet<Partition>) -> Vec<Partition> {
+        let mut state = self.state.lock();
+        let closed: Vec<_> = state.views.extract_if(.., |partition, _| !wanted.contains(partition)).collect();
+        for (_, mut view) in closed {
+            state.record(&view.clear(), &self.kind_name, true);
+        }
+        let new: Vec<Partition> =
+            wanted.iter().filter(|partition| !state.views.contains_key(partition)).cloned().collect();
+        state.views.extend(new.iter().map(|partition| (partition.clone(), View::default())));
+        self.note_synced(&state);
+        new
+    }
+
+    fn note_synced(&self, state: &State) {
+        state.dependents.wake_readers();
+        if state.is_synced_in(None) == Some(true) {
+            self.synced.send_replace(true);
+        }
     }
 
     pub(crate) fn subscribe(&self, controller: usize, role: Role, queue: &Arc<Queue>) {
         self.state.lock().dependents.subscribe(controller, role, queue);
     }
 
+    /// Only before the cache runs. Returns the index's number.
+    pub(crate) fn add_index(&self, indexer: Indexer) -> usize {
+        let mut state = self.state.lock();
+        state.indexes.push(Index::new(indexer));
+        state.indexes.len() - 1
+    }
+
     pub(crate) fn is_synced(&self) -> bool {
-        *self.synced.borrow()
+        *self.synced.borrow() && self.is_synced_in(None) == Some(true)
+    }
+
+    /// `None` if the namespace is not watched.
+    pub(crate) fn is_synced_in(&self, namespace: Option<&str>) -> Option<bool> {
+        self.state.lock().is_synced_in(namespace)
     }
 
     pub(crate) async fn synced(&self) {
         // The sender is `self`'s, so the channel cannot close.
         let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    pub(crate) fn is_served(&self) -> bool {
+        !self.state.lock().unserved
+    }
+
+    /// Returns whether that is news.
+    fn set_served(&self, served: bool) -> bool {
+        let mut state = self.state.lock();
+        let news = std::mem::replace(&mut state.unserved, !served) == served;
+        if news {
+            state.dependents.wake_readers();
+        }
+        news
     }
 
     /// Looks an object up without registering a reader.
@@ -135,24 +204,34 @@ impl Cache {
     /// Answers `query` and registers `reader` for it under one lock, so that no change can fall between the two.
     pub(crate) fn read(&self, query: &Query, reader: Option<&Dependent>) -> Result<Vec<Arc<Object>>, ApiError> {
         let mut state = self.state.lock();
-        let namespace = match query {
-            Query::Object(key) => key.namespace(),
-            Query::List(namespace) => namespace.as_deref(),
-        };
-        if let Some(namespace) = namespace.filter(|_| !state.views.contains_key(&state.partition_of(namespace))) {
-            let fix = "add it with --namespace, or give the handle the option `all_namespaces`";
-            let message = format!("{} objects are not watched in the namespace {namespace}; {fix}", self.kind());
-            return Err(ApiError::new(Class::Misuse, message));
-        }
         if let Some(reader) = reader {
             state.dependents.register(query.clone(), reader);
         }
-        if !self.is_synced() {
+        let namespace = match query {
+            Query::Object(key) => key.namespace(),
+            Query::List(namespace) | Query::Indexed { namespace, .. } => namespace.as_deref(),
+        };
+        let Some(synced) = state.is_synced_in(namespace) else {
+            let fix = "add it to the operator's namespaces, or give the handle the option `all_namespaces`";
+            let message = format!(
+                "{} objects are not watched in the namespace {}; {fix}",
+                self.kind(),
+                namespace.unwrap_or_default()
+            );
+            return Err(ApiError::new(Class::Misuse, message));
+        };
+        if !synced {
             return Err(ApiError::new(Class::Unsynced, format!("the cache of {} has not synced yet", self.kind())));
         }
         Ok(match query {
             Query::Object(key) => state.get(key).into_iter().collect(),
             Query::List(_) => state.views.values().flat_map(|view| view.list(namespace)).collect(),
+            Query::Indexed { index, value, .. } => {
+                let keys = state.indexes.get(*index).into_iter().flat_map(|index| index.lookup(value));
+                keys.filter(|key| namespace.is_none() || key.namespace() == namespace)
+                    .filter_map(|key| state.get(key))
+                    .collect()
+            }
         })
     }
 
@@ -166,9 +245,10 @@ impl Cache {
         let Some(view) = state.views.get_mut(partition) else { return };
         let initial = !view.is_synced();
         let changes = edit(view);
+        let just_synced = initial && view.is_synced();
         state.record(&changes, &self.kind_name, initial);
-        if initial && state.views.values().all(View::is_synced) {
-            self.synced.send_replace(true);
+        if just_synced {
+            self.note_synced(&state);
         }
     }
 

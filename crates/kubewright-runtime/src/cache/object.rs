@@ -154,6 +154,11 @@ impl Object {
         self.part::<WithStatus>().map(|object| object.status).unwrap_or_default()
     }
 
+    /// This operator's field managers that have applied to the object.
+    pub(crate) fn managers(&self) -> impl Iterator<Item = &str> {
+        self.applied.iter().map(|(manager, _)| &**manager)
+    }
+
     pub(crate) fn applied_by(&self, manager: &str) -> Option<Value> {
         let (_, fields) = self.applied.iter().find(|(name, _)| **name == *manager)?;
         serde_json::from_str(fields).ok()

@@ -10,7 +10,8 @@ pub(crate) struct Caches(Vec<Arc<Cache>>);
 
 impl Caches {
     pub(crate) fn get_or_add(&mut self, source: Source) -> Arc<Cache> {
-        self.0.iter().find(|cache| cache.source == source).cloned().unwrap_or_else(|| {
+        // Each controller fills its own cache of Targets that no cluster stores.
+        self.0.iter().find(|cache| cache.source == source && source.kind.stored).cloned().unwrap_or_else(|| {
             let cache = Arc::new(Cache::new(source));
             self.0.push(cache.clone());
             cache

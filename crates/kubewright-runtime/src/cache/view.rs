@@ -32,6 +32,7 @@ impl News {
 }
 
 /// A difference that readers can see. `old` and `new` are never the same version.
+#[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) key: Key,
     pub(crate) old: Option<Arc<Object>>,
@@ -121,6 +122,12 @@ impl View {
             view.ahead.retain(|_, ahead| !ahead.before_listing);
             view.synced = true;
         })
+    }
+
+    /// Nothing is left: the kind has gone, or the namespace is no longer watched.
+    pub(crate) fn clear(&mut self) -> Vec<Change> {
+        self.begin_list();
+        self.end_list()
     }
 
     /// A response, which may be older than what is already known.

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Cache, Object, Partition, Version};
+use super::{Cache, Object, Partition, Version, View};
 use crate::Backoff;
 use crate::client::{Access, Stack, describe_failure};
-use crate::error::Class;
+use crate::error::{ApiError, Class};
 use crate::identity::Identity;
 
 /// The server ends each watch after this long, and kube reconnects 5 s later if it hears nothing.
@@ -31,32 +31,60 @@ struct Trouble {
     failures: u32,
 }
 
-pub(crate) async fn run(cache: Arc<Cache>, partition: Partition, stack: Arc<Stack>, identity: Arc<Identity>) {
+pub(super) async fn run(cache: Arc<Cache>, partition: Partition, stack: Arc<Stack>, identity: Arc<Identity>) {
     let trouble = Arc::new(Mutex::new(Trouble::default()));
     let client = tapped(&cache, &partition, stack, &trouble);
-    let mut events = if cache.source.metadata_only {
-        stream::<true>(client, &cache, &partition).map_ok(|event| convert(event, &identity)).boxed()
-    } else {
-        stream::<false>(client, &cache, &partition).map_ok(|event| convert(event, &identity)).boxed()
+    let start = || match cache.source.metadata_only {
+        true => stream::<true>(client.clone(), &cache, &partition).map_ok(|event| convert(event, &identity)).boxed(),
+        false => stream::<false>(client.clone(), &cache, &partition).map_ok(|event| convert(event, &identity)).boxed(),
     };
+    let mut events = start();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Some(event)) => cache.update(&partition, |view| match event {
-                Event::Init => {
-                    view.begin_list();
-                    Vec::new()
-                }
-                Event::InitApply(object) => {
-                    view.listed(object);
-                    Vec::new()
-                }
-                Event::InitDone => view.end_list(),
-                Event::Apply(object) => view.watched(object, false),
-                Event::Delete(object) => view.watched(object, true),
-            }),
+            Ok(Some(event)) => record(&cache, &partition, event),
             Ok(None) => {}
-            Err(error) => tokio::time::sleep(report(&cache, &partition, &trouble, error)).await,
+            Err(error) => {
+                let error = describe(&cache, &partition, error);
+                // The kind is not served. If it comes back, that is no continuation of this watch.
+                if error.code() == Some(404) {
+                    events = start();
+                    if cache.source.optional {
+                        set_served(&cache, false);
+                        cache.update(&partition, View::clear);
+                    }
+                }
+                tokio::time::sleep(report(&cache, &trouble, &error)).await;
+            }
         }
+    }
+}
+
+fn record(cache: &Cache, partition: &Partition, event: Event<Arc<Object>>) {
+    if matches!(event, Event::InitDone) {
+        set_served(cache, true);
+    }
+    cache.update(partition, |view| match event {
+        Event::Init => {
+            view.begin_list();
+            Vec::new()
+        }
+        Event::InitApply(object) => {
+            view.listed(object);
+            Vec::new()
+        }
+        Event::InitDone => view.end_list(),
+        Event::Apply(object) => view.watched(object, false),
+        Event::Delete(object) => view.watched(object, true),
+    });
+}
+
+fn set_served(cache: &Cache, served: bool) {
+    if cache.set_served(served) {
+        tracing::info!(
+            "the cluster {} the optional kind {}",
+            if served { "now serves" } else { "does not serve" },
+            cache.kind()
+        );
     }
 }
 
@@ -95,25 +123,28 @@ fn tapped(cache: &Arc<Cache>, partition: &Partition, stack: Arc<Stack>, trouble:
                     tracing::info!("watching {} again", cache.kind());
                 }
             }
-            Ok::<_, crate::ApiError>(response)
+            Ok::<_, ApiError>(response)
         }
     });
     Client::new(service, "default")
 }
 
-/// Logs a failure unless it is the one that was last logged, and returns the pause before the next try.
-fn report(cache: &Cache, partition: &Partition, trouble: &Mutex<Trouble>, error: watcher::Error) -> Duration {
+fn describe(cache: &Cache, partition: &Partition, error: watcher::Error) -> ApiError {
     let (verb, error) = match error {
         watcher::Error::InitialListFailed(error) => ("list", error),
         watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => ("watch", error),
         watcher::Error::WatchError(status) => ("watch", kube::Error::Api(status)),
         other => ("watch", kube::Error::Service(other.into())),
     };
-    let error = describe_failure(verb, cache.kind(), partition.as_deref(), error);
+    describe_failure(verb, cache.kind(), partition.as_deref(), error)
+}
+
+/// Logs a failure unless it is the one that was last logged, and returns the pause before the next try.
+fn report(cache: &Cache, trouble: &Mutex<Trouble>, error: &ApiError) -> Duration {
     let mut trouble = trouble.lock();
     trouble.failures = trouble.failures.saturating_add(1);
     // An expired watch is routine, and the stack reports an outage once for everyone.
-    if matches!(error.class, Class::Refused(410) | Class::Unreachable) {
+    if matches!(error.class, Class::Refused(410) | Class::Unreachable) || !cache.is_served() {
         tracing::debug!("{error}");
     } else if trouble.logged.replace(error.class) != Some(error.class) {
         tracing::error!("{error}. Retrying until it works");

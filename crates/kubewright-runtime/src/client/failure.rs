@@ -65,6 +65,7 @@ fn is_immutable(cause: &StatusCause) -> bool {
 fn classify(status: &Status) -> Class {
     let causes = causes(status);
     match status.code {
+        409 if causes.iter().any(|cause| cause.reason == "FieldManagerConflict") => Class::Stranger,
         422 if causes.iter().any(|cause| cause.field == "metadata.uid") => Class::Refused(409),
         422 if !causes.is_empty() && causes.iter().all(is_immutable) => Class::Immutable,
         422 if causes.iter().any(|cause| cause.field == "metadata.name") => Class::Invalid,

@@ -42,14 +42,15 @@ impl Objects<'_> {
         }
     }
 
-    /// A forced server-side apply. `annotate` sees the response before the cache does.
+    /// A server-side apply. `annotate` sees the response before the cache does.
     pub(crate) async fn apply(
         &self,
         key: &Key,
         body: &Value,
+        force: bool,
         annotate: impl FnOnce(&Object),
     ) -> Result<Arc<Object>, ApiError> {
-        let params = PatchParams::apply(self.manager).force();
+        let params = PatchParams { force, ..PatchParams::apply(self.manager) };
         let request = self.kind.requests(key.namespace()).patch(key.name(), &params, &Patch::Apply(body));
         let write = self.core.caches.begin_write(self.kind, key, self.writer);
         let object = self.parse(key, &self.call("apply", key, request).await?)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -11,11 +12,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::pass::{PassState, Reads};
+use super::queue::Queue;
+use super::rate::Bucket;
 use super::schedule::{Cause, Next, Schedule, Turn};
 use super::steps::{self, Ending};
 use super::{Controller, report};
-use crate::cache::Dependent;
+use crate::cache::{Dependent, Object, departed};
 use crate::runtime::Core;
+use crate::{Backoff, Key};
 
 /// Runs until `stop`, and then gives running passes `grace` to end. Fails if a pass panicked outside the author's code.
 pub(crate) async fn run(
@@ -31,6 +35,7 @@ pub(crate) async fn run(
             for cache in &settings.caches {
                 cache.synced().await;
             }
+            join_all(settings.prerequisites.clone()).await;
             leading.wait_for(|leading| *leading).await.is_ok()
         };
         if stop.run_until_cancelled(ready).await != Some(true) {
@@ -40,7 +45,9 @@ pub(crate) async fn run(
         if core.leadership.is_elected() {
             queue.with(Schedule::demote);
         }
-        // Dropping the set cancels its passes.
+        let mut bucket = settings.rate.map(|(interval, burst)| Bucket::new(interval, burst, Instant::now()));
+        // Dropping these cancels the passes, and then the actions.
+        let _actions = CancelActions(&controller);
         let mut passes = JoinSet::new();
         let mut resync = Box::pin(sleep(settings.resync));
         loop {
@@ -49,7 +56,11 @@ pub(crate) async fn run(
                 _ = leading.changed() => break,
                 () = stop.cancelled() => {
                     tokio::select! {
-                        () = async { while passes.join_next().await.is_some() {} } => {}
+                        () = async {
+                            while passes.join_next().await.is_some() {}
+                            controller.actions.cancel_all();
+                            controller.actions.idle().await;
+                        } => {}
                         _ = leading.changed() => {}
                         () = sleep(grace) => {
                             tracing::warn!(controller = controller.name, "cancelling passes that did not end in time");
@@ -65,7 +76,7 @@ pub(crate) async fn run(
                     controller.targets.all().iter().for_each(|target| queue.wake(&target.key, Cause::Resync));
                     resync = Box::pin(sleep(settings.resync));
                 }
-                turn = queue.next(), if passes.len() < settings.workers => {
+                turn = next_turn(queue, &mut bucket), if passes.len() < settings.workers => {
                     let me = Dependent { controller: controller.id, key: turn.key.clone() };
                     let running = Running { controller: controller.clone(), me, pass: None, next: Next::Cancelled };
                     passes.spawn(running.run(core.clone(), turn));
@@ -73,6 +84,29 @@ pub(crate) async fn run(
             }
         }
     }
+}
+
+async fn next_turn(queue: &Queue, bucket: &mut Option<Bucket>) -> Turn {
+    if let Some(wait) = bucket.map(|bucket| bucket.wait(Instant::now())).filter(|wait| !wait.is_zero()) {
+        sleep(wait).await;
+    }
+    let turn = queue.next().await;
+    bucket.iter_mut().for_each(|bucket| bucket.take(Instant::now()));
+    turn
+}
+
+struct CancelActions<'a>(&'a Controller);
+
+impl Drop for CancelActions<'_> {
+    fn drop(&mut self) {
+        self.0.actions.cancel_all();
+    }
+}
+
+/// What the pass for `key` is about. An outside item that has gone gets one last pass, for its children.
+fn target(core: &Core, controller: &Controller, key: &Key) -> Option<Arc<Object>> {
+    let finalizer = controller.settings.children_finalizer.as_ref().filter(|_| !controller.kind().stored);
+    controller.targets.peek(key).or_else(|| departed(key, finalizer?, &core.identity))
 }
 
 /// A key that is out of the queue. However the pass ends, dropping this returns the key.
@@ -87,10 +121,19 @@ impl Running {
     async fn run(mut self, core: Arc<Core>, turn: Turn) {
         let (controller, started) = (self.controller.clone(), Instant::now());
         controller.stats.queue_time.observe(turn.waited.as_secs_f64());
-        let Some(target) = controller.targets.peek(&turn.key) else {
+        let target = target(&core, &controller, &turn.key);
+        controller.actions.cancel_outdated(&turn.key, target.as_deref());
+        let Some(target) = target else {
             self.next = Next::Idle;
             return;
         };
+        // A namespace that has just been added syncs one kind at a time.
+        if controller.settings.caches.iter().any(|cache| cache.is_synced_in(turn.key.namespace()) == Some(false)) {
+            self.next = Next::Offline(
+                Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2)).delay(turn.failures + 1),
+            );
+            return;
+        }
         let span = tracing::error_span!(
             parent: None,
             "pass",
@@ -104,7 +147,7 @@ impl Running {
         let (me, progress) = (self.me.clone(), Mutex::default());
         let pass = Arc::new(PassState { core, controller: controller.clone(), target, me, progress });
         self.pass = Some(pass.clone());
-        let ending = steps::run(&pass).instrument(span.clone()).await;
+        let ending = steps::run(&pass, turn.failures).instrument(span.clone()).await;
         self.next = span.in_scope(|| report::conclude(&pass, &ending, turn.failures));
         if matches!(ending, Ending::Failed(_)) {
             span.record("otel.status_code", "ERROR");

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::pass::{Pass, PassState};
-use crate::{Cleanup, Outcome, Reconciler, Result};
+use crate::{Handler, Outcome, Reconciler, Result};
 
 pub(crate) trait Logic: Send + Sync {
     /// Runs `reconcile`, or the cleanup with this index.
     fn run(&self, pass: Arc<PassState>, cleanup: Option<usize>) -> BoxFuture<'_, Result<Outcome>>;
 }
 
-pub(crate) type BoxCleanup<R> = Box<dyn for<'a> Cleanup<'a, R>>;
+pub(crate) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
 
 pub(crate) struct Typed<R: Reconciler> {
     pub(crate) reconciler: R,
-    pub(crate) cleanups: Vec<BoxCleanup<R>>,
+    pub(crate) cleanups: Vec<BoxHandler<R>>,
 }
 
 impl<R: Reconciler> Logic for Typed<R> {

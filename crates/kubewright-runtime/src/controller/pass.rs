@@ -1,6 +1,6 @@
 //! What one pass knows and has done so far.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -23,12 +23,23 @@ use crate::runtime::Core;
 /// One run of a reconciler for one object. Handles take it, to know whose children and reads they deal with.
 pub struct Pass<T> {
     pub(crate) state: Arc<PassState>,
+    /// The workflow step that this is for.
+    pub(crate) step: Option<String>,
     target: PhantomData<fn() -> T>,
 }
 
 impl<T> Pass<T> {
     pub(crate) fn new(state: Arc<PassState>) -> Self {
-        Self { state, target: PhantomData }
+        Self { state, step: None, target: PhantomData }
+    }
+
+    pub(crate) fn in_step(&self, step: &str) -> Self {
+        Self { step: Some(step.to_owned()), ..Self::new(self.state.clone()) }
+    }
+
+    /// The Target's namespace and name.
+    pub fn key(&self) -> &Key {
+        &self.state.me.key
     }
 
     /// Records a Normal Event on the Target. Repeats are counted, floods are dropped, and the pass never waits for it.
@@ -61,6 +72,11 @@ pub(crate) struct PassState {
 pub(crate) struct Progress {
     /// By qualified kind and key.
     pub(crate) declared: BTreeMap<(String, Key), Declared>,
+    /// The objects that `Fields` were set on, named likewise.
+    pub(crate) fields: BTreeSet<(String, Key)>,
+    pub(crate) actions: BTreeSet<String>,
+    /// Steps that did not run, and whose children must stay.
+    pub(crate) skipped_steps: BTreeSet<String>,
     /// Applies that failed or were cancelled. While there are any, `declared` may be short of what was meant.
     pub(crate) unfinished: usize,
     /// Failures that fail the pass even if the author goes on.
@@ -70,9 +86,11 @@ pub(crate) struct Progress {
     pub(crate) target_gone: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Declared {
     pub(crate) children: Arc<Children>,
     pub(crate) object: Option<Arc<Object>>,
+    pub(crate) step: Option<String>,
 }
 
 /// Queries by the address of their cache.
@@ -80,7 +98,7 @@ pub(crate) type Reads = std::collections::HashMap<(usize, Query), Arc<Cache>>;
 
 impl PassState {
     pub(crate) fn owner(&self) -> Owner<'_> {
-        Owner { manager: &self.controller.manager, kind: self.controller.kind(), object: &self.target }
+        Owner { manager: &self.controller.manager, kind: self.controller.kind(), object: &self.target, step: None }
     }
 
     pub(crate) fn claim(&self, child: &Object) -> Claim {
@@ -108,16 +126,40 @@ impl PassState {
         found
     }
 
-    pub(crate) fn declare(&self, children: &Arc<Children>, key: Key, object: Option<Arc<Object>>) {
-        let declared = Declared { children: children.clone(), object };
+    pub(crate) fn declare(&self, children: &Arc<Children>, step: Option<&str>, key: Key, object: Option<Arc<Object>>) {
+        let declared = Declared { children: children.clone(), object, step: step.map(str::to_owned) };
         self.progress.lock().declared.insert((children.cache.kind().qualified(), key), declared);
     }
 
     pub(crate) fn event(&self, warning: bool, reason: &str, note: &str) {
-        self.core.events.record(Report::new(&self.controller, &self.target, warning, reason, note));
+        match self.record() {
+            Some((cache, object)) => self.core.events.record(Report::new(
+                &self.controller.name,
+                cache.kind(),
+                &object,
+                warning,
+                reason,
+                note,
+            )),
+            None => tracing::debug!(reason, "there is no object for the Event: {note}"),
+        }
     }
 
-    /// Merges `patch(latest version)` into the Target or its status, deciding again after a clash.
+    /// The object that gets the status and the Events: the Target, or what stands for a Singleton.
+    pub(crate) fn record(&self) -> Option<(&Arc<Cache>, Arc<Object>)> {
+        match &self.controller.settings.record {
+            Some((cache, key)) => Some((cache, cache.peek(key)?)),
+            None => self.controller.kind().stored.then(|| (&self.controller.targets, self.target.clone())),
+        }
+    }
+
+    pub(crate) fn is_served(&self, cache: &Arc<Cache>) -> bool {
+        // Every reader is woken when that changes, and no object has this key.
+        let _ = self.read(cache, Query::Object(Key::new(None, "")));
+        cache.is_served()
+    }
+
+    /// Merges `patch(latest version)` into the Target or the status of its [record](Self::record), deciding again after a clash.
     ///
     /// Returns whether the Target is still there. A new object of the same name is not the Target.
     pub(crate) async fn patch_target(
@@ -125,15 +167,15 @@ impl PassState {
         status: bool,
         patch: impl Fn(&Object) -> Option<Value>,
     ) -> Result<bool, ApiError> {
-        if self.progress.lock().target_gone {
+        let Some((cache, record)) = self.record().filter(|_| !self.progress.lock().target_gone) else {
             return Ok(false);
-        }
-        let (kind, key) = (self.controller.kind(), &self.me.key);
+        };
+        let (kind, key) = (cache.kind(), &record.key);
         let objects = self.objects(kind);
         // A Target that is not in the cache may only have left the selector.
-        let mut latest = self.controller.targets.peek(key).or_else(|| Some(self.target.clone()));
+        let mut latest = cache.peek(key).or_else(|| Some(record.clone()));
         for _ in 0..ATTEMPTS {
-            let Some(base) = latest.filter(|latest| latest.uid == self.target.uid) else {
+            let Some(base) = latest.filter(|latest| latest.uid == record.uid) else {
                 self.progress.lock().target_gone = true;
                 return Ok(false);
             };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::pass::{Declared, PassState};
+use super::pass::{Declared, PassState, Progress};
 use crate::apply::Children;
 use crate::apply::ownership::Claim;
 use crate::cache::Object;
@@ -24,16 +24,33 @@ fn disposable(pass: &PassState, wanted: impl Fn(&Children, &Object) -> bool) -> 
         .collect()
 }
 
-/// Deletes the children that this pass did not declare. One failure does not stop the rest.
+/// Ends what this pass did not declare: children, fields and actions. One failure does not stop the rest.
 pub(super) async fn undeclared(pass: &PassState) {
     let is_undeclared = |children: &Children, child: &Object| {
-        !pass.progress.lock().declared.contains_key(&(children.cache.kind().qualified(), child.key.clone()))
+        let Progress { declared, skipped_steps, .. } = &*pass.progress.lock();
+        // A child from before there were steps may be a skipped step's too.
+        let step = || child.meta().stamp(&pass.core.identity).and_then(|stamp| stamp.step);
+        let spared = || !skipped_steps.is_empty() && step().is_none_or(|step| skipped_steps.contains(&step));
+        !declared.contains_key(&(children.cache.kind().qualified(), child.key.clone())) && !spared()
     };
     delete_all(pass, disposable(pass, is_undeclared)).await;
+    // Fields and actions do not record their step.
+    if !pass.progress.lock().skipped_steps.is_empty() {
+        return;
+    }
+    for fields in &pass.controller.settings.fields {
+        fields.release_undeclared(pass, false).await;
+    }
+    let declared = std::mem::take(&mut pass.progress.lock().actions);
+    pass.controller.actions.cancel_where(&pass.me.key, |name, _| !declared.contains(name));
 }
 
-/// Deletes the children that the garbage collector cannot know about, and names one that has not gone yet.
+/// Does what the garbage collector cannot: releases fields, and deletes the children that have no ownerReference.
+/// Names one that has not gone yet.
 pub(super) async fn unreferenced(pass: &PassState) -> Option<String> {
+    for fields in pass.controller.settings.fields.iter().filter(|fields| fields.cache.is_some()) {
+        fields.release_undeclared(pass, true).await;
+    }
     delete_all(pass, disposable(pass, |_, child| !pass.owner().may_reference(&child.key))).await
 }
 
@@ -57,18 +74,21 @@ pub(super) fn check_children(pass: &PassState, outcome: &Outcome) -> Result<()> 
     failures.sort_by_key(|failure| failure.retry == crate::error::Retry::Never);
     let more = failures.len().saturating_sub(1);
     match failures.into_iter().next() {
-        Some(first) if more > 0 => Err(first.with_suffix(&format!(" (and {more} more)"))),
+        Some(first) if more > 0 => Err(first.reworded(|text| format!("{text} (and {more} more)"))),
         Some(first) => Err(first),
         None if progress.unfinished > 0 && outcome.waiting.is_none() => Err("an apply was cancelled".into()),
         None => Ok(()),
     }
 }
 
-/// The worst readiness among the declared children, naming the child.
-pub(super) fn readiness(pass: &PassState) -> Readiness {
-    let declared = std::mem::take(&mut pass.progress.lock().declared);
+/// The worst readiness among the children that were declared in one step, or outside any, naming the child.
+pub(crate) fn readiness(pass: &PassState, step: Option<&str>) -> Readiness {
+    // A step's own ready check has had the last word on its children.
+    let wanted = |(_, declared): &(_, &Declared)| declared.step.as_deref() == step;
+    let declared: Vec<_> =
+        pass.progress.lock().declared.iter().filter(wanted).map(|(key, child)| (key.clone(), child.clone())).collect();
     let mut worst = Readiness::Ready;
-    for ((_, key), Declared { children, object }) in declared {
+    for ((_, key), Declared { children, object, .. }) in declared {
         let Some(object) = object else { continue };
         let name = |why: String| format!("{} {}: {why}", children.cache.kind(), key.name());
         match children.readiness_of(&object) {

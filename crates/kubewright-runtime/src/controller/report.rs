@@ -28,6 +28,14 @@ pub(super) fn conclude(pass: &PassState, ending: &Ending, failures: u32) -> Next
             Retry::Never => Next::Stalled,
         },
     };
+    // A cleanup that may be abandoned has to come round again, and to count as having failed.
+    let next = match (settings.abandon_after.map(|after| after.clamp(Duration::from_secs(1), CLEANUP_POLL)), next) {
+        (Some(poll), Next::Retry(delay) | Next::Recheck(delay)) if pass.target.terminating => {
+            Next::Retry(delay.min(poll))
+        }
+        (Some(_), Next::Stalled) if pass.target.terminating => Next::Retry(backoff().min(CLEANUP_POLL)),
+        (_, next) => next,
+    };
     match (ending, &next) {
         (Ending::Failed(error), Next::Offline(_)) => tracing::debug!("{error}"),
         (Ending::Failed(error), next) => {

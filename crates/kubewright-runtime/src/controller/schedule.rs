@@ -25,11 +25,14 @@ pub(crate) enum Cause {
     Retry,
     Recheck,
     Reconnected,
+    Triggered,
+    AllTriggered,
+    Action(Arc<str>),
 }
 
 impl Cause {
     fn is_background(&self) -> bool {
-        matches!(self, Self::Start | Self::Resync)
+        matches!(self, Self::Start | Self::Resync | Self::AllTriggered)
     }
 }
 
@@ -44,6 +47,8 @@ impl fmt::Display for Cause {
             Self::Retry => f.write_str("retry"),
             Self::Recheck => f.write_str("recheck"),
             Self::Reconnected => f.write_str("reconnected"),
+            Self::Triggered | Self::AllTriggered => f.write_str("trigger"),
+            Self::Action(name) => write!(f, "action:{name}"),
         }
     }
 }

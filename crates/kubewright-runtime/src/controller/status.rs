@@ -9,7 +9,7 @@ use super::conditions::{self, Edit};
 use super::pass::PassState;
 use super::steps::Ending;
 use crate::ApiError;
-use crate::cache::{Meta, Object};
+use crate::cache::Object;
 
 /// What the author has set during a pass.
 #[derive(Clone, Default)]
@@ -68,7 +68,8 @@ fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
     (!patch.is_empty()).then(|| patch.into())
 }
 
-async fn store(pass: &PassState, draft: &Draft, generation: Option<i64>, observed: bool) -> Result<bool, ApiError> {
+async fn store(pass: &PassState, draft: &Draft, observed: bool) -> Result<bool, ApiError> {
+    let generation = pass.record().and_then(|(_, object)| object.meta().generation);
     let now = json!(Time(Timestamp::now()));
     pass.patch_target(true, |latest: &Object| draft.patch(&latest.status(), generation, observed, &now)).await
 }
@@ -76,14 +77,14 @@ async fn store(pass: &PassState, draft: &Draft, generation: Option<i64>, observe
 /// Stores what the author has set so far. Returns whether the Target is still there.
 pub(crate) async fn checkpoint(pass: &PassState) -> Result<bool, ApiError> {
     let draft = pass.progress.lock().status.clone();
-    let present = store(pass, &draft, pass.target.meta().generation, false).await?;
+    let present = store(pass, &draft, false).await?;
     if let (Some(fields), Some(written)) = (&mut pass.progress.lock().status.fields, draft.fields) {
         (fields.stored, fields.before) = (written.after.clone(), written.after);
     }
     Ok(present)
 }
 
-pub(super) async fn write(pass: &PassState, meta: &Meta, ending: &Ending) -> Result<(), ApiError> {
+pub(super) async fn write(pass: &PassState, ending: &Ending) -> Result<(), ApiError> {
     let role = pass.controller.settings.status;
     let mut draft = std::mem::take(&mut pass.progress.lock().status);
     // A lost connection says nothing about the object, but what the author recorded before it still matters.
@@ -95,7 +96,7 @@ pub(super) async fn write(pass: &PassState, meta: &Meta, ending: &Ending) -> Res
     if owner {
         draft.conditions.extend(conditions::standard(ending));
     }
-    store(pass, &draft, meta.generation, owner && !matches!(ending, Ending::Paused(_))).await.map(drop)
+    store(pass, &draft, owner && !matches!(ending, Ending::Paused(_))).await.map(drop)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Report;
+use crate::controller::rate::Bucket;
 
 /// Each object may send this many Events of one type at once, and then one for each `REFILL`.
 const BURST: u32 = 25;
@@ -22,8 +23,8 @@ pub(super) struct Decision {
 #[derive(Default)]
 pub(super) struct Limits {
     series: HashMap<Report, Decision>,
-    /// When each object's allowance will be full again. Warnings have their own, so chatter cannot silence them.
-    full_at: HashMap<(Box<str>, bool), Instant>,
+    /// Each object's allowance. Warnings have their own, so chatter cannot silence them.
+    buckets: HashMap<(Box<str>, bool), Bucket>,
 }
 
 impl Limits {
@@ -32,16 +33,16 @@ impl Limits {
         if self.series.len() >= REMEMBERED {
             self.series.clear();
         }
-        if self.full_at.len() >= REMEMBERED {
-            self.full_at.clear();
+        if self.buckets.len() >= REMEMBERED {
+            self.buckets.clear();
         }
         let series = self.series.entry(report.clone());
         let series = series.or_insert_with(|| Decision { name: event_name(report.key.name()), count: 0 });
         series.count = series.count.saturating_add(1);
-        let full_at = self.full_at.entry((report.uid.clone(), report.warning)).or_insert(now);
-        let later = (*full_at).max(now) + REFILL;
-        (later <= now + REFILL * BURST).then(|| {
-            *full_at = later;
+        let bucket =
+            self.buckets.entry((report.uid.clone(), report.warning)).or_insert(Bucket::new(REFILL, BURST, now));
+        bucket.wait(now).is_zero().then(|| {
+            bucket.take(now);
             series.clone()
         })
     }

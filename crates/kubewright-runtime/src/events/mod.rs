@@ -16,8 +16,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use self::limits::{Decision, Limits};
-use crate::cache::Object;
-use crate::controller::Controller;
+use crate::cache::{Object, Source};
 use crate::identity::Identity;
 use crate::kind::KindInfo;
 use crate::text;
@@ -27,10 +26,10 @@ const NOTE_LIMIT: usize = 1024;
 /// Keeps a flood to 20 requests a second.
 const PACE: Duration = Duration::from_millis(50);
 
-pub(crate) fn grant(target: &KindInfo) -> Grant {
+pub(crate) fn grant(objects: &Source) -> Grant {
     let grant = Grant::of::<Event>(["create", "patch"]);
     // The Events of cluster-scoped objects go in the namespace `default`.
-    if target.namespaced { grant } else { grant.cluster_wide() }
+    if objects.fixed.is_none() { grant } else { grant.cluster_wide() }
 }
 
 /// Two reports that are equal make one Event with a count. The note is part of that, so no message is lost.
@@ -47,11 +46,18 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(controller: &Controller, target: &Object, warning: bool, reason: &str, note: &str) -> Self {
+    pub(crate) fn new(
+        controller: &str,
+        kind: &KindInfo,
+        target: &Object,
+        warning: bool,
+        reason: &str,
+        note: &str,
+    ) -> Self {
         Self {
-            controller: controller.name.clone(),
-            api_version: controller.kind().api.api_version.clone(),
-            kind: controller.kind().api.kind.clone(),
+            controller: controller.to_owned(),
+            api_version: kind.api.api_version.clone(),
+            kind: kind.api.kind.clone(),
             key: target.key.clone(),
             uid: target.uid.clone(),
             warning,

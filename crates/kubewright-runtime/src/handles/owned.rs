@@ -1,17 +1,18 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+use crate::Pass;
 use crate::apply::desired::Desired;
+use crate::apply::ownership::Owner;
 use crate::apply::{Children, Mode};
 use crate::cache::{Object, Query};
 use crate::controller::pass::PassState;
 use crate::error::{ApiError, Class};
 use crate::key::Key;
 use crate::readiness::Readiness;
-use crate::{Kind, Pass};
 
 /// The Target's children of the kind `K`.
 ///
@@ -23,7 +24,7 @@ pub struct Owned<K> {
     kind: PhantomData<fn() -> K>,
 }
 
-impl<K: Kind> Owned<K> {
+impl<K: Serialize + DeserializeOwned> Owned<K> {
     pub(crate) fn new(children: Arc<Children>) -> Self {
         Self { children, kind: PhantomData }
     }
@@ -33,7 +34,7 @@ impl<K: Kind> Owned<K> {
     /// It needs a name. Its namespace defaults to the Target's, and its owner is filled in. Fields that it leaves out
     /// are free for others to set. If this fails, the pass fails and prunes nothing, even if you ignore the error.
     pub async fn apply<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
-        self.write(&pass.state, &child, Mode::Apply, true).await
+        self.write(pass, &child, Mode::Apply, true).await
     }
 
     /// Applies each child and returns those that worked. One that fails is reported in `Ready` and retried, but it
@@ -43,7 +44,7 @@ impl<K: Kind> Owned<K> {
         pass.state.progress.lock().unfinished += 1;
         let mut applied = Vec::new();
         for child in &children {
-            applied.extend(self.write(&pass.state, child, Mode::Apply, false).await);
+            applied.extend(self.write(pass, child, Mode::Apply, false).await);
         }
         pass.state.progress.lock().unfinished -= 1;
         applied
@@ -51,12 +52,12 @@ impl<K: Kind> Owned<K> {
 
     /// Creates a child if it is absent, and otherwise leaves it as it is. Use it for a generated password.
     pub async fn ensure<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
-        self.write(&pass.state, &child, Mode::CreateOnce, true).await
+        self.write(pass, &child, Mode::CreateOnce, true).await
     }
 
     /// Spares a child from pruning in this pass, without writing it.
     pub fn keep<T>(&self, pass: &Pass<T>, child: &Child<K>) {
-        pass.state.declare(&self.children, child.object.key.clone(), Some(child.object.clone()));
+        pass.state.declare(&self.children, pass.step.as_deref(), child.object.key.clone(), Some(child.object.clone()));
     }
 
     /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target.
@@ -81,13 +82,20 @@ impl<K: Kind> Owned<K> {
         named.filter(|child| pass.state.claim(child).is_ours()).map(|child| self.child(child)).collect()
     }
 
+    /// Whether the cluster serves the kind now. Only an [optional](OwnedOptions::optional) one may not be.
+    pub fn is_served<T>(&self, pass: &Pass<T>) -> bool {
+        pass.state.is_served(&self.children.cache)
+    }
+
     fn find(&self, pass: &PassState, key: Key) -> Result<Option<Child<K>>, ApiError> {
         let found = self.children.cache.read(&Query::Object(key), None)?.pop();
         Ok(found.filter(|child| pass.claim(child).is_ours()).map(|child| self.child(child)))
     }
 
-    async fn write(&self, pass: &PassState, child: &K, mode: Mode, vital: bool) -> Result<Child<K>, ApiError> {
-        write(&self.children, pass, serde_json::to_value(child), mode, vital).await.map(|object| self.child(object))
+    async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode, vital: bool) -> Result<Child<K>, ApiError> {
+        write(&self.children, &pass.state, pass.step.as_deref(), serde_json::to_value(child), mode, vital)
+            .await
+            .map(|object| self.child(object))
     }
 
     fn child(&self, object: Arc<Object>) -> Child<K> {
@@ -100,6 +108,7 @@ impl<K: Kind> Owned<K> {
 async fn write(
     children: &Arc<Children>,
     pass: &PassState,
+    step: Option<&str>,
     value: serde_json::Result<serde_json::Value>,
     mode: Mode,
     vital: bool,
@@ -109,10 +118,10 @@ async fn write(
         let kind = children.cache.kind();
         let value =
             value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
-        let desired = Desired::new(value, children, pass.owner(), &pass.core.identity)?;
+        let desired = Desired::new(value, children, Owner { step, ..pass.owner() }, &pass.core.identity)?;
         let key = desired.key.clone();
         let result = children.apply(pass, desired, mode).await;
-        pass.declare(children, key, result.as_ref().ok().cloned());
+        pass.declare(children, step, key, result.as_ref().ok().cloned());
         if result.is_ok() || !vital {
             pass.progress.lock().unfinished -= 1;
         }
@@ -128,7 +137,7 @@ pub struct Child<K> {
     kind: PhantomData<fn() -> K>,
 }
 
-impl<K: Kind> Child<K> {
+impl<K: DeserializeOwned> Child<K> {
     /// Its name.
     pub fn name(&self) -> &str {
         self.object.key.name()
@@ -168,12 +177,13 @@ pub struct OwnedOptions<K> {
     pub(crate) adopt: bool,
     pub(crate) recreate: bool,
     pub(crate) other_namespaces: bool,
+    pub(crate) optional: bool,
     pub(crate) ready: Option<Box<TypedRule<K>>>,
 }
 
 impl<K> Default for OwnedOptions<K> {
     fn default() -> Self {
-        Self { retain: None, adopt: false, recreate: false, other_namespaces: false, ready: None }
+        Self { retain: None, adopt: false, recreate: false, other_namespaces: false, optional: false, ready: None }
     }
 }
 
@@ -202,6 +212,12 @@ impl<K> OwnedOptions<K> {
     /// Allows children outside the Target's namespace. The Target gets a finalizer, which deletes them.
     pub fn other_namespaces(mut self) -> Self {
         self.other_namespaces = true;
+        self
+    }
+
+    /// The cluster may lack the kind: ask [`Owned::is_served`] before applying. Its CRD's arrival wakes the Target.
+    pub fn optional(mut self) -> Self {
+        self.optional = true;
         self
     }
 

@@ -20,7 +20,7 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
     /// Changes fields of the status, starting from what is stored. Fields that `S` lacks are left alone.
     pub fn update<T>(&self, pass: &Pass<T>, change: impl FnOnce(&mut S)) {
         let known = pass.state.progress.lock().status.fields.clone();
-        match edit(known, || pass.state.target.status(), change) {
+        match edit(known, || pass.state.record().map(|(_, object)| object.status()).unwrap_or_default(), change) {
             Ok(fields) => pass.state.progress.lock().status.fields = Some(fields),
             Err(error) => {
                 let message = format!("the status does not fit {}: {error}", std::any::type_name::<S>());

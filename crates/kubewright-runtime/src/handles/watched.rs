@@ -1,10 +1,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use super::decode_all;
 use crate::cache::{Cache, Query, Source};
+use crate::error::Class;
 use crate::kind::KindInfo;
-use crate::{ApiError, Kind, Pass, selector};
+use crate::{ApiError, Pass, selector};
 
 /// Cached reads of objects that the Target does not own.
 ///
@@ -15,9 +18,15 @@ pub struct Watched<K> {
     kind: PhantomData<fn() -> K>,
 }
 
-impl<K: Kind> Watched<K> {
+impl<K: DeserializeOwned> Watched<K> {
     pub(crate) fn new(cache: Arc<Cache>) -> Self {
         Self { cache, kind: PhantomData }
+    }
+
+    /// Whether the cluster serves the kind now. Only an [optional](WatchOptions::optional) one may not be, and it then
+    /// has no objects.
+    pub fn is_served<T>(&self, pass: &Pass<T>) -> bool {
+        pass.state.is_served(&self.cache)
     }
 
     /// The object of this name in the Target's namespace.
@@ -76,13 +85,42 @@ impl<K: Kind> Watched<K> {
     }
 }
 
+/// Finds objects by a value computed from each. A lookup wakes its Target when its answer changes, and only then.
+pub struct Index<K> {
+    watched: Watched<K>,
+    index: usize,
+}
+
+impl<K: DeserializeOwned> Index<K> {
+    pub(crate) fn new(cache: Arc<Cache>, index: usize) -> Self {
+        Self { watched: Watched::new(cache), index }
+    }
+
+    /// The objects with this value in the Target's namespace; or in all, if the Target or `K` has no namespace.
+    pub fn lookup<T>(&self, pass: &Pass<T>, value: &str) -> Result<Vec<Arc<K>>, ApiError> {
+        let (cache, index) = (&self.watched.cache, self.index);
+        let namespace = pass.state.me.key.namespace().filter(|_| cache.kind().namespaced).map(str::to_owned);
+        if let Some(unknown) =
+            pass.state.read(cache, Query::Indexed { index, value: None, namespace: namespace.clone() })?.pop()
+        {
+            unknown.decode::<K>(cache.kind())?;
+            return Err(ApiError::new(
+                Class::Unreadable,
+                format!("the index panicked on {} {}", cache.kind(), unknown.key),
+            ));
+        }
+        self.watched.read(pass, Query::Indexed { index, value: Some(value.to_owned()), namespace })
+    }
+}
+
 /// What a watch covers.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct WatchOptions {
     labels: String,
     metadata_only: Option<bool>,
-    all_namespaces: bool,
+    fixed: Option<Option<String>>,
+    optional: bool,
 }
 
 impl WatchOptions {
@@ -106,13 +144,31 @@ impl WatchOptions {
 
     /// Watches the whole cluster, even when the operator is limited to some namespaces.
     pub fn all_namespaces(mut self) -> Self {
-        self.all_namespaces = true;
+        self.fixed = Some(None);
+        self
+    }
+
+    /// Watches only this namespace, whichever the operator is limited to. The RBAC rule is still cluster-wide.
+    pub fn in_namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.fixed = Some(Some(namespace.into()));
+        self
+    }
+
+    /// The cluster may lack the kind. Its watch starts within seconds of its CRD's arrival, and stops when that goes.
+    pub fn optional(mut self) -> Self {
+        self.optional = true;
+        self
+    }
+
+    pub(crate) fn or_whole_objects(mut self) -> Self {
+        self.metadata_only.get_or_insert(false);
         self
     }
 
     pub(crate) fn source(&self, kind: KindInfo, problems: &mut Vec<String>) -> Source {
         let selector = selector::parse(&self.labels).map_err(|problem| problems.push(problem)).unwrap_or_default();
         let metadata_only = self.metadata_only.unwrap_or(kind.is_secret());
-        Source { selector, metadata_only, everywhere: self.all_namespaces || !kind.namespaced, kind }
+        let fixed = if kind.namespaced { self.fixed.clone() } else { Some(None) };
+        Source { kind, selector, metadata_only, fixed, optional: self.optional }
     }
 }

@@ -7,7 +7,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::{RESULTS, Stats, objects};
+use super::{ACTION_RESULTS, RESULTS, STEP_RESULTS, Stats, objects};
 use crate::Monitor;
 use crate::controller::Controller;
 use crate::monitor::Attached;
@@ -24,6 +24,7 @@ impl Collector for Exporter {
         let controllers: Vec<&Controller> = attached.controllers.iter().map(AsRef::as_ref).collect();
         passes(&mut encoder, &controllers)?;
         queues(&mut encoder, &controllers)?;
+        steps_and_actions(&mut encoder, &controllers)?;
         objects::encode(&mut encoder, &controllers)?;
         process_wide(&mut encoder, &attached)
     }
@@ -107,6 +108,26 @@ fn queues(encoder: &mut DescriptorEncoder<'_>, controllers: &[&Controller]) -> f
     family(encoder, "workqueue_unfinished_work_seconds", "The summed age of the running passes.", unfinished)?;
     let longest = each().map(|(labels, c)| (labels, seconds(running(c).into_iter().max().unwrap_or_default())));
     family(encoder, "workqueue_longest_running_processor_seconds", "The age of the oldest running pass.", longest)
+}
+
+fn steps_and_actions(encoder: &mut DescriptorEncoder<'_>, controllers: &[&Controller]) -> fmt::Result {
+    let steps = || controllers.iter().flat_map(|c| c.settings.steps.iter().map(move |step| (*c, step)));
+    let results = steps().flat_map(|(c, step)| {
+        let results = STEP_RESULTS.iter().zip(&step.results);
+        results.map(move |(result, counter)| (labels(c, &[("step", &step.name), ("result", result)]), counter.clone()))
+    });
+    family(encoder, "kubewright_steps", "Workflow steps, by result.", results)?;
+    let times = steps().map(|(c, step)| (labels(c, &[("step", &step.name)]), step.time.clone()));
+    family(encoder, "kubewright_step_time_seconds", "How long workflow steps take.", times)?;
+    let ended = controllers.iter().flat_map(|c| {
+        ACTION_RESULTS
+            .iter()
+            .zip(&c.stats.actions)
+            .map(|(result, counter)| (labels(c, &[("result", result)]), counter.clone()))
+    });
+    family(encoder, "kubewright_actions", "Background actions that ended, by result.", ended)?;
+    let running = controllers.iter().map(|c| (labels(c, &[]), count(*c.actions.running.borrow())));
+    family(encoder, "kubewright_actions_running", "Background actions, timers and daemons.", running)
 }
 
 fn process_wide(encoder: &mut DescriptorEncoder<'_>, attached: &Attached) -> fmt::Result {

@@ -19,7 +19,8 @@ pub(super) fn encode(encoder: &mut DescriptorEncoder<'_>, controllers: &[&Contro
     let now = Timestamp::now().as_second();
     for controller in controllers {
         let (settings, mut counts, mut oldest) = (&controller.settings, [0; CONDITIONS.len()], 0);
-        for target in controller.targets.all() {
+        let stand_in = settings.record.as_ref().map(|(cache, key)| cache.peek(key).into_iter().collect());
+        for target in stand_in.unwrap_or_else(|| controller.targets.all()) {
             if settings.status == StatusRole::Owner {
                 for found in target.status()["conditions"].as_array().into_iter().flatten() {
                     let known =

@@ -41,7 +41,7 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
     let log = match flags.log_format {
         LogFormat::Text => log.with_ansi(colour).boxed(),
-        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
+        LogFormat::Json => log.json().flatten_event(true).boxed(),
     };
     // This comes before Sentry's hook, which calls it.
     std::panic::set_hook(Box::new(|panic| {

@@ -1,0 +1,30 @@
+use std::marker::PhantomData;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource};
+
+use crate::{Kind, Pass};
+
+/// A plain [`kube::Api`], for what the other handles do not cover: eviction, scale, exec, a live read.
+///
+/// A verb that no handle declared is refused before it is sent, and so is a write from a replica that does not lead.
+/// Its writes bypass the cache, so the next pass may not see them yet.
+pub struct Direct<K>(PhantomData<fn() -> K>);
+
+impl<K: Kind> Direct<K> {
+    pub(crate) fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// For a cluster-scoped kind, or to list a kind in every namespace.
+    pub fn all<T>(&self, pass: &Pass<T>) -> Api<K> {
+        Api::all(pass.state.core.client.clone())
+    }
+}
+
+impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Direct<K> {
+    /// For one namespace.
+    pub fn namespaced<T>(&self, pass: &Pass<T>, namespace: &str) -> Api<K> {
+        Api::namespaced(pass.state.core.client.clone(), namespace)
+    }
+}

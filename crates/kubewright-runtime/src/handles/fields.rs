@@ -1,0 +1,36 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::apply::fields::Foreign;
+use crate::{ApiError, Key, Kind, Pass};
+
+/// A few fields of objects that the Target does not own, or of the Target itself.
+///
+/// It never creates an object, and never takes a field from another manager. Fields that a pass no longer declares are
+/// released when it returns `Outcome::done()`, and when the Target is deleted.
+pub struct Fields<K> {
+    foreign: Arc<Foreign>,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: Kind> Fields<K> {
+    pub(crate) fn new(foreign: Arc<Foreign>) -> Self {
+        Self { foreign, kind: PhantomData }
+    }
+
+    /// Sets `fields`, a part of an object such as `json!({"metadata": {"labels": {"a": "b"}}})`, on `object`.
+    ///
+    /// Give all of one object's fields in one call. Nothing happens if it has gone, or been replaced by another of its
+    /// name. If this fails, so does the pass, even if you ignore the error.
+    pub async fn apply<T>(&self, pass: &Pass<T>, object: &K, fields: Value) -> Result<(), ApiError> {
+        let meta = object.meta();
+        let key = Key::new(meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
+        pass.state.progress.lock().unfinished += 1;
+        let result = self.foreign.apply(&pass.state, key, meta.uid.as_deref(), fields).await;
+        let mut progress = pass.state.progress.lock();
+        progress.unfinished -= usize::from(result.is_ok());
+        result.inspect_err(|error| progress.failures.push(error.clone()))
+    }
+}

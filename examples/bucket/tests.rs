@@ -1,0 +1,157 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use k8s_openapi::api::core::v1::Namespace;
+use kubewright_test::{Cluster, Result, Running, Sandbox, eventually};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::*;
+
+/// The storage service.
+#[derive(Default)]
+struct Service {
+    buckets: BTreeMap<String, Remote>,
+    created: usize,
+    down: bool,
+    /// It creates the next bucket, and then fails to say so.
+    lose_a_reply: bool,
+    /// How many updates it has refused for an hour, if it does.
+    throttled: Option<usize>,
+}
+
+impl Service {
+    fn answer(&mut self, method: &Method, path: &str, body: &str) -> Response {
+        let (id, sent) = (path.strip_prefix("/buckets/"), serde_json::from_str::<Remote>(body).unwrap_or_default());
+        let found = match (method.as_str(), id) {
+            _ if self.down => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            ("GET", None) => return json!(self.buckets.values().collect::<Vec<_>>()).to_string().into_response(),
+            ("POST", None) => {
+                self.created += 1;
+                let id = format!("b{}", self.created);
+                let created = self.buckets.entry(id.clone()).or_insert(Remote { id, ..sent }).clone();
+                Some(created).filter(|_| !std::mem::take(&mut self.lose_a_reply))
+            }
+            ("PUT", _) if let Some(count) = &mut self.throttled => {
+                *count += 1;
+                return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response();
+            }
+            ("PUT", Some(id)) => self.buckets.insert(id.to_owned(), sent),
+            ("DELETE", Some(id)) => self.buckets.remove(id),
+            (_, id) => id.and_then(|id| self.buckets.get(id)).cloned(),
+        };
+        found.map(|remote| json!(remote).to_string()).ok_or(StatusCode::NOT_FOUND).into_response()
+    }
+}
+
+struct World {
+    service: Arc<Mutex<Service>>,
+    flag: String,
+    cluster: Cluster,
+    sandbox: Sandbox,
+}
+
+impl World {
+    async fn new() -> Result<Self> {
+        let (listener, service) =
+            (tokio::net::TcpListener::bind("127.0.0.1:0").await?, Arc::<Mutex<Service>>::default());
+        let (flag, served) = (format!("--storage-url=http://{}", listener.local_addr()?), service.clone());
+        let answer =
+            async move |method: Method, uri: Uri, body: String| served.lock().answer(&method, uri.path(), &body);
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let cluster = Cluster::start().await?;
+        Ok(Self { service, flag, sandbox: cluster.sandbox().await?, cluster })
+    }
+
+    async fn start(&self) -> Result<Running> {
+        self.cluster.launch(operator(Duration::from_millis(200))).flag(&self.flag).start().await
+    }
+
+    async fn create(&self, name: &str) -> Result<Bucket> {
+        self.sandbox.apply(&Bucket::new(name, BucketSpec { public: true })).await?;
+        self.sandbox.wait_ready(name).await
+    }
+
+    async fn wait(&self, holds: impl Fn(&BTreeMap<String, Remote>) -> bool) -> Result<()> {
+        eventually(async || {
+            let buckets = self.service.lock().buckets.clone();
+            ensure!(holds(&buckets), "{buckets:?}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+struct Rival;
+
+impl Reconciler for Rival {
+    type Target = Bucket;
+
+    async fn reconcile(&self, _: &Bucket, _: &Pass<Bucket>) -> kubewright::Result<Outcome> {
+        Ok(Outcome::done())
+    }
+}
+
+async fn never(_: &Rival, _: &Bucket, _: &Pass<Bucket>) -> kubewright::Result<Outcome> {
+    Ok(Outcome::waiting("Never", ""))
+}
+
+#[tokio::test]
+async fn bucket_is_created_once_repaired_throttled_and_deleted() -> Result<()> {
+    let world = World::new().await?;
+    let (_operator, World { service, sandbox, cluster, .. }) = (world.start().await?, &world);
+    service.lock().lose_a_reply = true;
+    assert_eq!(world.create("a").await?.status.unwrap().id.unwrap(), "b1");
+    service.lock().buckets.get_mut("b1").unwrap().public = false;
+    world.wait(|buckets| buckets.len() == 1 && buckets["b1"].public).await?;
+
+    service.lock().throttled = Some(0);
+    service.lock().buckets.get_mut("b1").unwrap().public = false;
+    sandbox.wait_condition::<Bucket>("a", "Ready", "Throttled").await?;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(service.lock().throttled.take(), Some(1));
+
+    // The same domain, kind and finalizer name.
+    let rival = Operator::new("rival", "example.com")
+        .controller("bucket", |setup| (setup.finalizer("storage", never), Rival).1);
+    let _rival = cluster.run(rival).await?;
+    sandbox.wait_for("a", |bucket: &Bucket| bucket.finalizers().len() == 2).await?;
+    sandbox.delete::<Bucket>("a").await?;
+    sandbox.wait_for("a", |bucket: &Bucket| bucket.finalizers() == ["example.com/rival-storage"]).await?;
+    assert!(service.lock().buckets.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Result<()> {
+    let world = World::new().await?;
+    let World { service, sandbox, .. } = &world;
+    service.lock().down = true;
+    let mut hopeless = world.start().await?;
+    eventually(async || {
+        hopeless.metric("process_open_fds", &[]).await.err().ok_or_else(|| anyhow::anyhow!("it still runs"))
+    })
+    .await?;
+    assert!(
+        hopeless.stop().await.unwrap_err().to_string().contains("cannot set up the storage client (attempt 5 of 5)")
+    );
+
+    service.lock().down = false;
+    service.lock().buckets.insert("theirs".into(), Remote { id: "theirs".into(), ..Remote::default() });
+    let operator = world.start().await?;
+    world.create("a").await?;
+    service.lock().down = true;
+    sandbox.delete::<Bucket>("a").await?;
+    tokio::time::sleep(Duration::from_secs(4)).await;
+    assert!(sandbox.get::<Bucket>("a").await?.is_some(), "in a living namespace the finalizer holds");
+    sandbox.delete::<Namespace>(sandbox.name()).await?;
+    sandbox.wait_gone::<Namespace>(sandbox.name()).await?;
+
+    service.lock().down = false;
+    world.wait(|buckets| buckets.keys().eq(["theirs"])).await?;
+    assert!(operator.requests()?.iter().any(|request| request.to_string() == "get buckets 404"));
+    Ok(())
+}
