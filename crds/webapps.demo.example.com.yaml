@@ -53,23 +53,22 @@ spec:
               port:
                 default: 8080
                 description: The port that the container listens on.
-                format: uint16
-                maximum: 65535.0
-                minimum: 1.0
+                format: int32
+                maximum: 65535
+                minimum: 1
                 type: integer
               replicas:
                 default: 1
                 description: How many pods to run.
-                format: uint16
-                maximum: 65535.0
-                minimum: 0.0
+                format: int32
+                maximum: 65535
+                minimum: 0
                 type: integer
             required:
             - image
             type: object
           status:
             description: What is running.
-            nullable: true
             properties:
               conditions:
                 description: The latest observations of the object's state.
@@ -121,11 +120,12 @@ spec:
                 default: 0
                 description: How many pods are ready.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         required:
         - spec
-        title: WebApp
         type: object
     served: true
     storage: true
@@ -153,9 +153,9 @@ spec:
                   port:
                     default: 8080
                     description: The port that the container listens on.
-                    format: uint16
-                    maximum: 65535.0
-                    minimum: 1.0
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
                     type: integer
                 required:
                 - image
@@ -163,16 +163,15 @@ spec:
               size:
                 default: 1
                 description: How many pods to run.
-                format: uint16
-                maximum: 65535.0
-                minimum: 0.0
+                format: int32
+                maximum: 65535
+                minimum: 0
                 type: integer
             required:
             - container
             type: object
           status:
             description: What is running.
-            nullable: true
             properties:
               conditions:
                 description: The latest observations of the object's state.
@@ -224,11 +223,12 @@ spec:
                 default: 0
                 description: How many pods are ready.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         required:
         - spec
-        title: WebApp
         type: object
     served: true
     storage: false

@@ -9,6 +9,18 @@ concurrency:
   group: test-${{ github.ref }}
   cancel-in-progress: true
 jobs:
+  compatibility:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: Swatinem/rust-cache@v2
+      # The first parent of a pull request's merge commit is its base branch.
+      - run: cargo xtask crd diff HEAD^1 crds
   xtask:
     name: ${{ matrix.command }}
     runs-on: ubuntu-latest

@@ -8,6 +8,7 @@ metadata:
     app.kubernetes.io/name: webapp-operator
 rules:
 - nonResourceURLs:
+  - /debug/explain
   - /metrics
   verbs:
   - get

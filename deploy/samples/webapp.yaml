@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/demo.example.com/webapp_v1.json
 apiVersion: demo.example.com/v1
 kind: WebApp
 metadata:

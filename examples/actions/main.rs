@@ -12,7 +12,8 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
-use kube::api::{Patch, PatchParams, WatchEvent, WatchParams};
+use kube::api::{Patch, PatchParams};
+use kube::runtime::watcher;
 use kubewright::{
     Action, ActionOptions, ActionState, Actions, Direct, External, Operator, Outcome, Pass, Reconciler, Result, Setup,
     Shared,
@@ -103,7 +104,7 @@ impl Orders {
             async move { read_orders(&flags.get().await.orders).await }
         });
         let actions = setup.actions(ActionOptions::default().retry_period(tick).timeout(tick * 100));
-        Self { flags, deployments: setup.direct(["get", "watch", "patch/scale"]), actions, tick }
+        Self { flags, deployments: setup.direct(["get", "list", "watch", "patch/scale"]), actions, tick }
     }
 }
 
@@ -132,9 +133,9 @@ impl Reconciler for Orders {
 }
 
 async fn note_deletions(api: Api<Deployment>, journal: Journal) -> Result<()> {
-    let mut events = std::pin::pin!(api.watch(&WatchParams::default(), "0").await?);
+    let mut events = std::pin::pin!(watcher(api, watcher::Config::default()));
     while let Some(event) = events.try_next().await? {
-        if let WatchEvent::Deleted(deployment) = event {
+        if let watcher::Event::Delete(deployment) = event {
             journal.write(&format!("{} was deleted", deployment.metadata.name.unwrap_or_default()))?;
         }
     }

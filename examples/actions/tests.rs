@@ -39,6 +39,11 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
     order("sale", &["web", "late"])?;
     wait("sale: web to 2: Succeeded").await?;
     wait("sale: under way").await?;
+    eventually(async || {
+        ensure!(operator.requests()?.iter().filter(|request| request.verb() == "watch").count() >= 2, "no daemons yet");
+        Ok(())
+    })
+    .await?;
     sandbox.delete::<Deployment>("bystander").await?;
     wait("sale: bystander was deleted").await?;
     create("late").await?;

@@ -5,7 +5,7 @@ use anyhow::ensure;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use k8s_openapi::api::core::v1::Namespace;
-use kubewright_test::{Cluster, Result, Running, Sandbox, eventually};
+use kubewright_test::{Cluster, Result, Running, Sandbox, Sweep, eventually};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -154,4 +154,27 @@ async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Resul
     world.wait(|buckets| buckets.keys().eq(["theirs"])).await?;
     assert!(operator.requests()?.iter().any(|request| request.to_string() == "get buckets 404"));
     Ok(())
+}
+
+#[tokio::test]
+async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
+    let World { service, flag, cluster, .. } = World::new().await?;
+    let held = move |namespace: &str| {
+        json!(
+            service
+                .lock()
+                .buckets
+                .values()
+                .filter(|it| it.owner.as_ref().is_some_and(|owner| owner[0] == namespace))
+                .count()
+        )
+    };
+    // With an hour between polls, the collector cannot hide a leak.
+    let sweep =
+        Sweep::new(&cluster, || operator(Duration::from_secs(3600))).flag(flag).outside(held).ignore("status.id");
+    let swept = sweep.run(async |sandbox| {
+        sandbox.apply(&Bucket::new("a", BucketSpec { public: true })).await?;
+        sandbox.wait_ready::<Bucket>("a").await.map(drop)
+    });
+    swept.await
 }

@@ -1,4 +1,4 @@
-use kubewright_test::{Cluster, Result, Sandbox};
+use kubewright_test::{Cluster, Result, Sandbox, Sweep};
 use serde_json::json;
 
 use super::*;
@@ -42,4 +42,16 @@ async fn replicator_follows_the_selector_past_a_failing_namespace() -> Result<()
     home.wait_gone::<Replication>("token").await?;
     assert!(b.get::<Secret>("token").await?.is_none());
     holds(&taken, "theirs").await.map(drop)
+}
+
+#[tokio::test]
+async fn replicator_ends_the_same_after_any_fault() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let receiver = cluster.sandbox().await?;
+    receiver.patch::<Namespace>(receiver.name(), json!({"metadata": {"labels": {"team": "yes"}}})).await?;
+    let swept = Sweep::new(&cluster, operator).run(async |sandbox| {
+        sandbox.apply_yaml(include_str!("sample.yaml")).await?;
+        sandbox.wait_ready::<Replication>("token").await.map(drop)
+    });
+    swept.await
 }

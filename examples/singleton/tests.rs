@@ -1,7 +1,7 @@
 use anyhow::ensure;
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
-use kubewright_test::{Cluster, Result, eventually};
+use kubewright_test::{Cluster, Result, Sweep, eventually};
 
 use super::*;
 
@@ -58,4 +58,14 @@ async fn singleton_follows_its_file_reports_and_gives_up() -> Result<()> {
     assert!(failures().await? >= before + 15.0 && sandbox.get::<Deployment>("agent-server").await?.is_some());
     configure(sandbox.name(), 4)?;
     rolled_out(4).await.map(drop)
+}
+
+#[tokio::test]
+async fn singleton_ends_the_same_after_any_fault() -> Result<()> {
+    let (cluster, file) = (Cluster::start().await?, tempfile::NamedTempFile::new()?);
+    cluster.simulate_pods().await?;
+    std::fs::write(&file, "{namespace: default, server: 's:1', node: 'n:1'}")?;
+    let sweep =
+        Sweep::new(&cluster, || operator(Backoff::default())).flag(format!("--config={}", file.path().display()));
+    sweep.run(async |sandbox| sandbox.wait_ready::<Addon>(NAME).await.map(drop)).await
 }

@@ -1,4 +1,4 @@
-use kubewright_test::{Cluster, Result};
+use kubewright_test::{Cluster, Result, Sweep};
 use serde_json::json;
 
 use super::*;
@@ -46,4 +46,15 @@ async fn workflow_installs_upgrades_in_order_and_keeps_the_data() -> Result<()> 
     ready("True").await?;
     assert!(password().await? == first_password && sandbox.get::<PersistentVolumeClaim>("db").await?.is_some());
     Ok(())
+}
+
+#[tokio::test]
+async fn workflow_ends_the_same_after_any_fault() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    cluster.simulate_pods().await?;
+    let swept = Sweep::new(&cluster, operator).run(async |sandbox| {
+        sandbox.apply_yaml(include_str!("sample.yaml")).await?;
+        sandbox.wait_ready::<Database>("db").await.map(drop)
+    });
+    swept.await
 }

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use kubewright_tools::cargo_generate;
 
-/// The newest that builds with the oldest Rust that we support.
-const CARGO_GENERATE: &str = "0.23.14";
 /// The name of the project that the template's lock file is made from.
 const PLACEHOLDER: &str = "project-name";
 
@@ -19,13 +18,7 @@ pub fn repository() -> &'static Path {
 
 /// Cargo in `directory`, building into this checkout's build directory, where the dependencies already are.
 pub fn cargo(directory: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    let inherited = std::env::vars_os().map(|(name, _)| name);
-    for name in inherited
-        .filter(|name| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|ours| name.to_string_lossy().starts_with(ours)))
-    {
-        command.env_remove(name);
-    }
+    let mut command = kubewright_tools::cargo();
     command.current_dir(directory).env("CARGO_TARGET_DIR", target_directory());
     command
 }
@@ -44,36 +37,6 @@ pub fn run(command: &mut Command) -> Result<()> {
     let line = words.join(" ");
     ensure!(command.status().with_context(|| format!("cannot run `{line}`"))?.success(), "`{line}` failed");
     Ok(())
-}
-
-/// `cargo generate`, from PATH or else built into the cache.
-pub fn cargo_generate() -> Result<Command> {
-    let mut program = PathBuf::from("cargo-generate");
-    if Command::new(&program).arg("--version").output().is_err() {
-        let root = kubewright_tools::cache_directory()?.join(format!("cargo-generate-{CARGO_GENERATE}"));
-        program = root.join("bin/cargo-generate");
-        fs::create_dir_all(&root)?;
-        let lock = fs::File::create(root.join("lock"))?;
-        lock.lock()?;
-        if !program.exists() {
-            eprintln!("==> Building cargo-generate into {}, once", root.display());
-            let mut install = cargo(&root);
-            install.env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
-            run(install.args([
-                "install",
-                "cargo-generate",
-                "--version",
-                CARGO_GENERATE,
-                "--locked",
-                "--debug",
-                "--root=.",
-            ]))?;
-        }
-    }
-    let mut command = Command::new(program);
-    // It insists on knowing an author, whom the template does not use.
-    command.arg("generate").env("CARGO_NAME", "author").env("RUST_BACKTRACE", "0").stdin(std::process::Stdio::null());
-    Ok(command)
 }
 
 /// A copy of the checkout as it is now, without what git ignores. `--path` would copy the whole build directory.

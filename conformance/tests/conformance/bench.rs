@@ -45,6 +45,19 @@ pub(crate) struct Script<H> {
     passes: Passes,
 }
 
+/// Adds a scripted controller to an operator that has no bench.
+pub(crate) fn script<H: Send + Sync + 'static>(
+    operator: Operator,
+    declare: impl FnOnce(&mut Setup<Script<H>>) -> H,
+    body: impl for<'a> Fn(&'a H, &'a Widget, &'a Pass<Widget>) -> Step<'a> + Send + Sync + 'static,
+) -> Operator {
+    operator.controller("widget", |setup| Script {
+        handles: declare(setup),
+        body: Box::new(body),
+        passes: Passes::default(),
+    })
+}
+
 impl<H: Send + Sync + 'static> Reconciler for Script<H> {
     type Target = Widget;
 

@@ -18,6 +18,8 @@ struct State {
     held: HashSet<&'static str>,
     expiries: HashMap<&'static str, u32>,
     stalled: HashSet<&'static str>,
+    /// Watches that are older than the last change of this stay open, and say nothing.
+    mutings: u32,
     slow_responses: bool,
     offline: bool,
 }
@@ -50,6 +52,10 @@ impl Faults {
         self.resume(resource);
     }
 
+    pub(crate) fn mute_open_watches(&self) {
+        self.0.send_modify(|state| state.mutings += 1);
+    }
+
     /// Each write's watch event arrives before its response.
     pub(crate) fn slow_responses(&self) {
         self.0.send_modify(|state| state.slow_responses = true);
@@ -77,7 +83,7 @@ impl Faults {
                     let concerns = concerns.clone();
                     move |state: &State| state.expiries.iter().filter(|(r, _)| concerns(r)).map(|(_, n)| n).sum::<u32>()
                 };
-                let expiries = count(&state.borrow());
+                let (expiries, mutings) = (count(&state.borrow()), state.borrow().mutings);
                 let response = client.send(request).await?;
                 if writing && state.borrow().slow_responses {
                     tokio::time::sleep(Duration::from_millis(150)).await;
@@ -91,6 +97,7 @@ impl Faults {
                             let next = async {
                                 let chunk = body.next().await;
                                 let _ = state.wait_for(|state| !watching || !state.held.iter().any(&concerns)).await;
+                                let _ = state.wait_for(|state| !watching || state.mutings == mutings).await;
                                 chunk
                             };
                             tokio::select! {

@@ -206,6 +206,7 @@ async fn an_outside_items_children_go_with_it_but_not_with_a_failed_listing() ->
 #[tokio::test]
 async fn actions_and_leader_tasks_end_with_the_lead_and_start_again_with_it() -> Result<()> {
     /// Counts itself while it runs.
+    #[allow(clippy::redundant_allocation, reason = "the inner count is what is measured")]
     async fn hold(running: Arc<Arc<()>>) -> kubewright::Result<()> {
         let _held = Arc::clone(&*running);
         std::future::pending().await

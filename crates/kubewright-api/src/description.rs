@@ -14,6 +14,9 @@ pub const FORMAT: u32 = 1;
 /// The path of the conversion webhook.
 pub const CONVERT_PATH: &str = "/convert";
 
+/// The path that `<operator> explain` asks, on the metrics listener.
+pub const EXPLAIN_PATH: &str = "/debug/explain";
+
 /// Everything that the manifests are derived from.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Description {

@@ -1,5 +1,9 @@
 //! JSON helpers that Kubewright's own crates share. Not public API.
 
+#![allow(missing_docs)]
+
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
 /// serde writes `None` as `null`, which a schema may refuse. Leaving the field out is what the author means.
@@ -11,5 +15,72 @@ pub fn drop_nulls(value: &mut Value) {
         }
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),
         _ => {}
+    }
+}
+
+/// The fields of an object, and nothing for any other value.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> + Clone {
+    value.as_object().into_iter().flatten()
+}
+
+/// The items of an array, and nothing for any other value.
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
+    value.as_array().into_iter().flatten()
+}
+
+/// One place where two values differ. Null stands for an absent value.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Difference {
+    /// As in `spec.containers[web].image`.
+    pub path: String,
+    pub old: Value,
+    pub new: Value,
+}
+
+/// The innermost places where two values differ. The items of a list are matched by name, if they have one.
+pub fn differences(old: &Value, new: &Value) -> Vec<Difference> {
+    let mut found = Vec::new();
+    compare(old, new, "", &mut found);
+    found
+}
+
+fn compare(old: &Value, new: &Value, path: &str, found: &mut Vec<Difference>) {
+    let before = found.len();
+    let same_shape = (old.is_object() && new.is_object()) || (old.is_array() && new.is_array());
+    if old != new && same_shape {
+        let (old, new) = (parts(old), parts(new));
+        let steps: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+        for step in steps {
+            let [old, new] = [&old, &new].map(|parts| parts.get(step).copied().unwrap_or(&Value::Null));
+            compare(old, new, &format!("{path}{step}"), found);
+        }
+    }
+    // A list can differ in its order alone.
+    if found.len() == before && old != new {
+        found.push(Difference { path: path.trim_start_matches('.').to_owned(), old: old.clone(), new: new.clone() });
+    }
+}
+
+fn parts(value: &Value) -> BTreeMap<String, &Value> {
+    let Value::Array(all) = value else { return entries(value).map(|(name, it)| (format!(".{name}"), it)).collect() };
+    let named = all.iter().map(|item| Some((format!("[{}]", item["name"].as_str().or(item["type"].as_str())?), item)));
+    let named = named.collect::<Option<BTreeMap<_, _>>>().filter(|named| named.len() == all.len());
+    named.unwrap_or_else(|| all.iter().enumerate().map(|(index, item)| (format!("[{index}]"), item)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn differences_name_the_innermost_place() {
+        let paths =
+            |old, new| super::differences(&old, &new).into_iter().map(|it| it.path).collect::<Vec<_>>().join(" ");
+        let (a, b) = (json!({"name": "a", "n": 1}), json!({"name": "b"}));
+        assert_eq!(
+            paths(json!({"l": [a], "x": [1, 2]}), json!({"l": [b, {"name": "a"}], "x": [1, 3]})),
+            "l[a].n l[b] x[1]"
+        );
+        assert_eq!(paths(json!({"l": [a, b]}), json!({"l": [b, a]})), "l");
     }
 }

@@ -1,5 +1,5 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 // A doc comment here would be copied into every CRD that flattens this type.
@@ -41,23 +41,6 @@ impl StandardStatus {
     }
 }
 
-/// A map list, so that one manager's apply cannot erase another's conditions.
 fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "type": "array",
-        "x-kubernetes-list-type": "map",
-        "x-kubernetes-list-map-keys": ["type"],
-        "items": {
-            "type": "object",
-            "required": ["lastTransitionTime", "message", "reason", "status", "type"],
-            "properties": {
-                "type": { "description": "What the condition is about.", "type": "string", "maxLength": 316 },
-                "status": { "description": "Whether it holds.", "type": "string", "enum": ["True", "False", "Unknown"] },
-                "reason": { "description": "Why, in CamelCase, for programs.", "type": "string", "maxLength": 1024 },
-                "message": { "description": "Why, for people.", "type": "string", "maxLength": 32768 },
-                "observedGeneration": { "description": "The generation it describes.", "type": "integer", "format": "int64" },
-                "lastTransitionTime": { "description": "When the status last changed.", "type": "string", "format": "date-time" },
-            },
-        },
-    })
+    crate::schema::conditions().try_into().unwrap_or_default()
 }

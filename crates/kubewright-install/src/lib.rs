@@ -21,6 +21,12 @@ use serde_json::{Value, json};
 pub use components::Component;
 pub use workload::CONTAINER;
 
+/// The directory of a project that holds other projects' CRDs, which tests install and nothing ships.
+pub const IMPORTED_CRDS: &str = "imported-crds";
+
+/// The variable by which `cargo xtask test` tells the test kit where to note the rights that tests use.
+pub const USAGE_VARIABLE: &str = "KUBEWRIGHT_USED_RIGHTS";
+
 /// An operator, and where it is installed.
 #[derive(Clone, Copy)]
 pub struct Install<'a> {

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
-use kubewright_api::description::{Reach, Rule};
+use kubewright_api::description::{EXPLAIN_PATH, Reach, Rule};
 use serde_json::Value;
 
 use crate::{Install, some, value};
@@ -10,7 +10,9 @@ use crate::{Install, some, value};
 pub(crate) fn for_operator(install: Install<'_>) -> Vec<Value> {
     let rules = &install.description.rules;
     let account = value(&ServiceAccount { metadata: install.meta(install.name()), ..ServiceAccount::default() });
-    let cluster = bound(install, "cluster", true, policy(rules, Reach::Cluster));
+    // `explain` in the operator's own pod asks with the operator's token.
+    let cluster =
+        bound(install, "cluster", true, [policy(rules, Reach::Cluster), vec![may_get(&[EXPLAIN_PATH])]].concat());
     let own = bound(install, "own", false, policy(rules, Reach::Own));
     [vec![account], watched(install, true), cluster, own, certificates(install)].concat()
 }
@@ -84,12 +86,13 @@ fn cluster_role(install: Install<'_>, name: &str, rules: Vec<PolicyRule>) -> Val
     value(&ClusterRole { metadata: install.cluster_meta(name), rules: Some(rules), aggregation_rule: None })
 }
 
+fn may_get(paths: &[&str]) -> PolicyRule {
+    let non_resource_urls = Some(paths.iter().map(|path| (*path).to_owned()).collect());
+    PolicyRule { non_resource_urls, verbs: vec!["get".to_owned()], ..PolicyRule::default() }
+}
+
 pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
-    let metrics = PolicyRule {
-        non_resource_urls: Some(vec!["/metrics".to_owned()]),
-        verbs: vec!["get".to_owned()],
-        ..PolicyRule::default()
-    };
+    let metrics = may_get(&[EXPLAIN_PATH, "/metrics"]);
     let mut roles = vec![cluster_role(install, &format!("{}-metrics-reader", install.name()), vec![metrics])];
     let read = ["get", "list", "watch"].as_slice();
     let write = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].as_slice();

@@ -24,6 +24,8 @@ mod reconciler;
 mod runtime;
 mod selector;
 mod setup;
+#[doc(hidden)]
+pub mod stage;
 mod target;
 mod text;
 mod wiring;

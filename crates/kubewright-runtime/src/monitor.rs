@@ -1,15 +1,17 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use prometheus_client::registry::Registry;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::LeaderElection;
 use crate::client::Access;
 use crate::controller::Controller;
 use crate::leader::Leadership;
 use crate::metrics::Exporter;
 use crate::runtime::Core;
+use crate::{Key, LeaderElection, RuntimeError};
 
 pub(crate) struct Attached {
     pub(crate) core: Arc<Core>,
@@ -97,6 +99,33 @@ impl Monitor {
     /// grants, and have the same deadline and metrics as the controllers'.
     pub async fn client(&self) -> kube::Client {
         self.started().await.core.stack.client(Access::Anyone)
+    }
+
+    /// Why an object is as it is, as JSON: its last passes, its children, what it read, what it waits for, and when it
+    /// runs next. `kind` is a kind or a resource, as for kubectl. It fails if no controller has such a Target.
+    pub fn explain(&self, kind: &str, key: &Key) -> Result<Value, RuntimeError> {
+        let attached = self.attached().ok_or_else(|| RuntimeError("the operator has no cluster yet".to_owned()))?;
+        let apt: Vec<_> = attached.controllers.iter().filter(|controller| controller.answers_to(kind)).collect();
+        let Some(first) = apt.first() else {
+            let kinds: BTreeSet<&str> = attached.controllers.iter().map(|it| &*it.kind().api.kind).collect();
+            return Err(RuntimeError(format!(
+                "no controller has the kind {kind}; its kinds are {}",
+                Vec::from_iter(kinds).join(", ")
+            )));
+        };
+        let controllers: Vec<Value> =
+            apt.iter().filter_map(|controller| controller.explain(&attached.core, key)).collect();
+        if controllers.is_empty() {
+            let why = match first.kind().namespaced && key.namespace().is_none() {
+                true => "needs a namespace; write NAMESPACE/NAME",
+                false if !first.targets.is_synced() => "is not known yet, as the cache has not synced; see the log",
+                false => "does not exist, or is outside this operator's namespaces, selector or shard",
+            };
+            return Err(RuntimeError(format!("{} {key} {why}", first.kind())));
+        }
+        Ok(
+            json!({"kind": first.kind().api.kind, "name": key.to_string(), "leading": self.is_leader(), "controllers": controllers}),
+        )
     }
 
     /// Adds the runtime's metrics to `registry`.

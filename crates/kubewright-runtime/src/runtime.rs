@@ -17,6 +17,7 @@ use crate::events::Recorder;
 use crate::identity::Identity;
 use crate::kind::{KindInfo, qualify};
 use crate::leader::{self, Leadership};
+use crate::stage::{Stage, Staging};
 use crate::wiring::Wiring;
 use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, Shared, WatchOptions, selector};
 
@@ -190,34 +191,50 @@ impl Runtime {
         self.monitor.clone()
     }
 
-    /// Runs until `shutdown` completes, then lets running passes end and releases the Lease.
-    ///
-    /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, if `Shared` state
-    /// cannot be built, or if one of its own tasks dies.
-    pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
+    /// Starts the caches, and leaves it to the caller to run passes. The result is not public API.
+    #[doc(hidden)]
+    pub fn stage(self, client: kube::Client, staging: Staging) -> Result<Stage, RuntimeError> {
+        self.start(client, Some(staging))
+    }
+
+    fn start(self, client: kube::Client, staging: Option<Staging>) -> Result<Stage, RuntimeError> {
         self.check()?;
-        let Self { wiring: Wiring { identity, mut caches, grants, tasks, .. }, controllers, monitor, .. } = self;
+        let Self {
+            wiring: Wiring { identity, mut caches, grants, mut tasks, outside, .. }, controllers, monitor, ..
+        } = self;
         let controllers: Vec<_> =
             controllers.into_iter().map(|controller| controller.attach(&mut caches, &self.selector)).collect();
         let leadership = monitor.leadership();
-        let stack = Arc::new(Stack::new(client, self.host, grants, leadership.clone()));
-        let client = stack.client(Access::Leader);
-        let (events, sender) = Recorder::start(client.clone(), &identity);
-        let core = Arc::new(Core { identity, caches, stack, client, leadership, events });
+        let stack = Arc::new(Stack::new(client, self.host, grants, leadership.clone(), staging));
+        let (events, sender) = Recorder::start(stack.client(Access::Leader), &identity);
+        let core = Arc::new(Core { identity, caches, client: stack.client(Access::Direct), stack, leadership, events });
 
         // Dropping the set stops these. The views are opened first, as some tasks fill them.
         let mut background = JoinSet::new();
         background.spawn(self.scope.start(core.clone()));
         background.spawn(sender.map(Ok));
+        if !core.stack.is_dry_run() || controllers.iter().any(|controller| controller.settings.plannable) {
+            tasks.extend(outside);
+        }
         tasks.into_iter().for_each(|task| drop(background.spawn(task)));
         monitor.attach(&core, &controllers, self.election.as_ref());
+        Ok(Stage { core, controllers, background })
+    }
+
+    /// Runs until `shutdown` completes, then lets running passes end and releases the Lease.
+    ///
+    /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, if `Shared` state
+    /// cannot be built, or if one of its own tasks dies.
+    pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
+        let (lease, grace) = (self.election.clone(), self.grace);
+        let Stage { core, controllers, mut background } = self.start(client, None)?;
         let release = CancellationToken::new();
         let mut election = JoinSet::new();
-        election.spawn(leader::run(self.election, core.clone(), release.clone()));
+        election.spawn(leader::run(lease, core.clone(), release.clone()));
         let stop = CancellationToken::new();
         let mut dispatchers = JoinSet::new();
         for controller in controllers {
-            dispatchers.spawn(dispatch::run(core.clone(), controller, stop.clone(), self.grace));
+            dispatchers.spawn(dispatch::run(core.clone(), controller, stop.clone(), grace));
         }
 
         let death = tokio::select! {
@@ -235,7 +252,7 @@ impl Runtime {
     }
 }
 
-async fn first_failure(tasks: &mut JoinSet<Result<(), String>>) -> String {
+pub(crate) async fn first_failure(tasks: &mut JoinSet<Result<(), String>>) -> String {
     while let Some(ended) = tasks.join_next().await {
         if let Err(failure) = ended.map_err(|panic| panic.to_string()).flatten() {
             return failure;

@@ -21,6 +21,8 @@ pub(crate) struct Wiring {
     pub(crate) problems: Vec<String>,
     /// These run on every replica. If one fails, the runtime ends.
     pub(crate) tasks: Vec<BoxFuture<'static, Result<(), String>>>,
+    /// Likewise, for those that may reach outside the cluster.
+    pub(crate) outside: Vec<BoxFuture<'static, Result<(), String>>>,
 }
 
 impl Wiring {
@@ -31,6 +33,7 @@ impl Wiring {
             grants: Vec::new(),
             problems: Vec::new(),
             tasks: Vec::new(),
+            outside: Vec::new(),
         }
     }
 
@@ -57,7 +60,7 @@ impl Wiring {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let shared = Shared::empty();
-        self.tasks.push(shared.clone().build(name.to_owned(), build).boxed());
+        self.outside.push(shared.clone().build(name.to_owned(), build).boxed());
         shared
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::body::Bytes;
 use kube::{CustomResourceExt, Resource};
-use kubewright_api::json::drop_nulls;
+use kubewright_api::json::{drop_nulls, entries, items};
 use prometheus_client::metrics::counter::Counter;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -101,13 +102,23 @@ impl Conversions {
 }
 
 /// One version of a custom resource.
-pub trait Version: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned + Serialize + 'static {}
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a version of a custom resource",
+    note = "name the type that `#[derive(CustomResource)]` generates, not its `Spec`",
+    note = "beside `#[kube(schema = \"disabled\")]`, it needs `#[kube(derive = \"JsonSchema\")]`"
+)]
+pub trait Version:
+    Resource<DynamicType = ()> + CustomResourceExt + JsonSchema + DeserializeOwned + Serialize + 'static
+{
+}
 
-impl<K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned + Serialize + 'static> Version for K {}
+impl<K> Version for K where
+    K: Resource<DynamicType = ()> + CustomResourceExt + JsonSchema + DeserializeOwned + Serialize + 'static
+{
+}
 
 fn typed<A: Version, B: Version + TryFrom<A, Error: Display>>() -> Convert {
-    let version = A::crd().spec.versions.into_iter().next();
-    let schema = json!(version.and_then(|version| version.schema?.open_api_v3_schema));
+    let schema = LazyLock::new(kubewright_api::outline::<A>);
     Arc::new(move |mut object| {
         fill_required(&mut object, &schema);
         let source: A = serde_path_to_error::deserialize(&object).map_err(|error| error.to_string())?;
@@ -133,11 +144,15 @@ fn fill_required(value: &mut Value, schema: &Value) {
     match value {
         Value::Object(fields) => {
             // Of alternatives, such as an enum's variants, one must be there.
-            let options = || schema["oneOf"].as_array().into_iter().flatten().map(|option| &option["required"][0]);
-            let chosen = options().any(|name| name.as_str().is_some_and(|name| fields.contains_key(name)));
-            let required =
-                schema["required"].as_array().into_iter().flatten().chain(options().take(usize::from(!chosen)));
-            for name in required.filter_map(Value::as_str) {
+            let is_chosen = |variant: &&Value| {
+                let mut tags = entries(&variant["properties"]).filter(|(_, field)| field["enum"][1].is_null());
+                match tags.find_map(|(name, field)| Some((name, field["enum"].get(0)?))) {
+                    Some((name, tag)) => fields.get(name) == Some(tag),
+                    None => variant["required"][0].as_str().is_some_and(|name| fields.contains_key(name)),
+                }
+            };
+            let variant = items(&schema["oneOf"]).find(is_chosen).unwrap_or(&schema["oneOf"][0]);
+            for name in items(&schema["required"]).chain(items(&variant["required"])).filter_map(Value::as_str) {
                 fields.entry(name).or_insert_with(|| zero(&schema["properties"][name]));
             }
             for (name, field) in fields {

@@ -18,6 +18,7 @@ pub(crate) fn policy() -> Value {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     verb: String,
+    group: String,
     resource: String,
     name: String,
     code: u16,
@@ -27,6 +28,11 @@ impl Request {
     /// The RBAC verb. An apply is a `patch`.
     pub fn verb(&self) -> &str {
         &self.verb
+    }
+
+    /// The API group, which is empty for the core kinds.
+    pub fn group(&self) -> &str {
+        &self.group
     }
 
     /// The resource, with its subresource: `webapps/status`.
@@ -69,6 +75,7 @@ pub(crate) fn read(directory: &Path, credential: &str) -> Result<Vec<Request>> {
         let text = |field: &str| event["objectRef"][field].as_str();
         Some(Request {
             verb: event["verb"].as_str()?.to_owned(),
+            group: text("apiGroup").unwrap_or_default().to_owned(),
             resource: [Some(text("resource")?), text("subresource")]
                 .into_iter()
                 .flatten()

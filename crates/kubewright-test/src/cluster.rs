@@ -99,6 +99,11 @@ impl Cluster {
         Ok(launch::install_and_sign_in(self, Install::new(&description, &namespace), &kubeconfig).await?.0)
     }
 
+    /// Kills the API server, and starts it again after `outage`. Returns once it is ready.
+    pub async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
+        self.plane()?.restart_api_server(outage).await
+    }
+
     /// Installs CRDs that the operator uses but does not ship, and waits until they are served.
     pub async fn install_crds(&self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Result<()> {
         self.apply_crds(crds.into_iter().map(|crd| json!(crd)).collect()).await

@@ -14,7 +14,10 @@ use crate::{audit, credentials, eventually};
 /// Fields are dropped in order: the processes, and then their directory.
 pub(crate) struct ControlPlane {
     controller_manager: Mutex<Option<Supervised>>,
-    _servers: Vec<Supervised>,
+    /// etcd, then the API server.
+    servers: Mutex<Vec<Supervised>>,
+    /// The API server's program and flags.
+    api_server: (PathBuf, String),
     _janitor: Janitor,
     controller_manager_program: Option<PathBuf>,
     pub(crate) directory: PathBuf,
@@ -74,7 +77,8 @@ impl ControlPlane {
         }
         let plane = Self {
             controller_manager: Mutex::default(),
-            _servers: servers,
+            servers: Mutex::new(servers),
+            api_server: (api_server.clone(), programs[1].1.clone()),
             _janitor: janitor,
             controller_manager_program,
             directory,
@@ -86,6 +90,15 @@ impl ControlPlane {
 
     pub(crate) fn address(&self) -> String {
         self.ports[0].address()
+    }
+
+    pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
+        self.servers.lock().truncate(1);
+        tokio::time::sleep(outage).await;
+        self.servers.lock().push(spawn(&self.directory, &self.api_server.0, &self.api_server.1)?);
+        let client = credentials::client(&self.directory.join("kubeconfig")).await?;
+        eventually(async || Ok(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?)).await?;
+        self.restart_controller_manager()
     }
 
     /// Its garbage collector looks for new kinds only every 30 seconds, but at once when it starts.

@@ -17,6 +17,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::ports::Port;
 use crate::running::{Body, Ports};
+use crate::usage::Usage;
 use crate::{Cluster, Result, Running, credentials, objects};
 
 const TOKEN_SECONDS: i64 = 30 * 24 * 3600;
@@ -89,7 +90,7 @@ impl Launch {
                 objects::apply(&cluster.client(), &object, "").await?;
             }
         }
-        let (client, credential) = install_and_sign_in(&cluster, install, &kubeconfig).await?;
+        let (client, usage) = install_and_sign_in(&cluster, install, &kubeconfig).await?;
 
         let mut flags = vec![
             format!("--health-probe-bind-address={}", ports.health.address()),
@@ -117,7 +118,7 @@ impl Launch {
                 })?)
             }
         };
-        Running::new(body, ports, kubeconfig, credential, cluster).ready().await
+        Running::new(body, ports, kubeconfig, usage, cluster).ready().await
     }
 }
 
@@ -129,13 +130,13 @@ fn describe(program: &Path) -> Result<Description> {
         .with_context(|| format!("{} is not a Kubewright operator", program.display()))
 }
 
-/// Returns the ServiceAccount's client, and how the audit log names its token.
+/// Returns the ServiceAccount's client, and the record of its requests.
 pub(crate) async fn install_and_sign_in(
     cluster: &Cluster,
     install: Install<'_>,
     kubeconfig: &Path,
-) -> Result<(Client, String)> {
-    cluster.apply_crds(install.crds()).await?;
+) -> Result<(Client, Usage)> {
+    cluster.apply_crds([imported_crds()?, install.crds()].concat()).await?;
     for object in
         [vec![install.namespace_object()], install.rbac(), install.user_roles(), install.webhook_configurations()]
             .concat()
@@ -154,7 +155,25 @@ pub(crate) async fn install_and_sign_in(
     let credential = review
         .status
         .and_then(|status| status.user_info?.extra?.remove("authentication.kubernetes.io/credential-id")?.pop());
-    Ok((client, credential.context("the API server does not name tokens; use Kubernetes 1.30 or later")?))
+    let credential = credential.context("the API server does not name tokens; use Kubernetes 1.30 or later")?;
+    Ok((
+        client,
+        Usage { operator: install.description.name.clone(), plane: cluster.plane()?.directory.clone(), credential },
+    ))
+}
+
+/// What `cargo xtask crd import` has saved in the workspace that the test runs in.
+fn imported_crds() -> Result<Vec<serde_json::Value>> {
+    let here = std::env::current_dir()?;
+    let root = here.ancestors().find(|directory| directory.join("Cargo.lock").exists()).unwrap_or(&here);
+    let files = std::fs::read_dir(root.join(kubewright_install::IMPORTED_CRDS)).into_iter().flatten().flatten();
+    let paths =
+        files.map(|file| file.path()).filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+    paths
+        .map(|path| {
+            serde_json::from_slice(&std::fs::read(&path)?).with_context(|| format!("cannot read {}", path.display()))
+        })
+        .collect()
 }
 
 /// The test harness shows this when a test fails. `RUST_LOG` sets the level.

@@ -1,5 +1,6 @@
 //! Applying objects of any kind.
 
+use std::any::TypeId;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -12,8 +13,27 @@ use serde_json::Value;
 
 const MANAGER: &str = "kubewright-test";
 
+pub(crate) fn is_namespaced<K: kubewright::Kind>() -> bool {
+    TypeId::of::<K::Scope>() != TypeId::of::<k8s_openapi::ClusterResourceScope>()
+}
+
+/// The objects of a YAML or JSON text.
+pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
+    let each = documents.into_iter().filter(|document| !document.is_null()).flat_map(|document| {
+        document["items"]
+            .as_array()
+            .filter(|_| document["kind"] == "List")
+            .cloned()
+            .unwrap_or_else(|| vec![document.clone()])
+    });
+    Ok(each.collect())
+}
+
 /// A forced server-side apply that refuses unknown fields. `namespace` is for an object that names none.
-pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<DynamicObject> {
+///
+/// Returns the stored object, and its path.
+pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<(DynamicObject, String)> {
     let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
     let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
     let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
@@ -28,7 +48,10 @@ pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> R
         ),
     };
     let (params, patch) = (PatchParams::apply(MANAGER).force().validation_strict(), Patch::Apply(object));
-    past_webhook_start(async || api.patch(name, &params, &patch).await).await
+    Ok((
+        past_webhook_start(async || api.patch(name, &params, &patch).await).await?,
+        format!("{}/{name}", api.resource_url()),
+    ))
 }
 
 /// Retries for a moment while a webhook cannot be called: the API server learns its address and CA through a watch.

@@ -8,7 +8,8 @@ use tokio::task::JoinHandle;
 
 use crate::control_plane::tail;
 use crate::ports::Port;
-use crate::{Cluster, Request, Result, audit, eventually};
+use crate::usage::Usage;
+use crate::{Cluster, Request, Result, eventually};
 
 pub(crate) enum Body {
     Task { task: JoinHandle<Result<(), OperatorError>>, stop: Option<oneshot::Sender<()>> },
@@ -29,13 +30,14 @@ pub struct Running {
     ended: Option<Result<(), String>>,
     ports: Ports,
     kubeconfig: PathBuf,
-    credential: String,
-    cluster: Cluster,
+    usage: Usage,
+    /// It keeps the control plane up, and so is dropped last.
+    _cluster: Cluster,
 }
 
 impl Running {
-    pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, credential: String, cluster: Cluster) -> Self {
-        Self { body, ended: None, ports, kubeconfig, credential, cluster }
+    pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, usage: Usage, cluster: Cluster) -> Self {
+        Self { body, ended: None, ports, kubeconfig, usage, _cluster: cluster }
     }
 
     pub(crate) async fn ready(mut self) -> Result<Self> {
@@ -82,10 +84,7 @@ impl Running {
 
     /// Every request of this launch that the API server has answered so far, from its audit log.
     pub fn requests(&self) -> Result<Vec<Request>> {
-        let mut requests = audit::read(&self.cluster.plane()?.directory, &self.credential)?;
-        // That one is the test kit's own.
-        requests.retain(|request| request.resource() != "selfsubjectreviews");
-        Ok(requests)
+        self.usage.requests()
     }
 
     /// What a program has logged. An operator in this process logs to the test's output.
@@ -113,7 +112,10 @@ impl Running {
         let tail = || tail(&self.kubeconfig.with_extension("log"));
         self.ended = match &mut self.body {
             _ if self.ended.is_some() => self.ended.take(),
-            Body::Task { task, .. } if task.is_finished() => Some(task.await?.map_err(|error| error.to_string())),
+            Body::Task { task, .. } if task.is_finished() => Some(match task.await {
+                Ok(ended) => ended.map_err(|error| error.to_string()),
+                Err(panic) => Err(panic.to_string()),
+            }),
             Body::Task { .. } => None,
             Body::Process(process) => process
                 .status()?

@@ -1,12 +1,13 @@
-use std::any::TypeId;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, ResourceExt};
 use kubewright::Kind;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::objects::{self, past_webhook_start};
@@ -17,6 +18,8 @@ use crate::{Cluster, Result, eventually};
 pub struct Sandbox {
     cluster: Cluster,
     name: String,
+    /// The paths of the objects that were applied through this.
+    applied: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Sandbox {
@@ -25,7 +28,7 @@ impl Sandbox {
         let (api, namespace) = (Api::all(cluster.client()), Namespace { metadata, ..Namespace::default() });
         let created: Namespace =
             past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
-        Ok(Self { cluster, name: created.name_any() })
+        Ok(Self { cluster, name: created.name_any(), applied: Arc::default() })
     }
 
     /// The namespace's name.
@@ -33,21 +36,31 @@ impl Sandbox {
         &self.name
     }
 
+    pub(crate) fn client(&self) -> kube::Client {
+        self.cluster.client()
+    }
+
     /// Creates or updates an object by server-side apply, and returns it as it is stored.
     pub async fn apply<K: Kind>(&self, object: &K) -> Result<K> {
         let mut object = serde_json::to_value(object)?;
         kubewright_api::json::drop_nulls(&mut object);
-        decode(&objects::apply(&self.cluster.client(), &object, &self.name).await?)
+        decode(&self.apply_value(&object).await?)
+    }
+
+    async fn apply_value(&self, object: &Value) -> Result<DynamicObject> {
+        let (stored, path) = objects::apply(&self.cluster.client(), object, &self.name).await?;
+        self.applied.lock().insert(path);
+        Ok(stored)
+    }
+
+    pub(crate) fn applied(&self) -> BTreeSet<String> {
+        self.applied.lock().clone()
     }
 
     /// Applies each document of a YAML or JSON text. An unknown field is an error.
     pub async fn apply_yaml(&self, text: &str) -> Result<()> {
-        let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
-        for document in documents.iter().filter(|document| !document.is_null()) {
-            let items = document["items"].as_array().filter(|_| document["kind"] == "List");
-            for object in items.map_or(std::slice::from_ref(document), Vec::as_slice) {
-                objects::apply(&self.cluster.client(), object, &self.name).await?;
-            }
+        for object in objects::parse(text)? {
+            self.apply_value(&object).await?;
         }
         Ok(())
     }
@@ -123,7 +136,7 @@ impl Sandbox {
 
     fn api<K: Kind>(&self) -> Api<DynamicObject> {
         let (client, resource) = (self.cluster.client(), ApiResource::erase::<K>(&()));
-        if TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>() {
+        if !objects::is_namespaced::<K>() {
             Api::all_with(client, &resource)
         } else {
             Api::namespaced_with(client, &self.name, &resource)

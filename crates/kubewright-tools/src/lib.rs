@@ -7,10 +7,12 @@
 mod catalog;
 mod channel;
 mod fetch;
+mod install;
 mod process;
 mod unpack;
 
 pub use catalog::{KUBERNETES_VERSION, Tool};
 pub use channel::http_client;
 pub use fetch::cache_directory;
+pub use install::{built_program, cargo, cargo_generate};
 pub use process::{Janitor, Supervised};

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use crate::manifests;
 use crate::project::Project;
-use crate::shell::{Run, step};
+use crate::shell::{Run, print, step};
+use crate::{manifests, rights};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -26,5 +26,12 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
         project.cargo().env("RUSTDOCFLAGS", flags).args(["doc", "--no-deps"]).args(everything).run()?;
     }
     step("Tests");
-    project.cargo().args(["test", "--no-fail-fast"]).args(everything).arg("--").args(&args.filter).run()
+    let (used, mut tests) = (tempfile::tempdir()?, project.cargo());
+    tests.env(kubewright_install::USAGE_VARIABLE, used.path());
+    tests.args(["test", "--no-fail-fast"]).args(everything).arg("--").args(&args.filter).run()?;
+    if args.filter.is_none() {
+        step("Permissions");
+        print(rights::report(&project.describe()?, used.path()))?;
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{checks, deploy, dev, e2e, image, manifests, undeploy};
+use crate::{checks, crd, deploy, dev, e2e, image, manifests, undeploy};
 
 /// The chores of a Kubewright project
 #[derive(Parser)]
@@ -21,6 +21,9 @@ enum Command<Own: Subcommand> {
     /// Write the CRDs, kustomize base, components and chart from the code
     #[command(after_help = "Example: cargo xtask manifests --check")]
     Manifests(manifests::Args),
+    /// Check, compare and import CRD files, whoever wrote them
+    #[command(subcommand, after_help = "Example: cargo xtask crd diff main crds")]
+    Crd(crd::Command),
     /// Run every check and test that needs no Docker
     #[command(after_help = "Example: cargo xtask test finalizer")]
     Test(checks::Args),
@@ -58,7 +61,8 @@ pub fn main() -> ExitCode {
 pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> ExitCode {
     let command = Cli::<Own>::parse().command;
     let run = async {
-        match command {
+        let done = match command {
+            Command::Crd(command) => return Ok(crd::run(command)),
             Command::Own(command) => own(command).await,
             Command::Manifests(args) => manifests::run(&Project::find()?, &args),
             Command::Test(args) => checks::run(&Project::find()?, &args),
@@ -68,11 +72,12 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
             Command::Deploy(args) => deploy::run(&Project::find()?, &args).await,
             Command::Undeploy(args) => undeploy::run(&Project::find()?, &args).await,
             Command::E2e(args) => e2e::run(&Project::find()?, &args).await,
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     };
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -1,10 +1,10 @@
 //! `cargo xtask render` and `cargo xtask deploy`.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use kubewright_api::json::items;
 use kubewright_install::CONTAINER;
 use kubewright_tools::Tool;
 use serde_json::Value;
@@ -78,7 +78,7 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
 
 pub(crate) async fn print(project: &Project, rendering: &Rendering) -> Result<()> {
     manifests::require_current(project)?;
-    Ok(std::io::stdout().write_all(render(project, rendering).await?.text.as_bytes())?)
+    crate::shell::print(render(project, rendering).await?.text)
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
@@ -87,12 +87,26 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     install(&kubectl, &render(project, &args.rendering).await?, &args.timeout)
 }
 
-pub(crate) fn install(
-    kubectl: &Kubectl,
-    Rendered { text, name, namespace, .. }: &Rendered,
-    timeout: &str,
-) -> Result<()> {
+/// The API server would refuse such a CRD too, but only after the rest had been applied.
+fn refuse_to_drop_stored_versions(kubectl: &Kubectl, objects: &[Value], operator: &str) -> Result<()> {
+    for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let live = kubectl.json(&["get", "customresourcedefinition", name, "--ignore-not-found"])?;
+        for stored in items(&live["status"]["storedVersions"]) {
+            ensure!(
+                items(&crd["spec"]["versions"]).any(|version| version["name"] == *stored),
+                "nothing was deployed: {name} may have objects stored as {stored}, which this build drops. With a build \
+                 that still serves it but stores another version, deploy and then run `{operator} migrate`",
+            );
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn install(kubectl: &Kubectl, rendered: &Rendered, timeout: &str) -> Result<()> {
+    let Rendered { objects, text, name, namespace } = rendered;
     step(format!("Deploying {name} to the namespace {namespace} in {kubectl}"));
+    refuse_to_drop_stored_versions(kubectl, objects, name)?;
     let mut apply = kubectl.command(&[
         "apply",
         "--server-side",

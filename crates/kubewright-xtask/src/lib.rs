@@ -4,13 +4,16 @@
 
 mod checks;
 mod cli;
+mod crd;
 mod deploy;
 mod dev;
 mod e2e;
+mod edit;
 mod image;
 mod kubectl;
 mod manifests;
 mod project;
+mod rights;
 mod shell;
 mod undeploy;
 mod yaml;

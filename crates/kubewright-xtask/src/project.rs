@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use kubewright_api::description::{Description, FORMAT};
+use kubewright_tools::cargo;
 use serde_json::Value;
 
 use crate::shell::Run;
@@ -16,18 +17,6 @@ pub(crate) struct Project {
     pub(crate) operator: String,
     /// Its entry in `cargo metadata`.
     pub(crate) package: Value,
-}
-
-fn cargo() -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // `cargo run` describes the xtask in these. Some build scripts watch them, and would run again.
-    let ours = ["CARGO_PKG_", "CARGO_MANIFEST_"];
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| ours.iter().any(|ours| name.to_string_lossy().starts_with(ours)))
-    {
-        command.env_remove(name);
-    }
-    command
 }
 
 impl Project {
@@ -79,24 +68,42 @@ impl Project {
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {
-        let output: Value =
-            serde_json::from_str(&Command::new(self.build()?).arg("describe").read()?).with_context(|| {
-                format!("`{} describe` must print nothing but what `Operator::main` does", self.operator)
-            })?;
+        let output = Command::new(self.build()?).arg("describe").output()?;
+        ensure!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ")
+        );
+        let output: Value = serde_json::from_slice(&output.stdout).with_context(|| {
+            format!("`{} describe` must print nothing but what `Operator::main` does", self.operator)
+        })?;
         ensure!(output["format"] == FORMAT, "the operator and the xtask use different versions of Kubewright; use one");
         Ok(serde_json::from_value(output)?)
     }
 }
 
+/// Compiler errors that do not say what to do: two words of the message, and the fix.
+const HINTS: [(&str, &str, &str); 1] = [(
+    "ByteString",
+    "JsonSchema",
+    r#"mark the ByteString field `#[schemars(with = "String")]`, or `"Option<String>"`"#,
+)];
+
 /// Finishes a `cargo build` that ends in `--bin` or `--example`, and returns the executable.
 fn built(build: &mut Command, name: &str) -> Result<PathBuf> {
-    build.args([name, "--message-format=json-render-diagnostics"]);
+    let format = if crate::shell::colour() { "json-diagnostic-rendered-ansi" } else { "json" };
+    build.args([name, "--message-format", format]);
     let output = build.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(output.status.success(), "{name} does not build");
-    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok);
-    let built = messages.filter(|message| message["target"]["name"] == name);
-    built
-        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .last()
-        .context("cargo built no executable")
+    let (mut executable, mut hints) = (None, std::collections::BTreeSet::new());
+    for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok) {
+        let (summary, rendered) = (message["message"]["message"].as_str(), message["message"]["rendered"].as_str());
+        eprint!("{}", rendered.unwrap_or_default());
+        let apt = HINTS.iter().filter(|(a, b, _)| summary.is_some_and(|text| text.contains(a) && text.contains(b)));
+        hints.extend(apt.map(|(.., fix)| format!("; {fix}")));
+        if message["target"]["name"] == name {
+            executable = message["executable"].as_str().map(PathBuf::from).or(executable);
+        }
+    }
+    ensure!(output.status.success(), "{name} does not build{}", String::from_iter(hints));
+    executable.context("cargo built no executable")
 }

@@ -1,6 +1,6 @@
 //! Running other programs. Arguments are passed as they are, never through a shell.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +8,19 @@ use anyhow::{Context, Result, ensure};
 /// Says what is being done.
 pub(crate) fn step(text: impl std::fmt::Display) {
     eprintln!("==> {text}");
+}
+
+/// Whether messages may have colours.
+pub(crate) fn colour() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Writes a command's result. A reader that has had enough, such as `head`, is no error.
+pub(crate) fn print(text: impl std::fmt::Display) -> Result<()> {
+    match write!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 fn name(command: &Command) -> String {

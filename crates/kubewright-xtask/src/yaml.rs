@@ -36,6 +36,13 @@ impl Serialize for Tidy<'_> {
             Value::Array(items) => serializer.collect_seq(items.iter().map(Tidy)),
             Value::String(text) if suits_a_block(text) => LitStr(text).serialize(serializer),
             Value::String(text) if text.contains(is_awkward) => DoubleQuoted(text).serialize(serializer),
+            // A schema's bounds are floats, which would be written as `65535.0`.
+            Value::Number(number)
+                if let Some(whole) =
+                    number.as_f64().filter(|it| number.is_f64() && it.fract() == 0.0 && it.abs() < 9e15) =>
+            {
+                serializer.serialize_i64(whole as i64)
+            }
             other => other.serialize(serializer),
         }
     }

@@ -1,13 +1,14 @@
 use std::time::Duration;
 
+use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
 
 /// Waits until there is a kubeconfig or a ServiceAccount. Returns a client, and the server's address.
 pub(crate) async fn client() -> (Client, Option<String>) {
     let mut logged = false;
     loop {
-        match attempt().await {
-            Ok(connected) => return connected,
+        match config(None).await.and_then(open) {
+            Ok((client, host)) => return (client, Some(host)),
             Err(cause) if !std::mem::replace(&mut logged, true) => tracing::error!(
                 "no cluster is configured: {cause}. Set KUBECONFIG, or start a local one with `cargo xtask dev`. \
                  Retrying until there is one"
@@ -18,11 +19,27 @@ pub(crate) async fn client() -> (Client, Option<String>) {
     }
 }
 
-async fn attempt() -> Result<(Client, Option<String>), String> {
-    // A YAML error goes on to quote the kubeconfig, credentials and all.
-    let first_line = |error: &dyn std::fmt::Display| error.to_string().lines().next().unwrap_or_default().to_owned();
-    let config = Config::infer().await.map_err(|error| first_line(&error))?;
-    let url = &config.cluster_url;
-    let host = url.host().map(|host| url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}")));
-    Ok((Client::try_from(config).map_err(|error| first_line(&error))?, host))
+/// For a command, which does not wait.
+pub(crate) async fn once(context: Option<String>) -> Result<(Client, String), String> {
+    config(context).await.and_then(open).map_err(|cause| format!("no cluster is configured: {cause}. Set KUBECONFIG"))
+}
+
+/// A YAML error goes on to quote the kubeconfig, credentials and all.
+fn first_line(error: impl std::fmt::Display) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+async fn config(context: Option<String>) -> Result<Config, String> {
+    match context {
+        None => Config::infer().await.map_err(first_line),
+        context => Config::from_kubeconfig(&KubeConfigOptions { context, ..KubeConfigOptions::default() })
+            .await
+            .map_err(first_line),
+    }
+}
+
+fn open(config: Config) -> Result<(Client, String), String> {
+    let (host, port) = (config.cluster_url.host().unwrap_or_default(), config.cluster_url.port());
+    let host = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+    Ok((Client::try_from(config).map_err(first_line)?, host))
 }

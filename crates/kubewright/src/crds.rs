@@ -3,6 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
+use kubewright_api::SchemaError;
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy)]
@@ -17,19 +18,39 @@ pub(crate) enum Role {
 #[derive(Clone, Copy)]
 pub(crate) struct Registration {
     /// Called only when a description is needed.
-    pub(crate) crd: fn() -> CustomResourceDefinition,
+    pub(crate) crd: fn() -> Result<CustomResourceDefinition, SchemaError>,
+    pub(crate) name: &'static str,
     pub(crate) rust_type: &'static str,
     pub(crate) role: Role,
 }
 
+/// Only the name of each CRD and whether it is converted, which is all that a running operator needs.
+pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefinition> {
+    let stored = registrations.iter().filter(|registration| matches!(registration.role, Role::Storage));
+    let each = stored.map(|Registration { name, .. }| {
+        let mut crd = CustomResourceDefinition::default();
+        let converted = registrations.iter().any(|it| it.name == *name && matches!(it.role, Role::Converted(_)));
+        crd.metadata.name = Some((*name).to_owned());
+        crd.spec.conversion = converted.then(by_webhook);
+        crd
+    });
+    each.collect()
+}
+
+fn by_webhook() -> CustomResourceConversion {
+    CustomResourceConversion { strategy: "Webhook".to_owned(), webhook: None }
+}
+
 pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResourceDefinition>, String> {
-    let mut all = Vec::new();
+    let (mut all, mut problems) = (Vec::new(), Vec::new());
     for registration in registrations {
-        let crd = std::panic::catch_unwind(registration.crd).map_err(|_| {
-            let usual = "an enum whose variants give one field different types, as `#[serde(tag = ..)]` does";
-            format!("kube cannot make a schema for {}; the usual cause is {usual}", registration.rust_type)
-        })?;
-        all.push((registration, crd));
+        match (registration.crd)() {
+            Ok(crd) => all.push((registration, crd)),
+            Err(error) => problems.push(error.to_string()),
+        }
+    }
+    if !problems.is_empty() {
+        return Err(problems.join("\n"));
     }
     let (stored, others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|(registration, _)| matches!(registration.role, Role::Storage));
@@ -84,7 +105,7 @@ fn join(
         _ => {}
     }
     if converted {
-        crd.spec.conversion = Some(CustomResourceConversion { strategy: "Webhook".to_owned(), webhook: None });
+        crd.spec.conversion = Some(by_webhook());
     }
     crd.spec.versions.push(CustomResourceDefinitionVersion { storage: false, ..version.clone() });
     Ok(())

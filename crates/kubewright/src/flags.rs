@@ -5,12 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
 use humantime::parse_duration;
+use kubewright_runtime::Runtime;
 use tracing_subscriber::filter::Targets;
+
+use crate::commands::Command;
 
 /// A Kubernetes operator. It finds its cluster through KUBECONFIG, ~/.kube/config, or its pod's ServiceAccount.
 #[derive(Debug, Parser)]
+// Otherwise an author's struct could not be named `Flags` too.
+#[group(skip)]
 pub(crate) struct Flags {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
@@ -84,13 +89,6 @@ pub(crate) struct Flags {
     pub(crate) log_format: LogFormat,
 }
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum Command {
-    /// Print what `cargo xtask manifests` needs to know. The format is internal
-    #[command(hide = true)]
-    Describe,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum LogFormat {
     Text,
@@ -125,6 +123,9 @@ impl Flags {
                     flag.default_value("false").default_missing_value("true").value_parser(BoolishValueParser::new());
                 flag = flag.hide_possible_values(true);
             }
+            // `plan` takes these after its name too.
+            let scopes = ["namespace", "namespace_selector", "selector", "shard"].contains(&flag.get_id().as_str());
+            flag = flag.global(scopes);
             let variable = format!("OPERATOR_{}", flag.get_id().as_str().to_uppercase());
             if environment { flag.env(variable).hide_env_values(true) } else { flag }
         });
@@ -136,10 +137,19 @@ impl Flags {
         let command = command.subcommand_negates_reqs(true).args_override_self(true);
         let matches = command.try_get_matches_from(arguments)?;
         let flags = Self::from_arg_matches(&matches)?;
-        if flags.command.is_none() {
+        if matches!(flags.command, None | Some(Command::Plan(_))) {
             own.drain(..).try_for_each(|own| (own.take)(&matches))?;
         }
         Ok(flags)
+    }
+
+    /// Limits `runtime` to the namespaces and objects that the flags name.
+    pub(crate) fn limit(&self, runtime: Runtime) -> Runtime {
+        let given = |text: &&String| !text.trim().is_empty();
+        let runtime = self.namespace.iter().filter(given).fold(runtime, |runtime, name| runtime.namespace(name.trim()));
+        let runtime =
+            self.namespace_selector.iter().filter(given).fold(runtime, |runtime, it| runtime.namespace_selector(it));
+        self.selector.iter().filter(given).fold(runtime, |runtime, selector| runtime.selector(selector))
     }
 }
 

@@ -29,6 +29,7 @@
 //!
 //! The cargo features `otlp` and `sentry` add trace export and error reports.
 
+mod commands;
 mod connect;
 mod crds;
 mod flags;
@@ -38,7 +39,7 @@ mod serve;
 mod supervisor;
 mod telemetry;
 
-pub use kubewright_api::{Grant, StandardStatus};
+pub use kubewright_api::{Grant, SchemaError, StandardStatus, crd};
 pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
     External, Fields, Handler, Index, Key, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions, Pass,

@@ -1,7 +1,6 @@
 use std::any::type_name;
 use std::fmt::{self, Display};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use axum::Router;
 use futures::FutureExt;
@@ -10,7 +9,6 @@ use kubewright_api::Grant;
 use kubewright_api::description::{self, Description};
 use kubewright_runtime::{Cached, Kind, LeaderElection, Monitor, Reconciler, Runtime, Setup, Shared, WatchOptions};
 use kubewright_server::{Authorizer, Health, ManagedCertificate, Mutator, Validator, Version, Webhooks};
-use parking_lot::Mutex;
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::crds::{self, Registration, Role};
@@ -23,8 +21,8 @@ use crate::{process, serve};
 #[must_use]
 pub struct Operator {
     pub(crate) name: String,
-    domain: String,
-    crds: Vec<Registration>,
+    pub(crate) domain: String,
+    pub(crate) crds: Vec<Registration>,
     pub(crate) flags: Vec<OwnFlags>,
     pub(crate) runtime: Runtime,
     pub(crate) webhooks: Webhooks,
@@ -78,7 +76,12 @@ impl Operator {
     }
 
     fn register<K: Version>(mut self, role: Role) -> Self {
-        self.crds.push(Registration { crd: K::crd, rust_type: type_name::<K>(), role });
+        self.crds.push(Registration {
+            crd: kubewright_api::crd::<K>,
+            name: K::crd_name(),
+            rust_type: type_name::<K>(),
+            role,
+        });
         self
     }
 
@@ -107,14 +110,10 @@ impl Operator {
 
     /// Adds flags of your own, from a struct that derives [`clap::Args`]. Their values are there once the operator runs.
     pub fn flags<A: clap::Args + Send + Sync + 'static>(&mut self) -> Shared<A> {
-        let slot = Arc::new(Mutex::new(None));
-        let parsed = slot.clone();
-        let take =
-            move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(|flags| *parsed.lock() = Some(flags));
+        let (flags, set) = Shared::pending();
+        let take = move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(set);
         self.flags.push(OwnFlags { declare: A::augment_args, take: Box::new(take) });
-        self.shared("the flags", move || {
-            std::future::ready(slot.lock().take().ok_or_else(|| crate::Error::terminal("they were not read")))
-        })
+        flags
     }
 
     /// State that `build` makes when the operator starts, for several controllers, hooks or tasks to use. After five
@@ -213,9 +212,21 @@ impl Operator {
         serve::run(self, flags, async { (client, None) }, shutdown).await
     }
 
+    /// The controllers alone, configured by these flags. Not public API.
+    #[doc(hidden)]
+    pub fn into_runtime(mut self, flags: &[&str]) -> Result<Runtime, OperatorError> {
+        let flags = Flags::read(&self.name, &mut self.flags, flags.iter().map(Into::into), false);
+        Ok(flags.map_err(OperatorError::new)?.limit(self.runtime))
+    }
+
     /// Checks the registrations, and returns what the manifests are derived from. The result is not public API.
     #[doc(hidden)]
     pub fn describe(&self) -> Result<Description, OperatorError> {
+        Ok(Description { crds: crds::assemble(&self.crds).map_err(OperatorError)?, ..self.outline()? })
+    }
+
+    /// The description without the CRDs' schemas, which take time and memory to make.
+    pub(crate) fn outline(&self) -> Result<Description, OperatorError> {
         self.runtime.check().map_err(OperatorError::new)?;
         // The generated Deployment turns on leader election, secure metrics and webhooks.
         let grants = [self.runtime.grants(), &[LeaderElection::grant()], &Authorizer::grants()].concat();
@@ -223,7 +234,7 @@ impl Operator {
             format: description::FORMAT,
             name: self.name.clone(),
             domain: self.domain.clone(),
-            crds: crds::assemble(&self.crds).map_err(OperatorError)?,
+            crds: crds::outlines(&self.crds),
             rules: grants.into_iter().map(Into::into).collect(),
             certificate_rules: Vec::new(),
             finalizers: self.runtime.finalizers(),

@@ -1,30 +1,24 @@
 //! What belongs to the whole process: arguments, logging, signals and the exit status.
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::flags::{Command, Flags};
-use crate::{Operator, OperatorError, connect, serve, telemetry};
+use crate::flags::Flags;
+use crate::{Operator, OperatorError, commands, connect, serve, telemetry};
 
 pub(crate) fn main(mut operator: Operator) -> ExitCode {
-    let flags = Flags::read(&operator.name, &mut operator.flags, std::env::args_os().skip(1), true)
+    let mut flags = Flags::read(&operator.name, &mut operator.flags, std::env::args_os().skip(1), true)
         .unwrap_or_else(|error| error.exit());
-    if let Some(Command::Describe) = flags.command {
-        return match describe(&operator) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {error}");
-                ExitCode::FAILURE
-            }
-        };
-    }
+
     // If one of the author's crates brings a second provider, rustls will not choose by itself.
     #[allow(deprecated, reason = "ring is kube's provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    if let Some(command) = flags.command.take() {
+        return commands::main(command, operator, flags);
+    }
     let _telemetry = telemetry::install(&operator.name, &flags);
     match run(operator, flags) {
         Ok(()) => ExitCode::SUCCESS,
@@ -33,11 +27,6 @@ pub(crate) fn main(mut operator: Operator) -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn describe(operator: &Operator) -> Result<(), OperatorError> {
-    let text = serde_json::to_string(&operator.describe()?).map_err(OperatorError::new)?;
-    writeln!(std::io::stdout(), "{text}").map_err(OperatorError::new)
 }
 
 fn run(operator: Operator, flags: Flags) -> Result<(), OperatorError> {

@@ -8,6 +8,7 @@ use kubewright_runtime::{LeaderElection, Monitor, Runtime};
 use kubewright_server::{Authorizer, Certificate, Health, Listener, ManagedCertificate, metrics_router};
 use tokio_util::sync::CancellationToken;
 
+use crate::commands::explain;
 use crate::flags::{Address, Flags};
 use crate::supervisor::Supervisor;
 use crate::{Operator, OperatorError};
@@ -19,7 +20,7 @@ pub(crate) async fn run(
     connect: impl Future<Output = (kube::Client, Option<String>)>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
-    let description = operator.describe()?;
+    let description = operator.outline()?;
     let Operator { name, mut runtime, webhooks, mut health, mut registry, routes, tasks, .. } = operator;
     let (monitor, stop) = (runtime.monitor(), CancellationToken::new());
     let mut supervisor = Supervisor::default();
@@ -49,7 +50,7 @@ pub(crate) async fn run(
             health = certificate_check(health, "metrics-certificate", own);
             listener = listener.tls(own).map_err(OperatorError::new)?;
         }
-        let mut router = metrics_router(registry).merge(routes);
+        let mut router = metrics_router(registry).merge(explain::router(monitor.clone())).merge(routes);
         if certificate.is_some() {
             let monitor = monitor.clone();
             router = Authorizer::protect(router, async move { monitor.client().await });
@@ -111,12 +112,7 @@ fn from_files(supervisor: &mut Supervisor, directory: &Option<PathBuf>) -> Optio
 }
 
 fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -> Runtime {
-    let namespaces = flags.namespace.iter().map(|namespace| namespace.trim()).filter(|namespace| !namespace.is_empty());
-    let runtime = namespaces.fold(runtime, Runtime::namespace).shutdown_timeout(flags.graceful_shutdown_timeout);
-    let given = |selector: &Option<String>| selector.clone().filter(|selector| !selector.trim().is_empty());
-    let runtime =
-        given(&flags.namespace_selector).iter().fold(runtime, |runtime, selector| runtime.namespace_selector(selector));
-    let runtime = given(&flags.selector).iter().fold(runtime, |runtime, selector| runtime.selector(selector));
+    let runtime = flags.limit(runtime).shutdown_timeout(flags.graceful_shutdown_timeout);
     if !flags.leader_elect {
         return runtime;
     }

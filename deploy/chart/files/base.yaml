@@ -56,23 +56,22 @@ objects:
                 port:
                   default: 8080
                   description: The port that the container listens on.
-                  format: uint16
-                  maximum: 65535.0
-                  minimum: 1.0
+                  format: int32
+                  maximum: 65535
+                  minimum: 1
                   type: integer
                 replicas:
                   default: 1
                   description: How many pods to run.
-                  format: uint16
-                  maximum: 65535.0
-                  minimum: 0.0
+                  format: int32
+                  maximum: 65535
+                  minimum: 0
                   type: integer
               required:
               - image
               type: object
             status:
               description: What is running.
-              nullable: true
               properties:
                 conditions:
                   description: The latest observations of the object's state.
@@ -124,11 +123,12 @@ objects:
                   default: 0
                   description: How many pods are ready.
                   format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
                   type: integer
               type: object
           required:
           - spec
-          title: WebApp
           type: object
       served: true
       storage: true
@@ -156,9 +156,9 @@ objects:
                     port:
                       default: 8080
                       description: The port that the container listens on.
-                      format: uint16
-                      maximum: 65535.0
-                      minimum: 1.0
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
                       type: integer
                   required:
                   - image
@@ -166,16 +166,15 @@ objects:
                 size:
                   default: 1
                   description: How many pods to run.
-                  format: uint16
-                  maximum: 65535.0
-                  minimum: 0.0
+                  format: int32
+                  maximum: 65535
+                  minimum: 0
                   type: integer
               required:
               - container
               type: object
             status:
               description: What is running.
-              nullable: true
               properties:
                 conditions:
                   description: The latest observations of the object's state.
@@ -227,11 +226,12 @@ objects:
                   default: 0
                   description: How many pods are ready.
                   format: int32
+                  maximum: 2147483647
+                  minimum: -2147483648
                   type: integer
               type: object
           required:
           - spec
-          title: WebApp
           type: object
       served: true
       storage: false
@@ -348,6 +348,10 @@ objects:
     - subjectaccessreviews
     verbs:
     - create
+  - nonResourceURLs:
+    - /debug/explain
+    verbs:
+    - get
 - apiVersion: rbac.authorization.k8s.io/v1
   kind: ClusterRoleBinding
   metadata:
@@ -500,6 +504,7 @@ objects:
       app.kubernetes.io/name: webapp-operator
   rules:
   - nonResourceURLs:
+    - /debug/explain
     - /metrics
     verbs:
     - get

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kubewright_test::{Cluster, eventually};
-use kubewright_tools::{Supervised, Tool};
-use xtask::template::{cargo, cargo_generate, derived_files, generate, snapshot, target_directory};
+use kubewright_tools::{Supervised, Tool, cargo_generate};
+use xtask::template::{cargo, derived_files, generate, snapshot, target_directory};
 
 use crate::{BUILD_DIRECTORY, kubectl, output, xtask};
 
@@ -55,7 +55,7 @@ async fn a_project_from_a_git_url_passes_its_own_checks_and_every_command_works(
     println!("The author owns {} lines of Rust and {} of YAML", lines("*.rs")?, lines("*.yaml *.yml")?);
     assert!((100..=400).contains(&lines("*.rs")?) && (50..=200).contains(&lines("*.yaml *.yml")?));
     output(cargo(project).args(["tree", "--locked", "--workspace", "--depth=0"]))?;
-    assert!(output(xtask(project).arg("test"))?.contains("2 passed"));
+    assert!(output(xtask(project).arg("test"))?.contains("4 passed"));
 
     drift_fails_the_check(project)?;
     e2e_says_that_it_needs_docker(project)?;

@@ -15,6 +15,7 @@ use self::action::{Action, ActionOptions, ActionState, Repeat};
 use crate::cache::Object;
 use crate::controller::pass::PassState;
 use crate::controller::schedule::Cause;
+use crate::stage::Effect;
 use crate::{Key, Pass, Result};
 
 /// Runs a Target's long work in the background, without holding a worker.
@@ -75,6 +76,10 @@ pub(crate) struct Register {
 fn declare(pass: &PassState, name: &str, action: impl Action, options: ActionOptions) -> ActionState {
     let (controller, key, name) = (pass.controller.clone(), pass.me.key.clone(), name.to_owned());
     pass.progress.lock().actions.insert(name.clone());
+    if let Some(journal) = pass.core.stack.journal() {
+        journal.0.lock().push(Effect::Action(name));
+        return ActionState::Running;
+    }
     let mut entries = pass.controller.actions.entries.lock();
     if let Some(entry) = entries.get(&key).and_then(|entries| entries.get(&name)) {
         return entry.state;

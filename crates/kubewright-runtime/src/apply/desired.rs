@@ -33,6 +33,13 @@ impl Desired {
         let name = given["name"].as_str().filter(|name| !name.is_empty());
         let name =
             name.ok_or_else(|| misuse("set `metadata.name`; a generated name would differ on each pass".into()))?;
+        // Such a name would change the request's path.
+        if name.contains(['/', '%', '?', '#'])
+            || name.contains(|c: char| c.is_whitespace() || c.is_control())
+            || [".", ".."].contains(&name)
+        {
+            return Err(ApiError::new(Class::Invalid, format!("cannot apply a {kind}: {name:?} cannot be a name")));
+        }
         let home = owner.object.key.namespace();
         let namespace = given["namespace"].as_str().filter(|namespace| !namespace.is_empty()).or(home);
         let key = Key::new(namespace.filter(|_| kind.namespaced), name);

@@ -24,6 +24,13 @@ fn manager(pass: &PassState) -> String {
     format!("{}/{:016x}", pass.controller.manager, hash(&mut pass.me.key.to_string().into()))
 }
 
+fn overwrites(fields: &Value, live: &Value) -> bool {
+    match (fields, live) {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().any(|(name, field)| overwrites(field, &live[name])),
+        _ => !live.is_null() && fields != live,
+    }
+}
+
 impl Foreign {
     fn cache<'a>(&'a self, pass: &'a PassState) -> &'a Arc<Cache> {
         self.cache.as_ref().map_or(&pass.controller.targets, |(cache, _)| cache)
@@ -103,7 +110,14 @@ impl Foreign {
                 *stored.memo.lock() =
                     Some(Memo { desired, fingerprint: noop::fingerprint_of(stored, &manager), settled: true });
             };
-            live = match objects.apply(&object.key, &body, false, remember).await {
+            let mut result = objects.apply(&object.key, Some(&object), &body, false, remember).await;
+            // Whoever applied `labels: {}` owns the absent map, and conflicts with the first label. No value is taken.
+            if result.as_ref().is_err_and(|error| error.class == Class::Stranger)
+                && object.part().is_some_and(|live| !overwrites(&fields, &live))
+            {
+                result = objects.apply(&object.key, Some(&object), &body, true, remember).await;
+            }
+            live = match result {
                 Err(error) if error.is_clash() => {
                     objects.refresh(&object.key, Some(&object)).await?.filter(|live| live.uid == object.uid)
                 }

@@ -53,7 +53,8 @@ impl Children {
                 let fingerprint = noop::fingerprint_if_rewritten(&desired.body, stored, objects.manager);
                 *stored.memo.lock() = Some(Memo { desired: desired.hash, fingerprint, settled: true });
             };
-            live = match (objects.apply(&key, &desired.guarded_by(live.as_deref()), true, remember).await, live) {
+            let (body, dry_run) = (desired.guarded_by(live.as_deref()), pass.core.stack.is_dry_run());
+            live = match (objects.apply(&key, live.as_deref(), &body, true, remember).await, live) {
                 (Ok(stored), _) => {
                     tracing::debug!(child = %key, "applied {kind}");
                     return Ok(stored);
@@ -61,7 +62,17 @@ impl Children {
                 (Err(error), live) if error.is_clash() => objects.refresh(&key, live.as_deref()).await?,
                 (Err(error), Some(live)) if error.class == Class::Immutable && self.recreate => {
                     tracing::info!(child = %key, "recreating {kind}: {error}");
-                    self.delete(pass, live).await?
+                    let left = self.delete(pass, live).await?;
+                    if dry_run {
+                        return objects.assume_created(&key, &desired.body);
+                    }
+                    left
+                }
+                // Its namespace may be one that the plan would create.
+                (Err(error), None)
+                    if dry_run && error.code() == Some(404) && error.to_string().contains("namespaces \"") =>
+                {
+                    return objects.assume_created(&key, &desired.body);
                 }
                 (Err(error), _) => return Err(error),
             };

@@ -4,6 +4,7 @@
 //! desired value. The desired hash is one of those fields, which covers fields that are no longer desired. The second
 //! check is for values that a webhook rewrites: our fields are as the last apply left them.
 
+use kubewright_api::json::{entries, items};
 use serde_json::{Value, json};
 
 use super::desired::{Desired, hash};
@@ -132,14 +133,6 @@ fn project(live: &Value, fields: &Value) -> Value {
 
 fn is_leaf(fields: &Value) -> bool {
     entries(fields).all(|(key, _)| key == ".")
-}
-
-fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 /// How `FieldsV1` names an item of a list.

@@ -21,7 +21,7 @@ pub(crate) use self::dependents::{Dependent, Query, Role};
 use self::index::{Index, Indexer};
 pub(crate) use self::local::departed;
 pub(crate) use self::object::{Memo, Meta, Object};
-pub(crate) use self::set::Caches;
+pub(crate) use self::set::{Caches, Write};
 pub(crate) use self::version::Version;
 use self::view::View;
 pub(crate) use self::view::{Change, News};
@@ -69,6 +69,8 @@ struct State {
     dependents: Dependents,
     /// The cluster does not serve this optional kind now.
     unserved: bool,
+    /// Why a watch last failed.
+    trouble: Option<ApiError>,
 }
 
 impl State {
@@ -172,6 +174,12 @@ impl Cache {
         let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
     }
 
+    /// Why it has not synced, if that is known.
+    pub(crate) fn trouble(&self) -> Option<ApiError> {
+        let trouble = self.state.lock().trouble.clone();
+        trouble.filter(|_| !self.is_synced())
+    }
+
     pub(crate) fn is_served(&self) -> bool {
         !self.state.lock().unserved
     }
@@ -267,3 +275,6 @@ impl Cache {
         self.source.selector.selects_all() || self.source.selector.matches(&object.meta().labels)
     }
 }
+
+#[cfg(test)]
+mod model_tests;

@@ -21,6 +21,7 @@ pub(crate) struct Object {
     pub(crate) key: Key,
     pub(crate) uid: Box<str>,
     pub(crate) version: Version,
+    pub(crate) generation: Option<i64>,
     pub(crate) terminating: bool,
     /// The Target that the owner annotation names. It says whom to wake; `apply::ownership` says whose the object is.
     pub(crate) owner: Option<Key>,
@@ -46,7 +47,6 @@ pub(crate) struct Memo {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Meta {
-    pub(crate) generation: Option<i64>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
     pub(crate) finalizers: Vec<String>,
@@ -74,7 +74,10 @@ struct Header<'a> {
     namespace: Option<Cow<'a, str>>,
     #[serde(default)]
     uid: Cow<'a, str>,
+    /// The result of a dry run may have none.
+    #[serde(default)]
     resource_version: Cow<'a, str>,
+    generation: Option<i64>,
     #[serde(borrow)]
     deletion_timestamp: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -111,6 +114,7 @@ impl Object {
             key: Key::new(header.namespace.as_deref(), &header.name),
             uid: header.uid.into(),
             version: Version::new(&header.resource_version),
+            generation: header.generation,
             terminating: header.deletion_timestamp.is_some(),
             owner: stamp.and_then(|text| serde_json::from_str::<Stamp>(&text).ok()).map(|stamp| stamp.owner()),
             json: match managed.map(|part| span(json, part)) {
@@ -129,6 +133,7 @@ impl Object {
             key: self.key.clone(),
             uid: self.uid.clone(),
             version: self.version.clone(),
+            generation: self.generation,
             terminating: self.terminating,
             owner: self.owner.clone(),
             json: format!(r#"{{"metadata":{metadata}}}"#).into(),
@@ -184,6 +189,14 @@ impl Object {
         if let Some(memo) = memo.filter(|_| earlier.uid == self.uid) {
             let settled = memo.settled && earlier.version == self.version;
             self.memo.lock().get_or_insert(Memo { settled, ..memo });
+        }
+    }
+
+    /// Like `inherit`, from the response to the latest apply, whose memo replaces any other.
+    pub(crate) fn learn_from(&self, response: &Self) {
+        if !std::ptr::eq(self, response) && response.uid == self.uid && response.memo.lock().is_some() {
+            *self.memo.lock() = None;
+            self.inherit(response);
         }
     }
 

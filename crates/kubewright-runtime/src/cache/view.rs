@@ -23,6 +23,10 @@ pub(crate) enum News {
 }
 
 impl News {
+    pub(crate) fn deleted(object: &Object) -> Self {
+        Self::Deleted { uid: object.uid.clone(), after: object.version.clone() }
+    }
+
     fn version(&self) -> &Version {
         match self {
             Self::Stored(object) => &object.version,
@@ -132,6 +136,10 @@ impl View {
 
     /// A response, which may be older than what is already known.
     pub(crate) fn written(&mut self, key: &Key, news: News) -> Vec<Change> {
+        // The watch may have delivered this write already, without what its writer knows about it.
+        if let (News::Stored(response), Some(known)) = (&news, self.get(key)) {
+            known.learn_from(response);
+        }
         let superseded = self.ahead.get(key).is_some_and(|ahead| match (&ahead.news, &news) {
             (News::Deleted { uid, .. }, News::Stored(object)) if *uid == object.uid => true,
             (known, _) => known.version() > news.version(),

@@ -120,3 +120,13 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
         assert!(view.ahead.is_empty(), "seed {seed}");
     }
 }
+
+#[test]
+fn a_memo_survives_the_watch_arriving_before_the_response() {
+    let mut view = View::default();
+    view.watched(object("a", "u", 5), false);
+    let response = object("a", "u", 5);
+    *response.memo.lock() = Some(crate::cache::Memo { desired: 7, fingerprint: Some(8), settled: true });
+    view.written(&key("a"), News::Stored(response));
+    assert!(view.get(&key("a")).unwrap().memo.lock().is_some_and(|memo| memo.settled && memo.desired == 7));
+}

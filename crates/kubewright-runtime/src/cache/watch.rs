@@ -33,7 +33,7 @@ struct Trouble {
 
 pub(super) async fn run(cache: Arc<Cache>, partition: Partition, stack: Arc<Stack>, identity: Arc<Identity>) {
     let trouble = Arc::new(Mutex::new(Trouble::default()));
-    let client = tapped(&cache, &partition, stack, &trouble);
+    let (client, mut offline) = (tapped(&cache, &partition, stack.clone(), &trouble), stack.offline.subscribe());
     let start = || match cache.source.metadata_only {
         true => stream::<true>(client.clone(), &cache, &partition).map_ok(|event| convert(event, &identity)).boxed(),
         false => stream::<false>(client.clone(), &cache, &partition).map_ok(|event| convert(event, &identity)).boxed(),
@@ -53,7 +53,13 @@ pub(super) async fn run(cache: Arc<Cache>, partition: Partition, stack: Arc<Stac
                         cache.update(&partition, View::clear);
                     }
                 }
-                tokio::time::sleep(report(&cache, &trouble, &error)).await;
+                let (pause, was_offline) = (report(&cache, &trouble, &error), *offline.borrow_and_update());
+                cache.state.lock().trouble = Some(error);
+                // Whichever request first finds the API server back ends everyone's pause.
+                tokio::select! {
+                    () = tokio::time::sleep(pause) => {}
+                    _ = offline.changed(), if was_offline => {}
+                }
             }
         }
     }
@@ -149,7 +155,7 @@ fn report(cache: &Cache, trouble: &Mutex<Trouble>, error: &ApiError) -> Duration
     } else if trouble.logged.replace(error.class) != Some(error.class) {
         tracing::error!("{error}. Retrying until it works");
     }
-    let cap = Duration::from_secs(if error.class == Class::Unreachable { 2 } else { 5 });
+    let cap = Duration::from_secs(if error.class == Class::Unreachable { 1 } else { 5 });
     Backoff::exponential(Duration::from_millis(100), cap).delay(trouble.failures)
 }
 

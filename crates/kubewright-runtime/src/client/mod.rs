@@ -1,8 +1,10 @@
-//! The one path to the API server: grant check, leadership fence, deadline, metrics and tracing.
+//! The one path to the API server: grant check, leadership fence, dry run, deadline, metrics and tracing.
 
 mod attributes;
+mod dry_run;
 mod failure;
 mod objects;
+mod rewrites;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::attributes::Attributes;
@@ -23,16 +26,20 @@ pub(crate) use self::objects::Objects;
 use crate::error::{ApiError, Class};
 use crate::kind::qualify;
 use crate::leader::Leadership;
+use crate::stage::{Effect, Journal, Staging};
 use crate::text;
 
 /// Above the API server's own limits for a write, whose webhooks may take 30 s.
 const DEADLINE: Duration = Duration::from_secs(40);
+const RECOVERY: Duration = Duration::from_secs(10);
 const REMEMBERED_WARNINGS: usize = 256;
 
 /// Who may send a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
     Leader,
+    /// The leader too, through a request that the author made.
+    Direct,
     Anyone,
 }
 
@@ -45,13 +52,42 @@ pub(crate) struct Stack {
     pub(crate) requests: Family<[(&'static str, String); 3], Counter>,
     /// Whether the last request got no answer.
     pub(crate) offline: watch::Sender<bool>,
+    /// When that last changed.
+    returned: Mutex<Option<Instant>>,
     warnings: Mutex<BTreeSet<Vec<u8>>>,
+    staging: Option<(Staging, Journal)>,
 }
 
 impl Stack {
-    pub(crate) fn new(client: kube::Client, host: String, grants: Vec<Grant>, leadership: Arc<Leadership>) -> Self {
+    pub(crate) fn new(
+        client: kube::Client,
+        host: String,
+        grants: Vec<Grant>,
+        leadership: Arc<Leadership>,
+        staging: Option<Staging>,
+    ) -> Self {
+        let staging = staging.map(|staging| (staging, Journal::default()));
         let (requests, offline) = (Family::default(), watch::Sender::new(false));
-        Self { client, grants, leadership, host, requests, offline, warnings: Mutex::default() }
+        Self {
+            client,
+            grants,
+            leadership,
+            host,
+            requests,
+            offline,
+            warnings: Mutex::default(),
+            returned: Mutex::default(),
+            staging,
+        }
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        matches!(self.staging, Some((Staging::DryRun, _)))
+    }
+
+    /// Where a staged pass's effects are noted.
+    pub(crate) fn journal(&self) -> Option<&Journal> {
+        self.staging.as_ref().map(|(_, journal)| journal)
     }
 
     /// A kube client whose requests go through this stack.
@@ -65,6 +101,7 @@ impl Stack {
     }
 
     pub(crate) async fn send(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
+        let request = if self.is_dry_run() { dry_run::rewrite(request).await? } else { request };
         let method = request.method().clone();
         let attributes = Attributes::of(&method, request.uri());
         if let Some(Attributes { verb, group, resource }) = &attributes
@@ -73,7 +110,10 @@ impl Stack {
             let message = format!("no handle grants `{verb}` on {}; declare it in setup", qualify(resource, group));
             return Err(ApiError::new(Class::Misuse, message));
         }
-        if access == Access::Leader && !method.is_safe() && !self.leadership.may_write() {
+        if let Some(journal) = self.journal().filter(|_| access == Access::Direct && !method.is_safe()) {
+            journal.0.lock().push(Effect::Request(format!("{method} {}", request.uri().path())));
+        }
+        if access != Access::Anyone && !method.is_safe() && !self.leadership.may_write() && self.staging.is_none() {
             return Err(ApiError::new(Class::NotLeader, "this replica does not hold the Lease"));
         }
         let streams = attributes.as_ref().is_some_and(Attributes::streams);
@@ -92,11 +132,19 @@ impl Stack {
         let code = result.as_ref().map_or("<error>".to_owned(), |response| response.status().as_str().to_owned());
         let labels = [("code", code), ("host", self.host.clone()), ("method", method.to_string())];
         self.requests.get_or_create(&labels).inc();
-        self.note_reachability(result.as_ref().err());
+        // A server that is starting or stopping answers, but cannot serve yet.
+        let unavailable = result.as_ref().is_ok_and(|response| [502, 503].contains(&response.status().as_u16()));
+        if !unavailable {
+            self.note_reachability(result.as_ref().err());
+        }
         let response = result.map_err(|cause| {
             ApiError::new(Class::Unreachable, format!("cannot reach the API server at {}: {cause}", self.host))
         })?;
         span.record("http.response.status_code", response.status().as_u16());
+        if matches!(response.status().as_u16(), 401 | 403 | 429 | 500..) && self.is_recovering() {
+            let message = format!("the API server at {} is starting, and answers {}", self.host, response.status());
+            return Err(ApiError::new(Class::Unreachable, message));
+        }
         self.log_warnings(&response);
         Ok(response)
     }
@@ -110,9 +158,15 @@ impl Stack {
         Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
     }
 
+    /// Whether the API server was away a moment ago. One that has just started refuses requests until it knows its roles.
+    pub(crate) fn is_recovering(&self) -> bool {
+        *self.offline.borrow() || self.returned.lock().is_some_and(|then| then.elapsed() < RECOVERY)
+    }
+
     /// Logs the start and the end of an outage, and nothing in between.
     fn note_reachability(&self, failure: Option<&String>) {
         if self.offline.send_if_modified(|offline| std::mem::replace(offline, failure.is_some()) != *offline) {
+            *self.returned.lock() = Some(Instant::now());
             match failure {
                 Some(cause) => tracing::error!(
                     parent: None,

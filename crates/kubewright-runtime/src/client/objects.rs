@@ -7,17 +7,17 @@ use kube::core::{Status, request};
 use serde_json::Value;
 
 use super::{Access, describe_failure};
-use crate::cache::{Dependent, News, Object};
+use crate::apply::desired::hash;
+use crate::cache::{News, Object, Write};
+use crate::controller::pass::PassState;
 use crate::error::{ApiError, Class};
 use crate::key::Key;
 use crate::kind::KindInfo;
-use crate::runtime::Core;
 
 /// The objects of one kind, as one pass writes them. Every write must be guarded by a `resourceVersion`.
 pub(crate) struct Objects<'a> {
-    pub(crate) core: &'a Core,
+    pub(crate) pass: &'a PassState,
     pub(crate) kind: &'a KindInfo,
-    pub(crate) writer: &'a Dependent,
     pub(crate) manager: &'a str,
 }
 
@@ -25,37 +25,50 @@ impl Objects<'_> {
     /// A live read. `known` is the version that the caller holds, which is struck from the cache if it has gone.
     pub(crate) async fn refresh(&self, key: &Key, known: Option<&Object>) -> Result<Option<Arc<Object>>, ApiError> {
         let found = self.fetch(key).await?;
-        let news = found.clone().map(News::Stored).or_else(|| known.map(deleted));
+        let news = found.clone().map(News::Stored).or_else(|| known.map(News::deleted));
         if let Some(news) = news {
-            self.core.caches.learn(self.kind, key, &news);
+            self.pass.core.caches.learn(self.kind, key, &news);
         }
         Ok(found)
     }
 
     /// A live read that leaves the cache alone.
     pub(crate) async fn fetch(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
-        let request = self.kind.requests(key.namespace()).get(key.name(), &GetParams::default());
-        match self.call("get", key, request).await {
+        match self.get(key).await {
             Ok(body) => self.parse(key, &body).map(Some),
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// A server-side apply. `annotate` sees the response before the cache does.
+    pub(super) async fn get(&self, key: &Key) -> Result<String, ApiError> {
+        self.call("get", key, self.kind.requests(key.namespace()).get(key.name(), &GetParams::default())).await
+    }
+
+    /// A server-side apply over `live`. `annotate` sees the response before the cache does.
     pub(crate) async fn apply(
         &self,
         key: &Key,
+        live: Option<&Object>,
         body: &Value,
         force: bool,
         annotate: impl FnOnce(&Object),
     ) -> Result<Arc<Object>, ApiError> {
+        let rewrite = self.begin_rewrite(key, || 0).await;
         let params = PatchParams { force, ..PatchParams::apply(self.manager) };
         let request = self.kind.requests(key.namespace()).patch(key.name(), &params, &Patch::Apply(body));
-        let write = self.core.caches.begin_write(self.kind, key, self.writer);
+        let write = self.begin_write(key);
         let object = self.parse(key, &self.call("apply", key, request).await?)?;
         annotate(&object);
-        write.finish(News::Stored(object.clone()));
+        self.end_rewrite(rewrite, live, &object);
+        self.finish(write, key, live, Some(&object));
+        Ok(object)
+    }
+
+    /// For a dry run that the API server cannot make, because it depends on an earlier write that was not stored.
+    pub(crate) fn assume_created(&self, key: &Key, body: &Value) -> Result<Arc<Object>, ApiError> {
+        let object = self.parse(key, &body.to_string())?;
+        self.finish(self.begin_write(key), key, None, Some(&object));
         Ok(object)
     }
 
@@ -67,6 +80,7 @@ impl Objects<'_> {
         mut patch: Value,
     ) -> Result<Option<Arc<Object>>, ApiError> {
         let key = &object.key;
+        let rewrite = self.begin_rewrite(key, || hash(&mut timeless(patch.clone()))).await;
         patch["metadata"]["resourceVersion"] = object.version.as_str().into();
         let params = PatchParams { field_manager: Some(self.manager.to_owned()), ..PatchParams::default() };
         let (requests, patch) = (self.kind.requests(key.namespace()), Patch::Merge(patch));
@@ -75,11 +89,12 @@ impl Objects<'_> {
         } else {
             ("patch", requests.patch(key.name(), &params, &patch))
         };
-        let write = self.core.caches.begin_write(self.kind, key, self.writer);
+        let write = self.begin_write(key);
         let stored = self.parse(key, &self.call(verb, key, request).await?)?;
-        let gone = stored.terminating && !self.lingers(&stored);
-        write.finish(if gone { deleted(object) } else { News::Stored(stored.clone()) });
-        Ok((!gone).then_some(stored))
+        self.end_rewrite(rewrite, Some(object), &stored);
+        let left = Some(stored).filter(|stored| !stored.terminating || self.lingers(stored));
+        self.finish(write, key, Some(object), left.as_ref());
+        Ok(left)
     }
 
     /// Deletes this version of `object`. Returns what is left while finalizers or a grace period hold it.
@@ -89,15 +104,32 @@ impl Objects<'_> {
         // Without a policy, a Job's pods would be orphaned.
         let params = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
         let request = self.kind.requests(key.namespace()).delete(key.name(), &params);
-        let write = self.core.caches.begin_write(self.kind, key, self.writer);
+        let write = self.begin_write(key);
         let left = match self.call("delete", key, request).await {
+            Ok(_) if self.pass.core.stack.is_dry_run() => None,
             // The response is a Status, which has no name, if the object went at once.
             Ok(body) => self.parse(key, &body).ok().filter(|left| left.terminating && self.lingers(left)),
             Err(error) if error.code() == Some(404) => None,
             Err(error) => return Err(error),
         };
-        write.finish(left.clone().map_or_else(|| deleted(object), News::Stored));
+        self.finish(write, key, Some(object), left.as_ref());
         Ok(left)
+    }
+
+    fn begin_write<'a>(&'a self, key: &'a Key) -> Write<'a> {
+        self.pass.core.caches.begin_write(self.kind, key, &self.pass.me)
+    }
+
+    fn finish(&self, write: Write<'_>, key: &Key, before: Option<&Object>, after: Option<&Arc<Object>>) {
+        let stack = &self.pass.core.stack;
+        if let Some(journal) = stack.journal() {
+            journal.write(self.kind, key, before, after.map(AsRef::as_ref));
+        }
+        if let Some(news) =
+            after.cloned().map(News::Stored).or(before.map(News::deleted)).filter(|_| !stack.is_dry_run())
+        {
+            write.finish(news);
+        }
     }
 
     fn lingers(&self, terminating: &Object) -> bool {
@@ -114,7 +146,7 @@ impl Objects<'_> {
     ) -> Result<String, ApiError> {
         let exchange = async {
             let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
-            let response = self.core.stack.send(request, Access::Leader).await;
+            let response = self.pass.core.stack.send(request, Access::Leader).await;
             let (head, body) = response.map_err(|error| kube::Error::Service(error.into()))?.into_parts();
             let body = String::from_utf8_lossy(&body.collect_bytes().await?).into_owned();
             if head.status.is_success() {
@@ -127,12 +159,14 @@ impl Objects<'_> {
     }
 
     fn parse(&self, key: &Key, body: &str) -> Result<Arc<Object>, ApiError> {
-        Object::parse(body, &self.core.identity).map(Arc::new).map_err(|_| {
+        Object::parse(body, &self.pass.core.identity).map(Arc::new).map_err(|_| {
             ApiError::new(Class::Unreadable, format!("the response for {} {key} is not an object", self.kind))
         })
     }
 }
 
-fn deleted(object: &Object) -> News {
-    News::Deleted { uid: object.uid.clone(), after: object.version.clone() }
+fn timeless(mut patch: Value) -> Value {
+    let conditions = patch.pointer_mut("/status/conditions").and_then(Value::as_array_mut).into_iter().flatten();
+    conditions.filter_map(Value::as_object_mut).for_each(|condition| drop(condition.remove("lastTransitionTime")));
+    patch
 }

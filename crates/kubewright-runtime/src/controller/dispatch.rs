@@ -21,6 +21,9 @@ use crate::cache::{Dependent, Object, departed};
 use crate::runtime::Core;
 use crate::{Backoff, Key};
 
+/// While the API server is away, passes start this far apart, which is enough to notice its return.
+const OFFLINE_PACE: Duration = Duration::from_millis(500);
+
 /// Runs until `stop`, and then gives running passes `grace` to end. Fails if a pass panicked outside the author's code.
 pub(crate) async fn run(
     core: Arc<Core>,
@@ -50,7 +53,9 @@ pub(crate) async fn run(
         let _actions = CancelActions(&controller);
         let mut passes = JoinSet::new();
         let mut resync = Box::pin(sleep(settings.resync));
+        let mut last_start = Instant::now();
         loop {
+            let not_before = offline.borrow().then_some(last_start + OFFLINE_PACE);
             tokio::select! {
                 biased;
                 _ = leading.changed() => break,
@@ -76,7 +81,8 @@ pub(crate) async fn run(
                     controller.targets.all().iter().for_each(|target| queue.wake(&target.key, Cause::Resync));
                     resync = Box::pin(sleep(settings.resync));
                 }
-                turn = next_turn(queue, &mut bucket), if passes.len() < settings.workers => {
+                turn = next_turn(queue, &mut bucket, not_before), if passes.len() < settings.workers => {
+                    last_start = Instant::now();
                     let me = Dependent { controller: controller.id, key: turn.key.clone() };
                     let running = Running { controller: controller.clone(), me, pass: None, next: Next::Cancelled };
                     passes.spawn(running.run(core.clone(), turn));
@@ -86,7 +92,10 @@ pub(crate) async fn run(
     }
 }
 
-async fn next_turn(queue: &Queue, bucket: &mut Option<Bucket>) -> Turn {
+async fn next_turn(queue: &Queue, bucket: &mut Option<Bucket>, not_before: Option<Instant>) -> Turn {
+    if let Some(time) = not_before {
+        tokio::time::sleep_until(time).await;
+    }
     if let Some(wait) = bucket.map(|bucket| bucket.wait(Instant::now())).filter(|wait| !wait.is_zero()) {
         sleep(wait).await;
     }
@@ -124,9 +133,16 @@ impl Running {
         let target = target(&core, &controller, &turn.key);
         controller.actions.cancel_outdated(&turn.key, target.as_deref());
         let Some(target) = target else {
+            controller.history.lock().forget(&turn.key);
             self.next = Next::Idle;
             return;
         };
+        if let Some(hold) =
+            controller.fights.lock().hold(&turn.key, target.generation, started).filter(|_| !target.terminating)
+        {
+            self.next = Next::Held(hold);
+            return;
+        }
         // A namespace that has just been added syncs one kind at a time.
         if controller.settings.caches.iter().any(|cache| cache.is_synced_in(turn.key.namespace()) == Some(false)) {
             self.next = Next::Offline(
@@ -145,13 +161,21 @@ impl Running {
             otel.status_code = tracing::field::Empty,
         );
         let (me, progress) = (self.me.clone(), Mutex::default());
-        let pass = Arc::new(PassState { core, controller: controller.clone(), target, me, progress });
+        let pass = Arc::new(PassState {
+            core,
+            controller: controller.clone(),
+            target,
+            me,
+            cause: turn.cause.clone(),
+            progress,
+        });
         self.pass = Some(pass.clone());
         let ending = steps::run(&pass, turn.failures).instrument(span.clone()).await;
         self.next = span.in_scope(|| report::conclude(&pass, &ending, turn.failures));
         if matches!(ending, Ending::Failed(_)) {
             span.record("otel.status_code", "ERROR");
         }
+        controller.history.lock().record(&turn.key, turn.cause, &ending, started.elapsed(), Instant::now());
         controller.stats.pass_time.observe(started.elapsed().as_secs_f64());
     }
 }

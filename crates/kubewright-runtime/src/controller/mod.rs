@@ -2,7 +2,10 @@
 
 mod conditions;
 pub(crate) mod dispatch;
+mod explain;
+pub(crate) mod fights;
 mod finalizers;
+pub(crate) mod history;
 pub(crate) mod logic;
 pub(crate) mod pass;
 pub(crate) mod prune;
@@ -12,7 +15,7 @@ pub(crate) mod relay;
 mod report;
 pub(crate) mod schedule;
 pub(crate) mod status;
-mod steps;
+pub(crate) mod steps;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,6 +26,8 @@ use futures::future::{BoxFuture, Shared};
 use kube::core::Selector;
 use parking_lot::Mutex;
 
+use self::fights::Fights;
+use self::history::History;
 use self::logic::Logic;
 use self::pass::Reads;
 use self::queue::Queue;
@@ -52,6 +57,8 @@ pub(crate) struct Controller {
     pub(crate) stats: Stats,
     /// What each Target's last pass read.
     pub(crate) reads: Mutex<HashMap<Key, Reads>>,
+    pub(crate) history: Mutex<History>,
+    pub(crate) fights: Mutex<Fights>,
 }
 
 impl Controller {
@@ -97,6 +104,10 @@ pub(crate) struct Settings {
     pub(crate) children_finalizer: Option<String>,
     pub(crate) pause_annotations: Vec<String>,
     pub(crate) timestamp_metrics: bool,
+    /// Whether its setup has declared `Shared` state or an outside source.
+    pub(crate) reaches_outside: bool,
+    /// Whether it may use those in a dry run.
+    pub(crate) plannable: bool,
 }
 
 impl Settings {
@@ -120,6 +131,8 @@ impl Settings {
             children_finalizer: None,
             pause_annotations: vec![identity.pause_annotation.clone(), "cluster.x-k8s.io/paused".to_owned()],
             timestamp_metrics: false,
+            reaches_outside: false,
+            plannable: false,
         }
     }
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Controller;
+use super::schedule::Cause;
 use super::status::Draft;
 use crate::apply::ownership::{self, Claim, Owner};
 use crate::apply::{ATTEMPTS, Children};
@@ -19,6 +20,7 @@ use crate::events::Report;
 use crate::key::Key;
 use crate::kind::KindInfo;
 use crate::runtime::Core;
+use crate::stage::Effect;
 
 /// One run of a reconciler for one object. Handles take it, to know whose children and reads they deal with.
 pub struct Pass<T> {
@@ -40,6 +42,11 @@ impl<T> Pass<T> {
     /// The Target's namespace and name.
     pub fn key(&self) -> &Key {
         &self.state.me.key
+    }
+
+    /// Whether this is `<operator> plan`. Handles then store nothing, so guard only your own side effects with this.
+    pub fn is_dry_run(&self) -> bool {
+        self.state.core.stack.is_dry_run()
     }
 
     /// Records a Normal Event on the Target. Repeats are counted, floods are dropped, and the pass never waits for it.
@@ -65,6 +72,7 @@ pub(crate) struct PassState {
     /// The version that the pass started from.
     pub(crate) target: Arc<Object>,
     pub(crate) me: Dependent,
+    pub(crate) cause: Cause,
     pub(crate) progress: Mutex<Progress>,
 }
 
@@ -106,7 +114,7 @@ impl PassState {
     }
 
     pub(crate) fn objects<'a>(&'a self, kind: &'a KindInfo) -> Objects<'a> {
-        Objects { core: &self.core, kind, writer: &self.me, manager: &self.controller.manager }
+        Objects { pass: self, kind, manager: &self.controller.manager }
     }
 
     /// The key of `name` in `namespace`, or else in the Target's.
@@ -133,6 +141,9 @@ impl PassState {
 
     pub(crate) fn event(&self, warning: bool, reason: &str, note: &str) {
         match self.record() {
+            _ if let Some(journal) = self.core.stack.journal() => {
+                journal.0.lock().push(Effect::Event { reason: reason.to_owned(), note: note.to_owned() });
+            }
             Some((cache, object)) => self.core.events.record(Report::new(
                 &self.controller.name,
                 cache.kind(),
@@ -167,6 +178,9 @@ impl PassState {
         status: bool,
         patch: impl Fn(&Object) -> Option<Value>,
     ) -> Result<bool, ApiError> {
+        if self.core.stack.is_dry_run() {
+            return Ok(true);
+        }
         let Some((cache, record)) = self.record().filter(|_| !self.progress.lock().target_gone) else {
             return Ok(false);
         };

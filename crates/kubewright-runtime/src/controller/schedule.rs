@@ -25,6 +25,8 @@ pub(crate) enum Cause {
     Retry,
     Recheck,
     Reconnected,
+    /// It was put off, to slow a fight down.
+    Held,
     Triggered,
     AllTriggered,
     Action(Arc<str>),
@@ -47,6 +49,7 @@ impl fmt::Display for Cause {
             Self::Retry => f.write_str("retry"),
             Self::Recheck => f.write_str("recheck"),
             Self::Reconnected => f.write_str("reconnected"),
+            Self::Held => f.write_str("held"),
             Self::Triggered | Self::AllTriggered => f.write_str("trigger"),
             Self::Action(name) => write!(f, "action:{name}"),
         }
@@ -62,6 +65,8 @@ pub(crate) enum Next {
     Retry(Duration),
     /// Like `Retry`, and cut short when the API server answers again.
     Offline(Duration),
+    /// The pass was put off.
+    Held(Duration),
     /// Only a change runs it again.
     Stalled,
     /// The pass was cut off, so it is still owed.
@@ -159,6 +164,7 @@ impl Schedule {
             Next::Recheck(delay) => (0, Some((delay, Cause::Recheck))),
             Next::Retry(delay) => (failed, Some((delay, Cause::Retry))),
             Next::Offline(delay) => (failed, Some((delay, Cause::Reconnected))),
+            Next::Held(delay) => (entry.failures, Some((delay, Cause::Held))),
             Next::Cancelled => (entry.failures, Some((Duration::ZERO, Cause::Start))),
         };
         entry.failures = failures;
@@ -169,6 +175,17 @@ impl Schedule {
             self.entries.remove(key);
         }
         self.enqueue(key);
+    }
+
+    /// Whether and why the key will run, and in how long if it waits for a timer.
+    pub(crate) fn outlook(&self, key: &Key, now: Instant) -> (&'static str, Option<Cause>, Option<Duration>) {
+        match self.entries.get(key) {
+            Some(Entry { running_since: Some(_), .. }) => ("running", None, None),
+            Some(Entry { wanted: Some((cause, _)), .. }) => ("queued", Some(cause.clone()), None),
+            Some(Entry { timer: Some((due, cause)), .. }) => ("scheduled", Some(cause.clone()), Some(*due - now)),
+            Some(Entry { stalled: true, .. }) => ("stalled", None, None),
+            _ => ("idle", None, None),
+        }
     }
 
     pub(crate) fn next_timer(&self) -> Option<Instant> {

@@ -69,7 +69,7 @@ fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
 }
 
 async fn store(pass: &PassState, draft: &Draft, observed: bool) -> Result<bool, ApiError> {
-    let generation = pass.record().and_then(|(_, object)| object.meta().generation);
+    let generation = pass.record().and_then(|(_, object)| object.generation);
     let now = json!(Time(Timestamp::now()));
     pass.patch_target(true, |latest: &Object| draft.patch(&latest.status(), generation, observed, &now)).await
 }

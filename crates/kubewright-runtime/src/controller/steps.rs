@@ -14,7 +14,7 @@ use crate::{Error, Outcome, Result, text};
 
 /// How a pass ended.
 #[derive(Debug)]
-pub(super) enum Ending {
+pub(crate) enum Ending {
     /// By this annotation.
     Paused(String),
     /// The Target is terminating and none of our finalizers hold it, or it is no longer ours to look after.
@@ -27,7 +27,7 @@ pub(super) enum Ending {
 }
 
 /// `failures` counts those in a row before this pass.
-pub(super) async fn run(pass: &Arc<PassState>, failures: u32) -> Ending {
+pub(crate) async fn run(pass: &Arc<PassState>, failures: u32) -> Ending {
     let (controller, meta) = (&pass.controller, pass.target.meta());
     if pass.target.terminating && !finalizers::holds(&controller.settings, &meta) {
         return Ending::Released;

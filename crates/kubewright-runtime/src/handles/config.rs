@@ -23,7 +23,7 @@ impl<T> Clone for ConfigFile<T> {
 
 impl<T: DeserializeOwned + Send + Sync + 'static> ConfigFile<T> {
     pub(crate) fn new() -> Self {
-        Self { value: Shared::empty(), problem: Arc::default() }
+        Self { value: Shared::pending().0, problem: Arc::default() }
     }
 
     /// The last good content. Passes start only when there has been one.
@@ -43,11 +43,11 @@ impl<T: DeserializeOwned + Send + Sync + 'static> ConfigFile<T> {
             let read = Some(tokio::fs::read(&path).await.map_err(|error| error.to_string()));
             if read != taken && (read == last || taken.is_none()) {
                 let parsed = read.clone().unwrap_or(Ok(Vec::new())).and_then(|bytes| parse::<T>(&bytes));
-                let problem = parsed.map(|value| self.value.0.send_replace(Some(Arc::new(value)))).err();
+                let problem = parsed.map(|value| self.value.value.send_replace(Some(Arc::new(value)))).err();
                 let problem = problem.map(|why| format!("cannot use {}: {why}", path.display()));
                 match &problem {
                     None => tracing::info!("read {}", path.display()),
-                    Some(problem) if self.value.0.borrow().is_some() => {
+                    Some(problem) if self.value.value.borrow().is_some() => {
                         tracing::error!("{problem}. Keeping the last good content")
                     }
                     Some(problem) => tracing::error!("{problem}. Waiting until it is corrected"),

@@ -118,7 +118,12 @@ async fn write(
         let kind = children.cache.kind();
         let value =
             value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
-        let desired = Desired::new(value, children, Owner { step, ..pass.owner() }, &pass.core.identity)?;
+        let desired = Desired::new(value, children, Owner { step, ..pass.owner() }, &pass.core.identity);
+        // No child has an impossible name, so pruning cannot take one for undeclared.
+        if !vital && desired.as_ref().is_err_and(|error| error.class == Class::Invalid) {
+            pass.progress.lock().unfinished -= 1;
+        }
+        let desired = desired?;
         let key = desired.key.clone();
         let result = children.apply(pass, desired, mode).await;
         pass.declare(children, step, key, result.as_ref().ok().cloned());

@@ -78,6 +78,14 @@ fn passes(encoder: &mut DescriptorEncoder<'_>, controllers: &[&Controller]) -> f
     for (name, help, pick) in counters {
         family(encoder, name, help, each().map(|(labels, c)| (labels, pick(&c.stats).clone())))?;
     }
+    let fights = controllers.iter().flat_map(|c| {
+        c.fights.lock().counts.clone().into_iter().map(|([kind, field, manager], count)| {
+            // The encoder does not escape.
+            let [field, manager] = [field, manager].map(|text| text.replace(['"', '\\', '\n'], "_"));
+            (labels(c, &[("kind", &kind), ("field", &field), ("manager", &manager)]), ConstCounter::new(count))
+        })
+    });
+    family(encoder, "kubewright_rewrite_loops", "Writes that were part of a fight or a loop.", fights)?;
     let times = each().map(|(labels, c)| (labels, c.stats.pass_time.clone()));
     family(encoder, "controller_runtime_reconcile_time_seconds", "How long passes take.", times)?;
     let workers = each().map(|(labels, c)| (labels, count(c.settings.workers)));

@@ -222,6 +222,7 @@ impl<R: Reconciler> Setup<R> {
     {
         let shared = self.wiring.shared(name, build);
         let awaited = shared.clone();
+        self.settings.reaches_outside = true;
         self.settings.start_after(async move { drop(awaited.get().await) });
         shared
     }

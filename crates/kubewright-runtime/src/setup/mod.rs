@@ -123,6 +123,8 @@ impl<R: Reconciler> Setup<R> {
             stats: Default::default(),
             actions: Default::default(),
             reads: Mutex::default(),
+            history: Mutex::default(),
+            fights: Mutex::default(),
         };
         (self.wiring, controller)
     }

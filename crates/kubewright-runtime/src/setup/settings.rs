@@ -67,6 +67,13 @@ impl<R: Reconciler> Setup<R> {
         self
     }
 
+    /// Lets `<operator> plan` run this controller although it uses `Shared` state or an outside source, which are then
+    /// set up as usual. Guard each of your own side effects with [`Pass::is_dry_run`](crate::Pass::is_dry_run).
+    pub fn allow_plan(&mut self) -> &mut Self {
+        self.settings.plannable = true;
+        self
+    }
+
     /// Adds an RBAC rule that no handle implies, such as `bind` or `escalate`.
     pub fn grant(&mut self, grant: Grant) -> &mut Self {
         self.wiring.grants.push(grant);

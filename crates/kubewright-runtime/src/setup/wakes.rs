@@ -78,8 +78,8 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
         F: Future<Output = Result<Vec<(String, T)>>> + Send,
     {
         let (trigger, identity, controller) = (self.trigger(), self.wiring.identity.clone(), self.name.clone());
-        self.unsourced = false;
-        self.wiring.spawn(async move {
+        (self.unsourced, self.settings.reaches_outside) = (false, true);
+        self.wiring.outside.push(Box::pin(async move {
             let (backoff, mut failures) = (Backoff::exponential(Duration::from_millis(500), period), 0_u32);
             loop {
                 let listing = async {
@@ -106,7 +106,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
                 }
                 tokio::time::sleep(if failures == 0 { period } else { backoff.delay(failures) }).await;
             }
-        });
+        }));
         self
     }
 }

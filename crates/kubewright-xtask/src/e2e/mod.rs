@@ -60,6 +60,10 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     kind.start()?;
     let kubectl = Kubectl::new(&Destination::at(&kind.kubeconfig)).await?;
     let tested = kind.load(&directory.join("image.tar")).and_then(|()| {
+        let imported = project.root.join(kubewright_install::IMPORTED_CRDS);
+        if fs::read_dir(&imported).is_ok_and(|mut files| files.next().is_some()) {
+            kubectl.command(&["apply", "--server-side", "--force-conflicts", "--filename"]).arg(imported).run()?;
+        }
         deploy::install(&kubectl, &rendered, "3m")?;
         step("Running the e2e tests");
         let mut tests = tests();

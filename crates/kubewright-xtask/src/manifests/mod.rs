@@ -1,11 +1,13 @@
 //! `cargo xtask manifests`.
 
+mod api;
 mod chart;
 mod files;
 mod kustomize;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
+pub(crate) use self::files::Change;
 use self::files::Files;
 use crate::project::Project;
 use crate::shell::step;
@@ -17,20 +19,40 @@ pub(crate) struct Args {
     check: bool,
 }
 
-pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) struct Plan {
+    changes: Vec<Change>,
+    /// What is wrong with the samples. It holds up no file, as an author changes the type first.
+    problems: Vec<String>,
+}
+
+impl Plan {
+    pub(crate) fn checked(self) -> Result<Vec<Change>> {
+        ensure!(self.problems.is_empty(), "the samples do not fit the CRDs:\n{}", self.problems.join("\n"));
+        Ok(self.changes)
+    }
+}
+
+pub(crate) fn plan(project: &Project) -> Result<Plan> {
     let description = project.describe()?;
     let mut files = Files::default();
+    let problems = api::add(&mut files, &description, &project.root)?;
     kustomize::add(&mut files, &description)?;
     chart::add(&mut files, &description, project.package["version"].as_str().unwrap_or("0.0.0"))?;
     files.add("Dockerfile", &include_str!("../../assets/Dockerfile").replace("@OPERATOR@", &project.operator));
-    let changes = files.compare(&project.root)?;
-    if changes.is_empty() {
+    Ok(Plan { changes: files.compare(&project.root)?, problems })
+}
+
+pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+    let plan = plan(project)?;
+    if plan.changes.is_empty() {
         step("The manifests are current");
     } else if args.check {
-        changes.iter().for_each(|change| eprint!("{}", change.diff()));
+        plan.changes.iter().for_each(|change| eprint!("{}", change.diff()));
         bail!("the manifests do not match the code; run `cargo xtask manifests`");
     }
-    changes.iter().try_for_each(|change| change.apply(&project.root))
+    crate::edit::apply(&project.root, &plan.changes)?;
+    plan.changes.iter().for_each(Change::announce);
+    plan.checked().map(drop)
 }
 
 /// Fails on stale manifests, which would install well and fail later. A new project has none yet, so it gets them.

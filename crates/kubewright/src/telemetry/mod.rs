@@ -68,6 +68,13 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     Flush(guards)
 }
 
+/// For a command, whose result is not a log.
+pub(crate) fn warnings_only() {
+    let log = fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(false).without_time();
+    let filter = quiet(Targets::new().with_default(LevelFilter::WARN));
+    let _ = tracing::subscriber::set_global_default(Registry::default().with(log.with_filter(filter)));
+}
+
 /// kube logs each failure again for every object and retry, and logs whole responses, Secrets too, that it cannot read.
 fn quiet(filter: Targets) -> Targets {
     filter.with_target("kube_client", LevelFilter::OFF).with_target("kube_runtime", LevelFilter::OFF)

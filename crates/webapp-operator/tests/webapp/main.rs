@@ -2,6 +2,8 @@
 
 #![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
 
+mod commands;
+mod faults;
 mod leaders;
 mod process;
 mod reconcile;

@@ -1,0 +1,92 @@
+//! Trouble that outlasts one request.
+
+use anyhow::ensure;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, CustomResourceExt};
+use kubewright_test::{Cluster, Result, eventually};
+use serde_json::json;
+
+use crate::bench::*;
+
+/// `eventually` gives up after 90 s, which is the limit that is promised.
+#[tokio::test]
+async fn a_watch_that_says_nothing_is_replaced() -> Result<()> {
+    let bench = Bench::new().await?;
+    let _operator = bench.start(usual, declare_children).await?;
+    bench.reach("a", json!({}), "True").await?;
+    bench.settle().await?;
+    bench.faults.mute_open_watches();
+    bench.reach("a", json!({"n": 1}), "True").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_rotated_token_is_taken_up() -> Result<()> {
+    let (bench, file) = (Bench::new().await?, tempfile::NamedTempFile::new()?);
+    let mut installer = bench.start(usual, declare_children).await?;
+    installer.stop().await?;
+    let home = format!("{}-system", bench.name());
+    let (accounts, secrets) = (
+        Api::<ServiceAccount>::namespaced(bench.cluster.client(), &home),
+        Api::<Secret>::namespaced(bench.cluster.client(), &home),
+    );
+    // A token ends with the Secret that it is bound to.
+    let issue = async |secret: &str| {
+        secrets.create(&Default::default(), &from(json!({"metadata": {"name": secret}}))).await?;
+        let request = from(
+            json!({"spec": {"audiences": [], "boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": secret}}}),
+        );
+        let issued = accounts.create_token_request(bench.name(), &Default::default(), &request).await?;
+        anyhow::Ok(std::fs::write(&file, issued.status.unwrap().token)?)
+    };
+    issue("first").await?;
+    let kubeconfig = kube::config::Kubeconfig::read_from(installer.kubeconfig())?;
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+    (config.auth_info.token, config.auth_info.token_file, config.proxy_url) =
+        (None, Some(file.path().display().to_string()), None);
+    let mut old = config.clone();
+    old.auth_info = from(json!({"token": std::fs::read_to_string(&file)?}));
+    let (client, old) = (kube::Client::try_from(config)?, kube::Client::try_from(old)?);
+    let _operator = bench.launch(bench.scripted(usual, declare_children)).wrap_client(|_| client).start().await?;
+    bench.reach("a", json!({}), "True").await?;
+
+    issue("second").await?;
+    secrets.delete("first", &Default::default()).await?;
+    eventually(async || Ok(ensure!(old.apiserver_version().await.is_err(), "the first token still works"))).await?;
+    // This waits out kube's minute between readings of the file, which the backoff could otherwise overshoot.
+    tokio::time::sleep(std::time::Duration::from_secs(45)).await;
+    bench.reach("a", json!({"children": ["c"]}), "True").await.map(drop)
+}
+
+#[tokio::test]
+async fn the_crd_can_be_removed_and_installed_again() -> Result<()> {
+    let bench = Bench::on(Cluster::start().await?).await?;
+    bench.cluster.install_crds([Widget::crd()]).await?;
+    let operator = bench.start(usual, declare_children).await?;
+    bench.reach("a", json!({"children": ["old"]}), "True").await?;
+    bench.delete::<CustomResourceDefinition>(Widget::crd_name()).await?;
+    bench.wait_gone::<CustomResourceDefinition>(Widget::crd_name()).await?;
+    eventually(async || {
+        Ok(ensure!(operator.requests()?.iter().any(|it| it.resource() == "widgets" && it.code() == 404)))
+    })
+    .await?;
+    bench.cluster.install_crds([Widget::crd()]).await?;
+    bench.reach("a", json!({"children": ["new"]}), "True").await?;
+    bench.wait_gone::<ConfigMap>("old").await
+}
+
+#[tokio::test]
+async fn any_legal_name_is_reconciled_or_stalls_with_the_reason() -> Result<()> {
+    let bench = Bench::new().await?;
+    let _operator = bench.start(usual, declare_children).await?;
+    let longest = "a".repeat(253);
+    for name in ["0", "1.5e3", "status", "a.b-c", &longest] {
+        bench.reach(name, json!({"children": [name]}), "True").await?;
+    }
+    for child in [&format!("{longest}-config"), "Upper", "a/b", "a b?c#d", ".."] {
+        bench.set(&longest, json!({"children": [child]})).await?;
+        let stalled = bench.wait_condition::<Widget>(&longest, "Stalled", "True").await?;
+        assert!(message(&stalled, "Ready").contains("name"), "{stalled:?}");
+    }
+    eventually(async || Ok(ensure!(!bench.events(&longest).await?.is_empty()))).await
+}

@@ -1,0 +1,101 @@
+//! The fault sweep finds planted bugs, and passes their corrections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kubewright::{Direct, Operator, Outcome, Pass};
+use kubewright_test::{Result, Sweep};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::bench::*;
+
+/// An outside system: the namespace of each thing that was created in it.
+type Cloud = Arc<Mutex<Vec<String>>>;
+
+struct Handles {
+    usual: Usual,
+    direct: Direct<ConfigMap>,
+    cloud: Cloud,
+    bug: &'static str,
+}
+
+fn reconcile<'a>(
+    Handles { usual, direct, cloud, bug }: &'a Handles,
+    widget: &'a Widget,
+    pass: &'a Pass<Widget>,
+) -> Step<'a> {
+    Box::pin(async move {
+        let namespace = widget.namespace().unwrap();
+        let exists = match *bug {
+            "trusts its status" => widget.status.as_ref().is_some_and(|status| status.note.is_some()),
+            _ => cloud.lock().contains(&namespace),
+        };
+        cloud.lock().extend((!exists).then(|| namespace.clone()));
+        let note =
+            if *bug == "timestamp" { format!("{:?}", std::time::SystemTime::now()) } else { "created".to_owned() };
+        usual.status.update(pass, |status| status.note = Some(note));
+        let name = if *bug == "random name" { format!("c{}", fastrand::u32(..)) } else { "c".to_owned() };
+        usual.maps.apply(pass, config_map(&name, 0)).await?;
+        let api = direct.namespaced(pass, &namespace);
+        if api.get_opt("unowned").await?.is_none() {
+            api.create(&Default::default(), &config_map("unowned", 0)).await?;
+        }
+        Ok(Outcome::done())
+    })
+}
+
+async fn cleanup(script: &Script<Handles>, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
+    let (Handles { direct, cloud, bug, .. }, namespace) = (&script.handles, widget.namespace().unwrap());
+    cloud.lock().retain(|other| *other != namespace);
+    match direct.namespaced(pass, &namespace).delete("unowned", &Default::default()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Outcome::done()),
+        Err(error) if *bug != "releases early" => Err(error.into()),
+        _ => Ok(Outcome::done()),
+    }
+}
+
+/// On a cluster of its own, since the clean run watches every namespace.
+async fn sweep(cluster: &kubewright_test::Cluster, bug: &'static str) -> Result<()> {
+    let cloud = Cloud::default();
+    let observed = cloud.clone();
+    let operator = move || {
+        let declare = |setup: &mut kubewright::Setup<_>| {
+            let (usual, direct) = (usual(setup.finalizer("cloud", cleanup)), setup.direct(["create", "delete", "get"]));
+            Handles { usual, direct, cloud: cloud.clone(), bug }
+        };
+        script(Operator::new("planted", DOMAIN).crd::<Widget>(), declare, reconcile)
+    };
+    let sweep = Sweep::new(cluster, operator)
+        .outside(move |namespace| json!(observed.lock().iter().filter(|it| *it == namespace).count()));
+    let sweep = if bug == "none" { sweep } else { sweep.patience(Duration::from_secs(10)) };
+    let swept = sweep.run(async |sandbox| {
+        sandbox.apply(&Widget::new("a", WidgetSpec::default())).await?;
+        sandbox.wait_ready::<Widget>("a").await.map(drop)
+    });
+    swept.await
+}
+
+#[tokio::test]
+async fn planted_bugs_are_found_and_their_correction_passes() -> Result<()> {
+    for (bug, expected) in [
+        ("none", &[][..]),
+        ("trusts its status", &["with a crash", "outside is 2, and was 1", "KUBEWRIGHT_SWEEP='a crash"]),
+        ("random name", &["a restart changes", "ConfigMap SANDBOX/c"]),
+        ("timestamp", &["a restart changes", "Widget SANDBOX/a.status.note"]),
+        ("releases early", &["for DELETE configmaps/unowned #1", "ConfigMap SANDBOX/unowned is extra"]),
+    ] {
+        let message = sweep(&kubewright_test::Cluster::start().await?, bug)
+            .await
+            .err()
+            .map(|error| format!("{error:#}"))
+            .unwrap_or_default();
+        assert!(
+            expected.iter().all(|part| message.contains(part)) && message.is_empty() == (bug == "none"),
+            "{bug}: {message}"
+        );
+    }
+    Ok(())
+}

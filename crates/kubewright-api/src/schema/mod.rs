@@ -1,0 +1,95 @@
+//! A CRD from a Rust type: schemars describes the type, and these modules make that a structural schema which refuses
+//! what the type cannot read.
+
+mod immutable;
+mod known;
+mod probe;
+mod structural;
+mod union;
+
+use std::any::type_name;
+use std::fmt;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceValidation,
+};
+use kube::CustomResourceExt;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub(crate) use self::known::conditions;
+
+/// Why a Rust type cannot be a CRD. Each line names a field and the fix.
+#[derive(Clone, Debug)]
+pub struct SchemaError {
+    rust_type: &'static str,
+    problems: Vec<String>,
+}
+
+impl fmt::Display for SchemaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} cannot be a CRD:", self.rust_type)?;
+        self.problems.iter().try_for_each(|problem| write!(f, "\n  {problem}"))
+    }
+}
+
+impl std::error::Error for SchemaError {}
+
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    fn add(&mut self, path: &str, problem: impl fmt::Display) {
+        let line = format!("{}: {problem}", path.trim_start_matches('.'));
+        if !self.0.contains(&line) {
+            self.0.push(line);
+        }
+    }
+}
+
+/// The CRD of one version of a kind, as `cargo xtask manifests` ships it. Use it in place of kube's `K::crd()`.
+///
+/// The names, columns and subresources are kube's. The schema is made here, so that every value of `K` is stored as it
+/// is, and the API server refuses what `K` cannot read.
+pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<CustomResourceDefinition, SchemaError> {
+    let mut problems = Problems::default();
+    let (mut schema, enums) = structural::convert(&structural::source::<K>(), &mut problems);
+    probe::examine(&mut schema, probe::Reader::of::<K>(), &mut problems);
+    immutable::guard(&mut schema);
+    assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError { rust_type: type_name::<K>(), problems })
+}
+
+/// `enums` are the paths of the enums with data, some of which make kube's own schema generator panic.
+fn assemble(
+    shell: fn() -> CustomResourceDefinition,
+    schema: Value,
+    enums: &[String],
+    mut problems: Problems,
+) -> Result<CustomResourceDefinition, Vec<String>> {
+    if !problems.0.is_empty() {
+        return Err(problems.0);
+    }
+    let Ok(mut crd) = std::panic::catch_unwind(shell) else {
+        let fix = r#"add `#[kube(schema = "disabled", derive = "JsonSchema")]` to the spec, to leave it to Kubewright"#;
+        let path = if enums.is_empty() { "spec".to_owned() } else { enums.join(", ") };
+        problems.add(&path, format!("kube's own schema generator cannot handle this; {fix}"));
+        return Err(problems.0);
+    };
+    let schema =
+        serde_json::from_value(schema).map_err(|error| vec![format!("a schemars attribute is wrong: {error}")])?;
+    if let Some(version) = crd.spec.versions.first_mut() {
+        version.schema = Some(CustomResourceValidation { open_api_v3_schema: Some(schema) });
+        // kube's documentation leaves the dot out, and the API server insists on it.
+        for field in version.selectable_fields.iter_mut().flatten() {
+            field.json_path = format!(".{}", field.json_path.trim_start_matches('.'));
+        }
+    }
+    Ok(crd)
+}
+
+/// The schema without the checks that only `cargo xtask manifests` has time for. Not public API.
+#[doc(hidden)]
+pub fn outline<K: JsonSchema>() -> Value {
+    structural::convert(&structural::source::<K>(), &mut Problems::default()).0
+}

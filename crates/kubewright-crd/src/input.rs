@@ -1,0 +1,173 @@
+//! Manifests as people have them: YAML or JSON, in any number of documents or Lists, however an editor saved them.
+
+use kubewright_api::json::items;
+use serde_json::Value;
+
+/// The most bytes in one file.
+pub const SIZE_LIMIT: usize = 32 << 20;
+const DEPTH_LIMIT: usize = 120;
+/// How many nodes the aliases of one file may expand to.
+const ALIAS_LIMIT: usize = 500_000;
+
+/// Every object in a file, with Lists unpacked.
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    if bytes.len() > SIZE_LIMIT {
+        return Err(format!("it is over the limit of {} MiB; split it", SIZE_LIMIT >> 20));
+    }
+    let text = decode(bytes)?;
+    let is_directive = |line: &str| line.trim_start().starts_with("{{");
+    let helm = |line: usize| format!("line {line} is part of an unrendered Helm template; run `helm template` first");
+    let parsed = parse(&text).map_err(|problem| {
+        match text.lines().position(|line| is_directive(line) || line.contains(": {{")) {
+            Some(index) => helm(index + 1),
+            None => problem,
+        }
+    })?;
+    let mut objects = Vec::new();
+    for document in parsed {
+        unpack(document, &mut objects);
+    }
+    // A quoted directive is valid YAML.
+    let name = objects.iter().filter_map(|object| object["metadata"]["name"].as_str()).find(|name| name.contains("{{"));
+    match name {
+        Some(name) => Err(helm(text.lines().position(|line| line.contains(name)).unwrap_or(0) + 1)),
+        None => Ok(objects),
+    }
+}
+
+/// The CRDs among a file's objects.
+pub fn crds(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let mut objects = documents(bytes)?;
+    objects.retain(|object| object["kind"] == "CustomResourceDefinition");
+    for crd in &objects {
+        let name = crd["metadata"]["name"].as_str().unwrap_or("a CRD");
+        match crd["apiVersion"].as_str().unwrap_or_default() {
+            "apiextensions.k8s.io/v1" => {}
+            "apiextensions.k8s.io/v1beta1" => {
+                return Err(format!(
+                    "{name} is a v1beta1 CRD, which Kubernetes 1.22 removed; use apiextensions.k8s.io/v1"
+                ));
+            }
+            other => return Err(format!("{name} has the apiVersion {other:?}; write apiextensions.k8s.io/v1")),
+        }
+    }
+    Ok(objects)
+}
+
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8(bytes.to_vec()).ok(),
+    };
+    let text = text.filter(|text| !text.contains('\0')).ok_or("it is not UTF-8 text; save it as UTF-8")?;
+    // Files that were joined with `cat` have a byte-order mark each.
+    Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
+}
+
+/// An unoptimised YAML parser needs more stack for each level than a thread has by default.
+fn parse(text: &str) -> Result<Vec<Value>, String> {
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, || parse_here(text));
+        parser.map_err(|error| error.to_string())?.join().map_err(|_| "it is not valid YAML or JSON".to_owned())?
+    })
+}
+
+fn parse_here(text: &str) -> Result<Vec<Value>, String> {
+    // jq prints one value after another, which is not YAML.
+    if text.trim_start().starts_with(['{', '['])
+        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
+    {
+        return Ok(values);
+    }
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: DEPTH_LIMIT,
+            max_documents: SIZE_LIMIT,
+            max_events: SIZE_LIMIT,
+            max_nodes: SIZE_LIMIT,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIAS_LIMIT },
+    };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let error = error.to_string();
+        match ["budget", "limit"].iter().any(|word| error.contains(word)) {
+            true => {
+                format!("it is past the limits of {DEPTH_LIMIT} levels and {ALIAS_LIMIT} nodes from aliases: {error}")
+            }
+            false => format!("it is not valid YAML or JSON: {error}"),
+        }
+    })
+}
+
+fn unpack(mut document: Value, objects: &mut Vec<Value>) {
+    let listed = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    match (listed.filter(|_| items(&document["items"]).all(Value::is_object)), &mut document) {
+        (_, Value::Array(all)) => all.drain(..).for_each(|item| unpack(item, objects)),
+        (Some(kind), list) if list.get("items").is_some() => {
+            for mut item in list["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
+                // The API server leaves these off the items of a typed list.
+                if item["kind"].is_null() {
+                    (item["kind"], item["apiVersion"]) = (kind.as_str().into(), list["apiVersion"].clone());
+                }
+                unpack(item, objects);
+            }
+        }
+        (_, Value::Object(_)) => objects.push(document),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const CLEAN: &str = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata:\n  name: a\n";
+
+    #[test]
+    fn every_way_to_save_a_file_reads_the_same() {
+        let expected = crds(CLEAN.as_bytes()).unwrap();
+        let crd = &expected[0];
+        let typed = json!({"apiVersion": crd["apiVersion"], "kind": "CustomResourceDefinitionList", "items": [{"metadata": crd["metadata"]}]});
+        for text in [
+            format!("\u{feff}# a\r\n---\r\n{}---\r\n", CLEAN.replace('\n', "\r\n")),
+            format!("kind: Secret\n---\n\u{feff}{CLEAN}---\n---\nplain text"),
+            CLEAN.replace("name: a", "<<: &meta {name: a}"),
+            format!("{crd:#}"),
+            format!("{{}}\n{crd}\n"),
+            json!([crd]).to_string(),
+            json!({"kind": "List", "items": [{"kind": "Pod"}, crd]}).to_string(),
+            typed.to_string(),
+        ] {
+            assert_eq!(crds(text.as_bytes()).unwrap(), expected, "{text}");
+        }
+        let wide: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(crds(&wide).unwrap(), expected);
+    }
+
+    #[test]
+    fn what_cannot_be_read_says_why() {
+        let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
+        for (text, expected) in [
+            (format!("{{{{- if .Values.crds }}}}\n{CLEAN}{{{{- end }}}}"), "line 1 is part of an unrendered Helm"),
+            (CLEAN.replace("name: a", "name: {{ .Values.name }}"), "line 4 is part of an unrendered Helm"),
+            (CLEAN.replace("name: a", "name: '{{ .Values.name }}'"), "line 4 is part of an unrendered Helm"),
+            (CLEAN.replace("/v1", "/v1beta1"), "a is a v1beta1 CRD"),
+            (format!("{CLEAN}kind: again"), "line 5"),
+            (format!("a0: &a0 x\n{}", doubling.collect::<String>()), "past the limits"),
+            ("[".repeat(100_000), "limit"),
+            ((0..200).map(|depth| format!("{:depth$}a:\n", "")).collect(), "past the limits"),
+            (" ".repeat(SIZE_LIMIT + 1), "32 MiB"),
+        ] {
+            let problem = crds(text.as_bytes()).unwrap_err();
+            assert!(problem.contains(expected), "{problem}");
+        }
+    }
+}

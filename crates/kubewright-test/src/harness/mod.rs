@@ -1,0 +1,134 @@
+//! One real pass at a time, with no cluster.
+
+mod outcome;
+mod store;
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use kube::core::ApiResource;
+use kubewright::{Key, Kind, Operator};
+use kubewright_runtime::stage::{Stage, Staging};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+pub use self::outcome::PassResult;
+use self::store::Store;
+use crate::{Result, objects};
+
+const NAMESPACE: &str = "default";
+
+/// Runs an operator's passes one at a time against objects in memory, in milliseconds.
+///
+/// The pass is the real one, with finalizers, pruning and conditions. The API server is not: nothing is validated,
+/// defaulted, admitted or garbage collected, and an apply replaces an object's fields. Names are in the namespace
+/// `default`, or written as `namespace/name`.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+/// # use kubewright::*;
+/// # struct Mirror(Owned<ConfigMap>);
+/// # impl Reconciler for Mirror {
+/// #     type Target = Secret;
+/// #     async fn reconcile(&self, secret: &Secret, pass: &Pass<Secret>) -> Result<Outcome> {
+/// #         self.0.apply(pass, ConfigMap { metadata: secret.metadata.clone(), ..Default::default() }).await?;
+/// #         Ok(Outcome::done())
+/// #     }
+/// # }
+/// # #[tokio::main] async fn main() -> kubewright_test::Result<()> {
+/// let operator = Operator::new("mirror", "example.com").controller("mirror", |setup| Mirror(setup.owns()));
+/// let harness = kubewright_test::Harness::new(operator).await?;
+/// harness.given_yaml("{apiVersion: v1, kind: Secret, metadata: {name: a}}")?;
+/// let pass = harness.pass::<Secret>("a").await?;
+/// assert!(pass.is_done() && pass.applied::<ConfigMap>("a").is_some());
+/// # Ok(()) }
+/// ```
+pub struct Harness {
+    stage: Stage,
+    store: Arc<Mutex<Store>>,
+}
+
+impl Harness {
+    /// Sets the controllers up, and builds their `Shared` state. Give them fakes when you construct the operator.
+    pub async fn new(operator: Operator) -> Result<Self> {
+        Self::with_flags(operator, &[]).await
+    }
+
+    /// Like [`new`](Self::new), for an operator that has flags of its own.
+    pub async fn with_flags(operator: Operator, flags: &[&str]) -> Result<Self> {
+        crate::launch::log_to_test_output();
+        let store = Arc::<Mutex<Store>>::default();
+        let mut stage = operator.into_runtime(flags)?.stage(store::client(store.clone()), Staging::Simulated)?;
+        stage.ready().await?;
+        Ok(Self { stage, store })
+    }
+
+    /// Stores an object, status included, or replaces it.
+    pub fn given<K: Kind>(&self, object: &K) -> Result<()> {
+        self.put(&ApiResource::erase::<K>(&()), objects::is_namespaced::<K>(), json!(object))
+    }
+
+    /// Like [`given`](Self::given), for each document of a YAML or JSON text. Their kinds must have handles.
+    pub fn given_yaml(&self, text: &str) -> Result<()> {
+        objects::parse(text)?.into_iter().try_for_each(|object| {
+            let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+            let (resource, namespaced) =
+                self.stage.kind(version, kind).with_context(|| format!("no controller watches {version} {kind}"))?;
+            self.put(&resource, namespaced, object)
+        })
+    }
+
+    fn put(&self, resource: &ApiResource, namespaced: bool, mut object: Value) -> Result<()> {
+        kubewright_api::json::drop_nulls(&mut object);
+        let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
+        let key = Key::new(namespaced.then(|| object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE)), name);
+        if let Some(namespace) = key.namespace() {
+            object["metadata"]["namespace"] = namespace.into();
+        }
+        let (stored, gone) = self.store.lock().put(&store::path(resource, &key), object);
+        self.stage.learn(&stored, gone);
+        Ok(())
+    }
+
+    /// Changes an object by a JSON merge patch. Use it to play another controller too, as by making a child ready.
+    pub fn patch<K: Kind>(&self, name: &str, patch: Value) -> Result<()> {
+        let mut object = self.stored::<K>(name).with_context(|| format!("there is no {} {name}", K::kind(&())))?;
+        json_patch::merge(&mut object, &patch);
+        self.put(&ApiResource::erase::<K>(&()), objects::is_namespaced::<K>(), object)
+    }
+
+    /// Deletes an object. One that has finalizers stays, terminating, for a pass to clean up.
+    pub fn delete<K: Kind>(&self, name: &str) -> Result<()> {
+        self.patch::<K>(name, json!({"metadata": {"deletionTimestamp": store::TIME}}))
+    }
+
+    /// An object as it is now, with the status and finalizers that passes gave it.
+    pub fn get<K: Kind>(&self, name: &str) -> Result<Option<K>> {
+        Ok(self.stored::<K>(name).map(serde_json::from_value).transpose()?)
+    }
+
+    fn stored<K: Kind>(&self, name: &str) -> Option<Value> {
+        self.store.lock().get(&store::path(&ApiResource::erase::<K>(&()), &key::<K>(name)))
+    }
+
+    /// Runs one pass of the controller whose Target is `K`.
+    pub async fn pass<K: Kind>(&self, name: &str) -> Result<PassResult> {
+        let mut entries = self.stage.entries();
+        entries.retain(|entry| entry.kind == ApiResource::erase::<K>(&()));
+        ensure!(entries.len() == 1, "{} controllers have the Target {}; use `pass_of`", entries.len(), K::kind(&()));
+        self.pass_of(&entries[0].controller, &key::<K>(name)).await
+    }
+
+    /// Runs one pass of the controller that has this name, whatever its Target.
+    pub async fn pass_of(&self, controller: &str, key: &Key) -> Result<PassResult> {
+        let record = self.stage.pass(controller, key).await;
+        Ok(PassResult(
+            record.with_context(|| format!("the controller {controller} has no Target {key}; use `given` first"))?,
+        ))
+    }
+}
+
+fn key<K: Kind>(name: &str) -> Key {
+    let (namespace, name) = name.split_once('/').unwrap_or((NAMESPACE, name));
+    Key::new(objects::is_namespaced::<K>().then_some(namespace), name)
+}

@@ -1,0 +1,93 @@
+use std::fmt;
+use std::time::Duration;
+
+use kube::core::ApiResource;
+use kubewright::Kind;
+use kubewright_runtime::stage::{Effect, Record};
+
+/// What one pass did. The status is on the object: see [`Harness::get`](crate::Harness::get).
+pub struct PassResult(pub(super) Record);
+
+impl PassResult {
+    /// Whether `reconcile`, or every cleanup, returned `Outcome::done()`.
+    pub fn is_done(&self) -> bool {
+        ["done", "released"].contains(&self.0.result)
+    }
+
+    /// The reason of `Outcome::waiting`.
+    pub fn waiting(&self) -> Option<&str> {
+        ["paused", "waiting"].contains(&self.0.result).then_some(&self.0.reason)
+    }
+
+    /// Why the pass failed, if it did.
+    pub fn error(&self) -> Option<&str> {
+        ["failed", "stalled"].contains(&self.0.result).then_some(&self.0.message)
+    }
+
+    /// Whether it failed, and would not be retried.
+    pub fn is_stalled(&self) -> bool {
+        self.0.result == "stalled"
+    }
+
+    /// The delay of `Outcome::recheck_after`.
+    pub fn recheck_after(&self) -> Option<Duration> {
+        self.0.recheck
+    }
+
+    /// The child of this name that the pass declared, whether or not that changed it.
+    pub fn applied<K: Kind>(&self, name: &str) -> Option<K> {
+        let resource = ApiResource::erase::<K>(&());
+        let mut children = self.0.declared.iter().filter(|(kind, _)| *kind == resource).map(|(_, child)| child);
+        let (namespace, name) = name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
+        let found = children
+            .find(|it| it["metadata"]["name"] == name && namespace.is_none_or(|ns| it["metadata"]["namespace"] == ns));
+        serde_json::from_value(found?.clone()).ok()
+    }
+
+    /// The names of the objects of this kind that the pass pruned or deleted.
+    pub fn pruned<K: Kind>(&self) -> Vec<&str> {
+        let resource = ApiResource::erase::<K>(&());
+        let each = self.0.effects.iter().filter_map(|effect| match effect {
+            Effect::Write { kind, key, before, after } if *kind == resource => {
+                let going = after.is_null() || after["metadata"]["deletionTimestamp"].is_string();
+                (going && before["metadata"]["deletionTimestamp"].is_null()).then(|| key.name())
+            }
+            _ => None,
+        });
+        each.collect()
+    }
+
+    /// The reason and the note of each Event that the reconciler recorded.
+    pub fn events(&self) -> Vec<(&str, &str)> {
+        self.0
+            .effects
+            .iter()
+            .filter_map(|it| if let Effect::Event { reason, note } = it { Some((&**reason, &**note)) } else { None })
+            .collect()
+    }
+
+    /// The names of the actions that it declared. They are not started.
+    pub fn actions(&self) -> Vec<&str> {
+        self.0
+            .effects
+            .iter()
+            .filter_map(|it| if let Effect::Action(name) = it { Some(&**name) } else { None })
+            .collect()
+    }
+
+    /// Its writes through `Direct`, each as a method and a path.
+    pub fn requests(&self) -> Vec<&str> {
+        self.0
+            .effects
+            .iter()
+            .filter_map(|it| if let Effect::Request(line) = it { Some(&**line) } else { None })
+            .collect()
+    }
+}
+
+/// The objects are left out, as some may be Secrets.
+impl fmt::Debug for PassResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", [self.0.result, &self.0.reason, &self.0.message].join(" ").trim_end())
+    }
+}

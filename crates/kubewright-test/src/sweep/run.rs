@@ -1,0 +1,166 @@
+//! One run of a scenario: the operator, the scenario, and then the deletion of what the scenario made.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use http::Method;
+use kube::Client;
+use kubewright_api::description::Description;
+use kubewright_api::json::entries;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::fault::Wire;
+use super::{Sweep, state};
+use crate::{Result, Sandbox};
+
+/// The clean run has nothing to be compared with, so it is over when it has been still for this long.
+const CLEAN_QUIET: Duration = Duration::from_millis(1500);
+const QUIET: Duration = Duration::from_millis(300);
+
+pub(super) struct Run<'a> {
+    pub(super) sweep: &'a Sweep,
+    pub(super) description: &'a Description,
+    /// The operator's ServiceAccount.
+    pub(super) account: &'a Client,
+    pub(super) sandbox: Sandbox,
+    pub(super) wire: Arc<Wire>,
+    /// Whether the operator is limited to the sandbox.
+    pub(super) scoped: bool,
+}
+
+/// The state after the scenario, and after its objects have been deleted.
+pub(super) type Ends = [Value; 2];
+
+impl Run<'_> {
+    pub(super) fn paths(&self) -> BTreeSet<String> {
+        self.sandbox.applied().into_iter().chain(self.wire.traffic.lock().touched.clone()).collect()
+    }
+
+    pub(super) async fn play(
+        &self,
+        scenario: &impl AsyncFn(&Sandbox) -> Result<()>,
+        clean: Option<&Ends>,
+    ) -> Result<Ends> {
+        let script = async {
+            scenario(&self.sandbox).await.context("the scenario failed")?;
+            let end = self.settle(clean.map(|ends| &ends[0]), false).await.context("after the scenario")?;
+            if clean.is_none() {
+                self.check_restart(&end).await?;
+            }
+            self.delete(self.sandbox.applied()).await?;
+            let rest = self.settle(clean.map(|ends| &ends[1]), true).await.context("after its objects were deleted")?;
+            anyhow::Ok([end, rest])
+        };
+        let ends = tokio::select! {
+            ends = script => ends?,
+            error = self.operate() => return Err(error),
+        };
+        // Retained children would meet the next run.
+        if !self.scoped {
+            self.delete(self.paths()).await?;
+            crate::eventually(async || {
+                let left = state::read(&self.sandbox.client(), &self.paths(), "", "").await?;
+                ensure!(
+                    entries(&left).count() == 0,
+                    "cannot delete {:?}",
+                    entries(&left).map(|(name, _)| name).collect::<Vec<_>>()
+                );
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(ends)
+    }
+
+    /// Runs the operator, and starts it afresh after each crash.
+    async fn operate(&self) -> anyhow::Error {
+        let mut flags = ["health-probe", "metrics"].map(|listener| format!("--{listener}-bind-address=0")).to_vec();
+        flags.extend(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
+        flags.extend(self.sweep.flags.iter().cloned());
+        loop {
+            let running = (self.sweep.operator)().run(
+                self.wire.client(self.account.clone()),
+                flags.clone(),
+                std::future::pending(),
+            );
+            tokio::select! {
+                ended = running => return anyhow!("the operator ended: {ended:?}"),
+                () = self.wire.crashed.notified() => self.wire.stir(QUIET),
+            }
+        }
+    }
+
+    async fn delete(&self, paths: BTreeSet<String>) -> Result<()> {
+        for path in paths {
+            state::request(&self.sandbox.client(), Method::DELETE, &path).await?;
+        }
+        Ok(())
+    }
+
+    async fn state(&self) -> Result<Value> {
+        let Description { name, domain, .. } = self.description;
+        let mut state = state::read(&self.sandbox.client(), &self.paths(), name, domain).await?;
+        if let Some(outside) = &self.sweep.outside {
+            state["outside"] = outside(self.sandbox.name());
+        }
+        Ok(state::normalize(&state, self.sandbox.name()))
+    }
+
+    /// Waits until the operator is quiet and the state is `expected`. With `emptied`, only retained children may be left.
+    async fn settle(&self, expected: Option<&Value>, emptied: bool) -> Result<Value> {
+        let (started, quiet) = (Instant::now(), if expected.is_some() { QUIET } else { CLEAN_QUIET });
+        self.wire.stir(Duration::ZERO);
+        loop {
+            let still_at = self.wire.traffic.lock().busy_until.unwrap_or(started) + quiet;
+            tokio::time::sleep_until(still_at).await;
+            let state = self.state().await?;
+            let mut problems = match expected {
+                Some(expected) => state::compare(expected, &state, &self.sweep.ignored),
+                None => entries(&state)
+                    .filter(|(_, it)| emptied && self.is_leak(it))
+                    .map(|(name, _)| format!("{name} is left behind"))
+                    .collect(),
+            };
+            {
+                let traffic = self.wire.traffic.lock();
+                if traffic.busy_until.is_some_and(|until| until + quiet > still_at) {
+                    problems.push(format!(
+                        "the operator does not go quiet; its last write was {:?}",
+                        traffic.points.last()
+                    ));
+                }
+            }
+            match problems.is_empty() {
+                true => return Ok(state),
+                false if started.elapsed() > self.sweep.patience => bail!("{}", problems.join("\n")),
+                false => sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    fn is_leak(&self, object: &Value) -> bool {
+        let stamp = object["metadata"]["annotations"][format!("{}/owner", self.description.domain)].as_str();
+        // A retained child's stamp has no uid, and nor has that of a Singleton, which is never deleted.
+        stamp.is_some_and(|stamp| stamp.contains("\"uid\":\"UID\""))
+            || object["metadata"]["deletionGracePeriodSeconds"].is_number()
+    }
+
+    async fn check_restart(&self, end: &Value) -> Result<()> {
+        let before = self.wire.traffic.lock().points.len();
+        self.wire.crashed.notify_one();
+        let after = self.settle(None, false).await.context("after a restart")?;
+        let mut problems = state::compare(end, &after, &self.sweep.ignored);
+        // The points of this check are none that a run with a fault would reach.
+        self.wire.traffic.lock().points.truncate(before);
+        problems.truncate(10);
+        ensure!(
+            problems.is_empty(),
+            "a restart changes what was settled, as a time or a random name does:\n{}",
+            problems.join("\n")
+        );
+        Ok(())
+    }
+}

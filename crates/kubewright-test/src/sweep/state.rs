@@ -1,0 +1,107 @@
+//! What a run leaves behind, in a form that two runs can be compared in.
+
+use std::collections::BTreeSet;
+
+use kube::Client;
+use kubewright_api::json::{differences, drop_nulls};
+use serde_json::{Value, json};
+
+use crate::Result;
+
+/// The fields that differ between any two runs, as JSON pointers.
+const INCIDENTAL: [&str; 9] = [
+    "/metadata/creationTimestamp",
+    "/metadata/deletionTimestamp",
+    "/metadata/generation",
+    "/metadata/managedFields",
+    "/metadata/resourceVersion",
+    "/metadata/annotations/deployment.kubernetes.io~1revision",
+    "/spec/clusterIP",
+    "/spec/clusterIPs",
+    "/spec/healthCheckNodePort",
+];
+
+pub(super) async fn request(client: &Client, method: http::Method, path: &str) -> Result<Option<Value>> {
+    match client
+        .request(
+            http::Request::builder()
+                .method(method)
+                .uri(format!("{path}?propagationPolicy=Background"))
+                .body(Vec::new())?,
+        )
+        .await
+    {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        answer => Ok(Some(answer?)),
+    }
+}
+
+/// The objects that exist at these paths, by kind and name, with `namespace` and every uid blanked out.
+pub(super) async fn read(client: &Client, paths: &BTreeSet<String>, operator: &str, domain: &str) -> Result<Value> {
+    let mut state = json!({});
+    for path in paths {
+        let Some(mut object) = request(client, http::Method::GET, path).await? else { continue };
+        let managers = object["metadata"]["managedFields"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_ours =
+            |entry: &Value| entry["manager"].as_str().is_some_and(|name| name.starts_with(&format!("{operator}/")));
+        // Other controllers' timing is not the operator's doing.
+        if !managers.iter().any(|entry| entry["subresource"] == "status" && is_ours(entry)) {
+            object["status"] = Value::Null;
+        }
+        let hash = format!("/metadata/annotations/{domain}~1applied-hash");
+        for pointer in INCIDENTAL.into_iter().chain([&*hash]) {
+            object.pointer_mut(pointer).map(Value::take);
+        }
+        // A generated password differs each time, and no value may be shown.
+        if object["kind"] == "Secret" {
+            object
+                .get_mut("data")
+                .and_then(Value::as_object_mut)
+                .into_iter()
+                .flatten()
+                .for_each(|(_, value)| *value = "***".into());
+        }
+        drop_nulls(&mut object);
+        let [kind, namespace, name] =
+            ["/kind", "/metadata/namespace", "/metadata/name"].map(|it| object.pointer(it).and_then(Value::as_str));
+        let name = format!(
+            "{} {}{}",
+            kind.unwrap_or_default(),
+            namespace.map(|it| format!("{it}/")).unwrap_or_default(),
+            name.unwrap_or_default()
+        );
+        state[name] = object;
+    }
+    Ok(state)
+}
+
+pub(super) fn normalize(value: &Value, namespace: &str) -> Value {
+    let kept = |(name, _): &(&String, &Value)| !["lastTransitionTime", "nodePort"].contains(&name.as_str());
+    match value {
+        Value::String(text) => blank(text, namespace).into(),
+        Value::Array(all) => all.iter().map(|item| normalize(item, namespace)).collect(),
+        Value::Object(all) => {
+            all.iter().filter(kept).map(|(name, it)| (blank(name, namespace), normalize(it, namespace))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+fn blank(text: &str, namespace: &str) -> String {
+    let is_uid = |word: &&str| word.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let uids = text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').filter(is_uid);
+    uids.fold(text.replace(namespace, "SANDBOX"), |text, uid| text.replace(uid, "UID"))
+}
+
+/// One line for each difference, except at the paths that contain one of `ignored`.
+pub(super) fn compare(clean: &Value, found: &Value, ignored: &[String]) -> Vec<String> {
+    let all = differences(clean, found).into_iter().filter(|it| !ignored.iter().any(|part| it.path.contains(part)));
+    let each = all.map(|it| match (&it.old, &it.new) {
+        (Value::Null, new) => format!("{} is extra: {:.200}", it.path, new.to_string()),
+        (_, Value::Null) => format!("{} is missing", it.path),
+        (old, new) => {
+            format!("{} is {:.200}, and was {:.200} in the clean run", it.path, new.to_string(), old.to_string())
+        }
+    });
+    each.collect()
+}

@@ -1,0 +1,137 @@
+//! `cargo xtask crd`.
+
+mod import;
+pub(crate) mod sources;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use kubewright_crd::{Finding, Severity};
+use serde_json::{Value, json};
+
+use crate::shell::print;
+
+const ACCEPTED: &str = "deploy/accepted-breaks.txt";
+const EXIT: &str = "Exit status: 0 if there is no error, 1 if there is, and 2 if the input cannot be read.";
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Report what the API server would refuse, and warn of the rest. It needs no cluster
+    #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd lint crds"))]
+    Lint {
+        /// Files or directories of YAML or JSON, or - for standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Report the changes that would break stored objects or existing clients
+    #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd diff origin/main crds"))]
+    Diff {
+        /// A file, a directory, - for standard input, or a git revision, optionally with :PATH
+        old: String,
+        /// Likewise
+        #[arg(default_value = "crds")]
+        new: String,
+        /// The breaks that are intended, each a line as this command prints it [default: deploy/accepted-breaks.txt]
+        #[arg(long, value_name = "FILE")]
+        accept: Option<PathBuf>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Write Rust types for another project's CRDs into the api crate. Tests install those CRDs, and nothing ships them
+    #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd import cert-manager.crds.yaml --kind Certificate"))]
+    Import(import::Args),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Output {
+    /// How the result is printed
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(crate) fn run(command: Command) -> ExitCode {
+    let (Command::Lint { output, .. } | Command::Diff { output, .. } | Command::Import(import::Args { output, .. })) =
+        &command;
+    let format = output.format;
+    // Schemas and rules are walked recursively, down to the limits of the input.
+    let worker = std::thread::Builder::new().stack_size(256 << 20).spawn(move || match command {
+        Command::Lint { files, .. } => lint(&files, format),
+        Command::Diff { old, new, accept, .. } => diff(&old, &new, accept, format),
+        Command::Import(args) => import::run(&args),
+    });
+    let result = worker
+        .map_err(Into::into)
+        .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    match result {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            if format == Format::Json {
+                let _ = print(format_args!("{:#}\n", json!({"error": format!("{error:#}")})));
+            }
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn lint(files: &[String], format: Format) -> Result<bool> {
+    let crds = sources::from_files(files)?;
+    let findings =
+        crds.iter().flat_map(|(file, crd)| kubewright_crd::lint(crd).into_iter().map(move |it| (Some(&**file), it)));
+    report(&findings.collect::<Vec<_>>(), crds.len(), format)
+}
+
+fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result<bool> {
+    let (before, after) = (sources::side(old, new)?, sources::side(new, old)?);
+    let path = accept.or_else(|| Some(PathBuf::from(ACCEPTED)).filter(|path| path.exists()));
+    let read =
+        |path: &PathBuf| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+    let accepted = path.as_ref().map(read).transpose()?.unwrap_or_default();
+    let accepted: Vec<&str> =
+        accepted.lines().map(|line| line.trim_start_matches('\u{feff}').trim().trim_start_matches("error: ")).collect();
+    let mut findings: Vec<_> =
+        kubewright_crd::diff(&before, &after).into_iter().map(|finding| (None, finding)).collect();
+    for (_, finding) in findings.iter_mut().filter(|(_, it)| it.severity == Severity::Error) {
+        if accepted.contains(&finding.to_string().trim()) {
+            finding.severity = Severity::Accepted;
+        }
+    }
+    let passed = report(&findings, before.len(), format)?;
+    if !passed && format == Format::Text {
+        eprintln!("If a break is intended, copy its line into {}.", path.unwrap_or(ACCEPTED.into()).display());
+    }
+    Ok(passed)
+}
+
+pub(crate) fn line(finding: &Finding) -> String {
+    format!("{}: {finding}", json!(finding.severity).as_str().unwrap_or_default())
+}
+
+/// Returns whether there is no error.
+fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> Result<bool> {
+    let count = |severity| findings.iter().filter(|(_, finding)| finding.severity == severity).count();
+    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    if format == Format::Json {
+        let each = findings.iter().map(|(file, finding)| {
+            let mut finding = json!(finding);
+            finding["file"] = json!(file);
+            finding
+        });
+        let all = json!({"crds": crds, "errors": errors, "warnings": warnings, "findings": each.collect::<Value>()});
+        print(format_args!("{all:#}\n"))?;
+    } else {
+        print(findings.iter().map(|(_, finding)| line(finding) + "\n").collect::<String>())?;
+        eprintln!("CRDs: {crds}, errors: {errors}, warnings: {warnings}");
+    }
+    Ok(errors == 0)
+}

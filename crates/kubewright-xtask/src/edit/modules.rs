@@ -1,0 +1,53 @@
+//! `mod` declarations.
+
+use anyhow::{Context, Result};
+use syn::{Item, UseTree};
+
+use super::Edits;
+use super::syntax::{insert_below, parse, range};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Public,
+    /// Private, with its items exported.
+    Flattened,
+}
+
+pub(crate) fn declare(edits: &mut Edits<'_>, path: &str, name: &str, style: Style) -> Result<()> {
+    let mut text =
+        edits.read(path).with_context(|| format!("{path} does not exist; this command needs the template's layout"))?;
+    let lines = match style {
+        Style::Public => vec![format!("pub mod {name};")],
+        Style::Flattened => vec![format!("mod {name};"), format!("pub use self::{name}::*;")],
+    };
+    for (line, find) in lines.iter().zip([declared, exported]) {
+        let Some(file) = parse(&text) else {
+            edits.leave_to_author(format!("{path} does not parse. Add to it:\n{}", lines.join("\n")));
+            return Ok(());
+        };
+        let peers: Vec<(String, &Item)> = file.items.iter().filter_map(|item| Some((find(item)?, item))).collect();
+        text = match peers.iter().rfind(|(other, _)| **other <= *name).or(peers.last()) {
+            _ if peers.iter().any(|(other, _)| other == name) => text,
+            Some((_, item)) => insert_below(&text, range(item).end, line),
+            None if text.trim().is_empty() => format!("{line}\n"),
+            None => format!("{}\n\n{line}\n", text.trim_end()),
+        };
+    }
+    edits.update_rust(path, text);
+    Ok(())
+}
+
+fn declared(item: &Item) -> Option<String> {
+    if let Item::Mod(module) = item { module.content.is_none().then(|| module.ident.to_string()) } else { None }
+}
+
+/// The module of `pub use self::name::..`.
+fn exported(item: &Item) -> Option<String> {
+    let Item::Use(syn::ItemUse { vis: syn::Visibility::Public(_), tree: UseTree::Path(first), .. }) = item else {
+        return None;
+    };
+    match &*first.tree {
+        UseTree::Path(second) if first.ident == "self" || first.ident == "crate" => Some(second.ident.to_string()),
+        _ => Some(first.ident.to_string()),
+    }
+}

@@ -1,0 +1,54 @@
+//! The report of the generated permissions that no test used.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use kubewright_api::description::{Description, Rule};
+
+pub(crate) fn report(description: &Description, directory: &Path) -> String {
+    let files = std::fs::read_dir(directory.join(&description.name)).into_iter().flatten().flatten();
+    let used: String = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+    let unused = unused(description.rules.iter().chain(&description.certificate_rules), &used);
+    if unused.is_empty() {
+        return "The tests used every permission that the operator has.\n".to_owned();
+    }
+    let lines = unused
+        .iter()
+        .map(|(resource, verbs)| format!("  {resource}: {}\n", Vec::from_iter(verbs.iter().copied()).join(", ")));
+    format!("No test used these permissions. Test what needs each, or remove its handle:\n{}", String::from_iter(lines))
+}
+
+/// `used` has lines of a verb, a group and a resource.
+fn unused<'a>(rules: impl Iterator<Item = &'a Rule>, used: &str) -> BTreeMap<String, BTreeSet<&'a str>> {
+    let used: Vec<Vec<&str>> = used.lines().map(|line| line.split(' ').collect()).collect();
+    let mut unused: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for Rule { group, resource, verbs, .. } in rules {
+        let was_used = |verb: &&String| {
+            // No request shows this one. The API server checks it when a child is created.
+            let implied = resource.ends_with("/finalizers")
+                && used.iter().any(|it| it[0] == "create" && it.last() != Some(&"events"));
+            implied
+                || used.iter().any(|it| {
+                    [verb, group, resource].iter().zip(it).all(|(granted, used)| granted == used || *granted == "*")
+                })
+        };
+        for verb in verbs.iter().filter(|verb| !was_used(verb)) {
+            let name = if group.is_empty() { resource.clone() } else { format!("{resource} in {group}") };
+            unused.entry(name).or_default().insert(verb);
+        }
+    }
+    unused
+}
+
+#[cfg(test)]
+mod tests {
+    use kubewright_api::Grant;
+
+    #[test]
+    fn only_what_no_request_needed_is_listed() {
+        let rules = [("", "pods"), ("a.b", "pods"), ("a.b", "pods/status")]
+            .map(|(group, it)| Grant::new(group, it, ["get", "patch"]).into());
+        let unused = super::unused(rules.iter(), "get  pods\npatch  pods\npatch a.b pods/status\n");
+        assert_eq!(format!("{unused:?}"), r#"{"pods in a.b": {"get", "patch"}, "pods/status in a.b": {"get"}}"#);
+    }
+}
