@@ -1,4 +1,4 @@
-// Checks the group, kind and plural, and derives the rest from them.
+// Checks the group, kind and plural, and derives the rest from them. `cargo xtask new` has the same rules.
 
 // cargo-generate creates the destination before it shows -d values to any hook, and hooks cannot remove it.
 fn refuse(problem) {
@@ -100,8 +100,17 @@ let file = to_snake_case(kind);
 variable::set("Kind", kind);
 variable::set("api_group", group);
 variable::set("resource", plural);
-variable::set("file", if is_among(file, keywords) { file + "_kind" } else { file });
+if is_among(file, keywords) { file += "_kind"; }
+variable::set("file", file);
 variable::set("singular", kind.to_lower());
+// `cargo xtask new` fills in the same files. These vary for the kinds that it adds.
+variable::set("version", "v1");
+variable::set("namespaced", true);
+variable::set("import", "api::v1");
+variable::set("Type", `v1::${kind}`);
+variable::set("Name", kind);
+variable::set("stem", file);
+variable::set("sample", kind.to_lower() + "-sample");
 // A long kind would push signatures past the width that rustfmt allows.
 variable::set("Target", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Target" });
 variable::set("Object", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Object" });

@@ -11,13 +11,14 @@ enum Chore {
         /// Where to put the project, which is named after it. The default is a temporary directory
         directory: Option<PathBuf>,
     },
-    /// Bring the template's lock file and vendored manifest in line with this repository's
+    /// Rewrite the template's derived files: its lock file, its copies of the scaffolds, and its upgrade record
+    #[command(after_help = "Example: cargo xtask sync-template")]
     SyncTemplate,
 }
 
 fn main() -> ExitCode {
     kubewright_xtask::main_with(async |chore| match chore {
         Chore::Demo { directory } => xtask::demo::run(directory).await,
-        Chore::SyncTemplate => xtask::template::sync(),
+        Chore::SyncTemplate => xtask::template::sync(false),
     })
 }

@@ -78,8 +78,66 @@ pub fn generate(parent: &Path, name: &str, definitions: &[&str]) -> Result<PathB
     exact.or_else(|| Some(made.next()?.path())).context("cargo-generate wrote no project")
 }
 
-/// The template's files that follow from this repository's `Cargo.toml` and `Cargo.lock`, as they should be.
-pub fn derived_files() -> Result<[(PathBuf, String); 3]> {
+/// The files of the template that `cargo xtask new` writes too, and their sources.
+const SCAFFOLDS: [(&str, &str); 7] = [
+    ("crates/api/src/v1/{{file}}.rs", "type"),
+    ("crates/controller/src/{{file}}.rs", "reconciler"),
+    ("crates/controller/src/{{file}}_webhook.rs", "webhook"),
+    ("crates/operator/tests/{{file}}_test.rs", "reconciler_test"),
+    ("crates/operator/tests/{{file}}_webhook_test.rs", "webhook_test"),
+    ("deploy/samples/{{file}}.yaml", "sample"),
+    ("e2e/tests/e2e/{{file}}.rs", "e2e_test"),
+];
+
+const RECORD_HEAD: &str =
+    "The files of this project as the template wrote them, for `cargo xtask upgrade`. Do not edit.
+format: 1
+name: {{binary}}
+group: {{api_group}}
+kind: {{Kind}}
+plural: {{resource}}
+";
+
+/// The template's files that follow from others, as they should be, given that the earlier ones are.
+const DERIVED: [fn() -> Result<Files>; 3] = [scaffolds, record, dependencies];
+
+type Files = Vec<(String, String)>;
+
+fn scaffolds() -> Result<Files> {
+    let directory = repository().join("crates/kubewright-xtask/assets/scaffold");
+    let copy = |(path, source): &(&str, &str)| {
+        Ok((format!("template/{path}.liquid"), fs::read_to_string(directory.join(format!("{source}.txt")))?))
+    };
+    SCAFFOLDS.iter().map(copy).collect()
+}
+
+/// A hook cannot read or copy a file, so the base of later merges is a template of its own: all the others in one.
+fn record() -> Result<Files> {
+    let mut find = Command::new("find");
+    find.current_dir(repository()).args([
+        ".cargo",
+        ".dockerignore",
+        ".github",
+        "rustfmt.toml",
+        "template",
+        "-type",
+        "f",
+    ]);
+    let (listing, mut text) = (String::from_utf8(find.output()?.stdout)?, RECORD_HEAD.to_owned());
+    let others = [".kubewright/", "Cargo.lock", "cargo-generate.toml", "vendor/", "wrong-directory.rhai"];
+    for source in listing.lines().collect::<std::collections::BTreeSet<_>>() {
+        let (path, content) = (source.trim_start_matches("template/"), fs::read_to_string(repository().join(source))?);
+        match path.strip_suffix(".liquid") {
+            _ if others.iter().any(|other| path.starts_with(other)) => {}
+            Some(path) => text += &format!("==> {path}\n{content}"),
+            None => text += &format!("==> {path}\n{{% raw %}}{content}{{% endraw %}}"),
+        }
+    }
+    Ok(vec![("template/.kubewright/template.txt.liquid".to_owned(), text)])
+}
+
+/// What follows from this repository's `Cargo.toml` and `Cargo.lock`.
+fn dependencies() -> Result<Files> {
     let manifest = fs::read_to_string(repository().join("Cargo.toml"))?;
     let section = |from: &str, to: &str| Some(&manifest[manifest.find(from)?..manifest.find(to)?]);
     let shared = section("[workspace.package]", "\n# The profiles").context("Cargo.toml has been rearranged")?;
@@ -106,10 +164,18 @@ pub fn derived_files() -> Result<[(PathBuf, String); 3]> {
         ("template/Cargo.lock.liquid", lock),
         ("hooks/dependencies.rhai", hook),
     ];
-    Ok(files.map(|(path, text)| (repository().join(path), text)))
+    Ok(files.map(|(path, text)| (path.to_owned(), text)).into())
 }
 
-/// Writes the [`derived_files`].
-pub fn sync() -> Result<()> {
-    Ok(derived_files()?.into_iter().try_for_each(|(path, text)| fs::write(path, text))?)
+/// Writes the template's derived files, or with `check`, fails if one is stale.
+pub fn sync(check: bool) -> Result<()> {
+    for derive in DERIVED {
+        for (path, text) in derive()? {
+            if fs::read_to_string(repository().join(&path)).ok().as_ref() != Some(&text) {
+                ensure!(!check, "{path} is stale; run `cargo xtask sync-template`");
+                fs::write(repository().join(&path), text)?;
+            }
+        }
+    }
+    Ok(())
 }

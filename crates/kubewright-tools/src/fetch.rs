@@ -34,6 +34,13 @@ impl Tool {
         }
     }
 
+    /// What [`path`](Self::path) gives, if that needs no download.
+    pub fn installed(self) -> Option<PathBuf> {
+        let home =
+            || Some(cache_directory().ok()?.join(stem(self.package, Subdir::current()?))).filter(|it| it.exists());
+        self.asset().filter(|path| path.is_file()).or_else(|| Some(home()?.join("bin").join(self.program)))
+    }
+
     /// The directory of all the programs in this one's package, which is downloaded first if need be.
     pub async fn package_directory(self) -> Result<PathBuf> {
         let channel = env::var("KUBEWRIGHT_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".to_owned());
@@ -55,9 +62,13 @@ impl Tool {
     }
 }
 
+fn stem(package: Package, platform: impl std::fmt::Display) -> String {
+    format!("{}-{}-{platform}", package.name, package.version)
+}
+
 /// A package's directory appears by one rename, so it is either whole or absent.
 async fn install(package: Package, source: &Source, cache: &Path) -> Result<PathBuf> {
-    let stem = format!("{}-{}-{}", package.name, package.version, source.platform);
+    let stem = stem(package, source.platform);
     let (home, staging) = (cache.join(&stem), cache.join(format!("{stem}.partial")));
     if home.exists() {
         return Ok(home.join("bin"));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{checks, crd, deploy, dev, e2e, image, manifests, undeploy};
+use crate::{checks, crd, deploy, dev, doctor, e2e, grow, image, manifests, undeploy, upgrade};
 
 /// The chores of a Kubewright project
 #[derive(Parser)]
@@ -47,6 +47,18 @@ enum Command<Own: Subcommand> {
     /// Run the tests in e2e/ on a kind cluster. It needs Docker
     #[command(after_help = "Example: cargo xtask e2e --keep becomes_ready")]
     E2e(e2e::Args),
+    /// Add a kind, a controller, a webhook or a version
+    #[command(after_help = "Example: cargo xtask new api Backup")]
+    New(grow::New),
+    /// Undo `new`
+    #[command(after_help = "Example: cargo xtask remove api Backup")]
+    Remove(grow::Remove),
+    /// Move to another release of Kubewright, and merge its template's changes into your files
+    #[command(after_help = "Example: cargo xtask upgrade --git https://example.com/kubewright.git --rev v0.2.0")]
+    Upgrade(upgrade::Args),
+    /// Check the toolchain, Docker, the cached tools, and the cluster of your current context, which it only reads
+    #[command(after_help = "Example: cargo xtask doctor --context staging")]
+    Doctor(doctor::Args),
 }
 
 #[derive(Subcommand)]
@@ -65,6 +77,10 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
             Command::Crd(command) => return Ok(crd::run(command)),
             Command::Own(command) => own(command).await,
             Command::Manifests(args) => manifests::run(&Project::find()?, &args),
+            Command::New(args) => grow::add(&Project::find()?, &args),
+            Command::Remove(args) => grow::remove(&Project::find()?, &args),
+            Command::Upgrade(args) => upgrade::run(&Project::find()?, &args),
+            Command::Doctor(args) => doctor::run(&Project::find()?, &args).await,
             Command::Test(args) => checks::run(&Project::find()?, &args),
             Command::Dev(args) => dev::run(&Project::find()?, &args).await,
             Command::Image(args) => image::run(&Project::find()?, &args).await,
@@ -82,5 +98,29 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn check(command: &clap::Command, line: &str) {
+        for inner in command.get_subcommands() {
+            let line = format!("{line} {}", inner.get_name());
+            let help = inner.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let example = help.lines().find_map(|it| it.strip_prefix("Example: cargo ")).unwrap_or_default();
+            assert!(example.starts_with(&line), "`{line}` has no example");
+            let words = example.split(' ').take_while(|word| *word != ">");
+            Cli::<Nothing>::try_parse_from(words).map(drop).unwrap();
+            check(inner, &line);
+        }
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        check(&Cli::<Nothing>::command(), "xtask");
     }
 }

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kubewright_tools::Tool;
 use serde_json::Value;
 
@@ -20,6 +21,14 @@ pub(crate) struct Destination {
 impl Destination {
     pub(crate) fn at(kubeconfig: &Path) -> Self {
         Self { context: None, kubeconfig: Some(kubeconfig.to_owned()) }
+    }
+
+    /// The same cluster, for kube's client.
+    pub(crate) async fn config(&self) -> Result<kube::Config> {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let mut options = KubeConfigOptions::default();
+        options.context.clone_from(&self.context);
+        Ok(kube::Config::from_custom_kubeconfig(file, &options).await?)
     }
 }
 

@@ -7,8 +7,10 @@ mod cli;
 mod crd;
 mod deploy;
 mod dev;
+mod doctor;
 mod e2e;
 mod edit;
+mod grow;
 mod image;
 mod kubectl;
 mod manifests;
@@ -16,6 +18,7 @@ mod project;
 mod rights;
 mod shell;
 mod undeploy;
+mod upgrade;
 mod yaml;
 
 pub use cli::{main, main_with};

@@ -2,15 +2,19 @@
 
 #![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
 
+mod crds;
+mod doctor;
+mod grow;
 mod image;
 mod linters;
 mod manifests;
 mod template;
+mod upgrade;
 
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kubewright_test::Cluster;
 use kubewright_tools::Tool;
 
@@ -27,6 +31,35 @@ fn xtask(directory: &Path) -> Command {
     let mut command = xtask::template::cargo(directory);
     command.args(["run", "--quiet", "--package=xtask", "--"]);
     command
+}
+
+fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
+    let text = std::fs::read_to_string(path)?;
+    ensure!(text.contains(from), "{} has no {from:?}", path.display());
+    Ok(std::fs::write(path, text.replace(from, to))?)
+}
+
+fn git(directory: &Path, line: &str) -> Result<String> {
+    let author = ["-c", "user.name=a", "-c", "user.email=a@example.com"];
+    output(Command::new("git").current_dir(directory).args(author).args(line.split(' ')))
+}
+
+fn commit(directory: &Path) -> Result<()> {
+    git(directory, "add --all")?;
+    git(directory, "commit --quiet --allow-empty --message=a").map(drop)
+}
+
+/// Runs an xtask command in a project.
+fn run(project: &Path, line: &str) -> Result<String> {
+    output(xtask(project).args(line.split(' '))).with_context(|| format!("cargo xtask {line}"))
+}
+
+/// Asserts that an xtask command fails with this in its message, and changes nothing.
+fn refuses(project: &Path, line: &str, expected: &str) -> Result<()> {
+    let before = git(project, "status --porcelain")?;
+    let message = format!("{:#}", run(project, line).err().with_context(|| format!("{line} succeeds"))?);
+    ensure!(message.contains(expected), "{message}");
+    Ok(ensure!(git(project, "status --porcelain")? == before, "{line} changed something"))
 }
 
 async fn kubectl(cluster: &Cluster) -> Result<Command> {

@@ -7,40 +7,21 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use kubewright_test::{Cluster, eventually};
 use kubewright_tools::{Supervised, Tool, cargo_generate};
-use xtask::template::{cargo, derived_files, generate, snapshot, target_directory};
+use xtask::template::{cargo, generate, snapshot, target_directory};
 
-use crate::{BUILD_DIRECTORY, kubectl, output, xtask};
+use crate::{BUILD_DIRECTORY, commit, edit, git, grow, kubectl, output, upgrade, xtask};
 
 #[test]
-fn the_templates_lock_file_follows_ours() -> Result<()> {
-    for (path, expected) in derived_files()? {
-        assert!(fs::read_to_string(&path)? == expected, "{} is stale; run `cargo xtask sync-template`", path.display());
-    }
-    Ok(())
-}
-
-fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
-    let text = fs::read_to_string(path)?;
-    ensure!(text.contains(from), "{} has no {from:?}", path.display());
-    Ok(fs::write(path, text.replace(from, to))?)
-}
-
-fn git(directory: &Path, line: &str) -> Result<String> {
-    output(
-        Command::new("git")
-            .current_dir(directory)
-            .args(["-c", "user.name=a", "-c", "user.email=a@example.com"])
-            .args(line.split(' ')),
-    )
+fn the_templates_derived_files_are_current() -> Result<()> {
+    xtask::template::sync(true)
 }
 
 /// One project serves for every step, since each new one compiles the framework again.
 #[tokio::test]
 async fn a_project_from_a_git_url_passes_its_own_checks_and_every_command_works() -> Result<()> {
     let (_turn, source, scratch) = (BUILD_DIRECTORY.lock().await, snapshot()?, tempfile::tempdir()?);
-    ["init --quiet", "add --all", "commit --quiet --message=a"]
-        .iter()
-        .try_for_each(|line| git(source.path(), line).map(drop))?;
+    git(source.path(), "init --quiet")?;
+    commit(source.path())?;
     let url = format!("file://{}", source.path().display());
     output(cargo_generate()?.current_dir(scratch.path()).args(["--git", &url, "--name", "my-operator"]))?;
     let project = &scratch.path().join("my-operator");
@@ -55,13 +36,18 @@ async fn a_project_from_a_git_url_passes_its_own_checks_and_every_command_works(
     println!("The author owns {} lines of Rust and {} of YAML", lines("*.rs")?, lines("*.yaml *.yml")?);
     assert!((100..=400).contains(&lines("*.rs")?) && (50..=200).contains(&lines("*.yaml *.yml")?));
     output(cargo(project).args(["tree", "--locked", "--workspace", "--depth=0"]))?;
-    assert!(output(xtask(project).arg("test"))?.contains("4 passed"));
+    let report = output(xtask(project).arg("test"))?;
+    assert!(report.contains("3 passed") && report.contains("==> Permissions"), "{report}");
 
+    commit(project)?;
+    grow::check(project)?;
+    upgrade::check(project, source.path())?;
     drift_fails_the_check(project)?;
     e2e_says_that_it_needs_docker(project)?;
     undeploy_strands_no_finalizer(project).await?;
     dev_restarts_the_operator_and_leaves_no_process(project).await?;
-    awkward_names_compile_and_install(project).await
+    awkward_names_compile_and_install(project).await?;
+    upgrade::the_framework_can_be_a_git_dependency(project, &url)
 }
 
 fn drift_fails_the_check(project: &Path) -> Result<()> {
@@ -73,7 +59,12 @@ fn drift_fails_the_check(project: &Path) -> Result<()> {
         "{report}"
     );
     output(xtask(project).arg("manifests"))?;
-    output(xtask(project).args(["manifests", "--check"])).map(drop)
+    output(xtask(project).args(["manifests", "--check"]))?;
+
+    let sample = project.join("deploy/samples/app.yaml");
+    edit(&sample, "replicas:", "replica:")?;
+    crate::refuses(project, "manifests", "deploy/samples/app.yaml")?;
+    edit(&sample, "replica:", "replicas:")
 }
 
 fn e2e_says_that_it_needs_docker(project: &Path) -> Result<()> {
@@ -98,9 +89,28 @@ async fn undeploy_strands_no_finalizer(project: &Path) -> Result<()> {
             .env("KUBECACHEDIR", project.join("target/kube"));
         tokio::task::spawn_blocking(move || output(&mut command)).await?
     };
+    let versions = async |stored: &str| {
+        let patch = format!(r#"--patch={{"status":{{"storedVersions":[{stored}]}}}}"#);
+        let crd = ["patch", "crd", "apps.my-operator.example.com", "--type=merge", "--subresource=status", &patch];
+        output(kubectl(&cluster).await?.args(crd))
+    };
+    let older = fs::read_to_string(project.join("crds/apps.my-operator.example.com.yaml"))?;
+    let mut older: serde_json::Value = serde_saphyr::from_str(&older)?;
+    let mut version = older["spec"]["versions"][0].clone();
+    (version["name"], version["storage"]) = ("v1alpha1".into(), false.into());
+    older["spec"]["versions"].as_array_mut().unwrap().push(version);
+    cluster.install_crds([serde_json::from_value(older)?]).await?;
+    versions(r#""v1alpha1","v1""#).await?;
+    let refusal = on_cluster("deploy").await.unwrap_err().to_string();
+    assert!(refusal.contains("v1alpha1") && refusal.contains("migrate"), "{refusal}");
+    versions(r#""v1""#).await?;
     assert!(on_cluster("deploy").await?.contains("in the context kubewright-local (https://127.0.0.1:"));
     // The deployed pod is simulated, so this one does its work, and takes over its webhook.
-    output(kubectl(&cluster).await?.args(["delete", "validatingwebhookconfiguration", "my-operator"]))?;
+    output(kubectl(&cluster).await?.args([
+        "delete",
+        "validatingwebhookconfiguration,mutatingwebhookconfiguration",
+        "my-operator",
+    ]))?;
     let _operator = cluster.launch_program(target_directory().join("debug/my-operator")).start().await?;
     cluster.sandbox().await?.apply_yaml(&fs::read_to_string(project.join("deploy/samples/app.yaml"))?).await?;
     eventually(async || Ok(ensure!(output(kubectl(&cluster).await?.args(["get", "apps", "-A"]))?.contains("True"))))
@@ -141,11 +151,7 @@ async fn dev_restarts_the_operator_and_leaves_no_process(project: &Path) -> Resu
         .nth(1)
         .and_then(|rest| rest.split('\'').next())
         .context(printed.clone())?;
-    edit(
-        &project.join("crates/controller/src/app_webhook.rs"),
-        "if image.is_empty()",
-        "if image.starts_with(\"nginx\")",
-    )?;
+    edit(&project.join("crates/controller/src/app_webhook.rs"), "name.len() > 63", "name.len() > 3")?;
     wait_for_start(2).await?;
     let mut apply = Command::new(Tool::KUBECTL.path().await?);
     apply.env("KUBECONFIG", kubeconfig).env("KUBECACHEDIR", project.join("target/kube")).current_dir(project).args([
@@ -153,8 +159,10 @@ async fn dev_restarts_the_operator_and_leaves_no_process(project: &Path) -> Resu
         "-f",
         "deploy/samples",
     ]);
-    eventually(async || Ok(ensure!(output(&mut apply).is_err_and(|error| error.to_string().contains("spec.image")))))
-        .await?;
+    eventually(async || {
+        Ok(ensure!(output(&mut apply).is_err_and(|error| error.to_string().contains("metadata.name"))))
+    })
+    .await?;
 
     // Each process has the cluster's directory as its own, or its kubeconfig in its environment.
     let directory = Path::new(kubeconfig).parent().unwrap();

@@ -31,7 +31,8 @@ use crate::text;
 
 /// Above the API server's own limits for a write, whose webhooks may take 30 s.
 const DEADLINE: Duration = Duration::from_secs(40);
-const RECOVERY: Duration = Duration::from_secs(10);
+/// An API server that checks ownerReferences can take 30 s from its start to learn of custom kinds.
+const RECOVERY: Duration = Duration::from_secs(35);
 const REMEMBERED_WARNINGS: usize = 256;
 
 /// Who may send a write.

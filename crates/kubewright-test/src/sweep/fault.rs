@@ -152,10 +152,16 @@ impl Wire {
             }
             _ => {}
         }
-        let (head, body) = inner.send(request).await?.into_parts();
-        let body = body.collect_bytes().await?;
-        self.traffic.lock().touched.extend(object_path(&method, &path, &body).filter(|_| head.status.is_success()));
-        self.stir(Duration::ZERO);
+        // A write that is under way at a crash still arrives, so it must still be noted.
+        let wire = self.clone();
+        let write = tokio::spawn(async move {
+            let (head, body) = inner.send(request).await?.into_parts();
+            let body = body.collect_bytes().await?;
+            wire.traffic.lock().touched.extend(object_path(&method, &path, &body).filter(|_| head.status.is_success()));
+            wire.stir(Duration::ZERO);
+            kube::Result::<_>::Ok((head, body))
+        });
+        let (head, body) = write.await.map_err(|error| kube::Error::Service(error.into()))??;
         match due {
             Some(Kind::CrashAfter) => crash().await,
             Some(Kind::LostReply) => Err(kube::Error::Service("the fault sweep lost this reply".into())),

@@ -79,7 +79,14 @@ pub(super) fn normalize(value: &Value, namespace: &str) -> Value {
     let kept = |(name, _): &(&String, &Value)| !["lastTransitionTime", "nodePort"].contains(&name.as_str());
     match value {
         Value::String(text) => blank(text, namespace).into(),
-        Value::Array(all) => all.iter().map(|item| normalize(item, namespace)).collect(),
+        Value::Array(all) => {
+            let mut all: Vec<Value> = all.iter().map(|item| normalize(item, namespace)).collect();
+            // Conditions are in the order in which they first appeared, which means nothing.
+            if all.iter().all(|item| item["type"].is_string() && item["status"].is_string()) {
+                all.sort_by_key(|condition| condition["type"].to_string());
+            }
+            all.into()
+        }
         Value::Object(all) => {
             all.iter().filter(kept).map(|(name, it)| (blank(name, namespace), normalize(it, namespace))).collect()
         }

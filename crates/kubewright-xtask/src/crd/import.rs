@@ -117,8 +117,8 @@ fn add(edits: &mut Edits<'_>, crd: &Value, version: Option<&str>) -> Result<Valu
     if edits.read(MODULES).is_none() {
         edits.write(MODULES, PREAMBLE.to_owned());
     }
-    modules::declare(edits, "crates/api/src/lib.rs", "imported", modules::Style::Public)?;
-    modules::declare(edits, MODULES, &module, modules::Style::Public)?;
+    modules::declare(edits, "crates/api/src/lib.rs", "imported", modules::Style::Public);
+    modules::declare(edits, MODULES, &module, modules::Style::Public);
     Ok(
         json!({"crd": name, "version": version, "file": path(&module), "type": format!("api::imported::{module}::{kind_type}")}),
     )

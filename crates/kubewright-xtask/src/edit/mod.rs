@@ -1,8 +1,10 @@
 //! Changes to a project's own files, made all at once or not at all.
 
+pub(crate) mod chain;
+pub(crate) mod dependencies;
 pub(crate) mod modules;
 pub(crate) mod names;
-mod syntax;
+pub(crate) mod syntax;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +15,7 @@ use anyhow::{Context, Result};
 
 use crate::manifests::{self, Change};
 use crate::project::Project;
-use crate::shell::{Run, step};
+use crate::shell::{Run, print, step};
 
 pub(crate) struct Edits<'a> {
     pub(crate) project: &'a Project,
@@ -39,6 +41,10 @@ impl<'a> Edits<'a> {
 
     pub(crate) fn write(&mut self, path: &str, text: String) {
         self.files.insert(path.to_owned(), Some(text));
+    }
+
+    pub(crate) fn remove(&mut self, path: &str) {
+        self.files.insert(path.to_owned(), None);
     }
 
     pub(crate) fn write_rust(&mut self, path: &str, text: &str) -> Result<()> {
@@ -77,10 +83,11 @@ impl<'a> Edits<'a> {
     pub(crate) fn finish(self, dry_run: bool) -> Result<()> {
         let (root, changes) = (&self.project.root, self.changes());
         if dry_run {
-            changes.iter().for_each(|change| eprint!("{}", change.diff()));
+            changes.iter().try_for_each(|change| print(change.diff()))?;
             step("Nothing was changed. Without --dry-run, the manifests would be regenerated too");
         } else {
             apply(root, &changes)?;
+            step("Building the operator, to regenerate its manifests");
             match manifests::plan(self.project).and_then(manifests::Plan::checked) {
                 Ok(generated) => {
                     apply(root, &generated).inspect_err(|_| undo(root, &changes))?;

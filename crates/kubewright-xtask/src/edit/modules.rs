@@ -1,30 +1,28 @@
 //! `mod` declarations.
 
-use anyhow::{Context, Result};
 use syn::{Item, UseTree};
 
 use super::Edits;
-use super::syntax::{insert_below, parse, range};
+use super::syntax::{cut, insert_below, parse, range};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Style {
+    Private,
     Public,
     /// Private, with its items exported.
     Flattened,
 }
 
-pub(crate) fn declare(edits: &mut Edits<'_>, path: &str, name: &str, style: Style) -> Result<()> {
-    let mut text =
-        edits.read(path).with_context(|| format!("{path} does not exist; this command needs the template's layout"))?;
+pub(crate) fn declare(edits: &mut Edits<'_>, path: &str, name: &str, style: Style) {
     let lines = match style {
+        Style::Private => vec![format!("mod {name};")],
         Style::Public => vec![format!("pub mod {name};")],
         Style::Flattened => vec![format!("mod {name};"), format!("pub use self::{name}::*;")],
     };
+    let instruction = format!("{path} is missing or does not parse. Declare the new module:\n{}", lines.join("\n"));
+    let Some(mut text) = edits.read(path) else { return edits.leave_to_author(instruction) };
     for (line, find) in lines.iter().zip([declared, exported]) {
-        let Some(file) = parse(&text) else {
-            edits.leave_to_author(format!("{path} does not parse. Add to it:\n{}", lines.join("\n")));
-            return Ok(());
-        };
+        let Some(file) = parse(&text) else { return edits.leave_to_author(instruction) };
         let peers: Vec<(String, &Item)> = file.items.iter().filter_map(|item| Some((find(item)?, item))).collect();
         text = match peers.iter().rfind(|(other, _)| **other <= *name).or(peers.last()) {
             _ if peers.iter().any(|(other, _)| other == name) => text,
@@ -34,7 +32,14 @@ pub(crate) fn declare(edits: &mut Edits<'_>, path: &str, name: &str, style: Styl
         };
     }
     edits.update_rust(path, text);
-    Ok(())
+}
+
+pub(crate) fn undeclare(edits: &mut Edits<'_>, path: &str, name: &str) {
+    let Some((file, text)) = edits.read(path).and_then(|text| Some((parse(&text)?, text))) else {
+        return edits.leave_to_author(format!("{path} is missing or does not parse. Remove this line:\nmod {name};"));
+    };
+    let its = file.items.iter().rev().filter(|item| declared(item).or(exported(item)).is_some_and(|it| it == name));
+    edits.update_rust(path, its.fold(text, |text, item| cut(&text, range(item))));
 }
 
 fn declared(item: &Item) -> Option<String> {

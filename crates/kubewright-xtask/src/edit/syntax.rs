@@ -5,11 +5,11 @@ use std::ops::Range;
 use syn::spanned::Spanned;
 
 /// syn skips a byte-order mark, which would shift every place.
-pub(super) fn parse(text: &str) -> Option<syn::File> {
+pub(crate) fn parse(text: &str) -> Option<syn::File> {
     syn::parse_str(&text.replacen('\u{feff}', "   ", 1)).ok()
 }
 
-pub(super) fn range(node: &impl Spanned) -> Range<usize> {
+pub(crate) fn range(node: &impl Spanned) -> Range<usize> {
     node.span().byte_range()
 }
 

@@ -1,0 +1,142 @@
+//! `cargo xtask remove`.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Named;
+use super::kinds::{self, Kind, Origin};
+use super::parts::{self, Part, Subject, parent_module};
+use crate::edit::Edits;
+use crate::edit::modules::undeclare;
+use crate::project::Project;
+use crate::shell::step;
+
+#[derive(clap::Args)]
+pub(crate) struct Remove {
+    #[command(subcommand)]
+    what: What,
+    /// Show what would change, and change nothing
+    #[arg(long, global = true)]
+    dry_run: bool,
+    /// Delete files even if you have edited them
+    #[arg(long, global = true)]
+    force: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Remove a kind, with its versions, reconciler, webhooks, sample and tests
+    #[command(after_help = "Example: cargo xtask remove api Backup")]
+    Api(Named),
+    /// Remove a kind's reconciler and its tests
+    #[command(after_help = "Example: cargo xtask remove controller Namespace")]
+    Controller(Named),
+    /// Remove a kind's validator and mutator
+    #[command(after_help = "Example: cargo xtask remove webhook Backup --force")]
+    Webhook(Named),
+    /// Remove a version that is not the storage version
+    #[command(after_help = "Example: cargo xtask remove version Backup v1alpha1")]
+    Version {
+        #[command(flatten)]
+        named: Named,
+        /// The version to remove
+        version: String,
+    },
+}
+
+pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
+    let (What::Api(named) | What::Controller(named) | What::Webhook(named) | What::Version { named, .. }) = &args.what;
+    let (mut edits, declared) = (Edits::new(project), kinds::declared(project)?);
+    let versions = kinds::find(project, &declared, named)?;
+    let subject = Subject::new(&edits, &declared, parts::stored(&edits, &versions)?);
+    let Kind { name, origin, version: storage, .. } = &subject.kind;
+    let is_own = *origin == Origin::Own;
+    // A reconciler of one's own kind was written by either of two commands.
+    let controller = || [subject.reconciler(), subject.controller(&edits)].into_iter().skip(usize::from(!is_own));
+    let mut parts: Vec<Part> = match &args.what {
+        What::Controller(_) => controller().collect(),
+        What::Webhook(_) => vec![subject.webhook()],
+        What::Api(_) | What::Version { .. } if !is_own => anyhow::bail!("{name} is not one of this project's kinds"),
+        What::Version { version, .. } => {
+            ensure!(versions.iter().any(|it| it.version == *version), "{name} has no version {version}");
+            ensure!(
+                version != storage,
+                "{version} is the storage version of {name}; register another with `.crd` first"
+            );
+            vec![subject.version(&edits, version)?]
+        }
+        What::Api(_) => {
+            let others = versions.iter().filter(|it| it.version != *storage);
+            let others: Vec<Part> = others.map(|it| subject.version(&edits, &it.version)).collect::<Result<_>>()?;
+            controller().chain([subject.webhook()]).chain(others).chain([subject.api(true)]).collect()
+        }
+    };
+    parts.retain(|part| part.files.first().is_some_and(|file| edits.read(&file.path).is_some()));
+    parts.first().with_context(|| format!("{name} has none where `cargo xtask new` would have put it"))?;
+
+    let edited = edited(&edits, &parts);
+    ensure!(
+        args.force || edited.is_empty(),
+        "nothing was changed, as these differ from what `cargo xtask new` writes. --force deletes them anyway:\n{}",
+        edited.join("\n")
+    );
+    let mut removed = Vec::new();
+    for part in &parts {
+        for registration in part.registrations.iter().filter(|it| !removed.contains(&&it.call)) {
+            registration.remove(&mut edits);
+        }
+        removed.extend(part.registrations.iter().map(|it| &it.call));
+        part.files.iter().for_each(|file| unlink(&mut edits, &file.path, file.style.is_some()));
+    }
+    edits.finish(args.dry_run)?;
+    step(in_clusters(&args.what, &subject.kind));
+    Ok(())
+}
+
+/// The files that are not as any of the parts would write them, formatting aside.
+fn edited<'a>(edits: &Edits<'_>, parts: &'a [Part]) -> Vec<&'a str> {
+    let files = || parts.iter().flat_map(|part| &part.files);
+    let tidy = |path: &str, text: &str| {
+        path.ends_with(".rs").then(|| edits.format(text).ok()).flatten().unwrap_or_else(|| text.to_owned())
+    };
+    let paths: std::collections::BTreeSet<&str> = files().map(|file| &*file.path).collect();
+    let is_edited = |path: &&str| {
+        let found = edits.read(path).map(|text| tidy(path, &text));
+        found.is_some_and(|found| !files().any(|file| file.path == *path && tidy(path, &file.text) == found))
+    };
+    paths.into_iter().filter(is_edited).collect()
+}
+
+/// Removes a file, its declaration, and the directories above it that are left empty.
+fn unlink(edits: &mut Edits<'_>, path: &str, is_module: bool) {
+    if edits.read(path).is_none() {
+        return;
+    }
+    edits.remove(path);
+    let Some((parent, name)) = parent_module(path).filter(|_| is_module) else { return };
+    let beside = parent.strip_suffix("/mod.rs").map(|directory| format!("{directory}.rs"));
+    undeclare(edits, &beside.filter(|beside| edits.read(beside).is_some()).unwrap_or(parent.clone()), name);
+    if parent.ends_with("/mod.rs") && edits.read(&parent).is_some_and(|text| text.trim().is_empty()) {
+        unlink(edits, &parent, true);
+    }
+}
+
+fn in_clusters(what: &What, Kind { name, plural, group, .. }: &Kind) -> String {
+    let hooks = "If the operator has no webhook left, delete its ValidatingWebhookConfiguration and \
+                 MutatingWebhookConfiguration, or they will refuse every change";
+    let rest = match what {
+        What::Api(_) => format!(
+            "before you deploy this, run `kubectl delete crd {plural}.{group}`, so that the running operator cleans up. \
+             It deletes every {name}. {hooks}"
+        ),
+        What::Controller(_) => format!(
+            "the children of each {name} stay, and so do this controller's finalizers. Delete the objects before you \
+             deploy this, or remove the finalizers afterwards"
+        ),
+        What::Webhook(_) => format!("deploy this, which takes {name} out of the webhook configurations. {hooks}"),
+        What::Version { version, .. } => format!(
+            "move every client off {version}. If it was ever the storage version, run the operator's `migrate` \
+             command before you deploy this"
+        ),
+    };
+    format!("In each cluster that has the operator: {rest}")
+}

@@ -1,0 +1,149 @@
+//! `cargo xtask upgrade`. The old release runs this on a new one, so it assumes little: that the new template takes the
+//! same answers, and that its `cargo xtask manifests` does whatever else is needed.
+
+mod git;
+mod merge;
+mod record;
+mod vendor;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::git::{blobs, git};
+use self::merge::{Merge, Sides};
+pub(crate) use self::record::Record;
+use crate::project::Project;
+use crate::shell::{Run, print, step};
+
+const UNDO: &str = "`git reset --hard` undoes the upgrade";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The git URL of Kubewright
+    #[arg(long, value_name = "URL", required_unless_present = "path")]
+    git: Option<String>,
+    /// The tag, branch or commit. The default is the repository's default branch
+    #[arg(long, requires = "git")]
+    rev: Option<String>,
+    /// A git checkout of Kubewright, as it is now
+    #[arg(long, value_name = "DIRECTORY", conflicts_with_all = ["git", "rev"])]
+    path: Option<PathBuf>,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Overwrite your edits to vendor/kubewright
+    #[arg(long)]
+    force: bool,
+}
+
+pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+    let (root, scratch) = (&project.root, tempfile::tempdir()?);
+    let status = git(root, &["status", "--porcelain", "--untracked-files=normal", "."]).read();
+    let status = status.context("an upgrade is a merge, so it needs git: run `git init`, and commit the project")?;
+    ensure!(status.is_empty(), "commit or stash these first, so that the upgrade can be undone:\n{status}");
+    let (record, source) = (Record::read(root)?, scratch.path().join("source"));
+    fetch(args, &source)?;
+    let is_vendored = root.join(vendor::DIRECTORY).exists();
+    if is_vendored && !args.force {
+        let edited = Vec::from_iter(vendor::edited(root, args.path.as_ref().unwrap_or(&source))?);
+        let fix = "Move your changes out of them, or overwrite them with --force";
+        ensure!(edited.is_empty(), "these are not as Kubewright wrote them. {fix}:\n{}", edited.join("\n"));
+    }
+    let fresh = generate(&record, &source, &scratch.path().join("fresh"))?;
+
+    let is_authors = |path: &String| !["Cargo.lock", "vendor/", ".kubewright/"].iter().any(|it| path.starts_with(it));
+    let paths: BTreeSet<String> = blobs(&fresh)?.into_keys().chain(record.files.keys().cloned()).collect();
+    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    for path in paths.into_iter().filter(is_authors) {
+        let [ours, theirs] = [root, &fresh].map(|directory| read(&directory.join(&path)));
+        let theirs = theirs?.map(|text| text.replace("\r\n", "\n"));
+        let sides = Sides { base: record.files.get(&path).cloned(), ours: ours?, theirs, path };
+        match sides.merge()? {
+            Merge::Keep => {}
+            Merge::Skip(why) => step(format!("{} stays as it is: {why}", sides.path)),
+            Merge::Take(change) => changes.push(change),
+            Merge::Conflict(change) => {
+                changes.push(change);
+                conflicts.push(sides);
+            }
+        }
+    }
+    if args.dry_run {
+        changes.iter().try_for_each(|change| print(change.diff()))?;
+        step("Nothing was changed. Without --dry-run, the framework and the manifests would be replaced too");
+        return Ok(());
+    }
+
+    let write = || {
+        crate::edit::apply(root, &changes)?;
+        copy(&fresh, root, record::PATH)?;
+        if is_vendored {
+            vendor::replace(root, &fresh)?;
+        }
+        git(root, &["add", "--all", "."]).read()?;
+        conflicts.iter().try_for_each(|sides| sides.mark_unmerged(root))
+    };
+    write().context(UNDO)?;
+    changes.iter().for_each(crate::manifests::Change::announce);
+    if !is_vendored {
+        step("The framework is not vendored here, so set its new `rev` in Cargo.toml yourself");
+    }
+    if !conflicts.is_empty() {
+        let paths: Vec<&str> = conflicts.iter().map(|sides| &*sides.path).collect();
+        bail!("resolve the conflicts, `git add` them, and run `cargo xtask manifests`. {UNDO}:\n{}", paths.join("\n"));
+    }
+    step("Building the new xtask, to regenerate the manifests");
+    let regenerated = project.cargo().args(["run", "--package=xtask", "--", "manifests"]).run();
+    git(root, &["add", "--all", "."]).read()?;
+    regenerated.with_context(|| format!("fix the errors above, and run `cargo xtask manifests`. {UNDO}"))?;
+    step("The upgrade is staged. Run `cargo xtask test`, and commit it");
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Option<String>> {
+    let text = path.exists().then(|| fs::read_to_string(path)).transpose();
+    text.with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn copy(from: &Path, to: &Path, path: &str) -> Result<()> {
+    let target = to.join(path);
+    let copied = fs::create_dir_all(target.parent().unwrap_or(to)).and_then(|()| fs::copy(from.join(path), &target));
+    copied.map(drop).with_context(|| format!("cannot copy {path}"))
+}
+
+fn fetch(args: &Args, into: &Path) -> Result<()> {
+    if let Some(checkout) = &args.path {
+        // cargo-generate would copy the build directory too.
+        let files = git(checkout, &["ls-files", "--cached", "--others", "--exclude-standard", "-z"]).read();
+        let files = files.with_context(|| format!("{} is not a git checkout", checkout.display()))?;
+        files.split('\0').filter(|it| checkout.join(it).is_file()).try_for_each(|path| copy(checkout, into, path))?;
+    } else {
+        step("Fetching Kubewright");
+        git(Path::new("."), &["clone", "--quiet", "--"]).args(&args.git).arg(into).run()?;
+    }
+    if let Some(rev) = &args.rev {
+        let resolve = |name: String| git(into, &["rev-parse", "--verify", "--end-of-options", &name]).read();
+        let id = resolve(format!("{rev}^{{commit}}")).or_else(|_| resolve(format!("origin/{rev}")));
+        let id = id.ok().with_context(|| format!("the repository has no tag, branch or commit {rev}"))?;
+        git(into, &["checkout", "--quiet", id.trim()]).read()?;
+    }
+    ensure!(into.join("cargo-generate.toml").exists(), "this source is not Kubewright: it has no cargo-generate.toml");
+    Ok(())
+}
+
+/// The project as the new template makes it from the same answers, with every file in the index.
+fn generate(Record { name, group, kind, plural, .. }: &Record, source: &Path, parent: &Path) -> Result<PathBuf> {
+    step("Generating the project again from the new template");
+    fs::create_dir(parent)?;
+    let mut generate = kubewright_tools::cargo_generate()?;
+    generate.current_dir(parent).arg("--path").arg(source).args(["--no-workspace", &format!("--name={name}")]);
+    let answers = [("group", group), ("kind", kind), ("plural", plural)];
+    generate.args(answers.map(|(key, value)| format!("--define={key}={value}"))).read()?;
+    let fresh = fs::read_dir(parent)?.next().context("the template wrote nothing")??.path();
+    git(&fresh, &["init", "--quiet"]).read()?;
+    git(&fresh, &["add", "--all", "--force"]).read()?;
+    Ok(fresh)
+}

@@ -1,0 +1,29 @@
+use anyhow::Result;
+use kubewright_test::Cluster;
+use xtask::template::repository;
+
+use crate::{BUILD_DIRECTORY, output, xtask};
+
+#[tokio::test]
+async fn doctor_reports_what_works_and_how_to_fix_the_rest() -> Result<()> {
+    let (_turn, scratch) = (BUILD_DIRECTORY.lock().await, tempfile::tempdir()?);
+    let cluster = Cluster::start().await?;
+    let doctor = |kubeconfig: &std::path::Path| {
+        let mut command = xtask(repository());
+        command.env("DOCKER_HOST", format!("unix://{}/absent.sock", scratch.path().display()));
+        command.args(["doctor", "--kubeconfig"]).arg(kubeconfig);
+        command
+    };
+    let report = output(&mut doctor(cluster.kubeconfig()))?;
+    assert!(
+        report.contains("you can create CRDs there") && report.contains("warning  Docker: start a Docker"),
+        "{report}"
+    );
+    assert!(!report.contains('\x1b'));
+
+    std::fs::write(scratch.path().join("etcd"), "damaged")?;
+    let mut broken = doctor(&scratch.path().join("absent"));
+    let report = output(broken.env("KUBEBUILDER_ASSETS", scratch.path())).unwrap_err().to_string();
+    assert!(report.contains("PROBLEM  etcd: delete ") && report.contains("choose it with --context"), "{report}");
+    Ok(())
+}
