@@ -1,4 +1,5 @@
 //! The chores of this repository that generated projects do not have.
 
+pub mod churn;
 pub mod demo;
 pub mod template;

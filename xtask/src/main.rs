@@ -1,4 +1,4 @@
-//! `cargo xtask` in this repository: the standard commands, and two of its own.
+//! `cargo xtask` in this repository: the standard commands, and three of its own.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,11 +14,19 @@ enum Chore {
     /// Rewrite the template's derived files: its lock file, its copies of the scaffolds, and its upgrade record
     #[command(after_help = "Example: cargo xtask sync-template")]
     SyncTemplate,
+    /// Keep the reference operator busy on a local control plane, and check its memory and its results
+    #[command(after_help = "Example: cargo xtask churn --minutes 60")]
+    Churn {
+        /// How long to go on
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+        minutes: u16,
+    },
 }
 
 fn main() -> ExitCode {
     kubewright_xtask::main_with(async |chore| match chore {
         Chore::Demo { directory } => xtask::demo::run(directory).await,
+        Chore::Churn { minutes } => xtask::churn::run(minutes).await,
         Chore::SyncTemplate => xtask::template::sync(false),
     })
 }

@@ -39,22 +39,14 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// A copy of the checkout as it is now, without what git ignores. `--path` would copy the whole build directory.
+/// A copy of the checkout as it is now, without its history and its builds. `--path` would copy the whole build directory.
 pub fn snapshot() -> Result<tempfile::TempDir> {
     let copy = tempfile::tempdir()?;
-    for entry in [
-        ".cargo",
-        ".dockerignore",
-        ".github",
-        "LICENSE",
-        "cargo-generate.toml",
-        "crates",
-        "docs",
-        "hooks",
-        "rustfmt.toml",
-        "template",
-    ] {
-        run(Command::new("cp").arg("-R").arg(repository().join(entry)).arg(copy.path()))?;
+    for entry in fs::read_dir(repository())? {
+        let path = entry?.path();
+        if !path.ends_with(".git") && !path.ends_with("target") && !path.join("CACHEDIR.TAG").exists() {
+            run(Command::new("cp").arg("-R").arg(path).arg(copy.path()))?;
+        }
     }
     Ok(copy)
 }

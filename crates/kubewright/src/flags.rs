@@ -124,7 +124,7 @@ impl Flags {
                 flag = flag.hide_possible_values(true);
             }
             // `plan` takes these after its name too.
-            let scopes = ["namespace", "namespace_selector", "selector", "shard"].contains(&flag.get_id().as_str());
+            let scopes = ["namespace", "namespace_selector", "selector"].contains(&flag.get_id().as_str());
             flag = flag.global(scopes);
             let variable = format!("OPERATOR_{}", flag.get_id().as_str().to_uppercase());
             if environment { flag.env(variable).hide_env_values(true) } else { flag }

@@ -27,7 +27,13 @@ async fn work_goes_on_when_the_leaders_pod_is_deleted() -> Result<()> {
     kubectl(&format!("delete pod {first} -n {}", operator_namespace())).await?;
     sandbox.patch::<WebApp>("web", json!({"spec": {"replicas": 2}})).await?;
     assert_eq!(sandbox.wait_ready::<WebApp>("web").await?.status.unwrap().ready_replicas, 2);
-    assert_ne!(leader().await?, first);
+    let second = leader().await?;
+    assert_ne!(second, first);
+
+    let explain =
+        format!("exec -n {} {second} -- /operator explain WebApp {}/web", operator_namespace(), sandbox.name());
+    let explanation = kubectl(&explain).await?;
+    assert!(explanation.contains("Deployment"), "{explanation}");
     Ok(())
 }
 

@@ -15,6 +15,7 @@ pub(crate) fn check(project: &Path) -> Result<()> {
     the_first_kind_is_what_new_writes(project)?;
     mistakes_change_nothing(project)?;
     everything_added_passes_the_checks_and_goes_without_a_trace(project)?;
+    a_former_storage_version_can_go(project)?;
     rearranged_code_gets_the_lines_to_add(project)
 }
 
@@ -103,6 +104,22 @@ fn everything_added_passes_the_checks_and_goes_without_a_trace(project: &Path) -
     }
     assert_eq!(git(project, "status --porcelain")? + &git(project, "diff")?, "");
     Ok(())
+}
+
+/// The group's module is called `api` too, and the second kind's test is where the first one's webhook test would be.
+fn a_former_storage_version_can_go(project: &Path) -> Result<()> {
+    run(project, "new api Git --group api.example.org --no-controller")?;
+    run(project, "new api GitWebhook --group api.example.org")?;
+    refuses(project, "remove webhook Git --force", "has none")?;
+    run(project, "new version Git v2")?;
+    edit(&project.join(LIST), "crd::<api::api::v1::Git>", "crd::<api::api::v2::Git>")?;
+    edit(&project.join(LIST), "<api::api::v2::Git, api::api::v1::Git>", "<api::api::v1::Git, api::api::v2::Git>")?;
+    edit(&project.join("deploy/samples/api_git.yaml"), "v1", "v2")?;
+    run(project, "remove version Git v1")?;
+    assert!(!project.join("crates/operator/tests/api_git_v2_test.rs").exists());
+    assert!(!fs::read_to_string(project.join("crds/gits.api.example.org.yaml"))?.contains("name: v1"));
+    git(project, "checkout .")?;
+    git(project, "clean --force -d").map(drop)
 }
 
 fn rearranged_code_gets_the_lines_to_add(project: &Path) -> Result<()> {

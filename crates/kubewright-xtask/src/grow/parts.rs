@@ -37,11 +37,18 @@ impl Subject {
         let label = kind.group.split('.').next().filter(|label| !label.is_empty()).unwrap_or("core");
         let label = kind.group_module().map_or_else(|| group_module(label), |module| module.replace("::", "_"));
         let stem = names::module(&format!("{label}_{}", kind.name));
-        let exists = |suffix: &str| edits.read(&format!("crates/controller/src/{stem}{suffix}.rs")).is_some();
-        let is_shared = declared.iter().any(|other| other.name == kind.name && other.group != kind.group);
+        // Whether the reconciler and the webhook of this name, where they exist, are about this kind.
+        let found = |stem: &str| -> Vec<bool> {
+            let files = ["", "_webhook"].map(|suffix| edits.read(&format!("crates/controller/src/{stem}{suffix}.rs")));
+            files.iter().flatten().map(|text| text.contains(&kind.module)).collect()
+        };
+        let (plain, is_shared) = (
+            found(&names::module(&kind.name)),
+            declared.iter().any(|it| it.name == kind.name && it.group != kind.group),
+        );
         let prefixed = match kind.origin {
             Origin::Own => kind.group_module().is_some(),
-            _ => is_shared || exists("") || exists("_webhook"),
+            _ => !plain.contains(&true) && (is_shared || !plain.is_empty() || found(&stem).contains(&true)),
         };
         let singular = kind.name.to_lowercase();
         if prefixed {
@@ -164,10 +171,12 @@ impl Subject {
         })?;
         ensure!(stored.type_name == stored.name, "{} has a `root`, so add the version by hand", stored.name);
         let module = format!("{}{version}", stored.module.trim_end_matches(&stored.version));
-        let storage = stored.module.trim_start_matches("api::");
+        let storage = stored.module.strip_prefix("api::").unwrap_or_default();
         let mut copy = edits.read(&stored.file).with_context(|| format!("cannot read {}", stored.file))?;
         copy.replace_range(stored.version_at.clone(), &format!("{version:?}"));
-        let copy = copy.replace("use super::", &format!("use crate::{storage}::"));
+        // What it took from its neighbours, it still takes from them.
+        let import = |line: &str| line.strip_prefix("use super::").map(|rest| format!("use crate::{storage}::{rest}"));
+        let copy = copy.split_inclusive('\n').map(|line| import(line).unwrap_or(line.to_owned())).collect();
 
         let status = if stored.has_status { ", status: same(object.status)?" } else { "" };
         let more = [("storage", storage.to_owned()), ("status", status.to_owned()), ("import", module.clone())];

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Named;
 use super::kinds::{self, Kind, Origin};
-use super::parts::{self, Part, Subject, parent_module};
+use super::parts::{self, File, Part, Subject, parent_module};
 use crate::edit::Edits;
 use crate::edit::modules::undeclare;
 use crate::project::Project;
@@ -52,25 +52,43 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     let is_own = *origin == Origin::Own;
     // A reconciler of one's own kind was written by either of two commands.
     let controller = || [subject.reconciler(), subject.controller(&edits)].into_iter().skip(usize::from(!is_own));
+    let version_part = |kind: &Kind| {
+        let mut part = subject.version(&edits, &kind.version)?;
+        // If this was once the storage version, the conversion and its test came with the one that is now.
+        let reverse = Subject::new(&edits, &declared, kind.clone()).version(&edits, storage)?.files;
+        let path = kind.path().replacen("api", "crate", 1);
+        if reverse.get(1).and_then(|file| edits.read(&file.path)).is_some_and(|text| text.contains(&path)) {
+            part.files.extend(reverse.into_iter().skip(1));
+        }
+        anyhow::Ok(part)
+    };
     let mut parts: Vec<Part> = match &args.what {
         What::Controller(_) => controller().collect(),
         What::Webhook(_) => vec![subject.webhook()],
         What::Api(_) | What::Version { .. } if !is_own => anyhow::bail!("{name} is not one of this project's kinds"),
         What::Version { version, .. } => {
-            ensure!(versions.iter().any(|it| it.version == *version), "{name} has no version {version}");
+            let found = versions.iter().find(|it| it.version == *version);
+            let found = found.with_context(|| format!("{name} has no version {version}"))?;
             ensure!(
                 version != storage,
                 "{version} is the storage version of {name}; register another with `.crd` first"
             );
-            vec![subject.version(&edits, version)?]
+            vec![version_part(found)?]
         }
         What::Api(_) => {
             let others = versions.iter().filter(|it| it.version != *storage);
-            let others: Vec<Part> = others.map(|it| subject.version(&edits, &it.version)).collect::<Result<_>>()?;
+            let others: Vec<Part> = others.map(version_part).collect::<Result<_>>()?;
             controller().chain([subject.webhook()]).chain(others).chain([subject.api(true)]).collect()
         }
     };
-    parts.retain(|part| part.files.first().is_some_and(|file| edits.read(&file.path).is_some()));
+    // The reconciler of the kind GitWebhook is where the webhook of the kind Git would be.
+    let is_its = |file: &File| {
+        let names_it =
+            |text: String| text.split(|c: char| !c.is_alphanumeric()).any(|word| word == subject.kind.type_name);
+        edits.read(&file.path).is_some_and(names_it)
+    };
+    parts.retain(|part| part.files.first().is_some_and(is_its));
+    parts.iter_mut().for_each(|part| part.files.retain(is_its));
     parts.first().with_context(|| format!("{name} has none where `cargo xtask new` would have put it"))?;
 
     let edited = edited(&edits, &parts);

@@ -34,7 +34,9 @@ pub(super) fn edited(root: &Path, history: &Path) -> Result<BTreeSet<String>> {
     let answers = git(history, &["cat-file", "--batch-check"]).feed(&ids).unwrap_or_default();
     let unknown = present.keys().zip(answers.lines()).filter(|(_, answer)| answer.ends_with(" missing"));
     let unknown: Vec<&str> = unknown.map(|(path, _)| &**path).collect();
-    let has_history = git(history, &["rev-list", "--count", "HEAD"]).read().is_ok_and(|count| count.trim() != "1");
+    let says = |question: &[&str], answer: &str| git(history, question).read().is_ok_and(|it| it.trim() == answer);
+    let has_history =
+        says(&["rev-parse", "--is-shallow-repository"], "false") && !says(&["rev-list", "--count", "HEAD"], "1");
     let unknown = unknown.into_iter().filter(|_| has_history);
     Ok(changed.split_terminator('\0').chain(unknown).map(str::to_owned).collect())
 }
