@@ -49,7 +49,7 @@ pub async fn run(minutes: u16) -> Result<()> {
                 (known, _) => {
                     let (name, image) = (known.unwrap_or(format!("app-{steps}")), format!("web:{steps}"));
                     let spec = json!({"image": image, "replicas": 0, "config": {"STEP": steps.to_string()}});
-                    let app = json!({"apiVersion": "demo.example.com/v1", "kind": "WebApp", "spec": spec});
+                    let app = json!({"apiVersion": "demo.example.com/v1", "kind": "WebApp", "metadata": {"name": name}, "spec": spec});
                     apps.patch(&name, &PatchParams::apply("churn"), &Patch::Apply(app)).await?;
                     images.insert(name, image);
                 }

@@ -105,7 +105,8 @@ impl Sandbox {
                 let value = read(&stored).with_context(|| format!("seed {seed}: the API server accepts {stored:#}"))?;
                 let back =
                     store(&value).await.with_context(|| format!("seed {seed}: the API server refuses {value:#}"))?;
-                ensure!(read(&back)? == value, "seed {seed}: {value:#}\ncomes back as {back:#}");
+                // A type may round what it reads, as kube's Duration does, so both sides are read as often.
+                ensure!(read(&back)? == read(&value)?, "seed {seed}: {value:#}\ncomes back as {back:#}");
                 kept += 1;
             }
         }
