@@ -125,6 +125,7 @@ impl Stack {
             url.path = request.uri().path(),
             http.response.status_code = tracing::field::Empty,
         );
+        let sent = Instant::now();
         let exchange = tokio::time::timeout(DEADLINE, self.exchange(request, streams)).instrument(span.clone());
         let result = match exchange.await {
             Ok(result) => result.map_err(|error| text::chain(&error)),
@@ -136,7 +137,7 @@ impl Stack {
         // A server that is starting or stopping answers, but cannot serve yet.
         let unavailable = result.as_ref().is_ok_and(|response| [502, 503].contains(&response.status().as_u16()));
         if !unavailable {
-            self.note_reachability(result.as_ref().err());
+            self.note_reachability(sent, result.as_ref().err());
         }
         let response = result.map_err(|cause| {
             ApiError::new(Class::Unreachable, format!("cannot reach the API server at {}: {cause}", self.host))
@@ -165,9 +166,14 @@ impl Stack {
     }
 
     /// Logs the start and the end of an outage, and nothing in between.
-    fn note_reachability(&self, failure: Option<&String>) {
+    fn note_reachability(&self, sent: Instant, failure: Option<&String>) {
+        let mut changed = self.returned.lock();
+        // A request that was under way at the last change says nothing newer.
+        if changed.is_some_and(|then| sent < then) {
+            return;
+        }
         if self.offline.send_if_modified(|offline| std::mem::replace(offline, failure.is_some()) != *offline) {
-            *self.returned.lock() = Some(Instant::now());
+            *changed = Some(Instant::now());
             match failure {
                 Some(cause) => tracing::error!(
                     parent: None,
@@ -189,5 +195,24 @@ impl Stack {
                 tracing::warn!("the API server warns: {}", text.trim_start_matches("299 - "));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_answer_does_not_end_an_outage() {
+        let server = tower::service_fn(async |request: Request<Body>| {
+            tokio::time::sleep(Duration::from_secs(if request.uri() == "/slow" { 2 } else { 1 })).await;
+            if request.uri() == "/reset" { Err("reset") } else { Ok(Response::new(Body::empty())) }
+        });
+        let stack = Stack::new(kube::Client::new(server, "a"), String::new(), Vec::new(), Arc::default(), None);
+        let get = |path| stack.send(Request::get(path).body(Body::empty()).unwrap(), Access::Anyone);
+        let (slow, reset) = tokio::join!(get("/slow"), get("/reset"));
+        assert!(slow.is_ok() && reset.is_err() && *stack.offline.borrow());
+        get("/later").await.unwrap();
+        assert!(!*stack.offline.borrow());
     }
 }
