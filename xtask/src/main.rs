@@ -1,4 +1,4 @@
-//! `cargo xtask` in this repository: the standard commands, and three of its own.
+//! `cargo xtask` in this repository: the standard commands, and four of its own.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +14,11 @@ enum Chore {
     /// Rewrite the template's derived files: its lock file, its copies of the scaffolds, and its upgrade record
     #[command(after_help = "Example: cargo xtask sync-template")]
     SyncTemplate,
+    /// Measure the reference operator beside its peers, print the ratios and draw the chart
+    #[command(
+        after_help = "It takes most of an hour, and needs a quiet machine.\n\nExample: cargo xtask bench small --runs 1"
+    )]
+    Bench(xtask::bench::Args),
     /// Keep the reference operator busy on a local control plane, and check its memory and its results
     #[command(after_help = "Example: cargo xtask churn --minutes 60")]
     Churn {
@@ -26,6 +31,7 @@ enum Chore {
 fn main() -> ExitCode {
     kubewright_xtask::main_with(async |chore| match chore {
         Chore::Demo { directory } => xtask::demo::run(directory).await,
+        Chore::Bench(args) => xtask::bench::run(&args).await,
         Chore::Churn { minutes } => xtask::churn::run(minutes).await,
         Chore::SyncTemplate => xtask::template::sync(false),
     })

@@ -5,7 +5,6 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{Api, ObjectMeta, PostParams};
-use kube::core::Expression;
 use kube::{Resource, ResourceExt};
 use kubewright::{Cached, Denial, HookOptions, Mutator, Operation, Review, Validator, WatchOptions};
 use kubewright_test::{Result, Running, Sandbox};
@@ -18,8 +17,7 @@ use crate::bench::*;
 use crate::certificates::{connect, https};
 
 pub(crate) fn only_in(sandbox: &Sandbox) -> HookOptions {
-    HookOptions::default()
-        .namespace_selector(Expression::Equal("kubernetes.io/metadata.name".into(), sandbox.name().into()))
+    HookOptions::default().namespace_selector(&format!("kubernetes.io/metadata.name={}", sandbox.name()))
 }
 
 type Check = for<'a> fn(&'a ConfigMap, &'a Review<ConfigMap>) -> BoxFuture<'a, Result<(), Denial>>;
@@ -119,8 +117,10 @@ async fn a_panic_or_a_timeout_is_a_denial_with_a_message() -> Result<()> {
             }
         })
     };
-    let operator =
-        bench.launch(bench.operator().validator(Rule(only_in(&bench).timeout_seconds(5), faulty))).start().await?;
+    let operator = bench
+        .launch(bench.operator().validator(Rule(only_in(&bench).timeout(std::time::Duration::from_secs(5)), faulty)))
+        .start()
+        .await?;
     assert!(refusal(&bench, "panic").await.contains("denied the request: the webhook panicked"));
     assert!(refusal(&bench, "hang").await.contains("denied the request: the webhook did not answer within 4.5 s"));
     assert!(refusal(&bench, "error").await.contains("invalid digit"));
@@ -176,8 +176,10 @@ impl Mutator for Prepend {
 async fn mutators_run_in_order_and_keep_the_fields_that_their_type_lacks() -> Result<()> {
     let bench = Bench::new().await?;
     let operator = bench.operator().mutator(Prepend("one", only_in(&bench))).mutator(Prepend("two", only_in(&bench)));
-    let _operator =
-        bench.launch(operator.mutator(Prepend("three", only_in(&bench).timeout_seconds(9)))).start().await?;
+    let _operator = bench
+        .launch(operator.mutator(Prepend("three", only_in(&bench).timeout(std::time::Duration::from_secs(9)))))
+        .start()
+        .await?;
     let spec = json!({"containers": [{"name": "app", "image": "app", "command": ["run"]}], "priorityClassName": "system-node-critical"});
     let pod: Pod = bench.apply(&from(json!({"metadata": {"name": "p"}, "spec": spec}))).await?;
     let spec = pod.spec.unwrap();
@@ -237,7 +239,7 @@ async fn a_dead_webhook_blocks_neither_its_own_namespace_nor_kube_system_nor_a_f
     };
     bench.apply(&marked(bench.name(), "going")).await?;
     bench.delete::<ConfigMap>("going").await?;
-    let everywhere = HookOptions::default().object_selector(Expression::Exists(bench.name().into()));
+    let everywhere = HookOptions::default().object_selector(bench.name());
     let operator = bench.launch(bench.operator().validator(Rule(everywhere, REFUSE))).start().await?;
     assert!(bench.apply(&marked(bench.name(), "new")).await.unwrap_err().to_string().contains("never"));
     let smuggled = json!({"metadata": {"finalizers": ["a.io/a"]}, "data": {"also": "this"}});

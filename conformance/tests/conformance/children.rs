@@ -24,7 +24,7 @@ async fn only_a_complete_pass_prunes() -> Result<()> {
                     "cancel" => {
                         drop(futures::FutureExt::now_or_never(handles.maps.apply(pass, config_map("maybe", 0))))
                     }
-                    "keep" => handles.maps.list(pass).iter().for_each(|child| handles.maps.keep(pass, child)),
+                    "keep" => handles.maps.list(pass)?.iter().for_each(|child| handles.maps.keep(pass, child)),
                     "all" => drop(handles.maps.apply_all(pass, [illegal(), config_map("new", 0)]).await),
                     _ => return declare_children(handles, widget, pass).await,
                 }
@@ -240,6 +240,31 @@ fn change_immutably<'a>(
         }?;
         Ok(Outcome::done())
     })
+}
+
+#[tokio::test]
+async fn the_other_wordings_of_an_immutable_field_are_known_too() -> Result<()> {
+    use k8s_openapi::api::scheduling::v1::PriorityClass;
+    use k8s_openapi::api::storage::v1::StorageClass;
+    type Classes = (Owned<StorageClass>, Owned<PriorityClass>, Usual);
+    fn apply<'a>((storage, priority, _): &'a Classes, widget: &'a Widget, pass: &'a Pass<Widget>) -> Step<'a> {
+        Box::pin(async move {
+            let (metadata, n) = (json!({"name": widget.namespace()}), widget.spec.n);
+            storage.apply(pass, from(json!({"metadata": metadata, "provisioner": format!("p{n}")}))).await?;
+            priority.apply(pass, from(json!({"metadata": metadata, "value": n}))).await?;
+            Ok(Outcome::done())
+        })
+    }
+    let declare = |setup: &mut Setup<Script<Classes>>| {
+        let storage = setup.owns_with(OwnedOptions::default().recreate());
+        (storage, setup.owns_with(OwnedOptions::default().recreate()), usual(setup))
+    };
+    let bench = Bench::new().await?;
+    let _operator = bench.start(declare, apply).await?;
+    bench.reach("a", json!({"n": 1}), "True").await?;
+    bench.reach("a", json!({"n": 2}), "True").await?;
+    assert_eq!(json!(bench.get::<PriorityClass>(bench.name()).await?)["value"], 2);
+    Ok(())
 }
 
 #[tokio::test]

@@ -18,6 +18,7 @@ mod noop;
 mod recovery;
 mod schemas;
 mod scope;
+mod shards;
 mod status;
 mod steps;
 mod sweep;

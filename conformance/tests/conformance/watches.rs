@@ -70,11 +70,11 @@ async fn a_pass_sees_earlier_writes_before_any_watch_does() -> Result<()> {
                         }
                         // This pass prunes it.
                         Some("made") => {
-                            let seen = handles.maps.list(pass).len() == 1 && everything.get(pass, "child")?.is_some();
+                            let seen = handles.maps.list(pass)?.len() == 1 && everything.get(pass, "child")?.is_some();
                             handles.status.update(pass, |status| status.note = Some(format!("seen: {seen}")));
                         }
                         Some(note) => {
-                            let gone = handles.maps.list(pass).is_empty() && everything.get(pass, "child")?.is_none();
+                            let gone = handles.maps.list(pass)?.is_empty() && everything.get(pass, "child")?.is_none();
                             handles.status.update(pass, |status| status.note = Some(format!("{note}, gone: {gone}")));
                             return Ok(Outcome::done());
                         }

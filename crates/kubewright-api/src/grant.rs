@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
 use kube::Resource;
-use serde::{Deserialize, Serialize};
 
 use crate::description::{Reach, Rule};
 
@@ -14,8 +13,7 @@ use crate::description::{Reach, Rule};
 /// # use kubewright_api::Grant;
 /// let bind_view = Grant::of::<ClusterRole>(["bind"]).named(["view"]);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Grant(Rule);
 
 impl Grant {
@@ -57,6 +55,7 @@ impl Grant {
     }
 
     /// Whether the rule covers this verb on this resource, whatever the name and namespace.
+    #[doc(hidden)]
     pub fn covers(&self, verb: &str, group: &str, resource: &str) -> bool {
         let matches = |granted: &str, wanted: &str| granted == wanted || granted == "*";
         matches(&self.0.group, group)
@@ -65,6 +64,7 @@ impl Grant {
     }
 }
 
+#[doc(hidden)]
 impl From<Grant> for Rule {
     fn from(grant: Grant) -> Self {
         grant.0

@@ -10,6 +10,8 @@ mod grant;
 #[doc(hidden)]
 pub mod json;
 mod schema;
+#[doc(hidden)]
+pub mod selector;
 mod status;
 
 pub use grant::Grant;

@@ -8,7 +8,18 @@ use serde::{Deserialize, Serialize};
     doc = "The status fields that Kubewright maintains: `observedGeneration` and `conditions`.
 
 Put one in your status type with `#[serde(flatten)]`. The conditions follow kstatus, so `kubectl wait` and Flux
-understand them."
+understand them. Until the first pass, `observedGeneration` is stored as -1, or they would take the object for ready.
+
+```
+#[derive(Default, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+struct BackupStatus {
+    #[serde(default)]
+    bytes: u32,
+    #[serde(flatten)]
+    standard: kubewright_api::StandardStatus,
+}
+assert!(BackupStatus::default().standard.condition(\"Ready\").is_none());
+```"
 )]
 #[cfg_attr(not(doc), allow(missing_docs))]
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -27,7 +38,7 @@ pub struct StandardStatus {
 impl StandardStatus {
     /// The `metadata.generation` that the controller last acted on.
     pub fn observed_generation(&self) -> Option<i64> {
-        self.observed_generation
+        self.observed_generation.filter(|generation| *generation >= 0)
     }
 
     /// Every condition.

@@ -10,7 +10,7 @@ use kubewright_api::description::is_converted;
 use serde_json::{Value, json};
 
 use crate::webhooks::{self, Coverage};
-use crate::workload::{CONTAINER, selector};
+use crate::workload::{CONTAINER, deployment, selector};
 use crate::{Install, monitoring, rbac, some, value};
 
 pub struct Component {
@@ -112,7 +112,8 @@ fn network_policy(install: Install<'_>) -> Component {
 }
 
 fn single_namespace(install: Install<'_>) -> Component {
-    let own = json!({"name": "OPERATOR_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}});
+    let own =
+        json!({"name": "OPERATOR_WATCH_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}});
     let mut patches = deletions(&rbac::watched(install, true));
     patches.push(deployment_patch(
         install,
@@ -127,7 +128,7 @@ fn single_namespace(install: Install<'_>) -> Component {
     }
     Component {
         name: "single-namespace",
-        about: "Reconciles and admits only in the operator's own namespace, with a Role in place of the ClusterRole.",
+        about: "Reconciles and admits in no namespace but the operator's own, with a Role in place of the ClusterRole.",
         objects: rbac::watched(install, false),
         patches,
     }
@@ -143,6 +144,25 @@ fn namespace_selector(install: Install<'_>) -> Component {
         patches: vec![deployment_patch(
             install,
             json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": [selector]}]}}}),
+        )],
+    }
+}
+
+pub(crate) fn sharding(install: Install<'_>) -> Component {
+    let label = json!({"fieldRef": {"fieldPath": format!("metadata.labels['{}']", install.shard_label())}});
+    let env = json!([{"name": "OPERATOR_SHARDED", "value": "true"}, {"name": "OPERATOR_SHARD", "valueFrom": label}]);
+    let shard = |name| {
+        let mut shard = value(&deployment(install, Some(name)));
+        shard["spec"]["template"]["spec"] = json!({});
+        shard
+    };
+    Component {
+        name: "sharding",
+        about: "Adds the shards a and b, whose pods are copies of the operator's. List it after every other change.",
+        objects: ["a", "b"].map(shard).into(),
+        patches: vec![deployment_patch(
+            install,
+            json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": env}]}}}),
         )],
     }
 }

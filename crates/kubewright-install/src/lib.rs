@@ -82,6 +82,15 @@ impl<'a> Install<'a> {
         components::all(self)
     }
 
+    /// The shards `a` and `b`. Their pods are to be copies of the base's, which tell their shard from their label.
+    pub fn sharding(self) -> Component {
+        components::sharding(self)
+    }
+
+    pub fn shard_label(self) -> String {
+        format!("{}/shard", self.description.domain)
+    }
+
     fn name(self) -> &'a str {
         &self.description.name
     }

@@ -12,8 +12,10 @@ const ALERTS: [[&str; 5]; 8] = [
         "OperatorHasNoLeader",
         "critical",
         "5m",
-        "absent(leader_election_master_status{JOB} == 1)",
-        "No replica holds the Lease, or none can be scraped. Look at the pods and their logs.",
+        // The second half is for one shard among several, whose pods may all have gone.
+        "absent(leader_election_master_status{JOB} == 1) or (max by (name) \
+         (last_over_time(leader_election_master_status{JOB}[30m])) unless on (name) leader_election_master_status{JOB} == 1)",
+        "No replica holds the Lease {{ $labels.name }}, or none can be scraped. Look at the pods and their logs.",
     ],
     [
         "OperatorCacheNotSynced",

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{
     ResourceRequirements, SeccompProfile, SecurityContext, Service, ServicePort, ServiceSpec,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use serde_json::Value;
@@ -23,7 +23,8 @@ pub(crate) fn selector(install: Install<'_>) -> LabelSelector {
 }
 
 pub(crate) fn objects(install: Install<'_>) -> Vec<Value> {
-    let mut objects = vec![value(&deployment(install)), service(install, metrics_service(install), "metrics", 8443)];
+    let mut objects =
+        vec![value(&deployment(install, None)), service(install, metrics_service(install), "metrics", 8443)];
     if install.description.serves_webhooks() {
         objects.push(service(install, install.description.names().webhook_service(), "webhook", 443));
     }
@@ -37,7 +38,13 @@ fn service(install: Install<'_>, name: String, port_name: &str, port: i32) -> Va
     value(&Service { metadata: install.meta(name), spec: Some(spec), status: None })
 }
 
-fn deployment(install: Install<'_>) -> Deployment {
+/// Services select every shard's pods, and each Deployment only its own.
+pub(crate) fn deployment(install: Install<'_>, shard: Option<&str>) -> Deployment {
+    let (key, mut labels) = (install.shard_label(), install.labels());
+    labels.extend(shard.map(|shard| (key.clone(), shard.to_owned())));
+    let unlabelled = LabelSelectorRequirement { key, operator: "DoesNotExist".to_owned(), values: None };
+    let match_expressions = shard.is_none().then(|| vec![unlabelled]);
+    let name = shard.map_or_else(|| install.name().to_owned(), |shard| format!("{}-{shard}", install.name()));
     let pod = PodSpec {
         service_account_name: some(install.name()),
         containers: vec![container(install)],
@@ -54,15 +61,15 @@ fn deployment(install: Install<'_>) -> Deployment {
         RollingUpdateDeployment { max_surge: Some(IntOrString::Int(1)), max_unavailable: Some(IntOrString::Int(0)) };
     let spec = DeploymentSpec {
         replicas: Some(1),
-        selector: selector(install),
+        selector: LabelSelector { match_labels: Some(labels.clone()), match_expressions },
         strategy: Some(DeploymentStrategy { type_: some("RollingUpdate"), rolling_update: Some(surge) }),
         template: PodTemplateSpec {
-            metadata: Some(ObjectMeta { labels: Some(install.labels()), ..ObjectMeta::default() }),
+            metadata: Some(ObjectMeta { labels: Some(labels.clone()), ..ObjectMeta::default() }),
             spec: Some(pod),
         },
         ..DeploymentSpec::default()
     };
-    Deployment { metadata: install.meta(install.name()), spec: Some(spec), status: None }
+    Deployment { metadata: ObjectMeta { labels: Some(labels), ..install.meta(name) }, spec: Some(spec), status: None }
 }
 
 /// Settings are variables and not arguments, because a patch can add to variables but only replace arguments.

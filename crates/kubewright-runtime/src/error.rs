@@ -111,7 +111,7 @@ pub(crate) enum Class {
     /// The API server refused to change a field.
     Immutable,
     Unreachable,
-    /// The request was held back because this replica does not lead.
+    /// The request was held back because this replica does not lead, or the Target has left its shard.
     NotLeader,
     Stranger,
     Unreadable,

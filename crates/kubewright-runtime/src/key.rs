@@ -8,7 +8,12 @@ pub struct Key(Arc<str>);
 impl Key {
     /// The namespace is `None` for a cluster-scoped kind, and for an [`External`](crate::External) Target.
     pub fn new(namespace: Option<&str>, name: &str) -> Self {
-        Self(format!("{}/{name}", namespace.unwrap_or_default()).into())
+        Self([namespace.unwrap_or_default(), "/", name].concat().into())
+    }
+
+    /// It sorts before every real key.
+    pub(crate) fn least() -> Self {
+        Self(Arc::default())
     }
 
     /// The namespace.

@@ -72,5 +72,5 @@ impl fmt::Display for KindInfo {
 
 /// A kind or resource with its group, as kubectl writes it.
 pub(crate) fn qualify(name: &str, group: &str) -> String {
-    if group.is_empty() { name.to_owned() } else { format!("{name}.{group}") }
+    if group.is_empty() { name.to_owned() } else { [name, ".", group].concat() }
 }

@@ -22,8 +22,8 @@ mod outcome;
 mod readiness;
 mod reconciler;
 mod runtime;
-mod selector;
 mod setup;
+mod shard;
 #[doc(hidden)]
 pub mod stage;
 mod target;

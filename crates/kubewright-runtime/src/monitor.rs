@@ -119,7 +119,7 @@ impl Monitor {
             let why = match first.kind().namespaced && key.namespace().is_none() {
                 true => "needs a namespace; write NAMESPACE/NAME",
                 false if !first.targets.is_synced() => "is not known yet, as the cache has not synced; see the log",
-                false => "does not exist, or is outside this operator's namespaces or selector",
+                false => "does not exist, or is outside this operator's namespaces, selector or shard",
             };
             return Err(RuntimeError(format!("{} {key} {why}", first.kind())));
         }

@@ -36,7 +36,8 @@ pub trait Reconciler: Send + Sync + Sized + 'static {
     /// The kind that this controller is responsible for.
     type Target: Target;
 
-    /// Declares what should exist for `target`. It never runs twice at once for one object, nor for a terminating one.
+    /// Declares what should exist for `target`. It never runs for a terminating object, nor twice at once for one,
+    /// except as the object moves between shards.
     ///
     /// It can be cancelled at any `await`, by a timeout, a shutdown or a lost Lease, and runs again later. A blocking
     /// call cannot be cancelled, so move it to [`tokio::task::spawn_blocking`].
@@ -59,7 +60,14 @@ pub trait Handler<'a, R: Reconciler>: Send + Sync + 'static {
         reconciler: &'a R,
         target: &'a R::Target,
         pass: &'a Pass<R::Target>,
+        _: sealed::Seal,
     ) -> futures::future::BoxFuture<'a, Result<Outcome>>;
+}
+
+pub(crate) mod sealed {
+    /// No other crate can name it, so none can implement or call a `Handler`.
+    #[allow(unreachable_pub, reason = "it is in a public signature")]
+    pub struct Seal;
 }
 
 impl<'a, R, F, Fut> Handler<'a, R> for F
@@ -73,6 +81,7 @@ where
         reconciler: &'a R,
         target: &'a R::Target,
         pass: &'a Pass<R::Target>,
+        _: sealed::Seal,
     ) -> futures::future::BoxFuture<'a, Result<Outcome>> {
         Box::pin(self(reconciler, target, pass))
     }

@@ -4,22 +4,23 @@ use std::time::Duration;
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Selector;
-use kubewright_api::Grant;
 use kubewright_api::description::{Finalizer, is_dns_label, is_dns_subdomain};
+use kubewright_api::{Grant, selector};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::Caches;
 use crate::cache::scope::Scope;
+use crate::cache::{Caches, Role};
 use crate::client::{Access, Stack};
 use crate::controller::{Controller, StatusRole, dispatch};
 use crate::events::Recorder;
 use crate::identity::Identity;
 use crate::kind::{KindInfo, qualify};
 use crate::leader::{self, Leadership};
+use crate::shard::Shard;
 use crate::stage::{Stage, Staging};
 use crate::wiring::Wiring;
-use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, Shared, WatchOptions, selector};
+use crate::{Cached, Kind, LeaderElection, Monitor, Reconciler, RuntimeError, Setup, Shared, WatchOptions};
 
 /// What a running runtime's tasks share.
 pub(crate) struct Core {
@@ -55,6 +56,7 @@ pub struct Runtime {
     controllers: Vec<Controller>,
     scope: Scope,
     selector: Selector,
+    shard: Option<Shard>,
     election: Option<LeaderElection>,
     grace: Duration,
     host: String,
@@ -75,6 +77,7 @@ impl Runtime {
             controllers: Vec::new(),
             scope: Scope::default(),
             selector: Selector::default(),
+            shard: None,
             election: None,
             grace: Duration::from_secs(10),
             host: "the configured address".to_owned(),
@@ -128,6 +131,19 @@ impl Runtime {
         self
     }
 
+    /// Takes only the Targets labelled `<domain>/shard=<name>`, or with `None`, those without that label. Every
+    /// process must call this, or none.
+    ///
+    /// A named shard adds `.<name>` to the Lease's name, and leaves `Singleton` and `External` Targets to the unnamed one.
+    pub fn shard(mut self, name: Option<&str>) -> Self {
+        if let Some(name) = name.filter(|name| !is_dns_label(name)) {
+            let rule = "at most 63 lowercase letters, digits and dashes";
+            self.wiring.problems.push(format!("the shard name `{name}` must be {rule}"));
+        }
+        self.shard = Some(Shard::new(&self.wiring.identity, name));
+        self
+    }
+
     /// Like [`Setup::shared`], for state that several controllers or hooks use. No controller waits for it to start.
     pub fn shared<T, F>(&mut self, name: &str, build: impl Fn() -> F + Send + Sync + 'static) -> Shared<T>
     where
@@ -157,7 +173,7 @@ impl Runtime {
         self
     }
 
-    /// Allows requests that no handle implies through [`Monitor::client`].
+    /// Adds an RBAC rule that no handle implies, which also allows such requests through [`Monitor::client`].
     pub fn grant(mut self, grant: Grant) -> Self {
         self.wiring.grants.push(grant);
         self
@@ -197,13 +213,34 @@ impl Runtime {
         self.start(client, Some(staging))
     }
 
+    /// The Lease that this process competes for.
+    fn lease(&self) -> Option<LeaderElection> {
+        let mut lease = self.election.clone()?;
+        lease.name.extend(self.shard.iter().flat_map(|shard| &shard.name).flat_map(|name| [".", name]));
+        Some(lease)
+    }
+
     fn start(self, client: kube::Client, staging: Option<Staging>) -> Result<Stage, RuntimeError> {
         self.check()?;
+        let lease = self.lease();
         let Self {
-            wiring: Wiring { identity, mut caches, grants, mut tasks, outside, .. }, controllers, monitor, ..
+            wiring: Wiring { identity, mut caches, grants, mut tasks, outside, .. },
+            mut controllers,
+            monitor,
+            ..
         } = self;
-        let controllers: Vec<_> =
-            controllers.into_iter().map(|controller| controller.attach(&mut caches, &self.selector)).collect();
+        if let Some(shard) = &self.shard {
+            let children = controllers.iter().flat_map(|controller| &controller.settings.children);
+            children.for_each(|children| children.cache.narrow(shard.selector()));
+            controllers.retain(|controller| controller.kind().stored || shard.name.is_none());
+        }
+        let attach = |controller: Controller| controller.attach(&mut caches, &self.selector, self.shard.as_ref());
+        let controllers: Vec<_> = controllers.into_iter().map(attach).collect();
+        for controller in controllers.iter().filter(|controller| controller.shard.is_some() && staging.is_none()) {
+            let arrivals = controller.arrivals.clone();
+            let role = Role::Observer(Arc::new(move |change| arrivals.record(change)));
+            controller.targets.subscribe(controller.id, role, &controller.queue);
+        }
         let leadership = monitor.leadership();
         let stack = Arc::new(Stack::new(client, self.host, grants, leadership.clone(), staging));
         let (events, sender) = Recorder::start(stack.client(Access::Leader), &identity);
@@ -217,7 +254,7 @@ impl Runtime {
             tasks.extend(outside);
         }
         tasks.into_iter().for_each(|task| drop(background.spawn(task)));
-        monitor.attach(&core, &controllers, self.election.as_ref());
+        monitor.attach(&core, &controllers, lease.as_ref());
         Ok(Stage { core, controllers, background })
     }
 
@@ -226,7 +263,7 @@ impl Runtime {
     /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, if `Shared` state
     /// cannot be built, or if one of its own tasks dies.
     pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
-        let (lease, grace) = (self.election.clone(), self.grace);
+        let (lease, grace) = (self.lease(), self.grace);
         let Stage { core, controllers, mut background } = self.start(client, None)?;
         let release = CancellationToken::new();
         let mut election = JoinSet::new();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use kube::{CustomResourceExt, Resource};
-use kubewright_api::json::{drop_nulls, entries, items};
+use kubewright_api::json::{entries, items};
 use prometheus_client::metrics::counter::Counter;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -108,19 +108,28 @@ impl Conversions {
     note = "beside `#[kube(schema = \"disabled\")]`, it needs `#[kube(derive = \"JsonSchema\")]`"
 )]
 pub trait Version:
-    Resource<DynamicType = ()> + CustomResourceExt + JsonSchema + DeserializeOwned + Serialize + 'static
+    Resource<DynamicType = ()> + CustomResourceExt + JsonSchema + DeserializeOwned + Serialize + Send + Sync + 'static
 {
 }
 
 impl<K> Version for K where
-    K: Resource<DynamicType = ()> + CustomResourceExt + JsonSchema + DeserializeOwned + Serialize + 'static
+    K: Resource<DynamicType = ()>
+        + CustomResourceExt
+        + JsonSchema
+        + DeserializeOwned
+        + Serialize
+        + Send
+        + Sync
+        + 'static
 {
 }
 
 fn typed<A: Version, B: Version + TryFrom<A, Error: Display>>() -> Convert {
-    let schema = LazyLock::new(kubewright_api::outline::<A>);
+    let schemas = (LazyLock::new(kubewright_api::outline::<A>), LazyLock::new(kubewright_api::outline::<B>));
     Arc::new(move |mut object| {
-        fill_required(&mut object, &schema);
+        fill_required(&mut object, &schemas.0);
+        // Even that goes, if the manager owns a label.
+        object.as_object_mut().into_iter().for_each(|fields| _ = fields.entry("metadata").or_insert(json!({})));
         let source: A = serde_path_to_error::deserialize(&object).map_err(|error| error.to_string())?;
         let target = B::try_from(source).map_err(|error| error.to_string())?;
         let mut converted = serde_json::to_value(&target).map_err(|error| error.to_string())?;
@@ -133,9 +142,28 @@ fn typed<A: Version, B: Version + TryFrom<A, Error: Display>>() -> Convert {
             metadata.insert(name.to_owned(), json!(map));
         }
         fields.insert("metadata".to_owned(), metadata.into());
-        drop_nulls(&mut converted);
+        drop_absent(&mut converted, &schemas.1);
         Ok(converted)
     })
+}
+
+/// Drops the nulls that stand for `None`. In free-form JSON a null is a value.
+fn drop_absent(value: &mut Value, schema: &Value) {
+    let is_free = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
+    match value {
+        Value::Object(fields) => fields.retain(|name, field| {
+            let (named, others) = (schema["properties"].get(name), &schema["additionalProperties"]);
+            if named.is_none() && (is_free(schema) || is_free(others)) {
+                return true;
+            }
+            drop_absent(field, named.unwrap_or(others));
+            !field.is_null()
+        }),
+        Value::Array(items) if !is_free(schema) => {
+            items.iter_mut().for_each(|item| drop_absent(item, &schema["items"]))
+        }
+        _ => {}
+    }
 }
 
 /// During a server-side apply the API server converts objects that it has stripped of one manager's fields, required
@@ -174,4 +202,24 @@ fn zero(schema: &Value) -> Value {
         Some("string") => json!(""),
         _ => json!(schema["minimum"].as_f64().map_or(0, |minimum| minimum.max(0.0) as i64)),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(kube::CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
+    #[kube(group = "a.b", version = "v1", kind = "Chart", schema = "disabled", derive = "JsonSchema")]
+    struct ChartSpec {
+        note: Option<String>,
+        values: Value,
+        named: std::collections::BTreeMap<String, Value>,
+    }
+
+    #[test]
+    fn free_form_nulls_stay_and_metadata_may_be_absent() {
+        let spec = json!({"values": {"a": null, "b": [{"c": null}]}, "named": {"d": null, "e": {"f": null}}});
+        let converted = typed::<Chart, Chart>()(json!({"spec": spec})).unwrap();
+        assert_eq!((&converted["spec"], &converted["metadata"]), (&spec, &json!({})));
+    }
 }

@@ -1,7 +1,7 @@
 //! Kubewright's HTTP side: admission and conversion webhooks, certificates, health checks and metrics.
 //!
-//! Most authors use these through the `kubewright` crate. Each part gives an [`axum::Router`] or a future, so a program
-//! can also mount them itself.
+//! Most authors use these through the `kubewright` crate. A program can also serve [`Webhooks`] itself, on its own axum
+//! server or on a [`Listener`].
 
 mod admission;
 mod body;
@@ -17,10 +17,12 @@ pub use admission::hook::{Mutator, Validator};
 pub use admission::options::{HookOptions, Operation};
 pub use admission::review::Review;
 pub use certificate::Certificate;
+#[doc(hidden)]
 pub use certificate::managed::ManagedCertificate;
 pub use conversion::Version;
+#[doc(hidden)]
 pub use health::Health;
 pub use listener::Listener;
-pub use metrics::auth::Authorizer;
-pub use metrics::metrics_router;
+#[doc(hidden)]
+pub use metrics::{auth::Authorizer, metrics_router};
 pub use webhooks::Webhooks;

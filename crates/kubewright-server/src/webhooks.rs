@@ -75,6 +75,11 @@ impl Webhooks {
     /// The entries of the webhook configurations, or what is wrong with the hooks' options.
     #[doc(hidden)]
     pub fn describe(&self) -> Result<Vec<Webhook>, String> {
+        if let Some((path, problem)) =
+            self.endpoints.iter().find_map(|it| Some((&it.path, it.delivery.problem.as_ref()?)))
+        {
+            return Err(format!("the hook at {path}: {problem}"));
+        }
         let all: Vec<Webhook> = self.endpoints.iter().map(Endpoint::describe).collect();
         for (index, Webhook { path, timeout_seconds, operations, .. }) in all.iter().enumerate() {
             if !(1..=30).contains(timeout_seconds) || operations.is_empty() {

@@ -38,7 +38,7 @@ pub(crate) struct Args {
 /// What an overlay builds.
 pub(crate) struct Rendered {
     pub(crate) objects: Vec<Value>,
-    /// As kustomize wrote it, except for the Deployment. Its YAML 1.1 does not always mean the same to our parser.
+    /// As kustomize wrote it, except for the operator's Deployments. Its YAML 1.1 does not always mean the same to our parser.
     text: String,
     /// Of the operator's Deployment.
     pub(crate) name: String,
@@ -51,29 +51,30 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
     ensure!(directory.is_dir(), "there is no overlay {overlay}; name a directory in deploy/overlays");
     let built = Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory).read()?;
     let mut objects = yaml::read(&built)?;
-    let is_ours = |(_, object): &(usize, &mut Value)| {
-        object["kind"] == "Deployment"
-            && object["spec"]["selector"]["matchLabels"]["app.kubernetes.io/component"] == "operator"
-    };
-    let (place, deployment) = objects
-        .iter_mut()
-        .enumerate()
-        .find(is_ours)
-        .with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
-    if let Some(image) = image {
-        let containers = deployment["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
-        containers
-            .filter(|container| container["name"] == CONTAINER)
-            .for_each(|container| container["image"] = image.as_str().into());
+    let mut documents = Vec::new();
+    for (object, text) in objects.iter_mut().zip(built.strip_suffix('\n').unwrap_or(&built).split("\n---\n")) {
+        let Some(image) = image.as_deref().filter(|_| runs_operator(object)) else {
+            documents.push(format!("{text}\n"));
+            continue;
+        };
+        let containers = object["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
+        containers.filter(|container| container["name"] == CONTAINER).for_each(|it| it["image"] = image.into());
+        documents.push(yaml::write(std::slice::from_ref(object))?);
     }
-    let [name, namespace] =
-        ["name", "namespace"].map(|field| deployment["metadata"][field].as_str().unwrap_or_default().to_owned());
-    let (deployment, documents) =
-        (yaml::write(std::slice::from_ref(deployment))?, built.strip_suffix('\n').unwrap_or(&built).split("\n---\n"));
-    let documents = documents
-        .enumerate()
-        .map(|(index, text)| if index == place { deployment.clone() } else { format!("{text}\n") });
-    Ok(Rendered { objects, text: documents.collect::<Vec<_>>().join("---\n"), name, namespace })
+    // A shard's name is longer.
+    let deployment = objects.iter().filter(|object| runs_operator(object)).min_by_key(|it| name_of(it).len());
+    let deployment = deployment.with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
+    let (name, namespace) = (name_of(deployment), deployment["metadata"]["namespace"].as_str().unwrap_or_default());
+    Ok(Rendered { text: documents.join("---\n"), name: name.to_owned(), namespace: namespace.to_owned(), objects })
+}
+
+fn runs_operator(object: &Value) -> bool {
+    object["kind"] == "Deployment"
+        && object["spec"]["selector"]["matchLabels"]["app.kubernetes.io/component"] == "operator"
+}
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
 }
 
 pub(crate) async fn print(project: &Project, rendering: &Rendering) -> Result<()> {
@@ -90,7 +91,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 /// The API server would refuse such a CRD too, but only after the rest had been applied.
 fn refuse_to_drop_stored_versions(kubectl: &Kubectl, objects: &[Value], operator: &str) -> Result<()> {
     for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
-        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let name = name_of(crd);
         let live = kubectl.json(&["get", "customresourcedefinition", name, "--ignore-not-found"])?;
         for stored in items(&live["status"]["storedVersions"]) {
             ensure!(
@@ -115,9 +116,12 @@ pub(crate) fn install(kubectl: &Kubectl, rendered: &Rendered, timeout: &str) -> 
         "--filename=-",
     ]);
     eprint!("{}", apply.feed(text)?);
-    let mut rollout =
-        kubectl.command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout]);
-    rollout.run().with_context(|| {
+    let wait = |name| {
+        kubectl
+            .command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout])
+            .run()
+    };
+    objects.iter().filter(|object| runs_operator(object)).map(name_of).try_for_each(wait).with_context(|| {
         let _ = kubectl.command(&["get", "pods", "--namespace", namespace]).run();
         format!("the operator is not ready; can the cluster pull its image? See `kubectl describe pods --namespace {namespace}`")
     })

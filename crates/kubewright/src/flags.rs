@@ -29,6 +29,12 @@ pub(crate) struct Flags {
     /// Reconcile only the objects that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     pub(crate) selector: Option<String>,
+    /// Reconcile only the objects labelled `<domain>/shard=NAME`, with a Lease of its own
+    #[arg(long, value_name = "NAME")]
+    shard: Option<String>,
+    /// Sharding is on: without --shard, reconcile only the objects that have no shard label
+    #[arg(long)]
+    sharded: bool,
     /// The namespace that the operator runs in. The default is the pod's, or the kubeconfig context's
     #[arg(long, value_name = "NAME")]
     pub(crate) own_namespace: Option<String>,
@@ -124,9 +130,12 @@ impl Flags {
                 flag = flag.hide_possible_values(true);
             }
             // `plan` takes these after its name too.
-            let scopes = ["namespace", "namespace_selector", "selector"].contains(&flag.get_id().as_str());
+            let scopes =
+                ["namespace", "namespace_selector", "selector", "shard", "sharded"].contains(&flag.get_id().as_str());
             flag = flag.global(scopes);
-            let variable = format!("OPERATOR_{}", flag.get_id().as_str().to_uppercase());
+            // Many pods have an OPERATOR_NAMESPACE that names their own.
+            let name = if flag.get_id() == "namespace" { "watch_namespace" } else { flag.get_id().as_str() };
+            let variable = format!("OPERATOR_{}", name.to_uppercase());
             if environment { flag.env(variable).hide_env_values(true) } else { flag }
         });
         // The doc comment of the author's struct would replace it.
@@ -143,12 +152,18 @@ impl Flags {
         Ok(flags)
     }
 
+    /// The variable is empty in a pod that has no shard label.
+    pub(crate) fn shard(&self) -> Option<&str> {
+        self.shard.as_deref().filter(|name| !name.is_empty())
+    }
+
     /// Limits `runtime` to the namespaces and objects that the flags name.
     pub(crate) fn limit(&self, runtime: Runtime) -> Runtime {
         let given = |text: &&String| !text.trim().is_empty();
         let runtime = self.namespace.iter().filter(given).fold(runtime, |runtime, name| runtime.namespace(name.trim()));
         let runtime =
             self.namespace_selector.iter().filter(given).fold(runtime, |runtime, it| runtime.namespace_selector(it));
+        let runtime = if self.sharded || self.shard().is_some() { runtime.shard(self.shard()) } else { runtime };
         self.selector.iter().filter(given).fold(runtime, |runtime, selector| runtime.selector(selector))
     }
 }

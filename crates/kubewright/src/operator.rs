@@ -29,8 +29,11 @@ pub struct Operator {
     pub(crate) health: Health,
     pub(crate) registry: Registry,
     pub(crate) routes: Router,
-    pub(crate) tasks: Vec<(String, BoxFuture<'static, crate::Result<()>>)>,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) leader_tasks: Vec<Task>,
 }
+
+type Task = (String, BoxFuture<'static, crate::Result<()>>);
 
 impl Operator {
     /// `name` names the Deployment, its roles and its Lease. `domain` is a DNS name of yours, usually the API group.
@@ -49,6 +52,7 @@ impl Operator {
             registry: Registry::default(),
             routes: Router::new(),
             tasks: Vec::new(),
+            leader_tasks: Vec::new(),
         }
     }
 
@@ -176,13 +180,13 @@ impl Operator {
     }
 
     /// Like [`task`](Self::task), but only while this replica leads: it is cancelled when the lead is lost, and started
-    /// again when it is gained.
-    pub fn leader_task<F>(self, name: &str, task: impl Fn() -> F + Send + 'static) -> Self
+    /// again when it is gained. With sharding, only the unnamed shard runs it.
+    pub fn leader_task<F>(mut self, name: &str, task: impl Fn() -> F + Send + 'static) -> Self
     where
         F: Future<Output = crate::Result<()>> + Send,
     {
         let monitor = self.monitor();
-        self.task(name, async move {
+        let task = async move {
             loop {
                 monitor.leading().await;
                 tokio::select! {
@@ -191,7 +195,9 @@ impl Operator {
                 }
                 monitor.standing_by().await;
             }
-        })
+        };
+        self.leader_tasks.push((name.to_owned(), task.boxed()));
+        self
     }
 
     /// Reads the flags, sets up logging, and runs until SIGTERM or Ctrl-C. A second signal ends the process at once.

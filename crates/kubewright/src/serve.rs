@@ -21,7 +21,7 @@ pub(crate) async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
     let description = operator.outline()?;
-    let Operator { name, mut runtime, webhooks, mut health, mut registry, routes, tasks, .. } = operator;
+    let Operator { name, mut runtime, webhooks, mut health, mut registry, routes, tasks, leader_tasks, .. } = operator;
     let (monitor, stop) = (runtime.monitor(), CancellationToken::new());
     let mut supervisor = Supervisor::default();
     let stopped = || stop.clone().cancelled_owned();
@@ -63,7 +63,7 @@ pub(crate) async fn run(
         let router = standard_checks(health, &supervisor, &monitor, &stop).router();
         supervisor.background("health", listener.serve(router, std::future::pending()).map(Ok));
     }
-    for (name, task) in tasks {
+    for (name, task) in tasks.into_iter().chain(leader_tasks.into_iter().filter(|_| flags.shard().is_none())) {
         supervisor.background(&name, task.map(|ended| ended.map_err(|error| error.to_string())));
     }
 

@@ -82,6 +82,8 @@ async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
     let login = |password: &str| json!({"auths": {&address: {"auth": base64::engine::general_purpose::STANDARD.encode(format!("user:{password}"))}}});
     let refusal = push("v0", login("hunter2")).unwrap_err().to_string();
     assert!(refusal.contains(&format!("docker login {address}")) && !refusal.contains("hunter2"), "{refusal}");
+    let refusal = push("v0", json!({"auths": {&address: {"identitytoken": "hunter2"}}})).unwrap_err().to_string();
+    assert!(refusal.contains("identity token") && !refusal.contains("hunter2"), "{refusal}");
     for (tag, config) in [("v1", login("pass:word")), ("v2", json!({"credHelpers": {&address: "test"}}))] {
         let printed = push(tag, config)?;
         let get = kubewright_tools::http_client()

@@ -11,7 +11,13 @@ use crate::output;
 async fn the_scripts_pass_shellcheck() -> Result<()> {
     let scripts =
         std::fs::read_dir(repository().join("crates/kubewright-xtask/assets/kind"))?.map(|entry| entry.unwrap().path());
-    output(Command::new(Tool::SHELLCHECK.path().await?).arg(repository().join(".ci/run")).args(scripts)).map(drop)
+    output(
+        Command::new(Tool::SHELLCHECK.path().await?)
+            .current_dir(repository())
+            .args([".ci/run", "bench/setup"])
+            .args(scripts),
+    )
+    .map(drop)
 }
 
 #[tokio::test]

@@ -11,13 +11,14 @@ use xtask::template::repository;
 
 use crate::{kubectl, output};
 
-const COMPONENTS: [(&str, &str); 6] = [
-    ("high-availability", "highAvailability"),
-    ("network-policy", "networkPolicy"),
-    ("single-namespace", "singleNamespace"),
-    ("namespace-selector", "namespaceSelector"),
-    ("monitoring", "monitoring"),
-    ("cert-manager", "certManager"),
+const COMPONENTS: [(&str, &str); 7] = [
+    ("high-availability", "highAvailability=true"),
+    ("network-policy", "networkPolicy=true"),
+    ("single-namespace", "singleNamespace=true"),
+    ("namespace-selector", "namespaceSelector=true"),
+    ("monitoring", "monitoring=true"),
+    ("cert-manager", "certManager=true"),
+    ("sharding", "shards={a,b}"),
 ];
 
 /// A copy of the manifests, with an overlay `mine` that sets the namespace and the image, and adds these components.
@@ -74,7 +75,7 @@ async fn the_chart_renders_what_kustomize_builds_in_any_namespace() -> Result<()
     );
     for chosen in COMPONENTS.chunks(1).chain([&COMPONENTS[..]]) {
         let (names, switches): (Vec<_>, Vec<_>) =
-            chosen.iter().map(|(name, switch)| (*name, format!(",{switch}=true"))).unzip();
+            chosen.iter().map(|(name, switch)| (*name, format!(",{switch}"))).unzip();
         let built = kustomize(&overlay("team-a", &names)?.path().join("mine")).await?;
         assert_same(
             &built,
@@ -85,6 +86,26 @@ async fn the_chart_renders_what_kustomize_builds_in_any_namespace() -> Result<()
     assert_eq!(helm("123", "").await?.last().unwrap()["webhooks"][0]["clientConfig"]["service"]["namespace"], "123");
     assert!(helm("a", "replicaCount=2").await.unwrap_err().to_string().contains("replicaCount"));
     Ok(())
+}
+
+#[tokio::test]
+async fn every_shard_gets_the_image_and_pods_of_its_own() -> Result<()> {
+    let (cluster, copy) = (Cluster::start().await?, overlay("team-a", &["high-availability", "sharding"])?);
+    let mut render = Command::new(env!("CARGO_BIN_EXE_xtask"));
+    render.current_dir(repository()).args(["render", "--image=other:2", "--overlay"]).arg(copy.path().join("mine"));
+    std::fs::write(copy.path().join("all.yaml"), render.output()?.stdout)?;
+    output(kubectl(&cluster).await?.args(["apply", "-f"]).arg(copy.path().join("all.yaml")))?;
+    let columns = r"-o=custom-columns=:.spec.containers[0].image,:.metadata.labels.demo\.example\.com/shard";
+    eventually(async || {
+        let pods = output(kubectl(&cluster).await?.args(["get", "pods", "-n=team-a", "--no-headers", columns]))?;
+        let mut words: Vec<_> = pods.split_whitespace().collect();
+        words.sort();
+        Ok(anyhow::ensure!(
+            words == [&["<none>", "<none>", "a", "a", "b", "b"], &["other:2"; 6][..]].concat(),
+            "{pods}"
+        ))
+    })
+    .await
 }
 
 #[tokio::test]

@@ -57,7 +57,18 @@ pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<Cus
     let (mut schema, enums) = structural::convert(&structural::source::<K>(), &mut problems);
     probe::examine(&mut schema, probe::Reader::of::<K>(), &mut problems);
     immutable::guard(&mut schema);
+    schema.pointer_mut("/properties/status").into_iter().for_each(mark_unobserved);
     assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError { rust_type: type_name::<K>(), problems })
+}
+
+/// kstatus takes an object with no status for ready. A status with rules or required fields might refuse the default.
+fn mark_unobserved(status: &mut Value) {
+    let is_standard = ["conditions", "observedGeneration"].iter().all(|name| status["properties"].get(name).is_some());
+    if is_standard
+        && ["default", "oneOf", "required", "x-kubernetes-validations"].iter().all(|it| status.get(it).is_none())
+    {
+        status["default"] = serde_json::json!({"observedGeneration": -1});
+    }
 }
 
 /// `enums` are the paths of the enums with data, some of which make kube's own schema generator panic.

@@ -49,7 +49,7 @@ pub enum ActionState {
 }
 
 /// The pace of [`Actions`](crate::Actions).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct ActionOptions {
     pub(crate) retry_period: Duration,
@@ -152,7 +152,7 @@ mod tests {
         {
             let (log, cancel) = (Arc::default(), CancellationToken::new());
             let canceller = sleep(Duration::from_secs(cancel_at)).map(|()| cancel.cancel());
-            tokio::join!(live(Scripted(Arc::clone(&log), needed), options, cancel.clone()), canceller);
+            tokio::join!(live(Scripted(Arc::clone(&log), needed), options.clone(), cancel.clone()), canceller);
             assert_eq!(log.lock().join(" "), expected);
         }
     }

@@ -22,13 +22,32 @@ use crate::{Key, Pass, Result};
 ///
 /// Each has a name, and one name never runs twice at once for a Target. An action that a pass does not declare is
 /// cancelled and forgotten when the pass returns `Outcome::done()`. Its end wakes the Target.
+///
+/// ```
+/// # use kubewright_runtime::*;
+/// struct Export;
+///
+/// impl Action for Export {
+///     async fn run(&self) -> Result<()> {
+///         Ok(()) // This may take minutes.
+///     }
+/// }
+///
+/// fn export<T>(actions: &Actions, pass: &Pass<T>) -> Result<Outcome> {
+///     match actions.declare(pass, "export", Export) {
+///         ActionState::Running => Ok(Outcome::waiting("Exporting", "the export is under way")),
+///         ActionState::Succeeded => Ok(Outcome::done()),
+///         _ => Err(Error::terminal("the export did not finish")),
+///     }
+/// }
+/// ```
 pub struct Actions(pub(crate) ActionOptions);
 
 impl Actions {
     /// Starts `action`, unless one of this name is running or has ended, and says how far that one is. Put whatever
     /// should start it afresh, such as a version, into the name.
     pub fn declare<T>(&self, pass: &Pass<T>, name: &str, action: impl Action) -> ActionState {
-        declare(&pass.state, name, action, self.0)
+        declare(&pass.state, name, action, self.0.clone())
     }
 
     /// Forgets how an action ended, so that the next `declare` starts it again.

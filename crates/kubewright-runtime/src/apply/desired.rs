@@ -12,19 +12,26 @@ use crate::cache::Object;
 use crate::error::{ApiError, Class};
 use crate::identity::Identity;
 use crate::key::Key;
+use crate::shard::Shard;
 
 pub(crate) struct Desired {
     pub(crate) key: Key,
     pub(crate) body: Value,
     pub(crate) hash: u64,
+    /// See [`Memo::given`](crate::cache::Memo::given).
+    pub(crate) given: u64,
+    /// Its label is no part of `body`, so that a move to another shard needs no apply.
+    shard: Option<Shard>,
 }
 
 impl Desired {
     pub(crate) fn new(
         value: Value,
+        given_hash: u64,
         children: &Children,
         owner: Owner<'_>,
         identity: &Identity,
+        shard: Option<&Shard>,
     ) -> Result<Self, ApiError> {
         let kind = children.cache.kind();
         let misuse = |problem: String| ApiError::new(Class::Misuse, format!("cannot apply a {kind}: {problem}"));
@@ -70,6 +77,9 @@ impl Desired {
             metadata["ownerReferences"] = references.into();
         }
         metadata["labels"][&identity.label] = identity.name.as_str().into();
+        if let Some(shard) = shard {
+            metadata["labels"][&shard.label] = Value::Null;
+        }
         let stamp = serde_json::to_string(&owner.stamp(children.retain)).map_err(|error| misuse(error.to_string()))?;
         metadata["annotations"][&identity.owner_annotation] = stamp.into();
         metadata["annotations"][&identity.hash_annotation] = "".into();
@@ -85,18 +95,30 @@ impl Desired {
         drop_nulls(&mut body);
         let hash = hash(&mut body);
         body["metadata"]["annotations"][&identity.hash_annotation] = format!("{hash:016x}").into();
-        Ok(Self { key, body, hash })
+        Ok(Self { key, body, hash, given: given_hash, shard: shard.cloned() })
     }
 
     /// The body for an apply that succeeds only on this version of `live`, or only if the object is absent.
-    pub(super) fn guarded_by(&self, live: Option<&Object>) -> Value {
-        let mut body = self.body.clone();
-        // The server ignores the version when it creates, and no stored object has version 1.
-        body["metadata"]["resourceVersion"] = live.map_or("1", |live| live.version.as_str()).into();
-        if let Some(live) = live {
-            body["metadata"]["uid"] = (*live.uid).into();
+    pub(super) fn guarded_by(&mut self, live: Option<&Object>) -> &Value {
+        let metadata = &mut self.body["metadata"];
+        if let Some(Shard { label, name: Some(name) }) = &self.shard {
+            metadata["labels"][label] = name.as_str().into();
         }
-        body
+        // The server ignores the version when it creates, and no stored object has version 1.
+        metadata["resourceVersion"] = live.map_or("1", |live| live.version.as_str()).into();
+        if let Some(live) = live {
+            metadata["uid"] = (*live.uid).into();
+        }
+        &self.body
+    }
+
+    /// Undoes `guarded_by`, which is cheaper than giving it a copy.
+    pub(super) fn unguard(&mut self) {
+        let Some(metadata) = self.body["metadata"].as_object_mut() else { return };
+        metadata.retain(|field, _| field != "resourceVersion" && field != "uid");
+        if let Some((shard, Value::Object(labels))) = self.shard.as_ref().zip(metadata.get_mut("labels")) {
+            labels.remove(&shard.label);
+        }
     }
 }
 
@@ -115,7 +137,10 @@ fn fold_string_data(secret: &mut Map<String, Value>) {
 pub(crate) fn hash(value: &mut Value) -> u64 {
     // Another crate may switch serde_json to keeping keys in insertion order.
     value.sort_all_objects();
-    Sha256::digest(value.to_string()).iter().take(8).fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+    Sha256::digest(serde_json::to_vec(value).unwrap_or_default())
+        .iter()
+        .take(8)
+        .fold(0, |hash, byte| hash << 8 | u64::from(*byte))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::desired::hash;
 use super::{ATTEMPTS, noop};
-use crate::cache::{Cache, Memo, Object, Query};
+use crate::cache::{Cache, Object, Query};
 use crate::client::Objects;
 use crate::controller::pass::PassState;
 use crate::error::{ApiError, Class};
@@ -72,11 +72,9 @@ impl Foreign {
             Some((_, index)) => {
                 cache.read(&Query::Indexed { index: *index, value: Some(manager), namespace: None }, None)
             }
-            None => Ok(cache
-                .peek(&pass.me.key)
-                .into_iter()
-                .filter(|target| target.managers().any(|other| other == manager))
-                .collect()),
+            None => {
+                Ok(cache.peek(&pass.me.key).into_iter().filter(|target| target.managers().contains(&manager)).collect())
+            }
         };
         for object in held.map_err(|error| pass.progress.lock().failures.push(error)).unwrap_or_default() {
             let declared = pass.progress.lock().fields.contains(&(cache.kind().qualified(), object.key.clone()));
@@ -106,10 +104,7 @@ impl Foreign {
             {
                 body["metadata"][name] = text.into();
             }
-            let remember = |stored: &Object| {
-                *stored.memo.lock() =
-                    Some(Memo { desired, fingerprint: noop::fingerprint_of(stored, &manager), settled: true });
-            };
+            let remember = |stored: &Object| noop::settle(stored, desired, desired);
             let mut result = objects.apply(&object.key, Some(&object), &body, false, remember).await;
             // Whoever applied `labels: {}` owns the absent map, and conflicts with the first label. No value is taken.
             if result.as_ref().is_err_and(|error| error.class == Class::Stranger)

@@ -8,13 +8,15 @@ mod quantity;
 
 use std::sync::Arc;
 
+use kube::core::ObjectMeta;
 use serde_json::json;
 
 use self::desired::Desired;
 use self::ownership::Claim;
-use crate::cache::{Cache, Memo, Object, Query};
+use crate::cache::{Cache, Object, Query};
 use crate::controller::pass::PassState;
 use crate::error::{ApiError, Class};
+use crate::key::Key;
 use crate::readiness::Readiness;
 
 /// How often a write is decided again after a clash, before the pass gives up and backs off.
@@ -39,7 +41,21 @@ pub(crate) enum Mode {
 }
 
 impl Children {
-    pub(crate) async fn apply(&self, pass: &PassState, desired: Desired, mode: Mode) -> Result<Arc<Object>, ApiError> {
+    /// The child of this name, if applying the value whose hash is `given` is already known to change nothing. This
+    /// spares most applies from building a body and reading the child.
+    pub(crate) fn settled(&self, pass: &PassState, metadata: &ObjectMeta, given: u64) -> Option<Arc<Object>> {
+        let namespace =
+            metadata.namespace.as_deref().or(pass.me.key.namespace()).filter(|_| self.cache.kind().namespaced);
+        let live = self.cache.peek(&Key::new(namespace, metadata.name.as_deref()?))?;
+        noop::is_settled(&live, given).then_some(live).inspect(|_| _ = pass.controller.stats.applies_skipped.inc())
+    }
+
+    pub(crate) async fn apply(
+        &self,
+        pass: &PassState,
+        mut desired: Desired,
+        mode: Mode,
+    ) -> Result<Arc<Object>, ApiError> {
         let (kind, key) = (self.cache.kind(), desired.key.clone());
         let objects = pass.objects(kind);
         let mut live = self.cache.read(&Query::Object(key.clone()), None)?.pop();
@@ -49,12 +65,12 @@ impl Children {
             {
                 return Ok(live.clone());
             }
-            let remember = |stored: &Object| {
-                let fingerprint = noop::fingerprint_if_rewritten(&desired.body, stored, objects.manager);
-                *stored.memo.lock() = Some(Memo { desired: desired.hash, fingerprint, settled: true });
-            };
-            let (body, dry_run) = (desired.guarded_by(live.as_deref()), pass.core.stack.is_dry_run());
-            live = match (objects.apply(&key, live.as_deref(), &body, true, remember).await, live) {
+            let (hash, given, dry_run) = (desired.hash, desired.given, pass.core.stack.is_dry_run());
+            let remember = |stored: &Object| noop::settle(stored, hash, given);
+            let body = desired.guarded_by(live.as_deref());
+            let result = objects.apply(&key, live.as_deref(), body, true, remember).await;
+            desired.unguard();
+            live = match (result, live) {
                 (Ok(stored), _) => {
                     tracing::debug!(child = %key, "applied {kind}");
                     return Ok(stored);
@@ -99,9 +115,15 @@ impl Children {
                 return Err(ApiError::new(Class::Stranger, message));
             }
         }
-        if mode == Mode::CreateOnce && meta.labels.get(&identity.label) != Some(&identity.name) {
-            let label = json!({"metadata": {"labels": {&identity.label: identity.name}}});
-            pass.objects(kind).merge(live, false, label).await?;
+        let strayed = pass.handover().filter(|_| !pass.is_in_shard(live));
+        if let Some(handover) = &strayed {
+            Box::pin(handover.confirm(&pass.target)).await?;
+        }
+        if strayed.is_some() || (mode == Mode::CreateOnce && meta.labels.get(&identity.label) != Some(&identity.name)) {
+            // An apply could not remove a shard label that it did not set.
+            let mut labels = json!({&identity.label: identity.name});
+            pass.controller.shard.iter().for_each(|shard| labels[&shard.label] = json!(shard.name));
+            pass.objects(kind).merge(live, false, json!({"metadata": {"labels": labels}})).await?;
         }
         // The end of a deletion wakes the owner, which then creates the child again.
         if mode == Mode::CreateOnce || live.terminating {
@@ -120,9 +142,14 @@ impl Children {
         let objects = pass.objects(kind);
         let mut live = Some(child);
         for _ in 0..ATTEMPTS {
-            let Some(child) = live.as_ref().filter(|child| !child.terminating && pass.claim(child).is_ours()) else {
+            let is_ours = |child: &&Arc<Object>| pass.claim(child).is_ours() && pass.is_in_shard(child);
+            let Some(child) = live.as_ref().filter(|child| !child.terminating).filter(is_ours) else {
                 return Ok(live);
             };
+            // If the Target has moved, the pass may have missed the children that moved before this one.
+            if let Some(handover) = pass.handover() {
+                Box::pin(handover.confirm(&pass.target)).await?;
+            }
             match objects.delete(child).await {
                 Err(error) if error.is_clash() => live = objects.refresh(&key, Some(child)).await?,
                 result => return result.inspect(|_| tracing::info!(child = %key, "deleted {kind}")),

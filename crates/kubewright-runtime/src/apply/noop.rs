@@ -7,40 +7,53 @@
 use kubewright_api::json::{entries, items};
 use serde_json::{Value, json};
 
-use super::desired::{Desired, hash};
+use super::desired::Desired;
 use super::quantity;
 use crate::cache::{Memo, Object};
 
 pub(super) fn changes_nothing(desired: &Desired, live: &Object, manager: &str) -> bool {
-    let memo = (*live.memo.lock()).filter(|memo| memo.desired == desired.hash);
-    if memo.is_some_and(|memo| memo.settled) {
-        return true;
-    }
-    let (Some(value), Some(fields)) = (live.part::<Value>(), live.applied_by(manager)) else { return false };
-    let remembered = memo.and_then(|memo| memo.fingerprint);
-    let unchanged = holds(&desired.body, &value, &fields) || remembered == Some(fingerprint(&value, &fields));
+    let settled = |memo: &Memo| memo.desired == desired.hash && memo.settled_at.is_none();
+    let unchanged = live.memo.lock().as_ref().is_some_and(settled)
+        || applied(live, manager).is_some_and(|(value, fields)| {
+            holds(&desired.body, &value, &fields) || is_as_left(desired.hash, live, &value, &fields, manager)
+        });
     if unchanged {
-        *live.memo.lock() = Some(Memo { desired: desired.hash, fingerprint: remembered, settled: true });
+        settle(live, desired.hash, desired.given);
     }
     unchanged
 }
 
-pub(super) fn fingerprint_if_rewritten(body: &Value, response: &Object, manager: &str) -> Option<u64> {
-    let (value, fields) = (response.part::<Value>()?, response.applied_by(manager)?);
-    (!holds(body, &value, &fields)).then(|| fingerprint(&value, &fields))
-}
-
 /// For a few fields, with no room for a hash: ours are exactly these, or are as the last apply of these left them.
 pub(super) fn owns_exactly(fields: &Value, desired: u64, live: &Object, manager: &str) -> bool {
-    let (Some(value), Some(owned)) = (live.part::<Value>(), live.applied_by(manager)) else {
-        return *fields == json!({});
-    };
-    let memo = (*live.memo.lock()).filter(|memo| memo.desired == desired);
-    project(&value, &owned) == *fields || memo.is_some_and(|memo| memo.fingerprint == Some(fingerprint(&value, &owned)))
+    let Some((value, owned)) = applied(live, manager) else { return *fields == json!({}) };
+    project(&value, &owned) == *fields || is_as_left(desired, live, &value, &owned, manager)
 }
 
-pub(super) fn fingerprint_of(live: &Object, manager: &str) -> Option<u64> {
-    Some(fingerprint(&live.part()?, &live.applied_by(manager)?))
+/// Notes that applying `desired` to this version would change nothing.
+pub(super) fn settle(object: &Object, desired: u64, given: u64) {
+    *object.memo.lock() = Some(Memo { desired, given, settled_at: None });
+}
+
+/// Whether this very version was found to need no apply of the value whose hash is `given`.
+pub(super) fn is_settled(live: &Object, given: u64) -> bool {
+    live.memo.lock().as_ref().is_some_and(|memo| memo.given == given && memo.settled_at.is_none())
+}
+
+/// The object, and the set of fields that `manager` has applied.
+fn applied(object: &Object, manager: &str) -> Option<(Value, Value)> {
+    let fields = object.applied_by(manager)?;
+    Some((object.part()?, fields))
+}
+
+/// Whether we own the same fields, with the same values, as in the last version that `desired` was known not to change.
+fn is_as_left(desired: u64, live: &Object, value: &Value, fields: &Value, manager: &str) -> bool {
+    let memo = live.memo.lock().clone().filter(|memo| memo.desired == desired);
+    memo.is_some_and(|memo| {
+        memo.settled_at.is_none_or(|then| {
+            applied(&then, manager)
+                .is_some_and(|(old, owned)| owned == *fields && project(&old, fields) == project(value, fields))
+        })
+    })
 }
 
 fn holds(body: &Value, live: &Value, fields: &Value) -> bool {
@@ -111,11 +124,6 @@ fn is_zero(value: &Value) -> bool {
         Value::Array(items) => items.is_empty(),
         Value::Object(map) => map.values().all(is_zero),
     }
-}
-
-/// A hash of our field set and of the live values in it.
-fn fingerprint(live: &Value, fields: &Value) -> u64 {
-    hash(&mut json!([fields, project(live, fields)]))
 }
 
 fn project(live: &Value, fields: &Value) -> Value {

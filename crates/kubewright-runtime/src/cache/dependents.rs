@@ -35,10 +35,14 @@ pub(crate) enum Query {
 /// under the cache's lock.
 #[derive(Clone)]
 pub(crate) enum Role {
-    Target { filter: Option<UnboundedSender<Change>> },
+    Target {
+        filter: Option<UnboundedSender<Change>>,
+    },
     Owner,
     Reader,
     Mapper(UnboundedSender<Change>),
+    /// It hears of each change before anyone is woken, under the cache's lock.
+    Observer(Arc<dyn Fn(&Change) + Send + Sync>),
 }
 
 /// A change that a writer has not been woken for yet, and the version that it led to.
@@ -98,6 +102,7 @@ impl Dependents {
                 Role::Target { .. } => woken.push((at(key.clone()), Cause::Changed)),
                 Role::Owner => woken.extend(owners().map(|owner| (at(owner), Cause::Child(kind.clone(), key.clone())))),
                 Role::Mapper(mapper) if !initial => drop(mapper.send(change.clone())),
+                Role::Observer(observe) => observe(change),
                 Role::Mapper(_) | Role::Reader => {}
             }
         }

@@ -1,9 +1,11 @@
 //! The cache: one per kind, selector and set of namespaces, shared by every controller that asks for it.
 
 mod dependents;
+mod feed;
 mod index;
 mod local;
 mod object;
+mod packed;
 pub(crate) mod scope;
 mod set;
 mod version;
@@ -11,9 +13,9 @@ mod view;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use kube::core::{Selector, SelectorExt};
+use kube::core::{Expression, Selector, SelectorExt};
 use parking_lot::Mutex;
 
 use self::dependents::Dependents;
@@ -55,6 +57,8 @@ pub(crate) type Partition = Option<String>;
 pub(crate) struct Cache {
     pub(crate) source: Source,
     pub(crate) kind_name: Arc<str>,
+    /// The source's selector and the shard's, which is known only at the start.
+    narrowed: OnceLock<Selector>,
     state: Mutex<State>,
     /// Whether the first set of views has synced. Later namespaces do not reset it.
     synced: tokio::sync::watch::Sender<bool>,
@@ -64,7 +68,8 @@ pub(crate) struct Cache {
 struct State {
     /// One view for each watch, so that one namespace's relist cannot erase another's objects.
     views: BTreeMap<Partition, View>,
-    children: BTreeMap<Key, BTreeSet<Key>>,
+    /// Owner and child.
+    children: BTreeSet<(Key, Key)>,
     indexes: Vec<Index>,
     dependents: Dependents,
     /// The cluster does not serve this optional kind now.
@@ -94,14 +99,10 @@ impl State {
         for change in changes {
             let [old, new] = [&change.old, &change.new].map(|object| object.as_ref().and_then(|o| o.owner.as_ref()));
             if old != new {
-                if let Some(old) = old
-                    && self.children.get_mut(old).is_some_and(|keys| keys.remove(&change.key) && keys.is_empty())
-                {
-                    self.children.remove(old);
+                if let Some(old) = old {
+                    self.children.remove(&(old.clone(), change.key.clone()));
                 }
-                if let Some(new) = new {
-                    self.children.entry(new.clone()).or_default().insert(change.key.clone());
-                }
+                self.children.extend(new.map(|new| (new.clone(), change.key.clone())));
             }
             let mut indexed = Vec::new();
             for (index, values) in self.indexes.iter_mut().map(|index| index.record(change)).enumerate() {
@@ -121,7 +122,17 @@ impl State {
 impl Cache {
     pub(crate) fn new(source: Source) -> Self {
         let kind_name = source.kind.api.kind.as_str().into();
-        Self { source, kind_name, state: Mutex::default(), synced: tokio::sync::watch::Sender::new(false) }
+        let (narrowed, state, synced) = Default::default();
+        Self { source, kind_name, narrowed, state, synced }
+    }
+
+    /// Only before the cache runs.
+    pub(crate) fn narrow(&self, requirement: Expression) {
+        self.narrowed.get_or_init(|| self.source.selector.clone().into_iter().chain([requirement]).collect());
+    }
+
+    fn selector(&self) -> &Selector {
+        self.narrowed.get().unwrap_or(&self.source.selector)
     }
 
     pub(crate) fn kind(&self) -> &KindInfo {
@@ -140,6 +151,10 @@ impl Cache {
         state.views.extend(new.iter().map(|partition| (partition.clone(), View::default())));
         self.note_synced(&state);
         new
+    }
+
+    pub(crate) fn partitions(&self) -> Vec<Partition> {
+        self.state.lock().views.keys().cloned().collect()
     }
 
     fn note_synced(&self, state: &State) {
@@ -184,14 +199,13 @@ impl Cache {
         !self.state.lock().unserved
     }
 
-    /// Returns whether that is news.
-    fn set_served(&self, served: bool) -> bool {
+    fn set_served(&self, served: bool) {
         let mut state = self.state.lock();
-        let news = std::mem::replace(&mut state.unserved, !served) == served;
-        if news {
+        if std::mem::replace(&mut state.unserved, !served) == served {
             state.dependents.wake_readers();
+            let serves = if served { "now serves" } else { "does not serve" };
+            tracing::info!("the cluster {serves} the optional kind {}", self.kind());
         }
-        news
     }
 
     /// Looks an object up without registering a reader.
@@ -206,7 +220,8 @@ impl Cache {
     /// The objects whose owner annotation names `owner`.
     pub(crate) fn children_of(&self, owner: &Key) -> Vec<Arc<Object>> {
         let state = self.state.lock();
-        state.children.get(owner).into_iter().flatten().filter_map(|key| state.get(key)).collect()
+        let owned = state.children.range((owner.clone(), Key::least())..).take_while(|(other, _)| other == owner);
+        owned.filter_map(|(_, key)| state.get(key)).collect()
     }
 
     /// Answers `query` and registers `reader` for it under one lock, so that no change can fall between the two.
@@ -219,18 +234,7 @@ impl Cache {
             Query::Object(key) => key.namespace(),
             Query::List(namespace) | Query::Indexed { namespace, .. } => namespace.as_deref(),
         };
-        let Some(synced) = state.is_synced_in(namespace) else {
-            let fix = "add it to the operator's namespaces, or give the handle the option `all_namespaces`";
-            let message = format!(
-                "{} objects are not watched in the namespace {}; {fix}",
-                self.kind(),
-                namespace.unwrap_or_default()
-            );
-            return Err(ApiError::new(Class::Misuse, message));
-        };
-        if !synced {
-            return Err(ApiError::new(Class::Unsynced, format!("the cache of {} has not synced yet", self.kind())));
-        }
+        self.check(state.is_synced_in(namespace), namespace)?;
         Ok(match query {
             Query::Object(key) => state.get(key).into_iter().collect(),
             Query::List(_) => state.views.values().flat_map(|view| view.list(namespace)).collect(),
@@ -241,6 +245,26 @@ impl Cache {
                     .collect()
             }
         })
+    }
+
+    /// Fails unless the cache knows what there is in this namespace, or in all.
+    pub(crate) fn require_synced(&self, namespace: Option<&str>) -> Result<(), ApiError> {
+        self.check(self.is_synced_in(namespace), namespace)
+    }
+
+    fn check(&self, synced: Option<bool>, namespace: Option<&str>) -> Result<(), ApiError> {
+        let (kind, namespace) = (self.kind(), namespace.unwrap_or_default());
+        match synced {
+            Some(true) => Ok(()),
+            Some(false) => Err(ApiError::new(Class::Unsynced, format!("the cache of {kind} has not synced yet"))),
+            None => {
+                let fix = "add it to the operator's namespaces, or give the handle the option `all_namespaces`";
+                Err(ApiError::new(
+                    Class::Misuse,
+                    format!("{kind} objects are not watched in the namespace {namespace}; {fix}"),
+                ))
+            }
+        }
     }
 
     pub(crate) fn unregister(&self, query: &Query, reader: &Dependent) {
@@ -272,7 +296,7 @@ impl Cache {
     }
 
     fn selects(&self, object: &Object) -> bool {
-        self.source.selector.selects_all() || self.source.selector.matches(&object.meta().labels)
+        self.selector().selects_all() || self.selector().matches(&object.meta().labels)
     }
 }
 

@@ -1,8 +1,9 @@
-//! One version of one object, kept as JSON text and decoded on demand.
+//! One version of one object, kept as text and decoded on demand.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use parking_lot::Mutex;
@@ -12,6 +13,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Version;
+use super::packed::{Packer, Text};
 use crate::error::{ApiError, Class};
 use crate::identity::{Identity, Stamp};
 use crate::key::Key;
@@ -25,22 +27,21 @@ pub(crate) struct Object {
     pub(crate) terminating: bool,
     /// The Target that the owner annotation names. It says whom to wake; `apply::ownership` says whose the object is.
     pub(crate) owner: Option<Key>,
-    /// Without `managedFields`.
-    json: Box<str>,
-    /// The field manager and `fieldsV1` of each of this operator's applies.
-    applied: Box<[(Box<str>, Box<str>)]>,
+    /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
+    /// They are separated by NUL, which JSON cannot hold.
+    text: Text,
     pub(crate) memo: Mutex<Option<Memo>>,
 }
 
 /// What is known about the last apply to this uid.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub(crate) struct Memo {
     /// The hash of what was applied.
     pub(crate) desired: u64,
-    /// The hash of our fields in the response, if the server or a webhook changed any of them.
-    pub(crate) fingerprint: Option<u64>,
-    /// Whether applying `desired` to this very version is known to change nothing.
-    pub(crate) settled: bool,
+    /// A hash of the value and the owner that `desired` was made from, which is quicker to get.
+    pub(crate) given: u64,
+    /// The last version that applying `desired` is known not to change, unless that is this one.
+    pub(crate) settled_at: Option<Arc<Object>>,
 }
 
 /// The parts of `metadata` that decisions need.
@@ -105,11 +106,16 @@ impl Object {
         let managed = header.managed_fields.map(RawValue::get);
         let entries: Vec<ManagedFields<'_>> =
             managed.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default();
-        let applied = entries
-            .iter()
-            .filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty())
-            .filter(|entry| identity.is_field_manager(&entry.manager))
-            .filter_map(|entry| Some((entry.manager.as_ref().into(), entry.fields_v1?.get().into())));
+        let mut text = String::with_capacity(json.len());
+        match managed.map(|part| span(json, part)) {
+            Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
+            None => text.push_str(json),
+        }
+        for entry in entries.iter().filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty()) {
+            if let Some(fields) = entry.fields_v1.filter(|_| identity.is_field_manager(&entry.manager)) {
+                text.extend(["\0", &entry.manager, "\0", fields.get()]);
+            }
+        }
         Ok(Self {
             key: Key::new(header.namespace.as_deref(), &header.name),
             uid: header.uid.into(),
@@ -117,18 +123,26 @@ impl Object {
             generation: header.generation,
             terminating: header.deletion_timestamp.is_some(),
             owner: stamp.and_then(|text| serde_json::from_str::<Stamp>(&text).ok()).map(|stamp| stamp.owner()),
-            json: match managed.map(|part| span(json, part)) {
-                Some(cut) => [&json[..cut.start], "null", &json[cut.end..]].concat().into(),
-                None => json.into(),
-            },
-            applied: applied.collect(),
+            text: Text::Plain(text),
             memo: Mutex::default(),
         })
     }
 
+    /// For an object that is to stay. A response is soon replaced by the watch's copy, so it is not worth packing.
+    pub(super) fn packed(self, packer: &mut Packer) -> Self {
+        Self { text: packer.pack(&self.text.get()), ..self }
+    }
+
+    fn with_json<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        read(json_of(&self.text.get()))
+    }
+
     /// The same version with nothing but its metadata.
     pub(crate) fn metadata_only(&self) -> Self {
-        let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(&self.json).map_or("{}", |m| m.metadata.get());
+        let text = self.with_json(|json| {
+            let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(json).map_or("{}", |m| m.metadata.get());
+            format!(r#"{{"metadata":{metadata}}}"#)
+        });
         Self {
             key: self.key.clone(),
             uid: self.uid.clone(),
@@ -136,8 +150,7 @@ impl Object {
             generation: self.generation,
             terminating: self.terminating,
             owner: self.owner.clone(),
-            json: format!(r#"{{"metadata":{metadata}}}"#).into(),
-            applied: Box::default(),
+            text: Text::Plain(text),
             memo: Mutex::default(),
         }
     }
@@ -148,7 +161,7 @@ impl Object {
 
     /// The fields that `T` names, or `None` if they do not have its shape.
     pub(crate) fn part<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_str(&self.json).ok()
+        serde_json::from_str(json_of(&self.text.get())).ok()
     }
 
     pub(crate) fn status(&self) -> Value {
@@ -160,19 +173,24 @@ impl Object {
     }
 
     /// This operator's field managers that have applied to the object.
-    pub(crate) fn managers(&self) -> impl Iterator<Item = &str> {
-        self.applied.iter().map(|(manager, _)| &**manager)
+    pub(crate) fn managers(&self) -> Vec<String> {
+        self.text.get().split('\0').skip(1).step_by(2).map(str::to_owned).collect()
     }
 
     pub(crate) fn applied_by(&self, manager: &str) -> Option<Value> {
-        let (_, fields) = self.applied.iter().find(|(name, _)| **name == *manager)?;
-        serde_json::from_str(fields).ok()
+        let text = self.text.get();
+        serde_json::from_str(text.split('\0').skip_while(|part| *part != manager).nth(1)?).ok()
     }
 
     pub(crate) fn decode<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
         // Tracking the path costs time, so it is done only to explain a failure.
-        serde_json::from_str(&self.json).or_else(|_| {
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&self.json)).map_err(|error| {
+        self.part().map_or_else(|| self.decode_with_path(kind), Ok)
+    }
+
+    #[cold]
+    fn decode_with_path<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
+        self.with_json(|json| {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
                 // serde quotes the value that it refuses, and its column moves as the status is written.
                 let cause = if kind.is_secret() { "wrong type".to_owned() } else { error.inner().to_string() };
                 let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
@@ -184,25 +202,29 @@ impl Object {
     }
 
     /// Carries what is known about applies over from an earlier version.
-    pub(crate) fn inherit(&self, earlier: &Self) {
-        let memo = *earlier.memo.lock();
-        if let Some(memo) = memo.filter(|_| earlier.uid == self.uid) {
-            let settled = memo.settled && earlier.version == self.version;
-            self.memo.lock().get_or_insert(Memo { settled, ..memo });
+    pub(crate) fn inherit(&self, earlier: &Arc<Self>) {
+        let memo = earlier.memo.lock().clone();
+        if let Some(mut memo) = memo.filter(|_| earlier.uid == self.uid) {
+            memo.settled_at = memo.settled_at.or_else(|| (earlier.version != self.version).then(|| earlier.clone()));
+            self.memo.lock().get_or_insert(memo);
         }
     }
 
     /// Like `inherit`, from the response to the latest apply, whose memo replaces any other.
-    pub(crate) fn learn_from(&self, response: &Self) {
-        if !std::ptr::eq(self, response) && response.uid == self.uid && response.memo.lock().is_some() {
+    pub(crate) fn learn_from(&self, response: &Arc<Self>) {
+        if !std::ptr::eq(self, &**response) && response.uid == self.uid && response.memo.lock().is_some() {
             *self.memo.lock() = None;
             self.inherit(response);
         }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.json.len() + self.applied.iter().map(|(_, fields)| fields.len()).sum::<usize>()
+        self.text.bytes()
     }
+}
+
+fn json_of(text: &str) -> &str {
+    text.split_once('\0').map_or(text, |(json, _)| json)
 }
 
 /// Where `part`, which borrows from `whole`, lies in it.
@@ -227,7 +249,8 @@ mod tests {
         let entry = |manager, operation| json!({"manager": manager, "operation": operation, "fieldsV1": {"f:a": {}}});
         let entries = [entry("op/a", "Apply"), entry("op/b", "Update"), entry("op2/a", "Apply")];
         let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1", "managedFields": entries}}));
-        assert_eq!(object.applied.len(), 1);
+        let object = object.packed(&mut Packer::default());
+        assert_eq!(object.managers(), ["op/a"]);
         assert_eq!(object.applied_by("op/a"), Some(json!({"f:a": {}})));
         assert_eq!(object.part::<Secret>().unwrap().metadata.managed_fields, None);
     }

@@ -171,9 +171,10 @@ impl View {
         }
     }
 
-    /// Keeps the copy that we have of this version, with its memo.
+    /// Keeps the copy that we have of this version, so that a relist does not hold two.
     fn reuse(&self, object: Arc<Object>) -> Arc<Object> {
-        let known = self.get(&object.key).filter(|known| known.version == object.version && known.uid == object.uid);
+        let known =
+            self.seen.get(&object.key).filter(|known| known.version == object.version && known.uid == object.uid);
         known.cloned().unwrap_or(object)
     }
 

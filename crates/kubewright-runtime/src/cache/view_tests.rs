@@ -126,7 +126,14 @@ fn a_memo_survives_the_watch_arriving_before_the_response() {
     let mut view = View::default();
     view.watched(object("a", "u", 5), false);
     let response = object("a", "u", 5);
-    *response.memo.lock() = Some(crate::cache::Memo { desired: 7, fingerprint: Some(8), settled: true });
+    *response.memo.lock() = Some(crate::cache::Memo { desired: 7, given: 8, settled_at: None });
     view.written(&key("a"), News::Stored(response));
-    assert!(view.get(&key("a")).unwrap().memo.lock().is_some_and(|memo| memo.settled && memo.desired == 7));
+    assert!(
+        view.get(&key("a"))
+            .unwrap()
+            .memo
+            .lock()
+            .as_ref()
+            .is_some_and(|memo| memo.settled_at.is_none() && memo.desired == 7)
+    );
 }

@@ -57,7 +57,7 @@ fn summarize(cause: &StatusCause) -> String {
 
 /// The API has no code for an immutable field, only these wordings.
 fn is_immutable(cause: &StatusCause) -> bool {
-    let wordings = ["immutable", "may not change", "cannot change", "updates to statefulset spec"];
+    let wordings = ["immutable", "may not change", "may not be changed", "cannot change", "updates to "];
     wordings.iter().any(|wording| cause.message.contains(wording))
 }
 

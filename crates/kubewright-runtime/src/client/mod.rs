@@ -4,6 +4,7 @@ mod attributes;
 mod dry_run;
 mod failure;
 mod objects;
+mod page;
 mod rewrites;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use http::{Request, Response};
 use kube::client::Body;
+use kube::core::{Status, request};
 use kubewright_api::Grant;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -23,6 +25,7 @@ use tracing::Instrument;
 use self::attributes::Attributes;
 pub(crate) use self::failure::describe_failure;
 pub(crate) use self::objects::Objects;
+pub(crate) use self::page::{PAGE_SIZE, Page};
 use crate::error::{ApiError, Class};
 use crate::kind::qualify;
 use crate::leader::Leadership;
@@ -34,6 +37,9 @@ const DEADLINE: Duration = Duration::from_secs(40);
 /// An API server that checks ownerReferences can take 30 s from its start to learn of custom kinds.
 const RECOVERY: Duration = Duration::from_secs(35);
 const REMEMBERED_WARNINGS: usize = 256;
+
+/// What kube's request builders return.
+pub(crate) type Built = Result<Request<Vec<u8>>, request::Error>;
 
 /// Who may send a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +107,22 @@ impl Stack {
         kube::Client::new(service, self.client.default_namespace())
     }
 
+    /// The body of a successful answer.
+    pub(crate) async fn body(&self, request: Built, access: Access) -> kube::Result<Body> {
+        let response = self.send(request.map_err(kube::Error::BuildRequest)?.map(Into::into), access).await;
+        let (head, body) = response.map_err(|error| kube::Error::Service(error.into()))?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let text = tokio::time::timeout(DEADLINE, read(body)).await.unwrap_or(Ok(String::new()))?;
+        let status = serde_json::from_str::<Status>(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+        Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
+    }
+
+    pub(crate) async fn text(&self, request: Built, access: Access) -> kube::Result<String> {
+        read(self.body(request, access).await?).await
+    }
+
     pub(crate) async fn send(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
         let request = if self.is_dry_run() { dry_run::rewrite(request).await? } else { request };
         let method = request.method().clone();
@@ -119,6 +141,7 @@ impl Stack {
         }
         let streams = attributes.as_ref().is_some_and(Attributes::streams);
         let span = tracing::info_span!(
+            target: "kubewright_requests",
             "request",
             otel.kind = "client",
             http.request.method = method.as_str(),
@@ -132,7 +155,7 @@ impl Stack {
             Err(_) => Err(format!("no answer within {} s", DEADLINE.as_secs())),
         };
         let code = result.as_ref().map_or("<error>".to_owned(), |response| response.status().as_str().to_owned());
-        let labels = [("code", code), ("host", self.host.clone()), ("method", method.to_string())];
+        let labels = [("code", code), ("host", self.host.clone()), ("method", method.as_str().to_owned())];
         self.requests.get_or_create(&labels).inc();
         // A server that is starting or stopping answers, but cannot serve yet.
         let unavailable = result.as_ref().is_ok_and(|response| [502, 503].contains(&response.status().as_u16()));
@@ -196,6 +219,11 @@ impl Stack {
             }
         }
     }
+}
+
+async fn read(body: Body) -> kube::Result<String> {
+    let text = String::from_utf8(body.collect_bytes().await?.into());
+    Ok(text.unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
 }
 
 #[cfg(test)]

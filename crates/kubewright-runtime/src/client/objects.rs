@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use kube::core::params::{DeleteParams, GetParams, Patch, PatchParams, Preconditions};
-use kube::core::{Status, request};
 use serde_json::Value;
 
-use super::{Access, describe_failure};
+use super::{Access, Built, describe_failure};
 use crate::apply::desired::hash;
 use crate::cache::{News, Object, Write};
 use crate::controller::pass::PassState;
@@ -138,24 +137,9 @@ impl Objects<'_> {
         !meta.finalizers.is_empty() || meta.deletion_grace_period_seconds > Some(0) || self.kind.is("", "Namespace")
     }
 
-    async fn call(
-        &self,
-        verb: &str,
-        key: &Key,
-        request: Result<http::Request<Vec<u8>>, request::Error>,
-    ) -> Result<String, ApiError> {
-        let exchange = async {
-            let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
-            let response = self.pass.core.stack.send(request, Access::Leader).await;
-            let (head, body) = response.map_err(|error| kube::Error::Service(error.into()))?.into_parts();
-            let body = String::from_utf8_lossy(&body.collect_bytes().await?).into_owned();
-            if head.status.is_success() {
-                return Ok(body);
-            }
-            let status = serde_json::from_str::<Status>(&body).unwrap_or_else(|_| Status::failure(body.trim(), ""));
-            Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
-        };
-        exchange.await.map_err(|error| describe_failure(verb, self.kind, Some(&key.to_string()), error))
+    async fn call(&self, verb: &str, key: &Key, request: Built) -> Result<String, ApiError> {
+        let answer = self.pass.core.stack.text(request, Access::Leader).await;
+        answer.map_err(|error| describe_failure(verb, self.kind, Some(&key.to_string()), error))
     }
 
     fn parse(&self, key: &Key, body: &str) -> Result<Arc<Object>, ApiError> {

@@ -13,14 +13,14 @@ const MESSAGE_LIMIT: usize = 4096;
 #[derive(Clone, Debug)]
 pub(crate) struct Edit {
     type_: String,
-    state: Option<(bool, String, String)>,
+    state: Option<(Option<bool>, String, String)>,
 }
 
 impl Edit {
-    pub(crate) fn set(type_: &str, holds: bool, reason: &str, message: &str) -> Self {
+    pub(crate) fn set(type_: &str, holds: impl Into<Option<bool>>, reason: &str, message: &str) -> Self {
         Self {
             type_: type_.to_owned(),
-            state: Some((holds, text::reason(reason), text::truncate(message, MESSAGE_LIMIT))),
+            state: Some((holds.into(), text::reason(reason), text::truncate(message, MESSAGE_LIMIT))),
         }
     }
 
@@ -63,7 +63,7 @@ pub(super) fn apply(conditions: &mut Vec<Value>, edit: &Edit, generation: Option
         conditions.retain(|condition| condition["type"] != edit.type_);
         return;
     };
-    let status = if *holds { "True" } else { "False" };
+    let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
     let unflipped = place.map(|place| &conditions[place]).filter(|old| old["status"] == status);
     let since = unflipped.and_then(|old| old.get("lastTransitionTime")).unwrap_or(now);
     let mut condition = json!({"type": edit.type_, "status": status, "reason": reason, "message": message, "lastTransitionTime": since});
@@ -88,6 +88,13 @@ mod tests {
             assert_eq!(conditions[0], json!({"type": "Theirs", "extra": 1}));
             conditions[1]["lastTransitionTime"].clone()
         };
-        assert_eq!([set(false, "a", "t1"), set(false, "b", "t2"), set(true, "b", "t3")], ["t1", "t1", "t3"]);
+        let times = [
+            set(Some(false), "a", "t1"),
+            set(Some(false), "b", "t2"),
+            set(Some(true), "b", "t3"),
+            set(None, "b", "t4"),
+        ];
+        assert_eq!(times, ["t1", "t1", "t3", "t4"]);
+        assert_eq!(conditions[1]["status"], "Unknown");
     }
 }

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::handover::Handover;
 use super::pass::{PassState, Reads};
 use super::queue::Queue;
 use super::rate::Bucket;
@@ -118,6 +119,14 @@ fn target(core: &Core, controller: &Controller, key: &Key) -> Option<Arc<Object>
     controller.targets.peek(key).or_else(|| departed(key, finalizer?, &core.identity))
 }
 
+/// For a key with no Target here: it may have gone to another shard.
+async fn let_go(core: &Core, controller: &Controller, turn: &Turn) -> Next {
+    let Some(handover) = Handover::new(core, controller) else { return Next::Idle };
+    let Err(error) = handover.forward(&turn.key).await else { return Next::Idle };
+    tracing::warn!(controller = controller.name, object = %turn.key, "cannot hand the children over: {error}");
+    Next::Retry(controller.settings.backoff.delay(turn.failures.saturating_add(1)))
+}
+
 /// A key that is out of the queue. However the pass ends, dropping this returns the key.
 struct Running {
     controller: Arc<Controller>,
@@ -134,7 +143,7 @@ impl Running {
         controller.actions.cancel_outdated(&turn.key, target.as_deref());
         let Some(target) = target else {
             controller.history.lock().forget(&turn.key);
-            self.next = Next::Idle;
+            self.next = Box::pin(let_go(&core, &controller, &turn)).await;
             return;
         };
         if let Some(hold) =

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::pass::PassState;
+use super::pass::{Part, PassState};
 use super::steps::Ending;
 use super::{Settings, prune};
 use crate::cache::{Meta, Object};
@@ -36,7 +36,7 @@ pub(super) async fn add(pass: &PassState, meta: &Meta) -> Result<bool, ApiError>
             json!({"metadata": {"finalizers": finalizers}})
         })
     };
-    Ok(pass.patch_target(false, patch).await? && !too_late.into_inner())
+    Ok(pass.patch_target(Part::Finalizers, patch).await? && !too_late.into_inner())
 }
 
 /// Runs the cleanups in the reverse of the order they were registered in, and then deletes unreferenced children.
@@ -88,7 +88,7 @@ async fn remove(pass: &PassState, name: &String) -> Result<(), ApiError> {
         let (ours, others): (Vec<_>, Vec<_>) = latest.meta().finalizers.into_iter().partition(|other| other == name);
         (!ours.is_empty()).then(|| json!({"metadata": {"finalizers": others}}))
     };
-    pass.patch_target(false, patch).await?;
+    pass.patch_target(Part::Finalizers, patch).await?;
     tracing::info!(finalizer = name, "released the finalizer");
     Ok(())
 }

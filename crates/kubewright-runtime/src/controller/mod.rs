@@ -5,6 +5,7 @@ pub(crate) mod dispatch;
 mod explain;
 pub(crate) mod fights;
 mod finalizers;
+pub(crate) mod handover;
 pub(crate) mod history;
 pub(crate) mod logic;
 pub(crate) mod pass;
@@ -27,6 +28,7 @@ use kube::core::Selector;
 use parking_lot::Mutex;
 
 use self::fights::Fights;
+use self::handover::Arrivals;
 use self::history::History;
 use self::logic::Logic;
 use self::pass::Reads;
@@ -38,6 +40,7 @@ use crate::identity::Identity;
 use crate::key::Key;
 use crate::kind::KindInfo;
 use crate::metrics::{Stats, StepStats};
+use crate::shard::Shard;
 use crate::{Backoff, Trigger, actions};
 
 pub(crate) struct Controller {
@@ -59,6 +62,8 @@ pub(crate) struct Controller {
     pub(crate) reads: Mutex<HashMap<Key, Reads>>,
     pub(crate) history: Mutex<History>,
     pub(crate) fights: Mutex<Fights>,
+    pub(crate) shard: Option<Shard>,
+    pub(crate) arrivals: Arc<Arrivals>,
 }
 
 impl Controller {
@@ -67,9 +72,12 @@ impl Controller {
     }
 
     /// Joins the shared caches. This waits until the start, since the operator's `selector` decides which one suits.
-    pub(crate) fn attach(mut self, caches: &mut Caches, selector: &Selector) -> Arc<Self> {
+    pub(crate) fn attach(mut self, caches: &mut Caches, selector: &Selector, shard: Option<&Shard>) -> Arc<Self> {
         let mut source = self.targets.source.clone();
-        source.selector.extend(selector.clone().into_iter().filter(|_| source.kind.stored));
+        if source.kind.stored {
+            source.selector.extend(selector.clone().into_iter().chain(shard.map(Shard::selector)));
+            self.shard = shard.cloned();
+        }
         self.targets = caches.get_or_add(source);
         self.targets.subscribe(self.id, self.role.clone(), &self.queue);
         self.settings.caches.push(self.targets.clone());

@@ -101,6 +101,15 @@ pub(crate) struct Declared {
     pub(crate) step: Option<String>,
 }
 
+/// What a write to the Target is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Finalizers,
+    Status,
+    /// A status that must not be lost, even if the Target has moved to another shard.
+    Checkpoint,
+}
+
 /// Queries by the address of their cache.
 pub(crate) type Reads = std::collections::HashMap<(usize, Query), Arc<Cache>>;
 
@@ -175,7 +184,7 @@ impl PassState {
     /// Returns whether the Target is still there. A new object of the same name is not the Target.
     pub(crate) async fn patch_target(
         &self,
-        status: bool,
+        part: Part,
         patch: impl Fn(&Object) -> Option<Value>,
     ) -> Result<bool, ApiError> {
         if self.core.stack.is_dry_run() {
@@ -193,8 +202,11 @@ impl PassState {
                 self.progress.lock().target_gone = true;
                 return Ok(false);
             };
+            if part != Part::Checkpoint && !self.is_in_shard(&base) {
+                return Err(super::handover::left(key));
+            }
             let Some(patch) = patch(&base) else { return Ok(true) };
-            latest = match objects.merge(&base, status, patch).await {
+            latest = match objects.merge(&base, part != Part::Finalizers, patch).await {
                 Ok(Some(_)) => return Ok(true),
                 Ok(None) => None,
                 Err(error) if error.is_clash() => objects.refresh(key, Some(&base)).await?,

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::StatusRole;
 use super::conditions::{self, Edit};
-use super::pass::PassState;
+use super::pass::{Part, PassState};
 use super::steps::Ending;
 use crate::ApiError;
 use crate::cache::Object;
@@ -28,7 +28,7 @@ pub(crate) struct Fields {
 }
 
 impl Draft {
-    pub(crate) fn set_condition(&mut self, type_: &str, holds: bool, reason: &str, message: &str) {
+    pub(crate) fn set_condition(&mut self, type_: &str, holds: Option<bool>, reason: &str, message: &str) {
         self.conditions.push(Edit::set(type_, holds, reason, message));
     }
 
@@ -68,16 +68,16 @@ fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
     (!patch.is_empty()).then(|| patch.into())
 }
 
-async fn store(pass: &PassState, draft: &Draft, observed: bool) -> Result<bool, ApiError> {
+async fn store(pass: &PassState, part: Part, draft: &Draft, observed: bool) -> Result<bool, ApiError> {
     let generation = pass.record().and_then(|(_, object)| object.generation);
     let now = json!(Time(Timestamp::now()));
-    pass.patch_target(true, |latest: &Object| draft.patch(&latest.status(), generation, observed, &now)).await
+    pass.patch_target(part, |latest: &Object| draft.patch(&latest.status(), generation, observed, &now)).await
 }
 
 /// Stores what the author has set so far. Returns whether the Target is still there.
 pub(crate) async fn checkpoint(pass: &PassState) -> Result<bool, ApiError> {
     let draft = pass.progress.lock().status.clone();
-    let present = store(pass, &draft, false).await?;
+    let present = store(pass, Part::Checkpoint, &draft, false).await?;
     if let (Some(fields), Some(written)) = (&mut pass.progress.lock().status.fields, draft.fields) {
         (fields.stored, fields.before) = (written.after.clone(), written.after);
     }
@@ -96,7 +96,7 @@ pub(super) async fn write(pass: &PassState, ending: &Ending) -> Result<(), ApiEr
     if owner {
         draft.conditions.extend(conditions::standard(ending));
     }
-    store(pass, &draft, owner && !matches!(ending, Ending::Paused(_))).await.map(drop)
+    store(pass, Part::Status, &draft, owner && !matches!(ending, Ending::Paused(_))).await.map(drop)
 }
 
 #[cfg(test)]

@@ -86,6 +86,9 @@ async fn work(pass: &Arc<PassState>, meta: &Meta, failures: u32) -> Result<Endin
         pass.controller.actions.cancel_outdated(&pass.me.key, None);
         return Ok(Ending::Paused(annotation.clone()));
     }
+    if let Some(handover) = pass.handover() {
+        Box::pin(handover.gather(&pass.target)).await?;
+    }
     if pass.target.terminating {
         return finalizers::clean_up(pass, meta, failures).await;
     }

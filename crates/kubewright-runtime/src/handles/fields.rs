@@ -10,6 +10,15 @@ use crate::{ApiError, Key, Kind, Pass};
 ///
 /// It never creates an object, and never takes a field from another manager. Fields that a pass no longer declares are
 /// released when it returns `Outcome::done()`, and when the Target is deleted.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Node;
+/// # use kubewright_runtime::*;
+/// async fn claim<T>(nodes: &Fields<Node>, pass: &Pass<T>, node: &Node) -> Result<Outcome> {
+///     nodes.apply(pass, node, serde_json::json!({"metadata": {"labels": {"example.com/pool": "a"}}})).await?;
+///     Ok(Outcome::done())
+/// }
+/// ```
 pub struct Fields<K> {
     foreign: Arc<Foreign>,
     kind: PhantomData<fn() -> K>,

@@ -1,6 +1,8 @@
+use std::hash::{BuildHasher, RandomState};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -19,20 +21,34 @@ use crate::readiness::Readiness;
 /// A child that a pass does not declare, by [`apply`](Self::apply), [`apply_all`](Self::apply_all),
 /// [`ensure`](Self::ensure) or [`keep`](Self::keep), is deleted when the pass returns `Outcome::done()`. Any change
 /// to a child wakes its owner. An object that is not the Target's child is never written or deleted.
+///
+/// ```
+/// # use k8s_openapi::api::batch::v1::Job;
+/// # use kubewright_runtime::*;
+/// async fn run<T>(jobs: &Owned<Job>, pass: &Pass<T>, next: Job) -> Result<Outcome> {
+///     for unfinished in jobs.list(pass)?.iter().filter(|job| !job.is_ready()) {
+///         jobs.keep(pass, unfinished);
+///     }
+///     jobs.ensure(pass, next).await?;
+///     Ok(Outcome::done()) // The other Jobs are deleted.
+/// }
+/// ```
 pub struct Owned<K> {
     children: Arc<Children>,
-    kind: PhantomData<fn() -> K>,
+    metadata: fn(&K) -> &ObjectMeta,
+    /// Each handle has its own, as another's options could make a different child of the same value.
+    hasher: RandomState,
 }
 
 impl<K: Serialize + DeserializeOwned> Owned<K> {
-    pub(crate) fn new(children: Arc<Children>) -> Self {
-        Self { children, kind: PhantomData }
+    pub(crate) fn new(children: Arc<Children>, metadata: fn(&K) -> &ObjectMeta) -> Self {
+        Self { children, metadata, hasher: RandomState::new() }
     }
 
     /// Creates or updates a child by server-side apply, unless that would change nothing.
     ///
     /// It needs a name. Its namespace defaults to the Target's, and its owner is filled in. Fields that it leaves out
-    /// are free for others to set. If this fails, the pass fails and prunes nothing, even if you ignore the error.
+    /// or sets to null are free for others to set. If this fails, the pass fails and prunes nothing, even if you ignore the error.
     pub async fn apply<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
         self.write(pass, &child, Mode::Apply, true).await
     }
@@ -77,9 +93,13 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     }
 
     /// Every child of the Target, by namespace and name.
-    pub fn list<T>(&self, pass: &Pass<T>) -> Vec<Child<K>> {
-        let named = self.children.cache.children_of(&pass.state.me.key).into_iter();
-        named.filter(|child| pass.state.claim(child).is_ours()).map(|child| self.child(child)).collect()
+    pub fn list<T>(&self, pass: &Pass<T>) -> Result<Vec<Child<K>>, ApiError> {
+        let cache = &self.children.cache;
+        cache.require_synced(
+            pass.key().namespace().filter(|_| !self.children.other_namespaces && cache.kind().namespaced),
+        )?;
+        let named = cache.children_of(pass.key()).into_iter();
+        Ok(named.filter(|child| pass.state.claim(child).is_ours()).map(|child| self.child(child)).collect())
     }
 
     /// Whether the cluster serves the kind now. Only an [optional](OwnedOptions::optional) one may not be.
@@ -93,9 +113,14 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     }
 
     async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode, vital: bool) -> Result<Child<K>, ApiError> {
-        write(&self.children, &pass.state, pass.step.as_deref(), serde_json::to_value(child), mode, vital)
-            .await
-            .map(|object| self.child(object))
+        let (state, step) = (&pass.state, pass.step.as_deref());
+        let given = self.hasher.hash_one((serde_json::to_vec(child).ok(), &state.me.key, &state.target.uid, step));
+        if let Some(live) = self.children.settled(state, (self.metadata)(child), given) {
+            state.declare(&self.children, step, live.key.clone(), Some(live.clone()));
+            return Ok(self.child(live));
+        }
+        let written = write(&self.children, state, step, (serde_json::to_value(child), given), mode, vital);
+        Box::pin(written).await.map(|object| self.child(object))
     }
 
     fn child(&self, object: Arc<Object>) -> Child<K> {
@@ -109,7 +134,7 @@ async fn write(
     children: &Arc<Children>,
     pass: &PassState,
     step: Option<&str>,
-    value: serde_json::Result<serde_json::Value>,
+    (value, given): (serde_json::Result<serde_json::Value>, u64),
     mode: Mode,
     vital: bool,
 ) -> Result<Arc<Object>, ApiError> {
@@ -118,7 +143,8 @@ async fn write(
         let kind = children.cache.kind();
         let value =
             value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
-        let desired = Desired::new(value, children, Owner { step, ..pass.owner() }, &pass.core.identity);
+        let (owner, shard) = (Owner { step, ..pass.owner() }, pass.controller.shard.as_ref());
+        let desired = Desired::new(value, given, children, owner, &pass.core.identity, shard);
         // No child has an impossible name, so pruning cannot take one for undeclared.
         if !vital && desired.as_ref().is_err_and(|error| error.class == Class::Invalid) {
             pass.progress.lock().unfinished -= 1;

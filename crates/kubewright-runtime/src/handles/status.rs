@@ -10,6 +10,16 @@ use crate::controller::status::{self, Fields};
 use crate::error::{ApiError, Class};
 
 /// The Target's status. It is written once, at the end of the pass, even a failed one, and only if it differs.
+///
+/// ```
+/// # use kubewright_runtime::{Pass, Status};
+/// # #[derive(Default, serde::Deserialize, serde::Serialize)]
+/// # struct BackupStatus { bytes: u64 }
+/// fn report<T>(status: &Status<BackupStatus>, pass: &Pass<T>, bytes: u64) {
+///     status.update(pass, |status| status.bytes = bytes);
+///     status.set_condition(pass, "Uploaded", bytes > 0, "Measured", "");
+/// }
+/// ```
 pub struct Status<S>(PhantomData<fn() -> S>);
 
 impl<S: Default + Serialize + DeserializeOwned> Status<S> {
@@ -29,9 +39,17 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
         }
     }
 
-    /// Sets a condition of your own. `Ready`, `Reconciling`, `Stalled` and `Paused` follow from the pass's outcome.
-    pub fn set_condition<T>(&self, pass: &Pass<T>, type_: &str, holds: bool, reason: &str, message: &str) {
-        pass.state.progress.lock().status.set_condition(type_, holds, reason, message);
+    /// Sets a condition of your own to `true`, `false`, or with `None`, to `Unknown`. `Ready`, `Reconciling`, `Stalled`
+    /// and `Paused` follow from the pass's outcome.
+    pub fn set_condition<T>(
+        &self,
+        pass: &Pass<T>,
+        type_: &str,
+        holds: impl Into<Option<bool>>,
+        reason: &str,
+        message: &str,
+    ) {
+        pass.state.progress.lock().status.set_condition(type_, holds.into(), reason, message);
     }
 
     /// Removes a condition of your own.

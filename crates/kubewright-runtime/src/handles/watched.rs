@@ -1,18 +1,30 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use kubewright_api::selector;
 use serde::de::DeserializeOwned;
 
 use super::decode_all;
 use crate::cache::{Cache, Query, Source};
 use crate::error::Class;
 use crate::kind::KindInfo;
-use crate::{ApiError, Pass, selector};
+use crate::{ApiError, Pass};
 
 /// Cached reads of objects that the Target does not own.
 ///
 /// Whatever a pass reads, present or not, wakes its Target when it changes. An object that `K` cannot decode is an
 /// error, never `None`. With a selector, objects that do not match it are absent.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+/// # use kubewright_runtime::*;
+/// fn check(settings: &Watched<ConfigMap>, pass: &Pass<Pod>) -> Result<Outcome> {
+///     Ok(match settings.get(pass, "settings")? {
+///         Some(_) => Outcome::done(),
+///         None => Outcome::waiting("NoSettings", "create the ConfigMap `settings`"), // Its creation runs a pass.
+///     })
+/// }
+/// ```
 pub struct Watched<K> {
     cache: Arc<Cache>,
     kind: PhantomData<fn() -> K>,

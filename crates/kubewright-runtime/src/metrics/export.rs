@@ -157,7 +157,7 @@ fn process_wide(encoder: &mut DescriptorEncoder<'_>, attached: &Attached) -> fmt
     }
     let gauges = [
         ("kubewright_cache_objects", "Objects in the caches."),
-        ("kubewright_cache_bytes", "The size of the cached objects' JSON."),
+        ("kubewright_cache_bytes", "The size of the cached objects, compressed."),
         ("kubewright_caches_unsynced", "Caches whose first list has not arrived."),
     ];
     gauges.into_iter().enumerate().try_for_each(|(index, (name, help))| {

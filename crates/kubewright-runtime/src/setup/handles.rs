@@ -44,7 +44,7 @@ impl<R: Reconciler> Setup<R> {
         self.children(KindInfo::dynamic(kind, &scope), options)
     }
 
-    fn children<K: Serialize + DeserializeOwned + 'static>(
+    fn children<K: kube::Resource + Serialize + DeserializeOwned + 'static>(
         &mut self,
         kind: KindInfo,
         options: OwnedOptions<K>,
@@ -73,7 +73,7 @@ impl<R: Reconciler> Setup<R> {
         });
         let children = Arc::new(Children { cache, retain, adopt, recreate, other_namespaces, readiness });
         self.settings.children.push(children.clone());
-        Owned::new(children)
+        Owned::new(children, K::meta)
     }
 
     /// A handle for reading objects of the kind `K` that others own.
@@ -117,7 +117,7 @@ impl<R: Reconciler> Setup<R> {
     pub fn fields<K: Kind>(&mut self, options: WatchOptions) -> Fields<K> {
         let source = options.whole_objects().source(KindInfo::of::<K>(), &mut self.wiring.problems);
         let cache = self.cache(source, Role::Reader, &["get", "patch"]);
-        let index = cache.add_index(Box::new(|object| Some(object.managers().map(str::to_owned).collect())));
+        let index = cache.add_index(Box::new(|object| Some(object.managers())));
         self.hold_for_children();
         self.foreign(Foreign { cache: Some((cache, index)) })
     }

@@ -125,6 +125,8 @@ impl<R: Reconciler> Setup<R> {
             reads: Mutex::default(),
             history: Mutex::default(),
             fights: Mutex::default(),
+            shard: None,
+            arrivals: Arc::default(),
         };
         (self.wiring, controller)
     }

@@ -16,6 +16,7 @@ use crate::controller::prune;
 use crate::error::Retry;
 use crate::metrics::StepStats;
 use crate::readiness::Readiness;
+use crate::reconciler::sealed::Seal;
 use crate::{Error, Handler, Outcome, Pass, Reconciler, Result};
 
 /// Named steps, from [`Setup::workflow`](crate::Setup::workflow). Each has its own span, log field and metrics.
@@ -105,10 +106,10 @@ impl<R: Reconciler> Steps<R> {
         }
         let pass = pass.in_step(&step.name);
         let work = async {
-            let outcome = step.ensure.call(reconciler, target, &pass).await?;
+            let outcome = step.ensure.call(reconciler, target, &pass, Seal).await?;
             let readiness = match &step.ready {
                 _ if outcome.waiting.is_some() || outcome.ends_pass => return Ok(outcome),
-                Some(check) => check.call(reconciler, target, &pass).await?,
+                Some(check) => check.call(reconciler, target, &pass, Seal).await?,
                 None => match prune::readiness(&pass.state, Some(&step.name)) {
                     Readiness::Ready => Outcome::done(),
                     Readiness::Progressing(why) => Outcome::waiting("ChildNotReady", why),
@@ -143,13 +144,14 @@ impl<'a, R: Reconciler> Handler<'a, R> for Teardown<R> {
         reconciler: &'a R,
         target: &'a R::Target,
         pass: &'a Pass<R::Target>,
+        _: Seal,
     ) -> BoxFuture<'a, Result<Outcome>> {
         let steps = self.0.clone();
         Box::pin(async move {
             for &index in steps.order.iter().rev() {
                 let Some(delete) = &steps.steps[index].delete else { continue };
                 let outcome = steps
-                    .observe(index, delete.call(reconciler, target, &pass.in_step(&steps.steps[index].name)))
+                    .observe(index, delete.call(reconciler, target, &pass.in_step(&steps.steps[index].name), Seal))
                     .await?;
                 if outcome.waiting.is_some() {
                     return Ok(outcome);

@@ -38,7 +38,7 @@ use super::review::{Request, Review};
 )]
 pub trait Validator: Send + Sync + 'static {
     /// The kind to check. Requests for its other versions are converted to this one.
-    type Object: Resource<DynamicType = ()> + DeserializeOwned + Send + Sync + 'static;
+    type Object: Resource<DynamicType = ()> + DeserializeOwned + Serialize + Send + Sync + 'static;
 
     /// When to be called.
     fn options(&self) -> HookOptions {
@@ -57,6 +57,22 @@ pub trait Validator: Send + Sync + 'static {
 }
 
 /// Changes objects of one kind before they are validated and stored.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::ConfigMap;
+/// use kubewright_server::{Denial, Mutator, Review};
+///
+/// struct Freeze;
+///
+/// impl Mutator for Freeze {
+///     type Object = ConfigMap;
+///
+///     async fn mutate(&self, config_map: &mut ConfigMap, _: &Review<ConfigMap>) -> Result<(), Denial> {
+///         config_map.immutable.get_or_insert(true);
+///         Ok(())
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a mutator",
     note = "add `impl Mutator for {Self}` with an `Object` type and an `async fn mutate`"

@@ -1,7 +1,8 @@
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::Selector;
+use kubewright_api::selector;
 use serde::Deserialize;
 
 /// What a request does to an object.
@@ -32,11 +33,14 @@ pub(crate) struct Delivery {
     pub(crate) timeout_seconds: u8,
     pub(crate) namespaces: Option<LabelSelector>,
     pub(crate) objects: Option<LabelSelector>,
+    /// A mistake in these, for the check of the registrations to report.
+    pub(crate) problem: Option<String>,
 }
 
 impl Default for HookOptions {
     fn default() -> Self {
-        let delivery = Delivery { fail_open: false, timeout_seconds: 10, namespaces: None, objects: None };
+        let delivery =
+            Delivery { fail_open: false, timeout_seconds: 10, namespaces: None, objects: None, problem: None };
         Self { operations: [Operation::Create, Operation::Update].into(), delivery }
     }
 }
@@ -48,27 +52,32 @@ impl HookOptions {
         self
     }
 
-    /// Admits requests while the operator cannot be reached. By default they fail.
+    /// Admits requests while the operator cannot be reached. By default they fail. A hook that is reached, and panics or
+    /// takes too long, still denies.
     pub fn fail_open(mut self) -> Self {
         self.delivery.fail_open = true;
         self
     }
 
     /// How long the API server waits, from 1 to 30 seconds. The default is 10.
-    pub fn timeout_seconds(mut self, seconds: u8) -> Self {
-        self.delivery.timeout_seconds = seconds;
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.delivery.timeout_seconds = timeout.as_secs().try_into().unwrap_or(u8::MAX);
         self
     }
 
-    /// Only objects in namespaces with these labels.
-    pub fn namespace_selector(mut self, selector: impl Into<Selector>) -> Self {
-        self.delivery.namespaces = Some(selector.into().into());
+    /// Only objects in namespaces that match this label selector, written as for kubectl: `team=a,tier in (b,c)`.
+    pub fn namespace_selector(mut self, selector: &str) -> Self {
+        self.delivery.namespaces = self.parse(selector);
         self
     }
 
-    /// Only objects with these labels, before or after the change.
-    pub fn object_selector(mut self, selector: impl Into<Selector>) -> Self {
-        self.delivery.objects = Some(selector.into().into());
+    /// Only objects that match this label selector, before or after the change.
+    pub fn object_selector(mut self, selector: &str) -> Self {
+        self.delivery.objects = self.parse(selector);
         self
+    }
+
+    fn parse(&mut self, text: &str) -> Option<LabelSelector> {
+        selector::parse(text).map(Into::into).map_err(|problem| self.delivery.problem = Some(problem)).ok()
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use oci_client::client::{ClientConfig, ClientProtocol};
@@ -55,6 +55,11 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
         let mut entries = config[section].as_object()?.iter();
         entries.find(|(key, _)| key.rsplit("://").next().and_then(|rest| rest.split('/').next()) == Some(registry))
     };
+    let no_token = format!(
+        "the login to {registry} is an identity token, which is not supported; log in with a password or an access token"
+    );
+    let token = entry("auths").and_then(|(_, entry)| entry["identitytoken"].as_str());
+    ensure!(token.is_none_or(str::is_empty), no_token);
     let helper = entry("credHelpers").map_or(&config["credsStore"], |(_, helper)| helper);
     if let Some(helper) = helper.as_str().filter(|helper| !helper.is_empty()) {
         let server = entry("credHelpers").or_else(|| entry("auths")).map_or(registry, |(key, _)| key);
@@ -62,6 +67,7 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
         let answer = Command::new(format!("docker-credential-{helper}")).arg("get").feed(server).unwrap_or_default();
         let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
         if let (Some(user), Some(secret)) = (answer["Username"].as_str(), answer["Secret"].as_str()) {
+            ensure!(user != "<token>", no_token);
             return Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()));
         }
     }

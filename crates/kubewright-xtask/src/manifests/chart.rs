@@ -68,6 +68,16 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
         );
         settings.push((switch, about, json!(false), json!({"type": "boolean"})));
     }
+    let sharding = json!({"switch": "shards", "label": install.shard_label(), "objects": [], "patches": install.sharding().patches});
+    add("files/shards.yaml", &yaml::write(&[sharding])?);
+    let shard = json!({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"});
+    let about = "Names of shards. Each gets a Deployment, for the objects labelled <domain>/shard=<name>.";
+    settings.push((
+        "shards".to_owned(),
+        about,
+        json!([]),
+        json!({"type": "array", "uniqueItems": true, "items": shard}),
+    ));
     // Helm gives a subchart its parent's `global`.
     let (mut values, mut properties) = (String::new(), Map::from_iter([("global".to_owned(), object())]));
     for (name, about, default, mut schema) in settings {

@@ -40,15 +40,32 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
         }
         crds.finish("Kustomization", "")?;
     }
-    install.components().iter().try_for_each(|component| add_component(files, component, description, &variable))
+    for component in install.components() {
+        add_component(files, &component, description, &variable, Vec::new())?;
+    }
+    let copies = ["spec.replicas", "spec.template.spec"].map(|path| {
+        let shards = json!({"kind": "Deployment", "labelSelector": install.shard_label()});
+        json!({
+            "source": {"kind": "Deployment", "name": description.name, "fieldPath": path},
+            "targets": [{"select": shards, "fieldPaths": [path], "options": {"create": true}}],
+        })
+    });
+    add_component(files, &install.sharding(), description, &variable, copies.into())
 }
 
-fn add_component(files: &mut Files, component: &Component, description: &Description, variable: &str) -> Result<()> {
+fn add_component(
+    files: &mut Files,
+    component: &Component,
+    description: &Description,
+    variable: &str,
+    replacements: Vec<Value>,
+) -> Result<()> {
     let mut directory = Directory::new(files, &format!("deploy/components/{}", component.name));
     directory.resources("resources.yaml", &component.objects)?;
     for patch in &component.patches {
         directory.list("patches", json!({"patch": yaml::write(std::slice::from_ref(patch))?}));
     }
+    replacements.into_iter().for_each(|replacement| directory.list("replacements", replacement));
     if json!(component.objects).to_string().contains(variable) {
         // `vars` are deprecated, but `replacements` in a component would run before the overlay sets the namespace.
         let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().webhook_service()});

@@ -50,8 +50,9 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
         tracing::error!(target: "panic", backtrace = captured.then(|| backtrace.to_string()), "{}", panic.to_string().replace('\n', " "));
     }));
 
-    let (mut layers, mut guards, mut problems) =
-        (vec![log.with_filter(quiet(flags.log_level.clone())).boxed()], Vec::new(), Vec::new());
+    // A request's span is for traces. It would be formatted for every request, though no line is logged in it.
+    let filter = quiet(flags.log_level.clone()).with_target("kubewright_requests", LevelFilter::OFF);
+    let (mut layers, mut guards, mut problems) = (vec![log.with_filter(filter).boxed()], Vec::new(), Vec::new());
     for exporter in [traces(name), reports()] {
         match exporter {
             Ok(Some((layer, guard))) => {

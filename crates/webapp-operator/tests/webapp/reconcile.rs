@@ -32,6 +32,16 @@ async fn a_webapp_rolls_out_follows_its_config_and_leaves_nothing() -> Result<()
     sandbox.wait_gone::<Service>("hello").await
 }
 
+/// kstatus, and so Flux, would take an object with no status for ready.
+#[tokio::test]
+async fn an_object_that_no_pass_has_seen_is_behind_its_generation() -> Result<()> {
+    let turn = Turn::take().await?;
+    let _operator = turn.launch().flag("--selector=chosen").start().await?;
+    let status = turn.sandbox.apply(&webapp("a", json!({"image": "web:1"}))).await?.status.unwrap();
+    assert_eq!((&json!(status)["observedGeneration"], status.standard.observed_generation()), (&json!(-1), None));
+    Ok(())
+}
+
 fn requests_about(operator: &Running, name: &str) -> Vec<String> {
     operator.requests().unwrap().iter().filter(|request| request.name() == name).map(ToString::to_string).collect()
 }

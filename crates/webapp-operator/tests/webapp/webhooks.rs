@@ -33,7 +33,10 @@ async fn both_versions_can_be_applied_to_one_object() -> Result<()> {
     let _operator = turn.launch().start().await?;
     let old = |image: &str| {
         let spec = json!({"size": 3, "container": {"image": image, "env": {"K": "v"}}});
-        serde_json::from_value::<v1alpha1::WebApp>(json!({"metadata": {"name": "a"}, "spec": spec})).unwrap()
+        serde_json::from_value::<v1alpha1::WebApp>(
+            json!({"metadata": {"name": "a", "labels": {"b": "c"}}, "spec": spec}),
+        )
+        .unwrap()
     };
     turn.sandbox.apply(&old("web:1")).await?;
     turn.sandbox.wait_condition::<v1::WebApp>("a", "Ready", "False").await?;

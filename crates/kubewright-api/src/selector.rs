@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::description::is_dns_subdomain;
 use kube::core::{Expression, Selector};
-use kubewright_api::description::is_dns_subdomain;
 
-pub(crate) fn parse(text: &str) -> Result<Selector, String> {
+pub fn parse(text: &str) -> Result<Selector, String> {
     let mut depth = 0_i32;
     let terms = text.split(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');

@@ -1,0 +1,233 @@
+//! Lists and watches one view's objects.
+//!
+//! kube's watcher does not suit: it hides the versions of lists and bookmarks, may stream a list from a stale server,
+//! cannot fall back from streaming to pages, and decodes each object once more than we need.
+
+use std::io::BufRead;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ACCEPT_ENCODING, HeaderValue};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::core::params::{ListParams, WatchParams};
+use kube::core::{ObjectMeta, Status};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::packed::Packer;
+use super::{Cache, Change, Object, Partition, Version, View};
+use crate::client::{Access, PAGE_SIZE, Page, Stack, describe_failure};
+use crate::error::{ApiError, Class};
+use crate::identity::Identity;
+
+/// The server ends each watch after this long. If it does not, the connection is dead, and we end it `GRACE` later.
+const WATCH_SECONDS: u32 = 75;
+const GRACE: Duration = Duration::from_secs(5);
+/// A server that ends each watch at once is not asked more often than this.
+const PACE: Duration = Duration::from_millis(250);
+
+pub(super) struct Feed {
+    cache: Arc<Cache>,
+    partition: Partition,
+    stack: Arc<Stack>,
+    identity: Arc<Identity>,
+    packer: Packer,
+    /// Where the next watch starts. `None` until a list is complete.
+    position: Option<Version>,
+    /// Whether the server may be able to send a list as the start of a watch, which takes neither side a page of memory.
+    streams: bool,
+}
+
+impl Feed {
+    pub(super) fn new(cache: Arc<Cache>, partition: Partition, stack: Arc<Stack>, identity: Arc<Identity>) -> Self {
+        Self { cache, partition, stack, identity, packer: Packer::default(), position: None, streams: true }
+    }
+
+    /// Follows one watch to its end, after a list if one is needed. `working` is called once the view is current.
+    pub(super) async fn follow(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
+        let result = self.list_and_watch(working).await;
+        // The version has expired or is unknown, or the kind has gone. What comes next is no continuation.
+        if result
+            .as_ref()
+            .is_err_and(|error| matches!(error.class, Class::Refused(404 | 410 | 504) | Class::Unreadable))
+        {
+            self.position = None;
+        }
+        result
+    }
+
+    async fn list_and_watch(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
+        if self.position.is_none() {
+            let streamed = if self.streams { self.watch(working).await } else { Ok(()) };
+            if self.position.is_some() {
+                return streamed;
+            }
+            self.list().await?;
+            self.streams = streamed.is_err_and(|error| error.class == Class::Unreachable);
+        }
+        self.watch(working).await
+    }
+
+    async fn list(&mut self) -> Result<(), ApiError> {
+        let mut params =
+            ListParams { label_selector: self.selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+        let requests = self.cache.kind().requests(self.partition.as_deref());
+        self.edit(View::begin_list);
+        loop {
+            let request =
+                if self.cache.source.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) };
+            let text = self.stack.text(request, Access::Anyone).await.map_err(|error| self.failure("list", error))?;
+            let page = Page::parse(&text).ok_or_else(|| self.unreadable())?;
+            for item in &page.items {
+                self.object(item).into_iter().for_each(|object| self.edit(|view| view.listed(object)));
+            }
+            if page.next.is_none() {
+                self.end_list(page.version);
+                return Ok(());
+            }
+            params.continue_token = page.next;
+        }
+    }
+
+    fn end_list(&mut self, version: Version) {
+        self.cache.set_served(true);
+        self.update(View::end_list);
+        self.advance(version);
+    }
+
+    fn advance(&mut self, version: Version) {
+        self.update(|view| view.resumed(version.clone()));
+        self.position = Some(version);
+    }
+
+    async fn watch(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
+        let started = Instant::now();
+        let mut body = self.open().await.map_err(|error| self.failure("watch", error))?;
+        if self.position.is_none() {
+            self.edit(View::begin_list);
+        }
+        let events = async {
+            let mut line = Vec::new();
+            loop {
+                if self.position.is_some() {
+                    working();
+                }
+                let Some(frame) = body.frame().await else { return Ok(()) };
+                let data = frame.map_err(|error| self.failure("watch", error))?.into_data().unwrap_or_default();
+                let mut rest = &data[..];
+                while rest.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+                    // Taking the line lets go of the memory that one large object needed.
+                    self.event(&std::mem::take(&mut line))?;
+                }
+            }
+        };
+        timeout_at(started + Duration::from_secs(WATCH_SECONDS.into()) + GRACE, events).await.unwrap_or(Ok(()))?;
+        sleep_until(started + PACE).await;
+        Ok(())
+    }
+
+    async fn open(&self) -> kube::Result<Body> {
+        let params = WatchParams {
+            label_selector: self.selector(),
+            timeout: Some(WATCH_SECONDS),
+            send_initial_events: self.position.is_none(),
+            ..WatchParams::default()
+        };
+        // With no version, a streamed list is as consistent as a plain one.
+        let (requests, start) =
+            (self.cache.kind().requests(self.partition.as_deref()), self.position.as_ref().map_or("", Version::as_str));
+        let mut request = if self.cache.source.metadata_only {
+            requests.watch_metadata(&params, start)
+        } else {
+            requests.watch(&params, start)
+        };
+        // kube's optional gzip support stops after a watch's first event.
+        request
+            .iter_mut()
+            .for_each(|it| drop(it.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"))));
+        self.stack.body(request, Access::Anyone).await
+    }
+
+    fn event(&mut self, line: &[u8]) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        #[derive(Deserialize)]
+        struct Bookmark {
+            metadata: ObjectMeta,
+        }
+        let Event { r#type, object } = serde_json::from_slice(line).map_err(|_| self.unreadable())?;
+        match r#type {
+            "ERROR" => {
+                let status: Status = serde_json::from_str(object.get()).map_err(|_| self.unreadable())?;
+                return Err(self.failure("watch", kube::Error::Api(status.boxed())));
+            }
+            "BOOKMARK" => {
+                let Bookmark { metadata } = serde_json::from_str(object.get()).map_err(|_| self.unreadable())?;
+                let version = Version::new(&metadata.resource_version.ok_or_else(|| self.unreadable())?);
+                if self.position.is_some() {
+                    self.advance(version);
+                } else if metadata.annotations.is_some_and(|all| all.contains_key("k8s.io/initial-events-end")) {
+                    self.end_list(version);
+                }
+            }
+            _ => match self.object(object) {
+                Some(object) if self.position.is_some() => {
+                    self.position = Some(object.version.clone());
+                    self.update(|view| view.watched(object, r#type == "DELETED"));
+                }
+                Some(object) if r#type == "ADDED" => self.edit(|view| view.listed(object)),
+                // This server takes the request for a plain watch.
+                Some(_) => return Err(self.unreadable()),
+                None => {}
+            },
+        }
+        Ok(())
+    }
+
+    /// Nothing of it is decoded but the metadata, so no stored value can fail a list.
+    fn object(&mut self, json: &RawValue) -> Option<Arc<Object>> {
+        let object = Object::parse(json.get(), &self.identity).inspect_err(|error| {
+            tracing::error!("the API server sent an object without usable metadata ({:?})", error.classify());
+        });
+        let object = if self.cache.source.metadata_only { object.ok()?.metadata_only() } else { object.ok()? };
+        Some(Arc::new(object.packed(&mut self.packer)))
+    }
+
+    fn selector(&self) -> Option<String> {
+        Some(self.cache.selector()).filter(|selector| !selector.selects_all()).map(ToString::to_string)
+    }
+
+    fn update(&self, edit: impl FnOnce(&mut View) -> Vec<Change>) {
+        self.cache.update(&self.partition, edit);
+    }
+
+    /// An edit that readers cannot see yet.
+    fn edit(&self, edit: impl FnOnce(&mut View)) {
+        self.update(|view| {
+            edit(view);
+            Vec::new()
+        });
+    }
+
+    fn failure(&self, verb: &str, error: kube::Error) -> ApiError {
+        describe_failure(verb, self.cache.kind(), self.partition.as_deref(), error)
+    }
+
+    /// What was sent is not quoted, as it may hold a Secret.
+    fn unreadable(&self) -> ApiError {
+        ApiError::new(
+            Class::Unreadable,
+            format!("the list or watch of {} is not in the API's format", self.cache.kind()),
+        )
+    }
+}
+
+#[cfg(test)]
+#[path = "feed_tests.rs"]
+mod tests;

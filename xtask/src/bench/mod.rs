@@ -1,0 +1,110 @@
+//! `cargo xtask bench`. `docs/benchmarks.md` has the method.
+
+mod chart;
+mod ratios;
+mod webhooks;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::template::{cargo, repository, run as check, target_directory};
+
+/// The operators, by the names that their results are kept under.
+const OURS: &str = "kubewright";
+const RIVAL: &str = "client-go";
+const PLAIN: &str = "plain-kube";
+const SMALL: u64 = 1000;
+const LARGE: u64 = 10_000;
+
+/// The arguments of `cargo xtask bench`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to measure. The report also covers the last results of the other parts
+    #[arg(default_values = ["small", "large", "shards", "webhooks"])]
+    parts: Vec<Part>,
+    /// How often each operator runs, in turn with the others
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// Every operator, with 1,000 objects
+    Small,
+    /// Kubewright and client-go, with 10,000 objects
+    Large,
+    /// Two shards of 10,000 objects
+    Shards,
+    /// The latency and throughput of admission
+    Webhooks,
+    /// Nothing
+    Report,
+}
+
+struct Bench {
+    directory: PathBuf,
+    operator: PathBuf,
+}
+
+/// Runs the parts, and then reports.
+pub async fn run(args: &Args) -> Result<()> {
+    let bench = Bench {
+        directory: kubewright_tools::cache_directory()?.join("bench"),
+        operator: target_directory().join("release/webapp-operator"),
+    };
+    check(cargo(repository()).args(["build", "--release", "--package=webapp-operator"]))?;
+    let brief = ["quiet", "repair", "noise", "shards"];
+    for part in &args.parts {
+        match part {
+            Part::Small => bench.in_turn("small", &[OURS, RIVAL, PLAIN], SMALL, &["shards"], args.runs)?,
+            Part::Large => bench.in_turn("large", &[OURS, RIVAL], LARGE, &brief, args.runs)?,
+            Part::Shards => bench.in_turn("shards", &[OURS], LARGE, &["quiet", "repair", "noise", "latency"], 1)?,
+            Part::Webhooks => webhooks::run(&bench.operator).await?,
+            Part::Report => {}
+        }
+    }
+    let rows = ratios::rows(&[results("small")?, results("large")?].concat());
+    println!("{}", ratios::table(&rows));
+    results("shards")?.iter().for_each(|run| println!("{}", ratios::shards(run)));
+    let chart = target_directory().join("bench/benchmarks.svg");
+    fs::create_dir_all(target_directory().join("bench"))?;
+    fs::write(&chart, chart::draw(&rows))?;
+    println!("The chart is {}", chart.display());
+    Ok(())
+}
+
+impl Bench {
+    fn in_turn(&self, part: &str, operators: &[&str], objects: u64, skip: &[&str], runs: u8) -> Result<()> {
+        check(Command::new(repository().join("bench/setup")).arg(&self.directory))
+            .context("the peers build on Debian, with micromamba and a C compiler")?;
+        let (programs, results) = (self.directory.join("bin"), target_directory().join("bench").join(part));
+        if results.exists() {
+            fs::remove_dir_all(&results)?;
+        }
+        fs::create_dir_all(&results)?;
+        for (run, name) in (1..=runs).flat_map(|run| operators.iter().map(move |name| (run, *name))) {
+            let mut yardstick = Command::new("python3");
+            yardstick.arg(repository().join("bench/yardstick")).env("K8S_BIN", &programs).stdout(std::io::stderr());
+            // The operator inherits the environment, and kube would send even loopback requests through a proxy.
+            yardstick.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+            yardstick
+                .args(["--name", name, "-n", &objects.to_string()])
+                .args(skip.iter().flat_map(|it| ["--skip", it]));
+            yardstick.arg("--json").arg(results.join(format!("{name}-{run}.json")));
+            check(yardstick.arg(if name == OURS { self.operator.clone() } else { programs.join(name) }))?;
+        }
+        Ok(())
+    }
+}
+
+/// The runs of one part that came to their end.
+fn results(part: &str) -> Result<Vec<Value>> {
+    let read = |path: &Path| -> Result<Value> { Ok(serde_json::from_slice(&fs::read(path)?)?) };
+    let files = fs::read_dir(target_directory().join("bench").join(part)).into_iter().flatten();
+    let runs: Vec<Value> = files.map(|file| read(&file?.path())).collect::<Result<_>>()?;
+    Ok(runs.into_iter().filter(|run| run["error"].is_null()).collect())
+}
