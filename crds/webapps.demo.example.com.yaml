@@ -68,6 +68,8 @@ spec:
             - image
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What is running.
             properties:
               conditions:
@@ -171,6 +173,8 @@ spec:
             - container
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What is running.
             properties:
               conditions:

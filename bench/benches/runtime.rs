@@ -68,7 +68,7 @@ fn server(count: usize, events: broadcast::Sender<Bytes>) -> kube::Client {
     let service = tower::service_fn(move |request: http::Request<Body>| {
         let (uri, events) = (request.uri().to_string(), events.clone());
         async move {
-            if uri.contains("watch=true") && !uri.contains("sendInitialEvents") {
+            if uri.contains("watch=true") {
                 let events = if uri.contains("configmaps") { events } else { broadcast::channel(1).0 };
                 let frames = stream::unfold((events.subscribe(), events), async |(mut receiver, sender)| {
                     Some((Ok::<_, Infallible>(Frame::data(receiver.recv().await.ok()?)), (receiver, sender)))

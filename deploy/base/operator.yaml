@@ -10,6 +10,9 @@ metadata:
 spec:
   replicas: 1
   selector:
+    matchExpressions:
+    - key: demo.example.com/shard
+      operator: DoesNotExist
     matchLabels:
       app.kubernetes.io/component: operator
       app.kubernetes.io/name: webapp-operator

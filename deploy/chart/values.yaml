@@ -30,7 +30,7 @@ highAvailability: false
 # Admits only webhook calls, and scrapes from namespaces labelled metrics=enabled.
 networkPolicy: false
 
-# Reconciles and admits only in the operator's own namespace, with a Role in place of the ClusterRole.
+# Reconciles and admits in no namespace but the operator's own, with a Role in place of the ClusterRole.
 singleNamespace: false
 
 # Reconciles only in the namespaces labelled <domain>/enabled=true, and adds the right to watch Namespaces.
@@ -41,3 +41,6 @@ monitoring: false
 
 # Takes the webhook certificate from cert-manager, and removes the operator's right to make its own.
 certManager: false
+
+# Names of shards. Each gets a Deployment, for the objects labelled <domain>/shard=<name>.
+shards: []

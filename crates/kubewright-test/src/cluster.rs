@@ -131,6 +131,12 @@ impl Cluster {
         self.plane.iter().filter(|_| added).try_for_each(|plane| plane.restart_controller_manager())
     }
 
+    /// For putting objects back with their uids, as a restored backup does. Not public API.
+    #[doc(hidden)]
+    pub fn etcd_address(&self) -> Result<String> {
+        Ok(self.plane()?.etcd_address())
+    }
+
     pub(crate) fn plane(&self) -> Result<&Arc<ControlPlane>> {
         self.plane.as_ref().context("this needs a local control plane, and `Cluster::e2e` is a real cluster")
     }

@@ -92,6 +92,10 @@ impl ControlPlane {
         self.ports[0].address()
     }
 
+    pub(crate) fn etcd_address(&self) -> String {
+        self.ports[1].address()
+    }
+
     pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
         self.servers.lock().truncate(1);
         tokio::time::sleep(outage).await;

@@ -20,21 +20,8 @@ pub(crate) struct Flags {
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
 
-    /// Reconcile only in this namespace. Repeat it, or separate names by commas. The default is all
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub(crate) namespace: Vec<String>,
-    /// Reconcile also in the namespaces that match this label selector, as they gain and lose their labels
-    #[arg(long, value_name = "SELECTOR")]
-    pub(crate) namespace_selector: Option<String>,
-    /// Reconcile only the objects that match this label selector
-    #[arg(long, value_name = "SELECTOR")]
-    pub(crate) selector: Option<String>,
-    /// Reconcile only the objects labelled `<domain>/shard=NAME`, with a Lease of its own
-    #[arg(long, value_name = "NAME")]
-    shard: Option<String>,
-    /// Sharding is on: without --shard, reconcile only the objects that have no shard label
-    #[arg(long)]
-    sharded: bool,
+    #[command(flatten)]
+    pub(crate) scope: Scope,
     /// The namespace that the operator runs in. The default is the pod's, or the kubeconfig context's
     #[arg(long, value_name = "NAME")]
     pub(crate) own_namespace: Option<String>,
@@ -95,6 +82,27 @@ pub(crate) struct Flags {
     pub(crate) log_format: LogFormat,
 }
 
+// What to reconcile. `plan` takes these after its name too. A doc comment would replace the commands' own.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Scope {
+    /// Reconcile only in this namespace. Repeat it, or separate names by commas. The default is all
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    namespace: Vec<String>,
+    /// Reconcile also in the namespaces that match this label selector, as they gain and lose their labels
+    #[arg(long, value_name = "SELECTOR")]
+    namespace_selector: Option<String>,
+    /// Reconcile only the objects that match this label selector
+    #[arg(long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Reconcile only the objects labelled `<domain>/shard=NAME`, with a Lease of its own
+    #[arg(long, value_name = "NAME")]
+    shard: Option<String>,
+    /// Sharding is on: without --shard, reconcile only the objects that have no shard label
+    #[arg(long)]
+    sharded: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum LogFormat {
     Text,
@@ -129,10 +137,6 @@ impl Flags {
                     flag.default_value("false").default_missing_value("true").value_parser(BoolishValueParser::new());
                 flag = flag.hide_possible_values(true);
             }
-            // `plan` takes these after its name too.
-            let scopes =
-                ["namespace", "namespace_selector", "selector", "shard", "sharded"].contains(&flag.get_id().as_str());
-            flag = flag.global(scopes);
             // Many pods have an OPERATOR_NAMESPACE that names their own.
             let name = if flag.get_id() == "namespace" { "watch_namespace" } else { flag.get_id().as_str() };
             let variable = format!("OPERATOR_{}", name.to_uppercase());
@@ -150,6 +154,19 @@ impl Flags {
             own.drain(..).try_for_each(|own| (own.take)(&matches))?;
         }
         Ok(flags)
+    }
+}
+
+impl Scope {
+    /// With `other`'s settings where this has none.
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            namespace: if self.namespace.is_empty() { other.namespace } else { self.namespace },
+            namespace_selector: self.namespace_selector.or(other.namespace_selector),
+            selector: self.selector.or(other.selector),
+            shard: self.shard.or(other.shard),
+            sharded: self.sharded || other.sharded,
+        }
     }
 
     /// The variable is empty in a pod that has no shard label.
@@ -223,6 +240,7 @@ mod tests {
     #[test]
     fn mistakes_say_what_to_write() {
         assert!(read("--metrics-bind-address 8080").unwrap_err().contains(":PORT"));
+        assert!(read("migrate --namespace a").unwrap_err().contains("unexpected argument"));
         assert!(read("--log-level verbose").unwrap_err().contains("info"));
     }
 }

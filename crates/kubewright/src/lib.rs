@@ -27,7 +27,7 @@
 //! }
 //! ```
 //!
-//! The cargo features `otlp` and `sentry` add trace export and error reports.
+//! The cargo features `otlp` and `sentry` add trace export and error reports, and `allocator` sets a quicker global allocator.
 
 mod commands;
 mod connect;

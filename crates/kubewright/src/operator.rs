@@ -222,7 +222,7 @@ impl Operator {
     #[doc(hidden)]
     pub fn into_runtime(mut self, flags: &[&str]) -> Result<Runtime, OperatorError> {
         let flags = Flags::read(&self.name, &mut self.flags, flags.iter().map(Into::into), false);
-        Ok(flags.map_err(OperatorError::new)?.limit(self.runtime))
+        Ok(flags.map_err(OperatorError::new)?.scope.limit(self.runtime))
     }
 
     /// Checks the registrations, and returns what the manifests are derived from. The result is not public API.

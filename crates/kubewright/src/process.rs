@@ -61,3 +61,7 @@ fn signals() -> std::io::Result<oneshot::Receiver<()>> {
     });
     Ok(receiver)
 }
+
+#[cfg(feature = "allocator")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -63,7 +63,7 @@ pub(crate) async fn run(
         let router = standard_checks(health, &supervisor, &monitor, &stop).router();
         supervisor.background("health", listener.serve(router, std::future::pending()).map(Ok));
     }
-    for (name, task) in tasks.into_iter().chain(leader_tasks.into_iter().filter(|_| flags.shard().is_none())) {
+    for (name, task) in tasks.into_iter().chain(leader_tasks.into_iter().filter(|_| flags.scope.shard().is_none())) {
         supervisor.background(&name, task.map(|ended| ended.map_err(|error| error.to_string())));
     }
 
@@ -112,7 +112,7 @@ fn from_files(supervisor: &mut Supervisor, directory: &Option<PathBuf>) -> Optio
 }
 
 fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -> Runtime {
-    let runtime = flags.limit(runtime).shutdown_timeout(flags.graceful_shutdown_timeout);
+    let runtime = flags.scope.limit(runtime).shutdown_timeout(flags.graceful_shutdown_timeout);
     if !flags.leader_elect {
         return runtime;
     }

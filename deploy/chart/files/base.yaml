@@ -71,6 +71,8 @@ objects:
               - image
               type: object
             status:
+              default:
+                observedGeneration: -1
               description: What is running.
               properties:
                 conditions:
@@ -174,6 +176,8 @@ objects:
               - container
               type: object
             status:
+              default:
+                observedGeneration: -1
               description: What is running.
               properties:
                 conditions:
@@ -597,6 +601,9 @@ objects:
   spec:
     replicas: 1
     selector:
+      matchExpressions:
+      - key: demo.example.com/shard
+        operator: DoesNotExist
       matchLabels:
         app.kubernetes.io/component: operator
         app.kubernetes.io/name: webapp-operator

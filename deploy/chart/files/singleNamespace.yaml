@@ -107,7 +107,7 @@ patches:
         containers:
         - name: operator
           env:
-          - name: OPERATOR_NAMESPACE
+          - name: OPERATOR_WATCH_NAMESPACE
             valueFrom:
               fieldRef:
                 fieldPath: metadata.namespace

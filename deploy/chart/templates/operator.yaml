@@ -46,7 +46,19 @@
       {{- include "kubewright.merge" (list $object $patch) }}
     {{- end }}
   {{- end }}
-  {{- if eq $object.kind "Deployment" }}{{ include "kubewright.merge" (list $object.spec $spec) }}{{ end }}
+  {{- if eq $object.kind "Deployment" }}
+    {{- include "kubewright.merge" (list $object.spec $spec) }}
+    {{- range $name := $.Values.shards }}
+      {{- $shard := deepCopy $object }}
+      {{- $_ := set $shard.metadata "name" (printf "%s-%s" $object.metadata.name $name) }}
+      {{- $_ := unset $shard.spec.selector "matchExpressions" }}
+      {{- range $labels := list $shard.metadata.labels $shard.spec.selector.matchLabels $shard.spec.template.metadata.labels }}
+        {{- $_ := set $labels ($.Files.Get "files/shards.yaml" | fromYaml).label $name }}
+      {{- end }}
+---
+{{ toYaml $shard }}
+    {{- end }}
+  {{- end }}
   {{- if not (hasKey $object "$patch") }}
 ---
 {{ toYaml $object }}

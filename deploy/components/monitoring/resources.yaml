@@ -33,8 +33,8 @@ spec:
     rules:
     - alert: OperatorHasNoLeader
       annotations:
-        description: No replica holds the Lease, or none can be scraped. Look at the pods and their logs.
-      expr: absent(leader_election_master_status{job="webapp-operator-metrics"} == 1)
+        description: No replica holds the Lease {{ $labels.name }}, or none can be scraped. Look at the pods and their logs.
+      expr: absent(leader_election_master_status{job="webapp-operator-metrics"} == 1) or (max by (name) (last_over_time(leader_election_master_status{job="webapp-operator-metrics"}[30m])) unless on (name) leader_election_master_status{job="webapp-operator-metrics"} == 1)
       for: 5m
       labels:
         operator: webapp-operator

@@ -1,7 +1,7 @@
 //! Lists and watches one view's objects.
 //!
-//! kube's watcher does not suit: it hides the versions of lists and bookmarks, may stream a list from a stale server,
-//! cannot fall back from streaming to pages, and decodes each object once more than we need.
+//! kube's watcher hides the versions of lists and bookmarks, holds three copies of each page, and decodes each object
+//! once more than we need. Lists come in pages: streaming one costs the API server twice the CPU, and takes longer.
 
 use std::io::BufRead;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::packed::Packer;
 use super::{Cache, Change, Object, Partition, Version, View};
-use crate::client::{Access, PAGE_SIZE, Page, Stack, describe_failure};
+use crate::client::{Access, Page, Pager, Stack, describe_failure};
 use crate::error::{ApiError, Class};
 use crate::identity::Identity;
 
@@ -36,18 +36,20 @@ pub(super) struct Feed {
     packer: Packer,
     /// Where the next watch starts. `None` until a list is complete.
     position: Option<Version>,
-    /// Whether the server may be able to send a list as the start of a watch, which takes neither side a page of memory.
-    streams: bool,
 }
 
 impl Feed {
     pub(super) fn new(cache: Arc<Cache>, partition: Partition, stack: Arc<Stack>, identity: Arc<Identity>) -> Self {
-        Self { cache, partition, stack, identity, packer: Packer::default(), position: None, streams: true }
+        Self { cache, partition, stack, identity, packer: Packer::default(), position: None }
     }
 
     /// Follows one watch to its end, after a list if one is needed. `working` is called once the view is current.
-    pub(super) async fn follow(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
-        let result = self.list_and_watch(working).await;
+    pub(super) async fn follow(&mut self, working: impl FnOnce()) -> Result<(), ApiError> {
+        let start = match self.position.clone() {
+            Some(position) => position,
+            None => self.list().await?,
+        };
+        let result = self.watch(&start, working).await;
         // The version has expired or is unknown, or the kind has gone. What comes next is no continuation.
         if result
             .as_ref()
@@ -58,43 +60,28 @@ impl Feed {
         result
     }
 
-    async fn list_and_watch(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
-        if self.position.is_none() {
-            let streamed = if self.streams { self.watch(working).await } else { Ok(()) };
-            if self.position.is_some() {
-                return streamed;
-            }
-            self.list().await?;
-            self.streams = streamed.is_err_and(|error| error.class == Class::Unreachable);
-        }
-        self.watch(working).await
-    }
-
-    async fn list(&mut self) -> Result<(), ApiError> {
-        let mut params =
-            ListParams { label_selector: self.selector(), limit: Some(PAGE_SIZE), ..ListParams::default() };
+    async fn list(&mut self) -> Result<Version, ApiError> {
+        let mut pager = Pager::new(ListParams { label_selector: self.selector(), ..ListParams::default() });
         let requests = self.cache.kind().requests(self.partition.as_deref());
         self.edit(View::begin_list);
         loop {
-            let request =
-                if self.cache.source.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) };
+            let request = if self.cache.source.metadata_only {
+                requests.list_metadata(&pager.params)
+            } else {
+                requests.list(&pager.params)
+            };
             let text = self.stack.text(request, Access::Anyone).await.map_err(|error| self.failure("list", error))?;
             let page = Page::parse(&text).ok_or_else(|| self.unreadable())?;
             for item in &page.items {
                 self.object(item).into_iter().for_each(|object| self.edit(|view| view.listed(object)));
             }
-            if page.next.is_none() {
-                self.end_list(page.version);
-                return Ok(());
+            if !pager.turn(&page) {
+                self.cache.set_served(true);
+                self.update(View::end_list);
+                self.advance(page.version.clone());
+                return Ok(page.version);
             }
-            params.continue_token = page.next;
         }
-    }
-
-    fn end_list(&mut self, version: Version) {
-        self.cache.set_served(true);
-        self.update(View::end_list);
-        self.advance(version);
     }
 
     fn advance(&mut self, version: Version) {
@@ -102,18 +89,13 @@ impl Feed {
         self.position = Some(version);
     }
 
-    async fn watch(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
+    async fn watch(&mut self, start: &Version, working: impl FnOnce()) -> Result<(), ApiError> {
         let started = Instant::now();
-        let mut body = self.open().await.map_err(|error| self.failure("watch", error))?;
-        if self.position.is_none() {
-            self.edit(View::begin_list);
-        }
+        let mut body = self.open(start).await.map_err(|error| self.failure("watch", error))?;
+        working();
         let events = async {
             let mut line = Vec::new();
             loop {
-                if self.position.is_some() {
-                    working();
-                }
                 let Some(frame) = body.frame().await else { return Ok(()) };
                 let data = frame.map_err(|error| self.failure("watch", error))?.into_data().unwrap_or_default();
                 let mut rest = &data[..];
@@ -128,16 +110,10 @@ impl Feed {
         Ok(())
     }
 
-    async fn open(&self) -> kube::Result<Body> {
-        let params = WatchParams {
-            label_selector: self.selector(),
-            timeout: Some(WATCH_SECONDS),
-            send_initial_events: self.position.is_none(),
-            ..WatchParams::default()
-        };
-        // With no version, a streamed list is as consistent as a plain one.
-        let (requests, start) =
-            (self.cache.kind().requests(self.partition.as_deref()), self.position.as_ref().map_or("", Version::as_str));
+    async fn open(&self, start: &Version) -> kube::Result<Body> {
+        let params =
+            WatchParams { label_selector: self.selector(), timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let (requests, start) = (self.cache.kind().requests(self.partition.as_deref()), start.as_str());
         let mut request = if self.cache.source.metadata_only {
             requests.watch_metadata(&params, start)
         } else {
@@ -169,23 +145,14 @@ impl Feed {
             }
             "BOOKMARK" => {
                 let Bookmark { metadata } = serde_json::from_str(object.get()).map_err(|_| self.unreadable())?;
-                let version = Version::new(&metadata.resource_version.ok_or_else(|| self.unreadable())?);
-                if self.position.is_some() {
-                    self.advance(version);
-                } else if metadata.annotations.is_some_and(|all| all.contains_key("k8s.io/initial-events-end")) {
-                    self.end_list(version);
-                }
+                self.advance(Version::new(&metadata.resource_version.ok_or_else(|| self.unreadable())?));
             }
-            _ => match self.object(object) {
-                Some(object) if self.position.is_some() => {
+            _ => {
+                if let Some(object) = self.object(object) {
                     self.position = Some(object.version.clone());
                     self.update(|view| view.watched(object, r#type == "DELETED"));
                 }
-                Some(object) if r#type == "ADDED" => self.edit(|view| view.listed(object)),
-                // This server takes the request for a plain watch.
-                Some(_) => return Err(self.unreadable()),
-                None => {}
-            },
+            }
         }
         Ok(())
     }

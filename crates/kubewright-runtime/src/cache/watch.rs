@@ -21,12 +21,12 @@ pub(super) async fn run(cache: Arc<Cache>, partition: Partition, stack: Arc<Stac
     let (mut trouble, mut offline) = (Trouble::default(), stack.offline.subscribe());
     let mut feed = Feed::new(cache.clone(), partition.clone(), stack, identity);
     loop {
-        let mut working = || {
+        let working = || {
             if std::mem::take(&mut trouble).logged.is_some() {
                 tracing::info!("watching {} again", cache.kind());
             }
         };
-        let Err(error) = feed.follow(&mut working).await else { continue };
+        let Err(error) = feed.follow(working).await else { continue };
         if error.code() == Some(404) && cache.source.optional {
             cache.set_served(false);
             cache.update(&partition, View::clear);

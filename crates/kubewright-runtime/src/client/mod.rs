@@ -25,7 +25,7 @@ use tracing::Instrument;
 use self::attributes::Attributes;
 pub(crate) use self::failure::describe_failure;
 pub(crate) use self::objects::Objects;
-pub(crate) use self::page::{PAGE_SIZE, Page};
+pub(crate) use self::page::{Page, Pager};
 use crate::error::{ApiError, Class};
 use crate::kind::qualify;
 use crate::leader::Leadership;

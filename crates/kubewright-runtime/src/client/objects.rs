@@ -54,7 +54,8 @@ impl Objects<'_> {
         annotate: impl FnOnce(&Object),
     ) -> Result<Arc<Object>, ApiError> {
         let rewrite = self.begin_rewrite(key, || 0).await;
-        let params = PatchParams { force, ..PatchParams::apply(self.manager) };
+        // An apply refuses unknown fields in any case. Otherwise the server parses it again, to look for repeated keys.
+        let params = PatchParams { force, ..PatchParams::apply(self.manager).validation_ignore() };
         let request = self.kind.requests(key.namespace()).patch(key.name(), &params, &Patch::Apply(body));
         let write = self.begin_write(key);
         let object = self.parse(key, &self.call("apply", key, request).await?)?;

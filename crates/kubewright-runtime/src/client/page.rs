@@ -1,17 +1,48 @@
+//! Lists, a page at a time.
+
 use kube::core::ListMeta;
+use kube::core::params::ListParams;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::cache::Version;
 
-pub(crate) const PAGE_SIZE: u32 = 500;
+/// A page should be this share of what has been listed so far, within `PAGE_BYTES`. So a list needs little memory beyond
+/// its result, whatever the size and number of its objects, and a long one needs few requests.
+const PAGE_SHARE: usize = 16;
+const PAGE_BYTES: (usize, usize) = (128 << 10, 1 << 20);
+const FIRST_PAGE: u32 = 50;
+
+/// Where a list has got to.
+pub(crate) struct Pager {
+    /// They ask for the next page.
+    pub(crate) params: ListParams,
+    bytes: usize,
+}
+
+impl Pager {
+    pub(crate) fn new(params: ListParams) -> Self {
+        Self { params: params.limit(FIRST_PAGE), bytes: 0 }
+    }
+
+    /// Moves past `page`. Returns whether there is another.
+    pub(crate) fn turn(&mut self, page: &Page<'_>) -> bool {
+        let bytes: usize = page.items.iter().map(|item| item.get().len()).sum();
+        self.bytes += bytes;
+        let wanted = (self.bytes / PAGE_SHARE).clamp(PAGE_BYTES.0, PAGE_BYTES.1);
+        if let Some(fitting) = page.items.len().saturating_mul(wanted).checked_div(bytes) {
+            self.params.limit = fitting.clamp(10, 1000).try_into().ok();
+        }
+        self.params.continue_token = page.next.clone();
+        page.next.is_some()
+    }
+}
 
 /// One answer to a list, with its items as text.
 pub(crate) struct Page<'a> {
     pub(crate) items: Vec<&'a RawValue>,
     pub(crate) version: Version,
-    /// The token of the next page.
-    pub(crate) next: Option<String>,
+    next: Option<String>,
 }
 
 impl<'a> Page<'a> {
@@ -29,5 +60,25 @@ impl<'a> Page<'a> {
             version,
             next: metadata.continue_.filter(|token| !token.is_empty()),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn pages_are_sized_by_their_items_and_grow_with_the_list() {
+        let next = |listed: usize, sizes: &[usize]| {
+            let items: Vec<String> = sizes.iter().map(|size| "x".repeat(size - 2)).collect();
+            let text = json!({"metadata": {"resourceVersion": "1", "continue": "a"}, "items": items}).to_string();
+            let mut pager = Pager { bytes: listed, ..Pager::new(ListParams::default()) };
+            assert!(pager.turn(&Page::parse(&text).unwrap()));
+            pager.params.limit.unwrap()
+        };
+        assert_eq!([next(0, &[]), next(0, &[10]), next(0, &[1 << 20])], [FIRST_PAGE, 1000, 10]);
+        assert_eq!([0, 8 << 20, 99 << 20].map(|listed| next(listed, &[1024, 7168])), [32, 128, 256]);
     }
 }

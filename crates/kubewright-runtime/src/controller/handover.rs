@@ -16,7 +16,7 @@ use super::{Controller, StatusRole};
 use crate::apply::ATTEMPTS;
 use crate::apply::ownership::{self, Owner};
 use crate::cache::{Cache, Change, News, Object};
-use crate::client::{Access, Built, PAGE_SIZE, Page, describe_failure};
+use crate::client::{Access, Built, Page, Pager, describe_failure};
 use crate::error::{ApiError, Class};
 use crate::key::Key;
 use crate::kind::KindInfo;
@@ -145,17 +145,18 @@ impl<'a> Handover<'a> {
         caches.dedup_by_key(|cache| Arc::as_ptr(cache));
         for cache in caches.into_iter().filter(|cache| cache.is_served()) {
             for namespace in cache.partitions() {
-                let mut params = ListParams::default().labels_from(&cache.source.selector).limit(PAGE_SIZE);
+                let mut pager = Pager::new(ListParams::default().labels_from(&cache.source.selector));
                 loop {
-                    let (page, next) = self.page(cache.kind(), namespace.as_deref(), &params).await?;
+                    let (page, more) = self.page(cache.kind(), namespace.as_deref(), &mut pager).await?;
                     // One that has just been forwarded is in this shard, but its watch event may still be on the way.
                     for child in page.into_iter().filter(|child| cache.peek(&child.key).is_none()) {
                         if let Some(owner) = child.owner.clone().filter(|owner| arrivals.get(owner).is_some()) {
                             found.entry(owner).or_default().push((cache.clone(), Arc::new(child.metadata_only())));
                         }
                     }
-                    let Some(next) = next else { break };
-                    params.continue_token = Some(next);
+                    if !more {
+                        break;
+                    }
                 }
             }
         }
@@ -203,20 +204,20 @@ impl<'a> Handover<'a> {
     /// By a list, as a controller without a status or a finalizer has no right to `get`.
     async fn live_target(&self, key: &Key) -> Result<Option<Object>, ApiError> {
         let name = key.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let params = ListParams::default().fields(&format!("metadata.name={name}"));
-        Ok(self.page(self.controller.kind(), key.namespace(), &params).await?.0.pop())
+        let mut pager = Pager::new(ListParams::default().fields(&format!("metadata.name={name}")));
+        Ok(self.page(self.controller.kind(), key.namespace(), &mut pager).await?.0.pop())
     }
 
-    /// Metadata, and the token of the next page.
+    /// Metadata, and whether there is a next page.
     async fn page(
         &self,
         kind: &KindInfo,
         namespace: Option<&str>,
-        params: &ListParams,
-    ) -> Result<(Vec<Object>, Option<String>), ApiError> {
-        let text = self.call("list", kind, namespace, kind.requests(namespace).list_metadata(params)).await?;
+        pager: &mut Pager,
+    ) -> Result<(Vec<Object>, bool), ApiError> {
+        let text = self.call("list", kind, namespace, kind.requests(namespace).list_metadata(&pager.params)).await?;
         let page = Page::parse(&text).ok_or_else(|| unreadable(kind))?;
-        Ok((page.items.iter().map(|item| self.parse(kind, item.get())).collect::<Result<_, _>>()?, page.next))
+        Ok((page.items.iter().map(|item| self.parse(kind, item.get())).collect::<Result<_, _>>()?, pager.turn(&page)))
     }
 
     async fn call(&self, verb: &str, kind: &KindInfo, place: Option<&str>, request: Built) -> Result<String, ApiError> {

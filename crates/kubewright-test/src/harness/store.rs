@@ -111,9 +111,6 @@ pub(super) fn client(store: Arc<Mutex<Store>>) -> kube::Client {
         async move {
             let (head, body) = request.into_parts();
             let query = head.uri.query().unwrap_or_default();
-            if query.contains("sendInitialEvents") {
-                return Err(kube::Error::Service("the harness lists by pages".into()));
-            }
             if query.contains("watch=true") {
                 let silence = futures::stream::pending::<Result<Frame<Bytes>, Infallible>>();
                 return Ok::<_, kube::Error>(Response::new(StreamBody::new(silence).boxed_unsync()));

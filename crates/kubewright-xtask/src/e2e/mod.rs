@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// The kind node image. The default is the official one, or if it cannot be pulled, one built from packages
     #[arg(long, value_name = "IMAGE")]
     node_image: Option<String>,
+    /// Test the optimised executable that `image` ships. It takes minutes longer to build
+    #[arg(long)]
+    release: bool,
     /// The overlay to deploy
     #[arg(long, default_value = "default")]
     overlay: String,
@@ -45,7 +48,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     lock.try_lock().context("`cargo xtask e2e` is already running in this checkout")?;
 
     // Everything is built first, so that the cluster does not compete with the compiler.
-    let tag = image::build_for_tests(project, &directory.join("image.tar"))?;
+    let tag = image::build_for_tests(project, args.release, &directory.join("image.tar"))?;
     let tests = || {
         let mut cargo = project.cargo();
         cargo.args(["test", "--workspace", "--all-features", "--test", "e2e"]);

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::project::Project;
 use crate::shell::{Run, step};
 
-pub(super) fn build(project: &Project, in_docker: bool) -> Result<Vec<u8>> {
+/// `profile` is Cargo's. A build in Docker is always a release build.
+pub(super) fn build(project: &Project, profile: &str, in_docker: bool) -> Result<Vec<u8>> {
     if in_docker || !cfg!(target_os = "linux") {
         return build_in_docker(project).context("this system builds Linux executables with Docker");
     }
@@ -18,11 +19,12 @@ pub(super) fn build(project: &Project, in_docker: bool) -> Result<Vec<u8>> {
     let inherited = std::env::var("RUSTFLAGS").unwrap_or_default();
     let mut flags: Vec<String> = inherited.split_whitespace().map(str::to_owned).collect();
     flags.push("-Ctarget-feature=+crt-static".to_owned());
+    flags.extend((profile != "release").then(|| "-Cstrip=debuginfo".to_owned()));
     // Panic messages hold the paths of dependencies, which would differ between machines.
     flags.extend(home.map(|home| format!("--remap-path-prefix={home}=/cargo")));
     let mut cargo = project.cargo();
     // Naming the target keeps the flags away from procedural macros, which cannot be static.
-    cargo.args(["build", "--release", "--target=host-tuple", "--package", &project.operator]);
+    cargo.args(["build", "--profile", profile, "--target=host-tuple", "--package", &project.operator]);
     let executable = project.executable(cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")));
     Ok(fs::read(
         executable.context("if the linker lacks libc.a, install it (glibc-static on Fedora) or pass --docker")?,

@@ -43,7 +43,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let reference = reference(&tag)?;
     let image = match &args.binary {
         Some(path) => pack(project, &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)?,
-        None => pack(project, &binary::build(project, args.docker)?)?,
+        None => pack(project, &binary::build(project, "release", args.docker)?)?,
     };
     let archive = args.output.clone().unwrap_or_else(|| project.target.join(format!("image/{}.tar", project.operator)));
     save(&image, &reference, &archive)?;
@@ -63,8 +63,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 }
 
 /// Builds the image into `archive`, and returns its name, whose tag changes with its content.
-pub(crate) fn build_for_tests(project: &Project, archive: &Path) -> Result<String> {
-    let image = pack(project, &binary::build(project, false)?)?;
+pub(crate) fn build_for_tests(project: &Project, release: bool, archive: &Path) -> Result<String> {
+    let image = pack(project, &binary::build(project, if release { "release" } else { "dev" }, false)?)?;
     let tag = format!("{}:e2e-{}", project.label(), &image.digest()["sha256:".len()..][..12]);
     save(&image, &reference(&tag)?, archive).map(|()| tag)
 }

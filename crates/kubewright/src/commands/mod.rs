@@ -7,7 +7,7 @@ mod plan;
 use std::io::Write;
 use std::process::ExitCode;
 
-use crate::flags::{Flags, LogFormat};
+use crate::flags::{Flags, LogFormat, Scope};
 use crate::{Operator, connect, telemetry};
 
 #[derive(Debug, clap::Subcommand)]
@@ -41,6 +41,8 @@ pub(crate) struct Destination {
 pub(crate) struct Plan {
     #[command(flatten)]
     destination: Destination,
+    #[command(flatten)]
+    scope: Scope,
     /// How the result is printed
     #[arg(long, default_value = "text")]
     format: LogFormat,
@@ -66,11 +68,12 @@ async fn execute(command: Command, operator: Operator, flags: Flags) -> Result<u
             drop(std::panic::take_hook());
             print(&format!("{}\n", serde_json::json!(description.map_err(|error| error.to_string())?)))?;
         }
-        Command::Plan(Plan { destination, format }) => {
+        Command::Plan(Plan { destination, scope, format }) => {
             telemetry::warnings_only();
             let (client, host) = connect::once(destination.context).await?;
             eprintln!("Planning against the cluster at {host}");
-            let plan = plan::run(flags.limit(operator.runtime.host(host)), client, &operator.domain).await?;
+            let plan =
+                plan::run(scope.or(flags.scope).limit(operator.runtime.host(host)), client, &operator.domain).await?;
             print(&if format == LogFormat::Json {
                 format!("{:#}\n", serde_json::json!(plan))
             } else {

@@ -1,0 +1,64 @@
+//! What has been released still works: programs, commands, routes, metrics, and what is stored in clusters.
+
+#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+
+mod commands;
+mod rust;
+mod served;
+mod stored;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kubewright_test::{Cluster, eventually};
+use serde_json::{Value, json};
+
+const OPERATOR: &str = env!("CARGO_BIN_EXE_frozen-operator");
+
+fn here(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Compares with a file in `api/`. `KUBEWRIGHT_PROMISE=1` adds what is new to it, and nothing takes a line out.
+fn check(file: &str, found: BTreeSet<String>) -> Result<()> {
+    let path = here("api").join(file);
+    let promised: BTreeSet<String> = std::fs::read_to_string(&path)?.lines().map(str::to_owned).collect();
+    let list = |a: &BTreeSet<String>, b| a.difference(b).map(|line| format!("{line}\n")).collect::<String>();
+    let (gone, new) = (list(&promised, &found), list(&found, &promised));
+    ensure!(gone.is_empty(), "{file} promises what has gone or changed:\n{gone}");
+    if std::env::var_os("KUBEWRIGHT_PROMISE").is_some() {
+        return Ok(std::fs::write(path, list(&found, &BTreeSet::new()))?);
+    }
+    ensure!(new.is_empty(), "make this private, or promise it for good with KUBEWRIGHT_PROMISE=1:\n{new}");
+    Ok(())
+}
+
+fn api(cluster: &Cluster, api_version: &str, kind: &str, namespace: &str) -> kube::Api<DynamicObject> {
+    let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
+    kube::Api::namespaced_with(
+        cluster.client(),
+        namespace,
+        &ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)),
+    )
+}
+
+fn site(namespace: &str, name: &str, image: &str) -> Value {
+    let metadata = json!({"namespace": namespace, "name": name});
+    json!({"apiVersion": "frozen.example.com/v1", "kind": "Site", "metadata": metadata, "spec": {"image": image}})
+}
+
+fn account(namespace: &str) -> String {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace, "name": "site"}})
+        .to_string()
+}
+
+async fn wait_ready(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
+    eventually(async || {
+        let site = api(cluster, "frozen.example.com/v1", "Site", namespace).get(name).await?;
+        let mut conditions = site.data["status"]["conditions"].as_array().into_iter().flatten();
+        Ok(ensure!(conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"), "{}", site.data))
+    })
+    .await
+}

@@ -1,0 +1,71 @@
+//! The frozen operator at work, with the routes and metrics that it serves.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use kubewright_test::{Cluster, eventually};
+use serde_json::json;
+
+use crate::{OPERATOR, account, api, check, site, wait_ready};
+
+/// Each family as `name type`, and each label of it as `name label`.
+fn metrics(text: &str) -> BTreeSet<String> {
+    let (mut found, mut family) = (BTreeSet::new(), "");
+    for line in text.lines().filter(|line| !line.contains("frozen_visits")) {
+        if let Some((name, type_)) = line.strip_prefix("# TYPE ").and_then(|rest| rest.split_once(' ')) {
+            family = name;
+            found.insert(format!("{name} is a {type_}"));
+        } else if let Some((_, labels)) = line.split_once('{').filter(|_| !line.starts_with('#')) {
+            let names = labels.split("\",").filter_map(|pair| Some(pair.split_once("=\"")?.0));
+            found.extend(names.map(|label| format!("{family} has the label {label}")));
+        }
+    }
+    found
+}
+
+#[tokio::test]
+async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    cluster.simulate_pods().await?;
+    let operator = cluster.launch_program(OPERATOR).flag("--leader-elect").flag("--greeting=hi").start().await?;
+    let sandbox = cluster.sandbox().await?;
+    let namespace = sandbox.name();
+    let refusal = sandbox.apply_yaml(&site(namespace, "a", "web:latest").to_string()).await.unwrap_err();
+    assert!(format!("{refusal:#}").contains("pin it"), "{refusal:#}");
+    sandbox.apply_yaml(&account(namespace)).await?;
+    sandbox.apply_yaml(&site(namespace, "a", "web").to_string()).await?;
+    wait_ready(&cluster, namespace, "a").await?;
+    let old = json!(api(&cluster, "frozen.example.com/v1alpha1", "Site", namespace).get("a").await?);
+    assert_eq!([&old["spec"]["container"], &old["metadata"]["annotations"]["greeting"]], ["web:1", "hi"]);
+
+    let client = kubewright_tools::http_client().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
+    for route in std::fs::read_to_string(crate::here("api/routes.txt"))?.lines() {
+        let [listener, method, path, code] = route.split(' ').collect::<Vec<_>>()[..] else { panic!("{route}") };
+        let base = match listener {
+            "health" => operator.health_url(),
+            "metrics" => operator.metrics_url(),
+            _ => operator.webhook_url(),
+        };
+        let request = client.request(method.parse()?, base + &path.replace("NAMESPACE", namespace));
+        assert_eq!(request.header("content-type", "application/json").send().await?.status().as_str(), code, "{route}");
+    }
+
+    // Some families have a series only while an object is terminating, or is fought over.
+    let (sites, deployments) =
+        (api(&cluster, "frozen.example.com/v1", "Site", namespace), api(&cluster, "apps/v1", "Deployment", namespace));
+    let merge = |patch| kube::api::Patch::Merge(patch);
+    let mut held = site(namespace, "held", "web:1");
+    held["metadata"]["finalizers"] = json!(["example.com/test"]);
+    sandbox.apply_yaml(&held.to_string()).await?;
+    wait_ready(&cluster, namespace, "held").await?;
+    sites.delete("held", &Default::default()).await?;
+    let scrape = eventually(async || {
+        let drift = json!({"metadata": {"annotations": {"frozen.example.com/applied-hash": "0"}}});
+        deployments.patch("a", &Default::default(), &merge(drift)).await?;
+        let text = client.get(operator.metrics_url() + "/metrics").send().await?.text().await?;
+        ensure!(text.contains("kubewright_rewrite_loops") && text.contains("object_deletion_timestamp"), "{text}");
+        Ok(text)
+    });
+    check("metrics.txt", metrics(&scrape.await?))?;
+    eventually(async || Ok(ensure!(api(&cluster, "v1", "ConfigMap", "default").get_opt("held").await?.is_none()))).await
+}
