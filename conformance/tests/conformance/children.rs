@@ -291,3 +291,28 @@ async fn an_immutable_field_stalls_with_its_name_or_recreates_the_child() -> Res
     assert_eq!(bench.get::<Service>("service").await?.unwrap().spec.unwrap().cluster_ip.unwrap(), "10.96.0.102");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_binding_to_a_wider_role_names_the_grant_that_it_needs() -> Result<()> {
+    use k8s_openapi::api::rbac::v1::{ClusterRole, RoleBinding};
+    type Bindings = (Owned<RoleBinding>, Usual);
+    fn bind<'a>((bindings, _): &'a Bindings, _: &'a Widget, pass: &'a Pass<Widget>) -> Step<'a> {
+        Box::pin(async move {
+            let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
+            bindings.apply(pass, from(json!({"metadata": {"name": "admins"}, "roleRef": role}))).await?;
+            Ok(Outcome::done())
+        })
+    }
+    let bench = Bench::new().await?;
+    let operator = bench.start(|setup| (setup.owns(), usual(setup)), bind).await?;
+    let text = message(&bench.reach("a", json!({}), "False").await?, "Ready");
+    assert!(text.contains("Grant::of::<ClusterRole>([\"bind\"])"), "{text}");
+    drop(operator);
+
+    let declare = |setup: &mut Setup<Script<Bindings>>| {
+        setup.grant(kubewright::Grant::of::<ClusterRole>(["bind"]).named(["cluster-admin"]));
+        (setup.owns(), usual(setup))
+    };
+    let _operator = bench.start(declare, bind).await?;
+    bench.wait_ready::<Widget>("a").await.map(drop)
+}

@@ -71,6 +71,12 @@ impl Sandbox {
         decode(&past_webhook_start(async || api.patch(name, &PatchParams::default(), &patch).await).await?)
     }
 
+    /// The same for its status, as in `{"status": {"phase": "Bound"}}`. It stands in for a controller that is not there.
+    pub async fn patch_status<K: Kind>(&self, name: &str, patch: Value) -> Result<K> {
+        let (api, patch) = (self.api::<K>(), Patch::Merge(patch));
+        decode(&past_webhook_start(async || api.patch_status(name, &PatchParams::default(), &patch).await).await?)
+    }
+
     /// Starts to delete an object.
     pub async fn delete<K: Kind>(&self, name: &str) -> Result<()> {
         let api = self.api::<K>();

@@ -24,9 +24,19 @@ fn unused<'a>(rules: impl Iterator<Item = &'a Rule>, used: &str) -> BTreeMap<Str
     let mut unused: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
     for Rule { group, resource, verbs, .. } in rules {
         let was_used = |verb: &&String| {
-            // No request shows this one. The API server checks it when a child is created.
-            let implied = resource.ends_with("/finalizers")
-                && used.iter().any(|it| it[0] == "create" && it.last() != Some(&"events"));
+            // No request shows these. The API server checks them when a child, a binding or a role is written.
+            let wrote = |suffix: &str| {
+                let mut writes = used.iter().filter(|it| matches!(it[0], "create" | "patch" | "update"));
+                writes.any(|it| it.last().is_some_and(|resource| resource.ends_with(suffix)))
+            };
+            let implied = match verb.as_str() {
+                "bind" => wrote("rolebindings"),
+                "escalate" => wrote("roles"),
+                _ => {
+                    resource.ends_with("/finalizers")
+                        && used.iter().any(|it| it[0] == "create" && it.last() != Some(&"events"))
+                }
+            };
             implied
                 || used.iter().any(|it| {
                     [verb, group, resource].iter().zip(it).all(|(granted, used)| granted == used || *granted == "*")
@@ -50,5 +60,12 @@ mod tests {
             .map(|(group, it)| Grant::new(group, it, ["get", "patch"]).into());
         let unused = super::unused(rules.iter(), "get  pods\npatch  pods\npatch a.b pods/status\n");
         assert_eq!(format!("{unused:?}"), r#"{"pods in a.b": {"get", "patch"}, "pods/status in a.b": {"get"}}"#);
+    }
+
+    #[test]
+    fn writing_a_binding_uses_the_right_to_bind() {
+        let rules = [Grant::new("rbac", "clusterroles", ["bind", "escalate"]).into()];
+        let unused = super::unused(rules.iter(), "patch rbac rolebindings\n");
+        assert_eq!(format!("{unused:?}"), r#"{"clusterroles in rbac": {"escalate"}}"#);
     }
 }

@@ -9,6 +9,7 @@ mod image;
 mod linters;
 mod manifests;
 mod template;
+mod tutorial;
 mod upgrade;
 
 use std::path::Path;

@@ -9,7 +9,7 @@ use kubewright_test::{Cluster, eventually};
 use kubewright_tools::{Supervised, Tool, cargo_generate};
 use xtask::template::{cargo, generate, snapshot, target_directory};
 
-use crate::{BUILD_DIRECTORY, commit, edit, git, grow, kubectl, output, upgrade, xtask};
+use crate::{BUILD_DIRECTORY, commit, edit, git, grow, kubectl, output, tutorial, upgrade, xtask};
 
 #[test]
 fn the_templates_derived_files_are_current() -> Result<()> {
@@ -47,6 +47,7 @@ async fn a_project_from_a_git_url_passes_its_own_checks_and_every_command_works(
     undeploy_strands_no_finalizer(project).await?;
     dev_restarts_the_operator_and_leaves_no_process(project).await?;
     awkward_names_compile_and_install(project).await?;
+    tutorial::check(project)?;
     upgrade::the_framework_can_be_a_git_dependency(project, &url)
 }
 

@@ -27,6 +27,12 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
     };
     let detail = match status.code {
         401 => "the API server does not accept our credentials; check the kubeconfig or the ServiceAccount".to_owned(),
+        // The server goes on to list every rule of the role.
+        403 if status.message.contains("is attempting to grant RBAC permissions not currently held") => {
+            "the operator may give only the rights that it has; let it bind the role, as in \
+             `setup.grant(Grant::of::<ClusterRole>([\"bind\"]).named([\"view\"]))`, or grant it `escalate` to write one"
+                .to_owned()
+        }
         403 if status.message.contains(" cannot ") && status.message.contains("User ") => format!(
             "{}; install the operator's RBAC with `cargo xtask deploy`, or `kubectl apply -k deploy/overlays/default`",
             status.message
