@@ -12,7 +12,7 @@ const PERIOD: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(program: &Path) -> Result<()> {
     let cluster = Cluster::start().await?;
-    let operator = cluster.launch_program(program).start().await?;
+    let mut operator = cluster.launch_program(program).start().await?;
     // The certificate names the Service, and this is the port that the operator was just given.
     let client = kubewright_tools::http_client().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
     let url = operator.webhook_url() + "/mutate-demo-example-com-v1-webapp";
@@ -41,5 +41,5 @@ pub(super) async fn run(program: &Path) -> Result<()> {
             (times.len() as u64 / PERIOD.as_secs(), [50, 99].map(|it| times[times.len() * it / 100]));
         println!("| {callers} | {rate} | {p50:.2?} | {p99:.2?} |");
     }
-    Ok(())
+    operator.stop().await
 }

@@ -9,7 +9,7 @@ use kubewright_tools::Supervised;
 use serde_json::{Value, json};
 use xtask::template::repository;
 
-use crate::{BUILD_DIRECTORY, output, xtask};
+use crate::{BUILD_DIRECTORY, output};
 
 fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
     std::fs::write(directory.join("main.rs"), "fn main() {}")?;
@@ -21,9 +21,10 @@ fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
     Ok(directory.join("main"))
 }
 
+/// Not through cargo, which would build ring and all that depends on it again for another `SOURCE_DATE_EPOCH`.
 fn image(binary: &Path, archive: &Path) -> Command {
-    let mut command = xtask(repository());
-    command.arg("image").arg("--binary").arg(binary).arg("--output").arg(archive);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
+    command.current_dir(repository()).arg("image").arg("--binary").arg(binary).arg("--output").arg(archive);
     command
 }
 
