@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use kubewright_test::{Cluster, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{OPERATOR, account, api, check, site, wait_ready};
 
@@ -27,7 +27,8 @@ fn metrics(text: &str) -> BTreeSet<String> {
 async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;
-    let operator = cluster.launch_program(OPERATOR).flag("--leader-elect").flag("--greeting=hi").start().await?;
+    let launch = cluster.launch_program(OPERATOR).flag("--leader-elect").flag("--metrics-secure");
+    let operator = launch.flag("--greeting=hi").start().await?;
     let sandbox = cluster.sandbox().await?;
     let namespace = sandbox.name();
     let refusal = sandbox.apply_yaml(&site(namespace, "a", "web:latest").to_string()).await.unwrap_err();
@@ -39,14 +40,17 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     assert_eq!([&old["spec"]["container"], &old["metadata"]["annotations"]["greeting"]], ["web:1", "hi"]);
 
     let client = kubewright_tools::http_client().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
+    let kubeconfig: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
+    let token = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
+    let metrics_url = operator.metrics_url().replace("http:", "https:");
     for route in std::fs::read_to_string(crate::here("api/routes.txt"))?.lines() {
         let [listener, method, path, code] = route.split(' ').collect::<Vec<_>>()[..] else { panic!("{route}") };
         let base = match listener {
             "health" => operator.health_url(),
-            "metrics" => operator.metrics_url(),
+            "metrics" => metrics_url.clone(),
             _ => operator.webhook_url(),
         };
-        let request = client.request(method.parse()?, base + &path.replace("NAMESPACE", namespace));
+        let request = client.request(method.parse()?, base + &path.replace("NAMESPACE", namespace)).bearer_auth(token);
         assert_eq!(request.header("content-type", "application/json").send().await?.status().as_str(), code, "{route}");
     }
 
@@ -62,7 +66,7 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     let scrape = eventually(async || {
         let drift = json!({"metadata": {"annotations": {"frozen.example.com/applied-hash": "0"}}});
         deployments.patch("a", &Default::default(), &merge(drift)).await?;
-        let text = client.get(operator.metrics_url() + "/metrics").send().await?.text().await?;
+        let text = client.get(format!("{metrics_url}/metrics")).bearer_auth(token).send().await?.text().await?;
         ensure!(text.contains("kubewright_rewrite_loops") && text.contains("object_deletion_timestamp"), "{text}");
         Ok(text)
     });
