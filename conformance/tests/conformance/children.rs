@@ -173,7 +173,8 @@ async fn a_child_in_another_namespace_needs_the_option_and_goes_by_a_finalizer()
         .start(|setup| with_options(setup, OwnedOptions::default().other_namespaces()), in_the_modes_namespace)
         .await?;
     bench.wait_ready::<Widget>("a").await?;
-    let child = far.patch::<ConfigMap>("far", json!({"metadata": {"finalizers": ["other.io/hold"]}})).await?;
+    let hold = json!({"metadata": {"finalizers": ["other.io/hold"]}});
+    let child = bench.patch::<ConfigMap>(&format!("{}/far", far.name()), hold).await?;
     assert!(child.owner_references().is_empty());
     bench.delete::<Widget>("a").await?;
     bench.wait_condition::<Widget>("a", "Ready", "Terminating").await?;

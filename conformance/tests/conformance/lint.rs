@@ -88,6 +88,7 @@ fn ruled(rule: &str, bound: Option<u32>) -> Value {
     json!({"type": "object", "properties": fields, "x-kubernetes-validations": [{"rule": rule}]})
 }
 
+/// The lint has the CEL of Kubernetes 1.34, so this test and the next fail on an older server.
 #[tokio::test]
 async fn what_compiles() -> Result<()> {
     assert_agreement(lines(include_str!("lint/rules.txt")).map(|rule| (rule.to_owned(), crd(ruled(rule, Some(8))))))

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::objects::{self, past_webhook_start};
 use crate::{Cluster, Result, eventually};
 
-/// One test's namespace. Names are in it, unless their kind has no namespace. A wait that gives up shows the object.
+/// One test's namespace. Names are in it, unless they are written as `namespace/name` or their kind has no namespace.
+/// A wait that gives up shows the object.
 #[derive(Clone)]
 pub struct Sandbox {
     cluster: Cluster,
@@ -67,25 +68,25 @@ impl Sandbox {
 
     /// Changes an object by a JSON merge patch.
     pub async fn patch<K: Kind>(&self, name: &str, patch: Value) -> Result<K> {
-        let (api, patch) = (self.api::<K>(), Patch::Merge(patch));
+        let ((api, name), patch) = (self.locate::<K>(name), Patch::Merge(patch));
         decode(&past_webhook_start(async || api.patch(name, &PatchParams::default(), &patch).await).await?)
     }
 
     /// The same for its status, as in `{"status": {"phase": "Bound"}}`. It stands in for a controller that is not there.
     pub async fn patch_status<K: Kind>(&self, name: &str, patch: Value) -> Result<K> {
-        let (api, patch) = (self.api::<K>(), Patch::Merge(patch));
+        let ((api, name), patch) = (self.locate::<K>(name), Patch::Merge(patch));
         decode(&past_webhook_start(async || api.patch_status(name, &PatchParams::default(), &patch).await).await?)
     }
 
     /// Starts to delete an object.
     pub async fn delete<K: Kind>(&self, name: &str) -> Result<()> {
-        let api = self.api::<K>();
+        let (api, name) = self.locate::<K>(name);
         past_webhook_start(async || api.delete(name, &DeleteParams::background()).await).await.map(drop)
     }
 
     /// The object, if it exists now.
     pub async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>> {
-        let api = self.api::<K>();
+        let (api, name) = self.locate::<K>(name);
         past_webhook_start(async || api.get_opt(name).await).await?.as_ref().map(decode).transpose()
     }
 
@@ -114,7 +115,8 @@ impl Sandbox {
 
     /// Waits until the object does not exist.
     pub async fn wait_gone<K: Kind>(&self, name: &str) -> Result<()> {
-        eventually(async || match self.api::<K>().get_opt(name).await? {
+        let (api, name) = self.locate::<K>(name);
+        eventually(async || match api.get_opt(name).await? {
             Some(object) => bail!("{} {name} is still there:\n{}", K::kind(&()), show::<K>(object)),
             None => Ok(()),
         })
@@ -123,30 +125,34 @@ impl Sandbox {
 
     /// The Events about objects of this name, so far.
     pub async fn events(&self, name: &str) -> Result<Vec<Event>> {
+        let (namespace, name) = self.split(name);
         let mut events =
-            Api::<Event>::namespaced(self.cluster.client(), &self.name).list(&ListParams::default()).await?.items;
+            Api::<Event>::namespaced(self.cluster.client(), namespace).list(&ListParams::default()).await?.items;
         events.retain(|event| event.regarding.as_ref().is_some_and(|object| object.name.as_deref() == Some(name)));
         Ok(events)
     }
 
     async fn wait<K: Kind>(&self, name: &str, holds: impl Fn(&Value) -> bool) -> Result<K> {
-        let kind = K::kind(&());
+        let (kind, (api, name)) = (K::kind(&()), self.locate::<K>(name));
         let object = eventually(async || {
-            let object =
-                self.api::<K>().get_opt(name).await?.with_context(|| format!("{kind} {name} does not exist"))?;
+            let object = api.get_opt(name).await?.with_context(|| format!("{kind} {name} does not exist"))?;
             ensure!(holds(&json!(object)), "{kind} {name} is not as expected:\n{}", show::<K>(object));
             Ok(object)
         });
         decode(&object.await?)
     }
 
-    fn api<K: Kind>(&self) -> Api<DynamicObject> {
+    fn split<'a>(&'a self, name: &'a str) -> (&'a str, &'a str) {
+        name.split_once('/').unwrap_or((&self.name, name))
+    }
+
+    fn locate<'a, K: Kind>(&'a self, name: &'a str) -> (Api<DynamicObject>, &'a str) {
         let (client, resource) = (self.cluster.client(), ApiResource::erase::<K>(&()));
         if !objects::is_namespaced::<K>() {
-            Api::all_with(client, &resource)
-        } else {
-            Api::namespaced_with(client, &self.name, &resource)
+            return (Api::all_with(client, &resource), name);
         }
+        let (namespace, name) = self.split(name);
+        (Api::namespaced_with(client, namespace, &resource), name)
     }
 }
 

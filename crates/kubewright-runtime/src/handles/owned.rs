@@ -55,15 +55,35 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
 
     /// Applies each child and returns those that worked. One that fails is reported in `Ready` and retried, but it
     /// stops neither the others nor pruning.
-    pub async fn apply_all<T>(&self, pass: &Pass<T>, children: impl IntoIterator<Item = K>) -> Vec<Child<K>> {
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+    /// # use kubewright_runtime::*;
+    /// # fn map(team: &str, stage: &str) -> ConfigMap { ConfigMap::default() }
+    /// # struct Teams { maps: Owned<ConfigMap>, teams: Vec<String>, stages: Vec<String> }
+    /// # impl Reconciler for Teams {
+    /// # type Target = Namespace;
+    /// # async fn reconcile(&self, _: &Namespace, pass: &Pass<Namespace>) -> Result<Outcome> {
+    /// let maps = self.teams.iter().flat_map(|team| self.stages.iter().map(|stage| map(team, stage)));
+    /// self.maps.apply_all(pass, maps).await;
+    /// # Ok(Outcome::done()) } }
+    /// ```
+    pub fn apply_all<T>(
+        &self,
+        pass: &Pass<T>,
+        children: impl IntoIterator<Item = K>,
+    ) -> impl Future<Output = Vec<Child<K>>> {
+        // The future must not hold the iterator: the compiler cannot tell that one with nested closures is `Send`.
         let children: Vec<K> = children.into_iter().collect();
-        pass.state.progress.lock().unfinished += 1;
-        let mut applied = Vec::new();
-        for child in &children {
-            applied.extend(self.write(pass, child, Mode::Apply, false).await);
+        async move {
+            pass.state.progress.lock().unfinished += 1;
+            let mut applied = Vec::new();
+            for child in &children {
+                applied.extend(self.write(pass, child, Mode::Apply, false).await);
+            }
+            pass.state.progress.lock().unfinished -= 1;
+            applied
         }
-        pass.state.progress.lock().unfinished -= 1;
-        applied
     }
 
     /// Creates a child if it is absent, and otherwise leaves it as it is. Use it for a generated password.
