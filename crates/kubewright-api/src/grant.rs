@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use kube::Resource;
 
-use crate::description::{Reach, Rule};
+use kubewright_internal::description::{Reach, Rule};
 
 /// One RBAC rule for the operator's ServiceAccount.
 ///
@@ -52,15 +52,6 @@ impl Grant {
     pub fn in_own_namespace(mut self) -> Self {
         self.0.reach = Reach::Own;
         self
-    }
-
-    /// Whether the rule covers this verb on this resource, whatever the name and namespace.
-    #[doc(hidden)]
-    pub fn covers(&self, verb: &str, group: &str, resource: &str) -> bool {
-        let matches = |granted: &str, wanted: &str| granted == wanted || granted == "*";
-        matches(&self.0.group, group)
-            && matches(&self.0.resource, resource)
-            && self.0.verbs.iter().any(|granted| matches(granted, verb))
     }
 }
 

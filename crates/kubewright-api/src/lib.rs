@@ -2,16 +2,8 @@
 //!
 //! This crate has no client and no async runtime, so other programs can depend on an operator's types cheaply.
 
-#[doc(hidden)]
-pub mod cel;
-#[doc(hidden)]
-pub mod description;
 mod grant;
-#[doc(hidden)]
-pub mod json;
 mod schema;
-#[doc(hidden)]
-pub mod selector;
 mod status;
 
 pub use grant::Grant;

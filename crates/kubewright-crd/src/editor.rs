@@ -1,6 +1,6 @@
 //! JSON Schemas for editors, which know none of Kubernetes' keywords.
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use crate::schema::{EMBEDDED, INT_OR_STRING, PRESERVE, root, text};

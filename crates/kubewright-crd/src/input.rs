@@ -1,6 +1,6 @@
 //! Manifests as people have them: YAML or JSON, in any number of documents or Lists, however an editor saved them.
 
-use kubewright_api::json::items;
+use kubewright_internal::json::items;
 use serde_json::Value;
 
 /// The most bytes in one file.

@@ -1,6 +1,6 @@
 //! The API reference, in Markdown.
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 use crate::schema::{INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE, RULES, brief, is_required, root, text, versions};

@@ -1,6 +1,6 @@
 //! Finding one's way in a structural schema.
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 pub(crate) const EMBEDDED: &str = "x-kubernetes-embedded-resource";

@@ -5,8 +5,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use base64::Engine;
 use k8s_openapi::jiff;
-use kubewright_api::description::is_dns_subdomain;
-use kubewright_api::json::{entries, items};
+use kubewright_internal::description::is_dns_subdomain;
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 use crate::finding::{Finding, Report};

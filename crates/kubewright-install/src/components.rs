@@ -6,7 +6,7 @@ use k8s_openapi::api::networking::v1::{
 use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kubewright_api::description::is_converted;
+use kubewright_internal::description::is_converted;
 use serde_json::{Value, json};
 
 use crate::webhooks::{self, Coverage};

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::ObjectMeta;
-use kubewright_api::description::Description;
+use kubewright_internal::description::Description;
 use serde::Serialize;
 use serde_json::{Value, json};
 

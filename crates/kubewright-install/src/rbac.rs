@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
-use kubewright_api::description::{EXPLAIN_PATH, Reach, Rule};
+use kubewright_internal::description::{EXPLAIN_PATH, Reach, Rule};
 use serde_json::Value;
 
 use crate::{Install, some, value};

@@ -4,7 +4,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1 as extensions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kubewright_api::description::{CONVERT_PATH, Webhook, is_converted};
+use kubewright_internal::description::{CONVERT_PATH, Webhook, is_converted};
 use serde_json::Value;
 
 use crate::{Install, some, value};

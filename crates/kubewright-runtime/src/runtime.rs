@@ -4,8 +4,9 @@ use std::time::Duration;
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Selector;
-use kubewright_api::description::{Finalizer, is_dns_label, is_dns_subdomain};
-use kubewright_api::{Grant, selector};
+use kubewright_api::Grant;
+use kubewright_internal::description::{Finalizer, is_dns_label, is_dns_subdomain};
+use kubewright_internal::selector;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 

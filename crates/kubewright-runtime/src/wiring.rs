@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kubewright_api::Grant;
-use kubewright_api::description::is_dns_label;
+use kubewright_internal::description::is_dns_label;
 
 use crate::cache::{Cache, Caches, Source};
 use crate::identity::Identity;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use kube::{CustomResourceExt, Resource};
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use prometheus_client::metrics::counter::Counter;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;

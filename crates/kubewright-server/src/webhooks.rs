@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::post;
 use kube::core::ApiResource;
-use kubewright_api::description::{CONVERT_PATH, Webhook};
+use kubewright_internal::description::{CONVERT_PATH, Webhook};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;

@@ -1,7 +1,7 @@
 //! Random values that a CRD schema allows. CEL rules are not taken into account.
 
 use fastrand::Rng;
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
 

@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, PostParams};
 use kubewright::Version;
-use kubewright_api::json::drop_nulls;
+use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
 use crate::{Result, Sandbox, generate};

@@ -44,7 +44,7 @@ impl Sandbox {
     /// Creates or updates an object by server-side apply, and returns it as it is stored.
     pub async fn apply<K: Kind>(&self, object: &K) -> Result<K> {
         let mut object = serde_json::to_value(object)?;
-        kubewright_api::json::drop_nulls(&mut object);
+        kubewright_internal::json::drop_nulls(&mut object);
         decode(&self.apply_value(&object).await?)
     }
 

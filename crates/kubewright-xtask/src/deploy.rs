@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kubewright_api::json::items;
 use kubewright_install::CONTAINER;
+use kubewright_internal::json::items;
 use kubewright_tools::Tool;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use kubewright_api::description::{Description, FORMAT};
+use kubewright_internal::description::{Description, FORMAT};
 use kubewright_tools::cargo;
 use serde_json::Value;
 

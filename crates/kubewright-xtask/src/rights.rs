@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use kubewright_api::description::{Description, Rule};
+use kubewright_internal::description::{Description, Rule};
 
 pub(crate) fn report(description: &Description, directory: &Path) -> String {
     let files = std::fs::read_dir(directory.join(&description.name)).into_iter().flatten().flatten();

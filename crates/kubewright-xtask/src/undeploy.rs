@@ -2,7 +2,7 @@
 //! still answer them, then the operator, and its rights last.
 
 use anyhow::{Context, Result, ensure};
-use kubewright_api::description::{Description, is_converted};
+use kubewright_internal::description::{Description, is_converted};
 use serde_json::{Value, json};
 
 use crate::deploy::{Rendered, Rendering, render};

@@ -6,7 +6,7 @@ use axum::Router;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kubewright_api::Grant;
-use kubewright_api::description::{self, Description};
+use kubewright_internal::description::{self, Description};
 use kubewright_runtime::{Cached, Kind, LeaderElection, Monitor, Reconciler, Runtime, Setup, Shared, WatchOptions};
 use kubewright_server::{Authorizer, Health, ManagedCertificate, Mutator, Validator, Version, Webhooks};
 use prometheus_client::registry::{Metric, Registry};

@@ -71,6 +71,6 @@ pub(crate) fn the_framework_can_be_a_git_dependency(project: &Path, url: &str) -
 fn every_framework_crate_can_be_packaged() -> Result<()> {
     let (scratch, mut package) = (tempfile::tempdir()?, cargo(repository()));
     package.args(["package", "--no-verify", "--allow-dirty", "--package=kubewright*", "--target-dir"]);
-    assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 9);
+    assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 10);
     Ok(())
 }

@@ -3,8 +3,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cel;
-use crate::json::items;
+use kubewright_internal::cel;
+use kubewright_internal::json::items;
 
 const RULES: &str = "x-kubernetes-validations";
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::json::entries;
+use kubewright_internal::json::entries;
 
 const QUANTITY: &str = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
 /// The API server's `ipv4` format allows leading zeros, and Rust does not.

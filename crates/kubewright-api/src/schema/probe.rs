@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Vi
 use serde_json::{Value, json};
 
 use super::Problems;
-use crate::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 
 const NONSENSE: &str = "any text!";
 /// Types whose schema says only `string`: two values that each reads, a near miss, and the pattern of all that it reads.

@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::{Problems, known, union};
-use crate::json::{drop_nulls, entries, items};
+use kubewright_internal::json::{drop_nulls, entries, items};
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 use super::Problems;
-use crate::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 
 const RULES: &str = "x-kubernetes-validations";
 
@@ -78,7 +78,7 @@ fn take_descriptions(variants: &mut [Value]) -> Vec<String> {
 
 /// The CEL rules of tagged variants, each made to hold only for its own.
 fn take_rules(variants: &mut [Value]) -> Vec<Value> {
-    let Some((name, tag)) = tag(variants).and_then(|tag| Some((crate::cel::field(&tag)?, tag))) else {
+    let Some((name, tag)) = tag(variants).and_then(|tag| Some((kubewright_internal::cel::field(&tag)?, tag))) else {
         return Vec::new();
     };
     let mut all = Vec::new();

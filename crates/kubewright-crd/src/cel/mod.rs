@@ -55,10 +55,10 @@ pub(crate) fn failures(schema: &Value, value: &Value, old: Option<&Value>) -> Ve
 
 /// The schema without the fields that `value` lacks, whose rules would otherwise be compiled too.
 fn rules_in_use(schema: &Value, value: &Value) -> Value {
-    let kept = kubewright_api::json::entries(schema).filter_map(|(keyword, inner)| {
+    let kept = kubewright_internal::json::entries(schema).filter_map(|(keyword, inner)| {
         let inner = match keyword.as_str() {
             "description" => return None,
-            "properties" => kubewright_api::json::entries(inner)
+            "properties" => kubewright_internal::json::entries(inner)
                 .filter_map(|(name, field)| Some((name.clone(), rules_in_use(field, value.get(name)?))))
                 .collect(),
             _ => inner.clone(),

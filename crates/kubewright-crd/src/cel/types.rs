@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::rc::Rc;
 
-use kubewright_api::cel::field;
-use kubewright_api::json::{entries, items};
+use kubewright_internal::cel::field;
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use crate::schema::{EMBEDDED, INT_OR_STRING, is_required, text};

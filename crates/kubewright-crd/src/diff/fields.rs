@@ -1,7 +1,7 @@
 //! Whether a schema still allows, and means, everything that it did.
 
-use kubewright_api::cel::field;
-use kubewright_api::json::{entries, items};
+use kubewright_internal::cel::field;
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use super::missing;

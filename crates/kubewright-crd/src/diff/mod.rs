@@ -4,7 +4,7 @@ mod fields;
 #[cfg(test)]
 mod tests;
 
-use kubewright_api::json::items;
+use kubewright_internal::json::items;
 use serde_json::Value;
 
 use crate::finding::{Finding, Report};

@@ -1,6 +1,6 @@
 //! What the API server accepts, and someone will regret.
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 use crate::finding::Report;

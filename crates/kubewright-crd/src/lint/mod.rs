@@ -7,7 +7,7 @@ mod structure;
 mod version;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use crate::finding::{Finding, Report};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use kubewright_api::description::{is_dns_label, is_dns_subdomain};
-use kubewright_api::json::{entries, items};
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 use crate::finding::Report;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 use crate::cel::{Declared, REQUEST_BYTES, compile};

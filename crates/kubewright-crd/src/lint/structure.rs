@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use crate::finding::Report;

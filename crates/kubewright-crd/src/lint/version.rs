@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kubewright_api::json::items;
+use kubewright_internal::json::items;
 use serde_json::Value;
 
 use crate::finding::Report;

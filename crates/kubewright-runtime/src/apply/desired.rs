@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use kubewright_api::json::drop_nulls;
+use kubewright_internal::json::drop_nulls;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use kubewright_api::json::drop_nulls;
+use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
 use super::desired::hash;

@@ -4,7 +4,7 @@
 //! desired value. The desired hash is one of those fields, which covers fields that are no longer desired. The second
 //! check is for values that a webhook rewrites: our fields are as the last apply left them.
 
-use kubewright_api::json::{entries, items};
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use super::desired::Desired;

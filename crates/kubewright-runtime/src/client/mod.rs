@@ -52,7 +52,7 @@ pub(crate) enum Access {
 
 pub(crate) struct Stack {
     client: kube::Client,
-    grants: Vec<Grant>,
+    grants: Vec<kubewright_internal::description::Rule>,
     leadership: Arc<Leadership>,
     /// The API server's address, for messages and metrics.
     host: String,
@@ -77,7 +77,7 @@ impl Stack {
         let (requests, offline) = (Family::default(), watch::Sender::new(false));
         Self {
             client,
-            grants,
+            grants: grants.into_iter().map(Into::into).collect(),
             leadership,
             host,
             requests,

@@ -1,6 +1,6 @@
 //! Counts a pass's writes towards a fight, and names the field and the other manager of one.
 
-use kubewright_api::json::{differences, entries, items};
+use kubewright_internal::json::{differences, entries, items};
 use serde_json::Value;
 use tokio::time::Instant;
 

@@ -72,7 +72,7 @@ mod tests {
         let sent: Vec<_> = (0..100).filter_map(|_| limits.admit(&report("a", "x"), now)).collect();
         assert_eq!(sent.len(), 25);
         assert!(sent.iter().all(|decision| decision.name == sent[0].name));
-        assert!(kubewright_api::description::is_dns_subdomain(&sent[0].name));
+        assert!(kubewright_internal::description::is_dns_subdomain(&sent[0].name));
         assert_eq!(limits.admit(&report("b", "x"), now).unwrap().count, 1);
         assert_eq!(limits.admit(&report("a", "x"), now + REFILL).unwrap().count, 101);
     }

@@ -1,6 +1,6 @@
 use std::marker::PhantomData;
 
-use kubewright_api::json::drop_nulls;
+use kubewright_internal::json::drop_nulls;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,7 +1,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use kubewright_api::selector;
+use kubewright_internal::selector;
 use serde::de::DeserializeOwned;
 
 use super::decode_all;

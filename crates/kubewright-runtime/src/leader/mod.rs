@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kubewright_api::Grant;
-use kubewright_api::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;

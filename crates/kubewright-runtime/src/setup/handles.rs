@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::object::HasStatus;
 use kube::core::{ApiResource, DynamicObject, Expression};
 use kube::discovery::Scope;
-use kubewright_api::description::is_dns_label;
+use kubewright_internal::description::is_dns_label;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kubewright_api::selector;
+use kubewright_internal::selector;
 use serde::Deserialize;
 
 /// What a request does to an object.

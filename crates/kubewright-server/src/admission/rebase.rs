@@ -1,7 +1,7 @@
 //! Carries a mutator's changes over to the object as it was sent, which may have fields that the Rust type lacks, and
 //! may lack fields that the Rust type fills in.
 
-use kubewright_api::json::drop_nulls;
+use kubewright_internal::json::drop_nulls;
 use serde_json::Value;
 
 /// `raw`, changed as `before` was changed into `after`.

@@ -12,7 +12,7 @@ use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::watcher;
 use kube::{Api, Client};
 use kubewright_api::Grant;
-use kubewright_api::description::{Description, Names, is_converted};
+use kubewright_internal::description::{Description, Names, is_converted};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 

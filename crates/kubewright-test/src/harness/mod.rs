@@ -79,7 +79,7 @@ impl Harness {
     }
 
     fn put(&self, resource: &ApiResource, namespaced: bool, mut object: Value) -> Result<()> {
-        kubewright_api::json::drop_nulls(&mut object);
+        kubewright_internal::json::drop_nulls(&mut object);
         let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
         let key = Key::new(namespaced.then(|| object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE)), name);
         if let Some(namespace) = key.namespace() {

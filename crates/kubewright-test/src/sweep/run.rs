@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use http::Method;
 use kube::Client;
-use kubewright_api::description::Description;
-use kubewright_api::json::entries;
+use kubewright_internal::description::Description;
+use kubewright_internal::json::entries;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

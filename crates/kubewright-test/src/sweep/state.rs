@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kube::Client;
-use kubewright_api::json::{differences, drop_nulls};
+use kubewright_internal::json::{differences, drop_nulls};
 use serde_json::{Value, json};
 
 use crate::Result;

@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use kubewright_api::json::{entries, items};
 use kubewright_crd::Severity;
 use kubewright_install::IMPORTED_CRDS;
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 use super::{Format, Output, report, sources};

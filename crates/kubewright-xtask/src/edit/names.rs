@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use heck::ToSnakeCase;
-use kubewright_api::description::is_dns_label;
+use kubewright_internal::description::is_dns_label;
 
 /// The generated struct would hide these from the code that kube and serde derive.
 const TAKEN: &str = "Self Option Some None Result Ok Err String Vec Box Default Clone Copy Send Sync Sized From Into \

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use kubewright_api::json::items;
+use kubewright_internal::json::items;
 use proc_macro2::TokenTree;
 use serde_json::Value;
 

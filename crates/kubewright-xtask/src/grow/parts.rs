@@ -1,7 +1,7 @@
 //! What each piece of a project consists of. `new` writes a [`Part`], and `remove` takes the same one away.
 
 use anyhow::{Context, Result, ensure};
-use kubewright_api::json::items;
+use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
 use super::kinds::{API, Kind, Origin};

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use kubewright_api::description::Description;
-use kubewright_api::json::items;
 use kubewright_crd::{Finding, Severity};
 use kubewright_install::Install;
+use kubewright_internal::description::Description;
+use kubewright_internal::json::items;
 use serde_json::Value;
 
 use super::Files;

@@ -4,8 +4,8 @@
 //! So the two cannot drift, and nothing that an author wrote is ever read as a template.
 
 use anyhow::Result;
-use kubewright_api::description::Description;
 use kubewright_install::{Component, Install};
+use kubewright_internal::description::Description;
 use serde_json::{Map, json};
 
 use super::Files;

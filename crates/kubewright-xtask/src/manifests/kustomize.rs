@@ -1,8 +1,8 @@
 //! `crds/`, `deploy/base` and `deploy/components`.
 
 use anyhow::Result;
-use kubewright_api::description::Description;
 use kubewright_install::{Component, Install};
+use kubewright_internal::description::Description;
 use serde_json::{Value, json};
 
 use super::Files;

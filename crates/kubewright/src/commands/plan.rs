@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use kubewright_api::json::{Difference, differences, drop_nulls, entries};
+use kubewright_internal::json::{Difference, differences, drop_nulls, entries};
 use kubewright_runtime::Runtime;
 use kubewright_runtime::stage::{Effect, Record, Staging};
 use serde::Serialize;

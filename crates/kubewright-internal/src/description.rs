@@ -1,6 +1,4 @@
-//! What `<operator> describe` prints. This module is shared by Kubewright's own crates and is not public API.
-
-#![allow(missing_docs)]
+//! What `<operator> describe` prints.
 
 use std::collections::BTreeSet;
 
@@ -53,6 +51,16 @@ pub struct Rule {
     pub resource: String,
     pub names: BTreeSet<String>,
     pub verbs: BTreeSet<String>,
+}
+
+impl Rule {
+    /// Whether the rule covers this verb on this resource, whatever the name and namespace.
+    pub fn covers(&self, verb: &str, group: &str, resource: &str) -> bool {
+        let matches = |granted: &str, wanted: &str| granted == wanted || granted == "*";
+        matches(&self.group, group)
+            && matches(&self.resource, resource)
+            && self.verbs.iter().any(|granted| matches(granted, verb))
+    }
 }
 
 /// A finalizer that the operator puts on one kind.

@@ -1,4 +1,4 @@
-//! How CEL rules refer to fields. Not public API.
+//! How CEL rules refer to fields.
 
 const RESERVED: &str = "as break const continue else false for function if import in let loop namespace null package \
                         return true var void while";

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::description::is_dns_subdomain;
 use kube::core::{Expression, Selector};
+
+use crate::description::is_dns_subdomain;
 
 pub fn parse(text: &str) -> Result<Selector, String> {
     let mut depth = 0_i32;

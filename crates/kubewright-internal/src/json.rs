@@ -1,6 +1,4 @@
-//! JSON helpers that Kubewright's own crates share. Not public API.
-
-#![allow(missing_docs)]
+//! Helpers for walking and comparing JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
 
