@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kubewright::{Error, Operator, Outcome, Pass};
-use kubewright_runtime::stage::Staging;
+use kubewright_runtime::internal::{Stage, Staging};
 use kubewright_test::{Harness, Result};
 use serde_json::json;
 
@@ -81,10 +81,10 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
                 })
             },
         );
-        let mut stage = operator.into_runtime(&[])?.stage(bench.cluster.client(), Staging::DryRun)?;
+        let mut stage = Stage::start(operator.into_runtime(&[])?, bench.cluster.client(), Staging::DryRun)?;
         stage.ready().await?;
         let record = stage.pass("widget", &kubewright::Key::new(Some(bench.name()), "a")).await.unwrap();
-        assert_eq!((record.result, built.load(Ordering::Relaxed)), (expected, opt_in), "{record:?}");
+        assert_eq!((&*record.result.to_string(), built.load(Ordering::Relaxed)), (expected, opt_in), "{record:?}");
         assert!(
             bench.get::<ConfigMap>("precious").await?.unwrap().metadata.deletion_timestamp.is_none()
                 && !bench.has_map("new").await?

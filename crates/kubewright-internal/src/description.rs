@@ -123,6 +123,11 @@ impl Names<'_> {
     }
 }
 
+/// The annotation in which a child has the hash of what was last applied to it.
+pub fn hash_annotation(domain: &str) -> String {
+    format!("{domain}/applied-hash")
+}
+
 /// Whether `text` is an RFC 1123 label, as namespaces are.
 pub fn is_dns_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

@@ -5,6 +5,11 @@
 #![allow(missing_docs)]
 
 pub mod cel;
+pub mod condition;
 pub mod description;
+pub mod explanation;
 pub mod json;
+mod log_once;
 pub mod selector;
+
+pub use log_once::LogOnce;

@@ -3,56 +3,26 @@
 //! Most authors use these through the `kubewright` crate. [`Runtime`] runs them inside any tokio program, and installs
 //! no logger, signal handler or server.
 
-mod actions;
-mod apply;
-mod backoff;
-mod cache;
-mod client;
+// Each module is a layer, and `docs/architecture.md` says which layers each may use.
+mod assignment;
+mod author;
+mod cluster;
 mod controller;
-mod error;
-mod events;
-mod handles;
-mod identity;
-mod key;
-mod kind;
-mod leader;
-mod metrics;
-mod monitor;
-mod outcome;
-mod readiness;
-mod reconciler;
-mod runtime;
-mod setup;
-mod shard;
-#[doc(hidden)]
-pub mod stage;
-mod target;
-mod text;
-mod wiring;
-mod workflow;
+mod host;
+mod model;
+mod pass;
+mod queue;
+mod store;
+mod transport;
 
-pub use actions::Actions;
-pub use actions::action::{Action, ActionOptions, ActionState};
-pub use backoff::Backoff;
-pub use controller::pass::Pass;
-pub use error::{ApiError, Error, Result, RuntimeError};
-pub use handles::cached::Cached;
-pub use handles::config::ConfigFile;
-pub use handles::direct::Direct;
-pub use handles::fields::Fields;
-pub use handles::owned::{Child, Owned, OwnedOptions};
-pub use handles::shared::Shared;
-pub use handles::status::Status;
-pub use handles::trigger::Trigger;
-pub use handles::watched::{Index, WatchOptions, Watched};
-pub use key::Key;
-pub use kind::Kind;
-pub use leader::LeaderElection;
-pub use monitor::Monitor;
-pub use outcome::Outcome;
-pub use reconciler::{Handler, Reconciler};
-pub use runtime::Runtime;
-pub use setup::Setup;
-pub use target::{Dynamic, External, Singleton, Target};
-pub use workflow::Workflow;
-pub use workflow::step::Step;
+pub use assignment::LeaderElection;
+pub use author::handles::{
+    Actions, Cached, Child, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, Status, Trigger,
+    WatchOptions, Watched,
+};
+pub use author::{Dynamic, External, Handler, Pass, Reconciler, Setup, Singleton, Step, Target, Workflow};
+#[doc(hidden)]
+pub use host::internal;
+pub use host::{Monitor, Runtime};
+pub use model::{ApiError, Backoff, Error, Key, Kind, Outcome, Result, RuntimeError};
+pub use pass::actions::{Action, ActionOptions, ActionState};

@@ -114,7 +114,7 @@ impl Operator {
 
     /// Adds flags of your own, from a struct that derives [`clap::Args`]. Their values are there once the operator runs.
     pub fn flags<A: clap::Args + Send + Sync + 'static>(&mut self) -> Shared<A> {
-        let (flags, set) = Shared::pending();
+        let (flags, set) = kubewright_runtime::internal::pending();
         let take = move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(set);
         self.flags.push(OwnFlags { declare: A::augment_args, take: Box::new(take) });
         flags
@@ -243,7 +243,7 @@ impl Operator {
             crds: crds::outlines(&self.crds),
             rules: grants.into_iter().map(Into::into).collect(),
             certificate_rules: Vec::new(),
-            finalizers: self.runtime.finalizers(),
+            finalizers: kubewright_runtime::internal::finalizers(&self.runtime),
             webhooks: self.webhooks.describe().map_err(OperatorError)?,
         };
         if description.serves_webhooks() {

@@ -6,57 +6,73 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::queue::Queue;
-use super::schedule::Cause;
-use crate::cache::{Cache, Change, Object};
-use crate::{Key, Trigger};
+use super::Wakeups;
+use crate::model::{Cause, Key, KindInfo, Object};
+use crate::queue::Queue;
+use crate::store::Change;
 
+/// Whether the change from one version to another needs a pass. `None` if either cannot be decoded.
 pub(crate) type Filter = Box<dyn Fn(&Object, &Object) -> Option<bool> + Send + Sync>;
 
+/// Wakes each changed Target that the filter does not rule out.
 pub(crate) async fn filter(
     mut changes: UnboundedReceiver<Change>,
-    passes: Filter,
-    pauses: Vec<String>,
+    needs_pass: Filter,
+    pause_annotations: Vec<String>,
     queue: Arc<Queue>,
 ) {
-    // The pass loop itself acts on these.
-    let vital = |object: &Object| {
-        let mut meta = object.meta();
-        meta.annotations.retain(|name, _| pauses.contains(name));
-        (object.uid.clone(), object.terminating, meta.finalizers, meta.annotations)
-    };
     while let Some(Change { key, old, new }) = changes.recv().await {
-        let ignored = old.zip(new).is_some_and(|(old, new)| {
-            vital(&old) == vital(&new)
-                && matches!(catch_unwind(AssertUnwindSafe(|| passes(&old, &new))), Ok(Some(false)))
-        });
-        if !ignored {
-            queue.wake(&key, Cause::Changed);
+        if let (Some(old), Some(new)) = (old, new)
+            && !concerns_the_runtime(&old, &new, &pause_annotations)
+            && matches!(catch_unwind(AssertUnwindSafe(|| needs_pass(&old, &new))), Ok(Some(false)))
+        {
+            continue;
+        }
+        queue.wake(&key, Cause::Changed);
+    }
+}
+
+/// Whether something changed that the pass itself acts on, before it gets to the author's code.
+fn concerns_the_runtime(old: &Object, new: &Object, pause_annotations: &[String]) -> bool {
+    let old_meta = old.meta();
+    let new_meta = new.meta();
+    old.uid != new.uid
+        || old.terminating != new.terminating
+        || old_meta.finalizers != new_meta.finalizers
+        || pause_annotations.iter().any(|name| old_meta.annotations.get(name) != new_meta.annotations.get(name))
+}
+
+/// Wakes the Targets that `mapper` names for each change to an object of this kind.
+pub(crate) async fn map<K: DeserializeOwned>(
+    mut changes: UnboundedReceiver<Change>,
+    mapper: impl Fn(Option<&K>, Option<&K>) -> Vec<Key>,
+    kind: KindInfo,
+    wakeups: Wakeups,
+) {
+    while let Some(change) = changes.recv().await {
+        match map_one(&change, &mapper, &kind) {
+            Ok(keys) => {
+                for key in keys {
+                    wakeups.queue.wake(&key, Cause::Read(kind.name.clone(), change.key.clone()));
+                }
+            }
+            Err(why) => {
+                tracing::warn!("waking every object, as {kind} {} cannot be mapped: {why}", change.key);
+                wakeups.wake_all();
+            }
         }
     }
 }
 
-pub(crate) async fn map<K: DeserializeOwned>(
-    mut changes: UnboundedReceiver<Change>,
+fn map_one<K: DeserializeOwned>(
+    change: &Change,
     mapper: impl Fn(Option<&K>, Option<&K>) -> Vec<Key>,
-    cache: Arc<Cache>,
-    trigger: Trigger,
-) {
-    while let Some(change) = changes.recv().await {
-        let [old, new] =
-            [change.old, change.new].map(|object| object.map(|object| object.decode::<K>(cache.kind())).transpose());
-        let keys = old
-            .and_then(|old| Ok((old, new?)))
-            .map(|(old, new)| catch_unwind(AssertUnwindSafe(|| mapper(old.as_ref(), new.as_ref()))));
-        match keys {
-            Ok(Ok(keys)) => keys
-                .iter()
-                .for_each(|key| trigger.queue.wake(key, Cause::Read(cache.kind_name.clone(), change.key.clone()))),
-            failed => {
-                let why = failed.err().map_or_else(|| "the mapper panicked".to_owned(), |error| error.to_string());
-                tracing::warn!("waking every object, as {} {} cannot be mapped: {why}", cache.kind(), change.key);
-                trigger.wake_all();
-            }
-        }
-    }
+    kind: &KindInfo,
+) -> Result<Vec<Key>, String> {
+    let decode = |object: &Option<Arc<Object>>| {
+        object.as_ref().map(|object| object.decode::<K>(kind)).transpose().map_err(|error| error.to_string())
+    };
+    let old = decode(&change.old)?;
+    let new = decode(&change.new)?;
+    catch_unwind(AssertUnwindSafe(|| mapper(old.as_ref(), new.as_ref()))).map_err(|_| "the mapper panicked".to_owned())
 }

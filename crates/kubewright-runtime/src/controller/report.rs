@@ -1,26 +1,22 @@
-//! What follows from how a pass ended: the log, Events, metrics, and when the object runs again.
+//! What follows from how a pass ended: when the object runs again, the log, and Events.
 
 use std::time::Duration;
 
-use super::pass::PassState;
-use super::schedule::Next;
-use super::steps::Ending;
-use crate::error::Retry;
-use crate::readiness::Readiness;
+use crate::cluster::events::Severity;
+use crate::model::Retry;
+use crate::pass::{Ending, PassContext, State, Verdict};
+use crate::queue::Next;
 
 /// A waiting cleanup blocks a deletion, so it is polled at least this often.
 const CLEANUP_POLL: Duration = Duration::from_secs(30);
 
-/// `failures` counts those in a row before this pass.
-pub(super) fn conclude(pass: &PassState, ending: &Ending, failures: u32) -> Next {
-    let (settings, stats) = (&pass.controller.settings, &pass.controller.stats);
-    let backoff = || settings.backoff.delay(failures.saturating_add(1));
+/// `backoff` gives the delay after a failure. It may be the author's code, so it is called only when it is needed.
+pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Duration) -> Next {
     let next = match ending {
-        Ending::Paused(_) | Ending::Released => Next::Idle,
-        Ending::Reconciled(outcome, _) => outcome.recheck.map_or(Next::Idle, Next::Recheck),
-        Ending::Cleaning(outcome) => {
-            outcome.recheck.map_or_else(|| Next::Retry(backoff().min(CLEANUP_POLL)), Next::Recheck)
-        }
+        Ending::Paused { .. } | Ending::Released => Next::Idle,
+        Ending::Reconciled(..) | Ending::Cleaning(_) if let Some(delay) = ending.recheck() => Next::Recheck(delay),
+        Ending::Reconciled(..) => Next::Idle,
+        Ending::Cleaning(_) => Next::Retry(backoff().min(CLEANUP_POLL)),
         Ending::Failed(error) if error.is_offline() => Next::Offline(backoff()),
         Ending::Failed(error) => match error.retry {
             Retry::Backoff => Next::Retry(backoff()),
@@ -28,36 +24,38 @@ pub(super) fn conclude(pass: &PassState, ending: &Ending, failures: u32) -> Next
             Retry::Never => Next::Stalled,
         },
     };
-    // A cleanup that may be abandoned has to come round again, and to count as having failed.
-    let next = match (settings.abandon_after.map(|after| after.clamp(Duration::from_secs(1), CLEANUP_POLL)), next) {
-        (Some(poll), Next::Retry(delay) | Next::Recheck(delay)) if pass.target.terminating => {
-            Next::Retry(delay.min(poll))
-        }
-        (Some(_), Next::Stalled) if pass.target.terminating => Next::Retry(backoff().min(CLEANUP_POLL)),
-        (_, next) => next,
-    };
-    match (ending, &next) {
-        (Ending::Failed(error), Next::Offline(_)) => tracing::debug!("{error}"),
-        (Ending::Failed(error), next) => {
-            match next {
-                Next::Retry(delay) => tracing::error!(retry_in = ?delay, "pass failed: {error}"),
-                _ => tracing::error!("stalled until something changes: {error}"),
-            }
-            pass.event(true, error.reason_text(), &error.to_string());
-        }
-        (Ending::Reconciled(_, Readiness::Failed(why)), _) => {
-            tracing::warn!("{why}");
-            pass.event(true, "ChildFailed", why);
-        }
-        (Ending::Reconciled(outcome, _) | Ending::Cleaning(outcome), _)
-            if let Some((reason, message)) = &outcome.waiting =>
-        {
-            tracing::info!(reason, "waiting: {message}");
-        }
-        (Ending::Reconciled(_, Readiness::Progressing(why)), _) => tracing::debug!("waiting for {why}"),
-        (Ending::Paused(annotation), _) => tracing::debug!(annotation, "paused"),
-        _ => tracing::debug!("reconciled"),
+    let Some(abandon_after) = pass.runner.definition.rules.abandon_cleanup_after else { return next };
+    if !pass.target.terminating {
+        return next;
     }
-    stats.count(matches!(ending, Ending::Failed(_)), &next);
-    next
+    // Only a pass that follows a failure can abandon a cleanup. So there must be one, and this must count as a failure.
+    let poll = abandon_after.clamp(Duration::from_secs(1), CLEANUP_POLL);
+    match next {
+        Next::Retry(delay) | Next::Recheck(delay) => Next::Retry(delay.min(poll)),
+        Next::Stalled => Next::Retry(backoff().min(CLEANUP_POLL)),
+        next => next,
+    }
+}
+
+/// Logs the verdict, and gives the Target a Warning Event if something is wrong with it.
+pub(super) fn announce(pass: &PassContext, Verdict { state, reason, message }: &Verdict, next: &Next) {
+    match state {
+        // The transport reports an outage once for all objects.
+        State::Failed | State::Stalled if matches!(next, Next::Offline(_)) => tracing::debug!("{message}"),
+        State::Failed | State::Stalled => {
+            match next {
+                Next::Retry(delay) => tracing::error!(retry_in = ?delay, "pass failed: {message}"),
+                _ => tracing::error!("stalled until something changes: {message}"),
+            }
+            pass.event(Severity::Warning, reason, message);
+        }
+        State::ChildFailed => {
+            tracing::warn!("{message}");
+            pass.event(Severity::Warning, reason, message);
+        }
+        State::Waiting => tracing::info!(reason, "waiting: {message}"),
+        State::ChildNotReady => tracing::debug!("waiting for {message}"),
+        State::Paused => tracing::debug!("paused; {message}"),
+        State::Ready | State::Released => tracing::debug!("reconciled"),
+    }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use kube::core::ApiResource;
 use kubewright::{Key, Kind, Operator};
-use kubewright_runtime::stage::{Stage, Staging};
+use kubewright_runtime::internal::{Stage, Staging};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -58,7 +58,7 @@ impl Harness {
     pub async fn with_flags(operator: Operator, flags: &[&str]) -> Result<Self> {
         crate::launch::log_to_test_output();
         let store = Arc::<Mutex<Store>>::default();
-        let mut stage = operator.into_runtime(flags)?.stage(store::client(store.clone()), Staging::Simulated)?;
+        let mut stage = Stage::start(operator.into_runtime(flags)?, store::client(store.clone()), Staging::Simulated)?;
         stage.ready().await?;
         Ok(Self { stage, store })
     }
@@ -113,17 +113,22 @@ impl Harness {
 
     /// Runs one pass of the controller whose Target is `K`.
     pub async fn pass<K: Kind>(&self, name: &str) -> Result<PassResult> {
-        let mut entries = self.stage.entries();
-        entries.retain(|entry| entry.kind == ApiResource::erase::<K>(&()));
-        ensure!(entries.len() == 1, "{} controllers have the Target {}; use `pass_of`", entries.len(), K::kind(&()));
-        self.pass_of(&entries[0].controller, &key::<K>(name)).await
+        let mut controllers = self.stage.controllers();
+        controllers.retain(|controller| controller.kind == ApiResource::erase::<K>(&()));
+        ensure!(
+            controllers.len() == 1,
+            "{} controllers have the Target {}; use `pass_of`",
+            controllers.len(),
+            K::kind(&())
+        );
+        self.pass_of(&controllers[0].name, &key::<K>(name)).await
     }
 
     /// Runs one pass of the controller that has this name, whatever its Target.
     pub async fn pass_of(&self, controller: &str, key: &Key) -> Result<PassResult> {
-        let record = self.stage.pass(controller, key).await;
+        let pass = self.stage.pass(controller, key).await;
         Ok(PassResult(
-            record.with_context(|| format!("the controller {controller} has no Target {key}; use `given` first"))?,
+            pass.with_context(|| format!("the controller {controller} has no Target {key}; use `given` first"))?,
         ))
     }
 }

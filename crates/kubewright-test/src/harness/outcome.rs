@@ -3,30 +3,31 @@ use std::time::Duration;
 
 use kube::core::ApiResource;
 use kubewright::Kind;
-use kubewright_runtime::stage::{Effect, Record};
+use kubewright_internal::explanation::PassEnd;
+use kubewright_runtime::internal::{Effect, StagedPass};
 
 /// What one pass did. The status is on the object: see [`Harness::get`](crate::Harness::get).
-pub struct PassResult(pub(super) Record);
+pub struct PassResult(pub(super) StagedPass);
 
 impl PassResult {
     /// Whether `reconcile`, or every cleanup, returned `Outcome::done()`.
     pub fn is_done(&self) -> bool {
-        ["done", "released"].contains(&self.0.result)
+        matches!(self.0.result, PassEnd::Done | PassEnd::Released)
     }
 
     /// The reason of `Outcome::waiting`.
     pub fn waiting(&self) -> Option<&str> {
-        ["paused", "waiting"].contains(&self.0.result).then_some(&self.0.reason)
+        self.0.result.is_wait().then_some(&self.0.reason)
     }
 
     /// Why the pass failed, if it did.
     pub fn error(&self) -> Option<&str> {
-        ["failed", "stalled"].contains(&self.0.result).then_some(&self.0.message)
+        self.0.result.is_failure().then_some(&self.0.message)
     }
 
     /// Whether it failed, and would not be retried.
     pub fn is_stalled(&self) -> bool {
-        self.0.result == "stalled"
+        self.0.result == PassEnd::Stalled
     }
 
     /// The delay of `Outcome::recheck_after`.
@@ -49,8 +50,10 @@ impl PassResult {
         let resource = ApiResource::erase::<K>(&());
         let each = self.0.effects.iter().filter_map(|effect| match effect {
             Effect::Write { kind, key, before, after } if *kind == resource => {
-                let going = after.is_null() || after["metadata"]["deletionTimestamp"].is_string();
-                (going && before["metadata"]["deletionTimestamp"].is_null()).then(|| key.name())
+                let is_terminating = |object: &serde_json::Value| object["metadata"]["deletionTimestamp"].is_string();
+                let began_to_go =
+                    after.as_ref().is_none_or(is_terminating) && !before.as_ref().is_some_and(is_terminating);
+                began_to_go.then(|| key.name())
             }
             _ => None,
         });
@@ -88,6 +91,7 @@ impl PassResult {
 /// The objects are left out, as some may be Secrets.
 impl fmt::Debug for PassResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", [self.0.result, &self.0.reason, &self.0.message].join(" ").trim_end())
+        let StagedPass { result, reason, message, .. } = &self.0;
+        f.write_str(format!("{result} {reason} {message}").trim_end())
     }
 }

@@ -10,10 +10,10 @@ use axum::extract::Query;
 use axum::routing::get;
 use http::{StatusCode, Uri, header};
 use kubewright_internal::description::EXPLAIN_PATH;
-use kubewright_internal::json::items;
+use kubewright_internal::explanation::{Explanation, NextPass, QueueState};
 use kubewright_runtime::{Key, Monitor};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::flags::{Flags, LogFormat};
 
@@ -44,11 +44,17 @@ struct Question {
     name: String,
 }
 
+/// The answer when there is nothing to explain.
+#[derive(Deserialize, Serialize)]
+struct Refusal {
+    error: String,
+}
+
 pub(crate) fn router(monitor: Monitor) -> Router {
     let answer = async move |Query(Question { kind, namespace, name }): Query<Question>| {
         let (status, body) = match monitor.explain(&kind, &Key::new(namespace.as_deref(), &name)) {
             Ok(explanation) => (StatusCode::OK, explanation),
-            Err(error) => (StatusCode::NOT_FOUND, json!({"error": error.to_string()})),
+            Err(error) => (StatusCode::NOT_FOUND, json!(Refusal { error: error.to_string() })),
         };
         (status, [(header::CONTENT_TYPE, "application/json")], format!("{body:#}\n"))
     };
@@ -91,20 +97,18 @@ pub(super) async fn ask(args: &Args, flags: &Flags) -> Result<String, String> {
     let (status, body) = answered.map_err(|error| {
         format!("cannot reach an operator at {url}: {error}. Give --url, or run this in its pod with `kubectl exec`")
     })?;
-    let answer: Value = serde_json::from_str(&body).map_err(|_| format!("{url} answers {status}: {}", body.trim()))?;
-    match answer["error"].as_str() {
-        Some(error) => Err(error.to_owned()),
-        None if args.format == LogFormat::Json => Ok(body),
-        None => render(&answer).map_err(|error| error.to_string()),
+    if let Ok(Refusal { error }) = serde_json::from_str(&body) {
+        return Err(error);
+    }
+    let answer = serde_json::from_str(&body).map_err(|_| format!("{url} answers {status}: {}", body.trim()))?;
+    match args.format {
+        LogFormat::Json => Ok(body),
+        LogFormat::Text => render(&answer).map_err(|error| error.to_string()),
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn seconds(value: &Value) -> String {
-    let exact = Duration::try_from_secs_f64(value.as_f64().unwrap_or(0.0)).unwrap_or_default();
+fn time(seconds: f64) -> String {
+    let exact = Duration::try_from_secs_f64(seconds).unwrap_or_default();
     if exact < Duration::from_secs(60) {
         format!("{exact:.1?}")
     } else {
@@ -112,53 +116,55 @@ fn seconds(value: &Value) -> String {
     }
 }
 
-fn render(answer: &Value) -> Result<String, std::fmt::Error> {
+fn render(answer: &Explanation) -> Result<String, std::fmt::Error> {
     let mut out = String::new();
-    if answer["leading"] != true {
+    if !answer.leading {
         writeln!(out, "This replica is standing by. Ask the pod that `kubectl get leases` names, for the passes.\n")?;
     }
-    for it in items(&answer["controllers"]) {
-        writeln!(out, "{} {} (controller {})", text(&answer["kind"]), text(&answer["name"]), text(&it["controller"]))?;
-        writeln!(out, "Waits for: {}", it["waitsFor"].as_str().unwrap_or("nothing"))?;
-        let (next, cause) = (&it["next"], text(&it["next"]["cause"]));
-        match text(&next["state"]) {
-            "running" => writeln!(out, "Next pass: one is running")?,
-            "queued" => writeln!(out, "Next pass: when a worker is free ({cause})")?,
-            "scheduled" => writeln!(out, "Next pass: in {} ({cause})", seconds(&next["inSeconds"]))?,
-            "stalled" => writeln!(out, "Next pass: only when it changes, or a child does, or something that it read")?,
-            _ => writeln!(
-                out,
-                "Next pass: when it changes, or a child does, or something that it read; or at the resync"
-            )?,
-        }
-        let named = |it: &Value| format!("{} {}", text(&it["kind"]), text(&it["name"]));
-        type Line<'a> = &'a dyn Fn(&Value) -> String;
-        let sections: [(&str, &str, Line<'_>); 4] = [
-            ("Conditions", "conditions", &|it| {
-                format!(
-                    "{}={} {} {}",
-                    text(&it["type"]),
-                    text(&it["status"]),
-                    text(&it["reason"]),
-                    text(&it["message"])
-                )
-            }),
-            ("Children", "children", &|it| format!("{}: {}", named(it), it["message"].as_str().unwrap_or("ready"))),
-            ("Read", "reads", &|it| format!("{}: {} found", named(it), it["found"])),
-            ("Last passes", "passes", &|it| {
-                let (ago, took) = (seconds(&it["secondsAgo"]), seconds(&it["seconds"]));
-                format!(
-                    "{ago:>8} ago  {took:>8}  {:8} {}  {}",
-                    text(&it["result"]),
-                    text(&it["cause"]),
-                    text(&it["message"])
-                )
-            }),
-        ];
-        for (title, field, line) in sections.into_iter().filter(|(_, field, _)| !it[field][0].is_null()) {
-            writeln!(out, "{title}:")?;
-            items(&it[field]).try_for_each(|item| writeln!(out, "  {}", line(item).trim_end()))?;
-        }
+    for view in &answer.controllers {
+        writeln!(out, "{} {} (controller {})", answer.kind, answer.name, view.controller)?;
+        writeln!(out, "Waits for: {}", view.waits_for.as_deref().unwrap_or("nothing"))?;
+        writeln!(out, "Next pass: {}", next_pass(&view.next))?;
+        section(&mut out, "Conditions", view.conditions.as_deref().unwrap_or_default(), |condition| {
+            let reason = condition.reason.as_deref().unwrap_or_default();
+            let message = condition.message.as_deref().unwrap_or_default();
+            format!("{}={} {reason} {message}", condition.type_, condition.status)
+        })?;
+        section(&mut out, "Children", &view.children, |child| {
+            format!("{} {}: {}", child.kind, child.name, child.message.as_deref().unwrap_or("ready"))
+        })?;
+        section(&mut out, "Read", &view.reads, |read| match read.found {
+            Some(found) => format!("{} {}: {found} found", read.kind, read.name),
+            None => format!("{} {}: not known", read.kind, read.name),
+        })?;
+        section(&mut out, "Last passes", &view.passes, |pass| {
+            let ago = time(pass.seconds_ago);
+            let took = time(pass.seconds);
+            format!("{ago:>8} ago  {took:>8}  {:8} {}  {}", pass.result, pass.cause, pass.message)
+        })?;
     }
     Ok(out)
+}
+
+fn next_pass(next: &NextPass) -> String {
+    let cause = next.cause.as_deref().unwrap_or_default();
+    let on_a_change = "when it changes, or a child does, or something that it read";
+    match next.state {
+        QueueState::Running => "one is running".to_owned(),
+        QueueState::Queued => format!("when a worker is free ({cause})"),
+        QueueState::Scheduled => format!("in {} ({cause})", time(next.in_seconds.unwrap_or_default())),
+        QueueState::Stalled => format!("only {on_a_change}"),
+        QueueState::Idle => format!("{on_a_change}; or at the resync"),
+    }
+}
+
+/// A title, and a line for each item. With no items, it is left out.
+fn section<T>(out: &mut String, title: &str, items: &[T], line: impl Fn(&T) -> String) -> std::fmt::Result {
+    if !items.is_empty() {
+        writeln!(out, "{title}:")?;
+    }
+    for item in items {
+        writeln!(out, "  {}", line(item).trim_end())?;
+    }
+    Ok(())
 }

@@ -1,0 +1,50 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::model::{ApiError, Object, Readiness};
+use crate::pass::children::ChildKind;
+
+/// A child as it is stored. It is decoded only when you ask.
+pub struct Child<K> {
+    handle: Arc<ChildKind>,
+    pub(super) object: Arc<Object>,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: DeserializeOwned> Child<K> {
+    pub(super) fn new(handle: Arc<ChildKind>, object: Arc<Object>) -> Self {
+        Self { handle, object, kind: PhantomData }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.object.key.name()
+    }
+
+    /// Its namespace, unless its kind has none.
+    pub fn namespace(&self) -> Option<&str> {
+        self.object.key.namespace()
+    }
+
+    /// Whether it is ready at its current generation, by the rule that the Target's `Ready` uses.
+    pub fn is_ready(&self) -> bool {
+        self.handle.readiness_of(&self.object) == Readiness::Ready
+    }
+
+    /// The whole object, without `managedFields`.
+    pub fn object(&self) -> Result<K, ApiError> {
+        self.object.decode(self.handle.kind())
+    }
+
+    /// Its status alone, which is cheaper than [`object`](Self::object). An absent status is the default.
+    pub fn status<S: DeserializeOwned + Default>(&self) -> Result<S, ApiError> {
+        #[derive(Deserialize)]
+        struct WithStatus<S> {
+            status: Option<S>,
+        }
+        Ok(self.object.decode::<WithStatus<S>>(self.handle.kind())?.status.unwrap_or_default())
+    }
+}

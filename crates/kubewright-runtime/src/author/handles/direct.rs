@@ -1,0 +1,31 @@
+use std::marker::PhantomData;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource};
+
+use crate::author::Pass;
+use crate::model::Kind;
+
+/// A plain [`kube::Api`], for what the other handles do not cover: eviction, scale, exec, a live read.
+///
+/// A verb that no handle declared is refused before it is sent, and so is a write from a replica that does not lead.
+/// Its writes bypass the cache, so the next pass may not see them yet.
+pub struct Direct<K>(PhantomData<fn() -> K>);
+
+impl<K: Kind> Direct<K> {
+    pub(in crate::author) fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// For a cluster-scoped kind, or to list a kind in every namespace.
+    pub fn all<T>(&self, pass: &Pass<T>) -> Api<K> {
+        Api::all(pass.context.cluster().author_client.clone())
+    }
+}
+
+impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Direct<K> {
+    /// For one namespace.
+    pub fn namespaced<T>(&self, pass: &Pass<T>, namespace: &str) -> Api<K> {
+        Api::namespaced(pass.context.cluster().author_client.clone(), namespace)
+    }
+}

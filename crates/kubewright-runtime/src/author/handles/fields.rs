@@ -1,0 +1,41 @@
+use std::marker::PhantomData;
+
+use serde_json::Value;
+
+use crate::author::Pass;
+use crate::model::{ApiError, Key, Kind};
+use crate::pass::FieldsOf;
+
+/// A few fields of objects that the Target does not own, or of the Target itself.
+///
+/// It never creates an object, and never takes a field from another manager. Fields that a pass no longer declares are
+/// released when it returns `Outcome::done()`, and when the Target is deleted.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Node;
+/// # use kubewright_runtime::*;
+/// async fn claim<T>(nodes: &Fields<Node>, pass: &Pass<T>, node: &Node) -> Result<Outcome> {
+///     nodes.apply(pass, node, serde_json::json!({"metadata": {"labels": {"example.com/pool": "a"}}})).await?;
+///     Ok(Outcome::done())
+/// }
+/// ```
+pub struct Fields<K> {
+    objects: FieldsOf,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: Kind> Fields<K> {
+    pub(in crate::author) fn new(objects: FieldsOf) -> Self {
+        Self { objects, kind: PhantomData }
+    }
+
+    /// Sets `fields`, a part of an object such as `json!({"metadata": {"labels": {"a": "b"}}})`, on `object`.
+    ///
+    /// Give all of one object's fields in one call. Nothing happens if it has gone, or been replaced by another of its
+    /// name. If this fails, so does the pass, even if you ignore the error.
+    pub async fn apply<T>(&self, pass: &Pass<T>, object: &K, fields: Value) -> Result<(), ApiError> {
+        let meta = object.meta();
+        let key = Key::new(meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
+        self.objects.apply(&pass.context, &key, meta.uid.as_deref(), fields).await
+    }
+}

@@ -1,0 +1,37 @@
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::decode_all;
+use crate::author::Pass;
+use crate::model::{ApiError, Class, IndexValue};
+use crate::store::{IndexId, Query, Source};
+
+/// Finds objects by a value computed from each. A lookup wakes its Target when its answer changes, and only then.
+pub struct Index<K> {
+    source: Arc<Source>,
+    index: IndexId,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: DeserializeOwned> Index<K> {
+    pub(in crate::author) fn new(source: Arc<Source>, index: IndexId) -> Self {
+        Self { source, index, kind: PhantomData }
+    }
+
+    /// The objects with this value in the Target's namespace; or in all, if the Target or `K` has no namespace.
+    pub fn lookup<T>(&self, pass: &Pass<T>, value: &str) -> Result<Vec<Arc<K>>, ApiError> {
+        let kind = &self.source.kind;
+        let read = |value: IndexValue| {
+            let namespace = kind.scope(pass.key().namespace()).map(str::to_owned);
+            pass.context.read(&self.source, Query::Indexed { index: self.index, value, namespace })
+        };
+        // An object whose values are unknown might belong in the answer, so there can be no answer.
+        if let Some(unknown) = read(IndexValue::Unknown)?.pop() {
+            unknown.decode::<K>(kind)?;
+            return Err(ApiError::new(Class::Unreadable, format!("the index panicked on {kind} {}", unknown.key)));
+        }
+        decode_all(&self.source, &read(IndexValue::Is(value.to_owned()))?)
+    }
+}

@@ -1,0 +1,47 @@
+//! Handles are permissions: each comes from `Setup`, which adds its RBAC rule and its watch.
+
+mod actions;
+mod cached;
+mod child;
+mod config;
+mod direct;
+mod fields;
+mod index;
+mod owned;
+mod owned_options;
+mod shared;
+mod status;
+mod trigger;
+mod watch_options;
+mod watched;
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+pub use self::actions::Actions;
+pub use self::cached::Cached;
+pub use self::child::Child;
+pub use self::config::ConfigFile;
+pub use self::direct::Direct;
+pub use self::fields::Fields;
+pub use self::index::Index;
+pub use self::owned::Owned;
+pub use self::owned_options::OwnedOptions;
+pub use self::shared::Shared;
+pub use self::status::Status;
+pub use self::trigger::Trigger;
+pub use self::watch_options::WatchOptions;
+pub use self::watched::Watched;
+use crate::model::{ApiError, Class, Object};
+use crate::store::Source;
+
+/// Fails if any object is unreadable, since leaving it out would make it look absent.
+fn decode_all<K: DeserializeOwned>(source: &Source, objects: &[Arc<Object>]) -> Result<Vec<Arc<K>>, ApiError> {
+    if source.metadata_only {
+        let fix = "use `fetch`, or give the handle the option `whole_objects`";
+        let message = format!("only the metadata of each {} is cached; {fix}", source.kind);
+        return Err(ApiError::new(Class::Misuse, message));
+    }
+    objects.iter().map(|object| object.decode(&source.kind).map(Arc::new)).collect()
+}

@@ -1,0 +1,147 @@
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use kube::core::ObjectMeta;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Child;
+use crate::author::Pass;
+use crate::model::{ApiError, Object};
+use crate::pass::children::{ChildKind, Input, Mode};
+
+/// The Target's children of the kind `K`.
+///
+/// A child that a pass does not declare, by [`apply`](Self::apply), [`apply_all`](Self::apply_all),
+/// [`ensure`](Self::ensure) or [`keep`](Self::keep), is deleted when the pass returns `Outcome::done()`. Any change
+/// to a child wakes its owner. An object that is not the Target's child is never written or deleted.
+///
+/// ```
+/// # use k8s_openapi::api::batch::v1::Job;
+/// # use kubewright_runtime::*;
+/// async fn run<T>(jobs: &Owned<Job>, pass: &Pass<T>, next: Job) -> Result<Outcome> {
+///     for unfinished in jobs.list(pass)?.iter().filter(|job| !job.is_ready()) {
+///         jobs.keep(pass, unfinished);
+///     }
+///     jobs.ensure(pass, next).await?;
+///     Ok(Outcome::done()) // The other Jobs are deleted.
+/// }
+/// ```
+pub struct Owned<K> {
+    handle: Arc<ChildKind>,
+    metadata: fn(&K) -> &ObjectMeta,
+    /// Each handle has its own, as another's options could make a different child of the same value.
+    hasher: RandomState,
+}
+
+impl<K: Serialize + DeserializeOwned> Owned<K> {
+    pub(in crate::author) fn new(handle: Arc<ChildKind>, metadata: fn(&K) -> &ObjectMeta) -> Self {
+        Self { handle, metadata, hasher: RandomState::new() }
+    }
+
+    /// Creates or updates a child by server-side apply, unless that would change nothing.
+    ///
+    /// It needs a name. Its namespace defaults to the Target's, and its owner is filled in. Fields that it leaves out
+    /// or sets to null are free for others to set. If this fails, the pass fails and prunes nothing, even if you ignore
+    /// the error.
+    pub async fn apply<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
+        self.write(pass, &child, Mode::Apply).await
+    }
+
+    /// Applies each child and returns those that worked. One that fails is reported in `Ready` and retried, but it
+    /// stops neither the others nor pruning.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+    /// # use kubewright_runtime::*;
+    /// # fn map(team: &str, stage: &str) -> ConfigMap { ConfigMap::default() }
+    /// # struct Teams { maps: Owned<ConfigMap>, teams: Vec<String>, stages: Vec<String> }
+    /// # impl Reconciler for Teams {
+    /// # type Target = Namespace;
+    /// # async fn reconcile(&self, _: &Namespace, pass: &Pass<Namespace>) -> Result<Outcome> {
+    /// let maps = self.teams.iter().flat_map(|team| self.stages.iter().map(|stage| map(team, stage)));
+    /// self.maps.apply_all(pass, maps).await;
+    /// # Ok(Outcome::done()) } }
+    /// ```
+    pub fn apply_all<T>(
+        &self,
+        pass: &Pass<T>,
+        children: impl IntoIterator<Item = K>,
+    ) -> impl Future<Output = Vec<Child<K>>> {
+        // The future must not hold the iterator: the compiler cannot tell that one with nested closures is `Send`.
+        let children: Vec<K> = children.into_iter().collect();
+        async move {
+            // If the batch is cancelled between two children, the rest are undeclared and must not be pruned.
+            let batch = pass.context.ledger.begin();
+            let mut applied = Vec::new();
+            for child in &children {
+                applied.extend(self.write(pass, child, Mode::ApplyInBatch).await);
+            }
+            batch.succeed();
+            applied
+        }
+    }
+
+    /// Creates a child if it is absent, and otherwise leaves it as it is. Use it for a generated password.
+    pub async fn ensure<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
+        self.write(pass, &child, Mode::CreateOnce).await
+    }
+
+    /// Spares a child from pruning in this pass, without writing it.
+    pub fn keep<T>(&self, pass: &Pass<T>, child: &Child<K>) {
+        self.handle.keep(&pass.context, child.object.clone(), pass.step());
+    }
+
+    /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target.
+    pub async fn delete<T>(&self, pass: &Pass<T>, child: &Child<K>) -> Result<bool, ApiError> {
+        let left = self.handle.delete(&pass.context, child.object.clone()).await?;
+        Ok(left.is_none_or(|left| left.uid != child.object.uid))
+    }
+
+    /// The child of this name in the Target's namespace. Reading a child does not declare it.
+    pub fn get<T>(&self, pass: &Pass<T>, name: &str) -> Result<Option<Child<K>>, ApiError> {
+        self.find(pass, None, name)
+    }
+
+    /// The child of this name in another namespace.
+    pub fn get_in<T>(&self, pass: &Pass<T>, namespace: &str, name: &str) -> Result<Option<Child<K>>, ApiError> {
+        self.find(pass, Some(namespace), name)
+    }
+
+    /// Every child of the Target, by namespace and name.
+    pub fn list<T>(&self, pass: &Pass<T>) -> Result<Vec<Child<K>>, ApiError> {
+        let cache = pass.context.cache(&self.handle.source)?;
+        let namespace = if self.handle.other_namespaces { None } else { cache.kind().scope(pass.key().namespace()) };
+        cache.require_synced(namespace)?;
+        let candidates = cache.children_of(pass.key()).into_iter();
+        Ok(candidates.filter(|child| pass.context.owner().owns(child)).map(|child| self.child(child)).collect())
+    }
+
+    /// Whether the cluster serves the kind now. Only an [optional](crate::OwnedOptions::optional) one may not be.
+    pub fn is_served<T>(&self, pass: &Pass<T>) -> bool {
+        pass.context.is_served(&self.handle.source)
+    }
+
+    fn find<T>(&self, pass: &Pass<T>, namespace: Option<&str>, name: &str) -> Result<Option<Child<K>>, ApiError> {
+        let context = &pass.context;
+        let key = context.locate(self.handle.kind(), namespace, name)?;
+        let found = context.cache(&self.handle.source)?.get(&key)?;
+        Ok(found.filter(|child| context.owner().owns(child)).map(|child| self.child(child)))
+    }
+
+    async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Child<K>, ApiError> {
+        let context = &pass.context;
+        let step = pass.step();
+        let hash = self.hasher.hash_one((serde_json::to_vec(child).ok(), pass.key(), &context.target.uid, step));
+        if let Some(unchanged) = self.handle.keep_if_unchanged(context, (self.metadata)(child), hash, step) {
+            return Ok(self.child(unchanged));
+        }
+        let input = Input { value: serde_json::to_value(child), hash, step, mode };
+        // Boxing keeps the author's future small, however many applies it has.
+        Ok(self.child(Box::pin(self.handle.write(context, input)).await?))
+    }
+
+    fn child(&self, object: Arc<Object>) -> Child<K> {
+        Child::new(self.handle.clone(), object)
+    }
+}

@@ -1,0 +1,59 @@
+type TypedRule<K> = dyn Fn(&K) -> bool + Send + Sync;
+
+/// Options for [`Setup::owns_with`](crate::Setup::owns_with).
+#[must_use]
+pub struct OwnedOptions<K> {
+    pub(in crate::author) retain: Option<bool>,
+    pub(in crate::author) adopt: bool,
+    pub(in crate::author) recreate: bool,
+    pub(in crate::author) other_namespaces: bool,
+    pub(in crate::author) optional: bool,
+    pub(in crate::author) ready: Option<Box<TypedRule<K>>>,
+}
+
+impl<K> Default for OwnedOptions<K> {
+    fn default() -> Self {
+        Self { retain: None, adopt: false, recreate: false, other_namespaces: false, optional: false, ready: None }
+    }
+}
+
+impl<K> OwnedOptions<K> {
+    /// Retained children are never pruned and outlive their owner. A new owner of the same name takes them up again.
+    /// PersistentVolumeClaims and Namespaces are retained unless you pass `false`.
+    pub fn retain(mut self, retain: bool) -> Self {
+        self.retain = Some(retain);
+        self
+    }
+
+    /// Lets `apply` take over an existing object that nobody controls, such as one restored from a backup.
+    ///
+    /// Whoever can create a Target can then make the operator overwrite and delete objects of the same name.
+    pub fn adopt(mut self) -> Self {
+        self.adopt = true;
+        self
+    }
+
+    /// Deletes and creates a child again when an immutable field changes. Otherwise the Target stalls, naming the field.
+    pub fn recreate(mut self) -> Self {
+        self.recreate = true;
+        self
+    }
+
+    /// Allows children outside the Target's namespace. The Target gets a finalizer, which deletes them.
+    pub fn other_namespaces(mut self) -> Self {
+        self.other_namespaces = true;
+        self
+    }
+
+    /// The cluster may lack the kind: ask [`Owned::is_served`](crate::Owned::is_served) before applying. Its CRD's arrival wakes the Target.
+    pub fn optional(mut self) -> Self {
+        self.optional = true;
+        self
+    }
+
+    /// Replaces the built-in readiness rule.
+    pub fn ready_when(mut self, rule: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
+        self.ready = Some(Box::new(rule));
+        self
+    }
+}

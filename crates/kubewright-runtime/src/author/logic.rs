@@ -1,0 +1,43 @@
+//! The boundary between the author's types and the pass, which has none.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::reconciler::sealed::Seal;
+use super::{Handler, Pass, Reconciler};
+use crate::model::{ApiError, Outcome, Result};
+use crate::pass::{Logic, PassContext, Section};
+
+pub(super) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
+
+pub(super) struct TypedLogic<R: Reconciler> {
+    pub(super) reconciler: R,
+    pub(super) cleanups: Vec<BoxHandler<R>>,
+}
+
+impl<R: Reconciler> Logic for TypedLogic<R> {
+    fn run(&self, context: Arc<PassContext>, section: Section) -> BoxFuture<'_, Result<Outcome>> {
+        Box::pin(async move {
+            let target = decode_target::<R>(&context)?;
+            let pass = Pass::new(context);
+            match section {
+                Section::Reconcile => self.reconciler.reconcile(&target, &pass).await,
+                // The setup adds a finalizer and its cleanup together, so every place has one.
+                Section::Cleanup(place) => self.cleanups[place].call(&self.reconciler, &target, &pass, Seal).await,
+            }
+        })
+    }
+}
+
+/// The author does not see the shard label. A reconciler that copies the Target's labels to its pods would otherwise
+/// restart them whenever the Target moves to another shard.
+fn decode_target<R: Reconciler>(context: &PassContext) -> Result<R::Target, ApiError> {
+    let PassContext { runner, target, .. } = context;
+    let unlabelled = runner.shard.as_ref().and_then(|shard| shard.without_label(target, &runner.cluster.identity));
+    let decoded = unlabelled.as_ref().unwrap_or(target).decode(runner.kind());
+    if decoded.is_err() {
+        runner.stats.unreadable_targets.inc();
+    }
+    decoded
+}

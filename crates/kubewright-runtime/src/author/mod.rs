@@ -1,0 +1,21 @@
+//! What authors write against: `Reconciler`, `Setup`, `Pass` and the handles.
+//!
+//! This is the only layer that knows the author's types. It turns them into bytes and back, and leaves every decision
+//! to the layers below.
+
+mod declarations;
+pub(crate) mod handles;
+mod logic;
+pub(crate) mod outside;
+mod pass;
+mod reconciler;
+mod setup;
+mod target;
+mod workflow;
+
+pub(crate) use self::declarations::{Declarations, Task};
+pub use self::pass::Pass;
+pub use self::reconciler::{Handler, Reconciler};
+pub use self::setup::Setup;
+pub use self::target::{Dynamic, External, Singleton, Target};
+pub use self::workflow::{Step, Workflow};

@@ -1,0 +1,55 @@
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::cluster::events::Severity;
+use crate::model::Key;
+use crate::pass::PassContext;
+
+/// One run of a reconciler for one object. Handles take it, to know whose children and reads they deal with.
+pub struct Pass<T> {
+    pub(super) context: Arc<PassContext>,
+    /// The workflow step that this is for.
+    step: Option<String>,
+    target: PhantomData<fn() -> T>,
+}
+
+impl<T> Pass<T> {
+    pub(super) fn new(context: Arc<PassContext>) -> Self {
+        Self { context, step: None, target: PhantomData }
+    }
+
+    pub(super) fn in_step(&self, step: &str) -> Self {
+        Self { step: Some(step.to_owned()), ..Self::new(self.context.clone()) }
+    }
+
+    pub(super) fn step(&self) -> Option<&str> {
+        self.step.as_deref()
+    }
+
+    /// The Target's namespace and name.
+    pub fn key(&self) -> &Key {
+        self.context.key()
+    }
+
+    /// Whether this is `<operator> plan`. Handles then store nothing, so guard only your own side effects with this.
+    pub fn is_dry_run(&self) -> bool {
+        self.context.cluster().is_dry_run()
+    }
+
+    /// Records a Normal Event on the Target. Repeats are counted, floods are dropped, and the pass never waits for it.
+    pub fn event(&self, reason: &str, note: impl Into<String>) {
+        self.context.event(Severity::Normal, reason, &note.into());
+    }
+
+    /// Records a Warning Event on the Target. A failed pass gets one without this.
+    pub fn warning(&self, reason: &str, note: impl Into<String>) {
+        self.context.event(Severity::Warning, reason, &note.into());
+    }
+}
+
+impl<T> fmt::Debug for Pass<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pass").field("object", &format_args!("{}", self.key())).finish_non_exhaustive()
+    }
+}

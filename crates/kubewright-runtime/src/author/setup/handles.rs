@@ -1,0 +1,273 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kube::core::object::HasStatus;
+use kube::core::{ApiResource, DynamicObject, Expression};
+use kube::discovery::Scope;
+use kubewright_internal::description::is_dns_label;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Awaited, Setup};
+use crate::author::handles::{
+    Actions, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, Status, WatchOptions, Watched,
+};
+use crate::author::workflow::Teardown;
+use crate::author::{Handler, Reconciler, Singleton, Step, Workflow};
+use crate::cluster::events;
+use crate::model::{IndexValue, Key, Kind, KindInfo, Object, Readiness, Result};
+use crate::pass::actions::ActionOptions;
+use crate::pass::children::{ChildKind, ReadinessRule};
+use crate::pass::{FieldsOf, Origin, StandIn, StatusRole};
+use crate::store::{Coverage, Role, Source};
+
+impl<R: Reconciler> Setup<R> {
+    /// A handle for the Target's children of the kind `K`.
+    pub fn owns<K: Kind>(&mut self) -> Owned<K> {
+        self.owns_with(OwnedOptions::default())
+    }
+
+    /// Like [`owns`](Self::owns), with options.
+    pub fn owns_with<K: Kind>(&mut self, options: OwnedOptions<K>) -> Owned<K> {
+        self.children(KindInfo::of::<K>(), options)
+    }
+
+    /// Like [`owns_with`](Self::owns_with), for a kind that has no Rust type.
+    pub fn owns_dynamic(
+        &mut self,
+        kind: ApiResource,
+        scope: Scope,
+        options: OwnedOptions<DynamicObject>,
+    ) -> Owned<DynamicObject> {
+        self.children(KindInfo::dynamic(kind, &scope), options)
+    }
+
+    fn children<K: kube::Resource + Serialize + DeserializeOwned + 'static>(
+        &mut self,
+        kind: KindInfo,
+        options: OwnedOptions<K>,
+    ) -> Owned<K> {
+        if self.awaited == Some(Awaited::TargetKind) {
+            self.problem("call `target_kind` before declaring children");
+        }
+        let OwnedOptions { retain, adopt, recreate, other_namespaces, optional, ready } = options;
+        let retain = retain.unwrap_or(kind.is("", "PersistentVolumeClaim") || kind.is("", "Namespace"));
+        let owner_has_namespace = self.targets.kind.namespaced;
+        let can_be_elsewhere = other_namespaces || !kind.namespaced;
+        let can_lack_a_reference = !self.origin.is_cluster() || (owner_has_namespace && can_be_elsewhere);
+        if can_lack_a_reference && !retain {
+            self.hold_for_children();
+        }
+        let stays_with_owner = owner_has_namespace && !can_be_elsewhere;
+        let coverage = if stays_with_owner { self.targets.coverage.clone() } else { Coverage::WholeCluster };
+        let identity = &self.declarations.identity;
+        let selector = Expression::Equal(identity.label.clone(), identity.name.clone()).into();
+        let source = Source { kind: kind.clone(), selector, metadata_only: false, coverage, optional };
+        let source = self.watch(source, Role::Children, &["get", "create", "patch", "delete"]);
+        let readiness = ready.map(|is_ready| readiness_rule(kind, is_ready));
+        let handle = Arc::new(ChildKind { source, retain, adopt, recreate, other_namespaces, readiness });
+        self.handles.children.push(handle.clone());
+        Owned::new(handle, K::meta)
+    }
+
+    /// A handle for reading objects of the kind `K` that others own.
+    pub fn watches<K: Kind>(&mut self) -> Watched<K> {
+        self.watches_with(WatchOptions::default())
+    }
+
+    /// Like [`watches`](Self::watches), with options.
+    pub fn watches_with<K: Kind>(&mut self, options: WatchOptions) -> Watched<K> {
+        self.watched(KindInfo::of::<K>(), &options)
+    }
+
+    /// Like [`watches_with`](Self::watches_with), for a kind that has no Rust type.
+    pub fn watches_dynamic(
+        &mut self,
+        kind: ApiResource,
+        scope: Scope,
+        options: WatchOptions,
+    ) -> Watched<DynamicObject> {
+        self.watched(KindInfo::dynamic(kind, &scope), &options)
+    }
+
+    fn watched<K: DeserializeOwned>(&mut self, kind: KindInfo, options: &WatchOptions) -> Watched<K> {
+        let source = self.declarations.source(kind, options);
+        let verbs: &[&str] = if source.metadata_only { &["get"] } else { &[] };
+        Watched::new(self.watch(source, Role::Readable, verbs))
+    }
+
+    /// A handle for finding objects by values that `values` computes from each, such as a Pod's node. It runs on every
+    /// change, before the cache takes that in, so it must be quick.
+    pub fn index<K: Kind>(&mut self, options: WatchOptions, values: fn(&K) -> Vec<String>) -> Index<K> {
+        let indexer = move |object: &Object| {
+            let found = object.part().and_then(|object| catch_unwind(AssertUnwindSafe(|| values(&object))).ok());
+            match found {
+                Some(found) => found.into_iter().map(IndexValue::Is).collect(),
+                None => vec![IndexValue::Unknown],
+            }
+        };
+        let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
+        let index = self.declarations.cache_plan.add_index(source.clone(), Arc::new(indexer));
+        Index::new(self.watch(source, Role::Readable, &[]), index)
+    }
+
+    /// A handle for setting some fields of objects of the kind `K`. The Target gets a finalizer, which releases them.
+    pub fn fields<K: Kind>(&mut self, options: WatchOptions) -> Fields<K> {
+        let managers = |object: &Object| object.managers().into_iter().map(IndexValue::Is).collect();
+        let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
+        let by_manager = self.declarations.cache_plan.add_index(source.clone(), Arc::new(managers));
+        let source = self.watch(source, Role::Readable, &["get", "patch"]);
+        self.hold_for_children();
+        self.fields_of(FieldsOf::Others { source, by_manager })
+    }
+
+    /// A handle for setting some fields of the Target itself.
+    pub fn target_fields(&mut self) -> Fields<R::Target>
+    where
+        R::Target: Kind,
+    {
+        self.fields_of(FieldsOf::Target)
+    }
+
+    fn fields_of<K: Kind>(&mut self, objects: FieldsOf) -> Fields<K> {
+        self.handles.fields.push(objects.clone());
+        Fields::new(objects)
+    }
+
+    /// A handle for plain requests with these verbs, each alone or with a subresource: `["get", "create/eviction"]`.
+    pub fn direct<'a, K: Kind>(&mut self, verbs: impl IntoIterator<Item = &'a str>) -> Direct<K> {
+        for text in verbs {
+            let (verb, subresource) = text.split_at(text.find('/').unwrap_or(text.len()));
+            if !["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].contains(&verb) {
+                self.problem(format!(
+                    "`{text}` is not a verb; write one such as `get`, or `create/eviction` for a subresource"
+                ));
+            }
+            self.declarations.grant(&Source::new(KindInfo::of::<K>()), subresource, &[verb]);
+        }
+        Direct::new()
+    }
+
+    /// A handle for the Target's status. This controller then maintains `Ready` and `observedGeneration`, so `S` must
+    /// hold a flattened `StandardStatus`.
+    pub fn status<S>(&mut self) -> Status<S>
+    where
+        R::Target: HasStatus<Status = S>,
+        S: Default + Serialize + DeserializeOwned + JsonSchema,
+    {
+        self.standard_status()
+    }
+
+    fn standard_status<S: Default + Serialize + DeserializeOwned + JsonSchema>(&mut self) -> Status<S> {
+        let schema = schemars::schema_for!(S);
+        let has = |field: &str| schema.pointer(&format!("/properties/{field}")).is_some();
+        if !has("conditions") || !has("observedGeneration") {
+            let fix = "add the field `#[serde(flatten)] pub standard: StandardStatus`";
+            self.problem(format!("{} has no `conditions` and `observedGeneration`; {fix}", S::schema_name()));
+        }
+        self.handles.status = StatusRole::Owner;
+        Status::new()
+    }
+
+    /// A handle for some fields and conditions of a status whose `Ready` another controller maintains.
+    pub fn partial_status<S: Default + Serialize + DeserializeOwned>(&mut self) -> Status<S> {
+        if self.handles.status == StatusRole::None {
+            self.handles.status = StatusRole::Partial;
+        }
+        Status::new()
+    }
+
+    /// Adds the finalizer `<domain>/<operator>-<name>` before the first `reconcile`, and runs `cleanup` when the Target
+    /// is deleted. Only `Outcome::done()` releases it. Several cleanups run in the reverse of this order.
+    ///
+    /// Children need none. The name is stored on objects: if you rename it, the old one is never removed.
+    pub fn finalizer(&mut self, name: &str, cleanup: impl for<'a> Handler<'a, R>) -> &mut Self {
+        let finalizer = self.declarations.identity.finalizer(name);
+        if !is_dns_label(name) || self.handles.finalizers.contains(&finalizer) {
+            self.problem(format!(
+                "the finalizer `{name}` must be unique, and lowercase letters, digits and dashes with no domain"
+            ));
+        }
+        self.handles.finalizers.push(finalizer);
+        self.cleanups.push(Box::new(cleanup));
+        self
+    }
+
+    /// Named steps for `reconcile` to run. If any has a `delete`, the Target gets a finalizer with this name.
+    pub fn workflow(&mut self, name: &str, steps: impl IntoIterator<Item = Step<R>>) -> Workflow<R> {
+        let (workflow, problem) = Workflow::new(steps.into_iter().collect());
+        if let Some(problem) = problem {
+            self.problem(problem);
+        }
+        self.handles.steps.extend(workflow.steps.stats.iter().cloned());
+        if workflow.steps.have_deletes() {
+            self.finalizer(name, Teardown(workflow.steps.clone()));
+        }
+        workflow
+    }
+
+    /// A handle for background work.
+    pub fn actions(&mut self, options: ActionOptions) -> Actions {
+        Actions(options)
+    }
+
+    /// State that `build` makes when the operator starts. This controller's passes wait for it. After five failed
+    /// attempts, or one terminal error, the operator ends with the cause.
+    pub fn shared<T, F>(&mut self, name: &str, build: impl Fn() -> F + Send + Sync + 'static) -> Shared<T>
+    where
+        T: Send + Sync + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let shared = self.declarations.shared(name, build);
+        let awaited = shared.clone();
+        self.plan_safety.reaches_outside = true;
+        self.start_after(async move { drop(awaited.get().await) });
+        shared
+    }
+
+    /// A YAML or JSON file of settings. `path` is a future, so that it can come from a flag.
+    pub fn config_file<T>(&mut self, path: impl Future<Output = PathBuf> + Send + 'static) -> ConfigFile<T>
+    where
+        T: DeserializeOwned + Send + Sync + 'static,
+    {
+        let file = ConfigFile::new();
+        let (followed, awaited, trigger) = (file.clone(), file.clone(), self.trigger());
+        self.declarations.spawn(async move { followed.follow(path.await, trigger).await });
+        self.start_after(async move { drop(awaited.get().await) });
+        file
+    }
+}
+
+impl<R: Reconciler<Target = Singleton>> Setup<R> {
+    /// Makes one object stand for the Singleton: it gets the status and the Events, and a pause annotation on it holds
+    /// the controller. While it does not exist, nothing is reported; an `Owned<K>` can create it.
+    pub fn status_on<K>(&mut self, key: Key) -> Status<K::Status>
+    where
+        K: Kind + HasStatus<Status: Default + Serialize + DeserializeOwned + JsonSchema>,
+    {
+        let coverage = key.namespace().map_or(Coverage::WholeCluster, |name| Coverage::Namespace(name.to_owned()));
+        let source = Source { coverage, ..Source::new(KindInfo::of::<K>()) };
+        if source.kind.namespaced != key.namespace().is_some() {
+            self.problem(format!("the key of the {} {key} must have a namespace just if its kind does", source.kind));
+        }
+        self.declarations.grant(&source, "/status", &["patch"]);
+        self.declarations.grants.push(events::grant(&source));
+        let source = self.watch(source, Role::Readable, &["get"]);
+        self.origin = Origin::Singleton(Some(StandIn { source, key }));
+        self.standard_status()
+    }
+}
+
+/// The author's rule, for children that have not been decoded yet.
+fn readiness_rule<K: DeserializeOwned + 'static>(
+    kind: KindInfo,
+    is_ready: impl Fn(&K) -> bool + Send + Sync + 'static,
+) -> ReadinessRule {
+    Box::new(move |child| match child.decode(&kind) {
+        Ok(child) if is_ready(&child) => Readiness::Ready,
+        Ok(_) => Readiness::Progressing("it is not ready".into()),
+        Err(error) => Readiness::Progressing(error.to_string()),
+    })
+}

@@ -1,0 +1,175 @@
+//! Where a controller declares what it needs. Handles, settings, wake-ups and the Targets' origin each have a file.
+
+mod handles;
+mod origin;
+mod settings;
+mod wakes;
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use tokio::sync::mpsc;
+
+use super::logic::{BoxHandler, TypedLogic};
+use super::target::sealed::{Sealed, TargetType};
+use super::{Declarations, Reconciler};
+use crate::cluster::events;
+use crate::controller::relay::{self, Filter};
+use crate::controller::{Config, Pacing, PlanSafety, Prerequisite, Subscription, Wakeups};
+use crate::pass::{Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
+use crate::store::{ControllerId, Role, Source};
+
+/// Where a controller declares what it needs. Each handle adds its own RBAC rule and watch. Nothing here does I/O.
+pub struct Setup<R: Reconciler> {
+    declarations: Declarations,
+    id: ControllerId,
+    name: String,
+    origin: Origin,
+    targets: Source,
+    /// The call that is still needed to say where the Targets come from.
+    awaited: Option<Awaited>,
+    handles: Handles,
+    cleanups: Vec<BoxHandler<R>>,
+    rules: Rules,
+    pacing: Pacing,
+    plan_safety: PlanSafety,
+    timestamp_metrics: bool,
+    target_filter: Option<Filter>,
+    subscriptions: Vec<Subscription>,
+    prerequisites: Vec<Prerequisite>,
+    wakeups: Wakeups,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Awaited {
+    TargetKind,
+    Source,
+}
+
+impl<R: Reconciler> Setup<R> {
+    /// It holds the runtime's declarations until `finish` gives them back.
+    pub(crate) fn new(declarations: Declarations, id: ControllerId, name: &str) -> Self {
+        let (origin, targets, awaited) = match R::Target::target_type() {
+            TargetType::Kind(kind) => (Origin::Cluster, Source::new(kind.0), None),
+            TargetType::Dynamic => (Origin::Cluster, Source::local("Dynamic"), Some(Awaited::TargetKind)),
+            TargetType::Singleton => (Origin::Singleton(None), Source::local("Singleton"), None),
+            TargetType::External => (Origin::External, Source::local("External"), Some(Awaited::Source)),
+        };
+        Self {
+            rules: Rules::new(&declarations.identity),
+            declarations,
+            id,
+            name: name.to_owned(),
+            origin,
+            targets,
+            awaited,
+            handles: Handles::default(),
+            cleanups: Vec::new(),
+            pacing: Pacing::default(),
+            plan_safety: PlanSafety::default(),
+            timestamp_metrics: false,
+            target_filter: None,
+            subscriptions: Vec::new(),
+            prerequisites: Vec::new(),
+            wakeups: Wakeups::default(),
+        }
+    }
+
+    fn problem(&mut self, problem: impl std::fmt::Display) {
+        self.declarations.problems.push(format!("controller `{}`: {problem}", self.name));
+    }
+
+    /// Watches `source` for this controller, with the right to use these other verbs on its objects.
+    fn watch(&mut self, source: Source, role: Role, verbs: &[&str]) -> Arc<Source> {
+        let source = self.declarations.watch(source, verbs);
+        self.subscriptions.push(Subscription::Wakes { source: source.clone(), role });
+        source
+    }
+
+    fn start_after(&mut self, prerequisite: impl Future<Output = ()> + Send + 'static) {
+        self.prerequisites.push(prerequisite.boxed().shared());
+    }
+
+    /// Gives the Target the finalizer that stands in for the garbage collector.
+    fn hold_for_children(&mut self) {
+        self.handles.children_finalizer = Some(self.declarations.identity.children_finalizer(&self.name));
+    }
+
+    /// Adds the rights that depend on the Targets' kind and on all the handles, which are known only at the end.
+    fn grant_on_targets(&mut self) {
+        let Self { handles, targets, declarations, .. } = self;
+        let has_finalizers = handles.all_finalizers().next().is_some();
+        let patches = has_finalizers || handles.fields.iter().any(|fields| matches!(fields, FieldsOf::Target));
+        let writes_status = handles.status != StatusRole::None;
+        let is_referenced =
+            handles.children.iter().any(|child| !child.retain && (child.kind().namespaced || !targets.kind.namespaced));
+
+        declarations.grant(targets, "", &["list"]);
+        declarations.grant(targets, "", &["watch"]);
+        // A write that clashes is followed by a read.
+        if patches || writes_status {
+            declarations.grant(targets, "", &["get"]);
+        }
+        if patches {
+            declarations.grant(targets, "", &["patch"]);
+        }
+        if writes_status {
+            declarations.grant(targets, "/status", &["patch"]);
+        }
+        // Setting `blockOwnerDeletion` in an ownerReference needs the right to update the owner's finalizers.
+        if is_referenced {
+            declarations.grant(targets, "/finalizers", &["update"]);
+        }
+        declarations.grants.push(events::grant(targets));
+    }
+
+    fn check(&mut self) {
+        if self.pacing.workers == 0 || self.rules.timeout.is_zero() || self.pacing.resync.is_zero() {
+            self.problem("workers, timeout and resync must be above zero");
+        }
+        let has_nowhere_for_status = self.handles.status != StatusRole::None && self.origin.stand_in().is_none();
+        if self.awaited.is_some() {
+            self.problem("its Targets come from nowhere; call `target_kind` for `Dynamic`, or `source` for `External`");
+        } else if !self.origin.is_cluster() && (!self.cleanups.is_empty() || has_nowhere_for_status) {
+            self.problem(
+                "only a Target in the cluster can have a finalizer or a status; a Singleton can use `status_on`",
+            );
+        }
+    }
+
+    pub(crate) fn finish(mut self, reconciler: R) -> (Declarations, Config) {
+        self.check();
+        match self.origin {
+            Origin::Cluster if self.awaited.is_none() => self.grant_on_targets(),
+            Origin::Singleton(_) => self.provide_singleton(),
+            Origin::Cluster | Origin::External => {}
+        }
+        let target_filter = self.target_filter.map(|filter| {
+            let (sender, changes) = mpsc::unbounded_channel();
+            let pause_annotations = self.rules.pause_annotations.clone();
+            self.declarations.spawn(relay::filter(changes, filter, pause_annotations, self.wakeups.queue.clone()));
+            sender
+        });
+        let definition = Definition {
+            id: self.id,
+            field_manager: self.declarations.identity.field_manager(&self.name),
+            name: self.name,
+            origin: self.origin,
+            handles: self.handles,
+            rules: self.rules,
+            logic: Box::new(TypedLogic { reconciler, cleanups: self.cleanups }),
+        };
+        let config = Config {
+            definition,
+            targets: self.targets,
+            target_filter,
+            subscriptions: self.subscriptions,
+            prerequisites: self.prerequisites,
+            pacing: self.pacing,
+            plan_safety: self.plan_safety,
+            timestamp_metrics: self.timestamp_metrics,
+            wakeups: self.wakeups,
+        };
+        (self.declarations, config)
+    }
+}

@@ -1,0 +1,86 @@
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kubewright_api::Grant;
+
+use super::Setup;
+use crate::author::Reconciler;
+use crate::controller::RateLimit;
+use crate::model::Backoff;
+
+impl<R: Reconciler> Setup<R> {
+    /// How many objects can be reconciled at once. The default is 8.
+    pub fn workers(&mut self, workers: usize) -> &mut Self {
+        self.pacing.workers = workers;
+        self
+    }
+
+    /// How long a pass may take before it is cancelled and retried. The default is a minute.
+    pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.rules.timeout = timeout;
+        self
+    }
+
+    /// How long a failed object waits.
+    pub fn backoff(&mut self, backoff: Backoff) -> &mut Self {
+        self.pacing.backoff = backoff;
+        self
+    }
+
+    /// Starts at most this many passes a second over all objects, after a first `burst`. By default there is no limit.
+    pub fn rate_limit(&mut self, per_second: f64, burst: u32) -> &mut Self {
+        match Duration::try_from_secs_f64(1.0 / per_second) {
+            Ok(interval) if burst > 0 && per_second >= 1e-6 => {
+                self.pacing.rate_limit = Some(RateLimit { interval, burst })
+            }
+            _ => self.problem("a rate limit and its burst must be above zero"),
+        }
+        self
+    }
+
+    /// After this many failures in a row an object is `Stalled`, with an Event, until something changes.
+    pub fn retry_limit(&mut self, failures: u32) -> &mut Self {
+        self.rules.retry_limit = Some(failures);
+        self
+    }
+
+    /// How often every healthy object runs although nothing changed. The default is 10 hours.
+    pub fn resync(&mut self, period: Duration) -> &mut Self {
+        self.pacing.resync = period;
+        self
+    }
+
+    /// Lets a namespace's deletion end although a cleanup in it cannot, as when its credentials went first.
+    ///
+    /// Once the Target has been terminating for this long, in a terminating namespace, and its cleanup has failed or is
+    /// waiting, the finalizer is released with an error in the log. By default a finalizer is held for ever.
+    pub fn abandon_cleanup_with_namespace(&mut self, after: Duration) -> &mut Self {
+        self.rules.abandon_cleanup_after = Some(after);
+        self.grant(Grant::of::<Namespace>(["get"]))
+    }
+
+    /// Another annotation that pauses a Target, beside `<domain>/paused` and `cluster.x-k8s.io/paused`.
+    pub fn pause_annotation(&mut self, annotation: impl Into<String>) -> &mut Self {
+        self.rules.pause_annotations.push(annotation.into());
+        self
+    }
+
+    /// Exports each Target's creation and deletion time as a metric. That is one or two series for each object.
+    pub fn timestamp_metrics(&mut self) -> &mut Self {
+        self.timestamp_metrics = true;
+        self
+    }
+
+    /// Lets `<operator> plan` run this controller although it uses `Shared` state or an outside source, which are then
+    /// set up as usual. Guard each of your own side effects with [`Pass::is_dry_run`](crate::Pass::is_dry_run).
+    pub fn allow_plan(&mut self) -> &mut Self {
+        self.plan_safety.is_allowed = true;
+        self
+    }
+
+    /// Adds an RBAC rule that no handle implies, such as `bind` or `escalate`.
+    pub fn grant(&mut self, grant: Grant) -> &mut Self {
+        self.declarations.grants.push(grant);
+        self
+    }
+}

@@ -1,0 +1,94 @@
+//! Counts repeats, and keeps one object from flooding the server.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Report, Severity};
+use crate::model::{Bucket, Random};
+
+/// Each object may send this many Events of one type at once, and then one for each `REFILL`.
+const BURST: u32 = 25;
+const REFILL: Duration = Duration::from_secs(60);
+/// Past this many entries a table starts afresh, which at worst repeats some Events.
+const REMEMBERED: usize = 4096;
+
+/// The Event that equal reports share, and how many there have been.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Series {
+    pub(super) name: String,
+    pub(super) count: i32,
+}
+
+pub(super) struct Limits {
+    random: Random,
+    series: HashMap<Report, Series>,
+    /// Each object's allowance, by its uid. Warnings have their own, so that Normal Events cannot use it up.
+    buckets: HashMap<(Box<str>, Severity), Bucket>,
+}
+
+impl Limits {
+    pub(super) fn new(random: Random) -> Self {
+        Self { random, series: HashMap::new(), buckets: HashMap::new() }
+    }
+
+    /// `None` if the report is held back. It is still counted, and shows in the next one that is sent.
+    pub(super) fn admit(&mut self, report: &Report, now: Instant) -> Option<Series> {
+        if self.series.len() >= REMEMBERED {
+            self.series.clear();
+        }
+        if self.buckets.len() >= REMEMBERED {
+            self.buckets.clear();
+        }
+        let subject = &report.subject;
+        let new_series = || Series { name: event_name(subject.key.name(), &self.random), count: 0 };
+        let series = self.series.entry(report.clone()).or_insert_with(new_series);
+        series.count = series.count.saturating_add(1);
+        let bucket = self.buckets.entry((subject.uid.clone(), report.severity));
+        let bucket = bucket.or_insert(Bucket::new(REFILL, BURST, now));
+        if !bucket.wait(now).is_zero() {
+            return None;
+        }
+        bucket.take(now);
+        Some(series.clone())
+    }
+}
+
+/// An Event's name must be a DNS name, which not every object's is.
+fn event_name(object: &str, random: &Random) -> String {
+    let legal = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let stem: String = object.chars().map(legal).take(63).collect();
+    let stem = stem.trim_matches('-');
+    format!("{}.{}", if stem.is_empty() { "event" } else { stem }, random.suffix())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Subject;
+    use super::*;
+    use crate::model::Key;
+
+    fn report(uid: &str) -> Report {
+        let subject = Subject {
+            reporter: String::new(),
+            api_version: String::new(),
+            kind: String::new(),
+            key: Key::new(None, "system:Odd_name"),
+            uid: uid.into(),
+        };
+        Report::new(subject, Severity::Warning, "Why", "note")
+    }
+
+    #[test]
+    fn a_flood_is_held_back_for_that_object_only_and_still_counted() {
+        let mut limits = Limits::new(Random::seeded(1));
+        let now = Instant::now();
+        let sent: Vec<_> = (0..100).filter_map(|_| limits.admit(&report("a"), now)).collect();
+        assert_eq!(sent.len(), 25);
+        assert!(sent.iter().all(|series| series.name == sent[0].name));
+        assert!(kubewright_internal::description::is_dns_subdomain(&sent[0].name));
+        assert_eq!(limits.admit(&report("b"), now).unwrap().count, 1);
+        assert_eq!(limits.admit(&report("a"), now + REFILL).unwrap().count, 101);
+    }
+}

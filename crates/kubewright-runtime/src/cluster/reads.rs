@@ -1,0 +1,77 @@
+//! Reads that go to the API server, for what no cache can answer.
+
+use std::sync::Arc;
+
+use kube::core::params::GetParams;
+use serde::Deserialize;
+
+use super::Cluster;
+use crate::model::{ApiError, Class, Key, KindInfo, ManagerEntry, Object};
+use crate::transport::{Access, BuiltRequest, Page, Pager, describe_failure};
+
+impl Cluster {
+    /// Reads one object, and leaves the caches alone.
+    pub(crate) async fn fetch(&self, kind: &KindInfo, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        match self.get(kind, key).await {
+            Ok(json) => self.parse(kind, &json).map(Some),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Every entry of an object's `managedFields`, of which the cache keeps only our own. They serve only to word a
+    /// message, so a failure gives none.
+    pub(super) async fn fetch_managers(&self, kind: &KindInfo, key: &Key) -> Vec<ManagerEntry> {
+        #[derive(Deserialize)]
+        struct WithMetadata {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            managed_fields: Vec<ManagerEntry>,
+        }
+        let Ok(json) = self.get(kind, key).await else { return Vec::new() };
+        serde_json::from_str(&json).map_or(Vec::new(), |object: WithMetadata| object.metadata.managed_fields)
+    }
+
+    /// The next page of a list of metadata, and whether another page follows.
+    pub(crate) async fn list_metadata(
+        &self,
+        kind: &KindInfo,
+        namespace: Option<&str>,
+        pager: &mut Pager,
+    ) -> Result<(Vec<Arc<Object>>, bool), ApiError> {
+        let request = kind.requests(namespace).list_metadata(&pager.params);
+        let answer = self.transport.text(request, Access::AnyReplica).await;
+        let json = answer.map_err(|error| describe_failure("list", kind, namespace, error))?;
+        let page = Page::parse(&json).ok_or_else(|| unreadable(kind))?;
+        let objects = page.items.iter().map(|item| self.parse(kind, item.get())).collect::<Result<_, _>>()?;
+        Ok((objects, pager.turn(&page)))
+    }
+
+    async fn get(&self, kind: &KindInfo, key: &Key) -> Result<String, ApiError> {
+        self.call("get", kind, key, kind.requests(key.namespace()).get(key.name(), &GetParams::default())).await
+    }
+
+    /// Sends a request about one object. `verb` is for the message of a failure.
+    pub(super) async fn call(
+        &self,
+        verb: &str,
+        kind: &KindInfo,
+        key: &Key,
+        request: BuiltRequest,
+    ) -> Result<String, ApiError> {
+        let answer = self.transport.text(request, Access::Leader).await;
+        answer.map_err(|error| describe_failure(verb, kind, Some(&key.to_string()), error))
+    }
+
+    pub(super) fn parse(&self, kind: &KindInfo, json: &str) -> Result<Arc<Object>, ApiError> {
+        Object::parse(json, &self.identity).map(Arc::new).map_err(|_| unreadable(kind))
+    }
+}
+
+/// What was sent is not quoted, as it may hold a Secret.
+fn unreadable(kind: &KindInfo) -> ApiError {
+    ApiError::new(Class::Unreadable, format!("the API server sent a {kind} without usable metadata"))
+}

@@ -1,0 +1,170 @@
+//! The one way to write an object: decide, send with a guard, and after a clash, read the object and decide again.
+
+mod intent;
+mod requests;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub(crate) use self::intent::{Attempt, Conclusion, Intent, Live, Signature, Witness, Write};
+use super::Cluster;
+use crate::model::{ApiError, Class, Effect, Key, KindInfo, Object};
+use crate::store::{Response, WriteUnderway};
+
+/// How often one intent is decided, before the pass gives up and backs off.
+const ATTEMPTS: usize = 5;
+
+/// Writes one object, and tells the caches the result, so that the next read sees it.
+pub(crate) struct Writer<'a> {
+    cluster: &'a Cluster,
+    kind: &'a KindInfo,
+    key: &'a Key,
+    signature: Signature<'a>,
+    /// Whether a dry run has deleted the object. The API server still has it, so it cannot try out what comes next.
+    deleted_in_dry_run: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(cluster: &'a Cluster, kind: &'a KindInfo, key: &'a Key, signature: Signature<'a>) -> Self {
+        Self { cluster, kind, key, signature, deleted_in_dry_run: false }
+    }
+
+    /// Makes `intent` hold. `live` is the caller's latest knowledge of the object, usually from a cache.
+    pub(crate) async fn carry_out<I: Intent>(
+        &mut self,
+        intent: &mut I,
+        mut live: Live,
+    ) -> Result<Conclusion, ApiError> {
+        for _ in 0..ATTEMPTS {
+            let Some(write) = intent.decide(live.as_deref()).await? else {
+                return Ok(Conclusion { live, was_written: false });
+            };
+            live = match self.send(&write, live.as_deref()).await {
+                Ok(live) => return Ok(Conclusion { live, was_written: true }),
+                Err(error) if error.is_clash() => self.refresh(live.as_deref()).await?,
+                Err(refusal) => intent.recover(refusal, live, self).await?,
+            };
+        }
+        let message = format!("cannot {} {} {}: others keep changing it", I::VERB, self.kind, self.key);
+        Err(ApiError::new(Class::Refused(409), message))
+    }
+
+    /// Reads the object from the API server, and tells the caches. `known` is struck from them if it has gone.
+    pub(crate) async fn refresh(&self, known: Option<&Object>) -> Result<Live, ApiError> {
+        let found = self.cluster.fetch(self.kind, self.key).await?;
+        if let Some(response) = response(known, found.as_ref()) {
+            self.cluster.caches.learn(self.kind, self.key, &response);
+        }
+        Ok(found)
+    }
+
+    /// Returns what is there after the write.
+    async fn send(&mut self, write: &Write, before: Option<&Object>) -> Result<Live, ApiError> {
+        let field_manager = self.signature.field_manager;
+        let attempt = Attempt { kind: self.kind, key: self.key, field_manager, write, before };
+        let witness = if matches!(write, Write::Delete) { None } else { self.signature.witness };
+        let managers = match witness {
+            Some(witness) if witness.wants_managers(&attempt) => {
+                Some(self.cluster.fetch_managers(self.kind, self.key).await)
+            }
+            _ => None,
+        };
+
+        let underway = self.cluster.caches.begin_write(self.kind, self.key, self.signature.dependent);
+        let after = match write {
+            Write::Apply { hashes, .. } => {
+                let stored = self.apply(write, before).await?;
+                stored.remember_apply(*hashes);
+                Some(stored)
+            }
+            // A patch that removes the last finalizer lets a deletion finish.
+            Write::Patch(_) | Write::PatchStatus(_) => {
+                let stored = self.cluster.parse(self.kind, &self.call(write, before).await?)?;
+                Some(stored).filter(|stored| !stored.terminating || self.lingers(stored))
+            }
+            Write::Delete => self.delete(before).await?,
+        };
+
+        if let (Some(witness), Some(after)) = (witness, &after)
+            && before.is_none_or(|before| before.version != after.version)
+        {
+            witness.changed(&attempt, after, managers.as_deref());
+        }
+        self.publish(underway, before, after.as_ref());
+        Ok(after)
+    }
+
+    async fn call(&self, write: &Write, before: Option<&Object>) -> Result<String, ApiError> {
+        let request = write.request(self.kind, self.key, self.signature.field_manager, before);
+        self.cluster.call(write.verb(), self.kind, self.key, request).await
+    }
+
+    /// The API server cannot try out a creation that depends on an earlier dry run: one that deleted the object, or
+    /// that would have created its namespace. The body is then taken for the result.
+    async fn apply(&self, write: &Write, before: Option<&Object>) -> Result<Arc<Object>, ApiError> {
+        let assumed = match write {
+            Write::Apply { body, .. } if before.is_none() && self.cluster.is_dry_run() => Some(body),
+            _ => None,
+        };
+        let json = match assumed {
+            Some(body) if self.deleted_in_dry_run => body.to_string(),
+            Some(body) => match self.call(write, before).await {
+                Err(error) if error.code() == Some(404) && error.to_string().contains("namespaces \"") => {
+                    body.to_string()
+                }
+                answer => answer?,
+            },
+            None => self.call(write, before).await?,
+        };
+        self.cluster.parse(self.kind, &json)
+    }
+
+    /// Returns what is left while finalizers or a grace period hold the object.
+    async fn delete(&mut self, before: Option<&Object>) -> Result<Live, ApiError> {
+        match self.call(&Write::Delete, before).await {
+            Ok(_) if self.cluster.is_dry_run() => {
+                self.deleted_in_dry_run = true;
+                Ok(None)
+            }
+            // If the object went at once, the response is a Status, which does not parse as an object.
+            Ok(json) => {
+                Ok(self.cluster.parse(self.kind, &json).ok().filter(|left| left.terminating && self.lingers(left)))
+            }
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether something still keeps a terminating object from going.
+    fn lingers(&self, terminating: &Object) -> bool {
+        let meta = terminating.meta();
+        // A Namespace keeps its finalizer in its spec.
+        !meta.finalizers.is_empty() || meta.deletion_grace_period_seconds > Some(0) || self.kind.is("", "Namespace")
+    }
+
+    /// Tells the journal what happened, and the caches too, unless nothing was stored.
+    fn publish(&self, underway: WriteUnderway<'_>, before: Option<&Object>, after: Option<&Arc<Object>>) {
+        if let Some(journal) = &self.cluster.transport.policy.journal {
+            journal.note(Effect::Write {
+                kind: self.kind.api.clone(),
+                key: self.key.clone(),
+                before: before.and_then(Object::part),
+                after: after.and_then(|after| after.part()),
+            });
+        }
+        if !self.cluster.is_dry_run()
+            && let Some(response) = response(before, after)
+        {
+            underway.finish(response);
+        }
+    }
+}
+
+/// What the caches are to learn. An object that is absent, and was not known before, is nothing new to them.
+fn response(before: Option<&Object>, after: Option<&Arc<Object>>) -> Option<Response> {
+    match after {
+        Some(after) => Some(Response::Stored(after.clone())),
+        None => before.map(Response::deleted),
+    }
+}

@@ -1,0 +1,86 @@
+//! Everything that a setup says about a controller. It names sources and not caches, so it needs no cluster yet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, Shared};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::Wakeups;
+use crate::model::{ApiError, Backoff};
+use crate::pass::Definition;
+use crate::queue::Queue;
+use crate::store::{Cache, Caches, Change, ControllerId, Phase, Role, Source};
+
+/// Something that passes wait for beside the caches, such as `Shared` state.
+pub(crate) type Prerequisite = Shared<BoxFuture<'static, ()>>;
+
+pub(crate) struct Config {
+    pub(crate) definition: Definition,
+    pub(crate) targets: Source,
+    /// Where changes to the Targets go, if the author has a filter for them.
+    pub(crate) target_filter: Option<UnboundedSender<Change>>,
+    pub(crate) subscriptions: Vec<Subscription>,
+    pub(crate) prerequisites: Vec<Prerequisite>,
+    pub(crate) pacing: Pacing,
+    pub(crate) plan_safety: PlanSafety,
+    /// Whether each Target's creation and deletion time is exported.
+    pub(crate) timestamp_metrics: bool,
+    pub(crate) wakeups: Wakeups,
+}
+
+/// When passes run. The methods of `Setup` say what each setting means.
+pub(crate) struct Pacing {
+    pub(crate) workers: usize,
+    pub(crate) resync: Duration,
+    pub(crate) backoff: Backoff,
+    pub(crate) rate_limit: Option<RateLimit>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct RateLimit {
+    pub(crate) interval: Duration,
+    pub(crate) burst: u32,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { workers: 8, resync: Duration::from_secs(10 * 3600), backoff: Backoff::default(), rate_limit: None }
+    }
+}
+
+/// What `plan` needs to know so that it has no effect outside the cluster.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PlanSafety {
+    /// Whether the setup has declared `Shared` state or an outside source.
+    pub(crate) reaches_outside: bool,
+    /// Whether the author allows a plan to use those.
+    pub(crate) is_allowed: bool,
+}
+
+/// How a controller uses a source.
+pub(crate) enum Subscription {
+    /// The cache wakes the controller's Targets.
+    Wakes { source: Arc<Source>, role: Role },
+    /// The cache sends its changes to one of the author's mappers, which says whom to wake.
+    Mapped { source: Arc<Source>, changes: UnboundedSender<Change> },
+}
+
+impl Subscription {
+    /// Returns the cache that it has joined.
+    pub(super) fn join(self, caches: &Caches, id: ControllerId, queue: &Arc<Queue>) -> Result<Arc<Cache>, ApiError> {
+        let (Self::Wakes { source, .. } | Self::Mapped { source, .. }) = &self;
+        let cache = caches.get(source)?.clone();
+        match self {
+            Self::Wakes { role, .. } => cache.subscribe(id, role, queue.clone()),
+            // Every Target runs after the first lists in any case, so those need no mapping.
+            Self::Mapped { changes, .. } => cache.observe(move |change, phase| {
+                if phase == Phase::Watching {
+                    // The receiver goes only when the runtime ends.
+                    let _ = changes.send(change.clone());
+                }
+            }),
+        }
+        Ok(cache)
+    }
+}

@@ -1,0 +1,115 @@
+//! What happens to one key, from when it leaves the queue until it is handed back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::{Controller, report};
+use crate::model::{Backoff, Object};
+use crate::pass::{self, Ending, Handover, PassContext};
+use crate::queue::{Next, Turn};
+use crate::store::Knowledge;
+
+/// A key that is out of the queue. However the pass ends, even by cancellation, dropping this hands the key back.
+pub(super) struct TakenTurn {
+    controller: Arc<Controller>,
+    turn: Turn,
+    pass: Option<Arc<PassContext>>,
+    next: Next,
+}
+
+impl TakenTurn {
+    pub(super) fn new(controller: Arc<Controller>, turn: Turn) -> Self {
+        Self { controller, turn, pass: None, next: Next::Cancelled }
+    }
+
+    pub(super) async fn run(mut self) {
+        let runner = &self.controller.runner;
+        self.controller.stats.queue_time.observe(self.turn.waited.as_secs_f64());
+        let target = runner.target(&self.turn.key);
+        runner.actions.cancel_outdated(&self.turn.key, target.as_deref());
+        self.next = match target {
+            // Boxing keeps this rare and large future out of every other turn.
+            None => Box::pin(self.without_target()).await,
+            Some(target) => match self.postponement(&target) {
+                Some(later) => later,
+                None => self.run_pass(target).await,
+            },
+        };
+    }
+
+    /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
+    async fn without_target(&self) -> Next {
+        let controller = &self.controller;
+        let key = &self.turn.key;
+        controller.history.lock().forget(key);
+        let Some(handover) = Handover::new(&controller.runner) else { return Next::Idle };
+        let Err(error) = handover.forward(key).await else { return Next::Idle };
+        tracing::warn!(controller = controller.name(), object = %key, "cannot hand the children over: {error}");
+        Next::Retry(self.delay(&controller.pacing.backoff))
+    }
+
+    /// What to do in place of a pass, if it is too early for one.
+    fn postponement(&self, target: &Object) -> Option<Next> {
+        let hold = self.controller.runner.fights.lock().hold(&target.key, target.generation, Instant::now());
+        if let Some(hold) = hold
+            && !target.terminating
+        {
+            return Some(Next::Held(hold));
+        }
+        // A namespace that has just been added syncs one kind at a time.
+        let namespace = target.key.namespace();
+        if self.controller.caches.iter().any(|cache| cache.knowledge(namespace) == Knowledge::Unsynced) {
+            let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
+            return Some(Next::Offline(self.delay(&backoff)));
+        }
+        None
+    }
+
+    async fn run_pass(&mut self, target: Arc<Object>) -> Next {
+        let started = Instant::now();
+        let pass = PassContext::new(self.controller.runner.clone(), target, self.turn.cause.clone());
+        self.pass = Some(pass.clone());
+        let Self { controller, turn, .. } = &*self;
+        let span = tracing::error_span!(
+            parent: None,
+            "pass",
+            controller = controller.name(),
+            object = %turn.key,
+            resource_version = pass.target.version.as_str(),
+            pass = controller.stats.number_pass(),
+            cause = %turn.cause,
+            otel.status_code = tracing::field::Empty,
+        );
+        let ending = pass::run(&pass, turn.failures).instrument(span.clone()).await;
+
+        let verdict = ending.verdict();
+        let next = report::next(&pass, &ending, || self.delay(&controller.pacing.backoff));
+        span.in_scope(|| report::announce(&pass, &verdict, &next));
+        let failed = matches!(ending, Ending::Failed(_));
+        if failed {
+            span.record("otel.status_code", "ERROR");
+        }
+        controller.stats.count(failed, &next);
+        controller.stats.pass_time.observe(started.elapsed().as_secs_f64());
+        controller.history.lock().add(&turn.key, turn.cause.clone(), &verdict, started.elapsed(), Instant::now());
+        next
+    }
+
+    /// The delay that follows if this turn counts as one more failure.
+    fn delay(&self, backoff: &Backoff) -> Duration {
+        backoff.delay(self.turn.failures.saturating_add(1), &self.controller.runner.cluster.environment.random)
+    }
+}
+
+impl Drop for TakenTurn {
+    fn drop(&mut self) {
+        let reads = self.pass.take().map(|pass| pass.take_reads()).unwrap_or_default();
+        // A pass that did not get to its end may not have got to all of its reads, so the earlier ones still count.
+        let got_to_its_end = matches!(self.next, Next::Idle | Next::Recheck(_));
+        self.controller.replace_reads(&self.turn.key, reads, !got_to_its_end);
+        self.controller.queue.with(|schedule, now| schedule.finish(&self.turn.key, &self.next, now));
+    }
+}

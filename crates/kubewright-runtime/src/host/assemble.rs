@@ -1,0 +1,117 @@
+//! Turns what was declared into a cluster, controllers and background tasks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use kube::core::Selector;
+use tokio::task::JoinSet;
+
+use crate::assignment::Shard;
+use crate::author::Declarations;
+use crate::cluster::{Cluster, Namespaces};
+use crate::controller::{Config, Controller};
+use crate::model::ApiError;
+use crate::store::{CachePlan, Source};
+use crate::transport::{Policy, Transport};
+
+/// The part of the cluster that the operator is limited to.
+#[derive(Default)]
+pub(super) struct Scope {
+    pub(super) namespaces: BTreeSet<String>,
+    /// The Namespaces that match the operator's namespace selector.
+    pub(super) selected_namespaces: Option<Arc<Source>>,
+    /// The label selector for every controller's Targets.
+    pub(super) selector: Selector,
+    pub(super) shard: Option<Shard>,
+}
+
+/// Where the runtime is to work, and what becomes of its writes there.
+pub(super) struct Connection {
+    pub(super) client: kube::Client,
+    pub(super) host: String,
+    pub(super) policy: Policy,
+}
+
+/// A runtime whose caches are being filled. No pass runs until someone dispatches or stages one.
+pub(super) struct Assembly {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) controllers: Vec<Arc<Controller>>,
+    /// Dropping this stops the watches and every other task.
+    pub(super) background: JoinSet<Result<(), String>>,
+}
+
+pub(super) fn assemble(
+    mut declarations: Declarations,
+    mut configs: Vec<Config>,
+    scope: Scope,
+    Connection { client, host, policy }: Connection,
+) -> Result<Assembly, ApiError> {
+    if let Some(shard) = &scope.shard {
+        narrow_to_shard(&mut configs, &mut declarations.cache_plan, shard);
+    }
+    let targets: Vec<Arc<Source>> =
+        configs.iter().map(|config| declarations.cache_plan.add(scoped_targets(config, &scope))).collect();
+
+    // A staged pass looks at one Target as it is, so it gathers no children from other shards.
+    let is_staged = policy.journal.is_some();
+    let rules = declarations.grants.into_iter().map(Into::into).collect();
+    let transport = Transport::new(client, host, rules, policy);
+    let caches = declarations.cache_plan.build();
+    let (cluster, sending_events) = Cluster::new(declarations.identity, declarations.environment, transport, caches);
+
+    let mut controllers = Vec::new();
+    for (config, targets) in configs.into_iter().zip(&targets) {
+        let shard = if config.definition.origin.is_cluster() { scope.shard.clone() } else { None };
+        let controller = Controller::new(config, &cluster, targets, shard)?;
+        if !is_staged {
+            controller.runner.follow_arrivals();
+        }
+        controllers.push(Arc::new(controller));
+    }
+
+    // The views are opened first, because some of the tasks fill them.
+    let selected = scope.selected_namespaces.map(|source| cluster.caches.get(&source).cloned()).transpose()?;
+    let mut background = JoinSet::new();
+    background.spawn(Namespaces { named: scope.namespaces, selected }.watch(cluster.clone()));
+    background.spawn(sending_events.map(Ok));
+    declarations.caches.set(cluster.caches.clone());
+    if !cluster.is_dry_run() || controllers.iter().any(|controller| controller.plan_safety.is_allowed) {
+        declarations.tasks.append(&mut declarations.outside_tasks);
+    }
+    for task in declarations.tasks {
+        background.spawn(task);
+    }
+    Ok(Assembly { cluster, controllers, background })
+}
+
+/// A shard caches only its own children. A named one also leaves out the controllers whose Targets have no labels.
+fn narrow_to_shard(configs: &mut Vec<Config>, plan: &mut CachePlan, shard: &Shard) {
+    for handle in configs.iter().flat_map(|config| &config.definition.handles.children) {
+        plan.narrow(&handle.source, shard.selector());
+    }
+    if shard.name.is_some() {
+        configs.retain(|config| config.definition.origin.is_cluster());
+    }
+}
+
+fn scoped_targets(config: &Config, scope: &Scope) -> Source {
+    let mut source = config.targets.clone();
+    if config.definition.origin.is_cluster() {
+        source.selector.extend(scope.selector.clone());
+        source.selector.extend(scope.shard.as_ref().map(Shard::selector));
+    }
+    source
+}
+
+/// Completes when a task fails or panics, with the message.
+pub(super) async fn first_failure(tasks: &mut JoinSet<Result<(), String>>) -> String {
+    while let Some(ended) = tasks.join_next().await {
+        match ended {
+            Ok(Ok(())) => {}
+            Ok(Err(failure)) => return failure,
+            Err(panic) => return panic.to_string(),
+        }
+    }
+    std::future::pending().await
+}

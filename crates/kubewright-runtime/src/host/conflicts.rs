@@ -1,0 +1,28 @@
+//! What two controllers of one runtime must not have in common.
+
+use crate::controller::Config;
+use crate::pass::StatusRole;
+
+/// The mistake, if these two cannot run together.
+pub(super) fn between(a: &Config, b: &Config) -> Option<String> {
+    let first = &a.definition.name;
+    let second = &b.definition.name;
+    if first == second {
+        return Some(format!("two controllers are named `{first}`; rename one"));
+    }
+    let kind = &b.targets.kind;
+    // Controllers with different selectors may well split a kind between them.
+    let share_targets = b.definition.origin.is_cluster()
+        && a.targets.kind.qualified == kind.qualified
+        && a.targets.selector == b.targets.selector;
+    if !share_targets {
+        return None;
+    }
+    let a = &a.definition.handles;
+    let b = &b.definition.handles;
+    if a.status == StatusRole::Owner && b.status == StatusRole::Owner {
+        return Some(format!("`{first}` and `{second}` both maintain Ready on {kind}; use `partial_status` in one"));
+    }
+    let shared = a.finalizers.iter().find(|name| b.finalizers.contains(name))?;
+    Some(format!("`{first}` and `{second}` both put the finalizer {shared} on {kind}; rename one"))
+}

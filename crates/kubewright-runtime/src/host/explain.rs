@@ -1,0 +1,101 @@
+//! Why an object is as it is. The answer has names and states, and no field of any object but the Target's conditions.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, ReadState};
+
+use crate::controller::Controller;
+use crate::model::{IndexValue, Key, KindInfo, Object, Readiness};
+use crate::store::Query;
+
+/// `kind` is as the user typed it. The error says why there is nothing to explain.
+pub(super) fn explain(
+    controllers: &[Arc<Controller>],
+    kind: &str,
+    key: &Key,
+    leading: bool,
+) -> Result<Explanation, String> {
+    let responsible: Vec<_> = controllers.iter().filter(|controller| is_called(controller.kind(), kind)).collect();
+    let Some(first) = responsible.first() else {
+        let kinds: BTreeSet<&str> = controllers.iter().map(|controller| &*controller.kind().name).collect();
+        return Err(format!("no controller has the kind {kind}; its kinds are {}", Vec::from_iter(kinds).join(", ")));
+    };
+    let kind = first.kind();
+    let views: Vec<ControllerView> = responsible.iter().filter_map(|controller| view(controller, key)).collect();
+    if !views.is_empty() {
+        return Ok(Explanation { kind: kind.to_string(), name: key.to_string(), leading, controllers: views });
+    }
+    let why = if kind.namespaced && key.namespace().is_none() {
+        "needs a namespace; write NAMESPACE/NAME"
+    } else if !first.runner.targets.is_synced() {
+        "is not known yet, as the cache has not synced; see the log"
+    } else {
+        "does not exist, or is outside this operator's namespaces, selector or shard"
+    };
+    Err(format!("{kind} {key} {why}"))
+}
+
+/// Whether `name` is this kind or its resource, in any case, with or without its group.
+fn is_called(kind: &KindInfo, name: &str) -> bool {
+    let api = &kind.api;
+    let (name, group) = name.split_once('.').unwrap_or((name, &api.group));
+    group == api.group && (api.kind.eq_ignore_ascii_case(name) || api.plural.eq_ignore_ascii_case(name))
+}
+
+fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
+    let target = controller.runner.targets.peek(key)?;
+    let passes = controller.past_passes(key);
+    Some(ControllerView {
+        controller: controller.name().to_owned(),
+        waits_for: passes.first().map(|last| last.message.clone()).filter(|message| !message.is_empty()),
+        next: controller.queue.with(|schedule, now| schedule.next_pass(key, now)),
+        conditions: target.conditions(),
+        children: children(controller, &target),
+        reads: reads(controller, key),
+        passes,
+    })
+}
+
+fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
+    let runner = &controller.runner;
+    let mut children = Vec::new();
+    for (handle, child) in runner.possible_children(&target.key) {
+        if !runner.owner(target).owns(&child) {
+            continue;
+        }
+        let message = match handle.readiness_of(&child) {
+            Readiness::Ready => None,
+            Readiness::Progressing(why) | Readiness::Failed(why) => Some(why),
+        };
+        let state = ChildState {
+            kind: handle.kind().to_string(),
+            name: child.key.to_string(),
+            ready: message.is_none(),
+            message,
+        };
+        if !children.contains(&state) {
+            children.push(state);
+        }
+    }
+    children
+}
+
+fn reads(controller: &Controller, target: &Key) -> Vec<ReadState> {
+    let mut states = Vec::new();
+    for read in controller.reads_of(target).iter() {
+        let namespace = read.query.namespace().unwrap_or("*");
+        let name = match &read.query {
+            // The handles make these two reads for their own purposes.
+            Query::Served | Query::Indexed { value: IndexValue::Unknown, .. } => continue,
+            Query::Object(key) => key.to_string(),
+            Query::List(_) => format!("{namespace}/*"),
+            // The value is not shown, as it can come from a Secret.
+            Query::Indexed { .. } => format!("{namespace}/(by index)"),
+        };
+        let found = read.cache.read(&read.query, None).ok().map(|objects| objects.len());
+        states.push(ReadState { found, kind: read.cache.kind().to_string(), name });
+    }
+    states.sort();
+    states
+}

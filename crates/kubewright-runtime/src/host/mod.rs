@@ -1,0 +1,15 @@
+//! Puts the other layers together, runs them, and shows their state. Everything that depends on how the runtime is
+//! being used, for real or for a plan or a test, is chosen here.
+
+mod assemble;
+mod conflicts;
+mod explain;
+pub mod internal;
+mod machine;
+mod metrics;
+mod monitor;
+mod runtime;
+mod stage;
+
+pub use self::monitor::Monitor;
+pub use self::runtime::Runtime;

@@ -1,0 +1,88 @@
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::registry::Registry;
+use serde_json::{Value, json};
+
+use super::explain;
+use super::metrics::Exporter;
+use crate::assignment::Leadership;
+use crate::cluster::Cluster;
+use crate::controller::Controller;
+use crate::model::{Key, Later, RuntimeError};
+use crate::transport::{Access, Fence};
+
+/// What there is to observe once the runtime has started.
+pub(super) struct Started {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) controllers: Vec<Arc<Controller>>,
+    /// The name of the Lease, if there is an election.
+    pub(super) lease: Option<String>,
+}
+
+/// Observes a [`Runtime`](crate::Runtime): whether its caches have synced, whether it leads, and its metrics.
+#[derive(Clone)]
+pub struct Monitor {
+    pub(super) started: Later<Started>,
+    pub(super) leadership: Arc<Leadership>,
+}
+
+impl Monitor {
+    pub(super) fn new() -> Self {
+        Self { started: Later::default(), leadership: Arc::default() }
+    }
+
+    /// The kinds whose first list has not arrived, or `None` if the runtime has not started.
+    pub fn unsynced(&self) -> Option<Vec<String>> {
+        let started = self.started.get()?;
+        let unsynced = started.cluster.caches.iter().filter(|cache| !cache.is_synced());
+        Some(unsynced.map(|cache| cache.kind().to_string()).collect())
+    }
+
+    /// Completes when every cache has synced.
+    pub async fn synced(&self) {
+        for cache in self.started.wait().await.cluster.caches.iter() {
+            cache.synced().await;
+        }
+    }
+
+    /// Whether this process may reconcile. Without leader election it may from start to shutdown.
+    pub fn is_leader(&self) -> bool {
+        self.leadership.may_write()
+    }
+
+    /// Completes when this process leads, at once if it does now.
+    pub async fn leading(&self) {
+        let _ = self.leadership.subscribe().wait_for(|leading| *leading).await;
+    }
+
+    /// Completes when this process does not lead, at once if it does not now.
+    pub async fn standing_by(&self) {
+        let _ = self.leadership.subscribe().wait_for(|leading| !*leading).await;
+    }
+
+    /// A client for work that every replica does, once the runtime has started. Its requests are checked against the
+    /// grants, and have the same deadline and metrics as the controllers'.
+    pub async fn client(&self) -> kube::Client {
+        self.started.wait().await.cluster.transport.client(Access::AnyReplica)
+    }
+
+    /// Why an object is as it is, as JSON: its last passes, its children, what it read, what it waits for, and when it
+    /// runs next. `kind` is a kind or a resource, as for kubectl. It fails if no controller has such a Target.
+    pub fn explain(&self, kind: &str, key: &Key) -> Result<Value, RuntimeError> {
+        let started = self.started.get().ok_or_else(|| RuntimeError("the operator has no cluster yet".to_owned()))?;
+        let explanation = explain::explain(&started.controllers, kind, key, self.is_leader()).map_err(RuntimeError)?;
+        Ok(json!(explanation))
+    }
+
+    /// Adds the runtime's metrics to `registry`.
+    pub fn register_metrics(&self, registry: &mut Registry) {
+        registry.register_collector(Box::new(Exporter(self.clone())));
+    }
+}
+
+impl fmt::Debug for Monitor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Monitor").finish_non_exhaustive()
+    }
+}

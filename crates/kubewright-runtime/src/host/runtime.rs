@@ -1,0 +1,232 @@
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kubewright_api::Grant;
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::selector;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::assemble::{Assembly, Connection, Scope, assemble, first_failure};
+use super::monitor::Started;
+use super::{Monitor, conflicts, machine};
+use crate::assignment::{self, LeaderElection, Shard};
+use crate::author::handles::{Cached, Shared, WatchOptions};
+use crate::author::{Declarations, Reconciler, Setup};
+use crate::controller::{Config, dispatch};
+use crate::model::{Identity, Kind, KindInfo, RuntimeError};
+use crate::store::ControllerId;
+use crate::transport::Policy;
+
+/// A set of controllers that share caches and a Lease.
+///
+/// ```no_run
+/// # use kubewright_runtime::*;
+/// # struct Greeter;
+/// # impl Greeter { fn new(_: &mut Setup<Self>) -> Self { Self } }
+/// # impl Reconciler for Greeter {
+/// #     type Target = k8s_openapi::api::core::v1::Namespace;
+/// #     async fn reconcile(&self, _: &Self::Target, _: &Pass<Self::Target>) -> Result<Outcome> { Ok(Outcome::done()) }
+/// # }
+/// # async fn embed() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = kube::Client::try_default().await?;
+/// let shutdown = async { drop(tokio::signal::ctrl_c().await) };
+/// Runtime::new("greeter", "example.com").controller("greeting", Greeter::new).run(client, shutdown).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use]
+pub struct Runtime {
+    declarations: Declarations,
+    pub(super) controllers: Vec<Config>,
+    scope: Scope,
+    election: Option<LeaderElection>,
+    grace: Duration,
+    host: String,
+    monitor: Monitor,
+}
+
+impl Runtime {
+    /// `name` and `domain` are stored in the labels, annotations, finalizers and field managers of what the controllers
+    /// write. Changing either later makes existing children look like a stranger's.
+    pub fn new(name: &str, domain: &str) -> Self {
+        let mut declarations = Declarations::new(Identity::new(name, domain), machine::environment());
+        declarations.check_name("operator", name);
+        if !is_dns_subdomain(domain) || !domain.contains('.') {
+            declarations
+                .problems
+                .push(format!("the domain `{domain}` must be a lowercase DNS name, such as example.com"));
+        }
+        Self {
+            declarations,
+            controllers: Vec::new(),
+            scope: Scope::default(),
+            election: None,
+            grace: Duration::from_secs(10),
+            host: "the configured address".to_owned(),
+            monitor: Monitor::new(),
+        }
+    }
+
+    /// Adds a controller. `new` declares its handles and builds it. Like the operator's, its name is stored on children.
+    pub fn controller<R: Reconciler>(mut self, name: &str, new: impl FnOnce(&mut Setup<R>) -> R) -> Self {
+        self.declarations.check_name("controller", name);
+        let mut setup = Setup::new(self.declarations, ControllerId(self.controllers.len()), name);
+        let reconciler = new(&mut setup);
+        let (declarations, controller) = setup.finish(reconciler);
+        self.declarations = declarations;
+        self.declarations
+            .problems
+            .extend(self.controllers.iter().filter_map(|other| conflicts::between(other, &controller)));
+        self.controllers.push(controller);
+        self
+    }
+
+    /// A cache to read outside passes. It shares the watch of any controller that asks for the same objects.
+    pub fn cache<K: Kind>(&mut self, options: WatchOptions) -> Cached<K> {
+        self.declarations.cached(&options)
+    }
+
+    /// Limits the controllers to this namespace, and to any others that are named. The default is the whole cluster.
+    pub fn namespace(mut self, namespace: &str) -> Self {
+        if !is_dns_label(namespace) {
+            self.declarations.problems.push(format!("`{namespace}` is not the name of a namespace"));
+        }
+        self.scope.namespaces.insert(namespace.to_owned());
+        self
+    }
+
+    /// Adds the namespaces that match this label selector, as they gain and lose their labels.
+    pub fn namespace_selector(mut self, selector: &str) -> Self {
+        let options = WatchOptions::default().labels(selector).metadata_only();
+        let source = self.declarations.source(KindInfo::of::<Namespace>(), &options);
+        self.scope.selected_namespaces = Some(self.declarations.watch(source, &[]));
+        self
+    }
+
+    /// Limits every controller to the Targets that match this label selector.
+    pub fn selector(mut self, selector: &str) -> Self {
+        match selector::parse(selector) {
+            Ok(selector) => self.scope.selector = selector,
+            Err(problem) => self.declarations.problems.push(problem),
+        }
+        self
+    }
+
+    /// Takes only the Targets labelled `<domain>/shard=<name>`, or with `None`, those without that label. Every
+    /// process must call this, or none.
+    ///
+    /// A named shard adds `.<name>` to the Lease's name, and leaves `Singleton` and `External` Targets to the unnamed one.
+    pub fn shard(mut self, name: Option<&str>) -> Self {
+        if let Some(name) = name.filter(|name| !is_dns_label(name)) {
+            let rule = "at most 63 lowercase letters, digits and dashes";
+            self.declarations.problems.push(format!("the shard name `{name}` must be {rule}"));
+        }
+        self.scope.shard = Some(Shard::new(&self.declarations.identity, name));
+        self
+    }
+
+    /// Like [`Setup::shared`], for state that several controllers or hooks use. No controller waits for it to start.
+    pub fn shared<T, F>(&mut self, name: &str, build: impl Fn() -> F + Send + Sync + 'static) -> Shared<T>
+    where
+        T: Send + Sync + 'static,
+        F: Future<Output = crate::Result<T>> + Send + 'static,
+    {
+        self.declarations.shared(name, build)
+    }
+
+    /// Reconciles only while this process holds a Lease. Standbys keep their caches warm.
+    pub fn leader_election(mut self, election: LeaderElection) -> Self {
+        self.declarations.problems.extend(election.problem());
+        self.declarations.grants.push(LeaderElection::grant());
+        self.election = Some(election);
+        self
+    }
+
+    /// How long running passes get to end after `shutdown`. The default is 10 seconds.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.grace = timeout;
+        self
+    }
+
+    /// The API server's address, for messages and the `host` label. A client does not reveal it.
+    pub fn host(mut self, host: impl Into<String>) -> Self {
+        self.host = host.into();
+        self
+    }
+
+    /// Adds an RBAC rule that no handle implies, which also allows such requests through [`Monitor::client`].
+    pub fn grant(mut self, grant: Grant) -> Self {
+        self.declarations.grants.push(grant);
+        self
+    }
+
+    /// Every RBAC rule that the runtime needs, as it is configured so far.
+    pub fn grants(&self) -> &[Grant] {
+        &self.declarations.grants
+    }
+
+    /// Reports every mistake in the setup. [`run`](Self::run) does so too.
+    pub fn check(&self) -> Result<(), RuntimeError> {
+        if self.declarations.problems.is_empty() {
+            Ok(())
+        } else {
+            Err(RuntimeError(self.declarations.problems.join("\n")))
+        }
+    }
+
+    /// A view of the runtime's state that stays valid while it runs.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
+    /// The Lease that this process competes for.
+    fn lease(&self) -> Option<LeaderElection> {
+        Some(self.election.clone()?.for_shard(self.scope.shard.as_ref()))
+    }
+
+    /// Starts the watches and the background tasks, but no pass.
+    pub(super) fn start(self, client: kube::Client, policy: Policy) -> Result<Assembly, RuntimeError> {
+        self.check()?;
+        let lease = self.lease().map(|election| election.name);
+        let connection = Connection { client, host: self.host, policy };
+        let assembly = assemble(self.declarations, self.controllers, self.scope, connection)
+            .map_err(|error| RuntimeError(error.to_string()))?;
+        let Assembly { cluster, controllers, .. } = &assembly;
+        self.monitor.started.set(Started { cluster: cluster.clone(), controllers: controllers.clone(), lease });
+        Ok(assembly)
+    }
+
+    /// Runs until `shutdown` completes, then lets running passes end and releases the Lease.
+    ///
+    /// Trouble with the cluster is logged and retried. It fails only on a mistake in the setup, if `Shared` state
+    /// cannot be built, or if one of its own tasks dies.
+    pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
+        let lease = self.lease();
+        let grace = self.grace;
+        let leadership = self.monitor.leadership.clone();
+        let Assembly { cluster, controllers, mut background } = self.start(client, Policy::live(leadership.clone()))?;
+        let release = CancellationToken::new();
+        let mut election = JoinSet::new();
+        election.spawn(assignment::lead(lease, cluster.clone(), leadership.clone(), release.clone()));
+        let stop = CancellationToken::new();
+        let mut dispatchers = JoinSet::new();
+        for controller in controllers {
+            dispatchers.spawn(dispatch(controller, leadership.clone(), stop.clone(), grace));
+        }
+
+        let death = tokio::select! {
+            () = shutdown => None,
+            failure = first_failure(&mut background) => Some(failure),
+            Some(ended) = election.join_next() => Some(format!("leader election ended: {ended:?}")),
+            Some(ended) = dispatchers.join_next() => Some(format!("a controller ended: {ended:?}")),
+        };
+        // The Lease is released last, so that no standby starts while a pass of ours may still be writing.
+        stop.cancel();
+        while dispatchers.join_next().await.is_some() {}
+        cluster.events.flush().await;
+        release.cancel();
+        election.join_next().await;
+        death.map_or(Ok(()), |death| Err(RuntimeError(death)))
+    }
+}

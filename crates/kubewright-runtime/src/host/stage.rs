@@ -1,0 +1,160 @@
+//! Passes on demand, each with an account of what it did. `<operator> plan` and the unit-test harness are both this,
+//! with different clients. It is not public API.
+
+#![allow(missing_docs)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use kube::core::ApiResource;
+use kubewright_internal::explanation::PassEnd;
+use serde_json::Value;
+
+use super::Runtime;
+use super::assemble::{Assembly, first_failure};
+use crate::author::outside;
+use crate::controller::Controller;
+use crate::model::{Cause, Effect, Journal, Key, KindInfo, Object, RuntimeError};
+use crate::pass::{self, PassContext};
+use crate::store::{Caches, Response};
+use crate::transport::Policy;
+
+const TROUBLE_POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Staging {
+    /// Every write is a server-side dry run, and there is no status, finalizer or `Shared` state.
+    DryRun,
+    /// Writes are sent, to a client that stands in for a cluster.
+    Simulated,
+}
+
+#[derive(Clone, Debug)]
+pub struct StagedPass {
+    pub result: PassEnd,
+    pub reason: String,
+    pub message: String,
+    pub recheck: Option<Duration>,
+    pub effects: Vec<Effect>,
+    /// The children that the pass declared, as they are stored.
+    pub declared: Vec<(ApiResource, Value)>,
+}
+
+#[derive(Clone)]
+pub struct StagedController {
+    pub name: String,
+    pub kind: ApiResource,
+    pub targets: Vec<Key>,
+    /// It needs `Shared` state or an outside source, and does not allow a plan to use them.
+    pub skipped: bool,
+}
+
+pub struct Stage(Assembly);
+
+impl Stage {
+    /// Starts the caches, and leaves it to the caller to run passes.
+    pub fn start(runtime: Runtime, client: kube::Client, staging: Staging) -> Result<Self, RuntimeError> {
+        let policy = match staging {
+            Staging::DryRun => Policy::dry_run(),
+            Staging::Simulated => Policy::simulated(),
+        };
+        runtime.start(client, policy).map(Self)
+    }
+
+    fn must_stay_inside(&self, controller: &Controller) -> bool {
+        self.0.cluster.is_dry_run() && !controller.plan_safety.is_allowed
+    }
+
+    fn is_skipped(&self, controller: &Controller) -> bool {
+        self.must_stay_inside(controller) && controller.plan_safety.reaches_outside
+    }
+
+    /// Waits for the caches. Unlike a running operator it gives up at the first failure.
+    pub async fn ready(&mut self) -> Result<(), RuntimeError> {
+        let wanted: Vec<Arc<Controller>> =
+            self.0.controllers.iter().filter(|it| !self.is_skipped(it)).cloned().collect();
+        tokio::select! {
+            _ = join_all(wanted.iter().map(|controller| controller.prepared())) => Ok(()),
+            failure = first_trouble(&self.0.cluster.caches) => Err(RuntimeError(failure)),
+            failure = first_failure(&mut self.0.background) => Err(RuntimeError(failure)),
+        }
+    }
+
+    pub fn controllers(&self) -> Vec<StagedController> {
+        let describe = |controller: &Arc<Controller>| StagedController {
+            name: controller.name().to_owned(),
+            kind: controller.kind().api.clone(),
+            targets: controller.runner.targets.all().iter().map(|target| target.key.clone()).collect(),
+            skipped: self.is_skipped(controller),
+        };
+        self.0.controllers.iter().map(describe).collect()
+    }
+
+    fn kind_info(&self, api_version: &str, kind: &str) -> Option<&KindInfo> {
+        let mut kinds = self.0.cluster.caches.iter().map(|cache| cache.kind());
+        kinds.find(|known| known.api.api_version == api_version && known.api.kind == kind)
+    }
+
+    /// A cached kind, and whether it is namespaced.
+    pub fn kind(&self, api_version: &str, kind: &str) -> Option<(ApiResource, bool)> {
+        self.kind_info(api_version, kind).map(|kind| (kind.api.clone(), kind.namespaced))
+    }
+
+    /// Tells the caches of an object, as a watch would.
+    pub fn learn(&self, object: &Value, gone: bool) {
+        let cluster = &self.0.cluster;
+        let text = |field: &str| object[field].as_str().unwrap_or_default();
+        let Some(kind) = self.kind_info(text("apiVersion"), text("kind")) else { return };
+        let Ok(object) = Object::parse(&object.to_string(), &cluster.identity) else { return };
+        let key = object.key.clone();
+        let response = if gone { Response::deleted(&object) } else { Response::Stored(Arc::new(object)) };
+        cluster.caches.learn(kind, &key, &response);
+    }
+
+    /// Runs one pass. `None` if the controller has no such Target.
+    pub async fn pass(&self, controller: &str, key: &Key) -> Option<StagedPass> {
+        let controller = self.0.controllers.iter().find(|it| it.name() == controller)?;
+        let context = PassContext::new(controller.runner.clone(), controller.runner.targets.peek(key)?, Cause::Start);
+        let running = pass::run(&context, 0);
+        let ending =
+            if self.must_stay_inside(controller) { outside::forbid(running).await } else { Some(running.await) };
+        let effects = self.0.cluster.transport.policy.journal.as_ref().map(Journal::take).unwrap_or_default();
+        let Some(ending) = ending else { return Some(StagedPass::skipped()) };
+
+        let children = context.ledger.children().into_iter();
+        let declared = children.filter_map(|child| Some((child.handle.kind().api.clone(), child.object?.part()?)));
+        let verdict = ending.verdict();
+        Some(StagedPass {
+            result: verdict.state.pass_end(),
+            reason: verdict.reason,
+            message: verdict.message,
+            recheck: ending.recheck(),
+            effects,
+            declared: declared.collect(),
+        })
+    }
+}
+
+impl StagedPass {
+    fn skipped() -> Self {
+        Self {
+            result: PassEnd::Skipped,
+            reason: String::new(),
+            message: String::new(),
+            recheck: None,
+            effects: Vec::new(),
+            declared: Vec::new(),
+        }
+    }
+}
+
+/// Completes when a cache that has not synced has a reason for that.
+async fn first_trouble(caches: &Caches) -> String {
+    loop {
+        tokio::time::sleep(TROUBLE_POLL).await;
+        if let Some(error) = caches.iter().find_map(|cache| cache.trouble()) {
+            return error.to_string();
+        }
+    }
+}

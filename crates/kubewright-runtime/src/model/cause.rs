@@ -1,0 +1,53 @@
+use std::fmt;
+use std::sync::Arc;
+
+use super::Key;
+
+/// Why a pass runs. When several causes coincide, the first real change is kept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// The Target came with a first list, or its last pass was cut off.
+    Start,
+    Resync,
+    /// The Target itself changed.
+    Changed,
+    /// A child of this kind and key changed.
+    Child(Arc<str>, Key),
+    /// An object of this kind and key changed, which the last pass had read.
+    Read(Arc<str>, Key),
+    Retry,
+    Recheck,
+    /// The last pass could not reach the API server.
+    Reconnected,
+    /// The pass was put off, to slow a fight down.
+    Held,
+    Triggered,
+    AllTriggered,
+    /// The action of this name ended.
+    Action(Arc<str>),
+}
+
+impl Cause {
+    /// Whether the pass can wait behind those for real changes.
+    pub(crate) fn is_background(&self) -> bool {
+        matches!(self, Self::Start | Self::Resync | Self::AllTriggered)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start => f.write_str("start"),
+            Self::Resync => f.write_str("resync"),
+            Self::Changed => f.write_str("changed"),
+            Self::Child(kind, key) => write!(f, "child:{kind}/{key}"),
+            Self::Read(kind, key) => write!(f, "read:{kind}/{key}"),
+            Self::Retry => f.write_str("retry"),
+            Self::Recheck => f.write_str("recheck"),
+            Self::Reconnected => f.write_str("reconnected"),
+            Self::Held => f.write_str("held"),
+            Self::Triggered | Self::AllTriggered => f.write_str("trigger"),
+            Self::Action(name) => write!(f, "action:{name}"),
+        }
+    }
+}

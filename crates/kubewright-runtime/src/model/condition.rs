@@ -1,0 +1,6 @@
+//! The types of the conditions that the runtime maintains. kstatus defines the first three.
+
+pub(crate) const READY: &str = "Ready";
+pub(crate) const RECONCILING: &str = "Reconciling";
+pub(crate) const STALLED: &str = "Stalled";
+pub(crate) const PAUSED: &str = "Paused";

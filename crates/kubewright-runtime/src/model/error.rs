@@ -1,0 +1,186 @@
+use std::error::Error as StdError;
+use std::fmt;
+use std::time::Duration;
+
+use super::text;
+
+type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// What a reconciler returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a pass failed, and what happens next.
+///
+/// `?` makes one from any error, and so does `.into()` from a string. By default the object is retried with backoff.
+/// The text is shown in `Ready`, in a Warning Event and in the log, so keep secrets out of it.
+pub struct Error {
+    source: BoxError,
+    reason: Option<String>,
+    pub(crate) retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Retry {
+    Backoff,
+    After(Duration),
+    Never,
+}
+
+impl Error {
+    /// A failure that retrying cannot fix. The object is `Stalled` until it changes, or something that it read does.
+    pub fn terminal(source: impl Into<BoxError>) -> Self {
+        Self { retry: Retry::Never, ..Self::from(source) }
+    }
+
+    /// Retries after `delay` in place of the backoff, as a `Retry-After` header asks.
+    #[must_use]
+    pub fn retry_after(mut self, delay: Duration) -> Self {
+        self.retry = Retry::After(delay);
+        self
+    }
+
+    /// Sets the CamelCase reason of the condition and the Event, in place of `ReconcileError`.
+    #[must_use]
+    pub fn reason(mut self, reason: impl Into<String>) -> Self {
+        self.reason = Some(reason.into());
+        self
+    }
+
+    /// The underlying error.
+    pub fn source(&self) -> &(dyn StdError + Send + Sync + 'static) {
+        &*self.source
+    }
+
+    /// The same failure, in other words.
+    pub(crate) fn reworded(self, reword: impl FnOnce(&Self) -> String) -> Self {
+        let message = reword(&self);
+        let source = match self.api() {
+            Some(error) => ApiError::new(error.class, message).into(),
+            None => message.into(),
+        };
+        Self { source, ..self }
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.retry == Retry::Never
+    }
+
+    fn api(&self) -> Option<&ApiError> {
+        self.source.downcast_ref()
+    }
+
+    /// Whether the pass failed only because it cannot write at all. That says nothing about the object.
+    pub(crate) fn is_offline(&self) -> bool {
+        self.api().is_some_and(|error| matches!(error.class, Class::Unreachable | Class::NotLeader))
+    }
+
+    pub(crate) fn reason_text(&self) -> &str {
+        self.reason.as_deref().or_else(|| self.api().map(ApiError::reason)).unwrap_or("ReconcileError")
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Error {
+    fn from(source: E) -> Self {
+        let source = source.into();
+        let terminal = source.downcast_ref::<ApiError>().is_some_and(ApiError::is_terminal);
+        let retry = if terminal { Retry::Never } else { Retry::Backoff };
+        Self { source, reason: None, retry }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text::chain(&*self.source))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A failure of a handle: a refused request, an unreadable object, or a child that is someone else's.
+#[derive(Clone, Debug)]
+pub struct ApiError {
+    pub(crate) class: Class,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// The API server answered with this status code.
+    Refused(u16),
+    /// The API server refused the object's name, and would again.
+    Invalid,
+    /// The API server refused to change a field.
+    Immutable,
+    /// The API server did not answer, or is still starting.
+    Unreachable,
+    /// The request was held back because this replica does not lead, or the Target has left its shard.
+    NotLeader,
+    /// The object, or one of its fields, belongs to someone else.
+    Stranger,
+    /// An object or a response does not have the expected shape.
+    Unreadable,
+    /// The cache cannot answer yet.
+    Unsynced,
+    /// The author's code asked for something that can never work.
+    Misuse,
+}
+
+impl ApiError {
+    pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
+        Self { class, message: message.into() }
+    }
+
+    /// The HTTP status code, if the API server refused a request.
+    pub fn code(&self) -> Option<u16> {
+        match self.class {
+            Class::Refused(code) => Some(code),
+            Class::Invalid | Class::Immutable => Some(422),
+            _ => None,
+        }
+    }
+
+    /// Whether the cache was out of date: the object changed, went, or was replaced by another of its name.
+    pub(crate) fn is_clash(&self) -> bool {
+        matches!(self.class, Class::Refused(409))
+    }
+
+    fn is_terminal(&self) -> bool {
+        matches!(self.class, Class::Invalid | Class::Immutable | Class::Misuse)
+    }
+
+    fn reason(&self) -> &'static str {
+        match self.class {
+            Class::Refused(403) => "Forbidden",
+            Class::Invalid => "Invalid",
+            Class::Immutable => "ImmutableField",
+            Class::Stranger => "NotOwned",
+            Class::Unreadable => "Unreadable",
+            Class::Misuse => "Misconfigured",
+            Class::Refused(_) | Class::Unreachable | Class::NotLeader | Class::Unsynced => "ApiError",
+        }
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for ApiError {}
+
+/// Why a [`Runtime`](crate::Runtime) cannot start or go on.
+#[derive(Clone, Debug)]
+pub struct RuntimeError(pub(crate) String);
+
+impl fmt::Display for RuntimeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl StdError for RuntimeError {}

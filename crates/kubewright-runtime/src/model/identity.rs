@@ -1,0 +1,102 @@
+//! The names that an operator stores in a cluster. They are API: changing one orphans existing objects.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, stable_hash};
+
+/// The most that the part of a finalizer after its domain may have.
+const FINALIZER_LIMIT: usize = 63;
+
+#[derive(Debug)]
+pub(crate) struct Identity {
+    pub(crate) name: String,
+    pub(crate) domain: String,
+    /// The label that selects children. Its value is `name`.
+    pub(crate) label: String,
+    pub(crate) shard_label: String,
+    pub(crate) owner_annotation: String,
+    pub(crate) hash_annotation: String,
+    pub(crate) pause_annotation: String,
+}
+
+impl Identity {
+    pub(crate) fn new(name: &str, domain: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            domain: domain.to_owned(),
+            label: format!("{domain}/managed-by"),
+            shard_label: format!("{domain}/shard"),
+            owner_annotation: format!("{domain}/owner"),
+            hash_annotation: kubewright_internal::description::hash_annotation(domain),
+            pause_annotation: format!("{domain}/paused"),
+        }
+    }
+
+    pub(crate) fn field_manager(&self, controller: &str) -> String {
+        format!("{}/{controller}", self.name)
+    }
+
+    /// The field manager with which one Target sets fields of objects that are not its own.
+    pub(crate) fn field_manager_for_target(&self, controller: &str, target: &Key) -> String {
+        format!("{}/{:016x}", self.field_manager(controller), stable_hash(&mut target.to_string().into()))
+    }
+
+    pub(crate) fn is_field_manager(&self, manager: &str) -> bool {
+        manager.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    /// It holds the operator's name, so that two operators of one domain never release each other's.
+    pub(crate) fn finalizer(&self, cleanup: &str) -> String {
+        let name = format!("{}-{cleanup}", self.name);
+        if name.len() <= FINALIZER_LIMIT {
+            return format!("{}/{name}", self.domain);
+        }
+        format!("{}/{name:.46}-{:016x}", self.domain, stable_hash(&mut name.as_str().into()))
+    }
+
+    /// The finalizer that stands in for the garbage collector, where a child can have no ownerReference.
+    pub(crate) fn children_finalizer(&self, controller: &str) -> String {
+        self.finalizer(&format!("{controller}-children"))
+    }
+
+    /// The `reportingController` of a controller's Events.
+    pub(crate) fn event_source(&self, controller: &str) -> String {
+        format!("{}/{controller}", self.domain)
+    }
+}
+
+/// The value of a child's owner annotation.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) struct Stamp {
+    /// The controller's field manager.
+    pub(crate) controller: String,
+    pub(crate) kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace: Option<String>,
+    pub(crate) name: String,
+    /// Absent on a retained child, which outlives its owner and is matched again by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) uid: Option<String>,
+    /// The workflow step that applied it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) step: Option<String>,
+}
+
+impl Stamp {
+    pub(crate) fn owner(&self) -> Key {
+        Key::new(self.namespace.as_deref(), &self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_of_a_stamp_is_fixed() {
+        let text = r#"{"controller":"op/web","kind":"WebApp.example.com","namespace":"a","name":"b","uid":"c"}"#;
+        let stamp: Stamp = serde_json::from_str(text).unwrap();
+        assert_eq!(stamp.owner(), Key::new(Some("a"), "b"));
+        assert_eq!(serde_json::to_string(&stamp).unwrap(), text);
+    }
+}

@@ -1,0 +1,38 @@
+//! What a staged pass did, for `plan` and the unit-test harness.
+
+use std::sync::Arc;
+
+use kube::core::ApiResource;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Key;
+
+/// One thing that a pass did, or would have done.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "it is not public API")]
+pub enum Effect {
+    /// An object was created, changed or deleted. `None` is an absent object.
+    Write { kind: ApiResource, key: Key, before: Option<Value>, after: Option<Value> },
+    /// A request through `Direct`, as a method and a path.
+    Request(String),
+    /// An Event, which was not sent.
+    Event { reason: String, note: String },
+    /// An action of this name, which was not started.
+    Action(String),
+}
+
+/// A list of effects. Clones add to the same one.
+#[derive(Clone, Default)]
+pub(crate) struct Journal(Arc<Mutex<Vec<Effect>>>);
+
+impl Journal {
+    pub(crate) fn note(&self, effect: Effect) {
+        self.0.lock().push(effect);
+    }
+
+    /// The effects since the last call.
+    pub(crate) fn take(&self) -> Vec<Effect> {
+        std::mem::take(&mut self.0.lock())
+    }
+}

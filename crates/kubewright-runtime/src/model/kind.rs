@@ -1,0 +1,103 @@
+use std::any::TypeId;
+use std::fmt;
+use std::sync::Arc;
+
+use k8s_openapi::ClusterResourceScope;
+use kube::Resource;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Request};
+use kube::discovery::Scope;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Key;
+
+/// A Rust type for a Kubernetes kind: anything from `k8s-openapi`, or made by `#[derive(CustomResource)]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a Kubernetes kind",
+    note = "use a type from `k8s_openapi::api`, or the type that `#[derive(CustomResource)]` generates (not its `Spec`)"
+)]
+pub trait Kind:
+    Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + Serialize + Send + Sync + 'static
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + Serialize + Send + Sync + 'static
+{
+}
+
+/// A kind without its Rust type, so that the cache and the pass loop are compiled once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KindInfo {
+    pub(crate) api: ApiResource,
+    pub(crate) namespaced: bool,
+    /// The kind alone, in a form that is cheap to clone.
+    pub(crate) name: Arc<str>,
+    /// `Kind.group`, which stays the same across versions.
+    pub(crate) qualified: Arc<str>,
+}
+
+impl KindInfo {
+    fn new(api: ApiResource, namespaced: bool) -> Self {
+        Self { name: api.kind.as_str().into(), qualified: qualify(&api.kind, &api.group).into(), api, namespaced }
+    }
+
+    pub(crate) fn of<K: Kind>() -> Self {
+        let namespaced = TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>();
+        Self::new(ApiResource::erase::<K>(&()), namespaced)
+    }
+
+    pub(crate) fn dynamic(api: ApiResource, scope: &Scope) -> Self {
+        Self::new(api, *scope == Scope::Namespaced)
+    }
+
+    /// A made-up kind, for Targets that no cluster stores.
+    pub(crate) fn local(kind: &str) -> Self {
+        Self::new(ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)), false)
+    }
+
+    /// The resource with its group, as kubectl takes it: `deployments.apps`.
+    pub(crate) fn resource(&self) -> String {
+        qualify(&self.api.plural, &self.api.group)
+    }
+
+    pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
+        self.api.group == group && self.api.kind == kind
+    }
+
+    pub(crate) fn is_secret(&self) -> bool {
+        self.is("", "Secret")
+    }
+
+    /// `namespace`, unless objects of this kind have none.
+    pub(crate) fn scope<'a>(&self, namespace: Option<&'a str>) -> Option<&'a str> {
+        if self.namespaced { namespace } else { None }
+    }
+
+    pub(crate) fn id(&self, key: &Key) -> ObjectId {
+        ObjectId { kind: self.qualified.clone(), key: key.clone() }
+    }
+
+    pub(crate) fn requests(&self, namespace: Option<&str>) -> Request {
+        Request::new(DynamicObject::url_path(&self.api, namespace))
+    }
+}
+
+/// Names one object among those of every kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ObjectId {
+    /// The qualified kind, so that handles for two versions of a kind name the same objects.
+    pub(crate) kind: Arc<str>,
+    pub(crate) key: Key,
+}
+
+impl fmt::Display for KindInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.api.kind)
+    }
+}
+
+/// A kind or resource with its group, as kubectl writes it.
+pub(crate) fn qualify(name: &str, group: &str) -> String {
+    if group.is_empty() { name.to_owned() } else { [name, ".", group].concat() }
+}

@@ -1,0 +1,47 @@
+//! The values that every other layer speaks in. Nothing here does I/O.
+
+mod backoff;
+mod cause;
+mod condition;
+mod environment;
+mod error;
+mod field_set;
+mod hash;
+mod identity;
+mod journal;
+mod key;
+mod kind;
+mod later;
+mod object;
+mod outcome;
+mod ownership;
+mod packed;
+pub(crate) mod quantity;
+mod rate;
+mod readiness;
+pub(crate) mod text;
+mod version;
+
+pub use self::backoff::Backoff;
+pub(crate) use self::cause::Cause;
+pub(crate) use self::condition::{PAUSED, READY, RECONCILING, STALLED};
+pub(crate) use self::environment::{Clock, Environment, Random};
+pub use self::error::{ApiError, Error, Result, RuntimeError};
+pub(crate) use self::error::{Class, Retry};
+pub(crate) use self::field_set::{FieldSet, ManagerEntry};
+pub(crate) use self::hash::stable_hash;
+pub(crate) use self::identity::{Identity, Stamp};
+pub use self::journal::Effect;
+pub(crate) use self::journal::Journal;
+pub use self::key::Key;
+pub use self::kind::Kind;
+pub(crate) use self::kind::{KindInfo, ObjectId, qualify};
+pub(crate) use self::later::Later;
+pub(crate) use self::object::{ApplyHashes, Checked, IndexValue, Meta, Object};
+pub use self::outcome::Outcome;
+pub(crate) use self::outcome::Wait;
+pub(crate) use self::ownership::{Claim, Owner};
+pub(crate) use self::packed::Packer;
+pub(crate) use self::rate::Bucket;
+pub(crate) use self::readiness::Readiness;
+pub(crate) use self::version::Version;

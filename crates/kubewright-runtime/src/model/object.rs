@@ -1,0 +1,323 @@
+//! One version of one object, kept as text and decoded on demand.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use kubewright_internal::condition::Condition;
+use kubewright_internal::json::items;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::packed::{Packer, Text};
+use super::{ApiError, Class, FieldSet, Identity, Key, KindInfo, Stamp, Version};
+
+pub(crate) struct Object {
+    pub(crate) key: Key,
+    pub(crate) uid: Box<str>,
+    pub(crate) version: Version,
+    pub(crate) generation: Option<i64>,
+    pub(crate) terminating: bool,
+    /// The Target that the owner annotation names. That is whom a change wakes. `Owner::claim` decides
+    /// whether the object really is that Target's.
+    pub(crate) owner: Option<Key>,
+    /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
+    /// They are separated by NUL, which JSON cannot hold.
+    text: Text,
+    /// What each index of its cache finds it under.
+    pub(crate) index_values: Box<[Vec<IndexValue>]>,
+    last_apply: Mutex<Option<LastApply>>,
+}
+
+/// One entry of an index.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum IndexValue {
+    Is(String),
+    /// The object could not be decoded, or the author's function panicked, so it could belong under any value.
+    Unknown,
+}
+
+/// Tells one apply from another.
+#[derive(Clone, Copy)]
+pub(crate) struct ApplyHashes {
+    /// Of the body that is sent.
+    pub(crate) body: u64,
+    /// Of the author's value and the owner that the body was made from. It is known without building the body.
+    pub(crate) input: u64,
+}
+
+/// What this process remembers of its last apply to an object, so that it need not send the same one again.
+#[derive(Clone)]
+pub(crate) struct LastApply {
+    pub(crate) hashes: ApplyHashes,
+    pub(crate) checked: Checked,
+}
+
+/// The latest version of an object that the last apply is known not to change.
+#[derive(Clone)]
+pub(crate) enum Checked {
+    ThisVersion,
+    Earlier(Arc<Object>),
+}
+
+/// The parts of `metadata` that decisions need.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Meta {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) owner_references: Vec<OwnerReference>,
+    pub(crate) creation_timestamp: Option<Time>,
+    pub(crate) deletion_timestamp: Option<Time>,
+    pub(crate) deletion_grace_period_seconds: Option<i64>,
+}
+
+impl Meta {
+    pub(crate) fn stamp(&self, identity: &Identity) -> Option<Stamp> {
+        serde_json::from_str(self.annotations.get(&identity.owner_annotation)?).ok()
+    }
+}
+
+#[derive(Deserialize)]
+struct WithMetadata<M> {
+    metadata: M,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header<'a> {
+    name: Cow<'a, str>,
+    namespace: Option<Cow<'a, str>>,
+    #[serde(default)]
+    uid: Cow<'a, str>,
+    /// The result of a dry run may have none.
+    #[serde(default)]
+    resource_version: Cow<'a, str>,
+    generation: Option<i64>,
+    #[serde(borrow)]
+    deletion_timestamp: Option<&'a RawValue>,
+    #[serde(borrow)]
+    annotations: Option<BTreeMap<Cow<'a, str>, &'a RawValue>>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields<'a> {
+    manager: Cow<'a, str>,
+    operation: Cow<'a, str>,
+    subresource: Cow<'a, str>,
+    #[serde(borrow)]
+    fields_v1: Option<&'a RawValue>,
+}
+
+impl Object {
+    /// Reads only the metadata that the API server itself guarantees, so no stored value can make this fail.
+    pub(crate) fn parse(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
+        let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
+        let stamp = header.annotations.as_ref().and_then(|all| all.get(identity.owner_annotation.as_str()));
+        let stamp = stamp.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+        let managed = header.managed_fields.map(RawValue::get);
+        let entries: Vec<ManagedFields<'_>> =
+            managed.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default();
+        let mut text = String::with_capacity(json.len());
+        match managed.map(|part| span(json, part)) {
+            Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
+            None => text.push_str(json),
+        }
+        for entry in entries.iter().filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty()) {
+            if let Some(fields) = entry.fields_v1.filter(|_| identity.is_field_manager(&entry.manager)) {
+                text.extend(["\0", &entry.manager, "\0", fields.get()]);
+            }
+        }
+        Ok(Self {
+            key: Key::new(header.namespace.as_deref(), &header.name),
+            uid: header.uid.into(),
+            version: Version::new(&header.resource_version),
+            generation: header.generation,
+            terminating: header.deletion_timestamp.is_some(),
+            owner: stamp.and_then(|text| serde_json::from_str::<Stamp>(&text).ok()).map(|stamp| stamp.owner()),
+            text: Text::Plain(text),
+            index_values: Box::default(),
+            last_apply: Mutex::default(),
+        })
+    }
+
+    /// For an object that is to stay. A response is soon replaced by the watch's copy, so it is not worth packing.
+    pub(crate) fn packed(self, packer: &mut Packer) -> Self {
+        Self { text: packer.pack(&self.text.get()), ..self }
+    }
+
+    fn with_json<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        read(json_of(&self.text.get()))
+    }
+
+    /// The same version with nothing but its metadata.
+    pub(crate) fn metadata_only(&self) -> Self {
+        let text = self.with_json(|json| {
+            let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(json).map_or("{}", |m| m.metadata.get());
+            format!(r#"{{"metadata":{metadata}}}"#)
+        });
+        self.with_text(Text::Plain(text), None)
+    }
+
+    /// A copy that another cache can keep with its own index values.
+    pub(crate) fn duplicate(&self) -> Self {
+        self.with_text(self.text.clone(), self.last_apply())
+    }
+
+    fn with_text(&self, text: Text, last_apply: Option<LastApply>) -> Self {
+        Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version.clone(),
+            generation: self.generation,
+            terminating: self.terminating,
+            owner: self.owner.clone(),
+            text,
+            index_values: Box::default(),
+            last_apply: Mutex::new(last_apply),
+        }
+    }
+
+    pub(crate) fn meta(&self) -> Meta {
+        self.part::<WithMetadata<Meta>>().map(|object| object.metadata).unwrap_or_default()
+    }
+
+    /// The fields that `T` names, or `None` if they do not have its shape.
+    pub(crate) fn part<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(json_of(&self.text.get())).ok()
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        #[derive(Deserialize)]
+        struct WithStatus {
+            status: Value,
+        }
+        self.part::<WithStatus>().map(|object| object.status).unwrap_or_default()
+    }
+
+    /// The conditions of its status. Any that do not have a condition's shape are left out.
+    pub(crate) fn conditions(&self) -> Option<Vec<Condition>> {
+        let status = self.status();
+        let conditions = status.get("conditions").filter(|conditions| !conditions.is_null())?;
+        Some(items(conditions).filter_map(|condition| Condition::deserialize(condition).ok()).collect())
+    }
+
+    /// This operator's field managers that have applied to the object.
+    pub(crate) fn managers(&self) -> Vec<String> {
+        self.text.get().split('\0').skip(1).step_by(2).map(str::to_owned).collect()
+    }
+
+    /// The fields that one of this operator's managers owns by an apply.
+    pub(crate) fn applied_by(&self, manager: &str) -> Option<FieldSet> {
+        let text = self.text.get();
+        serde_json::from_str(text.split('\0').skip_while(|part| *part != manager).nth(1)?).ok()
+    }
+
+    pub(crate) fn decode<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
+        // Tracking the path costs time, so it is done only to explain a failure.
+        self.part().map_or_else(|| self.decode_with_path(kind), Ok)
+    }
+
+    #[cold]
+    fn decode_with_path<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
+        self.with_json(|json| {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
+                // serde quotes the value that it refuses, and its column moves as the status is written.
+                let cause = if kind.is_secret() { "wrong type".to_owned() } else { error.inner().to_string() };
+                let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+                let key = &self.key;
+                let path = error.path();
+                let fix = "correct that field, or the Rust type";
+                ApiError::new(Class::Unreadable, format!("cannot read {kind} {key}: {path}: {cause}; {fix}"))
+            })
+        })
+    }
+
+    pub(crate) fn last_apply(&self) -> Option<LastApply> {
+        self.last_apply.lock().clone()
+    }
+
+    /// Remembers that this apply would not change this version.
+    pub(crate) fn remember_apply(&self, hashes: ApplyHashes) {
+        *self.last_apply.lock() = Some(LastApply { hashes, checked: Checked::ThisVersion });
+    }
+
+    /// Takes over an earlier version's memory of the last apply, unless this version has its own.
+    pub(crate) fn inherit_last_apply(&self, earlier: &Arc<Self>) {
+        if let Some(inherited) = self.last_apply_of(earlier) {
+            self.last_apply.lock().get_or_insert(inherited);
+        }
+    }
+
+    /// Takes over the memory of the apply that `response` answered. That apply is the latest, so it replaces any other.
+    pub(crate) fn learn_last_apply(&self, response: &Arc<Self>) {
+        if let Some(latest) = self.last_apply_of(response) {
+            *self.last_apply.lock() = Some(latest);
+        }
+    }
+
+    /// What `other` remembers, as it holds for this version.
+    fn last_apply_of(&self, other: &Arc<Self>) -> Option<LastApply> {
+        if other.uid != self.uid {
+            return None;
+        }
+        let mut last_apply = other.last_apply()?;
+        if matches!(last_apply.checked, Checked::ThisVersion) && other.version != self.version {
+            last_apply.checked = Checked::Earlier(other.clone());
+        }
+        Some(last_apply)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.text.bytes()
+    }
+}
+
+fn json_of(text: &str) -> &str {
+    text.split_once('\0').map_or(text, |(json, _)| json)
+}
+
+/// Where `part`, which borrows from `whole`, lies in it.
+fn span(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(value: &Value) -> Object {
+        Object::parse(&value.to_string(), &Identity::new("op", "example.com")).unwrap()
+    }
+
+    #[test]
+    fn only_our_own_applies_are_kept_from_managed_fields() {
+        let entry = |manager, operation| json!({"manager": manager, "operation": operation, "fieldsV1": {"f:a": {}}});
+        let entries = [entry("op/a", "Apply"), entry("op/b", "Update"), entry("op2/a", "Apply")];
+        let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1", "managedFields": entries}}));
+        let object = object.packed(&mut Packer::default());
+        assert_eq!(object.managers(), ["op/a"]);
+        assert_eq!(object.applied_by("op/a"), serde_json::from_value(json!({"f:a": {}})).ok());
+        assert_eq!(object.part::<Secret>().unwrap().metadata.managed_fields, None);
+    }
+
+    #[test]
+    fn an_unreadable_secret_is_described_without_its_value() {
+        let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1"}, "immutable": "hunter2"}));
+        let message = object.decode::<Secret>(&KindInfo::of::<Secret>()).unwrap_err().to_string();
+        assert!(message.contains("Secret x: immutable") && !message.contains("hunter2"), "{message}");
+    }
+}

@@ -1,0 +1,176 @@
+//! Work that outlives a pass. Like children, actions are declared by each pass, and end when they no longer are.
+
+mod action;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+pub(crate) use self::action::Repeat;
+pub use self::action::{Action, ActionOptions, ActionState};
+use super::PassContext;
+use super::stats::ActionStats;
+use crate::model::{Cause, Effect, Key, Object};
+use crate::store::Wake;
+use crate::transport::Policy;
+
+/// Starts `action` unless the Target has one of this name, and says how far that one is.
+pub(crate) fn declare(pass: &PassContext, name: &str, action: impl Action, options: ActionOptions) -> ActionState {
+    pass.ledger.declare_action(name);
+    pass.runner.actions.start(&pass.target, name, action, options)
+}
+
+/// The stretch of a Target's life that an action belongs to. A cleanup can have actions too, so the Target's deletion
+/// begins a new one.
+#[derive(PartialEq, Eq)]
+struct Life {
+    uid: Box<str>,
+    terminating: bool,
+}
+
+impl Life {
+    fn of(target: &Object) -> Self {
+        Self { uid: target.uid.clone(), terminating: target.terminating }
+    }
+}
+
+struct Entry {
+    life: Life,
+    state: ActionState,
+    cancel: CancellationToken,
+}
+
+/// One controller's actions. A cancelled one stays until its final step has ended, which keeps its name taken.
+pub(crate) struct Register {
+    controller: String,
+    policy: Policy,
+    waker: Arc<dyn Wake>,
+    /// By Target and name.
+    entries: Mutex<HashMap<Key, BTreeMap<String, Entry>>>,
+    running: watch::Sender<usize>,
+    pub(crate) stats: ActionStats,
+}
+
+impl Register {
+    pub(super) fn new(controller: String, policy: Policy, waker: Arc<dyn Wake>) -> Self {
+        Self {
+            controller,
+            policy,
+            waker,
+            entries: Mutex::default(),
+            running: watch::Sender::new(0),
+            stats: ActionStats::default(),
+        }
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        target: &Object,
+        name: &str,
+        action: impl Action,
+        options: ActionOptions,
+    ) -> ActionState {
+        if let Some(journal) = &self.policy.journal {
+            journal.note(Effect::Action(name.to_owned()));
+            return ActionState::Running;
+        }
+        let key = target.key.clone();
+        let cancel = CancellationToken::new();
+        {
+            let mut entries = self.entries.lock();
+            if let Some(entry) = entries.get(&key).and_then(|entries| entries.get(name)) {
+                return entry.state;
+            }
+            // A pass can get this far after the lead was lost and every action was cancelled.
+            if !self.policy.fence.may_write() {
+                return ActionState::Running;
+            }
+            let entry = Entry { life: Life::of(target), state: ActionState::Running, cancel: cancel.clone() };
+            entries.entry(key.clone()).or_default().insert(name.to_owned(), entry);
+            self.running.send_modify(|running| *running += 1);
+        }
+        let span =
+            tracing::error_span!(parent: None, "action", controller = self.controller, object = %key, action = name);
+        span.follows_from(tracing::Span::current());
+        let register = self.clone();
+        let name: Arc<str> = name.into();
+        let task = async move {
+            let ending = action::run_to_its_end(action, options, cancel).await;
+            register.end(&key, &name, ending);
+        };
+        tokio::spawn(task.instrument(span));
+        ActionState::Running
+    }
+
+    fn end(&self, key: &Key, name: &Arc<str>, ending: ActionState) {
+        self.stats.count(ending);
+        self.edit(key, |other, entry| {
+            if other == &**name {
+                entry.state = ending;
+            }
+        });
+        self.running.send_modify(|running| *running -= 1);
+        self.waker.wake(key, Cause::Action(name.clone()));
+    }
+
+    /// Edits a Target's entries, and drops those that are both cancelled and over.
+    fn edit(&self, key: &Key, edit: impl Fn(&str, &mut Entry)) {
+        let mut all = self.entries.lock();
+        let Some(entries) = all.get_mut(key) else { return };
+        entries.retain(|name, entry| {
+            edit(name, entry);
+            entry.state == ActionState::Running || !entry.cancel.is_cancelled()
+        });
+        if entries.is_empty() {
+            all.remove(key);
+        }
+    }
+
+    fn cancel(&self, key: &Key, is_doomed: impl Fn(&str, &Entry) -> bool) {
+        self.edit(key, |name, entry| {
+            if is_doomed(name, entry) {
+                entry.cancel.cancel();
+            }
+        });
+    }
+
+    /// Forgets how an action ended, so that it can start again. One that is still running stays.
+    pub(crate) fn forget(&self, key: &Key, name: &str) {
+        self.cancel(key, |other, entry| other == name && entry.state != ActionState::Running);
+    }
+
+    /// Cancels a Target's actions by their names.
+    pub(super) fn cancel_where(&self, key: &Key, is_doomed: impl Fn(&str) -> bool) {
+        self.cancel(key, |name, _| is_doomed(name));
+    }
+
+    pub(super) fn cancel_all_of(&self, key: &Key) {
+        self.cancel(key, |_, _| true);
+    }
+
+    /// Cancels the actions of a Target that has since gone, been replaced, or begun to terminate.
+    pub(crate) fn cancel_outdated(&self, key: &Key, target: Option<&Object>) {
+        self.cancel(key, |_, entry| target.is_none_or(|target| entry.life != Life::of(target)));
+    }
+
+    pub(crate) fn cancel_all(&self) {
+        let keys: Vec<Key> = self.entries.lock().keys().cloned().collect();
+        for key in keys {
+            self.cancel_all_of(&key);
+        }
+    }
+
+    pub(crate) fn running(&self) -> usize {
+        *self.running.borrow()
+    }
+
+    /// Completes when no action is running.
+    pub(crate) async fn idle(&self) {
+        // The sender is `self`'s, so the channel cannot close.
+        let _ = self.running.subscribe().wait_for(|running| *running == 0).await;
+    }
+}

@@ -1,0 +1,134 @@
+//! Turns the author's value into the body of an apply.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kubewright_internal::json::{drop_nulls, items};
+use serde_json::{Map, Value, json};
+
+use super::{ChildKind, Input};
+use crate::assignment::Shard;
+use crate::cluster::Write;
+use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, stable_hash};
+use crate::pass::PassContext;
+
+pub(super) struct Desired {
+    pub(super) key: Key,
+    /// It has no shard label, so that a move to another shard does not look like a change.
+    pub(super) body: Value,
+    pub(super) hashes: ApplyHashes,
+}
+
+impl Desired {
+    pub(super) fn new(pass: &PassContext, handle: &ChildKind, input: Input<'_>) -> Result<Self, ApiError> {
+        let kind = handle.kind();
+        let owner = pass.owner();
+        let value =
+            input.value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
+        let Value::Object(mut body) = value else { return Err(misuse(kind, "it does not serialize to an object")) };
+        let given = body.remove("metadata").unwrap_or_default();
+        let key = key(&given, handle, owner)?;
+
+        let mut metadata = metadata(&given, &key, handle, owner);
+        if let Some(shard) = &pass.runner.shard {
+            metadata["labels"][&shard.label] = Value::Null;
+        }
+        let stamp = serde_json::to_string(&owner.stamp(handle.retain, input.step));
+        let stamp = stamp.map_err(|error| misuse(kind, &error.to_string()))?;
+        metadata["annotations"][&owner.identity.owner_annotation] = stamp.into();
+        // The hash covers its own annotation as an empty one, whatever the author's value had there.
+        metadata["annotations"][&owner.identity.hash_annotation] = "".into();
+
+        body.remove("status");
+        if kind.is_secret() {
+            fold_string_data(&mut body);
+        }
+        body.insert("apiVersion".into(), kind.api.api_version.as_str().into());
+        body.insert("kind".into(), kind.api.kind.as_str().into());
+        body.insert("metadata".into(), metadata);
+        let mut body = Value::Object(body);
+        drop_nulls(&mut body);
+        let hash = stable_hash(&mut body);
+        body["metadata"]["annotations"][&owner.identity.hash_annotation] = format!("{hash:016x}").into();
+        Ok(Self { key, body, hashes: ApplyHashes { body: hash, input: input.hash } })
+    }
+
+    /// The apply. It is forced, because every field that we declare on our own child is ours to set.
+    pub(super) fn write(&self, shard: Option<&Shard>) -> Write {
+        let mut body = self.body.clone();
+        if let Some(Shard { label, name: Some(name) }) = shard {
+            body["metadata"]["labels"][label] = name.as_str().into();
+        }
+        Write::Apply { body, force: true, hashes: self.hashes }
+    }
+}
+
+fn misuse(kind: &KindInfo, problem: &str) -> ApiError {
+    ApiError::new(Class::Misuse, format!("cannot apply a {kind}: {problem}"))
+}
+
+/// Where the child goes. `given` is the author's metadata.
+fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiError> {
+    let kind = handle.kind();
+    let text = |field: &str| given[field].as_str().filter(|text| !text.is_empty());
+    let Some(name) = text("name") else {
+        return Err(misuse(kind, "set `metadata.name`; a generated name would differ on each pass"));
+    };
+    if would_change_the_path(name) {
+        return Err(ApiError::new(Class::Invalid, format!("cannot apply a {kind}: {name:?} cannot be a name")));
+    }
+    if !kind.namespaced {
+        return Ok(Key::new(None, name));
+    }
+    let home = owner.object.key.namespace();
+    let Some(namespace) = text("namespace").or(home) else {
+        return Err(misuse(kind, &format!("set `metadata.namespace` on {name}, since its owner has none")));
+    };
+    let key = Key::new(Some(namespace), name);
+    if home.is_some_and(|home| home != namespace) && !handle.other_namespaces {
+        let fix = "give the handle the option `other_namespaces`";
+        return Err(misuse(kind, &format!("{key} is outside its owner's namespace; {fix}")));
+    }
+    Ok(key)
+}
+
+/// A name is a part of the request's path, so some names would make it a request for something else.
+fn would_change_the_path(name: &str) -> bool {
+    name.contains(|c: char| "/%?#".contains(c) || c.is_whitespace() || c.is_control()) || name == "." || name == ".."
+}
+
+/// Only what an author can mean is kept from `given`, so that a value which was read from the cluster can be applied.
+fn metadata(given: &Value, key: &Key, handle: &ChildKind, owner: Owner<'_>) -> Value {
+    let mut metadata = json!({"name": key.name(), "namespace": key.namespace(), "labels": {}, "annotations": {}});
+    for field in ["labels", "annotations"] {
+        if given[field].is_object() {
+            metadata[field] = given[field].clone();
+        }
+    }
+    if given["finalizers"].is_array() {
+        metadata["finalizers"] = given["finalizers"].clone();
+    }
+    let others = items(&given["ownerReferences"]).filter(|other| other["uid"] != *owner.object.uid);
+    let mut references: Vec<Value> = others.cloned().collect();
+    if !handle.retain && owner.can_be_referenced_by(key) {
+        references.push(json!(owner.reference()));
+    }
+    if !references.is_empty() {
+        metadata["ownerReferences"] = references.into();
+    }
+    metadata["labels"][&owner.identity.label] = owner.identity.name.as_str().into();
+    metadata
+}
+
+/// Moves `stringData` into `data`. The server never returns `stringData`, so we could not see an edit to it, and a key
+/// that is no longer declared would stay.
+fn fold_string_data(secret: &mut Map<String, Value>) {
+    let Some(Value::Object(strings)) = secret.remove("stringData") else { return };
+    let mut data = match secret.remove("data") {
+        Some(Value::Object(data)) => data,
+        _ => Map::new(),
+    };
+    for (key, text) in strings {
+        data.insert(key, STANDARD.encode(text.as_str().unwrap_or("")).into());
+    }
+    secret.insert("data".into(), data.into());
+}

@@ -1,0 +1,155 @@
+//! A Target's children. No stranger's object is ever written, and no request is sent without a change.
+
+mod apply;
+mod delete;
+mod desired;
+mod relabel;
+
+use std::sync::Arc;
+
+use kube::core::ObjectMeta;
+use serde_json::Value;
+
+use self::apply::ApplyChild;
+use self::delete::DeleteChild;
+use self::desired::Desired;
+pub(super) use self::relabel::Relabel;
+use super::ledger::DeclaredChild;
+use super::{PassContext, unchanged};
+use crate::cluster::Live;
+use crate::model::{ApiError, Class, Key, KindInfo, Object, Readiness};
+use crate::store::Source;
+
+pub(crate) type ReadinessRule = Box<dyn Fn(&Object) -> Readiness + Send + Sync>;
+
+/// One `Owned` handle, without its Rust type. The methods of `OwnedOptions` say what each option means.
+pub(crate) struct ChildKind {
+    pub(crate) source: Arc<Source>,
+    pub(crate) retain: bool,
+    pub(crate) adopt: bool,
+    pub(crate) recreate: bool,
+    pub(crate) other_namespaces: bool,
+    pub(crate) readiness: Option<ReadinessRule>,
+}
+
+/// How the author declared a child.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Apply,
+    /// One of a batch. The author's code does not see its failure, so that does not hold up pruning.
+    ApplyInBatch,
+    CreateOnce,
+}
+
+/// A child as the author gave it.
+pub(crate) struct Input<'a> {
+    pub(crate) value: serde_json::Result<Value>,
+    /// See [`ApplyHashes::input`](crate::model::ApplyHashes::input).
+    pub(crate) hash: u64,
+    /// The workflow step that declares it.
+    pub(crate) step: Option<&'a str>,
+    pub(crate) mode: Mode,
+}
+
+impl ChildKind {
+    pub(crate) fn kind(&self) -> &KindInfo {
+        &self.source.kind
+    }
+
+    /// Declares the child of this name, if the input that has this hash is already known to change nothing in it. This
+    /// spares most applies from building a body and decoding the child.
+    pub(crate) fn keep_if_unchanged(
+        self: &Arc<Self>,
+        pass: &PassContext,
+        metadata: &ObjectMeta,
+        input_hash: u64,
+        step: Option<&str>,
+    ) -> Option<Arc<Object>> {
+        let namespace = self.kind().scope(metadata.namespace.as_deref().or(pass.key().namespace()));
+        let live = pass.cache(&self.source).ok()?.peek(&Key::new(namespace, metadata.name.as_deref()?))?;
+        if unchanged::checked_hashes(&live)?.input != input_hash {
+            return None;
+        }
+        pass.runner.stats.applies_skipped.inc();
+        self.keep(pass, live.clone(), step);
+        Some(live)
+    }
+
+    /// Declares a child without writing it.
+    pub(crate) fn keep(self: &Arc<Self>, pass: &PassContext, child: Arc<Object>, step: Option<&str>) {
+        self.declare(pass, &child.key.clone(), Some(child), step);
+    }
+
+    fn declare(self: &Arc<Self>, pass: &PassContext, key: &Key, object: Live, step: Option<&str>) {
+        let child = DeclaredChild { handle: self.clone(), object, step: step.map(str::to_owned) };
+        pass.ledger.declare_child(self.kind().id(key), child);
+    }
+
+    /// Declares a child, and writes it if it needs that.
+    pub(crate) async fn write(self: &Arc<Self>, pass: &PassContext, input: Input<'_>) -> Result<Arc<Object>, ApiError> {
+        let underway = pass.ledger.begin();
+        let Input { step, mode, .. } = input;
+        let desired = match Desired::new(pass, self, input) {
+            Ok(desired) => desired,
+            // No child has an impossible name, so this one cannot be the reason why another is undeclared.
+            Err(error) if mode == Mode::ApplyInBatch && error.class == Class::Invalid => {
+                underway.fail_alone(&error);
+                return Err(error);
+            }
+            // It is not known which child was meant, so pruning might delete that very one.
+            Err(error) => {
+                underway.fail(&error);
+                return Err(error);
+            }
+        };
+        let result = self.apply(pass, &desired, mode).await;
+        self.declare(pass, &desired.key, result.as_ref().ok().cloned(), step);
+        match &result {
+            Ok(_) => underway.succeed(),
+            Err(error) if mode == Mode::ApplyInBatch => underway.fail_alone(error),
+            Err(error) => underway.fail(error),
+        }
+        result
+    }
+
+    async fn apply(&self, pass: &PassContext, desired: &Desired, mode: Mode) -> Result<Arc<Object>, ApiError> {
+        let kind = self.kind();
+        let key = &desired.key;
+        let cached = pass.cache(&self.source)?.get(key)?;
+        let mut intent = ApplyChild { pass, handle: self, desired, mode };
+        let conclusion = pass.writer(kind, key).carry_out(&mut intent, cached).await?;
+        if conclusion.was_written {
+            tracing::debug!(child = %key, "applied {kind}");
+        }
+        conclusion.live.ok_or_else(|| ApiError::new(Class::Refused(404), format!("{kind} {key} has gone")))
+    }
+
+    /// Deletes a child unless it stops being ours first. Returns what is still there.
+    pub(crate) async fn delete(&self, pass: &PassContext, child: Arc<Object>) -> Result<Live, ApiError> {
+        let key = child.key.clone();
+        DeleteChild { pass }.through(&mut pass.writer(self.kind(), &key), self.kind(), child).await
+    }
+
+    pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
+        match &self.readiness {
+            Some(rule) if !child.terminating => rule(child),
+            _ => Readiness::of(self.kind(), child),
+        }
+    }
+}
+
+/// The worst readiness among the children that one workflow step declared, or with `None`, that were declared outside
+/// any step. A step's own ready check has the last word on its children, so they are not judged again.
+pub(crate) fn worst_readiness(pass: &PassContext, step: Option<&str>) -> Readiness {
+    let mut worst = Readiness::Ready;
+    for DeclaredChild { handle, object, .. } in pass.ledger.children().iter().filter(|it| it.step.as_deref() == step) {
+        let Some(child) = object else { continue };
+        let named = |why: String| format!("{} {}: {why}", handle.kind(), child.key.name());
+        match handle.readiness_of(child) {
+            Readiness::Failed(why) => return Readiness::Failed(named(why)),
+            Readiness::Progressing(why) if worst == Readiness::Ready => worst = Readiness::Progressing(named(why)),
+            Readiness::Progressing(_) | Readiness::Ready => {}
+        }
+    }
+    worst
+}

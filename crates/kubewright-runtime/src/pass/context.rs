@@ -1,0 +1,129 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+
+use super::ledger::Ledger;
+use super::status::Draft;
+use super::{Definition, Origin, Reads, Runner};
+use crate::cluster::events::{Severity, Subject};
+use crate::cluster::{Cluster, Signature, Writer};
+use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner};
+use crate::store::{Cache, Dependent, Query, Source};
+
+/// What one pass knows, and what it has done so far.
+pub(crate) struct PassContext {
+    pub(crate) runner: Arc<Runner>,
+    /// The version that the pass started from.
+    pub(crate) target: Arc<Object>,
+    pub(crate) ledger: Ledger,
+    /// The Target, as the caches know whom to wake.
+    dependent: Dependent,
+    pub(super) cause: Cause,
+    reads: Mutex<Reads>,
+    pub(super) status: Mutex<Draft>,
+    /// Set once a write has found that the Target no longer exists.
+    pub(super) target_is_gone: AtomicBool,
+}
+
+impl PassContext {
+    pub(crate) fn new(runner: Arc<Runner>, target: Arc<Object>, cause: Cause) -> Arc<Self> {
+        Arc::new(Self {
+            dependent: Dependent { controller: runner.definition.id, key: target.key.clone() },
+            runner,
+            target,
+            ledger: Ledger::default(),
+            cause,
+            reads: Mutex::default(),
+            status: Mutex::default(),
+            target_is_gone: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn key(&self) -> &Key {
+        &self.target.key
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.runner.cluster
+    }
+
+    pub(super) fn definition(&self) -> &Definition {
+        &self.runner.definition
+    }
+
+    pub(crate) fn owner(&self) -> Owner<'_> {
+        self.runner.owner(&self.target)
+    }
+
+    /// The cache that a handle's source has in this pass's cluster.
+    pub(crate) fn cache(&self, source: &Arc<Source>) -> Result<&Arc<Cache>, ApiError> {
+        self.cluster().caches.get(source)
+    }
+
+    /// Marks a write as this pass's, made with the controller's field manager.
+    pub(super) fn signature(&self) -> Signature<'_> {
+        Signature {
+            field_manager: &self.definition().field_manager,
+            dependent: Some(&self.dependent),
+            witness: Some(self),
+        }
+    }
+
+    pub(super) fn writer<'a>(&'a self, kind: &'a KindInfo, key: &'a Key) -> Writer<'a> {
+        self.cluster().writer(kind, key, self.signature())
+    }
+
+    /// The key of `name` in `namespace`, or else in the Target's.
+    pub(crate) fn locate(&self, kind: &KindInfo, namespace: Option<&str>, name: &str) -> Result<Key, ApiError> {
+        let namespace = kind.scope(namespace.or(self.key().namespace()));
+        if kind.namespaced && namespace.is_none_or(|namespace| namespace.is_empty() || namespace.contains('/')) {
+            let message = format!("{kind} {name} needs the name of a namespace; use the method that ends in `_in`");
+            return Err(ApiError::new(Class::Misuse, message));
+        }
+        Ok(Key::new(namespace, name))
+    }
+
+    /// Reads from a cache, and has this Target woken when the answer changes.
+    pub(crate) fn read(&self, source: &Arc<Source>, query: Query) -> Result<Vec<Arc<Object>>, ApiError> {
+        let cache = self.cache(source)?;
+        let found = cache.read(&query, Some(&self.dependent));
+        self.reads.lock().add(cache.clone(), query);
+        found
+    }
+
+    /// Like `read`, for one object.
+    pub(crate) fn read_object(&self, source: &Arc<Source>, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        Ok(self.read(source, Query::Object(key.clone()))?.pop())
+    }
+
+    /// Whether the cluster serves a kind. The Target is woken when that changes.
+    pub(crate) fn is_served(&self, source: &Arc<Source>) -> bool {
+        // This read is only for the wake-up, which it arranges even if the cache has not synced.
+        let _ = self.read(source, Query::Served);
+        self.cache(source).is_ok_and(|cache| cache.is_served())
+    }
+
+    /// What the pass has read so far.
+    pub(crate) fn take_reads(&self) -> Reads {
+        std::mem::take(&mut self.reads.lock())
+    }
+
+    /// The object that gets the status and the Events, and its cache. That is the Target, or a Singleton's stand-in.
+    pub(super) fn subject(&self) -> Option<(&Cache, Arc<Object>)> {
+        match &self.definition().origin {
+            Origin::Cluster => Some((&self.runner.targets, self.target.clone())),
+            Origin::Singleton(Some(stand_in)) => {
+                let cache = self.cache(&stand_in.source).ok()?;
+                Some((cache, cache.peek(&stand_in.key)?))
+            }
+            Origin::Singleton(None) | Origin::External => None,
+        }
+    }
+
+    pub(crate) fn event(&self, severity: Severity, reason: &str, note: &str) {
+        let reporter = self.cluster().identity.event_source(&self.definition().name);
+        let subject = self.subject().map(|(cache, object)| Subject::new(reporter, cache.kind(), &object));
+        self.cluster().events.emit(subject, severity, reason, note);
+    }
+}

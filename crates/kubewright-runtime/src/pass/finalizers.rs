@@ -1,0 +1,122 @@
+//! Adding finalizers, and removing each only when its cleanup is done, and only from the object that was cleaned.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
+
+use super::target::{self, AfterMove, Presence};
+use super::{Ending, PassContext, Section, prune};
+use crate::cluster::Write;
+use crate::model::{ApiError, Key, KindInfo, Meta, Object, Outcome, Result};
+
+/// Whether one of this controller's finalizers holds the Target.
+pub(super) fn any_of_ours(pass: &PassContext, meta: &Meta) -> bool {
+    pass.definition().handles.all_finalizers().any(|name| meta.finalizers.contains(name))
+}
+
+fn missing(pass: &PassContext, present: &[String]) -> Vec<String> {
+    pass.definition().handles.all_finalizers().filter(|name| !present.contains(name)).cloned().collect()
+}
+
+fn set_finalizers(finalizers: &[String]) -> Write {
+    Write::Patch(json!({"metadata": {"finalizers": finalizers}}))
+}
+
+/// A Target that began to terminate before it was protected counts as gone, so `reconcile` does not run for it.
+pub(super) async fn add(pass: &PassContext, meta: &Meta) -> Result<Presence, ApiError> {
+    if !pass.definition().origin.is_cluster() || missing(pass, &meta.finalizers).is_empty() {
+        return Ok(Presence::Present);
+    }
+    let mut is_too_late = false;
+    let decide = |latest: &Object| {
+        is_too_late = latest.terminating;
+        let present = latest.meta().finalizers;
+        let missing = missing(pass, &present);
+        if is_too_late || missing.is_empty() { None } else { Some(set_finalizers(&[present, missing].concat())) }
+    };
+    let presence = target::write(pass, AfterMove::Stop, decide).await?;
+    Ok(if is_too_late { Presence::Gone } else { presence })
+}
+
+/// Runs the cleanups in the reverse of the order they were registered in, and then deletes unreferenced children.
+pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
+    let handles = &pass.definition().handles;
+    let abandon = failures > 0 && should_abandon(pass, meta).await?;
+    for (place, name) in handles.finalizers.iter().enumerate().rev() {
+        if !meta.finalizers.contains(name) {
+            continue;
+        }
+        if abandon {
+            tracing::error!(finalizer = name, "abandoning the cleanup, which holds up the deletion of its namespace");
+        } else {
+            let outcome = pass.definition().logic.run(pass.clone(), Section::Cleanup(place)).await?;
+            pass.ledger.check(&outcome)?;
+            if outcome.waiting.is_some() {
+                return Ok(Ending::Cleaning(outcome));
+            }
+        }
+        remove(pass, name).await?;
+    }
+    if let Some(name) = &handles.children_finalizer
+        && meta.finalizers.contains(name)
+    {
+        let lingering = prune::unreferenced(pass).await;
+        pass.ledger.check(&Outcome::done())?;
+        if let Some(child) = lingering {
+            return Ok(Ending::Cleaning(Outcome::waiting("Terminating", format!("{child} is still being deleted"))));
+        }
+        remove(pass, name).await?;
+    }
+    Ok(Ending::Released)
+}
+
+/// Whether the cleanups have had the time that the author allows them, and the Target's namespace is being deleted.
+async fn should_abandon(pass: &PassContext, meta: &Meta) -> Result<bool, ApiError> {
+    let Some(allowed) = pass.definition().rules.abandon_cleanup_after else { return Ok(false) };
+    let Some(namespace) = pass.key().namespace() else { return Ok(false) };
+    if !has_terminated_for(meta, allowed, pass.cluster().environment.clock.now()) {
+        return Ok(false);
+    }
+    let found = pass.cluster().fetch(&KindInfo::of::<Namespace>(), &Key::new(None, namespace)).await?;
+    Ok(found.is_some_and(|namespace| namespace.terminating))
+}
+
+fn has_terminated_for(meta: &Meta, time: Duration, now: Timestamp) -> bool {
+    let Some(deleted) = &meta.deletion_timestamp else { return false };
+    Duration::try_from(now.duration_since(deleted.0)).is_ok_and(|age| age >= time)
+}
+
+async fn remove(pass: &PassContext, name: &String) -> Result<(), ApiError> {
+    if !pass.definition().origin.is_cluster() {
+        return Ok(());
+    }
+    let decide = |latest: &Object| {
+        let mut finalizers = latest.meta().finalizers;
+        if !finalizers.contains(name) {
+            return None;
+        }
+        finalizers.retain(|other| other != name);
+        Some(set_finalizers(&finalizers))
+    };
+    target::write(pass, AfterMove::Stop, decide).await?;
+    tracing::info!(finalizer = name, "released the finalizer");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+
+    #[test]
+    fn a_cleanup_is_overdue_only_after_its_time_even_if_the_clocks_differ() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let meta = Meta { deletion_timestamp: Some(Time(at(100))), ..Meta::default() };
+        let overdue = [50, 159, 160].map(|now| has_terminated_for(&meta, Duration::from_secs(60), at(now)));
+        assert_eq!(overdue, [false, false, true]);
+    }
+}

@@ -1,0 +1,174 @@
+//! Children follow their Target from shard to shard.
+//!
+//! A child carries its Target's shard label, so that only that shard caches it. The new shard gathers the children
+//! before the Target's first pass, and so needs no help from the old one, which may be dead. The old one forwards
+//! whatever it is left with, such as a child that its last pass was still creating.
+
+mod arrivals;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kube::core::params::ListParams;
+use serde_json::json;
+
+pub(super) use self::arrivals::Arrivals;
+use self::arrivals::Stray;
+use super::children::Relabel;
+use super::{Runner, StatusRole};
+use crate::assignment::Shard;
+use crate::cluster::{Live, Signature};
+use crate::model::{ApiError, Class, Key, Object};
+use crate::store::Cache;
+use crate::transport::Pager;
+
+pub(crate) struct Handover<'a> {
+    runner: &'a Runner,
+    shard: &'a Shard,
+}
+
+impl<'a> Handover<'a> {
+    /// `None` unless the controller's Targets are sharded.
+    pub(crate) fn new(runner: &'a Runner) -> Option<Self> {
+        Some(Self { runner, shard: runner.shard.as_ref()? })
+    }
+
+    /// Brings the Target's children into this shard, if it has just arrived.
+    pub(super) async fn gather(&self, target: &Object) -> Result<(), ApiError> {
+        let arrivals = &self.runner.arrivals;
+        while let Some(arrival) = arrivals.get(&target.key) {
+            if arrival.strays.is_none() && !self.has_had_no_pass(target) {
+                self.look_for_strays(&target.key).await?;
+                continue;
+            }
+            let strays = arrival.strays.unwrap_or_default();
+            if !strays.is_empty() {
+                self.confirm(target).await?;
+            }
+            for stray in strays {
+                self.send_after(target, stray, |_| true).await?;
+            }
+            arrivals.finish(&target.key, arrival.number);
+        }
+        Ok(())
+    }
+
+    /// Sends the children of a Target that is not in this shard after it.
+    pub(crate) async fn forward(&self, key: &Key) -> Result<(), ApiError> {
+        let left_behind = self.runner.possible_children(key);
+        if left_behind.is_empty() {
+            return Ok(());
+        }
+        let Some(target) = self.live_target(key).await? else { return Ok(()) };
+        if self.shard.holds(&target) {
+            return Ok(());
+        }
+        for (handle, child) in left_behind {
+            // A child that has gone on to a third shard meanwhile is no longer ours to send.
+            let stray = Stray { source: handle.source.clone(), child };
+            self.send_after(&target, stray, |child| self.shard.holds(child)).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the Target has left this shard, and the cache has yet to hear of it.
+    pub(super) async fn confirm(&self, target: &Object) -> Result<(), ApiError> {
+        match self.live_target(&target.key).await? {
+            Some(live) if live.uid == target.uid && self.shard.holds(&live) => Ok(()),
+            _ => Err(has_left(&target.key)),
+        }
+    }
+
+    /// Whether it is certain that no pass has ended for the Target, which then has no children to look for. A child
+    /// that a crashed pass left behind is found by its name.
+    fn has_had_no_pass(&self, target: &Object) -> bool {
+        let handles = &self.runner.definition.handles;
+        handles.status == StatusRole::Owner
+            && !handles.children.iter().any(|handle| handle.retain)
+            && target.meta().finalizers.is_empty()
+            && target.conditions().is_none()
+    }
+
+    /// Finds the children of every Target that waits for that, unless another pass has done so for `key` meanwhile.
+    async fn look_for_strays(&self, key: &Key) -> Result<(), ApiError> {
+        let arrivals = &self.runner.arrivals;
+        let _one_at_a_time = arrivals.listing.lock().await;
+        if arrivals.get(key).is_none_or(|arrival| arrival.strays.is_some()) {
+            return Ok(());
+        }
+        let last_number = arrivals.last_number();
+        let mut caches: Vec<&Arc<Cache>> = self.runner.child_caches().map(|(_, cache)| cache).collect();
+        caches.sort_by_key(|cache| Arc::as_ptr(cache));
+        caches.dedup_by_key(|cache| Arc::as_ptr(cache));
+        let mut found = HashMap::new();
+        for cache in caches.into_iter().filter(|cache| cache.is_served()) {
+            for namespace in cache.partitions() {
+                self.list_strays(cache, namespace.as_deref(), &mut found).await?;
+            }
+        }
+        arrivals.listed(last_number, found);
+        Ok(())
+    }
+
+    /// Lists the children of every shard, and adds those of the waiting Targets that `cache` lacks to `found`.
+    async fn list_strays(
+        &self,
+        cache: &Cache,
+        namespace: Option<&str>,
+        found: &mut HashMap<Key, Vec<Stray>>,
+    ) -> Result<(), ApiError> {
+        let mut pager = Pager::new(ListParams::default().labels_from(&cache.source.selector));
+        loop {
+            let (page, has_more) = self.runner.cluster.list_metadata(cache.kind(), namespace, &mut pager).await?;
+            // The cache decides, and not the label. A child that has just been forwarded has this shard's label, but
+            // its watch event may still be on the way.
+            for child in page.into_iter().filter(|child| cache.peek(&child.key).is_none()) {
+                if let Some(owner) = &child.owner
+                    && self.runner.arrivals.get(owner).is_some()
+                {
+                    let stray = Stray { source: cache.source.clone(), child: Arc::new(child.metadata_only()) };
+                    found.entry(owner.clone()).or_default().push(stray);
+                }
+            }
+            if !has_more {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Gives a child the shard label that `target` has, while `may_move` holds, and tells the caches what it is now.
+    async fn send_after(
+        &self,
+        target: &Object,
+        Stray { source, child }: Stray,
+        may_move: impl Fn(&Object) -> bool + Send + Sync,
+    ) -> Result<(), ApiError> {
+        let Runner { cluster, definition, .. } = self.runner;
+        let destination = Shard::of(target, &cluster.identity);
+        let mut intent = Relabel {
+            owner: self.runner.owner(target),
+            labels: json!({&destination.label: destination.name}),
+            is_wanted: |child: &Object| !destination.holds(child) && may_move(child),
+        };
+        let signature = Signature { field_manager: &definition.field_manager, dependent: None, witness: None };
+        let mut writer = cluster.writer(&source.kind, &child.key, signature);
+        let conclusion = writer.carry_out(&mut intent, Some(child.clone())).await?;
+        // With no request at all, the caches have not seen the child, and a listing has only its metadata.
+        if conclusion.live.is_some_and(|live| Arc::ptr_eq(&live, &child)) {
+            writer.refresh(None).await?;
+        }
+        Ok(())
+    }
+
+    /// It is read by a list, because a controller without a status or a finalizer has no right to `get`.
+    async fn live_target(&self, key: &Key) -> Result<Live, ApiError> {
+        let name = key.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let mut pager = Pager::new(ListParams::default().fields(&format!("metadata.name={name}")));
+        let (mut found, _) = self.runner.cluster.list_metadata(self.runner.kind(), key.namespace(), &mut pager).await?;
+        Ok(found.pop())
+    }
+}
+
+pub(super) fn has_left(target: &Key) -> ApiError {
+    ApiError::new(Class::NotLeader, format!("{target} has left this shard"))
+}

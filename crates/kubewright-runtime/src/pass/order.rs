@@ -1,0 +1,104 @@
+//! The order of a pass: pause check, finalizers, `reconcile`, pruning, and one status write.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::target::Presence;
+use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status};
+use crate::model::{ApiError, Error, Meta, Result, Retry, text};
+use crate::store::Knowledge;
+
+/// `failures` counts the passes that failed in a row before this one.
+pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
+    let meta = pass.target.meta();
+    if pass.target.terminating && !finalizers::any_of_ours(pass, &meta) {
+        return Ending::Released;
+    }
+    let ending = match isolated(pass, work(pass, &meta, failures)).await {
+        Ok(ending) => ending,
+        // Its namespace left the operator's during the pass, which is why the pass failed.
+        Err(_) if pass.runner.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
+            return Ending::Released;
+        }
+        Err(error) => {
+            Ending::Failed(within_limit(error, failures.saturating_add(1), pass.definition().rules.retry_limit))
+        }
+    };
+    match status::write(pass, &ending).await {
+        Ok(()) => ending,
+        Err(error) => Ending::Failed(with_status_failure(ending, error)),
+    }
+}
+
+async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
+    if let Some(annotation) = pausing_annotation(pass, meta)? {
+        pass.runner.actions.cancel_all_of(pass.key());
+        return Ok(Ending::Paused { annotation });
+    }
+    if let Some(handover) = Handover::new(&pass.runner) {
+        // Boxing keeps this rare and large future out of every other pass.
+        Box::pin(handover.gather(&pass.target)).await?;
+    }
+    if pass.target.terminating {
+        return finalizers::clean_up(pass, meta, failures).await;
+    }
+    if finalizers::add(pass, meta).await? == Presence::Gone {
+        return Ok(Ending::Released);
+    }
+    let outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
+    if let Some(complete) = pass.ledger.complete(&outcome) {
+        prune::undeclared(pass, &complete).await;
+    }
+    pass.ledger.check(&outcome)?;
+    Ok(Ending::Reconciled(outcome, children::worst_readiness(pass, None)))
+}
+
+/// The annotation that pauses the Target, or a Singleton's stand-in, if one does.
+fn pausing_annotation(pass: &PassContext, meta: &Meta) -> Result<Option<String>, ApiError> {
+    let stand_in = match pass.definition().origin.stand_in() {
+        Some(stand_in) => pass.read_object(&stand_in.source, &stand_in.key)?.map(|object| object.meta()),
+        None => None,
+    };
+    let annotations = &stand_in.as_ref().unwrap_or(meta).annotations;
+    let pauses = |name: &&String| annotations.get(*name).is_some_and(|value| !value.eq_ignore_ascii_case("false"));
+    Ok(pass.definition().rules.pause_annotations.iter().find(pauses).cloned())
+}
+
+/// Turns a panic or a timeout into an error.
+async fn isolated(pass: &PassContext, work: impl Future<Output = Result<Ending>>) -> Result<Ending> {
+    let timeout = pass.definition().rules.timeout;
+    match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(panic)) => {
+            pass.runner.stats.panics.inc();
+            Err(Error::from(format!("the pass panicked: {}", text::panic_message(&*panic))).reason("Panic"))
+        }
+        Err(_) => {
+            pass.runner.stats.timeouts.inc();
+            Err(Error::from(format!("the pass did not end within {timeout:?}")).reason("Timeout"))
+        }
+    }
+}
+
+/// Makes the error terminal once the retry limit is reached. `failures` includes this one.
+fn within_limit(error: Error, failures: u32, limit: Option<u32>) -> Error {
+    if error.is_offline() || limit.is_none_or(|limit| failures < limit) {
+        return error;
+    }
+    let mut error = error.reworded(|text| format!("gave up after {failures} failures: {text}")).reason("GaveUp");
+    error.retry = Retry::Never;
+    error
+}
+
+/// The error of a pass whose status could not be written.
+fn with_status_failure(ending: Ending, status_failure: ApiError) -> Error {
+    let Ending::Failed(first) = ending else { return status_failure.into() };
+    let mut both = first.reworded(|text| format!("{text}; {status_failure}"));
+    // Without a retry, the stall would never reach the status.
+    if both.is_terminal() {
+        both.retry = Retry::Backoff;
+    }
+    both
+}

@@ -1,0 +1,62 @@
+//! Ending what a Target no longer has. One failure does not stop the rest: each goes into the ledger.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::children::ChildKind;
+use super::ledger::Complete;
+use super::{FieldsOf, PassContext};
+use crate::model::{Claim, Object};
+
+/// Ends the children, fields and actions that a complete pass did not declare.
+pub(super) async fn undeclared(pass: &PassContext, complete: &Complete) {
+    let is_undeclared = |handle: &ChildKind, child: &Object| {
+        let step = || child.meta().stamp(&pass.cluster().identity)?.step;
+        !complete.spares_child(&handle.kind().id(&child.key), step)
+    };
+    delete_all(pass, disposable_children(pass, is_undeclared)).await;
+    for fields in &pass.definition().handles.fields {
+        fields.release(pass, |object| !complete.spares_fields(object)).await;
+    }
+    pass.runner.actions.cancel_where(pass.key(), |name| !complete.spares_action(name));
+}
+
+/// For a terminating Target, does what the garbage collector cannot: releases its fields on other objects, and deletes
+/// the children that have no ownerReference. Names one of those that has not gone yet.
+pub(super) async fn unreferenced(pass: &PassContext) -> Option<String> {
+    for fields in &pass.definition().handles.fields {
+        if matches!(fields, FieldsOf::Others { .. }) {
+            fields.release(pass, |_| true).await;
+        }
+    }
+    delete_all(pass, disposable_children(pass, |_, child| !pass.owner().can_be_referenced_by(&child.key))).await
+}
+
+/// The children that are not retained, among those that `is_doomed` picks.
+fn disposable_children(
+    pass: &PassContext,
+    is_doomed: impl Fn(&ChildKind, &Object) -> bool,
+) -> Vec<(&Arc<ChildKind>, Arc<Object>)> {
+    let mut children = pass.runner.possible_children(pass.key());
+    let mut uids = BTreeSet::new();
+    children.retain(|(handle, child)| {
+        !handle.retain
+            && is_doomed(handle, child)
+            && pass.owner().claim(child, &child.meta()) == Claim::Ours { retained: false }
+            && uids.insert(child.uid.clone())
+    });
+    children
+}
+
+/// Names a child that is still terminating.
+async fn delete_all(pass: &PassContext, doomed: Vec<(&Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
+    let mut lingering = None;
+    for (handle, child) in doomed {
+        match handle.delete(pass, child).await {
+            Ok(Some(left)) if left.terminating => lingering = Some(format!("{} {}", handle.kind(), left.key)),
+            Ok(_) => {}
+            Err(error) => pass.ledger.fail(error),
+        }
+    }
+    lingering
+}

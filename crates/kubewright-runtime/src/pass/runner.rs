@@ -1,0 +1,105 @@
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Definition;
+use super::actions::Register;
+use super::children::ChildKind;
+use super::fights::Fights;
+use super::handover::Arrivals;
+use super::stats::PassStats;
+use crate::assignment::Shard;
+use crate::cluster::Cluster;
+use crate::model::{Key, KindInfo, Object, Owner};
+use crate::store::{Cache, Wake, departed};
+
+/// What the passes of one controller share: its definition, its cluster, and what they remember between them.
+pub(crate) struct Runner {
+    pub(crate) definition: Definition,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) targets: Arc<Cache>,
+    /// Set if the Targets are split between several processes.
+    pub(crate) shard: Option<Shard>,
+    pub(crate) stats: PassStats,
+    pub(crate) fights: Mutex<Fights>,
+    pub(crate) actions: Arc<Register>,
+    pub(super) arrivals: Arc<Arrivals>,
+}
+
+impl Runner {
+    /// The end of an action wakes its Target through `waker`.
+    pub(crate) fn new(
+        definition: Definition,
+        cluster: Arc<Cluster>,
+        targets: Arc<Cache>,
+        shard: Option<Shard>,
+        waker: Arc<dyn Wake>,
+    ) -> Self {
+        let actions = Register::new(definition.name.clone(), cluster.transport.policy.clone(), waker);
+        Self {
+            definition,
+            cluster,
+            targets,
+            shard,
+            stats: PassStats::default(),
+            fights: Mutex::default(),
+            actions: Arc::new(actions),
+            arrivals: Arc::default(),
+        }
+    }
+
+    /// Has each Target that enters this shard gather its children before its first pass.
+    pub(crate) fn follow_arrivals(&self) {
+        if self.shard.is_some() {
+            let arrivals = self.arrivals.clone();
+            self.targets.observe(move |change, _| arrivals.observe(change));
+        }
+    }
+
+    /// The Targets' kind.
+    pub(crate) fn kind(&self) -> &KindInfo {
+        self.targets.kind()
+    }
+
+    /// What a pass for `key` would be about. An outside item that has gone gets one last pass, for its children.
+    pub(crate) fn target(&self, key: &Key) -> Option<Arc<Object>> {
+        if let Some(target) = self.targets.peek(key) {
+            return Some(target);
+        }
+        if self.definition.origin.is_cluster() {
+            return None;
+        }
+        departed(key, self.definition.handles.children_finalizer.as_ref()?, &self.cluster.identity)
+    }
+
+    pub(crate) fn owner<'a>(&'a self, target: &'a Object) -> Owner<'a> {
+        Owner {
+            identity: &self.cluster.identity,
+            manager: &self.definition.field_manager,
+            kind: self.kind(),
+            object: target,
+            is_in_cluster: self.definition.origin.is_cluster(),
+        }
+    }
+
+    /// Each handle for children, with its cache.
+    pub(super) fn child_caches(&self) -> impl Iterator<Item = (&Arc<ChildKind>, &Arc<Cache>)> {
+        let handles = self.definition.handles.children.iter();
+        handles.filter_map(|handle| Some((handle, self.cluster.caches.get(&handle.source).ok()?)))
+    }
+
+    /// The cached objects whose owner annotation names `target`, which is no proof that they are its children. Two
+    /// handles of one kind see the same objects, so those come twice.
+    pub(crate) fn possible_children(&self, target: &Key) -> Vec<(&Arc<ChildKind>, Arc<Object>)> {
+        let mut found = Vec::new();
+        for (handle, cache) in self.child_caches() {
+            found.extend(cache.children_of(target).into_iter().map(|child| (handle, child)));
+        }
+        found
+    }
+
+    /// Whether a child or a Target has this process's shard label.
+    pub(super) fn is_in_shard(&self, object: &Object) -> bool {
+        self.shard.as_ref().is_none_or(|shard| shard.holds(object))
+    }
+}

@@ -1,0 +1,102 @@
+//! What a pass wants its status to be, and the patch that gets it there. Pure: the caller supplies the time.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::ConditionEdit;
+
+#[derive(Clone, Default)]
+pub(in crate::pass) struct Draft {
+    pub(super) fields: Option<EditedFields>,
+    pub(super) conditions: Vec<ConditionEdit>,
+    /// Whether `observedGeneration` is to be set.
+    pub(super) observes_generation: bool,
+}
+
+/// The author's changes to the status. These are JSON because the status has the author's type.
+#[derive(Clone)]
+pub(crate) struct EditedFields {
+    /// The status as it is stored, which may have fields that the Rust type lacks.
+    pub(crate) stored: Value,
+    /// The Rust value before the author's changes.
+    pub(crate) before: Value,
+    pub(crate) after: Value,
+}
+
+impl Draft {
+    /// Takes note that an earlier copy of this draft has been stored, so that later changes are measured from there.
+    pub(super) fn mark_stored(&mut self, written: Self) {
+        if let (Some(fields), Some(written)) = (&mut self.fields, written.fields) {
+            fields.stored = written.after.clone();
+            fields.before = written.after;
+        }
+    }
+
+    /// The patch that brings `live` to this draft. What others wrote meanwhile stays, unless the author changed it too.
+    pub(super) fn patch(&self, live: &Value, generation: Option<i64>, now: Timestamp) -> Option<Value> {
+        let mut wanted = if live.is_object() { live.clone() } else { json!({}) };
+        if let Some(fields) = &self.fields
+            && let Some(changes) = difference(&fields.stored, &fields.after, &fields.before)
+        {
+            json_patch::merge(&mut wanted, &changes);
+        }
+        let mut wanted = match wanted {
+            Value::Object(wanted) => wanted,
+            _ => Map::new(),
+        };
+        let mut conditions = wanted.get("conditions").and_then(Value::as_array).cloned().unwrap_or_default();
+        for edit in &self.conditions {
+            edit.apply(&mut conditions, generation, now);
+        }
+        if !conditions.is_empty() || wanted.contains_key("conditions") {
+            wanted.insert("conditions".into(), conditions.into());
+        }
+        if self.observes_generation
+            && let Some(generation) = generation
+        {
+            wanted.insert("observedGeneration".into(), generation.into());
+        }
+        let patch = difference(live, &wanted.into(), live)?;
+        if patch == json!({}) { None } else { Some(json!({"status": patch})) }
+    }
+}
+
+/// A merge patch from `old` to `new`, which removes only fields that `known` has.
+fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
+    let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else {
+        // The server stores 1.0 as 1.
+        let same_number = (old.is_f64() || new.is_f64()) && old.as_f64() == new.as_f64();
+        return if old == new || same_number { None } else { Some(new.clone()) };
+    };
+    let mut patch = Map::new();
+    for (name, new) in new_fields {
+        if let Some(change) = difference(&old[name], new, &known[name]) {
+            patch.insert(name.clone(), change);
+        }
+    }
+    for name in old_fields.keys() {
+        if !new_fields.contains_key(name) && known.get(name).is_some() {
+            patch.insert(name.clone(), Value::Null);
+        }
+    }
+    if patch.is_empty() { None } else { Some(patch.into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_patch_holds_only_the_authors_changes() {
+        let fields = EditedFields {
+            stored: json!({"kept": 1, "dropped": 1, "changed": 1, "unknown": 1, "ratio": 1}),
+            before: json!({"kept": 1, "dropped": 1, "changed": 1, "zero": 0, "ratio": 1.0}),
+            after: json!({"kept": 1, "changed": 2, "zero": 0, "ratio": 1.0}),
+        };
+        let draft = Draft { fields: Some(fields), ..Draft::default() };
+        let meanwhile = json!({"kept": 9, "dropped": 1, "changed": 1, "unknown": 1, "ratio": 1});
+        let patch = draft.patch(&meanwhile, None, Timestamp::UNIX_EPOCH);
+        assert_eq!(patch, Some(json!({"status": {"changed": 2, "dropped": null, "zero": 0}})));
+        assert_eq!(Draft::default().patch(&Value::Null, None, Timestamp::UNIX_EPOCH), None);
+    }
+}

@@ -1,0 +1,169 @@
+//! Decides that an apply would change nothing, without asking the server.
+//!
+//! The first check needs no memory, so it also holds after a restart: we own every desired field, and each has the
+//! desired value. The hash annotation is one of those fields, which covers fields that are no longer desired. The
+//! second check is for values that a webhook rewrites: our fields are as the last apply left them.
+
+use kubewright_internal::json::{entries, items};
+use serde_json::{Value, json};
+
+use crate::model::{ApplyHashes, Checked, FieldSet, Object, quantity};
+
+/// Whether applying `body` as `manager` would leave `live` as it is. If so, `live` remembers that.
+pub(super) fn apply_changes_nothing(body: &Value, hashes: ApplyHashes, live: &Object, manager: &str) -> bool {
+    let unchanged = checked_hashes(live).is_some_and(|checked| checked.body == hashes.body)
+        || Applied::of(live, manager).is_some_and(|applied| {
+            holds(body, &applied.object, &applied.fields) || is_as_left(hashes.body, live, &applied, manager)
+        });
+    if unchanged {
+        live.remember_apply(hashes);
+    }
+    unchanged
+}
+
+/// The apply that this very version is known not to need.
+pub(super) fn checked_hashes(live: &Object) -> Option<ApplyHashes> {
+    let last_apply = live.last_apply()?;
+    matches!(last_apply.checked, Checked::ThisVersion).then_some(last_apply.hashes)
+}
+
+/// For `Fields`, which leave no hash on the object: what `manager` owns is exactly `fields`, or is as the last apply of
+/// them left it.
+pub(super) fn owns_exactly(fields: &Value, hash: u64, live: &Object, manager: &str) -> bool {
+    match Applied::of(live, manager) {
+        Some(applied) => applied.owned_values() == *fields || is_as_left(hash, live, &applied, manager),
+        None => *fields == json!({}),
+    }
+}
+
+/// An object, and the fields of it that one manager has applied.
+struct Applied {
+    object: Value,
+    fields: FieldSet,
+}
+
+impl Applied {
+    fn of(object: &Object, manager: &str) -> Option<Self> {
+        Some(Self { fields: object.applied_by(manager)?, object: object.part()? })
+    }
+
+    fn owned_values(&self) -> Value {
+        self.fields.extract(&self.object)
+    }
+}
+
+/// Whether we own the same fields, with the same values, as in the last version that this apply was known not to change.
+fn is_as_left(hash: u64, live: &Object, now: &Applied, manager: &str) -> bool {
+    let Some(last_apply) = live.last_apply().filter(|last_apply| last_apply.hashes.body == hash) else { return false };
+    match last_apply.checked {
+        Checked::ThisVersion => true,
+        Checked::Earlier(earlier) => Applied::of(&earlier, manager)
+            .is_some_and(|then| then.fields == now.fields && then.owned_values() == now.owned_values()),
+    }
+}
+
+/// Whether every field of `body` is among `fields`, and has its value in `live`.
+fn holds(body: &Value, live: &Value, fields: &FieldSet) -> bool {
+    let nothing = FieldSet::default();
+    // The kind, the name and the namespace identify the object, and no manager owns them.
+    entries(body).all(|(name, desired)| match name.as_str() {
+        "apiVersion" | "kind" => true,
+        "metadata" => {
+            let fields = fields.field("metadata").unwrap_or(&nothing);
+            entries(desired)
+                .filter(|(name, _)| !["name", "namespace"].contains(&name.as_str()))
+                .all(|(name, desired)| field_holds(name, desired, &live["metadata"], fields, false))
+        }
+        _ => field_holds(name, desired, live, fields, false),
+    })
+}
+
+/// `live` and `fields` are those of the field's parent. With `quantities`, strings are compared as amounts.
+fn field_holds(name: &str, desired: &Value, live: &Value, fields: &FieldSet, quantities: bool) -> bool {
+    match fields.field(name) {
+        Some(fields) => value_holds(desired, &live[name], fields, quantities || quantity::is_holder(name)),
+        // The server drops a zero value, so nobody owns it.
+        None => is_zero(desired) && is_zero(&live[name]),
+    }
+}
+
+fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, quantities: bool) -> bool {
+    if fields.is_whole() {
+        return same(desired, live, quantities);
+    }
+    match desired {
+        Value::Object(map) => map.iter().all(|(name, desired)| field_holds(name, desired, live, fields, quantities)),
+        Value::Array(desired) => {
+            // Others may add items between ours, but ours must keep their order. So each search goes on from the last.
+            let mut rest = items(live);
+            desired.iter().all(|desired| {
+                let Some((name, fields)) = fields.applied_item(desired) else { return false };
+                rest.find(|live| name.matches(live)).is_some_and(|live| value_holds(desired, live, fields, quantities))
+            })
+        }
+        _ => false,
+    }
+}
+
+/// Compares a value that we own whole. Had anyone changed it we would no longer own it, so extra keys are defaults.
+fn same(desired: &Value, live: &Value, quantities: bool) -> bool {
+    match (desired, live) {
+        (_, Value::Null) => is_zero(desired),
+        (Value::Object(desired), Value::Object(_)) => {
+            desired.iter().all(|(name, desired)| same(desired, &live[name], quantities || quantity::is_holder(name)))
+        }
+        (Value::Array(desired), Value::Array(live)) => {
+            desired.len() == live.len()
+                && desired.iter().zip(live).all(|(desired, live)| same(desired, live, quantities))
+        }
+        (Value::Number(a), Value::Number(b)) => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
+        (Value::String(a), Value::String(b)) => a == b || (quantities && quantity::equal(a, b)),
+        _ => desired == live,
+    }
+}
+
+fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.values().all(is_zero),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(desired: Value, live: Value, fields: Value) -> bool {
+        let fields = serde_json::from_value(json!({"f:spec": fields})).unwrap();
+        holds(&json!({"spec": desired}), &json!({"spec": live}), &fields)
+    }
+
+    #[test]
+    fn a_field_must_be_both_ours_and_equal() {
+        assert!(check(json!({"a": 1}), json!({"a": 1, "b": 2}), json!({"f:a": {}})));
+        assert!(!check(json!({"a": 1}), json!({"a": 2}), json!({"f:a": {}})));
+        assert!(!check(json!({"a": 1, "b": 2}), json!({"a": 1, "b": 2}), json!({"f:a": {}})));
+        assert!(check(json!({"a": 1, "b": [], "c": false}), json!({"a": 1}), json!({"f:a": {}, "f:c": {}})));
+    }
+
+    #[test]
+    fn list_items_keep_their_order_but_may_have_neighbours() {
+        let fields =
+            json!({r#"k:{"name":"a"}"#: {".": {}, "f:name": {}}, r#"k:{"name":"b"}"#: {".": {}, "f:name": {}}});
+        let list = |names: &str| names.chars().map(|name| json!({"name": name})).collect::<Value>();
+        assert!(check(list("ab"), list("xayb"), fields.clone()));
+        assert!(!check(list("ab"), list("ba"), fields.clone()));
+        assert!(!check(list("ab"), list("a"), fields));
+    }
+
+    #[test]
+    fn only_resource_fields_compare_as_quantities() {
+        let compare = |name: &str| check(json!({name: "1000m"}), json!({name: "1"}), json!({format!("f:{name}"): {}}));
+        assert!(compare("sizeLimit"));
+        assert!(!compare("value"));
+    }
+}

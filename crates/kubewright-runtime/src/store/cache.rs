@@ -1,0 +1,212 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kube::core::{Selector, SelectorExt};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::contents::Contents;
+use super::{
+    Change, ControllerId, Dependent, Indexer, Knowledge, Partition, Phase, Query, Response, Role, Source, View, Wake,
+};
+use crate::model::{ApiError, Class, Key, KindInfo, Object, Version};
+
+/// The objects of one source in one cluster.
+pub(crate) struct Cache {
+    pub(crate) source: Arc<Source>,
+    /// The source's selector, and for children the shard's too.
+    pub(crate) selector: Selector,
+    indexers: Vec<Indexer>,
+    contents: Mutex<Contents>,
+    /// Whether the first set of views has synced. Namespaces that are added later do not reset it.
+    first_sync: watch::Sender<bool>,
+}
+
+impl Cache {
+    pub(super) fn new(source: Arc<Source>, selector: Selector, indexers: Vec<Indexer>) -> Self {
+        let contents = Mutex::new(Contents::new(indexers.len()));
+        Self { source, selector, indexers, contents, first_sync: watch::Sender::new(false) }
+    }
+
+    pub(crate) fn kind(&self) -> &KindInfo {
+        &self.source.kind
+    }
+
+    pub(crate) fn subscribe(&self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
+        self.contents.lock().dependents.subscribe(controller, role, waker);
+    }
+
+    /// `observer` is called under the cache's lock, before anyone is woken. It must be quick and read no cache.
+    pub(crate) fn observe(&self, observer: impl Fn(&Change, Phase) + Send + Sync + 'static) {
+        self.contents.lock().dependents.observe(Box::new(observer));
+    }
+
+    /// Answers `query` and registers `reader` for it under one lock, so that no change can fall between the two.
+    pub(crate) fn read(&self, query: &Query, reader: Option<&Dependent>) -> Result<Vec<Arc<Object>>, ApiError> {
+        let mut contents = self.contents.lock();
+        if let Some(reader) = reader {
+            contents.dependents.register(query.clone(), reader);
+        }
+        self.require(contents.knowledge(query.namespace()), query.namespace())?;
+        Ok(contents.answer(query))
+    }
+
+    /// Stops waking `reader` for `query`.
+    pub(crate) fn unregister(&self, query: &Query, reader: &Dependent) {
+        self.contents.lock().dependents.unregister(query, reader);
+    }
+
+    /// Looks an object up. It is an error if the cache cannot tell whether there is one.
+    pub(crate) fn get(&self, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        Ok(self.read(&Query::Object(key.clone()), None)?.pop())
+    }
+
+    /// Looks an object up, for a caller that has no need to tell an absent one from an unknown one.
+    pub(crate) fn peek(&self, key: &Key) -> Option<Arc<Object>> {
+        self.contents.lock().get(key)
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<Object>> {
+        self.contents.lock().list(None)
+    }
+
+    /// The objects whose owner annotation names `owner`.
+    pub(crate) fn children_of(&self, owner: &Key) -> Vec<Arc<Object>> {
+        self.contents.lock().children_of(owner)
+    }
+
+    /// About one namespace, or with `None`, about all that are watched.
+    pub(crate) fn knowledge(&self, namespace: Option<&str>) -> Knowledge {
+        self.contents.lock().knowledge(namespace)
+    }
+
+    /// Fails unless the cache knows what there is in this namespace, or in all.
+    pub(crate) fn require_synced(&self, namespace: Option<&str>) -> Result<(), ApiError> {
+        self.require(self.knowledge(namespace), namespace)
+    }
+
+    fn require(&self, knowledge: Knowledge, namespace: Option<&str>) -> Result<(), ApiError> {
+        let kind = self.kind();
+        match knowledge {
+            Knowledge::Synced => Ok(()),
+            Knowledge::Unsynced => {
+                Err(ApiError::new(Class::Unsynced, format!("the cache of {kind} has not synced yet")))
+            }
+            Knowledge::NotWatched => {
+                let namespace = namespace.unwrap_or_default();
+                let fix = "add it to the operator's namespaces, or give the handle the option `all_namespaces`";
+                let message = format!("{kind} objects are not watched in the namespace {namespace}; {fix}");
+                Err(ApiError::new(Class::Misuse, message))
+            }
+        }
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        // This is copied out first, because the contents must not be locked while the channel is borrowed.
+        let has_synced = *self.first_sync.borrow();
+        has_synced && self.knowledge(None) == Knowledge::Synced
+    }
+
+    pub(crate) async fn synced(&self) {
+        // The sender is `self`'s, so the channel cannot close.
+        let _ = self.first_sync.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// Why it has not synced, if that is known.
+    pub(crate) fn trouble(&self) -> Option<ApiError> {
+        if self.is_synced() { None } else { self.contents.lock().trouble.clone() }
+    }
+
+    pub(crate) fn set_trouble(&self, error: ApiError) {
+        self.contents.lock().trouble = Some(error);
+    }
+
+    pub(crate) fn is_served(&self) -> bool {
+        self.contents.lock().served
+    }
+
+    pub(crate) fn set_served(&self, served: bool) {
+        let mut contents = self.contents.lock();
+        if contents.served == served {
+            return;
+        }
+        contents.served = served;
+        contents.dependents.wake_readers();
+        drop(contents);
+        let serves = if served { "now serves" } else { "does not serve" };
+        tracing::info!("the cluster {serves} the optional kind {}", self.kind());
+    }
+
+    pub(crate) fn partitions(&self) -> Vec<Partition> {
+        self.contents.lock().views.keys().cloned().collect()
+    }
+
+    /// Opens and closes views until there are just these. Returns the ones that are new.
+    pub(crate) fn set_partitions(&self, wanted: &BTreeSet<Partition>) -> Vec<Partition> {
+        let mut contents = self.contents.lock();
+        let closed: Vec<_> = contents.views.extract_if(.., |partition, _| !wanted.contains(partition)).collect();
+        for (_, mut view) in closed {
+            contents.propagate(&view.clear(), &self.kind().name, Phase::Loading);
+        }
+        let opened: Vec<Partition> =
+            wanted.iter().filter(|partition| !contents.views.contains_key(partition)).cloned().collect();
+        for partition in &opened {
+            contents.views.insert(partition.clone(), View::default());
+        }
+        self.announce_views(&contents);
+        opened
+    }
+
+    /// A view has opened, closed or synced, so any read may have another answer now.
+    fn announce_views(&self, contents: &Contents) {
+        contents.dependents.wake_readers();
+        if contents.knowledge(None) == Knowledge::Synced {
+            self.first_sync.send_replace(true);
+        }
+    }
+
+    /// Computes an object's index values. Every object passes through this before it is put into a view.
+    pub(crate) fn index(&self, mut object: Object) -> Arc<Object> {
+        object.index_values = self.indexers.iter().map(|indexer| indexer(&object)).collect();
+        Arc::new(object)
+    }
+
+    /// Edits one view, and wakes whoever depends on what changed.
+    pub(crate) fn update(&self, partition: &Partition, edit: impl FnOnce(&mut View) -> Vec<Change>) {
+        let mut contents = self.contents.lock();
+        let Some(view) = contents.views.get_mut(partition) else { return };
+        let phase = if view.is_synced() { Phase::Watching } else { Phase::Loading };
+        let changes = edit(view);
+        let has_just_synced = phase == Phase::Loading && view.is_synced();
+        contents.propagate(&changes, &self.kind().name, phase);
+        if has_just_synced {
+            self.announce_views(&contents);
+        }
+    }
+
+    /// Takes in a response, in the form that this cache's watch will report it.
+    pub(super) fn learn(&self, key: &Key, response: &Response) {
+        let response = match response {
+            Response::Stored(object) if !self.selects(object) => Response::Unselected(object.version.clone()),
+            Response::Stored(object) if self.source.metadata_only => {
+                Response::Stored(self.index(object.metadata_only()))
+            }
+            Response::Stored(object) if !self.indexers.is_empty() => Response::Stored(self.index(object.duplicate())),
+            response => response.clone(),
+        };
+        let partition = self.contents.lock().partition_of(key.namespace());
+        self.update(&partition, |view| view.written(key, response));
+    }
+
+    fn selects(&self, object: &Object) -> bool {
+        self.selector.selects_all() || self.selector.matches(&object.meta().labels)
+    }
+
+    pub(super) fn begin_write(&self, key: &Key, writer: &Dependent) {
+        self.contents.lock().dependents.begin_write(key, writer);
+    }
+
+    pub(super) fn end_write(&self, key: &Key, writer: &Dependent, is_own: impl Fn(Option<&Version>) -> bool) {
+        self.contents.lock().dependents.end_write(key, writer, is_own);
+    }
+}

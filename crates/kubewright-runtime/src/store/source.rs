@@ -1,0 +1,46 @@
+use kube::core::Selector;
+
+use crate::model::KindInfo;
+
+/// Says which objects a cache holds. A handle keeps its source, and finds the cache in the cluster that a pass runs on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Source {
+    pub(crate) kind: KindInfo,
+    pub(crate) selector: Selector,
+    pub(crate) metadata_only: bool,
+    pub(crate) coverage: Coverage,
+    /// Whether the cluster may lack the kind, which then has no objects.
+    pub(crate) optional: bool,
+}
+
+/// Where a source's objects come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    /// The namespaces that the operator is limited to, which by default are all of them.
+    OperatorNamespaces,
+    WholeCluster,
+    Namespace(String),
+    /// No cluster has them. The runtime fills the cache itself.
+    Local,
+}
+
+/// The namespace of one watch. `None` is the whole cluster.
+pub(crate) type Partition = Option<String>;
+
+impl Source {
+    /// Every object of a kind that the operator's namespaces cover.
+    pub(crate) fn new(kind: KindInfo) -> Self {
+        let coverage = if kind.namespaced { Coverage::OperatorNamespaces } else { Coverage::WholeCluster };
+        Self { kind, selector: Selector::default(), metadata_only: false, coverage, optional: false }
+    }
+
+    /// Targets of a made-up kind, which no cluster stores.
+    pub(crate) fn local(kind: &str) -> Self {
+        Self { coverage: Coverage::Local, ..Self::new(KindInfo::local(kind)) }
+    }
+
+    /// Whether its RBAC rules must hold in the whole cluster, however the operator is installed.
+    pub(crate) fn needs_cluster_wide_rights(&self) -> bool {
+        self.coverage != Coverage::OperatorNamespaces
+    }
+}

@@ -1,0 +1,181 @@
+//! One line of a plan: what a pass would do to one object.
+
+use std::fmt;
+
+use kubewright_internal::description::hash_annotation;
+use kubewright_internal::json::{Difference, differences, drop_nulls, entries};
+use kubewright_runtime::internal::Effect;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Action {
+    Create,
+    Change,
+    Delete,
+    /// A request through `Direct`.
+    Request,
+    #[serde(rename = "action")]
+    Background,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Change {
+    pub(super) action: Action,
+    kind: String,
+    name: String,
+    pub(super) restarts_pods: bool,
+    fields: Vec<Difference>,
+    /// What would be created.
+    object: Option<Value>,
+}
+
+impl Change {
+    fn new(action: Action, kind: String, name: String) -> Self {
+        Self { action, kind, name, restarts_pods: false, fields: Vec::new(), object: None }
+    }
+
+    /// The changes of one pass.
+    pub(super) fn all(effects: Vec<Effect>, domain: &str) -> Vec<Self> {
+        let mut changes: Vec<Self> = Vec::new();
+        for mut change in effects.into_iter().filter_map(|effect| Self::of(effect, domain)) {
+            if changes.last().is_some_and(|previous| change.recreates(previous)) {
+                change.restarts_pods = runs_pods(&change.kind);
+            }
+            changes.push(change);
+        }
+        changes
+    }
+
+    fn recreates(&self, previous: &Self) -> bool {
+        let is_same_object = self.kind == previous.kind && self.name == previous.name;
+        is_same_object && previous.action == Action::Delete && self.action == Action::Create
+    }
+
+    fn of(effect: Effect, domain: &str) -> Option<Self> {
+        let (kind, key, before, after) = match effect {
+            Effect::Write { kind, key, before, after } => (kind, key, before, after),
+            Effect::Request(line) => return Some(Self::new(Action::Request, String::new(), line)),
+            Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
+            Effect::Event { .. } => return None,
+        };
+        let mut before = before.map(|object| without_bookkeeping(object, domain));
+        let mut after = after.map(|object| without_bookkeeping(object, domain));
+        if kind.kind == "Secret" && kind.group.is_empty() {
+            mask(before.as_mut(), after.as_mut());
+        }
+        let new = |action| Self::new(action, kind.kind.clone(), key.to_string());
+        match (before, after) {
+            (None, object) => Some(Self { object, ..new(Action::Create) }),
+            (Some(_), None) => Some(new(Action::Delete)),
+            (Some(before), Some(after)) => {
+                let fields = differences(&before, &after);
+                let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &after, &field.path));
+                (!fields.is_empty()).then(|| Self { restarts_pods, fields, ..new(Action::Change) })
+            }
+        }
+    }
+}
+
+fn runs_pods(kind: &str) -> bool {
+    ["DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet"].contains(&kind)
+}
+
+/// Whether a change to the field at `path` restarts containers.
+fn restarts_pods(kind: &str, object: &Value, path: &str) -> bool {
+    match kind {
+        "Pod" => path.ends_with(".image"),
+        "DaemonSet" | "Deployment" | "StatefulSet" => {
+            path.starts_with("spec.template") && object["spec"]["updateStrategy"]["type"] != "OnDelete"
+        }
+        _ => false,
+    }
+}
+
+/// Leaves out what changes with every write.
+fn without_bookkeeping(mut object: Value, domain: &str) -> Value {
+    if object["metadata"].is_object() {
+        object["status"] = Value::Null;
+        for field in ["creationTimestamp", "generation", "resourceVersion", "uid"] {
+            object["metadata"][field] = Value::Null;
+        }
+        // kubectl's annotation is a copy of the whole object, a Secret's values included.
+        for name in [&hash_annotation(domain), "kubectl.kubernetes.io/last-applied-configuration"] {
+            object["metadata"]["annotations"][name] = Value::Null;
+        }
+        drop_nulls(&mut object);
+    }
+    object
+}
+
+/// Hides a Secret's values, in such a way that the two sides still differ where the values do.
+fn mask(before: Option<&mut Value>, after: Option<&mut Value>) {
+    let data = |secret: &Option<&mut Value>| secret.as_ref().map_or(Value::Null, |secret| secret["data"].clone());
+    let old = data(&before);
+    let new = data(&after);
+    for (secret, own, other, changed) in [(before, &old, &new, "*** (before)"), (after, &new, &old, "*** (after)")] {
+        let Some(secret) = secret else { continue };
+        for (name, value) in entries(own) {
+            let differs = other.get(name).is_some_and(|other| other != value);
+            secret["data"][name] = json!(if differs { changed } else { "***" });
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { action, kind, name, restarts_pods, fields, object } = self;
+        let sign = match action {
+            Action::Request => return writeln!(f, "  > {name}"),
+            Action::Background => return writeln!(f, "  > in the background: {name}"),
+            Action::Create => '+',
+            Action::Delete => '-',
+            Action::Change => '~',
+        };
+        writeln!(f, "  {sign} {kind} {name}{}", if *restarts_pods { " (restarts pods)" } else { "" })?;
+        if let Some(object) = object {
+            for line in serde_saphyr::to_string(object).map_err(|_| fmt::Error)?.lines() {
+                writeln!(f, "      {line}")?;
+            }
+        }
+        for Difference { path, old, new } in fields {
+            match (old, new) {
+                (Value::Null, _) => writeln!(f, "      + {path}: {new}")?,
+                (_, Value::Null) => writeln!(f, "      - {path}: {old}")?,
+                _ => writeln!(f, "      ~ {path}: {old} -> {new}")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+    use kube::core::ApiResource;
+
+    use super::*;
+
+    #[test]
+    fn a_secrets_values_never_show() {
+        let secret = |data: Value| json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": data.to_string()}}, "data": data});
+        let (old, new) = (
+            secret(json!({"a": "hunter1", "b": "hunter2", "c": "hunter3"})),
+            secret(json!({"a": "hunter1", "b": "hunter4"})),
+        );
+        let shown = |before: Option<&Value>, after: Option<&Value>| {
+            let (kind, key) = (ApiResource::erase::<Secret>(&()), kubewright_runtime::Key::new(None, "s"));
+            let change =
+                Change::of(Effect::Write { kind, key, before: before.cloned(), after: after.cloned() }, "a.b").unwrap();
+            assert!(!json!(change).to_string().contains("hunter"));
+            change.to_string()
+        };
+        assert_eq!(
+            shown(Some(&old), Some(&new)),
+            "  ~ Secret s\n      ~ data.b: \"*** (before)\" -> \"*** (after)\"\n      - data.c: \"***\"\n"
+        );
+        assert!(shown(None, Some(&new)).contains("b: ") && shown(Some(&old), None) == "  - Secret s\n");
+    }
+}
