@@ -25,6 +25,18 @@ pub struct Finding {
     pub message: String,
 }
 
+impl Finding {
+    /// The line with its severity in front.
+    pub fn line(&self) -> String {
+        let severity = match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Accepted => "accepted",
+        };
+        format!("{severity}: {self}")
+    }
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = [self.crd.as_str(), self.version.as_deref().unwrap_or_default(), &self.path];

@@ -1,4 +1,4 @@
-//! The optional parts of an install. Each is a kustomize component, and a switch of the chart.
+//! The optional parts that every install is offered.
 
 use k8s_openapi::api::networking::v1::{
     NetworkPolicy, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
@@ -11,15 +11,7 @@ use serde_json::{Value, json};
 
 use crate::webhooks::{self, Coverage};
 use crate::workload::{CONTAINER, deployment, selector};
-use crate::{Install, monitoring, rbac, some, value};
-
-pub struct Component {
-    pub name: &'static str,
-    pub about: &'static str,
-    pub objects: Vec<Value>,
-    /// Strategic merge patches to the base.
-    pub patches: Vec<Value>,
-}
+use crate::{Component, Install, monitoring, rbac, some, value};
 
 pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
     let mut all = vec![

@@ -4,6 +4,7 @@
 
 #![allow(missing_docs)]
 
+mod component;
 mod components;
 mod monitoring;
 mod rbac;
@@ -18,7 +19,7 @@ use kubewright_internal::description::Description;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use components::Component;
+pub use component::Component;
 pub use workload::CONTAINER;
 
 /// The directory of a project that holds other projects' CRDs, which tests install and nothing ships.

@@ -2,6 +2,7 @@
 //!
 //! They never link the operator. They build it and run `<operator> describe`, so they start even while it is broken.
 
+mod change;
 mod checks;
 mod cli;
 mod crd;
@@ -17,6 +18,7 @@ mod manifests;
 mod project;
 mod rights;
 mod shell;
+mod sources;
 mod undeploy;
 mod upgrade;
 mod yaml;

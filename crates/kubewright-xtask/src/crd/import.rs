@@ -8,10 +8,11 @@ use kubewright_install::IMPORTED_CRDS;
 use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
-use super::{Format, Output, report, sources};
+use super::{Format, Output, report};
 use crate::edit::{Edits, modules, names};
 use crate::project::Project;
 use crate::shell::{Run, print};
+use crate::sources;
 
 const KOPIUM: &str = "0.24.1";
 const MODULES: &str = "crates/api/src/imported/mod.rs";

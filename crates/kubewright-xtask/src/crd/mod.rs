@@ -1,7 +1,6 @@
 //! `cargo xtask crd`.
 
 mod import;
-pub(crate) mod sources;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,6 +10,7 @@ use kubewright_crd::{Finding, Severity};
 use serde_json::{Value, json};
 
 use crate::shell::print;
+use crate::sources;
 
 const ACCEPTED: &str = "deploy/accepted-breaks.txt";
 const EXIT: &str = "Exit status: 0 if there is no error, 1 if there is, and 2 if the input cannot be read.";
@@ -113,10 +113,6 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
     Ok(passed)
 }
 
-pub(crate) fn line(finding: &Finding) -> String {
-    format!("{}: {finding}", json!(finding.severity).as_str().unwrap_or_default())
-}
-
 /// Returns whether there is no error.
 fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> Result<bool> {
     let count = |severity| findings.iter().filter(|(_, finding)| finding.severity == severity).count();
@@ -130,7 +126,7 @@ fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> 
         let all = json!({"crds": crds, "errors": errors, "warnings": warnings, "findings": each.collect::<Value>()});
         print(format_args!("{all:#}\n"))?;
     } else {
-        print(findings.iter().map(|(_, finding)| line(finding) + "\n").collect::<String>())?;
+        print(findings.iter().map(|(_, finding)| finding.line() + "\n").collect::<String>())?;
         eprintln!("CRDs: {crds}, errors: {errors}, warnings: {warnings}");
     }
     Ok(errors == 0)

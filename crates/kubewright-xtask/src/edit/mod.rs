@@ -1,4 +1,4 @@
-//! Changes to a project's own files, made all at once or not at all.
+//! Edits to a project's own source files, after which its manifests are regenerated.
 
 pub(crate) mod chain;
 pub(crate) mod dependencies;
@@ -8,12 +8,12 @@ pub(crate) mod syntax;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::manifests::{self, Change};
+use crate::change::{Change, apply, undo};
+use crate::manifests;
 use crate::project::Project;
 use crate::shell::{Run, print, step};
 
@@ -108,20 +108,5 @@ impl<'a> Edits<'a> {
         }
         self.manual.iter().for_each(step);
         Ok(())
-    }
-}
-
-pub(crate) fn apply(root: &Path, changes: &[Change]) -> Result<()> {
-    for (done, change) in changes.iter().enumerate() {
-        change.apply(root).inspect_err(|_| undo(root, &changes[..done]))?;
-    }
-    Ok(())
-}
-
-fn undo(root: &Path, changes: &[Change]) {
-    for Change { path, old, new } in changes.iter().rev() {
-        if let Err(error) = (Change { path: path.clone(), old: new.clone(), new: old.clone() }).apply(root) {
-            eprintln!("warning: {error:#}");
-        }
     }
 }

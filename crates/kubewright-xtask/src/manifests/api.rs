@@ -10,8 +10,7 @@ use kubewright_internal::json::items;
 use serde_json::Value;
 
 use super::Files;
-use crate::crd::{line, sources};
-use crate::yaml;
+use crate::{sources, yaml};
 
 /// Returns what is wrong with the samples.
 pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<Vec<String>> {
@@ -53,7 +52,7 @@ fn lint(crds: &[Value]) -> Result<()> {
     let findings = crds.iter().flat_map(kubewright_crd::lint).filter(|finding| finding.code != "pruned");
     let (errors, warnings): (Vec<Finding>, Vec<Finding>) =
         findings.partition(|finding| finding.severity == Severity::Error || finding.code == "empty-column");
-    warnings.iter().for_each(|warning| eprintln!("{}", line(warning)));
+    warnings.iter().for_each(|warning| eprintln!("{}", warning.line()));
     let bounds = "\nIn Rust, maxItems and maxLength are `#[schemars(length(max = N))]` on the field, and \
                   `#[schemars(inner(length(max = N)))]` for its items. maxProperties is \
                   `#[schemars(extend(\"maxProperties\" = N))]`.";

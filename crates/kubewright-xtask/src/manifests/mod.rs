@@ -7,8 +7,8 @@ mod kustomize;
 
 use anyhow::{Result, bail, ensure};
 
-pub(crate) use self::files::Change;
 use self::files::Files;
+use crate::change::{self, Change};
 use crate::project::Project;
 use crate::shell::step;
 
@@ -50,7 +50,7 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
         plan.changes.iter().for_each(|change| eprint!("{}", change.diff()));
         bail!("the manifests do not match the code; run `cargo xtask manifests`");
     }
-    crate::edit::apply(&project.root, &plan.changes)?;
+    change::apply(&project.root, &plan.changes)?;
     plan.changes.iter().for_each(Change::announce);
     plan.checked().map(drop)
 }

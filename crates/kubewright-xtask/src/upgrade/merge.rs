@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::git::git;
-use crate::manifests::Change;
+use crate::change::Change;
 use crate::shell::Run;
 
 /// One file as the old template wrote it, as the author has it, and as the new template writes it.

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::git::{blobs, git};
 use self::merge::{Merge, Sides};
 pub(crate) use self::record::Record;
+use crate::change::{self, Change};
 use crate::project::Project;
 use crate::shell::{Run, print, step};
 
@@ -78,7 +79,7 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     }
 
     let write = || {
-        crate::edit::apply(root, &changes)?;
+        change::apply(root, &changes)?;
         copy(&fresh, root, record::PATH)?;
         if is_vendored {
             vendor::replace(root, &fresh)?;
@@ -87,7 +88,7 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
         conflicts.iter().try_for_each(|sides| sides.mark_unmerged(root))
     };
     write().context(UNDO)?;
-    changes.iter().for_each(crate::manifests::Change::announce);
+    changes.iter().for_each(Change::announce);
     if !is_vendored {
         step("The framework is not vendored here, so set its new `rev` in Cargo.toml yourself");
     }

@@ -43,7 +43,7 @@ fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Value>> {
 }
 
 /// Each CRD, with the name of its file. It is an error if there is none at all.
-pub(super) fn from_files(arguments: &[String]) -> Result<Vec<(String, Value)>> {
+pub(crate) fn from_files(arguments: &[String]) -> Result<Vec<(String, Value)>> {
     let mut all = Vec::new();
     for argument in arguments.iter().map(Path::new) {
         for path in if argument.is_dir() { manifests(argument)? } else { vec![argument.to_owned()] } {
@@ -56,7 +56,7 @@ pub(super) fn from_files(arguments: &[String]) -> Result<Vec<(String, Value)>> {
 }
 
 /// One side of a diff. A revision without a path means the path of the `other` side, or else `crds`.
-pub(super) fn side(argument: &str, other: &str) -> Result<Vec<Value>> {
+pub(crate) fn side(argument: &str, other: &str) -> Result<Vec<Value>> {
     let crds = if argument == "-" || Path::new(argument).exists() {
         from_files(&[argument.to_owned()])?.into_iter().map(|(_, crd)| crd).collect()
     } else {
