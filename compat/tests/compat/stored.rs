@@ -50,7 +50,7 @@ async fn what_a_release_stored_is_taken_up_with_no_write_and_no_restart() -> Res
         for (key, object) in serde_json::from_slice::<Map<String, Value>>(&std::fs::read(fixture.path())?)? {
             let put = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(object.to_string())}).to_string();
             client
-                .post(format!("http://{}/v3/kv/put", cluster.etcd_address()?))
+                .post(std::fs::read_to_string(cluster.kubeconfig().with_file_name("etcd-url"))? + "/v3/kv/put")
                 .body(put)
                 .send()
                 .await?

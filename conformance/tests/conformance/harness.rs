@@ -81,7 +81,8 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
                 })
             },
         );
-        let mut stage = Stage::start(operator.into_runtime(&[])?, bench.cluster.client(), Staging::DryRun)?;
+        let mut stage =
+            Stage::start(kubewright::internal::into_runtime(operator, &[])?, bench.cluster.client(), Staging::DryRun)?;
         stage.ready().await?;
         let record = stage.pass("widget", &kubewright::Key::new(Some(bench.name()), "a")).await.unwrap();
         assert_eq!((&*record.result.to_string(), built.load(Ordering::Relaxed)), (expected, opt_in), "{record:?}");

@@ -105,5 +105,5 @@ fn a_cycle_fails_the_setup() {
         );
         Steps::new(setup, false)
     });
-    assert!(operator.describe().unwrap_err().to_string().contains("cycle: a -> b -> a"));
+    assert!(kubewright::internal::describe(&operator).unwrap_err().to_string().contains("cycle: a -> b -> a"));
 }

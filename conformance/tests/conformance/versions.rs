@@ -1,6 +1,7 @@
 //! Mistakes that are caught before anything runs.
 
 use kubewright::Operator;
+use kubewright::internal::describe;
 use kubewright_test::assert_round_trip;
 
 use crate::bench::*;
@@ -37,15 +38,15 @@ fn stored() -> Operator {
 
 #[track_caller]
 fn check(operator: Operator, expected: &str) {
-    let message = operator.describe().unwrap_err().to_string();
+    let message = describe(&operator).unwrap_err().to_string();
     assert!(message.contains(expected), "{message}");
 }
 
 #[test]
 fn versions_that_differ_need_a_conversion() {
-    let same = stored().crd_version::<v2::Thing>().describe().unwrap();
+    let same = describe(&stored().crd_version::<v2::Thing>()).unwrap();
     assert!(same.crds[0].spec.versions.len() == 2 && !same.serves_webhooks());
-    assert!(stored().conversion::<v3::Thing, v1::Thing>().describe().unwrap().serves_webhooks());
+    assert!(describe(&stored().conversion::<v3::Thing, v1::Thing>()).unwrap().serves_webhooks());
     check(stored().crd_version::<v3::Thing>(), "at `.spec.tags`, which would lose data; implement `From`");
     check(stored().crd::<v2::Thing>(), "second storage version");
     check(stored().conversion::<v3::Thing, v1::Thing>().crd_version::<v2::Thing>(), "needs a conversion");

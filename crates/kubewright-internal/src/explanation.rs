@@ -1,10 +1,24 @@
-//! The answer of `/debug/explain`. The runtime writes it, and `<operator> explain` reads it.
+//! What `<operator> explain` asks of `/debug/explain`, and what it gets back.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::condition::Condition;
+
+/// The query of the request.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Question {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+/// The answer when there is nothing to explain.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Refusal {
+    pub error: String,
+}
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Explanation {

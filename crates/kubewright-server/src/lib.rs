@@ -8,6 +8,8 @@ mod body;
 mod certificate;
 mod conversion;
 mod health;
+#[doc(hidden)]
+pub mod internal;
 mod listener;
 mod metrics;
 mod webhooks;
@@ -17,12 +19,6 @@ pub use admission::hook::{Mutator, Validator};
 pub use admission::options::{HookOptions, Operation};
 pub use admission::review::Review;
 pub use certificate::Certificate;
-#[doc(hidden)]
-pub use certificate::managed::ManagedCertificate;
 pub use conversion::Version;
-#[doc(hidden)]
-pub use health::Health;
 pub use listener::Listener;
-#[doc(hidden)]
-pub use metrics::{auth::Authorizer, metrics_router};
 pub use webhooks::Webhooks;

@@ -73,8 +73,7 @@ impl Webhooks {
     }
 
     /// The entries of the webhook configurations, or what is wrong with the hooks' options.
-    #[doc(hidden)]
-    pub fn describe(&self) -> Result<Vec<Webhook>, String> {
+    pub(crate) fn describe(&self) -> Result<Vec<Webhook>, String> {
         if let Some((path, problem)) =
             self.endpoints.iter().find_map(|it| Some((&it.path, it.delivery.problem.as_ref()?)))
         {

@@ -37,6 +37,8 @@ impl ControlPlane {
         fs::write(directory.join("audit.json"), audit::policy().to_string())?;
 
         let (store, peer) = (ports[1].address(), ports[2].address());
+        // A test that plays a restored backup has to write to etcd itself, as no API call can choose an object's uid.
+        fs::write(directory.join("etcd-url"), format!("http://{store}"))?;
         let etcd_flags = format!(
             "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=50 \
              --listen-client-urls=http://{store} --advertise-client-urls=http://{store} --listen-peer-urls=http://{peer}"
@@ -90,10 +92,6 @@ impl ControlPlane {
 
     pub(crate) fn address(&self) -> String {
         self.ports[0].address()
-    }
-
-    pub(crate) fn etcd_address(&self) -> String {
-        self.ports[1].address()
     }
 
     pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {

@@ -3,24 +3,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, ensure};
-use k8s_openapi::api::authentication::v1::{SelfSubjectReview, TokenRequest, TokenRequestSpec};
-use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::Client;
 use kubewright::Operator;
 use kubewright_install::Install;
 use kubewright_internal::description::Description;
 use kubewright_tools::Supervised;
 use tokio::sync::oneshot;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
 
+use crate::connection::Connection;
 use crate::ports::Port;
 use crate::running::{Body, Ports};
-use crate::usage::Usage;
-use crate::{Cluster, Result, Running, credentials, objects};
-
-const TOKEN_SECONDS: i64 = 30 * 24 * 3600;
+use crate::{Result, Running, install, logging, objects};
 
 pub(crate) enum Subject {
     InProcess(Box<Operator>),
@@ -30,7 +23,7 @@ pub(crate) enum Subject {
 /// How to run an operator. Each replica of one operator is a launch of its own, and the last one gets the webhook calls.
 #[must_use]
 pub struct Launch {
-    cluster: Cluster,
+    cluster: Connection,
     subject: Subject,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
@@ -39,7 +32,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn new(cluster: Cluster, subject: Subject) -> Self {
+    pub(crate) fn new(cluster: Connection, subject: Subject) -> Self {
         Self {
             cluster,
             subject,
@@ -78,7 +71,7 @@ impl Launch {
     pub async fn start(self) -> Result<Running> {
         let Self { cluster, subject, .. } = self;
         let description = match &subject {
-            Subject::InProcess(operator) => operator.describe()?,
+            Subject::InProcess(operator) => kubewright::internal::describe(operator)?,
             Subject::Program(program) => describe(program)?,
         };
         let ports = Ports { health: Port::reserve()?, metrics: Port::reserve()?, webhook: Port::reserve()? };
@@ -90,7 +83,7 @@ impl Launch {
                 objects::apply(&cluster.client(), &object, "").await?;
             }
         }
-        let (client, usage) = install_and_sign_in(&cluster, install, &kubeconfig).await?;
+        let (client, usage) = install::and_sign_in(&cluster, install, &kubeconfig).await?;
 
         let mut flags = vec![
             format!("--health-probe-bind-address={}", ports.health.address()),
@@ -102,7 +95,7 @@ impl Launch {
         flags.extend(self.flags);
         let body = match subject {
             Subject::InProcess(operator) => {
-                log_to_test_output();
+                logging::to_test_output();
                 let (stop, stopped) = oneshot::channel();
                 let task = tokio::spawn(operator.run((self.wrap)(client), flags, async { drop(stopped.await) }));
                 Body::Task { task, stop: Some(stop) }
@@ -128,59 +121,4 @@ fn describe(program: &Path) -> Result<Description> {
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout)
         .with_context(|| format!("{} is not a Kubewright operator", program.display()))
-}
-
-/// Returns the ServiceAccount's client, and the record of its requests.
-pub(crate) async fn install_and_sign_in(
-    cluster: &Cluster,
-    install: Install<'_>,
-    kubeconfig: &Path,
-) -> Result<(Client, Usage)> {
-    cluster.apply_crds([imported_crds()?, install.crds()].concat()).await?;
-    for object in
-        [vec![install.namespace_object()], install.rbac(), install.user_roles(), install.webhook_configurations()]
-            .concat()
-    {
-        let applied = objects::apply(&cluster.client(), &object, install.namespace).await;
-        applied.with_context(|| format!("cannot install the {} {}", object["kind"], object["metadata"]["name"]))?;
-    }
-    let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), install.namespace);
-    let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_SECONDS), ..TokenRequestSpec::default() };
-    let request = TokenRequest { spec, ..TokenRequest::default() };
-    let issued = accounts.create_token_request(&install.description.name, &PostParams::default(), &request).await?;
-    let token = issued.status.context("the API server issued no token")?.token;
-    credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
-    let client = credentials::client(kubeconfig).await?;
-    let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    let credential = review
-        .status
-        .and_then(|status| status.user_info?.extra?.remove("authentication.kubernetes.io/credential-id")?.pop());
-    let credential = credential.context("the API server does not name tokens; use Kubernetes 1.30 or later")?;
-    Ok((
-        client,
-        Usage { operator: install.description.name.clone(), plane: cluster.plane()?.directory.clone(), credential },
-    ))
-}
-
-/// What `cargo xtask crd import` has saved in the workspace that the test runs in.
-fn imported_crds() -> Result<Vec<serde_json::Value>> {
-    let here = std::env::current_dir()?;
-    let root = here.ancestors().find(|directory| directory.join("Cargo.lock").exists()).unwrap_or(&here);
-    let files = std::fs::read_dir(root.join(kubewright_install::IMPORTED_CRDS)).into_iter().flatten().flatten();
-    let paths =
-        files.map(|file| file.path()).filter(|path| path.extension().is_some_and(|extension| extension == "json"));
-    paths
-        .map(|path| {
-            serde_json::from_slice(&std::fs::read(&path)?).with_context(|| format!("cannot read {}", path.display()))
-        })
-        .collect()
-}
-
-/// The test harness shows this when a test fails. `RUST_LOG` sets the level.
-pub(crate) fn log_to_test_output() {
-    let filter = std::env::var("RUST_LOG").ok().and_then(|filter| filter.parse().ok());
-    let filter = filter.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
-    let filter = filter.with_targets([("kube_client", LevelFilter::OFF), ("kube_runtime", LevelFilter::OFF)]);
-    let layer = tracing_subscriber::fmt::layer().with_test_writer().with_target(false).with_ansi(false);
-    let _ = tracing_subscriber::registry().with(layer).with(filter).try_init();
 }

@@ -19,11 +19,14 @@
 
 mod audit;
 mod cluster;
+mod connection;
 mod control_plane;
 mod credentials;
 mod generate;
 mod harness;
+mod install;
 mod launch;
+mod logging;
 mod objects;
 mod pods;
 mod ports;

@@ -6,10 +6,11 @@ use kubewright_tools::Supervised;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use crate::connection::Connection;
 use crate::control_plane::tail;
 use crate::ports::Port;
 use crate::usage::Usage;
-use crate::{Cluster, Request, Result, eventually};
+use crate::{Request, Result, eventually};
 
 pub(crate) enum Body {
     Task { task: JoinHandle<Result<(), OperatorError>>, stop: Option<oneshot::Sender<()>> },
@@ -32,11 +33,11 @@ pub struct Running {
     kubeconfig: PathBuf,
     usage: Usage,
     /// It keeps the control plane up, and so is dropped last.
-    _cluster: Cluster,
+    _cluster: Connection,
 }
 
 impl Running {
-    pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, usage: Usage, cluster: Cluster) -> Self {
+    pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, usage: Usage, cluster: Connection) -> Self {
         Self { body, ended: None, ports, kubeconfig, usage, _cluster: cluster }
     }
 

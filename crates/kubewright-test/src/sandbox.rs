@@ -10,21 +10,22 @@ use kubewright::Kind;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::connection::Connection;
 use crate::objects::{self, past_webhook_start};
-use crate::{Cluster, Result, eventually};
+use crate::{Result, eventually};
 
 /// One test's namespace. Names are in it, unless they are written as `namespace/name` or their kind has no namespace.
 /// A wait that gives up shows the object.
 #[derive(Clone)]
 pub struct Sandbox {
-    cluster: Cluster,
+    cluster: Connection,
     name: String,
     /// The paths of the objects that were applied through this.
     applied: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Sandbox {
-    pub(crate) async fn create(cluster: Cluster) -> Result<Self> {
+    pub(crate) async fn create(cluster: Connection) -> Result<Self> {
         let metadata = ObjectMeta { generate_name: Some("test-".to_owned()), ..ObjectMeta::default() };
         let (api, namespace) = (Api::all(cluster.client()), Namespace { metadata, ..Namespace::default() });
         let created: Namespace =

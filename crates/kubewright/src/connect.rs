@@ -2,14 +2,15 @@ use std::time::Duration;
 
 use kube::config::KubeConfigOptions;
 use kube::{Client, Config};
+use kubewright_internal::LogOnce;
 
 /// Waits until there is a kubeconfig or a ServiceAccount. Returns a client, and the server's address.
 pub(crate) async fn client() -> (Client, Option<String>) {
-    let mut logged = false;
+    let mut log = LogOnce::default();
     loop {
         match config(None).await.and_then(open) {
             Ok((client, host)) => return (client, Some(host)),
-            Err(cause) if !std::mem::replace(&mut logged, true) => tracing::error!(
+            Err(cause) if log.is_new(()) => tracing::error!(
                 "no cluster is configured: {cause}. Set KUBECONFIG, or start a local one with `cargo xtask dev`. \
                  Retrying until there is one"
             ),

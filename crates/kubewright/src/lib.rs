@@ -29,16 +29,22 @@
 //!
 //! The cargo features `otlp` and `sentry` add trace export and error reports, and `allocator` sets a quicker global allocator.
 
+mod cli;
 mod commands;
 mod connect;
 mod crds;
-mod flags;
+mod error;
+#[doc(hidden)]
+pub mod internal;
 mod operator;
+mod parts;
 mod process;
+mod routes;
 mod serve;
 mod supervisor;
 mod telemetry;
 
+pub use error::OperatorError;
 pub use kubewright_api::{Grant, SchemaError, StandardStatus, crd};
 pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
@@ -47,5 +53,5 @@ pub use kubewright_runtime::{
     Watched, Workflow,
 };
 pub use kubewright_server::{Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
-pub use operator::{Operator, OperatorError};
+pub use operator::Operator;
 pub use {axum, clap, k8s_openapi, kube, prometheus_client};

@@ -1,18 +1,18 @@
 use std::any::type_name;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::process::ExitCode;
 
 use axum::Router;
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use kubewright_api::Grant;
-use kubewright_internal::description::{self, Description};
-use kubewright_runtime::{Cached, Kind, LeaderElection, Monitor, Reconciler, Runtime, Setup, Shared, WatchOptions};
-use kubewright_server::{Authorizer, Health, ManagedCertificate, Mutator, Validator, Version, Webhooks};
-use prometheus_client::registry::{Metric, Registry};
+use kubewright_runtime::{Cached, Kind, Monitor, Reconciler, Setup, Shared, WatchOptions};
+use kubewright_server::{Mutator, Validator, Version};
+use prometheus_client::registry::Metric;
 
-use crate::crds::{self, Registration, Role};
-use crate::flags::{Flags, OwnFlags};
+use crate::cli::AuthorFlags;
+use crate::crds::{Registration, Role};
+use crate::error::OperatorError;
+use crate::parts::Parts;
 use crate::{process, serve};
 
 /// An operator: its CRDs, controllers and webhooks, with the server, flags and logging round them.
@@ -20,20 +20,8 @@ use crate::{process, serve};
 /// Every manifest is derived from what is registered here, so registering must need no cluster or configuration.
 #[must_use]
 pub struct Operator {
-    pub(crate) name: String,
-    pub(crate) domain: String,
-    pub(crate) crds: Vec<Registration>,
-    pub(crate) flags: Vec<OwnFlags>,
-    pub(crate) runtime: Runtime,
-    pub(crate) webhooks: Webhooks,
-    pub(crate) health: Health,
-    pub(crate) registry: Registry,
-    pub(crate) routes: Router,
-    pub(crate) tasks: Vec<Task>,
-    pub(crate) leader_tasks: Vec<Task>,
+    pub(crate) parts: Parts,
 }
-
-type Task = (String, BoxFuture<'static, crate::Result<()>>);
 
 impl Operator {
     /// `name` names the Deployment, its roles and its Lease. `domain` is a DNS name of yours, usually the API group.
@@ -41,19 +29,7 @@ impl Operator {
     /// Both are stored in the labels, annotations and finalizers of what the operator writes. Changing either later
     /// makes existing children look like a stranger's.
     pub fn new(name: &str, domain: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            domain: domain.to_owned(),
-            crds: Vec::new(),
-            flags: Vec::new(),
-            runtime: Runtime::new(name, domain),
-            webhooks: Webhooks::default(),
-            health: Health::default(),
-            registry: Registry::default(),
-            routes: Router::new(),
-            tasks: Vec::new(),
-            leader_tasks: Vec::new(),
-        }
+        Self { parts: Parts::new(name, domain) }
     }
 
     /// Ships a CRD for the kind `K`, with `K` as its storage version.
@@ -75,12 +51,12 @@ impl Operator {
         V: Version + TryFrom<S, Error: Display>,
         S: Version + TryFrom<V, Error: Display>,
     {
-        self.webhooks = self.webhooks.conversion::<V, S>();
+        self.parts.webhooks = self.parts.webhooks.conversion::<V, S>();
         self.register::<V>(Role::Converted(|| S::version(&()).into_owned()))
     }
 
     fn register<K: Version>(mut self, role: Role) -> Self {
-        self.crds.push(Registration {
+        self.parts.crds.push(Registration {
             crd: kubewright_api::crd::<K>,
             name: K::crd_name(),
             rust_type: type_name::<K>(),
@@ -91,32 +67,32 @@ impl Operator {
 
     /// Adds a controller. `new` declares its handles and builds it, and can capture settings or fakes.
     pub fn controller<R: Reconciler>(mut self, name: &str, new: impl FnOnce(&mut Setup<R>) -> R) -> Self {
-        self.runtime = self.runtime.controller(name, new);
+        self.parts.runtime = self.parts.runtime.controller(name, new);
         self
     }
 
     /// Adds a validating webhook. Validators of one kind run in this order.
     pub fn validator(mut self, validator: impl Validator) -> Self {
-        self.webhooks = self.webhooks.validator(validator);
+        self.parts.webhooks = self.parts.webhooks.validator(validator);
         self
     }
 
     /// Adds a mutating webhook. Mutators of one kind run in this order.
     pub fn mutator(mut self, mutator: impl Mutator) -> Self {
-        self.webhooks = self.webhooks.mutator(mutator);
+        self.parts.webhooks = self.parts.webhooks.mutator(mutator);
         self
     }
 
     /// A cache for a hook, route or task to read. It adds its own RBAC rule and watch.
     pub fn cache<K: Kind>(&mut self, options: WatchOptions) -> Cached<K> {
-        self.runtime.cache(options)
+        self.parts.runtime.cache(options)
     }
 
     /// Adds flags of your own, from a struct that derives [`clap::Args`]. Their values are there once the operator runs.
     pub fn flags<A: clap::Args + Send + Sync + 'static>(&mut self) -> Shared<A> {
         let (flags, set) = kubewright_runtime::internal::pending();
         let take = move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(set);
-        self.flags.push(OwnFlags { declare: A::augment_args, take: Box::new(take) });
+        self.parts.flags.push(AuthorFlags { declare: A::augment_args, take: Box::new(take) });
         flags
     }
 
@@ -127,29 +103,29 @@ impl Operator {
         T: Send + Sync + 'static,
         F: Future<Output = crate::Result<T>> + Send + 'static,
     {
-        self.runtime.shared(name, build)
+        self.parts.runtime.shared(name, build)
     }
 
     /// Tells when caches have synced, and when this replica gains and loses the lead.
     pub fn monitor(&self) -> Monitor {
-        self.runtime.monitor()
+        self.parts.runtime.monitor()
     }
 
     /// Adds an RBAC rule that no handle implies.
     pub fn grant(mut self, grant: Grant) -> Self {
-        self.runtime = self.runtime.grant(grant);
+        self.parts.runtime = self.parts.runtime.grant(grant);
         self
     }
 
     /// Adds a metric of your own. A counter's name gets the suffix `_total`.
     pub fn metric(mut self, name: &str, help: &str, metric: impl Metric) -> Self {
-        self.registry.register(name, help, metric);
+        self.parts.registry.register(name, help, metric);
         self
     }
 
     /// Adds routes of your own beside `/metrics`, under the same access control.
     pub fn routes(mut self, routes: Router) -> Self {
-        self.routes = self.routes.merge(routes);
+        self.parts.routes = self.parts.routes.merge(routes);
         self
     }
 
@@ -159,7 +135,7 @@ impl Operator {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Display,
     {
-        self.health = self.health.liveness(name, check);
+        self.parts.health = self.parts.health.liveness(name, check);
         self
     }
 
@@ -169,13 +145,13 @@ impl Operator {
         F: Future<Output = Result<(), E>> + Send + 'static,
         E: Display,
     {
-        self.health = self.health.readiness(name, check);
+        self.parts.health = self.parts.health.readiness(name, check);
         self
     }
 
     /// Runs `task` on every replica, until it ends or the operator does. If it fails or panics, so does `/healthz`.
     pub fn task(mut self, name: &str, task: impl Future<Output = crate::Result<()>> + Send + 'static) -> Self {
-        self.tasks.push((name.to_owned(), task.boxed()));
+        self.parts.tasks.push((name.to_owned(), task.boxed()));
         self
     }
 
@@ -196,13 +172,13 @@ impl Operator {
                 monitor.standing_by().await;
             }
         };
-        self.leader_tasks.push((name.to_owned(), task.boxed()));
+        self.parts.leader_tasks.push((name.to_owned(), task.boxed()));
         self
     }
 
     /// Reads the flags, sets up logging, and runs until SIGTERM or Ctrl-C. A second signal ends the process at once.
     pub fn main(self) -> ExitCode {
-        process::main(self)
+        process::main(self.parts)
     }
 
     /// Runs with these flags inside a tokio program, until `shutdown` completes. Unlike [`main`](Self::main), it reads
@@ -213,61 +189,7 @@ impl Operator {
         flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), OperatorError> {
-        let flags = Flags::read(&self.name, &mut self.flags, flags.into_iter().map(Into::into), false)
-            .map_err(OperatorError::new)?;
-        serve::run(self, flags, async { (client, None) }, shutdown).await
-    }
-
-    /// The controllers alone, configured by these flags. Not public API.
-    #[doc(hidden)]
-    pub fn into_runtime(mut self, flags: &[&str]) -> Result<Runtime, OperatorError> {
-        let flags = Flags::read(&self.name, &mut self.flags, flags.iter().map(Into::into), false);
-        Ok(flags.map_err(OperatorError::new)?.scope.limit(self.runtime))
-    }
-
-    /// Checks the registrations, and returns what the manifests are derived from. The result is not public API.
-    #[doc(hidden)]
-    pub fn describe(&self) -> Result<Description, OperatorError> {
-        Ok(Description { crds: crds::assemble(&self.crds).map_err(OperatorError)?, ..self.outline()? })
-    }
-
-    /// The description without the CRDs' schemas, which take time and memory to make.
-    pub(crate) fn outline(&self) -> Result<Description, OperatorError> {
-        self.runtime.check().map_err(OperatorError::new)?;
-        // The generated Deployment turns on leader election, secure metrics and webhooks.
-        let grants = [self.runtime.grants(), &[LeaderElection::grant()], &Authorizer::grants()].concat();
-        let mut description = Description {
-            format: description::FORMAT,
-            name: self.name.clone(),
-            domain: self.domain.clone(),
-            crds: crds::outlines(&self.crds),
-            rules: grants.into_iter().map(Into::into).collect(),
-            certificate_rules: Vec::new(),
-            finalizers: kubewright_runtime::internal::finalizers(&self.runtime),
-            webhooks: self.webhooks.describe().map_err(OperatorError)?,
-        };
-        if description.serves_webhooks() {
-            let grants = ManagedCertificate::new(&description).grants();
-            description.certificate_rules = grants.into_iter().map(Into::into).collect();
-        }
-        Ok(description)
+        let flags = self.parts.read_flags(flags.into_iter().map(Into::into))?;
+        serve::run(self.parts, flags, async { (client, None) }, shutdown).await
     }
 }
-
-/// Why an operator cannot start or go on. The message names the cause and the fix.
-#[derive(Clone, Debug)]
-pub struct OperatorError(String);
-
-impl OperatorError {
-    pub(crate) fn new(cause: impl Display) -> Self {
-        Self(cause.to_string())
-    }
-}
-
-impl Display for OperatorError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for OperatorError {}

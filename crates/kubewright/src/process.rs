@@ -6,11 +6,13 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::flags::Flags;
-use crate::{Operator, OperatorError, commands, connect, serve, telemetry};
+use crate::cli::{self, Flags, Variables};
+use crate::error::OperatorError;
+use crate::parts::Parts;
+use crate::{commands, connect, serve, telemetry};
 
-pub(crate) fn main(mut operator: Operator) -> ExitCode {
-    let mut flags = Flags::read(&operator.name, &mut operator.flags, std::env::args_os().skip(1), true)
+pub(crate) fn main(mut operator: Parts) -> ExitCode {
+    let mut flags = cli::read(&operator.name, &mut operator.flags, std::env::args_os().skip(1), Variables::Read)
         .unwrap_or_else(|error| error.exit());
 
     // If one of the author's crates brings a second provider, rustls will not choose by itself.
@@ -29,7 +31,7 @@ pub(crate) fn main(mut operator: Operator) -> ExitCode {
     }
 }
 
-fn run(operator: Operator, flags: Flags) -> Result<(), OperatorError> {
+fn run(operator: Parts, flags: Flags) -> Result<(), OperatorError> {
     // A second thread keeps probes and the Lease going while one pass blocks. More than four only cost memory.
     let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
     let mut builder = tokio::runtime::Builder::new_multi_thread();

@@ -1,27 +1,29 @@
 //! Starts the listeners and the runtime, as the flags say.
 
 use std::future::ready;
-use std::path::PathBuf;
+use std::path::Path;
 
 use futures::FutureExt;
 use kubewright_runtime::{LeaderElection, Monitor, Runtime};
-use kubewright_server::{Authorizer, Certificate, Health, Listener, ManagedCertificate, metrics_router};
+use kubewright_server::internal::{Authorizer, Health, ManagedCertificate};
+use kubewright_server::{Certificate, Listener};
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::explain;
-use crate::flags::{Address, Flags};
+use crate::cli::{Address, Flags};
+use crate::error::OperatorError;
+use crate::parts::Parts;
+use crate::routes;
 use crate::supervisor::Supervisor;
-use crate::{Operator, OperatorError};
 
 /// Listeners come up before `connect` has a client, so that probes work while there is no cluster.
 pub(crate) async fn run(
-    operator: Operator,
+    operator: Parts,
     flags: Flags,
     connect: impl Future<Output = (kube::Client, Option<String>)>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
     let description = operator.outline()?;
-    let Operator { name, mut runtime, webhooks, mut health, mut registry, routes, tasks, leader_tasks, .. } = operator;
+    let Parts { name, mut runtime, webhooks, mut health, mut registry, routes, mut tasks, leader_tasks, .. } = operator;
     let (monitor, stop) = (runtime.monitor(), CancellationToken::new());
     let mut supervisor = Supervisor::default();
     let stopped = || stop.clone().cancelled_owned();
@@ -29,9 +31,14 @@ pub(crate) async fn run(
 
     let mut managed = None;
     if let Some(listener) = bind("webhook-bind-address", flags.webhook_bind_address).await? {
-        let certificate = from_files(&mut supervisor, &flags.webhook_cert_path).unwrap_or_else(|| {
-            managed.insert((ManagedCertificate::new(&description), Certificate::default())).1.clone()
-        });
+        let certificate = match &flags.webhook_cert_path {
+            Some(directory) => from_files(&mut supervisor, directory),
+            None => {
+                let certificate = Certificate::default();
+                managed = Some((ManagedCertificate::new(&description), certificate.clone()));
+                certificate
+            }
+        };
         certificate.register_metrics(&mut registry, "webhook");
         health = certificate_check(health, "webhook-certificate", &certificate);
         let listener = listener.tls(&certificate).map_err(OperatorError::new)?.linger(flags.webhook_shutdown_delay);
@@ -42,16 +49,17 @@ pub(crate) async fn run(
     drop(description);
 
     if let Some(mut listener) = bind("metrics-bind-address", flags.metrics_bind_address).await? {
-        let mut certificate = None;
         if flags.metrics_secure {
-            let own = from_files(&mut supervisor, &flags.metrics_cert_path).map_or_else(Certificate::self_signed, Ok);
-            let own = certificate.insert(own.map_err(OperatorError::new)?);
-            own.register_metrics(&mut registry, "metrics");
-            health = certificate_check(health, "metrics-certificate", own);
-            listener = listener.tls(own).map_err(OperatorError::new)?;
+            let certificate = match &flags.metrics_cert_path {
+                Some(directory) => from_files(&mut supervisor, directory),
+                None => Certificate::self_signed().map_err(OperatorError::new)?,
+            };
+            certificate.register_metrics(&mut registry, "metrics");
+            health = certificate_check(health, "metrics-certificate", &certificate);
+            listener = listener.tls(&certificate).map_err(OperatorError::new)?;
         }
-        let mut router = metrics_router(registry).merge(explain::router(monitor.clone())).merge(routes);
-        if certificate.is_some() {
+        let mut router = routes::all(registry, monitor.clone(), routes);
+        if flags.metrics_secure {
             let monitor = monitor.clone();
             router = Authorizer::protect(router, async move { monitor.client().await });
             runtime = Authorizer::grants().into_iter().fold(runtime, Runtime::grant);
@@ -63,7 +71,11 @@ pub(crate) async fn run(
         let router = standard_checks(health, &supervisor, &monitor, &stop).router();
         supervisor.background("health", listener.serve(router, std::future::pending()).map(Ok));
     }
-    for (name, task) in tasks.into_iter().chain(leader_tasks.into_iter().filter(|_| flags.scope.shard().is_none())) {
+    // Each shard has a leader, and a leader task must run only once, so the named shards leave those out.
+    if flags.scope.shard().is_none() {
+        tasks.extend(leader_tasks);
+    }
+    for (name, task) in tasks {
         supervisor.background(&name, task.map(|ended| ended.map_err(|error| error.to_string())));
     }
 
@@ -74,7 +86,10 @@ pub(crate) async fn run(
     };
     if let Some((client, host)) = connected {
         let namespace = flags.own_namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
-        runtime = configure(host.into_iter().fold(runtime, Runtime::host), &name, &namespace, &flags);
+        if let Some(host) = host {
+            runtime = runtime.host(host);
+        }
+        runtime = configure(runtime, &name, &namespace, &flags);
         if let Some((managed, certificate)) = managed {
             runtime = managed.grants().into_iter().fold(runtime, Runtime::grant);
             let validity = flags.webhook_cert_validity;
@@ -105,10 +120,10 @@ async fn bind(flag: &str, Address(address): Address) -> Result<Option<Listener>,
     Ok(Some(listener))
 }
 
-fn from_files(supervisor: &mut Supervisor, directory: &Option<PathBuf>) -> Option<Certificate> {
-    let (directory, certificate) = (directory.clone()?, Certificate::default());
-    supervisor.background("certificate-files", certificate.clone().follow_files(directory).map(Ok));
-    Some(certificate)
+fn from_files(supervisor: &mut Supervisor, directory: &Path) -> Certificate {
+    let certificate = Certificate::default();
+    supervisor.background("certificate-files", certificate.clone().follow_files(directory.to_owned()).map(Ok));
+    certificate
 }
 
 fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -> Runtime {

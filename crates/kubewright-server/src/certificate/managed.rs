@@ -12,6 +12,7 @@ use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::watcher;
 use kube::{Api, Client};
 use kubewright_api::Grant;
+use kubewright_internal::LogOnce;
 use kubewright_internal::description::{Description, Names, is_converted};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -33,7 +34,7 @@ pub struct ManagedCertificate {
 }
 
 impl ManagedCertificate {
-    #[doc(hidden)]
+    /// For the webhooks and conversions that `description` has.
     pub fn new(description: &Description) -> Self {
         let name = description.names().webhook_configuration();
         let has = |mutating| description.webhooks.iter().any(|webhook| webhook.mutating == mutating);
@@ -80,11 +81,11 @@ impl ManagedCertificate {
             changes.boxed()
         });
         let mut changes = futures::stream::select_all(watches).ready_chunks(64);
-        let mut logged = None;
+        let mut log = LogOnce::default();
         loop {
             let pause = match keeper.step().await {
                 Ok(quiet) => {
-                    logged = None;
+                    log.recover();
                     // The wall clock can jump, so look at it now and then.
                     quiet.clamp(Duration::from_millis(200), Duration::from_secs(3600))
                 }
@@ -96,10 +97,11 @@ impl ManagedCertificate {
                         Some(kube::Error::Api(status)) => Some(status.message.clone()),
                         _ => Some(failure.to_string()),
                     };
-                    if let Some(message) = message.filter(|message| logged.as_ref() != Some(message)) {
+                    if let Some(message) = message
+                        && log.is_new(message.clone())
+                    {
                         let fix = "Install the operator's manifests with `cargo xtask deploy`. Retrying until it works";
                         tracing::error!("cannot keep the webhook certificate: {message}. {fix}");
-                        logged = Some(message);
                     }
                     RETRY
                 }

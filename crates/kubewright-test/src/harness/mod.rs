@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::outcome::PassResult;
 use self::store::Store;
-use crate::{Result, objects};
+use crate::{Result, logging, objects};
 
 const NAMESPACE: &str = "default";
 
@@ -56,9 +56,13 @@ impl Harness {
 
     /// Like [`new`](Self::new), for an operator that has flags of its own.
     pub async fn with_flags(operator: Operator, flags: &[&str]) -> Result<Self> {
-        crate::launch::log_to_test_output();
+        logging::to_test_output();
         let store = Arc::<Mutex<Store>>::default();
-        let mut stage = Stage::start(operator.into_runtime(flags)?, store::client(store.clone()), Staging::Simulated)?;
+        let mut stage = Stage::start(
+            kubewright::internal::into_runtime(operator, flags)?,
+            store::client(store.clone()),
+            Staging::Simulated,
+        )?;
         stage.ready().await?;
         Ok(Self { stage, store })
     }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use self::fault::{Fault, Kind, Wire};
 use self::run::Run;
 use crate::usage::Usage;
-use crate::{Cluster, Result, Sandbox, launch, objects};
+use crate::{Cluster, Result, Sandbox, install, logging, objects};
 
 const REPLAY: &str = "KUBEWRIGHT_SWEEP";
 const CONCURRENT_RUNS: usize = 8;
@@ -95,8 +95,8 @@ impl Sweep {
     ///
     /// Each run has a sandbox of its own. End the scenario by waiting for its result.
     pub async fn run(self, scenario: impl AsyncFn(&Sandbox) -> Result<()>) -> Result<()> {
-        launch::log_to_test_output();
-        let description = (self.operator)().describe()?;
+        logging::to_test_output();
+        let description = kubewright::internal::describe(&(self.operator)())?;
         let namespace = description.names().namespace();
         let (_standby, account, _usage) = self.install(Install::new(&description, &namespace)).await?;
         let prepare = async |fault: Option<Fault>, scoped| {
@@ -149,10 +149,11 @@ impl Sweep {
 
     /// Webhooks must outlive the crashes, so a replica that never gets the Lease serves them.
     async fn install(&self, install: Install<'_>) -> Result<(Option<crate::Running>, kube::Client, Usage)> {
-        let kubeconfig = self.cluster.plane()?.directory.join(format!("sweep-{:016x}", fastrand::u64(..)));
+        let kubeconfig = self.cluster.connection.plane()?.directory.join(format!("sweep-{:016x}", fastrand::u64(..)));
         let url = Some("https://127.0.0.1:1");
         let (account, usage) =
-            launch::install_and_sign_in(&self.cluster, Install { webhook_url: url, ..install }, &kubeconfig).await?;
+            install::and_sign_in(&self.cluster.connection, Install { webhook_url: url, ..install }, &kubeconfig)
+                .await?;
         if !install.description.serves_webhooks() {
             return Ok((None, account, usage));
         }

@@ -1,16 +1,15 @@
-//! The operator's command line. Flags take kubebuilder's names where it has one.
+//! The operator's flags. They take kubebuilder's names where it has one.
 
 use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{Parser, ValueEnum};
 use humantime::parse_duration;
 use kubewright_runtime::Runtime;
 use tracing_subscriber::filter::Targets;
 
-use crate::commands::Command;
+use super::Command;
 
 /// A Kubernetes operator. It finds its cluster through KUBECONFIG, ~/.kube/config, or its pod's ServiceAccount.
 #[derive(Debug, Parser)]
@@ -79,7 +78,7 @@ pub(crate) struct Flags {
     pub(crate) log_level: Targets,
     /// How log lines are written to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
-    pub(crate) log_format: LogFormat,
+    pub(crate) log_format: Format,
 }
 
 // What to reconcile. `plan` takes these after its name too. A doc comment would replace the commands' own.
@@ -104,7 +103,7 @@ pub(crate) struct Scope {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum LogFormat {
+pub(crate) enum Format {
     Text,
     Json,
 }
@@ -112,50 +111,6 @@ pub(crate) enum LogFormat {
 /// Where to listen, if anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address(pub(crate) Option<SocketAddr>);
-
-/// The author's flags: how to add them to the command line, and what to do with their values.
-pub(crate) struct OwnFlags {
-    pub(crate) declare: fn(clap::Command) -> clap::Command,
-    pub(crate) take: Box<Take>,
-}
-
-type Take = dyn FnOnce(&clap::ArgMatches) -> clap::error::Result<()> + Send;
-
-impl Flags {
-    /// With `environment`, each flag can also be set by a variable: `--leader-elect` by `OPERATOR_LEADER_ELECT`.
-    pub(crate) fn read(
-        name: &str,
-        own: &mut Vec<OwnFlags>,
-        arguments: impl IntoIterator<Item = std::ffi::OsString>,
-        environment: bool,
-    ) -> clap::error::Result<Self> {
-        let command = Self::command().name(name.to_owned()).mut_args(|mut flag| {
-            if matches!(flag.get_action(), ArgAction::SetTrue) {
-                // Go programs take `--metrics-secure=false`, and so do we.
-                flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-                flag =
-                    flag.default_value("false").default_missing_value("true").value_parser(BoolishValueParser::new());
-                flag = flag.hide_possible_values(true);
-            }
-            // Many pods have an OPERATOR_NAMESPACE that names their own.
-            let name = if flag.get_id() == "namespace" { "watch_namespace" } else { flag.get_id().as_str() };
-            let variable = format!("OPERATOR_{}", name.to_uppercase());
-            if environment { flag.env(variable).hide_env_values(true) } else { flag }
-        });
-        // The doc comment of the author's struct would replace it.
-        let about = command.get_about().cloned().unwrap_or_default();
-        let arguments = [name.into()].into_iter().chain(arguments);
-        let command =
-            own.iter().fold(command, |command, own| (own.declare)(command).about(about.clone()).long_about(None));
-        let command = command.subcommand_negates_reqs(true).args_override_self(true);
-        let matches = command.try_get_matches_from(arguments)?;
-        let flags = Self::from_arg_matches(&matches)?;
-        if matches!(flags.command, None | Some(Command::Plan(_))) {
-            own.drain(..).try_for_each(|own| (own.take)(&matches))?;
-        }
-        Ok(flags)
-    }
-}
 
 impl Scope {
     /// With `other`'s settings where this has none.
@@ -175,14 +130,26 @@ impl Scope {
     }
 
     /// Limits `runtime` to the namespaces and objects that the flags name.
-    pub(crate) fn limit(&self, runtime: Runtime) -> Runtime {
-        let given = |text: &&String| !text.trim().is_empty();
-        let runtime = self.namespace.iter().filter(given).fold(runtime, |runtime, name| runtime.namespace(name.trim()));
-        let runtime =
-            self.namespace_selector.iter().filter(given).fold(runtime, |runtime, it| runtime.namespace_selector(it));
-        let runtime = if self.sharded || self.shard().is_some() { runtime.shard(self.shard()) } else { runtime };
-        self.selector.iter().filter(given).fold(runtime, |runtime, selector| runtime.selector(selector))
+    pub(crate) fn limit(&self, mut runtime: Runtime) -> Runtime {
+        for name in self.namespace.iter().filter_map(|name| not_blank(name)) {
+            runtime = runtime.namespace(name);
+        }
+        if let Some(selector) = self.namespace_selector.as_deref().and_then(not_blank) {
+            runtime = runtime.namespace_selector(selector);
+        }
+        if let Some(selector) = self.selector.as_deref().and_then(not_blank) {
+            runtime = runtime.selector(selector);
+        }
+        if self.sharded || self.shard().is_some() {
+            runtime = runtime.shard(self.shard());
+        }
+        runtime
     }
+}
+
+/// A chart sets a variable to nothing where it has no value for it.
+fn not_blank(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
 }
 
 fn parse_address(text: &str) -> Result<Address, String> {
@@ -204,43 +171,4 @@ fn parse_filter(text: &str) -> Result<Targets, String> {
     // A bare word that is no level would be taken for a module, and silence everything else.
     let filter = text.parse::<Targets>().ok().filter(|filter| filter.default_level().is_some());
     filter.ok_or_else(|| "start with one of error, warn, info, debug and trace".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(line: &str) -> Result<Flags, String> {
-        Flags::read("op", &mut Vec::new(), line.split_whitespace().map(Into::into), false)
-            .map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn defaults_stay_on_this_machine() {
-        let flags = read("").unwrap();
-        assert!(
-            [flags.health_probe_bind_address, flags.metrics_bind_address].iter().all(|a| a
-                .0
-                .unwrap()
-                .ip()
-                .is_loopback())
-        );
-        assert!(flags.webhook_bind_address.0.is_none() && !flags.leader_elect);
-    }
-
-    #[test]
-    fn kubebuilder_spellings_work() {
-        let flags =
-            read("--leader-elect --metrics-secure=false --metrics-bind-address=:8443 --health-probe-bind-address 0")
-                .unwrap();
-        assert!(flags.leader_elect && !flags.metrics_secure && flags.health_probe_bind_address.0.is_none());
-        assert_eq!(flags.metrics_bind_address.0.unwrap().to_string(), "[::]:8443");
-    }
-
-    #[test]
-    fn mistakes_say_what_to_write() {
-        assert!(read("--metrics-bind-address 8080").unwrap_err().contains(":PORT"));
-        assert!(read("migrate --namespace a").unwrap_err().contains("unexpected argument"));
-        assert!(read("--log-level verbose").unwrap_err().contains("info"));
-    }
 }

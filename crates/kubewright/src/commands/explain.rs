@@ -1,65 +1,17 @@
-//! `<operator> explain`, and the route that it asks.
+//! `<operator> explain`, which asks a running operator's route and prints the answer.
 
 use std::fmt::Write;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::Query;
-use axum::routing::get;
-use http::{StatusCode, Uri, header};
+use http::Uri;
 use kubewright_internal::description::EXPLAIN_PATH;
-use kubewright_internal::explanation::{Explanation, NextPass, QueueState};
-use kubewright_runtime::{Key, Monitor};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use kubewright_internal::explanation::{Explanation, NextPass, Question, QueueState, Refusal};
 
-use crate::flags::{Flags, LogFormat};
+use crate::cli::{Explain, Flags, Format};
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
-
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub(crate) struct Args {
-    /// The object's kind or resource, such as WebApp or webapps
-    kind: String,
-    /// NAMESPACE/NAME, or NAME for a kind that has no namespace
-    object: String,
-    /// The operator's metrics listener. The default is --metrics-bind-address, on this machine
-    #[arg(long)]
-    url: Option<Uri>,
-    /// A bearer token, for an operator with --metrics-secure. In its own pod, the default is its ServiceAccount's
-    #[arg(long, value_name = "FILE")]
-    token_file: Option<PathBuf>,
-    /// How the result is printed
-    #[arg(long, default_value = "text")]
-    format: LogFormat,
-}
-
-#[derive(Deserialize, Serialize)]
-struct Question {
-    kind: String,
-    namespace: Option<String>,
-    name: String,
-}
-
-/// The answer when there is nothing to explain.
-#[derive(Deserialize, Serialize)]
-struct Refusal {
-    error: String,
-}
-
-pub(crate) fn router(monitor: Monitor) -> Router {
-    let answer = async move |Query(Question { kind, namespace, name }): Query<Question>| {
-        let (status, body) = match monitor.explain(&kind, &Key::new(namespace.as_deref(), &name)) {
-            Ok(explanation) => (StatusCode::OK, explanation),
-            Err(error) => (StatusCode::NOT_FOUND, json!(Refusal { error: error.to_string() })),
-        };
-        (status, [(header::CONTENT_TYPE, "application/json")], format!("{body:#}\n"))
-    };
-    Router::new().route(EXPLAIN_PATH, get(answer))
-}
 
 fn own_url(flags: &Flags) -> Result<Uri, String> {
     let mut address = flags.metrics_bind_address.0.ok_or("the metrics listener is off; give --url")?;
@@ -71,15 +23,16 @@ fn own_url(flags: &Flags) -> Result<Uri, String> {
         .map_err(|_| "give --url".to_owned())
 }
 
-pub(super) async fn ask(args: &Args, flags: &Flags) -> Result<String, String> {
+pub(super) async fn ask(args: &Explain, flags: &Flags) -> Result<String, String> {
     let url = args.url.clone().map_or_else(|| own_url(flags), Ok)?;
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let mut config = kube::Config::new(url.clone());
     // The certificate is self-signed by default, and a port-forward has no name that it could hold.
     config.accept_invalid_certs = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
     config.default_retry = false;
-    let own_token =
-        Some(PathBuf::from(POD_TOKEN)).filter(|path| args.url.is_none() && flags.metrics_secure && path.exists());
+    // The pod's token goes only to the operator in the same pod, and never to a URL that was given.
+    let may_use_pod_token = args.url.is_none() && flags.metrics_secure && Path::new(POD_TOKEN).exists();
+    let own_token = may_use_pod_token.then(|| PathBuf::from(POD_TOKEN));
     config.auth_info.token_file = args.token_file.clone().or(own_token).map(|path| path.display().to_string());
 
     let (namespace, name) =
@@ -102,8 +55,8 @@ pub(super) async fn ask(args: &Args, flags: &Flags) -> Result<String, String> {
     }
     let answer = serde_json::from_str(&body).map_err(|_| format!("{url} answers {status}: {}", body.trim()))?;
     match args.format {
-        LogFormat::Json => Ok(body),
-        LogFormat::Text => render(&answer).map_err(|error| error.to_string()),
+        Format::Json => Ok(body),
+        Format::Text => render(&answer).map_err(|error| error.to_string()),
     }
 }
 

@@ -1,65 +1,33 @@
 //! What the executable does other than run the operator.
 
-pub(crate) mod explain;
+mod explain;
 mod migrate;
 mod plan;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use crate::flags::{Flags, LogFormat, Scope};
-use crate::{Operator, connect, telemetry};
+use crate::cli::{Command, Flags, Format, Plan};
+use crate::parts::Parts;
+use crate::{connect, telemetry};
 
-#[derive(Debug, clap::Subcommand)]
-pub(crate) enum Command {
-    /// Print what `cargo xtask manifests` needs to know. The format is internal
-    #[command(hide = true)]
-    Describe,
-    /// Show what this build would create, change and prune in a cluster. It stores nothing
-    #[command(after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure.")]
-    Plan(Plan),
-    /// Ask a running operator why an object is as it is
-    #[command(
-        after_help = "In a cluster: kubectl exec --namespace NAMESPACE POD -- /operator explain KIND NAMESPACE/NAME"
-    )]
-    Explain(explain::Args),
-    /// Rewrite stored objects in their storage version, so that an older version can be dropped from the CRD
-    #[command(after_help = "It needs your own rights, not the operator's. It is safe to interrupt and to run again.")]
-    Migrate(Destination),
-}
-
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub(crate) struct Destination {
-    /// The kubeconfig context to act on. The default is the current one
-    #[arg(long)]
-    context: Option<String>,
-}
-
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub(crate) struct Plan {
-    #[command(flatten)]
-    destination: Destination,
-    #[command(flatten)]
-    scope: Scope,
-    /// How the result is printed
-    #[arg(long, default_value = "text")]
-    format: LogFormat,
-}
-
-pub(crate) fn main(command: Command, operator: Operator, flags: Flags) -> ExitCode {
+pub(crate) fn main(command: Command, operator: Parts, flags: Flags) -> ExitCode {
     let failure = if matches!(command, Command::Plan(_)) { 2 } else { 1 };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string());
-    ExitCode::from(runtime.and_then(|runtime| runtime.block_on(execute(command, operator, flags))).unwrap_or_else(
-        |error| {
+    let result = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime.block_on(execute(command, operator, flags)),
+        Err(error) => Err(error.to_string()),
+    };
+    match result {
+        Ok(status) => ExitCode::from(status),
+        Err(error) => {
             eprintln!("error: {error}");
-            failure
-        },
-    ))
+            ExitCode::from(failure)
+        }
+    }
 }
 
-async fn execute(command: Command, operator: Operator, flags: Flags) -> Result<u8, String> {
+/// Returns the exit status.
+async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, String> {
     match command {
         Command::Describe => {
             // A panic in kube's schema generator is caught, and reported with its fix.
@@ -74,11 +42,7 @@ async fn execute(command: Command, operator: Operator, flags: Flags) -> Result<u
             eprintln!("Planning against the cluster at {host}");
             let plan =
                 plan::run(scope.or(flags.scope).limit(operator.runtime.host(host)), client, &operator.domain).await?;
-            print(&if format == LogFormat::Json {
-                format!("{:#}\n", serde_json::json!(plan))
-            } else {
-                plan.to_string()
-            })?;
+            print(&if format == Format::Json { format!("{:#}\n", serde_json::json!(plan)) } else { plan.to_string() })?;
             return Ok(plan.exit_status());
         }
         Command::Explain(args) => print(&explain::ask(&args, &flags).await?)?,

@@ -14,7 +14,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, Registry, fmt};
 
-use crate::flags::{Flags, LogFormat};
+use crate::cli::{Flags, Format};
 
 type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
 
@@ -40,8 +40,8 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
     let log = match flags.log_format {
-        LogFormat::Text => log.with_ansi(colour).boxed(),
-        LogFormat::Json => log.json().flatten_event(true).boxed(),
+        Format::Text => log.with_ansi(colour).boxed(),
+        Format::Json => log.json().flatten_event(true).boxed(),
     };
     // This comes before Sentry's hook, which calls it.
     std::panic::set_hook(Box::new(|panic| {

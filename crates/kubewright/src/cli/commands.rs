@@ -1,0 +1,63 @@
+//! The operator's commands, and their own flags.
+
+use std::path::PathBuf;
+
+use http::Uri;
+
+use super::{Format, Scope};
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Print what `cargo xtask manifests` needs to know. The format is internal
+    #[command(hide = true)]
+    Describe,
+    /// Show what this build would create, change and prune in a cluster. It stores nothing
+    #[command(after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure.")]
+    Plan(Plan),
+    /// Ask a running operator why an object is as it is
+    #[command(
+        after_help = "In a cluster: kubectl exec --namespace NAMESPACE POD -- /operator explain KIND NAMESPACE/NAME"
+    )]
+    Explain(Explain),
+    /// Rewrite stored objects in their storage version, so that an older version can be dropped from the CRD
+    #[command(after_help = "It needs your own rights, not the operator's. It is safe to interrupt and to run again.")]
+    Migrate(Destination),
+}
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Destination {
+    /// The kubeconfig context to act on. The default is the current one
+    #[arg(long)]
+    pub(crate) context: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Plan {
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+    #[command(flatten)]
+    pub(crate) scope: Scope,
+    /// How the result is printed
+    #[arg(long, default_value = "text")]
+    pub(crate) format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Explain {
+    /// The object's kind or resource, such as WebApp or webapps
+    pub(crate) kind: String,
+    /// NAMESPACE/NAME, or NAME for a kind that has no namespace
+    pub(crate) object: String,
+    /// The operator's metrics listener. The default is --metrics-bind-address, on this machine
+    #[arg(long)]
+    pub(crate) url: Option<Uri>,
+    /// A bearer token, for an operator with --metrics-secure. In its own pod, the default is its ServiceAccount's
+    #[arg(long, value_name = "FILE")]
+    pub(crate) token_file: Option<PathBuf>,
+    /// How the result is printed
+    #[arg(long, default_value = "text")]
+    pub(crate) format: Format,
+}

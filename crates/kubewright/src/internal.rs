@@ -1,0 +1,18 @@
+//! What the test kit needs of an operator, and authors do not. It is not public API.
+
+use kubewright_internal::description::Description;
+use kubewright_runtime::Runtime;
+
+use crate::error::OperatorError;
+use crate::operator::Operator;
+
+/// Checks the registrations, and returns what the manifests are derived from.
+pub fn describe(operator: &Operator) -> Result<Description, OperatorError> {
+    operator.parts.describe()
+}
+
+/// The controllers alone, configured by these flags.
+pub fn into_runtime(mut operator: Operator, flags: &[&str]) -> Result<Runtime, OperatorError> {
+    let flags = operator.parts.read_flags(flags.iter().map(Into::into))?;
+    Ok(flags.scope.limit(operator.parts.runtime))
+}
