@@ -116,7 +116,7 @@ fn record() -> Result<Files> {
         "f",
     ]);
     let (listing, mut text) = (String::from_utf8(find.output()?.stdout)?, RECORD_HEAD.to_owned());
-    let others = [".kubewright/", "Cargo.lock", "cargo-generate.toml", "vendor/", "wrong-directory.rhai"];
+    let others = [".kubewright/", "Cargo.lock", "cargo-generate.toml", "hooks/", "vendor/", "wrong-directory.rhai"];
     for source in listing.lines().collect::<std::collections::BTreeSet<_>>() {
         let (path, content) = (source.trim_start_matches("template/"), fs::read_to_string(repository().join(source))?);
         match path.strip_suffix(".liquid") {
@@ -154,7 +154,7 @@ fn dependencies() -> Result<Files> {
     let files = [
         ("template/vendor/kubewright/Cargo.toml.liquid", vendored),
         ("template/Cargo.lock.liquid", lock),
-        ("hooks/dependencies.rhai", hook),
+        ("template/hooks/dependencies.rhai", hook),
     ];
     Ok(files.map(|(path, text)| (path.to_owned(), text)).into())
 }

@@ -79,7 +79,7 @@ pub async fn run(args: &Args) -> Result<()> {
 
 impl Bench {
     fn in_turn(&self, part: &str, operators: &[&str], objects: u64, skip: &[&str], runs: u8) -> Result<()> {
-        check(Command::new(repository().join("bench/setup")).arg(&self.directory))
+        check(Command::new(repository().join("tests/bench/setup")).arg(&self.directory))
             .context("the peers build on Debian, with micromamba and a C compiler")?;
         let (programs, results) = (self.directory.join("bin"), target_directory().join("bench").join(part));
         if results.exists() {
@@ -88,7 +88,7 @@ impl Bench {
         fs::create_dir_all(&results)?;
         for (run, name) in (1..=runs).flat_map(|run| operators.iter().map(move |name| (run, *name))) {
             let mut yardstick = Command::new("python3");
-            yardstick.arg(repository().join("bench/yardstick")).env("K8S_BIN", &programs).stdout(std::io::stderr());
+            yardstick.arg(repository().join("tests/bench/yardstick")).env("K8S_BIN", &programs).stdout(std::io::stderr());
             // The operator inherits the environment, and kube would send even loopback requests through a proxy.
             yardstick.env_remove("HTTPS_PROXY").env_remove("https_proxy");
             yardstick

@@ -14,7 +14,7 @@ async fn the_scripts_pass_shellcheck() -> Result<()> {
     output(
         Command::new(Tool::SHELLCHECK.path().await?)
             .current_dir(repository())
-            .args([".ci/run", "bench/setup"])
+            .args([".ci/run", "tests/bench/setup"])
             .args(scripts),
     )
     .map(drop)

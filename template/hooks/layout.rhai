@@ -12,6 +12,7 @@ for path in file::listdir("crates") {
 for name in ["LICENSE", "docs"] { file::rename(name, `template/vendor/kubewright/${name}`); }
 file::delete("template/cargo-generate.toml");
 file::delete("template/wrong-directory.rhai");
+file::delete("template/hooks");
 
 // The workflows and these settings are the same here and in a project.
 let kept = [".cargo", ".dockerignore", ".github", "rustfmt.toml", "template", "cargo-generate.toml"];

@@ -1,6 +1,6 @@
 """Black-box benchmark for a WebApp operator, on a fresh etcd and kube-apiserver.
 
-    K8S_BIN=DIR python3 bench/yardstick [-n 1000] [--json FILE] -- OPERATOR [ARG...]
+    K8S_BIN=DIR python3 tests/bench/yardstick [-n 1000] [--json FILE] -- OPERATOR [ARG...]
 
 DIR holds etcd and kube-apiserver; ETCD names another etcd. The command must be, or exec,
 the operator process: CPU time and memory are read for that pid. Linux only; needs openssl.

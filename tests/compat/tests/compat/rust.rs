@@ -100,7 +100,7 @@ fn promises(item: &Item) -> Option<(String, Vec<String>)> {
 fn the_rust_api_is_as_promised() -> Result<()> {
     let mut found = BTreeSet::new();
     for name in CRATES {
-        let source = crate::here("../crates").join(name).join("src");
+        let source = crate::here("../../crates").join(name).join("src");
         let mut exported = Vec::new();
         for item in items(&source.join("lib.rs"))? {
             match item {
