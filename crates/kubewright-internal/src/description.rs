@@ -12,6 +12,9 @@ pub const FORMAT: u32 = 1;
 /// The path of the conversion webhook.
 pub const CONVERT_PATH: &str = "/convert";
 
+/// The path of the metrics.
+pub const METRICS_PATH: &str = "/metrics";
+
 /// The path that `<operator> explain` asks, on the metrics listener.
 pub const EXPLAIN_PATH: &str = "/debug/explain";
 

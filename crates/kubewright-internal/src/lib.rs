@@ -13,3 +13,6 @@ mod log_once;
 pub mod selector;
 
 pub use log_once::LogOnce;
+
+/// If an author has a flag or a command with the name of one of ours, ours gets this in front of its name.
+pub const GIVE_WAY_PREFIX: &str = "kubewright-";

@@ -1,7 +1,9 @@
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use kubewright_internal::GIVE_WAY_PREFIX;
 
 use crate::project::Project;
 use crate::{checks, crd, deploy, dev, doctor, e2e, grow, image, manifests, undeploy, upgrade};
@@ -9,15 +11,13 @@ use crate::{checks, crd, deploy, dev, doctor, e2e, grow, image, manifests, undep
 /// The chores of a Kubewright project
 #[derive(Parser)]
 #[command(name = "xtask", bin_name = "cargo xtask")]
-struct Cli<Own: Subcommand> {
+struct Cli {
     #[command(subcommand)]
-    command: Command<Own>,
+    command: Command,
 }
 
 #[derive(Subcommand)]
-enum Command<Own: Subcommand> {
-    #[command(flatten)]
-    Own(Own),
+enum Command {
     /// Write the CRDs, kustomize base, components and chart from the code
     #[command(after_help = "Example: cargo xtask manifests --check")]
     Manifests(manifests::Args),
@@ -64,18 +64,52 @@ enum Command<Own: Subcommand> {
 #[derive(Subcommand)]
 enum Nothing {}
 
+/// The command that was asked for.
+enum Request<Own> {
+    Standard(Command),
+    Own(Own),
+}
+
+/// A standard command gives way to the project's own of the same name, so that a release can add commands.
+fn parse<Own: Subcommand>(mut arguments: Vec<OsString>) -> clap::error::Result<Request<Own>> {
+    let own = Own::augment_subcommands(clap::Command::new(""));
+    let standard = Cli::command().mut_subcommands(|command| match own.find_subcommand(command.get_name()) {
+        Some(_) => {
+            let name = format!("{GIVE_WAY_PREFIX}{}", command.get_name());
+            command.name(name)
+        }
+        None => command,
+    });
+    // The doc comment of the project's enum would replace the description of the whole program.
+    let about = standard.get_about().cloned().unwrap_or_default();
+    let together = Own::augment_subcommands(standard.clone()).about(about).long_about(None);
+    let matches = together.try_get_matches_from(&arguments)?;
+    let name = matches.subcommand_name().unwrap_or_default();
+    if standard.find_subcommand(name).is_none() {
+        return Own::from_arg_matches(&matches).map(Request::Own);
+    }
+    // There are no flags before the command, so it is the first argument after the program's name.
+    arguments[1] = name.strip_prefix(GIVE_WAY_PREFIX).unwrap_or(name).into();
+    Ok(Request::Standard(Cli::try_parse_from(arguments)?.command))
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     main_with(async |nothing: Nothing| match nothing {})
 }
 
 /// Like [`main`], with commands of your own beside the standard ones.
+///
+/// If one has the name of a standard command, yours wins, and that one gets `kubewright-` before its name.
 pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> ExitCode {
-    let command = Cli::<Own>::parse().command;
+    let request = parse::<Own>(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     let run = async {
+        let command = match request {
+            Request::Own(command) => return own(command).await.map(|()| ExitCode::SUCCESS),
+            Request::Standard(command) => command,
+        };
         let done = match command {
             Command::Crd(command) => return Ok(crd::run(command)),
-            Command::Own(command) => own(command).await,
             Command::Manifests(args) => manifests::run(&Project::find()?, &args),
             Command::New(args) => grow::add(&Project::find()?, &args),
             Command::Remove(args) => grow::remove(&Project::find()?, &args),
@@ -103,8 +137,6 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn check(command: &clap::Command, line: &str) {
@@ -114,13 +146,30 @@ mod tests {
             let example = help.lines().find_map(|it| it.strip_prefix("Example: cargo ")).unwrap_or_default();
             assert!(example.starts_with(&line), "`{line}` has no example");
             let words = example.split(' ').take_while(|word| *word != ">");
-            Cli::<Nothing>::try_parse_from(words).map(drop).unwrap();
+            Cli::try_parse_from(words).map(drop).unwrap();
             check(inner, &line);
         }
     }
 
     #[test]
+    fn a_projects_own_command_wins_and_the_standard_one_gets_a_prefix() {
+        #[derive(Subcommand)]
+        enum Own {
+            Test {
+                rounds: u8,
+            },
+            #[command(alias = "deploy")]
+            Ship,
+        }
+        let parse = |line: &str| parse::<Own>(line.split(' ').map(Into::into).collect()).unwrap();
+        assert!(matches!(parse("xtask test 3"), Request::Own(Own::Test { rounds: 3 })));
+        assert!(matches!(parse("xtask deploy"), Request::Own(Own::Ship)));
+        assert!(matches!(parse("xtask kubewright-test name"), Request::Standard(Command::Test(_))));
+        assert!(matches!(parse("xtask manifests --check"), Request::Standard(Command::Manifests(_))));
+    }
+
+    #[test]
     fn every_command_has_an_example_that_parses() {
-        check(&Cli::<Nothing>::command(), "xtask");
+        check(&Cli::command(), "xtask");
     }
 }

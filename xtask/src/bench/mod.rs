@@ -88,7 +88,10 @@ impl Bench {
         fs::create_dir_all(&results)?;
         for (run, name) in (1..=runs).flat_map(|run| operators.iter().map(move |name| (run, *name))) {
             let mut yardstick = Command::new("python3");
-            yardstick.arg(repository().join("tests/bench/yardstick")).env("K8S_BIN", &programs).stdout(std::io::stderr());
+            yardstick
+                .arg(repository().join("tests/bench/yardstick"))
+                .env("K8S_BIN", &programs)
+                .stdout(std::io::stderr());
             // The operator inherits the environment, and kube would send even loopback requests through a proxy.
             yardstick.env_remove("HTTPS_PROXY").env_remove("https_proxy");
             yardstick

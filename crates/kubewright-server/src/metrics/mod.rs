@@ -8,6 +8,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::routing::get;
+use kubewright_internal::description::METRICS_PATH;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 
@@ -26,5 +27,5 @@ pub fn metrics_router(mut registry: Registry) -> Router {
             _ => Err((StatusCode::INTERNAL_SERVER_ERROR, "a collector failed\n")),
         }
     };
-    Router::new().route("/metrics", get(scrape))
+    Router::new().route(METRICS_PATH, get(scrape))
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod give_way;
 
 use std::ffi::OsString;
 
@@ -33,18 +34,23 @@ pub(crate) fn read(
     arguments: impl IntoIterator<Item = OsString>,
     variables: Variables,
 ) -> clap::error::Result<Flags> {
-    let mut command = Flags::command().name(name.to_owned()).mut_args(with_optional_value);
-    if variables == Variables::Read {
-        command = command.mut_args(with_variable);
-    }
-    // The doc comment of the author's struct would replace it.
-    let about = command.get_about().cloned().unwrap_or_default();
-    for author in authors.iter() {
-        command = (author.declare)(command).about(about.clone()).long_about(None);
-    }
-    let command = command.subcommand_negates_reqs(true).args_override_self(true);
-    let matches = command.try_get_matches_from([name.into()].into_iter().chain(arguments))?;
-    let flags = Flags::from_arg_matches(&matches)?;
+    let ours = Flags::command().name(name.to_owned()).mut_args(with_optional_value).args_override_self(true);
+    let with_authors = |command| authors.iter().fold(command, |command, author| (author.declare)(command));
+    let authors_alone = with_authors(clap::Command::new(""));
+    let parse = |command: clap::Command, arguments: Vec<OsString>| {
+        command.try_get_matches_from([name.into()].into_iter().chain(arguments))
+    };
+
+    let with_variables = match variables {
+        Variables::Read => ours.clone().mut_args(with_variable),
+        Variables::Ignored => ours.clone(),
+    };
+    // The doc comment of the author's struct would replace the description of the whole program.
+    let about = ours.get_about().cloned().unwrap_or_default();
+    let together = with_authors(give_way::make_room(with_variables, &authors_alone)).about(about).long_about(None);
+    let matches = parse(together.subcommand_negates_reqs(true), arguments.into_iter().collect())?;
+    let our_arguments = give_way::our_arguments(&ours, &authors_alone, &matches);
+    let flags = Flags::from_arg_matches(&parse(ours, our_arguments)?)?;
     // The other commands run no controller, so they must work without a flag that the author requires.
     if matches!(flags.command, None | Some(Command::Plan(_))) {
         for author in authors.drain(..) {
