@@ -102,7 +102,7 @@ async fn never(_: &Rival, _: &Bucket, _: &Pass<Bucket>) -> kubewright::Result<Ou
 #[tokio::test]
 async fn bucket_is_created_once_repaired_throttled_and_deleted() -> Result<()> {
     let world = World::new().await?;
-    let (_operator, World { service, sandbox, cluster, .. }) = (world.start().await?, &world);
+    let (operator, World { service, sandbox, cluster, .. }) = (world.start().await?, &world);
     service.lock().lose_a_reply = true;
     assert_eq!(world.create("a").await?.status.unwrap().id.unwrap(), "b1");
     service.lock().buckets.get_mut("b1").unwrap().public = false;
@@ -111,7 +111,15 @@ async fn bucket_is_created_once_repaired_throttled_and_deleted() -> Result<()> {
     service.lock().throttled = Some(0);
     service.lock().buckets.get_mut("b1").unwrap().public = false;
     sandbox.wait_condition::<Bucket>("a", "Ready", "Throttled").await?;
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    // While the next pass waits for its timer, the service gets no call.
+    let url = format!("{}/debug/explain?kind=Bucket&namespace={}&name=a", operator.metrics_url(), sandbox.name());
+    let next = eventually(async || {
+        let answer = reqwest::Client::builder().no_proxy().build()?.get(&url).send().await?.text().await?;
+        let next = serde_json::from_str::<serde_json::Value>(&answer)?["controllers"][0]["next"].take();
+        anyhow::ensure!(next["state"] == "scheduled", "{next}");
+        Ok(next)
+    });
+    assert!(next.await?["inSeconds"].as_f64() > Some(1.0));
     assert_eq!(service.lock().throttled.take(), Some(1));
 
     // The same domain, kind and finalizer name.
@@ -145,7 +153,9 @@ async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Resul
     world.create("a").await?;
     service.lock().down = true;
     sandbox.delete::<Bucket>("a").await?;
-    tokio::time::sleep(Duration::from_secs(4)).await;
+    // The operator looks at the namespace only once the cleanup has had its time, and again if it then holds on.
+    let looks = || anyhow::Ok(operator.requests()?.iter().filter(|it| it.to_string() == "get namespaces 200").count());
+    eventually(async || Ok(anyhow::ensure!(looks()? >= 2))).await?;
     assert!(sandbox.get::<Bucket>("a").await?.is_some(), "in a living namespace the finalizer holds");
     sandbox.delete::<Namespace>(sandbox.name()).await?;
     sandbox.wait_gone::<Namespace>(sandbox.name()).await?;

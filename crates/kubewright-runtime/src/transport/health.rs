@@ -72,3 +72,21 @@ impl Health {
         *self.offline.borrow() || changed_at.is_some_and(|then| then.elapsed() < RECOVERY)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_refusal_counts_as_part_of_an_outage_only_for_a_while() {
+        let health = Health::new("host".to_owned());
+        let is_refusal = || health.answered(Instant::now(), StatusCode::FORBIDDEN).is_ok();
+        assert!(is_refusal());
+        health.unanswered(Instant::now(), "reset");
+        assert!(!is_refusal());
+        tokio::time::advance(RECOVERY - Duration::from_secs(1)).await;
+        assert!(!is_refusal());
+        tokio::time::advance(Duration::from_secs(1)).await;
+        assert!(is_refusal());
+    }
+}

@@ -123,3 +123,27 @@ impl Pair {
             .map_err(|error| format!("the key does not suit the certificate: {error}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_half_written_pair_of_files_is_not_served() {
+        let directory = tempfile::tempdir().unwrap();
+        let [first, second] = [1000, 2000].map(|time| issue::issue("localhost", time, FILE_POLL).unwrap().1);
+        let certificate = Certificate::default();
+        tokio::spawn(certificate.clone().follow_files(directory.path().to_owned()));
+        // Returns the expiry of what is served afterwards. On a paused clock, the sleep is certain to outlast a poll.
+        let write = async |name: &str, text: &str| {
+            std::fs::write(directory.path().join(name), text).unwrap();
+            tokio::time::sleep(FILE_POLL * 2).await;
+            certificate.expiry.get()
+        };
+        assert_eq!(write("tls.crt", &first.certificate).await, 0);
+        assert_eq!(write("tls.key", &first.key).await, 1001);
+        assert_eq!(write("tls.crt", &second.certificate[..200]).await, 1001);
+        assert_eq!(write("tls.crt", &second.certificate).await, 1001);
+        assert_eq!(write("tls.key", &second.key).await, 2001);
+    }
+}

@@ -19,6 +19,7 @@ enum Mode {
     Open,
     /// Connections stay up, and what is sent arrives only when the stall is over.
     Stalled,
+    /// Connections are closed, and so is every new one.
     Refusing,
 }
 
@@ -57,11 +58,18 @@ impl Proxy {
 
 async fn relay(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, mut mode: watch::Receiver<Mode>) {
     let mut buffer = vec![0; 16384];
-    while let Ok(length @ 1..) = from.read(&mut buffer).await {
-        if mode.wait_for(|mode| *mode != Mode::Stalled).await.is_err() || to.write_all(&buffer[..length]).await.is_err()
-        {
-            return;
+    let mut refusal = mode.clone();
+    let copy = async {
+        while let Ok(length @ 1..) = from.read(&mut buffer).await {
+            let may_pass = mode.wait_for(|mode| *mode != Mode::Stalled).await.is_ok();
+            if !may_pass || to.write_all(&buffer[..length]).await.is_err() {
+                return;
+            }
         }
+    };
+    tokio::select! {
+        () = copy => {}
+        _ = refusal.wait_for(|mode| *mode == Mode::Refusing) => {}
     }
 }
 
@@ -81,6 +89,10 @@ fn work(operator: &Running) -> usize {
         .count()
 }
 
+fn lease_watches(operator: &Running) -> usize {
+    operator.requests().unwrap().iter().filter(|request| request.to_string() == "watch leases 200").count()
+}
+
 #[tokio::test]
 async fn a_standby_takes_a_released_lease_without_waiting_and_never_a_deleted_one() -> Result<()> {
     let turn = Turn::take().await?;
@@ -88,8 +100,7 @@ async fn a_standby_takes_a_released_lease_without_waiting_and_never_a_deleted_on
     wait_for_log(&first, "reconciling").await?;
     let second = elect(&turn, "2h", "1h").start().await?;
     turn.reconcile("a", json!({"image": "web:1"})).await?;
-    let watches = |request: &kubewright_test::Request| request.to_string() == "watch leases 200";
-    eventually(async || Ok(anyhow::ensure!(second.requests()?.iter().any(watches)))).await?;
+    eventually(async || Ok(anyhow::ensure!(lease_watches(&second) > 0))).await?;
 
     let leases = Api::<Lease>::namespaced(turn.cluster.client(), "webapp-operator-system");
     let holder = async || anyhow::Ok(leases.get(turn.sandbox.name()).await?.spec.unwrap().holder_identity);
@@ -128,14 +139,19 @@ async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor(
         anyhow::Ok(())
     };
     let failover = async {
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        let before = work(&first);
+        eventually(async || Ok(anyhow::ensure!(work(&first) > before + 4))).await?;
         proxy.0.send_replace(Mode::Stalled);
         wait_for_log(&second, "reconciling").await?;
         assert!(first.log().contains("no longer leading"), "it steps down before the Lease can expire");
         let written = work(&first);
         eventually(async || Ok(anyhow::ensure!(work(&second) > 1))).await?;
+        // The old leader has the backlog of its watches once it watches the Lease again, and then it sees more edits.
+        let watches = lease_watches(&first);
         proxy.open();
-        tokio::time::sleep(Duration::from_secs(2)).await;
+        eventually(async || Ok(anyhow::ensure!(lease_watches(&first) > watches))).await?;
+        let successors = work(&second);
+        eventually(async || Ok(anyhow::ensure!(work(&second) > successors + 4))).await?;
         assert!(written > 0 && work(&first) == written);
         anyhow::Ok(())
     };

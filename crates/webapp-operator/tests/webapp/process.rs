@@ -1,10 +1,9 @@
 //! What the person on call sees.
 
-use std::time::Duration;
-
+use anyhow::ensure;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kubewright_test::{Cluster, Result};
+use kubewright_test::{Cluster, Result, eventually};
 use serde_json::{Value, json};
 use webapp_api::v1::WebApp;
 
@@ -29,18 +28,23 @@ async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Resul
     let fewer: Vec<_> = rules.iter().filter(|rule| rule.resources != Some(vec!["services".into()])).collect();
     sandbox.patch::<ClusterRole>("webapp-operator-watched", json!({"rules": fewer})).await?;
     let proxy = crate::leaders::Proxy::new(&operator, &kubeconfig).await?;
-    proxy.refuse();
-    wait_for_log(&operator, "cannot reach the API server at 127.0.0.1:").await?;
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    proxy.open();
-
     wait_for_log(
         &operator,
         "cannot list webapps.demo.example.com: the cluster does not serve demo.example.com/v1 WebApp; install its CRD",
     )
     .await?;
     wait_for_log(&operator, "cannot list services: services is forbidden").await?;
-    tokio::time::sleep(Duration::from_secs(3)).await;
+    // Each failure has to come several times, so that it could have been logged again.
+    let wait_for_repeats = async |code: &str, least: f64| {
+        eventually(async || Ok(ensure!(operator.metric("rest_client_requests_total", &[code]).await? >= least))).await
+    };
+    wait_for_repeats(r#"code="403""#, 4.0).await?;
+    wait_for_repeats(r#"code="404""#, 4.0).await?;
+    proxy.refuse();
+    wait_for_log(&operator, "cannot reach the API server at 127.0.0.1:").await?;
+    wait_for_repeats("<error>", 10.0).await?;
+    proxy.open();
+    wait_for_log(&operator, "the API server answers again").await?;
     assert_eq!(operator.log().matches("ERROR").count(), 4, "{}", operator.log());
 
     crd.metadata = serde_json::from_value(json!({"name": "webapps.demo.example.com"}))?;

@@ -11,10 +11,11 @@ use kubewright_test::{Result, Running, Sandbox};
 use kubewright_tools::Tool;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::bench::*;
 use crate::certificates::{connect, https};
+use crate::signs::skip;
 
 pub(crate) fn only_in(sandbox: &Sandbox) -> HookOptions {
     HookOptions::default().namespace_selector(&format!("kubernetes.io/metadata.name={}", sandbox.name()))
@@ -293,19 +294,28 @@ async fn bad_input_is_refused_and_the_server_goes_on() -> Result<()> {
     let head = |length: usize| {
         format!("POST /validate--v1-configmap HTTP/1.1\r\nhost: x\r\ncontent-length: {length}\r\n\r\n{{")
     };
-    let exchange = async |sent: String| {
-        let (mut stream, mut answer) = (connect(&bench, &operator).await?, Vec::new());
+    // The server's patience ends at 10 s, so the clock is moved on while a client waits for it.
+    let status = async |stream: &mut (dyn AsyncRead + Unpin)| {
+        let mut answer = Vec::new();
+        let hurry = async {
+            for _ in 0..300 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                skip(Duration::from_secs(10)).await;
+            }
+        };
+        tokio::select! {
+            _ = stream.read_to_end(&mut answer) => {}
+            () = hurry => panic!("the server holds the connection for ever"),
+        }
+        String::from_utf8(answer).unwrap().split(' ').nth(1).unwrap_or("closed").to_owned()
+    };
+    for (sent, expected) in [(head(33 << 20), "413"), (head(9), "408"), ("POST /".to_owned(), "closed")] {
+        let mut stream = connect(&bench, &operator).await?;
         stream.write_all(sent.as_bytes()).await?;
-        drop(tokio::time::timeout(Duration::from_secs(60), stream.read_to_end(&mut answer)).await?);
-        anyhow::Ok(String::from_utf8(answer)?.split(' ').nth(1).unwrap_or("closed").to_owned())
-    };
-    let silent = async {
-        let mut stream = tokio::net::TcpStream::connect(&operator.webhook_url()["https://".len()..]).await?;
-        Ok(tokio::time::timeout(Duration::from_secs(60), stream.read(&mut [0])).await??)
-    };
-    let (huge, slow_body, slow_head, silent) =
-        tokio::try_join!(exchange(head(33 << 20)), exchange(head(9)), exchange("POST /".into()), silent)?;
-    assert_eq!((huge.as_str(), slow_body.as_str(), slow_head.as_str(), silent), ("413", "408", "closed", 0));
+        assert_eq!(status(&mut stream).await, expected);
+    }
+    let mut silent = tokio::net::TcpStream::connect(&operator.webhook_url()["https://".len()..]).await?;
+    assert_eq!(status(&mut silent).await, "closed");
     assert!(refusal(&bench, "c").await.contains("never"));
     Ok(())
 }

@@ -186,16 +186,22 @@ impl Bench {
         .await
     }
 
-    /// Waits until no pass has started for a while. A slow machine can only make a test miss a fault here.
-    pub(crate) async fn settle(&self) -> Result<()> {
-        eventually(async || {
-            let before = self.passes.lock().len();
-            tokio::time::sleep(Duration::from_millis(500)).await;
-            ensure!(self.passes.lock().len() == before, "passes keep coming");
-            Ok(())
-        })
-        .await
+    /// Waits until the operator has seen every change so far, and has run every pass that those caused.
+    pub(crate) async fn wait_until_idle(&self, operator: &Running) -> Result<()> {
+        self.faults.positions.wait_until_idle(&self.cluster.client(), operator).await
     }
+
+    /// What `explain` says about a Widget's next pass: its `state`, `cause` and `inSeconds`.
+    pub(crate) async fn next_pass(&self, operator: &Running, name: &str) -> Result<Value> {
+        let url = format!("{}/debug/explain?kind=Widget&namespace={}&name={name}", operator.metrics_url(), self.name());
+        let answer: Value = serde_json::from_str(&get(url).await?)?;
+        Ok(answer["controllers"][0]["next"].clone())
+    }
+}
+
+pub(crate) async fn get(url: String) -> Result<String> {
+    let client = kubewright_tools::http_client().no_proxy().tls_certs_only([]).build()?;
+    Ok(client.get(url).send().await?.text().await?)
 }
 
 /// Turns on leader election, with short timings.

@@ -81,6 +81,7 @@ async fn replicas_share_one_certificate_and_repair_the_secret_and_the_bundle() -
     Ok(())
 }
 
+/// This takes real time, as the API server judges a certificate by its own clock.
 #[tokio::test]
 async fn rotation_fails_no_call_on_any_replica() -> Result<()> {
     let bench = Bench::new().await?;
@@ -102,18 +103,15 @@ async fn rotation_fails_no_call_on_any_replica() -> Result<()> {
 }
 
 #[tokio::test]
-async fn files_are_reloaded_and_a_half_written_pair_is_not() -> Result<()> {
+async fn files_are_reloaded_with_no_request() -> Result<()> {
     let (bench, directory) = (Bench::new().await?, tempfile::tempdir()?);
     let [first, second] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
     let write = |name: &str, text: &str| std::fs::write(directory.path().join(name), text);
     write("tls.crt", &first.cert.pem())?;
     write("tls.key", &first.signing_key.serialize_pem())?;
     let operator = replica(&bench).flag(format!("--webhook-cert-path={}", directory.path().display())).start().await?;
-    for unusable in [&second.cert.pem()[..200], &second.cert.pem()] {
-        write("tls.crt", unusable)?;
-        tokio::time::sleep(Duration::from_millis(1300)).await;
-        handshake(first.cert.pem().as_bytes(), &operator, "localhost").await?;
-    }
+    handshake(first.cert.pem().as_bytes(), &operator, "localhost").await?;
+    write("tls.crt", &second.cert.pem())?;
     write("tls.key", &second.signing_key.serialize_pem())?;
     eventually(async || handshake(second.cert.pem().as_bytes(), &operator, "localhost").await).await?;
     assert!(operator.requests()?.is_empty() && bundle(&bench).await?.is_empty());

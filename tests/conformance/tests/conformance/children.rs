@@ -283,7 +283,7 @@ async fn an_immutable_field_stalls_with_its_name_or_recreates_the_child() -> Res
         let text = message(&bench.reach(name, json!({"n": 102}), "ImmutableField").await?, "Stalled");
         assert!(text.contains(&format!(": {field}")) && !text.contains("hunter2"), "{text}");
     }
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     drop(operator);
     let _operator = bench.start(|setup| rigid(setup, true), change_immutably).await?;
     for (name, _) in fields {

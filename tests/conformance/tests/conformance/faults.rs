@@ -10,6 +10,8 @@ use kube::Client;
 use kube::client::Body;
 use tokio::sync::watch;
 
+use crate::signs::Positions;
+
 const EXPIRED: &str = r#"{"type":"ERROR","object":{"status":"Failure","reason":"Expired","code":410}}
 "#;
 
@@ -25,22 +27,26 @@ struct State {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Faults(watch::Sender<State>);
+pub(crate) struct Faults {
+    state: watch::Sender<State>,
+    /// Of the watches of the latest launch.
+    pub(crate) positions: Positions,
+}
 
 impl Faults {
     /// Watches of this resource deliver nothing until `resume` or `expire`.
     pub(crate) fn hold(&self, resource: &'static str) {
-        self.0.send_modify(|state| state.held.extend([resource]));
+        self.state.send_modify(|state| state.held.extend([resource]));
     }
 
     /// Other requests for this resource get no answer either.
     pub(crate) fn stall(&self, resource: &'static str) {
         self.hold(resource);
-        self.0.send_modify(|state| state.stalled.extend([resource]));
+        self.state.send_modify(|state| state.stalled.extend([resource]));
     }
 
     pub(crate) fn resume(&self, resource: &'static str) {
-        self.0.send_modify(|state| {
+        self.state.send_modify(|state| {
             state.held.remove(resource);
             state.stalled.remove(resource);
         });
@@ -48,33 +54,36 @@ impl Faults {
 
     /// Ends its watches with a 410, losing what they held back.
     pub(crate) fn expire(&self, resource: &'static str) {
-        self.0.send_modify(|state| *state.expiries.entry(resource).or_default() += 1);
+        self.state.send_modify(|state| *state.expiries.entry(resource).or_default() += 1);
         self.resume(resource);
     }
 
     pub(crate) fn mute_open_watches(&self) {
-        self.0.send_modify(|state| state.mutings += 1);
+        self.state.send_modify(|state| state.mutings += 1);
     }
 
     /// Each write's watch event arrives before its response.
     pub(crate) fn slow_responses(&self) {
-        self.0.send_modify(|state| state.slow_responses = true);
+        self.state.send_modify(|state| state.slow_responses = true);
     }
 
     /// New requests fail as if nothing listened.
     pub(crate) fn set_offline(&self, offline: bool) {
-        self.0.send_modify(|state| state.offline = offline);
+        self.state.send_modify(|state| state.offline = offline);
     }
 
     pub(crate) fn wrap(self, client: Client) -> Client {
+        self.positions.reset();
         let namespace = client.default_namespace().to_owned();
         let service = tower::service_fn(move |request: http::Request<Body>| {
-            let (client, mut state) = (client.clone(), self.0.subscribe());
+            let (client, mut state) = (client.clone(), self.state.subscribe());
+            let positions = self.positions.clone();
             async move {
                 let path = request.uri().path().to_owned();
                 let concerns = move |resource: &&str| path.split('/').any(|segment| segment == *resource);
                 let (watching, writing) =
                     (request.uri().to_string().contains("watch=true"), !request.method().is_safe());
+                let mut follow = watching.then(|| positions.follow(request.uri()));
                 let _ = state.wait_for(|state| !state.stalled.iter().any(&concerns)).await;
                 if state.borrow().offline {
                     return Err(kube::Error::Service("connection refused".into()));
@@ -107,6 +116,11 @@ impl Faults {
                                 }
                                 chunk = next => Some((chunk?, Some((body, state)))),
                             }
+                        }
+                    });
+                    let chunks = chunks.inspect(move |chunk| {
+                        if let (Some(follow), Ok(chunk)) = (&mut follow, chunk) {
+                            follow(chunk);
                         }
                     });
                     StreamBody::new(chunks.map(|chunk| chunk.map(Frame::data)))

@@ -1,8 +1,10 @@
 //! Fields, indexes, direct requests, and Targets that have no Rust type or are not in the cluster.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use anyhow::ensure;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
@@ -10,11 +12,12 @@ use kube::discovery::Scope;
 use kubewright::{
     Dynamic, External, Fields, Outcome, Owned, OwnedOptions, Pass, Reconciler, Setup, WatchOptions, Watched,
 };
-use kubewright_test::Result;
+use kubewright_test::{Result, eventually};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::bench::*;
+use crate::signs::{skip, wait_for_metric};
 
 type Labeller = (Fields<ConfigMap>, Watched<ConfigMap>, Usual);
 
@@ -44,7 +47,7 @@ async fn fields_are_set_without_force_and_released_even_after_a_restart() -> Res
     let operator = bench.start(labeller, set_keys).await?;
     bench.reach("a", json!({"mode": "a", "children": ["x", "y"]}), "True").await?;
     bench.reach("b", json!({"mode": "b", "children": ["x"]}), "True").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!((data("x").await?, writes(&operator, "configmaps").len()), (json!({"n": "7", "a": "0", "b": "0"}), 3));
     let conflict = bench.reach("c", json!({"mode": "n", "children": ["x"]}), "NotOwned").await?;
     assert!(message(&conflict, "Ready").contains("kubewright-test"), "it names the other manager");
@@ -60,7 +63,7 @@ async fn fields_are_set_without_force_and_released_even_after_a_restart() -> Res
     bench.set("a", json!({"mode": "renamed", "children": ["y"]})).await?;
     let operator = bench.start(labeller, set_keys).await?;
     bench.wait_ready::<Widget>("a").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!([data("x").await?, data("y").await?], [json!({"n": "7", "b": "0"}), json!({"n": "7", "renamed": "0"})]);
     assert_eq!(writes(&operator, "configmaps").len(), 2);
     bench.delete::<Widget>("b").await?;
@@ -170,9 +173,12 @@ impl Reconciler for Mirror {
 #[tokio::test]
 async fn an_outside_items_children_go_with_it_but_not_with_a_failed_listing() -> Result<()> {
     let (bench, listing) = (Bench::new().await?, Arc::new(Mutex::new(Some(vec!["a", "b"]))));
+    let calls = Arc::new(AtomicUsize::new(0));
     let start = || {
+        let calls = calls.clone();
         let (listing, namespace) = (listing.clone(), bench.name().to_owned());
         let list = move || {
+            calls.fetch_add(1, Ordering::Relaxed);
             let item =
                 |name: &str| (format!("odd/ID {name}"), json!({"metadata": {"namespace": namespace, "name": name}}));
             std::future::ready(
@@ -191,10 +197,19 @@ async fn an_outside_items_children_go_with_it_but_not_with_a_failed_listing() ->
     for name in ["a", "b"] {
         bench.wait_for::<ConfigMap>(name, |_| true).await?;
     }
+    let more_listings = async || {
+        let before = calls.load(Ordering::Relaxed);
+        eventually(async || Ok(ensure!(calls.load(Ordering::Relaxed) >= before + 3))).await
+    };
     *listing.lock() = None;
+    more_listings().await?;
+    bench.wait_until_idle(&operator).await?;
+    assert!(bench.has_map("a").await? && bench.has_map("b").await?);
     drop(operator);
-    let _operator = start().await?;
-    bench.settle().await?;
+    let operator = start().await?;
+    // The children have been listed, and have asked for their owners' passes. More listings fail after that.
+    wait_for_metric(&operator, "workqueue_depth", &[], |depth| depth == 2.0).await?;
+    more_listings().await?;
     assert!(bench.has_map("a").await? && bench.has_map("b").await?);
     *listing.lock() = Some(vec!["a"]);
     bench.wait_gone::<ConfigMap>("b").await?;
@@ -222,9 +237,7 @@ async fn actions_and_leader_tasks_end_with_the_lead_and_start_again_with_it() ->
         },
     );
     let _operator = elect(bench.launch(operator.leader_task("task", move || hold(for_task.clone())))).start().await?;
-    let wait = async |count: usize| {
-        kubewright_test::eventually(async || Ok(anyhow::ensure!(Arc::strong_count(&*running) == count + 1))).await
-    };
+    let wait = async |count: usize| eventually(async || Ok(ensure!(Arc::strong_count(&*running) == count + 1))).await;
     for n in 0..3 {
         bench.set("a", json!({"n": n})).await?;
         bench.wait_passes("a", |seen| seen.contains(&n)).await?;
@@ -246,7 +259,8 @@ async fn the_rate_limit_holds_passes_back_after_the_burst() -> Result<()> {
         bench.reach(name, json!({}), "True").await?;
     }
     bench.set("c", json!({})).await?;
-    bench.settle().await?;
+    wait_for_metric(&operator, "workqueue_depth", &[], |depth| depth == 1.0).await?;
     assert!(bench.passes("c").is_empty() && operator.metric("controller_runtime_reconcile_total", &[]).await? == 2.0);
-    Ok(())
+    skip(Duration::from_secs(10_000)).await;
+    bench.wait_ready::<Widget>("c").await.map(drop)
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::bench::*;
 use crate::faults::Faults;
+use crate::signs::wait_for_metric;
 
 fn misbehave<'a>(handles: &'a Usual, widget: &'a Widget, pass: &'a kubewright::Pass<Widget>) -> Step<'a> {
     Box::pin(async move {
@@ -56,7 +57,7 @@ async fn a_shutdown_lets_a_pass_end_but_does_not_wait_for_a_hung_one() -> Result
     bench.set("slow", json!({"children": ["c"]})).await?;
     gate.reached().await;
     operator.terminate()?;
-    tokio::time::sleep(Duration::from_millis(100)).await;
+    eventually(async || Ok(ensure!(get(operator.health_url() + "/readyz").await?.contains("shutting down")))).await?;
     gate.let_one_through();
     operator.stop().await?;
     assert!(bench.has_map("c").await?);
@@ -119,13 +120,15 @@ async fn workers_bound_the_passes_that_run_at_once() -> Result<()> {
 async fn an_outage_marks_no_object_and_its_end_cuts_the_backoff_short() -> Result<()> {
     let bench = Bench::new().await?;
     let hour = Backoff::custom(|_| Duration::from_secs(3600));
-    let _operator = bench.start(|setup| usual(setup.backoff(hour)), declare_children).await?;
+    let operator = bench.start(|setup| usual(setup.backoff(hour)), declare_children).await?;
     bench.reach("a", json!({}), "True").await?;
     bench.faults.set_offline(true);
     bench.set("a", json!({"children": ["c"], "n": 1})).await?;
     bench.wait_passes("a", |seen| seen.ends_with(&[1])).await?;
+    wait_for_metric(&operator, "controller_runtime_reconcile_errors_total", &[], |errors| errors >= 1.0).await?;
+    // The watch that this ends keeps trying, and so is what notices the API server's return.
     bench.faults.expire("configmaps");
-    bench.settle().await?;
+    wait_for_metric(&operator, "rest_client_requests_total", &["<error>", "GET"], |failed| failed >= 1.0).await?;
     bench.faults.set_offline(false);
     bench.wait_ready::<Widget>("a").await?;
     assert!(bench.events("a").await?.is_empty());

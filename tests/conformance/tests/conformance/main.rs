@@ -19,6 +19,7 @@ mod recovery;
 mod schemas;
 mod scope;
 mod shards;
+mod signs;
 mod status;
 mod steps;
 mod sweep;

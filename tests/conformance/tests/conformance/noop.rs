@@ -58,7 +58,7 @@ async fn canonical_forms_and_others_additions_cost_no_apply_even_after_a_restart
     let api = Api::<Deployment>::namespaced(bench.cluster.client(), bench.name());
     api.patch("x", &PatchParams::default(), &Patch::Strategic(additions)).await?;
     bench.reach("a", json!({"children": ["key"], "n": 1}), "True").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(child_writes(&operator).len(), 3, "{:?}", child_writes(&operator));
     drop(operator);
 
@@ -116,7 +116,7 @@ async fn a_webhook_that_rewrites_our_child_starts_no_fight() -> Result<()> {
     let touched = bench.patch::<ConfigMap>("c", json!({"data": {"theirs": "1"}})).await?;
     assert_eq!(touched.data.unwrap()["n"], "rewritten");
     bench.wait_passes("a", |seen| seen.len() >= 2).await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(writes(&operator, "configmaps"), ["patch configmaps 201"]);
     Ok(())
 }

@@ -1,25 +1,34 @@
 //! Trouble that outlasts one request.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, CustomResourceExt};
+use kubewright::Backoff;
 use kubewright_test::{Cluster, Result, eventually};
 use serde_json::json;
 
 use crate::bench::*;
+use crate::signs::skip;
 
-/// `eventually` gives up after 90 s, which is the limit that is promised.
 #[tokio::test]
 async fn a_watch_that_says_nothing_is_replaced() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator = bench.start(usual, declare_children).await?;
+    let operator = bench.start(usual, declare_children).await?;
     bench.reach("a", json!({}), "True").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     bench.faults.mute_open_watches();
-    bench.reach("a", json!({"n": 1}), "True").await.map(drop)
+    bench.set("a", json!({"n": 1})).await?;
+    skip(Duration::from_secs(80)).await;
+    // Only the watch is given up, so no request fails.
+    bench.wait_ready::<Widget>("a").await?;
+    assert!(operator.metric("rest_client_requests_total", &["<error>"]).await.is_err());
+    Ok(())
 }
 
+/// This takes most of a minute. kube reads the file again by the time of day, which a test cannot move.
 #[tokio::test]
 async fn a_rotated_token_is_taken_up() -> Result<()> {
     let (bench, file) = (Bench::new().await?, tempfile::NamedTempFile::new()?);
@@ -47,14 +56,15 @@ async fn a_rotated_token_is_taken_up() -> Result<()> {
     let mut old = config.clone();
     old.auth_info = from(json!({"token": std::fs::read_to_string(&file)?}));
     let (client, old) = (kube::Client::try_from(config)?, kube::Client::try_from(old)?);
-    let _operator = bench.launch(bench.scripted(usual, declare_children)).wrap_client(|_| client).start().await?;
+    // The default backoff would soon be longer than what is left of that minute.
+    let steady = Backoff::custom(|_| Duration::from_secs(1));
+    let operator = bench.scripted(|setup| usual(setup.backoff(steady)), declare_children);
+    let _operator = bench.launch(operator).wrap_client(|_| client).start().await?;
     bench.reach("a", json!({}), "True").await?;
 
     issue("second").await?;
     secrets.delete("first", &Default::default()).await?;
     eventually(async || Ok(ensure!(old.apiserver_version().await.is_err(), "the first token still works"))).await?;
-    // This waits out kube's minute between readings of the file, which the backoff could otherwise overshoot.
-    tokio::time::sleep(std::time::Duration::from_secs(45)).await;
     bench.reach("a", json!({"children": ["c"]}), "True").await.map(drop)
 }
 

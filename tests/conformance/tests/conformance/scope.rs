@@ -66,9 +66,9 @@ async fn the_selector_narrows_the_targets_but_not_what_they_read() -> Result<()>
             Box::pin(async move { widgets.get(pass, "theirs")?.map(|_| Outcome::done()).ok_or("unseen".into()) })
         },
     );
-    let _operator = bench.launch(operator).flag("--selector=shard in (a, b)").start().await?;
+    let operator = bench.launch(operator).flag("--selector=shard in (a, b)").start().await?;
     bench.wait_ready::<Widget>("ours").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert!(bench.passes("theirs").is_empty());
     Ok(())
 }

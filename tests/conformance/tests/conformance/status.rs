@@ -21,7 +21,7 @@ fn conditions(widget: Widget) -> Vec<String> {
 #[tokio::test]
 async fn each_ending_has_its_kstatus_conditions() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator = bench
+    let operator = bench
         .start(usual, |_, widget, _| {
             Box::pin(async move {
                 match widget.spec.mode.as_str() {
@@ -42,8 +42,9 @@ async fn each_ending_has_its_kstatus_conditions() -> Result<()> {
         assert_eq!(conditions(bench.reach("a", json!({"mode": mode}), ready).await?), expected);
     }
     bench.reach("stalled", json!({"mode": "stall"}), "BadSpec").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("stalled").len(), 1);
+    assert_eq!(bench.next_pass(&operator, "stalled").await?["state"], "stalled");
     Ok(())
 }
 
@@ -52,7 +53,7 @@ async fn a_changing_status_does_not_defeat_the_backoff() -> Result<()> {
     let bench = Bench::new().await?;
     bench.faults.slow_responses();
     let hour = Backoff::custom(|_| Duration::from_secs(3600));
-    let _operator = bench
+    let operator = bench
         .start(
             |setup| usual(setup.backoff(hour)),
             |handles, _, pass| {
@@ -64,8 +65,9 @@ async fn a_changing_status_does_not_defeat_the_backoff() -> Result<()> {
         )
         .await?;
     bench.reach("a", json!({}), "False").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("a").len(), 1);
+    assert_eq!(bench.next_pass(&operator, "a").await?["cause"], "retry");
     Ok(())
 }
 

@@ -21,13 +21,13 @@ async fn a_relist_of_two_pages_loses_no_edit() -> Result<()> {
     let create =
         async |n| api.create(&PostParams::default(), &Widget::new(&format!("w{n:03}"), from(json!({"n": 1})))).await;
     stream::iter(0..601).map(create).buffer_unordered(8).try_collect::<Vec<_>>().await?;
-    let _operator = bench.start(|_| (), |_, _, _| Box::pin(async { Ok(Outcome::done()) })).await?;
+    let operator = bench.start(|_| (), |_, _, _| Box::pin(async { Ok(Outcome::done()) })).await?;
     bench.wait_passes("w600", |seen| seen == [1]).await?;
     bench.faults.hold("widgets");
     bench.set("w000", json!({"n": 2})).await?;
     bench.faults.expire("widgets");
     bench.wait_passes("w000", |seen| seen == [1, 2]).await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("w600"), [1], "a relist wakes only what changed");
     Ok(())
 }
@@ -91,7 +91,7 @@ async fn a_pass_sees_earlier_writes_before_any_watch_does() -> Result<()> {
         |widget: &Widget| widget.status.as_ref().and_then(|s| s.note.as_deref()) == Some("seen: true, gone: true");
     bench.wait_for("a", done).await?;
     ["widgets", "configmaps"].into_iter().for_each(|resource| bench.faults.resume(resource));
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("a").len(), 3, "the late events are our own writes");
     assert_eq!(writes(&operator, "configmaps"), ["patch configmaps 201", "delete configmaps 200"]);
     Ok(())
@@ -100,7 +100,7 @@ async fn a_pass_sees_earlier_writes_before_any_watch_does() -> Result<()> {
 #[tokio::test]
 async fn what_a_pass_read_wakes_it_present_or_not_and_only_while_it_reads_it() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator = bench
+    let operator = bench
         .start(
             |setup| (setup.watches::<ConfigMap>(), setup.status()),
             |(maps, _), widget, pass| {
@@ -126,11 +126,11 @@ async fn what_a_pass_read_wakes_it_present_or_not_and_only_while_it_reads_it() -
     bench.apply(&config_map("second", 1)).await?;
     bench.reach("a", json!({"mode": "second", "n": 2}), "True").await?;
     bench.reach("lister", json!({"mode": "list"}), "True").await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     let before = bench.passes("a");
     bench.delete::<ConfigMap>("first").await?;
     bench.wait_passes("lister", |seen| seen.len() == 2).await?;
-    bench.settle().await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("a"), before);
     Ok(())
 }
