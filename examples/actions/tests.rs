@@ -59,10 +59,14 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
     order("withdrawn", &["absent"])?;
     wait("withdrawn: under way").await?;
     std::fs::write(path("withdrawn.json"), "{")?;
-    // The order's timer has the period of the listing, so each of its lines stands for a listing that has failed.
+    // The order's timer fires once in ten listings, so between two of its lines several listings have failed.
     let ticks = || journal().matches("withdrawn: under way").count();
     let before = ticks();
-    eventually(async || Ok(ensure!(ticks() >= before + 4))).await?;
+    eventually(async || {
+        ensure!(ticks() >= before + 2);
+        Ok(())
+    })
+    .await?;
     assert!(!journal().contains("withdrawn: absent"), "a failed listing cancels nothing");
     std::fs::remove_file(path("withdrawn.json"))?;
     wait("withdrawn: absent to 2: Cancelled").await?;
