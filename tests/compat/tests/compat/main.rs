@@ -2,6 +2,7 @@
 
 #![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
 
+mod auto_traits;
 mod commands;
 mod rust;
 mod served;

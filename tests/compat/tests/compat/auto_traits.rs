@@ -1,0 +1,239 @@
+//! `Send` and the other auto traits. They follow from private fields and from the bodies of `async fn`s, so no
+//! signature shows when one is lost. The compiler is asked here, and its answers are compared with `api/traits.txt`.
+
+use std::collections::BTreeSet;
+use std::future::{Pending, Ready};
+use std::marker::PhantomData;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use kubewright::*;
+use kubewright_server::{Certificate, Listener, Webhooks};
+use kubewright_test::{Cluster, Harness, Launch, PassResult, Request, Running, Sandbox, Sweep, eventually};
+
+/// Method lookup prefers a type's own methods, but passes over one whose bounds do not hold. So each method of this
+/// gives its trait's name if `T` has the trait, and otherwise falls back to the method of `Lacks`.
+struct Probe<T>(PhantomData<T>);
+
+macro_rules! probes {
+    ($($method:ident: $auto_trait:ident),*) => {
+        $(impl<T: $auto_trait> Probe<T> {
+            fn $method(&self) -> Option<&'static str> {
+                Some(stringify!($auto_trait))
+            }
+        })*
+        #[allow(dead_code, reason = "a fallback is unused for as long as every type has the trait")]
+        trait Lacks {
+            $(fn $method(&self) -> Option<&'static str> {
+                None
+            })*
+        }
+    };
+}
+
+probes!(send: Send, sync: Sync, unpin: Unpin, unwind_safe: UnwindSafe, ref_unwind_safe: RefUnwindSafe);
+
+impl<T> Lacks for Probe<T> {}
+
+/// Each name, with the auto traits that it has.
+type Findings = Vec<(&'static str, Vec<Option<&'static str>>)>;
+
+macro_rules! types {
+    ($($name:ident $(<$parameter:ty>)?),* $(,)?) => {
+        vec![$({
+            let probe = Probe::<$name $(<$parameter>)?>(PhantomData);
+            let traits = vec![probe.send(), probe.sync(), probe.unpin(), probe.unwind_safe(), probe.ref_unwind_safe()];
+            (stringify!($name), traits)
+        }),*]
+    };
+}
+
+/// The calls are type-checked and never made. This file stops compiling when one of the futures is no longer `Send`.
+macro_rules! futures {
+    ($($name:literal => $call:expr),* $(,)?) => {{
+        $(let _ = || must_be_send($call);)*
+        vec![$(($name, vec![Some("Send")])),*]
+    }};
+}
+
+fn must_be_send(_: impl Future + Send) {}
+
+/// Stands for any argument.
+fn any<T>() -> T {
+    unreachable!("the calls are never made")
+}
+
+fn a<T>() -> &'static T {
+    any()
+}
+
+struct Pods;
+
+impl Reconciler for Pods {
+    type Target = Pod;
+
+    async fn reconcile(&self, _: &Pod, _: &Pass<Pod>) -> kubewright::Result<Outcome> {
+        Ok(Outcome::done())
+    }
+}
+
+#[derive(kube::CustomResource, Clone, Debug, serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+#[kube(group = "example.com", version = "v1", kind = "Thing")]
+struct ThingSpec {}
+
+fn public_types() -> Findings {
+    types![
+        ActionOptions,
+        ActionState,
+        Actions,
+        ApiError,
+        Backoff,
+        Cached<Pod>,
+        Certificate,
+        Child<Pod>,
+        Cluster,
+        ConfigFile<u8>,
+        Denial,
+        Direct<Pod>,
+        Dynamic,
+        Error,
+        External<u8>,
+        Fields<Pod>,
+        Grant,
+        Harness,
+        HookOptions,
+        Index<Pod>,
+        Key,
+        Launch,
+        LeaderElection,
+        Listener,
+        Monitor,
+        Operation,
+        Operator,
+        OperatorError,
+        Outcome,
+        Owned<Pod>,
+        OwnedOptions<Pod>,
+        Pass<Pod>,
+        PassResult,
+        Request,
+        Review<Pod>,
+        Running,
+        Runtime,
+        RuntimeError,
+        Sandbox,
+        SchemaError,
+        Setup<Pods>,
+        Shared<u8>,
+        Singleton,
+        StandardStatus,
+        Status<PodStatus>,
+        Step<Pods>,
+        Sweep,
+        Trigger,
+        WatchOptions,
+        Watched<Pod>,
+        Webhooks,
+        Workflow<Pods>,
+    ]
+}
+
+/// These futures of the test kit were not `Send` when they were released, so there is nothing to lose.
+const NEVER_SEND: [&str; 21] = [
+    "Cluster::client_for",
+    "Cluster::install_crds",
+    "Cluster::restart_api_server",
+    "Cluster::run",
+    "Cluster::sandbox",
+    "Cluster::shared",
+    "Cluster::simulate_pods",
+    "Cluster::start",
+    "Launch::start",
+    "Running::stop",
+    "Sandbox::apply",
+    "Sandbox::apply_yaml",
+    "Sandbox::delete",
+    "Sandbox::get",
+    "Sandbox::patch",
+    "Sandbox::patch_status",
+    "Sandbox::wait_condition",
+    "Sandbox::wait_for",
+    "Sandbox::wait_gone",
+    "Sandbox::wait_ready",
+    "Sweep::run",
+];
+
+fn public_futures() -> Findings {
+    let pass = a::<Pass<Pod>>;
+    let never = any::<Pending<()>>;
+    futures![
+        "Cached::get" => a::<Cached<Pod>>().get(None, ""),
+        "Cached::list" => a::<Cached<Pod>>().list(None),
+        "Certificate::follow_files" => any::<Certificate>().follow_files(any()),
+        "Cluster::e2e" => Cluster::e2e(),
+        "ConfigFile::get" => a::<ConfigFile<u8>>().get(),
+        "Fields::apply" => a::<Fields<Pod>>().apply(pass(), any(), any()),
+        "Harness::new" => Harness::new(any()),
+        "Harness::pass" => a::<Harness>().pass::<Pod>(""),
+        "Harness::pass_of" => a::<Harness>().pass_of("", any()),
+        "Harness::with_flags" => Harness::with_flags(any(), &[]),
+        "Listener::bind" => Listener::bind(any()),
+        "Listener::serve" => any::<Listener>().serve(any(), never()),
+        "Monitor::client" => a::<Monitor>().client(),
+        "Monitor::leading" => a::<Monitor>().leading(),
+        "Monitor::standing_by" => a::<Monitor>().standing_by(),
+        "Monitor::synced" => a::<Monitor>().synced(),
+        "Operator::run" => any::<Operator>().run(any(), any::<Vec<String>>(), never()),
+        "Owned::apply" => a::<Owned<Pod>>().apply(pass(), any()),
+        "Owned::apply_all" => a::<Owned<Pod>>().apply_all(pass(), any::<Vec<Pod>>()),
+        "Owned::delete" => a::<Owned<Pod>>().delete(pass(), any()),
+        "Owned::ensure" => a::<Owned<Pod>>().ensure(pass(), any()),
+        "Running::metric" => a::<Running>().metric("", &[]),
+        "Runtime::run" => any::<Runtime>().run(any(), never()),
+        "Sandbox::assert_storable" => a::<Sandbox>().assert_storable::<Thing>(),
+        "Sandbox::events" => a::<Sandbox>().events(""),
+        "Shared::get" => a::<Shared<u8>>().get(),
+        "Status::checkpoint" => a::<Status<PodStatus>>().checkpoint(pass()),
+        "Watched::fetch" => a::<Watched<Pod>>().fetch(pass(), ""),
+        "Watched::fetch_in" => a::<Watched<Pod>>().fetch_in(pass(), "", ""),
+        "Workflow::run" => a::<Workflow<Pods>>().run(any(), any(), pass()),
+        "eventually" => eventually(any::<fn() -> Ready<Result<()>>>()),
+    ]
+}
+
+/// The name under which a line of `api/rust.txt` has to be probed, if it is a type or returns a future.
+fn name_to_probe(line: &str) -> Option<String> {
+    let (owner, promise) = line.split_once("::")?.1.split_once(' ')?;
+    if promise.starts_with("struct") || promise.starts_with("variant") {
+        return Some(owner.to_owned());
+    }
+    if promise.starts_with("async fn") {
+        return Some(owner.to_owned());
+    }
+    // A trait's methods spell out their bounds, so only those of an `impl` are left.
+    let is_async = promise.contains(": async fn ") || promise.contains(") -> impl Future");
+    let method = promise.strip_prefix("impl")?.split_once("fn ")?.1.split(['(', '<']).next()?;
+    is_async.then(|| format!("{owner}::{method}"))
+}
+
+#[test]
+fn the_auto_traits_are_as_promised() -> Result<()> {
+    let findings = [public_types(), public_futures()].concat();
+    let mut probed: BTreeSet<String> = findings.iter().map(|(name, _)| (*name).to_owned()).collect();
+    probed.extend(NEVER_SEND.map(str::to_owned));
+    let public: BTreeSet<String> =
+        std::fs::read_to_string(crate::here("api/rust.txt"))?.lines().filter_map(name_to_probe).collect();
+    assert_eq!(probed, public, "every public type and future needs a probe in this file");
+
+    let lines =
+        findings.iter().flat_map(|(name, traits)| traits.iter().flatten().map(move |it| format!("{name} is {it}")));
+    crate::check("traits.txt", lines.collect())
+}
+
+#[test]
+fn a_probe_tells_a_lost_trait() {
+    use std::rc::Rc;
+
+    assert_eq!(types![Rc<u8>, Vec<u8>].iter().map(|(_, traits)| traits[0]).collect::<Vec<_>>(), [None, Some("Send")]);
+}
