@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use kubewright_internal::description::{Description, FORMAT};
 use kubewright_tools::cargo;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::shell::Run;
@@ -17,6 +18,17 @@ pub(crate) struct Project {
     pub(crate) operator: String,
     /// Its entry in `cargo metadata`.
     pub(crate) package: Value,
+    pub(crate) quick: QuickTests,
+}
+
+/// Which tests `cargo xtask test --quick` runs.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct QuickTests {
+    /// The integration test targets to run beside the unit tests. The default is all of them.
+    pub(crate) targets: Option<Vec<String>>,
+    /// A test whose name contains one of these is left out.
+    pub(crate) skip: Vec<String>,
 }
 
 impl Project {
@@ -30,7 +42,11 @@ impl Project {
         let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == operator);
         let package =
             package.with_context(|| format!("`workspace.metadata.kubewright` names {operator}, which is no member"))?;
+        let quick = Option::<QuickTests>::deserialize(&metadata["metadata"]["kubewright"]["quick"]).context(
+            "correct `workspace.metadata.kubewright.quick` in Cargo.toml; its `targets` and `skip` are lists of names",
+        )?;
         Ok(Self {
+            quick: quick.unwrap_or_default(),
             root: text(&metadata["workspace_root"]).context("cargo names no workspace")?.into(),
             target: text(&metadata["target_directory"]).context("cargo names no target directory")?.into(),
             package: package.clone(),
