@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use kubewright_test::{Cluster, eventually};
 use serde_json::{Value, json};
 
-use crate::template::{cargo, repository, run as check, target_directory};
+use crate::checkout::{cargo, repository, run as check, target_directory};
 
 const POPULATION: usize = 200;
 const STEP: Duration = Duration::from_millis(50);

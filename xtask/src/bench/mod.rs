@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::template::{cargo, repository, run as check, target_directory};
+use crate::checkout::{cargo, repository, run as check, target_directory};
 
 /// The operators, by the names that their results are kept under.
 const OURS: &str = "kubewright";
