@@ -1,4 +1,5 @@
 // Turns a copy of this repository into a project: template/ moves up, and the framework moves under vendor/.
+// `xtask/src/template/layout.rs` does the same for the demo.
 
 fn name_of(path) {
     path.replace("\\", "/");
@@ -13,9 +14,10 @@ for name in ["LICENSE", "docs"] { file::rename(name, `template/vendor/kubewright
 file::delete("template/cargo-generate.toml");
 file::delete("template/wrong-directory.rhai");
 file::delete("template/hooks");
+file::delete(".github/workflows/projects.yaml");
 
-// The workflows and these settings are the same here and in a project.
-let kept = [".cargo", ".dockerignore", ".github", "rustfmt.toml", "template", "cargo-generate.toml"];
+// The first two are the same here and in a project.
+let kept = [".dockerignore", ".github", "template", "cargo-generate.toml"];
 for path in file::listdir(".") {
     if !kept.contains(name_of(path)) { file::delete(name_of(path)); }
 }
