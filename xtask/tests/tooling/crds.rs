@@ -1,24 +1,23 @@
 //! `cargo xtask crd lint` and `diff`, outside any project.
 
 use std::fs::{self, File};
-use std::process::Command;
 
 use anyhow::Result;
 use serde_json::Value;
-use xtask::template::repository;
+use xtask::checkout::repository;
 
-use crate::{BUILD_DIRECTORY, commit, edit, git};
+use crate::{commit, edit, git, our_xtask};
 
-#[tokio::test]
-async fn lint_and_diff_give_findings_and_exit_statuses() -> Result<()> {
-    let (_turn, scratch) = (BUILD_DIRECTORY.lock().await, tempfile::tempdir()?);
+#[test]
+fn lint_and_diff_give_findings_and_exit_statuses() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
     let (root, crd) = (scratch.path(), scratch.path().join("crds/a.yaml"));
     fs::create_dir(root.join("crds"))?;
     fs::copy(repository().join("crds/webapps.demo.example.com.yaml"), &crd)?;
     git(root, "init --quiet")?;
     commit(root)?;
     let expect = |line: &str, status: i32, expected: &str| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
+        let mut command = our_xtask();
         let output = command.current_dir(root).arg("crd").args(line.split(' ')).stdin(File::open(&crd)?).output()?;
         let text = String::from_utf8([&*output.stdout, &output.stderr].concat())?;
         assert!(output.status.code() == Some(status) && text.contains(expected), "{line}: {}\n{text}", output.status);

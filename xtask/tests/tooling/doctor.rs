@@ -1,15 +1,16 @@
 use anyhow::Result;
 use kubewright_test::Cluster;
-use xtask::template::repository;
+use xtask::checkout::repository;
 
-use crate::{BUILD_DIRECTORY, output, xtask};
+use crate::{our_xtask, output};
 
 #[tokio::test]
 async fn doctor_reports_what_works_and_how_to_fix_the_rest() -> Result<()> {
-    let (_turn, scratch) = (BUILD_DIRECTORY.lock().await, tempfile::tempdir()?);
+    let scratch = tempfile::tempdir()?;
     let cluster = Cluster::start().await?;
     let doctor = |kubeconfig: &std::path::Path| {
-        let mut command = xtask(repository());
+        let mut command = our_xtask();
+        command.current_dir(repository());
         command.env("DOCKER_HOST", format!("unix://{}/absent.sock", scratch.path().display()));
         command.args(["doctor", "--kubeconfig"]).arg(kubeconfig);
         command

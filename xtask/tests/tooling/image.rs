@@ -7,9 +7,9 @@ use anyhow::Result;
 use base64::Engine;
 use kubewright_tools::Supervised;
 use serde_json::{Value, json};
-use xtask::template::repository;
+use xtask::checkout::repository;
 
-use crate::{BUILD_DIRECTORY, output};
+use crate::{our_xtask, output};
 
 fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
     std::fs::write(directory.join("main.rs"), "fn main() {}")?;
@@ -23,15 +23,15 @@ fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
 
 /// Not through cargo, which would build ring and all that depends on it again for another `SOURCE_DATE_EPOCH`.
 fn image(binary: &Path, archive: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
+    let mut command = our_xtask();
     command.current_dir(repository()).arg("image").arg("--binary").arg(binary).arg("--output").arg(archive);
     command
 }
 
 #[cfg(target_os = "linux")]
-#[tokio::test]
-async fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
-    let (_turn, scratch) = (BUILD_DIRECTORY.lock().await, tempfile::tempdir()?);
+#[test]
+fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
     let [first, second] = ["first.tar", "second.tar"].map(|name| scratch.path().join(name));
     let refusal = output(&mut image(&program(scratch.path(), "-crt-static")?, &first)).unwrap_err().to_string();
     assert!(refusal.contains("dynamically linked") && !first.exists(), "{refusal}");
@@ -55,7 +55,7 @@ async fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs Debian's docker-registry; .ci/run fetches it and runs this"]
 async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
-    let (_turn, scratch) = (BUILD_DIRECTORY.lock().await, tempfile::tempdir()?);
+    let scratch = tempfile::tempdir()?;
     let (scratch, address) = (scratch.path(), std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string());
     // The password is "pass:word".
     std::fs::write(scratch.join("users"), "user:$2b$04$3tXsXGr.Pb1MKdHTUCm1i.J9N0KfK4tHE4Ols7HT3TzfwLid1qsKe\n")?;

@@ -3,7 +3,7 @@ use std::process::Command;
 use anyhow::Result;
 use kubewright_tools::Tool;
 use serde_json::Value;
-use xtask::template::repository;
+use xtask::checkout::repository;
 
 use crate::output;
 

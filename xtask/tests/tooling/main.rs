@@ -4,18 +4,17 @@
 
 mod crds;
 mod doctor;
-mod grow;
 mod image;
 mod linters;
 mod manifests;
-mod template;
-mod tutorial;
-mod upgrade;
+mod messages;
+mod packages;
+mod projects;
 
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kubewright_test::Cluster;
 use kubewright_tools::Tool;
 
@@ -29,9 +28,14 @@ fn output(command: &mut Command) -> Result<String> {
 
 /// `cargo xtask` in a project, with our build directory.
 fn xtask(directory: &Path) -> Command {
-    let mut command = xtask::template::cargo(directory);
+    let mut command = xtask::checkout::cargo(directory);
     command.args(["run", "--quiet", "--package=xtask", "--"]);
     command
+}
+
+/// This repository's own xtask, which has been built already.
+fn our_xtask() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_xtask"))
 }
 
 fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
@@ -50,24 +54,8 @@ fn commit(directory: &Path) -> Result<()> {
     git(directory, "commit --quiet --allow-empty --message=a").map(drop)
 }
 
-/// Runs an xtask command in a project.
-fn run(project: &Path, line: &str) -> Result<String> {
-    output(xtask(project).args(line.split(' '))).with_context(|| format!("cargo xtask {line}"))
-}
-
-/// Asserts that an xtask command fails with this in its message, and changes nothing.
-fn refuses(project: &Path, line: &str, expected: &str) -> Result<()> {
-    let before = git(project, "status --porcelain")?;
-    let message = format!("{:#}", run(project, line).err().with_context(|| format!("{line} succeeds"))?);
-    ensure!(message.contains(expected), "{message}");
-    Ok(ensure!(git(project, "status --porcelain")? == before, "{line} changed something"))
-}
-
 async fn kubectl(cluster: &Cluster) -> Result<Command> {
     let mut command = Command::new(Tool::KUBECTL.path().await?);
     command.env("KUBECONFIG", cluster.kubeconfig()).env("KUBECACHEDIR", cluster.kubeconfig().with_file_name("cache"));
     Ok(command)
 }
-
-/// Projects that share a build directory overwrite each other's `xtask`, so they take turns.
-static BUILD_DIRECTORY: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());

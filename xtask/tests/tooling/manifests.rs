@@ -7,7 +7,7 @@ use anyhow::Result;
 use kubewright_test::{Cluster, eventually};
 use kubewright_tools::Tool;
 use serde_json::{Value, json};
-use xtask::template::repository;
+use xtask::checkout::repository;
 
 use crate::{kubectl, output};
 

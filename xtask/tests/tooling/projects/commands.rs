@@ -1,4 +1,4 @@
-//! Generated projects, outside this checkout.
+//! The xtask's commands, in a generated project.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -6,26 +6,17 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use kubewright_test::{Cluster, eventually};
-use kubewright_tools::{Supervised, Tool, cargo_generate};
-use xtask::template::{cargo, generate, snapshot, target_directory};
+use kubewright_tools::{Supervised, Tool};
+use xtask::checkout::{cargo, target_directory};
 
-use crate::{BUILD_DIRECTORY, commit, edit, git, grow, kubectl, output, tutorial, upgrade, xtask};
+use super::project::{Project, generate_from, published_snapshot, refuses, run};
+use crate::{edit, git, kubectl, output, xtask};
 
-#[test]
-fn the_templates_derived_files_are_current() -> Result<()> {
-    xtask::template::sync(true)
-}
-
-/// One project serves for every step, since each new one compiles the framework again.
 #[tokio::test]
-async fn a_project_from_a_git_url_passes_its_own_checks_and_every_command_works() -> Result<()> {
-    let (_turn, source, scratch) = (BUILD_DIRECTORY.lock().await, snapshot()?, tempfile::tempdir()?);
-    git(source.path(), "init --quiet")?;
-    commit(source.path())?;
-    let url = format!("file://{}", source.path().display());
-    output(cargo_generate()?.current_dir(scratch.path()).args(["--git", &url, "--name", "my-operator"]))?;
-    let project = &scratch.path().join("my-operator");
-
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result<()> {
+    let (_source, url) = published_snapshot()?;
+    let project = &Project::made_by(|parent| generate_from(&["--git", &url], parent, "my-operator", &[])).await?;
     git(project, "add --all")?;
     let lines = |patterns: &str| {
         let files = git(project, &format!("ls-files -- {patterns} :!vendor"))?;
@@ -36,22 +27,30 @@ async fn a_project_from_a_git_url_passes_its_own_checks_and_every_command_works(
     println!("The author owns {} lines of Rust and {} of YAML", lines("*.rs")?, lines("*.yaml *.yml")?);
     assert!((100..=400).contains(&lines("*.rs")?) && (50..=200).contains(&lines("*.yaml *.yml")?));
     output(cargo(project).args(["tree", "--locked", "--workspace", "--depth=0"]))?;
-    let report = output(xtask(project).arg("test"))?;
-    assert!(report.contains("3 passed") && report.contains("==> Permissions"), "{report}");
 
-    commit(project)?;
-    grow::check(project)?;
-    upgrade::check(project, source.path())?;
-    drift_fails_the_check(project)?;
-    e2e_says_that_it_needs_docker(project)?;
-    undeploy_strands_no_finalizer(project).await?;
-    dev_restarts_the_operator_and_leaves_no_process(project).await?;
-    awkward_names_compile_and_install(project).await?;
-    tutorial::check(project)?;
-    upgrade::the_framework_can_be_a_git_dependency(project, &url)
+    let sweep = "no_crash_or_lost_request_changes_the_result ... ok";
+    let report = run(project, "test")?;
+    assert!(report.contains("3 passed") && report.contains(sweep) && report.contains("==> Permissions"), "{report}");
+    let report = run(project, "test --quick")?;
+    assert!(report.contains("2 passed") && !report.contains(sweep) && report.contains("==> Clippy"), "{report}");
+    edit(&project.join("Cargo.toml"), "quick.skip", "quick.skips")?;
+    refuses(project, "test --quick", "correct `workspace.metadata.kubewright.quick`")
 }
 
-fn drift_fails_the_check(project: &Path) -> Result<()> {
+/// The xtask adds this advice when it finds certain words in the compiler's message.
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn a_byte_string_in_a_spec_fails_the_build_with_its_fix() -> Result<()> {
+    let project = &Project::generate("my-operator", &[]).await?;
+    let field = "pub struct AppSpec {\n    pub key: k8s_openapi::ByteString,";
+    edit(&project.join("crates/api/src/v1/app.rs"), "pub struct AppSpec {", field)?;
+    refuses(project, "manifests", r#"mark the ByteString field `#[schemars(with = "String")]`"#)
+}
+
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn drift_fails_the_check() -> Result<()> {
+    let project = &Project::new().await?;
     edit(&project.join("crates/api/src/v1/app.rs"), "How many pods to run.", "Pods: {{ .n }} #1, \"on\".")?;
     let report = output(xtask(project).args(["manifests", "--check"])).unwrap_err().to_string();
     assert!(
@@ -64,18 +63,23 @@ fn drift_fails_the_check(project: &Path) -> Result<()> {
 
     let sample = project.join("deploy/samples/app.yaml");
     edit(&sample, "replicas:", "replica:")?;
-    crate::refuses(project, "manifests", "deploy/samples/app.yaml")?;
-    edit(&sample, "replica:", "replicas:")
+    refuses(project, "manifests", "deploy/samples/app.yaml")
 }
 
-fn e2e_says_that_it_needs_docker(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn e2e_says_that_it_needs_docker() -> Result<()> {
+    let project = &Project::generate("my-operator", &[]).await?;
     let absent = format!("unix://{}", project.join("no-docker.sock").display());
     let message = output(xtask(project).arg("e2e").env("DOCKER_HOST", absent)).unwrap_err().to_string();
     assert!(message.contains("need a running Docker engine"), "{message}");
     Ok(())
 }
 
-async fn undeploy_strands_no_finalizer(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn undeploy_strands_no_finalizer() -> Result<()> {
+    let project = &Project::new().await?;
     let reconciler = project.join("crates/controller/src/app.rs");
     edit(&reconciler, "setup.owns()", "setup.owns_with(kubewright::OwnedOptions::default().other_namespaces())")?;
     output(xtask(project).arg("manifests"))?;
@@ -124,7 +128,10 @@ async fn undeploy_strands_no_finalizer(project: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn dev_restarts_the_operator_and_leaves_no_process(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
+    let project = &Project::new().await?;
     let (log, cargo) = (project.join("dev.log"), cargo(project));
     let file = File::create(&log)?;
     let output_file = file.try_clone()?;
@@ -182,74 +189,4 @@ async fn dev_restarts_the_operator_and_leaves_no_process(project: &Path) -> Resu
     // This is SIGKILL, so nothing in the xtask gets to clean up.
     drop(dev);
     eventually(async || Ok(ensure!(survivors() == 0 && !directory.exists()))).await
-}
-
-async fn awkward_names_compile_and_install(project: &Path) -> Result<()> {
-    let cluster = Cluster::start().await?;
-    let longest = ["a-name-of-forty-characters-is-the-limit1", "kind=AKindOfFortyCharactersIsAsLongAsItCanGet"];
-    for (name, definitions, crd) in [
-        ("MyOperator", &["kind=Deployment", "group=Apps.Example.COM"][..], "deployments.apps.example.com"),
-        ("my_op", &["kind=dns_policy"], "dnspolicies.my-op.example.com"),
-        ("type", &["kind=Match"], "matches.type.example.com"),
-        ("test", &["kind=Status"], "statuses.test.example.com"),
-        ("no", &["kind=SalesPerson", "group=1.2"], "salespeople.1.2"),
-        ("api-operator", &["kind=API", "plural=apiz"], "apiz.api-operator.example.com"),
-        (
-            longest[0],
-            &longest[1..],
-            "akindoffortycharactersisaslongasitcangets.a-name-of-forty-characters-is-the-limit1.example.com",
-        ),
-    ] {
-        let scratch = tempfile::tempdir()?;
-        let other = generate(scratch.path(), name, definitions)?;
-        // With the first project's framework, whose files are older than their build, nothing is compiled again.
-        fs::remove_dir_all(other.join("vendor"))?;
-        fs::rename(project.join("vendor"), other.join("vendor"))?;
-        let checked = async {
-            output(cargo(&other).args(["fmt", "--check"]))?;
-            output(cargo(&other).args([
-                "clippy",
-                "--locked",
-                "--workspace",
-                "--all-targets",
-                "--",
-                "--deny=warnings",
-            ]))?;
-            output(xtask(&other).arg("manifests"))?;
-            output(kubectl(&cluster).await?.args(["apply", "-k"]).arg(other.join("deploy/overlays/default")))?;
-            output(kubectl(&cluster).await?.args(["wait", "--for=condition=Established", "crd", crd]))
-        };
-        checked.await.with_context(|| format!("{name} {definitions:?}"))?;
-        fs::rename(other.join("vendor"), project.join("vendor"))?;
-    }
-    Ok(())
-}
-
-#[test]
-fn impossible_names_are_refused_before_any_file_is_written() -> Result<()> {
-    for (name, definition, expected) in [
-        ("3scale", "kind=A", "start it with a letter"),
-        ("größe", "kind=A", "ASCII"),
-        ("tokio", "kind=A", "Try tokio-operator"),
-        ("kubewright", "kind=A", "a dependency has the name"),
-        ("ok", "kind=Result", "as in AppResult"),
-        ("ok", "kind=A\"b", "only ASCII letters"),
-        ("ok", "kind=2Fast", "start it with a letter"),
-        ("ok", "group=apps", "such as apps.example.com"),
-        ("ok", "group=my_team.example.com", "DNS name"),
-        ("ok", "group=net.k8s.io", "belongs to Kubernetes"),
-        ("ok", "plural=a b", "plural"),
-    ] {
-        let scratch = tempfile::tempdir()?;
-        let message = generate(scratch.path(), name, &[definition]).unwrap_err().to_string();
-        assert!(message.contains(expected), "{message}");
-        // This fails unless the directory is empty.
-        assert!(
-            name != "ok"
-                || (message.contains("Remove the empty directory")
-                    && fs::remove_dir(scratch.path().join(name)).is_ok())
-        );
-        assert_eq!(fs::read_dir(scratch.path())?.count(), 0, "{name}");
-    }
-    Ok(())
 }

@@ -1,26 +1,24 @@
 //! `docs/tutorial.md`, followed step by step.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result};
-use xtask::template::{cargo, generate, repository};
+use xtask::checkout::{cargo, repository};
 
+use super::project::Project;
 use crate::{edit, output};
 
 /// These need a person, or Docker, or are how the project was made.
 const SKIPPED: [&str; 5] = ["cargo generate", "cd ", "cargo xtask dev", "kubectl ", "cargo xtask e2e"];
 
-/// Borrows the framework of the project `lender`, which is already compiled.
-pub(crate) fn check(lender: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn every_step_works_and_the_tests_pass() -> Result<()> {
     let page = fs::read_to_string(repository().join("docs/tutorial.md"))?;
     assert!(page.contains("--name cron-operator -d group=batch.example.com -d kind=CronJob\n"));
-    let scratch = tempfile::tempdir()?;
-    let project = generate(scratch.path(), "cron-operator", &["group=batch.example.com", "kind=CronJob"])?;
-    fs::remove_dir_all(project.join("vendor"))?;
-    fs::rename(lender.join("vendor"), project.join("vendor"))?;
+    let project = Project::generate("cron-operator", &["group=batch.example.com", "kind=CronJob"]).await?;
 
-    let (mut file, mut printed) = (project.clone(), String::new());
+    let (mut file, mut printed) = (project.to_owned(), String::new());
     for pair in page.split("```").collect::<Vec<_>>().chunks_exact(2) {
         if let Some(path) = pair[0].trim_end().strip_suffix("`:").and_then(|prose| prose.rsplit('`').next()) {
             file = project.join(path);
@@ -41,5 +39,5 @@ pub(crate) fn check(lender: &Path) -> Result<()> {
         }
     }
     assert!(printed.contains("no_fault_loses_a_job_or_runs_it_twice ... ok"), "{printed}");
-    Ok(fs::rename(project.join("vendor"), lender.join("vendor"))?)
+    Ok(())
 }

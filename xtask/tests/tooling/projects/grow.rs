@@ -1,25 +1,19 @@
 //! `new` and `remove`, in a generated project.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::Result;
-use xtask::template::{generate, repository};
+use xtask::checkout::repository;
 
-use crate::{commit, edit, git, output, refuses, run, xtask};
+use super::project::{Project, generate, refuses, run};
+use crate::{commit, edit, git, output, xtask};
 
 const LIST: &str = "crates/operator/src/lib.rs";
 
-pub(crate) fn check(project: &Path) -> Result<()> {
-    names_follow_the_templates_rules(project)?;
-    the_first_kind_is_what_new_writes(project)?;
-    mistakes_change_nothing(project)?;
-    everything_added_passes_the_checks_and_goes_without_a_trace(project)?;
-    a_former_storage_version_can_go(project)?;
-    rearranged_code_gets_the_lines_to_add(project)
-}
-
-fn names_follow_the_templates_rules(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn names_follow_the_templates_rules() -> Result<()> {
+    let project = &Project::new().await?;
     for kind in
         "dns_policy DNSRecord SalesPerson Analysis Gateway Type Ingress TimeSeries S3Bucket Box 2a a.b".split(' ')
     {
@@ -45,7 +39,10 @@ fn names_follow_the_templates_rules(project: &Path) -> Result<()> {
     Ok(())
 }
 
-fn the_first_kind_is_what_new_writes(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn the_first_kind_is_what_new_writes() -> Result<()> {
+    let project = &Project::new().await?;
     assert!(run(project, "remove api App")?.contains("kubectl delete crd apps.my-operator.example.com"));
     assert!(
         !project.join("crates/api/src/v1").exists() && !project.join("crds/apps.my-operator.example.com.yaml").exists()
@@ -56,7 +53,10 @@ fn the_first_kind_is_what_new_writes(project: &Path) -> Result<()> {
     Ok(())
 }
 
-fn mistakes_change_nothing(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn mistakes_change_nothing() -> Result<()> {
+    let project = &Project::new().await?;
     for (line, expected) in [
         ("new api app", "new version"),
         ("new api Other --plural apps", "choose another with --plural"),
@@ -75,10 +75,13 @@ fn mistakes_change_nothing(project: &Path) -> Result<()> {
     edit(&project.join("crates/controller/src/app_webhook.rs"), "> 63", "> 62")?;
     refuses(project, "remove api App", "--force deletes them anyway:\ncrates/controller/src/app_webhook.rs\n")?;
     assert!(run(project, "remove webhook App --force --dry-run")?.contains("-        .validator("));
-    git(project, "checkout .").map(drop)
+    Ok(())
 }
 
-fn everything_added_passes_the_checks_and_goes_without_a_trace(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result<()> {
+    let project = &Project::new().await?;
     edit(&project.join(LIST), "        .mutator(", "        // The author's own note.\n        .mutator(")?;
     output(xtask(project).args(["crd", "import"]).arg(repository().join("crds/webapps.demo.example.com.yaml")))?;
     commit(project)?;
@@ -107,7 +110,10 @@ fn everything_added_passes_the_checks_and_goes_without_a_trace(project: &Path) -
 }
 
 /// The group's module is called `api` too, and the second kind's test is where the first one's webhook test would be.
-fn a_former_storage_version_can_go(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn a_former_storage_version_can_go() -> Result<()> {
+    let project = &Project::new().await?;
     run(project, "new api Git --group api.example.org --no-controller")?;
     run(project, "new api GitWebhook --group api.example.org")?;
     refuses(project, "remove webhook Git --force", "has none")?;
@@ -118,17 +124,18 @@ fn a_former_storage_version_can_go(project: &Path) -> Result<()> {
     run(project, "remove version Git v1")?;
     assert!(!project.join("crates/operator/tests/api_git_v2_test.rs").exists());
     assert!(!fs::read_to_string(project.join("crds/gits.api.example.org.yaml"))?.contains("name: v1"));
-    git(project, "checkout .")?;
-    git(project, "clean --force -d").map(drop)
+    Ok(())
 }
 
-fn rearranged_code_gets_the_lines_to_add(project: &Path) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn rearranged_code_gets_the_lines_to_add() -> Result<()> {
+    let project = &Project::new().await?;
     edit(&project.join(LIST), "Operator::new(", "<Operator>::new(")?;
     edit(&project.join("crates/controller/Cargo.toml"), "tracing.workspace = true\n", "# No tracing.\n")?;
     let report = run(project, "new controller Namespace")?;
     assert!(report.contains("\n.controller(\"namespace\", controller::NamespaceReconciler::new)"), "{report}");
     let manifest = fs::read_to_string(project.join("crates/controller/Cargo.toml"))?;
     assert!(manifest.contains("# No tracing.") && manifest.contains("tracing.workspace = true"), "{manifest}");
-    git(project, "checkout .")?;
-    git(project, "clean --force").map(drop)
+    Ok(())
 }

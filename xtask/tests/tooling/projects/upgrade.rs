@@ -1,15 +1,52 @@
 //! Moving a generated project from one commit of the framework to another.
 
 use std::fs;
-use std::path::Path;
+use std::process::Command;
 
-use anyhow::Result;
-use xtask::template::{cargo, repository};
+use anyhow::{Context, Result};
+use xtask::checkout::{cargo, repository};
 
-use crate::{commit, edit, git, output, refuses, run};
+use super::project::{Project, generate_from, published_snapshot, refuses, run};
+use crate::{commit, edit, git, output};
 
-/// `source` is the repository that `project` was generated from.
-pub(crate) fn check(project: &Path, source: &Path) -> Result<()> {
+/// The commit of the first release.
+const FIRST_RELEASE: &str = "99089d0";
+
+/// The project's own vendored xtask does the upgrade, as it would for its author.
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_checks() -> Result<()> {
+    let release = tempfile::tempdir()?;
+    output(Command::new("git").args(["clone", "--quiet"]).arg(repository()).arg(release.path()))?;
+    git(release.path(), &format!("checkout --quiet {FIRST_RELEASE}"))
+        .context("this clone lacks the first release; run `git fetch --unshallow`")?;
+    let source = ["--path", release.path().to_str().unwrap()];
+    let project = &Project::made_by(|parent| generate_from(&source, parent, "my-operator", &[])).await?;
+    assert!(!project.join("vendor/kubewright/kubewright-internal").exists());
+    let reconciler = project.join("crates/controller/src/app.rs");
+    edit(&reconciler, "\"main\"", "\"mine\"")?;
+    run(project, "manifests")?;
+    commit(project)?;
+
+    run(project, &format!("upgrade --path {}", repository().display()))?;
+    let runtime = "kubewright-runtime/src/lib.rs";
+    assert_eq!(
+        fs::read(project.join("vendor/kubewright").join(runtime))?,
+        fs::read(repository().join("crates").join(runtime))?
+    );
+    assert!(fs::read_to_string(reconciler)?.contains("\"mine\""));
+    let report = run(project, "test")?;
+    assert!(report.contains("3 passed"), "{report}");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn an_upgrade_merges_the_templates_changes_and_keeps_the_authors() -> Result<()> {
+    let (source, url) = published_snapshot()?;
+    let source = source.path();
+    let project = Project::made_by(|parent| generate_from(&["--git", &url], parent, "my-operator", &[])).await?;
+    let project = &project.with_manifests()?;
     let release = |tag: &str, file: &str, from: &str, to: &str| {
         edit(&source.join("template").join(file), from, to)?;
         edit(&source.join("template/.kubewright/template.txt.liquid"), from, to)?;
@@ -20,7 +57,7 @@ pub(crate) fn check(project: &Path, source: &Path) -> Result<()> {
     fs::write(source.join("template/NEW.md"), "new")?;
     release("second", "crates/controller/src/{{file}}.rs.liquid", "Each handle is", "Every handle is")?;
     release("third", "crates/controller/src/{{file}}.rs.liquid", "\"main\"", "\"theirs\"")?;
-    let upgrade = format!("upgrade --git file://{}", source.display());
+    let upgrade = format!("upgrade --git {url}");
     let (reconciler, read) =
         ("crates/controller/src/app.rs", |path: &str| fs::read_to_string(project.join(path)).unwrap());
 
@@ -55,7 +92,12 @@ pub(crate) fn check(project: &Path, source: &Path) -> Result<()> {
 }
 
 /// The steps in `docs/projects.md`.
-pub(crate) fn the_framework_can_be_a_git_dependency(project: &Path, url: &str) -> Result<()> {
+#[tokio::test]
+#[ignore = "it builds a project; .ci/run runs this"]
+async fn the_framework_can_be_a_git_dependency() -> Result<()> {
+    let (source, url) = published_snapshot()?;
+    git(source.path(), "tag second")?;
+    let project = &Project::generate("my-operator", &[]).await?;
     for name in ["kubewright", "kubewright-api", "kubewright-test", "kubewright-xtask"] {
         let vendored = format!("path = \"vendor/kubewright/{name}\"");
         edit(&project.join("Cargo.toml"), &vendored, &format!("git = \"{url}\", rev = \"second\""))?;
@@ -63,14 +105,5 @@ pub(crate) fn the_framework_can_be_a_git_dependency(project: &Path, url: &str) -
     fs::remove_dir_all(project.join("vendor"))?;
     output(cargo(project).args(["check", "--workspace"]))?;
     assert!(fs::read_to_string(project.join("Cargo.lock"))?.contains(&format!("source = \"git+{url}")));
-    Ok(())
-}
-
-/// Building each package again takes minutes, and the vendored copies show that they need no file of another.
-#[test]
-fn every_framework_crate_can_be_packaged() -> Result<()> {
-    let (scratch, mut package) = (tempfile::tempdir()?, cargo(repository()));
-    package.args(["package", "--no-verify", "--allow-dirty", "--package=kubewright*", "--target-dir"]);
-    assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 10);
     Ok(())
 }

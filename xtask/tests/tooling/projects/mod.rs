@@ -1,0 +1,10 @@
+//! Generated projects, outside this checkout. These tests take minutes, so they are ignored unless asked for:
+//!
+//!     cargo test --workspace --all-features --test tooling -- --ignored projects::
+
+mod commands;
+mod generation;
+mod grow;
+mod project;
+mod tutorial;
+mod upgrade;
