@@ -37,7 +37,8 @@ struct Order {
 
 /// One bad file fails the listing, which then changes nothing. Leaving it out would cancel its order.
 async fn read_orders(directory: &Path) -> Result<Vec<(String, Order)>> {
-    let (mut entries, mut orders) = (tokio::fs::read_dir(directory).await?, Vec::new());
+    let mut entries = tokio::fs::read_dir(directory).await?;
+    let mut orders = Vec::new();
     while let Some(entry) = entries.next_entry().await? {
         if let Some(id) = entry.file_name().to_string_lossy().strip_suffix(".json") {
             let order = serde_json::from_slice(&tokio::fs::read(entry.path()).await?);
@@ -112,7 +113,8 @@ impl Reconciler for Orders {
     type Target = External<Order>;
 
     async fn reconcile(&self, order: &External<Order>, pass: &Pass<External<Order>>) -> Result<Outcome> {
-        let (api, replicas) = (self.deployments.namespaced(pass, &order.namespace), order.replicas);
+        let api = self.deployments.namespaced(pass, &order.namespace);
+        let replicas = order.replicas;
         let journal = Journal(self.flags.get().await, order.id().to_owned());
         let declare = |name: &String| {
             let scale = Scale { api: api.clone(), name: name.clone(), replicas, journal: journal.clone() };

@@ -5,7 +5,8 @@ use super::*;
 
 #[tokio::test]
 async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()> {
-    let (cluster, directory) = (Cluster::start().await?, tempfile::tempdir()?);
+    let cluster = Cluster::start().await?;
+    let directory = tempfile::tempdir()?;
     cluster.simulate_pods().await?;
     let sandbox = cluster.sandbox().await?;
     let create = async |name: &str| {

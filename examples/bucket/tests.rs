@@ -25,7 +25,8 @@ struct Service {
 
 impl Service {
     fn answer(&mut self, method: &Method, path: &str, body: &str) -> Response {
-        let (id, sent) = (path.strip_prefix("/buckets/"), serde_json::from_str::<Remote>(body).unwrap_or_default());
+        let id = path.strip_prefix("/buckets/");
+        let sent = serde_json::from_str::<Remote>(body).unwrap_or_default();
         let found = match (method.as_str(), id) {
             _ if self.down => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
             ("GET", None) => return json!(self.buckets.values().collect::<Vec<_>>()).to_string().into_response(),
@@ -33,7 +34,7 @@ impl Service {
                 self.created += 1;
                 let id = format!("b{}", self.created);
                 let created = self.buckets.entry(id.clone()).or_insert(Remote { id, ..sent }).clone();
-                Some(created).filter(|_| !std::mem::take(&mut self.lose_a_reply))
+                if std::mem::take(&mut self.lose_a_reply) { None } else { Some(created) }
             }
             ("PUT", _) if let Some(count) = &mut self.throttled => {
                 *count += 1;
@@ -56,9 +57,10 @@ struct World {
 
 impl World {
     async fn new() -> Result<Self> {
-        let (listener, service) =
-            (tokio::net::TcpListener::bind("127.0.0.1:0").await?, Arc::<Mutex<Service>>::default());
-        let (flag, served) = (format!("--storage-url=http://{}", listener.local_addr()?), service.clone());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let service = Arc::<Mutex<Service>>::default();
+        let flag = format!("--storage-url=http://{}", listener.local_addr()?);
+        let served = service.clone();
         let answer =
             async move |method: Method, uri: Uri, body: String| served.lock().answer(&method, uri.path(), &body);
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
@@ -155,7 +157,11 @@ async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Resul
     sandbox.delete::<Bucket>("a").await?;
     // The operator looks at the namespace only once the cleanup has had its time, and again if it then holds on.
     let looks = || anyhow::Ok(operator.requests()?.iter().filter(|it| it.to_string() == "get namespaces 200").count());
-    eventually(async || Ok(anyhow::ensure!(looks()? >= 2))).await?;
+    eventually(async || {
+        anyhow::ensure!(looks()? >= 2);
+        Ok(())
+    })
+    .await?;
     assert!(sandbox.get::<Bucket>("a").await?.is_some(), "in a living namespace the finalizer holds");
     sandbox.delete::<Namespace>(sandbox.name()).await?;
     sandbox.wait_gone::<Namespace>(sandbox.name()).await?;

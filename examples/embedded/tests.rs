@@ -4,7 +4,8 @@ use super::*;
 
 #[tokio::test]
 async fn embedded_labels_nodes_from_the_programs_own_state() -> Result<()> {
-    let (cluster, inventory) = (Cluster::start().await?, Inventory::default());
+    let cluster = Cluster::start().await?;
+    let inventory = Inventory::default();
     let sandbox = cluster.sandbox().await?;
     for (name, labels) in [("a", json!({})), ("b", json!({})), ("vm", json!({"example.com/virtual": ""}))] {
         sandbox
@@ -21,7 +22,8 @@ async fn embedded_labels_nodes_from_the_programs_own_state() -> Result<()> {
         move_to(node, "r1");
     }
     let (runtime, trigger) = runtime(&inventory, "racks-system");
-    let (client, monitor) = (cluster.client_for("racks", &runtime).await?, runtime.monitor());
+    let client = cluster.client_for("racks", &runtime).await?;
+    let monitor = runtime.monitor();
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let running = tokio::spawn(runtime.run(client, async { drop(stopped.await) }));
     monitor.synced().await;

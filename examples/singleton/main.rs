@@ -115,8 +115,8 @@ impl Reconciler for Installer {
 
 /// The part that a Deployment and a DaemonSet have in common.
 fn workload<K: DeserializeOwned>(namespace: &str, operand: &str, image: &str, env: &Value) -> Result<K> {
-    let (labels, container) =
-        (json!({"example.com/operand": operand}), json!({"name": operand, "image": image, "env": env}));
+    let labels = json!({"example.com/operand": operand});
+    let container = json!({"name": operand, "image": image, "env": env});
     Ok(serde_json::from_value(json!({
         "metadata": {"namespace": namespace, "name": format!("{NAME}-{operand}")},
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}}},

@@ -7,7 +7,8 @@ use super::*;
 
 #[tokio::test]
 async fn singleton_follows_its_file_reports_and_gives_up() -> Result<()> {
-    let (cluster, file) = (Cluster::start().await?, tempfile::NamedTempFile::new()?);
+    let cluster = Cluster::start().await?;
+    let file = tempfile::NamedTempFile::new()?;
     let sandbox = cluster.sandbox().await?;
     let configure = |namespace: &str, tag| {
         std::fs::write(&file, format!("{{namespace: {namespace}, server: 's:{tag}', node: 'n:{tag}'}}"))
@@ -62,7 +63,8 @@ async fn singleton_follows_its_file_reports_and_gives_up() -> Result<()> {
 
 #[tokio::test]
 async fn singleton_ends_the_same_after_any_fault() -> Result<()> {
-    let (cluster, file) = (Cluster::start().await?, tempfile::NamedTempFile::new()?);
+    let cluster = Cluster::start().await?;
+    let file = tempfile::NamedTempFile::new()?;
     cluster.simulate_pods().await?;
     std::fs::write(&file, "{namespace: default, server: 's:1', node: 'n:1'}")?;
     let sweep =

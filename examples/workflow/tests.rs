@@ -6,7 +6,8 @@ use super::*;
 #[tokio::test]
 async fn workflow_installs_upgrades_in_order_and_keeps_the_data() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (operator, sandbox) = (cluster.run(operator()).await?, cluster.sandbox().await?);
+    let operator = cluster.run(operator()).await?;
+    let sandbox = cluster.sandbox().await?;
     let ready = async |state| {
         let status = sandbox.wait_condition::<Database>("db", "Ready", state).await?.status.unwrap();
         anyhow::Ok((status.version, status.standard.condition("Ready").unwrap().message.clone()))

@@ -29,16 +29,20 @@ pub async fn run(minutes: u16) -> Result<()> {
             &ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)),
         )
     };
-    let (apps, deployments) = (api("demo.example.com", "WebApp"), api("apps", "Deployment"));
-    let (mut images, mut memory) = (BTreeMap::<String, String>::new(), Vec::new());
-    let (mut random, mut pace, mut steps) = (fastrand::Rng::with_seed(1), tokio::time::interval(STEP), 0_u64);
+    let apps = api("demo.example.com", "WebApp");
+    let deployments = api("apps", "Deployment");
+    let mut images = BTreeMap::<String, String>::new();
+    let mut memory = Vec::new();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut pace = tokio::time::interval(STEP);
+    let mut steps = 0_u64;
     let started = Instant::now();
     for sample in 1..=SAMPLES {
         while started.elapsed() < Duration::from_secs(60 * u64::from(minutes)) * sample / SAMPLES {
             pace.tick().await;
             steps += 1;
             // No name is used again, so whatever is kept for a deleted object adds up.
-            let known = random.choice(images.keys()).filter(|_| images.len() >= POPULATION).cloned();
+            let known = if images.len() < POPULATION { None } else { random.choice(images.keys()).cloned() };
             match (known, random.u8(..3)) {
                 (Some(name), 0) => {
                     images.remove(&name);
@@ -47,7 +51,8 @@ pub async fn run(minutes: u16) -> Result<()> {
                 // The operator may not have made it yet.
                 (Some(name), 1) => drop(deployments.delete(&name, &DeleteParams::background()).await),
                 (known, _) => {
-                    let (name, image) = (known.unwrap_or(format!("app-{steps}")), format!("web:{steps}"));
+                    let name = known.unwrap_or(format!("app-{steps}"));
+                    let image = format!("web:{steps}");
                     let spec = json!({"image": image, "replicas": 0, "config": {"STEP": steps.to_string()}});
                     let app = json!({"apiVersion": "demo.example.com/v1", "kind": "WebApp", "metadata": {"name": name}, "spec": spec});
                     apps.patch(&name, &PatchParams::apply("churn"), &Patch::Apply(app)).await?;
@@ -66,8 +71,8 @@ pub async fn run(minutes: u16) -> Result<()> {
             deployments.list(&ListParams::default()).await?.iter().map(|it| (it.name_any(), image(it))).collect();
         ensure!(found == json!(images), "the Deployments differ from the WebApps");
         for app in apps.list(&ListParams::default()).await? {
-            let (status, mut conditions) =
-                (&app.data["status"], app.data["status"]["conditions"].as_array().into_iter().flatten());
+            let status = &app.data["status"];
+            let mut conditions = status["conditions"].as_array().into_iter().flatten();
             let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
             ensure!(
                 is_ready && status["observedGeneration"] == json!(app.metadata.generation),

@@ -72,7 +72,9 @@ impl Report {
     }
 
     fn add(&mut self, severity: Severity, code: &'static str, path: &str, message: String) {
-        let (crd, version, path) = (self.crd.clone(), self.version.clone(), path.trim_start_matches('.').to_owned());
+        let crd = self.crd.clone();
+        let version = self.version.clone();
+        let path = path.trim_start_matches('.').to_owned();
         self.findings.push(Finding { severity, code, crd, version, path, message });
     }
 }

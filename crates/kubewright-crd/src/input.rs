@@ -107,13 +107,19 @@ fn parse_here(text: &str) -> Result<Vec<Value>, String> {
 
 fn unpack(mut document: Value, objects: &mut Vec<Value>) {
     let listed = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    match (listed.filter(|_| items(&document["items"]).all(Value::is_object)), &mut document) {
-        (_, Value::Array(all)) => all.drain(..).for_each(|item| unpack(item, objects)),
-        (Some(kind), list) if list.get("items").is_some() => {
+    let holds_objects = items(&document["items"]).all(Value::is_object);
+    match (listed, &mut document) {
+        (_, Value::Array(all)) => {
+            for item in all.drain(..) {
+                unpack(item, objects);
+            }
+        }
+        (Some(kind), list) if holds_objects && list.get("items").is_some() => {
             for mut item in list["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
                 // The API server leaves these off the items of a typed list.
                 if item["kind"].is_null() {
-                    (item["kind"], item["apiVersion"]) = (kind.as_str().into(), list["apiVersion"].clone());
+                    item["kind"] = kind.as_str().into();
+                    item["apiVersion"] = list["apiVersion"].clone();
                 }
                 unpack(item, objects);
             }

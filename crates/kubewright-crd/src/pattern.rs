@@ -41,14 +41,18 @@ fn search(old: &str, new: &str) -> Option<Comparison> {
         let config = config.minimum_cache_clear_count(Some(0));
         DFA::builder().configure(config).build(&format!("(?:{})(?s:.*)", translate(pattern).ok()?)).ok()
     };
-    let (old, new) = (build(old)?, build(new)?);
-    let (mut old_cache, mut new_cache, start) = (old.create_cache(), new.create_cache(), start::Config::new());
+    let old = build(old)?;
+    let new = build(new)?;
+    let mut old_cache = old.create_cache();
+    let mut new_cache = new.create_cache();
+    let start = start::Config::new();
     let first = (old.start_state(&mut old_cache, &start).ok()?, new.start_state(&mut new_cache, &start).ok()?);
     // One byte stands for all that neither automaton tells apart, and a readable one if there is one.
     let mut classes = HashSet::new();
     let mut alphabet: Vec<u8> = (b'a'..=b'z').chain(b' '..=b'~').chain(0..=u8::MAX).collect();
     alphabet.retain(|byte| classes.insert((old.byte_classes().get(*byte), new.byte_classes().get(*byte))));
-    let (mut seen, mut pending) = (HashSet::from([first]), VecDeque::from([(first, Vec::new())]));
+    let mut seen = HashSet::from([first]);
+    let mut pending = VecDeque::from([(first, Vec::new())]);
     while let Some(((a, b), text)) = pending.pop_front() {
         if old.next_eoi_state(&mut old_cache, a).ok()?.is_match()
             && !new.next_eoi_state(&mut new_cache, b).ok()?.is_match()
@@ -75,25 +79,30 @@ fn search(old: &str, new: &str) -> Option<Comparison> {
 /// Go's syntax in Rust's. Go's classes are ASCII, and it takes literally much that Rust gives a meaning to.
 fn translate(pattern: &str) -> Result<String, String> {
     let literal = |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { format!("\\x{{{:x}}}", c as u32) };
-    let (mut out, mut rest) = (String::new(), pattern);
+    let mut out = String::new();
+    let mut rest = pattern;
     // Inside a class: whether nothing has been read yet, and whether a range could start from the last item.
-    let (mut class, mut repeats) = (None::<(bool, bool)>, 0);
+    let mut class = None::<(bool, bool)>;
+    let mut repeats = 0;
     while let Some(c) = rest.chars().next() {
         rest = &rest[c.len_utf8()..];
-        let (mut single, mut repeat) = (true, false);
+        let mut single = true;
+        let mut repeat = false;
         match (c, class) {
             ('\\', _) => single = escape(&mut rest, &mut out, literal)?,
             ('[', None) => {
                 let negated = rest.strip_prefix('^');
                 out += if negated.is_some() { "[^" } else { "[" };
-                (rest, class) = (negated.unwrap_or(rest), Some((true, false)));
+                rest = negated.unwrap_or(rest);
+                class = Some((true, false));
                 continue;
             }
             ('[', Some(_))
                 if let Some((name, after)) = rest.strip_prefix(':').and_then(|rest| rest.split_once(":]")) =>
             {
                 out += &format!("[:{name}:]");
-                (rest, single) = (after, false);
+                rest = after;
+                single = false;
             }
             (']', Some((false, _))) => {
                 out.push(']');
@@ -119,7 +128,8 @@ fn translate(pattern: &str) -> Result<String, String> {
                     return Err("Go repeats at most 1000 times".to_owned());
                 }
                 out += &format!("{{{counts}}}");
-                (rest, repeat) = (after, true);
+                rest = after;
+                repeat = true;
             }
             ('{' | '}', None) => out += &literal(c),
             ('(', None) if rest.strip_prefix('?').is_some_and(|flags| flags.starts_with(['x', 'u', 'R'])) => {

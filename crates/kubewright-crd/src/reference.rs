@@ -9,7 +9,8 @@ use crate::schema::{INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE, RULES, brief,
 pub fn reference(crds: &[Value], sample: impl Fn(&Value, &Value) -> Option<String>) -> String {
     let mut page = "# API reference\n".to_owned();
     for crd in crds {
-        let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
+        let spec = &crd["spec"];
+        let names = &spec["names"];
         let short: String = items(&names["shortNames"]).map(|name| format!(", or {}", code(text(name)))).collect();
         let scope = if spec["scope"] == "Cluster" { "Cluster-scoped" } else { "Namespaced" };
         page += &format!(
@@ -47,10 +48,12 @@ fn rows(schema: &Value, path: &str, page: &mut String) {
         let path = format!("{path}{name}");
         let required = is_required(schema, name) && field["default"].is_null();
         let mut all: Vec<String> = required.then(|| "required".to_owned()).into_iter().chain(limits(field)).collect();
-        let (mut inner, mut inner_path) = (field, path.clone());
+        let mut inner = field;
+        let mut inner_path = path.clone();
         while let Some(next) = inner.get("items").or(inner.get("additionalProperties")).filter(|next| next.is_object())
         {
-            (inner, inner_path) = (next, inner_path + "[*]");
+            inner = next;
+            inner_path += "[*]";
             all.extend(limits(inner).into_iter().map(|limit| format!("each: {limit}")));
         }
         let default = field.get("default").map(|value| code(&brief(value))).unwrap_or_default();
@@ -133,8 +136,8 @@ fn longest_run(text: &str) -> usize {
 }
 
 fn code(text: &str) -> String {
-    let (ticks, pad) =
-        ("`".repeat(longest_run(text) + 1), if text.contains('`') || text.is_empty() { " " } else { "" });
+    let ticks = "`".repeat(longest_run(text) + 1);
+    let pad = if text.contains('`') || text.is_empty() { " " } else { "" };
     format!("{ticks}{pad}{}{pad}{ticks}", text.replace(char::is_control, " "))
 }
 

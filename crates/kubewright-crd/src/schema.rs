@@ -47,7 +47,7 @@ pub(crate) fn locate<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
         None => path.strip_prefix('.').map(|path| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))?,
     };
     let field = schema["properties"].get(name).or(schema.get("additionalProperties").filter(|inner| inner.is_object()));
-    locate(field.filter(|_| !name.is_empty())?, rest)
+    if name.is_empty() { None } else { locate(field?, rest) }
 }
 
 /// A value as a message shows it.

@@ -61,9 +61,15 @@ fn fill(schema: &Value, value: &mut Value) {
             for (name, field) in entries(&schema["properties"]).filter(|(_, field)| !field["default"].is_null()) {
                 fields.entry(name).or_insert_with(|| field["default"].clone());
             }
-            fields.iter_mut().for_each(|(name, field)| fill(schema_of(name), field));
+            for (name, field) in fields.iter_mut() {
+                fill(schema_of(name), field);
+            }
         }
-        Value::Array(all) => all.iter_mut().for_each(|item| fill(&schema["items"], item)),
+        Value::Array(all) => {
+            for item in all.iter_mut() {
+                fill(&schema["items"], item);
+            }
+        }
         _ => {}
     }
 }
@@ -88,8 +94,10 @@ fn unknown_fields(schema: &Value, value: &Value, resource: bool, path: &str, fou
             None => found.push((path, "the schema has no such field".to_owned())),
         }
     }
-    for (index, item) in items(value).enumerate().filter(|_| schema["items"].is_object()) {
-        unknown_fields(&schema["items"], item, false, &format!("{path}[{index}]"), found);
+    if schema["items"].is_object() {
+        for (index, item) in items(value).enumerate() {
+            unknown_fields(&schema["items"], item, false, &format!("{path}[{index}]"), found);
+        }
     }
 }
 
@@ -133,7 +141,9 @@ fn check(schema: &Value, value: &Value, path: &str, found: &mut Problems) {
     if value.is_null() {
         return;
     }
-    items(&schema["allOf"]).for_each(|branch| check(branch, value, path, found));
+    for branch in items(&schema["allOf"]) {
+        check(branch, value, path, found);
+    }
     let fitting = |junctor: &str| items(&schema[junctor]).filter(|branch| fits(branch, value)).count();
     let choice = [
         (schema["anyOf"][0].is_object() && fitting("anyOf") == 0, "one of its alternatives"),

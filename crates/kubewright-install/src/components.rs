@@ -27,7 +27,8 @@ pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
 
 /// A patch to `object` that holds these fields.
 fn patch(object: &Value, mut fields: Value) -> Value {
-    (fields["apiVersion"], fields["kind"]) = (object["apiVersion"].clone(), object["kind"].clone());
+    fields["apiVersion"] = object["apiVersion"].clone();
+    fields["kind"] = object["kind"].clone();
     for name in ["name", "namespace"] {
         if let Some(text) = object["metadata"].get(name) {
             fields["metadata"][name] = text.clone();
@@ -160,8 +161,10 @@ pub(crate) fn sharding(install: Install<'_>) -> Component {
 }
 
 fn cert_manager(install: Install<'_>) -> Component {
-    let (name, namespace) = (install.description.names().webhook_service(), install.embedded_namespace);
-    let (secret, directory) = (format!("{name}-tls"), "/etc/webhook-certificate");
+    let name = install.description.names().webhook_service();
+    let namespace = install.embedded_namespace;
+    let secret = format!("{name}-tls");
+    let directory = "/etc/webhook-certificate";
     let object = |kind: &str, spec: Value| json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": install.meta(&name), "spec": spec});
     let certificate =
         json!({"secretName": secret, "dnsNames": [format!("{name}.{namespace}.svc")], "issuerRef": {"name": name}});

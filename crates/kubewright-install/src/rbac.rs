@@ -96,11 +96,14 @@ pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
     let mut roles = vec![cluster_role(install, &format!("{}-metrics-reader", install.name()), vec![metrics])];
     let read = ["get", "list", "watch"].as_slice();
     let write = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].as_slice();
-    let (look, change) = (["get"].as_slice(), ["get", "patch", "update"].as_slice());
+    let look = ["get"].as_slice();
+    let change = ["get", "patch", "update"].as_slice();
     for crd in &install.description.crds {
-        let (group, plural) = (&crd.spec.group, &crd.spec.names.plural);
+        let group = &crd.spec.group;
+        let plural = &crd.spec.names.plural;
         let subresources = || crd.spec.versions.iter().filter_map(|version| version.subresources.as_ref());
-        let (status, scale) = (subresources().any(|s| s.status.is_some()), subresources().any(|s| s.scale.is_some()));
+        let status = subresources().any(|s| s.status.is_some());
+        let scale = subresources().any(|s| s.scale.is_some());
         // Only an admin may write the status by hand.
         for (role, verbs) in
             [("admin", [write, change, change]), ("editor", [write, look, change]), ("viewer", [read, look, look])]

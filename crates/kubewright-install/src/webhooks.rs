@@ -44,7 +44,8 @@ pub(crate) fn configurations(install: Install<'_>, coverage: Coverage) -> Vec<Va
 }
 
 fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage) -> ValidatingWebhook {
-    let (mut namespace_selector, mut object_selector) = (hook.namespace_selector.clone(), hook.object_selector.clone());
+    let mut namespace_selector = hook.namespace_selector.clone();
+    let mut object_selector = hook.object_selector.clone();
     // A webhook on a built-in kind could refuse the very pods, Secret and Lease that it needs in order to come back.
     let built_in = !hook.group.contains('.') || hook.group.ends_with(".k8s.io");
     if coverage == Coverage::OwnNamespace {
@@ -95,7 +96,8 @@ fn require(selector: &mut Option<LabelSelector>, key: &str, operator: &str, valu
 }
 
 fn address(install: Install<'_>, path: &str) -> (Option<ServiceReference>, Option<String>) {
-    let (name, namespace) = (install.description.names().webhook_service(), install.namespace.to_owned());
+    let name = install.description.names().webhook_service();
+    let namespace = install.namespace.to_owned();
     match install.webhook_url {
         Some(url) => (None, Some(format!("{url}{path}"))),
         None => (Some(ServiceReference { name, namespace, path: some(path), port: None }), None),

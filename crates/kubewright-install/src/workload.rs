@@ -40,7 +40,8 @@ fn service(install: Install<'_>, name: String, port_name: &str, port: i32) -> Va
 
 /// Services select every shard's pods, and each Deployment only its own.
 pub(crate) fn deployment(install: Install<'_>, shard: Option<&str>) -> Deployment {
-    let (key, mut labels) = (install.shard_label(), install.labels());
+    let key = install.shard_label();
+    let mut labels = install.labels();
     labels.extend(shard.map(|shard| (key.clone(), shard.to_owned())));
     let unlabelled = LabelSelectorRequirement { key, operator: "DoesNotExist".to_owned(), values: None };
     let match_expressions = shard.is_none().then(|| vec![unlabelled]);

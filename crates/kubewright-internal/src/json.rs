@@ -46,7 +46,8 @@ fn compare(old: &Value, new: &Value, path: &str, found: &mut Vec<Difference>) {
     let before = found.len();
     let same_shape = (old.is_object() && new.is_object()) || (old.is_array() && new.is_array());
     if old != new && same_shape {
-        let (old, new) = (parts(old), parts(new));
+        let old = parts(old);
+        let new = parts(new);
         let steps: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
         for step in steps {
             let [old, new] = [&old, &new].map(|parts| parts.get(step).copied().unwrap_or(&Value::Null));
@@ -74,7 +75,8 @@ mod tests {
     fn differences_name_the_innermost_place() {
         let paths =
             |old, new| super::differences(&old, &new).into_iter().map(|it| it.path).collect::<Vec<_>>().join(" ");
-        let (a, b) = (json!({"name": "a", "n": 1}), json!({"name": "b"}));
+        let a = json!({"name": "a", "n": 1});
+        let b = json!({"name": "b"});
         assert_eq!(
             paths(json!({"l": [a], "x": [1, 2]}), json!({"l": [b, {"name": "a"}], "x": [1, 3]})),
             "l[a].n l[b] x[1]"

@@ -43,7 +43,8 @@ pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Refusal> {
 /// serde_json refuses nesting past 128 levels. The message gives a position and never quotes the body.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8], what: &str) -> Result<T, Refusal> {
     serde_json::from_slice(body).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
+        let line = error.line();
+        let column = error.column();
         Refusal::bad_request(format!("the body is not {what} of at most 128 levels (line {line}, column {column})"))
     })
 }

@@ -76,7 +76,8 @@ impl Health {
     pub fn router(self) -> Router {
         let (live, ready): (Vec<_>, Vec<_>) = self.checks.into_iter().partition(|check| check.gate == Gate::Liveness);
         [("healthz", live), ("readyz", ready)].into_iter().fold(Router::new(), |router, (probe, checks)| {
-            let (for_all, for_one) = (Arc::new(checks.clone()), Arc::new(checks));
+            let for_all = Arc::new(checks.clone());
+            let for_one = Arc::new(checks);
             router
                 .route(
                     &format!("/{probe}"),
@@ -113,7 +114,8 @@ async fn all(probe: &str, checks: &[Check], query: &str) -> (StatusCode, String)
     let options = || query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
     let checks: Vec<&Check> =
         checks.iter().filter(|check| !options().any(|pair| pair == ("exclude", &check.name))).collect();
-    let (mut report, mut failed) = (String::new(), false);
+    let mut report = String::new();
+    let mut failed = false;
     for (Check { name, gate, .. }, result) in checks.iter().zip(join_all(checks.iter().map(|check| run(check))).await) {
         failed |= result.is_err() && *gate != Gate::Nothing;
         report += &match result {

@@ -110,7 +110,8 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, 
     let spoke = AtomicBool::new(false);
     let service = hyper::service::service_fn(|request| {
         spoke.store(true, Ordering::Relaxed);
-        let (router, lingering) = (router.clone(), phases.lingering.clone());
+        let router = router.clone();
+        let lingering = phases.lingering.clone();
         async move {
             let mut response = router.oneshot(request).await?;
             if lingering.is_cancelled() {

@@ -65,7 +65,8 @@ impl Webhooks {
             last.hooks.push((operations, hook));
             return self;
         }
-        let (verb, group) = (if mutating { "mutate" } else { "validate" }, kind.group.replace('.', "-"));
+        let verb = if mutating { "mutate" } else { "validate" };
+        let group = kind.group.replace('.', "-");
         let suffix = if number > 1 { format!("-{number}") } else { String::new() };
         let path = format!("/{verb}-{group}-{}-{}{suffix}", kind.version, kind.kind.to_lowercase());
         self.endpoints.push(Endpoint { mutating, path, kind, delivery, hooks: vec![(operations, hook)] });
@@ -148,14 +149,16 @@ impl Metrics {
         F: Future<Output = Result<String, Refusal>> + Send + 'static,
     {
         let labels: Labels = vec![("webhook", path.to_owned())];
-        let (in_flight, latency) =
-            (self.in_flight.get_or_create_owned(&labels), self.latency.get_or_create_owned(&labels));
-        let (requests, panics) = (self.requests.clone(), self.panics.clone());
+        let in_flight = self.in_flight.get_or_create_owned(&labels);
+        let latency = self.latency.get_or_create_owned(&labels);
+        let requests = self.requests.clone();
+        let panics = self.panics.clone();
         let count =
             move |code: &str| requests.get_or_create_owned(&[labels.clone(), vec![("code", code.to_owned())]].concat());
         count("200");
         let handler = async move |body: Body| {
-            let (started, _in_flight) = (Instant::now(), InFlight::new(in_flight));
+            let started = Instant::now();
+            let _in_flight = InFlight::new(in_flight);
             let answered = async { answer(body::read(body, limit).await?, panics).await };
             let response =
                 answered.await.map(|json| ([(header::CONTENT_TYPE, "application/json")], json)).into_response();

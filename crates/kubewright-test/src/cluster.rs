@@ -92,8 +92,8 @@ impl Cluster {
         logging::to_test_output();
         let mut description = kubewright::internal::describe(&Operator::new(name, "example.com"))?;
         description.rules = runtime.grants().iter().cloned().map(Into::into).collect();
-        let (namespace, kubeconfig) =
-            (description.names().namespace(), self.connection.plane()?.directory.join(format!("runtime-{name}")));
+        let namespace = description.names().namespace();
+        let kubeconfig = self.connection.plane()?.directory.join(format!("runtime-{name}"));
         Ok(install::and_sign_in(&self.connection, Install::new(&description, &namespace), &kubeconfig).await?.0)
     }
 

@@ -36,7 +36,8 @@ impl ControlPlane {
         credentials::write_kubeconfig(&directory.join("kubeconfig"), &ports[0].address(), &token, "default")?;
         fs::write(directory.join("audit.json"), audit::policy().to_string())?;
 
-        let (store, peer) = (ports[1].address(), ports[2].address());
+        let store = ports[1].address();
+        let peer = ports[2].address();
         // A test that plays a restored backup has to write to etcd itself, as no API call can choose an object's uid.
         fs::write(directory.join("etcd-url"), format!("http://{store}"))?;
         let etcd_flags = format!(

@@ -106,8 +106,8 @@ fn size(schema: &Value, unit: &str, random: &mut Rng) -> u64 {
 fn object(schema: &Value, random: &mut Rng) -> Map<String, Value> {
     let mut object = Map::new();
     // Every field of a large struct would make a value that is too large to read.
-    let (fields, required) =
-        (entries(&schema["properties"]), |name: &str| items(&schema["required"]).any(|it| it == name));
+    let fields = entries(&schema["properties"]);
+    let required = |name: &str| items(&schema["required"]).any(|it| it == name);
     let rarity = fields.clone().count().max(8) / 6;
     for (name, field) in fields {
         if required(name) || (random.u8(..4) > 0 && random.usize(..rarity) == 0) {

@@ -75,7 +75,8 @@ impl Launch {
             Subject::Program(program) => describe(program)?,
         };
         let ports = Ports { health: Port::reserve()?, metrics: Port::reserve()?, webhook: Port::reserve()? };
-        let (namespace, url) = (description.names().namespace(), format!("https://{}", ports.webhook.address()));
+        let namespace = description.names().namespace();
+        let url = format!("https://{}", ports.webhook.address());
         let install = Install { webhook_url: Some(&url), ..Install::new(&description, &namespace) };
         let kubeconfig = cluster.plane()?.directory.join(format!("operator-{:016x}", fastrand::u64(..)));
         if self.flags.iter().any(|flag| flag.starts_with("--namespace-selector")) {

@@ -20,13 +20,13 @@ pub(crate) fn is_namespaced<K: kubewright::Kind>() -> bool {
 /// The objects of a YAML or JSON text.
 pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
     let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
-    let each = documents.into_iter().filter(|document| !document.is_null()).flat_map(|document| {
-        document["items"]
-            .as_array()
-            .filter(|_| document["kind"] == "List")
-            .cloned()
-            .unwrap_or_else(|| vec![document.clone()])
-    });
+    let each =
+        documents.into_iter().filter(|document| !document.is_null()).flat_map(|document| {
+            match document["items"].as_array() {
+                Some(items) if document["kind"] == "List" => items.clone(),
+                _ => vec![document],
+            }
+        });
     Ok(each.collect())
 }
 
@@ -47,7 +47,8 @@ pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> R
             &resource,
         ),
     };
-    let (params, patch) = (PatchParams::apply(MANAGER).force().validation_strict(), Patch::Apply(object));
+    let params = PatchParams::apply(MANAGER).force().validation_strict();
+    let patch = Patch::Apply(object);
     Ok((
         past_webhook_start(async || api.patch(name, &params, &patch).await).await?,
         format!("{}/{name}", api.resource_url()),

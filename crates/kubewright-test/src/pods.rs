@@ -30,7 +30,9 @@ pub(crate) async fn start(client: Client, plane: Weak<ControlPlane>) -> Result<(
     Api::<Node>::all(client.clone()).patch_status(NODE, &PatchParams::default(), &Patch::Merge(ready)).await?;
     tokio::spawn(async move {
         let mut pods = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()).applied_objects().boxed();
-        while let Some(pod) = pods.next().await.filter(|_| plane.strong_count() > 0) {
+        while let Some(pod) = pods.next().await
+            && plane.strong_count() > 0
+        {
             match pod {
                 // A failure means that the pod has changed or gone, so another event follows if one is needed.
                 Ok(pod) => drop(advance(&client, &pod).await),
@@ -42,7 +44,8 @@ pub(crate) async fn start(client: Client, plane: Weak<ControlPlane>) -> Result<(
 }
 
 async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
-    let (name, api) = (pod.name_any(), Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default()));
+    let name = pod.name_any();
+    let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     let Some(spec) = &pod.spec else { return Ok(()) };
     if pod.metadata.deletion_timestamp.is_some() {
         let this_one = Preconditions { uid: pod.uid(), resource_version: None };
@@ -52,7 +55,8 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
             json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": NODE}});
         api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
     } else if pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending") {
-        let (stays, now) = (spec.restart_policy.as_deref() == Some("Always"), Time(Timestamp::now()));
+        let stays = spec.restart_policy.as_deref() == Some("Always");
+        let now = Time(Timestamp::now());
         let state = if stays { json!({"running": {"startedAt": now}}) } else { json!({"terminated": {"exitCode": 0}}) };
         let containers = spec.containers.iter().map(|container| {
             json!({"name": container.name, "image": container.image, "imageID": "", "ready": stays, "restartCount": 0, "state": state})

@@ -15,7 +15,8 @@ impl Port {
     pub(crate) fn reserve() -> Result<Self> {
         let directory = kubewright_tools::cache_directory()?.join("ports");
         fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
-        let (first, count) = (21_000, 2_000);
+        let first = 21_000;
+        let count = 2_000;
         let start = fastrand::u16(..count);
         let reserve = |number: u16| {
             let lock = File::create(directory.join(number.to_string())).ok()?;

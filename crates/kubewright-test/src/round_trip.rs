@@ -81,7 +81,8 @@ impl Sandbox {
     /// Each seed gives a value from the schema, and a damaged copy. They are sent as dry runs, so nothing is stored. The
     /// CRD must be installed, and its webhooks should not be.
     pub async fn assert_storable<K: Version>(&self) -> Result<()> {
-        let (crd, resource) = (kubewright_api::crd::<K>()?.spec, ApiResource::erase::<K>(&()));
+        let crd = kubewright_api::crd::<K>()?.spec;
+        let resource = ApiResource::erase::<K>(&());
         let schema = json!(crd.versions)[0]["schema"]["openAPIV3Schema"].take();
         let api: Api<DynamicObject> = match &*crd.scope {
             "Cluster" => Api::all_with(self.client(), &resource),
@@ -96,7 +97,8 @@ impl Sandbox {
             let object: K = serde_path_to_error::deserialize(json!({"metadata": {}, "spec": spec}))?;
             anyhow::Ok(json!(object)["spec"].take())
         };
-        let (mut kept, mut refusal) = (0, None);
+        let mut kept = 0;
+        let mut refusal = None;
         for seed in 0..STORED_CASES {
             let mut random = fastrand::Rng::with_seed(seed);
             let spec = generate::value(&schema["properties"]["spec"], &mut random);

@@ -147,7 +147,8 @@ async fn get(url: &str) -> Result<String> {
     // Plain HTTP needs no CAs, and loading the system's is slow.
     let client = kubewright_tools::http_client().no_proxy().tls_certs_only([]).build()?;
     let response = client.get(url).send().await?;
-    let (status, text) = (response.status(), response.text().await?);
+    let status = response.status();
+    let text = response.text().await?;
     ensure!(status.is_success(), "{url} answers {status}: {text}");
     Ok(text)
 }

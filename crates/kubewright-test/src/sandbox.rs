@@ -27,7 +27,8 @@ pub struct Sandbox {
 impl Sandbox {
     pub(crate) async fn create(cluster: Connection) -> Result<Self> {
         let metadata = ObjectMeta { generate_name: Some("test-".to_owned()), ..ObjectMeta::default() };
-        let (api, namespace) = (Api::all(cluster.client()), Namespace { metadata, ..Namespace::default() });
+        let api = Api::all(cluster.client());
+        let namespace = Namespace { metadata, ..Namespace::default() };
         let created: Namespace =
             past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
         Ok(Self { cluster, name: created.name_any(), applied: Arc::default() })
@@ -148,7 +149,8 @@ impl Sandbox {
     }
 
     fn locate<'a, K: Kind>(&'a self, name: &'a str) -> (Api<DynamicObject>, &'a str) {
-        let (client, resource) = (self.cluster.client(), ApiResource::erase::<K>(&()));
+        let client = self.cluster.client();
+        let resource = ApiResource::erase::<K>(&());
         if !objects::is_namespaced::<K>() {
             return (Api::all_with(client, &resource), name);
         }

@@ -96,7 +96,9 @@ async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File
     let mut response = response.map_err(reqwest::Error::without_url)?;
     let total = response.content_length().unwrap_or(0);
     progress(&format!("Downloading {name} ({} MB)\n", total.div_ceil(1_000_000)));
-    let (mut hash, mut received, mut shown) = (Sha256::new(), 0, Instant::now());
+    let mut hash = Sha256::new();
+    let mut received = 0;
+    let mut shown = Instant::now();
     let (interval, end) = if std::io::stderr().is_terminal() { (200, '\r') } else { (5000, '\n') };
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         file.write_all(&chunk)?;

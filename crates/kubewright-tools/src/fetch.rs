@@ -69,7 +69,8 @@ fn stem(package: Package, platform: impl std::fmt::Display) -> String {
 /// A package's directory appears by one rename, so it is either whole or absent.
 async fn install(package: Package, source: &Source, cache: &Path) -> Result<PathBuf> {
     let stem = stem(package, source.platform);
-    let (home, staging) = (cache.join(&stem), cache.join(format!("{stem}.partial")));
+    let home = cache.join(&stem);
+    let staging = cache.join(format!("{stem}.partial"));
     if home.exists() {
         return Ok(home.join("bin"));
     }
@@ -139,7 +140,8 @@ mod tests {
 
     #[tokio::test]
     async fn interrupted_and_concurrent_downloads_end_in_one_whole_copy() {
-        let (cache, archive) = (tempfile::tempdir().unwrap(), archive());
+        let cache = tempfile::tempdir().unwrap();
+        let archive = archive();
         fs::create_dir_all(cache.path().join("tool-1.0-linux-64.partial/bin/tool")).unwrap();
         let answers = vec![(archive.len(), archive[..9].to_vec()), (archive.len(), archive.clone())];
         let (source, paths) = channel(answers, Subdir::Linux64);
@@ -152,7 +154,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_wrong_checksum_installs_nothing() {
-        let (cache, archive) = (tempfile::tempdir().unwrap(), archive());
+        let cache = tempfile::tempdir().unwrap();
+        let archive = archive();
         let (source, _paths) = channel(vec![(archive.len(), archive)], Subdir::Linux64);
         let error = install(package(b"other"), &source, cache.path()).await.unwrap_err();
         assert!(error.to_string().contains("SHA-256"), "{error}");
@@ -161,7 +164,8 @@ mod tests {
 
     #[tokio::test]
     async fn other_platforms_look_the_version_up() {
-        let (cache, archive) = (tempfile::tempdir().unwrap(), archive());
+        let cache = tempfile::tempdir().unwrap();
+        let archive = archive();
         let record = |number| serde_json::json!({"build_number": number, "sha256": package(&archive).sha256});
         let files = serde_json::json!({"tool-1.0-a_0.tar.bz2": record(0), "tool-1.0-b_1.tar.bz2": record(1), "tool-2.0-c_9.tar.bz2": record(9)});
         let index = zstd::encode_all(serde_json::json!({"packages": files}).to_string().as_bytes(), 0).unwrap();

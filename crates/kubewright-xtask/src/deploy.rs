@@ -53,18 +53,22 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
     let mut objects = yaml::read(&built)?;
     let mut documents = Vec::new();
     for (object, text) in objects.iter_mut().zip(built.strip_suffix('\n').unwrap_or(&built).split("\n---\n")) {
-        let Some(image) = image.as_deref().filter(|_| runs_operator(object)) else {
-            documents.push(format!("{text}\n"));
-            continue;
-        };
-        let containers = object["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
-        containers.filter(|container| container["name"] == CONTAINER).for_each(|it| it["image"] = image.into());
-        documents.push(yaml::write(std::slice::from_ref(object))?);
+        match image.as_deref() {
+            Some(image) if runs_operator(object) => {
+                let containers = object["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
+                for container in containers.filter(|container| container["name"] == CONTAINER) {
+                    container["image"] = image.into();
+                }
+                documents.push(yaml::write(std::slice::from_ref(object))?);
+            }
+            _ => documents.push(format!("{text}\n")),
+        }
     }
     // A shard's name is longer.
     let deployment = objects.iter().filter(|object| runs_operator(object)).min_by_key(|it| name_of(it).len());
     let deployment = deployment.with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
-    let (name, namespace) = (name_of(deployment), deployment["metadata"]["namespace"].as_str().unwrap_or_default());
+    let name = name_of(deployment);
+    let namespace = deployment["metadata"]["namespace"].as_str().unwrap_or_default();
     Ok(Rendered { text: documents.join("---\n"), name: name.to_owned(), namespace: namespace.to_owned(), objects })
 }
 

@@ -87,7 +87,8 @@ fn cached(tool: Tool) -> Result<String> {
 async fn cluster(destination: &Destination) -> Result<String> {
     let config =
         destination.config().await.context("only `deploy` needs one; choose it with --context or --kubeconfig")?;
-    let (server, client) = (config.cluster_url.to_string(), kube::Client::try_from(config)?);
+    let server = config.cluster_url.to_string();
+    let client = kube::Client::try_from(config)?;
     let version = client.apiserver_version().await;
     let version = version.with_context(|| format!("check your network and login: cannot ask {server}"))?.git_version;
     ensure!(

@@ -42,7 +42,8 @@ pub(crate) struct Kubectl {
 
 impl Kubectl {
     pub(crate) async fn new(Destination { context, kubeconfig }: &Destination) -> Result<Self> {
-        let (program, kubeconfig) = (Tool::KUBECTL.path().await?, kubeconfig.clone());
+        let program = Tool::KUBECTL.path().await?;
+        let kubeconfig = kubeconfig.clone();
         let kubectl = Self { program, kubeconfig, context: context.clone(), server: String::new() };
         let view =
             kubectl.json(&["config", "view", "--minify"]).context("choose a cluster with --context or --kubeconfig")?;

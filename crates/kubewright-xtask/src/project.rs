@@ -110,9 +110,11 @@ fn built(build: &mut Command, name: &str) -> Result<PathBuf> {
     let format = if crate::shell::colour() { "json-diagnostic-rendered-ansi" } else { "json" };
     build.args([name, "--message-format", format]);
     let output = build.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    let (mut executable, mut hints) = (None, std::collections::BTreeSet::new());
+    let mut executable = None;
+    let mut hints = std::collections::BTreeSet::new();
     for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok) {
-        let (summary, rendered) = (message["message"]["message"].as_str(), message["message"]["rendered"].as_str());
+        let summary = message["message"]["message"].as_str();
+        let rendered = message["message"]["rendered"].as_str();
         eprint!("{}", rendered.unwrap_or_default());
         let apt = HINTS.iter().filter(|(a, b, _)| summary.is_some_and(|text| text.contains(a) && text.contains(b)));
         hints.extend(apt.map(|(.., fix)| format!("; {fix}")));

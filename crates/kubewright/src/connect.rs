@@ -40,7 +40,8 @@ async fn config(context: Option<String>) -> Result<Config, String> {
 }
 
 fn open(config: Config) -> Result<(Client, String), String> {
-    let (host, port) = (config.cluster_url.host().unwrap_or_default(), config.cluster_url.port());
+    let host = config.cluster_url.host().unwrap_or_default();
+    let port = config.cluster_url.port();
     let host = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
     Ok((Client::try_from(config).map_err(first_line)?, host))
 }

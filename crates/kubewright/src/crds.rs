@@ -42,7 +42,8 @@ fn by_webhook() -> CustomResourceConversion {
 }
 
 pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResourceDefinition>, String> {
-    let (mut all, mut problems) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut problems = Vec::new();
     for registration in registrations {
         match (registration.crd)() {
             Ok(crd) => all.push((registration, crd)),

@@ -50,7 +50,8 @@ fn run(operator: Parts, flags: Flags) -> Result<(), OperatorError> {
 
 /// Completes on the first SIGTERM or SIGINT, and ends the process on the second.
 fn signals() -> std::io::Result<oneshot::Receiver<()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let (sender, receiver) = oneshot::channel();
     tokio::spawn(async move {
         let mut next = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };

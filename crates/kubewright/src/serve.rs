@@ -24,7 +24,8 @@ pub(crate) async fn run(
 ) -> Result<(), OperatorError> {
     let description = operator.outline()?;
     let Parts { name, mut runtime, webhooks, mut health, mut registry, routes, mut tasks, leader_tasks, .. } = operator;
-    let (monitor, stop) = (runtime.monitor(), CancellationToken::new());
+    let monitor = runtime.monitor();
+    let stop = CancellationToken::new();
     let mut supervisor = Supervisor::default();
     let stopped = || stop.clone().cancelled_owned();
     monitor.register_metrics(&mut registry);
@@ -147,7 +148,10 @@ fn certificate_check(health: Health, name: &str, certificate: &Certificate) -> H
 
 /// Readiness never waits for caches or the Lease: a cache may need our conversion webhook, and standbys serve webhooks.
 fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, stop: &CancellationToken) -> Health {
-    let (alive, stop, caches, lease) = (supervisor.liveness(), stop.clone(), monitor.clone(), monitor.clone());
+    let alive = supervisor.liveness();
+    let stop = stop.clone();
+    let caches = monitor.clone();
+    let lease = monitor.clone();
     health
         .liveness("tasks", move || ready(alive()))
         .readiness("shutdown", move || ready(if stop.is_cancelled() { Err("shutting down") } else { Ok(()) }))

@@ -30,7 +30,8 @@ impl Supervisor {
     }
 
     fn watch<F: Future<Output = Result<(), String>>>(&self, name: &str, task: F) -> impl Future<Output = ()> + use<F> {
-        let (name, death) = (name.to_owned(), self.death.clone());
+        let name = name.to_owned();
+        let death = self.death.clone();
         AssertUnwindSafe(task).catch_unwind().map(move |ended| {
             if let Err(cause) = ended.unwrap_or_else(|_| Err("it panicked".to_owned())) {
                 let message = format!("the task `{name}` died: {cause}");

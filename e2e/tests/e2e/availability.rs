@@ -43,8 +43,10 @@ async fn work_goes_on_when_the_leaders_pod_is_deleted() -> Result<()> {
 async fn a_rolling_update_fails_no_webhook_call() -> Result<()> {
     xtask(&format!("deploy --image {}", image())).await?;
     let cluster = Cluster::e2e().await?;
-    let (sandbox, namespace) = (ready_webapp(&cluster).await?, operator_namespace());
-    let (api, done) = (Api::<WebApp>::namespaced(cluster.client(), sandbox.name()), AtomicBool::new(false));
+    let sandbox = ready_webapp(&cluster).await?;
+    let namespace = operator_namespace();
+    let api = Api::<WebApp>::namespaced(cluster.client(), sandbox.name());
+    let done = AtomicBool::new(false);
     let call = async {
         let mut calls = 0;
         while !done.load(Ordering::Relaxed) {

@@ -17,7 +17,8 @@ const OURS: &str = "get -A -o name -l app.kubernetes.io/name=webapp-operator \
 #[ignore = "needs `cargo xtask e2e`"]
 async fn uninstalling_leaves_nothing_stuck() -> Result<()> {
     let cluster = Cluster::e2e().await?;
-    let (kept, doomed) = (ready_webapp(&cluster).await?, ready_webapp(&cluster).await?);
+    let kept = ready_webapp(&cluster).await?;
+    let doomed = ready_webapp(&cluster).await?;
     assert!(xtask("undeploy").await?.contains("in the context kind-"));
     assert_eq!(kubectl(OURS).await?, "");
     assert!(kept.get::<WebApp>("web").await?.is_some() && kept.get::<Deployment>("web").await?.is_some());
@@ -36,10 +37,13 @@ async fn uninstalling_leaves_nothing_stuck() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs `cargo xtask e2e`"]
 async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
-    let (cluster, helm) = (Cluster::e2e().await?, Tool::HELM.path().await?);
+    let cluster = Cluster::e2e().await?;
+    let helm = Tool::HELM.path().await?;
     xtask("undeploy --delete-crds").await?;
-    let (home, elsewhere) = (cluster.sandbox().await?, cluster.sandbox().await?);
-    let (namespace, tag) = (home.name(), image().rsplit(':').next().unwrap().to_owned());
+    let home = cluster.sandbox().await?;
+    let elsewhere = cluster.sandbox().await?;
+    let namespace = home.name();
+    let tag = image().rsplit(':').next().unwrap().to_owned();
     assert_ne!(namespace, operator_namespace());
     run(&helm, &format!("install it deploy/chart -n {namespace} --set image.tag={tag},singleNamespace=true --wait"))
         .await?;

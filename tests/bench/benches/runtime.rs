@@ -38,14 +38,19 @@ impl Reconciler for Subject {
     type Target = ServiceAccount;
 
     async fn reconcile(&self, account: &ServiceAccount, pass: &Pass<ServiceAccount>) -> Result<Outcome> {
-        let (name, job) = (account.name_any(), std::mem::replace(&mut *self.job.lock().unwrap(), Job::Nothing));
+        let name = account.name_any();
+        let job = std::mem::replace(&mut *self.job.lock().unwrap(), Job::Nothing);
         self.maps.get(pass, &name)?;
         let spec = json!({"selector": {"app": name}, "ports": [{"port": 80, "targetPort": "http"}]});
         let service: Service = serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?;
         let started = Instant::now();
         match job {
             Job::Nothing => {}
-            Job::Lookups(count) => (0..count).for_each(|_| drop(black_box(self.maps.get(pass, &name).unwrap()))),
+            Job::Lookups(count) => {
+                for _ in 0..count {
+                    drop(black_box(self.maps.get(pass, &name).unwrap()));
+                }
+            }
             Job::Applies(count) => {
                 for _ in 0..count {
                     self.services.apply(pass, service.clone()).await?;
@@ -58,7 +63,8 @@ impl Reconciler for Subject {
 }
 
 fn object(index: usize, version: u64) -> Value {
-    let (name, version) = (format!("object-{index}"), version.to_string());
+    let name = format!("object-{index}");
+    let version = version.to_string();
     let metadata = json!({"namespace": "bench", "name": name, "uid": name, "resourceVersion": version});
     json!({"metadata": metadata, "data": {"LOG_LEVEL": "info", "GREETING": "hello, world"}})
 }
@@ -66,7 +72,8 @@ fn object(index: usize, version: u64) -> Value {
 /// It lists `count` objects, echoes an apply, and passes `events` on to the watch of ConfigMaps.
 fn server(count: usize, events: broadcast::Sender<Bytes>) -> kube::Client {
     let service = tower::service_fn(move |request: http::Request<Body>| {
-        let (uri, events) = (request.uri().to_string(), events.clone());
+        let uri = request.uri().to_string();
+        let events = events.clone();
         async move {
             if uri.contains("watch=true") {
                 let events = if uri.contains("configmaps") { events } else { broadcast::channel(1).0 };
@@ -94,7 +101,8 @@ fn server(count: usize, events: broadcast::Sender<Bytes>) -> kube::Client {
 fn measure(criterion: &mut Criterion, count: usize) {
     let executor = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let _entered = executor.enter();
-    let (job, events) = (Arc::new(Mutex::new(Job::Nothing)), broadcast::channel(1).0);
+    let job = Arc::new(Mutex::new(Job::Nothing));
+    let events = broadcast::channel(1).0;
     let ((ended, mut endings), mut trigger) = (mpsc::unbounded_channel(), Trigger::default());
     let runtime = Runtime::new("bench", "example.com").controller("subject", |setup: &mut Setup<Subject>| {
         trigger = setup.trigger();
@@ -102,7 +110,9 @@ fn measure(criterion: &mut Criterion, count: usize) {
     });
     executor.spawn(runtime.run(server(count, events.clone()), std::future::pending()));
     let mut next_pass = || executor.block_on(endings.recv()).unwrap();
-    (0..count).for_each(|_| _ = next_pass());
+    for _ in 0..count {
+        _ = next_pass();
+    }
 
     let key = Key::new(Some("bench"), "object-5");
     let mut run = |wanted: Job| {
@@ -126,6 +136,8 @@ fn measure(criterion: &mut Criterion, count: usize) {
 fn main() {
     let quick = Criterion::default().warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
     let mut criterion = quick.configure_from_args();
-    [10, 100_000].into_iter().for_each(|count| measure(&mut criterion, count));
+    for count in [10, 100_000] {
+        measure(&mut criterion, count);
+    }
     criterion.final_summary();
 }

@@ -12,11 +12,15 @@ const TOP: usize = 64;
 /// An SVG of the rows that have a target, other than the counts of writes.
 pub(super) fn draw(rows: &[Row]) -> String {
     let rows: Vec<&Row> = rows.iter().filter(|row| row.target.is_some_and(|target| target != 1.0)).collect();
-    let (bottom, rival) = (TOP + rows.len() * STEP, LEFT + UNIT);
+    let bottom = TOP + rows.len() * STEP;
+    let rival = LEFT + UNIT;
     let bars = rows.iter().enumerate().map(|(index, row)| {
-        let (top, colour) = (TOP + index * STEP, if row.is_missed() { "#c8553d" } else { "#2a7f9e" });
-        let (length, target) = (row.ratio().min(LONGEST) * UNIT, LEFT + row.target.unwrap_or_default() * UNIT);
-        let (measure, baseline) = (row.measure.split(" (").next().unwrap_or_default(), top + 14);
+        let top = TOP + index * STEP;
+        let colour = if row.is_missed() { "#c8553d" } else { "#2a7f9e" };
+        let length = row.ratio().min(LONGEST) * UNIT;
+        let target = LEFT + row.target.unwrap_or_default() * UNIT;
+        let measure = row.measure.split(" (").next().unwrap_or_default();
+        let baseline = top + 14;
         let objects = if measure.contains("no objects") { String::new() } else { format!(", {} objects", row.objects) };
         format!(
             r##"<text x="{}" y="{baseline}" text-anchor="end">{measure}{objects}</text>

@@ -69,7 +69,9 @@ pub async fn run(args: &Args) -> Result<()> {
     }
     let rows = ratios::rows(&[results("small")?, results("large")?].concat());
     println!("{}", ratios::table(&rows));
-    results("shards")?.iter().for_each(|run| println!("{}", ratios::shards(run)));
+    for run in results("shards")?.iter() {
+        println!("{}", ratios::shards(run));
+    }
     let chart = target_directory().join("bench/benchmarks.svg");
     fs::create_dir_all(target_directory().join("bench"))?;
     fs::write(&chart, chart::draw(&rows))?;
@@ -81,7 +83,8 @@ impl Bench {
     fn in_turn(&self, part: &str, operators: &[&str], objects: u64, skip: &[&str], runs: u8) -> Result<()> {
         check(Command::new(repository().join("tests/bench/setup")).arg(&self.directory))
             .context("the peers build on Debian, with micromamba and a C compiler")?;
-        let (programs, results) = (self.directory.join("bin"), target_directory().join("bench").join(part));
+        let programs = self.directory.join("bin");
+        let results = target_directory().join("bench").join(part);
         if results.exists() {
             fs::remove_dir_all(&results)?;
         }

@@ -72,7 +72,10 @@ pub(super) fn table(rows: &[Row]) -> String {
         let target = row.target.map(|target| format!("{target}{}", if row.is_missed() { ", **missed**" } else { "" }));
         let [plain, rival, ours] =
             [row.plain, Some(row.rival), Some(row.ours)].map(|it| it.map(figure).unwrap_or_default());
-        let (measure, objects, ratio, target) = (row.measure, row.objects, row.ratio(), target.unwrap_or_default());
+        let measure = row.measure;
+        let objects = row.objects;
+        let ratio = row.ratio();
+        let target = target.unwrap_or_default();
         format!("| {measure} | {objects} | {plain} | {rival} | {ours} | {ratio:.2} | {target} |\n")
     });
     let head =

@@ -24,9 +24,11 @@ pub(super) async fn run(program: &Path) -> Result<()> {
     let review =
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
     let caller = async || {
-        let (mut times, end) = (Vec::new(), Instant::now() + PERIOD);
+        let mut times = Vec::new();
+        let end = Instant::now() + PERIOD;
         while Instant::now() < end {
-            let (started, call) = (Instant::now(), client.post(&url).header("content-type", "application/json"));
+            let started = Instant::now();
+            let call = client.post(&url).header("content-type", "application/json");
             let answer = call.body(review.clone()).send().await?.text().await?;
             times.push(started.elapsed());
             ensure!(answer.contains("JSONPatch"), "the webhook answers {answer}");

@@ -11,7 +11,8 @@ use crate::{commit, edit, git, our_xtask};
 #[test]
 fn lint_and_diff_give_findings_and_exit_statuses() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let (root, crd) = (scratch.path(), scratch.path().join("crds/a.yaml"));
+    let root = scratch.path();
+    let crd = scratch.path().join("crds/a.yaml");
     fs::create_dir(root.join("crds"))?;
     fs::copy(repository().join("crds/webapps.demo.example.com.yaml"), &crd)?;
     git(root, "init --quiet")?;

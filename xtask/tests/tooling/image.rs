@@ -56,7 +56,8 @@ fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
 #[ignore = "needs Debian's docker-registry; .ci/run fetches it and runs this"]
 async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let (scratch, address) = (scratch.path(), std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string());
+    let scratch = scratch.path();
+    let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
     // The password is "pass:word".
     std::fs::write(scratch.join("users"), "user:$2b$04$3tXsXGr.Pb1MKdHTUCm1i.J9N0KfK4tHE4Ols7HT3TzfwLid1qsKe\n")?;
     let config = json!({"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": address}, "auth": {"htpasswd": {"realm": "r", "path": "users"}}});

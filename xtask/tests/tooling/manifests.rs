@@ -63,7 +63,9 @@ async fn helm(namespace: &str, values: &str) -> Result<Vec<Value>> {
 
 #[track_caller]
 fn assert_same(kustomize: &[Value], helm: &[Value]) {
-    kustomize.iter().zip(helm).for_each(|(a, b)| assert!(a == b, "kustomize: {a:#}\nhelm: {b:#}"));
+    for (a, b) in kustomize.iter().zip(helm) {
+        assert!(a == b, "kustomize: {a:#}\nhelm: {b:#}");
+    }
     assert_eq!(kustomize.len(), helm.len());
 }
 
@@ -90,7 +92,8 @@ async fn the_chart_renders_what_kustomize_builds_in_any_namespace() -> Result<()
 
 #[tokio::test]
 async fn every_shard_gets_the_image_and_pods_of_its_own() -> Result<()> {
-    let (cluster, copy) = (Cluster::start().await?, overlay("team-a", &["high-availability", "sharding"])?);
+    let cluster = Cluster::start().await?;
+    let copy = overlay("team-a", &["high-availability", "sharding"])?;
     let mut render = Command::new(env!("CARGO_BIN_EXE_xtask"));
     render.current_dir(repository()).args(["render", "--image=other:2", "--overlay"]).arg(copy.path().join("mine"));
     std::fs::write(copy.path().join("all.yaml"), render.output()?.stdout)?;

@@ -13,7 +13,8 @@ fn the_templates_derived_files_are_current() -> Result<()> {
 /// Building each package again takes minutes, and the vendored copies show that they need no file of another.
 #[test]
 fn every_framework_crate_can_be_packaged() -> Result<()> {
-    let (scratch, mut package) = (tempfile::tempdir()?, cargo(repository()));
+    let scratch = tempfile::tempdir()?;
+    let mut package = cargo(repository());
     package.args(["package", "--no-verify", "--allow-dirty", "--package=kubewright*", "--target-dir"]);
     assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 10);
     Ok(())

@@ -9,7 +9,9 @@ use kubewright_internal::json::items;
 const RULES: &str = "x-kubernetes-validations";
 
 pub(super) fn guard(root: &mut Value) {
-    fields(root).for_each(|(_, part)| drop(visit(part)));
+    for (_, part) in fields(root) {
+        drop(visit(part));
+    }
 }
 
 fn fields(schema: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
@@ -28,7 +30,9 @@ fn visit(schema: &mut Value) -> Vec<Vec<String>> {
     for inner in ["items", "additionalProperties"] {
         schema.get_mut(inner).map(visit);
     }
-    let (required, mut rules, mut frozen) = (schema["required"].clone(), Vec::new(), Vec::new());
+    let required = schema["required"].clone();
+    let mut rules = Vec::new();
+    let mut frozen = Vec::new();
     for (name, field) in fields(schema) {
         let removable = field["default"].is_null() && !items(&required).any(|other| other == name);
         let Some(step) = cel::field(name) else { continue };

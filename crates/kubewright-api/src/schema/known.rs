@@ -13,12 +13,17 @@ pub(super) fn is_kubernetes(name: &str) -> bool {
 }
 
 fn short(name: &str) -> &str {
-    name.rsplit_once('.').filter(|_| name.contains("io.k8s.")).map_or("", |(_, short)| short)
+    match name.rsplit_once('.') {
+        Some((_, short)) if name.contains("io.k8s.") => short,
+        _ => "",
+    }
 }
 
 /// For the named type's own schema.
 pub(super) fn refine(name: &str, schema: &mut Value) {
-    if let Some(keywords) = schema.as_object_mut().filter(|_| is_kubernetes(name)) {
+    if is_kubernetes(name)
+        && let Some(keywords) = schema.as_object_mut()
+    {
         keywords.remove("description");
     }
     match short(name) {
@@ -39,7 +44,8 @@ pub(super) fn key_list(item: &str, list: &mut Value) {
         "VolumeMount" => "mountPath",
         _ => return,
     };
-    (list["x-kubernetes-list-type"], list["x-kubernetes-list-map-keys"]) = ("map".into(), json!([key]));
+    list["x-kubernetes-list-type"] = "map".into();
+    list["x-kubernetes-list-map-keys"] = json!([key]);
 }
 
 /// The API server checks no number's format, and warns of one that it does not know.

@@ -57,7 +57,9 @@ pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<Cus
     let (mut schema, enums) = structural::convert(&structural::source::<K>(), &mut problems);
     probe::examine(&mut schema, probe::Reader::of::<K>(), &mut problems);
     immutable::guard(&mut schema);
-    schema.pointer_mut("/properties/status").into_iter().for_each(mark_unobserved);
+    if let Some(status) = schema.pointer_mut("/properties/status") {
+        mark_unobserved(status);
+    }
     assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError { rust_type: type_name::<K>(), problems })
 }
 

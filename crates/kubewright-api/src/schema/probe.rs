@@ -141,7 +141,8 @@ impl Probe<'_> {
 }
 
 fn siblings(object: &Value, variant: &Value) -> [Value; 2] {
-    let (mut bare, mut filled) = (json!({}), json!({}));
+    let mut bare = json!({});
+    let mut filled = json!({});
     for other in items(&object["required"]).chain(items(&variant["required"])).filter_map(Value::as_str) {
         filled[other] = match &variant["properties"][other]["enum"][0] {
             Value::Null => example(&object["properties"][other]),

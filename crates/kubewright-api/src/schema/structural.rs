@@ -18,8 +18,16 @@ pub(super) fn source<K: JsonSchema>() -> Value {
             }
         }
         match read {
-            Value::Object(all) => all.iter_mut().for_each(|(name, inner)| mark(inner, &written[name])),
-            Value::Array(all) => all.iter_mut().enumerate().for_each(|(index, inner)| mark(inner, &written[index])),
+            Value::Object(all) => {
+                for (name, inner) in all.iter_mut() {
+                    mark(inner, &written[name]);
+                }
+            }
+            Value::Array(all) => {
+                for (index, inner) in all.iter_mut().enumerate() {
+                    mark(inner, &written[index]);
+                }
+            }
             _ => {}
         }
     }
@@ -56,7 +64,8 @@ impl Converter<'_> {
         let mut schema = self.partial(source, path);
         let typeless = schema["type"].is_null() && schema["x-kubernetes-int-or-string"] != true;
         if typeless {
-            (schema[PRESERVE], schema["nullable"]) = (true.into(), true.into());
+            schema[PRESERVE] = true.into();
+            schema["nullable"] = true.into();
         }
         if schema["properties"].is_object() && schema["additionalProperties"].is_object() {
             let fix = "give the map a field of its own, or make its values `serde_json::Value`";
@@ -87,7 +96,9 @@ impl Converter<'_> {
 
     fn named(&mut self, reference: &str, path: &str) -> Value {
         let name = reference.rsplit('/').next().unwrap_or_default();
-        let Some(source) = self.root["$defs"].get(name).filter(|_| !self.open.iter().any(|open| open == name)) else {
+        let holds_itself = self.open.iter().any(|open| open == name);
+        let source = if holds_itself { None } else { self.root["$defs"].get(name) };
+        let Some(source) = source else {
             let fix = r#"refer to entries by name, or mark the field `#[schemars(with = "serde_json::Value")]`"#;
             self.problems.add(path, format!("the type {name} holds itself, which a CRD cannot express; {fix}"));
             return json!({});
@@ -242,7 +253,9 @@ fn list_variants(schema: &mut Value) {
         schema["description"] = format!("{own}\n\n{list}").trim_start().into();
     }
     let fields = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    fields.filter(|(_, field)| field["x-variants"].is_string()).for_each(|(_, tag)| list_variants(tag));
+    for (_, tag) in fields.filter(|(_, field)| field["x-variants"].is_string()) {
+        list_variants(tag);
+    }
 }
 
 /// Adds what `top` says to `base`. Both must hold, and `top` has the last word on wording and defaults.

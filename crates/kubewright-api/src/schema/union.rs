@@ -61,7 +61,8 @@ fn tag(variants: &[Value]) -> Option<String> {
 
 /// Moves each variant's doc comment to its field, or returns it as a line of a list.
 fn take_descriptions(variants: &mut [Value]) -> Vec<String> {
-    let (tag, mut notes) = (tag(variants), Vec::new());
+    let tag = tag(variants);
+    let mut notes = Vec::new();
     for variant in variants {
         let Some(text) = variant.as_object_mut().and_then(|keywords| keywords.remove("description")) else { continue };
         let name = tag.as_ref().map_or(&variant["enum"][0], |tag| &variant["properties"][tag]["enum"][0]);
@@ -85,7 +86,8 @@ fn take_rules(variants: &mut [Value]) -> Vec<Value> {
     for variant in variants {
         let rules = variant.as_object_mut().and_then(|keywords| keywords.remove(RULES)).unwrap_or_default();
         for mut rule in items(&rules).cloned() {
-            let (value, text) = (&variant["properties"][&tag]["enum"][0], rule["rule"].as_str().unwrap_or_default());
+            let value = &variant["properties"][&tag]["enum"][0];
+            let text = rule["rule"].as_str().unwrap_or_default();
             rule["rule"] = format!("self.{name} != {value} || ({text})").into();
             all.push(rule);
         }
@@ -95,7 +97,8 @@ fn take_rules(variants: &mut [Value]) -> Vec<Value> {
 
 /// One schema that every variant fits, and what each variant demands beyond it.
 fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Vec<Value>) {
-    let (mut schema, mut checks) = (json!({}), vec![json!({}); variants.len()]);
+    let mut schema = json!({});
+    let mut checks = vec![json!({}); variants.len()];
     let types: BTreeSet<&str> = variants.iter().map(|variant| variant["type"].as_str().unwrap_or("any")).collect();
     match types.into_iter().collect::<Vec<_>>()[..] {
         ["any"] => {}
@@ -126,7 +129,9 @@ fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Ve
             "items" => {
                 let (united, inner) = unite(&values, &format!("{path}[*]"), problems);
                 schema[keyword] = united;
-                checks.iter_mut().zip(inner).for_each(|(check, inner)| check[keyword] = inner);
+                for (check, inner) in checks.iter_mut().zip(inner) {
+                    check[keyword] = inner;
+                }
             }
             "description" | "example" | "x-variants" | "x-kubernetes-preserve-unknown-fields" => {
                 schema[keyword] = values.into_iter().find(|value| !value.is_null()).cloned().unwrap_or_default();
@@ -140,7 +145,9 @@ fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Ve
             }
             _ => {
                 let present = checks.iter_mut().zip(&values).filter(|(_, value)| !value.is_null());
-                present.for_each(|(check, value)| check[keyword] = (*value).clone());
+                for (check, value) in present {
+                    check[keyword] = (*value).clone();
+                }
                 let listed = values.iter().flat_map(|value| items(value)).cloned();
                 if keyword == "enum" && values.iter().all(|value| value.is_array()) {
                     schema[keyword] = distinct(listed).into();
@@ -164,7 +171,9 @@ fn unite_fields(variants: &[&Value], checks: &mut [Value], path: &str, problems:
         let (places, schemas): (Vec<usize>, Vec<&Value>) = present.unzip();
         let (mut field, inner) = unite(&schemas, &format!("{path}.{name}"), problems);
         // The API server would add it to the other variants too. Rust still fills it in.
-        if let Some(keywords) = field.as_object_mut().filter(|_| places.len() < variants.len()) {
+        if places.len() < variants.len()
+            && let Some(keywords) = field.as_object_mut()
+        {
             keywords.remove("default");
         }
         for (place, check) in places.into_iter().zip(inner).filter(|(_, check)| *check != json!({})) {

@@ -115,7 +115,8 @@ impl Checker {
 
     /// A list has one column of expressions and a map has two. Each says whether it is marked optional.
     fn collection(&mut self, name: &'static str, mut cost: u64, columns: &[Vec<(&IdedExpr, bool)>]) -> Checked {
-        let (mut parameters, mut entry) = (Vec::new(), 0);
+        let mut parameters = Vec::new();
+        let mut entry = 0;
         for column in columns {
             let mut all = Type::plain("unknown");
             entry = 0;
@@ -123,9 +124,11 @@ impl Checker {
                 let operand = self.visit(node)?;
                 let kind = if *optional { operand.kind.parameter(0) } else { operand.kind.clone() };
                 let alike = all.name() == "unknown" || (all.name() == "dyn") == (kind.name() == "dyn");
-                let common = all.common(&kind).filter(|_| alike).or(self.mixed.then_some(Type::Dyn));
+                let common = if alike { all.common(&kind) } else { None };
+                let common = common.or(self.mixed.then_some(Type::Dyn));
                 all = common.ok_or_else(|| format!("a {name} cannot mix the types {all} and {kind}"))?;
-                (cost, entry) = (cost.saturating_add(operand.cost), entry.max(self.sizes.peek(&operand)));
+                cost = cost.saturating_add(operand.cost);
+                entry = entry.max(self.sizes.peek(&operand));
             }
             parameters.push(all);
         }
@@ -134,11 +137,13 @@ impl Checker {
     }
 
     fn call(&mut self, call: &CallExpr) -> Checked {
-        let (mut name, mut target) = (call.func_name.clone(), call.target.as_deref());
+        let mut name = call.func_name.clone();
+        let mut target = call.target.as_deref();
         if let Some(Expr::Ident(space)) = target.map(|target| &target.expr)
             && functions::exists(&format!("{space}:{name}"))
         {
-            (name, target) = (format!("{space}:{name}"), None);
+            name = format!("{space}:{name}");
+            target = None;
         }
         if let Some(checked) = target.and_then(|target| self.unexpanded_macro(&name, target, &call.args)) {
             return checked;
@@ -182,7 +187,8 @@ impl Checker {
     }
 
     fn comprehension(&mut self, it: &ComprehensionExpr) -> Checked {
-        let (range, start) = (self.visit(&it.iter_range)?, self.visit(&it.accu_init)?);
+        let range = self.visit(&it.iter_range)?;
+        let start = self.visit(&it.accu_init)?;
         let [key, value] = self.entries(&range)?;
         let each = if range.kind.name() == "list" { value } else { key };
         let accumulator = Operand { place: Place::Lost, ..start.clone() };
@@ -270,7 +276,8 @@ fn check_constant(function: &str, arguments: &[IdedExpr]) -> Result<(), String> 
     let Some(Expr::Literal(LiteralValue::String(text))) = arguments.first().map(|node| &node.expr) else {
         return Ok(());
     };
-    let (text, duration) = (text.inner(), r"^[+-]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h))+)$");
+    let text = text.inner();
+    let duration = r"^[+-]?(0|((\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h))+)$";
     match function {
         "matches" | "find" | "findAll" => {
             pattern::check(text).map_err(|why| format!("{text:?} is not a pattern: {why}"))

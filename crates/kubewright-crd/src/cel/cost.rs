@@ -111,7 +111,8 @@ impl Sizes {
         let own = match (name, operands) {
             ("_&&_" | "_||_", _) => 0,
             ("_?_:_", [condition, yes, no]) => {
-                (result.size, result.entry) = (Some(self.peek(yes).max(self.peek(no))), yes.entry.max(no.entry));
+                result.size = Some(self.peek(yes).max(self.peek(no)));
+                result.entry = yes.entry.max(no.entry);
                 return Operand { cost: condition.cost.saturating_add(yes.cost.max(no.cost)), ..result };
             }
             ("dyn", [inner]) => return Operand { kind: Type::Dyn, cost: sum.saturating_add(1), ..inner.clone() },
@@ -126,7 +127,8 @@ impl Sizes {
                 } else {
                     self.of(a).saturating_add(self.of(b))
                 };
-                (result.size, result.entry) = (Some(size), a.entry.zip(b.entry).map(|(a, b)| a.max(b)));
+                result.size = Some(size);
+                result.entry = a.entry.zip(b.entry).map(|(a, b)| a.max(b));
                 if list { 1 } else { scan(size) }
             }
             _ => {
@@ -168,7 +170,8 @@ impl Sizes {
                 return (scan(size.saturating_mul(2)), Some(self.size_after(name, size, rest, written)));
             }
             ("join", [all, separator @ ..]) => {
-                let (count, each) = (self.of(all), self.item_size(all));
+                let count = self.of(all);
+                let each = self.item_size(all);
                 let between = separator.first().map_or(0, |it| self.of(it)).saturating_mul(count.saturating_sub(1));
                 let size = count.saturating_mul(each).saturating_add(between);
                 return (scan(size), Some(size));

@@ -124,13 +124,15 @@ impl Declared {
     }
 
     fn object(schema: &Value, path: &str, resource: bool) -> Self {
-        let (string, mut standard) = (json!({"type": "string"}), Value::Null);
+        let string = json!({"type": "string"});
+        let mut standard = Value::Null;
         let names = ["/kind", "/apiVersion", "/metadata/properties/name", "/metadata/properties/generateName"];
         if resource && !names.iter().all(|name| schema["properties"].pointer(name).is_some()) {
             let metadata = json!({"type": "object", "properties": {"name": string, "generateName": string}});
             standard = json!({"apiVersion": string, "kind": string, "metadata": metadata});
         }
-        let (mut fields, mut least) = (BTreeMap::new(), 2);
+        let mut fields = BTreeMap::new();
+        let mut least = 2;
         let own = entries(&schema["properties"]).filter(|(name, _)| standard.get(name).is_none());
         for (name, inner) in own.chain(entries(&standard)) {
             let Some(declared) = Self::of(inner, &format!("{path}.{name}"), inner[EMBEDDED] == true) else { continue };

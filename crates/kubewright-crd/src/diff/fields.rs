@@ -132,15 +132,17 @@ fn limits(old: &Value, new: &Value, path: &str, report: &mut Report) {
     if narrower {
         report.error("format-changed", path, format!("its format changed from {:?} to {:?}", formats.0, formats.1));
     }
-    if let Some(after) = new["pattern"].as_str().filter(|_| old["pattern"] != new["pattern"]) {
+    if old["pattern"] != new["pattern"]
+        && let Some(after) = new["pattern"].as_str()
+    {
         let effect = match pattern::compare(text(&old["pattern"]), after) {
             Comparison::NoTighter => None,
             Comparison::Refuses(example) => Some(format!("refuses {example:?}")),
             Comparison::Unknown => Some("may refuse what was allowed".to_owned()),
         };
-        effect
-            .into_iter()
-            .for_each(|effect| report.error("pattern-tightened", path, format!("its new pattern {after} {effect}")));
+        if let Some(effect) = effect {
+            report.error("pattern-tightened", path, format!("its new pattern {after} {effect}"));
+        }
     }
     alternatives(old, new, path, report);
 }

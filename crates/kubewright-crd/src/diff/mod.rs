@@ -25,7 +25,8 @@ pub fn diff(old: &[Value], new: &[Value]) -> Vec<Finding> {
 }
 
 fn crd(old: &Value, new: &Value, report: &mut Report) {
-    let (before, after) = (&old["spec"], &new["spec"]);
+    let before = &old["spec"];
+    let after = &new["spec"];
     if before["scope"] != after["scope"] {
         report.error(
             "scope-changed",
@@ -33,7 +34,8 @@ fn crd(old: &Value, new: &Value, report: &mut Report) {
             format!("it changed from {} to {}", before["scope"], after["scope"]),
         );
     }
-    let (kind, new_kind) = (&before["names"]["kind"], &after["names"]["kind"]);
+    let kind = &before["names"]["kind"];
+    let new_kind = &after["names"]["kind"];
     if kind != new_kind {
         report.error("name-changed", "spec.names.kind", format!("it changed from {kind} to {new_kind}"));
     }
@@ -49,7 +51,8 @@ fn crd(old: &Value, new: &Value, report: &mut Report) {
     let storage =
         |crd| versions(crd).find(|version| version["storage"] == true).map_or("", |version| text(&version["name"]));
     if storage(old) != storage(new) {
-        let (from, to) = (storage(old), storage(new));
+        let from = storage(old);
+        let to = storage(new);
         report.warn(
             "storage-changed",
             "spec.versions",

@@ -31,7 +31,8 @@ pub(super) fn size(crd: &Value, report: &mut Report) {
 pub(super) fn check(version: &Value, report: &mut Report) {
     let schema = root(version);
     for column in items(&version["additionalPrinterColumns"]) {
-        let (path, shows) = (text(&column["jsonPath"]), text(&column["type"]));
+        let path = text(&column["jsonPath"]);
+        let shows = text(&column["type"]);
         let problem = match follow(schema, path).map(|field| text(&field["type"])) {
             _ if !path.starts_with('.') => continue,
             None => "points to no field".to_owned(),
@@ -105,7 +106,9 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
     for (name, _) in entries(&schema["properties"]).filter(|(name, _)| name.trim_matches('_').contains('_')) {
         report.warn("convention", &format!("{path}.{name}"), "Kubernetes names fields in camelCase");
     }
-    children(schema, path).for_each(|(path, inner)| node(inner, &path, report));
+    for (path, inner) in children(schema, path) {
+        node(inner, &path, report);
+    }
 }
 
 /// The field that a JSONPath leads to. It is null where the schema cannot tell.

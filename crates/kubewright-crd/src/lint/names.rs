@@ -18,7 +18,8 @@ fn is_label(name: &str) -> bool {
 }
 
 pub(super) fn check(crd: &Value, report: &mut Report) {
-    let (spec, group) = (&crd["spec"], text(&crd["spec"]["group"]));
+    let spec = &crd["spec"];
+    let group = text(&spec["group"]);
     // The API server limits only the whole name, not its parts.
     let parts_fit = group.split('.').all(|part| pattern::matches("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", part));
     if !parts_fit || !group.contains('.') {
@@ -105,9 +106,11 @@ fn metadata(metadata: &Value, report: &mut Report) {
 }
 
 fn conversion(conversion: &Value, report: &mut Report) {
-    let (webhook, client) = (&conversion["webhook"], &conversion["webhook"]["clientConfig"]);
+    let webhook = &conversion["webhook"];
+    let client = &webhook["clientConfig"];
     let mut reviews = items(&webhook["conversionReviewVersions"]);
-    let (service, url) = (&client["service"], client["url"].as_str());
+    let service = &client["service"];
+    let url = client["url"].as_str();
     let problem = match text(&conversion["strategy"]) {
         _ if conversion.is_null() => return,
         "None" if client.is_null() && reviews.clone().count() == 0 => return,

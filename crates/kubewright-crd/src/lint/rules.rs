@@ -47,10 +47,15 @@ pub(super) fn check(root: &Value, report: &mut Report) {
 
 impl Walk<'_> {
     fn node(&mut self, schema: &Value, context: &Context) {
-        let (path, resource) = (&context.path, context.path.is_empty() || schema[EMBEDDED] == true);
+        let path = &context.path;
+        let resource = context.path.is_empty() || schema[EMBEDDED] == true;
         if schema[RULES][0].is_object() {
             match Declared::of(schema, path, resource).map(Rc::new) {
-                Some(this) => items(&schema[RULES]).for_each(|rule| self.rule(rule, schema, &this, context)),
+                Some(this) => {
+                    for rule in items(&schema[RULES]) {
+                        self.rule(rule, schema, &this, context);
+                    }
+                }
                 None => self.report.error("cel", path, "a rule needs a field whose type is known"),
             }
         }
@@ -152,10 +157,8 @@ impl Walk<'_> {
 
 fn wording_problem(rule: &Value, schema: &Value) -> Option<&'static str> {
     let field = |name: &str| text(&rule[name]);
-    let (blank, broken) = (
-        |name| !field(name).is_empty() && field(name).trim().is_empty(),
-        |name| field(name).trim().contains(['\n', '\r']),
-    );
+    let blank = |name| !field(name).is_empty() && field(name).trim().is_empty();
+    let broken = |name| field(name).trim().contains(['\n', '\r']);
     let problems = [
         (field("rule").trim().is_empty(), "is empty"),
         (blank("message") || broken("message") || blank("messageExpression"), "needs a message of one line"),

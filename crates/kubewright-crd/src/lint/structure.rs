@@ -58,8 +58,12 @@ pub(super) fn check(version: &Value, report: &mut Report) {
     if has(schema, "type") && schema["type"] != "object" {
         report.error("not-structural", "", "the root must have `type: object`");
     }
-    let with_status = NOT_AT_ROOT_WITH_STATUS.iter().filter(|_| version["subresources"]["status"].is_object());
-    for keyword in with_status.chain(&["additionalProperties", "nullable"]).filter(|keyword| has(schema, keyword)) {
+    let mut forbidden = Vec::new();
+    if version["subresources"]["status"].is_object() {
+        forbidden.extend(NOT_AT_ROOT_WITH_STATUS);
+    }
+    forbidden.extend(["additionalProperties", "nullable"]);
+    for keyword in forbidden.into_iter().filter(|keyword| has(schema, keyword)) {
         report.error("not-structural", "", format!("the root cannot have {keyword}; move it to spec"));
     }
     let metadata = &schema["properties"]["metadata"];
@@ -78,14 +82,17 @@ pub(super) fn check(version: &Value, report: &mut Report) {
             report.error("default", &pointer.replace("/properties", "").replace('/', "."), "it cannot have a default");
         }
     }
-    branches(schema).for_each(|branch| specified(branch, schema, "", report));
+    for branch in branches(schema) {
+        specified(branch, schema, "", report);
+    }
     node(schema, "", report);
 }
 
 fn node(schema: &Value, path: &str, report: &mut Report) {
     keywords(schema, path, report);
     let kind = text(&schema["type"]);
-    let (embedded, int_or_string) = (schema[EMBEDDED] == true, schema[INT_OR_STRING] == true);
+    let embedded = schema[EMBEDDED] == true;
+    let int_or_string = schema[INT_OR_STRING] == true;
     let problems = [
         (
             kind.is_empty() && !int_or_string && schema[PRESERVE] != true,
@@ -105,7 +112,9 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
             "x-kubernetes-map-type must be atomic or granular",
         ),
     ];
-    problems.iter().filter(|(found, _)| *found).for_each(|(_, problem)| report.error("not-structural", path, problem));
+    for (_, problem) in problems.iter().filter(|(found, _)| *found) {
+        report.error("not-structural", path, problem);
+    }
     for (name, kind) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")] {
         if (embedded || path.is_empty()) && schema["properties"].get(name).is_some_and(|field| field["type"] != kind) {
             report.error("not-structural", &format!("{path}.{name}"), format!("it must have `type: {kind}`"));
@@ -119,8 +128,12 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
             |holder: &Value| holder["anyOf"] == either && items(&holder["anyOf"]).any(|it| std::ptr::eq(it, *branch));
         among(schema) || (std::ptr::eq(*branch, &schema["allOf"][0]) && **branch == json!({"anyOf": either}))
     };
-    branches(schema).filter(|branch| !exempt(branch)).for_each(|it| branch(it, path, report));
-    children(schema, path).for_each(|(path, inner)| node(inner, &path, report));
+    for it in branches(schema).filter(|branch| !exempt(branch)) {
+        branch(it, path, report);
+    }
+    for (path, inner) in children(schema, path) {
+        node(inner, &path, report);
+    }
 }
 
 /// What holds inside branches too.
@@ -141,7 +154,9 @@ fn keywords(schema: &Value, path: &str, report: &mut Report) {
             "it cannot have both properties and additionalProperties",
         ),
     ];
-    problems.iter().filter(|(found, _)| *found).for_each(|(_, problem)| report.error("not-structural", path, problem));
+    for (_, problem) in problems.iter().filter(|(found, _)| *found) {
+        report.error("not-structural", path, problem);
+    }
     if let Some(Err(why)) = schema["pattern"].as_str().map(pattern::check) {
         report.error("pattern", path, format!("its pattern is not a Go regular expression: {why}"));
     }
@@ -157,8 +172,12 @@ fn branch(schema: &Value, path: &str, report: &mut Report) {
             format!("{keyword} cannot be inside allOf, anyOf, oneOf or not; move it out"),
         );
     }
-    branches(schema).for_each(|inner| branch(inner, path, report));
-    children(schema, path).for_each(|(path, inner)| branch(inner, &path, report));
+    for inner in branches(schema) {
+        branch(inner, path, report);
+    }
+    for (path, inner) in children(schema, path) {
+        branch(inner, &path, report);
+    }
 }
 
 /// Whatever a branch mentions must also be outside it. The API server checks this only for the root's branches.
@@ -170,7 +189,9 @@ fn specified(branch: &Value, outside: &Value, path: &str, report: &mut Report) {
             "it is inside allOf, anyOf, oneOf or not, so it must also be outside",
         );
     }
-    branches(branch).for_each(|inner| specified(inner, outside, path, report));
+    for inner in branches(branch) {
+        specified(inner, outside, path, report);
+    }
     for (name, field) in entries(&branch["properties"]) {
         specified(field, &outside["properties"][name], &format!("{path}.{name}"), report);
     }
@@ -181,7 +202,8 @@ fn specified(branch: &Value, outside: &Value, path: &str, report: &mut Report) {
 }
 
 fn list(schema: &Value, path: &str, report: &mut Report) {
-    let (item, keys) = (&schema["items"], items(&schema[LIST_KEYS]).map(text));
+    let item = &schema["items"];
+    let keys = items(&schema[LIST_KEYS]).map(text);
     let problem = match text(&schema[LIST_TYPE]) {
         "" if !has(schema, LIST_KEYS) => return,
         list_type if list_type != "map" && has(schema, LIST_KEYS) => "list-map keys need `x-kubernetes-list-type: map`",

@@ -21,7 +21,9 @@ pub(super) fn check(version: &Value, report: &mut Report) {
             "a deprecationWarning needs `deprecated: true`, and is one line of at most 256 bytes",
         );
     }
-    items(&version["additionalPrinterColumns"]).for_each(|it| column(it, report));
+    for it in items(&version["additionalPrinterColumns"]) {
+        column(it, report);
+    }
     selectable(version, report);
     let scale = &version["subresources"]["scale"];
     let paths = [
@@ -29,15 +31,17 @@ pub(super) fn check(version: &Value, report: &mut Report) {
         ("statusReplicasPath", &[".status."]),
         ("labelSelectorPath", &[".spec.", ".status."]),
     ];
-    for (field, starts) in paths.into_iter().filter(|_| scale.is_object()) {
-        let path = text(&scale[field]);
-        let left_out = field == "labelSelectorPath" && path.is_empty();
-        if !left_out && !starts.iter().any(|start| path.starts_with(start)) {
-            report.error(
-                "scale",
-                path,
-                format!("the scale subresource's {field} must start with {}", starts.join(" or ")),
-            );
+    if scale.is_object() {
+        for (field, starts) in paths {
+            let path = text(&scale[field]);
+            let left_out = field == "labelSelectorPath" && path.is_empty();
+            if !left_out && !starts.iter().any(|start| path.starts_with(start)) {
+                report.error(
+                    "scale",
+                    path,
+                    format!("the scale subresource's {field} must start with {}", starts.join(" or ")),
+                );
+            }
         }
     }
 }

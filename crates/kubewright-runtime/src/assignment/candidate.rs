@@ -76,7 +76,8 @@ impl Candidate {
         let config = watcher::Config::default().fields(&format!("metadata.name={}", self.election.name)).timeout(75);
         let mut events = watcher::watcher(self.api.clone(), config).boxed();
         // Nothing is decided before this watch's own list has arrived.
-        let (mut listed, mut free_at) = (None, None);
+        let mut listed = None;
+        let mut free_at = None;
         loop {
             let event = tokio::select! {
                 biased;
@@ -146,7 +147,8 @@ impl Candidate {
     /// Takes or renews exactly this version of the Lease, or creates it.
     async fn write(&mut self, current: Option<Lease>) -> kube::Result<Lease> {
         self.may_hold = true;
-        let (name, exists) = (&self.election.name, current.is_some());
+        let name = &self.election.name;
+        let exists = current.is_some();
         let mut lease = lease::held(current.unwrap_or_default(), &self.me, self.election.lease_duration, self.now());
         lease.metadata.name = Some(name.clone());
         let params = PostParams::default();

@@ -37,7 +37,8 @@ impl Observation {
 
 /// `lease`, taken or renewed by `me`.
 pub(super) fn held(mut lease: Lease, me: &str, duration: Duration, now: MicroTime) -> Lease {
-    let (renewing, existed) = (holder(&lease) == Some(me), lease.spec.is_some());
+    let renewing = holder(&lease) == Some(me);
+    let existed = lease.spec.is_some();
     let spec = lease.spec.get_or_insert_default();
     if !renewing {
         spec.holder_identity = Some(me.to_owned());
@@ -77,7 +78,9 @@ mod tests {
 
     #[test]
     fn a_standby_counts_from_the_last_change_that_it_saw() {
-        let (mut seen, start, second) = (Observation::default(), Instant::now(), Duration::from_secs(1));
+        let mut seen = Observation::default();
+        let start = Instant::now();
+        let second = Duration::from_secs(1);
         let mut see = |lease, at| {
             seen.see(lease, "me", Duration::ZERO, at);
             seen.free_at.unwrap()

@@ -13,8 +13,9 @@ use crate::store::{CachePlan, ControllerId, Dependent, Query, Response, Role, So
 /// order, each Target's last pass must have seen the last version, and no pass an older one than it wrote.
 #[test]
 fn no_wake_up_is_lost() {
-    let (kind, identity, shared) =
-        (KindInfo::of::<ConfigMap>(), Identity::new("op", "a.b"), Key::new(Some("ns"), "shared"));
+    let kind = KindInfo::of::<ConfigMap>();
+    let identity = Identity::new("op", "a.b");
+    let shared = Key::new(Some("ns"), "shared");
     let object = |version: u32| {
         let json =
             format!(r#"{{"metadata":{{"namespace":"ns","name":"shared","uid":"u","resourceVersion":"{version}"}}}}"#);
@@ -31,8 +32,13 @@ fn no_wake_up_is_lost() {
         cache.subscribe(ControllerId(0), Role::Readable, queue.clone());
         cache.set_partitions(&[None].into());
         cache.update(&None, View::clear);
-        targets.iter().for_each(|target| queue.wake(&target.key, Cause::Start));
-        let (mut stored, mut events, mut running, mut knows) = (0, VecDeque::new(), Vec::new(), HashMap::new());
+        for target in targets.iter() {
+            queue.wake(&target.key, Cause::Start);
+        }
+        let mut stored = 0;
+        let mut events = VecDeque::new();
+        let mut running = Vec::new();
+        let mut knows = HashMap::new();
         for step in 0..400 {
             let busy = step < 120;
             match random.u8(..5) {

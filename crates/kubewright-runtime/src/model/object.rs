@@ -133,7 +133,9 @@ impl Object {
             None => text.push_str(json),
         }
         for entry in entries.iter().filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty()) {
-            if let Some(fields) = entry.fields_v1.filter(|_| identity.is_field_manager(&entry.manager)) {
+            if identity.is_field_manager(&entry.manager)
+                && let Some(fields) = entry.fields_v1
+            {
                 text.extend(["\0", &entry.manager, "\0", fields.get()]);
             }
         }

@@ -65,7 +65,8 @@ mod tests {
 
     #[test]
     fn any_text_comes_back_whichever_sample_it_met() {
-        let (mut random, mut packer) = (fastrand::Rng::with_seed(1), Packer::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut packer = Packer::default();
         let texts = (0..400).map(|n| {
             let length = if n % SAMPLE_USES == 0 { [0, 3, 70_000, 500][n as usize / 128] } else { random.usize(..900) };
             (0..length).map(|_| random.choice(['a', 'b', '"', '\0', 'é', '🦀']).unwrap()).collect::<String>()
@@ -76,7 +77,8 @@ mod tests {
 
     #[test]
     fn a_text_costs_little_more_than_how_it_differs() {
-        let (mut random, mut packer) = (fastrand::Rng::with_seed(1), Packer::default());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut packer = Packer::default();
         let mut noise = |length| (0..length).map(|_| random.alphanumeric()).collect::<String>();
         let common = noise(2000);
         for _ in 0..300 {

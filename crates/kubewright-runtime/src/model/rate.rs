@@ -33,7 +33,8 @@ mod tests {
 
     #[test]
     fn a_burst_is_free_and_the_rest_is_paced() {
-        let (now, second) = (Instant::now(), Duration::from_secs(1));
+        let now = Instant::now();
+        let second = Duration::from_secs(1);
         let mut bucket = Bucket::new(second, 3, now);
         let waits = [(); 5].map(|()| (bucket.wait(now).as_secs(), bucket.take(now)).0);
         assert_eq!(waits, [0, 0, 0, 1, 2]);

@@ -269,17 +269,24 @@ mod tests {
 
     #[test]
     fn changes_go_first_and_the_background_is_not_starved() {
-        let (mut schedule, now) = (Schedule::default(), Instant::now());
-        (0..3).for_each(|n| schedule.wake(&key(format!("old{n}")), Cause::Start, now));
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        for n in 0..3 {
+            schedule.wake(&key(format!("old{n}")), Cause::Start, now);
+        }
         schedule.wake(&key("old2"), Cause::Changed, now);
-        (0..9).for_each(|n| schedule.wake(&key(n), Cause::Changed, now));
+        for n in 0..9 {
+            schedule.wake(&key(n), Cause::Changed, now);
+        }
         let order: Vec<String> = std::iter::from_fn(|| schedule.pop(now)).map(|turn| turn.key.to_string()).collect();
         assert_eq!(order.join(" "), "old2 0 1 2 3 4 5 old0 6 7 8 old1");
     }
 
     #[test]
     fn failures_count_until_a_success_and_a_resync_does_not_cut_a_backoff_or_a_stall() {
-        let (mut schedule, now, second) = (Schedule::default(), Instant::now(), Duration::from_secs(1));
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        let second = Duration::from_secs(1);
         schedule.wake(&key("a"), Cause::Start, now);
         assert_eq!(schedule.pop(now).unwrap().failures, 0);
         schedule.finish(&key("a"), &Next::Retry(second), now);
@@ -298,10 +305,13 @@ mod tests {
     fn no_wake_is_lost_and_no_key_runs_twice_at_once() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut schedule, mut now) = (Schedule::default(), Instant::now());
-            let (mut owed, mut running) = (HashSet::new(), Vec::new());
+            let mut schedule = Schedule::default();
+            let mut now = Instant::now();
+            let mut owed = HashSet::new();
+            let mut running = Vec::new();
             for step in 0..600 {
-                let (busy, delay) = (step < 300, Duration::from_millis(random.u64(..50)));
+                let busy = step < 300;
+                let delay = Duration::from_millis(random.u64(..50));
                 now += Duration::from_millis(5);
                 match random.u8(..7) {
                     0 | 1 if busy => {

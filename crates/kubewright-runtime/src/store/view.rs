@@ -107,7 +107,9 @@ impl View {
 
     pub(crate) fn begin_list(&mut self) {
         self.listing = Some(BTreeMap::new());
-        self.ahead.values_mut().for_each(|ahead| ahead.before_listing = true);
+        for ahead in self.ahead.values_mut() {
+            ahead.before_listing = true;
+        }
     }
 
     pub(crate) fn listed(&mut self, object: Arc<Object>) {

@@ -6,7 +6,8 @@ fn key(name: &str) -> Key {
 }
 
 fn object(name: &str, uid: impl ToString, version: impl ToString) -> Arc<Object> {
-    let (uid, version) = (uid.to_string(), version.to_string());
+    let uid = uid.to_string();
+    let version = version.to_string();
     let json =
         serde_json::json!({"metadata": {"namespace": "ns", "name": name, "uid": uid, "resourceVersion": version}});
     Arc::new(Object::parse(&json.to_string(), &Identity::new("op", "example.com")).unwrap())
@@ -56,7 +57,8 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
         let mut view = View::default();
         let mut log: Vec<(Arc<Object>, bool)> = Vec::new();
         let mut stored: BTreeMap<Key, Arc<Object>> = BTreeMap::new();
-        let (mut delivered, mut snapshot) = (0, None);
+        let mut delivered = 0;
+        let mut snapshot = None;
         let mut responses: Vec<(Key, Response, usize)> = Vec::new();
         let mut written: HashMap<Key, usize> = HashMap::new();
         let mut reported: BTreeMap<Key, Version> = BTreeMap::new();
@@ -69,7 +71,8 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
             match random.u8(0..8) {
                 0..=2 if busy => {
                     let name = ["a", "b"][random.usize(..2)];
-                    let (version, old) = (log.len() + 1, stored.remove(&key(name)));
+                    let version = log.len() + 1;
+                    let old = stored.remove(&key(name));
                     let uid = old.as_ref().map_or_else(|| version.to_string(), |old| old.uid.to_string());
                     let new = object(name, uid, version);
                     let response = match old.filter(|_| random.bool()) {
@@ -92,7 +95,9 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                 }
                 _ => {
                     if let Some((objects, at)) = snapshot.take() {
-                        objects.into_values().for_each(|object| view.listed(object));
+                        for object in objects.into_values() {
+                            view.listed(object);
+                        }
                         changes = view.end_list();
                         changes.extend(view.resumed(Version::new(&at.to_string())));
                         delivered = at;

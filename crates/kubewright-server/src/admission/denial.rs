@@ -90,7 +90,8 @@ impl<E: std::error::Error> From<E> for Denial {
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.causes.iter().enumerate().try_for_each(|(index, Cause { field, message, .. })| {
-            let (separator, colon) = (if index > 0 { "; " } else { "" }, if field.is_empty() { "" } else { ": " });
+            let separator = if index > 0 { "; " } else { "" };
+            let colon = if field.is_empty() { "" } else { ": " };
             write!(f, "{separator}{field}{colon}{message}")
         })
     }

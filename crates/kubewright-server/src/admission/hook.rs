@@ -138,7 +138,8 @@ fn review<K: DeserializeOwned>(request: &Arc<Request>) -> Review<K> {
 
 fn decode<K: DeserializeOwned>(object: &Value, request: &Request) -> Result<K, Denial> {
     serde_path_to_error::deserialize(object).map_err(|error| {
-        let (path, cause) = (error.path().to_string(), error.inner().to_string());
+        let path = error.path().to_string();
+        let cause = error.inner().to_string();
         if let Some(name) = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
             let field = format!("{path}.{name}");
             return Denial::field(field.trim_start_matches('.'), "FieldValueRequired", "Required value".to_owned());

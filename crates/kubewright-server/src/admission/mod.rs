@@ -58,7 +58,8 @@ impl Endpoint {
             request: Request,
         }
         let request = Arc::new(parse::<Envelope>(body, "an AdmissionReview")?.request);
-        let (sent, kind) = (&request.kind, &self.kind);
+        let sent = &request.kind;
+        let kind = &self.kind;
         if (&sent.group, &sent.version, &sent.kind) != (&kind.group, &kind.version, &kind.kind) {
             return Err(Refusal::bad_request(format!("{} reviews only {} {}", self.path, kind.api_version, kind.kind)));
         }
@@ -100,7 +101,8 @@ impl Endpoint {
     async fn run_hooks(self: Arc<Self>, request: Arc<Request>) -> Result<Option<Value>, Denial> {
         let deleting = request.operation == Operation::Delete;
         let sent = if deleting { &request.old_object } else { &request.object };
-        let (mut changed, mut denials) = (None, Vec::new());
+        let mut changed = None;
+        let mut denials = Vec::new();
         for (_, hook) in self.hooks.iter().filter(|(operations, _)| operations.contains(&request.operation)) {
             match hook.call(changed.as_ref().unwrap_or(sent), &request).await {
                 Ok(newer) => changed = newer.or(changed),
@@ -109,6 +111,7 @@ impl Endpoint {
                 Err(denial) => denials.push(denial),
             }
         }
-        Denial::all(denials).map(|()| changed.filter(|_| !deleting))
+        Denial::all(denials)?;
+        Ok(if deleting { None } else { changed })
     }
 }

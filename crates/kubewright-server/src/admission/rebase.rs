@@ -39,7 +39,8 @@ fn origins(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
     };
     let signs: [&dyn Fn(usize, usize) -> bool; 3] =
         [&|o, n| old[o] == new[n], &|o, n| alike(&old[o], &new[n]), &|o, n| o == n && old.len() == new.len()];
-    let (mut origins, mut unclaimed) = (vec![None; new.len()], (0..old.len()).collect::<Vec<_>>());
+    let mut origins = vec![None; new.len()];
+    let mut unclaimed = (0..old.len()).collect::<Vec<_>>();
     for sign in signs {
         for (n, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
             *origin = unclaimed.iter().position(|&o| sign(o, n)).map(|place| unclaimed.remove(place));

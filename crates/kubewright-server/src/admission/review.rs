@@ -88,7 +88,8 @@ impl Request {
             }
             object
         };
-        let (old, new) = (finalizers(&self.old_object), finalizers(&self.object));
+        let old = finalizers(&self.old_object);
+        let new = finalizers(&self.object);
         self.operation == Operation::Update
             && self.old_object["metadata"]["deletionTimestamp"].is_string()
             && new.iter().all(|finalizer| old.contains(finalizer))

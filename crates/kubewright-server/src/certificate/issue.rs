@@ -22,11 +22,13 @@ pub(super) fn now() -> i64 {
 /// A new CA, and a certificate from it for `host` and for loopback. The CA's key is dropped, so it can sign no other.
 pub(super) fn issue(host: &str, now: i64, validity: Duration) -> Result<(String, Pair), rcgen::Error> {
     let at = |seconds| OffsetDateTime::from_unix_timestamp(seconds).map_err(|_| rcgen::Error::Time);
-    let (from, to) = (at(now - BACKDATE)?, at(now.saturating_add_unsigned(validity.as_secs()))?);
+    let from = at(now - BACKDATE)?;
+    let to = at(now.saturating_add_unsigned(validity.as_secs()))?;
     let params = |names: Vec<String>, common_name: String| {
         let mut params = CertificateParams::new(names)?;
         params.distinguished_name.push(DnType::CommonName, common_name);
-        (params.not_before, params.not_after) = (from, to);
+        params.not_before = from;
+        params.not_after = to;
         Ok::<_, rcgen::Error>(params)
     };
     let mut authority = params(Vec::new(), format!("Kubewright CA {now}"))?;

@@ -175,7 +175,8 @@ impl Keeper {
 
     /// Returns whether anything had to change. One caller's failure does not keep the bundle from the others.
     async fn inject(&self, callers: Vec<kube::Result<Option<DynamicObject>>>, bundle: &str) -> Result<bool, Failure> {
-        let (bundle, mut result) = (STANDARD.encode(bundle), Ok(false));
+        let bundle = STANDARD.encode(bundle);
+        let mut result = Ok(false);
         let params = PatchParams { field_manager: Some(self.manager()), ..PatchParams::default() };
         for ((api, name), caller) in self.callers.iter().zip(callers) {
             let patched = async {

@@ -86,8 +86,9 @@ impl Conversions {
         let object: Value =
             serde_json::from_str(raw.get()).map_err(|error| format!("cannot read an object: {error}"))?;
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (from, kind, name) =
-            (text(&object["apiVersion"]), text(&object["kind"]), text(&object["metadata"]["name"]));
+        let from = text(&object["apiVersion"]);
+        let kind = text(&object["kind"]);
+        let name = text(&object["metadata"]["name"]);
         let spoke = |version: &str| self.0.get(&(version.to_owned(), kind.clone()));
         let converted = match (spoke(&from), spoke(desired)) {
             _ if from == desired => Ok(object),

@@ -41,7 +41,8 @@ fn drop_absent(value: &mut Value, schema: &Value) {
     let is_free = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
     match value {
         Value::Object(fields) => fields.retain(|name, field| {
-            let (named, others) = (schema["properties"].get(name), &schema["additionalProperties"]);
+            let named = schema["properties"].get(name);
+            let others = &schema["additionalProperties"];
             if named.is_none() && (is_free(schema) || is_free(others)) {
                 return true;
             }
@@ -76,7 +77,11 @@ fn fill_required(value: &mut Value, schema: &Value) {
                 fill_required(field, schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]));
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_required(item, &schema["items"])),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                fill_required(item, &schema["items"]);
+            }
+        }
         _ => {}
     }
 }

@@ -41,7 +41,8 @@ impl Authorizer {
 
     /// Guards every route of `router`. Requests wait for `client`.
     pub fn protect(router: Router, client: impl Future<Output = Client> + Send + 'static) -> Router {
-        let (client, reviews) = (client.boxed().shared(), Semaphore::new(CONCURRENT_REVIEWS));
+        let client = client.boxed().shared();
+        let reviews = Semaphore::new(CONCURRENT_REVIEWS);
         let authorizer = Arc::new(Self { client, verdicts: Mutex::default(), reviews });
         router.layer(from_fn(move |request: Request, next: Next| {
             let authorizer = authorizer.clone();
@@ -50,7 +51,8 @@ impl Authorizer {
                 .and_then(|text| text.split_once(' '))
                 .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
             let token = token.map_or("", |(_, token)| token.trim()).to_owned();
-            let (verb, path) = (request.method().as_str().to_lowercase(), request.uri().path().to_owned());
+            let verb = request.method().as_str().to_lowercase();
+            let path = request.uri().path().to_owned();
             async move {
                 match authorizer.verdict(token, verb, path).await {
                     StatusCode::OK => next.run(request).await,
@@ -78,7 +80,8 @@ impl Authorizer {
             }
             _ => return StatusCode::SERVICE_UNAVAILABLE,
         };
-        let (now, mut verdicts) = (Instant::now(), self.verdicts.lock());
+        let now = Instant::now();
+        let mut verdicts = self.verdicts.lock();
         verdicts.retain(|_, (_, until)| now < *until);
         if verdicts.len() < REMEMBERED {
             verdicts.insert(key, (verdict, now + Duration::from_secs(if verdict.is_success() { 60 } else { 5 })));
@@ -87,12 +90,13 @@ impl Authorizer {
     }
 
     async fn review(&self, token: String, verb: String, path: String) -> kube::Result<StatusCode> {
-        let (client, params, _permit) =
-            (self.client.clone().await, PostParams::default(), self.reviews.acquire().await);
+        let client = self.client.clone().await;
+        let params = PostParams::default();
+        let _permit = self.reviews.acquire().await;
         let review =
             TokenReview { spec: TokenReviewSpec { token: Some(token), audiences: None }, ..TokenReview::default() };
         let status = Api::all(client.clone()).create(&params, &review).await?.status.unwrap_or_default();
-        let Some(user) = status.user.filter(|_| status.authenticated == Some(true)) else {
+        let (Some(true), Some(user)) = (status.authenticated, status.user) else {
             return Ok(StatusCode::UNAUTHORIZED);
         };
         let spec = SubjectAccessReviewSpec {

@@ -98,12 +98,18 @@ fn reply(code: u16, body: Bytes) -> Reply {
 
 impl Wire {
     pub(super) fn new(namespace: &str, fault: Option<Fault>) -> Arc<Self> {
-        let (traffic, crashed, lag) = Default::default();
-        Arc::new(Self { namespace: namespace.to_owned(), fault, traffic, crashed, lag })
+        Arc::new(Self {
+            namespace: namespace.to_owned(),
+            fault,
+            traffic: Default::default(),
+            crashed: Default::default(),
+            lag: Default::default(),
+        })
     }
 
     pub(super) fn client(self: &Arc<Self>, inner: Client) -> Client {
-        let (wire, namespace) = (self.clone(), inner.default_namespace().to_owned());
+        let wire = self.clone();
+        let namespace = inner.default_namespace().to_owned();
         Client::new(tower::service_fn(move |request| wire.clone().send(inner.clone(), request)), namespace)
     }
 
@@ -115,8 +121,8 @@ impl Wire {
     /// Notes a write, and returns the fault that is due at it.
     fn note(&self, method: &Method, path: &str) -> Option<Kind> {
         let local = path.split_once(&format!("/namespaces/{}/", self.namespace)).map_or(path, |(_, local)| local);
-        let (name, mut traffic) =
-            (format!("{method} {}", local.replace(&self.namespace, "SANDBOX")), self.traffic.lock());
+        let name = format!("{method} {}", local.replace(&self.namespace, "SANDBOX"));
+        let mut traffic = self.traffic.lock();
         let count = *traffic.counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
         let point = format!("{name} #{count}");
         let due = self.fault.as_ref().filter(|fault| fault.point == point).map(|fault| fault.kind);
@@ -126,7 +132,8 @@ impl Wire {
     }
 
     async fn send(self: Arc<Self>, inner: Client, request: Request<Body>) -> kube::Result<Reply> {
-        let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+        let method = request.method().clone();
+        let path = request.uri().path().to_owned();
         if request.uri().query().is_some_and(|query| query.contains("watch=true")) {
             return Ok(inner.send(request).await?.map(|body| self.watch(body)));
         }
@@ -157,7 +164,9 @@ impl Wire {
         let write = tokio::spawn(async move {
             let (head, body) = inner.send(request).await?.into_parts();
             let body = body.collect_bytes().await?;
-            wire.traffic.lock().touched.extend(object_path(&method, &path, &body).filter(|_| head.status.is_success()));
+            if head.status.is_success() {
+                wire.traffic.lock().touched.extend(object_path(&method, &path, &body));
+            }
             wire.stir(Duration::ZERO);
             kube::Result::<_>::Ok((head, body))
         });

@@ -56,7 +56,9 @@ pub struct Sweep {
 impl Sweep {
     /// `operator` is called for each run, and again after each crash. Nothing else may run this operator on the cluster.
     pub fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
-        let (cluster, operator, patience) = (cluster.clone(), Box::new(operator), Duration::from_secs(60));
+        let cluster = cluster.clone();
+        let operator = Box::new(operator);
+        let patience = Duration::from_secs(60);
         Self { cluster, operator, flags: Vec::new(), ignored: Vec::new(), outside: None, patience, serial: false }
     }
 

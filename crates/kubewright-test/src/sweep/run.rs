@@ -111,7 +111,8 @@ impl Run<'_> {
 
     /// Waits until the operator is quiet and the state is `expected`. With `emptied`, only retained children may be left.
     async fn settle(&self, expected: Option<&Value>, emptied: bool) -> Result<Value> {
-        let (started, quiet) = (Instant::now(), if expected.is_some() { QUIET } else { CLEAN_QUIET });
+        let started = Instant::now();
+        let quiet = if expected.is_some() { QUIET } else { CLEAN_QUIET };
         self.wire.stir(Duration::ZERO);
         loop {
             let still_at = self.wire.traffic.lock().busy_until.unwrap_or(started) + quiet;

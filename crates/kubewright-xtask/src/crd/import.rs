@@ -38,7 +38,8 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<bool> {
-    let (project, mut crds) = (Project::find()?, sources::from_files(std::slice::from_ref(&args.file))?);
+    let project = Project::find()?;
+    let mut crds = sources::from_files(std::slice::from_ref(&args.file))?;
     let is_kind = |crd: &Value, kind: &String| {
         crd["spec"]["names"]["kind"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(kind))
     };
@@ -53,7 +54,8 @@ pub(super) fn run(args: &Args) -> Result<bool> {
     if !errors.is_empty() {
         return report(&errors, crds.len(), args.output.format);
     }
-    let (mut edits, mut imported) = (Edits::new(&project), Vec::new());
+    let mut edits = Edits::new(&project);
+    let mut imported = Vec::new();
     for (_, crd) in &crds {
         imported.push(add(&mut edits, crd, args.version.as_deref())?);
     }
@@ -84,8 +86,9 @@ fn for_tests(crd: &Value) -> Value {
 
 fn add(edits: &mut Edits<'_>, crd: &Value, version: Option<&str>) -> Result<Value> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (name, kind, group) =
-        (text(&crd["metadata"]["name"]), text(&crd["spec"]["names"]["kind"]), text(&crd["spec"]["group"]));
+    let name = text(&crd["metadata"]["name"]);
+    let kind = text(&crd["spec"]["names"]["kind"]);
+    let group = text(&crd["spec"]["group"]);
     let served = items(&crd["spec"]["versions"]).filter(|it| it["served"] == true).map(|it| text(&it["name"]));
     let chosen = served.filter(|name| version.is_none_or(|wanted| wanted == name));
     let chosen = chosen.max_by_key(|name| kube::core::Version::parse(name).priority());
@@ -100,7 +103,8 @@ fn add(edits: &mut Edits<'_>, crd: &Value, version: Option<&str>) -> Result<Valu
         candidates.iter().filter(|module| edits.read(&path(module)).is_none_or(|old| old.starts_with(&header)));
     let module = free.next().with_context(|| format!("{} is in the way; move it", path(&candidates[0])))?.clone();
 
-    let (installed, scratch) = (for_tests(crd), tempfile::NamedTempFile::new()?);
+    let installed = for_tests(crd);
+    let scratch = tempfile::NamedTempFile::new()?;
     let mut source = installed.clone();
     for version in source["spec"]["versions"].as_array_mut().into_iter().flatten() {
         defuse(&mut version["schema"]["openAPIV3Schema"])?;

@@ -92,7 +92,8 @@ fn lint(files: &[String], format: Format) -> Result<bool> {
 }
 
 fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result<bool> {
-    let (before, after) = (sources::side(old, new)?, sources::side(new, old)?);
+    let before = sources::side(old, new)?;
+    let after = sources::side(new, old)?;
     let path = accept.or_else(|| Some(PathBuf::from(ACCEPTED)).filter(|path| path.exists()));
     let read =
         |path: &PathBuf| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
@@ -116,7 +117,8 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
 /// Returns whether there is no error.
 fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> Result<bool> {
     let count = |severity| findings.iter().filter(|(_, finding)| finding.severity == severity).count();
-    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    let errors = count(Severity::Error);
+    let warnings = count(Severity::Warning);
     if format == Format::Json {
         let each = findings.iter().map(|(file, finding)| {
             let mut finding = json!(finding);

@@ -50,7 +50,9 @@ impl Visit<'_> for Calls {
 
 fn calls(text: &str) -> Calls {
     let mut calls = Calls::default();
-    parse(text).iter().for_each(|file| calls.visit_file(file));
+    if let Some(file) = parse(text) {
+        calls.visit_file(&file);
+    }
     calls
 }
 
@@ -74,7 +76,8 @@ impl Registration {
         let Calls { registering, roots } = calls(text);
         let [root] = &roots[..] else { return None };
         let last = registering.last().map_or(root, |(_, place)| place);
-        let (line, rest) = (text[..last.start].rsplit('\n').next()?, text[last.end..].lines().next()?.trim());
+        let line = text[..last.start].rsplit('\n').next()?;
+        let rest = text[last.end..].lines().next()?.trim();
         if !rest.is_empty() && !rest.starts_with("//") {
             return Some(format!("{}{}{}", &text[..last.end], self.call, &text[last.end..]));
         }

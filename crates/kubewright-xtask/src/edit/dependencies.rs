@@ -15,14 +15,14 @@ pub(crate) fn require(edits: &mut Edits<'_>, manifest: &str, table: &str, names:
             continue;
         }
         let shared = has(root.get("workspace").and_then(|workspace| workspace.get("dependencies")), name);
-        match document.entry(table).or_insert(toml_edit::table()).as_table_like_mut().filter(|_| shared) {
-            Some(entries) => {
+        match document.entry(table).or_insert(toml_edit::table()).as_table_like_mut() {
+            Some(entries) if shared => {
                 let mut entry = InlineTable::from_iter([("workspace", true)]);
                 entry.set_dotted(true);
                 entries.insert(name, toml_edit::value(entry));
                 edits.write(manifest, document.to_string());
             }
-            None => edits.leave_to_author(format!("Add {name} to the [{table}] of {manifest}")),
+            _ => edits.leave_to_author(format!("Add {name} to the [{table}] of {manifest}")),
         }
     }
 }

@@ -81,9 +81,12 @@ impl<'a> Edits<'a> {
 
     /// Writes the files and regenerates the manifests. If that breaks a project that worked, everything is put back.
     pub(crate) fn finish(self, dry_run: bool) -> Result<()> {
-        let (root, changes) = (&self.project.root, self.changes());
+        let root = &self.project.root;
+        let changes = self.changes();
         if dry_run {
-            changes.iter().try_for_each(|change| print(change.diff()))?;
+            for change in changes.iter() {
+                print(change.diff())?;
+            }
             step("Nothing was changed. Without --dry-run, the manifests would be regenerated too");
         } else {
             apply(root, &changes)?;

@@ -28,7 +28,8 @@ pub(crate) fn capitalize(text: &str) -> String {
 }
 
 pub(crate) fn kind(given: &str) -> Result<String> {
-    let (kind, refusal) = (capitalize(given), format!("the kind {given:?} cannot be used"));
+    let kind = capitalize(given);
+    let refusal = format!("the kind {given:?} cannot be used");
     ensure!(kind.chars().all(|c| c.is_ascii_alphanumeric()), "{refusal}: use only ASCII letters and digits");
     ensure!(kind.starts_with(char::is_alphabetic), "{refusal}: start it with a letter");
     ensure!(kind.len() <= 40, "{refusal}: use at most 40 characters");
@@ -37,7 +38,8 @@ pub(crate) fn kind(given: &str) -> Result<String> {
 }
 
 pub(crate) fn group(given: &str) -> Result<String> {
-    let (group, refusal) = (given.trim().to_lowercase(), format!("the group {given:?} cannot be used"));
+    let group = given.trim().to_lowercase();
+    let refusal = format!("the group {given:?} cannot be used");
     ensure!(
         group.contains('.') && group.len() <= 90 && group.split('.').all(is_dns_label),
         "{refusal}: write a DNS name of at most 90 characters, such as apps.example.com"
@@ -67,7 +69,8 @@ pub(crate) fn plural(given: Option<&str>, kind: &str) -> Result<String> {
 }
 
 fn pluralize(kind: &str) -> String {
-    let (word, snake) = (kind.to_lowercase(), kind.to_snake_case());
+    let word = kind.to_lowercase();
+    let snake = kind.to_snake_case();
     let last = snake.rsplit('_').next().unwrap_or_default();
     let irregular = IRREGULAR.split(' ').find_map(|pair| pair.strip_prefix(last)?.strip_prefix(':'));
     let before_y = word.strip_suffix('y').filter(|stem| stem.ends_with(|c| !"aeiou".contains(c)));

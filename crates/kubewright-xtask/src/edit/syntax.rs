@@ -21,7 +21,8 @@ pub(super) fn insert_below(text: &str, at: usize, line: &str) -> String {
 
 /// Removes a piece, with its lines if nothing else is on them.
 pub(super) fn cut(text: &str, piece: Range<usize>) -> String {
-    let (before, after) = (&text[..piece.start], &text[piece.end..]);
+    let before = &text[..piece.start];
+    let after = &text[piece.end..];
     let Some(above) = before.trim_end_matches([' ', '\t']).strip_suffix('\n').or(before.is_empty().then_some(""))
     else {
         return format!("{before}{after}");

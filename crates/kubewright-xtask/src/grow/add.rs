@@ -62,7 +62,8 @@ struct Api {
 }
 
 pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
-    let (mut edits, declared) = (Edits::new(project), kinds::declared(project)?);
+    let mut edits = Edits::new(project);
+    let declared = kinds::declared(project)?;
     let subject = |named: &Named| {
         let stored = parts::stored(&edits, &kinds::find(project, &declared, named)?)?;
         anyhow::Ok(Subject::new(&edits, &declared, stored))
@@ -83,7 +84,8 @@ pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
             vec![part]
         }
         What::Version { named, version } => {
-            let (subject, version) = (subject(named)?, names::version(version)?);
+            let subject = subject(named)?;
+            let version = names::version(version)?;
             let Kind { name, file, origin, .. } = &subject.kind;
             ensure!(*origin == Origin::Own, "{name} is another project's kind, so its versions are theirs to add");
             let exists = declared.iter().any(|it| it.is_version_of(&subject.kind) && it.version == version);
@@ -93,12 +95,15 @@ pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
             vec![subject.version(&edits, &version)?]
         }
     };
-    parts.iter().try_for_each(|part| write(&mut edits, part))?;
+    for part in parts.iter() {
+        write(&mut edits, part)?;
+    }
     edits.finish(args.dry_run)
 }
 
 fn new_kind(project: &Project, declared: &[Kind], api: &Api) -> Result<Kind> {
-    let (name, version) = (names::kind(&api.kind)?, names::version(&api.version)?);
+    let name = names::kind(&api.kind)?;
+    let version = names::version(&api.version)?;
     let own = || declared.iter().filter(|kind| kind.origin == Origin::Own);
     let first = own().find(|kind| kind.group_module().is_none()).map(|kind| kind.group.clone());
     let first = first.or_else(|| Some(Record::read(&project.root).ok()?.group));
@@ -143,7 +148,9 @@ fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
             continue;
         }
         edits.write_rust(&file.path, &file.text)?;
-        file.style.into_iter().for_each(|style| link(edits, &file.path, style));
+        if let Some(style) = file.style {
+            link(edits, &file.path, style);
+        }
         let (package, table) = match file.path.split_once("/tests/") {
             Some((package, _)) => (package, "dev-dependencies"),
             None => (file.path.split("/src/").next().unwrap_or_default(), "dependencies"),
@@ -157,7 +164,9 @@ fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
         let used: Vec<&str> = crates.into_iter().filter(is_used).collect();
         dependencies::require(edits, &format!("{package}/Cargo.toml"), table, &used);
     }
-    part.registrations.iter().for_each(|registration| registration.add(edits));
+    for registration in part.registrations.iter() {
+        registration.add(edits);
+    }
     Ok(())
 }
 

@@ -54,7 +54,11 @@ impl Kind {
 
     /// The module of its group. The project's first group has none.
     pub(super) fn group_module(&self) -> Option<&str> {
-        Some(self.module.strip_prefix("api::")?.rsplit_once("::")?.0).filter(|_| self.origin == Origin::Own)
+        if self.origin != Origin::Own {
+            return None;
+        }
+        let (group, _version) = self.module.strip_prefix("api::")?.rsplit_once("::")?;
+        Some(group)
     }
 }
 
@@ -68,11 +72,13 @@ fn sources(directory: &Path) -> Vec<PathBuf> {
 
 /// Every struct in the API crate that has `#[kube(..)]`.
 pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
-    let (root, mut kinds) = (project.root.join(API), Vec::new());
+    let root = project.root.join(API);
+    let mut kinds = Vec::new();
     anyhow::ensure!(root.is_dir(), "{API} does not exist, and this command needs the template's layout");
     for path in sources(&root) {
         let relative = path.strip_prefix(&root)?.to_string_lossy();
-        let (file, text) = (format!("{API}/{relative}"), fs::read_to_string(&path)?.replace("\r\n", "\n"));
+        let file = format!("{API}/{relative}");
+        let text = fs::read_to_string(&path)?.replace("\r\n", "\n");
         let syntax = parse(&text).with_context(|| format!("{file} does not parse; `cargo check` says where"))?;
         let mut module: Vec<&str> = relative.trim_end_matches(".rs").split('/').collect();
         let origin = if module.first() == Some(&"imported") { Origin::Imported } else { Origin::Own };
@@ -135,7 +141,8 @@ fn built_in(project: &Project) -> Result<Vec<Kind>> {
 
 /// The versions of the kind that the user means, best first. The project's kinds come before the built-in ones.
 pub(super) fn find(project: &Project, declared: &[Kind], named: &Named) -> Result<Vec<Kind>> {
-    let (name, group) = (names::capitalize(&named.kind), named.group.as_deref().map(str::to_lowercase));
+    let name = names::capitalize(&named.kind);
+    let group = named.group.as_deref().map(str::to_lowercase);
     let group_of = |kind: &Kind| if kind.group.is_empty() { "core".to_owned() } else { kind.group.clone() };
     let fits = |kind: &Kind| kind.name.eq_ignore_ascii_case(&name) && group.iter().all(|it| *it == group_of(kind));
     let mut found: Vec<Kind> = declared.iter().filter(|kind| fits(kind)).cloned().collect();

@@ -42,10 +42,8 @@ impl Subject {
             let files = ["", "_webhook"].map(|suffix| edits.read(&format!("crates/controller/src/{stem}{suffix}.rs")));
             files.iter().flatten().map(|text| text.contains(&kind.module)).collect()
         };
-        let (plain, is_shared) = (
-            found(&names::module(&kind.name)),
-            declared.iter().any(|it| it.name == kind.name && it.group != kind.group),
-        );
+        let plain = found(&names::module(&kind.name));
+        let is_shared = declared.iter().any(|it| it.name == kind.name && it.group != kind.group);
         let prefixed = match kind.origin {
             Origin::Own => kind.group_module().is_some(),
             _ => !plain.contains(&true) && (is_shared || !plain.is_empty() || found(&stem).contains(&true)),
@@ -165,7 +163,7 @@ impl Subject {
     pub(super) fn version(&self, edits: &Edits<'_>, version: &str) -> Result<Part> {
         let stored = &self.kind;
         let (directory, file) = stored.file.rsplit_once('/').unwrap_or_default();
-        let parent = directory.strip_suffix(&format!("/{}", stored.version)).filter(|_| file != "mod.rs");
+        let parent = if file == "mod.rs" { None } else { directory.strip_suffix(&format!("/{}", stored.version)) };
         let parent = parent.with_context(|| {
             format!("move {} into a file of its own in {API}/{}/ first", stored.name, stored.version)
         })?;

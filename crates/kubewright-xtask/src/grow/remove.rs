@@ -45,7 +45,8 @@ enum What {
 
 pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     let (What::Api(named) | What::Controller(named) | What::Webhook(named) | What::Version { named, .. }) = &args.what;
-    let (mut edits, declared) = (Edits::new(project), kinds::declared(project)?);
+    let mut edits = Edits::new(project);
+    let declared = kinds::declared(project)?;
     let versions = kinds::find(project, &declared, named)?;
     let subject = Subject::new(&edits, &declared, parts::stored(&edits, &versions)?);
     let Kind { name, origin, version: storage, .. } = &subject.kind;
@@ -88,7 +89,9 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
         edits.read(&file.path).is_some_and(names_it)
     };
     parts.retain(|part| part.files.first().is_some_and(is_its));
-    parts.iter_mut().for_each(|part| part.files.retain(is_its));
+    for part in parts.iter_mut() {
+        part.files.retain(is_its);
+    }
     parts.first().with_context(|| format!("{name} has none where `cargo xtask new` would have put it"))?;
 
     let edited = edited(&edits, &parts);
@@ -103,7 +106,9 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
             registration.remove(&mut edits);
         }
         removed.extend(part.registrations.iter().map(|it| &it.call));
-        part.files.iter().for_each(|file| unlink(&mut edits, &file.path, file.style.is_some()));
+        for file in part.files.iter() {
+            unlink(&mut edits, &file.path, file.style.is_some());
+        }
     }
     edits.finish(args.dry_run)?;
     step(in_clusters(&args.what, &subject.kind));
@@ -130,7 +135,10 @@ fn unlink(edits: &mut Edits<'_>, path: &str, is_module: bool) {
         return;
     }
     edits.remove(path);
-    let Some((parent, name)) = parent_module(path).filter(|_| is_module) else { return };
+    if !is_module {
+        return;
+    }
+    let Some((parent, name)) = parent_module(path) else { return };
     let beside = parent.strip_suffix("/mod.rs").map(|directory| format!("{directory}.rs"));
     undeclare(edits, &beside.filter(|beside| edits.read(beside).is_some()).unwrap_or(parent.clone()), name);
     if parent.ends_with("/mod.rs") && edits.read(&parent).is_some_and(|text| text.trim().is_empty()) {

@@ -15,7 +15,8 @@ pub(super) const CONVERSION: &str = include_str!("../../assets/scaffold/conversi
 pub(super) const CONVERSION_TEST: &str = include_str!("../../assets/scaffold/conversion_test.txt");
 
 pub(super) fn render(source: &str, namespaced: bool, variables: &[(&str, String)]) -> String {
-    let (mut text, mut shown) = (String::new(), true);
+    let mut text = String::new();
+    let mut shown = true;
     for line in source.lines() {
         match line {
             "{%- if namespaced %}" => shown = namespaced,

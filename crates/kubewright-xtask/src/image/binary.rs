@@ -33,8 +33,10 @@ pub(super) fn build(project: &Project, profile: &str, in_docker: bool) -> Result
 
 fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
     step(format!("Building {} by the Dockerfile", project.operator));
-    let (tag, scratch) = (format!("{}:build", project.label()), tempfile::tempdir()?);
-    let (docker, copy) = (|| Command::new("docker"), scratch.path().join("operator"));
+    let tag = format!("{}:build", project.label());
+    let scratch = tempfile::tempdir()?;
+    let docker = || Command::new("docker");
+    let copy = scratch.path().join("operator");
     // With no value, Docker takes the argument from the environment if it is set there.
     docker()
         .args(["build", "--build-arg=RUST_IMAGE", "--tag", &tag])
@@ -55,7 +57,9 @@ pub(super) fn architecture(binary: &[u8]) -> Result<&'static str> {
         let bytes = binary.get(at..at.saturating_add(size)).context("the executable is cut short")?;
         anyhow::Ok(bytes.iter().rev().fold(0, |number, byte| number << 8 | usize::from(*byte)))
     };
-    let (headers, size, count) = (number(0x20, 8)?, number(0x36, 2)?, number(0x38, 2)?);
+    let headers = number(0x20, 8)?;
+    let size = number(0x36, 2)?;
+    let count = number(0x38, 2)?;
     for index in 0..count {
         let dynamic = number(headers.saturating_add(index * size), 4)? == INTERPRETER;
         ensure!(

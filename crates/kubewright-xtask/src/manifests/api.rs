@@ -16,7 +16,9 @@ use crate::{sources, yaml};
 pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<Vec<String>> {
     let crds = Install::new(description, "default").crds();
     lint(&crds)?;
-    let (directory, mut samples, mut problems) = (root.join("deploy/samples"), Vec::new(), Vec::new());
+    let directory = root.join("deploy/samples");
+    let mut samples = Vec::new();
+    let mut problems = Vec::new();
     for path in if directory.is_dir() { sources::manifests(&directory)? } else { Vec::new() } {
         let name = path.strip_prefix(root).unwrap_or(&path).display();
         let objects = kubewright_crd::documents(&sources::read(&path)?);
@@ -29,7 +31,8 @@ pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> 
     }
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     for crd in &crds {
-        let (group, kind) = (text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]).to_lowercase());
+        let group = text(&crd["spec"]["group"]);
+        let kind = text(&crd["spec"]["names"]["kind"]).to_lowercase();
         for version in items(&crd["spec"]["versions"]) {
             let path = format!("deploy/schemas/{group}/{kind}_{}.json", text(&version["name"]));
             files.add(path, &format!("{:#}\n", kubewright_crd::editor_schema(crd, version)));
@@ -52,7 +55,9 @@ fn lint(crds: &[Value]) -> Result<()> {
     let findings = crds.iter().flat_map(kubewright_crd::lint).filter(|finding| finding.code != "pruned");
     let (errors, warnings): (Vec<Finding>, Vec<Finding>) =
         findings.partition(|finding| finding.severity == Severity::Error || finding.code == "empty-column");
-    warnings.iter().for_each(|warning| eprintln!("{}", warning.line()));
+    for warning in warnings.iter() {
+        eprintln!("{}", warning.line());
+    }
     let bounds = "\nIn Rust, maxItems and maxLength are `#[schemars(length(max = N))]` on the field, and \
                   `#[schemars(inner(length(max = N)))]` for its items. maxProperties is \
                   `#[schemars(extend(\"maxProperties\" = N))]`.";

@@ -15,7 +15,8 @@ use crate::yaml;
 const NAMESPACE: &str = "{release-namespace}";
 
 pub(super) fn add(files: &mut Files, description: &Description, version: &str) -> Result<()> {
-    let (name, install) = (&description.name, Install::new(description, NAMESPACE));
+    let name = &description.name;
+    let install = Install::new(description, NAMESPACE);
     let mut add = |path: &str, text: &str| files.add(format!("deploy/chart/{path}"), text);
     let chart = json!({"apiVersion": "v2", "name": name, "description": format!("Installs {name}."), "version": version, "appVersion": version});
     add("Chart.yaml", &yaml::write(&[chart])?);
@@ -79,7 +80,8 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
         json!({"type": "array", "uniqueItems": true, "items": shard}),
     ));
     // Helm gives a subchart its parent's `global`.
-    let (mut values, mut properties) = (String::new(), Map::from_iter([("global".to_owned(), object())]));
+    let mut values = String::new();
+    let mut properties = Map::from_iter([("global".to_owned(), object())]);
     for (name, about, default, mut schema) in settings {
         values += &format!("\n# {about}\n{}", yaml::write(&[json!({&name: default})])?);
         schema["description"] = about.into();

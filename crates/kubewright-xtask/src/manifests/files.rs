@@ -33,7 +33,9 @@ impl Files {
 
     pub(super) fn compare(mut self, root: &Path) -> Result<Vec<Change>> {
         let mut paths: Vec<PathBuf> = self.0.keys().cloned().chain([REFERENCE.into()]).collect();
-        DIRECTORIES.iter().try_for_each(|directory| walk(root, directory.as_ref(), &mut paths))?;
+        for directory in DIRECTORIES.iter() {
+            walk(root, directory.as_ref(), &mut paths)?;
+        }
         paths.sort();
         paths.dedup();
         let mut changes = Vec::new();
@@ -75,7 +77,9 @@ mod tests {
 
     fn generate(root: &Path, paths: &[&str]) -> Result<usize> {
         let mut files = Files::default();
-        paths.iter().for_each(|path| files.add(path, "a: 1\n"));
+        for path in paths.iter() {
+            files.add(path, "a: 1\n");
+        }
         let changes = files.compare(root)?;
         changes.iter().try_for_each(|change| change.apply(root)).map(|()| changes.len())
     }

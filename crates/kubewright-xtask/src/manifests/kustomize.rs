@@ -11,7 +11,8 @@ use crate::yaml;
 const VARIABLE: &str = "OPERATOR_NAMESPACE";
 
 pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
-    let (namespace, variable) = (description.names().namespace(), format!("$({VARIABLE})"));
+    let namespace = description.names().namespace();
+    let variable = format!("$({VARIABLE})");
     let install = Install { embedded_namespace: &variable, ..Install::new(description, &namespace) };
     let mut base = Directory::new(files, "deploy/base");
     base.resources("namespace.yaml", &[install.namespace_object()])?;
@@ -65,7 +66,9 @@ fn add_component(
     for patch in &component.patches {
         directory.list("patches", json!({"patch": yaml::write(std::slice::from_ref(patch))?}));
     }
-    replacements.into_iter().for_each(|replacement| directory.list("replacements", replacement));
+    for replacement in replacements {
+        directory.list("replacements", replacement);
+    }
     if json!(component.objects).to_string().contains(variable) {
         // `vars` are deprecated, but `replacements` in a component would run before the overlay sets the namespace.
         let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().webhook_service()});

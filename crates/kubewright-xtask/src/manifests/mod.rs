@@ -47,7 +47,9 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     if plan.changes.is_empty() {
         step("The manifests are current");
     } else if args.check {
-        plan.changes.iter().for_each(|change| eprint!("{}", change.diff()));
+        for change in plan.changes.iter() {
+            eprint!("{}", change.diff());
+        }
         bail!("the manifests do not match the code; run `cargo xtask manifests`");
     }
     change::apply(&project.root, &plan.changes)?;

@@ -74,7 +74,9 @@ mod tests {
 
     #[test]
     fn every_combination_of_changes_has_its_result() {
-        let (base, ours, theirs) = (Some("a\n-\n-\nz\n"), Some("A\n-\n-\nz\n"), Some("a\n-\n-\nZ\n"));
+        let base = Some("a\n-\n-\nz\n");
+        let ours = Some("A\n-\n-\nz\n");
+        let theirs = Some("a\n-\n-\nZ\n");
         for (sides, expected) in [
             ([base, ours, base], "keep"),
             ([base, None, base], "keep"),

@@ -41,11 +41,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
-    let (root, scratch) = (&project.root, tempfile::tempdir()?);
+    let root = &project.root;
+    let scratch = tempfile::tempdir()?;
     let status = git(root, &["status", "--porcelain", "--untracked-files=normal", "."]).read();
     let status = status.context("an upgrade is a merge, so it needs git: run `git init`, and commit the project")?;
     ensure!(status.is_empty(), "commit or stash these first, so that the upgrade can be undone:\n{status}");
-    let (record, source) = (Record::read(root)?, scratch.path().join("source"));
+    let record = Record::read(root)?;
+    let source = scratch.path().join("source");
     fetch(args, &source)?;
     let is_vendored = root.join(vendor::DIRECTORY).exists();
     if is_vendored && !args.force {
@@ -57,7 +59,8 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
 
     let is_authors = |path: &String| !["Cargo.lock", "vendor/", ".kubewright/"].iter().any(|it| path.starts_with(it));
     let paths: BTreeSet<String> = blobs(&fresh)?.into_keys().chain(record.files.keys().cloned()).collect();
-    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let mut conflicts = Vec::new();
     for path in paths.into_iter().filter(is_authors) {
         let [ours, theirs] = [root, &fresh].map(|directory| read(&directory.join(&path)));
         let theirs = theirs?.map(|text| text.replace("\r\n", "\n"));
@@ -73,7 +76,9 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
         }
     }
     if args.dry_run {
-        changes.iter().try_for_each(|change| print(change.diff()))?;
+        for change in changes.iter() {
+            print(change.diff())?;
+        }
         step("Nothing was changed. Without --dry-run, the framework and the manifests would be replaced too");
         return Ok(());
     }
@@ -120,7 +125,9 @@ fn fetch(args: &Args, into: &Path) -> Result<()> {
         // cargo-generate would copy the build directory too.
         let files = git(checkout, &["ls-files", "--cached", "--others", "--exclude-standard", "-z"]).read();
         let files = files.with_context(|| format!("{} is not a git checkout", checkout.display()))?;
-        files.split('\0').filter(|it| checkout.join(it).is_file()).try_for_each(|path| copy(checkout, into, path))?;
+        for path in files.split('\0').filter(|it| checkout.join(it).is_file()) {
+            copy(checkout, into, path)?;
+        }
     } else {
         step("Fetching Kubewright");
         git(Path::new("."), &["clone", "--quiet", "--"]).args(&args.git).arg(into).run()?;

@@ -24,7 +24,8 @@ impl Record {
 
     /// `key: value` lines, and then each file after a line `==> path`.
     fn parse(text: &str) -> Result<Self> {
-        let (mut head, mut files) = (BTreeMap::new(), Vec::<(String, String)>::new());
+        let mut head = BTreeMap::new();
+        let mut files = Vec::<(String, String)>::new();
         for line in text.lines() {
             match (line.strip_prefix("==> "), files.last_mut()) {
                 (Some(path), _) => files.push((path.to_owned(), String::new())),

@@ -37,13 +37,14 @@ pub(super) fn edited(root: &Path, history: &Path) -> Result<BTreeSet<String>> {
     let says = |question: &[&str], answer: &str| git(history, question).read().is_ok_and(|it| it.trim() == answer);
     let has_history =
         says(&["rev-parse", "--is-shallow-repository"], "false") && !says(&["rev-list", "--count", "HEAD"], "1");
-    let unknown = unknown.into_iter().filter(|_| has_history);
+    let unknown = if has_history { unknown } else { Vec::new() };
     Ok(changed.split_terminator('\0').chain(unknown).map(str::to_owned).collect())
 }
 
 /// Files that have not changed are not touched, so that cargo does not build them again.
 pub(super) fn replace(root: &Path, fresh: &Path) -> Result<()> {
-    let (old, new) = (vendored(root)?, vendored(fresh)?);
+    let old = vendored(root)?;
+    let new = vendored(fresh)?;
     for path in old.keys().filter(|path| !new.contains_key(*path)) {
         git(root, &["--literal-pathspecs", "rm", "--quiet", "--", path]).read()?;
     }

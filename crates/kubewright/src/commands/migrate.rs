@@ -36,8 +36,8 @@ fn storage_version(crd: &CustomResourceDefinition) -> &str {
 async fn migrate(client: &Client, name: &str) -> Result<(), String> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let crd = crds.get_opt(name).await.map_err(explain)?.ok_or("it is not installed; deploy the operator first")?;
-    let (storage, stored) =
-        (storage_version(&crd), crd.status.as_ref().and_then(|status| status.stored_versions.clone()));
+    let storage = storage_version(&crd);
+    let stored = crd.status.as_ref().and_then(|status| status.stored_versions.clone());
     if stored.as_ref().is_some_and(|stored| *stored == [storage]) {
         println!("{name}: everything is stored as {storage}");
         return Ok(());
@@ -66,7 +66,9 @@ async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
             None => Api::all_with(client.clone(), &resource),
         };
-        let (name, params, patch) = (name.unwrap_or_default(), PatchParams::default(), Patch::Merge(json!({})));
+        let name = name.unwrap_or_default();
+        let params = PatchParams::default();
+        let patch = Patch::Merge(json!({}));
         let written = if by_status {
             api.patch_status(&name, &params, &patch).await
         } else {
@@ -80,7 +82,9 @@ async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<
         }
     };
     let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
-    let (mut params, mut count, mut failures) = (ListParams::default().limit(PAGE_SIZE), 0, Vec::new());
+    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut count = 0;
+    let mut failures = Vec::new();
     loop {
         let page = match all.list_metadata(&params).await {
             // The snapshot has expired. What is written after it is in the storage version anyway.

@@ -52,7 +52,9 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
 
     // A request's span is for traces. It would be formatted for every request, though no line is logged in it.
     let filter = quiet(flags.log_level.clone()).with_target("kubewright_requests", LevelFilter::OFF);
-    let (mut layers, mut guards, mut problems) = (vec![log.with_filter(filter).boxed()], Vec::new(), Vec::new());
+    let mut layers = vec![log.with_filter(filter).boxed()];
+    let mut guards = Vec::new();
+    let mut problems = Vec::new();
     for exporter in [traces(name), reports()] {
         match exporter {
             Ok(Some((layer, guard))) => {
@@ -65,7 +67,9 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     }
     // If the author has installed a subscriber, theirs stays.
     let _ = tracing::subscriber::set_global_default(Registry::default().with(layers));
-    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+    for problem in problems.iter() {
+        tracing::warn!("{problem}");
+    }
     Flush(guards)
 }
 

@@ -21,7 +21,8 @@ async fn run(kubeconfig: &Path, line: &str) -> Result<(i32, String, String)> {
 #[tokio::test]
 async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (name, sandbox) = ("webapps.demo.example.com", cluster.sandbox().await?);
+    let name = "webapps.demo.example.com";
+    let sandbox = cluster.sandbox().await?;
     // It converts and admits, and reconciles nothing.
     let _operator = cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?;
     let edit = async |edits: Value| {
@@ -65,7 +66,8 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
 #[tokio::test]
 async fn plan_shows_what_would_change_and_stores_nothing() -> Result<()> {
     let turn = Turn::take().await?;
-    let (sandbox, mut operator) = (&turn.sandbox, turn.launch().start().await?);
+    let sandbox = &turn.sandbox;
+    let mut operator = turn.launch().start().await?;
     turn.reconcile("a", json!({"image": "web:1", "config": {"K": "v"}})).await?;
     operator.stop().await?;
     let idle = turn.cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?;
@@ -98,7 +100,8 @@ async fn plan_shows_what_would_change_and_stores_nothing() -> Result<()> {
 #[tokio::test]
 async fn explain_says_why_an_object_is_as_it_is() -> Result<()> {
     let turn = Turn::take().await?;
-    let (namespace, operator) = (turn.sandbox.name(), turn.launch().start().await?);
+    let namespace = turn.sandbox.name();
+    let operator = turn.launch().start().await?;
     turn.reconcile("a", json!({"image": "web:1"})).await?;
     let explain =
         async |what: &str| run("/dev/null".as_ref(), &format!("explain {what} --url {}", operator.metrics_url())).await;

@@ -25,8 +25,8 @@ async fn no_fault_changes_how_a_webapp_ends() -> Result<()> {
 #[tokio::test]
 async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let (sandbox, mut first) =
-        (cluster.sandbox().await?, cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?);
+    let sandbox = cluster.sandbox().await?;
+    let mut first = cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?;
     for n in 0..150 {
         sandbox.apply(&webapp(&format!("a{n}"), json!({"image": "web:1", "replicas": 0}))).await?;
     }
@@ -43,7 +43,8 @@ async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()>
     println!("A change was applied {:?} after the API server's return", back.elapsed());
     eventually(async || Ok(ensure!(operator.metric("kubewright_objects", &["Ready", "True"]).await? == 150.0))).await?;
 
-    let (unanswered, log) = (operator.metric("rest_client_requests_total", &["<error>"]).await?, operator.log());
+    let unanswered = operator.metric("rest_client_requests_total", &["<error>"]).await?;
+    let log = operator.log();
     assert!(unanswered < 12.0 * back.elapsed().as_secs_f64() + 150.0, "{unanswered} requests went unanswered");
     assert!(log.matches(" ERROR ").count() == 1 && log.contains("the API server answers again"), "{log}");
     Ok(())

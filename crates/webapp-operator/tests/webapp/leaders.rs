@@ -38,7 +38,8 @@ impl Proxy {
         tokio::spawn(async move {
             while let Ok((near, _)) = listener.accept().await {
                 if *modes.borrow() != Mode::Refusing {
-                    let (near, far) = (near.into_split(), TcpStream::connect(&upstream).await.unwrap().into_split());
+                    let near = near.into_split();
+                    let far = TcpStream::connect(&upstream).await.unwrap().into_split();
                     tokio::spawn(relay(near.0, far.1, modes.clone()));
                     tokio::spawn(relay(far.0, near.1, modes.clone()));
                 }
@@ -121,7 +122,8 @@ async fn a_standby_takes_a_released_lease_without_waiting_and_never_a_deleted_on
 
 #[tokio::test]
 async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor() -> Result<()> {
-    let (turn, directory) = (Turn::take().await?, tempfile::tempdir()?);
+    let turn = Turn::take().await?;
+    let directory = tempfile::tempdir()?;
     let kubeconfig = directory.path().join("config");
     let first =
         elect(&turn, "6s", "4s").flag("--webhook-bind-address=0").env("KUBECONFIG", kubeconfig.to_str().unwrap());

@@ -28,7 +28,8 @@ struct Turn {
 impl Turn {
     async fn take() -> Result<Self> {
         static TURN: Mutex<()> = Mutex::const_new(());
-        let (_turn, cluster) = (TURN.lock().await, Cluster::shared().await?);
+        let _turn = TURN.lock().await;
+        let cluster = Cluster::shared().await?;
         Ok(Self { sandbox: cluster.sandbox().await?, cluster, _turn })
     }
 

@@ -11,8 +11,10 @@ use crate::{PROGRAM, Turn, get, wait_for_log, webapp};
 
 #[tokio::test]
 async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Result<()> {
-    let (cluster, directory) = (Cluster::start().await?, tempfile::tempdir()?);
-    let (sandbox, kubeconfig) = (cluster.sandbox().await?, directory.path().join("config"));
+    let cluster = Cluster::start().await?;
+    let directory = tempfile::tempdir()?;
+    let sandbox = cluster.sandbox().await?;
+    let kubeconfig = directory.path().join("config");
     let launch = cluster
         .launch_program(PROGRAM)
         .flag("--webhook-bind-address=0")
@@ -49,7 +51,8 @@ async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Resul
 
     crd.metadata = serde_json::from_value(json!({"name": "webapps.demo.example.com"}))?;
     crd.spec.versions.retain(|version| version.storage);
-    (crd.spec.conversion, crd.status) = (None, None);
+    crd.spec.conversion = None;
+    crd.status = None;
     cluster.install_crds([crd]).await?;
     sandbox.patch::<ClusterRole>("webapp-operator-watched", json!({"rules": rules})).await?;
     for kind in ["Mutating", "Validating"] {
@@ -91,7 +94,8 @@ async fn webhooks_outlast_the_first_signal_and_the_second_ends_the_process() -> 
 
 #[tokio::test]
 async fn a_port_in_use_names_the_flag() -> Result<()> {
-    let (turn, taken) = (Turn::take().await?, std::net::TcpListener::bind("127.0.0.1:0")?);
+    let turn = Turn::take().await?;
+    let taken = std::net::TcpListener::bind("127.0.0.1:0")?;
     let failed = turn.launch().flag(format!("--metrics-bind-address={}", taken.local_addr()?)).start().await;
     assert!(failed.err().unwrap().to_string().contains("set --metrics-bind-address to another address"));
     Ok(())

@@ -77,7 +77,8 @@ async fn a_new_object_costs_four_writes_a_change_two_and_a_restart_none() -> Res
 
     let mut operator = turn.launch().start().await?;
     kubewright_test::eventually(async || {
-        Ok(anyhow::ensure!(operator.metric("kubewright_applies_skipped_total", &[]).await? == 3.0))
+        anyhow::ensure!(operator.metric("kubewright_applies_skipped_total", &[]).await? == 3.0);
+        Ok(())
     })
     .await?;
     operator.stop().await?;

@@ -37,8 +37,10 @@ mod exported {
 
     /// Returns its address, and the bodies that it is sent.
     async fn receiver() -> Result<(String, Arc<Mutex<Vec<String>>>)> {
-        let (listener, bodies) = (tokio::net::TcpListener::bind("127.0.0.1:0").await?, Arc::<Mutex<Vec<_>>>::default());
-        let (address, kept) = (listener.local_addr()?.to_string(), bodies.clone());
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let bodies = Arc::<Mutex<Vec<_>>>::default();
+        let address = listener.local_addr()?.to_string();
+        let kept = bodies.clone();
         let keep =
             async move |body: axum::body::Bytes| kept.lock().unwrap().push(String::from_utf8_lossy(&body).into_owned());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(keep)).into_future());
@@ -93,7 +95,8 @@ mod exported {
     /// The collector accepts connections and never answers, so a pass that waited for it would never end.
     #[tokio::test]
     async fn a_dead_collector_holds_up_neither_passes_nor_the_exit() -> Result<()> {
-        let (turn, dead) = (Turn::take().await?, std::net::TcpListener::bind("127.0.0.1:0")?);
+        let turn = Turn::take().await?;
+        let dead = std::net::TcpListener::bind("127.0.0.1:0")?;
         let launch = turn.launch().env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", dead.local_addr()?));
         let launch = launch
             .env("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000")

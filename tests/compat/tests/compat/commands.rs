@@ -7,7 +7,9 @@ use anyhow::Result;
 
 fn collect(program: &str, path: &[&str], found: &mut BTreeSet<String>) -> Result<()> {
     let help = String::from_utf8(Command::new(program).args(&path[1..]).arg("--help").output()?.stdout)?;
-    let (prefix, mut section, mut flag) = (path.join(" "), "", "");
+    let prefix = path.join(" ");
+    let mut section = "";
+    let mut flag = "";
     found.insert(prefix.clone());
     for line in help.lines() {
         let first = line.trim_start().split("  ").next().unwrap_or_default();

@@ -27,7 +27,8 @@ fn check(file: &str, found: BTreeSet<String>) -> Result<()> {
     let path = here("api").join(file);
     let promised: BTreeSet<String> = std::fs::read_to_string(&path)?.lines().map(str::to_owned).collect();
     let list = |a: &BTreeSet<String>, b| a.difference(b).map(|line| format!("{line}\n")).collect::<String>();
-    let (gone, new) = (list(&promised, &found), list(&found, &promised));
+    let gone = list(&promised, &found);
+    let new = list(&found, &promised);
     ensure!(gone.is_empty(), "{file} promises what has gone or changed:\n{gone}");
     if std::env::var_os("KUBEWRIGHT_PROMISE").is_some() {
         return Ok(std::fs::write(path, list(&found, &BTreeSet::new()))?);
@@ -59,7 +60,8 @@ async fn wait_ready(cluster: &Cluster, namespace: &str, name: &str) -> Result<()
     eventually(async || {
         let site = api(cluster, "frozen.example.com/v1", "Site", namespace).get(name).await?;
         let mut conditions = site.data["status"]["conditions"].as_array().into_iter().flatten();
-        Ok(ensure!(conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"), "{}", site.data))
+        ensure!(conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"), "{}", site.data);
+        Ok(())
     })
     .await
 }

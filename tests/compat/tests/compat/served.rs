@@ -10,12 +10,15 @@ use crate::{OPERATOR, account, api, check, site, wait_ready};
 
 /// Each family as `name type`, and each label of it as `name label`.
 fn metrics(text: &str) -> BTreeSet<String> {
-    let (mut found, mut family) = (BTreeSet::new(), "");
+    let mut found = BTreeSet::new();
+    let mut family = "";
     for line in text.lines().filter(|line| !line.contains("frozen_visits")) {
         if let Some((name, type_)) = line.strip_prefix("# TYPE ").and_then(|rest| rest.split_once(' ')) {
             family = name;
             found.insert(format!("{name} is a {type_}"));
-        } else if let Some((_, labels)) = line.split_once('{').filter(|_| !line.starts_with('#')) {
+        } else if !line.starts_with('#')
+            && let Some((_, labels)) = line.split_once('{')
+        {
             let names = labels.split("\",").filter_map(|pair| Some(pair.split_once("=\"")?.0));
             found.extend(names.map(|label| format!("{family} has the label {label}")));
         }
@@ -55,8 +58,8 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     }
 
     // Some families have a series only while an object is terminating, or is fought over.
-    let (sites, deployments) =
-        (api(&cluster, "frozen.example.com/v1", "Site", namespace), api(&cluster, "apps/v1", "Deployment", namespace));
+    let sites = api(&cluster, "frozen.example.com/v1", "Site", namespace);
+    let deployments = api(&cluster, "apps/v1", "Deployment", namespace);
     let merge = |patch| kube::api::Patch::Merge(patch);
     let mut held = site(namespace, "held", "web:1");
     held["metadata"]["finalizers"] = json!(["example.com/test"]);

@@ -46,7 +46,8 @@ async fn what_a_release_stored_is_taken_up_with_no_write_and_no_restart() -> Res
     let fixtures: Vec<_> = std::fs::read_dir(here("stored"))?.collect::<Result<_, _>>()?;
     assert!(!fixtures.is_empty());
     for fixture in fixtures {
-        let (cluster, client) = (cluster().await?, kubewright_tools::http_client().no_proxy().build()?);
+        let cluster = cluster().await?;
+        let client = kubewright_tools::http_client().no_proxy().build()?;
         for (key, object) in serde_json::from_slice::<Map<String, Value>>(&std::fs::read(fixture.path())?)? {
             let put = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(object.to_string())}).to_string();
             client
@@ -86,7 +87,8 @@ async fn record() -> Result<()> {
     let path = here("stored").join(concat!(env!("CARGO_PKG_VERSION"), ".json"));
     ensure!(!path.exists(), "{} is never written again", path.display());
     let cluster = cluster().await?;
-    let (_operators, sandbox) = (start(&cluster, "3650days").await?, cluster.sandbox().await?);
+    let _operators = start(&cluster, "3650days").await?;
+    let sandbox = cluster.sandbox().await?;
     let mut sites = SITES.map(|name| site(NAMESPACE, name, "web:1"));
     sites[1]["metadata"]["labels"] = json!({"frozen.example.com/shard": "a"});
     sandbox.apply_yaml(&account(NAMESPACE)).await?;
@@ -109,13 +111,16 @@ async fn record() -> Result<()> {
             let key = format!("/registry/{prefix}/{namespace}/{}", object.name_any());
             object.metadata.resource_version = None;
             let mut object = json!(object);
-            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            object["apiVersion"] = api_version.into();
+            object["kind"] = kind.into();
             if kind == "Deployment" {
                 // Its pods are not kept.
                 object["status"] = json!({});
             }
             // The Lease's holder starts with this machine's name.
-            object.pointer_mut("/spec/holderIdentity").into_iter().for_each(|holder| *holder = "frozen-0_1".into());
+            if let Some(holder) = object.pointer_mut("/spec/holderIdentity") {
+                *holder = "frozen-0_1".into();
+            }
             stored.insert(key, object);
         }
     }

@@ -86,7 +86,8 @@ async fn a_hook_sees_the_operation_the_old_object_the_user_and_dry_run() -> Resu
     let echo: Check = |map, review| {
         Box::pin(async move {
             let n = |map: &ConfigMap| map.data.clone().unwrap()["n"].clone();
-            let (operation, user) = (review.operation(), review.user().username.clone().unwrap());
+            let operation = review.operation();
+            let user = review.user().username.clone().unwrap();
             Err(Denial::new(format!(
                 "{operation:?} {:?} to {} by {user}, dry {}",
                 review.old().map(n),
@@ -212,7 +213,8 @@ async fn a_standby_serves_hooks_from_its_cache() -> Result<()> {
     let mut replicas = Vec::new();
     for leads in [true, false] {
         let mut operator = bench.operator();
-        let (widgets, monitor) = (operator.cache(WatchOptions::default()), operator.monitor());
+        let widgets = operator.cache(WatchOptions::default());
+        let monitor = operator.monitor();
         replicas.push(
             bench
                 .launch(operator.validator(NeedsWidget(only_in(&bench), widgets)))

@@ -61,7 +61,8 @@ async fn replicas_share_one_certificate_and_repair_the_secret_and_the_bundle() -
     assert!(served(&bench, &b).await? == first && served(&bench, &c).await? == first);
 
     let secrets = Api::<Secret>::namespaced(bench.cluster.client(), &format!("{}-system", bench.name()));
-    let (name, trusted) = (format!("{}-webhook-certificate", bench.name()), bundle(&bench).await?);
+    let name = format!("{}-webhook-certificate", bench.name());
+    let trusted = bundle(&bench).await?;
     let data = secrets.get(&name).await?.data;
     secrets.delete(&name, &DeleteParams::default()).await?;
     eventually(async || Ok(ensure!(secrets.get(&name).await?.data == data))).await?;
@@ -86,9 +87,11 @@ async fn replicas_share_one_certificate_and_repair_the_secret_and_the_bundle() -
 async fn rotation_fails_no_call_on_any_replica() -> Result<()> {
     let bench = Bench::new().await?;
     let short = || replica(&bench).flag("--webhook-cert-validity=24s").start();
-    let (a, b) = (short().await?, short().await?);
+    let a = short().await?;
+    let b = short().await?;
     assert!(bench.apply(&config_map("c", 0)).await.is_err());
-    let (api, first_expiry) = (Api::namespaced(bench.cluster.client(), bench.name()), a.metric(EXPIRY, &[]).await?);
+    let api = Api::namespaced(bench.cluster.client(), bench.name());
+    let first_expiry = a.metric(EXPIRY, &[]).await?;
     let mut seen = BTreeSet::new();
     // Until the first certificate has expired.
     while (k8s_openapi::jiff::Timestamp::now().as_second() as f64) < first_expiry + 1.0 {
@@ -104,7 +107,8 @@ async fn rotation_fails_no_call_on_any_replica() -> Result<()> {
 
 #[tokio::test]
 async fn files_are_reloaded_with_no_request() -> Result<()> {
-    let (bench, directory) = (Bench::new().await?, tempfile::tempdir()?);
+    let bench = Bench::new().await?;
+    let directory = tempfile::tempdir()?;
     let [first, second] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
     let write = |name: &str, text: &str| std::fs::write(directory.path().join(name), text);
     write("tls.crt", &first.cert.pem())?;

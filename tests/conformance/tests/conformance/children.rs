@@ -24,7 +24,11 @@ async fn only_a_complete_pass_prunes() -> Result<()> {
                     "cancel" => {
                         drop(futures::FutureExt::now_or_never(handles.maps.apply(pass, config_map("maybe", 0))))
                     }
-                    "keep" => handles.maps.list(pass)?.iter().for_each(|child| handles.maps.keep(pass, child)),
+                    "keep" => {
+                        for child in handles.maps.list(pass)?.iter() {
+                            handles.maps.keep(pass, child);
+                        }
+                    }
                     "all" => drop(handles.maps.apply_all(pass, [illegal(), config_map("new", 0)]).await),
                     _ => return declare_children(handles, widget, pass).await,
                 }
@@ -87,8 +91,8 @@ async fn labels_select_but_do_not_own() -> Result<()> {
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
     let ours = bench.get::<ConfigMap>("c").await?.unwrap();
     let mut copy = config_map("copy", 0);
-    (copy.metadata.labels, copy.metadata.annotations) =
-        (ours.metadata.labels.clone(), ours.metadata.annotations.clone());
+    copy.metadata.labels = ours.metadata.labels.clone();
+    copy.metadata.annotations = ours.metadata.annotations.clone();
     bench.apply(&copy).await?;
 
     bench.patch::<ConfigMap>("c", json!({"metadata": {"labels": null}, "data": {"n": "drift"}})).await?;
@@ -208,7 +212,8 @@ fn rigid(setup: &mut Setup<Script<Rigid>>, recreate: bool) -> Rigid {
         let options = OwnedOptions::default().ready_when(|_| true);
         if recreate { options.recreate() } else { options }
     }
-    let (jobs, deployments) = (setup.owns_with(options(recreate)), setup.owns_with(options(recreate)));
+    let jobs = setup.owns_with(options(recreate));
+    let deployments = setup.owns_with(options(recreate));
     (jobs, deployments, setup.owns_with(options(recreate)), setup.owns_with(options(recreate)), usual(setup))
 }
 
@@ -219,7 +224,8 @@ fn change_immutably<'a>(
     pass: &'a Pass<Widget>,
 ) -> Step<'a> {
     Box::pin(async move {
-        let (n, labels) = (widget.spec.n, json!({"n": widget.spec.n.to_string()}));
+        let n = widget.spec.n;
+        let labels = json!({"n": n.to_string()});
         let child = |spec| json!({"metadata": {"name": widget.name_any()}, "spec": spec});
         let pod = |restart| {
             let container =
@@ -250,7 +256,8 @@ async fn the_other_wordings_of_an_immutable_field_are_known_too() -> Result<()> 
     type Classes = (Owned<StorageClass>, Owned<PriorityClass>, Usual);
     fn apply<'a>((storage, priority, _): &'a Classes, widget: &'a Widget, pass: &'a Pass<Widget>) -> Step<'a> {
         Box::pin(async move {
-            let (metadata, n) = (json!({"name": widget.namespace()}), widget.spec.n);
+            let metadata = json!({"name": widget.namespace()});
+            let n = widget.spec.n;
             storage.apply(pass, from(json!({"metadata": metadata, "provisioner": format!("p{n}")}))).await?;
             priority.apply(pass, from(json!({"metadata": metadata, "value": n}))).await?;
             Ok(Outcome::done())

@@ -76,13 +76,14 @@ impl Faults {
         self.positions.reset();
         let namespace = client.default_namespace().to_owned();
         let service = tower::service_fn(move |request: http::Request<Body>| {
-            let (client, mut state) = (client.clone(), self.state.subscribe());
+            let client = client.clone();
+            let mut state = self.state.subscribe();
             let positions = self.positions.clone();
             async move {
                 let path = request.uri().path().to_owned();
                 let concerns = move |resource: &&str| path.split('/').any(|segment| segment == *resource);
-                let (watching, writing) =
-                    (request.uri().to_string().contains("watch=true"), !request.method().is_safe());
+                let watching = request.uri().to_string().contains("watch=true");
+                let writing = !request.method().is_safe();
                 let mut follow = watching.then(|| positions.follow(request.uri()));
                 let _ = state.wait_for(|state| !state.stalled.iter().any(&concerns)).await;
                 if state.borrow().offline {
@@ -92,14 +93,16 @@ impl Faults {
                     let concerns = concerns.clone();
                     move |state: &State| state.expiries.iter().filter(|(r, _)| concerns(r)).map(|(_, n)| n).sum::<u32>()
                 };
-                let (expiries, mutings) = (count(&state.borrow()), state.borrow().mutings);
+                let expiries = count(&state.borrow());
+                let mutings = state.borrow().mutings;
                 let response = client.send(request).await?;
                 if writing && state.borrow().slow_responses {
                     tokio::time::sleep(Duration::from_millis(150)).await;
                 }
                 Ok(response.map(|body| {
                     let chunks = stream::unfold(Some((body.into_data_stream(), state)), move |open| {
-                        let (count, concerns) = (count.clone(), concerns.clone());
+                        let count = count.clone();
+                        let concerns = concerns.clone();
                         async move {
                             let (mut body, mut state) = open?;
                             let mut expiry = state.clone();

@@ -17,16 +17,19 @@ async fn provoke(
     expected: &str,
 ) -> Result<()> {
     let api = Api::<ConfigMap>::namespaced(bench.cluster.client(), bench.name());
-    let (params, mut round) = (PatchParams { field_manager: Some("rival".into()), ..Default::default() }, 0);
+    let params = PatchParams { field_manager: Some("rival".into()), ..Default::default() };
+    let mut round = 0;
     eventually(async || {
         round += 1;
         api.patch("c", &params, &Patch::Merge(patch(round))).await?;
         let events = bench.events("a").await?;
-        Ok(ensure!(events.iter().any(|event| event.note.as_ref().unwrap().contains(expected)), "{events:?}"))
+        ensure!(events.iter().any(|event| event.note.as_ref().unwrap().contains(expected)), "{events:?}");
+        Ok(())
     })
     .await?;
     let applied = || writes(operator, "configmaps").iter().filter(|write| write.ends_with("200")).count();
-    let (before, started) = (applied(), std::time::Instant::now());
+    let before = applied();
+    let started = std::time::Instant::now();
     for round in 0..20 {
         api.patch("c", &params, &Patch::Merge(patch(round))).await?;
         tokio::time::sleep(std::time::Duration::from_millis(20)).await;

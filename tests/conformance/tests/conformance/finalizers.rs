@@ -60,7 +60,8 @@ async fn the_finalizer_comes_before_the_first_reconcile_and_only_done_releases_i
 
 #[tokio::test]
 async fn another_finalizer_going_first_causes_no_second_cleanup() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let _operator = start(&bench, &gate).await?;
     bench.reach("a", json!({"mode": "slow"}), "True").await?;
     let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
@@ -75,7 +76,8 @@ async fn another_finalizer_going_first_causes_no_second_cleanup() -> Result<()> 
 
 #[tokio::test]
 async fn a_slow_cleanup_does_not_release_a_new_object_of_the_same_name() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let _operator = start(&bench, &gate).await?;
     bench.reach("a", json!({"mode": "slow"}), "True").await?;
     bench.delete::<Widget>("a").await?;

@@ -172,11 +172,13 @@ impl Reconciler for Mirror {
 
 #[tokio::test]
 async fn an_outside_items_children_go_with_it_but_not_with_a_failed_listing() -> Result<()> {
-    let (bench, listing) = (Bench::new().await?, Arc::new(Mutex::new(Some(vec!["a", "b"]))));
+    let bench = Bench::new().await?;
+    let listing = Arc::new(Mutex::new(Some(vec!["a", "b"])));
     let calls = Arc::new(AtomicUsize::new(0));
     let start = || {
         let calls = calls.clone();
-        let (listing, namespace) = (listing.clone(), bench.name().to_owned());
+        let listing = listing.clone();
+        let namespace = bench.name().to_owned();
         let list = move || {
             calls.fetch_add(1, Ordering::Relaxed);
             let item =
@@ -226,8 +228,10 @@ async fn actions_and_leader_tasks_end_with_the_lead_and_start_again_with_it() ->
         let _held = Arc::clone(&*running);
         std::future::pending().await
     }
-    let (bench, running) = (Bench::new().await?, Arc::new(Arc::new(())));
-    let (for_task, for_daemon) = (running.clone(), running.clone());
+    let bench = Bench::new().await?;
+    let running = Arc::new(Arc::new(()));
+    let for_task = running.clone();
+    let for_daemon = running.clone();
     let operator = bench.scripted(
         |setup| (setup.actions(Default::default()), for_daemon),
         |(actions, running), _, pass| {

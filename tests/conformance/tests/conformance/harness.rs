@@ -63,7 +63,8 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
     bench.apply(&config_map("precious", 0)).await?;
     bench.set("a", json!({})).await?;
     for (opt_in, expected) in [(false, "skipped"), (true, "done")] {
-        let (mut operator, built) = (bench.operator(), Arc::new(AtomicBool::new(false)));
+        let mut operator = bench.operator();
+        let built = Arc::new(AtomicBool::new(false));
         let flag = built.clone();
         let shared = operator.shared("it", move || std::future::ready(Ok(flag.swap(true, Ordering::Relaxed))));
         let operator = script(

@@ -20,10 +20,13 @@ async fn fetch(url: String, token: &str) -> Result<(u16, String)> {
 
 #[tokio::test]
 async fn probes_show_every_check_and_only_the_right_ones_gate() -> Result<()> {
-    let (bench, gate, fine) = (Bench::new().await?, Gate::new(), Arc::new(AtomicBool::new(true)));
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
+    let fine = Arc::new(AtomicBool::new(true));
     bench.faults.stall("widgets");
     bench.faults.stall("leases");
-    let (held, flag) = (gate.clone(), fine.clone());
+    let held = gate.clone();
+    let flag = fine.clone();
     let operator = bench
         .scripted(usual, declare_children)
         .readiness_check("database", move || {
@@ -59,7 +62,8 @@ async fn probes_show_every_check_and_only_the_right_ones_gate() -> Result<()> {
 
 #[tokio::test]
 async fn secure_metrics_and_routes_need_a_token_that_rbac_allows() -> Result<()> {
-    let (bench, counter) = (Bench::new().await?, Counter::<u64>::default());
+    let bench = Bench::new().await?;
+    let counter = Counter::<u64>::default();
     counter.inc_by(7);
     let operator =
         bench.operator().metric("mine", "Mine", counter).routes(Router::new().route("/mine", get(async || "hello")));

@@ -39,7 +39,8 @@ async fn panics_and_hangs_are_reported_on_their_object_and_stop_nothing() -> Res
 
 #[tokio::test]
 async fn a_shutdown_lets_a_pass_end_but_does_not_wait_for_a_hung_one() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let held = gate.clone();
     let operator = bench.scripted(
         move |setup| (usual(setup.timeout(Duration::MAX)), held),
@@ -98,7 +99,8 @@ async fn an_unreadable_object_is_named_keeps_its_children_and_stops_no_other() -
 
 #[tokio::test]
 async fn workers_bound_the_passes_that_run_at_once() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let held = gate.clone();
     let declare = move |setup: &mut kubewright::Setup<_>| {
         setup.workers(2);
@@ -112,7 +114,9 @@ async fn workers_bound_the_passes_that_run_at_once() -> Result<()> {
     }
     eventually(async || Ok(ensure!(operator.metric("workqueue_depth", &[]).await? == 3.0))).await?;
     assert_eq!(operator.metric("controller_runtime_active_workers", &[]).await?, 2.0);
-    (0..5).for_each(|_| gate.let_one_through());
+    for _ in 0..5 {
+        gate.let_one_through();
+    }
     bench.wait_passes("e", |seen| seen.len() == 1).await
 }
 
@@ -138,7 +142,8 @@ async fn an_outage_marks_no_object_and_its_end_cuts_the_backoff_short() -> Resul
 /// Only the Lease is out of reach, so nothing but the leader's own clock keeps it from writing.
 #[tokio::test]
 async fn a_leader_that_cannot_renew_cancels_its_passes_and_stands_by() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let held = gate.clone();
     let first = bench.scripted(
         move |setup| (usual(setup), held),
@@ -146,7 +151,8 @@ async fn a_leader_that_cannot_renew_cancels_its_passes_and_stands_by() -> Result
             Box::pin(async move { (gate.pass().await, declare_children(handles, widget, pass).await).1 })
         },
     );
-    let (second, first_monitor) = (bench.scripted(usual, declare_children), first.monitor());
+    let second = bench.scripted(usual, declare_children);
+    let first_monitor = first.monitor();
     let second_monitor = second.monitor();
     let first = elect(bench.launch(first)).start().await?;
     bench.set("a", json!({"children": ["c"]})).await?;
@@ -166,6 +172,8 @@ async fn a_leader_that_cannot_renew_cancels_its_passes_and_stands_by() -> Result
 
     bench.faults.resume("leases");
     second.stop().await?;
-    (0..9).for_each(|_| gate.let_one_through());
+    for _ in 0..9 {
+        gate.let_one_through();
+    }
     bench.reach("a", json!({"n": 1}), "True").await.map(drop)
 }

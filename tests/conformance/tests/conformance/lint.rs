@@ -19,7 +19,9 @@ fn crd(spec: Value) -> Value {
 
 /// The server reports how far a rule is over the budget, so the costs are compared too.
 async fn assert_agreement(cases: impl IntoIterator<Item = (String, Value)>) -> Result<()> {
-    let (client, mut disagreements, mut verdicts) = (Cluster::shared().await?.client(), Vec::new(), [0, 0]);
+    let client = Cluster::shared().await?.client();
+    let mut disagreements = Vec::new();
+    let mut verdicts = [0, 0];
     for (name, crd) in cases {
         let request = http::Request::post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions?dryRun=All");
         let refusal = match client.request_text(request.body(crd.to_string().into_bytes())?).await {

@@ -30,7 +30,8 @@ fn awkward<'a>(
             "resources": {"limits": {"cpu": "1000m", "memory": "1024Mi"}, "requests": {"cpu": "0.5"}},
         });
         let pod = json!({"containers": [container], "tolerations": [{"key": "k", "operator": "Exists"}], "volumes": [{"name": "v", "emptyDir": {}}]});
-        let (labels, metadata) = (json!({"app": "x"}), json!({"name": "x"}));
+        let labels = json!({"app": "x"});
+        let metadata = json!({"name": "x"});
         let spec =
             json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
         deployments.apply(pass, from(json!({"metadata": metadata, "spec": spec}))).await?;
@@ -76,7 +77,8 @@ async fn drift_that_a_subset_check_would_miss_is_repaired() -> Result<()> {
     bench.reach("a", json!({"children": ["kept", "dropped"]}), "True").await?;
     let pod = |deployment: &Deployment| json!(deployment)["spec"]["template"]["spec"].take();
     let wanted = pod(&bench.get("x").await?.unwrap());
-    let (mut reordered, mut widened) = (wanted.clone(), wanted.clone());
+    let mut reordered = wanted.clone();
+    let mut widened = wanted.clone();
     reordered["containers"][0]["env"].as_array_mut().unwrap().reverse();
     widened["tolerations"][0]["effect"] = "NoSchedule".into();
     for drifted in [reordered, widened] {
@@ -102,7 +104,9 @@ impl Mutator for Rewrite {
     }
 
     async fn mutate(&self, map: &mut ConfigMap, _: &Review<ConfigMap>) -> Result<(), Denial> {
-        map.data.iter_mut().flat_map(|data| data.get_mut("n")).for_each(|n| *n = "rewritten".into());
+        for n in map.data.iter_mut().flat_map(|data| data.get_mut("n")) {
+            *n = "rewritten".into();
+        }
         Ok(())
     }
 }

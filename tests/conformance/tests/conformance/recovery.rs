@@ -31,14 +31,13 @@ async fn a_watch_that_says_nothing_is_replaced() -> Result<()> {
 /// This takes most of a minute. kube reads the file again by the time of day, which a test cannot move.
 #[tokio::test]
 async fn a_rotated_token_is_taken_up() -> Result<()> {
-    let (bench, file) = (Bench::new().await?, tempfile::NamedTempFile::new()?);
+    let bench = Bench::new().await?;
+    let file = tempfile::NamedTempFile::new()?;
     let mut installer = bench.start(usual, declare_children).await?;
     installer.stop().await?;
     let home = format!("{}-system", bench.name());
-    let (accounts, secrets) = (
-        Api::<ServiceAccount>::namespaced(bench.cluster.client(), &home),
-        Api::<Secret>::namespaced(bench.cluster.client(), &home),
-    );
+    let accounts = Api::<ServiceAccount>::namespaced(bench.cluster.client(), &home);
+    let secrets = Api::<Secret>::namespaced(bench.cluster.client(), &home);
     // A token ends with the Secret that it is bound to.
     let issue = async |secret: &str| {
         secrets.create(&Default::default(), &from(json!({"metadata": {"name": secret}}))).await?;
@@ -51,11 +50,13 @@ async fn a_rotated_token_is_taken_up() -> Result<()> {
     issue("first").await?;
     let kubeconfig = kube::config::Kubeconfig::read_from(installer.kubeconfig())?;
     let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
-    (config.auth_info.token, config.auth_info.token_file, config.proxy_url) =
-        (None, Some(file.path().display().to_string()), None);
+    config.auth_info.token = None;
+    config.auth_info.token_file = Some(file.path().display().to_string());
+    config.proxy_url = None;
     let mut old = config.clone();
     old.auth_info = from(json!({"token": std::fs::read_to_string(&file)?}));
-    let (client, old) = (kube::Client::try_from(config)?, kube::Client::try_from(old)?);
+    let client = kube::Client::try_from(config)?;
+    let old = kube::Client::try_from(old)?;
     // The default backoff would soon be longer than what is left of that minute.
     let steady = Backoff::custom(|_| Duration::from_secs(1));
     let operator = bench.scripted(|setup| usual(setup.backoff(steady)), declare_children);
@@ -77,7 +78,8 @@ async fn the_crd_can_be_removed_and_installed_again() -> Result<()> {
     bench.delete::<CustomResourceDefinition>(Widget::crd_name()).await?;
     bench.wait_gone::<CustomResourceDefinition>(Widget::crd_name()).await?;
     eventually(async || {
-        Ok(ensure!(operator.requests()?.iter().any(|it| it.resource() == "widgets" && it.code() == 404)))
+        ensure!(operator.requests()?.iter().any(|it| it.resource() == "widgets" && it.code() == 404));
+        Ok(())
     })
     .await?;
     bench.cluster.install_crds([Widget::crd()]).await?;

@@ -88,7 +88,8 @@ fn is_three(n: &u8) -> bool {
 }
 
 async fn installed<K: Version>() -> Result<Sandbox> {
-    let (cluster, crd) = (Cluster::shared().await?, kubewright::crd::<K>()?);
+    let cluster = Cluster::shared().await?;
+    let crd = kubewright::crd::<K>()?;
     let errors =
         kubewright_crd::lint(&json!(crd)).into_iter().filter(|it| it.severity == kubewright_crd::Severity::Error);
     assert_eq!(errors.collect::<Vec<_>>(), []);

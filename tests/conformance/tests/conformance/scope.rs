@@ -35,7 +35,8 @@ async fn the_namespace_selector_follows_labels_and_leaving_deletes_nothing() -> 
     label(&other, true).await?;
     let cached = async |count| {
         eventually(async || {
-            Ok(anyhow::ensure!(operator.metric("kubewright_cache_objects", &["Widget"]).await? == count))
+            anyhow::ensure!(operator.metric("kubewright_cache_objects", &["Widget"]).await? == count);
+            Ok(())
         })
         .await
     };

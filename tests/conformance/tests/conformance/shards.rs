@@ -17,7 +17,8 @@ const LABEL: &str = "test.example.com/shard";
 /// Applies `spec.children`, creates `once` if it cannot see it, and notes how many children it found.
 fn count_children<'a>(handles: &'a Usual, widget: &'a Widget, pass: &'a Pass<Widget>) -> Step<'a> {
     Box::pin(async move {
-        let (found, once) = (handles.maps.list(pass)?.len(), format!("{}-once", widget.name_any()));
+        let found = handles.maps.list(pass)?.len();
+        let once = format!("{}-once", widget.name_any());
         match handles.maps.get(pass, &once)? {
             Some(child) => handles.maps.keep(pass, &child),
             None if widget.status.as_ref().is_some_and(|status| status.note.is_some()) => panic!("a child is missing"),
@@ -94,7 +95,8 @@ async fn a_shard_takes_over_from_a_dead_one_and_from_before_sharding() -> Result
 
 #[tokio::test]
 async fn a_pass_that_outlasts_the_handover_takes_nothing_back_and_strands_nothing() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let held = gate.clone();
     let slow = bench.scripted(usual, move |handles, widget, pass| {
         let held = held.clone();
@@ -133,7 +135,8 @@ async fn each_shard_has_a_lease_and_only_the_unnamed_one_does_what_must_be_done_
     }
     let (bench, (sender, mut runs)) = (Bench::new().await?, tokio::sync::mpsc::unbounded_channel());
     let start = async |flag: &'static str| {
-        let (pass, task) = (sender.clone(), sender.clone());
+        let pass = sender.clone();
+        let task = sender.clone();
         let operator = bench.scripted(usual, declare_children).controller("once", |_| Once(pass, flag));
         let operator = operator.leader_task("once", move || std::future::ready(task.send(flag).map_err(Into::into)));
         elect(bench.launch(operator)).flag(flag).start().await

@@ -89,7 +89,8 @@ pub(crate) async fn wait_for_metric(
 ) -> Result<()> {
     eventually(async || {
         let value = operator.metric(name, labels).await?;
-        Ok(ensure!(holds(value), "{name} is {value}"))
+        ensure!(holds(value), "{name} is {value}");
+        Ok(())
     })
     .await
 }

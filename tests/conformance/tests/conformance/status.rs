@@ -73,7 +73,8 @@ async fn a_changing_status_does_not_defeat_the_backoff() -> Result<()> {
 
 #[tokio::test]
 async fn the_backoff_counts_each_objects_failures_and_a_success_resets_it() -> Result<()> {
-    let (bench, asked) = (Bench::new().await?, Arc::new(Mutex::new(Vec::new())));
+    let bench = Bench::new().await?;
+    let asked = Arc::new(Mutex::new(Vec::new()));
     let record = asked.clone();
     let backoff = Backoff::custom(move |failures| {
         record.lock().push(failures);
@@ -112,7 +113,8 @@ fn note_the_uid<'a>(
 
 #[tokio::test]
 async fn a_status_survives_an_edit_but_never_reaches_a_new_object_of_the_same_name() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let _operator = bench.start(|setup| (usual(setup), gate.clone()), note_the_uid).await?;
     let first = bench.set("a", json!({})).await?;
     gate.reached().await;
@@ -134,7 +136,8 @@ async fn a_status_survives_an_edit_but_never_reaches_a_new_object_of_the_same_na
 
 #[tokio::test]
 async fn a_checkpoint_is_stored_before_the_pass_ends() -> Result<()> {
-    let (bench, gate) = (Bench::new().await?, Gate::new());
+    let bench = Bench::new().await?;
+    let gate = Gate::new();
     let _operator = bench.start(|setup| (usual(setup), gate.clone()), note_the_uid).await?;
     let widget = bench.set("a", json!({"mode": "checkpoint"})).await?;
     gate.reached().await;
@@ -164,7 +167,9 @@ async fn events_keep_each_note_count_repeats_and_fit_the_limits() -> Result<()> 
     let _operator = bench
         .start(usual, |_, _, pass| {
             Box::pin(async move {
-                ["first", "second", "second", "second"].into_iter().for_each(|note| pass.event("Noted", note));
+                for note in ["first", "second", "second", "second"] {
+                    pass.event("Noted", note);
+                }
                 Err(Error::terminal("é".repeat(2000)))
             })
         })
@@ -177,7 +182,8 @@ async fn events_keep_each_note_count_repeats_and_fit_the_limits() -> Result<()> 
             .map(|e| format!("{} {:.6} x{}", e.type_.unwrap(), e.note.unwrap(), e.series.map_or(1, |s| s.count)))
             .collect();
         seen.sort();
-        Ok(ensure!(seen == ["Normal first x1", "Normal second x3", "Warning éééééé x1"], "{seen:?}"))
+        ensure!(seen == ["Normal first x1", "Normal second x3", "Warning éééééé x1"], "{seen:?}");
+        Ok(())
     })
     .await
 }

@@ -63,7 +63,8 @@ async fn sweep(cluster: &kubewright_test::Cluster, bug: &'static str) -> Result<
     let observed = cloud.clone();
     let operator = move || {
         let declare = |setup: &mut kubewright::Setup<_>| {
-            let (usual, direct) = (usual(setup.finalizer("cloud", cleanup)), setup.direct(["create", "delete", "get"]));
+            let usual = usual(setup.finalizer("cloud", cleanup));
+            let direct = setup.direct(["create", "delete", "get"]);
             Handles { usual, direct, cloud: cloud.clone(), bug }
         };
         script(Operator::new("planted", DOMAIN).crd::<Widget>(), declare, reconcile)

@@ -85,12 +85,18 @@ async fn a_pass_sees_earlier_writes_before_any_watch_does() -> Result<()> {
         )
         .await?;
     gate.reached().await;
-    ["widgets", "configmaps"].into_iter().for_each(|resource| bench.faults.hold(resource));
-    (0..9).for_each(|_| gate.let_one_through());
+    for resource in ["widgets", "configmaps"] {
+        bench.faults.hold(resource);
+    }
+    for _ in 0..9 {
+        gate.let_one_through();
+    }
     let done =
         |widget: &Widget| widget.status.as_ref().and_then(|s| s.note.as_deref()) == Some("seen: true, gone: true");
     bench.wait_for("a", done).await?;
-    ["widgets", "configmaps"].into_iter().for_each(|resource| bench.faults.resume(resource));
+    for resource in ["widgets", "configmaps"] {
+        bench.faults.resume(resource);
+    }
     bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("a").len(), 3, "the late events are our own writes");
     assert_eq!(writes(&operator, "configmaps"), ["patch configmaps 201", "delete configmaps 200"]);

@@ -102,7 +102,8 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
     let older = fs::read_to_string(project.join("crds/apps.my-operator.example.com.yaml"))?;
     let mut older: serde_json::Value = serde_saphyr::from_str(&older)?;
     let mut version = older["spec"]["versions"][0].clone();
-    (version["name"], version["storage"]) = ("v1alpha1".into(), false.into());
+    version["name"] = "v1alpha1".into();
+    version["storage"] = false.into();
     older["spec"]["versions"].as_array_mut().unwrap().push(version);
     cluster.install_crds([serde_json::from_value(older)?]).await?;
     versions(r#""v1alpha1","v1""#).await?;
@@ -132,7 +133,8 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
 #[ignore = "it builds a project; .ci/run runs this"]
 async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
     let project = &Project::new().await?;
-    let (log, cargo) = (project.join("dev.log"), cargo(project));
+    let log = project.join("dev.log");
+    let cargo = cargo(project);
     let file = File::create(&log)?;
     let output_file = file.try_clone()?;
     let dev = Supervised::spawn(target_directory().join("debug/xtask"), |command| {
@@ -168,7 +170,8 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
         "deploy/samples",
     ]);
     eventually(async || {
-        Ok(ensure!(output(&mut apply).is_err_and(|error| error.to_string().contains("metadata.name"))))
+        ensure!(output(&mut apply).is_err_and(|error| error.to_string().contains("metadata.name")));
+        Ok(())
     })
     .await?;
 

@@ -134,5 +134,6 @@ pub(super) fn refuses(project: &Path, line: &str, expected: &str) -> Result<()> 
     let before = git(project, "status --porcelain")?;
     let message = format!("{:#}", run(project, line).err().with_context(|| format!("{line} succeeds"))?);
     ensure!(message.contains(expected), "{message}");
-    Ok(ensure!(git(project, "status --porcelain")? == before, "{line} changed something"))
+    ensure!(git(project, "status --porcelain")? == before, "{line} changed something");
+    Ok(())
 }

@@ -18,7 +18,8 @@ async fn every_step_works_and_the_tests_pass() -> Result<()> {
     assert!(page.contains("--name cron-operator -d group=batch.example.com -d kind=CronJob\n"));
     let project = Project::generate("cron-operator", &["group=batch.example.com", "kind=CronJob"]).await?;
 
-    let (mut file, mut printed) = (project.to_owned(), String::new());
+    let mut file = project.to_owned();
+    let mut printed = String::new();
     for pair in page.split("```").collect::<Vec<_>>().chunks_exact(2) {
         if let Some(path) = pair[0].trim_end().strip_suffix("`:").and_then(|prose| prose.rsplit('`').next()) {
             file = project.join(path);

@@ -58,8 +58,8 @@ async fn an_upgrade_merges_the_templates_changes_and_keeps_the_authors() -> Resu
     release("second", "crates/controller/src/{{file}}.rs.liquid", "Each handle is", "Every handle is")?;
     release("third", "crates/controller/src/{{file}}.rs.liquid", "\"main\"", "\"theirs\"")?;
     let upgrade = format!("upgrade --git {url}");
-    let (reconciler, read) =
-        ("crates/controller/src/app.rs", |path: &str| fs::read_to_string(project.join(path)).unwrap());
+    let reconciler = "crates/controller/src/app.rs";
+    let read = |path: &str| fs::read_to_string(project.join(path)).unwrap();
 
     edit(&project.join(reconciler), "\"main\"", "\"mine\"")?;
     refuses(project, &upgrade, "commit or stash")?;

@@ -233,7 +233,9 @@ impl<R: Reconciler> Setup<R> {
         T: DeserializeOwned + Send + Sync + 'static,
     {
         let file = ConfigFile::new();
-        let (followed, awaited, trigger) = (file.clone(), file.clone(), self.trigger());
+        let followed = file.clone();
+        let awaited = file.clone();
+        let trigger = self.trigger();
         self.declarations.spawn(async move { followed.follow(path.await, trigger).await });
         self.start_after(async move { drop(awaited.get().await) });
         file

@@ -56,8 +56,10 @@ impl<R: Reconciler> Workflow<R> {
     /// skipped, and otherwise names the first step that is not.
     pub async fn run(&self, reconciler: &R, target: &R::Target, pass: &Pass<R::Target>) -> Result<Outcome> {
         let Steps { requirements, order, .. } = &*self.steps;
-        let (mut pending, mut running) = (order.clone(), FuturesUnordered::new());
-        let (mut complete, mut endings) = (Vec::new(), Vec::new());
+        let mut pending = order.clone();
+        let mut running = FuturesUnordered::new();
+        let mut complete = Vec::new();
+        let mut endings = Vec::new();
         loop {
             while (self.concurrent || running.is_empty())
                 && let Some(place) =
@@ -137,7 +139,8 @@ impl<R: Reconciler> Steps<R> {
 
     /// Gives `work` the step's span and metrics, and puts the step's name into what it reports.
     async fn observe(&self, index: usize, work: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
-        let (name, started) = (&self.steps[index].name, Instant::now());
+        let name = &self.steps[index].name;
+        let started = Instant::now();
         let ending = work.instrument(tracing::error_span!("step", step = name, otel.name = name)).await;
         self.stats[index].count(&ending, started.elapsed());
         let mut outcome = ending.map_err(|error| error.reworded(|text| format!("step {name}: {text}")))?;

@@ -22,7 +22,8 @@ fn page(version: u32, next: &str, item: Value) -> String {
 
 /// Gives these answers in turn, seven bytes at a time. Returns what was asked, and what is cached at the end.
 async fn check(answers: &[String]) -> (String, String) {
-    let (asked, left) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(answers.to_vec())));
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let left = Arc::new(Mutex::new(answers.to_vec()));
     let asked_of_server = asked.clone();
     let left_for_server = left.clone();
     let server = tower::service_fn(move |request: http::Request<Body>| {

@@ -157,7 +157,8 @@ mod tests {
         for (needed, cancel_at, expected) in
             [(3, 99, "run run run Succeeded"), (9, 99, "run run run run TimedOut"), (9, 7, "run run Cancelled")]
         {
-            let (log, cancel) = (Arc::default(), CancellationToken::new());
+            let log = Arc::default();
+            let cancel = CancellationToken::new();
             let canceller = sleep(Duration::from_secs(cancel_at)).map(|()| cancel.cancel());
             tokio::join!(
                 run_to_its_end(Scripted(Arc::clone(&log), needed), options.clone(), cancel.clone()),

@@ -116,7 +116,9 @@ mod tests {
 
     /// The hold after each of 20 writes, in seconds.
     fn holds(pause: u64, change: impl Fn(u64) -> (i64, u64)) -> Vec<u64> {
-        let (mut fights, mut now, key) = (Fights::default(), Instant::now(), Key::new(None, "a"));
+        let mut fights = Fights::default();
+        let mut now = Instant::now();
+        let key = Key::new(None, "a");
         let each = (0..20).map(|n| {
             let (generation, hash) = change(n);
             fights.count(

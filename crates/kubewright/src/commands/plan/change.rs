@@ -161,12 +161,11 @@ mod tests {
     #[test]
     fn a_secrets_values_never_show() {
         let secret = |data: Value| json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": data.to_string()}}, "data": data});
-        let (old, new) = (
-            secret(json!({"a": "hunter1", "b": "hunter2", "c": "hunter3"})),
-            secret(json!({"a": "hunter1", "b": "hunter4"})),
-        );
+        let old = secret(json!({"a": "hunter1", "b": "hunter2", "c": "hunter3"}));
+        let new = secret(json!({"a": "hunter1", "b": "hunter4"}));
         let shown = |before: Option<&Value>, after: Option<&Value>| {
-            let (kind, key) = (ApiResource::erase::<Secret>(&()), kubewright_runtime::Key::new(None, "s"));
+            let kind = ApiResource::erase::<Secret>(&());
+            let key = kubewright_runtime::Key::new(None, "s");
             let change =
                 Change::of(Effect::Write { kind, key, before: before.cloned(), after: after.cloned() }, "a.b").unwrap();
             assert!(!json!(change).to_string().contains("hunter"));
