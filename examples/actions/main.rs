@@ -53,7 +53,10 @@ struct Journal(Arc<Flags>, String);
 
 impl Journal {
     fn write(&self, text: &str) -> Result<()> {
-        let mut file = std::fs::File::options().create(true).append(true).open(self.0.orders.join("journal.txt"))?;
+        let mut file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.0.orders.join("journal.txt"))?;
         Ok(file.write_all(format!("{}: {text}\n", self.1).as_bytes())?)
     }
 }
@@ -78,7 +81,13 @@ impl Action for Scale {
     }
 
     async fn check(&self) -> Result<bool> {
-        Ok(self.api.get(&self.name).await?.status.and_then(|status| status.ready_replicas).unwrap_or(0)
+        Ok(self
+            .api
+            .get(&self.name)
+            .await?
+            .status
+            .and_then(|status| status.ready_replicas)
+            .unwrap_or(0)
             == self.replicas)
     }
 
@@ -105,7 +114,12 @@ impl Orders {
             async move { read_orders(&flags.get().await.orders).await }
         });
         let actions = setup.actions(ActionOptions::default().retry_period(tick).timeout(tick * 100));
-        Self { flags, deployments: setup.direct(["get", "list", "watch", "patch/scale"]), actions, tick }
+        Self {
+            flags,
+            deployments: setup.direct(["get", "list", "watch", "patch/scale"]),
+            actions,
+            tick,
+        }
     }
 }
 
@@ -117,9 +131,15 @@ impl Reconciler for Orders {
         let replicas = order.replicas;
         let journal = Journal(self.flags.get().await, order.id().to_owned());
         let declare = |name: &String| {
-            let scale = Scale { api: api.clone(), name: name.clone(), replicas, journal: journal.clone() };
+            let scale = Scale {
+                api: api.clone(),
+                name: name.clone(),
+                replicas,
+                journal: journal.clone(),
+            };
             // With the number in its name, a changed order cancels the old action and starts a new one.
-            self.actions.declare(pass, &format!("{}/{name} to {replicas}", order.namespace), scale)
+            self.actions
+                .declare(pass, &format!("{}/{name} to {replicas}", order.namespace), scale)
         };
         let states: Vec<ActionState> = order.deployments.iter().map(declare).collect();
         if !states.contains(&ActionState::Running) {
@@ -128,8 +148,11 @@ impl Reconciler for Orders {
         }
         // These two end with the first pass that does not declare them.
         let reminded = journal.clone();
-        self.actions.timer(pass, "reminder", self.tick * 10, move || std::future::ready(reminded.write("under way")));
-        self.actions.daemon(pass, "observer", move || note_deletions(api.clone(), journal.clone()));
+        self.actions.timer(pass, "reminder", self.tick * 10, move || {
+            std::future::ready(reminded.write("under way"))
+        });
+        self.actions
+            .daemon(pass, "observer", move || note_deletions(api.clone(), journal.clone()));
         Ok(Outcome::done())
     }
 }

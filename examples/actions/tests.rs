@@ -13,7 +13,11 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
         let template =
             json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
         let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template});
-        sandbox.apply::<Deployment>(&serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?).await
+        sandbox
+            .apply::<Deployment>(&serde_json::from_value(
+                json!({"metadata": {"name": name}, "spec": spec}),
+            )?)
+            .await
     };
     let path = |name: &str| directory.path().join(name);
     let order = |id: &str, deployments: &[&str]| {
@@ -32,8 +36,9 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
     };
     create("web").await?;
     create("bystander").await?;
-    let operator =
-        cluster.launch(operator(Duration::from_millis(150))).flag(format!("--orders={}", directory.path().display()));
+    let operator = cluster
+        .launch(operator(Duration::from_millis(150)))
+        .flag(format!("--orders={}", directory.path().display()));
     let mut operator = operator.start().await?;
 
     order("hopeless", &["absent"])?;
@@ -41,7 +46,15 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
     wait("sale: web to 2: Succeeded").await?;
     wait("sale: under way").await?;
     eventually(async || {
-        ensure!(operator.requests()?.iter().filter(|request| request.verb() == "watch").count() >= 2, "no daemons yet");
+        ensure!(
+            operator
+                .requests()?
+                .iter()
+                .filter(|request| request.verb() == "watch")
+                .count()
+                >= 2,
+            "no daemons yet"
+        );
         Ok(())
     })
     .await?;
@@ -52,7 +65,10 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
     wait("hopeless: over: [TimedOut]").await?;
     assert_eq!(journal().matches("sale: web to 2").count(), 1);
     eventually(async || {
-        ensure!(operator.metric("kubewright_actions_running", &[]).await? == 0.0, "a timer or a daemon is left");
+        ensure!(
+            operator.metric("kubewright_actions_running", &[]).await? == 0.0,
+            "a timer or a daemon is left"
+        );
         Ok(())
     })
     .await?;
@@ -68,13 +84,19 @@ async fn actions_fan_out_retry_time_out_and_end_with_their_order() -> Result<()>
         Ok(())
     })
     .await?;
-    assert!(!journal().contains("withdrawn: absent"), "a failed listing cancels nothing");
+    assert!(
+        !journal().contains("withdrawn: absent"),
+        "a failed listing cancels nothing"
+    );
     std::fs::remove_file(path("withdrawn.json"))?;
     wait("withdrawn: absent to 2: Cancelled").await?;
 
     order("last", &["absent"])?;
     wait("last: under way").await?;
     operator.stop().await?;
-    assert!(journal().contains("last: absent to 2: Cancelled"), "the final step runs before the operator ends");
+    assert!(
+        journal().contains("last: absent to 2: Cancelled"),
+        "the final step runs before the operator ends"
+    );
     Ok(())
 }

@@ -16,7 +16,13 @@ use self::storage::{Remote, Storage};
 mod storage;
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Bucket", namespaced, status = "BucketStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Bucket",
+    namespaced,
+    status = "BucketStatus"
+)]
 struct BucketSpec {
     /// Whether anyone may read it.
     #[serde(default)]
@@ -53,8 +59,14 @@ impl Buckets {
     fn new(setup: &mut Setup<Self>, storage: Shared<Storage>, poll: Duration) -> Self {
         // The policy: a namespace's deletion waits for the storage service for ten polls at most. The bucket is then an
         // orphan, which the collector deletes when it can.
-        setup.finalizer("storage", Self::cleanup).abandon_cleanup_with_namespace(poll * 10);
-        Self { storage, status: setup.status(), poll }
+        setup
+            .finalizer("storage", Self::cleanup)
+            .abandon_cleanup_with_namespace(poll * 10);
+        Self {
+            storage,
+            status: setup.status(),
+            poll,
+        }
     }
 
     /// A crash can fall between creating a bucket and storing its ID, so without one it is looked up by its owner.
@@ -64,7 +76,11 @@ impl Buckets {
         {
             return Ok(Some(remote));
         }
-        Ok(storage.list().await?.into_iter().find(|remote| remote.owner == owner(bucket)))
+        Ok(storage
+            .list()
+            .await?
+            .into_iter()
+            .find(|remote| remote.owner == owner(bucket)))
     }
 
     async fn cleanup(&self, bucket: &Bucket, _: &Pass<Bucket>) -> Result<Outcome> {
@@ -83,13 +99,25 @@ impl Reconciler for Buckets {
         let storage = self.storage.get().await;
         let remote = match Self::find(&storage, bucket).await? {
             Some(remote) => remote,
-            None => storage.create(&Remote { owner: owner(bucket), ..Remote::default() }).await?,
+            None => {
+                storage
+                    .create(&Remote {
+                        owner: owner(bucket),
+                        ..Remote::default()
+                    })
+                    .await?
+            }
         };
         self.status.update(pass, |status| status.id = Some(remote.id.clone()));
         // This costs a request only when the ID is new.
         self.status.checkpoint(pass).await?;
         if remote.public != bucket.spec.public {
-            storage.update(&Remote { public: bucket.spec.public, ..remote }).await?;
+            storage
+                .update(&Remote {
+                    public: bucket.spec.public,
+                    ..remote
+                })
+                .await?;
             pass.event("Updated", format!("set public to {}", bucket.spec.public));
         }
         // Nothing tells us when someone changes it there.
@@ -110,10 +138,21 @@ impl Orphans {
         setup.source(poll, move || {
             let storage = listed.clone();
             async move {
-                Ok(storage.get().await.list().await?.into_iter().map(|remote| (remote.id.clone(), remote)).collect())
+                Ok(storage
+                    .get()
+                    .await
+                    .list()
+                    .await?
+                    .into_iter()
+                    .map(|remote| (remote.id.clone(), remote))
+                    .collect())
             }
         });
-        Self { storage, cached: setup.watches(), live: setup.direct(["get"]) }
+        Self {
+            storage,
+            cached: setup.watches(),
+            live: setup.direct(["get"]),
+        }
     }
 }
 
@@ -121,11 +160,21 @@ impl Reconciler for Orphans {
     type Target = External<Remote>;
 
     async fn reconcile(&self, remote: &External<Remote>, pass: &Pass<External<Remote>>) -> Result<Outcome> {
-        let Some([namespace, name, _]) = &remote.owner else { return Ok(Outcome::done()) };
+        let Some([namespace, name, _]) = &remote.owner else {
+            return Ok(Outcome::done());
+        };
         let owns_it = |bucket: &Bucket| owner(bucket) == remote.owner;
         // The cache can be behind, and a deleted bucket does not come back, so only the API server can condemn one.
-        if !self.cached.get_in(pass, namespace, name)?.is_some_and(|bucket| owns_it(&bucket))
-            && !self.live.namespaced(pass, namespace).get_opt(name).await?.is_some_and(|bucket| owns_it(&bucket))
+        if !self
+            .cached
+            .get_in(pass, namespace, name)?
+            .is_some_and(|bucket| owns_it(&bucket))
+            && !self
+                .live
+                .namespaced(pass, namespace)
+                .get_opt(name)
+                .await?
+                .is_some_and(|bucket| owns_it(&bucket))
         {
             self.storage.get().await.delete(remote.id()).await?;
         }

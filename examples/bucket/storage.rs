@@ -22,13 +22,17 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) async fn connect(url: &str) -> Result<Self> {
-        let storage =
-            Self { client: reqwest::Client::builder().timeout(Duration::from_secs(10)).build()?, url: url.to_owned() };
+        let storage = Self {
+            client: reqwest::Client::builder().timeout(Duration::from_secs(10)).build()?,
+            url: url.to_owned(),
+        };
         storage.list().await.map(|_| storage)
     }
 
     pub(crate) async fn list(&self) -> Result<Vec<Remote>> {
-        self.call(Method::GET, "", None).await?.ok_or_else(|| "there is no /buckets; check --storage-url".into())
+        self.call(Method::GET, "", None)
+            .await?
+            .ok_or_else(|| "there is no /buckets; check --storage-url".into())
     }
 
     pub(crate) async fn get(&self, id: &str) -> Result<Option<Remote>> {
@@ -36,23 +40,37 @@ impl Storage {
     }
 
     pub(crate) async fn create(&self, bucket: &Remote) -> Result<Remote> {
-        self.call(Method::POST, "", Some(bucket)).await?.ok_or_else(|| "the bucket was not created".into())
+        self.call(Method::POST, "", Some(bucket))
+            .await?
+            .ok_or_else(|| "the bucket was not created".into())
     }
 
     pub(crate) async fn update(&self, bucket: &Remote) -> Result<()> {
-        self.call::<Remote>(Method::PUT, &format!("/{}", bucket.id), Some(bucket)).await.map(drop)
+        self.call::<Remote>(Method::PUT, &format!("/{}", bucket.id), Some(bucket))
+            .await
+            .map(drop)
     }
 
     /// One that has gone already counts as deleted.
     pub(crate) async fn delete(&self, id: &str) -> Result<()> {
-        self.call::<Remote>(Method::DELETE, &format!("/{id}"), None).await.map(drop)
+        self.call::<Remote>(Method::DELETE, &format!("/{id}"), None)
+            .await
+            .map(drop)
     }
 
     /// `None` is a 404.
     async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Remote>) -> Result<Option<T>> {
         let body = body.map(serde_json::to_vec).transpose()?.unwrap_or_default();
-        let response = self.client.request(method, format!("{}/buckets{path}", self.url)).body(body).send().await?;
-        let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let response = self
+            .client
+            .request(method, format!("{}/buckets{path}", self.url))
+            .body(body)
+            .send()
+            .await?;
+        let seconds = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         match (response.status(), seconds) {
             (StatusCode::NOT_FOUND, _) => Ok(None),
             (status, Some(seconds)) if !status.is_success() => {
@@ -60,7 +78,9 @@ impl Storage {
                     .reason("Throttled")
                     .retry_after(Duration::from_secs(seconds)))
             }
-            _ => Ok(Some(serde_json::from_slice(&response.error_for_status()?.bytes().await?)?)),
+            _ => Ok(Some(serde_json::from_slice(
+                &response.error_for_status()?.bytes().await?,
+            )?)),
         }
     }
 }

@@ -29,12 +29,20 @@ impl Service {
         let sent = serde_json::from_str::<Remote>(body).unwrap_or_default();
         let found = match (method.as_str(), id) {
             _ if self.down => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-            ("GET", None) => return json!(self.buckets.values().collect::<Vec<_>>()).to_string().into_response(),
+            ("GET", None) => {
+                return json!(self.buckets.values().collect::<Vec<_>>())
+                    .to_string()
+                    .into_response();
+            }
             ("POST", None) => {
                 self.created += 1;
                 let id = format!("b{}", self.created);
                 let created = self.buckets.entry(id.clone()).or_insert(Remote { id, ..sent }).clone();
-                if std::mem::take(&mut self.lose_a_reply) { None } else { Some(created) }
+                if std::mem::take(&mut self.lose_a_reply) {
+                    None
+                } else {
+                    Some(created)
+                }
             }
             ("PUT", _) if let Some(count) = &mut self.throttled => {
                 *count += 1;
@@ -44,7 +52,10 @@ impl Service {
             ("DELETE", Some(id)) => self.buckets.remove(id),
             (_, id) => id.and_then(|id| self.buckets.get(id)).cloned(),
         };
-        found.map(|remote| json!(remote).to_string()).ok_or(StatusCode::NOT_FOUND).into_response()
+        found
+            .map(|remote| json!(remote).to_string())
+            .ok_or(StatusCode::NOT_FOUND)
+            .into_response()
     }
 }
 
@@ -65,15 +76,26 @@ impl World {
             async move |method: Method, uri: Uri, body: String| served.lock().answer(&method, uri.path(), &body);
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         let cluster = Cluster::start().await?;
-        Ok(Self { service, flag, sandbox: cluster.sandbox().await?, cluster })
+        Ok(Self {
+            service,
+            flag,
+            sandbox: cluster.sandbox().await?,
+            cluster,
+        })
     }
 
     async fn start(&self) -> Result<Running> {
-        self.cluster.launch(operator(Duration::from_millis(200))).flag(&self.flag).start().await
+        self.cluster
+            .launch(operator(Duration::from_millis(200)))
+            .flag(&self.flag)
+            .start()
+            .await
     }
 
     async fn create(&self, name: &str) -> Result<Bucket> {
-        self.sandbox.apply(&Bucket::new(name, BucketSpec { public: true })).await?;
+        self.sandbox
+            .apply(&Bucket::new(name, BucketSpec { public: true }))
+            .await?;
         self.sandbox.wait_ready(name).await
     }
 
@@ -104,7 +126,15 @@ async fn never(_: &Rival, _: &Bucket, _: &Pass<Bucket>) -> kubewright::Result<Ou
 #[tokio::test]
 async fn bucket_is_created_once_repaired_throttled_and_deleted() -> Result<()> {
     let world = World::new().await?;
-    let (operator, World { service, sandbox, cluster, .. }) = (world.start().await?, &world);
+    let (
+        operator,
+        World {
+            service,
+            sandbox,
+            cluster,
+            ..
+        },
+    ) = (world.start().await?, &world);
     service.lock().lose_a_reply = true;
     assert_eq!(world.create("a").await?.status.unwrap().id.unwrap(), "b1");
     service.lock().buckets.get_mut("b1").unwrap().public = false;
@@ -114,9 +144,20 @@ async fn bucket_is_created_once_repaired_throttled_and_deleted() -> Result<()> {
     service.lock().buckets.get_mut("b1").unwrap().public = false;
     sandbox.wait_condition::<Bucket>("a", "Ready", "Throttled").await?;
     // While the next pass waits for its timer, the service gets no call.
-    let url = format!("{}/debug/explain?kind=Bucket&namespace={}&name=a", operator.metrics_url(), sandbox.name());
+    let url = format!(
+        "{}/debug/explain?kind=Bucket&namespace={}&name=a",
+        operator.metrics_url(),
+        sandbox.name()
+    );
     let next = eventually(async || {
-        let answer = reqwest::Client::builder().no_proxy().build()?.get(&url).send().await?.text().await?;
+        let answer = reqwest::Client::builder()
+            .no_proxy()
+            .build()?
+            .get(&url)
+            .send()
+            .await?
+            .text()
+            .await?;
         let next = serde_json::from_str::<serde_json::Value>(&answer)?["controllers"][0]["next"].take();
         anyhow::ensure!(next["state"] == "scheduled", "{next}");
         Ok(next)
@@ -128,9 +169,15 @@ async fn bucket_is_created_once_repaired_throttled_and_deleted() -> Result<()> {
     let rival = Operator::new("rival", "example.com")
         .controller("bucket", |setup| (setup.finalizer("storage", never), Rival).1);
     let _rival = cluster.run(rival).await?;
-    sandbox.wait_for("a", |bucket: &Bucket| bucket.finalizers().len() == 2).await?;
+    sandbox
+        .wait_for("a", |bucket: &Bucket| bucket.finalizers().len() == 2)
+        .await?;
     sandbox.delete::<Bucket>("a").await?;
-    sandbox.wait_for("a", |bucket: &Bucket| bucket.finalizers() == ["example.com/rival-storage"]).await?;
+    sandbox
+        .wait_for("a", |bucket: &Bucket| {
+            bucket.finalizers() == ["example.com/rival-storage"]
+        })
+        .await?;
     assert!(service.lock().buckets.is_empty());
     Ok(())
 }
@@ -142,39 +189,72 @@ async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Resul
     service.lock().down = true;
     let mut hopeless = world.start().await?;
     eventually(async || {
-        hopeless.metric("process_open_fds", &[]).await.err().ok_or_else(|| anyhow::anyhow!("it still runs"))
+        hopeless
+            .metric("process_open_fds", &[])
+            .await
+            .err()
+            .ok_or_else(|| anyhow::anyhow!("it still runs"))
     })
     .await?;
     assert!(
-        hopeless.stop().await.unwrap_err().to_string().contains("cannot set up the storage client (attempt 5 of 5)")
+        hopeless
+            .stop()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("cannot set up the storage client (attempt 5 of 5)")
     );
 
     service.lock().down = false;
-    service.lock().buckets.insert("theirs".into(), Remote { id: "theirs".into(), ..Remote::default() });
+    service.lock().buckets.insert(
+        "theirs".into(),
+        Remote {
+            id: "theirs".into(),
+            ..Remote::default()
+        },
+    );
     let operator = world.start().await?;
     world.create("a").await?;
     service.lock().down = true;
     sandbox.delete::<Bucket>("a").await?;
     // The operator looks at the namespace only once the cleanup has had its time, and again if it then holds on.
-    let looks = || anyhow::Ok(operator.requests()?.iter().filter(|it| it.to_string() == "get namespaces 200").count());
+    let looks = || {
+        anyhow::Ok(
+            operator
+                .requests()?
+                .iter()
+                .filter(|it| it.to_string() == "get namespaces 200")
+                .count(),
+        )
+    };
     eventually(async || {
         anyhow::ensure!(looks()? >= 2);
         Ok(())
     })
     .await?;
-    assert!(sandbox.get::<Bucket>("a").await?.is_some(), "in a living namespace the finalizer holds");
+    assert!(
+        sandbox.get::<Bucket>("a").await?.is_some(),
+        "in a living namespace the finalizer holds"
+    );
     sandbox.delete::<Namespace>(sandbox.name()).await?;
     sandbox.wait_gone::<Namespace>(sandbox.name()).await?;
 
     service.lock().down = false;
     world.wait(|buckets| buckets.keys().eq(["theirs"])).await?;
-    assert!(operator.requests()?.iter().any(|request| request.to_string() == "get buckets 404"));
+    assert!(
+        operator
+            .requests()?
+            .iter()
+            .any(|request| request.to_string() == "get buckets 404")
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
-    let World { service, flag, cluster, .. } = World::new().await?;
+    let World {
+        service, flag, cluster, ..
+    } = World::new().await?;
     let held = move |namespace: &str| {
         json!(
             service
@@ -186,8 +266,10 @@ async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
         )
     };
     // With an hour between polls, the collector cannot hide a leak.
-    let sweep =
-        Sweep::new(&cluster, || operator(Duration::from_secs(3600))).flag(flag).outside(held).ignore("status.id");
+    let sweep = Sweep::new(&cluster, || operator(Duration::from_secs(3600)))
+        .flag(flag)
+        .outside(held)
+        .ignore("status.id");
     let swept = sweep.run(async |sandbox| {
         sandbox.apply(&Bucket::new("a", BucketSpec { public: true })).await?;
         sandbox.wait_ready::<Bucket>("a").await.map(drop)

@@ -30,15 +30,24 @@ impl Racks {
             // Nodes report their status all the time, and only their labels matter here.
             .target_filter(|old, new| old.labels() != new.labels())
             // A ConfigMap with this label asks for another look at the nodes that its keys name.
-            .wake_on(WatchOptions::default().labels("example.com/refresh"), |_, new: Option<&ConfigMap>| {
-                let names = new.and_then(|request| request.data.as_ref()).into_iter().flat_map(BTreeMap::keys);
-                names.map(|name| Key::new(None, name)).collect()
-            })
+            .wake_on(
+                WatchOptions::default().labels("example.com/refresh"),
+                |_, new: Option<&ConfigMap>| {
+                    let names = new
+                        .and_then(|request| request.data.as_ref())
+                        .into_iter()
+                        .flat_map(BTreeMap::keys);
+                    names.map(|name| Key::new(None, name)).collect()
+                },
+            )
             .workers(2)
             .backoff(Backoff::custom(|failures| Duration::from_secs(failures.min(30).into())))
             .rate_limit(20.0, 50)
             .resync(Duration::from_secs(3600));
-        Self { inventory, node: setup.target_fields() }
+        Self {
+            inventory,
+            node: setup.target_fields(),
+        }
     }
 }
 
@@ -50,7 +59,9 @@ impl Reconciler for Racks {
             // Declaring no field releases the label, if the node had it.
             return Ok(Outcome::done().recheck_after(Duration::from_secs(300)));
         };
-        self.node.apply(pass, node, json!({"metadata": {"labels": {"example.com/rack": rack}}})).await?;
+        self.node
+            .apply(pass, node, json!({"metadata": {"labels": {"example.com/rack": rack}}}))
+            .await?;
         Ok(Outcome::done())
     }
 }
@@ -77,8 +88,14 @@ async fn main() -> anyhow::Result<()> {
         monitor.synced().await;
         println!("The caches have synced. Type NODE RACK, or quit.");
         let read = move || {
-            for line in std::io::stdin().lines().map_while(|line| line.ok().filter(|line| line != "quit")) {
-                inventory.write().extend(line.split_once(' ').map(|(node, rack)| (node.to_owned(), rack.to_owned())));
+            for line in std::io::stdin()
+                .lines()
+                .map_while(|line| line.ok().filter(|line| line != "quit"))
+            {
+                inventory.write().extend(
+                    line.split_once(' ')
+                        .map(|(node, rack)| (node.to_owned(), rack.to_owned())),
+                );
                 trigger.wake_all();
             }
         };

@@ -7,7 +7,11 @@ async fn embedded_labels_nodes_from_the_programs_own_state() -> Result<()> {
     let cluster = Cluster::start().await?;
     let inventory = Inventory::default();
     let sandbox = cluster.sandbox().await?;
-    for (name, labels) in [("a", json!({})), ("b", json!({})), ("vm", json!({"example.com/virtual": ""}))] {
+    for (name, labels) in [
+        ("a", json!({})),
+        ("b", json!({})),
+        ("vm", json!({"example.com/virtual": ""})),
+    ] {
         sandbox
             .apply_yaml(
                 &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}).to_string(),
@@ -34,7 +38,9 @@ async fn embedded_labels_nodes_from_the_programs_own_state() -> Result<()> {
     // The filter drops a's change, and the request in another namespace is not seen. The mapper then wakes only b.
     move_to("a", "r2");
     move_to("b", "r2");
-    sandbox.patch::<Node>("a", json!({"metadata": {"annotations": {"note": "x"}}})).await?;
+    sandbox
+        .patch::<Node>("a", json!({"metadata": {"annotations": {"note": "x"}}}))
+        .await?;
     for (namespace, node) in [(sandbox.name(), "a"), ("racks-system", "b")] {
         let metadata = json!({"namespace": namespace, "name": "r", "labels": {"example.com/refresh": ""}});
         sandbox
@@ -45,7 +51,9 @@ async fn embedded_labels_nodes_from_the_programs_own_state() -> Result<()> {
     }
     wait("b", Some("r2")).await?;
     wait("a", Some("r1")).await?;
-    sandbox.patch::<Node>("a", json!({"metadata": {"labels": {"example.com/rack": null}}})).await?;
+    sandbox
+        .patch::<Node>("a", json!({"metadata": {"labels": {"example.com/rack": null}}}))
+        .await?;
     wait("a", Some("r2")).await?;
 
     inventory.write().remove("a");

@@ -18,7 +18,13 @@ use serde::{Deserialize, Serialize};
 const SOURCE_LABEL: &str = "example.com/replicable";
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Replication", namespaced, status = "ReplicationStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Replication",
+    namespaced,
+    status = "ReplicationStatus"
+)]
 #[serde(rename_all = "camelCase")]
 struct ReplicationSpec {
     /// A Secret in this namespace, labelled example.com/replicable.
@@ -61,7 +67,10 @@ impl Reconciler for Replicator {
         let name = &replication.spec.secret;
         let Some(source) = self.sources.get(pass, name)? else {
             // Waiting prunes nothing, so the copies outlast a source that is being replaced.
-            return Ok(Outcome::waiting("NoSource", format!("there is no Secret {name} labelled {SOURCE_LABEL}")));
+            return Ok(Outcome::waiting(
+                "NoSource",
+                format!("there is no Secret {name} labelled {SOURCE_LABEL}"),
+            ));
         };
         let selector = Selector::try_from(replication.spec.namespace_selector.clone()).map_err(Error::terminal)?;
         let mut namespaces = self.namespaces.list(pass)?;
@@ -83,14 +92,19 @@ impl Reconciler for Replicator {
         // A namespace that fails is named in Ready and retried. It stops neither the others nor pruning.
         let copies = self.copies.apply_all(pass, namespaces.iter().map(copy)).await;
         self.status.update(pass, |status| {
-            status.copies = copies.iter().filter_map(|copy| copy.namespace().map(str::to_owned)).collect()
+            status.copies = copies
+                .iter()
+                .filter_map(|copy| copy.namespace().map(str::to_owned))
+                .collect()
         });
         Ok(Outcome::done())
     }
 }
 
 fn operator() -> Operator {
-    Operator::new("replicator", "example.com").crd::<Replication>().controller("replication", Replicator::new)
+    Operator::new("replicator", "example.com")
+        .crd::<Replication>()
+        .controller("replication", Replicator::new)
 }
 
 fn main() -> std::process::ExitCode {

@@ -77,16 +77,35 @@ impl Installer {
         let config = self.config.get().await;
         let overrides = self.overrides.list_in(pass, &config.namespace)?;
         let variables = overrides.iter().flat_map(|map| map.data.iter().flatten());
-        let env: Value = variables.map(|(name, value)| json!({"name": name, "value": value})).collect();
-        let server = self.deployments.apply(pass, workload(&config.namespace, "server", &config.server, &env)?).await?;
-        let node = self.daemon_sets.apply(pass, workload(&config.namespace, "node", &config.node, &env)?).await?;
+        let env: Value = variables
+            .map(|(name, value)| json!({"name": name, "value": value}))
+            .collect();
+        let server = self
+            .deployments
+            .apply(pass, workload(&config.namespace, "server", &config.server, &env)?)
+            .await?;
+        let node = self
+            .daemon_sets
+            .apply(pass, workload(&config.namespace, "node", &config.node, &env)?)
+            .await?;
 
-        let operands = [("server", &config.server, server.is_ready()), ("node", &config.node, node.is_ready())];
-        let finished =
-            operands.iter().filter(|(.., ready)| *ready).map(|(name, image, _)| (name.to_string(), image.to_string()));
+        let operands = [
+            ("server", &config.server, server.is_ready()),
+            ("node", &config.node, node.is_ready()),
+        ];
+        let finished = operands
+            .iter()
+            .filter(|(.., ready)| *ready)
+            .map(|(name, image, _)| (name.to_string(), image.to_string()));
         self.status.update(pass, |status| status.versions.extend(finished));
         let available = server.object()?.status.and_then(|status| status.available_replicas) > Some(0);
-        self.status.set_condition(pass, "Available", available, "Server", "whether a server pod is available");
+        self.status.set_condition(
+            pass,
+            "Available",
+            available,
+            "Server",
+            "whether a server pod is available",
+        );
         Ok(operands.iter().all(|(.., ready)| *ready))
     }
 }
@@ -104,7 +123,12 @@ impl Reconciler for Installer {
             "Rollout",
             "whether an operand is rolling out",
         );
-        match installed.as_ref().err().map(ToString::to_string).or_else(|| self.config.problem()) {
+        match installed
+            .as_ref()
+            .err()
+            .map(ToString::to_string)
+            .or_else(|| self.config.problem())
+        {
             Some(problem) => self.status.set_condition(pass, "Degraded", true, "Failing", &problem),
             None => self.status.set_condition(pass, "Degraded", false, "AsExpected", ""),
         }
@@ -126,11 +150,17 @@ fn workload<K: DeserializeOwned>(namespace: &str, operand: &str, image: &str, en
 fn operator(backoff: Backoff) -> Operator {
     let mut operator = Operator::new("addon-operator", "example.com");
     let flags = operator.flags();
-    operator.crd::<Addon>().controller("installer", |setup| Installer::new(setup, flags, backoff))
+    operator
+        .crd::<Addon>()
+        .controller("installer", |setup| Installer::new(setup, flags, backoff))
 }
 
 fn main() -> std::process::ExitCode {
-    operator(Backoff::exponential(Duration::from_millis(5), Duration::from_secs(1000))).main()
+    operator(Backoff::exponential(
+        Duration::from_millis(5),
+        Duration::from_secs(1000),
+    ))
+    .main()
 }
 
 #[cfg(test)]

@@ -11,32 +11,61 @@ async fn singleton_follows_its_file_reports_and_gives_up() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     let sandbox = cluster.sandbox().await?;
     let configure = |namespace: &str, tag| {
-        std::fs::write(&file, format!("{{namespace: {namespace}, server: 's:{tag}', node: 'n:{tag}'}}"))
+        std::fs::write(
+            &file,
+            format!("{{namespace: {namespace}, server: 's:{tag}', node: 'n:{tag}'}}"),
+        )
     };
-    let condition =
-        async |type_, state| anyhow::Ok(sandbox.wait_condition::<Addon>(NAME, type_, state).await?.status.unwrap());
+    let condition = async |type_, state| {
+        anyhow::Ok(
+            sandbox
+                .wait_condition::<Addon>(NAME, type_, state)
+                .await?
+                .status
+                .unwrap(),
+        )
+    };
     let rolled_out = async |tag| {
         let wanted = json!({"server": format!("s:{tag}"), "node": format!("n:{tag}")});
-        sandbox.wait_for(NAME, |addon: &Addon| json!(addon)["status"]["versions"] == wanted).await
+        sandbox
+            .wait_for(NAME, |addon: &Addon| json!(addon)["status"]["versions"] == wanted)
+            .await
     };
     configure(sandbox.name(), 1)?;
     let operator = cluster.launch(operator(Backoff::custom(|_| Duration::from_millis(5))));
-    let operator = operator.flag(format!("--config={}", file.path().display())).start().await?;
+    let operator = operator
+        .flag(format!("--config={}", file.path().display()))
+        .start()
+        .await?;
     condition("Progressing", "True").await?;
     condition("Available", "False").await?;
     cluster.simulate_pods().await?;
     rolled_out(1).await?;
-    for (type_, state) in [("Ready", "True"), ("Available", "True"), ("Progressing", "False"), ("Degraded", "False")] {
+    for (type_, state) in [
+        ("Ready", "True"),
+        ("Available", "True"),
+        ("Progressing", "False"),
+        ("Degraded", "False"),
+    ] {
         condition(type_, state).await?;
     }
 
     sandbox.apply_yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: e, labels: {example.com/agent-environment: ''}}, data: {A: b}}").await?;
     sandbox
-        .wait_for("agent-node", |set: &DaemonSet| json!(set).to_string().contains(r#"{"name":"A","value":"b"}"#))
+        .wait_for("agent-node", |set: &DaemonSet| {
+            json!(set).to_string().contains(r#"{"name":"A","value":"b"}"#)
+        })
         .await?;
     std::fs::write(&file, "namespace: x\nsevrer: typo\n")?;
     let degraded = condition("Degraded", "True").await?;
-    assert!(degraded.standard.condition("Degraded").unwrap().message.contains("sevrer"));
+    assert!(
+        degraded
+            .standard
+            .condition("Degraded")
+            .unwrap()
+            .message
+            .contains("sevrer")
+    );
     condition("Ready", "True").await?;
     configure(sandbox.name(), 2)?;
     rolled_out(2).await?;
@@ -47,12 +76,15 @@ async fn singleton_follows_its_file_reports_and_gives_up() -> Result<()> {
     configure("absent", 3)?;
     condition("Stalled", "GaveUp").await?;
     eventually(async || {
-        let events = Api::<Event>::namespaced(cluster.client(), "default").list(&Default::default()).await?;
-        ensure!(
-            events
-                .iter()
-                .any(|event| event.note.as_ref().is_some_and(|note| note.starts_with("gave up after 15 failures")))
-        );
+        let events = Api::<Event>::namespaced(cluster.client(), "default")
+            .list(&Default::default())
+            .await?;
+        ensure!(events.iter().any(|event| {
+            event
+                .note
+                .as_ref()
+                .is_some_and(|note| note.starts_with("gave up after 15 failures"))
+        }));
         Ok(())
     })
     .await?;
@@ -69,5 +101,7 @@ async fn singleton_ends_the_same_after_any_fault() -> Result<()> {
     std::fs::write(&file, "{namespace: default, server: 's:1', node: 'n:1'}")?;
     let sweep =
         Sweep::new(&cluster, || operator(Backoff::default())).flag(format!("--config={}", file.path().display()));
-    sweep.run(async |sandbox| sandbox.wait_ready::<Addon>(NAME).await.map(drop)).await
+    sweep
+        .run(async |sandbox| sandbox.wait_ready::<Addon>(NAME).await.map(drop))
+        .await
 }

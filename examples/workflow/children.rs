@@ -31,7 +31,16 @@ fn pod(database: &Database, restart_policy: &str, arguments: &[&str]) -> Value {
 
 pub(crate) fn backup(database: &Database) -> Result<Job> {
     let name = format!("{}-before-{}", database.name_any(), database.spec.version);
-    let pod = pod(database, "Never", &["cp", "-a", "/var/lib/postgresql/data", &format!("/var/lib/postgresql/{name}")]);
+    let pod = pod(
+        database,
+        "Never",
+        &[
+            "cp",
+            "-a",
+            "/var/lib/postgresql/data",
+            &format!("/var/lib/postgresql/{name}"),
+        ],
+    );
     from_value(json!({"metadata": {"name": name}, "spec": {"template": {"spec": pod}}}))
 }
 

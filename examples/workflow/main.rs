@@ -15,7 +15,13 @@ use serde::{Deserialize, Serialize};
 mod children;
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Database", namespaced, status = "DatabaseStatus")]
+#[kube(
+    group = "example.com",
+    version = "v1",
+    kind = "Database",
+    namespaced,
+    status = "DatabaseStatus"
+)]
 struct DatabaseSpec {
     /// The major version. It can only go up.
     version: u8,
@@ -54,10 +60,18 @@ impl Databases {
             Step::new("version", Self::refuse_downgrade),
             Step::new("password", Self::password),
             // A claim may be bound only once a pod uses it, so waiting for that here would never end.
-            Step::new("volume", Self::volume).ready(Self::at_once).delete(Self::leave_volume),
-            Step::new("backup", Self::backup).requires(["version", "password", "volume"]).when(upgrading),
-            Step::new("server", Self::server).requires(["backup"]).delete(Self::stop_server),
-            Step::new("record", Self::record_version).requires(["server"]).delete(Self::respect_protection),
+            Step::new("volume", Self::volume)
+                .ready(Self::at_once)
+                .delete(Self::leave_volume),
+            Step::new("backup", Self::backup)
+                .requires(["version", "password", "volume"])
+                .when(upgrading),
+            Step::new("server", Self::server)
+                .requires(["backup"])
+                .delete(Self::stop_server),
+            Step::new("record", Self::record_version)
+                .requires(["server"])
+                .delete(Self::respect_protection),
         ];
         Self {
             // The data is of no use without its password, so that is retained as the claim is.
@@ -83,7 +97,9 @@ impl Databases {
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| error.to_string())?;
         // `ensure` uses this value only if there is no Secret yet.
-        self.secrets.ensure(pass, children::secret(database, &hex::encode(random))?).await?;
+        self.secrets
+            .ensure(pass, children::secret(database, &hex::encode(random))?)
+            .await?;
         Ok(Outcome::done())
     }
 
@@ -108,7 +124,8 @@ impl Databases {
     }
 
     async fn record_version(&self, database: &Database, pass: &Pass<Database>) -> Result<Outcome> {
-        self.status.update(pass, |status| status.version = Some(database.spec.version));
+        self.status
+            .update(pass, |status| status.version = Some(database.spec.version));
         Ok(Outcome::done())
     }
 
@@ -130,7 +147,10 @@ impl Databases {
     }
 
     async fn leave_volume(&self, _: &Database, pass: &Pass<Database>) -> Result<Outcome> {
-        pass.event("DataKept", "the claim and the password stay, for a new Database of this name");
+        pass.event(
+            "DataKept",
+            "the claim and the password stay, for a new Database of this name",
+        );
         Ok(Outcome::done())
     }
 }
@@ -144,7 +164,9 @@ impl Reconciler for Databases {
 }
 
 fn operator() -> Operator {
-    Operator::new("database-operator", "example.com").crd::<Database>().controller("database", Databases::new)
+    Operator::new("database-operator", "example.com")
+        .crd::<Database>()
+        .controller("database", Databases::new)
 }
 
 fn main() -> std::process::ExitCode {

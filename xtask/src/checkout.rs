@@ -15,23 +15,36 @@ pub fn repository() -> &'static Path {
 /// Cargo in `directory`, building into this checkout's build directory, where the dependencies already are.
 pub fn cargo(directory: &Path) -> Command {
     let mut command = kubewright_tools::cargo();
-    command.current_dir(directory).env("CARGO_TARGET_DIR", target_directory());
+    command
+        .current_dir(directory)
+        .env("CARGO_TARGET_DIR", target_directory());
     command
 }
 
 /// The build directory that this program was built in.
 pub fn target_directory() -> PathBuf {
     let program = std::env::current_exe().unwrap_or_default();
-    let tagged = program.ancestors().find(|directory| directory.join("CACHEDIR.TAG").exists());
+    let tagged = program
+        .ancestors()
+        .find(|directory| directory.join("CACHEDIR.TAG").exists());
     tagged.map_or_else(|| repository().join("target"), Path::to_owned)
 }
 
 /// Runs `command` with our own output.
 pub fn run(command: &mut Command) -> Result<()> {
-    let words: Vec<_> =
-        [command.get_program()].into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args())
+        .map(|word| word.to_string_lossy())
+        .collect();
     let line = words.join(" ");
-    ensure!(command.status().with_context(|| format!("cannot run `{line}`"))?.success(), "`{line}` failed");
+    ensure!(
+        command
+            .status()
+            .with_context(|| format!("cannot run `{line}`"))?
+            .success(),
+        "`{line}` failed"
+    );
     Ok(())
 }
 

@@ -21,7 +21,10 @@ const GROWTH: f64 = 1.05;
 pub async fn run(minutes: u16) -> Result<()> {
     check(cargo(repository()).args(["build", "--workspace", "--bin=webapp-operator"]))?;
     let cluster = Cluster::start().await?;
-    let operator = cluster.launch_program(target_directory().join("debug/webapp-operator")).start().await?;
+    let operator = cluster
+        .launch_program(target_directory().join("debug/webapp-operator"))
+        .start()
+        .await?;
     let api = |group: &str, kind: &str| -> Api<DynamicObject> {
         Api::namespaced_with(
             cluster.client(),
@@ -42,7 +45,11 @@ pub async fn run(minutes: u16) -> Result<()> {
             pace.tick().await;
             steps += 1;
             // No name is used again, so whatever is kept for a deleted object adds up.
-            let known = if images.len() < POPULATION { None } else { random.choice(images.keys()).cloned() };
+            let known = if images.len() < POPULATION {
+                None
+            } else {
+                random.choice(images.keys()).cloned()
+            };
             match (known, random.u8(..3)) {
                 (Some(name), 0) => {
                     images.remove(&name);
@@ -55,7 +62,8 @@ pub async fn run(minutes: u16) -> Result<()> {
                     let image = format!("web:{steps}");
                     let spec = json!({"image": image, "replicas": 0, "config": {"STEP": steps.to_string()}});
                     let app = json!({"apiVersion": "demo.example.com/v1", "kind": "WebApp", "metadata": {"name": name}, "spec": spec});
-                    apps.patch(&name, &PatchParams::apply("churn"), &Patch::Apply(app)).await?;
+                    apps.patch(&name, &PatchParams::apply("churn"), &Patch::Apply(app))
+                        .await?;
                     images.insert(name, image);
                 }
             }
@@ -67,8 +75,12 @@ pub async fn run(minutes: u16) -> Result<()> {
 
     eventually(async || {
         let image = |it: &DynamicObject| it.data["spec"]["template"]["spec"]["containers"][0]["image"].clone();
-        let found: Value =
-            deployments.list(&ListParams::default()).await?.iter().map(|it| (it.name_any(), image(it))).collect();
+        let found: Value = deployments
+            .list(&ListParams::default())
+            .await?
+            .iter()
+            .map(|it| (it.name_any(), image(it)))
+            .collect();
         ensure!(found == json!(images), "the Deployments differ from the WebApps");
         for app in apps.list(&ListParams::default()).await? {
             let status = &app.data["status"];
@@ -88,7 +100,13 @@ pub async fn run(minutes: u16) -> Result<()> {
         third[third.len() / 2]
     });
     let medians: Vec<f64> = medians.collect();
-    println!("All {} objects converged after {steps} changes. Median MiB by thirds: {medians:.1?}", images.len());
-    ensure!(medians[2] <= medians[1] * GROWTH, "the operator's memory is still growing");
+    println!(
+        "All {} objects converged after {steps} changes. Median MiB by thirds: {medians:.1?}",
+        images.len()
+    );
+    ensure!(
+        medians[2] <= medians[1] * GROWTH,
+        "the operator's memory is still growing"
+    );
     Ok(())
 }

@@ -23,17 +23,28 @@ pub async fn run(directory: Option<PathBuf>) -> Result<()> {
     eprintln!("==> Generating {}", project.display());
     let project = template::render(parent, name)?;
     // cargo-generate makes a project a repository too. The demo needs none, so it goes on without git.
-    let _ = Command::new("git").current_dir(&project).args(["init", "--quiet"]).status();
+    let _ = Command::new("git")
+        .current_dir(&project)
+        .args(["init", "--quiet"])
+        .status();
     let name = project.file_name().unwrap_or_default().display().to_string();
     eprintln!("==> Building it, and writing its manifests");
     // This program has the same commands as the project's own xtask, which therefore need not be built.
     let mut xtask = Command::new(std::env::current_exe()?);
-    check(xtask.arg("manifests").current_dir(&project).env("CARGO_TARGET_DIR", target_directory()))?;
+    check(
+        xtask
+            .arg("manifests")
+            .current_dir(&project)
+            .env("CARGO_TARGET_DIR", target_directory()),
+    )?;
     eprintln!("==> Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let (cluster, kubectl) = tokio::try_join!(Cluster::start(), Tool::KUBECTL.path())?;
     cluster.simulate_pods().await?;
     eprintln!("==> Running {name} as its generated ServiceAccount");
-    let mut operator = cluster.launch_program(target_directory().join("debug").join(name)).start().await?;
+    let mut operator = cluster
+        .launch_program(target_directory().join("debug").join(name))
+        .start()
+        .await?;
     for line in [
         "apply --filename deploy/samples",
         "wait websites --all --for=condition=Ready --timeout=90s",

@@ -19,8 +19,14 @@ const RUNTIME_LAYERS: [(&str, &str); 10] = [
     ("assignment", "model store transport cluster"),
     ("pass", "model store transport cluster assignment"),
     ("controller", "model store transport cluster assignment pass queue"),
-    ("author", "model store transport cluster assignment pass queue controller"),
-    ("host", "model store transport cluster assignment pass queue controller author"),
+    (
+        "author",
+        "model store transport cluster assignment pass queue controller",
+    ),
+    (
+        "host",
+        "model store transport cluster assignment pass queue controller author",
+    ),
 ];
 
 /// The source files of a crate, by their paths from `src`.
@@ -45,7 +51,11 @@ fn framework() -> Result<BTreeMap<String, Sources>> {
 
 /// The modules that lead to a file: `a/b.rs` and `a/b/mod.rs` both give `a` and `b`.
 fn module_path(file: &Path) -> Vec<String> {
-    let names = file.with_extension("").iter().map(|name| name.to_string_lossy().into_owned()).collect::<Vec<_>>();
+    let names = file
+        .with_extension("")
+        .iter()
+        .map(|name| name.to_string_lossy().into_owned())
+        .collect::<Vec<_>>();
     names.into_iter().filter(|name| name != "mod").collect()
 }
 
@@ -98,9 +108,15 @@ fn names_from_root(tokens: TokenStream, depth: usize, found: &mut BTreeSet<Strin
 
 /// A name itself, or the start of each path in `{a::b, c}`.
 fn first_segments(token: &TokenTree) -> Vec<String> {
-    let TokenTree::Group(group) = token else { return vec![token.to_string()] };
+    let TokenTree::Group(group) = token else {
+        return vec![token.to_string()];
+    };
     let tokens: Vec<TokenTree> = group.stream().into_iter().collect();
-    tokens.split(|token| token.to_string() == ",").filter_map(|path| path.first()).flat_map(first_segments).collect()
+    tokens
+        .split(|token| token.to_string() == ",")
+        .filter_map(|path| path.first())
+        .flat_map(first_segments)
+        .collect()
 }
 
 fn imports(sources: &Sources) -> Imports {
@@ -110,8 +126,12 @@ fn imports(sources: &Sources) -> Imports {
         let path = module_path(file);
         let mut names = BTreeSet::new();
         names_from_root(text.parse().unwrap(), path.len(), &mut names);
-        let used = root.iter().filter(|(name, _)| names.contains(*name) || names.contains("*"));
-        let others = used.map(|(_, module)| module.clone()).filter(|module| *module != path[0]);
+        let used = root
+            .iter()
+            .filter(|(name, _)| names.contains(*name) || names.contains("*"));
+        let others = used
+            .map(|(_, module)| module.clone())
+            .filter(|module| *module != path[0]);
         imports.entry(path[0].clone()).or_default().extend(others);
     }
     imports
@@ -146,10 +166,17 @@ fn no_crate_has_a_cycle_between_its_top_level_modules() -> Result<()> {
 fn no_layer_of_the_runtime_uses_one_above_it() -> Result<()> {
     let imports = imports(&framework()?["kubewright-runtime"]);
     let allowed = BTreeMap::from(RUNTIME_LAYERS);
-    assert!(imports.keys().eq(allowed.keys()), "give each module its place among the layers: {:?}", imports.keys());
+    assert!(
+        imports.keys().eq(allowed.keys()),
+        "give each module its place among the layers: {:?}",
+        imports.keys()
+    );
     for (layer, used) in imports {
         for other in used {
-            assert!(allowed[&*layer].split(' ').any(|below| below == other), "{layer} must not use {other}");
+            assert!(
+                allowed[&*layer].split(' ').any(|below| below == other),
+                "{layer} must not use {other}"
+            );
         }
     }
     Ok(())
@@ -173,7 +200,11 @@ fn a_type_of_the_runtime_has_all_its_own_methods_in_its_own_layer() -> Result<()
             };
         }
     }
-    assert!(!extended.is_empty() && extended.is_subset(&types), "{:?}", extended.difference(&types));
+    assert!(
+        !extended.is_empty() && extended.is_subset(&types),
+        "{:?}",
+        extended.difference(&types)
+    );
     Ok(())
 }
 
@@ -182,7 +213,10 @@ fn at_most_six_items_are_hidden() -> Result<()> {
     let crates = framework()?;
     let texts = crates.values().flat_map(Sources::values);
     let hidden: usize = texts.map(|text| text.matches("doc(hidden)").count()).sum();
-    assert!(hidden <= 6, "{hidden} items are hidden; put what crates share in kubewright-internal, or in `internal`");
+    assert!(
+        hidden <= 6,
+        "{hidden} items are hidden; put what crates share in kubewright-internal, or in `internal`"
+    );
     Ok(())
 }
 
@@ -190,8 +224,15 @@ fn at_most_six_items_are_hidden() -> Result<()> {
 fn an_upward_import_is_found_however_it_is_written() {
     let has_cycle = |low: &str| {
         let lib = "mod high; mod low; pub use high::{inner::Exported};";
-        let files = [("lib.rs", lib), ("high.rs", "use crate::low::Thing;"), ("low/inner.rs", low)];
-        !cycles(imports(&files.map(|(path, text)| (path.into(), text.to_owned())).into())).is_empty()
+        let files = [
+            ("lib.rs", lib),
+            ("high.rs", "use crate::low::Thing;"),
+            ("low/inner.rs", low),
+        ];
+        !cycles(imports(
+            &files.map(|(path, text)| (path.into(), text.to_owned())).into(),
+        ))
+        .is_empty()
     };
     for upward in [
         "use crate::high::Thing;",
@@ -204,9 +245,11 @@ fn an_upward_import_is_found_however_it_is_written() {
     ] {
         assert!(has_cycle(upward), "{upward}");
     }
-    for harmless in
-        ["use super::high;", "mod tests { use super::super::*; }", "/// [`crate::high`]\npub(crate) fn high() {}"]
-    {
+    for harmless in [
+        "use super::high;",
+        "mod tests { use super::super::*; }",
+        "/// [`crate::high`]\npub(crate) fn high() {}",
+    ] {
         assert!(!has_cycle(harmless), "{harmless}");
     }
 }

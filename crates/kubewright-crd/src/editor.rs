@@ -14,8 +14,11 @@ pub fn editor_schema(crd: &Value, version: &Value) -> Value {
     schema["properties"]["kind"] = json!({"type": "string", "enum": [crd["spec"]["names"]["kind"]]});
     schema["properties"]["metadata"] = json!({"type": "object"});
     let standard = ["apiVersion", "kind", "metadata"].map(Value::from);
-    schema["required"] =
-        standard.iter().chain(items(&schema["required"]).filter(|name| !standard.contains(name))).cloned().collect();
+    schema["required"] = standard
+        .iter()
+        .chain(items(&schema["required"]).filter(|name| !standard.contains(name)))
+        .cloned()
+        .collect();
     schema.sort_all_objects();
     schema
 }
@@ -25,7 +28,9 @@ fn convert(source: &Value, whole: bool) -> Value {
     let mut schema = json!({});
     for (keyword, value) in entries(source) {
         schema[keyword] = match keyword.as_str() {
-            "properties" => entries(value).map(|(name, field)| (name.clone(), convert(field, whole))).collect(),
+            "properties" => entries(value)
+                .map(|(name, field)| (name.clone(), convert(field, whole)))
+                .collect(),
             "items" | "additionalProperties" if value.is_object() => convert(value, whole),
             "allOf" | "anyOf" | "oneOf" => items(value).map(|branch| convert(branch, false)).collect(),
             "not" => convert(value, false),
@@ -33,9 +38,10 @@ fn convert(source: &Value, whole: bool) -> Value {
             "exclusiveMinimum" | "exclusiveMaximum" if *value == true => {
                 source[keyword["exclusive".len()..].to_lowercase()].clone()
             }
-            "required" => {
-                items(value).filter(|name| source["properties"][text(name)]["default"].is_null()).cloned().collect()
-            }
+            "required" => items(value)
+                .filter(|name| source["properties"][text(name)]["default"].is_null())
+                .cloned()
+                .collect(),
             "example" | "exclusiveMinimum" | "exclusiveMaximum" | "nullable" => continue,
             "format" if source["type"] != "string" && whole => continue,
             _ if keyword.starts_with("x-") => continue,

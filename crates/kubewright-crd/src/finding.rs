@@ -39,7 +39,11 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = [self.crd.as_str(), self.version.as_deref().unwrap_or_default(), &self.path];
+        let place = [
+            self.crd.as_str(),
+            self.version.as_deref().unwrap_or_default(),
+            &self.path,
+        ];
         let place: Vec<&str> = place.into_iter().filter(|part| !part.is_empty()).collect();
         // A file's own text must not add lines, or move a terminal's cursor.
         f.write_str(&format!("{}: {}", place.join(" "), self.message).replace(char::is_control, " "))
@@ -56,7 +60,10 @@ pub(crate) struct Report {
 
 impl Report {
     pub(crate) fn new(crd: &Value) -> Self {
-        Self { crd: crd["metadata"]["name"].as_str().unwrap_or("(unnamed)").to_owned(), ..Self::default() }
+        Self {
+            crd: crd["metadata"]["name"].as_str().unwrap_or("(unnamed)").to_owned(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn error(&mut self, code: &'static str, path: &str, message: impl fmt::Display) {
@@ -68,13 +75,23 @@ impl Report {
     }
 
     pub(crate) fn errors(&self) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == Severity::Error).count()
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error)
+            .count()
     }
 
     fn add(&mut self, severity: Severity, code: &'static str, path: &str, message: String) {
         let crd = self.crd.clone();
         let version = self.version.clone();
         let path = path.trim_start_matches('.').to_owned();
-        self.findings.push(Finding { severity, code, crd, version, path, message });
+        self.findings.push(Finding {
+            severity,
+            code,
+            crd,
+            version,
+            path,
+            message,
+        });
     }
 }

@@ -18,7 +18,10 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let is_directive = |line: &str| line.trim_start().starts_with("{{");
     let helm = |line: usize| format!("line {line} is part of an unrendered Helm template; run `helm template` first");
     let parsed = parse(&text).map_err(|problem| {
-        match text.lines().position(|line| is_directive(line) || line.contains(": {{")) {
+        match text
+            .lines()
+            .position(|line| is_directive(line) || line.contains(": {{"))
+        {
             Some(index) => helm(index + 1),
             None => problem,
         }
@@ -28,7 +31,10 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
         unpack(document, &mut objects);
     }
     // A quoted directive is valid YAML.
-    let name = objects.iter().filter_map(|object| object["metadata"]["name"].as_str()).find(|name| name.contains("{{"));
+    let name = objects
+        .iter()
+        .filter_map(|object| object["metadata"]["name"].as_str())
+        .find(|name| name.contains("{{"));
     match name {
         Some(name) => Err(helm(text.lines().position(|line| line.contains(name)).unwrap_or(0) + 1)),
         None => Ok(objects),
@@ -48,7 +54,11 @@ pub fn crds(bytes: &[u8]) -> Result<Vec<Value>, String> {
                     "{name} is a v1beta1 CRD, which Kubernetes 1.22 removed; use apiextensions.k8s.io/v1"
                 ));
             }
-            other => return Err(format!("{name} has the apiVersion {other:?}; write apiextensions.k8s.io/v1")),
+            other => {
+                return Err(format!(
+                    "{name} has the apiVersion {other:?}; write apiextensions.k8s.io/v1"
+                ));
+            }
         }
     }
     Ok(objects)
@@ -63,7 +73,9 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
         [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
         _ => String::from_utf8(bytes.to_vec()).ok(),
     };
-    let text = text.filter(|text| !text.contains('\0')).ok_or("it is not UTF-8 text; save it as UTF-8")?;
+    let text = text
+        .filter(|text| !text.contains('\0'))
+        .ok_or("it is not UTF-8 text; save it as UTF-8")?;
     // Files that were joined with `cat` have a byte-order mark each.
     Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
 }
@@ -71,8 +83,13 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 /// An unoptimised YAML parser needs more stack for each level than a thread has by default.
 fn parse(text: &str) -> Result<Vec<Value>, String> {
     std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, || parse_here(text));
-        parser.map_err(|error| error.to_string())?.join().map_err(|_| "it is not valid YAML or JSON".to_owned())?
+        let parser = std::thread::Builder::new()
+            .stack_size(64 << 20)
+            .spawn_scoped(scope, || parse_here(text));
+        parser
+            .map_err(|error| error.to_string())?
+            .join()
+            .map_err(|_| "it is not valid YAML or JSON".to_owned())?
     })
 }
 
@@ -106,7 +123,10 @@ fn parse_here(text: &str) -> Result<Vec<Value>, String> {
 }
 
 fn unpack(mut document: Value, objects: &mut Vec<Value>) {
-    let listed = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let listed = document["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
     let holds_objects = items(&document["items"]).all(Value::is_object);
     match (listed, &mut document) {
         (_, Value::Array(all)) => {
@@ -154,7 +174,10 @@ mod tests {
         ] {
             assert_eq!(crds(text.as_bytes()).unwrap(), expected, "{text}");
         }
-        let wide: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let wide: Vec<u8> = format!("\u{feff}{CLEAN}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         assert_eq!(crds(&wide).unwrap(), expected);
     }
 
@@ -162,14 +185,29 @@ mod tests {
     fn what_cannot_be_read_says_why() {
         let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
         for (text, expected) in [
-            (format!("{{{{- if .Values.crds }}}}\n{CLEAN}{{{{- end }}}}"), "line 1 is part of an unrendered Helm"),
-            (CLEAN.replace("name: a", "name: {{ .Values.name }}"), "line 4 is part of an unrendered Helm"),
-            (CLEAN.replace("name: a", "name: '{{ .Values.name }}'"), "line 4 is part of an unrendered Helm"),
+            (
+                format!("{{{{- if .Values.crds }}}}\n{CLEAN}{{{{- end }}}}"),
+                "line 1 is part of an unrendered Helm",
+            ),
+            (
+                CLEAN.replace("name: a", "name: {{ .Values.name }}"),
+                "line 4 is part of an unrendered Helm",
+            ),
+            (
+                CLEAN.replace("name: a", "name: '{{ .Values.name }}'"),
+                "line 4 is part of an unrendered Helm",
+            ),
             (CLEAN.replace("/v1", "/v1beta1"), "a is a v1beta1 CRD"),
             (format!("{CLEAN}kind: again"), "line 5"),
-            (format!("a0: &a0 x\n{}", doubling.collect::<String>()), "past the limits"),
+            (
+                format!("a0: &a0 x\n{}", doubling.collect::<String>()),
+                "past the limits",
+            ),
             ("[".repeat(100_000), "limit"),
-            ((0..200).map(|depth| format!("{:depth$}a:\n", "")).collect(), "past the limits"),
+            (
+                (0..200).map(|depth| format!("{:depth$}a:\n", "")).collect(),
+                "past the limits",
+            ),
             (" ".repeat(SIZE_LIMIT + 1), "32 MiB"),
         ] {
             let problem = crds(text.as_bytes()).unwrap_err();

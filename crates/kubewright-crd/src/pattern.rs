@@ -11,9 +11,17 @@ const SEARCH_LIMIT: usize = 20_000;
 
 /// Whether Go would refuse the pattern.
 pub(crate) fn check(pattern: &str) -> Result<(), String> {
-    let refusal =
-        |error: &dyn std::error::Error| error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
-    syntax::parse(&translate(pattern)?).map(drop).map_err(|error| refusal(&error))
+    let refusal = |error: &dyn std::error::Error| {
+        error
+            .to_string()
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .replace("error: ", "")
+    };
+    syntax::parse(&translate(pattern)?)
+        .map(drop)
+        .map_err(|error| refusal(&error))
 }
 
 /// A pattern that cannot be compiled matches everything, as it is reported elsewhere.
@@ -37,16 +45,24 @@ pub(crate) fn compare(old: &str, new: &str) -> Comparison {
 fn search(old: &str, new: &str) -> Option<Comparison> {
     // With this wrapping, a string matches if the automaton accepts at its end.
     let build = |pattern: &str| {
-        let config = DFA::config().match_kind(regex_automata::MatchKind::All).cache_capacity(64 << 20);
+        let config = DFA::config()
+            .match_kind(regex_automata::MatchKind::All)
+            .cache_capacity(64 << 20);
         let config = config.minimum_cache_clear_count(Some(0));
-        DFA::builder().configure(config).build(&format!("(?:{})(?s:.*)", translate(pattern).ok()?)).ok()
+        DFA::builder()
+            .configure(config)
+            .build(&format!("(?:{})(?s:.*)", translate(pattern).ok()?))
+            .ok()
     };
     let old = build(old)?;
     let new = build(new)?;
     let mut old_cache = old.create_cache();
     let mut new_cache = new.create_cache();
     let start = start::Config::new();
-    let first = (old.start_state(&mut old_cache, &start).ok()?, new.start_state(&mut new_cache, &start).ok()?);
+    let first = (
+        old.start_state(&mut old_cache, &start).ok()?,
+        new.start_state(&mut new_cache, &start).ok()?,
+    );
     // One byte stands for all that neither automaton tells apart, and a readable one if there is one.
     let mut classes = HashSet::new();
     let mut alphabet: Vec<u8> = (b'a'..=b'z').chain(b' '..=b'~').chain(0..=u8::MAX).collect();
@@ -61,9 +77,16 @@ fn search(old: &str, new: &str) -> Option<Comparison> {
             return Some(Comparison::Refuses(text.to_owned()));
         }
         for &byte in &alphabet {
-            let next = (old.next_state(&mut old_cache, a, byte).ok()?, new.next_state(&mut new_cache, b, byte).ok()?);
+            let next = (
+                old.next_state(&mut old_cache, a, byte).ok()?,
+                new.next_state(&mut new_cache, b, byte).ok()?,
+            );
             let longer = || [&text[..], &[byte]].concat();
-            let is_text = || std::str::from_utf8(&longer()).err().is_none_or(|error| error.error_len().is_none());
+            let is_text = || {
+                std::str::from_utf8(&longer())
+                    .err()
+                    .is_none_or(|error| error.error_len().is_none())
+            };
             if !next.0.is_dead() && !seen.contains(&next) && is_text() {
                 seen.insert(next);
                 pending.push_back((next, longer()));
@@ -78,7 +101,13 @@ fn search(old: &str, new: &str) -> Option<Comparison> {
 
 /// Go's syntax in Rust's. Go's classes are ASCII, and it takes literally much that Rust gives a meaning to.
 fn translate(pattern: &str) -> Result<String, String> {
-    let literal = |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { format!("\\x{{{:x}}}", c as u32) };
+    let literal = |c: char| {
+        if c.is_ascii_alphanumeric() {
+            c.to_string()
+        } else {
+            format!("\\x{{{:x}}}", c as u32)
+        }
+    };
     let mut out = String::new();
     let mut rest = pattern;
     // Inside a class: whether nothing has been read yet, and whether a range could start from the last item.
@@ -123,7 +152,9 @@ fn translate(pattern: &str) -> Result<String, String> {
             }
             (_, Some(_)) => out += &literal(c),
             ('{', None) if let Some((counts, after)) = rest.split_once('}').filter(|(counts, _)| is_counts(counts)) => {
-                if counts.split(',').any(|count| count.len() > 4 || count.parse().is_ok_and(|count: u32| count > 1000))
+                if counts
+                    .split(',')
+                    .any(|count| count.len() > 4 || count.parse().is_ok_and(|count: u32| count > 1000))
                 {
                     return Err("Go repeats at most 1000 times".to_owned());
                 }
@@ -132,7 +163,11 @@ fn translate(pattern: &str) -> Result<String, String> {
                 repeat = true;
             }
             ('{' | '}', None) => out += &literal(c),
-            ('(', None) if rest.strip_prefix('?').is_some_and(|flags| flags.starts_with(['x', 'u', 'R'])) => {
+            ('(', None)
+                if rest
+                    .strip_prefix('?')
+                    .is_some_and(|flags| flags.starts_with(['x', 'u', 'R'])) =>
+            {
                 return Err("Go has only the flags i, m, s and U".to_owned());
             }
             _ => {
@@ -171,14 +206,21 @@ fn escape(rest: &mut &str, out: &mut String, literal: impl Fn(char) -> String) -
         }
         'p' | 'P' | 'x' => {
             let plain = if c == 'x' { 2 } else { 1 };
-            let end = if rest.starts_with('{') { rest.find('}').map_or(0, |end| end + 1) } else { plain };
+            let end = if rest.starts_with('{') {
+                rest.find('}').map_or(0, |end| end + 1)
+            } else {
+                plain
+            };
             let (name, after) = rest.split_at_checked(end).ok_or("an escape is cut short")?;
             *out += &format!("\\{c}{name}").replace("\\p{^", "\\P{");
             *rest = after;
         }
         '0'..='7' if c == '0' || rest.starts_with(|next: char| next.is_digit(8)) => {
             let more = rest.chars().take(2).take_while(|next| next.is_digit(8)).count();
-            *out += &format!("\\x{{{:x}}}", u32::from_str_radix(&format!("{c}{}", &rest[..more]), 8).unwrap_or(0));
+            *out += &format!(
+                "\\x{{{:x}}}",
+                u32::from_str_radix(&format!("{c}{}", &rest[..more]), 8).unwrap_or(0)
+            );
             *rest = &rest[more..];
         }
         'a' | 'f' | 'n' | 'r' | 't' | 'v' | 'A' | 'z' => *out += &format!("\\{c}"),
@@ -200,7 +242,10 @@ mod tests {
             (r"^{a}\Q*\E$", "{a}*", "{a}"),
             ("^[]a&&[-]+$", "]&[-", "b"),
         ] {
-            assert!(check(pattern).is_ok() && matches(pattern, yes) && !matches(pattern, no), "{pattern}");
+            assert!(
+                check(pattern).is_ok() && matches(pattern, yes) && !matches(pattern, no),
+                "{pattern}"
+            );
         }
     }
 

@@ -11,15 +11,25 @@ pub fn reference(crds: &[Value], sample: impl Fn(&Value, &Value) -> Option<Strin
     for crd in crds {
         let spec = &crd["spec"];
         let names = &spec["names"];
-        let short: String = items(&names["shortNames"]).map(|name| format!(", or {}", code(text(name)))).collect();
-        let scope = if spec["scope"] == "Cluster" { "Cluster-scoped" } else { "Namespaced" };
+        let short: String = items(&names["shortNames"])
+            .map(|name| format!(", or {}", code(text(name))))
+            .collect();
+        let scope = if spec["scope"] == "Cluster" {
+            "Cluster-scoped"
+        } else {
+            "Namespaced"
+        };
         page += &format!(
             "\n## {}\n\n{scope}. kubectl calls it {}{short}.\n",
             plain(text(&names["kind"])),
             code(text(&crd["metadata"]["name"]))
         );
         for version in versions(crd) {
-            page += &format!("\n### {}/{}\n\n", plain(text(&spec["group"])), plain(text(&version["name"])));
+            page += &format!(
+                "\n### {}/{}\n\n",
+                plain(text(&spec["group"])),
+                plain(text(&version["name"]))
+            );
             let states = [
                 (version["storage"] == true, "This is the storage version."),
                 (version["served"] != true, "It is not served."),
@@ -47,17 +57,33 @@ fn rows(schema: &Value, path: &str, page: &mut String) {
     for (name, field) in entries(&schema["properties"]) {
         let path = format!("{path}{name}");
         let required = is_required(schema, name) && field["default"].is_null();
-        let mut all: Vec<String> = required.then(|| "required".to_owned()).into_iter().chain(limits(field)).collect();
+        let mut all: Vec<String> = required
+            .then(|| "required".to_owned())
+            .into_iter()
+            .chain(limits(field))
+            .collect();
         let mut inner = field;
         let mut inner_path = path.clone();
-        while let Some(next) = inner.get("items").or(inner.get("additionalProperties")).filter(|next| next.is_object())
+        while let Some(next) = inner
+            .get("items")
+            .or(inner.get("additionalProperties"))
+            .filter(|next| next.is_object())
         {
             inner = next;
             inner_path += "[*]";
             all.extend(limits(inner).into_iter().map(|limit| format!("each: {limit}")));
         }
-        let default = field.get("default").map(|value| code(&brief(value))).unwrap_or_default();
-        let cells = [code(&path), kind(field), default, all.join("<br>"), prose(text(&field["description"]))];
+        let default = field
+            .get("default")
+            .map(|value| code(&brief(value)))
+            .unwrap_or_default();
+        let cells = [
+            code(&path),
+            kind(field),
+            default,
+            all.join("<br>"),
+            prose(text(&field["description"])),
+        ];
         *page += &format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
         // Kubernetes documents its own types, whose inner fields have no descriptions here.
         if entries(&inner["properties"]).any(|(_, field)| field["description"].is_string())
@@ -92,8 +118,24 @@ fn limits(schema: &Value) -> Vec<String> {
     };
     let mut all = Vec::new();
     for (keyword, words, unit) in [
-        ("minimum", if schema["exclusiveMinimum"] == true { "above" } else { "at least" }, ""),
-        ("maximum", if schema["exclusiveMaximum"] == true { "below" } else { "at most" }, ""),
+        (
+            "minimum",
+            if schema["exclusiveMinimum"] == true {
+                "above"
+            } else {
+                "at least"
+            },
+            "",
+        ),
+        (
+            "maximum",
+            if schema["exclusiveMaximum"] == true {
+                "below"
+            } else {
+                "at most"
+            },
+            "",
+        ),
         ("multipleOf", "a multiple of", ""),
         ("minLength", "at least", " characters"),
         ("maxLength", "at most", " characters"),
@@ -102,21 +144,45 @@ fn limits(schema: &Value) -> Vec<String> {
         ("minProperties", "at least", " entries"),
         ("maxProperties", "at most", " entries"),
     ] {
-        let telling =
-            |bound: &&Value| !bound.as_f64().is_some_and(|it| [i32::MIN, i32::MAX].map(f64::from).contains(&it));
-        all.extend(schema.get(keyword).filter(telling).map(|bound| format!("{words} {}{unit}", brief(bound))));
+        let telling = |bound: &&Value| {
+            !bound
+                .as_f64()
+                .is_some_and(|it| [i32::MIN, i32::MAX].map(f64::from).contains(&it))
+        };
+        all.extend(
+            schema
+                .get(keyword)
+                .filter(telling)
+                .map(|bound| format!("{words} {}{unit}", brief(bound))),
+        );
     }
     all.extend(
-        schema.get("enum").or(schema["allOf"][0].get("enum")).map(|choices| format!("one of {}", codes(choices, ", "))),
+        schema
+            .get("enum")
+            .or(schema["allOf"][0].get("enum"))
+            .map(|choices| format!("one of {}", codes(choices, ", "))),
     );
-    all.extend(schema.get("pattern").map(|pattern| format!("matches {}", code(text(pattern)))));
+    all.extend(
+        schema
+            .get("pattern")
+            .map(|pattern| format!("matches {}", code(text(pattern)))),
+    );
     all.extend((schema[LIST_TYPE] == "set").then(|| "no repeats".to_owned()));
-    all.extend(schema.get(LIST_KEYS).map(|keys| format!("keyed by {}", codes(keys, " and "))));
-    for variant in items(&schema["oneOf"]).chain(items(&schema["anyOf"])).filter(|it| it["required"][0].is_string()) {
-        let fields = items(&variant["required"]).map(text).map(|name| match &variant["properties"][name]["enum"][0] {
-            Value::String(tag) => code(&format!("{name}: {tag}")),
-            _ => code(name),
-        });
+    all.extend(
+        schema
+            .get(LIST_KEYS)
+            .map(|keys| format!("keyed by {}", codes(keys, " and "))),
+    );
+    for variant in items(&schema["oneOf"])
+        .chain(items(&schema["anyOf"]))
+        .filter(|it| it["required"][0].is_string())
+    {
+        let fields = items(&variant["required"])
+            .map(text)
+            .map(|name| match &variant["properties"][name]["enum"][0] {
+                Value::String(tag) => code(&format!("{name}: {tag}")),
+                _ => code(name),
+            });
         all.push(format!("either {}", fields.collect::<Vec<_>>().join(" with ")));
     }
     all.extend(rules(schema));
@@ -155,11 +221,15 @@ fn plain(text: &str) -> String {
 
 /// A doc comment on one line. Its code spans and its paragraphs stay, and the rest is plain.
 fn prose(text: &str) -> String {
-    let paragraphs = text.split("\n\n").flat_map(|paragraph| paragraph.split("\n- ").enumerate());
+    let paragraphs = text
+        .split("\n\n")
+        .flat_map(|paragraph| paragraph.split("\n- ").enumerate());
     let each = paragraphs.map(|(index, paragraph)| {
         let paired = paragraph.matches('`').count() % 2 == 0 && !paragraph.contains("``");
         let parts = paragraph.split(|c| paired && c == '`').enumerate();
-        let line: String = parts.map(|(index, part)| if index % 2 == 1 { code(part) } else { plain(part) }).collect();
+        let line: String = parts
+            .map(|(index, part)| if index % 2 == 1 { code(part) } else { plain(part) })
+            .collect();
         if index > 0 { format!("- {line}") } else { line }
     });
     each.collect::<Vec<_>>().join("<br>")
@@ -176,6 +246,9 @@ mod tests {
         let crd = json!({"spec": {"versions": [{"served": true, "schema": {"openAPIV3Schema": schema}}]}});
         let page = super::reference(&[crd], |_, _| Some("a: '```'\n".to_owned()));
         let row = r#"| `f` | string | `` "a\|`b`" `` |  | &lt;script\> \*x\* `a<b` c \| d<br>\# e |"#;
-        assert!(page.contains(row) && page.ends_with("````yaml\na: '```'\n````\n"), "{page}");
+        assert!(
+            page.contains(row) && page.ends_with("````yaml\na: '```'\n````\n"),
+            "{page}"
+        );
     }
 }

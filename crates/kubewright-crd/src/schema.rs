@@ -26,13 +26,18 @@ pub(crate) fn root(version: &Value) -> &Value {
 /// The schemas of a node's fields, items or values, with their paths.
 pub(crate) fn children<'a>(schema: &'a Value, path: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
     let fields = entries(&schema["properties"]).map(move |(name, field)| (format!("{path}.{name}"), field));
-    let inner = [&schema["items"], &schema["additionalProperties"]].into_iter().filter(|inner| inner.is_object());
+    let inner = [&schema["items"], &schema["additionalProperties"]]
+        .into_iter()
+        .filter(|inner| inner.is_object());
     fields.chain(inner.map(move |inner| (format!("{path}[*]"), inner)))
 }
 
 /// The schemas inside `allOf`, `anyOf`, `oneOf` and `not`.
 pub(crate) fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
-    ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|junctor| items(&schema[junctor])).chain(schema.get("not"))
+    ["allOf", "anyOf", "oneOf"]
+        .into_iter()
+        .flat_map(|junctor| items(&schema[junctor]))
+        .chain(schema.get("not"))
 }
 
 pub(crate) fn is_required(schema: &Value, name: &str) -> bool {
@@ -44,9 +49,13 @@ pub(crate) fn locate<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
     let (name, rest) = match path.strip_prefix("['") {
         _ if path.is_empty() => return Some(schema),
         Some(quoted) => quoted.split_once("']")?,
-        None => path.strip_prefix('.').map(|path| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))?,
+        None => path
+            .strip_prefix('.')
+            .map(|path| path.split_at(path.find(['.', '[']).unwrap_or(path.len())))?,
     };
-    let field = schema["properties"].get(name).or(schema.get("additionalProperties").filter(|inner| inner.is_object()));
+    let field = schema["properties"]
+        .get(name)
+        .or(schema.get("additionalProperties").filter(|inner| inner.is_object()));
     if name.is_empty() { None } else { locate(field?, rest) }
 }
 
@@ -56,7 +65,11 @@ pub(crate) fn brief(value: &Value) -> String {
         Some(number) if value.is_f64() => number.to_string(),
         _ => value.to_string(),
     };
-    if full.len() <= 200 { full } else { format!("{}...", &full[..full.floor_char_boundary(197)]) }
+    if full.len() <= 200 {
+        full
+    } else {
+        format!("{}...", &full[..full.floor_char_boundary(197)])
+    }
 }
 
 /// JSON equality, in which 1 and 1.0 are the same.

@@ -28,14 +28,22 @@ pub fn validate_object(crds: &[Value], object: &Value) -> Vec<Finding> {
     let Some(crd) = ours.clone().find(|crd| crd["spec"]["names"]["kind"] == object["kind"]) else {
         let mut report = Report::new(object);
         if ours.count() > 0 {
-            report.error("sample", "kind", format!("the group {group} has no kind {}", object["kind"]));
+            report.error(
+                "sample",
+                "kind",
+                format!("the group {group} has no kind {}", object["kind"]),
+            );
         }
         return report.findings;
     };
     let mut report = Report::new(crd);
     report.version = Some(name.to_owned());
     if !is_dns_subdomain(text(&object["metadata"]["name"])) && object["metadata"]["generateName"].is_null() {
-        report.error("sample", "metadata.name", "it must be lowercase letters, digits, dashes and dots");
+        report.error(
+            "sample",
+            "metadata.name",
+            "it must be lowercase letters, digits, dashes and dots",
+        );
     }
     match versions(crd).find(|version| version["name"] == name && version["served"] == true) {
         None => report.error("sample", "apiVersion", "that version is not served"),
@@ -54,7 +62,11 @@ pub fn validate_object(crds: &[Value], object: &Value) -> Vec<Finding> {
 fn fill(schema: &Value, value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            let schema_of = |name: &str| schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            let schema_of = |name: &str| {
+                schema["properties"]
+                    .get(name)
+                    .unwrap_or(&schema["additionalProperties"])
+            };
             fields.retain(|name, field| {
                 !field.is_null() || !schema_of(name).is_object() || schema_of(name)["nullable"] == true
             });
@@ -76,11 +88,19 @@ fn fill(schema: &Value, value: &mut Value) {
 
 /// `resource` says that the value is a whole object, which has a kind and metadata.
 pub(crate) fn problems(schema: &Value, value: &Value, resource: bool, old: Option<&Value>) -> Problems {
-    let absent = ["apiVersion", "kind"].into_iter().filter(|name| resource && value[name].is_null());
-    let mut found: Problems = absent.map(|name| (format!(".{name}"), "it is required".to_owned())).collect();
+    let absent = ["apiVersion", "kind"]
+        .into_iter()
+        .filter(|name| resource && value[name].is_null());
+    let mut found: Problems = absent
+        .map(|name| (format!(".{name}"), "it is required".to_owned()))
+        .collect();
     unknown_fields(schema, value, resource, "", &mut found);
     check(schema, value, "", &mut found);
-    if found.is_empty() { cel::failures(schema, value, old) } else { found }
+    if found.is_empty() {
+        cel::failures(schema, value, old)
+    } else {
+        found
+    }
 }
 
 fn unknown_fields(schema: &Value, value: &Value, resource: bool, path: &str, found: &mut Problems) {
@@ -123,13 +143,22 @@ fn check(schema: &Value, value: &Value, path: &str, found: &mut Problems) {
     if !typed {
         return found.push((path.to_owned(), wanted.to_owned()));
     }
-    found.extend(own_problems(schema, value).into_iter().map(|problem| (path.to_owned(), problem)));
-    for name in items(&schema["required"]).map(text).filter(|name| value.is_object() && value.get(name).is_none()) {
+    found.extend(
+        own_problems(schema, value)
+            .into_iter()
+            .map(|problem| (path.to_owned(), problem)),
+    );
+    for name in items(&schema["required"])
+        .map(text)
+        .filter(|name| value.is_object() && value.get(name).is_none())
+    {
         found.push((format!("{path}.{name}"), "it is required".to_owned()));
     }
     for (name, field) in entries(value) {
         check(
-            schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]),
+            schema["properties"]
+                .get(name)
+                .unwrap_or(&schema["additionalProperties"]),
             field,
             &format!("{path}.{name}"),
             found,
@@ -146,12 +175,24 @@ fn check(schema: &Value, value: &Value, path: &str, found: &mut Problems) {
     }
     let fitting = |junctor: &str| items(&schema[junctor]).filter(|branch| fits(branch, value)).count();
     let choice = [
-        (schema["anyOf"][0].is_object() && fitting("anyOf") == 0, "one of its alternatives"),
-        (schema["oneOf"][0].is_object() && fitting("oneOf") != 1, "exactly one of its alternatives"),
-        (schema["not"].is_object() && fits(&schema["not"], value), "its `not` rule"),
+        (
+            schema["anyOf"][0].is_object() && fitting("anyOf") == 0,
+            "one of its alternatives",
+        ),
+        (
+            schema["oneOf"][0].is_object() && fitting("oneOf") != 1,
+            "exactly one of its alternatives",
+        ),
+        (
+            schema["not"].is_object() && fits(&schema["not"], value),
+            "its `not` rule",
+        ),
     ];
     found.extend(
-        choice.iter().filter(|(fails, _)| *fails).map(|(_, what)| (path.to_owned(), format!("it must fit {what}"))),
+        choice
+            .iter()
+            .filter(|(fails, _)| *fails)
+            .map(|(_, what)| (path.to_owned(), format!("it must fit {what}"))),
     );
 }
 
@@ -183,7 +224,10 @@ fn own_problems(schema: &Value, value: &Value) -> Vec<String> {
         found.push(format!("it must be a multiple of {}", brief(&schema["multipleOf"])));
     }
     if let Value::String(string) = value {
-        if schema["pattern"].as_str().is_some_and(|pattern| !pattern::matches(pattern, string)) {
+        if schema["pattern"]
+            .as_str()
+            .is_some_and(|pattern| !pattern::matches(pattern, string))
+        {
             found.push(format!("it must match {}", text(&schema["pattern"])));
         }
         if !has_format(text(&schema["format"]), string) {
@@ -191,7 +235,9 @@ fn own_problems(schema: &Value, value: &Value) -> Vec<String> {
         }
     }
     let identity = |item: &Value| match text(&schema[LIST_TYPE]) {
-        "map" => items(&schema[LIST_KEYS]).map(|key| item[text(key)].to_string()).collect(),
+        "map" => items(&schema[LIST_KEYS])
+            .map(|key| item[text(key)].to_string())
+            .collect(),
         _ => item.to_string(),
     };
     let mut seen = HashSet::new();
@@ -206,13 +252,18 @@ fn has_format(format: &str, text: &str) -> bool {
     let is_address = |text: &str| text.parse::<IpAddr>().is_ok();
     match format {
         "byte" => base64::engine::general_purpose::STANDARD.decode(text).is_ok(),
-        "cidr" => text.split_once('/').is_some_and(|(address, bits)| is_address(address) && bits.parse::<u8>().is_ok()),
+        "cidr" => text
+            .split_once('/')
+            .is_some_and(|(address, bits)| is_address(address) && bits.parse::<u8>().is_ok()),
         "date" => text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok(),
         "date-time" | "datetime" => text.parse::<jiff::Timestamp>().is_ok() && text.contains(['T', 't']),
         "duration" => text == "0" || pattern::matches(r"\d\s*(?i:[nuµm]?s|[mhdw])", text),
         "email" => pattern::matches(r"\S@\S", text),
         "hostname" => is_dns_subdomain(&text.to_lowercase()) || !text.is_ascii(),
-        "ipv4" => pattern::matches(r"(^|:)((25[0-5]|2[0-4]\d|[01]?\d?\d)\.){3}(25[0-5]|2[0-4]\d|[01]?\d?\d)$", text),
+        "ipv4" => pattern::matches(
+            r"(^|:)((25[0-5]|2[0-4]\d|[01]?\d?\d)\.){3}(25[0-5]|2[0-4]\d|[01]?\d?\d)$",
+            text,
+        ),
         "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
         "uri" => pattern::matches("^(/|[A-Za-z][A-Za-z0-9+.-]*:)", text),
         "uuid" => pattern::matches("(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$", text),

@@ -38,7 +38,10 @@ fn patch(object: &Value, mut fields: Value) -> Value {
 }
 
 fn deletions(objects: &[Value]) -> Vec<Value> {
-    objects.iter().map(|object| patch(object, json!({"$patch": "delete"}))).collect()
+    objects
+        .iter()
+        .map(|object| patch(object, json!({"$patch": "delete"})))
+        .collect()
 }
 
 fn deployment_patch(install: Install<'_>, spec: Value) -> Value {
@@ -86,7 +89,10 @@ fn network_policy(install: Install<'_>) -> Component {
     };
     let mut ingress = vec![rule(
         "metrics",
-        Some(vec![NetworkPolicyPeer { namespace_selector: Some(labelled), ..NetworkPolicyPeer::default() }]),
+        Some(vec![NetworkPolicyPeer {
+            namespace_selector: Some(labelled),
+            ..NetworkPolicyPeer::default()
+        }]),
     )];
     // No selector can name the API server.
     ingress.extend(install.description.serves_webhooks().then(|| rule("webhook", None)));
@@ -99,7 +105,10 @@ fn network_policy(install: Install<'_>) -> Component {
     Component {
         name: "network-policy",
         about: "Admits only webhook calls, and scrapes from namespaces labelled metrics=enabled.",
-        objects: vec![value(&NetworkPolicy { metadata: install.meta(install.name()), spec: Some(spec) })],
+        objects: vec![value(&NetworkPolicy {
+            metadata: install.meta(install.name()),
+            spec: Some(spec),
+        })],
         patches: Vec::new(),
     }
 }
@@ -114,7 +123,12 @@ fn single_namespace(install: Install<'_>) -> Component {
     ));
     for configuration in webhooks::configurations(install, Coverage::OwnNamespace) {
         let mut entries = configuration["webhooks"].clone();
-        for entry in entries.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        for entry in entries
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
             entry.retain(|field, _| field == "name" || field.ends_with("Selector"));
         }
         patches.push(patch(&configuration, json!({"webhooks": entries})));
@@ -179,16 +193,28 @@ fn cert_manager(install: Install<'_>) -> Component {
         install,
         json!({"template": {"spec": {"containers": [container], "volumes": [volume]}}}),
     ));
-    let converted = install.description.crds.iter().filter(|crd| is_converted(crd)).map(value);
+    let converted = install
+        .description
+        .crds
+        .iter()
+        .filter(|crd| is_converted(crd))
+        .map(value);
     let annotation =
         json!({"metadata": {"annotations": {"cert-manager.io/inject-ca-from": format!("{namespace}/{name}")}}});
     patches.extend(
-        install.webhook_configurations().into_iter().chain(converted).map(|caller| patch(&caller, annotation.clone())),
+        install
+            .webhook_configurations()
+            .into_iter()
+            .chain(converted)
+            .map(|caller| patch(&caller, annotation.clone())),
     );
     Component {
         name: "cert-manager",
         about: "Takes the webhook certificate from cert-manager, and removes the operator's right to make its own.",
-        objects: vec![object("Issuer", json!({"selfSigned": {}})), object("Certificate", certificate)],
+        objects: vec![
+            object("Issuer", json!({"selfSigned": {}})),
+            object("Certificate", certificate),
+        ],
         patches,
     }
 }

@@ -41,16 +41,28 @@ pub struct Install<'a> {
 
 impl<'a> Install<'a> {
     pub fn new(description: &'a Description, namespace: &'a str) -> Self {
-        Self { description, namespace, embedded_namespace: namespace, webhook_url: None }
+        Self {
+            description,
+            namespace,
+            embedded_namespace: namespace,
+            webhook_url: None,
+        }
     }
 
     pub fn crds(self) -> Vec<Value> {
-        self.description.crds.iter().map(|crd| value(&webhooks::with_conversion(self, crd.clone()))).collect()
+        self.description
+            .crds
+            .iter()
+            .map(|crd| value(&webhooks::with_conversion(self, crd.clone())))
+            .collect()
     }
 
     pub fn namespace_object(self) -> Value {
         value(&Namespace {
-            metadata: ObjectMeta { name: Some(self.namespace.to_owned()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(self.namespace.to_owned()),
+                ..ObjectMeta::default()
+            },
             ..Namespace::default()
         })
     }
@@ -98,16 +110,26 @@ impl<'a> Install<'a> {
 
     /// The labels of every object, which also select the operator's pods.
     fn labels(self) -> BTreeMap<String, String> {
-        let labels = [("app.kubernetes.io/name", self.name()), ("app.kubernetes.io/component", "operator")];
+        let labels = [
+            ("app.kubernetes.io/name", self.name()),
+            ("app.kubernetes.io/component", "operator"),
+        ];
         labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
     }
 
     fn cluster_meta(self, name: impl Into<String>) -> ObjectMeta {
-        ObjectMeta { name: Some(name.into()), labels: Some(self.labels()), ..ObjectMeta::default() }
+        ObjectMeta {
+            name: Some(name.into()),
+            labels: Some(self.labels()),
+            ..ObjectMeta::default()
+        }
     }
 
     fn meta(self, name: impl Into<String>) -> ObjectMeta {
-        ObjectMeta { namespace: Some(self.namespace.to_owned()), ..self.cluster_meta(name) }
+        ObjectMeta {
+            namespace: Some(self.namespace.to_owned()),
+            ..self.cluster_meta(name)
+        }
     }
 }
 

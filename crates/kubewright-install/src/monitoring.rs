@@ -89,14 +89,24 @@ const PANELS: [[&str; 4]; 14] = [
         "{{controller}}",
         "histogram_quantile(0.99, sum by (controller, le) (rate(controller_runtime_reconcile_time_seconds_bucket{JOB}[5m])))",
     ],
-    ["Queue depth", "short", "{{pod}} {{controller}}", "sum by (pod, controller) (workqueue_depth{JOB})"],
+    [
+        "Queue depth",
+        "short",
+        "{{pod}} {{controller}}",
+        "sum by (pod, controller) (workqueue_depth{JOB})",
+    ],
     [
         "Time since a pass succeeded",
         "s",
         "{{controller}}",
         "min by (controller) (kubewright_last_success_age_seconds{JOB})",
     ],
-    ["Oldest deletion", "s", "{{controller}}", "max by (controller) (kubewright_oldest_deletion_age_seconds{JOB})"],
+    [
+        "Oldest deletion",
+        "s",
+        "{{controller}}",
+        "max by (controller) (kubewright_oldest_deletion_age_seconds{JOB})",
+    ],
     [
         "API requests",
         "reqps",
@@ -122,30 +132,47 @@ const PANELS: [[&str; 4]; 14] = [
         "histogram_quantile(0.99, sum by (webhook, le) (rate(controller_runtime_webhook_latency_seconds_bucket{JOB}[5m])))",
     ],
     ["Leader", "short", "{{pod}}", "leader_election_master_status{JOB}"],
-    ["Cached objects", "short", "{{kind}}", "max by (kind) (kubewright_cache_objects{JOB})"],
+    [
+        "Cached objects",
+        "short",
+        "{{kind}}",
+        "max by (kind) (kubewright_cache_objects{JOB})",
+    ],
     ["Memory", "bytes", "{{pod}}", "process_resident_memory_bytes{JOB}"],
-    ["CPU", "percentunit", "{{pod}}", "rate(process_cpu_seconds_total{JOB}[5m])"],
+    [
+        "CPU",
+        "percentunit",
+        "{{pod}}",
+        "rate(process_cpu_seconds_total{JOB}[5m])",
+    ],
 ];
 
 pub(crate) fn component(install: Install<'_>) -> Component {
     let job = format!(r#"job="{}""#, metrics_service(install));
     let wanted = |query: &str| install.description.serves_webhooks() || !query.contains("_webhook_");
-    let rules = ALERTS.iter().filter(|alert| wanted(alert[3])).map(|[name, severity, duration, query, description]| {
-        json!({"alert": name, "expr": query.replace("JOB", &job), "for": duration,
+    let rules = ALERTS
+        .iter()
+        .filter(|alert| wanted(alert[3]))
+        .map(|[name, severity, duration, query, description]| {
+            json!({"alert": name, "expr": query.replace("JOB", &job), "for": duration,
             "labels": {"severity": severity, "operator": install.name()}, "annotations": {"description": description}})
-    });
-    let panels =
-        PANELS.iter().filter(|panel| wanted(panel[3])).enumerate().map(|(index, [title, unit, legend, query])| {
-            json!({
-                "id": index + 1,
-                "type": "timeseries",
-                "title": title,
-                "datasource": {"type": "prometheus", "uid": "${datasource}"},
-                "gridPos": {"x": index % 2 * 12, "y": index / 2 * 8, "w": 12, "h": 8},
-                "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
-                "targets": [{"refId": "A", "expr": query.replace("JOB", &job), "legendFormat": legend}],
-            })
         });
+    let panels =
+        PANELS
+            .iter()
+            .filter(|panel| wanted(panel[3]))
+            .enumerate()
+            .map(|(index, [title, unit, legend, query])| {
+                json!({
+                    "id": index + 1,
+                    "type": "timeseries",
+                    "title": title,
+                    "datasource": {"type": "prometheus", "uid": "${datasource}"},
+                    "gridPos": {"x": index % 2 * 12, "y": index / 2 * 8, "w": 12, "h": 8},
+                    "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
+                    "targets": [{"refId": "A", "expr": query.replace("JOB", &job), "legendFormat": legend}],
+                })
+            });
     let mut dashboard = json!({
         "title": install.name(),
         "schemaVersion": 39,
@@ -155,7 +182,10 @@ pub(crate) fn component(install: Install<'_>) -> Component {
     });
     dashboard.sort_all_objects();
     let mut metadata = install.meta(format!("{}-dashboard", install.name()));
-    metadata.labels.get_or_insert_default().insert("grafana_dashboard".to_owned(), "1".to_owned());
+    metadata
+        .labels
+        .get_or_insert_default()
+        .insert("grafana_dashboard".to_owned(), "1".to_owned());
     let data = Some([(format!("{}.json", install.name()), format!("{dashboard:#}\n"))].into());
 
     // The operator's metrics certificate is self-signed.
@@ -166,9 +196,19 @@ pub(crate) fn component(install: Install<'_>) -> Component {
         name: "monitoring",
         about: "A ServiceMonitor and alert rules for the Prometheus operator, and a Grafana dashboard.",
         objects: vec![
-            object("ServiceMonitor", json!({"selector": selector(install), "endpoints": [endpoint]})),
-            object("PrometheusRule", json!({"groups": [{"name": install.name(), "rules": rules.collect::<Value>()}]})),
-            value(&ConfigMap { metadata, data, ..ConfigMap::default() }),
+            object(
+                "ServiceMonitor",
+                json!({"selector": selector(install), "endpoints": [endpoint]}),
+            ),
+            object(
+                "PrometheusRule",
+                json!({"groups": [{"name": install.name(), "rules": rules.collect::<Value>()}]}),
+            ),
+            value(&ConfigMap {
+                metadata,
+                data,
+                ..ConfigMap::default()
+            }),
         ],
         patches: Vec::new(),
     }

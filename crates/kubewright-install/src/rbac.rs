@@ -9,21 +9,45 @@ use crate::{Install, some, value};
 
 pub(crate) fn for_operator(install: Install<'_>) -> Vec<Value> {
     let rules = &install.description.rules;
-    let account = value(&ServiceAccount { metadata: install.meta(install.name()), ..ServiceAccount::default() });
+    let account = value(&ServiceAccount {
+        metadata: install.meta(install.name()),
+        ..ServiceAccount::default()
+    });
     // `explain` in the operator's own pod asks with the operator's token.
-    let cluster =
-        bound(install, "cluster", true, [policy(rules, Reach::Cluster), vec![may_get(&[EXPLAIN_PATH])]].concat());
+    let cluster = bound(
+        install,
+        "cluster",
+        true,
+        [policy(rules, Reach::Cluster), vec![may_get(&[EXPLAIN_PATH])]].concat(),
+    );
     let own = bound(install, "own", false, policy(rules, Reach::Own));
-    [vec![account], watched(install, true), cluster, own, certificates(install)].concat()
+    [
+        vec![account],
+        watched(install, true),
+        cluster,
+        own,
+        certificates(install),
+    ]
+    .concat()
 }
 
 /// The rights in the watched namespaces: all of them, or only the operator's own.
 pub(crate) fn watched(install: Install<'_>, everywhere: bool) -> Vec<Value> {
-    bound(install, "watched", everywhere, policy(&install.description.rules, Reach::Watched))
+    bound(
+        install,
+        "watched",
+        everywhere,
+        policy(&install.description.rules, Reach::Watched),
+    )
 }
 
 pub(crate) fn namespaces(install: Install<'_>) -> Vec<Value> {
-    bound(install, "namespaces", true, vec![rule("", "namespaces", ["list", "watch"])])
+    bound(
+        install,
+        "namespaces",
+        true,
+        vec![rule("", "namespaces", ["list", "watch"])],
+    )
 }
 
 pub(crate) fn certificates(install: Install<'_>) -> Vec<Value> {
@@ -37,7 +61,10 @@ pub(crate) fn certificates(install: Install<'_>) -> Vec<Value> {
 fn policy(rules: &[Rule], reach: Reach) -> Vec<PolicyRule> {
     let mut merged: BTreeMap<_, BTreeSet<&String>> = BTreeMap::new();
     for rule in rules.iter().filter(|rule| rule.reach == reach) {
-        merged.entry((&rule.group, &rule.resource, &rule.names)).or_default().extend(&rule.verbs);
+        merged
+            .entry((&rule.group, &rule.resource, &rule.names))
+            .or_default()
+            .extend(&rule.verbs);
     }
     let rules = merged.into_iter().map(|((group, resource, names), verbs)| PolicyRule {
         resource_names: (!names.is_empty()).then(|| names.iter().cloned().collect()),
@@ -73,46 +100,94 @@ fn bound(install: Install<'_>, suffix: &str, everywhere: bool, rules: Vec<Policy
         name: name.clone(),
     };
     if everywhere {
-        let binding =
-            ClusterRoleBinding { metadata: install.cluster_meta(&name), role_ref: role_ref("ClusterRole"), subjects };
+        let binding = ClusterRoleBinding {
+            metadata: install.cluster_meta(&name),
+            role_ref: role_ref("ClusterRole"),
+            subjects,
+        };
         vec![cluster_role(install, &name, rules), value(&binding)]
     } else {
-        let binding = RoleBinding { metadata: install.meta(&name), role_ref: role_ref("Role"), subjects };
-        vec![value(&Role { metadata: install.meta(&name), rules: Some(rules) }), value(&binding)]
+        let binding = RoleBinding {
+            metadata: install.meta(&name),
+            role_ref: role_ref("Role"),
+            subjects,
+        };
+        vec![
+            value(&Role {
+                metadata: install.meta(&name),
+                rules: Some(rules),
+            }),
+            value(&binding),
+        ]
     }
 }
 
 fn cluster_role(install: Install<'_>, name: &str, rules: Vec<PolicyRule>) -> Value {
-    value(&ClusterRole { metadata: install.cluster_meta(name), rules: Some(rules), aggregation_rule: None })
+    value(&ClusterRole {
+        metadata: install.cluster_meta(name),
+        rules: Some(rules),
+        aggregation_rule: None,
+    })
 }
 
 fn may_get(paths: &[&str]) -> PolicyRule {
     let non_resource_urls = Some(paths.iter().map(|path| (*path).to_owned()).collect());
-    PolicyRule { non_resource_urls, verbs: vec!["get".to_owned()], ..PolicyRule::default() }
+    PolicyRule {
+        non_resource_urls,
+        verbs: vec!["get".to_owned()],
+        ..PolicyRule::default()
+    }
 }
 
 pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
     let metrics = may_get(&[EXPLAIN_PATH, "/metrics"]);
-    let mut roles = vec![cluster_role(install, &format!("{}-metrics-reader", install.name()), vec![metrics])];
+    let mut roles = vec![cluster_role(
+        install,
+        &format!("{}-metrics-reader", install.name()),
+        vec![metrics],
+    )];
     let read = ["get", "list", "watch"].as_slice();
-    let write = ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].as_slice();
+    let write = [
+        "create",
+        "delete",
+        "deletecollection",
+        "get",
+        "list",
+        "patch",
+        "update",
+        "watch",
+    ]
+    .as_slice();
     let look = ["get"].as_slice();
     let change = ["get", "patch", "update"].as_slice();
     for crd in &install.description.crds {
         let group = &crd.spec.group;
         let plural = &crd.spec.names.plural;
-        let subresources = || crd.spec.versions.iter().filter_map(|version| version.subresources.as_ref());
+        let subresources = || {
+            crd.spec
+                .versions
+                .iter()
+                .filter_map(|version| version.subresources.as_ref())
+        };
         let status = subresources().any(|s| s.status.is_some());
         let scale = subresources().any(|s| s.scale.is_some());
         // Only an admin may write the status by hand.
-        for (role, verbs) in
-            [("admin", [write, change, change]), ("editor", [write, look, change]), ("viewer", [read, look, look])]
-        {
-            let resources = [("", true), ("/status", status), ("/scale", scale)].into_iter().zip(verbs);
+        for (role, verbs) in [
+            ("admin", [write, change, change]),
+            ("editor", [write, look, change]),
+            ("viewer", [read, look, look]),
+        ] {
+            let resources = [("", true), ("/status", status), ("/scale", scale)]
+                .into_iter()
+                .zip(verbs);
             let rules = resources
                 .filter(|((_, served), _)| *served)
                 .map(|((suffix, _), verbs)| rule(group, &format!("{plural}{suffix}"), verbs.iter().copied()));
-            roles.push(cluster_role(install, &format!("{plural}.{group}-{role}"), rules.collect()));
+            roles.push(cluster_role(
+                install,
+                &format!("{plural}.{group}-{role}"),
+                rules.collect(),
+            ));
         }
     }
     roles

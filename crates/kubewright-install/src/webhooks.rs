@@ -28,14 +28,27 @@ pub(crate) enum Coverage {
 }
 
 pub(crate) fn configurations(install: Install<'_>, coverage: Coverage) -> Vec<Value> {
-    let kinds = [(true, "MutatingWebhookConfiguration"), (false, "ValidatingWebhookConfiguration")];
+    let kinds = [
+        (true, "MutatingWebhookConfiguration"),
+        (false, "ValidatingWebhookConfiguration"),
+    ];
     let configurations = kinds.into_iter().filter_map(|(mutating, kind)| {
-        let hooks = install.description.webhooks.iter().filter(|hook| hook.mutating == mutating);
-        let webhooks: Vec<_> = hooks.enumerate().map(|(index, hook)| entry(install, hook, index, coverage)).collect();
+        let hooks = install
+            .description
+            .webhooks
+            .iter()
+            .filter(|hook| hook.mutating == mutating);
+        let webhooks: Vec<_> = hooks
+            .enumerate()
+            .map(|(index, hook)| entry(install, hook, index, coverage))
+            .collect();
         let metadata = install.cluster_meta(install.description.names().webhook_configuration());
         (!webhooks.is_empty()).then(|| {
             // The two kinds differ only in a field that we leave at its default.
-            let mut configuration = value(&ValidatingWebhookConfiguration { metadata, webhooks: Some(webhooks) });
+            let mut configuration = value(&ValidatingWebhookConfiguration {
+                metadata,
+                webhooks: Some(webhooks),
+            });
             configuration["kind"] = kind.into();
             configuration
         })
@@ -51,7 +64,12 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
     if coverage == Coverage::OwnNamespace {
         require(&mut namespace_selector, NAMESPACE_NAME, "In", &[install.namespace]);
         if built_in {
-            require(&mut object_selector, "app.kubernetes.io/name", "NotIn", &[install.name()]);
+            require(
+                &mut object_selector,
+                "app.kubernetes.io/name",
+                "NotIn",
+                &[install.name()],
+            );
         }
     } else if built_in {
         require(
@@ -62,13 +80,26 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
         );
     }
     let (service, url) = address(install, &hook.path);
-    let earlier = install.description.webhooks.iter().filter(|other| other.mutating == hook.mutating).take(index);
+    let earlier = install
+        .description
+        .webhooks
+        .iter()
+        .filter(|other| other.mutating == hook.mutating)
+        .take(index);
     let number = earlier.filter(|other| other.plural == hook.plural).count() + 1;
-    let suffix = if number > 1 { format!("{number}.") } else { String::new() };
+    let suffix = if number > 1 {
+        format!("{number}.")
+    } else {
+        String::new()
+    };
     ValidatingWebhook {
         name: format!("{}.{suffix}{}", hook.plural, install.description.domain),
         admission_review_versions: vec!["v1".to_owned()],
-        client_config: WebhookClientConfig { ca_bundle: None, service, url },
+        client_config: WebhookClientConfig {
+            ca_bundle: None,
+            service,
+            url,
+        },
         failure_policy: some(if hook.fail_open { "Ignore" } else { "Fail" }),
         match_conditions: Some(vec![MatchCondition {
             name: "not-a-finalizer-removal".to_owned(),
@@ -91,8 +122,16 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
 
 fn require(selector: &mut Option<LabelSelector>, key: &str, operator: &str, values: &[&str]) {
     let values = Some(values.iter().map(|value| (*value).to_owned()).collect());
-    let requirement = LabelSelectorRequirement { key: key.to_owned(), operator: operator.to_owned(), values };
-    selector.get_or_insert_default().match_expressions.get_or_insert_default().push(requirement);
+    let requirement = LabelSelectorRequirement {
+        key: key.to_owned(),
+        operator: operator.to_owned(),
+        values,
+    };
+    selector
+        .get_or_insert_default()
+        .match_expressions
+        .get_or_insert_default()
+        .push(requirement);
 }
 
 fn address(install: Install<'_>, path: &str) -> (Option<ServiceReference>, Option<String>) {
@@ -100,7 +139,15 @@ fn address(install: Install<'_>, path: &str) -> (Option<ServiceReference>, Optio
     let namespace = install.namespace.to_owned();
     match install.webhook_url {
         Some(url) => (None, Some(format!("{url}{path}"))),
-        None => (Some(ServiceReference { name, namespace, path: some(path), port: None }), None),
+        None => (
+            Some(ServiceReference {
+                name,
+                namespace,
+                path: some(path),
+                port: None,
+            }),
+            None,
+        ),
     }
 }
 
@@ -110,14 +157,25 @@ pub(crate) fn with_conversion(
 ) -> extensions::CustomResourceDefinition {
     if is_converted(&crd) {
         let (service, url) = address(install, CONVERT_PATH);
-        let service = service.map(|ServiceReference { name, namespace, path, port }| extensions::ServiceReference {
-            name,
-            namespace,
-            path,
-            port,
-        });
+        let service = service.map(
+            |ServiceReference {
+                 name,
+                 namespace,
+                 path,
+                 port,
+             }| extensions::ServiceReference {
+                name,
+                namespace,
+                path,
+                port,
+            },
+        );
         crd.spec.conversion.get_or_insert_default().webhook = Some(extensions::WebhookConversion {
-            client_config: Some(extensions::WebhookClientConfig { ca_bundle: None, service, url }),
+            client_config: Some(extensions::WebhookClientConfig {
+                ca_bundle: None,
+                service,
+                url,
+            }),
             conversion_review_versions: vec!["v1".to_owned()],
         });
     }

@@ -19,23 +19,46 @@ pub(crate) fn metrics_service(install: Install<'_>) -> String {
 }
 
 pub(crate) fn selector(install: Install<'_>) -> LabelSelector {
-    LabelSelector { match_labels: Some(install.labels()), match_expressions: None }
+    LabelSelector {
+        match_labels: Some(install.labels()),
+        match_expressions: None,
+    }
 }
 
 pub(crate) fn objects(install: Install<'_>) -> Vec<Value> {
-    let mut objects =
-        vec![value(&deployment(install, None)), service(install, metrics_service(install), "metrics", 8443)];
+    let mut objects = vec![
+        value(&deployment(install, None)),
+        service(install, metrics_service(install), "metrics", 8443),
+    ];
     if install.description.serves_webhooks() {
-        objects.push(service(install, install.description.names().webhook_service(), "webhook", 443));
+        objects.push(service(
+            install,
+            install.description.names().webhook_service(),
+            "webhook",
+            443,
+        ));
     }
     objects
 }
 
 fn service(install: Install<'_>, name: String, port_name: &str, port: i32) -> Value {
     let target_port = Some(IntOrString::String(port_name.to_owned()));
-    let ports = Some(vec![ServicePort { name: some(port_name), port, target_port, ..ServicePort::default() }]);
-    let spec = ServiceSpec { selector: Some(install.labels()), ports, ..ServiceSpec::default() };
-    value(&Service { metadata: install.meta(name), spec: Some(spec), status: None })
+    let ports = Some(vec![ServicePort {
+        name: some(port_name),
+        port,
+        target_port,
+        ..ServicePort::default()
+    }]);
+    let spec = ServiceSpec {
+        selector: Some(install.labels()),
+        ports,
+        ..ServiceSpec::default()
+    };
+    value(&Service {
+        metadata: install.meta(name),
+        spec: Some(spec),
+        status: None,
+    })
 }
 
 /// Services select every shard's pods, and each Deployment only its own.
@@ -43,34 +66,62 @@ pub(crate) fn deployment(install: Install<'_>, shard: Option<&str>) -> Deploymen
     let key = install.shard_label();
     let mut labels = install.labels();
     labels.extend(shard.map(|shard| (key.clone(), shard.to_owned())));
-    let unlabelled = LabelSelectorRequirement { key, operator: "DoesNotExist".to_owned(), values: None };
+    let unlabelled = LabelSelectorRequirement {
+        key,
+        operator: "DoesNotExist".to_owned(),
+        values: None,
+    };
     let match_expressions = shard.is_none().then(|| vec![unlabelled]);
-    let name = shard.map_or_else(|| install.name().to_owned(), |shard| format!("{}-{shard}", install.name()));
+    let name = shard.map_or_else(
+        || install.name().to_owned(),
+        |shard| format!("{}-{shard}", install.name()),
+    );
     let pod = PodSpec {
         service_account_name: some(install.name()),
         containers: vec![container(install)],
         enable_service_links: Some(false),
         security_context: Some(PodSecurityContext {
             run_as_non_root: Some(true),
-            seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".to_owned(), localhost_profile: None }),
+            seccomp_profile: Some(SeccompProfile {
+                type_: "RuntimeDefault".to_owned(),
+                localhost_profile: None,
+            }),
             ..PodSecurityContext::default()
         }),
         ..PodSpec::default()
     };
     // The old pod serves webhooks until the new one is ready.
-    let surge =
-        RollingUpdateDeployment { max_surge: Some(IntOrString::Int(1)), max_unavailable: Some(IntOrString::Int(0)) };
+    let surge = RollingUpdateDeployment {
+        max_surge: Some(IntOrString::Int(1)),
+        max_unavailable: Some(IntOrString::Int(0)),
+    };
     let spec = DeploymentSpec {
         replicas: Some(1),
-        selector: LabelSelector { match_labels: Some(labels.clone()), match_expressions },
-        strategy: Some(DeploymentStrategy { type_: some("RollingUpdate"), rolling_update: Some(surge) }),
+        selector: LabelSelector {
+            match_labels: Some(labels.clone()),
+            match_expressions,
+        },
+        strategy: Some(DeploymentStrategy {
+            type_: some("RollingUpdate"),
+            rolling_update: Some(surge),
+        }),
         template: PodTemplateSpec {
-            metadata: Some(ObjectMeta { labels: Some(labels.clone()), ..ObjectMeta::default() }),
+            metadata: Some(ObjectMeta {
+                labels: Some(labels.clone()),
+                ..ObjectMeta::default()
+            }),
             spec: Some(pod),
         },
         ..DeploymentSpec::default()
     };
-    Deployment { metadata: ObjectMeta { labels: Some(labels), ..install.meta(name) }, spec: Some(spec), status: None }
+    Deployment {
+        metadata: ObjectMeta {
+            labels: Some(labels),
+            ..install.meta(name)
+        },
+        spec: Some(spec),
+        status: None,
+    }
 }
 
 /// Settings are variables and not arguments, because a patch can add to variables but only replace arguments.
@@ -86,8 +137,16 @@ fn container(install: Install<'_>) -> Container {
         ports.push(("webhook", 9443));
         settings.extend([("WEBHOOK_BIND_ADDRESS", ":9443"), ("WEBHOOK_SHUTDOWN_DELAY", "5s")]);
     }
-    let variable = |(name, text)| EnvVar { name: format!("OPERATOR_{name}"), value: some(text), value_from: None };
-    let port = |(name, container_port)| ContainerPort { name: some(name), container_port, ..ContainerPort::default() };
+    let variable = |(name, text)| EnvVar {
+        name: format!("OPERATOR_{name}"),
+        value: some(text),
+        value_from: None,
+    };
+    let port = |(name, container_port)| ContainerPort {
+        name: some(name),
+        container_port,
+        ..ContainerPort::default()
+    };
     let amount = |(name, amount): (&str, &str)| (name.to_owned(), Quantity(amount.to_owned()));
     Container {
         name: CONTAINER.to_owned(),
@@ -104,7 +163,10 @@ fn container(install: Install<'_>) -> Container {
         security_context: Some(SecurityContext {
             allow_privilege_escalation: Some(false),
             read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { add: None, drop: Some(vec!["ALL".to_owned()]) }),
+            capabilities: Some(Capabilities {
+                add: None,
+                drop: Some(vec!["ALL".to_owned()]),
+            }),
             ..SecurityContext::default()
         }),
         termination_message_policy: some("FallbackToLogsOnError"),
@@ -113,7 +175,15 @@ fn container(install: Install<'_>) -> Container {
 }
 
 fn probe(path: &str, period_seconds: i32) -> Probe {
-    let get =
-        HTTPGetAction { path: some(path), port: IntOrString::String("health".to_owned()), ..HTTPGetAction::default() };
-    Probe { http_get: Some(get), period_seconds: Some(period_seconds), timeout_seconds: Some(2), ..Probe::default() }
+    let get = HTTPGetAction {
+        path: some(path),
+        port: IntOrString::String("health".to_owned()),
+        ..HTTPGetAction::default()
+    };
+    Probe {
+        http_get: Some(get),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(2),
+        ..Probe::default()
+    }
 }

@@ -9,7 +9,15 @@ pub fn field(name: &str) -> Option<String> {
         return Some(format!("__{name}__"));
     }
     let legal = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
-    let escapes = [("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__")];
-    (legal && name.starts_with(|c: char| !c.is_ascii_digit()))
-        .then(|| escapes.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to)))
+    let escapes = [
+        ("__", "__underscores__"),
+        (".", "__dot__"),
+        ("-", "__dash__"),
+        ("/", "__slash__"),
+    ];
+    (legal && name.starts_with(|c: char| !c.is_ascii_digit())).then(|| {
+        escapes
+            .iter()
+            .fold(name.to_owned(), |name, (from, to)| name.replace(from, to))
+    })
 }

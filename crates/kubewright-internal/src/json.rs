@@ -56,15 +56,30 @@ fn compare(old: &Value, new: &Value, path: &str, found: &mut Vec<Difference>) {
     }
     // A list can differ in its order alone.
     if found.len() == before && old != new {
-        found.push(Difference { path: path.trim_start_matches('.').to_owned(), old: old.clone(), new: new.clone() });
+        found.push(Difference {
+            path: path.trim_start_matches('.').to_owned(),
+            old: old.clone(),
+            new: new.clone(),
+        });
     }
 }
 
 fn parts(value: &Value) -> BTreeMap<String, &Value> {
-    let Value::Array(all) = value else { return entries(value).map(|(name, it)| (format!(".{name}"), it)).collect() };
-    let named = all.iter().map(|item| Some((format!("[{}]", item["name"].as_str().or(item["type"].as_str())?), item)));
-    let named = named.collect::<Option<BTreeMap<_, _>>>().filter(|named| named.len() == all.len());
-    named.unwrap_or_else(|| all.iter().enumerate().map(|(index, item)| (format!("[{index}]"), item)).collect())
+    let Value::Array(all) = value else {
+        return entries(value).map(|(name, it)| (format!(".{name}"), it)).collect();
+    };
+    let named = all
+        .iter()
+        .map(|item| Some((format!("[{}]", item["name"].as_str().or(item["type"].as_str())?), item)));
+    let named = named
+        .collect::<Option<BTreeMap<_, _>>>()
+        .filter(|named| named.len() == all.len());
+    named.unwrap_or_else(|| {
+        all.iter()
+            .enumerate()
+            .map(|(index, item)| (format!("[{index}]"), item))
+            .collect()
+    })
 }
 
 #[cfg(test)]
@@ -73,12 +88,20 @@ mod tests {
 
     #[test]
     fn differences_name_the_innermost_place() {
-        let paths =
-            |old, new| super::differences(&old, &new).into_iter().map(|it| it.path).collect::<Vec<_>>().join(" ");
+        let paths = |old, new| {
+            super::differences(&old, &new)
+                .into_iter()
+                .map(|it| it.path)
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
         let a = json!({"name": "a", "n": 1});
         let b = json!({"name": "b"});
         assert_eq!(
-            paths(json!({"l": [a], "x": [1, 2]}), json!({"l": [b, {"name": "a"}], "x": [1, 3]})),
+            paths(
+                json!({"l": [a], "x": [1, 2]}),
+                json!({"l": [b, {"name": "a"}], "x": [1, 3]})
+            ),
             "l[a].n l[b] x[1]"
         );
         assert_eq!(paths(json!({"l": [a, b]}), json!({"l": [b, a]})), "l");

@@ -31,7 +31,10 @@ mod tests {
     #[test]
     fn a_failure_is_new_after_another_or_after_a_success() {
         let mut log = LogOnce::default();
-        assert_eq!([403, 403, 404, 403].map(|code| log.is_new(code)), [true, false, true, true]);
+        assert_eq!(
+            [403, 403, 404, 403].map(|code| log.is_new(code)),
+            [true, false, true, true]
+        );
         assert_eq!([log.recover(), log.recover(), log.is_new(403)], [true, false, true]);
     }
 }

@@ -48,7 +48,9 @@ fn expression(term: &str) -> Option<Expression> {
 
 fn key(text: &str) -> Option<String> {
     let text = text.trim();
-    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = text
+        .split_once('/')
+        .map_or((None, text), |(prefix, name)| (Some(prefix), name));
     (prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && value(name)? == name).then(|| text.to_owned())
 }
 
@@ -56,7 +58,9 @@ fn value(text: &str) -> Option<String> {
     let text = text.trim();
     let punctuation = ['-', '_', '.'];
     let legal = text.len() <= 63
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
         && text.trim_matches(punctuation) == text;
     legal.then(|| text.to_owned())
 }

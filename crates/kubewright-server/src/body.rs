@@ -28,7 +28,12 @@ impl IntoResponse for Refusal {
 }
 
 pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Refusal> {
-    let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", limit >> 20));
+    let too_large = || {
+        Refusal(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is over {} MiB", limit >> 20),
+        )
+    };
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
@@ -36,7 +41,10 @@ pub(crate) async fn read(body: Body, limit: usize) -> Result<Bytes, Refusal> {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
         Ok(Err(error)) => Err(Refusal::bad_request(format!("cannot read the body: {error}"))),
-        Err(_) => Err(Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took over {READ_TIMEOUT:?}"))),
+        Err(_) => Err(Refusal(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the body took over {READ_TIMEOUT:?}"),
+        )),
     }
 }
 
@@ -45,7 +53,9 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(body: &'a [u8], what: &str) -> Resul
     serde_json::from_slice(body).map_err(|error| {
         let line = error.line();
         let column = error.column();
-        Refusal::bad_request(format!("the body is not {what} of at most 128 levels (line {line}, column {column})"))
+        Refusal::bad_request(format!(
+            "the body is not {what} of at most 128 levels (line {line}, column {column})"
+        ))
     })
 }
 
@@ -65,6 +75,9 @@ pub(crate) async fn isolate<T: Send + 'static>(
             // The panic's own message can quote cached objects that this user may not read.
             Err("the webhook panicked; the operator's log has the cause".to_owned())
         }
-        Err(_) => Err(format!("the webhook did not answer within {:.1} s", deadline.as_secs_f32())),
+        Err(_) => Err(format!(
+            "the webhook did not answer within {:.1} s",
+            deadline.as_secs_f32()
+        )),
     }
 }

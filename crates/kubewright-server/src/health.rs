@@ -68,26 +68,32 @@ impl Health {
         E: Display,
     {
         let run = Arc::new(move || check().map(|result| result.map_err(|error| error.to_string())).boxed());
-        self.checks.push(Check { name: name.to_owned(), gate, run });
+        self.checks.push(Check {
+            name: name.to_owned(),
+            gate,
+            run,
+        });
         self
     }
 
     /// The routes.
     pub fn router(self) -> Router {
         let (live, ready): (Vec<_>, Vec<_>) = self.checks.into_iter().partition(|check| check.gate == Gate::Liveness);
-        [("healthz", live), ("readyz", ready)].into_iter().fold(Router::new(), |router, (probe, checks)| {
-            let for_all = Arc::new(checks.clone());
-            let for_one = Arc::new(checks);
-            router
-                .route(
-                    &format!("/{probe}"),
-                    get(async move |uri: Uri| all(probe, &for_all, uri.query().unwrap_or("")).await),
-                )
-                .route(
-                    &format!("/{probe}/{{name}}"),
-                    get(async move |Path(name): Path<String>| one(&for_one, &name).await),
-                )
-        })
+        [("healthz", live), ("readyz", ready)]
+            .into_iter()
+            .fold(Router::new(), |router, (probe, checks)| {
+                let for_all = Arc::new(checks.clone());
+                let for_one = Arc::new(checks);
+                router
+                    .route(
+                        &format!("/{probe}"),
+                        get(async move |uri: Uri| all(probe, &for_all, uri.query().unwrap_or("")).await),
+                    )
+                    .route(
+                        &format!("/{probe}/{{name}}"),
+                        get(async move |Path(name): Path<String>| one(&for_one, &name).await),
+                    )
+            })
     }
 }
 
@@ -102,7 +108,10 @@ async fn run(check: &Check) -> Result<(), String> {
 async fn one(checks: &[Check], name: &str) -> (StatusCode, String) {
     let Some(check) = checks.iter().find(|check| check.name == name) else {
         let names: Vec<&str> = checks.iter().map(|check| check.name.as_str()).collect();
-        return (StatusCode::NOT_FOUND, format!("no such check; there are: {}\n", names.join(", ")));
+        return (
+            StatusCode::NOT_FOUND,
+            format!("no such check; there are: {}\n", names.join(", ")),
+        );
     };
     match run(check).await {
         Ok(()) => (StatusCode::OK, "ok".to_owned()),
@@ -112,8 +121,10 @@ async fn one(checks: &[Check], name: &str) -> (StatusCode, String) {
 
 async fn all(probe: &str, checks: &[Check], query: &str) -> (StatusCode, String) {
     let options = || query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let checks: Vec<&Check> =
-        checks.iter().filter(|check| !options().any(|pair| pair == ("exclude", &check.name))).collect();
+    let checks: Vec<&Check> = checks
+        .iter()
+        .filter(|check| !options().any(|pair| pair == ("exclude", &check.name)))
+        .collect();
     let mut report = String::new();
     let mut failed = false;
     for (Check { name, gate, .. }, result) in checks.iter().zip(join_all(checks.iter().map(|check| run(check))).await) {
@@ -125,7 +136,10 @@ async fn all(probe: &str, checks: &[Check], query: &str) -> (StatusCode, String)
         };
     }
     match (failed, options().any(|(name, _)| name == "verbose")) {
-        (true, _) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{report}{probe} check failed\n")),
+        (true, _) => (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            format!("{report}{probe} check failed\n"),
+        ),
         (false, true) => (StatusCode::OK, format!("{report}{probe} check passed\n")),
         (false, false) => (StatusCode::OK, "ok".to_owned()),
     }

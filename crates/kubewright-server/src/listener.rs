@@ -51,7 +51,11 @@ impl Listener {
             }
             result => result?,
         };
-        Ok(Self { socket, tls: None, linger: Duration::ZERO })
+        Ok(Self {
+            socket,
+            tls: None,
+            linger: Duration::ZERO,
+        })
     }
 
     /// Serves HTTPS with whatever `certificate` holds at each handshake.
@@ -92,13 +96,18 @@ impl Listener {
         }
         drop(self.socket);
         phases.closing.cancel();
-        let _ = timeout(CLOSE_TIMEOUT, async { while connections.join_next().await.is_some() {} }).await;
+        let _ = timeout(CLOSE_TIMEOUT, async {
+            while connections.join_next().await.is_some() {}
+        })
+        .await;
     }
 }
 
 async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, phases: Phases) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = tls else { return converse(stream, router, phases).await };
+    let Some(tls) = tls else {
+        return converse(stream, router, phases).await;
+    };
     match timeout(GREETING_TIMEOUT, tls.accept(stream)).await {
         Ok(Ok(stream)) => converse(stream, router, phases).await,
         Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
@@ -115,7 +124,9 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, 
         async move {
             let mut response = router.oneshot(request).await?;
             if lingering.is_cancelled() {
-                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert(header::CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, std::convert::Infallible>(response)
         }

@@ -37,12 +37,22 @@ pub struct Webhooks {
 impl Webhooks {
     /// Adds a validator at `/validate-<group>-<version>-<kind>`. Validators of one kind run in this order.
     pub fn validator<V: Validator>(self, validator: V) -> Self {
-        self.add(false, ApiResource::erase::<V::Object>(&()), validator.options(), Arc::new(Validating(validator)))
+        self.add(
+            false,
+            ApiResource::erase::<V::Object>(&()),
+            validator.options(),
+            Arc::new(Validating(validator)),
+        )
     }
 
     /// Adds a mutator at `/mutate-<group>-<version>-<kind>`. Mutators of one kind run in this order.
     pub fn mutator<M: Mutator>(self, mutator: M) -> Self {
-        self.add(true, ApiResource::erase::<M::Object>(&()), mutator.options(), Arc::new(Mutating(mutator)))
+        self.add(
+            true,
+            ApiResource::erase::<M::Object>(&()),
+            mutator.options(),
+            Arc::new(Mutating(mutator)),
+        )
     }
 
     /// Converts between the version `V` and the storage version `S` at `/convert`, by `From` or `TryFrom` both ways.
@@ -58,8 +68,11 @@ impl Webhooks {
     /// A hook whose options differ from the previous one's needs an entry of its own, whose path gets a number.
     fn add(mut self, mutating: bool, kind: ApiResource, options: HookOptions, hook: Arc<dyn Hook>) -> Self {
         let HookOptions { operations, delivery } = options;
-        let mut earlier: Vec<_> =
-            self.endpoints.iter_mut().filter(|e| e.mutating == mutating && e.kind == kind).collect();
+        let mut earlier: Vec<_> = self
+            .endpoints
+            .iter_mut()
+            .filter(|e| e.mutating == mutating && e.kind == kind)
+            .collect();
         let number = earlier.len() + 1;
         if let Some(last) = earlier.pop().filter(|last| last.delivery == delivery) {
             last.hooks.push((operations, hook));
@@ -67,23 +80,46 @@ impl Webhooks {
         }
         let verb = if mutating { "mutate" } else { "validate" };
         let group = kind.group.replace('.', "-");
-        let suffix = if number > 1 { format!("-{number}") } else { String::new() };
+        let suffix = if number > 1 {
+            format!("-{number}")
+        } else {
+            String::new()
+        };
         let path = format!("/{verb}-{group}-{}-{}{suffix}", kind.version, kind.kind.to_lowercase());
-        self.endpoints.push(Endpoint { mutating, path, kind, delivery, hooks: vec![(operations, hook)] });
+        self.endpoints.push(Endpoint {
+            mutating,
+            path,
+            kind,
+            delivery,
+            hooks: vec![(operations, hook)],
+        });
         self
     }
 
     /// The entries of the webhook configurations, or what is wrong with the hooks' options.
     pub(crate) fn describe(&self) -> Result<Vec<Webhook>, String> {
-        if let Some((path, problem)) =
-            self.endpoints.iter().find_map(|it| Some((&it.path, it.delivery.problem.as_ref()?)))
+        if let Some((path, problem)) = self
+            .endpoints
+            .iter()
+            .find_map(|it| Some((&it.path, it.delivery.problem.as_ref()?)))
         {
             return Err(format!("the hook at {path}: {problem}"));
         }
         let all: Vec<Webhook> = self.endpoints.iter().map(Endpoint::describe).collect();
-        for (index, Webhook { path, timeout_seconds, operations, .. }) in all.iter().enumerate() {
+        for (
+            index,
+            Webhook {
+                path,
+                timeout_seconds,
+                operations,
+                ..
+            },
+        ) in all.iter().enumerate()
+        {
             if !(1..=30).contains(timeout_seconds) || operations.is_empty() {
-                return Err(format!("the hook at {path} needs an operation, and a timeout from 1 to 30 seconds"));
+                return Err(format!(
+                    "the hook at {path} needs an operation, and a timeout from 1 to 30 seconds"
+                ));
             }
             if all[..index].iter().any(|other| other.path == *path) {
                 return Err(format!("two kinds would both be served at {path}; rename one group"));
@@ -132,8 +168,16 @@ impl Metrics {
         };
         let registry = registry.sub_registry_with_prefix("controller_runtime_webhook");
         registry.register("requests", "Webhook calls, by HTTP status", metrics.requests.clone());
-        registry.register("requests_in_flight", "Webhook calls that are being answered", metrics.in_flight.clone());
-        registry.register("latency_seconds", "How long webhook calls take", metrics.latency.clone());
+        registry.register(
+            "requests_in_flight",
+            "Webhook calls that are being answered",
+            metrics.in_flight.clone(),
+        );
+        registry.register(
+            "latency_seconds",
+            "How long webhook calls take",
+            metrics.latency.clone(),
+        );
         registry.register("panics", "Hooks and conversions that panicked", metrics.panics.clone());
         metrics
     }
@@ -160,8 +204,10 @@ impl Metrics {
             let started = Instant::now();
             let _in_flight = InFlight::new(in_flight);
             let answered = async { answer(body::read(body, limit).await?, panics).await };
-            let response =
-                answered.await.map(|json| ([(header::CONTENT_TYPE, "application/json")], json)).into_response();
+            let response = answered
+                .await
+                .map(|json| ([(header::CONTENT_TYPE, "application/json")], json))
+                .into_response();
             count(response.status().as_str()).inc();
             latency.observe(started.elapsed().as_secs_f64());
             response

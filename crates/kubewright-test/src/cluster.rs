@@ -35,18 +35,28 @@ impl Cluster {
     /// it with `--namespace` to that test's sandbox.
     pub async fn shared() -> Result<Self> {
         static SHARED: OnceCell<Arc<ControlPlane>> = OnceCell::const_new();
-        Self::local(SHARED.get_or_try_init(async || ControlPlane::start().await.map(Arc::new)).await?.clone()).await
+        Self::local(
+            SHARED
+                .get_or_try_init(async || ControlPlane::start().await.map(Arc::new))
+                .await?
+                .clone(),
+        )
+        .await
     }
 
     /// The kind cluster of `cargo xtask e2e`, in which the operator is already deployed.
     pub async fn e2e() -> Result<Self> {
         let kubeconfig =
             std::env::var_os("KUBEWRIGHT_E2E_KUBECONFIG").context("run this test with `cargo xtask e2e`")?;
-        Ok(Self { connection: Connection::open(kubeconfig.into(), None).await? })
+        Ok(Self {
+            connection: Connection::open(kubeconfig.into(), None).await?,
+        })
     }
 
     async fn local(plane: Arc<ControlPlane>) -> Result<Self> {
-        Ok(Self { connection: Connection::open(plane.directory.join("kubeconfig"), Some(plane)).await? })
+        Ok(Self {
+            connection: Connection::open(plane.directory.join("kubeconfig"), Some(plane)).await?,
+        })
     }
 
     /// An administrator's client.
@@ -94,7 +104,11 @@ impl Cluster {
         description.rules = runtime.grants().iter().cloned().map(Into::into).collect();
         let namespace = description.names().namespace();
         let kubeconfig = self.connection.plane()?.directory.join(format!("runtime-{name}"));
-        Ok(install::and_sign_in(&self.connection, Install::new(&description, &namespace), &kubeconfig).await?.0)
+        Ok(
+            install::and_sign_in(&self.connection, Install::new(&description, &namespace), &kubeconfig)
+                .await?
+                .0,
+        )
     }
 
     /// Kills the API server, and starts it again after `outage`. Returns once it is ready.

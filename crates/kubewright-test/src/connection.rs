@@ -17,7 +17,11 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(crate) async fn open(kubeconfig: PathBuf, plane: Option<Arc<ControlPlane>>) -> Result<Self> {
-        Ok(Self { client: credentials::client(&kubeconfig).await?, kubeconfig, plane })
+        Ok(Self {
+            client: credentials::client(&kubeconfig).await?,
+            kubeconfig,
+            plane,
+        })
     }
 
     pub(crate) fn client(&self) -> Client {
@@ -25,6 +29,8 @@ impl Connection {
     }
 
     pub(crate) fn plane(&self) -> Result<&Arc<ControlPlane>> {
-        self.plane.as_ref().context("this needs a local control plane, and `Cluster::e2e` is a real cluster")
+        self.plane
+            .as_ref()
+            .context("this needs a local control plane, and `Cluster::e2e` is a real cluster")
     }
 }

@@ -29,7 +29,11 @@ impl ControlPlane {
     pub(crate) async fn start() -> Result<Self> {
         let (etcd, api_server, controller_manager_program) = programs().await?;
         let private = fs::Permissions::from_mode(0o700);
-        let directory = tempfile::Builder::new().prefix("kubewright-").permissions(private).tempdir()?.keep();
+        let directory = tempfile::Builder::new()
+            .prefix("kubewright-")
+            .permissions(private)
+            .tempdir()?
+            .keep();
         let janitor = Janitor::new(["rm".as_ref(), "-rf".as_ref(), directory.as_os_str()])?;
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let token = credentials::create(&directory)?;
@@ -57,8 +61,10 @@ impl ControlPlane {
             audit::LOG,
         );
         let programs = [(&etcd, etcd_flags), (&api_server, api_server_flags)];
-        let mut servers =
-            programs.iter().map(|(program, flags)| spawn(&directory, program, flags)).collect::<Result<Vec<_>>>()?;
+        let mut servers = programs
+            .iter()
+            .map(|(program, flags)| spawn(&directory, program, flags))
+            .collect::<Result<Vec<_>>>()?;
 
         let client = credentials::client(&directory.join("kubeconfig")).await?;
         let outcome = eventually(async || {
@@ -71,8 +77,12 @@ impl ControlPlane {
                     )));
                 }
             }
-            client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
-            client.request_text(http::Request::get("/api/v1/namespaces/default").body(Vec::new())?).await?;
+            client
+                .request_text(http::Request::get("/readyz").body(Vec::new())?)
+                .await?;
+            client
+                .request_text(http::Request::get("/api/v1/namespaces/default").body(Vec::new())?)
+                .await?;
             Ok(None)
         });
         if let Some(death) = outcome.await.with_context(|| tail(&log(&directory, &api_server)))? {
@@ -98,9 +108,16 @@ impl ControlPlane {
     pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
         self.servers.lock().truncate(1);
         tokio::time::sleep(outage).await;
-        self.servers.lock().push(spawn(&self.directory, &self.api_server.0, &self.api_server.1)?);
+        self.servers
+            .lock()
+            .push(spawn(&self.directory, &self.api_server.0, &self.api_server.1)?);
         let client = credentials::client(&self.directory.join("kubeconfig")).await?;
-        eventually(async || Ok(client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?)).await?;
+        eventually(async || {
+            Ok(client
+                .request_text(http::Request::get("/readyz").body(Vec::new())?)
+                .await?)
+        })
+        .await?;
         self.restart_controller_manager()
     }
 
@@ -143,7 +160,9 @@ async fn programs() -> Result<(PathBuf, PathBuf, Option<PathBuf>)> {
 }
 
 fn log(directory: &Path, program: &Path) -> PathBuf {
-    directory.join(program.file_name().unwrap_or_default()).with_extension("log")
+    directory
+        .join(program.file_name().unwrap_or_default())
+        .with_extension("log")
 }
 
 fn spawn(directory: &Path, program: &Path, flags: &str) -> Result<Supervised> {
@@ -152,7 +171,11 @@ fn spawn(directory: &Path, program: &Path, flags: &str) -> Result<Supervised> {
     // etcd takes its settings from variables too, and refuses platforms that it has not been certified on.
     let spawned = Supervised::spawn(program, |command| {
         let command = command.env_clear().env("ETCD_UNSUPPORTED_ARCH", "arm64");
-        command.args(flags.split_whitespace()).current_dir(directory).stdout(output).stderr(log)
+        command
+            .args(flags.split_whitespace())
+            .current_dir(directory)
+            .stdout(output)
+            .stderr(log)
     });
     spawned.with_context(|| format!("cannot start {}", program.display()))
 }

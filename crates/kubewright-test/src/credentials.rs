@@ -13,13 +13,19 @@ use serde_json::json;
 pub(crate) fn create(directory: &Path) -> Result<String> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "Kubewright test CA");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "Kubewright test CA");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
     let serving = KeyPair::generate()?;
     let signing = KeyPair::generate()?;
     let certificate = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&serving, &authority)?;
     // A private key is as random as a token needs to be.
-    let token: String = KeyPair::generate()?.serialize_der().iter().map(|byte| format!("{byte:02x}")).collect();
+    let token: String = KeyPair::generate()?
+        .serialize_der()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     for (name, content) in [
         ("ca.crt", authority.pem()),
         ("tls.crt", certificate.pem()),

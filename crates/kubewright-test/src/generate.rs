@@ -5,13 +5,24 @@ use kubewright_internal::json::{entries, items};
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
 
-const WORDS: [&str; 8] = ["", "a", "web", "Two words", "host:80/path", "a=b,c", "naïve ✓", "line\nbreak"];
+const WORDS: [&str; 8] = [
+    "",
+    "a",
+    "web",
+    "Two words",
+    "host:80/path",
+    "a=b,c",
+    "naïve ✓",
+    "line\nbreak",
+];
 
 pub(crate) fn value(schema: &Value, random: &mut Rng) -> Value {
     if let Some(narrowed) = choose(schema, random) {
         return value(&narrowed, random);
     }
-    let choices = items(&schema["enum"]).chain(items(&schema["allOf"][0]["enum"])).filter(|choice| !choice.is_null());
+    let choices = items(&schema["enum"])
+        .chain(items(&schema["allOf"][0]["enum"]))
+        .filter(|choice| !choice.is_null());
     if let Some(choice) = random.choice(choices.collect::<Vec<_>>()) {
         return choice.clone();
     }
@@ -54,15 +65,24 @@ pub(crate) fn damaged(mut value: Value, random: &mut Rng) -> Value {
 }
 
 fn any(random: &mut Rng) -> Value {
-    let all =
-        [json!(null), json!(1), json!("a"), json!(true), json!({}), json!({"a": {"b": [1, null]}}), json!([{"a": 1}])];
+    let all = [
+        json!(null),
+        json!(1),
+        json!("a"),
+        json!(true),
+        json!({}),
+        json!({"a": {"b": [1, null]}}),
+        json!([{"a": 1}]),
+    ];
     all[random.usize(..all.len())].clone()
 }
 
 fn array(schema: &Value, random: &mut Rng) -> Value {
     let identity = |item: &Value| match schema["x-kubernetes-list-type"].as_str() {
         Some("map") => Some(
-            items(&schema["x-kubernetes-list-map-keys"]).filter_map(|key| item.get(key.as_str()?).cloned()).collect(),
+            items(&schema["x-kubernetes-list-map-keys"])
+                .filter_map(|key| item.get(key.as_str()?).cloned())
+                .collect(),
         ),
         Some("set") => Some(item.clone()),
         _ => None,
@@ -80,16 +100,25 @@ fn array(schema: &Value, random: &mut Rng) -> Value {
 /// `schema`, narrowed by one of its alternatives.
 fn choose(schema: &Value, random: &mut Rng) -> Option<Value> {
     let several = |part: &&Value| part["oneOf"].is_array() || part["anyOf"].is_array();
-    let holders: Vec<&Value> = [schema].into_iter().chain(items(&schema["allOf"])).filter(several).collect();
+    let holders: Vec<&Value> = [schema]
+        .into_iter()
+        .chain(items(&schema["allOf"]))
+        .filter(several)
+        .collect();
     let mut narrowed = (!holders.is_empty()).then(|| schema.clone())?;
     json_patch::merge(&mut narrowed, &json!({"allOf": null, "anyOf": null, "oneOf": null}));
     for holder in holders {
         let variants: Vec<&Value> = items(&holder["oneOf"]).chain(items(&holder["anyOf"])).collect();
         let variant = *random.choice(&variants)?;
-        let required: Vec<Value> = items(&narrowed["required"]).chain(items(&variant["required"])).cloned().collect();
+        let required: Vec<Value> = items(&narrowed["required"])
+            .chain(items(&variant["required"]))
+            .cloned()
+            .collect();
         json_patch::merge(&mut narrowed, variant);
-        let foreign =
-            variants.iter().flat_map(|other| items(&other["required"])).filter(|name| !required.contains(name));
+        let foreign = variants
+            .iter()
+            .flat_map(|other| items(&other["required"]))
+            .filter(|name| !required.contains(name));
         for name in foreign.filter_map(Value::as_str) {
             json_patch::merge(&mut narrowed, &json!({"properties": {name: null}}));
         }
@@ -100,7 +129,13 @@ fn choose(schema: &Value, random: &mut Rng) -> Option<Value> {
 
 fn size(schema: &Value, unit: &str, random: &mut Rng) -> u64 {
     let least = schema[format!("min{unit}")].as_u64().unwrap_or(0);
-    random.u64(least..=schema[format!("max{unit}")].as_u64().unwrap_or(u64::MAX).clamp(least, least + 3))
+    random.u64(
+        least
+            ..=schema[format!("max{unit}")]
+                .as_u64()
+                .unwrap_or(u64::MAX)
+                .clamp(least, least + 3),
+    )
 }
 
 fn object(schema: &Value, random: &mut Rng) -> Map<String, Value> {
@@ -126,9 +161,16 @@ fn object(schema: &Value, random: &mut Rng) -> Map<String, Value> {
 }
 
 fn integer(schema: &Value, random: &mut Rng) -> i64 {
-    let widest = if schema["format"] == "int64" { 1 << 53 } else { i64::from(i32::MAX) };
+    let widest = if schema["format"] == "int64" {
+        1 << 53
+    } else {
+        i64::from(i32::MAX)
+    };
     let least = schema["minimum"].as_f64().map_or(-widest, |bound| bound.ceil() as i64);
-    let most = schema["maximum"].as_f64().map_or(widest, |bound| bound as i64).max(least);
+    let most = schema["maximum"]
+        .as_f64()
+        .map_or(widest, |bound| bound as i64)
+        .max(least);
     [least, most, 0, 1, random.i64(least..=most)][random.usize(..5)].clamp(least, most)
 }
 
@@ -139,12 +181,17 @@ fn string(schema: &Value, random: &mut Rng) -> String {
         "ipv6" => return format!("fd00::{:x}", random.u16(1..)),
         _ => {}
     }
-    if let Some(pattern) = schema["pattern"].as_str().and_then(|pattern| regex_syntax::parse(pattern).ok()) {
+    if let Some(pattern) = schema["pattern"]
+        .as_str()
+        .and_then(|pattern| regex_syntax::parse(pattern).ok())
+    {
         return matching(&pattern, random);
     }
     let length = |bound: &str| schema[bound].as_u64().map(|length| length as usize);
-    let word: String =
-        WORDS[random.usize(..WORDS.len())].chars().take(length("maxLength").unwrap_or(usize::MAX)).collect();
+    let word: String = WORDS[random.usize(..WORDS.len())]
+        .chars()
+        .take(length("maxLength").unwrap_or(usize::MAX))
+        .collect();
     format!("{word:x<0$}", length("minLength").unwrap_or(0).min(u16::MAX.into()))
 }
 
@@ -155,7 +202,10 @@ fn matching(pattern: &Hir, random: &mut Rng) -> String {
             // Go's classes are ASCII where Rust's are not.
             let printable = (' '..='~').filter(|c| class.iter().any(|range| (range.start()..=range.end()).contains(c)));
             let chosen = random.choice(printable.collect::<Vec<_>>());
-            chosen.or_else(|| Some(class.ranges().first()?.start())).into_iter().collect()
+            chosen
+                .or_else(|| Some(class.ranges().first()?.start()))
+                .into_iter()
+                .collect()
         }
         HirKind::Repetition(repeat) => {
             let times = random.u32(repeat.min..=repeat.max.unwrap_or(u32::MAX).min(repeat.min + 4));

@@ -25,7 +25,9 @@ pub(crate) async fn crds(cluster: &Connection, crds: Vec<Value>) -> Result<()> {
     for crd in &crds {
         let name = crd["metadata"]["name"].as_str().unwrap_or_default();
         any_is_new |= api.get_metadata_opt(name).await?.is_none();
-        objects::apply(&client, crd, "").await.with_context(|| format!("cannot install the CRD {name}"))?;
+        objects::apply(&client, crd, "")
+            .await
+            .with_context(|| format!("cannot install the CRD {name}"))?;
         eventually(async || {
             ensure!(is_served(&client, crd).await?, "the CRD {name} is not served");
             Ok(())
@@ -43,7 +45,10 @@ async fn is_served(client: &Client, crd: &Value) -> Result<bool> {
     let plural = crd["spec"]["names"]["plural"].as_str();
     let mut groups = client.list_api_groups_aggregated().await?.items;
     groups.retain(|found| found.metadata.as_ref().and_then(|metadata| metadata.name.as_deref()) == group);
-    let mut resources = groups.iter().flat_map(|group| &group.versions).flat_map(|version| &version.resources);
+    let mut resources = groups
+        .iter()
+        .flat_map(|group| &group.versions)
+        .flat_map(|version| &version.resources);
     Ok(resources.any(|resource| resource.resource.as_deref() == plural))
 }
 
@@ -54,38 +59,67 @@ pub(crate) async fn and_sign_in(
     kubeconfig: &Path,
 ) -> Result<(Client, Usage)> {
     crds(cluster, [imported_crds()?, install.crds()].concat()).await?;
-    for object in
-        [vec![install.namespace_object()], install.rbac(), install.user_roles(), install.webhook_configurations()]
-            .concat()
+    for object in [
+        vec![install.namespace_object()],
+        install.rbac(),
+        install.user_roles(),
+        install.webhook_configurations(),
+    ]
+    .concat()
     {
         let applied = objects::apply(&cluster.client(), &object, install.namespace).await;
         applied.with_context(|| format!("cannot install the {} {}", object["kind"], object["metadata"]["name"]))?;
     }
     let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), install.namespace);
-    let spec = TokenRequestSpec { expiration_seconds: Some(TOKEN_SECONDS), ..TokenRequestSpec::default() };
-    let request = TokenRequest { spec, ..TokenRequest::default() };
-    let issued = accounts.create_token_request(&install.description.name, &PostParams::default(), &request).await?;
+    let spec = TokenRequestSpec {
+        expiration_seconds: Some(TOKEN_SECONDS),
+        ..TokenRequestSpec::default()
+    };
+    let request = TokenRequest {
+        spec,
+        ..TokenRequest::default()
+    };
+    let issued = accounts
+        .create_token_request(&install.description.name, &PostParams::default(), &request)
+        .await?;
     let token = issued.status.context("the API server issued no token")?.token;
     credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
     let client = credentials::client(kubeconfig).await?;
-    let review = Api::all(client.clone()).create(&PostParams::default(), &SelfSubjectReview::default()).await?;
-    let credential = review
-        .status
-        .and_then(|status| status.user_info?.extra?.remove("authentication.kubernetes.io/credential-id")?.pop());
+    let review = Api::all(client.clone())
+        .create(&PostParams::default(), &SelfSubjectReview::default())
+        .await?;
+    let credential = review.status.and_then(|status| {
+        status
+            .user_info?
+            .extra?
+            .remove("authentication.kubernetes.io/credential-id")?
+            .pop()
+    });
     let credential = credential.context("the API server does not name tokens; use Kubernetes 1.30 or later")?;
     Ok((
         client,
-        Usage { operator: install.description.name.clone(), plane: cluster.plane()?.directory.clone(), credential },
+        Usage {
+            operator: install.description.name.clone(),
+            plane: cluster.plane()?.directory.clone(),
+            credential,
+        },
     ))
 }
 
 /// What `cargo xtask crd import` has saved in the workspace that the test runs in.
 fn imported_crds() -> Result<Vec<Value>> {
     let here = std::env::current_dir()?;
-    let root = here.ancestors().find(|directory| directory.join("Cargo.lock").exists()).unwrap_or(&here);
-    let files = std::fs::read_dir(root.join(kubewright_install::IMPORTED_CRDS)).into_iter().flatten().flatten();
-    let paths =
-        files.map(|file| file.path()).filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+    let root = here
+        .ancestors()
+        .find(|directory| directory.join("Cargo.lock").exists())
+        .unwrap_or(&here);
+    let files = std::fs::read_dir(root.join(kubewright_install::IMPORTED_CRDS))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let paths = files
+        .map(|file| file.path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
     paths
         .map(|path| {
             serde_json::from_slice(&std::fs::read(&path)?).with_context(|| format!("cannot read {}", path.display()))

@@ -74,11 +74,21 @@ impl Launch {
             Subject::InProcess(operator) => kubewright::internal::describe(operator)?,
             Subject::Program(program) => describe(program)?,
         };
-        let ports = Ports { health: Port::reserve()?, metrics: Port::reserve()?, webhook: Port::reserve()? };
+        let ports = Ports {
+            health: Port::reserve()?,
+            metrics: Port::reserve()?,
+            webhook: Port::reserve()?,
+        };
         let namespace = description.names().namespace();
         let url = format!("https://{}", ports.webhook.address());
-        let install = Install { webhook_url: Some(&url), ..Install::new(&description, &namespace) };
-        let kubeconfig = cluster.plane()?.directory.join(format!("operator-{:016x}", fastrand::u64(..)));
+        let install = Install {
+            webhook_url: Some(&url),
+            ..Install::new(&description, &namespace)
+        };
+        let kubeconfig = cluster
+            .plane()?
+            .directory
+            .join(format!("operator-{:016x}", fastrand::u64(..)));
         if self.flags.iter().any(|flag| flag.starts_with("--namespace-selector")) {
             for object in install.namespace_selector_rbac() {
                 objects::apply(&cluster.client(), &object, "").await?;
@@ -91,7 +101,9 @@ impl Launch {
             format!("--metrics-bind-address={}", ports.metrics.address()),
         ];
         flags.extend(
-            description.serves_webhooks().then(|| format!("--webhook-bind-address={}", ports.webhook.address())),
+            description
+                .serves_webhooks()
+                .then(|| format!("--webhook-bind-address={}", ports.webhook.address())),
         );
         flags.extend(self.flags);
         let body = match subject {
@@ -108,7 +120,11 @@ impl Launch {
                     // kube would send even loopback requests through a proxy.
                     let command = command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
                     let command = command.args(flags).env("KUBECONFIG", &kubeconfig).envs(self.variables);
-                    if self.inherit_output { command } else { command.stdout(output).stderr(log) }
+                    if self.inherit_output {
+                        command
+                    } else {
+                        command.stdout(output).stderr(log)
+                    }
                 })?)
             }
         };
@@ -117,8 +133,10 @@ impl Launch {
 }
 
 fn describe(program: &Path) -> Result<Description> {
-    let output =
-        Command::new(program).arg("describe").output().with_context(|| format!("cannot run {}", program.display()))?;
+    let output = Command::new(program)
+        .arg("describe")
+        .output()
+        .with_context(|| format!("cannot run {}", program.display()))?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout)
         .with_context(|| format!("{} is not a Kubewright operator", program.display()))

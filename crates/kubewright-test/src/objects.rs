@@ -21,12 +21,13 @@ pub(crate) fn is_namespaced<K: kubewright::Kind>() -> bool {
 pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
     let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
     let each =
-        documents.into_iter().filter(|document| !document.is_null()).flat_map(|document| {
-            match document["items"].as_array() {
+        documents
+            .into_iter()
+            .filter(|document| !document.is_null())
+            .flat_map(|document| match document["items"].as_array() {
                 Some(items) if document["kind"] == "List" => items.clone(),
                 _ => vec![document],
-            }
-        });
+            });
     Ok(each.collect())
 }
 
@@ -35,7 +36,9 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
 /// Returns the stored object, and its path.
 pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<(DynamicObject, String)> {
     let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
-    let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
+    let name = object["metadata"]["name"]
+        .as_str()
+        .context("the object needs a metadata.name")?;
     let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
     let (resource, capabilities) =
         found.with_context(|| format!("the cluster does not serve {} {}", types.api_version, types.kind))?;

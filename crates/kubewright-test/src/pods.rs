@@ -27,9 +27,13 @@ pub(crate) async fn start(client: Client, plane: Weak<ControlPlane>) -> Result<(
     )
     .await?;
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-    Api::<Node>::all(client.clone()).patch_status(NODE, &PatchParams::default(), &Patch::Merge(ready)).await?;
+    Api::<Node>::all(client.clone())
+        .patch_status(NODE, &PatchParams::default(), &Patch::Merge(ready))
+        .await?;
     tokio::spawn(async move {
-        let mut pods = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default()).applied_objects().boxed();
+        let mut pods = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default())
+            .applied_objects()
+            .boxed();
         while let Some(pod) = pods.next().await
             && plane.strong_count() > 0
         {
@@ -48,16 +52,25 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
     let api = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     let Some(spec) = &pod.spec else { return Ok(()) };
     if pod.metadata.deletion_timestamp.is_some() {
-        let this_one = Preconditions { uid: pod.uid(), resource_version: None };
-        api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(this_one)).await?;
+        let this_one = Preconditions {
+            uid: pod.uid(),
+            resource_version: None,
+        };
+        api.delete(&name, &DeleteParams::default().grace_period(0).preconditions(this_one))
+            .await?;
     } else if spec.node_name.is_none() {
         let binding =
             json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": NODE}});
-        api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding).await?;
+        api.create_subresource::<_, Value>("binding", &name, &PostParams::default(), &binding)
+            .await?;
     } else if pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Pending") {
         let stays = spec.restart_policy.as_deref() == Some("Always");
         let now = Time(Timestamp::now());
-        let state = if stays { json!({"running": {"startedAt": now}}) } else { json!({"terminated": {"exitCode": 0}}) };
+        let state = if stays {
+            json!({"running": {"startedAt": now}})
+        } else {
+            json!({"terminated": {"exitCode": 0}})
+        };
         let containers = spec.containers.iter().map(|container| {
             json!({"name": container.name, "image": container.image, "imageID": "", "ready": stays, "restartCount": 0, "state": state})
         });
@@ -68,7 +81,12 @@ async fn advance(client: &Client, pod: &Pod) -> kube::Result<()> {
             "conditions": (["ContainersReady", "Ready"].map(|type_| json!({"type": type_, "status": holds, "lastTransitionTime": now}))),
             "containerStatuses": containers.collect::<Value>(),
         });
-        api.patch_status(&name, &PatchParams::default(), &Patch::Strategic(json!({"status": status}))).await?;
+        api.patch_status(
+            &name,
+            &PatchParams::default(),
+            &Patch::Strategic(json!({"status": status})),
+        )
+        .await?;
     }
     Ok(())
 }

@@ -21,9 +21,13 @@ impl Port {
         let reserve = |number: u16| {
             let lock = File::create(directory.join(number.to_string())).ok()?;
             lock.try_lock().ok()?;
-            TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok().map(|_| Self { number, _lock: lock })
+            TcpListener::bind((Ipv4Addr::LOCALHOST, number))
+                .ok()
+                .map(|_| Self { number, _lock: lock })
         };
-        (0..count).find_map(|step| reserve(first + (start + step) % count)).context("no loopback port is free")
+        (0..count)
+            .find_map(|step| reserve(first + (start + step) % count))
+            .context("no loopback port is free")
     }
 
     pub(crate) fn address(&self) -> String {

@@ -50,15 +50,25 @@ where
         value["metadata"] = json!({"name": "example", "labels": {"a": "b"}, "annotations": {"c": "d"}});
         let converted = serde_json::from_value::<A>(value)
             .map_err(|error| error.to_string())
-            .and_then(|original| Ok((encode(&original), B::try_from(original).map_err(|error| error.to_string())?)));
-        let Ok((before, other)) = converted.map_err(|why| skipped.push(why)) else { continue };
+            .and_then(|original| {
+                Ok((
+                    encode(&original),
+                    B::try_from(original).map_err(|error| error.to_string())?,
+                ))
+            });
+        let Ok((before, other)) = converted.map_err(|why| skipped.push(why)) else {
+            continue;
+        };
         // The API server stores and sends JSON, so a field that serde skips is lost too.
         let other: B = serde_json::from_value(json!(other)).map_err(|error| format!("{route}: {error}\n{before:#}"))?;
         let after =
             encode(&A::try_from(other).map_err(|error| format!("{route} cannot come back: {error}\n{before:#}"))?);
         if let Some(change) = json_patch::diff(&before, &after).first() {
-            let at =
-                |object: &Value| object.pointer(change.path().as_str()).map_or("nothing".to_owned(), Value::to_string);
+            let at = |object: &Value| {
+                object
+                    .pointer(change.path().as_str())
+                    .map_or("nothing".to_owned(), Value::to_string)
+            };
             return Err(format!(
                 "{route} changes {} from {} to {}, in\n{before:#}",
                 change.path(),
@@ -90,7 +100,15 @@ impl Sandbox {
         };
         let store = async |spec: &Value| {
             let object = DynamicObject::new("generated", &resource).data(json!({"spec": spec}));
-            let stored = api.create(&PostParams { dry_run: true, field_manager: None }, &object).await;
+            let stored = api
+                .create(
+                    &PostParams {
+                        dry_run: true,
+                        field_manager: None,
+                    },
+                    &object,
+                )
+                .await;
             stored.map(|mut stored| stored.data["spec"].take())
         };
         let read = |spec: &Value| {
@@ -103,16 +121,25 @@ impl Sandbox {
             let mut random = fastrand::Rng::with_seed(seed);
             let spec = generate::value(&schema["properties"]["spec"], &mut random);
             for sent in [generate::damaged(spec.clone(), &mut random), spec] {
-                let Ok(stored) = store(&sent).await.map_err(|error| refusal = Some(error)) else { continue };
+                let Ok(stored) = store(&sent).await.map_err(|error| refusal = Some(error)) else {
+                    continue;
+                };
                 let value = read(&stored).with_context(|| format!("seed {seed}: the API server accepts {stored:#}"))?;
-                let back =
-                    store(&value).await.with_context(|| format!("seed {seed}: the API server refuses {value:#}"))?;
+                let back = store(&value)
+                    .await
+                    .with_context(|| format!("seed {seed}: the API server refuses {value:#}"))?;
                 // A type may round what it reads, as kube's Duration does, so both sides are read as often.
-                ensure!(read(&back)? == read(&value)?, "seed {seed}: {value:#}\ncomes back as {back:#}");
+                ensure!(
+                    read(&back)? == read(&value)?,
+                    "seed {seed}: {value:#}\ncomes back as {back:#}"
+                );
                 kept += 1;
             }
         }
-        ensure!(kept >= STORED_CASES / 10, "nearly every generated value was refused, as in: {refusal:?}");
+        ensure!(
+            kept >= STORED_CASES / 10,
+            "nearly every generated value was refused, as in: {refusal:?}"
+        );
         Ok(())
     }
 }

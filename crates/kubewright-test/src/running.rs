@@ -13,7 +13,10 @@ use crate::usage::Usage;
 use crate::{Request, Result, eventually};
 
 pub(crate) enum Body {
-    Task { task: JoinHandle<Result<(), OperatorError>>, stop: Option<oneshot::Sender<()>> },
+    Task {
+        task: JoinHandle<Result<(), OperatorError>>,
+        stop: Option<oneshot::Sender<()>>,
+    },
     Process(Supervised),
 }
 
@@ -38,7 +41,14 @@ pub struct Running {
 
 impl Running {
     pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, usage: Usage, cluster: Connection) -> Self {
-        Self { body, ended: None, ports, kubeconfig, usage, _cluster: cluster }
+        Self {
+            body,
+            ended: None,
+            ports,
+            kubeconfig,
+            usage,
+            _cluster: cluster,
+        }
     }
 
     pub(crate) async fn ready(mut self) -> Result<Self> {
@@ -47,7 +57,10 @@ impl Running {
             Some(ending) => Ok(Some(ending)),
             None => get(&url).await.map(|_| None),
         });
-        match ended.await.with_context(|| format!("the operator is not ready\n{}", self.tail()))? {
+        match ended
+            .await
+            .with_context(|| format!("the operator is not ready\n{}", self.tail()))?
+        {
             Some(ending) => bail!("the operator ended as it started: {}", ending.err().unwrap_or_default()),
             None => Ok(self),
         }
@@ -76,11 +89,15 @@ impl Running {
     /// The sum of a metric's series that have all of these labels, each written as `name="value"`.
     pub async fn metric(&self, name: &str, labels: &[&str]) -> Result<f64> {
         let text = get(&(self.metrics_url() + "/metrics")).await?;
-        let series =
-            text.lines().filter_map(|line| line.strip_prefix(name)).filter(|rest| rest.starts_with(['{', ' ']));
+        let series = text
+            .lines()
+            .filter_map(|line| line.strip_prefix(name))
+            .filter(|rest| rest.starts_with(['{', ' ']));
         let values = series.filter(|rest| labels.iter().all(|label| rest.contains(label)));
         let values = values.filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok());
-        values.reduce(|a, b| a + b).with_context(|| format!("there is no metric {name} with {labels:?}"))
+        values
+            .reduce(|a, b| a + b)
+            .with_context(|| format!("there is no metric {name} with {labels:?}"))
     }
 
     /// Every request of this launch that the API server has answered so far, from its audit log.
@@ -118,9 +135,13 @@ impl Running {
                 Err(panic) => Err(panic.to_string()),
             }),
             Body::Task { .. } => None,
-            Body::Process(process) => process
-                .status()?
-                .map(|status| if status.success() { Ok(()) } else { Err(format!("{status}\n{}", tail())) }),
+            Body::Process(process) => process.status()?.map(|status| {
+                if status.success() {
+                    Ok(())
+                } else {
+                    Err(format!("{status}\n{}", tail()))
+                }
+            }),
         };
         Ok(self.ended.clone())
     }

@@ -26,12 +26,22 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub(crate) async fn create(cluster: Connection) -> Result<Self> {
-        let metadata = ObjectMeta { generate_name: Some("test-".to_owned()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta {
+            generate_name: Some("test-".to_owned()),
+            ..ObjectMeta::default()
+        };
         let api = Api::all(cluster.client());
-        let namespace = Namespace { metadata, ..Namespace::default() };
+        let namespace = Namespace {
+            metadata,
+            ..Namespace::default()
+        };
         let created: Namespace =
             past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
-        Ok(Self { cluster, name: created.name_any(), applied: Arc::default() })
+        Ok(Self {
+            cluster,
+            name: created.name_any(),
+            applied: Arc::default(),
+        })
     }
 
     /// The namespace's name.
@@ -83,18 +93,27 @@ impl Sandbox {
     /// Starts to delete an object.
     pub async fn delete<K: Kind>(&self, name: &str) -> Result<()> {
         let (api, name) = self.locate::<K>(name);
-        past_webhook_start(async || api.delete(name, &DeleteParams::background()).await).await.map(drop)
+        past_webhook_start(async || api.delete(name, &DeleteParams::background()).await)
+            .await
+            .map(drop)
     }
 
     /// The object, if it exists now.
     pub async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>> {
         let (api, name) = self.locate::<K>(name);
-        past_webhook_start(async || api.get_opt(name).await).await?.as_ref().map(decode).transpose()
+        past_webhook_start(async || api.get_opt(name).await)
+            .await?
+            .as_ref()
+            .map(decode)
+            .transpose()
     }
 
     /// Waits until the object exists and `holds`.
     pub async fn wait_for<K: Kind>(&self, name: &str, holds: impl Fn(&K) -> bool) -> Result<K> {
-        self.wait::<K>(name, |object| serde_json::from_value(object.clone()).is_ok_and(|object| holds(&object))).await
+        self.wait::<K>(name, |object| {
+            serde_json::from_value(object.clone()).is_ok_and(|object| holds(&object))
+        })
+        .await
     }
 
     /// Waits until the object is `Ready` at its current generation.
@@ -106,13 +125,19 @@ impl Sandbox {
     pub async fn wait_condition<K: Kind>(&self, name: &str, type_: &str, status_or_reason: &str) -> Result<K> {
         let holds = |object: &Value| {
             let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-            conditions.find(|condition| condition["type"] == type_).is_some_and(|condition| {
-                let observed = condition.get("observedGeneration").or(object["status"].get("observedGeneration"));
-                (condition["status"] == status_or_reason || condition["reason"] == status_or_reason)
-                    && observed.is_none_or(|observed| *observed == object["metadata"]["generation"])
-            })
+            conditions
+                .find(|condition| condition["type"] == type_)
+                .is_some_and(|condition| {
+                    let observed = condition
+                        .get("observedGeneration")
+                        .or(object["status"].get("observedGeneration"));
+                    (condition["status"] == status_or_reason || condition["reason"] == status_or_reason)
+                        && observed.is_none_or(|observed| *observed == object["metadata"]["generation"])
+                })
         };
-        self.wait(name, holds).await.with_context(|| format!("{type_} is not {status_or_reason}"))
+        self.wait(name, holds)
+            .await
+            .with_context(|| format!("{type_} is not {status_or_reason}"))
     }
 
     /// Waits until the object does not exist.
@@ -128,17 +153,31 @@ impl Sandbox {
     /// The Events about objects of this name, so far.
     pub async fn events(&self, name: &str) -> Result<Vec<Event>> {
         let (namespace, name) = self.split(name);
-        let mut events =
-            Api::<Event>::namespaced(self.cluster.client(), namespace).list(&ListParams::default()).await?.items;
-        events.retain(|event| event.regarding.as_ref().is_some_and(|object| object.name.as_deref() == Some(name)));
+        let mut events = Api::<Event>::namespaced(self.cluster.client(), namespace)
+            .list(&ListParams::default())
+            .await?
+            .items;
+        events.retain(|event| {
+            event
+                .regarding
+                .as_ref()
+                .is_some_and(|object| object.name.as_deref() == Some(name))
+        });
         Ok(events)
     }
 
     async fn wait<K: Kind>(&self, name: &str, holds: impl Fn(&Value) -> bool) -> Result<K> {
         let (kind, (api, name)) = (K::kind(&()), self.locate::<K>(name));
         let object = eventually(async || {
-            let object = api.get_opt(name).await?.with_context(|| format!("{kind} {name} does not exist"))?;
-            ensure!(holds(&json!(object)), "{kind} {name} is not as expected:\n{}", show::<K>(object));
+            let object = api
+                .get_opt(name)
+                .await?
+                .with_context(|| format!("{kind} {name} does not exist"))?;
+            ensure!(
+                holds(&json!(object)),
+                "{kind} {name} is not as expected:\n{}",
+                show::<K>(object)
+            );
             Ok(object)
         });
         decode(&object.await?)

@@ -25,12 +25,17 @@ impl Usage {
         let mut used = BTreeSet::new();
         for request in self.requests()?.iter().filter(|request| request.code() != 403) {
             // An apply that creates needs that right too.
-            let verbs = [request.verb()].into_iter().chain((request.code() == 201).then_some("create"));
+            let verbs = [request.verb()]
+                .into_iter()
+                .chain((request.code() == 201).then_some("create"));
             used.extend(verbs.map(|verb| format!("{verb} {} {}\n", request.group(), request.resource())));
         }
         let directory = directory.join(&self.operator);
         std::fs::create_dir_all(&directory)?;
-        Ok(std::fs::write(directory.join(format!("{:016x}", fastrand::u64(..))), String::from_iter(used))?)
+        Ok(std::fs::write(
+            directory.join(format!("{:016x}", fastrand::u64(..))),
+            String::from_iter(used),
+        )?)
     }
 }
 

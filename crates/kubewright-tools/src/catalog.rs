@@ -19,20 +19,36 @@ pub struct Tool {
 }
 
 const fn package(name: &'static str, version: &'static str, build: &'static str, sha256: &'static str) -> Package {
-    Package { name, version, build, sha256 }
+    Package {
+        name,
+        version,
+        build,
+        sha256,
+    }
 }
 
 const fn kubernetes(name: &'static str, sha256: &'static str) -> Package {
     package(name, KUBERNETES_VERSION, "h6950dcc_0.conda", sha256)
 }
 
-const SERVER: Package =
-    kubernetes("kubernetes-server", "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907");
-const CLIENT: Package =
-    kubernetes("kubernetes-client", "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e");
-const NODE: Package = kubernetes("kubernetes-node", "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16");
-const ETCD: Package =
-    package("etcd", "3.4.16", "ha8f183a_0.tar.bz2", "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4");
+const SERVER: Package = kubernetes(
+    "kubernetes-server",
+    "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
+);
+const CLIENT: Package = kubernetes(
+    "kubernetes-client",
+    "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
+);
+const NODE: Package = kubernetes(
+    "kubernetes-node",
+    "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
+);
+const ETCD: Package = package(
+    "etcd",
+    "3.4.16",
+    "ha8f183a_0.tar.bz2",
+    "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
+);
 const KUSTOMIZE: Package = package(
     "kustomize",
     "5.8.1",
@@ -71,17 +87,50 @@ const SHELLCHECK: Package = package(
 );
 
 impl Tool {
-    pub const API_SERVER: Self = Self { program: "kube-apiserver", package: SERVER };
-    pub const CONTROLLER_MANAGER: Self = Self { program: "kube-controller-manager", package: SERVER };
-    pub const KUBECTL: Self = Self { program: "kubectl", package: CLIENT };
-    pub const KUBELET: Self = Self { program: "kubelet", package: NODE };
-    pub const ETCD: Self = Self { program: "etcd", package: ETCD };
-    pub const KUSTOMIZE: Self = Self { program: "kustomize", package: KUSTOMIZE };
-    pub const KIND: Self = Self { program: "kind", package: KIND };
-    pub const HELM: Self = Self { program: "helm", package: HELM };
-    pub const COREDNS: Self = Self { program: "coredns", package: COREDNS };
-    pub const ACTIONLINT: Self = Self { program: "actionlint", package: ACTIONLINT };
-    pub const SHELLCHECK: Self = Self { program: "shellcheck", package: SHELLCHECK };
+    pub const API_SERVER: Self = Self {
+        program: "kube-apiserver",
+        package: SERVER,
+    };
+    pub const CONTROLLER_MANAGER: Self = Self {
+        program: "kube-controller-manager",
+        package: SERVER,
+    };
+    pub const KUBECTL: Self = Self {
+        program: "kubectl",
+        package: CLIENT,
+    };
+    pub const KUBELET: Self = Self {
+        program: "kubelet",
+        package: NODE,
+    };
+    pub const ETCD: Self = Self {
+        program: "etcd",
+        package: ETCD,
+    };
+    pub const KUSTOMIZE: Self = Self {
+        program: "kustomize",
+        package: KUSTOMIZE,
+    };
+    pub const KIND: Self = Self {
+        program: "kind",
+        package: KIND,
+    };
+    pub const HELM: Self = Self {
+        program: "helm",
+        package: HELM,
+    };
+    pub const COREDNS: Self = Self {
+        program: "coredns",
+        package: COREDNS,
+    };
+    pub const ACTIONLINT: Self = Self {
+        program: "actionlint",
+        package: ACTIONLINT,
+    };
+    pub const SHELLCHECK: Self = Self {
+        program: "shellcheck",
+        package: SHELLCHECK,
+    };
 
     pub fn program(self) -> &'static str {
         self.program

@@ -19,7 +19,9 @@ const ATTEMPTS: u32 = 3;
 pub fn http_client() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "ring is kube's provider")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().connect_timeout(Duration::from_secs(20)).read_timeout(Duration::from_secs(60))
+    reqwest::Client::builder()
+        .connect_timeout(Duration::from_secs(20))
+        .read_timeout(Duration::from_secs(60))
 }
 
 /// One platform's directory in a channel.
@@ -33,7 +35,10 @@ impl Source {
     pub(crate) fn new(channel: &str, platform: Subdir) -> Result<Self> {
         let config = ChannelConfig::default_with_root_dir(std::env::temp_dir());
         let channel = Channel::from_str(channel, &config).context("KUBEWRIGHT_CONDA_CHANNEL is not a channel")?;
-        Ok(Self { url: channel.platform_url(platform), platform })
+        Ok(Self {
+            url: channel.platform_url(platform),
+            platform,
+        })
     }
 
     /// The package's file name and checksum: pinned for linux-64, and otherwise from the channel's index.
@@ -51,7 +56,12 @@ impl Source {
             build_number: u64,
             sha256: Option<String>,
         }
-        let Package { name, version, build, sha256 } = package;
+        let Package {
+            name,
+            version,
+            build,
+            sha256,
+        } = package;
         let stem = format!("{name}-{version}-");
         if self.platform == Subdir::Linux64 {
             return Ok((format!("{stem}{build}"), sha256.to_owned()));
@@ -60,8 +70,10 @@ impl Source {
         let index: Index = serde_json::from_reader(BufReader::new(zstd::Decoder::new(file)?))
             .context("cannot read the channel's index")?;
         let builds = index.packages.into_iter().chain(index.conda_packages);
-        let newest =
-            builds.filter(|(file, _)| file.strip_prefix(&stem).is_some_and(|build| !build.contains(['-', '/'])));
+        let newest = builds.filter(|(file, _)| {
+            file.strip_prefix(&stem)
+                .is_some_and(|build| !build.contains(['-', '/']))
+        });
         let newest = newest
             .max_by_key(|(_, record)| record.build_number)
             .and_then(|(file, record)| Some((file, record.sha256?)));
@@ -92,14 +104,22 @@ fn is_refusal(error: &anyhow::Error) -> bool {
 
 async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File) -> Result<(File, String)> {
     // A mirror's URL can hold a token.
-    let response = client.get(url).send().await.and_then(reqwest::Response::error_for_status);
+    let response = client
+        .get(url)
+        .send()
+        .await
+        .and_then(reqwest::Response::error_for_status);
     let mut response = response.map_err(reqwest::Error::without_url)?;
     let total = response.content_length().unwrap_or(0);
     progress(&format!("Downloading {name} ({} MB)\n", total.div_ceil(1_000_000)));
     let mut hash = Sha256::new();
     let mut received = 0;
     let mut shown = Instant::now();
-    let (interval, end) = if std::io::stderr().is_terminal() { (200, '\r') } else { (5000, '\n') };
+    let (interval, end) = if std::io::stderr().is_terminal() {
+        (200, '\r')
+    } else {
+        (5000, '\n')
+    };
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         file.write_all(&chunk)?;
         hash.update(&chunk);

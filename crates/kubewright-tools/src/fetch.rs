@@ -17,7 +17,9 @@ fn variable(name: &str) -> Option<PathBuf> {
 pub fn cache_directory() -> Result<PathBuf> {
     let user = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     let directory = variable("KUBEWRIGHT_CACHE").or_else(|| Some(user()?.join("kubewright")));
-    Ok(std::path::absolute(directory.context("there is no home directory; set KUBEWRIGHT_CACHE")?)?)
+    Ok(std::path::absolute(
+        directory.context("there is no home directory; set KUBEWRIGHT_CACHE")?,
+    )?)
 }
 
 impl Tool {
@@ -38,7 +40,9 @@ impl Tool {
     pub fn installed(self) -> Option<PathBuf> {
         let home =
             || Some(cache_directory().ok()?.join(stem(self.package, Subdir::current()?))).filter(|it| it.exists());
-        self.asset().filter(|path| path.is_file()).or_else(|| Some(home()?.join("bin").join(self.program)))
+        self.asset()
+            .filter(|path| path.is_file())
+            .or_else(|| Some(home()?.join("bin").join(self.program)))
     }
 
     /// The directory of all the programs in this one's package, which is downloaded first if need be.
@@ -80,7 +84,10 @@ async fn install(package: Package, source: &Source, cache: &Path) -> Result<Path
     if !home.exists() {
         let (name, expected) = source.locate(package).await?;
         let (file, found) = source.download(&name, cache).await?;
-        ensure!(found == expected, "{name} has the SHA-256 {found}, but should have {expected}");
+        ensure!(
+            found == expected,
+            "{name} has the SHA-256 {found}, but should have {expected}"
+        );
         if staging.exists() {
             fs::remove_dir_all(&staging)?;
         }
@@ -128,10 +135,17 @@ mod tests {
         std::thread::spawn(move || {
             for ((length, body), stream) in answers.into_iter().zip(listener.incoming()) {
                 let mut stream = stream.unwrap();
-                let head: Vec<_> =
-                    BufReader::new(&stream).lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
+                let head: Vec<_> = BufReader::new(&stream)
+                    .lines()
+                    .map(Result::unwrap)
+                    .take_while(|l| !l.is_empty())
+                    .collect();
                 sender.send(head[0].split(' ').nth(1).unwrap().to_owned()).unwrap();
-                write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n").unwrap();
+                write!(
+                    stream,
+                    "HTTP/1.1 200 OK\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n"
+                )
+                .unwrap();
                 stream.write_all(&body).unwrap();
             }
         });
@@ -149,7 +163,10 @@ mod tests {
         let (first, second) = tokio::try_join!(fetch(), fetch()).unwrap();
         assert_eq!(first, second);
         assert_eq!(fs::read(first.join("tool")).unwrap(), b"hello");
-        assert_eq!(paths.try_iter().collect::<Vec<_>>(), ["/mirror/linux-64/tool-1.0-h0_0.tar.bz2"; 2]);
+        assert_eq!(
+            paths.try_iter().collect::<Vec<_>>(),
+            ["/mirror/linux-64/tool-1.0-h0_0.tar.bz2"; 2]
+        );
     }
 
     #[tokio::test]
@@ -171,9 +188,23 @@ mod tests {
         let index = zstd::encode_all(serde_json::json!({"packages": files}).to_string().as_bytes(), 0).unwrap();
         let answers = [&index, &archive, &index].map(|body| (body.len(), body.clone()));
         let (source, paths) = channel(answers.into(), Subdir::OsxArm64);
-        install(package(b"the linux build"), &source, cache.path()).await.unwrap();
-        assert_eq!(paths.try_iter().last().unwrap(), "/mirror/osx-arm64/tool-1.0-b_1.tar.bz2");
-        let missing = install(Package { version: "3.0", ..package(b"") }, &source, cache.path()).await.unwrap_err();
+        install(package(b"the linux build"), &source, cache.path())
+            .await
+            .unwrap();
+        assert_eq!(
+            paths.try_iter().last().unwrap(),
+            "/mirror/osx-arm64/tool-1.0-b_1.tar.bz2"
+        );
+        let missing = install(
+            Package {
+                version: "3.0",
+                ..package(b"")
+            },
+            &source,
+            cache.path(),
+        )
+        .await
+        .unwrap_err();
         assert_eq!(missing.to_string(), "the channel has no tool 3.0 for osx-arm64");
     }
 }

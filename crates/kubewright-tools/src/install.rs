@@ -12,7 +12,9 @@ use crate::cache_directory;
 pub fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     let describes = |name: &std::ffi::OsString| {
-        ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.to_string_lossy().starts_with(it))
+        ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|it| name.to_string_lossy().starts_with(it))
     };
     for name in std::env::vars_os().map(|(name, _)| name).filter(describes) {
         command.env_remove(name);
@@ -30,9 +32,15 @@ pub fn built_program(name: &str, version: &str) -> Result<PathBuf> {
     if !program.exists() {
         eprintln!("==> Building {name} into {}, once", root.display());
         let mut install = cargo();
-        install.current_dir(&root).env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
+        install
+            .current_dir(&root)
+            .env_remove("CARGO_TARGET_DIR")
+            .env("CARGO_PROFILE_DEV_DEBUG", "false");
         install.args(["install", name, "--version", version, "--locked", "--debug", "--root=."]);
-        ensure!(install.status().context("cannot run cargo")?.success(), "cannot build {name} {version}");
+        ensure!(
+            install.status().context("cannot run cargo")?.success(),
+            "cannot build {name} {version}"
+        );
     }
     Ok(program)
 }
@@ -42,9 +50,16 @@ pub fn cargo_generate() -> Result<Command> {
     /// The newest that builds with the oldest Rust that we support.
     const VERSION: &str = "0.23.14";
     let on_path = Command::new("cargo-generate").arg("--version").output().is_ok();
-    let mut command =
-        Command::new(if on_path { "cargo-generate".into() } else { built_program("cargo-generate", VERSION)? });
+    let mut command = Command::new(if on_path {
+        "cargo-generate".into()
+    } else {
+        built_program("cargo-generate", VERSION)?
+    });
     // It insists on knowing an author, whom the template does not use.
-    command.arg("generate").env("CARGO_NAME", "author").env("RUST_BACKTRACE", "0").stdin(std::process::Stdio::null());
+    command
+        .arg("generate")
+        .env("CARGO_NAME", "author")
+        .env("RUST_BACKTRACE", "0")
+        .stdin(std::process::Stdio::null());
     Ok(command)
 }

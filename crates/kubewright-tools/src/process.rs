@@ -12,7 +12,10 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 fn shell(script: &str) -> Command {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", script, "sh"]).stdin(Stdio::piped()).process_group(0);
+    command
+        .args(["-c", script, "sh"])
+        .stdin(Stdio::piped())
+        .process_group(0);
     command
 }
 
@@ -60,7 +63,12 @@ impl Janitor {
     /// It is tried twice, as processes that end along with us may still be in its way the first time.
     pub fn new(command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> io::Result<Self> {
         let mut janitor = shell(r#"read -r _; "$@" || { sleep 1; "$@"; }"#);
-        janitor.args(command).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        janitor
+            .args(command)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
     }
 }
 

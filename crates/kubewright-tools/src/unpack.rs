@@ -10,7 +10,11 @@ pub(crate) fn programs(name: &str, package: File, directory: &Path) -> Result<()
         return from_tar(bzip2::read::MultiBzDecoder::new(package), directory);
     }
     let mut zip = zip::ZipArchive::new(package)?;
-    let inner = zip.file_names().find(|name| name.starts_with("pkg-")).context("the package has no files")?.to_owned();
+    let inner = zip
+        .file_names()
+        .find(|name| name.starts_with("pkg-"))
+        .context("the package has no files")?
+        .to_owned();
     from_tar(zstd::Decoder::new(zip.by_name(&inner)?)?, directory)
 }
 

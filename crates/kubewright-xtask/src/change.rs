@@ -17,11 +17,18 @@ impl Change {
     pub(crate) fn diff(&self) -> String {
         let [old, new] = [&self.old, &self.new].map(|text| text.as_deref().unwrap_or_default());
         let path = self.path.display();
-        TextDiff::from_lines(old, new).unified_diff().header(&format!("a/{path}"), &format!("b/{path}")).to_string()
+        TextDiff::from_lines(old, new)
+            .unified_diff()
+            .header(&format!("a/{path}"), &format!("b/{path}"))
+            .to_string()
     }
 
     pub(crate) fn announce(&self) {
-        eprintln!("{} {}", if self.new.is_some() { "wrote" } else { "removed" }, self.path.display());
+        eprintln!(
+            "{} {}",
+            if self.new.is_some() { "wrote" } else { "removed" },
+            self.path.display()
+        );
     }
 
     pub(crate) fn apply(&self, root: &Path) -> Result<()> {
@@ -45,7 +52,13 @@ pub(crate) fn apply(root: &Path, changes: &[Change]) -> Result<()> {
 
 pub(crate) fn undo(root: &Path, changes: &[Change]) {
     for Change { path, old, new } in changes.iter().rev() {
-        if let Err(error) = (Change { path: path.clone(), old: new.clone(), new: old.clone() }).apply(root) {
+        if let Err(error) = (Change {
+            path: path.clone(),
+            old: new.clone(),
+            new: old.clone(),
+        })
+        .apply(root)
+        {
             eprintln!("warning: {error:#}");
         }
     }

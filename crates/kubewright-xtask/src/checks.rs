@@ -25,7 +25,11 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     let is_complete = with_lints && !args.quick;
     if with_lints {
         step("Formatting");
-        project.cargo().args(["fmt", "--check"]).run().context("run `cargo fmt`")?;
+        project
+            .cargo()
+            .args(["fmt", "--check"])
+            .run()
+            .context("run `cargo fmt`")?;
     }
     if is_complete {
         step("Manifests");
@@ -33,16 +37,28 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     }
     if with_lints {
         step("Clippy");
-        project.cargo().arg("clippy").args(EVERYTHING).args(["--all-targets", "--", "--deny=warnings"]).run()?;
+        project
+            .cargo()
+            .arg("clippy")
+            .args(EVERYTHING)
+            .args(["--all-targets", "--", "--deny=warnings"])
+            .run()?;
     }
     if is_complete {
         step("Documentation");
         let flags = format!("{} --deny=warnings", std::env::var("RUSTDOCFLAGS").unwrap_or_default());
-        project.cargo().env("RUSTDOCFLAGS", flags).args(["doc", "--no-deps"]).args(EVERYTHING).run()?;
+        project
+            .cargo()
+            .env("RUSTDOCFLAGS", flags)
+            .args(["doc", "--no-deps"])
+            .args(EVERYTHING)
+            .run()?;
     }
     step("Tests");
     let used = tempfile::tempdir()?;
-    tests(project, args).env(kubewright_install::USAGE_VARIABLE, used.path()).run()?;
+    tests(project, args)
+        .env(kubewright_install::USAGE_VARIABLE, used.path())
+        .run()?;
     if is_complete {
         step("Permissions");
         print(rights::report(&project.describe()?, used.path()))?;
@@ -56,10 +72,14 @@ fn tests(project: &Project, args: &Args) -> Command {
     if args.quick {
         let quick = &project.quick;
         match &quick.targets {
-            Some(targets) => command.arg("--lib").args(targets.iter().map(|name| format!("--test={name}"))),
+            Some(targets) => command
+                .arg("--lib")
+                .args(targets.iter().map(|name| format!("--test={name}"))),
             None => command.arg("--tests"),
         };
-        command.arg("--").args(quick.skip.iter().map(|name| format!("--skip={name}")));
+        command
+            .arg("--")
+            .args(quick.skip.iter().map(|name| format!("--skip={name}")));
     } else {
         command.arg("--");
     }

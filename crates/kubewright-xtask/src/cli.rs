@@ -125,7 +125,10 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
         };
         done.map(|()| ExitCode::SUCCESS)
     };
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run)) {
         Ok(code) => code,
         Err(error) => {
@@ -143,7 +146,10 @@ mod tests {
         for inner in command.get_subcommands() {
             let line = format!("{line} {}", inner.get_name());
             let help = inner.get_after_help().map(ToString::to_string).unwrap_or_default();
-            let example = help.lines().find_map(|it| it.strip_prefix("Example: cargo ")).unwrap_or_default();
+            let example = help
+                .lines()
+                .find_map(|it| it.strip_prefix("Example: cargo "))
+                .unwrap_or_default();
             assert!(example.starts_with(&line), "`{line}` has no example");
             let words = example.split(' ').take_while(|word| *word != ">");
             Cli::try_parse_from(words).map(drop).unwrap();
@@ -164,8 +170,14 @@ mod tests {
         let parse = |line: &str| parse::<Own>(line.split(' ').map(Into::into).collect()).unwrap();
         assert!(matches!(parse("xtask test 3"), Request::Own(Own::Test { rounds: 3 })));
         assert!(matches!(parse("xtask deploy"), Request::Own(Own::Ship)));
-        assert!(matches!(parse("xtask kubewright-test name"), Request::Standard(Command::Test(_))));
-        assert!(matches!(parse("xtask manifests --check"), Request::Standard(Command::Manifests(_))));
+        assert!(matches!(
+            parse("xtask kubewright-test name"),
+            Request::Standard(Command::Test(_))
+        ));
+        assert!(matches!(
+            parse("xtask manifests --check"),
+            Request::Standard(Command::Manifests(_))
+        ));
     }
 
     #[test]

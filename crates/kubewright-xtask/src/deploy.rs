@@ -48,14 +48,26 @@ pub(crate) struct Rendered {
 pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Rendering) -> Result<Rendered> {
     let named = project.root.join("deploy/overlays").join(overlay);
     let directory = if named.is_dir() { &named } else { Path::new(overlay) };
-    ensure!(directory.is_dir(), "there is no overlay {overlay}; name a directory in deploy/overlays");
-    let built = Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory).read()?;
+    ensure!(
+        directory.is_dir(),
+        "there is no overlay {overlay}; name a directory in deploy/overlays"
+    );
+    let built = Command::new(Tool::KUSTOMIZE.path().await?)
+        .arg("build")
+        .arg(directory)
+        .read()?;
     let mut objects = yaml::read(&built)?;
     let mut documents = Vec::new();
-    for (object, text) in objects.iter_mut().zip(built.strip_suffix('\n').unwrap_or(&built).split("\n---\n")) {
+    for (object, text) in objects
+        .iter_mut()
+        .zip(built.strip_suffix('\n').unwrap_or(&built).split("\n---\n"))
+    {
         match image.as_deref() {
             Some(image) if runs_operator(object) => {
-                let containers = object["spec"]["template"]["spec"]["containers"].as_array_mut().into_iter().flatten();
+                let containers = object["spec"]["template"]["spec"]["containers"]
+                    .as_array_mut()
+                    .into_iter()
+                    .flatten();
                 for container in containers.filter(|container| container["name"] == CONTAINER) {
                     container["image"] = image.into();
                 }
@@ -65,11 +77,19 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
         }
     }
     // A shard's name is longer.
-    let deployment = objects.iter().filter(|object| runs_operator(object)).min_by_key(|it| name_of(it).len());
+    let deployment = objects
+        .iter()
+        .filter(|object| runs_operator(object))
+        .min_by_key(|it| name_of(it).len());
     let deployment = deployment.with_context(|| format!("the overlay {overlay} does not include deploy/base"))?;
     let name = name_of(deployment);
     let namespace = deployment["metadata"]["namespace"].as_str().unwrap_or_default();
-    Ok(Rendered { text: documents.join("---\n"), name: name.to_owned(), namespace: namespace.to_owned(), objects })
+    Ok(Rendered {
+        text: documents.join("---\n"),
+        name: name.to_owned(),
+        namespace: namespace.to_owned(),
+        objects,
+    })
 }
 
 fn runs_operator(object: &Value) -> bool {
@@ -94,7 +114,10 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 
 /// The API server would refuse such a CRD too, but only after the rest had been applied.
 fn refuse_to_drop_stored_versions(kubectl: &Kubectl, objects: &[Value], operator: &str) -> Result<()> {
-    for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+    for crd in objects
+        .iter()
+        .filter(|object| object["kind"] == "CustomResourceDefinition")
+    {
         let name = name_of(crd);
         let live = kubectl.json(&["get", "customresourcedefinition", name, "--ignore-not-found"])?;
         for stored in items(&live["status"]["storedVersions"]) {
@@ -109,7 +132,12 @@ fn refuse_to_drop_stored_versions(kubectl: &Kubectl, objects: &[Value], operator
 }
 
 pub(crate) fn install(kubectl: &Kubectl, rendered: &Rendered, timeout: &str) -> Result<()> {
-    let Rendered { objects, text, name, namespace } = rendered;
+    let Rendered {
+        objects,
+        text,
+        name,
+        namespace,
+    } = rendered;
     step(format!("Deploying {name} to the namespace {namespace} in {kubectl}"));
     refuse_to_drop_stored_versions(kubectl, objects, name)?;
     let mut apply = kubectl.command(&[
@@ -122,7 +150,16 @@ pub(crate) fn install(kubectl: &Kubectl, rendered: &Rendered, timeout: &str) -> 
     eprint!("{}", apply.feed(text)?);
     let wait = |name| {
         kubectl
-            .command(&["rollout", "status", "deployment", name, "--namespace", namespace, "--timeout", timeout])
+            .command(&[
+                "rollout",
+                "status",
+                "deployment",
+                name,
+                "--namespace",
+                namespace,
+                "--timeout",
+                timeout,
+            ])
             .run()
     };
     objects.iter().filter(|object| runs_operator(object)).map(name_of).try_for_each(wait).with_context(|| {

@@ -32,13 +32,22 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     loop {
         let built_from = sources(&project.root);
         let restarted = async {
-            let program =
-                args.example.as_deref().map_or_else(|| project.build(), |name| project.build_example(name))?;
+            let program = args
+                .example
+                .as_deref()
+                .map_or_else(|| project.build(), |name| project.build_example(name))?;
             if let Some(mut old) = operator.take() {
                 old.stop().await.unwrap_or_else(|error| eprintln!("{error:#}"));
             }
-            let launch = cluster.launch_program(program).inherit_output().flag("--graceful-shutdown-timeout=1s");
-            args.flags.iter().fold(launch, |launch, flag| launch.flag(flag)).start().await
+            let launch = cluster
+                .launch_program(program)
+                .inherit_output()
+                .flag("--graceful-shutdown-timeout=1s");
+            args.flags
+                .iter()
+                .fold(launch, |launch, flag| launch.flag(flag))
+                .start()
+                .await
         };
         match restarted.await {
             Ok(running) => {
@@ -68,14 +77,19 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 fn sources(directory: &Path) -> BTreeMap<PathBuf, SystemTime> {
     let mut found = BTreeMap::new();
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-        let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
+        let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else {
+            continue;
+        };
         if entry.file_name().to_string_lossy().starts_with('.') {
             continue;
         }
         // Cargo tags its build directory, whatever its name.
         if metadata.is_dir() && !path.join("CACHEDIR.TAG").exists() {
             found.append(&mut sources(&path));
-        } else if path.extension().is_some_and(|extension| extension == "rs" || extension == "toml") {
+        } else if path
+            .extension()
+            .is_some_and(|extension| extension == "rs" || extension == "toml")
+        {
             found.extend(metadata.modified().map(|time| (path, time)));
         }
     }

@@ -39,7 +39,11 @@ impl Project {
         let operator = text(&metadata["metadata"]["kubewright"]["operator"]).context(
             "name the operator's package in Cargo.toml: `[workspace.metadata.kubewright] operator = \"...\"`",
         )?;
-        let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == operator);
+        let package = metadata["packages"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|package| package["name"] == operator);
         let package =
             package.with_context(|| format!("`workspace.metadata.kubewright` names {operator}, which is no member"))?;
         let quick = Option::<QuickTests>::deserialize(&metadata["metadata"]["kubewright"]["quick"]).context(
@@ -47,8 +51,12 @@ impl Project {
         )?;
         Ok(Self {
             quick: quick.unwrap_or_default(),
-            root: text(&metadata["workspace_root"]).context("cargo names no workspace")?.into(),
-            target: text(&metadata["target_directory"]).context("cargo names no target directory")?.into(),
+            root: text(&metadata["workspace_root"])
+                .context("cargo names no workspace")?
+                .into(),
+            target: text(&metadata["target_directory"])
+                .context("cargo names no target directory")?
+                .into(),
             package: package.clone(),
             operator,
         })
@@ -66,7 +74,12 @@ impl Project {
     }
 
     pub(crate) fn git(&self, arguments: &[&str]) -> Option<String> {
-        Command::new("git").current_dir(&self.root).args(arguments).read().ok().map(|output| output.trim().to_owned())
+        Command::new("git")
+            .current_dir(&self.root)
+            .args(arguments)
+            .read()
+            .ok()
+            .map(|output| output.trim().to_owned())
     }
 
     /// A debug build. Selecting the whole workspace gives the dependencies the features that they already have.
@@ -88,12 +101,20 @@ impl Project {
         ensure!(
             output.status.success(),
             "{}",
-            String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ")
+            String::from_utf8_lossy(&output.stderr)
+                .trim()
+                .trim_start_matches("error: ")
         );
         let output: Value = serde_json::from_slice(&output.stdout).with_context(|| {
-            format!("`{} describe` must print nothing but what `Operator::main` does", self.operator)
+            format!(
+                "`{} describe` must print nothing but what `Operator::main` does",
+                self.operator
+            )
         })?;
-        ensure!(output["format"] == FORMAT, "the operator and the xtask use different versions of Kubewright; use one");
+        ensure!(
+            output["format"] == FORMAT,
+            "the operator and the xtask use different versions of Kubewright; use one"
+        );
         Ok(serde_json::from_value(output)?)
     }
 }
@@ -107,21 +128,34 @@ const HINTS: [(&str, &str, &str); 1] = [(
 
 /// Finishes a `cargo build` that ends in `--bin` or `--example`, and returns the executable.
 fn built(build: &mut Command, name: &str) -> Result<PathBuf> {
-    let format = if crate::shell::colour() { "json-diagnostic-rendered-ansi" } else { "json" };
+    let format = if crate::shell::colour() {
+        "json-diagnostic-rendered-ansi"
+    } else {
+        "json"
+    };
     build.args([name, "--message-format", format]);
     let output = build.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     let mut executable = None;
     let mut hints = std::collections::BTreeSet::new();
-    for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map_while(Result::ok) {
+    for message in serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map_while(Result::ok)
+    {
         let summary = message["message"]["message"].as_str();
         let rendered = message["message"]["rendered"].as_str();
         eprint!("{}", rendered.unwrap_or_default());
-        let apt = HINTS.iter().filter(|(a, b, _)| summary.is_some_and(|text| text.contains(a) && text.contains(b)));
+        let apt = HINTS
+            .iter()
+            .filter(|(a, b, _)| summary.is_some_and(|text| text.contains(a) && text.contains(b)));
         hints.extend(apt.map(|(.., fix)| format!("; {fix}")));
         if message["target"]["name"] == name {
             executable = message["executable"].as_str().map(PathBuf::from).or(executable);
         }
     }
-    ensure!(output.status.success(), "{name} does not build{}", String::from_iter(hints));
+    ensure!(
+        output.status.success(),
+        "{name} does not build{}",
+        String::from_iter(hints)
+    );
     executable.context("cargo built no executable")
 }

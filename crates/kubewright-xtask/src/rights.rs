@@ -6,8 +6,13 @@ use std::path::Path;
 use kubewright_internal::description::{Description, Rule};
 
 pub(crate) fn report(description: &Description, directory: &Path) -> String {
-    let files = std::fs::read_dir(directory.join(&description.name)).into_iter().flatten().flatten();
-    let used: String = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+    let files = std::fs::read_dir(directory.join(&description.name))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let used: String = files
+        .filter_map(|file| std::fs::read_to_string(file.path()).ok())
+        .collect();
     let unused = unused(description.rules.iter().chain(&description.certificate_rules), &used);
     if unused.is_empty() {
         return "The tests used every permission that the operator has.\n".to_owned();
@@ -15,14 +20,20 @@ pub(crate) fn report(description: &Description, directory: &Path) -> String {
     let lines = unused
         .iter()
         .map(|(resource, verbs)| format!("  {resource}: {}\n", Vec::from_iter(verbs.iter().copied()).join(", ")));
-    format!("No test used these permissions. Test what needs each, or remove its handle:\n{}", String::from_iter(lines))
+    format!(
+        "No test used these permissions. Test what needs each, or remove its handle:\n{}",
+        String::from_iter(lines)
+    )
 }
 
 /// `used` has lines of a verb, a group and a resource.
 fn unused<'a>(rules: impl Iterator<Item = &'a Rule>, used: &str) -> BTreeMap<String, BTreeSet<&'a str>> {
     let used: Vec<Vec<&str>> = used.lines().map(|line| line.split(' ').collect()).collect();
     let mut unused: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
-    for Rule { group, resource, verbs, .. } in rules {
+    for Rule {
+        group, resource, verbs, ..
+    } in rules
+    {
         let was_used = |verb: &&String| {
             // No request shows these. The API server checks them when a child, a binding or a role is written.
             let wrote = |suffix: &str| {
@@ -39,11 +50,18 @@ fn unused<'a>(rules: impl Iterator<Item = &'a Rule>, used: &str) -> BTreeMap<Str
             };
             implied
                 || used.iter().any(|it| {
-                    [verb, group, resource].iter().zip(it).all(|(granted, used)| granted == used || *granted == "*")
+                    [verb, group, resource]
+                        .iter()
+                        .zip(it)
+                        .all(|(granted, used)| granted == used || *granted == "*")
                 })
         };
         for verb in verbs.iter().filter(|verb| !was_used(verb)) {
-            let name = if group.is_empty() { resource.clone() } else { format!("{resource} in {group}") };
+            let name = if group.is_empty() {
+                resource.clone()
+            } else {
+                format!("{resource} in {group}")
+            };
             unused.entry(name).or_default().insert(verb);
         }
     }
@@ -59,7 +77,10 @@ mod tests {
         let rules = [("", "pods"), ("a.b", "pods"), ("a.b", "pods/status")]
             .map(|(group, it)| Grant::new(group, it, ["get", "patch"]).into());
         let unused = super::unused(rules.iter(), "get  pods\npatch  pods\npatch a.b pods/status\n");
-        assert_eq!(format!("{unused:?}"), r#"{"pods in a.b": {"get", "patch"}, "pods/status in a.b": {"get"}}"#);
+        assert_eq!(
+            format!("{unused:?}"),
+            r#"{"pods in a.b": {"get", "patch"}, "pods/status in a.b": {"get"}}"#
+        );
     }
 
     #[test]

@@ -24,7 +24,9 @@ pub(crate) fn print(text: impl std::fmt::Display) -> Result<()> {
 }
 
 fn name(command: &Command) -> String {
-    let program = std::path::Path::new(command.get_program()).file_name().unwrap_or_default();
+    let program = std::path::Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default();
     let words = [program].into_iter().chain(command.get_args().take(1));
     words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }
@@ -50,7 +52,11 @@ impl Run for Command {
     }
 
     fn feed(&mut self, input: &str) -> Result<String> {
-        let spawned = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let spawned = self
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
         let mut child = spawned.with_context(|| format!("cannot run `{}`", name(self)))?;
         let stdin = child.stdin.take();
         let output = std::thread::scope(|scope| {
@@ -58,7 +64,12 @@ impl Run for Command {
             scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
             child.wait_with_output()
         })?;
-        ensure!(output.status.success(), "`{}` failed: {}", name(self), String::from_utf8_lossy(&output.stderr).trim());
+        ensure!(
+            output.status.success(),
+            "`{}` failed: {}",
+            name(self),
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 }

@@ -12,7 +12,11 @@ use serde_json::Value;
 use crate::shell::Run;
 
 fn is_manifest(path: &Path) -> bool {
-    path.extension().is_some_and(|found| ["json", "yaml", "yml"].iter().any(|known| found.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|found| {
+        ["json", "yaml", "yml"]
+            .iter()
+            .any(|known| found.eq_ignore_ascii_case(known))
+    })
 }
 
 /// The manifests in a directory and below it, in order.
@@ -32,10 +36,14 @@ pub(crate) fn manifests(directory: &Path) -> Result<Vec<PathBuf>> {
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let source: std::io::Result<Box<dyn Read>> =
-        if path == "-" { Ok(Box::new(std::io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
+    let source: std::io::Result<Box<dyn Read>> = if path == "-" {
+        Ok(Box::new(std::io::stdin()))
+    } else {
+        File::open(path).map(|file| Box::new(file) as _)
+    };
     let read = source.and_then(|source| source.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
-    read.map(|_| bytes).with_context(|| format!("cannot read {}", path.display()))
+    read.map(|_| bytes)
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Value>> {
@@ -46,22 +54,40 @@ fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Value>> {
 pub(crate) fn from_files(arguments: &[String]) -> Result<Vec<(String, Value)>> {
     let mut all = Vec::new();
     for argument in arguments.iter().map(Path::new) {
-        for path in if argument.is_dir() { manifests(argument)? } else { vec![argument.to_owned()] } {
-            let name = if path == *"-" { "standard input".to_owned() } else { path.display().to_string() };
+        for path in if argument.is_dir() {
+            manifests(argument)?
+        } else {
+            vec![argument.to_owned()]
+        } {
+            let name = if path == *"-" {
+                "standard input".to_owned()
+            } else {
+                path.display().to_string()
+            };
             all.extend(parse(&name, &read(&path)?)?.into_iter().map(|crd| (name.clone(), crd)));
         }
     }
-    ensure!(!all.is_empty(), "there is no CustomResourceDefinition in {}", arguments.join(" or "));
+    ensure!(
+        !all.is_empty(),
+        "there is no CustomResourceDefinition in {}",
+        arguments.join(" or ")
+    );
     Ok(all)
 }
 
 /// One side of a diff. A revision without a path means the path of the `other` side, or else `crds`.
 pub(crate) fn side(argument: &str, other: &str) -> Result<Vec<Value>> {
     let crds = if argument == "-" || Path::new(argument).exists() {
-        from_files(&[argument.to_owned()])?.into_iter().map(|(_, crd)| crd).collect()
+        from_files(&[argument.to_owned()])?
+            .into_iter()
+            .map(|(_, crd)| crd)
+            .collect()
     } else {
-        let implied =
-            if Path::new(other).exists() { other } else { other.split_once(':').map_or("crds", |(_, path)| path) };
+        let implied = if Path::new(other).exists() {
+            other
+        } else {
+            other.split_once(':').map_or("crds", |(_, path)| path)
+        };
         let (revision, path) = argument.split_once(':').unwrap_or((argument, implied));
         from_git(revision, path, !argument.contains(':'))?
     };
@@ -86,15 +112,24 @@ pub(crate) fn side(argument: &str, other: &str) -> Result<Vec<Value>> {
 /// With `may_be_new`, a path that the revision lacks holds no CRDs.
 fn from_git(revision: &str, path: &str, may_be_new: bool) -> Result<Vec<Value>> {
     let git = |arguments: &[&str]| Command::new("git").args(arguments).read();
-    let Ok(commit) = git(&["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")]) else {
+    let Ok(commit) = git(&[
+        "rev-parse",
+        "--verify",
+        "--end-of-options",
+        &format!("{revision}^{{commit}}"),
+    ]) else {
         bail!("{revision} is no file, directory or git revision; in a shallow clone, fetch it first");
     };
     let listing = git(&["ls-tree", "-r", "-z", "--name-only", commit.trim(), "--", path])?;
-    let files: Vec<&str> =
-        listing.split_terminator('\0').filter(|file| *file == path || is_manifest(file.as_ref())).collect();
+    let files: Vec<&str> = listing
+        .split_terminator('\0')
+        .filter(|file| *file == path || is_manifest(file.as_ref()))
+        .collect();
     ensure!(may_be_new || !files.is_empty(), "{revision} has no {path}");
     let each = files.into_iter().map(|file| {
-        let output = Command::new("git").args(["show", &format!("{}:./{file}", commit.trim())]).output()?;
+        let output = Command::new("git")
+            .args(["show", &format!("{}:./{file}", commit.trim())])
+            .output()?;
         ensure!(output.status.success(), "cannot read {revision}:{file}");
         parse(&format!("{revision}:{file}"), &output.stdout)
     });

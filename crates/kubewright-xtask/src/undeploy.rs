@@ -32,8 +32,19 @@ pub(crate) struct Args {
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let kubectl = Kubectl::new(&args.destination).await?;
     let description = project.describe()?;
-    let Rendered { objects, name, namespace, .. } =
-        render(project, &Rendering { overlay: args.overlay.clone(), image: None }).await?;
+    let Rendered {
+        objects,
+        name,
+        namespace,
+        ..
+    } = render(
+        project,
+        &Rendering {
+            overlay: args.overlay.clone(),
+            image: None,
+        },
+    )
+    .await?;
     step(format!("Removing {name} from the namespace {namespace} in {kubectl}"));
     let served = kubectl.command(&["api-resources", "--output=name"]).read()?;
     let is_served = |resource: &str| served.lines().any(|line| line == resource);
@@ -43,11 +54,21 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 
     let doomed = if args.delete_crds { &crds[..] } else { &[] };
     if !args.leave_finalizers {
-        refuse_to_strand(&kubectl, &description, |resource| is_served(resource) && !doomed.contains(&resource))?;
+        refuse_to_strand(&kubectl, &description, |resource| {
+            is_served(resource) && !doomed.contains(&resource)
+        })?;
     }
     for crd in doomed {
-        let deleted =
-            kubectl.command(&["delete", crd, "--all", "--all-namespaces", "--cascade=foreground", &timeout]).run();
+        let deleted = kubectl
+            .command(&[
+                "delete",
+                crd,
+                "--all",
+                "--all-namespaces",
+                "--cascade=foreground",
+                &timeout,
+            ])
+            .run();
         deleted.with_context(|| {
             format!("some {crd} have not gone, so the operator stays; their Ready condition says why")
         })?;
@@ -60,7 +81,13 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         }
         anyhow::Ok(())
     };
-    let in_phase = |wanted: Phase| objects.iter().filter(|object| phase(object) == wanted).cloned().collect::<Vec<_>>();
+    let in_phase = |wanted: Phase| {
+        objects
+            .iter()
+            .filter(|object| phase(object) == wanted)
+            .cloned()
+            .collect::<Vec<_>>()
+    };
     if args.delete_crds {
         delete("--cascade=background", in_phase(Phase::Crds))?;
     } else {
@@ -70,9 +97,18 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     delete("--cascade=foreground", in_phase(Phase::Operator))?;
     let made_at_run_time = [("v1", "Secret", description.names().certificate_secret()), ("coordination.k8s.io/v1", "Lease", description.name.clone())]
         .map(|(version, kind, name)| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace}}));
-    delete("--cascade=background", [in_phase(Phase::Rest), made_at_run_time.into()].concat())?;
-    let kept = if args.delete_crds { "" } else { " So are the CRDs and their objects, which --delete-crds deletes." };
-    step(format!("Done. The namespace {namespace} is kept, as it may hold other things.{kept}"));
+    delete(
+        "--cascade=background",
+        [in_phase(Phase::Rest), made_at_run_time.into()].concat(),
+    )?;
+    let kept = if args.delete_crds {
+        ""
+    } else {
+        " So are the CRDs and their objects, which --delete-crds deletes."
+    };
+    step(format!(
+        "Done. The namespace {namespace} is kept, as it may hold other things.{kept}"
+    ));
     Ok(())
 }
 
@@ -96,15 +132,29 @@ fn phase(object: &Value) -> Phase {
 }
 
 fn refuse_to_strand(kubectl: &Kubectl, description: &Description, stays: impl Fn(&str) -> bool) -> Result<()> {
-    for finalizer in description.finalizers.iter().filter(|finalizer| stays(&finalizer.resource)) {
+    for finalizer in description
+        .finalizers
+        .iter()
+        .filter(|finalizer| stays(&finalizer.resource))
+    {
         let list = kubectl.json(&["get", &finalizer.resource, "--all-namespaces"])?;
-        let metadata = list["items"].as_array().into_iter().flatten().map(|item| &item["metadata"]);
+        let metadata = list["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|item| &item["metadata"]);
         let held: Vec<String> = metadata
             .filter(|metadata| {
-                metadata["finalizers"].as_array().is_some_and(|names| names.contains(&json!(finalizer.name)))
+                metadata["finalizers"]
+                    .as_array()
+                    .is_some_and(|names| names.contains(&json!(finalizer.name)))
             })
             .map(|metadata| {
-                ["namespace", "name"].iter().filter_map(|field| metadata[field].as_str()).collect::<Vec<_>>().join("/")
+                ["namespace", "name"]
+                    .iter()
+                    .filter_map(|field| metadata[field].as_str())
+                    .collect::<Vec<_>>()
+                    .join("/")
             })
             .collect();
         ensure!(
@@ -122,8 +172,11 @@ fn refuse_to_strand(kubectl: &Kubectl, description: &Description, stays: impl Fn
 
 /// Without its webhook such a version fails every request, which stalls the garbage collector and namespace deletion.
 fn stop_serving_converted_versions(kubectl: &Kubectl, description: &Description, installed: &[&str]) -> Result<()> {
-    let converted =
-        description.crds.iter().filter(|crd| is_converted(crd)).filter_map(|crd| crd.metadata.name.as_deref());
+    let converted = description
+        .crds
+        .iter()
+        .filter(|crd| is_converted(crd))
+        .filter_map(|crd| crd.metadata.name.as_deref());
     for name in converted.filter(|name| installed.contains(name)) {
         let crd = kubectl.json(&["get", "customresourcedefinition", name])?;
         let versions = crd["spec"]["versions"].as_array().into_iter().flatten().enumerate();

@@ -10,7 +10,9 @@ const FIRST: [&str; 4] = ["apiVersion", "kind", "metadata", "name"];
 
 pub(crate) fn write(documents: &[Value]) -> Result<String> {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    let texts = documents.iter().map(|document| serde_saphyr::to_string_with_options(&Tidy(document), options.clone()));
+    let texts = documents
+        .iter()
+        .map(|document| serde_saphyr::to_string_with_options(&Tidy(document), options.clone()));
     Ok(texts.collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
@@ -29,7 +31,10 @@ impl Serialize for Tidy<'_> {
             Value::Object(fields) => {
                 let mut fields: Vec<_> = fields.iter().collect();
                 fields.sort_by_key(|(name, _)| {
-                    (FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()), *name)
+                    (
+                        FIRST.iter().position(|first| first == name).unwrap_or(FIRST.len()),
+                        *name,
+                    )
                 });
                 serializer.collect_map(fields.into_iter().map(|(name, value)| (name, Tidy(value))))
             }
@@ -38,8 +43,9 @@ impl Serialize for Tidy<'_> {
             Value::String(text) if text.contains(is_awkward) => DoubleQuoted(text).serialize(serializer),
             // A schema's bounds are floats, which would be written as `65535.0`.
             Value::Number(number)
-                if let Some(whole) =
-                    number.as_f64().filter(|it| number.is_f64() && it.fract() == 0.0 && it.abs() < 9e15) =>
+                if let Some(whole) = number
+                    .as_f64()
+                    .filter(|it| number.is_f64() && it.fract() == 0.0 && it.abs() < 9e15) =>
             {
                 serializer.serialize_i64(whole as i64)
             }
@@ -116,14 +122,24 @@ mod tests {
             "\u{1b}[0m",
             &"long words ".repeat(30),
         ];
-        let keys: Value =
-            strings.iter().filter(|key| !key.contains('\n') && **key != "<<").map(|key| (*key, "x")).collect();
+        let keys: Value = strings
+            .iter()
+            .filter(|key| !key.contains('\n') && **key != "<<")
+            .map(|key| (*key, "x"))
+            .collect();
         let object = json!({"apiVersion": "x.io/v1", "kind": "T", "metadata": {"name": "t"}, "spec": {"values": &strings[..], "keys": keys}});
         let directory = tempfile::tempdir().unwrap();
-        std::fs::write(directory.path().join("t.yaml"), write(std::slice::from_ref(&object)).unwrap()).unwrap();
+        std::fs::write(
+            directory.path().join("t.yaml"),
+            write(std::slice::from_ref(&object)).unwrap(),
+        )
+        .unwrap();
         std::fs::write(directory.path().join("kustomization.yaml"), "resources: [t.yaml]").unwrap();
-        let built =
-            Command::new(Tool::KUSTOMIZE.path().await.unwrap()).arg("build").arg(directory.path()).read().unwrap();
+        let built = Command::new(Tool::KUSTOMIZE.path().await.unwrap())
+            .arg("build")
+            .arg(directory.path())
+            .read()
+            .unwrap();
         for text in [write(std::slice::from_ref(&object)).unwrap(), built] {
             let mut kubectl = Command::new(Tool::KUBECTL.path().await.unwrap());
             kubectl.env("KUBECONFIG", "/dev/null").args([
@@ -134,7 +150,10 @@ mod tests {
                 "-f=-",
                 "-o=json",
             ]);
-            assert_eq!(serde_json::from_str::<Value>(&kubectl.feed(&text).unwrap()).unwrap(), object);
+            assert_eq!(
+                serde_json::from_str::<Value>(&kubectl.feed(&text).unwrap()).unwrap(),
+                object
+            );
         }
     }
 }

@@ -22,7 +22,10 @@ pub(crate) async fn client() -> (Client, Option<String>) {
 
 /// For a command, which does not wait.
 pub(crate) async fn once(context: Option<String>) -> Result<(Client, String), String> {
-    config(context).await.and_then(open).map_err(|cause| format!("no cluster is configured: {cause}. Set KUBECONFIG"))
+    config(context)
+        .await
+        .and_then(open)
+        .map_err(|cause| format!("no cluster is configured: {cause}. Set KUBECONFIG"))
 }
 
 /// A YAML error goes on to quote the kubeconfig, credentials and all.
@@ -33,9 +36,12 @@ fn first_line(error: impl std::fmt::Display) -> String {
 async fn config(context: Option<String>) -> Result<Config, String> {
     match context {
         None => Config::infer().await.map_err(first_line),
-        context => Config::from_kubeconfig(&KubeConfigOptions { context, ..KubeConfigOptions::default() })
-            .await
-            .map_err(first_line),
+        context => Config::from_kubeconfig(&KubeConfigOptions {
+            context,
+            ..KubeConfigOptions::default()
+        })
+        .await
+        .map_err(first_line),
     }
 }
 

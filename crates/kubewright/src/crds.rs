@@ -26,10 +26,14 @@ pub(crate) struct Registration {
 
 /// Only the name of each CRD and whether it is converted, which is all that a running operator needs.
 pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefinition> {
-    let stored = registrations.iter().filter(|registration| matches!(registration.role, Role::Storage));
+    let stored = registrations
+        .iter()
+        .filter(|registration| matches!(registration.role, Role::Storage));
     let each = stored.map(|Registration { name, .. }| {
         let mut crd = CustomResourceDefinition::default();
-        let converted = registrations.iter().any(|it| it.name == *name && matches!(it.role, Role::Converted(_)));
+        let converted = registrations
+            .iter()
+            .any(|it| it.name == *name && matches!(it.role, Role::Converted(_)));
         crd.metadata.name = Some((*name).to_owned());
         crd.spec.conversion = converted.then(by_webhook);
         crd
@@ -38,7 +42,10 @@ pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefi
 }
 
 fn by_webhook() -> CustomResourceConversion {
-    CustomResourceConversion { strategy: "Webhook".to_owned(), webhook: None }
+    CustomResourceConversion {
+        strategy: "Webhook".to_owned(),
+        webhook: None,
+    }
 }
 
 pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResourceDefinition>, String> {
@@ -53,23 +60,31 @@ pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResou
     if !problems.is_empty() {
         return Err(problems.join("\n"));
     }
-    let (stored, others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|(registration, _)| matches!(registration.role, Role::Storage));
+    let (stored, others): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|(registration, _)| matches!(registration.role, Role::Storage));
     let mut crds: Vec<CustomResourceDefinition> = Vec::new();
     for (Registration { rust_type, .. }, crd) in stored {
         if crds.iter().any(|other| other.metadata.name == crd.metadata.name) {
             let fix = "keep `crd` for the storage version, and add the other with `conversion` or `crd_version`";
-            return Err(format!("{rust_type} is a second storage version of {}; {fix}", crd.spec.names.kind));
+            return Err(format!(
+                "{rust_type} is a second storage version of {}; {fix}",
+                crd.spec.names.kind
+            ));
         }
         crds.push(crd);
     }
     for (registration, other) in &others {
         let rust_type = registration.rust_type;
-        let crd = crds.iter_mut().find(|crd| crd.metadata.name == other.metadata.name).ok_or_else(|| {
-            format!("{rust_type} has no storage version with its group and plural; register one with `crd`")
-        })?;
-        let converted =
-            others.iter().any(|(r, o)| o.metadata.name == other.metadata.name && !matches!(r.role, Role::Same));
+        let crd = crds
+            .iter_mut()
+            .find(|crd| crd.metadata.name == other.metadata.name)
+            .ok_or_else(|| {
+                format!("{rust_type} has no storage version with its group and plural; register one with `crd`")
+            })?;
+        let converted = others
+            .iter()
+            .any(|(r, o)| o.metadata.name == other.metadata.name && !matches!(r.role, Role::Same));
         join(crd, other, registration.role, converted).map_err(|problem| format!("{rust_type} {problem}"))?;
     }
     crds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
@@ -86,7 +101,10 @@ fn join(
         return Err("has no version".to_owned());
     };
     if (&crd.spec.scope, &crd.spec.names.kind) != (&other.spec.scope, &other.spec.names.kind) {
-        return Err(format!("must have the kind and the scope of its storage version {}", storage.name));
+        return Err(format!(
+            "must have the kind and the scope of its storage version {}",
+            storage.name
+        ));
     }
     if crd.spec.versions.iter().any(|known| known.name == version.name) {
         return Err(format!("registers the version {} a second time", version.name));
@@ -94,7 +112,11 @@ fn join(
     let register = "implement `From` both ways and register it with `conversion`";
     match role {
         Role::Converted(hub) if hub() != storage.name => {
-            return Err(format!("converts to {}, but must convert to the storage version {}", hub(), storage.name));
+            return Err(format!(
+                "converts to {}, but must convert to the storage version {}",
+                hub(),
+                storage.name
+            ));
         }
         Role::Same if converted => return Err(format!("needs a conversion, as other versions have one; {register}")),
         Role::Same if let Some(path) = first_difference(&shape(storage), &shape(version)) => {
@@ -108,7 +130,10 @@ fn join(
     if converted {
         crd.spec.conversion = Some(by_webhook());
     }
-    crd.spec.versions.push(CustomResourceDefinitionVersion { storage: false, ..version.clone() });
+    crd.spec.versions.push(CustomResourceDefinitionVersion {
+        storage: false,
+        ..version.clone()
+    });
     Ok(())
 }
 
@@ -118,16 +143,29 @@ fn shape(version: &CustomResourceDefinitionVersion) -> Value {
 
 /// The first field at which two schemas hold different data. Wording and validation may differ.
 fn first_difference(a: &Value, b: &Value) -> Option<String> {
-    let markers = ["format", "default", "enum", "required", "x-kubernetes-preserve-unknown-fields"];
+    let markers = [
+        "format",
+        "default",
+        "enum",
+        "required",
+        "x-kubernetes-preserve-unknown-fields",
+    ];
     if a["type"] != b["type"] {
         return Some(String::new());
     }
-    let names =
-        [a, b].into_iter().filter_map(|schema| schema["properties"].as_object()).flat_map(|fields| fields.keys());
+    let names = [a, b]
+        .into_iter()
+        .filter_map(|schema| schema["properties"].as_object())
+        .flat_map(|fields| fields.keys());
     let mut fields = names.map(|name| (format!(".{name}"), &a["properties"][name], &b["properties"][name]));
-    let inner = ["items", "additionalProperties"].into_iter().filter(|key| a[key].is_object() || b[key].is_object());
+    let inner = ["items", "additionalProperties"]
+        .into_iter()
+        .filter(|key| a[key].is_object() || b[key].is_object());
     let mut inner = inner.map(|key| ("[*]".to_owned(), &a[key], &b[key]));
     let descend = |(step, a, b): (String, &Value, &Value)| Some(step + &first_difference(a, b)?);
     let here = || markers.iter().any(|marker| a[marker] != b[marker]).then(String::new);
-    fields.find_map(descend).or_else(|| inner.find_map(descend)).or_else(here)
+    fields
+        .find_map(descend)
+        .or_else(|| inner.find_map(descend))
+        .or_else(here)
 }

@@ -29,7 +29,9 @@ impl Operator {
     /// Both are stored in the labels, annotations and finalizers of what the operator writes. Changing either later
     /// makes existing children look like a stranger's.
     pub fn new(name: &str, domain: &str) -> Self {
-        Self { parts: Parts::new(name, domain) }
+        Self {
+            parts: Parts::new(name, domain),
+        }
     }
 
     /// Ships a CRD for the kind `K`, with `K` as its storage version.
@@ -94,7 +96,10 @@ impl Operator {
     pub fn flags<A: clap::Args + Send + Sync + 'static>(&mut self) -> Shared<A> {
         let (flags, set) = kubewright_runtime::internal::pending();
         let take = move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(set);
-        self.parts.flags.push(AuthorFlags { declare: A::augment_args, take: Box::new(take) });
+        self.parts.flags.push(AuthorFlags {
+            declare: A::augment_args,
+            take: Box::new(take),
+        });
         flags
     }
 

@@ -55,7 +55,10 @@ impl Parts {
 
     /// Checks the registrations, and returns what the manifests are derived from.
     pub(crate) fn describe(&self) -> Result<Description, OperatorError> {
-        Ok(Description { crds: crds::assemble(&self.crds).map_err(OperatorError::new)?, ..self.outline()? })
+        Ok(Description {
+            crds: crds::assemble(&self.crds).map_err(OperatorError::new)?,
+            ..self.outline()?
+        })
     }
 
     /// The description without the CRDs' schemas, which take time and memory to make.

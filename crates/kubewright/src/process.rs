@@ -12,8 +12,13 @@ use crate::parts::Parts;
 use crate::{commands, connect, serve, telemetry};
 
 pub(crate) fn main(mut operator: Parts) -> ExitCode {
-    let mut flags = cli::read(&operator.name, &mut operator.flags, std::env::args_os().skip(1), Variables::Read)
-        .unwrap_or_else(|error| error.exit());
+    let mut flags = cli::read(
+        &operator.name,
+        &mut operator.flags,
+        std::env::args_os().skip(1),
+        Variables::Read,
+    )
+    .unwrap_or_else(|error| error.exit());
 
     // If one of the author's crates brings a second provider, rustls will not choose by itself.
     #[allow(deprecated, reason = "ring is kube's provider")]

@@ -16,7 +16,11 @@ use tower::ServiceExt;
 
 /// Our routes and the author's.
 pub(crate) fn all(registry: Registry, monitor: Monitor, authors: Router) -> Router {
-    give_way(metrics_router(registry).merge(explain(monitor)), &[METRICS_PATH, EXPLAIN_PATH], authors)
+    give_way(
+        metrics_router(registry).merge(explain(monitor)),
+        &[METRICS_PATH, EXPLAIN_PATH],
+        authors,
+    )
 }
 
 /// Serves `our_paths` from `ours`, except where the author has a route for the very same path and method. That lets a
@@ -30,7 +34,10 @@ fn give_way(ours: Router, our_paths: &'static [&str], authors: Router) -> Router
                 return authors.run(request).await;
             }
             // A wildcard or a fallback of the author's does not count as a route for this path.
-            let is_authors_too = request.extensions().get::<MatchedPath>().is_some_and(|route| route.as_str() == path);
+            let is_authors_too = request
+                .extensions()
+                .get::<MatchedPath>()
+                .is_some_and(|route| route.as_str() == path);
             // None of our routes reads a body.
             let mut copy = Request::new(Body::empty());
             *copy.method_mut() = request.method().clone();
@@ -52,9 +59,18 @@ fn explain(monitor: Monitor) -> Router {
     let answer = async move |Query(Question { kind, namespace, name }): Query<Question>| {
         let (status, body) = match monitor.explain(&kind, &Key::new(namespace.as_deref(), &name)) {
             Ok(explanation) => (StatusCode::OK, explanation),
-            Err(error) => (StatusCode::NOT_FOUND, json!(Refusal { error: error.to_string() })),
+            Err(error) => (
+                StatusCode::NOT_FOUND,
+                json!(Refusal {
+                    error: error.to_string()
+                }),
+            ),
         };
-        (status, [(header::CONTENT_TYPE, "application/json")], format!("{body:#}\n"))
+        (
+            status,
+            [(header::CONTENT_TYPE, "application/json")],
+            format!("{body:#}\n"),
+        )
     };
     Router::new().route(EXPLAIN_PATH, get(answer))
 }
@@ -67,15 +83,24 @@ mod tests {
 
     /// Who answers `GET /metrics`, `GET /debug/explain` and `GET /other`.
     async fn check(authors: Router) -> Vec<&'static str> {
-        let router = all(Registry::default(), kubewright_runtime::Runtime::new("op", "a.b").monitor(), authors);
+        let router = all(
+            Registry::default(),
+            kubewright_runtime::Runtime::new("op", "a.b").monitor(),
+            authors,
+        );
         let mut answers = Vec::new();
         for uri in ["/metrics", "/debug/explain?kind=A&name=a", "/other"] {
-            let Ok(response) = router.clone().oneshot(Request::get(uri).body(Body::empty()).unwrap()).await;
-            answers.push(match &*axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap() {
-                b"theirs" => "theirs",
-                b"" => "nobody",
-                _ => "ours",
-            });
+            let Ok(response) = router
+                .clone()
+                .oneshot(Request::get(uri).body(Body::empty()).unwrap())
+                .await;
+            answers.push(
+                match &*axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap() {
+                    b"theirs" => "theirs",
+                    b"" => "nobody",
+                    _ => "ours",
+                },
+            );
         }
         answers
     }
@@ -84,11 +109,20 @@ mod tests {
     async fn an_authors_route_wins_for_the_same_path_and_method_only() {
         let theirs = async || "theirs";
         assert_eq!(check(Router::new()).await, ["ours", "ours", "nobody"]);
-        assert_eq!(check(Router::new().route("/metrics", get(theirs))).await, ["theirs", "ours", "nobody"]);
+        assert_eq!(
+            check(Router::new().route("/metrics", get(theirs))).await,
+            ["theirs", "ours", "nobody"]
+        );
         let nested = Router::new().nest("/debug", Router::new().route("/explain", get(theirs)));
         assert_eq!(check(nested).await, ["ours", "theirs", "nobody"]);
-        assert_eq!(check(Router::new().route("/metrics", post(theirs))).await, ["ours", "ours", "nobody"]);
-        assert_eq!(check(Router::new().route("/{*any}", get(theirs))).await, ["ours", "ours", "theirs"]);
+        assert_eq!(
+            check(Router::new().route("/metrics", post(theirs))).await,
+            ["ours", "ours", "nobody"]
+        );
+        assert_eq!(
+            check(Router::new().route("/{*any}", get(theirs))).await,
+            ["ours", "ours", "theirs"]
+        );
         assert_eq!(check(Router::new().fallback(theirs)).await, ["ours", "ours", "theirs"]);
     }
 }

@@ -23,7 +23,17 @@ pub(crate) async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
     let description = operator.outline()?;
-    let Parts { name, mut runtime, webhooks, mut health, mut registry, routes, mut tasks, leader_tasks, .. } = operator;
+    let Parts {
+        name,
+        mut runtime,
+        webhooks,
+        mut health,
+        mut registry,
+        routes,
+        mut tasks,
+        leader_tasks,
+        ..
+    } = operator;
     let monitor = runtime.monitor();
     let stop = CancellationToken::new();
     let mut supervisor = Supervisor::default();
@@ -42,8 +52,14 @@ pub(crate) async fn run(
         };
         certificate.register_metrics(&mut registry, "webhook");
         health = certificate_check(health, "webhook-certificate", &certificate);
-        let listener = listener.tls(&certificate).map_err(OperatorError::new)?.linger(flags.webhook_shutdown_delay);
-        supervisor.graceful("webhooks", listener.serve(webhooks.router(&mut registry), stopped()).map(Ok));
+        let listener = listener
+            .tls(&certificate)
+            .map_err(OperatorError::new)?
+            .linger(flags.webhook_shutdown_delay);
+        supervisor.graceful(
+            "webhooks",
+            listener.serve(webhooks.router(&mut registry), stopped()).map(Ok),
+        );
     } else if description.serves_webhooks() {
         tracing::info!("webhooks are off; --webhook-bind-address turns them on");
     }
@@ -86,7 +102,10 @@ pub(crate) async fn run(
         () = &mut shutdown => None,
     };
     if let Some((client, host)) = connected {
-        let namespace = flags.own_namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned());
+        let namespace = flags
+            .own_namespace
+            .clone()
+            .unwrap_or_else(|| client.default_namespace().to_owned());
         if let Some(host) = host {
             runtime = runtime.host(host);
         }
@@ -94,14 +113,21 @@ pub(crate) async fn run(
         if let Some((managed, certificate)) = managed {
             runtime = managed.grants().into_iter().fold(runtime, Runtime::grant);
             let validity = flags.webhook_cert_validity;
-            let keep = async move { managed.run(certificate, monitor.client().await, namespace, validity).await };
+            let keep = async move {
+                managed
+                    .run(certificate, monitor.client().await, namespace, validity)
+                    .await
+            };
             supervisor.background("certificates", keep.map(Ok));
         }
         runtime.check().map_err(OperatorError::new)?;
         // Without its controllers there is no reason to go on.
         let stop_too = stop.clone();
         let controllers = runtime.run(client, stopped()).inspect(move |_| stop_too.cancel());
-        supervisor.graceful("controllers", controllers.map(|ended| ended.map_err(|error| error.to_string())));
+        supervisor.graceful(
+            "controllers",
+            controllers.map(|ended| ended.map_err(|error| error.to_string())),
+        );
         tokio::select! {
             () = shutdown => {}
             () = stop.cancelled() => {}
@@ -115,7 +141,9 @@ pub(crate) async fn run(
 async fn bind(flag: &str, Address(address): Address) -> Result<Option<Listener>, OperatorError> {
     let Some(address) = address else { return Ok(None) };
     let listener = Listener::bind(address).await.map_err(|error| {
-        OperatorError::new(format!("cannot listen on {address}: {error}; set --{flag} to another address, or to 0"))
+        OperatorError::new(format!(
+            "cannot listen on {address}: {error}; set --{flag} to another address, or to 0"
+        ))
     })?;
     tracing::info!(flag, "listening on {address}");
     Ok(Some(listener))
@@ -123,12 +151,18 @@ async fn bind(flag: &str, Address(address): Address) -> Result<Option<Listener>,
 
 fn from_files(supervisor: &mut Supervisor, directory: &Path) -> Certificate {
     let certificate = Certificate::default();
-    supervisor.background("certificate-files", certificate.clone().follow_files(directory.to_owned()).map(Ok));
+    supervisor.background(
+        "certificate-files",
+        certificate.clone().follow_files(directory.to_owned()).map(Ok),
+    );
     certificate
 }
 
 fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -> Runtime {
-    let runtime = flags.scope.limit(runtime).shutdown_timeout(flags.graceful_shutdown_timeout);
+    let runtime = flags
+        .scope
+        .limit(runtime)
+        .shutdown_timeout(flags.graceful_shutdown_timeout);
     if !flags.leader_elect {
         return runtime;
     }
@@ -143,7 +177,13 @@ fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -
 
 fn certificate_check(health: Health, name: &str, certificate: &Certificate) -> Health {
     let certificate = certificate.clone();
-    health.readiness(name, move || ready(if certificate.is_loaded() { Ok(()) } else { Err("there is none yet") }))
+    health.readiness(name, move || {
+        ready(if certificate.is_loaded() {
+            Ok(())
+        } else {
+            Err("there is none yet")
+        })
+    })
 }
 
 /// Readiness never waits for caches or the Lease: a cache may need our conversion webhook, and standbys serve webhooks.
@@ -154,7 +194,13 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
     let lease = monitor.clone();
     health
         .liveness("tasks", move || ready(alive()))
-        .readiness("shutdown", move || ready(if stop.is_cancelled() { Err("shutting down") } else { Ok(()) }))
+        .readiness("shutdown", move || {
+            ready(if stop.is_cancelled() {
+                Err("shutting down")
+            } else {
+                Ok(())
+            })
+        })
         .information("caches", move || {
             ready(match caches.unsynced() {
                 Some(kinds) if kinds.is_empty() => Ok(()),
@@ -162,5 +208,7 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
                 None => Err("waiting for a cluster".to_owned()),
             })
         })
-        .information("leader", move || ready(if lease.is_leader() { Ok(()) } else { Err("standing by") }))
+        .information("leader", move || {
+            ready(if lease.is_leader() { Ok(()) } else { Err("standing by") })
+        })
 }

@@ -9,10 +9,20 @@ use serde::{Deserialize, Serialize};
 
 /// What to run.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "demo.example.com", version = "v1", kind = "WebApp", namespaced, status = "WebAppStatus")]
+#[kube(
+    group = "demo.example.com",
+    version = "v1",
+    kind = "WebApp",
+    namespaced,
+    status = "WebAppStatus"
+)]
 #[kube(schema = "disabled", derive = "JsonSchema")]
 #[kube(doc = "A web application: a Deployment, its configuration, and a Service on port 80.")]
-#[kube(printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#))]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Ready")].status"#
+))]
 #[kube(printcolumn(name = "Pods", type_ = "integer", json_path = ".status.readyReplicas"))]
 #[kube(printcolumn(name = "Image", type_ = "string", json_path = ".spec.image"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]

@@ -10,7 +10,13 @@ use crate::v1::{self, WebAppStatus, default_port, default_replicas};
 
 /// What to run.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "demo.example.com", version = "v1alpha1", kind = "WebApp", namespaced, status = "WebAppStatus")]
+#[kube(
+    group = "demo.example.com",
+    version = "v1alpha1",
+    kind = "WebApp",
+    namespaced,
+    status = "WebAppStatus"
+)]
 #[kube(doc = "A web application. Prefer v1.")]
 pub struct WebAppSpec {
     /// The container of each pod.
@@ -35,17 +41,41 @@ pub struct Container {
 
 impl From<WebApp> for v1::WebApp {
     fn from(WebApp { metadata, spec, status }: WebApp) -> Self {
-        let WebAppSpec { container: Container { image, port, env }, size } = spec;
-        Self { metadata, spec: v1::WebAppSpec { image, replicas: size, port, config: env }, status }
+        let WebAppSpec {
+            container: Container { image, port, env },
+            size,
+        } = spec;
+        Self {
+            metadata,
+            spec: v1::WebAppSpec {
+                image,
+                replicas: size,
+                port,
+                config: env,
+            },
+            status,
+        }
     }
 }
 
 impl From<v1::WebApp> for WebApp {
     fn from(v1::WebApp { metadata, spec, status }: v1::WebApp) -> Self {
-        let v1::WebAppSpec { image, replicas, port, config } = spec;
+        let v1::WebAppSpec {
+            image,
+            replicas,
+            port,
+            config,
+        } = spec;
         Self {
             metadata,
-            spec: WebAppSpec { container: Container { image, port, env: config }, size: replicas },
+            spec: WebAppSpec {
+                container: Container {
+                    image,
+                    port,
+                    env: config,
+                },
+                size: replicas,
+            },
             status,
         }
     }

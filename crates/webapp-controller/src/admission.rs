@@ -14,14 +14,19 @@ impl Validator for PinnedImage {
         if is_pinned(image) || review.old().is_some_and(|old| old.spec.image == *image) {
             return Ok(());
         }
-        Err(Denial::invalid("spec.image", image, "needs a digest, or a tag other than latest"))
+        Err(Denial::invalid(
+            "spec.image",
+            image,
+            "needs a digest, or a tag other than latest",
+        ))
     }
 }
 
 fn is_pinned(image: &str) -> bool {
     // A colon before the last slash is a registry's port.
     let last = image.rsplit('/').next().unwrap_or(image);
-    last.rsplit_once(':').is_some_and(|(_, tag)| !tag.is_empty() && tag != "latest")
+    last.rsplit_once(':')
+        .is_some_and(|(_, tag)| !tag.is_empty() && tag != "latest")
 }
 
 /// Gives a WebApp the label `app.kubernetes.io/name`, unless it has one.
@@ -34,7 +39,9 @@ impl Mutator for NameLabel {
         // A generated name is not known yet, and a label's value is shorter than a name can be.
         let name: String = app.name_any().chars().take(63).collect();
         let name = name.trim_end_matches(['-', '.']).to_owned();
-        app.labels_mut().entry("app.kubernetes.io/name".to_owned()).or_insert(name);
+        app.labels_mut()
+            .entry("app.kubernetes.io/name".to_owned())
+            .or_insert(name);
         Ok(())
     }
 }

@@ -15,7 +15,10 @@ use sha2::{Digest, Sha256};
 use webapp_api::v1::WebApp;
 
 fn named(app: &WebApp) -> ObjectMeta {
-    ObjectMeta { name: Some(app.name_any()), ..ObjectMeta::default() }
+    ObjectMeta {
+        name: Some(app.name_any()),
+        ..ObjectMeta::default()
+    }
 }
 
 fn pod_labels(app: &WebApp) -> Option<BTreeMap<String, String>> {
@@ -23,13 +26,23 @@ fn pod_labels(app: &WebApp) -> Option<BTreeMap<String, String>> {
 }
 
 pub(crate) fn config_map(app: &WebApp) -> ConfigMap {
-    ConfigMap { metadata: named(app), data: Some(app.spec.config.clone()), ..ConfigMap::default() }
+    ConfigMap {
+        metadata: named(app),
+        data: Some(app.spec.config.clone()),
+        ..ConfigMap::default()
+    }
 }
 
 pub(crate) fn deployment(app: &WebApp) -> Deployment {
     let configured = !app.spec.config.is_empty();
-    let source = ConfigMapEnvSource { name: app.name_any(), optional: None };
-    let listens = TCPSocketAction { port: IntOrString::String("http".to_owned()), host: None };
+    let source = ConfigMapEnvSource {
+        name: app.name_any(),
+        optional: None,
+    };
+    let listens = TCPSocketAction {
+        port: IntOrString::String("http".to_owned()),
+        host: None,
+    };
     let container = Container {
         name: "web".to_owned(),
         image: Some(app.spec.image.clone()),
@@ -38,8 +51,16 @@ pub(crate) fn deployment(app: &WebApp) -> Deployment {
             container_port: app.spec.port.into(),
             ..ContainerPort::default()
         }]),
-        env_from: configured.then(|| vec![EnvFromSource { config_map_ref: Some(source), ..EnvFromSource::default() }]),
-        readiness_probe: Some(Probe { tcp_socket: Some(listens), ..Probe::default() }),
+        env_from: configured.then(|| {
+            vec![EnvFromSource {
+                config_map_ref: Some(source),
+                ..EnvFromSource::default()
+            }]
+        }),
+        readiness_probe: Some(Probe {
+            tcp_socket: Some(listens),
+            ..Probe::default()
+        }),
         ..Container::default()
     };
     // Variables are read when a container starts, so a change has to replace the pods.
@@ -47,19 +68,44 @@ pub(crate) fn deployment(app: &WebApp) -> Deployment {
     let annotations = configured.then(|| [("demo.example.com/config-hash".to_owned(), digest())].into());
     let spec = DeploymentSpec {
         replicas: Some(app.spec.replicas.into()),
-        selector: LabelSelector { match_labels: pod_labels(app), match_expressions: None },
+        selector: LabelSelector {
+            match_labels: pod_labels(app),
+            match_expressions: None,
+        },
         template: PodTemplateSpec {
-            metadata: Some(ObjectMeta { labels: pod_labels(app), annotations, ..ObjectMeta::default() }),
-            spec: Some(PodSpec { containers: vec![container], ..PodSpec::default() }),
+            metadata: Some(ObjectMeta {
+                labels: pod_labels(app),
+                annotations,
+                ..ObjectMeta::default()
+            }),
+            spec: Some(PodSpec {
+                containers: vec![container],
+                ..PodSpec::default()
+            }),
         },
         ..DeploymentSpec::default()
     };
-    Deployment { metadata: named(app), spec: Some(spec), status: None }
+    Deployment {
+        metadata: named(app),
+        spec: Some(spec),
+        status: None,
+    }
 }
 
 pub(crate) fn service(app: &WebApp) -> Service {
-    let port =
-        ServicePort { port: 80, target_port: Some(IntOrString::String("http".to_owned())), ..ServicePort::default() };
-    let spec = ServiceSpec { selector: pod_labels(app), ports: Some(vec![port]), ..ServiceSpec::default() };
-    Service { metadata: named(app), spec: Some(spec), status: None }
+    let port = ServicePort {
+        port: 80,
+        target_port: Some(IntOrString::String("http".to_owned())),
+        ..ServicePort::default()
+    };
+    let spec = ServiceSpec {
+        selector: pod_labels(app),
+        ports: Some(vec![port]),
+        ..ServiceSpec::default()
+    };
+    Service {
+        metadata: named(app),
+        spec: Some(spec),
+        status: None,
+    }
 }

@@ -16,7 +16,12 @@ pub struct WebApps {
 impl WebApps {
     /// Declares the handles, from which the RBAC rules and watches follow.
     pub fn new(setup: &mut Setup<Self>) -> Self {
-        Self { config_maps: setup.owns(), deployments: setup.owns(), services: setup.owns(), status: setup.status() }
+        Self {
+            config_maps: setup.owns(),
+            deployments: setup.owns(),
+            services: setup.owns(),
+            status: setup.status(),
+        }
     }
 }
 
@@ -29,7 +34,9 @@ impl Reconciler for WebApps {
         }
         let rollout: DeploymentStatus = self.deployments.apply(pass, deployment(app)).await?.status()?;
         self.services.apply(pass, service(app)).await?;
-        self.status.update(pass, |status| status.ready_replicas = rollout.ready_replicas.unwrap_or(0));
+        self.status.update(pass, |status| {
+            status.ready_replicas = rollout.ready_replicas.unwrap_or(0)
+        });
         Ok(Outcome::done())
     }
 }

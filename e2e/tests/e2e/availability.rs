@@ -11,9 +11,11 @@ use webapp_api::v1::WebApp;
 use crate::{image, kubectl, operator_namespace, ready_webapp, webapp, xtask};
 
 async fn leader() -> Result<String> {
-    let holder =
-        kubectl(&format!("get lease webapp-operator -n {} -o jsonpath={{.spec.holderIdentity}}", operator_namespace()))
-            .await?;
+    let holder = kubectl(&format!(
+        "get lease webapp-operator -n {} -o jsonpath={{.spec.holderIdentity}}",
+        operator_namespace()
+    ))
+    .await?;
     ensure!(holder.contains('_'), "nobody holds the Lease");
     Ok(holder.split('_').next().unwrap().to_owned())
 }
@@ -26,12 +28,23 @@ async fn work_goes_on_when_the_leaders_pod_is_deleted() -> Result<()> {
     let first = eventually(leader).await?;
     kubectl(&format!("delete pod {first} -n {}", operator_namespace())).await?;
     sandbox.patch::<WebApp>("web", json!({"spec": {"replicas": 2}})).await?;
-    assert_eq!(sandbox.wait_ready::<WebApp>("web").await?.status.unwrap().ready_replicas, 2);
+    assert_eq!(
+        sandbox
+            .wait_ready::<WebApp>("web")
+            .await?
+            .status
+            .unwrap()
+            .ready_replicas,
+        2
+    );
     let second = leader().await?;
     assert_ne!(second, first);
 
-    let explain =
-        format!("exec -n {} {second} -- /operator explain WebApp {}/web", operator_namespace(), sandbox.name());
+    let explain = format!(
+        "exec -n {} {second} -- /operator explain WebApp {}/web",
+        operator_namespace(),
+        sandbox.name()
+    );
     let explanation = kubectl(&explain).await?;
     assert!(explanation.contains("Deployment"), "{explanation}");
     Ok(())
@@ -50,7 +63,15 @@ async fn a_rolling_update_fails_no_webhook_call() -> Result<()> {
     let call = async {
         let mut calls = 0;
         while !done.load(Ordering::Relaxed) {
-            let admitted = api.create(&PostParams { dry_run: true, field_manager: None }, &webapp("probe")).await?;
+            let admitted = api
+                .create(
+                    &PostParams {
+                        dry_run: true,
+                        field_manager: None,
+                    },
+                    &webapp("probe"),
+                )
+                .await?;
             ensure!(admitted.metadata.labels.is_some(), "the mutator was not called");
             calls += 1;
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -60,7 +81,10 @@ async fn a_rolling_update_fails_no_webhook_call() -> Result<()> {
     let update = async {
         let old = kubectl(&format!("get pods -o name -n {namespace}")).await?;
         kubectl(&format!("rollout restart deployment/webapp-operator -n {namespace}")).await?;
-        kubectl(&format!("rollout status deployment/webapp-operator -n {namespace} --timeout=2m")).await?;
+        kubectl(&format!(
+            "rollout status deployment/webapp-operator -n {namespace} --timeout=2m"
+        ))
+        .await?;
         kubectl(&format!("wait --for=delete --timeout=1m -n {namespace} {old}")).await?;
         done.store(true, Ordering::Relaxed);
         anyhow::Ok(())

@@ -45,17 +45,27 @@ async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
     let namespace = home.name();
     let tag = image().rsplit(':').next().unwrap().to_owned();
     assert_ne!(namespace, operator_namespace());
-    run(&helm, &format!("install it deploy/chart -n {namespace} --set image.tag={tag},singleNamespace=true --wait"))
-        .await?;
+    run(
+        &helm,
+        &format!("install it deploy/chart -n {namespace} --set image.tag={tag},singleNamespace=true --wait"),
+    )
+    .await?;
     elsewhere.apply(&webapp("web")).await?;
     home.apply(&webapp("web")).await?;
     home.wait_ready::<WebApp>("web").await?;
-    assert!(home.patch::<WebApp>("web", json!({"spec": {"image": "web"}})).await.is_err());
+    assert!(
+        home.patch::<WebApp>("web", json!({"spec": {"image": "web"}}))
+            .await
+            .is_err()
+    );
     assert!(elsewhere.get::<Deployment>("web").await?.is_none());
 
     run(&helm, &format!("uninstall it -n {namespace} --wait")).await?;
     assert!(home.get::<WebApp>("web").await?.is_some());
-    kubectl(&format!("delete secret webapp-operator-webhook-certificate -n {namespace}")).await?;
+    kubectl(&format!(
+        "delete secret webapp-operator-webhook-certificate -n {namespace}"
+    ))
+    .await?;
     kubectl("delete crd webapps.demo.example.com").await?;
     xtask(&format!("deploy --image {}", image())).await.map(drop)
 }

@@ -39,7 +39,10 @@ async fn ready_webapp(cluster: &Cluster) -> Result<Sandbox> {
 /// A GET through a Service, by way of the API server's proxy.
 async fn proxy(cluster: &Cluster, namespace: &str, service: &str, path: &str) -> kube::Result<String> {
     let uri = format!("/api/v1/namespaces/{namespace}/services/{service}/proxy{path}");
-    cluster.client().request_text(http::Request::get(uri).body(Vec::new()).unwrap()).await
+    cluster
+        .client()
+        .request_text(http::Request::get(uri).body(Vec::new()).unwrap())
+        .await
 }
 
 async fn wait_for_answer(cluster: &Cluster, sandbox: &Sandbox) -> Result<String> {
@@ -49,7 +52,9 @@ async fn wait_for_answer(cluster: &Cluster, sandbox: &Sandbox) -> Result<String>
 /// Runs a program at the root of the repository, against the kind cluster only.
 async fn run(program: impl AsRef<std::ffi::OsStr>, line: &str) -> Result<String> {
     let mut command = Command::new(program);
-    command.args(line.split_whitespace()).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    command
+        .args(line.split_whitespace())
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     command.env("KUBECONFIG", Cluster::e2e().await?.kubeconfig());
     for (name, _) in
         std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))

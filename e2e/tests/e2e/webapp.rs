@@ -18,7 +18,11 @@ async fn a_webapp_answers_through_its_service_and_leaves_nothing() -> Result<()>
 
     sandbox.delete::<WebApp>("web").await?;
     eventually(async || {
-        let left = kubectl(&format!("get all,configmaps,endpointslices -o name -n {}", sandbox.name())).await?;
+        let left = kubectl(&format!(
+            "get all,configmaps,endpointslices -o name -n {}",
+            sandbox.name()
+        ))
+        .await?;
         ensure!(left.trim() == "configmap/kube-root-ca.crt", "{left}");
         Ok(())
     })
@@ -32,7 +36,9 @@ async fn a_config_change_rolls_the_pods() -> Result<()> {
     let sandbox = ready_webapp(&cluster).await?;
     let pods = async || kubectl(&format!("get pods -o name -n {}", sandbox.name())).await;
     let before = pods().await?;
-    sandbox.patch::<WebApp>("web", json!({"spec": {"config": {"OPERATOR_LOG_FORMAT": "json"}}})).await?;
+    sandbox
+        .patch::<WebApp>("web", json!({"spec": {"config": {"OPERATOR_LOG_FORMAT": "json"}}}))
+        .await?;
     sandbox.wait_ready::<WebApp>("web").await?;
     eventually(async || {
         let now = pods().await?;
@@ -52,9 +58,17 @@ async fn drift_is_repaired() -> Result<()> {
     let sandbox = ready_webapp(&cluster).await?;
     let old = sandbox.get::<Service>("web").await?.unwrap();
     sandbox.delete::<Service>("web").await?;
-    sandbox.patch::<Deployment>("web", json!({"spec": {"replicas": 0}})).await?;
-    sandbox.wait_for("web", |service: &Service| service.uid() != old.uid()).await?;
-    sandbox.wait_for("web", |deployment: &Deployment| deployment.spec.as_ref().unwrap().replicas == Some(1)).await?;
+    sandbox
+        .patch::<Deployment>("web", json!({"spec": {"replicas": 0}}))
+        .await?;
+    sandbox
+        .wait_for("web", |service: &Service| service.uid() != old.uid())
+        .await?;
+    sandbox
+        .wait_for("web", |deployment: &Deployment| {
+            deployment.spec.as_ref().unwrap().replicas == Some(1)
+        })
+        .await?;
     assert_eq!(wait_for_answer(&cluster, &sandbox).await?, "ok");
     Ok(())
 }
@@ -81,9 +95,19 @@ async fn admission_and_conversion_work_with_our_own_certificates() -> Result<()>
 async fn metrics_refuse_an_anonymous_caller() -> Result<()> {
     // The proxy does not pass our credentials on.
     let cluster = Cluster::e2e().await?;
-    match proxy(&cluster, &operator_namespace(), "https:webapp-operator-metrics:8443", "/metrics").await {
+    match proxy(
+        &cluster,
+        &operator_namespace(),
+        "https:webapp-operator-metrics:8443",
+        "/metrics",
+    )
+    .await
+    {
         Err(kube::Error::Api(status)) => {
-            assert_eq!((status.code, status.message.as_str()), (401, "send a valid bearer token"))
+            assert_eq!(
+                (status.code, status.message.as_str()),
+                (401, "send a valid bearer token")
+            )
         }
         other => panic!("{other:?}"),
     }

@@ -76,9 +76,16 @@ fn server(count: usize, events: broadcast::Sender<Bytes>) -> kube::Client {
         let events = events.clone();
         async move {
             if uri.contains("watch=true") {
-                let events = if uri.contains("configmaps") { events } else { broadcast::channel(1).0 };
+                let events = if uri.contains("configmaps") {
+                    events
+                } else {
+                    broadcast::channel(1).0
+                };
                 let frames = stream::unfold((events.subscribe(), events), async |(mut receiver, sender)| {
-                    Some((Ok::<_, Infallible>(Frame::data(receiver.recv().await.ok()?)), (receiver, sender)))
+                    Some((
+                        Ok::<_, Infallible>(Frame::data(receiver.recv().await.ok()?)),
+                        (receiver, sender),
+                    ))
                 });
                 return kube::Result::<_>::Ok(http::Response::new(StreamBody::new(frames).boxed_unsync()));
             }
@@ -99,14 +106,22 @@ fn server(count: usize, events: broadcast::Sender<Bytes>) -> kube::Client {
 }
 
 fn measure(criterion: &mut Criterion, count: usize) {
-    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let executor = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     let _entered = executor.enter();
     let job = Arc::new(Mutex::new(Job::Nothing));
     let events = broadcast::channel(1).0;
     let ((ended, mut endings), mut trigger) = (mpsc::unbounded_channel(), Trigger::default());
     let runtime = Runtime::new("bench", "example.com").controller("subject", |setup: &mut Setup<Subject>| {
         trigger = setup.trigger();
-        Subject { maps: setup.watches(), services: setup.owns(), job: job.clone(), ended }
+        Subject {
+            maps: setup.watches(),
+            services: setup.owns(),
+            job: job.clone(),
+            ended,
+        }
     });
     executor.spawn(runtime.run(server(count, events.clone()), std::future::pending()));
     let mut next_pass = || executor.block_on(endings.recv()).unwrap();
@@ -120,21 +135,29 @@ fn measure(criterion: &mut Criterion, count: usize) {
         trigger.wake(&key);
         next_pass()
     };
-    criterion.bench_function(&format!("lookup/{count}"), |it| it.iter_custom(|times| run(Job::Lookups(times))));
-    criterion.bench_function(&format!("no-op apply/{count}"), |it| it.iter_custom(|times| run(Job::Applies(times))));
+    criterion.bench_function(&format!("lookup/{count}"), |it| {
+        it.iter_custom(|times| run(Job::Lookups(times)))
+    });
+    criterion.bench_function(&format!("no-op apply/{count}"), |it| {
+        it.iter_custom(|times| run(Job::Applies(times)))
+    });
     criterion.bench_function(&format!("queue/{count}"), |it| it.iter(|| run(Job::Nothing)));
     let mut version = 2;
     criterion.bench_with_input(BenchmarkId::new("wake-up", count), &(), |bencher, ()| {
         bencher.iter(|| {
             version += 1;
-            events.send(format!("{}\n", json!({"type": "MODIFIED", "object": object(5, version)})).into()).unwrap();
+            events
+                .send(format!("{}\n", json!({"type": "MODIFIED", "object": object(5, version)})).into())
+                .unwrap();
             next_pass()
         });
     });
 }
 
 fn main() {
-    let quick = Criterion::default().warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
+    let quick = Criterion::default()
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(Duration::from_secs(2));
     let mut criterion = quick.configure_from_args();
     for count in [10, 100_000] {
         measure(&mut criterion, count);

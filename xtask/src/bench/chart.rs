@@ -11,7 +11,10 @@ const TOP: usize = 64;
 
 /// An SVG of the rows that have a target, other than the counts of writes.
 pub(super) fn draw(rows: &[Row]) -> String {
-    let rows: Vec<&Row> = rows.iter().filter(|row| row.target.is_some_and(|target| target != 1.0)).collect();
+    let rows: Vec<&Row> = rows
+        .iter()
+        .filter(|row| row.target.is_some_and(|target| target != 1.0))
+        .collect();
     let bottom = TOP + rows.len() * STEP;
     let rival = LEFT + UNIT;
     let bars = rows.iter().enumerate().map(|(index, row)| {
@@ -21,7 +24,11 @@ pub(super) fn draw(rows: &[Row]) -> String {
         let target = LEFT + row.target.unwrap_or_default() * UNIT;
         let measure = row.measure.split(" (").next().unwrap_or_default();
         let baseline = top + 14;
-        let objects = if measure.contains("no objects") { String::new() } else { format!(", {} objects", row.objects) };
+        let objects = if measure.contains("no objects") {
+            String::new()
+        } else {
+            format!(", {} objects", row.objects)
+        };
         format!(
             r##"<text x="{}" y="{baseline}" text-anchor="end">{measure}{objects}</text>
 <rect x="{LEFT}" y="{top}" width="{length:.0}" height="18" fill="{colour}"/>

@@ -101,7 +101,11 @@ impl Bench {
                 .args(["--name", name, "-n", &objects.to_string()])
                 .args(skip.iter().flat_map(|it| ["--skip", it]));
             yardstick.arg("--json").arg(results.join(format!("{name}-{run}.json")));
-            check(yardstick.arg(if name == OURS { self.operator.clone() } else { programs.join(name) }))?;
+            check(yardstick.arg(if name == OURS {
+                self.operator.clone()
+            } else {
+                programs.join(name)
+            }))?;
         }
         Ok(())
     }
@@ -110,7 +114,9 @@ impl Bench {
 /// The runs of one part that came to their end.
 fn results(part: &str) -> Result<Vec<Value>> {
     let read = |path: &Path| -> Result<Value> { Ok(serde_json::from_slice(&fs::read(path)?)?) };
-    let files = fs::read_dir(target_directory().join("bench").join(part)).into_iter().flatten();
+    let files = fs::read_dir(target_directory().join("bench").join(part))
+        .into_iter()
+        .flatten();
     let runs: Vec<Value> = files.map(|file| read(&file?.path())).collect::<Result<_>>()?;
     Ok(runs.into_iter().filter(|run| run["error"].is_null()).collect())
 }

@@ -10,18 +10,38 @@ const MEASURES: [(&str, u64, &str, Option<f64>); 18] = [
     ("CPU per change (ms)", SMALL, "/latency/cpu_ms_per_change", Some(0.6)),
     ("RSS with no objects (MiB)", SMALL, "/idle/rss_mib", Some(0.85)),
     ("RSS after a cold start (MiB)", SMALL, "/cold/rss_mib", Some(0.6)),
-    ("RSS beside unrelated ConfigMaps (MiB)", SMALL, "/noise/rss_mib", Some(0.6)),
+    (
+        "RSS beside unrelated ConfigMaps (MiB)",
+        SMALL,
+        "/noise/rss_mib",
+        Some(0.6),
+    ),
     ("Change latency, p50 (ms)", SMALL, "/latency/p50_ms", Some(1.15)),
     ("Time to converge (s)", SMALL, "/cold/converge_s", Some(1.15)),
-    ("Control plane CPU, cold start (s)", SMALL, "/cold/control_plane_cpu_s", None),
+    (
+        "Control plane CPU, cold start (s)",
+        SMALL,
+        "/cold/control_plane_cpu_s",
+        None,
+    ),
     ("Writes per new object", SMALL, "/cold/writes_per_object", Some(1.0)),
     ("Writes per change", SMALL, "/latency/writes_per_change", Some(1.0)),
     ("Writes after a restart", SMALL, "/restart/needless_writes", Some(1.0)),
     ("CPU, cold start (s)", LARGE, "/cold/cpu_s", None),
     ("CPU per change (ms)", LARGE, "/latency/cpu_ms_per_change", None),
     ("RSS after a cold start (MiB)", LARGE, "/cold/rss_mib", Some(0.35)),
-    ("Peak RSS over a restart (MiB)", LARGE, "/restart/peak_rss_mib", Some(0.4)),
-    ("Restart to first change (ms)", LARGE, "/restart/start_to_change_ms", Some(0.75)),
+    (
+        "Peak RSS over a restart (MiB)",
+        LARGE,
+        "/restart/peak_rss_mib",
+        Some(0.4),
+    ),
+    (
+        "Restart to first change (ms)",
+        LARGE,
+        "/restart/start_to_change_ms",
+        Some(0.75),
+    ),
     ("Time to converge (s)", LARGE, "/cold/converge_s", None),
     ("Writes after a restart", LARGE, "/restart/needless_writes", Some(1.0)),
 ];
@@ -37,7 +57,11 @@ pub(super) struct Row {
 
 impl Row {
     pub(super) fn ratio(&self) -> f64 {
-        if self.ours == self.rival { 1.0 } else { self.ours / self.rival }
+        if self.ours == self.rival {
+            1.0
+        } else {
+            self.ours / self.rival
+        }
     }
 
     pub(super) fn is_missed(&self) -> bool {
@@ -57,7 +81,14 @@ pub(super) fn rows(runs: &[Value]) -> Vec<Row> {
             let runs = runs.iter().filter(|run| run["name"] == name && run["n"] == objects);
             median(runs.filter_map(|run| run.pointer(pointer)?.as_f64()).collect())
         };
-        Some(Row { measure, objects, target, ours: of(OURS)?, rival: of(RIVAL)?, plain: of(PLAIN) })
+        Some(Row {
+            measure,
+            objects,
+            target,
+            ours: of(OURS)?,
+            rival: of(RIVAL)?,
+            plain: of(PLAIN),
+        })
     };
     MEASURES.into_iter().filter_map(row).collect()
 }
@@ -69,7 +100,9 @@ pub(super) fn table(rows: &[Row]) -> String {
         _ => format!("{value:.2}"),
     };
     let lines = rows.iter().map(|row| {
-        let target = row.target.map(|target| format!("{target}{}", if row.is_missed() { ", **missed**" } else { "" }));
+        let target = row
+            .target
+            .map(|target| format!("{target}{}", if row.is_missed() { ", **missed**" } else { "" }));
         let [plain, rival, ours] =
             [row.plain, Some(row.rival), Some(row.ours)].map(|it| it.map(figure).unwrap_or_default());
         let measure = row.measure;
@@ -101,7 +134,13 @@ mod tests {
     fn medians_are_compared_and_a_miss_is_marked() {
         let run =
             |name, cpu| json!({"name": name, "n": 1000, "cold": {"cpu_s": cpu}, "restart": {"needless_writes": 0}});
-        let runs = [run(OURS, 9.0), run(OURS, 1.0), run(OURS, 1.5), run(RIVAL, 1.0), run(RIVAL, 3.0)];
+        let runs = [
+            run(OURS, 9.0),
+            run(OURS, 1.0),
+            run(OURS, 1.5),
+            run(RIVAL, 1.0),
+            run(RIVAL, 3.0),
+        ];
         let table = table(&rows(&runs));
         let expected = [
             "| CPU, cold start (s) | 1000 |  | 2 | 1.50 | 0.75 | 0.6, **missed** |",

@@ -14,7 +14,10 @@ pub(super) async fn run(program: &Path) -> Result<()> {
     let cluster = Cluster::start().await?;
     let mut operator = cluster.launch_program(program).start().await?;
     // The certificate names the Service, and this is the port that the operator was just given.
-    let client = kubewright_tools::http_client().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
+    let client = kubewright_tools::http_client()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .build()?;
     let url = operator.webhook_url() + "/mutate-demo-example-com-v1-webapp";
     let spec = json!({"image": "web:1", "replicas": 2, "port": 8080, "config": {"GREETING": "hello, world"}});
     let object =
@@ -39,8 +42,10 @@ pub(super) async fn run(program: &Path) -> Result<()> {
     for callers in [1, 16] {
         let mut times: Vec<Duration> = try_join_all((0..callers).map(|_| caller())).await?.concat();
         times.sort();
-        let (rate, [p50, p99]) =
-            (times.len() as u64 / PERIOD.as_secs(), [50, 99].map(|it| times[times.len() * it / 100]));
+        let (rate, [p50, p99]) = (
+            times.len() as u64 / PERIOD.as_secs(),
+            [50, 99].map(|it| times[times.len() * it / 100]),
+        );
         println!("| {callers} | {rate} | {p50:.2?} | {p99:.2?} |");
     }
     operator.stop().await

@@ -39,7 +39,10 @@ type Files = Vec<(String, String)>;
 fn scaffolds() -> Result<Files> {
     let directory = repository().join("crates/kubewright-xtask/assets/scaffold");
     let copy = |(path, source): &(&str, &str)| {
-        Ok((format!("template/{path}.liquid"), fs::read_to_string(directory.join(format!("{source}.txt")))?))
+        Ok((
+            format!("template/{path}.liquid"),
+            fs::read_to_string(directory.join(format!("{source}.txt")))?,
+        ))
     };
     SCAFFOLDS.iter().map(copy).collect()
 }
@@ -68,9 +71,14 @@ fn dependencies() -> Result<Files> {
     let manifest = fs::read_to_string(repository().join("Cargo.toml"))?;
     let section = |from: &str, to: &str| Some(&manifest[manifest.find(from)?..manifest.find(to)?]);
     let shared = section("[workspace.package]", "\n# The profiles").context("Cargo.toml has been rearranged")?;
-    let shared: String = shared.split_inclusive('\n').filter(|line| !line.starts_with("webapp-")).collect();
-    let vendored =
-        format!("[workspace]\nresolver = \"3\"\nmembers = [\"kubewright*\"]\n\n{}", shared.replace("crates/", ""));
+    let shared: String = shared
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with("webapp-"))
+        .collect();
+    let vendored = format!(
+        "[workspace]\nresolver = \"3\"\nmembers = [\"kubewright*\"]\n\n{}",
+        shared.replace("crates/", "")
+    );
 
     let scratch = tempfile::tempdir()?;
     let project = render(scratch.path(), PLACEHOLDER)?;
@@ -78,14 +86,18 @@ fn dependencies() -> Result<Files> {
     fs::copy(repository().join("Cargo.lock"), project.join("Cargo.lock"))?;
     run(cargo(&project).args(["update", "--workspace", "--quiet"]))?;
     let lock = fs::read_to_string(project.join("Cargo.lock"))?;
-    let names = lock.lines().filter_map(|line| line.strip_prefix("name = \"")?.strip_suffix('"'));
+    let names = lock
+        .lines()
+        .filter_map(|line| line.strip_prefix("name = \"")?.strip_suffix('"'));
     let names: Vec<&str> = names.filter(|name| !name.starts_with(PLACEHOLDER)).collect();
     let hook = format!(
         "// Written by `cargo xtask sync-template`: the packages whose names a project cannot take.\n\
          variable::set(\"dependencies\", \"{}\");\n",
         names.join(" ")
     );
-    let lock = lock.replace(&format!("{PLACEHOLDER}-"), "{{label}}-").replace(PLACEHOLDER, "{{binary}}");
+    let lock = lock
+        .replace(&format!("{PLACEHOLDER}-"), "{{label}}-")
+        .replace(PLACEHOLDER, "{{binary}}");
     let files = [
         ("template/vendor/kubewright/Cargo.toml.liquid", vendored),
         ("template/Cargo.lock.liquid", lock),

@@ -31,8 +31,16 @@ pub(super) struct File {
 impl File {
     fn new(source: PathBuf, destination: PathBuf) -> Self {
         let is_liquid = destination.extension().is_some_and(|extension| extension == "liquid");
-        let destination = if is_liquid { destination.with_extension("") } else { destination };
-        Self { source, destination, is_liquid }
+        let destination = if is_liquid {
+            destination.with_extension("")
+        } else {
+            destination
+        };
+        Self {
+            source,
+            destination,
+            is_liquid,
+        }
     }
 }
 
@@ -54,7 +62,9 @@ pub(super) fn template_files() -> Result<Vec<File>> {
 pub(super) fn vendored_files() -> Result<Vec<File>> {
     let crates = files(repository(), "crates")?.into_iter();
     let framework = crates.filter(|path| path.to_string_lossy().starts_with("crates/kubewright"));
-    let sources = framework.chain(files(repository(), "LICENSE")?).chain(files(repository(), "docs")?);
+    let sources = framework
+        .chain(files(repository(), "LICENSE")?)
+        .chain(files(repository(), "docs")?);
     let vendored = sources.map(|source| {
         let destination = Path::new(VENDOR).join(source.strip_prefix("crates").unwrap_or(&source));
         File::new(source, destination)

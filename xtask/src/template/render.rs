@@ -44,19 +44,30 @@ pub fn render(parent: &Path, name: &str) -> Result<PathBuf> {
 
 /// The rules of `template/hooks/project.rhai`.
 fn binary_name(name: &str) -> Result<String> {
-    let binary = if name == name.to_snake_case() { name.to_owned() } else { name.to_kebab_case() };
+    let binary = if name == name.to_snake_case() {
+        name.to_owned()
+    } else {
+        name.to_kebab_case()
+    };
     let label = label(&binary);
     let is_legal = label.starts_with(|c: char| c.is_ascii_lowercase())
         && label.len() <= NAME_LIMIT
-        && label.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+        && label
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     ensure!(
         is_legal,
         "the name {name:?} cannot be used: start it with a letter, and use at most {NAME_LIMIT} ASCII letters, digits and dashes"
     );
     let hook = fs::read_to_string(repository().join("template/hooks/dependencies.rhai"))?;
-    let dependencies = hook.rsplit('"').nth(1).context("the list of dependencies has been rearranged")?;
-    let taken: Vec<&str> =
-        dependencies.split(' ').chain("build deps examples incremental std core alloc".split(' ')).collect();
+    let dependencies = hook
+        .rsplit('"')
+        .nth(1)
+        .context("the list of dependencies has been rearranged")?;
+    let taken: Vec<&str> = dependencies
+        .split(' ')
+        .chain("build deps examples incremental std core alloc".split(' '))
+        .collect();
     for wanted in [&binary, &label, &format!("{label}-api"), &format!("{label}-controller")] {
         ensure!(
             !taken.contains(&wanted.as_str()),

@@ -19,9 +19,18 @@ fn lint_and_diff_give_findings_and_exit_statuses() -> Result<()> {
     commit(root)?;
     let expect = |line: &str, status: i32, expected: &str| {
         let mut command = our_xtask();
-        let output = command.current_dir(root).arg("crd").args(line.split(' ')).stdin(File::open(&crd)?).output()?;
+        let output = command
+            .current_dir(root)
+            .arg("crd")
+            .args(line.split(' '))
+            .stdin(File::open(&crd)?)
+            .output()?;
         let text = String::from_utf8([&*output.stdout, &output.stderr].concat())?;
-        assert!(output.status.code() == Some(status) && text.contains(expected), "{line}: {}\n{text}", output.status);
+        assert!(
+            output.status.code() == Some(status) && text.contains(expected),
+            "{line}: {}\n{text}",
+            output.status
+        );
         anyhow::Ok(output.stdout)
     };
     expect("lint crds", 0, "")?;

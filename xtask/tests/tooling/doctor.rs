@@ -11,7 +11,10 @@ async fn doctor_reports_what_works_and_how_to_fix_the_rest() -> Result<()> {
     let doctor = |kubeconfig: &std::path::Path| {
         let mut command = our_xtask();
         command.current_dir(repository());
-        command.env("DOCKER_HOST", format!("unix://{}/absent.sock", scratch.path().display()));
+        command.env(
+            "DOCKER_HOST",
+            format!("unix://{}/absent.sock", scratch.path().display()),
+        );
         command.args(["doctor", "--kubeconfig"]).arg(kubeconfig);
         command
     };
@@ -24,7 +27,12 @@ async fn doctor_reports_what_works_and_how_to_fix_the_rest() -> Result<()> {
 
     std::fs::write(scratch.path().join("etcd"), "damaged")?;
     let mut broken = doctor(&scratch.path().join("absent"));
-    let report = output(broken.env("KUBEBUILDER_ASSETS", scratch.path())).unwrap_err().to_string();
-    assert!(report.contains("PROBLEM  etcd: delete ") && report.contains("choose it with --context"), "{report}");
+    let report = output(broken.env("KUBEBUILDER_ASSETS", scratch.path()))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        report.contains("PROBLEM  etcd: delete ") && report.contains("choose it with --context"),
+        "{report}"
+    );
     Ok(())
 }

@@ -24,7 +24,13 @@ fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
 /// Not through cargo, which would build ring and all that depends on it again for another `SOURCE_DATE_EPOCH`.
 fn image(binary: &Path, archive: &Path) -> Command {
     let mut command = our_xtask();
-    command.current_dir(repository()).arg("image").arg("--binary").arg(binary).arg("--output").arg(archive);
+    command
+        .current_dir(repository())
+        .arg("image")
+        .arg("--binary")
+        .arg(binary)
+        .arg("--output")
+        .arg(archive);
     command
 }
 
@@ -33,7 +39,9 @@ fn image(binary: &Path, archive: &Path) -> Command {
 fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let [first, second] = ["first.tar", "second.tar"].map(|name| scratch.path().join(name));
-    let refusal = output(&mut image(&program(scratch.path(), "-crt-static")?, &first)).unwrap_err().to_string();
+    let refusal = output(&mut image(&program(scratch.path(), "-crt-static")?, &first))
+        .unwrap_err()
+        .to_string();
     assert!(refusal.contains("dynamically linked") && !first.exists(), "{refusal}");
     for archive in [&first, &second] {
         output(image(&program(scratch.path(), "+crt-static")?, archive).env("SOURCE_DATE_EPOCH", "86400"))?;
@@ -41,14 +49,31 @@ fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
     assert!(std::fs::read(&first)? == std::fs::read(&second)?);
 
     tar::Archive::new(std::fs::File::open(first)?).unpack(scratch.path())?;
-    let read = |path: &str| anyhow::Ok(serde_json::from_slice::<Value>(&std::fs::read(scratch.path().join(path))?)?);
+    let read = |path: &str| {
+        anyhow::Ok(serde_json::from_slice::<Value>(&std::fs::read(
+            scratch.path().join(path),
+        )?)?)
+    };
     let blob = |descriptor: &Value| format!("blobs/{}", descriptor["digest"].as_str().unwrap().replace(':', "/"));
     let manifest = read(&blob(&read("index.json")?["manifests"][0]))?;
-    assert_eq!(manifest["annotations"]["org.opencontainers.image.created"], "1970-01-02T00:00:00Z");
-    assert_eq!(manifest["annotations"]["org.opencontainers.image.licenses"], "Apache-2.0");
+    assert_eq!(
+        manifest["annotations"]["org.opencontainers.image.created"],
+        "1970-01-02T00:00:00Z"
+    );
+    assert_eq!(
+        manifest["annotations"]["org.opencontainers.image.licenses"],
+        "Apache-2.0"
+    );
     assert_eq!(read(&blob(&manifest["config"]))?["config"]["User"], "65532:65532");
-    let files = output(Command::new("tar").current_dir(scratch.path()).args(["-tzf", &blob(&manifest["layers"][0])]))?;
-    assert!(files.contains("etc/ssl/certs/ca-certificates.crt\noperator\n"), "{files}");
+    let files = output(
+        Command::new("tar")
+            .current_dir(scratch.path())
+            .args(["-tzf", &blob(&manifest["layers"][0])]),
+    )?;
+    assert!(
+        files.contains("etc/ssl/certs/ca-certificates.crt\noperator\n"),
+        "{files}"
+    );
     Ok(())
 }
 
@@ -59,7 +84,10 @@ async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
     let scratch = scratch.path();
     let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
     // The password is "pass:word".
-    std::fs::write(scratch.join("users"), "user:$2b$04$3tXsXGr.Pb1MKdHTUCm1i.J9N0KfK4tHE4Ols7HT3TzfwLid1qsKe\n")?;
+    std::fs::write(
+        scratch.join("users"),
+        "user:$2b$04$3tXsXGr.Pb1MKdHTUCm1i.J9N0KfK4tHE4Ols7HT3TzfwLid1qsKe\n",
+    )?;
     let config = json!({"version": "0.1", "storage": {"inmemory": {}}, "http": {"addr": address}, "auth": {"htpasswd": {"realm": "r", "path": "users"}}});
     std::fs::write(scratch.join("registry.yml"), config.to_string())?;
     let _registry = Supervised::spawn("docker-registry", |command| {
@@ -73,20 +101,35 @@ async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
 
     let binary = program(scratch, "+crt-static")?;
     let helper = scratch.join("docker-credential-test");
-    std::fs::write(&helper, "#!/bin/sh\necho '{\"Username\": \"user\", \"Secret\": \"pass:word\"}'\n")?;
+    std::fs::write(
+        &helper,
+        "#!/bin/sh\necho '{\"Username\": \"user\", \"Secret\": \"pass:word\"}'\n",
+    )?;
     std::fs::set_permissions(&helper, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
     let push = |tag: &str, config: Value| {
         std::fs::write(scratch.join("config.json"), config.to_string())?;
         let mut push = image(&binary, &scratch.join("image.tar"));
-        push.env("DOCKER_CONFIG", scratch).env("PATH", format!("{}:{}", scratch.display(), std::env::var("PATH")?));
+        push.env("DOCKER_CONFIG", scratch)
+            .env("PATH", format!("{}:{}", scratch.display(), std::env::var("PATH")?));
         output(push.args(["--push", "--tag", &format!("{address}/team/operator:{tag}")]))
     };
     let login = |password: &str| json!({"auths": {&address: {"auth": base64::engine::general_purpose::STANDARD.encode(format!("user:{password}"))}}});
     let refusal = push("v0", login("hunter2")).unwrap_err().to_string();
-    assert!(refusal.contains(&format!("docker login {address}")) && !refusal.contains("hunter2"), "{refusal}");
-    let refusal = push("v0", json!({"auths": {&address: {"identitytoken": "hunter2"}}})).unwrap_err().to_string();
-    assert!(refusal.contains("identity token") && !refusal.contains("hunter2"), "{refusal}");
-    for (tag, config) in [("v1", login("pass:word")), ("v2", json!({"credHelpers": {&address: "test"}}))] {
+    assert!(
+        refusal.contains(&format!("docker login {address}")) && !refusal.contains("hunter2"),
+        "{refusal}"
+    );
+    let refusal = push("v0", json!({"auths": {&address: {"identitytoken": "hunter2"}}}))
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("identity token") && !refusal.contains("hunter2"),
+        "{refusal}"
+    );
+    for (tag, config) in [
+        ("v1", login("pass:word")),
+        ("v2", json!({"credHelpers": {&address: "test"}})),
+    ] {
         let printed = push(tag, config)?;
         let get = kubewright_tools::http_client()
             .no_proxy()
@@ -98,7 +141,10 @@ async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
             .send()
             .await?;
         assert!(
-            printed.contains(&format!(":{tag}@{}\n", stored.headers()["docker-content-digest"].to_str()?)),
+            printed.contains(&format!(
+                ":{tag}@{}\n",
+                stored.headers()["docker-content-digest"].to_str()?
+            )),
             "{printed}"
         );
     }

@@ -24,7 +24,13 @@ async fn the_scripts_pass_shellcheck() -> Result<()> {
 async fn the_workflows_pass_actionlint() -> Result<()> {
     let workflows = std::fs::read_dir(repository().join(".github/workflows"))?.map(|entry| entry.unwrap().path());
     let mut actionlint = Command::new(Tool::ACTIONLINT.path().await?);
-    output(actionlint.arg("-shellcheck").arg(Tool::SHELLCHECK.path().await?).args(workflows)).map(drop)
+    output(
+        actionlint
+            .arg("-shellcheck")
+            .arg(Tool::SHELLCHECK.path().await?)
+            .args(workflows),
+    )
+    .map(drop)
 }
 
 /// conda-forge's prometheus package has no promtool.

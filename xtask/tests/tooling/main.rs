@@ -1,6 +1,9 @@
 //! The template, and what the xtask commands write.
 
-#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+#![allow(
+    clippy::unit_arg,
+    reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
+)]
 
 mod crds;
 mod doctor;
@@ -46,7 +49,12 @@ fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
 
 fn git(directory: &Path, line: &str) -> Result<String> {
     let author = ["-c", "user.name=a", "-c", "user.email=a@example.com"];
-    output(Command::new("git").current_dir(directory).args(author).args(line.split(' ')))
+    output(
+        Command::new("git")
+            .current_dir(directory)
+            .args(author)
+            .args(line.split(' ')),
+    )
 }
 
 fn commit(directory: &Path) -> Result<()> {
@@ -56,6 +64,8 @@ fn commit(directory: &Path) -> Result<()> {
 
 async fn kubectl(cluster: &Cluster) -> Result<Command> {
     let mut command = Command::new(Tool::KUBECTL.path().await?);
-    command.env("KUBECONFIG", cluster.kubeconfig()).env("KUBECACHEDIR", cluster.kubeconfig().with_file_name("cache"));
+    command
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .env("KUBECACHEDIR", cluster.kubeconfig().with_file_name("cache"));
     Ok(command)
 }

@@ -24,8 +24,16 @@ const COMPONENTS: [(&str, &str); 7] = [
 /// A copy of the manifests, with an overlay `mine` that sets the namespace and the image, and adds these components.
 fn overlay(namespace: &str, components: &[&str]) -> Result<tempfile::TempDir> {
     let copy = tempfile::tempdir()?;
-    output(Command::new("cp").arg("-R").args(["crds", "deploy"].map(|name| repository().join(name))).arg(copy.path()))?;
-    let components: Vec<_> = components.iter().map(|name| format!("../deploy/components/{name}")).collect();
+    output(
+        Command::new("cp")
+            .arg("-R")
+            .args(["crds", "deploy"].map(|name| repository().join(name)))
+            .arg(copy.path()),
+    )?;
+    let components: Vec<_> = components
+        .iter()
+        .map(|name| format!("../deploy/components/{name}"))
+        .collect();
     let image = json!({"name": "webapp-operator", "newName": "example.com/mine", "newTag": "v1"});
     let kustomization = json!({"namespace": namespace, "resources": ["../deploy/overlays/default"], "components": components, "images": [image]});
     std::fs::create_dir(copy.path().join("mine"))?;
@@ -57,7 +65,9 @@ async fn kustomize(directory: &Path) -> Result<Vec<Value>> {
 
 async fn helm(namespace: &str, values: &str) -> Result<Vec<Value>> {
     let mut helm = Command::new(Tool::HELM.path().await?);
-    helm.env("KUBECONFIG", "/dev/null").arg("template").arg(repository().join("deploy/chart"));
+    helm.env("KUBECONFIG", "/dev/null")
+        .arg("template")
+        .arg(repository().join("deploy/chart"));
     objects(helm.args(["--namespace", namespace, "--set", values]))
 }
 
@@ -76,17 +86,35 @@ async fn the_chart_renders_what_kustomize_builds_in_any_namespace() -> Result<()
         &helm("webapp-operator-system", "").await?,
     );
     for chosen in COMPONENTS.chunks(1).chain([&COMPONENTS[..]]) {
-        let (names, switches): (Vec<_>, Vec<_>) =
-            chosen.iter().map(|(name, switch)| (*name, format!(",{switch}"))).unzip();
+        let (names, switches): (Vec<_>, Vec<_>) = chosen
+            .iter()
+            .map(|(name, switch)| (*name, format!(",{switch}")))
+            .unzip();
         let built = kustomize(&overlay("team-a", &names)?.path().join("mine")).await?;
         assert_same(
             &built,
-            &helm("team-a", &format!("image.repository=example.com/mine,image.tag=v1{}", switches.concat())).await?,
+            &helm(
+                "team-a",
+                &format!("image.repository=example.com/mine,image.tag=v1{}", switches.concat()),
+            )
+            .await?,
         );
-        assert!(!json!(built).to_string().contains("webapp-operator-system"), "{names:?}");
+        assert!(
+            !json!(built).to_string().contains("webapp-operator-system"),
+            "{names:?}"
+        );
     }
-    assert_eq!(helm("123", "").await?.last().unwrap()["webhooks"][0]["clientConfig"]["service"]["namespace"], "123");
-    assert!(helm("a", "replicaCount=2").await.unwrap_err().to_string().contains("replicaCount"));
+    assert_eq!(
+        helm("123", "").await?.last().unwrap()["webhooks"][0]["clientConfig"]["service"]["namespace"],
+        "123"
+    );
+    assert!(
+        helm("a", "replicaCount=2")
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("replicaCount")
+    );
     Ok(())
 }
 
@@ -95,12 +123,24 @@ async fn every_shard_gets_the_image_and_pods_of_its_own() -> Result<()> {
     let cluster = Cluster::start().await?;
     let copy = overlay("team-a", &["high-availability", "sharding"])?;
     let mut render = Command::new(env!("CARGO_BIN_EXE_xtask"));
-    render.current_dir(repository()).args(["render", "--image=other:2", "--overlay"]).arg(copy.path().join("mine"));
+    render
+        .current_dir(repository())
+        .args(["render", "--image=other:2", "--overlay"])
+        .arg(copy.path().join("mine"));
     std::fs::write(copy.path().join("all.yaml"), render.output()?.stdout)?;
-    output(kubectl(&cluster).await?.args(["apply", "-f"]).arg(copy.path().join("all.yaml")))?;
+    output(
+        kubectl(&cluster)
+            .await?
+            .args(["apply", "-f"])
+            .arg(copy.path().join("all.yaml")),
+    )?;
     let columns = r"-o=custom-columns=:.spec.containers[0].image,:.metadata.labels.demo\.example\.com/shard";
     eventually(async || {
-        let pods = output(kubectl(&cluster).await?.args(["get", "pods", "-n=team-a", "--no-headers", columns]))?;
+        let pods = output(
+            kubectl(&cluster)
+                .await?
+                .args(["get", "pods", "-n=team-a", "--no-headers", columns]),
+        )?;
         let mut words: Vec<_> = pods.split_whitespace().collect();
         words.sort();
         Ok(anyhow::ensure!(
@@ -124,12 +164,20 @@ async fn each_overlay_installs_and_its_pods_pass_the_restricted_level() -> Resul
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
         cluster.sandbox().await?.apply_yaml(&restricted.to_string()).await?;
         let applied = output(
-            kubectl(&cluster).await?.args(["apply", "-k"]).arg(repository().join("deploy/overlays").join(name)),
+            kubectl(&cluster)
+                .await?
+                .args(["apply", "-k"])
+                .arg(repository().join("deploy/overlays").join(name)),
         )?;
         assert!(!applied.contains("PodSecurity"), "{applied}");
         eventually(async || {
             Ok(anyhow::ensure!(
-                output(kubectl(&cluster).await?.args(["get", "pods", "-o=name", "-n", namespace]))?.contains("pod/")
+                output(
+                    kubectl(&cluster)
+                        .await?
+                        .args(["get", "pods", "-o=name", "-n", namespace])
+                )?
+                .contains("pod/")
             ))
         })
         .await?;

@@ -15,12 +15,23 @@ use crate::output;
 
 /// The compiled `kubewright` crate. `cargo xtask test` has already run this very build, so it takes no time.
 fn library() -> Result<PathBuf> {
-    let built = cargo(repository()).args(["build", "--workspace", "--lib", "--message-format=json"]).output()?;
-    let mut messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>().flatten();
+    let built = cargo(repository())
+        .args(["build", "--workspace", "--lib", "--message-format=json"])
+        .output()?;
+    let mut messages = serde_json::Deserializer::from_slice(&built.stdout)
+        .into_iter::<Value>()
+        .flatten();
     let artifact = messages.find(|it| it["reason"] == "compiler-artifact" && it["target"]["name"] == "kubewright");
     let artifact = artifact.with_context(|| String::from_utf8_lossy(&built.stderr).into_owned())?;
-    let mut paths = artifact["filenames"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    Ok(paths.find(|path| path.ends_with(".rmeta")).context("cargo names no metadata file")?.into())
+    let mut paths = artifact["filenames"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
+    Ok(paths
+        .find(|path| path.ends_with(".rmeta"))
+        .context("cargo names no metadata file")?
+        .into())
 }
 
 #[test]
@@ -31,14 +42,31 @@ fn each_mistake_fails_to_compile_with_its_advice() -> Result<()> {
     assert!(!cases.is_empty());
     for case in cases {
         let mut rustc = Command::new("rustc");
-        rustc.current_dir(repository()).arg(&case).args(["--edition=2024", "--crate-type=lib", "--emit=metadata"]);
-        rustc.arg(format!("--extern=kubewright={}", library.display())).arg("-L").arg(library.with_file_name(""));
-        let message = output(rustc.arg("--out-dir").arg(scratch.path())).err().context("it compiles")?.to_string();
+        rustc
+            .current_dir(repository())
+            .arg(&case)
+            .args(["--edition=2024", "--crate-type=lib", "--emit=metadata"]);
+        rustc
+            .arg(format!("--extern=kubewright={}", library.display()))
+            .arg("-L")
+            .arg(library.with_file_name(""));
+        let message = output(rustc.arg("--out-dir").arg(scratch.path()))
+            .err()
+            .context("it compiles")?
+            .to_string();
         let source = fs::read_to_string(repository().join(&case))?;
         let expected: Vec<&str> = source.lines().filter_map(|line| line.strip_prefix("//~ ")).collect();
         // The compiler quotes the source, so a line that only repeats the expectation must not count.
-        let says = |words: &&str| message.lines().any(|line| line.contains(words) && !line.contains("//~"));
-        assert!(!expected.is_empty() && expected.iter().all(says), "{}:\n{message}", case.display());
+        let says = |words: &&str| {
+            message
+                .lines()
+                .any(|line| line.contains(words) && !line.contains("//~"))
+        };
+        assert!(
+            !expected.is_empty() && expected.iter().all(says),
+            "{}:\n{message}",
+            case.display()
+        );
     }
     Ok(())
 }

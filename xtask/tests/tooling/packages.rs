@@ -15,7 +15,13 @@ fn the_templates_derived_files_are_current() -> Result<()> {
 fn every_framework_crate_can_be_packaged() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let mut package = cargo(repository());
-    package.args(["package", "--no-verify", "--allow-dirty", "--package=kubewright*", "--target-dir"]);
+    package.args([
+        "package",
+        "--no-verify",
+        "--allow-dirty",
+        "--package=kubewright*",
+        "--target-dir",
+    ]);
     assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 10);
     Ok(())
 }

@@ -15,7 +15,11 @@ pub(super) fn guard(root: &mut Value) {
 }
 
 fn fields(schema: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
-    schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten()
+    schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
 }
 
 /// Returns the paths of the immutable fields from here down, as CEL writes them.

@@ -60,14 +60,21 @@ pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<Cus
     if let Some(status) = schema.pointer_mut("/properties/status") {
         mark_unobserved(status);
     }
-    assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError { rust_type: type_name::<K>(), problems })
+    assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError {
+        rust_type: type_name::<K>(),
+        problems,
+    })
 }
 
 /// kstatus takes an object with no status for ready. A status with rules or required fields might refuse the default.
 fn mark_unobserved(status: &mut Value) {
-    let is_standard = ["conditions", "observedGeneration"].iter().all(|name| status["properties"].get(name).is_some());
+    let is_standard = ["conditions", "observedGeneration"]
+        .iter()
+        .all(|name| status["properties"].get(name).is_some());
     if is_standard
-        && ["default", "oneOf", "required", "x-kubernetes-validations"].iter().all(|it| status.get(it).is_none())
+        && ["default", "oneOf", "required", "x-kubernetes-validations"]
+            .iter()
+            .all(|it| status.get(it).is_none())
     {
         status["default"] = serde_json::json!({"observedGeneration": -1});
     }
@@ -85,14 +92,20 @@ fn assemble(
     }
     let Ok(mut crd) = std::panic::catch_unwind(shell) else {
         let fix = r#"add `#[kube(schema = "disabled", derive = "JsonSchema")]` to the spec, to leave it to Kubewright"#;
-        let path = if enums.is_empty() { "spec".to_owned() } else { enums.join(", ") };
+        let path = if enums.is_empty() {
+            "spec".to_owned()
+        } else {
+            enums.join(", ")
+        };
         problems.add(&path, format!("kube's own schema generator cannot handle this; {fix}"));
         return Err(problems.0);
     };
     let schema =
         serde_json::from_value(schema).map_err(|error| vec![format!("a schemars attribute is wrong: {error}")])?;
     if let Some(version) = crd.spec.versions.first_mut() {
-        version.schema = Some(CustomResourceValidation { open_api_v3_schema: Some(schema) });
+        version.schema = Some(CustomResourceValidation {
+            open_api_v3_schema: Some(schema),
+        });
         // kube's documentation leaves the dot out, and the API server insists on it.
         for field in version.selectable_fields.iter_mut().flatten() {
             field.json_path = format!(".{}", field.json_path.trim_start_matches('.'));

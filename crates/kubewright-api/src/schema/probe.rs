@@ -13,12 +13,23 @@ use kubewright_internal::json::{entries, items};
 const NONSENSE: &str = "any text!";
 /// Types whose schema says only `string`: two values that each reads, a near miss, and the pattern of all that it reads.
 const FORMS: [([&str; 3], &str); 2] = [
-    (["1h2m3s4ms", "1.5s", "1d"], r"^[+-]?(0|([0-9]{1,10}(\.[0-9]{1,9})?(ns|us|µs|μs|ms|s|m|h)){1,6})$"),
-    (["+/8=", "YQ==", "YR=="], "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$"),
+    (
+        ["1h2m3s4ms", "1.5s", "1d"],
+        r"^[+-]?(0|([0-9]{1,10}(\.[0-9]{1,9})?(ns|us|µs|μs|ms|s|m|h)){1,6})$",
+    ),
+    (
+        ["+/8=", "YQ==", "YR=="],
+        "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$",
+    ),
 ];
 /// How serde's errors start when they are about something that the document lacks.
-const INCOMPLETE: [&str; 5] =
-    ["missing field", "unknown field", "no variant of enum", "data did not match", "invalid length"];
+const INCOMPLETE: [&str; 5] = [
+    "missing field",
+    "unknown field",
+    "no variant of enum",
+    "data did not match",
+    "invalid length",
+];
 
 /// A type's `Deserialize`, without the type.
 #[derive(Clone, Copy)]
@@ -30,7 +41,11 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) fn of<K: DeserializeOwned>() -> Self {
         Self {
-            read: |value| serde_json::from_value::<K>(value).map(drop).map_err(|error| error.to_string()),
+            read: |value| {
+                serde_json::from_value::<K>(value)
+                    .map(drop)
+                    .map_err(|error| error.to_string())
+            },
             follow: |trail| drop(K::deserialize(trail)),
         }
     }
@@ -45,7 +60,12 @@ enum Step {
 }
 
 pub(super) fn examine(schema: &mut Value, reader: Reader, problems: &mut Problems) {
-    Probe { reader, problems, steps: Vec::new() }.visit(schema, "");
+    Probe {
+        reader,
+        problems,
+        steps: Vec::new(),
+    }
+    .visit(schema, "");
 }
 
 struct Probe<'a> {
@@ -56,8 +76,9 @@ struct Probe<'a> {
 
 impl Probe<'_> {
     fn visit(&mut self, schema: &mut Value, path: &str) {
-        let constrained =
-            ["enum", "format", "pattern", "allOf", "anyOf", "oneOf"].iter().any(|name| !schema[name].is_null());
+        let constrained = ["enum", "format", "pattern", "allOf", "anyOf", "oneOf"]
+            .iter()
+            .any(|name| !schema[name].is_null());
         if schema["type"] == "string" && !constrained && schema["x-kubernetes-validations"].is_null() {
             self.check_text(schema, path);
         }
@@ -68,13 +89,19 @@ impl Probe<'_> {
         for name in names {
             // An optional field does not show which variant it belongs to.
             let variants = schema["oneOf"].as_array().map_or(&[][..], Vec::as_slice).iter();
-            let mut steps: Vec<&Value> =
-                variants.clone().filter(|it| items(&it["required"]).any(|other| *other == name)).collect();
+            let mut steps: Vec<&Value> = variants
+                .clone()
+                .filter(|it| items(&it["required"]).any(|other| *other == name))
+                .collect();
             if steps.is_empty() {
-                steps = variants.chain(schema["oneOf"].is_null().then_some(&Value::Null)).collect();
+                steps = variants
+                    .chain(schema["oneOf"].is_null().then_some(&Value::Null))
+                    .collect();
             }
-            let steps: Vec<Step> =
-                steps.into_iter().map(|variant| Step::Field(name.clone(), siblings(schema, variant))).collect();
+            let steps: Vec<Step> = steps
+                .into_iter()
+                .map(|variant| Step::Field(name.clone(), siblings(schema, variant)))
+                .collect();
             for step in steps {
                 self.descend(step, &mut schema["properties"][&name], &format!("{path}.{name}"));
             }
@@ -100,14 +127,19 @@ impl Probe<'_> {
             let [first, second, miss] = texts.map(|text| self.failure(text, filled));
             first == second && miss.is_some() && miss != first
         };
-        if let Some((_, pattern)) = FORMS.iter().find(|(texts, _)| is_form(texts, false) || is_form(texts, true)) {
+        if let Some((_, pattern)) = FORMS
+            .iter()
+            .find(|(texts, _)| is_form(texts, false) || is_form(texts, true))
+        {
             schema["pattern"] = (*pattern).into();
         } else if let Some(refusal) = self.failure(NONSENSE, false)
             && !INCOMPLETE.iter().any(|start| refusal.starts_with(start))
         {
             let fix = r#"add `#[schemars(regex(pattern = ".."))]`, or use a `String` and parse it in `reconcile`"#;
-            self.problems
-                .add(path, format!("the API server would store text that the type refuses ({refusal}); {fix}"));
+            self.problems.add(
+                path,
+                format!("the API server would store text that the type refuses ({refusal}); {fix}"),
+            );
         }
     }
 
@@ -125,12 +157,19 @@ impl Probe<'_> {
 
     fn check_names(&mut self, schema: &Value, path: &str) {
         let names = Cell::new(&[][..]);
-        (self.reader.follow)(Trail { steps: &self.steps, names: &names });
+        (self.reader.follow)(Trail {
+            steps: &self.steps,
+            names: &names,
+        });
         // Such a struct takes the shape of another type, through `#[schemars(with)]`.
         if entries(&schema["properties"]).any(|(name, _)| !names.get().contains(&name.as_str())) {
             return;
         }
-        for name in names.get().iter().filter(|name| schema["properties"].get(name).is_none()) {
+        for name in names
+            .get()
+            .iter()
+            .filter(|name| schema["properties"].get(name).is_none())
+        {
             let fix = "remove the `alias` or `#[schemars(skip)]`; to rename a field, add a version";
             self.problems.add(
                 &format!("{path}.{name}"),
@@ -143,7 +182,10 @@ impl Probe<'_> {
 fn siblings(object: &Value, variant: &Value) -> [Value; 2] {
     let mut bare = json!({});
     let mut filled = json!({});
-    for other in items(&object["required"]).chain(items(&variant["required"])).filter_map(Value::as_str) {
+    for other in items(&object["required"])
+        .chain(items(&variant["required"]))
+        .filter_map(Value::as_str)
+    {
         filled[other] = match &variant["properties"][other]["enum"][0] {
             Value::Null => example(&object["properties"][other]),
             tag => {
@@ -207,9 +249,13 @@ impl<'de> Deserializer<'de> for Trail<'_> {
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        let [Step::Field(name, _), steps @ ..] = self.steps else { return self.deserialize_any(visitor) };
-        visitor
-            .visit_enum(MapAccessDeserializer::new(MapDeserializer::new(once((name.as_str(), Self { steps, ..self })))))
+        let [Step::Field(name, _), steps @ ..] = self.steps else {
+            return self.deserialize_any(visitor);
+        };
+        visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new(once((
+            name.as_str(),
+            Self { steps, ..self },
+        )))))
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

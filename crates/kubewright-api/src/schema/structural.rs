@@ -13,7 +13,10 @@ const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 pub(super) fn source<K: JsonSchema>() -> Value {
     fn mark(read: &mut Value, written: &Value) {
         for name in items(&written["required"]).filter_map(Value::as_str) {
-            if let Some(field) = read.get_mut("properties").and_then(|fields| fields.get_mut(name)?.as_object_mut()) {
+            if let Some(field) = read
+                .get_mut("properties")
+                .and_then(|fields| fields.get_mut(name)?.as_object_mut())
+            {
                 field.insert("alwaysWritten".to_owned(), true.into());
             }
         }
@@ -32,13 +35,25 @@ pub(super) fn source<K: JsonSchema>() -> Value {
         }
     }
     let mut read = schemars::schema_for!(K).to_value();
-    mark(&mut read, SchemaSettings::default().for_serialize().into_generator().into_root_schema_for::<K>().as_value());
+    mark(
+        &mut read,
+        SchemaSettings::default()
+            .for_serialize()
+            .into_generator()
+            .into_root_schema_for::<K>()
+            .as_value(),
+    );
     read
 }
 
 /// The schema, and the paths of the enums that have data.
 pub(super) fn convert(root: &Value, problems: &mut Problems) -> (Value, Vec<String>) {
-    let mut converter = Converter { root, problems, open: Vec::new(), enums: Vec::new() };
+    let mut converter = Converter {
+        root,
+        problems,
+        open: Vec::new(),
+        enums: Vec::new(),
+    };
     let mut source = root.clone();
     // The API server has its own schema for this.
     if let Some(fields) = source.get_mut("properties").and_then(Value::as_object_mut) {
@@ -69,7 +84,10 @@ impl Converter<'_> {
         }
         if schema["properties"].is_object() && schema["additionalProperties"].is_object() {
             let fix = "give the map a field of its own, or make its values `serde_json::Value`";
-            self.problems.add(path, format!("a CRD cannot have a flattened map beside other fields; {fix}"));
+            self.problems.add(
+                path,
+                format!("a CRD cannot have a flattened map beside other fields; {fix}"),
+            );
         }
         list_variants(&mut schema);
         if let Some(problem) = known::problem(&schema) {
@@ -87,7 +105,10 @@ impl Converter<'_> {
         for part in items(&source["allOf"]) {
             overlay(&mut schema, self.partial(part, path));
         }
-        for junctor in ["oneOf", "anyOf"].into_iter().filter(|junctor| source[junctor].is_array()) {
+        for junctor in ["oneOf", "anyOf"]
+            .into_iter()
+            .filter(|junctor| source[junctor].is_array())
+        {
             overlay(&mut schema, self.alternatives(junctor, &source[junctor], path));
         }
         overlay(&mut schema, self.own(source, path));
@@ -97,10 +118,17 @@ impl Converter<'_> {
     fn named(&mut self, reference: &str, path: &str) -> Value {
         let name = reference.rsplit('/').next().unwrap_or_default();
         let holds_itself = self.open.iter().any(|open| open == name);
-        let source = if holds_itself { None } else { self.root["$defs"].get(name) };
+        let source = if holds_itself {
+            None
+        } else {
+            self.root["$defs"].get(name)
+        };
         let Some(source) = source else {
             let fix = r#"refer to entries by name, or mark the field `#[schemars(with = "serde_json::Value")]`"#;
-            self.problems.add(path, format!("the type {name} holds itself, which a CRD cannot express; {fix}"));
+            self.problems.add(
+                path,
+                format!("the type {name} holds itself, which a CRD cannot express; {fix}"),
+            );
             return json!({});
         };
         self.open.push(name.to_owned());
@@ -112,7 +140,10 @@ impl Converter<'_> {
 
     fn alternatives(&mut self, junctor: &str, branches: &Value, path: &str) -> Value {
         let (nulls, others): (Vec<_>, Vec<_>) = items(branches).partition(|branch| branch["type"] == "null");
-        let closed: Vec<bool> = others.iter().map(|branch| branch["additionalProperties"] == false).collect();
+        let closed: Vec<bool> = others
+            .iter()
+            .map(|branch| branch["additionalProperties"] == false)
+            .collect();
         let mut others: Vec<Value> = others.into_iter().map(|branch| self.partial(branch, path)).collect();
         let mut schema = match others.len() {
             0 | 1 => others.pop().unwrap_or_else(|| json!({})),
@@ -146,8 +177,12 @@ impl Converter<'_> {
                 "additionalProperties" if value.is_object() => {
                     schema["additionalProperties"] = admit_null(self.node(value, &format!("{path}[*]")));
                 }
-                "prefixItems" => self.problems.add(path, "a CRD cannot have a tuple; use a struct with named fields"),
-                "patternProperties" => self.problems.add(path, "the keys of a map must be strings; use `String` keys"),
+                "prefixItems" => self
+                    .problems
+                    .add(path, "a CRD cannot have a tuple; use a struct with named fields"),
+                "patternProperties" => self
+                    .problems
+                    .add(path, "the keys of a map must be strings; use `String` keys"),
                 "exclusiveMinimum" | "exclusiveMaximum" if value.is_number() => {
                     schema[keyword["exclusive".len()..].to_lowercase()] = value.clone();
                     schema[keyword] = true.into();
@@ -163,7 +198,11 @@ impl Converter<'_> {
                 _ => {}
             }
         }
-        if source["uniqueItems"] == true && ["string", "integer"].iter().any(|name| schema["items"]["type"] == *name) {
+        if source["uniqueItems"] == true
+            && ["string", "integer"]
+                .iter()
+                .any(|name| schema["items"]["type"] == *name)
+        {
             schema["x-kubernetes-list-type"] = "set".into();
         }
         // `RawExtension` and `FieldsV1` say nothing about their fields.
@@ -180,12 +219,14 @@ impl Converter<'_> {
         match all.iter().filter(|name| **name != "null").collect::<Vec<_>>()[..] {
             [only] => schema["type"] = (*only).into(),
             [&"integer", &"string"] | [&"string", &"integer"] => schema["x-kubernetes-int-or-string"] = true.into(),
-            [] => self
-                .problems
-                .add(path, "a unit type is written as null, which the API server drops; use `struct Name {}`"),
-            _ => {
-                self.problems.add(path, "a field of a CRD has one type; use `serde_json::Value`, or an enum of structs")
-            }
+            [] => self.problems.add(
+                path,
+                "a unit type is written as null, which the API server drops; use `struct Name {}`",
+            ),
+            _ => self.problems.add(
+                path,
+                "a field of a CRD has one type; use `serde_json::Value`, or an enum of structs",
+            ),
         }
         if all.contains(&"null") {
             schema["nullable"] = true.into();
@@ -248,11 +289,18 @@ const KEPT: [&str; 16] = [
 
 /// Puts the variants' doc comments after the field's own, which is known only once every layer is there.
 fn list_variants(schema: &mut Value) {
-    if let Some(Value::String(list)) = schema.as_object_mut().and_then(|keywords| keywords.remove("x-variants")) {
+    if let Some(Value::String(list)) = schema
+        .as_object_mut()
+        .and_then(|keywords| keywords.remove("x-variants"))
+    {
         let own = schema["description"].as_str().unwrap_or_default();
         schema["description"] = format!("{own}\n\n{list}").trim_start().into();
     }
-    let fields = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    let fields = schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten();
     for (_, tag) in fields.filter(|(_, field)| field["x-variants"].is_string()) {
         list_variants(tag);
     }

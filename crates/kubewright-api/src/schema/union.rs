@@ -23,8 +23,17 @@ pub(super) fn join(
     let rules = take_rules(&mut variants);
     let (mut schema, mut checks) = unite(&variants.iter().collect::<Vec<_>>(), path, problems);
     // Two externally tagged variants at once already fail `oneOf`.
-    if junctor != "oneOf" || variants.iter().any(|variant| entries(&variant["properties"]).count() != 1) {
-        for ((check, variant), _) in checks.iter_mut().zip(&variants).zip(closed).filter(|(_, closed)| **closed) {
+    if junctor != "oneOf"
+        || variants
+            .iter()
+            .any(|variant| entries(&variant["properties"]).count() != 1)
+    {
+        for ((check, variant), _) in checks
+            .iter_mut()
+            .zip(&variants)
+            .zip(closed)
+            .filter(|(_, closed)| **closed)
+        {
             let foreign = entries(&schema["properties"]).filter(|(name, _)| variant["properties"].get(name).is_none());
             let foreign: Vec<Value> = foreign.map(|(name, _)| json!({"required": [name]})).collect();
             if !foreign.is_empty() {
@@ -56,7 +65,9 @@ pub(super) fn join(
 fn tag(variants: &[Value]) -> Option<String> {
     let is_fixed = |variant: &Value, name: &str| items(&variant["properties"][name]["enum"]).count() == 1;
     let mut names = items(&variants.first()?["required"]).filter_map(Value::as_str);
-    names.find(|name| variants.iter().all(|variant| is_fixed(variant, name))).map(str::to_owned)
+    names
+        .find(|name| variants.iter().all(|variant| is_fixed(variant, name)))
+        .map(str::to_owned)
 }
 
 /// Moves each variant's doc comment to its field, or returns it as a line of a list.
@@ -64,8 +75,15 @@ fn take_descriptions(variants: &mut [Value]) -> Vec<String> {
     let tag = tag(variants);
     let mut notes = Vec::new();
     for variant in variants {
-        let Some(text) = variant.as_object_mut().and_then(|keywords| keywords.remove("description")) else { continue };
-        let name = tag.as_ref().map_or(&variant["enum"][0], |tag| &variant["properties"][tag]["enum"][0]);
+        let Some(text) = variant
+            .as_object_mut()
+            .and_then(|keywords| keywords.remove("description"))
+        else {
+            continue;
+        };
+        let name = tag
+            .as_ref()
+            .map_or(&variant["enum"][0], |tag| &variant["properties"][tag]["enum"][0]);
         match (name.as_str(), variant["required"][0].as_str().map(str::to_owned)) {
             (Some(name), _) => notes.push(format!("- {name}: {}", text.as_str().unwrap_or_default())),
             (None, Some(field)) if entries(&variant["properties"]).count() == 1 => {
@@ -84,7 +102,10 @@ fn take_rules(variants: &mut [Value]) -> Vec<Value> {
     };
     let mut all = Vec::new();
     for variant in variants {
-        let rules = variant.as_object_mut().and_then(|keywords| keywords.remove(RULES)).unwrap_or_default();
+        let rules = variant
+            .as_object_mut()
+            .and_then(|keywords| keywords.remove(RULES))
+            .unwrap_or_default();
         for mut rule in items(&rules).cloned() {
             let value = &variant["properties"][&tag]["enum"][0];
             let text = rule["rule"].as_str().unwrap_or_default();
@@ -99,7 +120,10 @@ fn take_rules(variants: &mut [Value]) -> Vec<Value> {
 fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Vec<Value>) {
     let mut schema = json!({});
     let mut checks = vec![json!({}); variants.len()];
-    let types: BTreeSet<&str> = variants.iter().map(|variant| variant["type"].as_str().unwrap_or("any")).collect();
+    let types: BTreeSet<&str> = variants
+        .iter()
+        .map(|variant| variant["type"].as_str().unwrap_or("any"))
+        .collect();
     match types.into_iter().collect::<Vec<_>>()[..] {
         ["any"] => {}
         [only] => schema["type"] = only.into(),
@@ -114,13 +138,19 @@ fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Ve
             };
             problems.add(
                 path,
-                format!("it is {} in different variants, but a field of a CRD has one type; {fix}", mixed.join(" or ")),
+                format!(
+                    "it is {} in different variants, but a field of a CRD has one type; {fix}",
+                    mixed.join(" or ")
+                ),
             );
             return (schema, checks);
         }
     }
-    let keywords: BTreeSet<&String> =
-        variants.iter().flat_map(|variant| entries(variant)).map(|(name, _)| name).collect();
+    let keywords: BTreeSet<&String> = variants
+        .iter()
+        .flat_map(|variant| entries(variant))
+        .map(|(name, _)| name)
+        .collect();
     for keyword in keywords {
         let values: Vec<&Value> = variants.iter().map(|variant| &variant[keyword]).collect();
         match keyword.as_str() {
@@ -134,7 +164,11 @@ fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Ve
                 }
             }
             "description" | "example" | "x-variants" | "x-kubernetes-preserve-unknown-fields" => {
-                schema[keyword] = values.into_iter().find(|value| !value.is_null()).cloned().unwrap_or_default();
+                schema[keyword] = values
+                    .into_iter()
+                    .find(|value| !value.is_null())
+                    .cloned()
+                    .unwrap_or_default();
             }
             "default" | "nullable" => {}
             structural if structural == "additionalProperties" || structural.starts_with("x-") => {
@@ -164,10 +198,17 @@ fn unite(variants: &[&Value], path: &str, problems: &mut Problems) -> (Value, Ve
 }
 
 fn unite_fields(variants: &[&Value], checks: &mut [Value], path: &str, problems: &mut Problems) -> Map<String, Value> {
-    let names: BTreeSet<&String> = variants.iter().flat_map(|fields| entries(fields)).map(|(name, _)| name).collect();
+    let names: BTreeSet<&String> = variants
+        .iter()
+        .flat_map(|fields| entries(fields))
+        .map(|(name, _)| name)
+        .collect();
     let mut fields = Map::new();
     for name in names {
-        let present = variants.iter().enumerate().filter_map(|(index, fields)| Some((index, fields.get(name)?)));
+        let present = variants
+            .iter()
+            .enumerate()
+            .filter_map(|(index, fields)| Some((index, fields.get(name)?)));
         let (places, schemas): (Vec<usize>, Vec<&Value>) = present.unzip();
         let (mut field, inner) = unite(&schemas, &format!("{path}.{name}"), problems);
         // The API server would add it to the other variants too. Rust still fills it in.
@@ -191,8 +232,16 @@ fn int_or_string(variants: &[&Value]) -> Value {
         match keyword.as_str() {
             "minimum" | "maximum" | "minLength" | "maxLength" | "pattern" => schema[keyword] = value.clone(),
             "enum" => {
-                let escape = |c: char| if c.is_ascii_punctuation() { format!("\\{c}") } else { c.to_string() };
-                let words = items(value).filter_map(Value::as_str).map(|word| word.chars().map(escape).collect());
+                let escape = |c: char| {
+                    if c.is_ascii_punctuation() {
+                        format!("\\{c}")
+                    } else {
+                        c.to_string()
+                    }
+                };
+                let words = items(value)
+                    .filter_map(Value::as_str)
+                    .map(|word| word.chars().map(escape).collect());
                 schema["pattern"] = format!("^({})$", words.collect::<Vec<String>>().join("|")).into();
             }
             _ => {}

@@ -11,8 +11,19 @@ use super::types::{Declared, Type};
 use super::{functions, parse};
 use crate::pattern;
 
-const TYPE_NAMES: [&str; 11] =
-    ["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
+const TYPE_NAMES: [&str; 11] = [
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "optional_type",
+    "string",
+    "type",
+    "uint",
+];
 /// Go's own limit.
 const DEPTH_LIMIT: usize = 250;
 
@@ -25,13 +36,33 @@ pub(crate) struct Compiled {
 }
 
 pub(crate) fn compile(rule: &str, this: &Rc<Declared>, optional_old_self: bool) -> Result<Compiled, String> {
-    let at_root = |kind| Operand { place: Place::At(this.clone()), ..Operand::new(kind, 0) };
-    let old = if optional_old_self { Type::Named("optional", vec![this.kind.clone()]) } else { this.kind.clone() };
-    let variables = vec![("self".to_owned(), at_root(this.kind.clone())), ("oldSelf".to_owned(), at_root(old))];
-    let mut checker =
-        Checker { sizes: Sizes::new(this.clone()), variables, uses_old_self: false, mixed: false, depth: 0 };
+    let at_root = |kind| Operand {
+        place: Place::At(this.clone()),
+        ..Operand::new(kind, 0)
+    };
+    let old = if optional_old_self {
+        Type::Named("optional", vec![this.kind.clone()])
+    } else {
+        this.kind.clone()
+    };
+    let variables = vec![
+        ("self".to_owned(), at_root(this.kind.clone())),
+        ("oldSelf".to_owned(), at_root(old)),
+    ];
+    let mut checker = Checker {
+        sizes: Sizes::new(this.clone()),
+        variables,
+        uses_old_self: false,
+        mixed: false,
+        depth: 0,
+    };
     let Operand { kind, cost, .. } = checker.visit(&*parse(rule)?)?;
-    Ok(Compiled { result: kind, cost, uses_old_self: checker.uses_old_self, missing: checker.sizes.missing })
+    Ok(Compiled {
+        result: kind,
+        cost,
+        uses_old_self: checker.uses_old_self,
+        missing: checker.sizes.missing,
+    })
 }
 
 struct Checker {
@@ -53,9 +84,9 @@ impl Checker {
             Expr::Literal(value) => Ok(literal(value)),
             Expr::Ident(name) => self.variable(name),
             Expr::Select(_) if is_type_name(node) => Ok(self.type_name()),
-            Expr::Select(select) => {
-                self.visit(&select.operand).and_then(|of| self.select(&of, &select.field, select.test))
-            }
+            Expr::Select(select) => self
+                .visit(&select.operand)
+                .and_then(|of| self.select(&of, &select.field, select.test)),
             Expr::Call(call) => self.call(call),
             Expr::Comprehension(comprehension) => self.comprehension(comprehension),
             Expr::List(list) => {
@@ -63,7 +94,9 @@ impl Checker {
                 self.collection(
                     "list",
                     10,
-                    &[elements.map(|(n, it)| (it, list.optional_indices.contains(&n))).collect()],
+                    &[elements
+                        .map(|(n, it)| (it, list.optional_indices.contains(&n)))
+                        .collect()],
                 )
             }
             Expr::Map(map) => {
@@ -83,7 +116,10 @@ impl Checker {
         match self.variables.iter().rposition(|(known, _)| known == name) {
             Some(place) => {
                 self.uses_old_self |= place == 1;
-                Ok(Operand { cost: 1, ..self.variables[place].1.clone() })
+                Ok(Operand {
+                    cost: 1,
+                    ..self.variables[place].1.clone()
+                })
             }
             None if TYPE_NAMES.contains(&name) => Ok(self.type_name()),
             None => Err(format!("there is no variable {name}; start from `self`")),
@@ -91,16 +127,26 @@ impl Checker {
     }
 
     fn type_name(&self) -> Operand {
-        Operand { place: self.sizes.root(), ..Operand::new(Type::plain("type"), 1) }
+        Operand {
+            place: self.sizes.root(),
+            ..Operand::new(Type::plain("type"), 1)
+        }
     }
 
     fn select(&mut self, of: &Operand, name: &str, test: bool) -> Checked {
         let optional = of.kind.name() == "optional";
-        let holder = if optional { of.kind.parameter(0) } else { of.kind.clone() };
+        let holder = if optional {
+            of.kind.parameter(0)
+        } else {
+            of.kind.clone()
+        };
         let kind = match &holder {
             Type::Object(fields) => {
                 let field = fields.get(name).or_else(|| fields.get(&format!("__{name}__")));
-                field.ok_or_else(|| format!("there is no field {name} that CEL can see"))?.kind.clone()
+                field
+                    .ok_or_else(|| format!("there is no field {name} that CEL can see"))?
+                    .kind
+                    .clone()
             }
             Type::Named("map", _) | Type::Dyn => holder.parameter(1),
             other => return Err(format!("a value of the type {other} has no field {name}")),
@@ -108,9 +154,18 @@ impl Checker {
         if test {
             return Ok(Operand::new(Type::plain("bool"), of.cost));
         }
-        let cost = of.cost.saturating_add(["map", "object"].contains(&of.kind.name()).into());
-        let kind = if optional { Type::Named("optional", vec![kind]) } else { kind };
-        Ok(Operand { place: self.sizes.field(&of.place, name), ..Operand::new(kind, cost) })
+        let cost = of
+            .cost
+            .saturating_add(["map", "object"].contains(&of.kind.name()).into());
+        let kind = if optional {
+            Type::Named("optional", vec![kind])
+        } else {
+            kind
+        };
+        Ok(Operand {
+            place: self.sizes.field(&of.place, name),
+            ..Operand::new(kind, cost)
+        })
     }
 
     /// A list has one column of expressions and a map has two. Each says whether it is marked optional.
@@ -122,7 +177,11 @@ impl Checker {
             entry = 0;
             for (node, optional) in column {
                 let operand = self.visit(node)?;
-                let kind = if *optional { operand.kind.parameter(0) } else { operand.kind.clone() };
+                let kind = if *optional {
+                    operand.kind.parameter(0)
+                } else {
+                    operand.kind.clone()
+                };
                 let alike = all.name() == "unknown" || (all.name() == "dyn") == (kind.name() == "dyn");
                 let common = if alike { all.common(&kind) } else { None };
                 let common = common.or(self.mixed.then_some(Type::Dyn));
@@ -133,7 +192,11 @@ impl Checker {
             parameters.push(all);
         }
         let size = columns.first().map(|column| column.len() as u64);
-        Ok(Operand { size, entry: Some(entry), ..Operand::new(Type::Named(name, parameters), cost) })
+        Ok(Operand {
+            size,
+            entry: Some(entry),
+            ..Operand::new(Type::Named(name, parameters), cost)
+        })
     }
 
     fn call(&mut self, call: &CallExpr) -> Checked {
@@ -148,29 +211,48 @@ impl Checker {
         if let Some(checked) = target.and_then(|target| self.unexpanded_macro(&name, target, &call.args)) {
             return checked;
         }
-        if let ("_?._", [of, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }]) =
-            (&*name, &call.args[..])
+        if let (
+            "_?._",
+            [
+                of,
+                IdedExpr {
+                    expr: Expr::Literal(LiteralValue::String(field)),
+                    ..
+                },
+            ],
+        ) = (&*name, &call.args[..])
         {
             let of = self.visit(of)?;
             let field = self.select(&of, field.inner(), false)?.kind;
-            let kind = if of.kind.name() == "optional" { field } else { Type::Named("optional", vec![field]) };
+            let kind = if of.kind.name() == "optional" {
+                field
+            } else {
+                Type::Named("optional", vec![field])
+            };
             return Ok(Operand::new(kind, of.cost.saturating_add(1)));
         }
         let outer = self.mixed;
         self.mixed |= name == "format";
-        let operands: Result<Vec<Operand>, String> =
-            target.into_iter().chain(&call.args).map(|node| self.visit(node)).collect();
+        let operands: Result<Vec<Operand>, String> = target
+            .into_iter()
+            .chain(&call.args)
+            .map(|node| self.visit(node))
+            .collect();
         self.mixed = outer;
         let operands = operands?;
-        let kind =
-            functions::resolve(&name, target.is_some(), &operands.iter().map(|it| &it.kind).collect::<Vec<_>>())?;
+        let kind = functions::resolve(
+            &name,
+            target.is_some(),
+            &operands.iter().map(|it| &it.kind).collect::<Vec<_>>(),
+        )?;
         check_constant(&name, &call.args)?;
         Ok(self.sizes.call(&name, kind, &operands, &call.args))
     }
 
     fn within(&mut self, variables: Vec<(&str, Operand)>, nodes: &[&IdedExpr]) -> Result<Vec<Operand>, String> {
         let outer = self.variables.len();
-        self.variables.extend(variables.into_iter().map(|(name, operand)| (name.to_owned(), operand)));
+        self.variables
+            .extend(variables.into_iter().map(|(name, operand)| (name.to_owned(), operand)));
         let checked = nodes.iter().map(|node| self.visit(node)).collect();
         self.variables.truncate(outer);
         checked
@@ -191,15 +273,24 @@ impl Checker {
         let start = self.visit(&it.accu_init)?;
         let [key, value] = self.entries(&range)?;
         let each = if range.kind.name() == "list" { value } else { key };
-        let accumulator = Operand { place: Place::Lost, ..start.clone() };
+        let accumulator = Operand {
+            place: Place::Lost,
+            ..start.clone()
+        };
         let variables = vec![(&*it.accu_var, accumulator), (&*it.iter_var, each)];
         let parts = self.within(variables, &[&it.loop_cond, &it.loop_step, &it.result])?;
         let [condition, step, result] = <[Operand; 3]>::try_from(parts).map_err(|_| "it is not valid CEL")?;
         let count = self.sizes.of(&range);
         let repeated = count.saturating_mul(condition.cost.saturating_add(step.cost));
-        let cost = [range.cost, start.cost, result.cost].into_iter().fold(repeated, u64::saturating_add);
+        let cost = [range.cost, start.cost, result.cost]
+            .into_iter()
+            .fold(repeated, u64::saturating_add);
         Ok(match start.kind.name() {
-            "list" => Operand { size: Some(count), entry: step.entry, ..Operand::new(step.kind, cost) },
+            "list" => Operand {
+                size: Some(count),
+                entry: step.entry,
+                ..Operand::new(step.kind, cost)
+            },
             _ => Operand::new(result.kind, cost),
         })
     }
@@ -217,7 +308,13 @@ impl Checker {
             _ => return None,
         };
         let (names, bodies) = arguments.split_at(count);
-        let names = names.iter().map(|node| if let Expr::Ident(name) = &node.expr { Some(&**name) } else { None });
+        let names = names.iter().map(|node| {
+            if let Expr::Ident(name) = &node.expr {
+                Some(&**name)
+            } else {
+                None
+            }
+        });
         let names: Vec<&str> = names.collect::<Option<_>>()?;
         let mut check = || {
             let range = self.visit(target)?;
@@ -225,7 +322,10 @@ impl Checker {
                 "optMap" | "optFlatMap" => (vec![Operand::new(range.kind.parameter(0), 0)], 1),
                 _ => (self.entries(&range)?.to_vec(), self.sizes.of(&range)),
             };
-            let parts = self.within(names.iter().copied().zip(values).collect(), &bodies.iter().collect::<Vec<_>>())?;
+            let parts = self.within(
+                names.iter().copied().zip(values).collect(),
+                &bodies.iter().collect::<Vec<_>>(),
+            )?;
             let round = parts.iter().map(|part| part.cost).fold(overhead, u64::saturating_add);
             let body = parts.last().map_or(Type::Dyn, |part| part.kind.clone());
             let kind = match name {
@@ -239,7 +339,13 @@ impl Checker {
             let size = ["list", "map"].contains(&kind.name()).then_some(rounds);
             Ok(Operand {
                 size,
-                ..Operand::new(kind, rounds.saturating_mul(round).saturating_add(range.cost).saturating_add(1))
+                ..Operand::new(
+                    kind,
+                    rounds
+                        .saturating_mul(round)
+                        .saturating_add(range.cost)
+                        .saturating_add(1),
+                )
             })
         };
         Some(check())
@@ -256,7 +362,10 @@ fn literal(value: &LiteralValue) -> Operand {
         LiteralValue::String(text) => ("string", text.inner().chars().count()),
         LiteralValue::UInt(_) => ("uint", 1),
     };
-    Operand { size: Some(size as u64), ..Operand::new(Type::plain(name), 0) }
+    Operand {
+        size: Some(size as u64),
+        ..Operand::new(Type::plain(name), 0)
+    }
 }
 
 fn is_type_name(node: &IdedExpr) -> bool {
@@ -267,7 +376,13 @@ fn is_type_name(node: &IdedExpr) -> bool {
             _ => None,
         }
     }
-    let known = ["google.protobuf.Duration", "google.protobuf.Timestamp", "net.IP", "net.CIDR", "kubernetes.Quantity"];
+    let known = [
+        "google.protobuf.Duration",
+        "google.protobuf.Timestamp",
+        "net.IP",
+        "net.CIDR",
+        "kubernetes.Quantity",
+    ];
     dotted(node).is_some_and(|name| known.contains(&&*name))
 }
 

@@ -33,7 +33,13 @@ pub(super) struct Operand {
 
 impl Operand {
     pub(super) fn new(kind: Type, cost: u64) -> Self {
-        Self { kind, cost, place: Place::Computed, size: None, entry: None }
+        Self {
+            kind,
+            cost,
+            place: Place::Computed,
+            size: None,
+            entry: None,
+        }
     }
 }
 
@@ -50,7 +56,10 @@ fn scan(size: u64) -> u64 {
 
 impl Sizes {
     pub(super) fn new(root: Rc<Declared>) -> Self {
-        Self { root, missing: BTreeSet::new() }
+        Self {
+            root,
+            missing: BTreeSet::new(),
+        }
     }
 
     pub(super) fn root(&self) -> Place {
@@ -66,14 +75,20 @@ impl Sizes {
     }
 
     pub(super) fn field(&self, of: &Place, name: &str) -> Place {
-        self.step(
-            of,
-            |declared| if let Type::Object(fields) = &declared.kind { fields.get(name).cloned() } else { None },
-        )
+        self.step(of, |declared| {
+            if let Type::Object(fields) = &declared.kind {
+                fields.get(name).cloned()
+            } else {
+                None
+            }
+        })
     }
 
     fn element(&self, of: &Operand, kind: Type) -> Operand {
-        Operand { place: self.step(&of.place, |declared| declared.element.clone()), ..Operand::new(kind, 0) }
+        Operand {
+            place: self.step(&of.place, |declared| declared.element.clone()),
+            ..Operand::new(kind, 0)
+        }
     }
 
     pub(super) fn entries(&self, range: &Operand, key: Type, value: Type) -> [Operand; 2] {
@@ -82,12 +97,22 @@ impl Sizes {
         if matches!(value.place, Place::Lost) {
             value.size = range.entry;
         }
-        [Operand { place: self.step(&range.place, keys), ..Operand::new(key, 0) }, value]
+        [
+            Operand {
+                place: self.step(&range.place, keys),
+                ..Operand::new(key, 0)
+            },
+            value,
+        ]
     }
 
     pub(super) fn peek(&self, operand: &Operand) -> u64 {
         let scalar = ["bool", "double", "duration", "int", "timestamp", "uint"];
-        let inner = if operand.kind.name() == "optional" { operand.kind.parameter(0) } else { operand.kind.clone() };
+        let inner = if operand.kind.name() == "optional" {
+            operand.kind.parameter(0)
+        } else {
+            operand.kind.clone()
+        };
         match (operand.size, &operand.place) {
             (Some(size), _) => size,
             (None, Place::At(declared)) => declared.most,
@@ -113,11 +138,23 @@ impl Sizes {
             ("_?_:_", [condition, yes, no]) => {
                 result.size = Some(self.peek(yes).max(self.peek(no)));
                 result.entry = yes.entry.max(no.entry);
-                return Operand { cost: condition.cost.saturating_add(yes.cost.max(no.cost)), ..result };
+                return Operand {
+                    cost: condition.cost.saturating_add(yes.cost.max(no.cost)),
+                    ..result
+                };
             }
-            ("dyn", [inner]) => return Operand { kind: Type::Dyn, cost: sum.saturating_add(1), ..inner.clone() },
+            ("dyn", [inner]) => {
+                return Operand {
+                    kind: Type::Dyn,
+                    cost: sum.saturating_add(1),
+                    ..inner.clone()
+                };
+            }
             ("_[_]", [of, _]) if of.kind.name() != "optional" => {
-                result = Operand { size: of.entry, ..self.element(of, result.kind) };
+                result = Operand {
+                    size: of.entry,
+                    ..self.element(of, result.kind)
+                };
                 1
             }
             ("_+_", [a, b]) if ["bytes", "dyn", "list", "string"].contains(&result.kind.name()) => {
@@ -137,7 +174,10 @@ impl Sizes {
                 own
             }
         };
-        Operand { cost: sum.saturating_add(own), ..result }
+        Operand {
+            cost: sum.saturating_add(own),
+            ..result
+        }
     }
 
     /// The cost of the call itself, and the size of its result.
@@ -163,16 +203,25 @@ impl Sizes {
                 return (scan(self.of(text)), Some(self.of(text).saturating_mul(4)));
             }
             ("strings:quote", [text]) => {
-                return (scan(self.of(text)), Some(self.of(text).saturating_mul(2).saturating_add(2)));
+                return (
+                    scan(self.of(text)),
+                    Some(self.of(text).saturating_mul(2).saturating_add(2)),
+                );
             }
             ("split" | "replace", [text, rest @ ..]) => {
                 let size = self.of(text);
-                return (scan(size.saturating_mul(2)), Some(self.size_after(name, size, rest, written)));
+                return (
+                    scan(size.saturating_mul(2)),
+                    Some(self.size_after(name, size, rest, written)),
+                );
             }
             ("join", [all, separator @ ..]) => {
                 let count = self.of(all);
                 let each = self.item_size(all);
-                let between = separator.first().map_or(0, |it| self.of(it)).saturating_mul(count.saturating_sub(1));
+                let between = separator
+                    .first()
+                    .map_or(0, |it| self.of(it))
+                    .saturating_mul(count.saturating_sub(1));
                 let size = count.saturating_mul(each).saturating_add(between);
                 return (scan(size), Some(size));
             }
@@ -184,7 +233,10 @@ impl Sizes {
             }
             ("sets:contains" | "sets:intersects" | "sets:equivalent", [a, b]) => {
                 let both_ways = 1 + u64::from(name == "sets:equivalent");
-                self.of(a).saturating_mul(self.of(b)).saturating_mul(both_ways).saturating_add(1)
+                self.of(a)
+                    .saturating_mul(self.of(b))
+                    .saturating_mul(both_ways)
+                    .saturating_add(1)
             }
             ("validate", [_, text]) => scan(self.of(text)).saturating_mul(32),
             ("url", [text]) => return (scan(self.of(text)), Some(self.of(text))),

@@ -74,9 +74,20 @@ thread_local!(static TABLE: Vec<Signature> = SIGNATURES.split(';').filter_map(|l
 fn signature(line: &'static str) -> Option<Signature> {
     let (call, result) = line.split_once(") ")?;
     let (head, arguments) = call.split_once('(')?;
-    let (target, name) = head.split_once('.').map_or((None, head), |(target, name)| (Some(target), name));
-    let arguments = target.into_iter().chain(arguments.split_terminator(',')).map(written_type).collect();
-    Some(Signature { name, method: target.is_some(), arguments, result: written_type(result) })
+    let (target, name) = head
+        .split_once('.')
+        .map_or((None, head), |(target, name)| (Some(target), name));
+    let arguments = target
+        .into_iter()
+        .chain(arguments.split_terminator(','))
+        .map(written_type)
+        .collect();
+    Some(Signature {
+        name,
+        method: target.is_some(),
+        arguments,
+        result: written_type(result),
+    })
 }
 
 fn written_type(text: &'static str) -> Type {
@@ -106,12 +117,15 @@ pub(super) fn resolve(written: &str, method: bool, arguments: &[&Type]) -> Resul
         return Err(format!("there is no function {shown}"));
     }
     TABLE.with(|table| {
-        let shaped =
-            table.iter().filter(|it| it.name == name && it.method == method && it.arguments.len() == arguments.len());
+        let shaped = table
+            .iter()
+            .filter(|it| it.name == name && it.method == method && it.arguments.len() == arguments.len());
         let results = shaped.filter_map(|signature| {
             let mut bound = Vec::new();
             let mut pairs = signature.arguments.iter().zip(arguments);
-            pairs.all(|(wanted, given)| bind(wanted, given, &mut bound)).then(|| substitute(&signature.result, &bound))
+            pairs
+                .all(|(wanted, given)| bind(wanted, given, &mut bound))
+                .then(|| substitute(&signature.result, &bound))
         });
         // With a `dyn` argument, several can fit.
         results.reduce(|a, b| a.common(&b).unwrap_or(Type::Dyn)).ok_or_else(|| {
@@ -128,8 +142,17 @@ fn bind(wanted: &Type, given: &Type, bound: &mut Vec<(&'static str, Type)>) -> b
         "A" | "B" => true,
         "N" => open || ["double", "int", "uint"].contains(&given.name()),
         "O" => {
-            open || ["bool", "bytes", "double", "duration", "int", "string", "timestamp", "uint"]
-                .contains(&given.name())
+            open || [
+                "bool",
+                "bytes",
+                "double",
+                "duration",
+                "int",
+                "string",
+                "timestamp",
+                "uint",
+            ]
+            .contains(&given.name())
         }
         name => {
             let Type::Named(_, inner) = wanted else { return false };

@@ -8,14 +8,21 @@ use super::parse;
 
 /// `is_new` says whether a path from `self` names a field that no stored object has.
 pub(crate) fn is_implied(new: &str, old: &[&str], is_new: &dyn Fn(&[&str]) -> bool) -> bool {
-    let (Ok(wanted), known) = (parse(new), old.iter().filter_map(|rule| parse(rule).ok()).collect::<Vec<_>>()) else {
+    let (Ok(wanted), known) = (
+        parse(new),
+        old.iter().filter_map(|rule| parse(rule).ok()).collect::<Vec<_>>(),
+    ) else {
         return old.contains(&new);
     };
     old.contains(&new) || follows(&wanted, &known.iter().map(|rule| &**rule).collect::<Vec<_>>(), is_new)
 }
 
 fn call<'a>(node: &'a IdedExpr, name: &str) -> Option<&'a [IdedExpr]> {
-    if let Expr::Call(call) = &node.expr { (call.func_name == name).then_some(&call.args[..]) } else { None }
+    if let Expr::Call(call) = &node.expr {
+        (call.func_name == name).then_some(&call.args[..])
+    } else {
+        None
+    }
 }
 
 fn follows(wanted: &IdedExpr, known: &[&IdedExpr], is_new: &dyn Fn(&[&str]) -> bool) -> bool {
@@ -35,19 +42,29 @@ fn implies(known: &IdedExpr, wanted: &IdedExpr) -> bool {
     shape(known) == shape(wanted)
         || call(wanted, "_||_").is_some_and(|cases| cases.iter().any(|case| implies(known, case)))
         || call(known, "_&&_").is_some_and(|parts| parts.iter().any(|part| implies(part, wanted)))
-        || limit(known).zip(limit(wanted)).is_some_and(|(known, wanted)| known.0 == wanted.0 && known.1 <= wanted.1)
+        || limit(known)
+            .zip(limit(wanted))
+            .is_some_and(|(known, wanted)| known.0 == wanted.0 && known.1 <= wanted.1)
 }
 
 /// For `x <= 5` and its like: what is limited and in which direction, and a rank that is higher for a looser limit.
 fn limit(node: &IdedExpr) -> Option<((String, bool), (f64, bool))> {
-    let Expr::Call(CallExpr { func_name, args, .. }) = &node.expr else { return None };
-    let upper = ["_<_", "_<=_", "_>_", "_>=_"].iter().position(|name| name == func_name)? < 2;
+    let Expr::Call(CallExpr { func_name, args, .. }) = &node.expr else {
+        return None;
+    };
+    let upper = ["_<_", "_<=_", "_>_", "_>=_"]
+        .iter()
+        .position(|name| name == func_name)?
+        < 2;
     let bound = match &args.get(1)?.expr {
         Expr::Literal(LiteralValue::Int(bound)) => *bound.inner() as f64,
         Expr::Literal(LiteralValue::Double(bound)) => *bound.inner(),
         _ => return None,
     };
-    Some(((shape(args.first()?), upper), (if upper { bound } else { -bound }, func_name.contains('='))))
+    Some((
+        (shape(args.first()?), upper),
+        (if upper { bound } else { -bound }, func_name.contains('=')),
+    ))
 }
 
 /// The expression's value for every stored object, if new fields alone decide it.
@@ -62,7 +79,11 @@ fn constant(node: &IdedExpr, is_new: &dyn Fn(&[&str]) -> bool) -> Option<bool> {
             ("_==_", [a, b]) => Some(of(a)? == of(b)?),
             (junctor @ ("_||_" | "_&&_"), [a, b]) => {
                 let decisive = Some(junctor == "_||_");
-                if of(a) == decisive || of(b) == decisive { decisive } else { of(a).and(of(b)) }
+                if of(a) == decisive || of(b) == decisive {
+                    decisive
+                } else {
+                    of(a).and(of(b))
+                }
             }
             _ => None,
         },
@@ -81,5 +102,7 @@ fn path(node: &IdedExpr) -> Option<Vec<&str>> {
 /// The tree as text, without the numbers that the parser gives its nodes.
 fn shape(node: &IdedExpr) -> String {
     let text = format!("{node:?}");
-    text.split("Expr { id: ").map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit())).collect()
+    text.split("Expr { id: ")
+        .map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()))
+        .collect()
 }

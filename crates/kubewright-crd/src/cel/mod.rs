@@ -32,10 +32,19 @@ fn parse(rule: &str) -> Result<Rc<IdedExpr>, String> {
             if rule.len() > LENGTH_LIMIT {
                 return Err(format!("it is over {LENGTH_LIMIT} characters long"));
             }
-            let parser = || Parser::new().enable_optional_syntax(true).max_recursion_depth(NESTING_LIMIT).parse(rule);
+            let parser = || {
+                Parser::new()
+                    .enable_optional_syntax(true)
+                    .max_recursion_depth(NESTING_LIMIT)
+                    .parse(rule)
+            };
             let result = std::panic::catch_unwind(parser).map_err(|_| "it is not valid CEL".to_owned())?;
             result.map(Rc::new).map_err(|errors| {
-                errors.errors.first().map(|error| format!("column {}: {}", error.pos.1, error.msg)).unwrap_or_default()
+                errors
+                    .errors
+                    .first()
+                    .map(|error| format!("column {}: {}", error.pos.1, error.msg))
+                    .unwrap_or_default()
             })
         };
         parsed.entry(rule.to_owned()).or_insert_with(parse).clone()
@@ -45,11 +54,18 @@ fn parse(rule: &str) -> Result<Rc<IdedExpr>, String> {
 /// The rules that `value` fails, with their paths. One that cannot be evaluated here is passed over.
 pub(crate) fn failures(schema: &Value, value: &Value, old: Option<&Value>) -> Vec<(String, String)> {
     let relevant = rules_in_use(schema, value);
-    let errors = std::panic::catch_unwind(|| kube_cel::validate(&relevant, value, old).err()).ok().flatten();
+    let errors = std::panic::catch_unwind(|| kube_cel::validate(&relevant, value, old).err())
+        .ok()
+        .flatten();
     let failed = errors.into_iter().flat_map(|errors| errors.into_vec());
     failed
         .filter(|error| error.kind == kube_cel::ErrorKind::ValidationFailure || error.message.contains("No such key"))
-        .map(|error| (format!(".{}", error.field_path).trim_end_matches('.').to_owned(), error.message))
+        .map(|error| {
+            (
+                format!(".{}", error.field_path).trim_end_matches('.').to_owned(),
+                error.message,
+            )
+        })
         .collect()
 }
 

@@ -35,7 +35,11 @@ impl Type {
     }
 
     pub(super) fn parameter(&self, index: usize) -> Self {
-        if let Self::Named(_, all) = self { all.get(index).cloned().unwrap_or(Self::Dyn) } else { Self::Dyn }
+        if let Self::Named(_, all) = self {
+            all.get(index).cloned().unwrap_or(Self::Dyn)
+        } else {
+            Self::Dyn
+        }
     }
 
     /// The type that both are, if there is one.
@@ -47,9 +51,13 @@ impl Type {
             (Self::Dyn, _) | (_, Self::Dyn) => Some(Self::Dyn),
             (Self::Named("null", _), it) | (it, Self::Named("null", _)) => nullable(it).then(|| it.clone()),
             (Self::Object(a), Self::Object(b)) => Rc::ptr_eq(a, b).then(|| self.clone()),
-            (Self::Named(a, left), Self::Named(b, right)) if a == b => {
-                Some(Self::Named(a, left.iter().zip(right).map(|(l, r)| l.common(r)).collect::<Option<_>>()?))
-            }
+            (Self::Named(a, left), Self::Named(b, right)) if a == b => Some(Self::Named(
+                a,
+                left.iter()
+                    .zip(right)
+                    .map(|(l, r)| l.common(r))
+                    .collect::<Option<_>>()?,
+            )),
             _ => None,
         }
     }
@@ -59,7 +67,11 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Named(name, all) if !all.is_empty() => {
-                write!(f, "{name}({})", all.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "{name}({})",
+                    all.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
+                )
             }
             _ => f.write_str(self.name()),
         }
@@ -80,26 +92,50 @@ pub(crate) struct Declared {
 
 impl Declared {
     pub(super) fn scalar(name: &'static str, most: u64, least: u64) -> Self {
-        Self { kind: Type::plain(name), most, least, missing: None, element: None }
+        Self {
+            kind: Type::plain(name),
+            most,
+            least,
+            missing: None,
+            element: None,
+        }
     }
 
     /// `None` if CEL cannot see such a value. A `resource` also has a kind and a name.
     pub(crate) fn of(schema: &Value, path: &str, resource: bool) -> Option<Self> {
         let bounded = |it: Self, keyword: &str, scale: u64| match schema[keyword].as_i64() {
-            Some(bound) => Self { most: (bound.max(0) as u64).saturating_mul(scale), ..it },
-            None => Self { missing: Some(format!("{keyword} on {}", path.trim_start_matches('.'))), ..it },
+            Some(bound) => Self {
+                most: (bound.max(0) as u64).saturating_mul(scale),
+                ..it
+            },
+            None => Self {
+                missing: Some(format!("{keyword} on {}", path.trim_start_matches('.'))),
+                ..it
+            },
         };
         let container = |name, keys: &[Type], inner: &Value, overhead| {
             let element = Self::of(inner, &format!("{path}[*]"), inner[EMBEDDED] == true)?;
             let kind = Type::Named(name, [keys, std::slice::from_ref(&element.kind)].concat());
             let most = (REQUEST_BYTES - 2) / (element.least + overhead);
-            Some(Self { kind, most, least: 2, missing: None, element: Some(Rc::new(element)) })
+            Some(Self {
+                kind,
+                most,
+                least: 2,
+                missing: None,
+                element: Some(Rc::new(element)),
+            })
         };
         let any_text = |name| Self::scalar(name, REQUEST_BYTES - 2, 2);
         Some(match (text(&schema["type"]), text(&schema["format"])) {
-            _ if schema[INT_OR_STRING] == true => {
-                bounded(Self { kind: Type::Dyn, least: 1, ..any_text("") }, "maxLength", 4)
-            }
+            _ if schema[INT_OR_STRING] == true => bounded(
+                Self {
+                    kind: Type::Dyn,
+                    least: 1,
+                    ..any_text("")
+                },
+                "maxLength",
+                4,
+            ),
             ("array", _) => bounded(container("list", &[], &schema["items"], 1)?, "maxItems", 1),
             ("object", _) if schema["additionalProperties"].is_object() => bounded(
                 container("map", &[Type::plain("string")], &schema["additionalProperties"], 6)?,
@@ -126,7 +162,12 @@ impl Declared {
     fn object(schema: &Value, path: &str, resource: bool) -> Self {
         let string = json!({"type": "string"});
         let mut standard = Value::Null;
-        let names = ["/kind", "/apiVersion", "/metadata/properties/name", "/metadata/properties/generateName"];
+        let names = [
+            "/kind",
+            "/apiVersion",
+            "/metadata/properties/name",
+            "/metadata/properties/generateName",
+        ];
         if resource && !names.iter().all(|name| schema["properties"].pointer(name).is_some()) {
             let metadata = json!({"type": "object", "properties": {"name": string, "generateName": string}});
             standard = json!({"apiVersion": string, "kind": string, "metadata": metadata});
@@ -135,12 +176,17 @@ impl Declared {
         let mut least = 2;
         let own = entries(&schema["properties"]).filter(|(name, _)| standard.get(name).is_none());
         for (name, inner) in own.chain(entries(&standard)) {
-            let Some(declared) = Self::of(inner, &format!("{path}.{name}"), inner[EMBEDDED] == true) else { continue };
+            let Some(declared) = Self::of(inner, &format!("{path}.{name}"), inner[EMBEDDED] == true) else {
+                continue;
+            };
             if is_required(schema, name) && inner["default"].is_null() {
                 least += name.len() as u64 + declared.least + 4;
             }
             fields.extend(field(name).map(|name| (name, Rc::new(declared))));
         }
-        Self { kind: Type::Object(Rc::new(fields)), ..Self::scalar("", 0, least) }
+        Self {
+            kind: Type::Object(Rc::new(fields)),
+            ..Self::scalar("", 0, least)
+        }
     }
 }

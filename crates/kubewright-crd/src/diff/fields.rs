@@ -22,7 +22,11 @@ pub(super) fn compare(old: &Value, new: &Value, path: &str, report: &mut Report)
         }
     };
     if kind(old) != kind(new) {
-        return report.error("type-changed", path, format!("its type changed from {} to {}", kind(old), kind(new)));
+        return report.error(
+            "type-changed",
+            path,
+            format!("its type changed from {} to {}", kind(old), kind(new)),
+        );
     }
     meaning(old, new, path, report);
     limits(old, new, path, report);
@@ -31,7 +35,10 @@ pub(super) fn compare(old: &Value, new: &Value, path: &str, report: &mut Report)
         |name: &str| (path.is_empty() || new[EMBEDDED] == true) && ["apiVersion", "kind", "metadata"].contains(&name);
     for (name, before) in entries(&old["properties"]) {
         let path = format!("{path}.{name}");
-        match new["properties"].get(name).or(new.get("additionalProperties").filter(|inner| inner.is_object())) {
+        match new["properties"]
+            .get(name)
+            .or(new.get("additionalProperties").filter(|inner| inner.is_object()))
+        {
             Some(after) => compare(before, after, &path, report),
             None if standard(name) => {}
             None if new[PRESERVE] == true => {
@@ -45,16 +52,25 @@ pub(super) fn compare(old: &Value, new: &Value, path: &str, report: &mut Report)
         if standard(name) {
             compare(&json!({"type": after["type"]}), after, &path, report);
         } else if old[PRESERVE] == true {
-            report.warn("type-changed", &path, "it could hold anything before, and now has a schema");
+            report.warn(
+                "type-changed",
+                &path,
+                "it could hold anything before, and now has a schema",
+            );
         }
     }
-    for keyword in
-        ["items", "additionalProperties"].into_iter().filter(|keyword| old[keyword].is_object() || old[keyword] == true)
+    for keyword in ["items", "additionalProperties"]
+        .into_iter()
+        .filter(|keyword| old[keyword].is_object() || old[keyword] == true)
     {
         match &new[keyword] {
             after if after.is_object() => compare(&old[keyword], after, &format!("{path}[*]"), report),
             after if *after == true || new[PRESERVE] == true => {}
-            _ => report.error("field-removed", &format!("{path}[*]"), "its entries are no longer stored"),
+            _ => report.error(
+                "field-removed",
+                &format!("{path}[*]"),
+                "its entries are no longer stored",
+            ),
         }
     }
 }
@@ -63,9 +79,20 @@ fn meaning(old: &Value, new: &Value, path: &str, report: &mut Report) {
     let merging = |schema: &Value| {
         let mut keys: Vec<&str> = items(&schema[LIST_KEYS]).map(text).collect();
         keys.sort_unstable();
-        let unset = if schema["type"] == "array" { "atomic" } else { "granular" };
-        let strategy = schema[LIST_TYPE].as_str().or(schema[MAP_TYPE].as_str()).unwrap_or(unset);
-        if keys.is_empty() { strategy.to_owned() } else { format!("{strategy} by {}", keys.join(" and ")) }
+        let unset = if schema["type"] == "array" {
+            "atomic"
+        } else {
+            "granular"
+        };
+        let strategy = schema[LIST_TYPE]
+            .as_str()
+            .or(schema[MAP_TYPE].as_str())
+            .unwrap_or(unset);
+        if keys.is_empty() {
+            strategy.to_owned()
+        } else {
+            format!("{strategy} by {}", keys.join(" and "))
+        }
     };
     if merging(old) != merging(new) {
         let what = if old["type"] == "array" { "list" } else { "map" };
@@ -77,12 +104,16 @@ fn meaning(old: &Value, new: &Value, path: &str, report: &mut Report) {
     }
     match (&old["default"], &new["default"]) {
         (before, after) if same(before, after) => {}
-        (Value::Null, after) => {
-            report.warn("default-added", path, format!("objects without it now get {}", brief(after)))
-        }
-        (before, Value::Null) => {
-            report.error("default-removed", path, format!("its default {} was removed", brief(before)))
-        }
+        (Value::Null, after) => report.warn(
+            "default-added",
+            path,
+            format!("objects without it now get {}", brief(after)),
+        ),
+        (before, Value::Null) => report.error(
+            "default-removed",
+            path,
+            format!("its default {} was removed", brief(before)),
+        ),
         (before, after) => {
             report.error(
                 "default-changed",
@@ -108,20 +139,30 @@ fn limits(old: &Value, new: &Value, path: &str, report: &mut Report) {
         if new["properties"][name]["default"].is_null()
             && !(path.is_empty() && ["apiVersion", "kind", "metadata"].contains(&name))
         {
-            report.error("required-added", &format!("{path}.{name}"), "it is now required, and has no default");
+            report.error(
+                "required-added",
+                &format!("{path}.{name}"),
+                "it is now required, and has no default",
+            );
         }
     }
     // If every value can be listed, it does not matter how the limits are written.
     if old["enum"].is_array() {
-        let lost: Value =
-            items(&old["enum"]).filter(|it| validate::fits(old, it) && !validate::fits(new, it)).cloned().collect();
+        let lost: Value = items(&old["enum"])
+            .filter(|it| validate::fits(old, it) && !validate::fits(new, it))
+            .cloned()
+            .collect();
         if lost != json!([]) {
             report.error("enum-narrowed", path, format!("it no longer allows {}", brief(&lost)));
         }
         return;
     }
     if new["enum"].is_array() {
-        report.error("enum-narrowed", path, format!("it now allows only {}", brief(&new["enum"])));
+        report.error(
+            "enum-narrowed",
+            path,
+            format!("it now allows only {}", brief(&new["enum"])),
+        );
     }
     bounds(old, new, path, report);
     let formats = (text(&old["format"]), text(&new["format"]));
@@ -130,7 +171,11 @@ fn limits(old: &Value, new: &Value, path: &str, report: &mut Report) {
         (before, after) => new["type"] != "integer" && new["type"] != "number" && !after.is_empty() && before != after,
     };
     if narrower {
-        report.error("format-changed", path, format!("its format changed from {:?} to {:?}", formats.0, formats.1));
+        report.error(
+            "format-changed",
+            path,
+            format!("its format changed from {:?} to {:?}", formats.0, formats.1),
+        );
     }
     if old["pattern"] != new["pattern"]
         && let Some(after) = new["pattern"].as_str()
@@ -148,11 +193,21 @@ fn limits(old: &Value, new: &Value, path: &str, report: &mut Report) {
 }
 
 fn bounds(old: &Value, new: &Value, path: &str, report: &mut Report) {
-    for keyword in
-        ["minimum", "minItems", "minLength", "minProperties", "maximum", "maxItems", "maxLength", "maxProperties"]
-    {
-        let (sign, exclusive) =
-            if keyword.starts_with("min") { (-1.0, "exclusiveMinimum") } else { (1.0, "exclusiveMaximum") };
+    for keyword in [
+        "minimum",
+        "minItems",
+        "minLength",
+        "minProperties",
+        "maximum",
+        "maxItems",
+        "maxLength",
+        "maxProperties",
+    ] {
+        let (sign, exclusive) = if keyword.starts_with("min") {
+            (-1.0, "exclusiveMinimum")
+        } else {
+            (1.0, "exclusiveMaximum")
+        };
         // Higher is looser.
         let room = |schema: &Value| {
             let strict = keyword.ends_with("imum") && schema[exclusive] == true;
@@ -177,7 +232,10 @@ fn bounds(old: &Value, new: &Value, path: &str, report: &mut Report) {
         }
     }
     if let Some(step) = new["multipleOf"].as_f64()
-        && old["multipleOf"].as_f64().or((old["type"] == "integer").then_some(1.0)).is_none_or(|old| old % step != 0.0)
+        && old["multipleOf"]
+            .as_f64()
+            .or((old["type"] == "integer").then_some(1.0))
+            .is_none_or(|old| old % step != 0.0)
     {
         report.error("bound-tightened", path, format!("it must now be a multiple of {step}"));
     }
@@ -187,17 +245,31 @@ fn alternatives(old: &Value, new: &Value, path: &str, report: &mut Report) {
     // A branch holds together with its parent, so a field that the parent requires need not be required again.
     let allows = |before: &Value, after: &Value| {
         let mut before = if before.is_object() { before.clone() } else { json!({}) };
-        before["required"] = items(&before["required"]).chain(items(&old["required"])).cloned().collect();
+        before["required"] = items(&before["required"])
+            .chain(items(&old["required"]))
+            .cloned()
+            .collect();
         is_no_tighter(&before, after, old)
     };
     let cases: Vec<&Value> = items(&old["oneOf"]).chain(items(&old["anyOf"])).collect();
-    for junctor in
-        ["oneOf", "anyOf"].into_iter().filter(|junctor| new[junctor].is_array() && old[junctor] != new[junctor])
+    for junctor in ["oneOf", "anyOf"]
+        .into_iter()
+        .filter(|junctor| new[junctor].is_array() && old[junctor] != new[junctor])
     {
         let covered = |before: &Value| items(&new[junctor]).any(|after| allows(before, after));
         let widened = junctor == "anyOf" || old["anyOf"].is_null();
-        if !(widened && if cases.is_empty() { covered(old) } else { cases.iter().all(|case| covered(case)) }) {
-            report.error("alternative-removed", path, format!("its {junctor} no longer allows all that it did"));
+        if !(widened
+            && if cases.is_empty() {
+                covered(old)
+            } else {
+                cases.iter().all(|case| covered(case))
+            })
+        {
+            report.error(
+                "alternative-removed",
+                path,
+                format!("its {junctor} no longer allows all that it did"),
+            );
         }
     }
     if items(&new["allOf"]).any(|after| !items(&old["allOf"]).chain([old]).any(|before| allows(before, after))) {
@@ -222,7 +294,9 @@ fn is_no_tighter(old: &Value, new: &Value, outside: &Value) -> bool {
     report.errors() == 0
         && entries(&new["properties"])
             .all(|(name, field)| inner(&old["properties"][name], field, &outside["properties"][name]))
-        && new.get("items").is_none_or(|item| inner(&old["items"], item, &outside["items"]))
+        && new
+            .get("items")
+            .is_none_or(|item| inner(&old["items"], item, &outside["items"]))
 }
 
 fn rules(old: &Value, new: &Value, path: &str, report: &mut Report) {
@@ -230,7 +304,9 @@ fn rules(old: &Value, new: &Value, path: &str, report: &mut Report) {
         let find = |root| {
             steps.iter().try_fold(root, |schema: &Value, step| {
                 let mut fields = entries(&schema["properties"]);
-                fields.find(|(name, _)| name == step || field(name).as_deref() == Some(step)).map(|(_, inner)| inner)
+                fields
+                    .find(|(name, _)| name == step || field(name).as_deref() == Some(step))
+                    .map(|(_, inner)| inner)
             })
         };
         find(old).is_none() && find(new).is_some_and(|field| field["default"].is_null())

@@ -13,7 +13,10 @@ use crate::schema::{root, text, versions};
 pub fn diff(old: &[Value], new: &[Value]) -> Vec<Finding> {
     let each = old.iter().flat_map(|old| {
         let mut report = Report::new(old);
-        match new.iter().find(|new| new["metadata"]["name"] == old["metadata"]["name"]) {
+        match new
+            .iter()
+            .find(|new| new["metadata"]["name"] == old["metadata"]["name"])
+        {
             Some(new) => crd(old, new, &mut report),
             None => report.error("crd-removed", "", "the CRD was removed"),
         }
@@ -37,7 +40,11 @@ fn crd(old: &Value, new: &Value, report: &mut Report) {
     let kind = &before["names"]["kind"];
     let new_kind = &after["names"]["kind"];
     if kind != new_kind {
-        report.error("name-changed", "spec.names.kind", format!("it changed from {kind} to {new_kind}"));
+        report.error(
+            "name-changed",
+            "spec.names.kind",
+            format!("it changed from {kind} to {new_kind}"),
+        );
     }
     for field in ["shortNames", "categories"] {
         for name in missing(&before["names"][field], &after["names"][field]) {
@@ -48,8 +55,11 @@ fn crd(old: &Value, new: &Value, report: &mut Report) {
             );
         }
     }
-    let storage =
-        |crd| versions(crd).find(|version| version["storage"] == true).map_or("", |version| text(&version["name"]));
+    let storage = |crd| {
+        versions(crd)
+            .find(|version| version["storage"] == true)
+            .map_or("", |version| text(&version["name"]))
+    };
     if storage(old) != storage(new) {
         let from = storage(old);
         let to = storage(new);
@@ -63,14 +73,22 @@ fn crd(old: &Value, new: &Value, report: &mut Report) {
         && after["conversion"]["strategy"] != "Webhook"
         && versions(new).count() > 1
     {
-        report.error("conversion-removed", "spec.conversion", "the versions are no longer converted");
+        report.error(
+            "conversion-removed",
+            "spec.conversion",
+            "the versions are no longer converted",
+        );
     }
     for before in versions(old) {
         report.version = Some(text(&before["name"]).to_owned());
         let used = before["served"] == true || before["storage"] == true;
         match versions(new).find(|after| after["name"] == before["name"]) {
             None if used => report.error("version-removed", "", "the version was removed"),
-            None => report.warn("version-removed", "", "the version was removed; migrate first, if it was ever stored"),
+            None => report.warn(
+                "version-removed",
+                "",
+                "the version was removed; migrate first, if it was ever stored",
+            ),
             Some(after) if used => version(before, after, report),
             Some(_) => {}
         }
@@ -82,7 +100,10 @@ fn version(old: &Value, new: &Value, report: &mut Report) {
         report.error("version-removed", "", "the version is no longer served");
     }
     let has = |version: &Value, name: &str| version["subresources"][name].is_object();
-    for name in ["scale", "status"].into_iter().filter(|name| has(old, name) && !has(new, name)) {
+    for name in ["scale", "status"]
+        .into_iter()
+        .filter(|name| has(old, name) && !has(new, name))
+    {
         report.error("subresource-changed", "", format!("the {name} subresource was removed"));
     }
     if has(new, "status") && !has(old, "status") && root(old)["properties"]["status"].is_object() {

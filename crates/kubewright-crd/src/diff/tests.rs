@@ -11,7 +11,12 @@ fn crd(field: &str) -> Value {
 
 fn breaks(old: &Value, new: &Value) -> String {
     let findings = super::diff(std::slice::from_ref(old), std::slice::from_ref(new));
-    findings.iter().filter(|it| it.severity == Severity::Error).map(|it| it.code).collect::<Vec<_>>().join(" ")
+    findings
+        .iter()
+        .filter(|it| it.severity == Severity::Error)
+        .map(|it| it.code)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// From loose to tight is the named break, and the way back is none.
@@ -28,7 +33,11 @@ fn tightening_breaks_and_loosening_passes() {
     for (loose, tight, code) in [
         ("properties: {a: {}, b: {}}", "properties: {a: {}}", "field-removed"),
         ("x-kubernetes-preserve-unknown-fields: true", "", "field-removed"),
-        ("properties: {a: {}}", "properties: {a: {}}, required: [a]", "required-added"),
+        (
+            "properties: {a: {}}",
+            "properties: {a: {}}, required: [a]",
+            "required-added",
+        ),
         ("maximum: 5", "maximum: 5, exclusiveMaximum: true", "bound-tightened"),
         ("minimum: -1", "minimum: 0", "bound-tightened"),
         ("minLength: 0", "minLength: 1", "bound-tightened"),
@@ -38,7 +47,11 @@ fn tightening_breaks_and_loosening_passes() {
         ("pattern: '^[a-c]$'", "enum: [b]", "enum-narrowed"),
         ("pattern: '^[a-z0-9]+$'", "pattern: '^[a-z]+$'", "pattern-tightened"),
         ("", "pattern: a", "pattern-tightened"),
-        ("type: integer, format: int64", "type: integer, format: int32", "format-changed"),
+        (
+            "type: integer, format: int64",
+            "type: integer, format: int32",
+            "format-changed",
+        ),
         ("nullable: true", "", "nullable-removed"),
         ("default: 1", "", "default-removed"),
         ("", &rule("self.a"), "rule-tightened"),
@@ -55,22 +68,41 @@ fn tightening_breaks_and_loosening_passes() {
 #[test]
 fn some_changes_break_either_way_and_some_neither() {
     let guarded = "properties: {a: {}}, x-kubernetes-validations: [{rule: '!has(self.a) || self.a > 1'}]";
-    assert_eq!(breaks(&crd("properties: {}"), &crd(guarded)), "", "the rule is about a new field");
+    assert_eq!(
+        breaks(&crd("properties: {}"), &crd(guarded)),
+        "",
+        "the rule is about a new field"
+    );
     assert_eq!(breaks(&crd("properties: {a: {}}"), &crd(guarded)), "rule-tightened");
-    assert_eq!(breaks(&crd(""), &crd("required: [a], properties: {a: {default: 1}}")), "");
+    assert_eq!(
+        breaks(&crd(""), &crd("required: [a], properties: {a: {default: 1}}")),
+        ""
+    );
     for (a, b, code) in [
         ("type: string", "type: object", "type-changed"),
         ("default: 1", "default: 2", "default-changed"),
-        ("type: array", "type: array, x-kubernetes-list-type: set", "list-type-changed"),
+        (
+            "type: array",
+            "type: array, x-kubernetes-list-type: set",
+            "list-type-changed",
+        ),
         ("type: array", "type: array, x-kubernetes-list-type: atomic", ""),
-        ("description: a, default: 1, enum: [1, 2]", "description: b, default: 1.0, enum: [2, 1]", ""),
+        (
+            "description: a, default: 1, enum: [1, 2]",
+            "description: b, default: 1.0, enum: [2, 1]",
+            "",
+        ),
         (
             "x-kubernetes-validations: [{rule: 'self.a>1', message: a}]",
             "x-kubernetes-validations: [{rule: '(self.a > 1)'}]",
             "",
         ),
     ] {
-        assert_eq!([breaks(&crd(a), &crd(b)), breaks(&crd(b), &crd(a))], [code, code], "{a} <-> {b}");
+        assert_eq!(
+            [breaks(&crd(a), &crd(b)), breaks(&crd(b), &crd(a))],
+            [code, code],
+            "{a} <-> {b}"
+        );
     }
     for (pointer, value, code) in [
         ("/spec/scope", json!("Namespaced"), "scope-changed"),

@@ -16,9 +16,17 @@ pub(super) fn size(crd: &Value, report: &mut Report) {
     let bytes = crd["spec"].to_string().len();
     let size = format!("it is {} KiB as JSON", bytes >> 10);
     if bytes > REQUEST_BYTES {
-        report.error("size", "", format!("{size}, and a request can be 3 MiB; shorten its descriptions"));
+        report.error(
+            "size",
+            "",
+            format!("{size}, and a request can be 3 MiB; shorten its descriptions"),
+        );
     } else if bytes > ETCD_BYTES {
-        report.warn("size", "", format!("{size}, and etcd stores 1.5 MiB by default; shorten its descriptions"));
+        report.warn(
+            "size",
+            "",
+            format!("{size}, and etcd stores 1.5 MiB by default; shorten its descriptions"),
+        );
     } else if bytes > CLIENT_APPLY_BYTES {
         report.warn(
             "size",
@@ -50,7 +58,11 @@ pub(super) fn check(version: &Value, report: &mut Report) {
     for (name, path) in
         entries(&version["subresources"]["scale"]).filter(|(_, path)| follow(schema, text(path)).is_none())
     {
-        report.warn("scale", text(path), format!("the scale subresource's {name} points to no field"));
+        report.warn(
+            "scale",
+            text(path),
+            format!("the scale subresource's {name} points to no field"),
+        );
     }
     if !pattern::matches(r"^v[1-9]\d*((alpha|beta)[1-9]\d*)?$", text(&version["name"])) {
         report.warn(
@@ -59,14 +71,21 @@ pub(super) fn check(version: &Value, report: &mut Report) {
             "name versions like v1, v2beta1 or v1alpha1, which Kubernetes knows how to order",
         );
     }
-    match (schema["properties"]["status"].is_object(), version["subresources"]["status"].is_object()) {
+    match (
+        schema["properties"]["status"].is_object(),
+        version["subresources"]["status"].is_object(),
+    ) {
         (true, false) => report.warn(
             "convention",
             "status",
             "without the status subresource, every status write is a new generation",
         ),
         (true, true) if is_required(schema, "status") && schema["properties"]["status"]["default"].is_null() => {
-            report.warn("convention", "status", "it is required, but a create cannot set it; make it optional");
+            report.warn(
+                "convention",
+                "status",
+                "it is required, but a create cannot set it; make it optional",
+            );
         }
         (false, true) if schema[PRESERVE] != true => {
             report.warn("pruned", "status", "the schema lacks it, so every status is dropped")
@@ -97,14 +116,26 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
             .map(text)
             .filter(|name| schema["properties"].get(name).is_none() && !standard(name))
         {
-            report.warn("pruned", &format!("{path}.{name}"), "it is required but has no schema, so no object is valid");
+            report.warn(
+                "pruned",
+                &format!("{path}.{name}"),
+                "it is required but has no schema, so no object is valid",
+            );
         }
     }
     if schema["additionalProperties"] == true && schema[PRESERVE] != true {
-        report.warn("pruned", path, "objects inside it are emptied; add x-kubernetes-preserve-unknown-fields");
+        report.warn(
+            "pruned",
+            path,
+            "objects inside it are emptied; add x-kubernetes-preserve-unknown-fields",
+        );
     }
     for (name, _) in entries(&schema["properties"]).filter(|(name, _)| name.trim_matches('_').contains('_')) {
-        report.warn("convention", &format!("{path}.{name}"), "Kubernetes names fields in camelCase");
+        report.warn(
+            "convention",
+            &format!("{path}.{name}"),
+            "Kubernetes names fields in camelCase",
+        );
     }
     for (path, inner) in children(schema, path) {
         node(inner, &path, report);
@@ -113,8 +144,14 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
 
 /// The field that a JSONPath leads to. It is null where the schema cannot tell.
 fn follow<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
-    let standard = [".metadata", ".apiVersion", ".kind"].iter().any(|name| path.starts_with(name));
-    if standard || path.contains("..") || path.contains(".*") { Some(&Value::Null) } else { step(schema, path) }
+    let standard = [".metadata", ".apiVersion", ".kind"]
+        .iter()
+        .any(|name| path.starts_with(name));
+    if standard || path.contains("..") || path.contains(".*") {
+        Some(&Value::Null)
+    } else {
+        step(schema, path)
+    }
 }
 
 fn step<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
@@ -123,12 +160,18 @@ fn step<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
         Some(filter) if !filter.starts_with(['\'', '"']) => (schema.get("items"), filter.split_once(']')?.1),
         quoted => {
             let plain = path.strip_prefix('.').map(|path| {
-                let ends = path.match_indices(['.', '[']).map(|(at, _)| at).find(|at| !path[..*at].ends_with('\\'));
+                let ends = path
+                    .match_indices(['.', '['])
+                    .map(|(at, _)| at)
+                    .find(|at| !path[..*at].ends_with('\\'));
                 path.split_at(ends.unwrap_or(path.len()))
             });
             let (name, rest) = plain.or_else(|| quoted?.split_once(']'))?;
             let name = name.trim_matches(['\'', '"']).replace('\\', "");
-            (schema["properties"].get(name).or(schema.get("additionalProperties")), rest)
+            (
+                schema["properties"].get(name).or(schema.get("additionalProperties")),
+                rest,
+            )
         }
     };
     match inner {

@@ -52,7 +52,11 @@ fn unknown_keywords(written: &Value, kept: &Value, path: &str, report: &mut Repo
             None => {
                 let effect =
                     "so the API server drops it, and kubectl refuses the file; check its spelling and indentation";
-                report.warn("unknown-keyword", &format!("{path}.{name}"), format!("a CRD has no such field, {effect}"));
+                report.warn(
+                    "unknown-keyword",
+                    &format!("{path}.{name}"),
+                    format!("a CRD has no such field, {effect}"),
+                );
             }
         }
     }

@@ -21,9 +21,15 @@ pub(super) fn check(crd: &Value, report: &mut Report) {
     let spec = &crd["spec"];
     let group = text(&spec["group"]);
     // The API server limits only the whole name, not its parts.
-    let parts_fit = group.split('.').all(|part| pattern::matches("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", part));
+    let parts_fit = group
+        .split('.')
+        .all(|part| pattern::matches("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", part));
     if !parts_fit || !group.contains('.') {
-        report.error("name", "spec.group", "it must be a lowercase DNS name with a dot, such as apps.example.com");
+        report.error(
+            "name",
+            "spec.group",
+            "it must be a lowercase DNS name with a dot, such as apps.example.com",
+        );
     }
     let expected = format!("{}.{group}", text(&spec["names"]["plural"]));
     if crd["metadata"]["name"] != expected || expected.len() > 253 {
@@ -34,7 +40,9 @@ pub(super) fn check(crd: &Value, report: &mut Report) {
         );
     }
     let approval = text(&crd["metadata"]["annotations"][APPROVAL]);
-    if ["k8s.io", "kubernetes.io"].iter().any(|theirs| format!(".{group}").ends_with(&format!(".{theirs}")))
+    if ["k8s.io", "kubernetes.io"]
+        .iter()
+        .any(|theirs| format!(".{group}").ends_with(&format!(".{theirs}")))
         && !pattern::matches("^(unapproved|[A-Za-z][A-Za-z0-9+.-]*://[^/])", approval)
     {
         report.error(
@@ -47,18 +55,31 @@ pub(super) fn check(crd: &Value, report: &mut Report) {
         report.error("scope", "spec.scope", "it must be Namespaced or Cluster");
     }
     if spec["preserveUnknownFields"] == true {
-        report.error("schema", "spec.preserveUnknownFields", "use x-kubernetes-preserve-unknown-fields in the schema");
+        report.error(
+            "schema",
+            "spec.preserveUnknownFields",
+            "use x-kubernetes-preserve-unknown-fields in the schema",
+        );
     }
     kind_names(&spec["names"], report);
     metadata(&crd["metadata"], report);
     let mut seen = HashSet::new();
-    for name in
-        versions(crd).map(|version| text(&version["name"])).filter(|name| !is_label(name) || !seen.insert(*name))
+    for name in versions(crd)
+        .map(|version| text(&version["name"]))
+        .filter(|name| !is_label(name) || !seen.insert(*name))
     {
-        report.error("name", "spec.versions", format!("the version {name:?} must be unique, and {LABEL}"));
+        report.error(
+            "name",
+            "spec.versions",
+            format!("the version {name:?} must be unique, and {LABEL}"),
+        );
     }
     if versions(crd).filter(|version| version["storage"] == true).count() != 1 {
-        report.error("storage", "spec.versions", "exactly one version must have `storage: true`");
+        report.error(
+            "storage",
+            "spec.versions",
+            "exactly one version must have `storage: true`",
+        );
     }
     conversion(&spec["conversion"], report);
 }
@@ -75,8 +96,16 @@ fn kind_names(names: &Value, report: &mut Report) {
     ];
     let listed =
         ["shortNames", "categories"].map(|field| items(&names[field]).map(move |name| (field, text(name).to_owned())));
-    for (field, name) in single.into_iter().chain(listed.into_iter().flatten()).filter(|(_, name)| !is_label(name)) {
-        report.error("name", &format!("spec.names.{field}"), format!("{name:?} must be {LABEL}"));
+    for (field, name) in single
+        .into_iter()
+        .chain(listed.into_iter().flatten())
+        .filter(|(_, name)| !is_label(name))
+    {
+        report.error(
+            "name",
+            &format!("spec.names.{field}"),
+            format!("{name:?} must be {LABEL}"),
+        );
     }
     if list_kind == kind {
         report.error("name", "spec.names.listKind", "it must differ from the kind");
@@ -98,9 +127,17 @@ fn metadata(metadata: &Value, report: &mut Report) {
         );
     }
     for (key, _) in entries(&metadata["annotations"]).filter(|(key, _)| !is_key(&key.to_lowercase())) {
-        report.error("name", "metadata.annotations", format!("{key:?} must be at most 63 letters, digits and -_."));
+        report.error(
+            "name",
+            "metadata.annotations",
+            format!("{key:?} must be at most 63 letters, digits and -_."),
+        );
     }
-    if entries(&metadata["annotations"]).map(|(key, value)| key.len() + text(value).len()).sum::<usize>() > 256 << 10 {
+    if entries(&metadata["annotations"])
+        .map(|(key, value)| key.len() + text(value).len())
+        .sum::<usize>()
+        > 256 << 10
+    {
         report.error("size", "metadata.annotations", "they must be at most 256 KiB together");
     }
 }
@@ -126,7 +163,11 @@ fn conversion(conversion: &Value, report: &mut Report) {
         "Webhook" if text(&service["name"]).is_empty() || text(&service["namespace"]).is_empty() => {
             "the webhook's service needs a name and a namespace"
         }
-        "Webhook" if service["port"].as_i64().is_some_and(|port| !(1..=65535).contains(&port)) => {
+        "Webhook"
+            if service["port"]
+                .as_i64()
+                .is_some_and(|port| !(1..=65535).contains(&port)) =>
+        {
             "the webhook's port must be from 1 to 65535"
         }
         "Webhook" if !pattern::matches("^(/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)*/?$", text(&service["path"])) => {

@@ -13,7 +13,12 @@ use crate::validate;
 
 const RULE_BUDGET: u64 = 10_000_000;
 const SCHEMA_BUDGET: u64 = 100_000_000;
-const REASONS: [&str; 4] = ["FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired"];
+const REASONS: [&str; 4] = [
+    "FieldValueDuplicate",
+    "FieldValueForbidden",
+    "FieldValueInvalid",
+    "FieldValueRequired",
+];
 
 /// What the lists and maps round a node mean for its rules.
 #[derive(Clone)]
@@ -36,12 +41,28 @@ struct Walk<'a> {
 
 pub(super) fn check(root: &Value, report: &mut Report) {
     let before = report.errors();
-    let mut walk = Walk { report, total: 0, dearest: Default::default() };
-    walk.node(root, &Context { path: String::new(), count: Ok(1), unkeyed: None, in_map: false });
+    let mut walk = Walk {
+        report,
+        total: 0,
+        dearest: Default::default(),
+    };
+    walk.node(
+        root,
+        &Context {
+            path: String::new(),
+            count: Ok(1),
+            unkeyed: None,
+            in_map: false,
+        },
+    );
     let (total, (cost, path, advice)) = (walk.total, walk.dearest);
     if total > SCHEMA_BUDGET && report.errors() == before {
         let sum = format!("the rules together can cost {total}, over the budget of {SCHEMA_BUDGET}");
-        report.error("cel-cost", &path, format!("{sum}, and the dearest is here, at {cost}; {advice}"));
+        report.error(
+            "cel-cost",
+            &path,
+            format!("{sum}, and the dearest is here, at {cost}; {advice}"),
+        );
     }
 }
 
@@ -56,12 +77,18 @@ impl Walk<'_> {
                         self.rule(rule, schema, &this, context);
                     }
                 }
-                None => self.report.error("cel", path, "a rule needs a field whose type is known"),
+                None => self
+                    .report
+                    .error("cel", path, "a rule needs a field whose type is known"),
             }
         }
         if let Some(default) = schema.get("default") {
             for (inner, problem) in validate::problems(schema, default, resource, Some(default)) {
-                let at = if inner.is_empty() { String::new() } else { format!(" at {inner}") };
+                let at = if inner.is_empty() {
+                    String::new()
+                } else {
+                    format!(" at {inner}")
+                };
                 let message = format!("its default {} is invalid{at}: {problem}", brief(default));
                 match context.in_map || validate::UNCHECKED_IN_DEFAULTS.contains(&&*problem) {
                     true => self.report.warn("default", path, message),
@@ -70,10 +97,18 @@ impl Walk<'_> {
             }
         }
         for (name, field) in entries(&schema["properties"]) {
-            self.node(field, &Context { path: format!("{path}.{name}"), ..context.clone() });
+            self.node(
+                field,
+                &Context {
+                    path: format!("{path}.{name}"),
+                    ..context.clone()
+                },
+            );
         }
         for (keyword, bound) in [("items", "maxItems"), ("additionalProperties", "maxProperties")] {
-            let Some(inner) = schema.get(keyword).filter(|inner| inner.is_object()) else { continue };
+            let Some(inner) = schema.get(keyword).filter(|inner| inner.is_object()) else {
+                continue;
+            };
             let count = match (context.count.clone(), schema[bound].as_i64()) {
                 (count, Some(most)) => count.map(|count| count.saturating_mul(most.max(0) as u64)),
                 (count, None) => {
@@ -96,7 +131,11 @@ impl Walk<'_> {
 
     fn rule(&mut self, rule: &Value, schema: &Value, this: &Rc<Declared>, context: &Context) {
         let mut refuse = |problem: &str| {
-            self.report.error("cel", &context.path, format!("the rule {} {problem}", brief(&rule["rule"])));
+            self.report.error(
+                "cel",
+                &context.path,
+                format!("the rule {} {problem}", brief(&rule["rule"])),
+            );
         };
         if let Some(problem) = wording_problem(rule, schema) {
             return refuse(problem);
@@ -109,7 +148,10 @@ impl Walk<'_> {
         };
         match (&context.unkeyed, compiled.uses_old_self) {
             (Some(list), true) => {
-                return refuse(&format!("uses oldSelf, so {} must be a map list", list.trim_start_matches('.')));
+                return refuse(&format!(
+                    "uses oldSelf, so {} must be a map list",
+                    list.trim_start_matches('.')
+                ));
             }
             (_, false) if !rule["optionalOldSelf"].is_null() => {
                 return refuse("has optionalOldSelf, but does not use oldSelf");
@@ -125,7 +167,11 @@ impl Walk<'_> {
             Err(why) => return refuse(&format!("has a messageExpression that does not compile: {why}")),
         };
         let count = context.count.clone().unwrap_or(REQUEST_BYTES / (this.least + 1));
-        let missing = compiled.missing.into_iter().chain(context.count.clone().err().into_iter().flatten()).collect();
+        let missing = compiled
+            .missing
+            .into_iter()
+            .chain(context.count.clone().err().into_iter().flatten())
+            .collect();
         self.charge(
             &format!("the rule {}", brief(&rule["rule"])),
             compiled.cost.saturating_mul(count),
@@ -145,8 +191,16 @@ impl Walk<'_> {
         };
         if cost > RULE_BUDGET {
             let factor = cost as f64 / RULE_BUDGET as f64;
-            let factor = if factor > 100.0 { "over 100".to_owned() } else { format!("{factor:.3}") };
-            self.report.error("cel-cost", path, format!("{name} can cost {factor} times the budget; {advice}"));
+            let factor = if factor > 100.0 {
+                "over 100".to_owned()
+            } else {
+                format!("{factor:.3}")
+            };
+            self.report.error(
+                "cel-cost",
+                path,
+                format!("{name} can cost {factor} times the budget; {advice}"),
+            );
         }
         self.total = self.total.saturating_add(cost);
         if cost > self.dearest.0 {
@@ -161,13 +215,25 @@ fn wording_problem(rule: &Value, schema: &Value) -> Option<&'static str> {
     let broken = |name| field(name).trim().contains(['\n', '\r']);
     let problems = [
         (field("rule").trim().is_empty(), "is empty"),
-        (blank("message") || broken("message") || blank("messageExpression"), "needs a message of one line"),
-        (broken("rule") && field("message").is_empty(), "has several lines, so it needs a message"),
+        (
+            blank("message") || broken("message") || blank("messageExpression"),
+            "needs a message of one line",
+        ),
+        (
+            broken("rule") && field("message").is_empty(),
+            "has several lines, so it needs a message",
+        ),
         (
             rule["reason"].is_string() && !REASONS.contains(&field("reason")),
             "has an unknown reason; use FieldValueInvalid",
         ),
-        (locate(schema, field("fieldPath")).is_none(), "has a fieldPath that names no field below it"),
+        (
+            locate(schema, field("fieldPath")).is_none(),
+            "has a fieldPath that names no field below it",
+        ),
     ];
-    problems.into_iter().find(|(found, _)| *found).map(|(_, problem)| problem)
+    problems
+        .into_iter()
+        .find(|(found, _)| *found)
+        .map(|(_, problem)| problem)
 }

@@ -12,8 +12,15 @@ use crate::schema::{
     text,
 };
 
-const UNSUPPORTED: [&str; 7] =
-    ["$ref", "$schema", "additionalItems", "definitions", "dependencies", "id", "patternProperties"];
+const UNSUPPORTED: [&str; 7] = [
+    "$ref",
+    "$schema",
+    "additionalItems",
+    "definitions",
+    "dependencies",
+    "id",
+    "patternProperties",
+];
 const NOT_IN_BRANCHES: [&str; 13] = [
     "additionalProperties",
     "default",
@@ -64,10 +71,16 @@ pub(super) fn check(version: &Value, report: &mut Report) {
     }
     forbidden.extend(["additionalProperties", "nullable"]);
     for keyword in forbidden.into_iter().filter(|keyword| has(schema, keyword)) {
-        report.error("not-structural", "", format!("the root cannot have {keyword}; move it to spec"));
+        report.error(
+            "not-structural",
+            "",
+            format!("the root cannot have {keyword}; move it to spec"),
+        );
     }
     let metadata = &schema["properties"]["metadata"];
-    let mut keywords = entries(metadata).map(|(keyword, _)| keyword.as_str()).filter(|keyword| has(metadata, keyword));
+    let mut keywords = entries(metadata)
+        .map(|(keyword, _)| keyword.as_str())
+        .filter(|keyword| has(metadata, keyword));
     if keywords.any(|keyword| !["example", "externalDocs", "properties", "type"].contains(&keyword))
         || entries(&metadata["properties"]).any(|(name, _)| name != "name" && name != "generateName")
     {
@@ -77,9 +90,21 @@ pub(super) fn check(version: &Value, report: &mut Report) {
             "it can have only `type: object`, and limits on name and generateName",
         );
     }
-    for pointer in ["/apiVersion", "/kind", "/metadata/properties/name", "/metadata/properties/generateName"] {
-        if schema["properties"].pointer(pointer).is_some_and(|field| has(field, "default")) {
-            report.error("default", &pointer.replace("/properties", "").replace('/', "."), "it cannot have a default");
+    for pointer in [
+        "/apiVersion",
+        "/kind",
+        "/metadata/properties/name",
+        "/metadata/properties/generateName",
+    ] {
+        if schema["properties"]
+            .pointer(pointer)
+            .is_some_and(|field| has(field, "default"))
+        {
+            report.error(
+                "default",
+                &pointer.replace("/properties", "").replace('/', "."),
+                "it cannot have a default",
+            );
         }
     }
     for branch in branches(schema) {
@@ -99,14 +124,26 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
             "it needs a type, or x-kubernetes-preserve-unknown-fields",
         ),
         (kind == "array" && schema["items"].is_null(), "a list needs `items`"),
-        (int_or_string && (embedded || schema[PRESERVE] == true), "an int-or-string cannot be an object too"),
-        (embedded && kind != "object", "an embedded resource needs `type: object`"),
-        (embedded && has(schema, "additionalProperties"), "an embedded resource cannot have additionalProperties"),
+        (
+            int_or_string && (embedded || schema[PRESERVE] == true),
+            "an int-or-string cannot be an object too",
+        ),
+        (
+            embedded && kind != "object",
+            "an embedded resource needs `type: object`",
+        ),
+        (
+            embedded && has(schema, "additionalProperties"),
+            "an embedded resource cannot have additionalProperties",
+        ),
         (
             embedded && schema[PRESERVE] != true && !has(schema, "properties"),
             "an embedded resource needs properties, or x-kubernetes-preserve-unknown-fields",
         ),
-        (has(schema, MAP_TYPE) && kind != "object", "x-kubernetes-map-type is only for an object"),
+        (
+            has(schema, MAP_TYPE) && kind != "object",
+            "x-kubernetes-map-type is only for an object",
+        ),
         (
             !["", "atomic", "granular"].contains(&text(&schema[MAP_TYPE])),
             "x-kubernetes-map-type must be atomic or granular",
@@ -116,8 +153,16 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
         report.error("not-structural", path, problem);
     }
     for (name, kind) in [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")] {
-        if (embedded || path.is_empty()) && schema["properties"].get(name).is_some_and(|field| field["type"] != kind) {
-            report.error("not-structural", &format!("{path}.{name}"), format!("it must have `type: {kind}`"));
+        if (embedded || path.is_empty())
+            && schema["properties"]
+                .get(name)
+                .is_some_and(|field| field["type"] != kind)
+        {
+            report.error(
+                "not-structural",
+                &format!("{path}.{name}"),
+                format!("it must have `type: {kind}`"),
+            );
         }
     }
     list(schema, path, report);
@@ -139,16 +184,29 @@ fn node(schema: &Value, path: &str, report: &mut Report) {
 /// What holds inside branches too.
 fn keywords(schema: &Value, path: &str, report: &mut Report) {
     for keyword in UNSUPPORTED.iter().filter(|keyword| has(schema, keyword)) {
-        report.error("not-structural", path, format!("a CRD cannot have {keyword}; write the schema out in place"));
+        report.error(
+            "not-structural",
+            path,
+            format!("a CRD cannot have {keyword}; write the schema out in place"),
+        );
     }
     let problems = [
         (
             !["", "array", "boolean", "integer", "number", "object", "string"].contains(&text(&schema["type"])),
             "its type must be array, boolean, integer, number, object or string",
         ),
-        (schema["items"].is_array(), "`items` must be one schema, not a list of them"),
-        (schema["uniqueItems"] == true, "uniqueItems is not allowed; use `x-kubernetes-list-type: set`"),
-        (schema[PRESERVE] == false, "x-kubernetes-preserve-unknown-fields must be true or absent"),
+        (
+            schema["items"].is_array(),
+            "`items` must be one schema, not a list of them",
+        ),
+        (
+            schema["uniqueItems"] == true,
+            "uniqueItems is not allowed; use `x-kubernetes-list-type: set`",
+        ),
+        (
+            schema[PRESERVE] == false,
+            "x-kubernetes-preserve-unknown-fields must be true or absent",
+        ),
         (
             has(schema, "properties") && has(schema, "additionalProperties") && schema["additionalProperties"] != true,
             "it cannot have both properties and additionalProperties",
@@ -158,13 +216,19 @@ fn keywords(schema: &Value, path: &str, report: &mut Report) {
         report.error("not-structural", path, problem);
     }
     if let Some(Err(why)) = schema["pattern"].as_str().map(pattern::check) {
-        report.error("pattern", path, format!("its pattern is not a Go regular expression: {why}"));
+        report.error(
+            "pattern",
+            path,
+            format!("its pattern is not a Go regular expression: {why}"),
+        );
     }
 }
 
 fn branch(schema: &Value, path: &str, report: &mut Report) {
     keywords(schema, path, report);
-    let barred = NOT_IN_BRANCHES.iter().filter(|keyword| has(schema, keyword) && schema[keyword] != false);
+    let barred = NOT_IN_BRANCHES
+        .iter()
+        .filter(|keyword| has(schema, keyword) && schema[keyword] != false);
     for keyword in barred.chain(schema["properties"].get("metadata").map(|_| &"metadata")) {
         report.error(
             "not-structural",

@@ -39,7 +39,10 @@ pub(super) fn check(version: &Value, report: &mut Report) {
                 report.error(
                     "scale",
                     path,
-                    format!("the scale subresource's {field} must start with {}", starts.join(" or ")),
+                    format!(
+                        "the scale subresource's {field} must start with {}",
+                        starts.join(" or ")
+                    ),
                 );
             }
         }
@@ -47,15 +50,31 @@ pub(super) fn check(version: &Value, report: &mut Report) {
 }
 
 fn column(column: &Value, report: &mut Report) {
-    let formats = ["", "byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
+    let formats = [
+        "",
+        "byte",
+        "date",
+        "date-time",
+        "double",
+        "float",
+        "int32",
+        "int64",
+        "password",
+    ];
     let needs = [
         (!text(&column["name"]).is_empty(), "a name"),
         (
             ["boolean", "date", "integer", "number", "string"].contains(&text(&column["type"])),
             "the type boolean, date, integer, number or string",
         ),
-        (formats.contains(&text(&column["format"])), "a format such as int32 or date-time, or none"),
-        (text(&column["jsonPath"]).starts_with('.'), "a jsonPath that starts with a dot"),
+        (
+            formats.contains(&text(&column["format"])),
+            "a format such as int32 or date-time, or none",
+        ),
+        (
+            text(&column["jsonPath"]).starts_with('.'),
+            "a jsonPath that starts with a dot",
+        ),
     ];
     for (_, need) in needs.into_iter().filter(|(met, _)| !met) {
         report.error(

@@ -33,7 +33,14 @@ impl Candidate {
         let api = Api::namespaced(cluster.transport.client(Access::AnyReplica), &election.namespace);
         let Environment { clock, random, replica } = &cluster.environment;
         let me = format!("{replica}_{}", random.suffix());
-        Self { election, api, clock: clock.clone(), me, may_hold: false, failure: LogOnce::default() }
+        Self {
+            election,
+            api,
+            clock: clock.clone(),
+            me,
+            may_hold: false,
+            failure: LogOnce::default(),
+        }
     }
 
     fn now(&self) -> MicroTime {
@@ -42,13 +49,20 @@ impl Candidate {
 
     pub(super) async fn campaign(&mut self, leadership: &Leadership) {
         loop {
-            tracing::info!(lease = self.election.name, identity = self.me, "standing by for the Lease");
+            tracing::info!(
+                lease = self.election.name,
+                identity = self.me,
+                "standing by for the Lease"
+            );
             let (lease, end) = self.acquire().await;
             leadership.set(Term::Until(end));
             tracing::info!(lease = self.election.name, "leading");
             let why = self.renew(lease, end, leadership).await;
             leadership.set(Term::None);
-            tracing::warn!(lease = self.election.name, "no longer leading, and cancelling passes: {why}");
+            tracing::warn!(
+                lease = self.election.name,
+                "no longer leading, and cancelling passes: {why}"
+            );
         }
     }
 
@@ -73,7 +87,9 @@ impl Candidate {
     }
 
     async fn wait_until_free(&self, seen: &mut Observation) -> kube::Result<()> {
-        let config = watcher::Config::default().fields(&format!("metadata.name={}", self.election.name)).timeout(75);
+        let config = watcher::Config::default()
+            .fields(&format!("metadata.name={}", self.election.name))
+            .timeout(75);
         let mut events = watcher::watcher(self.api.clone(), config).boxed();
         // Nothing is decided before this watch's own list has arrived.
         let mut listed = None;
@@ -149,7 +165,12 @@ impl Candidate {
         self.may_hold = true;
         let name = &self.election.name;
         let exists = current.is_some();
-        let mut lease = lease::held(current.unwrap_or_default(), &self.me, self.election.lease_duration, self.now());
+        let mut lease = lease::held(
+            current.unwrap_or_default(),
+            &self.me,
+            self.election.lease_duration,
+            self.now(),
+        );
         lease.metadata.name = Some(name.clone());
         let params = PostParams::default();
         let stored = if exists {
@@ -164,10 +185,16 @@ impl Candidate {
     /// Lets a standby take over at once. If this fails, the Lease expires instead.
     pub(super) async fn release(&self) {
         let release = async {
-            let Some(lease) = self.api.get_opt(&self.election.name).await? else { return Ok(()) };
+            let Some(lease) = self.api.get_opt(&self.election.name).await? else {
+                return Ok(());
+            };
             if holder(&lease) == Some(&self.me) {
                 self.api
-                    .replace(&self.election.name, &PostParams::default(), &lease::released(lease, self.now()))
+                    .replace(
+                        &self.election.name,
+                        &PostParams::default(),
+                        &lease::released(lease, self.now()),
+                    )
                     .await?;
                 tracing::info!(lease = self.election.name, "released the Lease");
             }
@@ -183,8 +210,17 @@ impl Candidate {
 
     /// Logs a failure unless it is the one that was last logged, and returns the pause before the next try.
     fn report(&mut self, verb: &str, error: kube::Error) -> Duration {
-        let LeaderElection { namespace, name, retry_period, .. } = &self.election;
-        let place = if verb == "watch" { namespace.clone() } else { format!("{namespace}/{name}") };
+        let LeaderElection {
+            namespace,
+            name,
+            retry_period,
+            ..
+        } = &self.election;
+        let place = if verb == "watch" {
+            namespace.clone()
+        } else {
+            format!("{namespace}/{name}")
+        };
         let error = describe_failure(verb, &KindInfo::of::<Lease>(), Some(&place), error);
         if error.class != Class::Unreachable && self.failure.is_new(error.class) {
             tracing::error!("{error}. Retrying until it works");

@@ -53,9 +53,17 @@ impl LeaderElection {
     }
 
     pub(crate) fn problem(&self) -> Option<String> {
-        let Self { namespace, name, lease_duration, renew_deadline, retry_period } = self;
+        let Self {
+            namespace,
+            name,
+            lease_duration,
+            renew_deadline,
+            retry_period,
+        } = self;
         if !is_dns_label(namespace) || !is_dns_subdomain(name) {
-            return Some(format!("`{namespace}/{name}` cannot be a Lease; use lowercase letters, digits and dashes"));
+            return Some(format!(
+                "`{namespace}/{name}` cannot be a Lease; use lowercase letters, digits and dashes"
+            ));
         }
         let day = Duration::from_secs(24 * 3600);
         if [Duration::ZERO, *retry_period, *renew_deadline, *lease_duration, day].is_sorted_by(|a, b| a < b) {

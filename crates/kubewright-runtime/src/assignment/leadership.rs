@@ -35,7 +35,8 @@ impl Leadership {
     pub(super) fn set(&self, term: Term) {
         *self.term.lock() = term;
         let leads = !matches!(term, Term::None);
-        self.leading.send_if_modified(|leading| std::mem::replace(leading, leads) != leads);
+        self.leading
+            .send_if_modified(|leading| std::mem::replace(leading, leads) != leads);
     }
 }
 

@@ -7,7 +7,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::Instant;
 
 pub(super) fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 /// What a standby has seen of the Lease.
@@ -25,13 +30,21 @@ impl Observation {
             return;
         }
         // The holder of a deleted Lease does not know yet, and is still writing.
-        let held =
-            lease.as_ref().or(self.lease.as_ref()).filter(|lease| holder(lease).is_some_and(|holder| holder != me));
+        let held = lease
+            .as_ref()
+            .or(self.lease.as_ref())
+            .filter(|lease| holder(lease).is_some_and(|holder| holder != me));
         let wait = held.map_or(Duration::ZERO, |lease| {
-            let seconds = lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
+            let seconds = lease
+                .spec
+                .as_ref()
+                .and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
             seconds.map_or(fallback, Duration::from_secs)
         });
-        *self = Self { lease, free_at: Some(now + wait) };
+        *self = Self {
+            lease,
+            free_at: Some(now + wait),
+        };
     }
 }
 
@@ -73,7 +86,12 @@ mod tests {
     const TERM: Duration = Duration::from_secs(15);
 
     fn by(holder: &str, wall_clock: i64) -> Lease {
-        held(Lease::default(), holder, TERM, MicroTime(Timestamp::from_second(wall_clock).unwrap()))
+        held(
+            Lease::default(),
+            holder,
+            TERM,
+            MicroTime(Timestamp::from_second(wall_clock).unwrap()),
+        )
     }
 
     #[test]
@@ -85,10 +103,28 @@ mod tests {
             seen.see(lease, "me", Duration::ZERO, at);
             seen.free_at.unwrap()
         };
-        assert_eq!(see(Some(by("other", 0)), start), start + TERM, "a renewal in 1970 is not an expired one");
-        assert_eq!(see(Some(by("other", 0)), start + second), start + TERM, "a relist is no renewal");
-        assert_eq!(see(Some(by("other", 9_000_000_000)), start + second), start + second + TERM);
-        assert_eq!(see(None, start + second * 2), start + second * 2 + TERM, "a deleted Lease is still held");
-        assert_eq!(see(Some(released(by("other", 0), MicroTime(Timestamp::UNIX_EPOCH))), start), start);
+        assert_eq!(
+            see(Some(by("other", 0)), start),
+            start + TERM,
+            "a renewal in 1970 is not an expired one"
+        );
+        assert_eq!(
+            see(Some(by("other", 0)), start + second),
+            start + TERM,
+            "a relist is no renewal"
+        );
+        assert_eq!(
+            see(Some(by("other", 9_000_000_000)), start + second),
+            start + second + TERM
+        );
+        assert_eq!(
+            see(None, start + second * 2),
+            start + second * 2 + TERM,
+            "a deleted Lease is still held"
+        );
+        assert_eq!(
+            see(Some(released(by("other", 0), MicroTime(Timestamp::UNIX_EPOCH))), start),
+            start
+        );
     }
 }

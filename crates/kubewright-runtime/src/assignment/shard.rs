@@ -14,12 +14,18 @@ pub(crate) struct Shard {
 
 impl Shard {
     pub(crate) fn new(identity: &Identity, name: Option<&str>) -> Self {
-        Self { label: identity.shard_label.clone(), name: name.map(str::to_owned) }
+        Self {
+            label: identity.shard_label.clone(),
+            name: name.map(str::to_owned),
+        }
     }
 
     /// The shard that an object's label puts it in.
     pub(crate) fn of(object: &Object, identity: &Identity) -> Self {
-        Self::new(identity, object.meta().labels.get(&identity.shard_label).map(String::as_str))
+        Self::new(
+            identity,
+            object.meta().labels.get(&identity.shard_label).map(String::as_str),
+        )
     }
 
     pub(crate) fn holds(&self, object: &Object) -> bool {

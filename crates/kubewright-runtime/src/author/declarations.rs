@@ -59,8 +59,16 @@ impl Declarations {
     /// Grants these verbs wherever `source` reaches, on its kind or on a subresource such as `/status`.
     pub(super) fn grant(&mut self, source: &Source, subresource: &str, verbs: &[&str]) {
         let api = &source.kind.api;
-        let grant = Grant::new(&api.group, &format!("{}{subresource}", api.plural), verbs.iter().copied());
-        self.grants.push(if source.needs_cluster_wide_rights() { grant.cluster_wide() } else { grant });
+        let grant = Grant::new(
+            &api.group,
+            &format!("{}{subresource}", api.plural),
+            verbs.iter().copied(),
+        );
+        self.grants.push(if source.needs_cluster_wide_rights() {
+            grant.cluster_wide()
+        } else {
+            grant
+        });
     }
 
     pub(super) fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
@@ -71,7 +79,8 @@ impl Declarations {
         let source = self.source(KindInfo::of::<K>(), options);
         if source.metadata_only {
             let fix = "add the option `whole_objects`, and a selector to keep it small";
-            self.problems.push(format!("the cache of {} would hold only metadata; {fix}", source.kind));
+            self.problems
+                .push(format!("the cache of {} would hold only metadata; {fix}", source.kind));
         }
         Cached::new(self.watch(source, &[]), self.caches.clone())
     }

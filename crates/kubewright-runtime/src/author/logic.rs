@@ -34,7 +34,10 @@ impl<R: Reconciler> Logic for TypedLogic<R> {
 /// restart them whenever the Target moves to another shard.
 fn decode_target<R: Reconciler>(context: &PassContext) -> Result<R::Target, ApiError> {
     let PassContext { runner, target, .. } = context;
-    let unlabelled = runner.shard.as_ref().and_then(|shard| shard.without_label(target, &runner.cluster.identity));
+    let unlabelled = runner
+        .shard
+        .as_ref()
+        .and_then(|shard| shard.without_label(target, &runner.cluster.identity));
     let decoded = unlabelled.as_ref().unwrap_or(target).decode(runner.kind());
     if decoded.is_err() {
         runner.stats.unreadable_targets.inc();

@@ -16,11 +16,18 @@ pub struct Pass<T> {
 
 impl<T> Pass<T> {
     pub(super) fn new(context: Arc<PassContext>) -> Self {
-        Self { context, step: None, target: PhantomData }
+        Self {
+            context,
+            step: None,
+            target: PhantomData,
+        }
     }
 
     pub(super) fn in_step(&self, step: &str) -> Self {
-        Self { step: Some(step.to_owned()), ..Self::new(self.context.clone()) }
+        Self {
+            step: Some(step.to_owned()),
+            ..Self::new(self.context.clone())
+        }
     }
 
     pub(super) fn step(&self) -> Option<&str> {
@@ -50,6 +57,8 @@ impl<T> Pass<T> {
 
 impl<T> fmt::Debug for Pass<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pass").field("object", &format_args!("{}", self.key())).finish_non_exhaustive()
+        f.debug_struct("Pass")
+            .field("object", &format_args!("{}", self.key()))
+            .finish_non_exhaustive()
     }
 }

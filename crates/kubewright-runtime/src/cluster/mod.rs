@@ -37,7 +37,17 @@ impl Cluster {
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let (events, sending) = Events::new(&transport, environment.clone());
         let author_client = transport.client(Access::Author);
-        (Arc::new(Self { identity, environment, transport, caches, events, author_client }), sending)
+        (
+            Arc::new(Self {
+                identity,
+                environment,
+                transport,
+                caches,
+                events,
+                author_client,
+            }),
+            sending,
+        )
     }
 
     /// The writer for one object.
@@ -60,6 +70,12 @@ impl Cluster {
         plan.add(Source::new(KindInfo::of::<k8s_openapi::api::core::v1::ConfigMap>()));
         let everything = kubewright_api::Grant::new("*", "*", ["*"]).into();
         let transport = Transport::new(client, String::new(), vec![everything], policy);
-        Self::new(Identity::new("op", "a.b").into(), Environment::for_tests(), transport, plan.build()).0
+        Self::new(
+            Identity::new("op", "a.b").into(),
+            Environment::for_tests(),
+            transport,
+            plan.build(),
+        )
+        .0
     }
 }

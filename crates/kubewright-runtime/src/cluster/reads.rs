@@ -31,7 +31,9 @@ impl Cluster {
         struct Metadata {
             managed_fields: Vec<ManagerEntry>,
         }
-        let Ok(json) = self.get(kind, key).await else { return Vec::new() };
+        let Ok(json) = self.get(kind, key).await else {
+            return Vec::new();
+        };
         serde_json::from_str(&json).map_or(Vec::new(), |object: WithMetadata| object.metadata.managed_fields)
     }
 
@@ -46,12 +48,22 @@ impl Cluster {
         let answer = self.transport.text(request, Access::AnyReplica).await;
         let json = answer.map_err(|error| describe_failure("list", kind, namespace, error))?;
         let page = Page::parse(&json).ok_or_else(|| unreadable(kind))?;
-        let objects = page.items.iter().map(|item| self.parse(kind, item.get())).collect::<Result<_, _>>()?;
+        let objects = page
+            .items
+            .iter()
+            .map(|item| self.parse(kind, item.get()))
+            .collect::<Result<_, _>>()?;
         Ok((objects, pager.turn(&page)))
     }
 
     async fn get(&self, kind: &KindInfo, key: &Key) -> Result<String, ApiError> {
-        self.call("get", kind, key, kind.requests(key.namespace()).get(key.name(), &GetParams::default())).await
+        self.call(
+            "get",
+            kind,
+            key,
+            kind.requests(key.namespace()).get(key.name(), &GetParams::default()),
+        )
+        .await
     }
 
     /// Sends a request about one object. `verb` is for the message of a failure.
@@ -67,11 +79,16 @@ impl Cluster {
     }
 
     pub(super) fn parse(&self, kind: &KindInfo, json: &str) -> Result<Arc<Object>, ApiError> {
-        Object::parse(json, &self.identity).map(Arc::new).map_err(|_| unreadable(kind))
+        Object::parse(json, &self.identity)
+            .map(Arc::new)
+            .map_err(|_| unreadable(kind))
     }
 }
 
 /// What was sent is not quoted, as it may hold a Secret.
 fn unreadable(kind: &KindInfo) -> ApiError {
-    ApiError::new(Class::Unreadable, format!("the API server sent a {kind} without usable metadata"))
+    ApiError::new(
+        Class::Unreadable,
+        format!("the API server sent a {kind} without usable metadata"),
+    )
 }

@@ -45,7 +45,12 @@ pub(crate) struct RateLimit {
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { workers: 8, resync: Duration::from_secs(10 * 3600), backoff: Backoff::default(), rate_limit: None }
+        Self {
+            workers: 8,
+            resync: Duration::from_secs(10 * 3600),
+            backoff: Backoff::default(),
+            rate_limit: None,
+        }
     }
 }
 
@@ -63,7 +68,10 @@ pub(crate) enum Subscription {
     /// The cache wakes the controller's Targets.
     Wakes { source: Arc<Source>, role: Role },
     /// The cache sends its changes to one of the author's mappers, which says whom to wake.
-    Mapped { source: Arc<Source>, changes: UnboundedSender<Change> },
+    Mapped {
+        source: Arc<Source>,
+        changes: UnboundedSender<Change>,
+    },
 }
 
 impl Subscription {

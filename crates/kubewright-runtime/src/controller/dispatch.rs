@@ -26,11 +26,18 @@ pub(crate) async fn dispatch(
 ) -> Result<(), String> {
     let mut leading = leadership.subscribe();
     while stop.run_until_cancelled(wait_to_start(&controller, &mut leading)).await == Some(true) {
-        tracing::info!(controller = controller.name(), workers = controller.pacing.workers, "reconciling");
+        tracing::info!(
+            controller = controller.name(),
+            workers = controller.pacing.workers,
+            "reconciling"
+        );
         if leadership.is_elected() {
             controller.queue.with(Schedule::demote);
         }
-        let mut workers = Workers { controller: &controller, passes: JoinSet::new() };
+        let mut workers = Workers {
+            controller: &controller,
+            passes: JoinSet::new(),
+        };
         tokio::select! {
             biased;
             _ = leading.changed() => continue,
@@ -63,9 +70,13 @@ struct Workers<'a> {
 impl Workers<'_> {
     /// Starts passes as keys come due. It returns only if one panicked, with the message.
     async fn serve(&mut self) -> String {
-        let Controller { queue, pacing, runner, .. } = &**self.controller;
+        let Controller {
+            queue, pacing, runner, ..
+        } = &**self.controller;
         let mut offline = runner.cluster.transport.health.offline();
-        let mut bucket = pacing.rate_limit.map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));
+        let mut bucket = pacing
+            .rate_limit
+            .map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));
         let mut resync = Box::pin(sleep(pacing.resync));
         let mut last_start = Instant::now();
         loop {
@@ -118,7 +129,9 @@ async fn next_turn(queue: &Queue, bucket: Option<&mut Bucket>, not_before: Optio
     if let Some(time) = not_before {
         sleep_until(time).await;
     }
-    let Some(bucket) = bucket else { return queue.next().await };
+    let Some(bucket) = bucket else {
+        return queue.next().await;
+    };
     let wait = bucket.wait(Instant::now());
     // Even a sleep of no length waits for the timer's next tick.
     if !wait.is_zero() {

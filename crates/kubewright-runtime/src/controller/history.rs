@@ -35,7 +35,13 @@ impl History {
             passes.pop_front();
         }
         let message = text::truncate(&verdict.message, MESSAGE_LIMIT).into();
-        passes.push_back(Entry { ended, took, cause, result: verdict.state.pass_end(), message });
+        passes.push_back(Entry {
+            ended,
+            took,
+            cause,
+            result: verdict.state.pass_end(),
+            message,
+        });
     }
 
     /// The healthy objects go first, and among equals, those that ran longest ago.
@@ -76,11 +82,23 @@ mod tests {
         let now = Instant::now();
         let stuck = Key::new(None, "stuck");
         for _ in 0..20 {
-            history.add(&stuck, Cause::Retry, &Ending::Failed("x".repeat(9999).into()).verdict(), Duration::ZERO, now);
+            history.add(
+                &stuck,
+                Cause::Retry,
+                &Ending::Failed("x".repeat(9999).into()).verdict(),
+                Duration::ZERO,
+                now,
+            );
         }
         for n in 1..9999 {
             let key = Key::new(None, &n.to_string());
-            history.add(&key, Cause::Start, &Ending::Released.verdict(), Duration::ZERO, now + Duration::from_secs(n));
+            history.add(
+                &key,
+                Cause::Start,
+                &Ending::Released.verdict(),
+                Duration::ZERO,
+                now + Duration::from_secs(n),
+            );
         }
         assert!(history.0.len() <= OBJECTS);
         let kept: usize = history.of(&stuck, now).iter().map(|past| past.message.len()).sum();

@@ -55,9 +55,19 @@ impl Controller {
         targets: &Arc<Source>,
         shard: Option<Shard>,
     ) -> Result<Self, ApiError> {
-        let Config { definition, mut subscriptions, wakeups, .. } = config;
-        let role = Role::Targets { filter: config.target_filter };
-        subscriptions.push(Subscription::Wakes { source: targets.clone(), role });
+        let Config {
+            definition,
+            mut subscriptions,
+            wakeups,
+            ..
+        } = config;
+        let role = Role::Targets {
+            filter: config.target_filter,
+        };
+        subscriptions.push(Subscription::Wakes {
+            source: targets.clone(),
+            role,
+        });
         let mut caches = Vec::new();
         for subscription in subscriptions {
             caches.push(subscription.join(&cluster.caches, definition.id, &wakeups.queue)?);
@@ -111,7 +121,13 @@ impl Controller {
         if keep_earlier {
             reads.keep(earlier);
         } else {
-            reads.supersede(&earlier, &Dependent { controller: self.runner.definition.id, key: target.clone() });
+            reads.supersede(
+                &earlier,
+                &Dependent {
+                    controller: self.runner.definition.id,
+                    key: target.clone(),
+                },
+            );
         }
         if !reads.is_empty() {
             self.reads.lock().insert(target.clone(), reads);

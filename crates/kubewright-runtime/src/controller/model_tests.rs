@@ -21,7 +21,10 @@ fn no_wake_up_is_lost() {
             format!(r#"{{"metadata":{{"namespace":"ns","name":"shared","uid":"u","resourceVersion":"{version}"}}}}"#);
         Arc::new(Object::parse(&json, &identity).unwrap())
     };
-    let targets = ["a", "b", "c"].map(|name| Dependent { controller: ControllerId(0), key: Key::new(None, name) });
+    let targets = ["a", "b", "c"].map(|name| Dependent {
+        controller: ControllerId(0),
+        key: Key::new(None, name),
+    });
     for seed in 0..500 {
         let mut random = fastrand::Rng::with_seed(seed);
         let queue = Arc::<Queue>::default();
@@ -52,10 +55,16 @@ fn no_wake_up_is_lost() {
                     .for_each(|version| cache.update(&None, |view| view.watched(object(version), false))),
                 2 | 3 if let Some(turn) = queue.with(|schedule, now| schedule.pop(now)) => {
                     let me = targets.iter().find(|target| target.key == turn.key).unwrap();
-                    assert!(running.iter().all(|(other, _)| *other != me), "seed {seed}: two passes at once");
+                    assert!(
+                        running.iter().all(|(other, _)| *other != me),
+                        "seed {seed}: two passes at once"
+                    );
                     let found = cache.read(&Query::Object(shared.clone()), Some(me)).unwrap().pop();
                     let seen: u32 = found.map_or(0, |found| found.version.as_str().parse().unwrap());
-                    assert!(knows.insert(&me.key, seen) <= Some(seen), "seed {seed}: a read went back in time");
+                    assert!(
+                        knows.insert(&me.key, seen) <= Some(seen),
+                        "seed {seed}: a read went back in time"
+                    );
                     // A guarded write succeeds only on the version that was read.
                     let write = (busy && seen == stored && random.bool()).then(|| {
                         stored += 1;
@@ -76,6 +85,9 @@ fn no_wake_up_is_lost() {
                 _ => {}
             }
         }
-        assert!(knows.len() == 3 && knows.values().all(|seen| *seen == stored), "seed {seed}: {knows:?}, not {stored}");
+        assert!(
+            knows.len() == 3 && knows.values().all(|seen| *seen == stored),
+            "seed {seed}: {knows:?}, not {stored}"
+        );
     }
 }

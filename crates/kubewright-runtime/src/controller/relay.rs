@@ -24,7 +24,10 @@ pub(crate) async fn filter(
     while let Some(Change { key, old, new }) = changes.recv().await {
         if let (Some(old), Some(new)) = (old, new)
             && !concerns_the_runtime(&old, &new, &pause_annotations)
-            && matches!(catch_unwind(AssertUnwindSafe(|| needs_pass(&old, &new))), Ok(Some(false)))
+            && matches!(
+                catch_unwind(AssertUnwindSafe(|| needs_pass(&old, &new))),
+                Ok(Some(false))
+            )
         {
             continue;
         }
@@ -39,7 +42,9 @@ fn concerns_the_runtime(old: &Object, new: &Object, pause_annotations: &[String]
     old.uid != new.uid
         || old.terminating != new.terminating
         || old_meta.finalizers != new_meta.finalizers
-        || pause_annotations.iter().any(|name| old_meta.annotations.get(name) != new_meta.annotations.get(name))
+        || pause_annotations
+            .iter()
+            .any(|name| old_meta.annotations.get(name) != new_meta.annotations.get(name))
 }
 
 /// Wakes the Targets that `mapper` names for each change to an object of this kind.
@@ -53,7 +58,9 @@ pub(crate) async fn map<K: DeserializeOwned>(
         match map_one(&change, &mapper, &kind) {
             Ok(keys) => {
                 for key in keys {
-                    wakeups.queue.wake(&key, Cause::Read(kind.name.clone(), change.key.clone()));
+                    wakeups
+                        .queue
+                        .wake(&key, Cause::Read(kind.name.clone(), change.key.clone()));
                 }
             }
             Err(why) => {
@@ -70,7 +77,11 @@ fn map_one<K: DeserializeOwned>(
     kind: &KindInfo,
 ) -> Result<Vec<Key>, String> {
     let decode = |object: &Option<Arc<Object>>| {
-        object.as_ref().map(|object| object.decode::<K>(kind)).transpose().map_err(|error| error.to_string())
+        object
+            .as_ref()
+            .map(|object| object.decode::<K>(kind))
+            .transpose()
+            .map_err(|error| error.to_string())
     };
     let old = decode(&change.old)?;
     let new = decode(&change.new)?;

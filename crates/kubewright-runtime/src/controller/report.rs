@@ -24,7 +24,9 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
             Retry::Never => Next::Stalled,
         },
     };
-    let Some(abandon_after) = pass.runner.definition.rules.abandon_cleanup_after else { return next };
+    let Some(abandon_after) = pass.runner.definition.rules.abandon_cleanup_after else {
+        return next;
+    };
     if !pass.target.terminating {
         return next;
     }

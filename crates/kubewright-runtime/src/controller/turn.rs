@@ -22,7 +22,12 @@ pub(super) struct TakenTurn {
 
 impl TakenTurn {
     pub(super) fn new(controller: Arc<Controller>, turn: Turn) -> Self {
-        Self { controller, turn, pass: None, next: Next::Cancelled }
+        Self {
+            controller,
+            turn,
+            pass: None,
+            next: Next::Cancelled,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -45,15 +50,24 @@ impl TakenTurn {
         let controller = &self.controller;
         let key = &self.turn.key;
         controller.history.lock().forget(key);
-        let Some(handover) = Handover::new(&controller.runner) else { return Next::Idle };
-        let Err(error) = handover.forward(key).await else { return Next::Idle };
+        let Some(handover) = Handover::new(&controller.runner) else {
+            return Next::Idle;
+        };
+        let Err(error) = handover.forward(key).await else {
+            return Next::Idle;
+        };
         tracing::warn!(controller = controller.name(), object = %key, "cannot hand the children over: {error}");
         Next::Retry(self.delay(&controller.pacing.backoff))
     }
 
     /// What to do in place of a pass, if it is too early for one.
     fn postponement(&self, target: &Object) -> Option<Next> {
-        let hold = self.controller.runner.fights.lock().hold(&target.key, target.generation, Instant::now());
+        let hold = self
+            .controller
+            .runner
+            .fights
+            .lock()
+            .hold(&target.key, target.generation, Instant::now());
         if let Some(hold) = hold
             && !target.terminating
         {
@@ -61,7 +75,12 @@ impl TakenTurn {
         }
         // A namespace that has just been added syncs one kind at a time.
         let namespace = target.key.namespace();
-        if self.controller.caches.iter().any(|cache| cache.knowledge(namespace) == Knowledge::Unsynced) {
+        if self
+            .controller
+            .caches
+            .iter()
+            .any(|cache| cache.knowledge(namespace) == Knowledge::Unsynced)
+        {
             let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
             return Some(Next::Offline(self.delay(&backoff)));
         }
@@ -94,13 +113,22 @@ impl TakenTurn {
         }
         controller.stats.count(failed, &next);
         controller.stats.pass_time.observe(started.elapsed().as_secs_f64());
-        controller.history.lock().add(&turn.key, turn.cause.clone(), &verdict, started.elapsed(), Instant::now());
+        controller.history.lock().add(
+            &turn.key,
+            turn.cause.clone(),
+            &verdict,
+            started.elapsed(),
+            Instant::now(),
+        );
         next
     }
 
     /// The delay that follows if this turn counts as one more failure.
     fn delay(&self, backoff: &Backoff) -> Duration {
-        backoff.delay(self.turn.failures.saturating_add(1), &self.controller.runner.cluster.environment.random)
+        backoff.delay(
+            self.turn.failures.saturating_add(1),
+            &self.controller.runner.cluster.environment.random,
+        )
     }
 }
 
@@ -110,6 +138,8 @@ impl Drop for TakenTurn {
         // A pass that did not get to its end may not have got to all of its reads, so the earlier ones still count.
         let got_to_its_end = matches!(self.next, Next::Idle | Next::Recheck(_));
         self.controller.replace_reads(&self.turn.key, reads, !got_to_its_end);
-        self.controller.queue.with(|schedule, now| schedule.finish(&self.turn.key, &self.next, now));
+        self.controller
+            .queue
+            .with(|schedule, now| schedule.finish(&self.turn.key, &self.next, now));
     }
 }

@@ -50,8 +50,10 @@ pub(super) fn assemble(
     if let Some(shard) = &scope.shard {
         narrow_to_shard(&mut configs, &mut declarations.cache_plan, shard);
     }
-    let targets: Vec<Arc<Source>> =
-        configs.iter().map(|config| declarations.cache_plan.add(scoped_targets(config, &scope))).collect();
+    let targets: Vec<Arc<Source>> = configs
+        .iter()
+        .map(|config| declarations.cache_plan.add(scoped_targets(config, &scope)))
+        .collect();
 
     // A staged pass looks at one Target as it is, so it gathers no children from other shards.
     let is_staged = policy.journal.is_some();
@@ -62,7 +64,11 @@ pub(super) fn assemble(
 
     let mut controllers = Vec::new();
     for (config, targets) in configs.into_iter().zip(&targets) {
-        let shard = if config.definition.origin.is_cluster() { scope.shard.clone() } else { None };
+        let shard = if config.definition.origin.is_cluster() {
+            scope.shard.clone()
+        } else {
+            None
+        };
         let controller = Controller::new(config, &cluster, targets, shard)?;
         if !is_staged {
             controller.runner.follow_arrivals();
@@ -71,9 +77,18 @@ pub(super) fn assemble(
     }
 
     // The views are opened first, because some of the tasks fill them.
-    let selected = scope.selected_namespaces.map(|source| cluster.caches.get(&source).cloned()).transpose()?;
+    let selected = scope
+        .selected_namespaces
+        .map(|source| cluster.caches.get(&source).cloned())
+        .transpose()?;
     let mut background = JoinSet::new();
-    background.spawn(Namespaces { named: scope.namespaces, selected }.watch(cluster.clone()));
+    background.spawn(
+        Namespaces {
+            named: scope.namespaces,
+            selected,
+        }
+        .watch(cluster.clone()),
+    );
     background.spawn(sending_events.map(Ok));
     declarations.caches.set(cluster.caches.clone());
     if !cluster.is_dry_run() || controllers.iter().any(|controller| controller.plan_safety.is_allowed) {
@@ -82,7 +97,11 @@ pub(super) fn assemble(
     for task in declarations.tasks {
         background.spawn(task);
     }
-    Ok(Assembly { cluster, controllers, background })
+    Ok(Assembly {
+        cluster,
+        controllers,
+        background,
+    })
 }
 
 /// A shard caches only its own children. A named one also leaves out the controllers whose Targets have no labels.

@@ -21,8 +21,12 @@ pub(super) fn between(a: &Config, b: &Config) -> Option<String> {
     let a = &a.definition.handles;
     let b = &b.definition.handles;
     if a.status == StatusRole::Owner && b.status == StatusRole::Owner {
-        return Some(format!("`{first}` and `{second}` both maintain Ready on {kind}; use `partial_status` in one"));
+        return Some(format!(
+            "`{first}` and `{second}` both maintain Ready on {kind}; use `partial_status` in one"
+        ));
     }
     let shared = a.finalizers.iter().find(|name| b.finalizers.contains(name))?;
-    Some(format!("`{first}` and `{second}` both put the finalizer {shared} on {kind}; rename one"))
+    Some(format!(
+        "`{first}` and `{second}` both put the finalizer {shared} on {kind}; rename one"
+    ))
 }

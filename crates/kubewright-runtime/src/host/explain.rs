@@ -16,15 +16,29 @@ pub(super) fn explain(
     key: &Key,
     leading: bool,
 ) -> Result<Explanation, String> {
-    let responsible: Vec<_> = controllers.iter().filter(|controller| is_called(controller.kind(), kind)).collect();
+    let responsible: Vec<_> = controllers
+        .iter()
+        .filter(|controller| is_called(controller.kind(), kind))
+        .collect();
     let Some(first) = responsible.first() else {
         let kinds: BTreeSet<&str> = controllers.iter().map(|controller| &*controller.kind().name).collect();
-        return Err(format!("no controller has the kind {kind}; its kinds are {}", Vec::from_iter(kinds).join(", ")));
+        return Err(format!(
+            "no controller has the kind {kind}; its kinds are {}",
+            Vec::from_iter(kinds).join(", ")
+        ));
     };
     let kind = first.kind();
-    let views: Vec<ControllerView> = responsible.iter().filter_map(|controller| view(controller, key)).collect();
+    let views: Vec<ControllerView> = responsible
+        .iter()
+        .filter_map(|controller| view(controller, key))
+        .collect();
     if !views.is_empty() {
-        return Ok(Explanation { kind: kind.to_string(), name: key.to_string(), leading, controllers: views });
+        return Ok(Explanation {
+            kind: kind.to_string(),
+            name: key.to_string(),
+            leading,
+            controllers: views,
+        });
     }
     let why = if kind.namespaced && key.namespace().is_none() {
         "needs a namespace; write NAMESPACE/NAME"
@@ -48,7 +62,10 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
     let passes = controller.past_passes(key);
     Some(ControllerView {
         controller: controller.name().to_owned(),
-        waits_for: passes.first().map(|last| last.message.clone()).filter(|message| !message.is_empty()),
+        waits_for: passes
+            .first()
+            .map(|last| last.message.clone())
+            .filter(|message| !message.is_empty()),
         next: controller.queue.with(|schedule, now| schedule.next_pass(key, now)),
         conditions: target.conditions(),
         children: children(controller, &target),
@@ -87,14 +104,22 @@ fn reads(controller: &Controller, target: &Key) -> Vec<ReadState> {
         let namespace = read.query.namespace().unwrap_or("*");
         let name = match &read.query {
             // The handles make these two reads for their own purposes.
-            Query::Served | Query::Indexed { value: IndexValue::Unknown, .. } => continue,
+            Query::Served
+            | Query::Indexed {
+                value: IndexValue::Unknown,
+                ..
+            } => continue,
             Query::Object(key) => key.to_string(),
             Query::List(_) => format!("{namespace}/*"),
             // The value is not shown, as it can come from a Secret.
             Query::Indexed { .. } => format!("{namespace}/(by index)"),
         };
         let found = read.cache.read(&read.query, None).ok().map(|objects| objects.len());
-        states.push(ReadState { found, kind: read.cache.kind().to_string(), name });
+        states.push(ReadState {
+            found,
+            kind: read.cache.kind().to_string(),
+            name,
+        });
     }
     states.sort();
     states

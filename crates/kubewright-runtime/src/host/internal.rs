@@ -13,9 +13,16 @@ use crate::model::Later;
 /// The finalizers that the controllers add.
 pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {
     let mut finalizers = Vec::new();
-    for config in runtime.controllers.iter().filter(|config| config.definition.origin.is_cluster()) {
+    for config in runtime
+        .controllers
+        .iter()
+        .filter(|config| config.definition.origin.is_cluster())
+    {
         for name in config.definition.handles.all_finalizers() {
-            finalizers.push(Finalizer { name: name.clone(), resource: config.targets.kind.resource() });
+            finalizers.push(Finalizer {
+                name: name.clone(),
+                resource: config.targets.kind.resource(),
+            });
         }
     }
     finalizers

@@ -6,7 +6,11 @@ use crate::model::{Clock, Environment, Random};
 
 #[allow(clippy::disallowed_methods, reason = "this is where they are passed in from")]
 pub(super) fn environment() -> Environment {
-    Environment { clock: Clock::new(Timestamp::now), random: Random::seeded(fastrand::u64(..)), replica: host_name() }
+    Environment {
+        clock: Clock::new(Timestamp::now),
+        random: Random::seeded(fastrand::u64(..)),
+        replica: host_name(),
+    }
 }
 
 /// In a pod, this is its name.

@@ -29,7 +29,10 @@ pub struct Monitor {
 
 impl Monitor {
     pub(super) fn new() -> Self {
-        Self { started: Later::default(), leadership: Arc::default() }
+        Self {
+            started: Later::default(),
+            leadership: Arc::default(),
+        }
     }
 
     /// The kinds whose first list has not arrived, or `None` if the runtime has not started.
@@ -70,7 +73,10 @@ impl Monitor {
     /// Why an object is as it is, as JSON: its last passes, its children, what it read, what it waits for, and when it
     /// runs next. `kind` is a kind or a resource, as for kubectl. It fails if no controller has such a Target.
     pub fn explain(&self, kind: &str, key: &Key) -> Result<Value, RuntimeError> {
-        let started = self.started.get().ok_or_else(|| RuntimeError("the operator has no cluster yet".to_owned()))?;
+        let started = self
+            .started
+            .get()
+            .ok_or_else(|| RuntimeError("the operator has no cluster yet".to_owned()))?;
         let explanation = explain::explain(&started.controllers, kind, key, self.is_leader()).map_err(RuntimeError)?;
         Ok(json!(explanation))
     }

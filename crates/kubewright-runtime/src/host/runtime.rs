@@ -53,9 +53,9 @@ impl Runtime {
         let mut declarations = Declarations::new(Identity::new(name, domain), machine::environment());
         declarations.check_name("operator", name);
         if !is_dns_subdomain(domain) || !domain.contains('.') {
-            declarations
-                .problems
-                .push(format!("the domain `{domain}` must be a lowercase DNS name, such as example.com"));
+            declarations.problems.push(format!(
+                "the domain `{domain}` must be a lowercase DNS name, such as example.com"
+            ));
         }
         Self {
             declarations,
@@ -75,9 +75,11 @@ impl Runtime {
         let reconciler = new(&mut setup);
         let (declarations, controller) = setup.finish(reconciler);
         self.declarations = declarations;
-        self.declarations
-            .problems
-            .extend(self.controllers.iter().filter_map(|other| conflicts::between(other, &controller)));
+        self.declarations.problems.extend(
+            self.controllers
+                .iter()
+                .filter_map(|other| conflicts::between(other, &controller)),
+        );
         self.controllers.push(controller);
         self
     }
@@ -90,7 +92,9 @@ impl Runtime {
     /// Limits the controllers to this namespace, and to any others that are named. The default is the whole cluster.
     pub fn namespace(mut self, namespace: &str) -> Self {
         if !is_dns_label(namespace) {
-            self.declarations.problems.push(format!("`{namespace}` is not the name of a namespace"));
+            self.declarations
+                .problems
+                .push(format!("`{namespace}` is not the name of a namespace"));
         }
         self.scope.namespaces.insert(namespace.to_owned());
         self
@@ -120,7 +124,9 @@ impl Runtime {
     pub fn shard(mut self, name: Option<&str>) -> Self {
         if let Some(name) = name.filter(|name| !is_dns_label(name)) {
             let rule = "at most 63 lowercase letters, digits and dashes";
-            self.declarations.problems.push(format!("the shard name `{name}` must be {rule}"));
+            self.declarations
+                .problems
+                .push(format!("the shard name `{name}` must be {rule}"));
         }
         self.scope.shard = Some(Shard::new(&self.declarations.identity, name));
         self
@@ -189,11 +195,21 @@ impl Runtime {
     pub(super) fn start(self, client: kube::Client, policy: Policy) -> Result<Assembly, RuntimeError> {
         self.check()?;
         let lease = self.lease().map(|election| election.name);
-        let connection = Connection { client, host: self.host, policy };
+        let connection = Connection {
+            client,
+            host: self.host,
+            policy,
+        };
         let assembly = assemble(self.declarations, self.controllers, self.scope, connection)
             .map_err(|error| RuntimeError(error.to_string()))?;
-        let Assembly { cluster, controllers, .. } = &assembly;
-        self.monitor.started.set(Started { cluster: cluster.clone(), controllers: controllers.clone(), lease });
+        let Assembly {
+            cluster, controllers, ..
+        } = &assembly;
+        self.monitor.started.set(Started {
+            cluster: cluster.clone(),
+            controllers: controllers.clone(),
+            lease,
+        });
         Ok(assembly)
     }
 
@@ -205,10 +221,19 @@ impl Runtime {
         let lease = self.lease();
         let grace = self.grace;
         let leadership = self.monitor.leadership.clone();
-        let Assembly { cluster, controllers, mut background } = self.start(client, Policy::live(leadership.clone()))?;
+        let Assembly {
+            cluster,
+            controllers,
+            mut background,
+        } = self.start(client, Policy::live(leadership.clone()))?;
         let release = CancellationToken::new();
         let mut election = JoinSet::new();
-        election.spawn(assignment::lead(lease, cluster.clone(), leadership.clone(), release.clone()));
+        election.spawn(assignment::lead(
+            lease,
+            cluster.clone(),
+            leadership.clone(),
+            release.clone(),
+        ));
         let stop = CancellationToken::new();
         let mut dispatchers = JoinSet::new();
         for controller in controllers {

@@ -72,8 +72,13 @@ impl Stage {
 
     /// Waits for the caches. Unlike a running operator it gives up at the first failure.
     pub async fn ready(&mut self) -> Result<(), RuntimeError> {
-        let wanted: Vec<Arc<Controller>> =
-            self.0.controllers.iter().filter(|it| !self.is_skipped(it)).cloned().collect();
+        let wanted: Vec<Arc<Controller>> = self
+            .0
+            .controllers
+            .iter()
+            .filter(|it| !self.is_skipped(it))
+            .cloned()
+            .collect();
         tokio::select! {
             _ = join_all(wanted.iter().map(|controller| controller.prepared())) => Ok(()),
             failure = first_trouble(&self.0.cluster.caches) => Err(RuntimeError(failure)),
@@ -85,7 +90,13 @@ impl Stage {
         let describe = |controller: &Arc<Controller>| StagedController {
             name: controller.name().to_owned(),
             kind: controller.kind().api.clone(),
-            targets: controller.runner.targets.all().iter().map(|target| target.key.clone()).collect(),
+            targets: controller
+                .runner
+                .targets
+                .all()
+                .iter()
+                .map(|target| target.key.clone())
+                .collect(),
             skipped: self.is_skipped(controller),
         };
         self.0.controllers.iter().map(describe).collect()
@@ -98,29 +109,55 @@ impl Stage {
 
     /// A cached kind, and whether it is namespaced.
     pub fn kind(&self, api_version: &str, kind: &str) -> Option<(ApiResource, bool)> {
-        self.kind_info(api_version, kind).map(|kind| (kind.api.clone(), kind.namespaced))
+        self.kind_info(api_version, kind)
+            .map(|kind| (kind.api.clone(), kind.namespaced))
     }
 
     /// Tells the caches of an object, as a watch would.
     pub fn learn(&self, object: &Value, gone: bool) {
         let cluster = &self.0.cluster;
         let text = |field: &str| object[field].as_str().unwrap_or_default();
-        let Some(kind) = self.kind_info(text("apiVersion"), text("kind")) else { return };
-        let Ok(object) = Object::parse(&object.to_string(), &cluster.identity) else { return };
+        let Some(kind) = self.kind_info(text("apiVersion"), text("kind")) else {
+            return;
+        };
+        let Ok(object) = Object::parse(&object.to_string(), &cluster.identity) else {
+            return;
+        };
         let key = object.key.clone();
-        let response = if gone { Response::deleted(&object) } else { Response::Stored(Arc::new(object)) };
+        let response = if gone {
+            Response::deleted(&object)
+        } else {
+            Response::Stored(Arc::new(object))
+        };
         cluster.caches.learn(kind, &key, &response);
     }
 
     /// Runs one pass. `None` if the controller has no such Target.
     pub async fn pass(&self, controller: &str, key: &Key) -> Option<StagedPass> {
         let controller = self.0.controllers.iter().find(|it| it.name() == controller)?;
-        let context = PassContext::new(controller.runner.clone(), controller.runner.targets.peek(key)?, Cause::Start);
+        let context = PassContext::new(
+            controller.runner.clone(),
+            controller.runner.targets.peek(key)?,
+            Cause::Start,
+        );
         let running = pass::run(&context, 0);
-        let ending =
-            if self.must_stay_inside(controller) { outside::forbid(running).await } else { Some(running.await) };
-        let effects = self.0.cluster.transport.policy.journal.as_ref().map(Journal::take).unwrap_or_default();
-        let Some(ending) = ending else { return Some(StagedPass::skipped()) };
+        let ending = if self.must_stay_inside(controller) {
+            outside::forbid(running).await
+        } else {
+            Some(running.await)
+        };
+        let effects = self
+            .0
+            .cluster
+            .transport
+            .policy
+            .journal
+            .as_ref()
+            .map(Journal::take)
+            .unwrap_or_default();
+        let Some(ending) = ending else {
+            return Some(StagedPass::skipped());
+        };
 
         let children = context.ledger.children().into_iter();
         let declared = children.filter_map(|child| Some((child.handle.kind().api.clone(), child.object?.part()?)));

@@ -55,7 +55,10 @@ mod tests {
         for (failures, full_ms) in [(1, 100), (2, 200), (5, 1600), (13, 300_000), (u32::MAX, 300_000)] {
             let full = Duration::from_millis(full_ms);
             let delays = [(); 20].map(|()| Backoff::default().delay(failures, &random));
-            assert!(delays.iter().all(|delay| (full * 3 / 4..=full).contains(delay)), "{failures}: {delays:?}");
+            assert!(
+                delays.iter().all(|delay| (full * 3 / 4..=full).contains(delay)),
+                "{failures}: {delays:?}"
+            );
             assert!(delays.iter().any(|delay| *delay != delays[0]));
         }
     }

@@ -29,7 +29,10 @@ pub(crate) enum Retry {
 impl Error {
     /// A failure that retrying cannot fix. The object is `Stalled` until it changes, or something that it read does.
     pub fn terminal(source: impl Into<BoxError>) -> Self {
-        Self { retry: Retry::Never, ..Self::from(source) }
+        Self {
+            retry: Retry::Never,
+            ..Self::from(source)
+        }
     }
 
     /// Retries after `delay` in place of the backoff, as a `Retry-After` header asks.
@@ -71,11 +74,15 @@ impl Error {
 
     /// Whether the pass failed only because it cannot write at all. That says nothing about the object.
     pub(crate) fn is_offline(&self) -> bool {
-        self.api().is_some_and(|error| matches!(error.class, Class::Unreachable | Class::NotLeader))
+        self.api()
+            .is_some_and(|error| matches!(error.class, Class::Unreachable | Class::NotLeader))
     }
 
     pub(crate) fn reason_text(&self) -> &str {
-        self.reason.as_deref().or_else(|| self.api().map(ApiError::reason)).unwrap_or("ReconcileError")
+        self.reason
+            .as_deref()
+            .or_else(|| self.api().map(ApiError::reason))
+            .unwrap_or("ReconcileError")
     }
 }
 
@@ -84,7 +91,11 @@ impl<E: Into<BoxError>> From<E> for Error {
         let source = source.into();
         let terminal = source.downcast_ref::<ApiError>().is_some_and(ApiError::is_terminal);
         let retry = if terminal { Retry::Never } else { Retry::Backoff };
-        Self { source, reason: None, retry }
+        Self {
+            source,
+            reason: None,
+            retry,
+        }
     }
 }
 
@@ -131,7 +142,10 @@ pub(crate) enum Class {
 
 impl ApiError {
     pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
-        Self { class, message: message.into() }
+        Self {
+            class,
+            message: message.into(),
+        }
     }
 
     /// The HTTP status code, if the API server refused a request.

@@ -73,7 +73,8 @@ impl FieldSet {
     /// The owned item that a list item became when it was applied. The server may have filled in some of its keys,
     /// such as a port's `protocol`.
     pub(crate) fn applied_item(&self, item: &Value) -> Option<&(ItemName, Self)> {
-        self.stored_item(item).or_else(|| self.items.iter().find(|(name, _)| name.matches_once_defaulted(item)))
+        self.stored_item(item)
+            .or_else(|| self.items.iter().find(|(name, _)| name.matches_once_defaulted(item)))
     }
 
     /// The parts of `value` that are owned.
@@ -82,9 +83,14 @@ impl FieldSet {
             return value.clone();
         }
         if value.is_array() {
-            return items(value).filter_map(|item| Some(self.stored_item(item)?.1.extract(item))).collect();
+            return items(value)
+                .filter_map(|item| Some(self.stored_item(item)?.1.extract(item)))
+                .collect();
         }
-        self.fields.iter().map(|(name, inner)| (name, inner.extract(&value[name]))).collect()
+        self.fields
+            .iter()
+            .map(|(name, inner)| (name, inner.extract(&value[name])))
+            .collect()
     }
 
     /// Whether anything is owned at a path such as `.spec.containers[web].image`. The path does not hold an item's
@@ -94,7 +100,9 @@ impl FieldSet {
             return true;
         }
         if let Some(in_list) = path.strip_prefix('[') {
-            let Some((_, rest)) = in_list.split_once(']') else { return false };
+            let Some((_, rest)) = in_list.split_once(']') else {
+                return false;
+            };
             return self.items.iter().any(|(_, inner)| inner.owns_path(rest));
         }
         // A name can hold dots, as labels do, so the path cannot be split before it is matched.

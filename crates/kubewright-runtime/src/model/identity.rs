@@ -38,11 +38,17 @@ impl Identity {
 
     /// The field manager with which one Target sets fields of objects that are not its own.
     pub(crate) fn field_manager_for_target(&self, controller: &str, target: &Key) -> String {
-        format!("{}/{:016x}", self.field_manager(controller), stable_hash(&mut target.to_string().into()))
+        format!(
+            "{}/{:016x}",
+            self.field_manager(controller),
+            stable_hash(&mut target.to_string().into())
+        )
     }
 
     pub(crate) fn is_field_manager(&self, manager: &str) -> bool {
-        manager.strip_prefix(&self.name).is_some_and(|rest| rest.starts_with('/'))
+        manager
+            .strip_prefix(&self.name)
+            .is_some_and(|rest| rest.starts_with('/'))
     }
 
     /// It holds the operator's name, so that two operators of one domain never release each other's.
@@ -51,7 +57,11 @@ impl Identity {
         if name.len() <= FINALIZER_LIMIT {
             return format!("{}/{name}", self.domain);
         }
-        format!("{}/{name:.46}-{:016x}", self.domain, stable_hash(&mut name.as_str().into()))
+        format!(
+            "{}/{name:.46}-{:016x}",
+            self.domain,
+            stable_hash(&mut name.as_str().into())
+        )
     }
 
     /// The finalizer that stands in for the garbage collector, where a child can have no ownerReference.

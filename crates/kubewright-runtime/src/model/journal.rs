@@ -13,7 +13,12 @@ use super::Key;
 #[allow(missing_docs, reason = "it is not public API")]
 pub enum Effect {
     /// An object was created, changed or deleted. `None` is an absent object.
-    Write { kind: ApiResource, key: Key, before: Option<Value>, after: Option<Value> },
+    Write {
+        kind: ApiResource,
+        key: Key,
+        before: Option<Value>,
+        after: Option<Value>,
+    },
     /// A request through `Direct`, as a method and a path.
     Request(String),
     /// An Event, which was not sent.

@@ -18,7 +18,10 @@ impl Key {
 
     /// The namespace.
     pub fn namespace(&self) -> Option<&str> {
-        self.0.split_once('/').map(|(namespace, _)| namespace).filter(|namespace| !namespace.is_empty())
+        self.0
+            .split_once('/')
+            .map(|(namespace, _)| namespace)
+            .filter(|namespace| !namespace.is_empty())
     }
 
     /// The name.

@@ -39,7 +39,12 @@ pub(crate) struct KindInfo {
 
 impl KindInfo {
     fn new(api: ApiResource, namespaced: bool) -> Self {
-        Self { name: api.kind.as_str().into(), qualified: qualify(&api.kind, &api.group).into(), api, namespaced }
+        Self {
+            name: api.kind.as_str().into(),
+            qualified: qualify(&api.kind, &api.group).into(),
+            api,
+            namespaced,
+        }
     }
 
     pub(crate) fn of<K: Kind>() -> Self {
@@ -75,7 +80,10 @@ impl KindInfo {
     }
 
     pub(crate) fn id(&self, key: &Key) -> ObjectId {
-        ObjectId { kind: self.qualified.clone(), key: key.clone() }
+        ObjectId {
+            kind: self.qualified.clone(),
+            key: key.clone(),
+        }
     }
 
     pub(crate) fn requests(&self, namespace: Option<&str>) -> Request {
@@ -99,5 +107,9 @@ impl fmt::Display for KindInfo {
 
 /// A kind or resource with its group, as kubectl writes it.
 pub(crate) fn qualify(name: &str, group: &str) -> String {
-    if group.is_empty() { name.to_owned() } else { [name, ".", group].concat() }
+    if group.is_empty() {
+        name.to_owned()
+    } else {
+        [name, ".", group].concat()
+    }
 }

@@ -122,17 +122,24 @@ impl Object {
     /// Reads only the metadata that the API server itself guarantees, so no stored value can make this fail.
     pub(crate) fn parse(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
         let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
-        let stamp = header.annotations.as_ref().and_then(|all| all.get(identity.owner_annotation.as_str()));
+        let stamp = header
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(identity.owner_annotation.as_str()));
         let stamp = stamp.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
         let managed = header.managed_fields.map(RawValue::get);
-        let entries: Vec<ManagedFields<'_>> =
-            managed.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default();
+        let entries: Vec<ManagedFields<'_>> = managed
+            .and_then(|raw| serde_json::from_str(raw).ok())
+            .unwrap_or_default();
         let mut text = String::with_capacity(json.len());
         match managed.map(|part| span(json, part)) {
             Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
             None => text.push_str(json),
         }
-        for entry in entries.iter().filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty()) {
+        for entry in entries
+            .iter()
+            .filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty())
+        {
             if identity.is_field_manager(&entry.manager)
                 && let Some(fields) = entry.fields_v1
             {
@@ -145,7 +152,9 @@ impl Object {
             version: Version::new(&header.resource_version),
             generation: header.generation,
             terminating: header.deletion_timestamp.is_some(),
-            owner: stamp.and_then(|text| serde_json::from_str::<Stamp>(&text).ok()).map(|stamp| stamp.owner()),
+            owner: stamp
+                .and_then(|text| serde_json::from_str::<Stamp>(&text).ok())
+                .map(|stamp| stamp.owner()),
             text: Text::Plain(text),
             index_values: Box::default(),
             last_apply: Mutex::default(),
@@ -154,7 +163,10 @@ impl Object {
 
     /// For an object that is to stay. A response is soon replaced by the watch's copy, so it is not worth packing.
     pub(crate) fn packed(self, packer: &mut Packer) -> Self {
-        Self { text: packer.pack(&self.text.get()), ..self }
+        Self {
+            text: packer.pack(&self.text.get()),
+            ..self
+        }
     }
 
     fn with_json<T>(&self, read: impl FnOnce(&str) -> T) -> T {
@@ -190,7 +202,9 @@ impl Object {
     }
 
     pub(crate) fn meta(&self) -> Meta {
-        self.part::<WithMetadata<Meta>>().map(|object| object.metadata).unwrap_or_default()
+        self.part::<WithMetadata<Meta>>()
+            .map(|object| object.metadata)
+            .unwrap_or_default()
     }
 
     /// The fields that `T` names, or `None` if they do not have its shape.
@@ -203,19 +217,31 @@ impl Object {
         struct WithStatus {
             status: Value,
         }
-        self.part::<WithStatus>().map(|object| object.status).unwrap_or_default()
+        self.part::<WithStatus>()
+            .map(|object| object.status)
+            .unwrap_or_default()
     }
 
     /// The conditions of its status. Any that do not have a condition's shape are left out.
     pub(crate) fn conditions(&self) -> Option<Vec<Condition>> {
         let status = self.status();
         let conditions = status.get("conditions").filter(|conditions| !conditions.is_null())?;
-        Some(items(conditions).filter_map(|condition| Condition::deserialize(condition).ok()).collect())
+        Some(
+            items(conditions)
+                .filter_map(|condition| Condition::deserialize(condition).ok())
+                .collect(),
+        )
     }
 
     /// This operator's field managers that have applied to the object.
     pub(crate) fn managers(&self) -> Vec<String> {
-        self.text.get().split('\0').skip(1).step_by(2).map(str::to_owned).collect()
+        self.text
+            .get()
+            .split('\0')
+            .skip(1)
+            .step_by(2)
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The fields that one of this operator's managers owns by an apply.
@@ -234,12 +260,21 @@ impl Object {
         self.with_json(|json| {
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)).map_err(|error| {
                 // serde quotes the value that it refuses, and its column moves as the status is written.
-                let cause = if kind.is_secret() { "wrong type".to_owned() } else { error.inner().to_string() };
-                let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+                let cause = if kind.is_secret() {
+                    "wrong type".to_owned()
+                } else {
+                    error.inner().to_string()
+                };
+                let cause = cause
+                    .rsplit_once(" at line ")
+                    .map_or(cause.as_str(), |(cause, _)| cause);
                 let key = &self.key;
                 let path = error.path();
                 let fix = "correct that field, or the Rust type";
-                ApiError::new(Class::Unreadable, format!("cannot read {kind} {key}: {path}: {cause}; {fix}"))
+                ApiError::new(
+                    Class::Unreadable,
+                    format!("cannot read {kind} {key}: {path}: {cause}; {fix}"),
+                )
             })
         })
     }
@@ -250,7 +285,10 @@ impl Object {
 
     /// Remembers that this apply would not change this version.
     pub(crate) fn remember_apply(&self, hashes: ApplyHashes) {
-        *self.last_apply.lock() = Some(LastApply { hashes, checked: Checked::ThisVersion });
+        *self.last_apply.lock() = Some(LastApply {
+            hashes,
+            checked: Checked::ThisVersion,
+        });
     }
 
     /// Takes over an earlier version's memory of the last apply, unless this version has its own.
@@ -312,14 +350,23 @@ mod tests {
         let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1", "managedFields": entries}}));
         let object = object.packed(&mut Packer::default());
         assert_eq!(object.managers(), ["op/a"]);
-        assert_eq!(object.applied_by("op/a"), serde_json::from_value(json!({"f:a": {}})).ok());
+        assert_eq!(
+            object.applied_by("op/a"),
+            serde_json::from_value(json!({"f:a": {}})).ok()
+        );
         assert_eq!(object.part::<Secret>().unwrap().metadata.managed_fields, None);
     }
 
     #[test]
     fn an_unreadable_secret_is_described_without_its_value() {
         let object = parse(&json!({"metadata": {"name": "x", "resourceVersion": "1"}, "immutable": "hunter2"}));
-        let message = object.decode::<Secret>(&KindInfo::of::<Secret>()).unwrap_err().to_string();
-        assert!(message.contains("Secret x: immutable") && !message.contains("hunter2"), "{message}");
+        let message = object
+            .decode::<Secret>(&KindInfo::of::<Secret>())
+            .unwrap_err()
+            .to_string();
+        assert!(
+            message.contains("Secret x: immutable") && !message.contains("hunter2"),
+            "{message}"
+        );
     }
 }

@@ -19,7 +19,11 @@ pub(crate) struct Wait {
 impl Outcome {
     /// Every child was declared, so those that were not are pruned. From a cleanup, it releases the finalizer.
     pub fn done() -> Self {
-        Self { waiting: None, recheck: None, ends_pass: false }
+        Self {
+            waiting: None,
+            recheck: None,
+            ends_pass: false,
+        }
     }
 
     /// The pass stopped early, so nothing is pruned. `Ready` is false, with this CamelCase reason and this message.
@@ -27,8 +31,14 @@ impl Outcome {
     /// The object runs again when it changes, or a child does, or something that the pass read. To wait for anything
     /// else, add [`recheck_after`](Self::recheck_after). A waiting cleanup without one is polled with backoff.
     pub fn waiting(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        let wait = Wait { reason: reason.into(), message: message.into() };
-        Self { waiting: Some(wait), ..Self::done() }
+        let wait = Wait {
+            reason: reason.into(),
+            message: message.into(),
+        };
+        Self {
+            waiting: Some(wait),
+            ..Self::done()
+        }
     }
 
     /// From a workflow step: starts no further step, even one that does not require it. The pass counts as waiting.

@@ -57,7 +57,11 @@ impl Owner<'_> {
             kind: self.kind.qualified.to_string(),
             namespace: self.object.key.namespace().map(str::to_owned),
             name: self.object.key.name().to_owned(),
-            uid: if retained { None } else { Some(self.object.uid.to_string()) },
+            uid: if retained {
+                None
+            } else {
+                Some(self.object.uid.to_string())
+            },
             step: step.map(str::to_owned),
         }
     }
@@ -68,7 +72,10 @@ impl Owner<'_> {
 
     /// `meta` is the child's. The caller passes it because decoding it again would cost time.
     pub(crate) fn claim(&self, child: &Object, meta: &Meta) -> Claim {
-        let controller = meta.owner_references.iter().find(|reference| reference.controller == Some(true));
+        let controller = meta
+            .owner_references
+            .iter()
+            .find(|reference| reference.controller == Some(true));
         // The reference is matched by uid alone, so children written under an older API version are still ours.
         if let Some(other) = controller
             && *other.uid != *self.object.uid
@@ -77,13 +84,26 @@ impl Owner<'_> {
             let earlier = if is_namesake { "an earlier " } else { "" };
             return Claim::Taken(format!("{earlier}{} {}", other.kind, other.name));
         }
-        let Some(stamp) = meta.stamp(self.identity) else { return Claim::Unclaimed };
+        let Some(stamp) = meta.stamp(self.identity) else {
+            return Claim::Unclaimed;
+        };
         if !self.is_named_in(&stamp) {
-            return Claim::Taken(format!("{} {} (controller {})", stamp.kind, stamp.owner(), stamp.controller));
+            return Claim::Taken(format!(
+                "{} {} (controller {})",
+                stamp.kind,
+                stamp.owner(),
+                stamp.controller
+            ));
         }
-        let Some(uid) = stamp.uid else { return Claim::Ours { retained: true } };
+        let Some(uid) = stamp.uid else {
+            return Claim::Ours { retained: true };
+        };
         let was_orphaned = controller.is_none() && self.can_be_referenced_by(&child.key);
-        if *uid == *self.object.uid && !was_orphaned { Claim::Ours { retained: false } } else { Claim::Unclaimed }
+        if *uid == *self.object.uid && !was_orphaned {
+            Claim::Ours { retained: false }
+        } else {
+            Claim::Unclaimed
+        }
     }
 
     fn is_named_in(&self, stamp: &Stamp) -> bool {

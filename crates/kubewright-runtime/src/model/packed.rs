@@ -24,7 +24,10 @@ impl Text {
             // These are our own bytes. Were they to fail, the empty text makes the object unreadable, not absent.
             Self::Packed { bytes, sample } => {
                 let unpacked = block::decompress_size_prepended_with_dict(bytes, sample).ok();
-                unpacked.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default().into()
+                unpacked
+                    .and_then(|bytes| String::from_utf8(bytes).ok())
+                    .unwrap_or_default()
+                    .into()
             }
         }
     }
@@ -54,8 +57,13 @@ impl Packer {
         }
         self.uses_left -= 1;
         // The bytes are copied, because shrinking the larger buffer in place would leave a hole beside every object.
-        let bytes = block::compress_prepend_size_with_dict(text, &self.sample).as_slice().into();
-        Text::Packed { bytes, sample: self.sample.clone() }
+        let bytes = block::compress_prepend_size_with_dict(text, &self.sample)
+            .as_slice()
+            .into();
+        Text::Packed {
+            bytes,
+            sample: self.sample.clone(),
+        }
     }
 }
 
@@ -68,8 +76,14 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut packer = Packer::default();
         let texts = (0..400).map(|n| {
-            let length = if n % SAMPLE_USES == 0 { [0, 3, 70_000, 500][n as usize / 128] } else { random.usize(..900) };
-            (0..length).map(|_| random.choice(['a', 'b', '"', '\0', 'é', '🦀']).unwrap()).collect::<String>()
+            let length = if n % SAMPLE_USES == 0 {
+                [0, 3, 70_000, 500][n as usize / 128]
+            } else {
+                random.usize(..900)
+            };
+            (0..length)
+                .map(|_| random.choice(['a', 'b', '"', '\0', 'é', '🦀']).unwrap())
+                .collect::<String>()
         });
         let packed: Vec<_> = texts.map(|text| (packer.pack(&text), text)).collect();
         assert!(packed.iter().all(|(packed, text)| packed.get() == *text));
@@ -82,7 +96,12 @@ mod tests {
         let mut noise = |length| (0..length).map(|_| random.alphanumeric()).collect::<String>();
         let common = noise(2000);
         for _ in 0..300 {
-            assert!(packer.pack(&[&common[..900], &noise(40), &common[900..]].concat()).bytes() < 100);
+            assert!(
+                packer
+                    .pack(&[&common[..900], &noise(40), &common[900..]].concat())
+                    .bytes()
+                    < 100
+            );
         }
     }
 }

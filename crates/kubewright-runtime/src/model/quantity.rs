@@ -2,7 +2,17 @@
 
 /// Whether the strings under a field of this name are quantities in the built-in kinds.
 pub(crate) fn is_holder(field: &str) -> bool {
-    ["resources", "hard", "capacity", "overhead", "limits", "sizeLimit", "divisor", "averageValue"].contains(&field)
+    [
+        "resources",
+        "hard",
+        "capacity",
+        "overhead",
+        "limits",
+        "sizeLimit",
+        "divisor",
+        "averageValue",
+    ]
+    .contains(&field)
 }
 
 pub(crate) fn equal(a: &str, b: &str) -> bool {
@@ -13,7 +23,12 @@ pub(crate) fn equal(a: &str, b: &str) -> bool {
 fn nanos(text: &str) -> Option<i128> {
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|index| index as i32);
+    let position = |suffixes: &[&str]| {
+        suffixes
+            .iter()
+            .position(|known| *known == suffix)
+            .map(|index| index as i32)
+    };
     let (twos, tens) = match position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
         Some(index) => (10 * (index + 1), 0),
         None => match position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
@@ -21,10 +36,17 @@ fn nanos(text: &str) -> Option<i128> {
             None => (0, i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?)),
         },
     };
-    let value = format!("{whole}{fraction}").parse::<i128>().ok()?.checked_mul(1 << twos)?;
+    let value = format!("{whole}{fraction}")
+        .parse::<i128>()
+        .ok()?
+        .checked_mul(1 << twos)?;
     let shift = (tens + 9).checked_sub(i32::try_from(fraction.len()).ok()?)?;
     let scale = 10_i128.checked_pow(shift.unsigned_abs())?;
-    if shift >= 0 { value.checked_mul(scale) } else { (value % scale == 0).then_some(value / scale) }
+    if shift >= 0 {
+        value.checked_mul(scale)
+    } else {
+        (value % scale == 0).then_some(value / scale)
+    }
 }
 
 #[cfg(test)]
@@ -33,10 +55,22 @@ mod tests {
 
     #[test]
     fn spellings_of_one_amount_are_equal() {
-        for (a, b) in [("1000m", "1"), ("0.5", "500m"), ("1024Mi", "1Gi"), ("1.5Gi", "1536Mi"), ("1e3", "1k")] {
+        for (a, b) in [
+            ("1000m", "1"),
+            ("0.5", "500m"),
+            ("1024Mi", "1Gi"),
+            ("1.5Gi", "1536Mi"),
+            ("1e3", "1k"),
+        ] {
             assert!(equal(a, b), "{a} {b}");
         }
-        for (a, b) in [("1G", "1Gi"), ("lots", "lots "), ("", "0"), ("9e127", "8e127"), ("1é", "1")] {
+        for (a, b) in [
+            ("1G", "1Gi"),
+            ("lots", "lots "),
+            ("", "0"),
+            ("9e127", "8e127"),
+            ("1é", "1"),
+        ] {
             assert!(!equal(a, b), "{a} {b}");
         }
     }

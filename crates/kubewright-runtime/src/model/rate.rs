@@ -12,7 +12,11 @@ pub(crate) struct Bucket {
 
 impl Bucket {
     pub(crate) fn new(interval: Duration, burst: u32, now: Instant) -> Self {
-        Self { interval, burst, full_at: now }
+        Self {
+            interval,
+            burst,
+            full_at: now,
+        }
     }
 
     /// How long until there is a token.

@@ -51,7 +51,13 @@ impl Readiness {
 
 fn judge(kind: &str, facts: &Facts) -> Readiness {
     let Facts { metadata, spec, status } = facts;
-    let workload = ["Deployment.apps", "StatefulSet.apps", "DaemonSet.apps", "ReplicaSet.apps"].contains(&kind);
+    let workload = [
+        "Deployment.apps",
+        "StatefulSet.apps",
+        "DaemonSet.apps",
+        "ReplicaSet.apps",
+    ]
+    .contains(&kind);
     let observed = status["observedGeneration"].as_i64().or(workload.then_some(0));
     if observed.is_some() && observed < metadata.generation {
         return Progressing("its controller has not seen the latest change".into());
@@ -71,7 +77,11 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
             .condition("Progressing", "False")
             .filter(|condition| condition["reason"] == "ProgressDeadlineExceeded")
             .map(|condition| Failed(explain(condition)))
-            .or_else(|| facts.condition("ReplicaFailure", "True").map(|condition| Progressing(explain(condition))))
+            .or_else(|| {
+                facts
+                    .condition("ReplicaFailure", "True")
+                    .map(|condition| Progressing(explain(condition)))
+            })
             .or_else(|| at_least("updatedReplicas", replicas, "updated"))
             .or_else(|| at_least("availableReplicas", replicas, "available"))
             .or_else(surplus),
@@ -99,17 +109,21 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
         "PersistentVolumeClaim" => (status["phase"] != "Bound").then(|| Progressing("it is not bound".into())),
         "Service" => (spec.r#type == "LoadBalancer" && status["loadBalancer"]["ingress"][0].is_null())
             .then(|| Progressing("its load balancer has no address".into())),
-        "CustomResourceDefinition.apiextensions.k8s.io" => {
-            facts.condition("Established", "True").is_none().then(|| Progressing("it is not established".into()))
-        }
+        "CustomResourceDefinition.apiextensions.k8s.io" => facts
+            .condition("Established", "True")
+            .is_none()
+            .then(|| Progressing("it is not established".into())),
         _ => by_conditions(facts),
     };
     unready.unwrap_or(Ready)
 }
 
 fn by_conditions(facts: &Facts) -> Option<Readiness> {
-    let stale =
-        |ready: &&Value| ready["observedGeneration"].as_i64().is_some_and(|g| Some(g) < facts.metadata.generation);
+    let stale = |ready: &&Value| {
+        ready["observedGeneration"]
+            .as_i64()
+            .is_some_and(|g| Some(g) < facts.metadata.generation)
+    };
     if let Some(stalled) = facts.condition(STALLED, "True") {
         return Some(Failed(explain(stalled)));
     }
@@ -117,19 +131,27 @@ fn by_conditions(facts: &Facts) -> Option<Readiness> {
         return Some(Progressing("its controller has not seen the latest change".into()));
     }
     let signs = [(READY, "False"), (READY, "Unknown"), (RECONCILING, "True")];
-    signs.iter().find_map(|(type_, status)| facts.condition(type_, status)).map(|found| Progressing(explain(found)))
+    signs
+        .iter()
+        .find_map(|(type_, status)| facts.condition(type_, status))
+        .map(|found| Progressing(explain(found)))
 }
 
 impl Facts {
     fn condition(&self, type_: &str, status: &str) -> Option<&Value> {
         let conditions = self.status["conditions"].as_array()?;
-        conditions.iter().find(|condition| condition["type"] == type_ && condition["status"] == status)
+        conditions
+            .iter()
+            .find(|condition| condition["type"] == type_ && condition["status"] == status)
     }
 }
 
 fn explain(condition: &Value) -> String {
     let text = |field: &str| condition[field].as_str().filter(|text| !text.is_empty());
-    text("message").or_else(|| text("reason")).unwrap_or("it is not ready").to_owned()
+    text("message")
+        .or_else(|| text("reason"))
+        .unwrap_or("it is not ready")
+        .to_owned()
 }
 
 #[cfg(test)]
@@ -168,11 +190,19 @@ mod tests {
         let with = |type_, status, reason| json!({"observedGeneration": 2, "conditions": [{"type": type_, "status": status, "reason": reason}]});
         let nodes = |available| json!({"observedGeneration": 2, "desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": available});
         for (kind, status, expected) in [
-            ("Deployment.apps", with("Progressing", "False", "ProgressDeadlineExceeded"), "Failed"),
+            (
+                "Deployment.apps",
+                with("Progressing", "False", "ProgressDeadlineExceeded"),
+                "Failed",
+            ),
             ("DaemonSet.apps", nodes(2), "Progressing"),
             ("DaemonSet.apps", nodes(3), "Ready"),
             ("Job.batch", json!({"active": 1}), "Progressing"),
-            ("Job.batch", with("Failed", "True", "BackoffLimitExceeded"), "Failed(\"BackoffLimit"),
+            (
+                "Job.batch",
+                with("Failed", "True", "BackoffLimitExceeded"),
+                "Failed(\"BackoffLimit",
+            ),
             ("Job.batch", with("Complete", "True", ""), "Ready"),
             ("PersistentVolumeClaim", json!({"phase": "Pending"}), "Progressing"),
             ("PersistentVolumeClaim", json!({"phase": "Bound"}), "Ready"),

@@ -17,7 +17,9 @@ pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {
 
 pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
     let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
+    owned
+        .or_else(|| payload.downcast_ref::<&str>().copied())
+        .unwrap_or("no message")
 }
 
 /// At most `limit` bytes of `text`, marked if anything was cut.
@@ -30,10 +32,16 @@ pub(crate) fn truncate(text: &str, limit: usize) -> String {
 
 /// `text` as the CamelCase word that conditions and Events need for a reason.
 pub(crate) fn reason(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     let joined: String = words.map(|word| word[..1].to_ascii_uppercase() + &word[1..]).collect();
     let word: String = joined.chars().skip_while(char::is_ascii_digit).take(128).collect();
-    if word.is_empty() { "Unspecified".to_owned() } else { word }
+    if word.is_empty() {
+        "Unspecified".to_owned()
+    } else {
+        word
+    }
 }
 
 #[cfg(test)]
@@ -48,7 +56,11 @@ mod tests {
 
     #[test]
     fn any_text_makes_a_legal_reason() {
-        for (text, expected) in [("DNSPending", "DNSPending"), ("no such db!", "NoSuchDb"), ("404 é", "Unspecified")] {
+        for (text, expected) in [
+            ("DNSPending", "DNSPending"),
+            ("no such db!", "NoSuchDb"),
+            ("404 é", "Unspecified"),
+        ] {
             assert_eq!(reason(text), expected);
         }
     }

@@ -33,7 +33,10 @@ mod tests {
     fn numbers_are_ordered_and_other_versions_are_not() {
         let compare = |a, b| Version::new(a).partial_cmp(&Version::new(b));
         assert_eq!(compare("9", "10"), Some(Ordering::Less));
-        assert_eq!(compare("100000000000000000000001", "100000000000000000000000"), Some(Ordering::Greater));
+        assert_eq!(
+            compare("100000000000000000000001", "100000000000000000000000"),
+            Some(Ordering::Greater)
+        );
         assert_eq!(compare("a9", "a10"), None);
         assert_eq!(compare("a9", "a9"), Some(Ordering::Equal));
     }

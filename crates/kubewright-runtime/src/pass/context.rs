@@ -29,7 +29,10 @@ pub(crate) struct PassContext {
 impl PassContext {
     pub(crate) fn new(runner: Arc<Runner>, target: Arc<Object>, cause: Cause) -> Arc<Self> {
         Arc::new(Self {
-            dependent: Dependent { controller: runner.definition.id, key: target.key.clone() },
+            dependent: Dependent {
+                controller: runner.definition.id,
+                key: target.key.clone(),
+            },
             runner,
             target,
             ledger: Ledger::default(),
@@ -123,7 +126,9 @@ impl PassContext {
 
     pub(crate) fn event(&self, severity: Severity, reason: &str, note: &str) {
         let reporter = self.cluster().identity.event_source(&self.definition().name);
-        let subject = self.subject().map(|(cache, object)| Subject::new(reporter, cache.kind(), &object));
+        let subject = self
+            .subject()
+            .map(|(cache, object)| Subject::new(reporter, cache.kind(), &object));
         self.cluster().events.emit(subject, severity, reason, note);
     }
 }

@@ -49,9 +49,11 @@ impl Ending {
             message: message.to_owned(),
         };
         match self {
-            Self::Paused { annotation } => {
-                verdict(State::Paused, "Paused", &format!("remove the annotation {annotation} to resume"))
-            }
+            Self::Paused { annotation } => verdict(
+                State::Paused,
+                "Paused",
+                &format!("remove the annotation {annotation} to resume"),
+            ),
             Self::Reconciled(outcome, _) | Self::Cleaning(outcome) if let Some(wait) = &outcome.waiting => {
                 verdict(State::Waiting, &wait.reason, &wait.message)
             }
@@ -60,7 +62,11 @@ impl Ending {
             Self::Reconciled(_, Readiness::Progressing(why)) => verdict(State::ChildNotReady, "ChildNotReady", why),
             Self::Reconciled(_, Readiness::Failed(why)) => verdict(State::ChildFailed, "ChildFailed", why),
             Self::Failed(error) => {
-                let state = if error.is_terminal() { State::Stalled } else { State::Failed };
+                let state = if error.is_terminal() {
+                    State::Stalled
+                } else {
+                    State::Failed
+                };
                 verdict(state, error.reason_text(), &error.to_string())
             }
         }

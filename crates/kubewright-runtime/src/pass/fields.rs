@@ -59,7 +59,9 @@ impl FieldsOf {
         let kind = self.kind(pass);
         let misuse =
             |problem: &str| ApiError::new(Class::Misuse, format!("cannot set fields of {kind} {key}: {problem}"));
-        let Some(uid) = uid else { return Err(misuse("pass the object as it was read, with its uid")) };
+        let Some(uid) = uid else {
+            return Err(misuse("pass the object as it was read, with its uid"));
+        };
         let is_part_of_an_object = fields.is_object() && fields.get("metadata").is_none_or(Value::is_object);
         if !is_part_of_an_object || fields.get("status").is_some() {
             return Err(misuse("give a part of an object, without a status"));
@@ -74,7 +76,9 @@ impl FieldsOf {
             Self::Target => pass.runner.targets.peek(key),
             Self::Others { source, .. } => pass.read_object(source, key)?,
         };
-        let Some(live) = live.filter(|live| *live.uid == *uid) else { return Ok(()) };
+        let Some(live) = live.filter(|live| *live.uid == *uid) else {
+            return Ok(());
+        };
         drop_nulls(&mut fields);
         self.set(pass, live, fields).await
     }
@@ -100,10 +104,17 @@ impl FieldsOf {
         match self {
             Self::Target => {
                 let target = pass.runner.targets.peek(pass.key());
-                Ok(target.into_iter().filter(|target| target.managers().contains(&manager)).collect())
+                Ok(target
+                    .into_iter()
+                    .filter(|target| target.managers().contains(&manager))
+                    .collect())
             }
             Self::Others { source, by_manager } => {
-                let query = Query::Indexed { index: *by_manager, value: IndexValue::Is(manager), namespace: None };
+                let query = Query::Indexed {
+                    index: *by_manager,
+                    value: IndexValue::Is(manager),
+                    namespace: None,
+                };
                 pass.cache(source)?.read(&query, None)
             }
         }
@@ -113,15 +124,28 @@ impl FieldsOf {
         let kind = self.kind(pass);
         let manager = field_manager(pass);
         let hash = stable_hash(&mut json!([manager, fields]));
-        let mut intent = SetFields { pass, kind, uid: &object.uid, manager: &manager, fields, hash, force_next: false };
-        let signature = Signature { field_manager: &manager, ..pass.signature() };
+        let mut intent = SetFields {
+            pass,
+            kind,
+            uid: &object.uid,
+            manager: &manager,
+            fields,
+            hash,
+            force_next: false,
+        };
+        let signature = Signature {
+            field_manager: &manager,
+            ..pass.signature()
+        };
         let mut writer = pass.cluster().writer(kind, &object.key, signature);
         writer.carry_out(&mut intent, Some(object.clone())).await.map(drop)
     }
 }
 
 fn field_manager(pass: &PassContext) -> String {
-    pass.cluster().identity.field_manager_for_target(&pass.definition().name, pass.key())
+    pass.cluster()
+        .identity
+        .field_manager_for_target(&pass.definition().name, pass.key())
 }
 
 struct SetFields<'a> {
@@ -140,7 +164,9 @@ impl Intent for SetFields<'_> {
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         // The leave to force was given for one version, so it is used up here.
         let force = std::mem::take(&mut self.force_next);
-        let Some(live) = live.filter(|live| *live.uid == *self.uid) else { return Ok(None) };
+        let Some(live) = live.filter(|live| *live.uid == *self.uid) else {
+            return Ok(None);
+        };
         if unchanged::owns_exactly(&self.fields, self.hash, live, self.manager) {
             self.pass.runner.stats.applies_skipped.inc();
             return Ok(None);
@@ -149,7 +175,14 @@ impl Intent for SetFields<'_> {
         body["apiVersion"] = self.kind.api.api_version.as_str().into();
         body["kind"] = self.kind.api.kind.as_str().into();
         body["metadata"]["name"] = live.key.name().into();
-        Ok(Some(Write::Apply { body, force, hashes: ApplyHashes { body: self.hash, input: self.hash } }))
+        Ok(Some(Write::Apply {
+            body,
+            force,
+            hashes: ApplyHashes {
+                body: self.hash,
+                input: self.hash,
+            },
+        }))
     }
 
     /// A manager that applied `labels: {}` owns the absent map, and so conflicts with the first label that anyone adds.

@@ -14,11 +14,19 @@ use crate::model::{ApiError, Key, KindInfo, Meta, Object, Outcome, Result};
 
 /// Whether one of this controller's finalizers holds the Target.
 pub(super) fn any_of_ours(pass: &PassContext, meta: &Meta) -> bool {
-    pass.definition().handles.all_finalizers().any(|name| meta.finalizers.contains(name))
+    pass.definition()
+        .handles
+        .all_finalizers()
+        .any(|name| meta.finalizers.contains(name))
 }
 
 fn missing(pass: &PassContext, present: &[String]) -> Vec<String> {
-    pass.definition().handles.all_finalizers().filter(|name| !present.contains(name)).cloned().collect()
+    pass.definition()
+        .handles
+        .all_finalizers()
+        .filter(|name| !present.contains(name))
+        .cloned()
+        .collect()
 }
 
 fn set_finalizers(finalizers: &[String]) -> Write {
@@ -35,7 +43,11 @@ pub(super) async fn add(pass: &PassContext, meta: &Meta) -> Result<Presence, Api
         is_too_late = latest.terminating;
         let present = latest.meta().finalizers;
         let missing = missing(pass, &present);
-        if is_too_late || missing.is_empty() { None } else { Some(set_finalizers(&[present, missing].concat())) }
+        if is_too_late || missing.is_empty() {
+            None
+        } else {
+            Some(set_finalizers(&[present, missing].concat()))
+        }
     };
     let presence = target::write(pass, AfterMove::Stop, decide).await?;
     Ok(if is_too_late { Presence::Gone } else { presence })
@@ -50,9 +62,16 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
             continue;
         }
         if abandon {
-            tracing::error!(finalizer = name, "abandoning the cleanup, which holds up the deletion of its namespace");
+            tracing::error!(
+                finalizer = name,
+                "abandoning the cleanup, which holds up the deletion of its namespace"
+            );
         } else {
-            let outcome = pass.definition().logic.run(pass.clone(), Section::Cleanup(place)).await?;
+            let outcome = pass
+                .definition()
+                .logic
+                .run(pass.clone(), Section::Cleanup(place))
+                .await?;
             pass.ledger.check(&outcome)?;
             if outcome.waiting.is_some() {
                 return Ok(Ending::Cleaning(outcome));
@@ -66,7 +85,10 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
         let lingering = prune::unreferenced(pass).await;
         pass.ledger.check(&Outcome::done())?;
         if let Some(child) = lingering {
-            return Ok(Ending::Cleaning(Outcome::waiting("Terminating", format!("{child} is still being deleted"))));
+            return Ok(Ending::Cleaning(Outcome::waiting(
+                "Terminating",
+                format!("{child} is still being deleted"),
+            )));
         }
         remove(pass, name).await?;
     }
@@ -75,17 +97,26 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
 
 /// Whether the cleanups have had the time that the author allows them, and the Target's namespace is being deleted.
 async fn should_abandon(pass: &PassContext, meta: &Meta) -> Result<bool, ApiError> {
-    let Some(allowed) = pass.definition().rules.abandon_cleanup_after else { return Ok(false) };
-    let Some(namespace) = pass.key().namespace() else { return Ok(false) };
+    let Some(allowed) = pass.definition().rules.abandon_cleanup_after else {
+        return Ok(false);
+    };
+    let Some(namespace) = pass.key().namespace() else {
+        return Ok(false);
+    };
     if !has_terminated_for(meta, allowed, pass.cluster().environment.clock.now()) {
         return Ok(false);
     }
-    let found = pass.cluster().fetch(&KindInfo::of::<Namespace>(), &Key::new(None, namespace)).await?;
+    let found = pass
+        .cluster()
+        .fetch(&KindInfo::of::<Namespace>(), &Key::new(None, namespace))
+        .await?;
     Ok(found.is_some_and(|namespace| namespace.terminating))
 }
 
 fn has_terminated_for(meta: &Meta, time: Duration, now: Timestamp) -> bool {
-    let Some(deleted) = &meta.deletion_timestamp else { return false };
+    let Some(deleted) = &meta.deletion_timestamp else {
+        return false;
+    };
     Duration::try_from(now.duration_since(deleted.0)).is_ok_and(|age| age >= time)
 }
 
@@ -115,7 +146,10 @@ mod tests {
     #[test]
     fn a_cleanup_is_overdue_only_after_its_time_even_if_the_clocks_differ() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let meta = Meta { deletion_timestamp: Some(Time(at(100))), ..Meta::default() };
+        let meta = Meta {
+            deletion_timestamp: Some(Time(at(100))),
+            ..Meta::default()
+        };
         let overdue = [50, 159, 160].map(|now| has_terminated_for(&meta, Duration::from_secs(60), at(now)));
         assert_eq!(overdue, [false, false, true]);
     }

@@ -145,7 +145,11 @@ impl Ledger {
         let mut entries = self.0.lock();
         let others = entries.failures.len().saturating_sub(1);
         // A failure that is worth retrying is preferred, so that the pass stalls only if there is none.
-        let first = entries.failures.drain(..).map(Error::from).min_by_key(Error::is_terminal);
+        let first = entries
+            .failures
+            .drain(..)
+            .map(Error::from)
+            .min_by_key(Error::is_terminal);
         match first {
             Some(first) if others > 0 => Err(first.reworded(|text| format!("{text} (and {others} more)"))),
             Some(first) => Err(first),
@@ -164,7 +168,10 @@ mod tests {
     fn check(outcome: Outcome, write: impl FnOnce(&Ledger)) -> (bool, Option<String>) {
         let ledger = Ledger::default();
         write(&ledger);
-        (ledger.complete(&outcome).is_some(), ledger.check(&outcome).err().map(|error| error.to_string()))
+        (
+            ledger.complete(&outcome).is_some(),
+            ledger.check(&outcome).err().map(|error| error.to_string()),
+        )
     }
 
     #[test]
@@ -172,11 +179,23 @@ mod tests {
         let refusal = ApiError::new(Class::Refused(500), "refused");
         let failed = Some("refused".to_owned());
         assert_eq!(check(Outcome::done(), |ledger| ledger.begin().succeed()), (true, None));
-        assert_eq!(check(Outcome::waiting("A", "b"), |ledger| ledger.begin().succeed()), (false, None));
-        assert_eq!(check(Outcome::done(), |ledger| ledger.begin().fail(&refusal)), (false, failed.clone()));
-        assert_eq!(check(Outcome::done(), |ledger| ledger.begin().fail_alone(&refusal)), (true, failed));
+        assert_eq!(
+            check(Outcome::waiting("A", "b"), |ledger| ledger.begin().succeed()),
+            (false, None)
+        );
+        assert_eq!(
+            check(Outcome::done(), |ledger| ledger.begin().fail(&refusal)),
+            (false, failed.clone())
+        );
+        assert_eq!(
+            check(Outcome::done(), |ledger| ledger.begin().fail_alone(&refusal)),
+            (true, failed)
+        );
         let cancelled = Some("an apply was cancelled".to_owned());
-        assert_eq!(check(Outcome::done(), |ledger| drop(ledger.begin())), (false, cancelled));
+        assert_eq!(
+            check(Outcome::done(), |ledger| drop(ledger.begin())),
+            (false, cancelled)
+        );
     }
 
     #[test]
@@ -185,6 +204,9 @@ mod tests {
         ledger.fail(ApiError::new(Class::Misuse, "hopeless"));
         ledger.fail(ApiError::new(Class::Refused(500), "passing"));
         let error = ledger.check(&Outcome::done()).unwrap_err();
-        assert_eq!((error.to_string().as_str(), error.is_terminal()), ("passing (and 1 more)", false));
+        assert_eq!(
+            (error.to_string().as_str(), error.is_terminal()),
+            ("passing (and 1 more)", false)
+        );
     }
 }

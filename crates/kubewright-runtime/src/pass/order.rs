@@ -22,9 +22,11 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
         Err(_) if pass.runner.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
             return Ending::Released;
         }
-        Err(error) => {
-            Ending::Failed(within_limit(error, failures.saturating_add(1), pass.definition().rules.retry_limit))
-        }
+        Err(error) => Ending::Failed(within_limit(
+            error,
+            failures.saturating_add(1),
+            pass.definition().rules.retry_limit,
+        )),
     };
     match status::write(pass, &ending).await {
         Ok(()) => ending,
@@ -58,11 +60,17 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
 /// The annotation that pauses the Target, or a Singleton's stand-in, if one does.
 fn pausing_annotation(pass: &PassContext, meta: &Meta) -> Result<Option<String>, ApiError> {
     let stand_in = match pass.definition().origin.stand_in() {
-        Some(stand_in) => pass.read_object(&stand_in.source, &stand_in.key)?.map(|object| object.meta()),
+        Some(stand_in) => pass
+            .read_object(&stand_in.source, &stand_in.key)?
+            .map(|object| object.meta()),
         None => None,
     };
     let annotations = &stand_in.as_ref().unwrap_or(meta).annotations;
-    let pauses = |name: &&String| annotations.get(*name).is_some_and(|value| !value.eq_ignore_ascii_case("false"));
+    let pauses = |name: &&String| {
+        annotations
+            .get(*name)
+            .is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    };
     Ok(pass.definition().rules.pause_annotations.iter().find(pauses).cloned())
 }
 
@@ -87,14 +95,18 @@ fn within_limit(error: Error, failures: u32, limit: Option<u32>) -> Error {
     if error.is_offline() || limit.is_none_or(|limit| failures < limit) {
         return error;
     }
-    let mut error = error.reworded(|text| format!("gave up after {failures} failures: {text}")).reason("GaveUp");
+    let mut error = error
+        .reworded(|text| format!("gave up after {failures} failures: {text}"))
+        .reason("GaveUp");
     error.retry = Retry::Never;
     error
 }
 
 /// The error of a pass whose status could not be written.
 fn with_status_failure(ending: Ending, status_failure: ApiError) -> Error {
-    let Ending::Failed(first) = ending else { return status_failure.into() };
+    let Ending::Failed(first) = ending else {
+        return status_failure.into();
+    };
     let mut both = first.reworded(|text| format!("{text}; {status_failure}"));
     // Without a retry, the stall would never reach the status.
     if both.is_terminal() {

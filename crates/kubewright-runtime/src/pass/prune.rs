@@ -18,7 +18,9 @@ pub(super) async fn undeclared(pass: &PassContext, complete: &Complete) {
     for fields in &pass.definition().handles.fields {
         fields.release(pass, |object| !complete.spares_fields(object)).await;
     }
-    pass.runner.actions.cancel_where(pass.key(), |name| !complete.spares_action(name));
+    pass.runner
+        .actions
+        .cancel_where(pass.key(), |name| !complete.spares_action(name));
 }
 
 /// For a terminating Target, does what the garbage collector cannot: releases its fields on other objects, and deletes
@@ -29,7 +31,11 @@ pub(super) async fn unreferenced(pass: &PassContext) -> Option<String> {
             fields.release(pass, |_| true).await;
         }
     }
-    delete_all(pass, disposable_children(pass, |_, child| !pass.owner().can_be_referenced_by(&child.key))).await
+    delete_all(
+        pass,
+        disposable_children(pass, |_, child| !pass.owner().can_be_referenced_by(&child.key)),
+    )
+    .await
 }
 
 /// The children that are not retained, among those that `is_doomed` picks.

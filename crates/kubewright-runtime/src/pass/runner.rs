@@ -69,7 +69,11 @@ impl Runner {
         if self.definition.origin.is_cluster() {
             return None;
         }
-        departed(key, self.definition.handles.children_finalizer.as_ref()?, &self.cluster.identity)
+        departed(
+            key,
+            self.definition.handles.children_finalizer.as_ref()?,
+            &self.cluster.identity,
+        )
     }
 
     pub(crate) fn owner<'a>(&'a self, target: &'a Object) -> Owner<'a> {

@@ -10,7 +10,9 @@ use crate::model::{Outcome, Result};
 
 /// A histogram for times, in seconds.
 pub(crate) fn time_histogram() -> Histogram {
-    Histogram::new([0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0])
+    Histogram::new([
+        0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
+    ])
 }
 
 #[derive(Default)]
@@ -39,7 +41,11 @@ impl ActionStats {
 
     /// Each counter, with its value of the label `result`.
     pub(crate) fn results(&self) -> [(&'static str, &Counter); 3] {
-        [("succeeded", &self.succeeded), ("timed_out", &self.timed_out), ("cancelled", &self.cancelled)]
+        [
+            ("succeeded", &self.succeeded),
+            ("timed_out", &self.timed_out),
+            ("cancelled", &self.cancelled),
+        ]
     }
 }
 
@@ -76,6 +82,11 @@ impl StepStats {
 
     /// Each counter, with its value of the label `result`.
     pub(crate) fn results(&self) -> [(&'static str, &Counter); 4] {
-        [("complete", &self.complete), ("waiting", &self.waiting), ("error", &self.failed), ("skipped", &self.skipped)]
+        [
+            ("complete", &self.complete),
+            ("waiting", &self.waiting),
+            ("error", &self.failed),
+            ("skipped", &self.skipped),
+        ]
     }
 }

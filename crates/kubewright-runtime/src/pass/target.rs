@@ -32,14 +32,26 @@ pub(super) async fn write(
     if pass.cluster().is_dry_run() {
         return Ok(Presence::Present);
     }
-    let Some((cache, subject)) = pass.subject() else { return Ok(Presence::Gone) };
+    let Some((cache, subject)) = pass.subject() else {
+        return Ok(Presence::Gone);
+    };
     if pass.target_is_gone.load(Ordering::Relaxed) {
         return Ok(Presence::Gone);
     }
     // A Target that is not in the cache may only have left the selector.
     let latest = cache.peek(&subject.key).unwrap_or_else(|| subject.clone());
-    let mut intent = WriteTarget { pass, kind: cache.kind(), subject: &subject, after_move, decide };
-    let live = pass.writer(cache.kind(), &subject.key).carry_out(&mut intent, Some(latest)).await?.live;
+    let mut intent = WriteTarget {
+        pass,
+        kind: cache.kind(),
+        subject: &subject,
+        after_move,
+        decide,
+    };
+    let live = pass
+        .writer(cache.kind(), &subject.key)
+        .carry_out(&mut intent, Some(latest))
+        .await?
+        .live;
     if live.is_some_and(|live| live.uid == subject.uid) {
         return Ok(Presence::Present);
     }
@@ -59,7 +71,9 @@ impl<F: FnMut(&Object) -> Option<Write> + Send> Intent for WriteTarget<'_, F> {
     const VERB: &'static str = "patch";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
-        let Some(live) = live.filter(|live| live.uid == self.subject.uid) else { return Ok(None) };
+        let Some(live) = live.filter(|live| live.uid == self.subject.uid) else {
+            return Ok(None);
+        };
         if self.after_move == AfterMove::Stop && !self.pass.runner.is_in_shard(live) {
             return Err(handover::has_left(&live.key));
         }

@@ -44,7 +44,10 @@ struct Applied {
 
 impl Applied {
     fn of(object: &Object, manager: &str) -> Option<Self> {
-        Some(Self { fields: object.applied_by(manager)?, object: object.part()? })
+        Some(Self {
+            fields: object.applied_by(manager)?,
+            object: object.part()?,
+        })
     }
 
     fn owned_values(&self) -> Value {
@@ -54,7 +57,9 @@ impl Applied {
 
 /// Whether we own the same fields, with the same values, as in the last version that this apply was known not to change.
 fn is_as_left(hash: u64, live: &Object, now: &Applied, manager: &str) -> bool {
-    let Some(last_apply) = live.last_apply().filter(|last_apply| last_apply.hashes.body == hash) else { return false };
+    let Some(last_apply) = live.last_apply().filter(|last_apply| last_apply.hashes.body == hash) else {
+        return false;
+    };
     match last_apply.checked {
         Checked::ThisVersion => true,
         Checked::Earlier(earlier) => Applied::of(&earlier, manager)
@@ -92,13 +97,18 @@ fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, quantities: boo
         return same(desired, live, quantities);
     }
     match desired {
-        Value::Object(map) => map.iter().all(|(name, desired)| field_holds(name, desired, live, fields, quantities)),
+        Value::Object(map) => map
+            .iter()
+            .all(|(name, desired)| field_holds(name, desired, live, fields, quantities)),
         Value::Array(desired) => {
             // Others may add items between ours, but ours must keep their order. So each search goes on from the last.
             let mut rest = items(live);
             desired.iter().all(|desired| {
-                let Some((name, fields)) = fields.applied_item(desired) else { return false };
-                rest.find(|live| name.matches(live)).is_some_and(|live| value_holds(desired, live, fields, quantities))
+                let Some((name, fields)) = fields.applied_item(desired) else {
+                    return false;
+                };
+                rest.find(|live| name.matches(live))
+                    .is_some_and(|live| value_holds(desired, live, fields, quantities))
             })
         }
         _ => false,
@@ -109,12 +119,15 @@ fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, quantities: boo
 fn same(desired: &Value, live: &Value, quantities: bool) -> bool {
     match (desired, live) {
         (_, Value::Null) => is_zero(desired),
-        (Value::Object(desired), Value::Object(_)) => {
-            desired.iter().all(|(name, desired)| same(desired, &live[name], quantities || quantity::is_holder(name)))
-        }
+        (Value::Object(desired), Value::Object(_)) => desired
+            .iter()
+            .all(|(name, desired)| same(desired, &live[name], quantities || quantity::is_holder(name))),
         (Value::Array(desired), Value::Array(live)) => {
             desired.len() == live.len()
-                && desired.iter().zip(live).all(|(desired, live)| same(desired, live, quantities))
+                && desired
+                    .iter()
+                    .zip(live)
+                    .all(|(desired, live)| same(desired, live, quantities))
         }
         (Value::Number(a), Value::Number(b)) => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
         (Value::String(a), Value::String(b)) => a == b || (quantities && quantity::equal(a, b)),
@@ -146,8 +159,16 @@ mod tests {
     fn a_field_must_be_both_ours_and_equal() {
         assert!(check(json!({"a": 1}), json!({"a": 1, "b": 2}), json!({"f:a": {}})));
         assert!(!check(json!({"a": 1}), json!({"a": 2}), json!({"f:a": {}})));
-        assert!(!check(json!({"a": 1, "b": 2}), json!({"a": 1, "b": 2}), json!({"f:a": {}})));
-        assert!(check(json!({"a": 1, "b": [], "c": false}), json!({"a": 1}), json!({"f:a": {}, "f:c": {}})));
+        assert!(!check(
+            json!({"a": 1, "b": 2}),
+            json!({"a": 1, "b": 2}),
+            json!({"f:a": {}})
+        ));
+        assert!(check(
+            json!({"a": 1, "b": [], "c": false}),
+            json!({"a": 1}),
+            json!({"f:a": {}, "f:c": {}})
+        ));
     }
 
     #[test]
@@ -162,7 +183,13 @@ mod tests {
 
     #[test]
     fn only_resource_fields_compare_as_quantities() {
-        let compare = |name: &str| check(json!({name: "1000m"}), json!({name: "1"}), json!({format!("f:{name}"): {}}));
+        let compare = |name: &str| {
+            check(
+                json!({name: "1000m"}),
+                json!({name: "1"}),
+                json!({format!("f:{name}"): {}}),
+            )
+        };
         assert!(compare("sizeLimit"));
         assert!(!compare("value"));
     }

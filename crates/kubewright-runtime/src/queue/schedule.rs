@@ -63,7 +63,11 @@ enum Lane {
 
 impl Lane {
     fn of(cause: &Cause) -> Self {
-        if cause.is_background() { Self::Background } else { Self::Changes }
+        if cause.is_background() {
+            Self::Background
+        } else {
+            Self::Changes
+        }
     }
 }
 
@@ -136,7 +140,10 @@ impl Schedule {
         self.last_ticket += 1;
         entry.ticket = self.last_ticket;
         let lane = Lane::of(&wanted.cause);
-        let place = Place { key: key.clone(), ticket: entry.ticket };
+        let place = Place {
+            key: key.clone(),
+            ticket: entry.ticket,
+        };
         self.lane(lane).push_back(place);
     }
 
@@ -158,7 +165,9 @@ impl Schedule {
 
     fn pop_lane(&mut self, lane: Lane, now: Instant) -> Option<Turn> {
         while let Some(Place { key, ticket }) = self.lane(lane).pop_front() {
-            let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.ticket == ticket) else { continue };
+            let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.ticket == ticket) else {
+                continue;
+            };
             let Some(wanted) = entry.wanted.take() else { continue };
             entry.running_since = Some(now);
             if let Some(timer) = entry.timer.take() {
@@ -168,7 +177,12 @@ impl Schedule {
                 Lane::Changes => self.changes_in_a_row.saturating_add(1),
                 Lane::Background => 0,
             };
-            return Some(Turn { key, cause: wanted.cause, waited: now - wanted.since, failures: entry.failures });
+            return Some(Turn {
+                key,
+                cause: wanted.cause,
+                waited: now - wanted.since,
+                failures: entry.failures,
+            });
         }
         None
     }
@@ -182,7 +196,12 @@ impl Schedule {
             Next::Retry(_) | Next::Offline(_) => entry.failures.saturating_add(1),
             Next::Held(_) | Next::Cancelled => entry.failures,
         };
-        let after = |delay: Duration, cause| Some(Timer { due: now + delay.min(LONGEST_DELAY), cause });
+        let after = |delay: Duration, cause| {
+            Some(Timer {
+                due: now + delay.min(LONGEST_DELAY),
+                cause,
+            })
+        };
         entry.timer = match *next {
             Next::Idle | Next::Stalled => None,
             Next::Recheck(delay) => after(delay, Cause::Recheck),
@@ -201,12 +220,21 @@ impl Schedule {
 
     /// Whether, why and when the key will run.
     pub(crate) fn next_pass(&self, key: &Key, now: Instant) -> NextPass {
-        let only = |state| NextPass { state, cause: None, in_seconds: None };
+        let only = |state| NextPass {
+            state,
+            cause: None,
+            in_seconds: None,
+        };
         match self.entries.get(key) {
-            Some(Entry { running_since: Some(_), .. }) => only(QueueState::Running),
-            Some(Entry { wanted: Some(wanted), .. }) => {
-                NextPass { cause: Some(wanted.cause.to_string()), ..only(QueueState::Queued) }
-            }
+            Some(Entry {
+                running_since: Some(_), ..
+            }) => only(QueueState::Running),
+            Some(Entry {
+                wanted: Some(wanted), ..
+            }) => NextPass {
+                cause: Some(wanted.cause.to_string()),
+                ..only(QueueState::Queued)
+            },
             Some(Entry { timer: Some(timer), .. }) => NextPass {
                 state: QueueState::Scheduled,
                 cause: Some(timer.cause.to_string()),
@@ -223,9 +251,18 @@ impl Schedule {
 
     /// Runs the keys that failed because the API server was away.
     pub(crate) fn reconnected(&mut self, now: Instant) {
-        let was_offline = |entry: &Entry| entry.timer.as_ref().is_some_and(|timer| timer.cause == Cause::Reconnected);
-        let keys: Vec<Key> =
-            self.entries.iter().filter(|(_, entry)| was_offline(entry)).map(|(key, _)| key.clone()).collect();
+        let was_offline = |entry: &Entry| {
+            entry
+                .timer
+                .as_ref()
+                .is_some_and(|timer| timer.cause == Cause::Reconnected)
+        };
+        let keys: Vec<Key> = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| was_offline(entry))
+            .map(|(key, _)| key.clone())
+            .collect();
         for key in keys {
             self.wake(&key, Cause::Reconnected, now);
         }
@@ -236,7 +273,10 @@ impl Schedule {
         self.changes.append(&mut self.background);
         self.background = std::mem::take(&mut self.changes);
         for wanted in self.entries.values_mut().filter_map(|entry| entry.wanted.as_mut()) {
-            *wanted = Wanted { cause: Cause::Start, since: now };
+            *wanted = Wanted {
+                cause: Cause::Start,
+                since: now,
+            };
         }
     }
 
@@ -253,7 +293,10 @@ impl Schedule {
 
     /// How long each running pass has been running.
     pub(crate) fn running(&self, now: Instant) -> Vec<Duration> {
-        self.entries.values().filter_map(|entry| Some(now - entry.running_since?)).collect()
+        self.entries
+            .values()
+            .filter_map(|entry| Some(now - entry.running_since?))
+            .collect()
     }
 }
 
@@ -278,7 +321,9 @@ mod tests {
         for n in 0..9 {
             schedule.wake(&key(n), Cause::Changed, now);
         }
-        let order: Vec<String> = std::iter::from_fn(|| schedule.pop(now)).map(|turn| turn.key.to_string()).collect();
+        let order: Vec<String> = std::iter::from_fn(|| schedule.pop(now))
+            .map(|turn| turn.key.to_string())
+            .collect();
         assert_eq!(order.join(" "), "old2 0 1 2 3 4 5 old0 6 7 8 old1");
     }
 

@@ -25,7 +25,13 @@ pub(crate) struct Cache {
 impl Cache {
     pub(super) fn new(source: Arc<Source>, selector: Selector, indexers: Vec<Indexer>) -> Self {
         let contents = Mutex::new(Contents::new(indexers.len()));
-        Self { source, selector, indexers, contents, first_sync: watch::Sender::new(false) }
+        Self {
+            source,
+            selector,
+            indexers,
+            contents,
+            first_sync: watch::Sender::new(false),
+        }
     }
 
     pub(crate) fn kind(&self) -> &KindInfo {
@@ -89,9 +95,10 @@ impl Cache {
         let kind = self.kind();
         match knowledge {
             Knowledge::Synced => Ok(()),
-            Knowledge::Unsynced => {
-                Err(ApiError::new(Class::Unsynced, format!("the cache of {kind} has not synced yet")))
-            }
+            Knowledge::Unsynced => Err(ApiError::new(
+                Class::Unsynced,
+                format!("the cache of {kind} has not synced yet"),
+            )),
             Knowledge::NotWatched => {
                 let namespace = namespace.unwrap_or_default();
                 let fix = "add it to the operator's namespaces, or give the handle the option `all_namespaces`";
@@ -114,7 +121,11 @@ impl Cache {
 
     /// Why it has not synced, if that is known.
     pub(crate) fn trouble(&self) -> Option<ApiError> {
-        if self.is_synced() { None } else { self.contents.lock().trouble.clone() }
+        if self.is_synced() {
+            None
+        } else {
+            self.contents.lock().trouble.clone()
+        }
     }
 
     pub(crate) fn set_trouble(&self, error: ApiError) {
@@ -144,12 +155,18 @@ impl Cache {
     /// Opens and closes views until there are just these. Returns the ones that are new.
     pub(crate) fn set_partitions(&self, wanted: &BTreeSet<Partition>) -> Vec<Partition> {
         let mut contents = self.contents.lock();
-        let closed: Vec<_> = contents.views.extract_if(.., |partition, _| !wanted.contains(partition)).collect();
+        let closed: Vec<_> = contents
+            .views
+            .extract_if(.., |partition, _| !wanted.contains(partition))
+            .collect();
         for (_, mut view) in closed {
             contents.propagate(&view.clear(), &self.kind().name, Phase::Loading);
         }
-        let opened: Vec<Partition> =
-            wanted.iter().filter(|partition| !contents.views.contains_key(partition)).cloned().collect();
+        let opened: Vec<Partition> = wanted
+            .iter()
+            .filter(|partition| !contents.views.contains_key(partition))
+            .cloned()
+            .collect();
         for partition in &opened {
             contents.views.insert(partition.clone(), View::default());
         }
@@ -174,8 +191,14 @@ impl Cache {
     /// Edits one view, and wakes whoever depends on what changed.
     pub(crate) fn update(&self, partition: &Partition, edit: impl FnOnce(&mut View) -> Vec<Change>) {
         let mut contents = self.contents.lock();
-        let Some(view) = contents.views.get_mut(partition) else { return };
-        let phase = if view.is_synced() { Phase::Watching } else { Phase::Loading };
+        let Some(view) = contents.views.get_mut(partition) else {
+            return;
+        };
+        let phase = if view.is_synced() {
+            Phase::Watching
+        } else {
+            Phase::Loading
+        };
         let changes = edit(view);
         let has_just_synced = phase == Phase::Loading && view.is_synced();
         contents.propagate(&changes, &self.kind().name, phase);

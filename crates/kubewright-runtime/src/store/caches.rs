@@ -41,7 +41,11 @@ impl CachePlan {
         let is_shared = source.coverage != Coverage::Local;
         let found = self.0.iter().position(|planned| is_shared && *planned.source == source);
         let place = found.unwrap_or_else(|| {
-            self.0.push(PlannedCache { source: Arc::new(source), extra_requirement: None, indexers: Vec::new() });
+            self.0.push(PlannedCache {
+                source: Arc::new(source),
+                extra_requirement: None,
+                indexers: Vec::new(),
+            });
             self.0.len() - 1
         });
         &mut self.0[place]
@@ -69,10 +73,15 @@ impl Caches {
 
     /// The cache of a source that [`CachePlan::add`] returned.
     pub(crate) fn get(&self, source: &Arc<Source>) -> Result<&Arc<Cache>, ApiError> {
-        self.iter().find(|cache| Arc::ptr_eq(&cache.source, source)).ok_or_else(|| {
-            let fix = "take it from this operator's own setup";
-            ApiError::new(Class::Misuse, format!("the handle for {} is another operator's; {fix}", source.kind))
-        })
+        self.iter()
+            .find(|cache| Arc::ptr_eq(&cache.source, source))
+            .ok_or_else(|| {
+                let fix = "take it from this operator's own setup";
+                ApiError::new(
+                    Class::Misuse,
+                    format!("the handle for {} is another operator's; {fix}", source.kind),
+                )
+            })
     }
 
     fn of_kind<'a>(&'a self, kind: &'a KindInfo) -> impl Iterator<Item = &'a Arc<Cache>> {
@@ -99,7 +108,13 @@ impl Caches {
                 cache.begin_write(key, writer);
             }
         }
-        WriteUnderway { caches: self, kind, key, writer, response: None }
+        WriteUnderway {
+            caches: self,
+            kind,
+            key,
+            writer,
+            response: None,
+        }
     }
 }
 
@@ -164,7 +179,11 @@ mod tests {
         let json = r#"{"metadata": {"name": "a", "resourceVersion": "2"}}"#;
         let object = Arc::new(Object::parse(json, &Identity::new("op", "a.b")).unwrap());
         caches.learn(&kind, &object.key, &Response::Stored(object.clone()));
-        let lookup = Query::Indexed { index, value: IndexValue::Is("0".into()), namespace: None };
+        let lookup = Query::Indexed {
+            index,
+            value: IndexValue::Is("0".into()),
+            namespace: None,
+        };
         assert_eq!(cache.read(&lookup, None).unwrap().len(), 1);
     }
 }

@@ -45,7 +45,11 @@ impl Contents {
     /// The partition whose watch would cover this namespace.
     pub(super) fn partition_of(&self, namespace: Option<&str>) -> Partition {
         let watches_whole_cluster = self.views.contains_key(&None);
-        if watches_whole_cluster { None } else { namespace.map(str::to_owned) }
+        if watches_whole_cluster {
+            None
+        } else {
+            namespace.map(str::to_owned)
+        }
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Arc<Object>> {
@@ -58,7 +62,10 @@ impl Contents {
 
     pub(super) fn children_of(&self, owner: &Key) -> Vec<Arc<Object>> {
         let from_first_child = self.children.range((owner.clone(), Key::least())..);
-        from_first_child.take_while(|(other, _)| other == owner).filter_map(|(_, child)| self.get(child)).collect()
+        from_first_child
+            .take_while(|(other, _)| other == owner)
+            .filter_map(|(_, child)| self.get(child))
+            .collect()
     }
 
     pub(super) fn answer(&self, query: &Query) -> Vec<Arc<Object>> {
@@ -67,7 +74,11 @@ impl Contents {
             Query::Object(key) => self.get(key).into_iter().collect(),
             Query::List(_) => self.list(namespace),
             Query::Indexed { index, value, .. } => {
-                let keys = self.indexes.get(index.0).into_iter().flat_map(|index| index.lookup(value));
+                let keys = self
+                    .indexes
+                    .get(index.0)
+                    .into_iter()
+                    .flat_map(|index| index.lookup(value));
                 keys.filter(|key| namespace.is_none() || key.namespace() == namespace)
                     .filter_map(|key| self.get(key))
                     .collect()
@@ -117,7 +128,11 @@ impl Contents {
         for index in &mut self.indexes {
             for value in index.update(change) {
                 for namespace in [None, change.key.namespace().map(str::to_owned)] {
-                    lookups.push(Query::Indexed { index: index.id, value: value.clone(), namespace });
+                    lookups.push(Query::Indexed {
+                        index: index.id,
+                        value: value.clone(),
+                        namespace,
+                    });
                 }
             }
         }

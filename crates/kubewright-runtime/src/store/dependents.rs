@@ -107,7 +107,11 @@ impl Dependents {
     }
 
     pub(super) fn subscribe(&mut self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
-        self.subscribers.push(Subscriber { controller, role, waker });
+        self.subscribers.push(Subscriber {
+            controller,
+            role,
+            waker,
+        });
     }
 
     pub(super) fn register(&mut self, query: Query, reader: &Dependent) {
@@ -115,7 +119,9 @@ impl Dependents {
     }
 
     pub(super) fn unregister(&mut self, query: &Query, reader: &Dependent) {
-        let Some(readers) = self.readers.get_mut(query) else { return };
+        let Some(readers) = self.readers.get_mut(query) else {
+            return;
+        };
         readers.remove(reader);
         if readers.is_empty() {
             self.readers.remove(query);
@@ -123,14 +129,21 @@ impl Dependents {
     }
 
     pub(super) fn begin_write(&mut self, key: &Key, writer: &Dependent) {
-        let write = OpenWrite { writer: writer.clone(), deferred: Vec::new() };
+        let write = OpenWrite {
+            writer: writer.clone(),
+            deferred: Vec::new(),
+        };
         self.open_writes.entry(key.clone()).or_default().push(write);
     }
 
     /// Wakes the writer for each change that happened meanwhile and that `is_own` does not claim.
     pub(super) fn end_write(&mut self, key: &Key, writer: &Dependent, is_own: impl Fn(Option<&Version>) -> bool) {
-        let Some(writes) = self.open_writes.get_mut(key) else { return };
-        let Some(place) = writes.iter().position(|write| write.writer == *writer) else { return };
+        let Some(writes) = self.open_writes.get_mut(key) else {
+            return;
+        };
+        let Some(place) = writes.iter().position(|write| write.writer == *writer) else {
+            return;
+        };
         let write = writes.swap_remove(place);
         if writes.is_empty() {
             self.open_writes.remove(key);
@@ -168,7 +181,10 @@ impl Dependents {
     fn subscribers_of(&self, change: &Change, kind: &Arc<str>, phase: Phase) -> Vec<(Dependent, Cause)> {
         let mut woken = Vec::new();
         for Subscriber { controller, role, .. } in &self.subscribers {
-            let target = |key: &Key| Dependent { controller: *controller, key: key.clone() };
+            let target = |key: &Key| Dependent {
+                controller: *controller,
+                key: key.clone(),
+            };
             match role {
                 Role::Targets { filter } => {
                     let target = target(&change.key);
@@ -184,7 +200,12 @@ impl Dependents {
                     }
                 }
                 Role::Children => {
-                    for owner in change.old.iter().chain(&change.new).filter_map(|child| child.owner.as_ref()) {
+                    for owner in change
+                        .old
+                        .iter()
+                        .chain(&change.new)
+                        .filter_map(|child| child.owner.as_ref())
+                    {
                         woken.push((target(owner), Cause::Child(kind.clone(), change.key.clone())));
                     }
                 }
@@ -198,12 +219,26 @@ impl Dependents {
         if self.readers.is_empty() {
             return Vec::new();
         }
-        let plain = [Query::Object(key.clone()), Query::List(key.namespace().map(str::to_owned)), Query::List(None)];
-        plain.iter().chain(lookups).filter_map(|query| self.readers.get(query)).flatten().cloned().collect()
+        let plain = [
+            Query::Object(key.clone()),
+            Query::List(key.namespace().map(str::to_owned)),
+            Query::List(None),
+        ];
+        plain
+            .iter()
+            .chain(lookups)
+            .filter_map(|query| self.readers.get(query))
+            .flatten()
+            .cloned()
+            .collect()
     }
 
     fn is_writing(&self, dependent: &Dependent, key: &Key) -> bool {
-        self.open_writes.get(key).into_iter().flatten().any(|write| write.writer == *dependent)
+        self.open_writes
+            .get(key)
+            .into_iter()
+            .flatten()
+            .any(|write| write.writer == *dependent)
     }
 
     /// For a change to the cache as a whole: its kind came or went, or a namespace did.

@@ -19,11 +19,16 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn new(id: IndexId) -> Self {
-        Self { id, keys: BTreeMap::new() }
+        Self {
+            id,
+            keys: BTreeMap::new(),
+        }
     }
 
     fn values<'a>(&self, object: Option<&'a Object>) -> &'a [IndexValue] {
-        object.and_then(|object| object.index_values.get(self.id.0)).map_or(&[], Vec::as_slice)
+        object
+            .and_then(|object| object.index_values.get(self.id.0))
+            .map_or(&[], Vec::as_slice)
     }
 
     /// Returns the values whose lookups the change affects.

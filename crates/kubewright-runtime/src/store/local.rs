@@ -45,5 +45,7 @@ pub(crate) fn departed(key: &Key, finalizer: &str, identity: &Identity) -> Optio
         "deletionTimestamp": "1970-01-01T00:00:00Z",
         "finalizers": [finalizer],
     });
-    Object::parse(&json!({"metadata": metadata}).to_string(), identity).ok().map(Arc::new)
+    Object::parse(&json!({"metadata": metadata}).to_string(), identity)
+        .ok()
+        .map(Arc::new)
 }

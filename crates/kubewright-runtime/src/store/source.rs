@@ -30,13 +30,26 @@ pub(crate) type Partition = Option<String>;
 impl Source {
     /// Every object of a kind that the operator's namespaces cover.
     pub(crate) fn new(kind: KindInfo) -> Self {
-        let coverage = if kind.namespaced { Coverage::OperatorNamespaces } else { Coverage::WholeCluster };
-        Self { kind, selector: Selector::default(), metadata_only: false, coverage, optional: false }
+        let coverage = if kind.namespaced {
+            Coverage::OperatorNamespaces
+        } else {
+            Coverage::WholeCluster
+        };
+        Self {
+            kind,
+            selector: Selector::default(),
+            metadata_only: false,
+            coverage,
+            optional: false,
+        }
     }
 
     /// Targets of a made-up kind, which no cluster stores.
     pub(crate) fn local(kind: &str) -> Self {
-        Self { coverage: Coverage::Local, ..Self::new(KindInfo::local(kind)) }
+        Self {
+            coverage: Coverage::Local,
+            ..Self::new(KindInfo::local(kind))
+        }
     }
 
     /// Whether its RBAC rules must hold in the whole cluster, however the operator is installed.

@@ -23,7 +23,10 @@ pub(crate) enum Response {
 
 impl Response {
     pub(crate) fn deleted(object: &Object) -> Self {
-        Self::Deleted { uid: object.uid.clone(), after: object.version.clone() }
+        Self::Deleted {
+            uid: object.uid.clone(),
+            after: object.version.clone(),
+        }
     }
 
     fn version(&self) -> &Version {
@@ -77,10 +80,17 @@ impl View {
     /// The objects of one namespace, or of all, in order.
     pub(crate) fn list(&self, namespace: Option<&str>) -> Vec<Arc<Object>> {
         let wanted = |key: &&Key| namespace.is_none() || key.namespace() == namespace;
-        let start = if namespace.is_some() { Key::new(namespace, "") } else { Key::least() };
+        let start = if namespace.is_some() {
+            Key::new(namespace, "")
+        } else {
+            Key::least()
+        };
         let seen = self.seen.range(start..);
-        let keys: BTreeSet<&Key> =
-            seen.map(|(key, _)| key).take_while(wanted).chain(self.ahead.keys().filter(wanted)).collect();
+        let keys: BTreeSet<&Key> = seen
+            .map(|(key, _)| key)
+            .take_while(wanted)
+            .chain(self.ahead.keys().filter(wanted))
+            .collect();
         keys.into_iter().filter_map(|key| self.get(key).cloned()).collect()
     }
 
@@ -120,7 +130,12 @@ impl View {
     /// Swaps the list in, and reports how it differs: an edit or a deletion that the watch missed shows up here.
     pub(crate) fn end_list(&mut self) -> Vec<Change> {
         let listing = self.listing.take().unwrap_or_default();
-        let keys: BTreeSet<&Key> = self.seen.keys().chain(self.ahead.keys()).chain(listing.keys()).collect();
+        let keys: BTreeSet<&Key> = self
+            .seen
+            .keys()
+            .chain(self.ahead.keys())
+            .chain(listing.keys())
+            .collect();
         self.changing(keys.into_iter().cloned().collect(), |view| {
             // The list is at least as new as its newest item. `resumed` supplies its exact version next.
             let versions = listing.values().map(|object| &object.version);
@@ -143,32 +158,50 @@ impl View {
         if let (Response::Stored(stored), Some(known)) = (&response, self.get(key)) {
             known.learn_last_apply(stored);
         }
-        let superseded = self.ahead.get(key).is_some_and(|ahead| match (&ahead.response, &response) {
-            (Response::Deleted { uid, .. }, Response::Stored(object)) if *uid == object.uid => true,
-            (known, _) => known.version() > response.version(),
-        });
+        let superseded = self
+            .ahead
+            .get(key)
+            .is_some_and(|ahead| match (&ahead.response, &response) {
+                (Response::Deleted { uid, .. }, Response::Stored(object)) if *uid == object.uid => true,
+                (known, _) => known.version() > response.version(),
+            });
         if superseded {
             return Vec::new();
         }
         self.changing(vec![key.clone()], |view| {
-            view.ahead.insert(key.clone(), Ahead { response, before_listing: false });
+            view.ahead.insert(
+                key.clone(),
+                Ahead {
+                    response,
+                    before_listing: false,
+                },
+            );
         })
     }
 
     /// The keys whose responses a watch at `position` has reached.
     fn passed_by(&self, position: &Version) -> Vec<Key> {
-        let passed = self.ahead.iter().filter(|(_, ahead)| position >= ahead.response.version());
+        let passed = self
+            .ahead
+            .iter()
+            .filter(|(_, ahead)| position >= ahead.response.version());
         passed.map(|(key, _)| key.clone()).collect()
     }
 
     fn has_caught_up(&self, key: &Key, response: &Response) -> bool {
         let seen = self.seen.get(key);
-        let reached = self.position.as_ref().is_some_and(|position| position >= response.version());
+        let reached = self
+            .position
+            .as_ref()
+            .is_some_and(|position| position >= response.version());
         match response {
             Response::Stored(object) => reached || seen.is_some_and(|seen| seen.version == object.version),
             Response::Unselected(_) => reached,
             Response::Deleted { uid, after } => {
-                let unordered = self.position.as_ref().is_some_and(|position| position.partial_cmp(after).is_none());
+                let unordered = self
+                    .position
+                    .as_ref()
+                    .is_some_and(|position| position.partial_cmp(after).is_none());
                 (reached || unordered) && seen.is_none_or(|seen| seen.uid != *uid)
             }
         }
@@ -176,8 +209,10 @@ impl View {
 
     /// Keeps the copy that we have of this version, so that a relist does not hold two.
     fn reuse(&self, object: Arc<Object>) -> Arc<Object> {
-        let known =
-            self.seen.get(&object.key).filter(|known| known.version == object.version && known.uid == object.uid);
+        let known = self
+            .seen
+            .get(&object.key)
+            .filter(|known| known.version == object.version && known.uid == object.uid);
         known.cloned().unwrap_or(object)
     }
 
@@ -187,7 +222,11 @@ impl View {
         edit(self);
         let mut changes = Vec::new();
         for (key, old) in keys.into_iter().zip(before) {
-            if self.ahead.get(&key).is_some_and(|ahead| self.has_caught_up(&key, &ahead.response)) {
+            if self
+                .ahead
+                .get(&key)
+                .is_some_and(|ahead| self.has_caught_up(&key, &ahead.response))
+            {
                 self.ahead.remove(&key);
             }
             let new = self.get(&key).cloned();

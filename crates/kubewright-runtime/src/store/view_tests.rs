@@ -22,7 +22,10 @@ fn a_late_response_does_not_resurrect_a_deleted_object() {
     let mut view = View::default();
     view.watched(object("a", "u", 5), false);
     view.watched(object("a", "u", 6), true);
-    assert!(view.written(&key("a"), Response::Stored(object("a", "u", 5))).is_empty());
+    assert!(
+        view.written(&key("a"), Response::Stored(object("a", "u", 5)))
+            .is_empty()
+    );
     assert_eq!(version_of(&view, "a"), None);
 }
 
@@ -73,10 +76,15 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                     let name = ["a", "b"][random.usize(..2)];
                     let version = log.len() + 1;
                     let old = stored.remove(&key(name));
-                    let uid = old.as_ref().map_or_else(|| version.to_string(), |old| old.uid.to_string());
+                    let uid = old
+                        .as_ref()
+                        .map_or_else(|| version.to_string(), |old| old.uid.to_string());
                     let new = object(name, uid, version);
                     let response = match old.filter(|_| random.bool()) {
-                        Some(old) => Response::Deleted { uid: old.uid.clone(), after: old.version.clone() },
+                        Some(old) => Response::Deleted {
+                            uid: old.uid.clone(),
+                            after: old.version.clone(),
+                        },
                         None => Response::Stored(stored.entry(key(name)).or_insert(new.clone()).clone()),
                     };
                     log.push((new, matches!(response, Response::Deleted { .. })));
@@ -87,7 +95,10 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                 3 | 4 if !responses.is_empty() => {
                     let (key, response, version) = responses.swap_remove(random.usize(..responses.len()));
                     changes = view.written(&key, response);
-                    written.entry(key).and_modify(|newest| *newest = version.max(*newest)).or_insert(version);
+                    written
+                        .entry(key)
+                        .and_modify(|newest| *newest = version.max(*newest))
+                        .or_insert(version);
                 }
                 5 if snapshot.is_none() && busy => {
                     view.begin_list();
@@ -111,7 +122,11 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                 reported.remove(&change.key);
                 reported.extend(change.new.map(|new| (change.key, new.version.clone())));
             }
-            let visible: BTreeMap<_, _> = view.list(None).iter().map(|o| (o.key.clone(), o.version.clone())).collect();
+            let visible: BTreeMap<_, _> = view
+                .list(None)
+                .iter()
+                .map(|o| (o.key.clone(), o.version.clone()))
+                .collect();
             assert_eq!(visible, reported, "seed {seed}, step {step}");
             for (key, &at) in &written {
                 let fresh = match view.get(key) {
@@ -121,7 +136,11 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                 assert!(fresh, "seed {seed}, step {step}: {key} is older than our write at {at}");
             }
         }
-        assert_eq!(reported, stored.into_iter().map(|(key, o)| (key, o.version.clone())).collect(), "seed {seed}");
+        assert_eq!(
+            reported,
+            stored.into_iter().map(|(key, o)| (key, o.version.clone())).collect(),
+            "seed {seed}"
+        );
         assert!(view.ahead.is_empty(), "seed {seed}");
     }
 }

@@ -30,7 +30,9 @@ impl<'a> Attributes<'a> {
             [resource, _] => ((*resource).to_owned(), true),
             [resource, _, subresource, ..] => (format!("{resource}/{subresource}"), true),
         };
-        let watch = uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+        let watch = uri
+            .query()
+            .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
         let verb = match *method {
             Method::POST => "create",
             Method::PUT => "update",
@@ -71,7 +73,11 @@ mod tests {
             ("PATCH", "/api/v1/namespaces/a/status", "patch  namespaces/status"),
             ("GET", "/api/v1/namespaces/a/pods?&watch=true&limit=1", "watch  pods"),
             ("POST", "/api/v1/namespaces/a/pods/b/eviction", "create  pods/eviction"),
-            ("DELETE", "/apis/apps/v1/namespaces/a/deployments", "deletecollection apps deployments"),
+            (
+                "DELETE",
+                "/apis/apps/v1/namespaces/a/deployments",
+                "deletecollection apps deployments",
+            ),
             ("PUT", "/apis/x.io/v1/things/namespaces", "update x.io things"),
         ] {
             let uri = uri.parse().unwrap();

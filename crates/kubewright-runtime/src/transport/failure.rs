@@ -17,7 +17,9 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
     let status = match error {
         kube::Error::Api(status) => status,
         kube::Error::Service(source) if source.is::<ApiError>() => {
-            let class = source.downcast_ref::<ApiError>().map_or(Class::Unreachable, |error| error.class);
+            let class = source
+                .downcast_ref::<ApiError>()
+                .map_or(Class::Unreachable, |error| error.class);
             return ApiError::new(class, format!("{attempt}: {source}"));
         }
         kube::Error::BuildRequest(source) => return ApiError::new(Class::Misuse, format!("{attempt}: {source}")),
@@ -26,7 +28,10 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
     let detail = match status.code {
         401 => "the API server does not accept our credentials; check the kubeconfig or the ServiceAccount".to_owned(),
         // The server goes on to list every rule of the role.
-        403 if status.message.contains("is attempting to grant RBAC permissions not currently held") => {
+        403 if status
+            .message
+            .contains("is attempting to grant RBAC permissions not currently held") =>
+        {
             "the operator may give only the rights that it has; let it bind the role, as in \
              `setup.grant(Grant::of::<ClusterRole>([\"bind\"]).named([\"view\"]))`, or grant it `escalate` to write one"
                 .to_owned()
@@ -61,7 +66,13 @@ fn summarize(cause: &StatusCause) -> String {
 
 /// The API has no code for an immutable field, only these wordings.
 fn is_immutable(cause: &StatusCause) -> bool {
-    let wordings = ["immutable", "may not change", "may not be changed", "cannot change", "updates to "];
+    let wordings = [
+        "immutable",
+        "may not change",
+        "may not be changed",
+        "cannot change",
+        "updates to ",
+    ];
     wordings.iter().any(|wording| cause.message.contains(wording))
 }
 

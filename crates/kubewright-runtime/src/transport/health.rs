@@ -22,7 +22,11 @@ pub(crate) struct Health {
 
 impl Health {
     pub(super) fn new(host: String) -> Self {
-        Self { host, changed_at: Mutex::default(), offline: watch::Sender::new(false) }
+        Self {
+            host,
+            changed_at: Mutex::default(),
+            offline: watch::Sender::new(false),
+        }
     }
 
     /// It is true during an outage.

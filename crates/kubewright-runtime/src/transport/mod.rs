@@ -75,12 +75,17 @@ impl Transport {
     /// The body of a successful answer.
     pub(crate) async fn body(&self, request: BuiltRequest, access: Access) -> kube::Result<Body> {
         let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
-        let response = self.send(request, access).await.map_err(|error| kube::Error::Service(error.into()))?;
+        let response = self
+            .send(request, access)
+            .await
+            .map_err(|error| kube::Error::Service(error.into()))?;
         let (head, body) = response.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
-        let text = tokio::time::timeout(DEADLINE, read(body)).await.unwrap_or(Ok(String::new()))?;
+        let text = tokio::time::timeout(DEADLINE, read(body))
+            .await
+            .unwrap_or(Ok(String::new()))?;
         let status = serde_json::from_str::<Status>(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
         Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
     }
@@ -134,7 +139,10 @@ impl Transport {
         if self.rules.iter().any(|rule| rule.covers(verb, group, resource)) {
             return Ok(());
         }
-        let message = format!("no handle grants `{verb}` on {}; declare it in setup", qualify(resource, group));
+        let message = format!(
+            "no handle grants `{verb}` on {}; declare it in setup",
+            qualify(resource, group)
+        );
         Err(ApiError::new(Class::Misuse, message))
     }
 
@@ -142,7 +150,11 @@ impl Transport {
         if access == Access::Author
             && let Some(journal) = &self.policy.journal
         {
-            journal.note(Effect::Request(format!("{} {}", request.method(), request.uri().path())));
+            journal.note(Effect::Request(format!(
+                "{} {}",
+                request.method(),
+                request.uri().path()
+            )));
         }
         if access == Access::AnyReplica || self.policy.fence.may_write() {
             return Ok(());
@@ -166,7 +178,11 @@ impl Transport {
     }
 
     fn count(&self, method: &Method, code: &str) {
-        let labels = [("code", code.to_owned()), ("host", self.host.clone()), ("method", method.as_str().to_owned())];
+        let labels = [
+            ("code", code.to_owned()),
+            ("host", self.host.clone()),
+            ("method", method.as_str().to_owned()),
+        ];
         self.requests.get_or_create(&labels).inc();
     }
 }
@@ -183,9 +199,18 @@ mod tests {
     async fn a_late_answer_does_not_end_an_outage() {
         let server = tower::service_fn(async |request: Request<Body>| {
             tokio::time::sleep(Duration::from_secs(if request.uri() == "/slow" { 2 } else { 1 })).await;
-            if request.uri() == "/reset" { Err("reset") } else { Ok(Response::new(Body::empty())) }
+            if request.uri() == "/reset" {
+                Err("reset")
+            } else {
+                Ok(Response::new(Body::empty()))
+            }
         });
-        let transport = Transport::new(kube::Client::new(server, "a"), String::new(), Vec::new(), Policy::simulated());
+        let transport = Transport::new(
+            kube::Client::new(server, "a"),
+            String::new(),
+            Vec::new(),
+            Policy::simulated(),
+        );
         let offline = transport.health.offline();
         let get = |path| transport.send(Request::get(path).body(Body::empty()).unwrap(), Access::AnyReplica);
         let (slow, reset) = tokio::join!(get("/slow"), get("/reset"));

@@ -23,7 +23,10 @@ pub(crate) struct Pager {
 
 impl Pager {
     pub(crate) fn new(params: ListParams) -> Self {
-        Self { params: params.limit(FIRST_PAGE), bytes: 0 }
+        Self {
+            params: params.limit(FIRST_PAGE),
+            bytes: 0,
+        }
     }
 
     /// Moves past `page`. Returns whether there is another.
@@ -75,11 +78,20 @@ mod tests {
         let next = |listed: usize, sizes: &[usize]| {
             let items: Vec<String> = sizes.iter().map(|size| "x".repeat(size - 2)).collect();
             let text = json!({"metadata": {"resourceVersion": "1", "continue": "a"}, "items": items}).to_string();
-            let mut pager = Pager { bytes: listed, ..Pager::new(ListParams::default()) };
+            let mut pager = Pager {
+                bytes: listed,
+                ..Pager::new(ListParams::default())
+            };
             assert!(pager.turn(&Page::parse(&text).unwrap()));
             pager.params.limit.unwrap()
         };
-        assert_eq!([next(0, &[]), next(0, &[10]), next(0, &[1 << 20])], [FIRST_PAGE, 1000, 10]);
-        assert_eq!([0, 8 << 20, 99 << 20].map(|listed| next(listed, &[1024, 7168])), [32, 128, 256]);
+        assert_eq!(
+            [next(0, &[]), next(0, &[10]), next(0, &[1 << 20])],
+            [FIRST_PAGE, 1000, 10]
+        );
+        assert_eq!(
+            [0, 8 << 20, 99 << 20].map(|listed| next(listed, &[1024, 7168])),
+            [32, 128, 256]
+        );
     }
 }

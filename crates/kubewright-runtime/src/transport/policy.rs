@@ -47,16 +47,27 @@ pub(crate) struct Policy {
 impl Policy {
     /// For a running operator.
     pub(crate) fn live(fence: Arc<dyn Fence>) -> Self {
-        Self { fence, writes: Writes::Stored, journal: None }
+        Self {
+            fence,
+            writes: Writes::Stored,
+            journal: None,
+        }
     }
 
     /// For the unit-test harness, whose client stands in for a cluster.
     pub(crate) fn simulated() -> Self {
-        Self { fence: Arc::new(AlwaysOpen), writes: Writes::Stored, journal: Some(Journal::default()) }
+        Self {
+            fence: Arc::new(AlwaysOpen),
+            writes: Writes::Stored,
+            journal: Some(Journal::default()),
+        }
     }
 
     /// For `plan`.
     pub(crate) fn dry_run() -> Self {
-        Self { writes: Writes::DryRun, ..Self::simulated() }
+        Self {
+            writes: Writes::DryRun,
+            ..Self::simulated()
+        }
     }
 }

@@ -47,17 +47,30 @@ impl Denial {
     pub fn all(denials: impl IntoIterator<Item = Self>) -> Result<(), Self> {
         let joined = denials.into_iter().reduce(|mut all, next| {
             all.causes.extend(next.causes);
-            Self { internal: all.internal || next.internal, ..all }
+            Self {
+                internal: all.internal || next.internal,
+                ..all
+            }
         });
         joined.map_or(Ok(()), Err)
     }
 
     pub(crate) fn field(field: &str, reason: &'static str, message: String) -> Self {
-        Self { causes: vec![Cause { field: field.to_owned(), reason, message }], internal: false }
+        Self {
+            causes: vec![Cause {
+                field: field.to_owned(),
+                reason,
+                message,
+            }],
+            internal: false,
+        }
     }
 
     pub(crate) fn internal(message: String) -> Self {
-        Self { internal: true, ..Self::new(message) }
+        Self {
+            internal: true,
+            ..Self::new(message)
+        }
     }
 
     pub(crate) fn is_internal(&self) -> bool {
@@ -67,10 +80,18 @@ impl Denial {
     /// The `Status` of an admission response.
     pub(crate) fn status(&self, group: &str, kind: &str, name: &str) -> Value {
         if self.internal || self.causes.iter().any(|cause| cause.field.is_empty()) {
-            let (code, reason) = if self.internal { (500, "InternalError") } else { (403, "Forbidden") };
+            let (code, reason) = if self.internal {
+                (500, "InternalError")
+            } else {
+                (403, "Forbidden")
+            };
             return json!({"status": "Failure", "code": code, "reason": reason, "message": self.to_string()});
         }
-        let qualified = if group.is_empty() { kind.to_owned() } else { format!("{kind}.{group}") };
+        let qualified = if group.is_empty() {
+            kind.to_owned()
+        } else {
+            format!("{kind}.{group}")
+        };
         json!({
             "status": "Failure",
             "code": 422,
@@ -89,10 +110,13 @@ impl<E: std::error::Error> From<E> for Denial {
 
 impl fmt::Display for Denial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.causes.iter().enumerate().try_for_each(|(index, Cause { field, message, .. })| {
-            let separator = if index > 0 { "; " } else { "" };
-            let colon = if field.is_empty() { "" } else { ": " };
-            write!(f, "{separator}{field}{colon}{message}")
-        })
+        self.causes
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, Cause { field, message, .. })| {
+                let separator = if index > 0 { "; " } else { "" };
+                let colon = if field.is_empty() { "" } else { ": " };
+                write!(f, "{separator}{field}{colon}{message}")
+            })
     }
 }

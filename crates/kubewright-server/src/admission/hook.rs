@@ -109,7 +109,12 @@ impl<V: Validator> Hook for Validating<V> {
         object: &'a Value,
         request: &'a Arc<Request>,
     ) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
-        Box::pin(async move { self.0.validate(&decode(object, request)?, &review(request)).await.map(|()| None) })
+        Box::pin(async move {
+            self.0
+                .validate(&decode(object, request)?, &review(request))
+                .await
+                .map(|()| None)
+        })
     }
 }
 
@@ -133,19 +138,33 @@ impl<M: Mutator> Hook for Mutating<M> {
 
 fn review<K: DeserializeOwned>(request: &Arc<Request>) -> Review<K> {
     let old = Option::<K>::deserialize(&request.old_object).ok().flatten();
-    Review { request: request.clone(), old }
+    Review {
+        request: request.clone(),
+        old,
+    }
 }
 
 fn decode<K: DeserializeOwned>(object: &Value, request: &Request) -> Result<K, Denial> {
     serde_path_to_error::deserialize(object).map_err(|error| {
         let path = error.path().to_string();
         let cause = error.inner().to_string();
-        if let Some(name) = cause.strip_prefix("missing field `").and_then(|rest| rest.strip_suffix('`')) {
+        if let Some(name) = cause
+            .strip_prefix("missing field `")
+            .and_then(|rest| rest.strip_suffix('`'))
+        {
             let field = format!("{path}.{name}");
-            return Denial::field(field.trim_start_matches('.'), "FieldValueRequired", "Required value".to_owned());
+            return Denial::field(
+                field.trim_start_matches('.'),
+                "FieldValueRequired",
+                "Required value".to_owned(),
+            );
         }
         // serde quotes the value that it refuses.
-        let cause = if request.kind.kind == "Secret" { "wrong type" } else { &cause };
+        let cause = if request.kind.kind == "Secret" {
+            "wrong type"
+        } else {
+            &cause
+        };
         Denial::field(&path, "FieldValueInvalid", format!("Invalid value: {cause}"))
     })
 }

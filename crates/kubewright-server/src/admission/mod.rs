@@ -44,7 +44,9 @@ impl Endpoint {
             group: self.kind.group.clone(),
             version: self.kind.version.clone(),
             plural: self.kind.plural.clone(),
-            operations: operations.map(|operation| format!("{operation:?}").to_uppercase()).collect(),
+            operations: operations
+                .map(|operation| format!("{operation:?}").to_uppercase())
+                .collect(),
             fail_open: self.delivery.fail_open,
             timeout_seconds: self.delivery.timeout_seconds,
             namespace_selector: self.delivery.namespaces.clone(),
@@ -61,7 +63,10 @@ impl Endpoint {
         let sent = &request.kind;
         let kind = &self.kind;
         if (&sent.group, &sent.version, &sent.kind) != (&kind.group, &kind.version, &kind.kind) {
-            return Err(Refusal::bad_request(format!("{} reviews only {} {}", self.path, kind.api_version, kind.kind)));
+            return Err(Refusal::bad_request(format!(
+                "{} reviews only {} {}",
+                self.path, kind.api_version, kind.kind
+            )));
         }
         let span = tracing::error_span!(
             "admission",
@@ -76,7 +81,9 @@ impl Endpoint {
             // Answer before the API server gives up, so that the user learns why.
             let deadline = Duration::from_secs(self.delivery.timeout_seconds.into()).mul_f32(0.9);
             let hooks = self.clone().run_hooks(request.clone()).instrument(span.clone());
-            isolate(hooks, deadline, panics).await.unwrap_or_else(|failure| Err(Denial::internal(failure)))
+            isolate(hooks, deadline, panics)
+                .await
+                .unwrap_or_else(|failure| Err(Denial::internal(failure)))
         };
 
         let mut response =
@@ -85,7 +92,9 @@ impl Endpoint {
             Ok(None) => {}
             Ok(Some(changed)) => {
                 response["patchType"] = "JSONPatch".into();
-                response["patch"] = STANDARD.encode(json_patch::diff(&request.object, &changed).to_string()).into();
+                response["patch"] = STANDARD
+                    .encode(json_patch::diff(&request.object, &changed).to_string())
+                    .into();
             }
             Err(denial) => {
                 if denial.is_internal() {
@@ -103,7 +112,11 @@ impl Endpoint {
         let sent = if deleting { &request.old_object } else { &request.object };
         let mut changed = None;
         let mut denials = Vec::new();
-        for (_, hook) in self.hooks.iter().filter(|(operations, _)| operations.contains(&request.operation)) {
+        for (_, hook) in self
+            .hooks
+            .iter()
+            .filter(|(operations, _)| operations.contains(&request.operation))
+        {
             match hook.call(changed.as_ref().unwrap_or(sent), &request).await {
                 Ok(newer) => changed = newer.or(changed),
                 Err(denial) if self.mutating => return Err(denial),

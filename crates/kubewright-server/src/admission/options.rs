@@ -39,9 +39,17 @@ pub(crate) struct Delivery {
 
 impl Default for HookOptions {
     fn default() -> Self {
-        let delivery =
-            Delivery { fail_open: false, timeout_seconds: 10, namespaces: None, objects: None, problem: None };
-        Self { operations: [Operation::Create, Operation::Update].into(), delivery }
+        let delivery = Delivery {
+            fail_open: false,
+            timeout_seconds: 10,
+            namespaces: None,
+            objects: None,
+            problem: None,
+        };
+        Self {
+            operations: [Operation::Create, Operation::Update].into(),
+            delivery,
+        }
     }
 }
 
@@ -78,6 +86,9 @@ impl HookOptions {
     }
 
     fn parse(&mut self, text: &str) -> Option<LabelSelector> {
-        selector::parse(text).map(Into::into).map_err(|problem| self.delivery.problem = Some(problem)).ok()
+        selector::parse(text)
+            .map(Into::into)
+            .map_err(|problem| self.delivery.problem = Some(problem))
+            .ok()
     }
 }

@@ -38,12 +38,17 @@ fn origins(old: &[Value], new: &[Value]) -> Vec<Option<usize>> {
         a["name"] == b["name"] && fields.any(|(name, value)| !value.is_null() && b[name] == *value)
     };
     let signs: [&dyn Fn(usize, usize) -> bool; 3] =
-        [&|o, n| old[o] == new[n], &|o, n| alike(&old[o], &new[n]), &|o, n| o == n && old.len() == new.len()];
+        [&|o, n| old[o] == new[n], &|o, n| alike(&old[o], &new[n]), &|o, n| {
+            o == n && old.len() == new.len()
+        }];
     let mut origins = vec![None; new.len()];
     let mut unclaimed = (0..old.len()).collect::<Vec<_>>();
     for sign in signs {
         for (n, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
-            *origin = unclaimed.iter().position(|&o| sign(o, n)).map(|place| unclaimed.remove(place));
+            *origin = unclaimed
+                .iter()
+                .position(|&o| sign(o, n))
+                .map(|place| unclaimed.remove(place));
         }
     }
     origins
@@ -66,7 +71,10 @@ mod tests {
         let raw = json!({"spec": {"future": 1, "a": 1, "gone": 1, "unset": 1}});
         let before = json!({"spec": {"a": 1, "gone": 1, "unset": 1, "default": 3, "none": null}});
         let after = json!({"spec": {"a": 2, "unset": null, "default": 3, "none": null, "new": {"x": 1, "y": null}}});
-        assert_eq!(rebase(&raw, &before, &after), json!({"spec": {"future": 1, "a": 2, "new": {"x": 1}}}));
+        assert_eq!(
+            rebase(&raw, &before, &after),
+            json!({"spec": {"future": 1, "a": 2, "new": {"x": 1}}})
+        );
     }
 
     #[test]

@@ -56,7 +56,10 @@ impl<K> Review<K> {
 
     /// The namespace of the request.
     pub fn namespace(&self) -> Option<&str> {
-        self.request.namespace.as_deref().filter(|namespace| !namespace.is_empty())
+        self.request
+            .namespace
+            .as_deref()
+            .filter(|namespace| !namespace.is_empty())
     }
 
     /// Who sent the request.

@@ -35,23 +35,48 @@ pub(super) fn issue(host: &str, now: i64, validity: Duration) -> Result<(String,
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-    let mut leaf = params([host, "localhost", "127.0.0.1"].map(str::to_owned).into(), "Kubewright".to_owned())?;
+    let mut leaf = params(
+        [host, "localhost", "127.0.0.1"].map(str::to_owned).into(),
+        "Kubewright".to_owned(),
+    )?;
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     leaf.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
-    Ok((authority.pem(), Pair { certificate: leaf.signed_by(&key, &authority)?.pem(), key: key.serialize_pem() }))
+    Ok((
+        authority.pem(),
+        Pair {
+            certificate: leaf.signed_by(&key, &authority)?.pem(),
+            key: key.serialize_pem(),
+        },
+    ))
 }
 
 /// When the first certificate in `pem` expires.
 pub(super) fn expiry(pem: &str) -> Option<i64> {
-    Some(parse_x509_pem(pem.as_bytes()).ok()?.1.parse_x509().ok()?.validity().not_after.timestamp())
+    Some(
+        parse_x509_pem(pem.as_bytes())
+            .ok()?
+            .1
+            .parse_x509()
+            .ok()?
+            .validity()
+            .not_after
+            .timestamp(),
+    )
 }
 
 pub(super) fn is_for(pem: &str, host: &str) -> bool {
     let named = || {
         let (_, pem) = parse_x509_pem(pem.as_bytes()).ok()?;
         let certificate = pem.parse_x509().ok()?;
-        Some(certificate.subject_alternative_name().ok()??.value.general_names.contains(&GeneralName::DNSName(host)))
+        Some(
+            certificate
+                .subject_alternative_name()
+                .ok()??
+                .value
+                .general_names
+                .contains(&GeneralName::DNSName(host)),
+        )
     };
     named() == Some(true)
 }

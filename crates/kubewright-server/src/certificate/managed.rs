@@ -41,18 +41,29 @@ impl ManagedCertificate {
         let mut callers = Vec::new();
         callers.extend(has(true).then(|| (ApiResource::erase::<MutatingWebhookConfiguration>(&()), name.clone())));
         callers.extend(has(false).then(|| (ApiResource::erase::<ValidatingWebhookConfiguration>(&()), name.clone())));
-        let crds = description.crds.iter().filter(|crd| is_converted(crd)).filter_map(|crd| crd.metadata.name.clone());
+        let crds = description
+            .crds
+            .iter()
+            .filter(|crd| is_converted(crd))
+            .filter_map(|crd| crd.metadata.name.clone());
         callers.extend(crds.map(|name| (ApiResource::erase::<CustomResourceDefinition>(&()), name)));
-        Self { operator: description.name.clone(), callers }
+        Self {
+            operator: description.name.clone(),
+            callers,
+        }
     }
 
     /// The RBAC rules that this needs. Each is limited to one name; so is `create`, since it happens through an apply.
     pub fn grants(&self) -> Vec<Grant> {
         let verbs = ["get", "list", "watch", "patch"];
         let secret = Grant::of::<Secret>(verbs.into_iter().chain(["create"]));
-        let secret = secret.named([Names(&self.operator).certificate_secret()]).in_own_namespace();
-        let callers =
-            self.callers.iter().map(|(kind, name)| Grant::new(&kind.group, &kind.plural, verbs).named([name]));
+        let secret = secret
+            .named([Names(&self.operator).certificate_secret()])
+            .in_own_namespace();
+        let callers = self
+            .callers
+            .iter()
+            .map(|(kind, name)| Grant::new(&kind.group, &kind.plural, verbs).named([name]));
         callers.map(Grant::cluster_wide).chain([secret]).collect()
     }
 
@@ -60,10 +71,16 @@ impl ManagedCertificate {
     pub async fn run(self, certificate: Certificate, client: Client, namespace: String, validity: Duration) {
         let names = Names(&self.operator);
         let secrets = Api::namespaced_with(client.clone(), &namespace, &ApiResource::erase::<Secret>(&()));
-        let callers = self.callers.iter().map(|(kind, name)| (Api::all_with(client.clone(), kind), name.clone()));
+        let callers = self
+            .callers
+            .iter()
+            .map(|(kind, name)| (Api::all_with(client.clone(), kind), name.clone()));
         let mut keeper = Keeper {
             operator: self.operator.clone(),
-            policy: Policy { host: format!("{}.{namespace}.svc", names.webhook_service()), validity },
+            policy: Policy {
+                host: format!("{}.{namespace}.svc", names.webhook_service()),
+                validity,
+            },
             secret: (secrets, names.certificate_secret()),
             callers: callers.collect(),
             certificate,
@@ -71,7 +88,9 @@ impl ManagedCertificate {
             trusted: None,
         };
         let watches = keeper.callers.iter().chain([&keeper.secret]).map(|(api, name)| {
-            let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(75);
+            let config = watcher::Config::default()
+                .fields(&format!("metadata.name={name}"))
+                .timeout(75);
             // A failing watch says nothing that the requests in `step` do not.
             let changes = watcher(api.clone(), config).filter_map(async |event| match event {
                 Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => None,
@@ -139,11 +158,17 @@ impl Keeper {
             Err(_) => self.trusted = None,
         }
         // Loading makes the pod ready, so it comes after the first try at injecting.
-        if self.material.as_ref().is_none_or(|known| known.current != material.current) {
+        if self
+            .material
+            .as_ref()
+            .is_none_or(|known| known.current != material.current)
+        {
             self.certificate.load(&material.current)?;
             tracing::info!(secret = self.secret.1, "serving the webhook certificate");
         }
-        let quiet = self.policy.quiet_time(&material, self.trusted_for(&material.bundle), issue::now());
+        let quiet = self
+            .policy
+            .quiet_time(&material, self.trusted_for(&material.bundle), issue::now());
         self.material = Some(material);
         injected.map(|_| quiet)
     }
@@ -158,17 +183,29 @@ impl Keeper {
     async fn settle_secret(&self) -> Result<Material, Failure> {
         let (api, name) = &self.secret;
         let secret = api.get_opt(name).await?;
-        let data = secret.as_ref().and_then(|secret| serde_json::from_value(secret.data["data"].clone()).ok());
+        let data = secret
+            .as_ref()
+            .and_then(|secret| serde_json::from_value(secret.data["data"].clone()).ok());
         let stored = data.as_ref().and_then(Material::from_data);
-        let wanted =
-            self.policy.plan(stored.iter().chain(&self.material), |bundle| self.trusted_for(bundle), issue::now())?;
+        let wanted = self.policy.plan(
+            stored.iter().chain(&self.material),
+            |bundle| self.trusted_for(bundle),
+            issue::now(),
+        )?;
         if stored.as_ref() != Some(&wanted) {
             // No stored object has version 1, so of several replicas only one creates the Secret.
-            let version = secret.and_then(|secret| secret.metadata.resource_version).unwrap_or_else(|| "1".to_owned());
+            let version = secret
+                .and_then(|secret| secret.metadata.resource_version)
+                .unwrap_or_else(|| "1".to_owned());
             let labels = json!({"app.kubernetes.io/name": self.operator});
             let metadata = json!({"name": name, "resourceVersion": version, "labels": labels});
             let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": wanted.to_data()});
-            api.patch(name, &PatchParams::apply(&self.manager()).force(), &Patch::Apply(secret)).await?;
+            api.patch(
+                name,
+                &PatchParams::apply(&self.manager()).force(),
+                &Patch::Apply(secret),
+            )
+            .await?;
         }
         Ok(wanted)
     }
@@ -177,11 +214,16 @@ impl Keeper {
     async fn inject(&self, callers: Vec<kube::Result<Option<DynamicObject>>>, bundle: &str) -> Result<bool, Failure> {
         let bundle = STANDARD.encode(bundle);
         let mut result = Ok(false);
-        let params = PatchParams { field_manager: Some(self.manager()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(self.manager()),
+            ..PatchParams::default()
+        };
         for ((api, name), caller) in self.callers.iter().zip(callers) {
             let patched = async {
                 // One that is not installed calls nobody, and its arrival will be seen.
-                let Some(patch) = caller?.and_then(|caller| injection(&caller, &bundle)) else { return Ok(false) };
+                let Some(patch) = caller?.and_then(|caller| injection(&caller, &bundle)) else {
+                    return Ok(false);
+                };
                 api.patch(name, &params, &patch).await.map(|_| true)
             };
             let patched = patched.await;
@@ -201,11 +243,16 @@ fn injection(caller: &DynamicObject, bundle: &str) -> Option<Patch<Value>> {
     let is_stale =
         |webhook: &&Value| webhook["clientConfig"].is_object() && webhook["clientConfig"]["caBundle"] != bundle;
     if let Some(webhooks) = caller.data["webhooks"].as_array() {
-        let stale =
-            webhooks.iter().filter(is_stale).map(|webhook| json!({"name": webhook["name"], "clientConfig": client}));
+        let stale = webhooks
+            .iter()
+            .filter(is_stale)
+            .map(|webhook| json!({"name": webhook["name"], "clientConfig": client}));
         let stale: Vec<Value> = stale.collect();
         // A strategic merge would otherwise move the patched entries, and mutators run in order.
-        let order: Vec<Value> = webhooks.iter().map(|webhook| json!({"name": webhook["name"]})).collect();
+        let order: Vec<Value> = webhooks
+            .iter()
+            .map(|webhook| json!({"name": webhook["name"]}))
+            .collect();
         let patch = json!({"metadata": metadata, "$setElementOrder/webhooks": order, "webhooks": stale});
         return (!stale.is_empty()).then_some(Patch::Strategic(patch));
     }

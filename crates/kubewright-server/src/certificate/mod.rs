@@ -54,9 +54,17 @@ impl Certificate {
         let mut last = None;
         loop {
             let read = async |name: &str| {
-                tokio::fs::read_to_string(directory.join(name)).await.map_err(|error| format!("{name}: {error}"))
+                tokio::fs::read_to_string(directory.join(name))
+                    .await
+                    .map_err(|error| format!("{name}: {error}"))
             };
-            let found = async { Ok(Pair { certificate: read("tls.crt").await?, key: read("tls.key").await? }) }.await;
+            let found = async {
+                Ok(Pair {
+                    certificate: read("tls.crt").await?,
+                    key: read("tls.key").await?,
+                })
+            }
+            .await;
             if last.as_ref() != Some(&found) {
                 let directory = directory.display();
                 match found.clone().and_then(|pair| self.load(&pair)) {
@@ -74,7 +82,8 @@ impl Certificate {
 
     fn load(&self, pair: &Pair) -> Result<(), String> {
         let key = pair.certified()?;
-        self.expiry.set(issue::expiry(&pair.certificate).ok_or("the certificate is not X.509")?);
+        self.expiry
+            .set(issue::expiry(&pair.certificate).ok_or("the certificate is not X.509")?);
         *self.current.write() = Some(Arc::new(key));
         Ok(())
     }
@@ -82,18 +91,26 @@ impl Certificate {
     pub(crate) fn server_config(&self) -> Result<rustls::ServerConfig, rustls::Error> {
         let builder = rustls::ServerConfig::builder_with_provider(provider().into());
         let resolver = Arc::new(Resolver(self.clone()));
-        Ok(builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(resolver))
+        Ok(builder
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(resolver))
     }
 }
 
-#[allow(deprecated, reason = "ring is kube's provider, and a second one would double the build and the binary")]
+#[allow(
+    deprecated,
+    reason = "ring is kube's provider, and a second one would double the build and the binary"
+)]
 fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
 impl fmt::Debug for Certificate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Certificate").field("expiry", &self.expiry.get()).finish_non_exhaustive()
+        f.debug_struct("Certificate")
+            .field("expiry", &self.expiry.get())
+            .finish_non_exhaustive()
     }
 }
 
@@ -117,7 +134,10 @@ impl Pair {
     /// The messages are our own, as the parser's can quote a line of the key.
     fn certified(&self) -> Result<CertifiedKey, String> {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect();
-        let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or("the certificate is not complete PEM")?;
+        let chain = chain
+            .ok()
+            .filter(|chain| !chain.is_empty())
+            .ok_or("the certificate is not complete PEM")?;
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| "the key is not complete PEM")?;
         CertifiedKey::from_der(chain, key, &provider())
             .map_err(|error| format!("the key does not suit the certificate: {error}"))

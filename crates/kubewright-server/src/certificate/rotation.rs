@@ -23,16 +23,34 @@ pub(super) struct Material {
 impl Material {
     pub(super) fn from_data(data: &BTreeMap<String, ByteString>) -> Option<Self> {
         let text = |name: &str| String::from_utf8(data.get(name)?.0.clone()).ok();
-        let pair =
-            |stem: &str| Some(Pair { certificate: text(&format!("{stem}.crt"))?, key: text(&format!("{stem}.key"))? });
-        Some(Self { bundle: text("ca.crt")?, current: pair("tls")?, next: pair("next") })
+        let pair = |stem: &str| {
+            Some(Pair {
+                certificate: text(&format!("{stem}.crt"))?,
+                key: text(&format!("{stem}.key"))?,
+            })
+        };
+        Some(Self {
+            bundle: text("ca.crt")?,
+            current: pair("tls")?,
+            next: pair("next"),
+        })
     }
 
     pub(super) fn to_data(&self) -> BTreeMap<String, ByteString> {
-        let mut files =
-            vec![("ca.crt", &self.bundle), ("tls.crt", &self.current.certificate), ("tls.key", &self.current.key)];
-        files.extend(self.next.iter().flat_map(|next| [("next.crt", &next.certificate), ("next.key", &next.key)]));
-        files.into_iter().map(|(name, text)| (name.to_owned(), ByteString(text.clone().into_bytes()))).collect()
+        let mut files = vec![
+            ("ca.crt", &self.bundle),
+            ("tls.crt", &self.current.certificate),
+            ("tls.key", &self.current.key),
+        ];
+        files.extend(
+            self.next
+                .iter()
+                .flat_map(|next| [("next.crt", &next.certificate), ("next.key", &next.key)]),
+        );
+        files
+            .into_iter()
+            .map(|(name, text)| (name.to_owned(), ByteString(text.clone().into_bytes())))
+            .collect()
     }
 }
 
@@ -70,18 +88,30 @@ impl Policy {
             |material: &&Material| self.is_usable(&material.current, now) && issue::expiry(&material.bundle).is_some();
         let Some(material) = known.into_iter().find(sound) else {
             let (bundle, current) = issue::issue(&self.host, now, self.validity)?;
-            return Ok(Material { bundle, current, next: None });
+            return Ok(Material {
+                bundle,
+                current,
+                next: None,
+            });
         };
         Ok(match material.next.as_ref().filter(|next| self.is_usable(next, now)) {
-            Some(next) if trusted_for(&material.bundle) >= self.overlap() => {
-                Material { bundle: material.bundle.clone(), current: next.clone(), next: None }
-            }
+            Some(next) if trusted_for(&material.bundle) >= self.overlap() => Material {
+                bundle: material.bundle.clone(),
+                current: next.clone(),
+                next: None,
+            },
             None if self.until_renewal(material, now).is_zero() => {
                 let (authority, next) = issue::issue(&self.host, now, self.validity)?;
                 let authorities = material.bundle.split_inclusive(END_OF_CERTIFICATE);
-                let bundle =
-                    authorities.filter(|old| issue::expiry(old) > Some(now)).chain([authority.as_str()]).collect();
-                Material { bundle, current: material.current.clone(), next: Some(next) }
+                let bundle = authorities
+                    .filter(|old| issue::expiry(old) > Some(now))
+                    .chain([authority.as_str()])
+                    .collect();
+                Material {
+                    bundle,
+                    current: material.current.clone(),
+                    next: Some(next),
+                }
             }
             _ => material.clone(),
         })
@@ -104,8 +134,17 @@ mod tests {
     const START: i64 = 1_800_000_000;
 
     fn plan(host: &str, known: &[&Material], trusted_seconds: u64, day: i64) -> Material {
-        let policy = Policy { host: host.into(), validity: Duration::from_secs(90 * DAY as u64) };
-        policy.plan(known.iter().copied(), |_| Duration::from_secs(trusted_seconds), START + day * DAY).unwrap()
+        let policy = Policy {
+            host: host.into(),
+            validity: Duration::from_secs(90 * DAY as u64),
+        };
+        policy
+            .plan(
+                known.iter().copied(),
+                |_| Duration::from_secs(trusted_seconds),
+                START + day * DAY,
+            )
+            .unwrap()
     }
 
     #[test]

@@ -40,8 +40,13 @@ impl Conversions {
         S: Version + TryFrom<V, Error: Display>,
     {
         let storage_version = S::api_version(&()).into_owned();
-        let spoke = Spoke { storage_version, to_storage: typed::<V, S>(), from_storage: typed::<S, V>() };
-        self.0.insert((V::api_version(&()).into_owned(), V::kind(&()).into_owned()), spoke);
+        let spoke = Spoke {
+            storage_version,
+            to_storage: typed::<V, S>(),
+            from_storage: typed::<S, V>(),
+        };
+        self.0
+            .insert((V::api_version(&()).into_owned(), V::kind(&()).into_owned()), spoke);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -78,8 +83,13 @@ impl Conversions {
                 (json!({"status": "Failure", "message": message}), "[]".to_owned())
             }
         };
-        let response = format!(r#"{{"uid":{},"result":{result},"convertedObjects":{objects}}}"#, json!(uid));
-        Ok(format!(r#"{{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{response}}}"#))
+        let response = format!(
+            r#"{{"uid":{},"result":{result},"convertedObjects":{objects}}}"#,
+            json!(uid)
+        );
+        Ok(format!(
+            r#"{{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{response}}}"#
+        ))
     }
 
     fn convert(&self, raw: &RawValue, desired: &str) -> Result<Box<RawValue>, String> {

@@ -27,7 +27,10 @@ pub(super) fn typed<A: Version, B: Version + TryFrom<A, Error: Display>>() -> Co
         };
         // The API server lets a conversion change only labels and annotations.
         let mut metadata = metadata.clone();
-        for (name, map) in [("labels", &target.meta().labels), ("annotations", &target.meta().annotations)] {
+        for (name, map) in [
+            ("labels", &target.meta().labels),
+            ("annotations", &target.meta().annotations),
+        ] {
             metadata.insert(name.to_owned(), json!(map));
         }
         fields.insert("metadata".to_owned(), metadata.into());
@@ -66,15 +69,25 @@ fn fill_required(value: &mut Value, schema: &Value) {
                 let mut tags = entries(&variant["properties"]).filter(|(_, field)| field["enum"][1].is_null());
                 match tags.find_map(|(name, field)| Some((name, field["enum"].get(0)?))) {
                     Some((name, tag)) => fields.get(name) == Some(tag),
-                    None => variant["required"][0].as_str().is_some_and(|name| fields.contains_key(name)),
+                    None => variant["required"][0]
+                        .as_str()
+                        .is_some_and(|name| fields.contains_key(name)),
                 }
             };
             let variant = items(&schema["oneOf"]).find(is_chosen).unwrap_or(&schema["oneOf"][0]);
-            for name in items(&schema["required"]).chain(items(&variant["required"])).filter_map(Value::as_str) {
+            for name in items(&schema["required"])
+                .chain(items(&variant["required"]))
+                .filter_map(Value::as_str)
+            {
                 fields.entry(name).or_insert_with(|| zero(&schema["properties"][name]));
             }
             for (name, field) in fields {
-                fill_required(field, schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]));
+                fill_required(
+                    field,
+                    schema["properties"]
+                        .get(name)
+                        .unwrap_or(&schema["additionalProperties"]),
+                );
             }
         }
         Value::Array(items) => {
@@ -106,7 +119,13 @@ mod tests {
     use super::*;
 
     #[derive(kube::CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-    #[kube(group = "a.b", version = "v1", kind = "Chart", schema = "disabled", derive = "JsonSchema")]
+    #[kube(
+        group = "a.b",
+        version = "v1",
+        kind = "Chart",
+        schema = "disabled",
+        derive = "JsonSchema"
+    )]
     struct ChartSpec {
         note: Option<String>,
         values: Value,

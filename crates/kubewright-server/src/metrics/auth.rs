@@ -36,17 +36,28 @@ pub struct Authorizer {
 impl Authorizer {
     /// The RBAC rules that this needs.
     pub fn grants() -> [Grant; 2] {
-        [Grant::of::<TokenReview>(["create"]), Grant::of::<SubjectAccessReview>(["create"])].map(Grant::cluster_wide)
+        [
+            Grant::of::<TokenReview>(["create"]),
+            Grant::of::<SubjectAccessReview>(["create"]),
+        ]
+        .map(Grant::cluster_wide)
     }
 
     /// Guards every route of `router`. Requests wait for `client`.
     pub fn protect(router: Router, client: impl Future<Output = Client> + Send + 'static) -> Router {
         let client = client.boxed().shared();
         let reviews = Semaphore::new(CONCURRENT_REVIEWS);
-        let authorizer = Arc::new(Self { client, verdicts: Mutex::default(), reviews });
+        let authorizer = Arc::new(Self {
+            client,
+            verdicts: Mutex::default(),
+            reviews,
+        });
         router.layer(from_fn(move |request: Request, next: Next| {
             let authorizer = authorizer.clone();
-            let credentials = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+            let credentials = request
+                .headers()
+                .get(header::AUTHORIZATION)
+                .and_then(|value| value.to_str().ok());
             let token = credentials
                 .and_then(|text| text.split_once(' '))
                 .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -69,7 +80,12 @@ impl Authorizer {
             return StatusCode::UNAUTHORIZED;
         }
         let key = Sha256::digest(format!("{verb} {path} {token}")).to_vec();
-        if let Some((verdict, _)) = self.verdicts.lock().get(&key).filter(|(_, until)| Instant::now() < *until) {
+        if let Some((verdict, _)) = self
+            .verdicts
+            .lock()
+            .get(&key)
+            .filter(|(_, until)| Instant::now() < *until)
+        {
             return *verdict;
         }
         let verdict = match tokio::time::timeout(REVIEW_TIMEOUT, self.review(token, verb, path)).await {
@@ -84,7 +100,13 @@ impl Authorizer {
         let mut verdicts = self.verdicts.lock();
         verdicts.retain(|_, (_, until)| now < *until);
         if verdicts.len() < REMEMBERED {
-            verdicts.insert(key, (verdict, now + Duration::from_secs(if verdict.is_success() { 60 } else { 5 })));
+            verdicts.insert(
+                key,
+                (
+                    verdict,
+                    now + Duration::from_secs(if verdict.is_success() { 60 } else { 5 }),
+                ),
+            );
         }
         verdict
     }
@@ -93,9 +115,18 @@ impl Authorizer {
         let client = self.client.clone().await;
         let params = PostParams::default();
         let _permit = self.reviews.acquire().await;
-        let review =
-            TokenReview { spec: TokenReviewSpec { token: Some(token), audiences: None }, ..TokenReview::default() };
-        let status = Api::all(client.clone()).create(&params, &review).await?.status.unwrap_or_default();
+        let review = TokenReview {
+            spec: TokenReviewSpec {
+                token: Some(token),
+                audiences: None,
+            },
+            ..TokenReview::default()
+        };
+        let status = Api::all(client.clone())
+            .create(&params, &review)
+            .await?
+            .status
+            .unwrap_or_default();
         let (Some(true), Some(user)) = (status.authenticated, status.user) else {
             return Ok(StatusCode::UNAUTHORIZED);
         };
@@ -104,11 +135,21 @@ impl Authorizer {
             uid: user.uid,
             groups: user.groups,
             extra: user.extra,
-            non_resource_attributes: Some(NonResourceAttributes { path: Some(path), verb: Some(verb) }),
+            non_resource_attributes: Some(NonResourceAttributes {
+                path: Some(path),
+                verb: Some(verb),
+            }),
             resource_attributes: None,
         };
-        let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-        let allowed = Api::all(client).create(&params, &review).await?.status.is_some_and(|status| status.allowed);
+        let review = SubjectAccessReview {
+            spec,
+            ..SubjectAccessReview::default()
+        };
+        let allowed = Api::all(client)
+            .create(&params, &review)
+            .await?
+            .status
+            .is_some_and(|status| status.allowed);
         Ok(if allowed { StatusCode::OK } else { StatusCode::FORBIDDEN })
     }
 }

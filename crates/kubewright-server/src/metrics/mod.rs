@@ -23,7 +23,10 @@ pub fn metrics_router(mut registry: Registry) -> Router {
             prometheus_text::encode(&mut text, &registry).map(|()| text)
         });
         match encoded.await {
-            Ok(Ok(text)) => Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)),
+            Ok(Ok(text)) => Ok((
+                [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")],
+                text,
+            )),
             _ => Err((StatusCode::INTERNAL_SERVER_ERROR, "a collector failed\n")),
         }
     };

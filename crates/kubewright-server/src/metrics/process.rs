@@ -17,7 +17,9 @@ impl Collector for Process {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
         // The second field is the program's name, which can hold spaces. The rest are numbered as in proc(5).
-        let Some((_, rest)) = stat.rsplit_once(") ") else { return Ok(()) };
+        let Some((_, rest)) = stat.rsplit_once(") ") else {
+            return Ok(());
+        };
         let field = |number: usize| rest.split(' ').nth(number - 3)?.parse::<f64>().ok();
         let ticks = clock_ticks_per_second() as f64;
         if let Some((user, system)) = field(14).zip(field(15)) {
@@ -26,9 +28,15 @@ impl Collector for Process {
             ConstCounter::new((user + system) / ticks).encode(descriptor)?;
         }
         let system = fs::read_to_string("/proc/stat").unwrap_or_default();
-        let boot = system.lines().find_map(|line| line.strip_prefix("btime ")?.parse::<f64>().ok());
+        let boot = system
+            .lines()
+            .find_map(|line| line.strip_prefix("btime ")?.parse::<f64>().ok());
         let gauges = [
-            ("process_resident_memory_bytes", "Resident memory.", field(24).map(|pages| pages * page_size() as f64)),
+            (
+                "process_resident_memory_bytes",
+                "Resident memory.",
+                field(24).map(|pages| pages * page_size() as f64),
+            ),
             ("process_virtual_memory_bytes", "Virtual memory.", field(23)),
             (
                 "process_start_time_seconds",
@@ -36,7 +44,11 @@ impl Collector for Process {
                 boot.zip(field(22)).map(|(b, t)| b + t / ticks),
             ),
             ("process_threads", "Threads.", field(20)),
-            ("process_open_fds", "Open files.", fs::read_dir("/proc/self/fd").ok().map(|open| open.count() as f64)),
+            (
+                "process_open_fds",
+                "Open files.",
+                fs::read_dir("/proc/self/fd").ok().map(|open| open.count() as f64),
+            ),
             (
                 "process_max_fds",
                 "The limit on open files.",

@@ -69,23 +69,34 @@ impl Harness {
 
     /// Stores an object, status included, or replaces it.
     pub fn given<K: Kind>(&self, object: &K) -> Result<()> {
-        self.put(&ApiResource::erase::<K>(&()), objects::is_namespaced::<K>(), json!(object))
+        self.put(
+            &ApiResource::erase::<K>(&()),
+            objects::is_namespaced::<K>(),
+            json!(object),
+        )
     }
 
     /// Like [`given`](Self::given), for each document of a YAML or JSON text. Their kinds must have handles.
     pub fn given_yaml(&self, text: &str) -> Result<()> {
         objects::parse(text)?.into_iter().try_for_each(|object| {
             let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
-            let (resource, namespaced) =
-                self.stage.kind(version, kind).with_context(|| format!("no controller watches {version} {kind}"))?;
+            let (resource, namespaced) = self
+                .stage
+                .kind(version, kind)
+                .with_context(|| format!("no controller watches {version} {kind}"))?;
             self.put(&resource, namespaced, object)
         })
     }
 
     fn put(&self, resource: &ApiResource, namespaced: bool, mut object: Value) -> Result<()> {
         kubewright_internal::json::drop_nulls(&mut object);
-        let name = object["metadata"]["name"].as_str().context("the object needs a metadata.name")?;
-        let key = Key::new(namespaced.then(|| object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE)), name);
+        let name = object["metadata"]["name"]
+            .as_str()
+            .context("the object needs a metadata.name")?;
+        let key = Key::new(
+            namespaced.then(|| object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE)),
+            name,
+        );
         if let Some(namespace) = key.namespace() {
             object["metadata"]["namespace"] = namespace.into();
         }
@@ -96,7 +107,9 @@ impl Harness {
 
     /// Changes an object by a JSON merge patch. Use it to play another controller too, as by making a child ready.
     pub fn patch<K: Kind>(&self, name: &str, patch: Value) -> Result<()> {
-        let mut object = self.stored::<K>(name).with_context(|| format!("there is no {} {name}", K::kind(&())))?;
+        let mut object = self
+            .stored::<K>(name)
+            .with_context(|| format!("there is no {} {name}", K::kind(&())))?;
         json_patch::merge(&mut object, &patch);
         self.put(&ApiResource::erase::<K>(&()), objects::is_namespaced::<K>(), object)
     }
@@ -112,7 +125,9 @@ impl Harness {
     }
 
     fn stored<K: Kind>(&self, name: &str) -> Option<Value> {
-        self.store.lock().get(&store::path(&ApiResource::erase::<K>(&()), &key::<K>(name)))
+        self.store
+            .lock()
+            .get(&store::path(&ApiResource::erase::<K>(&()), &key::<K>(name)))
     }
 
     /// Runs one pass of the controller whose Target is `K`.
@@ -131,9 +146,9 @@ impl Harness {
     /// Runs one pass of the controller that has this name, whatever its Target.
     pub async fn pass_of(&self, controller: &str, key: &Key) -> Result<PassResult> {
         let pass = self.stage.pass(controller, key).await;
-        Ok(PassResult(
-            pass.with_context(|| format!("the controller {controller} has no Target {key}; use `given` first"))?,
-        ))
+        Ok(PassResult(pass.with_context(|| {
+            format!("the controller {controller} has no Target {key}; use `given` first")
+        })?))
     }
 }
 

@@ -38,8 +38,15 @@ impl PassResult {
     /// The child of this name that the pass declared, whether or not that changed it.
     pub fn applied<K: Kind>(&self, name: &str) -> Option<K> {
         let resource = ApiResource::erase::<K>(&());
-        let mut children = self.0.declared.iter().filter(|(kind, _)| *kind == resource).map(|(_, child)| child);
-        let (namespace, name) = name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
+        let mut children = self
+            .0
+            .declared
+            .iter()
+            .filter(|(kind, _)| *kind == resource)
+            .map(|(_, child)| child);
+        let (namespace, name) = name
+            .split_once('/')
+            .map_or((None, name), |(namespace, name)| (Some(namespace), name));
         let found = children
             .find(|it| it["metadata"]["name"] == name && namespace.is_none_or(|ns| it["metadata"]["namespace"] == ns));
         serde_json::from_value(found?.clone()).ok()
@@ -49,7 +56,12 @@ impl PassResult {
     pub fn pruned<K: Kind>(&self) -> Vec<&str> {
         let resource = ApiResource::erase::<K>(&());
         let each = self.0.effects.iter().filter_map(|effect| match effect {
-            Effect::Write { kind, key, before, after } if *kind == resource => {
+            Effect::Write {
+                kind,
+                key,
+                before,
+                after,
+            } if *kind == resource => {
                 let is_terminating = |object: &serde_json::Value| object["metadata"]["deletionTimestamp"].is_string();
                 let began_to_go =
                     after.as_ref().is_none_or(is_terminating) && !before.as_ref().is_some_and(is_terminating);
@@ -65,7 +77,13 @@ impl PassResult {
         self.0
             .effects
             .iter()
-            .filter_map(|it| if let Effect::Event { reason, note } = it { Some((&**reason, &**note)) } else { None })
+            .filter_map(|it| {
+                if let Effect::Event { reason, note } = it {
+                    Some((&**reason, &**note))
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
@@ -74,7 +92,13 @@ impl PassResult {
         self.0
             .effects
             .iter()
-            .filter_map(|it| if let Effect::Action(name) = it { Some(&**name) } else { None })
+            .filter_map(|it| {
+                if let Effect::Action(name) = it {
+                    Some(&**name)
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
@@ -83,7 +107,13 @@ impl PassResult {
         self.0
             .effects
             .iter()
-            .filter_map(|it| if let Effect::Request(line) = it { Some(&**line) } else { None })
+            .filter_map(|it| {
+                if let Effect::Request(line) = it {
+                    Some(&**line)
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 }
@@ -91,7 +121,12 @@ impl PassResult {
 /// The objects are left out, as some may be Secrets.
 impl fmt::Debug for PassResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let StagedPass { result, reason, message, .. } = &self.0;
+        let StagedPass {
+            result,
+            reason,
+            message,
+            ..
+        } = &self.0;
         f.write_str(format!("{result} {reason} {message}").trim_end())
     }
 }

@@ -35,9 +35,12 @@ impl Store {
     pub(super) fn put(&mut self, path: &str, mut object: Value) -> (Value, bool) {
         let old = self.objects.remove(path).unwrap_or_default();
         self.writes += 1;
-        let generation =
-            old["metadata"]["generation"].as_i64().map_or(1, |last| last + i64::from(old["spec"] != object["spec"]));
-        let uid = old["metadata"]["uid"].as_str().map_or_else(|| format!("uid-{}", self.writes), str::to_owned);
+        let generation = old["metadata"]["generation"]
+            .as_i64()
+            .map_or(1, |last| last + i64::from(old["spec"] != object["spec"]));
+        let uid = old["metadata"]["uid"]
+            .as_str()
+            .map_or_else(|| format!("uid-{}", self.writes), str::to_owned);
         let stamps = json!({"uid": uid, "generation": generation, "resourceVersion": (self.writes + 1).to_string(), "creationTimestamp": TIME});
         json_patch::merge(&mut object["metadata"], &stamps);
         let gone = object["metadata"]["deletionTimestamp"].is_string() && object["metadata"]["finalizers"][0].is_null();
@@ -49,15 +52,23 @@ impl Store {
 
     fn answer(&mut self, method: &Method, path: &str, query: &str, mut body: Value) -> (u16, Value) {
         let failure = |code: u16, reason: &str| {
-            (code, json!({"status": "Failure", "code": code, "reason": reason, "message": format!("{path}: {reason}")}))
+            (
+                code,
+                json!({"status": "Failure", "code": code, "reason": reason, "message": format!("{path}: {reason}")}),
+            )
         };
-        let whole = path.strip_suffix("/status").filter(|whole| self.objects.contains_key(*whole)).unwrap_or(path);
+        let whole = path
+            .strip_suffix("/status")
+            .filter(|whole| self.objects.contains_key(*whole))
+            .unwrap_or(path);
         let version = body.pointer("/metadata/resourceVersion").cloned();
         match (method.as_str(), self.get(whole)) {
             ("GET", Some(object)) => (200, object),
             ("GET", None) if is_collection(path) => {
-                let within =
-                    self.objects.iter().filter(|(key, _)| key.rsplit_once('/').is_some_and(|(all, _)| all == path));
+                let within = self
+                    .objects
+                    .iter()
+                    .filter(|(key, _)| key.rsplit_once('/').is_some_and(|(all, _)| all == path));
                 (
                     200,
                     json!({"metadata": {"resourceVersion": "1"}, "items": within.map(|(_, it)| it).collect::<Vec<_>>()}),
@@ -91,7 +102,11 @@ impl Store {
                 (200, self.put(whole, object).0)
             }
             // A subresource, such as an eviction.
-            (_, None) if path.rsplit_once('/').is_some_and(|(object, _)| self.objects.contains_key(object)) => {
+            (_, None)
+                if path
+                    .rsplit_once('/')
+                    .is_some_and(|(object, _)| self.objects.contains_key(object)) =>
+            {
                 (200, body)
             }
             _ => failure(404, "NotFound"),

@@ -110,7 +110,10 @@ impl Wire {
     pub(super) fn client(self: &Arc<Self>, inner: Client) -> Client {
         let wire = self.clone();
         let namespace = inner.default_namespace().to_owned();
-        Client::new(tower::service_fn(move |request| wire.clone().send(inner.clone(), request)), namespace)
+        Client::new(
+            tower::service_fn(move |request| wire.clone().send(inner.clone(), request)),
+            namespace,
+        )
     }
 
     pub(super) fn stir(&self, more: Duration) {
@@ -120,12 +123,22 @@ impl Wire {
 
     /// Notes a write, and returns the fault that is due at it.
     fn note(&self, method: &Method, path: &str) -> Option<Kind> {
-        let local = path.split_once(&format!("/namespaces/{}/", self.namespace)).map_or(path, |(_, local)| local);
+        let local = path
+            .split_once(&format!("/namespaces/{}/", self.namespace))
+            .map_or(path, |(_, local)| local);
         let name = format!("{method} {}", local.replace(&self.namespace, "SANDBOX"));
         let mut traffic = self.traffic.lock();
-        let count = *traffic.counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let count = *traffic
+            .counts
+            .entry(name.clone())
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
         let point = format!("{name} #{count}");
-        let due = self.fault.as_ref().filter(|fault| fault.point == point).map(|fault| fault.kind);
+        let due = self
+            .fault
+            .as_ref()
+            .filter(|fault| fault.point == point)
+            .map(|fault| fault.kind);
         traffic.points.push(point);
         traffic.injected |= due.is_some();
         due
@@ -215,7 +228,8 @@ impl Wire {
 const EXPIRED: &str = "{\"type\":\"ERROR\",\"object\":{\"status\":\"Failure\",\"reason\":\"Expired\",\"code\":410}}\n";
 
 fn whole_lines(held: &mut Vec<u8>) -> Bytes {
-    held.drain(..held.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)).collect()
+    held.drain(..held.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1))
+        .collect()
 }
 
 /// Only the last event of each object.
@@ -235,9 +249,10 @@ fn object_path(method: &Method, path: &str, response: &[u8]) -> Option<String> {
     let scoped = matches!(segments.get(prefix..)?, ["namespaces", _, resource, ..] if !["finalize", "status"].contains(resource));
     match segments.get(..prefix + if scoped { 4 } else { 2 }) {
         Some(named) => Some(named.join("/")),
-        None if method == Method::POST => {
-            Some(format!("{path}/{}", serde_json::from_slice::<Value>(response).ok()?["metadata"]["name"].as_str()?))
-        }
+        None if method == Method::POST => Some(format!(
+            "{path}/{}",
+            serde_json::from_slice::<Value>(response).ok()?["metadata"]["name"].as_str()?
+        )),
         None => None,
     }
 }

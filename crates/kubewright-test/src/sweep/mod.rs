@@ -59,7 +59,15 @@ impl Sweep {
         let cluster = cluster.clone();
         let operator = Box::new(operator);
         let patience = Duration::from_secs(60);
-        Self { cluster, operator, flags: Vec::new(), ignored: Vec::new(), outside: None, patience, serial: false }
+        Self {
+            cluster,
+            operator,
+            flags: Vec::new(),
+            ignored: Vec::new(),
+            outside: None,
+            patience,
+            serial: false,
+        }
     }
 
     /// Adds a flag for the operator.
@@ -113,7 +121,10 @@ impl Sweep {
             })
         };
         let clean = prepare(None, false).await?;
-        let ends = clean.play(&scenario, None).await.context("the run without a fault fails")?;
+        let ends = clean
+            .play(&scenario, None)
+            .await
+            .context("the run without a fault fails")?;
         let points = clean.wire.traffic.lock().points.clone();
         ensure!(
             !points.is_empty(),
@@ -122,11 +133,20 @@ impl Sweep {
         let home = format!("/namespaces/{}/", clean.sandbox.name());
         let scoped = !self.serial && clean.paths().iter().all(|path| path.contains(&home));
 
-        let faults = points.iter().flat_map(|point| Kind::ALL.map(|kind| Fault { kind, point: point.clone() }));
+        let faults = points.iter().flat_map(|point| {
+            Kind::ALL.map(|kind| Fault {
+                kind,
+                point: point.clone(),
+            })
+        });
         let only = std::env::var(REPLAY).ok();
-        let faults: Vec<Fault> =
-            faults.filter(|fault| only.as_ref().is_none_or(|only| fault.to_string() == *only)).collect();
-        ensure!(!faults.is_empty(), "{REPLAY} names a write that this clean run did not make; run it again");
+        let faults: Vec<Fault> = faults
+            .filter(|fault| only.as_ref().is_none_or(|only| fault.to_string() == *only))
+            .collect();
+        ensure!(
+            !faults.is_empty(),
+            "{REPLAY} names a write that this clean run did not make; run it again"
+        );
         let runs = stream::iter(&faults).map(async |fault| {
             let run = prepare(Some(fault.clone()), scoped).await?;
             run.play(&scenario, Some(&ends)).await.map_err(|error| {
@@ -138,31 +158,62 @@ impl Sweep {
             })?;
             anyhow::Ok(run.wire.traffic.lock().injected)
         });
-        let injected: Vec<bool> = runs.buffer_unordered(if scoped { CONCURRENT_RUNS } else { 1 }).try_collect().await?;
+        let injected: Vec<bool> = runs
+            .buffer_unordered(if scoped { CONCURRENT_RUNS } else { 1 })
+            .try_collect()
+            .await?;
         let reached = injected.iter().filter(|injected| **injected).count();
         eprintln!(
             "The sweep injected {reached} of {} faults, at {} writes. The other runs did without that write.",
             faults.len(),
             points.len()
         );
-        ensure!(reached > 0, "no run repeated a write of the clean run; give children fixed names");
+        ensure!(
+            reached > 0,
+            "no run repeated a write of the clean run; give children fixed names"
+        );
         Ok(())
     }
 
     /// Webhooks must outlive the crashes, so a replica that never gets the Lease serves them.
     async fn install(&self, install: Install<'_>) -> Result<(Option<crate::Running>, kube::Client, Usage)> {
-        let kubeconfig = self.cluster.connection.plane()?.directory.join(format!("sweep-{:016x}", fastrand::u64(..)));
+        let kubeconfig = self
+            .cluster
+            .connection
+            .plane()?
+            .directory
+            .join(format!("sweep-{:016x}", fastrand::u64(..)));
         let url = Some("https://127.0.0.1:1");
-        let (account, usage) =
-            install::and_sign_in(&self.cluster.connection, Install { webhook_url: url, ..install }, &kubeconfig)
-                .await?;
+        let (account, usage) = install::and_sign_in(
+            &self.cluster.connection,
+            Install {
+                webhook_url: url,
+                ..install
+            },
+            &kubeconfig,
+        )
+        .await?;
         if !install.description.serves_webhooks() {
             return Ok((None, account, usage));
         }
         let spec = json!({"holderIdentity": "sweep", "leaseDurationSeconds": 86_400});
         let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "sweep"}, "spec": spec});
         objects::apply(&self.cluster.client(), &lease, install.namespace).await?;
-        let standby = self.cluster.launch((self.operator)()).flag("--leader-elect").flag("--leader-election-id=sweep");
-        Ok((Some(self.flags.iter().fold(standby, |launch, flag| launch.flag(flag)).start().await?), account, usage))
+        let standby = self
+            .cluster
+            .launch((self.operator)())
+            .flag("--leader-elect")
+            .flag("--leader-election-id=sweep");
+        Ok((
+            Some(
+                self.flags
+                    .iter()
+                    .fold(standby, |launch, flag| launch.flag(flag))
+                    .start()
+                    .await?,
+            ),
+            account,
+            usage,
+        ))
     }
 }

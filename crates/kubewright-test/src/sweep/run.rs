@@ -36,7 +36,11 @@ pub(super) type Ends = [Value; 2];
 
 impl Run<'_> {
     pub(super) fn paths(&self) -> BTreeSet<String> {
-        self.sandbox.applied().into_iter().chain(self.wire.traffic.lock().touched.clone()).collect()
+        self.sandbox
+            .applied()
+            .into_iter()
+            .chain(self.wire.traffic.lock().touched.clone())
+            .collect()
     }
 
     pub(super) async fn play(
@@ -46,12 +50,18 @@ impl Run<'_> {
     ) -> Result<Ends> {
         let script = async {
             scenario(&self.sandbox).await.context("the scenario failed")?;
-            let end = self.settle(clean.map(|ends| &ends[0]), false).await.context("after the scenario")?;
+            let end = self
+                .settle(clean.map(|ends| &ends[0]), false)
+                .await
+                .context("after the scenario")?;
             if clean.is_none() {
                 self.check_restart(&end).await?;
             }
             self.delete(self.sandbox.applied()).await?;
-            let rest = self.settle(clean.map(|ends| &ends[1]), true).await.context("after its objects were deleted")?;
+            let rest = self
+                .settle(clean.map(|ends| &ends[1]), true)
+                .await
+                .context("after its objects were deleted")?;
             anyhow::Ok([end, rest])
         };
         let ends = tokio::select! {
@@ -77,7 +87,9 @@ impl Run<'_> {
 
     /// Runs the operator, and starts it afresh after each crash.
     async fn operate(&self) -> anyhow::Error {
-        let mut flags = ["health-probe", "metrics"].map(|listener| format!("--{listener}-bind-address=0")).to_vec();
+        let mut flags = ["health-probe", "metrics"]
+            .map(|listener| format!("--{listener}-bind-address=0"))
+            .to_vec();
         flags.extend(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
         flags.extend(self.sweep.flags.iter().cloned());
         loop {

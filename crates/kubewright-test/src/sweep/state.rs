@@ -40,12 +40,22 @@ pub(super) async fn request(client: &Client, method: http::Method, path: &str) -
 pub(super) async fn read(client: &Client, paths: &BTreeSet<String>, operator: &str, domain: &str) -> Result<Value> {
     let mut state = json!({});
     for path in paths {
-        let Some(mut object) = request(client, http::Method::GET, path).await? else { continue };
-        let managers = object["metadata"]["managedFields"].as_array().map_or(&[][..], Vec::as_slice);
-        let is_ours =
-            |entry: &Value| entry["manager"].as_str().is_some_and(|name| name.starts_with(&format!("{operator}/")));
+        let Some(mut object) = request(client, http::Method::GET, path).await? else {
+            continue;
+        };
+        let managers = object["metadata"]["managedFields"]
+            .as_array()
+            .map_or(&[][..], Vec::as_slice);
+        let is_ours = |entry: &Value| {
+            entry["manager"]
+                .as_str()
+                .is_some_and(|name| name.starts_with(&format!("{operator}/")))
+        };
         // Other controllers' timing is not the operator's doing.
-        if !managers.iter().any(|entry| entry["subresource"] == "status" && is_ours(entry)) {
+        if !managers
+            .iter()
+            .any(|entry| entry["subresource"] == "status" && is_ours(entry))
+        {
             object["status"] = Value::Null;
         }
         let hash = format!("/metadata/annotations/{domain}~1applied-hash");
@@ -82,14 +92,19 @@ pub(super) fn normalize(value: &Value, namespace: &str) -> Value {
         Value::Array(all) => {
             let mut all: Vec<Value> = all.iter().map(|item| normalize(item, namespace)).collect();
             // Conditions are in the order in which they first appeared, which means nothing.
-            if all.iter().all(|item| item["type"].is_string() && item["status"].is_string()) {
+            if all
+                .iter()
+                .all(|item| item["type"].is_string() && item["status"].is_string())
+            {
                 all.sort_by_key(|condition| condition["type"].to_string());
             }
             all.into()
         }
-        Value::Object(all) => {
-            all.iter().filter(kept).map(|(name, it)| (blank(name, namespace), normalize(it, namespace))).collect()
-        }
+        Value::Object(all) => all
+            .iter()
+            .filter(kept)
+            .map(|(name, it)| (blank(name, namespace), normalize(it, namespace)))
+            .collect(),
         other => other.clone(),
     }
 }
@@ -102,12 +117,19 @@ fn blank(text: &str, namespace: &str) -> String {
 
 /// One line for each difference, except at the paths that contain one of `ignored`.
 pub(super) fn compare(clean: &Value, found: &Value, ignored: &[String]) -> Vec<String> {
-    let all = differences(clean, found).into_iter().filter(|it| !ignored.iter().any(|part| it.path.contains(part)));
+    let all = differences(clean, found)
+        .into_iter()
+        .filter(|it| !ignored.iter().any(|part| it.path.contains(part)));
     let each = all.map(|it| match (&it.old, &it.new) {
         (Value::Null, new) => format!("{} is extra: {:.200}", it.path, new.to_string()),
         (_, Value::Null) => format!("{} is missing", it.path),
         (old, new) => {
-            format!("{} is {:.200}, and was {:.200} in the clean run", it.path, new.to_string(), old.to_string())
+            format!(
+                "{} is {:.200}, and was {:.200} in the clean run",
+                it.path,
+                new.to_string(),
+                old.to_string()
+            )
         }
     });
     each.collect()

@@ -63,11 +63,13 @@ pub(crate) fn run(command: Command) -> ExitCode {
         &command;
     let format = output.format;
     // Schemas and rules are walked recursively, down to the limits of the input.
-    let worker = std::thread::Builder::new().stack_size(256 << 20).spawn(move || match command {
-        Command::Lint { files, .. } => lint(&files, format),
-        Command::Diff { old, new, accept, .. } => diff(&old, &new, accept, format),
-        Command::Import(args) => import::run(&args),
-    });
+    let worker = std::thread::Builder::new()
+        .stack_size(256 << 20)
+        .spawn(move || match command {
+            Command::Lint { files, .. } => lint(&files, format),
+            Command::Diff { old, new, accept, .. } => diff(&old, &new, accept, format),
+            Command::Import(args) => import::run(&args),
+        });
     let result = worker
         .map_err(Into::into)
         .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
@@ -86,8 +88,9 @@ pub(crate) fn run(command: Command) -> ExitCode {
 
 fn lint(files: &[String], format: Format) -> Result<bool> {
     let crds = sources::from_files(files)?;
-    let findings =
-        crds.iter().flat_map(|(file, crd)| kubewright_crd::lint(crd).into_iter().map(move |it| (Some(&**file), it)));
+    let findings = crds
+        .iter()
+        .flat_map(|(file, crd)| kubewright_crd::lint(crd).into_iter().map(move |it| (Some(&**file), it)));
     report(&findings.collect::<Vec<_>>(), crds.len(), format)
 }
 
@@ -98,10 +101,14 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
     let read =
         |path: &PathBuf| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
     let accepted = path.as_ref().map(read).transpose()?.unwrap_or_default();
-    let accepted: Vec<&str> =
-        accepted.lines().map(|line| line.trim_start_matches('\u{feff}').trim().trim_start_matches("error: ")).collect();
-    let mut findings: Vec<_> =
-        kubewright_crd::diff(&before, &after).into_iter().map(|finding| (None, finding)).collect();
+    let accepted: Vec<&str> = accepted
+        .lines()
+        .map(|line| line.trim_start_matches('\u{feff}').trim().trim_start_matches("error: "))
+        .collect();
+    let mut findings: Vec<_> = kubewright_crd::diff(&before, &after)
+        .into_iter()
+        .map(|finding| (None, finding))
+        .collect();
     for (_, finding) in findings.iter_mut().filter(|(_, it)| it.severity == Severity::Error) {
         if accepted.contains(&finding.to_string().trim()) {
             finding.severity = Severity::Accepted;
@@ -109,14 +116,22 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
     }
     let passed = report(&findings, before.len(), format)?;
     if !passed && format == Format::Text {
-        eprintln!("If a break is intended, copy its line into {}.", path.unwrap_or(ACCEPTED.into()).display());
+        eprintln!(
+            "If a break is intended, copy its line into {}.",
+            path.unwrap_or(ACCEPTED.into()).display()
+        );
     }
     Ok(passed)
 }
 
 /// Returns whether there is no error.
 fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> Result<bool> {
-    let count = |severity| findings.iter().filter(|(_, finding)| finding.severity == severity).count();
+    let count = |severity| {
+        findings
+            .iter()
+            .filter(|(_, finding)| finding.severity == severity)
+            .count()
+    };
     let errors = count(Severity::Error);
     let warnings = count(Severity::Warning);
     if format == Format::Json {
@@ -128,7 +143,12 @@ fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> 
         let all = json!({"crds": crds, "errors": errors, "warnings": warnings, "findings": each.collect::<Value>()});
         print(format_args!("{all:#}\n"))?;
     } else {
-        print(findings.iter().map(|(_, finding)| finding.line() + "\n").collect::<String>())?;
+        print(
+            findings
+                .iter()
+                .map(|(_, finding)| finding.line() + "\n")
+                .collect::<String>(),
+        )?;
         eprintln!("CRDs: {crds}, errors: {errors}, warnings: {warnings}");
     }
     Ok(errors == 0)

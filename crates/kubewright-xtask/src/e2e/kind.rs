@@ -41,21 +41,39 @@ impl Kind {
         let mut path = None;
         // The official image needs the capability that the shim leaves out.
         if image.starts_with(OFFLINE_IMAGE)
-            && docker(&["run", "--rm", "--privileged", "--network=none", "--entrypoint=true", &image])
-                .is_err_and(|error| error.to_string().contains("unable to apply caps"))
+            && docker(&[
+                "run",
+                "--rm",
+                "--privileged",
+                "--network=none",
+                "--entrypoint=true",
+                &image,
+            ])
+            .is_err_and(|error| error.to_string().contains("unable to apply caps"))
         {
             step("This Docker engine cannot grant every capability, so the node asks for all but CAP_SYS_RESOURCE");
             let inherited = std::env::var_os("PATH").unwrap_or_default();
             path = Some(std::env::join_paths(
-                [scripts()?.0.join("shim")].into_iter().chain(std::env::split_paths(&inherited)),
+                [scripts()?.0.join("shim")]
+                    .into_iter()
+                    .chain(std::env::split_paths(&inherited)),
             )?);
         }
-        Ok(Self { program: Tool::KIND.path().await?, name, kubeconfig, image, path })
+        Ok(Self {
+            program: Tool::KIND.path().await?,
+            name,
+            kubeconfig,
+            image,
+            path,
+        })
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(arguments).env("KUBECONFIG", &self.kubeconfig).envs(self.path.iter().map(|path| ("PATH", path)));
+        command
+            .args(arguments)
+            .env("KUBECONFIG", &self.kubeconfig)
+            .envs(self.path.iter().map(|path| ("PATH", path)));
         command
     }
 
@@ -68,40 +86,71 @@ impl Kind {
         ]);
         if node.is_ok_and(|node| node.trim() == format!("true {}", self.image)) {
             step(format!("Reusing the kind cluster {}", self.name));
-            return self.command(&["export", "kubeconfig", "--name", &self.name]).read().map(drop);
+            return self
+                .command(&["export", "kubeconfig", "--name", &self.name])
+                .read()
+                .map(drop);
         }
         step(format!("Creating the kind cluster {}", self.name));
         self.command(&["delete", "cluster", "--name", &self.name]).read()?;
-        self.command(&["create", "cluster", "--name", &self.name, "--image", &self.image, "--wait=3m"]).run()
+        self.command(&[
+            "create",
+            "cluster",
+            "--name",
+            &self.name,
+            "--image",
+            &self.image,
+            "--wait=3m",
+        ])
+        .run()
     }
 
     pub(super) fn load(&self, archive: &Path) -> Result<()> {
-        self.command(&["load", "image-archive", "--name", &self.name]).arg(archive).run()
+        self.command(&["load", "image-archive", "--name", &self.name])
+            .arg(archive)
+            .run()
     }
 
     /// The command line that removes the cluster.
     pub(super) fn deletion(&self) -> Vec<OsString> {
         let arguments = ["delete", "cluster", "--name", &self.name, "--kubeconfig"].map(OsString::from);
-        [&[self.program.clone().into()][..], &arguments, &[self.kubeconfig.clone().into()]].concat()
+        [
+            &[self.program.clone().into()][..],
+            &arguments,
+            &[self.kubeconfig.clone().into()],
+        ]
+        .concat()
     }
 }
 
 async fn default_image() -> Result<String> {
     let official = format!("kindest/node:v{KUBERNETES_VERSION}");
     let present = |image: &str| docker(&["image", "inspect", image]).is_ok();
-    if present(&official) || Command::new("docker").args(["pull", &official]).stderr(Stdio::null()).run().is_ok() {
+    if present(&official)
+        || Command::new("docker")
+            .args(["pull", &official])
+            .stderr(Stdio::null())
+            .run()
+            .is_ok()
+    {
         return Ok(official);
     }
-    step(format!("Cannot pull {official}, so using a node image built from Debian and conda-forge packages"));
+    step(format!(
+        "Cannot pull {official}, so using a node image built from Debian and conda-forge packages"
+    ));
     let (directory, recipe) = scripts()?;
     let image = format!("{OFFLINE_IMAGE}:v{KUBERNETES_VERSION}-{recipe}");
     if !present(&image) {
         let mut build = Command::new("bash");
-        build.arg(directory.join("build-node")).args([&image, KUBERNETES_VERSION]);
+        build
+            .arg(directory.join("build-node"))
+            .args([&image, KUBERNETES_VERSION]);
         for tool in [Tool::API_SERVER, Tool::KUBELET, Tool::KUBECTL, Tool::COREDNS] {
             build.arg(tool.package_directory().await?);
         }
-        build.run().context("cannot build a node image, which needs a Debian host; pass one with --node-image")?;
+        build
+            .run()
+            .context("cannot build a node image, which needs a Debian host; pass one with --node-image")?;
     }
     Ok(image)
 }

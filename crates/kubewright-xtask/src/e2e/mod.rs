@@ -36,7 +36,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
-    let docker = Command::new("docker").args(["version", "--format={{.Server.Version}}"]).read();
+    let docker = Command::new("docker")
+        .args(["version", "--format={{.Server.Version}}"])
+        .read();
     docker.context("the e2e tests need a running Docker engine; `cargo xtask test` does not")?;
     manifests::require_current(project)?;
     // Each checkout has a cluster of its own.
@@ -45,7 +47,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let directory = project.target.join("e2e").join(&name);
     fs::create_dir_all(&directory)?;
     let lock = fs::File::create(directory.join("lock"))?;
-    lock.try_lock().context("`cargo xtask e2e` is already running in this checkout")?;
+    lock.try_lock()
+        .context("`cargo xtask e2e` is already running in this checkout")?;
 
     // Everything is built first, so that the cluster does not compete with the compiler.
     let tag = image::build_for_tests(project, args.release, &directory.join("image.tar"))?;
@@ -55,32 +58,58 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         cargo
     };
     tests().arg("--no-run").run()?;
-    let rendered =
-        deploy::render(project, &Rendering { overlay: args.overlay.clone(), image: Some(tag.clone()) }).await?;
+    let rendered = deploy::render(
+        project,
+        &Rendering {
+            overlay: args.overlay.clone(),
+            image: Some(tag.clone()),
+        },
+    )
+    .await?;
 
     let kind = Kind::new(name, directory.join("kubeconfig"), args.node_image.as_deref()).await?;
-    let _janitor = if args.keep { None } else { Some(Janitor::new(kind.deletion())?) };
+    let _janitor = if args.keep {
+        None
+    } else {
+        Some(Janitor::new(kind.deletion())?)
+    };
     kind.start()?;
     let kubectl = Kubectl::new(&Destination::at(&kind.kubeconfig)).await?;
     let tested = kind.load(&directory.join("image.tar")).and_then(|()| {
         let imported = project.root.join(kubewright_install::IMPORTED_CRDS);
         if fs::read_dir(&imported).is_ok_and(|mut files| files.next().is_some()) {
-            kubectl.command(&["apply", "--server-side", "--force-conflicts", "--filename"]).arg(imported).run()?;
+            kubectl
+                .command(&["apply", "--server-side", "--force-conflicts", "--filename"])
+                .arg(imported)
+                .run()?;
         }
         deploy::install(&kubectl, &rendered, "3m")?;
         step("Running the e2e tests");
         let mut tests = tests();
         // KUBECONFIG is for any kubectl or helm that a test runs.
-        tests.envs([("KUBEWRIGHT_E2E_KUBECONFIG", &kind.kubeconfig), ("KUBECONFIG", &kind.kubeconfig)]);
-        tests.envs([("KUBEWRIGHT_E2E_IMAGE", &tag), ("KUBEWRIGHT_E2E_NAMESPACE", &rendered.namespace)]);
+        tests.envs([
+            ("KUBEWRIGHT_E2E_KUBECONFIG", &kind.kubeconfig),
+            ("KUBECONFIG", &kind.kubeconfig),
+        ]);
+        tests.envs([
+            ("KUBEWRIGHT_E2E_IMAGE", &tag),
+            ("KUBEWRIGHT_E2E_NAMESPACE", &rendered.namespace),
+        ]);
         // They share one operator, which some of them disturb.
-        tests.args(["--", "--include-ignored", "--test-threads=1"]).args(&args.filter).run()
+        tests
+            .args(["--", "--include-ignored", "--test-threads=1"])
+            .args(&args.filter)
+            .run()
     });
-    let tested = tested.map_err(|error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
-        Ok(()) => error
-            .context(format!("the operator's logs, Events and objects are in {}", directory.join("failure").display())),
-        Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
-    });
+    let tested = tested.map_err(
+        |error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
+            Ok(()) => error.context(format!(
+                "the operator's logs, Events and objects are in {}",
+                directory.join("failure").display()
+            )),
+            Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
+        },
+    );
     step(if args.keep {
         format!("The cluster is kept: KUBECONFIG={}", kind.kubeconfig.display())
     } else {

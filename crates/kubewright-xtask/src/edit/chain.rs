@@ -28,14 +28,22 @@ impl Visit<'_> for Calls {
     fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
         visit::visit_expr_method_call(self, call);
         if METHODS.iter().any(|method| call.method == method) {
-            self.registering.push((call.method.to_string(), range(&call.dot_token).start..range(call).end));
+            self.registering
+                .push((call.method.to_string(), range(&call.dot_token).start..range(call).end));
         }
     }
 
     fn visit_expr_call(&mut self, call: &syn::ExprCall) {
         visit::visit_expr_call(self, call);
         if let syn::Expr::Path(function) = &*call.func
-            && function.path.segments.iter().rev().map(|it| it.ident.to_string()).take(2).eq(["new", "Operator"])
+            && function
+                .path
+                .segments
+                .iter()
+                .rev()
+                .map(|it| it.ident.to_string())
+                .take(2)
+                .eq(["new", "Operator"])
         {
             self.roots.push(range(call));
         }
@@ -61,7 +69,11 @@ impl Registration {
         let is_it = |(method, place): &(String, Range<usize>)| {
             // Of a conversion's two types, the first is the one that it registers.
             let call = &text[place.clone()];
-            let call = if method == "conversion" { call.split(',').next().unwrap_or(call) } else { call };
+            let call = if method == "conversion" {
+                call.split(',').next().unwrap_or(call)
+            } else {
+                call
+            };
             let mut paths = call.split(|c: char| !c.is_alphanumeric() && !":_".contains(c));
             let is_marked = |path: &str| match self.mark.strip_prefix("api::") {
                 Some(short) => path == self.mark || path == short,
@@ -81,7 +93,11 @@ impl Registration {
         if !rest.is_empty() && !rest.starts_with("//") {
             return Some(format!("{}{}{}", &text[..last.end], self.call, &text[last.end..]));
         }
-        let deeper = if line.trim().is_empty() && last != root { "" } else { "    " };
+        let deeper = if line.trim().is_empty() && last != root {
+            ""
+        } else {
+            "    "
+        };
         let indent = &line[..line.len() - line.trim_start().len()];
         Some(insert_below(text, last.end, &format!("{indent}{deeper}{}", self.call)))
     }
@@ -113,7 +129,11 @@ mod tests {
     #[test]
     fn a_call_comes_and_goes_in_any_layout() {
         let call = ".crd::<api::v1::B>()";
-        let new = Registration { call: call.to_owned(), mark: "api::v1::B".to_owned(), methods: &["crd"] };
+        let new = Registration {
+            call: call.to_owned(),
+            mark: "api::v1::B".to_owned(),
+            methods: &["crd"],
+        };
         for (before, after) in [
             ("Operator::new(A, B)@", call.to_owned()),
             ("Operator::new(A, B).crd::<api::x::v1::B>()@.main()", call.to_owned()),
@@ -121,14 +141,21 @@ mod tests {
                 "let o = Operator::new(\"é\", B);\n o\n\t.crd::<api::v1::Bb>() // why@\n\t.task(t)",
                 format!("\n\t{call}"),
             ),
-            ("let mut o = kubewright::Operator::new(A, B)@; if x { o = o.crd::<C>() } o", call.to_owned()),
+            (
+                "let mut o = kubewright::Operator::new(A, B)@; if x { o = o.crd::<C>() } o",
+                call.to_owned(),
+            ),
         ] {
             let text = |inserted: &str| format!("\u{feff}fn f() {{ {} }}\n", before.replace('@', inserted));
             assert_eq!(new.find(&text("")), None);
             assert_eq!(new.added_to(&text("")), Some(text(&after)));
             assert_eq!(cut(&text(&after), new.find(&text(&after)).unwrap()), text(""));
         }
-        for lost in ["fn f() { build() }", "fn f( {", "fn f() { Operator::new(A, B); Operator::new(C, D) }"] {
+        for lost in [
+            "fn f() { build() }",
+            "fn f( {",
+            "fn f() { Operator::new(A, B); Operator::new(C, D) }",
+        ] {
             assert_eq!(new.added_to(lost), None);
         }
     }

@@ -14,7 +14,11 @@ pub(crate) fn require(edits: &mut Edits<'_>, manifest: &str, table: &str, names:
         if has(document.get(table), name) || has(document.get("dependencies"), name) {
             continue;
         }
-        let shared = has(root.get("workspace").and_then(|workspace| workspace.get("dependencies")), name);
+        let shared = has(
+            root.get("workspace")
+                .and_then(|workspace| workspace.get("dependencies")),
+            name,
+        );
         match document.entry(table).or_insert(toml_edit::table()).as_table_like_mut() {
             Some(entries) if shared => {
                 let mut entry = InlineTable::from_iter([("workspace", true)]);

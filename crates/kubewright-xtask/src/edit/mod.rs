@@ -27,16 +27,25 @@ pub(crate) struct Edits<'a> {
 
 impl<'a> Edits<'a> {
     pub(crate) fn new(project: &'a Project) -> Self {
-        Self { project, files: BTreeMap::new(), manual: Vec::new() }
+        Self {
+            project,
+            files: BTreeMap::new(),
+            manual: Vec::new(),
+        }
     }
 
     fn on_disk(&self, path: &str) -> Option<String> {
-        fs::read(self.project.root.join(path)).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        fs::read(self.project.root.join(path))
+            .ok()
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// A file as it would be after these edits, with Unix line endings.
     pub(crate) fn read(&self, path: &str) -> Option<String> {
-        self.files.get(path).cloned().unwrap_or_else(|| self.on_disk(path).map(|text| text.replace("\r\n", "\n")))
+        self.files
+            .get(path)
+            .cloned()
+            .unwrap_or_else(|| self.on_disk(path).map(|text| text.replace("\r\n", "\n")))
     }
 
     pub(crate) fn write(&mut self, path: &str, text: String) {
@@ -55,14 +64,18 @@ impl<'a> Edits<'a> {
 
     /// Replaces an author's Rust file. It is formatted only if it was before, so that their own layout stays.
     pub(crate) fn update_rust(&mut self, path: &str, text: String) {
-        let was_formatted =
-            self.read(path).is_some_and(|old| self.format(&old).is_ok_and(|formatted| formatted == old));
+        let was_formatted = self
+            .read(path)
+            .is_some_and(|old| self.format(&old).is_ok_and(|formatted| formatted == old));
         let formatted = if was_formatted { self.format(&text).ok() } else { None };
         self.write(path, formatted.unwrap_or(text));
     }
 
     pub(crate) fn format(&self, text: &str) -> Result<String> {
-        Command::new("rustfmt").current_dir(&self.project.root).arg("--edition=2024").feed(text)
+        Command::new("rustfmt")
+            .current_dir(&self.project.root)
+            .arg("--edition=2024")
+            .feed(text)
     }
 
     pub(crate) fn leave_to_author(&mut self, instruction: String) {
@@ -73,8 +86,18 @@ impl<'a> Edits<'a> {
         let each = self.files.iter().map(|(path, new)| {
             let old = self.on_disk(path);
             let windows = old.as_ref().is_some_and(|old| old.contains("\r\n"));
-            let new = new.as_ref().map(|text| if windows { text.replace('\n', "\r\n") } else { text.clone() });
-            Change { path: path.into(), old, new }
+            let new = new.as_ref().map(|text| {
+                if windows {
+                    text.replace('\n', "\r\n")
+                } else {
+                    text.clone()
+                }
+            });
+            Change {
+                path: path.into(),
+                old,
+                new,
+            }
         });
         each.filter(|change| change.old != change.new).collect()
     }
@@ -105,7 +128,9 @@ impl<'a> Edits<'a> {
                     }
                     apply(root, &changes)?;
                     changes.iter().for_each(Change::announce);
-                    step(format!("The manifests were not regenerated: {error:#}. Then run `cargo xtask manifests`"));
+                    step(format!(
+                        "The manifests were not regenerated: {error:#}. Then run `cargo xtask manifests`"
+                    ));
                 }
             }
         }

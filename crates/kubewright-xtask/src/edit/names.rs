@@ -24,16 +24,32 @@ pub(crate) fn module(kind: &str) -> String {
 /// `dns_record` and `dns-record` become `DnsRecord`, and `DNSRecord` stays as it is.
 pub(crate) fn capitalize(text: &str) -> String {
     let words = text.split(['-', '_', ' ']).map(str::chars);
-    words.flat_map(|mut word| word.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(word)).collect()
+    words
+        .flat_map(|mut word| {
+            word.next()
+                .map(|first| first.to_ascii_uppercase())
+                .into_iter()
+                .chain(word)
+        })
+        .collect()
 }
 
 pub(crate) fn kind(given: &str) -> Result<String> {
     let kind = capitalize(given);
     let refusal = format!("the kind {given:?} cannot be used");
-    ensure!(kind.chars().all(|c| c.is_ascii_alphanumeric()), "{refusal}: use only ASCII letters and digits");
-    ensure!(kind.starts_with(char::is_alphabetic), "{refusal}: start it with a letter");
+    ensure!(
+        kind.chars().all(|c| c.is_ascii_alphanumeric()),
+        "{refusal}: use only ASCII letters and digits"
+    );
+    ensure!(
+        kind.starts_with(char::is_alphabetic),
+        "{refusal}: start it with a letter"
+    );
     ensure!(kind.len() <= 40, "{refusal}: use at most 40 characters");
-    ensure!(!TAKEN.split(' ').any(|it| it == kind), "{refusal}: Rust needs that name; add a word, as in App{kind}");
+    ensure!(
+        !TAKEN.split(' ').any(|it| it == kind),
+        "{refusal}: Rust needs that name; add a word, as in App{kind}"
+    );
     Ok(kind)
 }
 
@@ -44,14 +60,19 @@ pub(crate) fn group(given: &str) -> Result<String> {
         group.contains('.') && group.len() <= 90 && group.split('.').all(is_dns_label),
         "{refusal}: write a DNS name of at most 90 characters, such as apps.example.com"
     );
-    let theirs = [".k8s.io", ".kubernetes.io"].iter().any(|theirs| format!(".{group}").ends_with(theirs));
+    let theirs = [".k8s.io", ".kubernetes.io"]
+        .iter()
+        .any(|theirs| format!(".{group}").ends_with(theirs));
     ensure!(!theirs, "{refusal}: it belongs to Kubernetes. Use a domain of your own");
     Ok(group)
 }
 
 pub(crate) fn version(given: &str) -> Result<String> {
     let version = given.trim().to_lowercase();
-    let is_usual = !matches!(kube::core::Version::parse(&version), kube::core::Version::Nonconformant(_));
+    let is_usual = !matches!(
+        kube::core::Version::parse(&version),
+        kube::core::Version::Nonconformant(_)
+    );
     ensure!(
         is_usual && version.chars().all(|c| c.is_ascii_alphanumeric()),
         "the version {given:?} cannot be used: write one such as v1, v2 or v1alpha1"
@@ -72,8 +93,12 @@ fn pluralize(kind: &str) -> String {
     let word = kind.to_lowercase();
     let snake = kind.to_snake_case();
     let last = snake.rsplit('_').next().unwrap_or_default();
-    let irregular = IRREGULAR.split(' ').find_map(|pair| pair.strip_prefix(last)?.strip_prefix(':'));
-    let before_y = word.strip_suffix('y').filter(|stem| stem.ends_with(|c| !"aeiou".contains(c)));
+    let irregular = IRREGULAR
+        .split(' ')
+        .find_map(|pair| pair.strip_prefix(last)?.strip_prefix(':'));
+    let before_y = word
+        .strip_suffix('y')
+        .filter(|stem| stem.ends_with(|c| !"aeiou".contains(c)));
     match (irregular, word.strip_suffix("sis"), before_y) {
         (Some(plural), ..) => format!("{}{plural}", word.strip_suffix(last).unwrap_or_default()),
         _ if UNCOUNTED.split(' ').any(|it| it == last) => word,

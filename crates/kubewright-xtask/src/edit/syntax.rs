@@ -23,7 +23,10 @@ pub(super) fn insert_below(text: &str, at: usize, line: &str) -> String {
 pub(super) fn cut(text: &str, piece: Range<usize>) -> String {
     let before = &text[..piece.start];
     let after = &text[piece.end..];
-    let Some(above) = before.trim_end_matches([' ', '\t']).strip_suffix('\n').or(before.is_empty().then_some(""))
+    let Some(above) = before
+        .trim_end_matches([' ', '\t'])
+        .strip_suffix('\n')
+        .or(before.is_empty().then_some(""))
     else {
         return format!("{before}{after}");
     };

@@ -87,11 +87,19 @@ pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
             let subject = subject(named)?;
             let version = names::version(version)?;
             let Kind { name, file, origin, .. } = &subject.kind;
-            ensure!(*origin == Origin::Own, "{name} is another project's kind, so its versions are theirs to add");
-            let exists = declared.iter().any(|it| it.is_version_of(&subject.kind) && it.version == version);
+            ensure!(
+                *origin == Origin::Own,
+                "{name} is another project's kind, so its versions are theirs to add"
+            );
+            let exists = declared
+                .iter()
+                .any(|it| it.is_version_of(&subject.kind) && it.version == version);
             ensure!(!exists, "{name} has the version {version} already");
             let neighbours = declared.iter().filter(|it| it.file == *file).count();
-            ensure!(neighbours == 1, "{file} has several kinds; give {name} a file of its own first");
+            ensure!(
+                neighbours == 1,
+                "{file} has several kinds; give {name} a file of its own first"
+            );
             vec![subject.version(&edits, &version)?]
         }
     };
@@ -105,9 +113,16 @@ fn new_kind(project: &Project, declared: &[Kind], api: &Api) -> Result<Kind> {
     let name = names::kind(&api.kind)?;
     let version = names::version(&api.version)?;
     let own = || declared.iter().filter(|kind| kind.origin == Origin::Own);
-    let first = own().find(|kind| kind.group_module().is_none()).map(|kind| kind.group.clone());
+    let first = own()
+        .find(|kind| kind.group_module().is_none())
+        .map(|kind| kind.group.clone());
     let first = first.or_else(|| Some(Record::read(&project.root).ok()?.group));
-    let group = names::group(api.group.as_ref().or(first.as_ref()).context("give the API group with --group")?)?;
+    let group = names::group(
+        api.group
+            .as_ref()
+            .or(first.as_ref())
+            .context("give the API group with --group")?,
+    )?;
     let plural = names::plural(api.plural.as_deref(), &name)?;
     let in_group = || declared.iter().filter(|kind| kind.group == group);
     if let Some(Kind { name, .. }) = in_group().find(|kind| kind.name.eq_ignore_ascii_case(&name)) {
@@ -121,8 +136,9 @@ fn new_kind(project: &Project, declared: &[Kind], api: &Api) -> Result<Kind> {
         None if first.is_none_or(|first| first == group) => None,
         None => {
             let short = parts::group_module(group.split('.').next().unwrap_or_default());
-            let is_taken =
-                [short.clone(), format!("{short}.rs")].iter().any(|it| project.root.join(API).join(it).exists());
+            let is_taken = [short.clone(), format!("{short}.rs")]
+                .iter()
+                .any(|it| project.root.join(API).join(it).exists());
             Some(if is_taken { parts::group_module(&group) } else { short })
         }
     };
@@ -142,7 +158,11 @@ fn new_kind(project: &Project, declared: &[Kind], api: &Api) -> Result<Kind> {
 
 fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
     for file in &part.files {
-        ensure!(edits.read(&file.path).is_none(), "{} exists already, so nothing was changed", file.path);
+        ensure!(
+            edits.read(&file.path).is_none(),
+            "{} exists already, so nothing was changed",
+            file.path
+        );
         if !file.path.ends_with(".rs") {
             edits.write(&file.path, file.text.clone());
             continue;
@@ -155,7 +175,16 @@ fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
             Some((package, _)) => (package, "dev-dependencies"),
             None => (file.path.split("/src/").next().unwrap_or_default(), "dependencies"),
         };
-        let crates = ["api", "k8s-openapi", "kube", "kubewright", "kubewright-test", "serde_json", "tokio", "tracing"];
+        let crates = [
+            "api",
+            "k8s-openapi",
+            "kube",
+            "kubewright",
+            "kubewright-test",
+            "serde_json",
+            "tokio",
+            "tracing",
+        ];
         let is_used = |name: &&str| {
             let path = format!("{}::", name.replace('-', "_"));
             let starts_word = |at: usize| file.text[..at].ends_with([' ', '[', '<']);
@@ -172,8 +201,13 @@ fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
 
 /// Declares a module, and the directories above it that are new.
 fn link(edits: &mut Edits<'_>, path: &str, style: Style) {
-    let Some((mut parent, name)) = parent_module(path) else { return };
-    if let Some(beside) = parent.strip_suffix("/mod.rs").map(|directory| format!("{directory}.rs")) {
+    let Some((mut parent, name)) = parent_module(path) else {
+        return;
+    };
+    if let Some(beside) = parent
+        .strip_suffix("/mod.rs")
+        .map(|directory| format!("{directory}.rs"))
+    {
         if edits.read(&beside).is_some() {
             parent = beside;
         } else if edits.read(&parent).is_none() {

@@ -63,8 +63,14 @@ impl Kind {
 }
 
 fn sources(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut files: Vec<_> = paths.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] }).collect();
+    let paths = fs::read_dir(directory)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let mut files: Vec<_> = paths
+        .flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] })
+        .collect();
     files.retain(|path| path.extension().is_some_and(|it| it == "rs"));
     files.sort();
     files
@@ -74,31 +80,53 @@ fn sources(directory: &Path) -> Vec<PathBuf> {
 pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
     let root = project.root.join(API);
     let mut kinds = Vec::new();
-    anyhow::ensure!(root.is_dir(), "{API} does not exist, and this command needs the template's layout");
+    anyhow::ensure!(
+        root.is_dir(),
+        "{API} does not exist, and this command needs the template's layout"
+    );
     for path in sources(&root) {
         let relative = path.strip_prefix(&root)?.to_string_lossy();
         let file = format!("{API}/{relative}");
         let text = fs::read_to_string(&path)?.replace("\r\n", "\n");
         let syntax = parse(&text).with_context(|| format!("{file} does not parse; `cargo check` says where"))?;
         let mut module: Vec<&str> = relative.trim_end_matches(".rs").split('/').collect();
-        let origin = if module.first() == Some(&"imported") { Origin::Imported } else { Origin::Own };
-        let structs = syntax.items.iter().filter_map(|it| if let syn::Item::Struct(it) = it { Some(it) } else { None });
+        let origin = if module.first() == Some(&"imported") {
+            Origin::Imported
+        } else {
+            Origin::Own
+        };
+        let structs = syntax
+            .items
+            .iter()
+            .filter_map(|it| if let syn::Item::Struct(it) = it { Some(it) } else { None });
         for kind in structs.filter_map(|item| from_attributes(&item.attrs)) {
             // The template's files are flattened into their directory's module.
             if origin == Origin::Own && module.last() != Some(&&*kind.version) {
                 module.pop();
             }
             let module = ["api"].iter().chain(&module).copied().collect::<Vec<_>>().join("::");
-            kinds.push(Kind { origin, module, file: file.clone(), ..kind });
+            kinds.push(Kind {
+                origin,
+                module,
+                file: file.clone(),
+                ..kind
+            });
         }
     }
     Ok(kinds)
 }
 
 fn from_attributes(attributes: &[syn::Attribute]) -> Option<Kind> {
-    let lists = attributes.iter().filter(|it| it.path().is_ident("kube")).filter_map(|it| it.meta.require_list().ok());
+    let lists = attributes
+        .iter()
+        .filter(|it| it.path().is_ident("kube"))
+        .filter_map(|it| it.meta.require_list().ok());
     let tokens: Vec<TokenTree> = lists.flat_map(|list| list.tokens.clone()).collect();
-    let position = |key: &str| tokens.iter().position(|token| matches!(token, TokenTree::Ident(it) if it == key));
+    let position = |key: &str| {
+        tokens
+            .iter()
+            .position(|token| matches!(token, TokenTree::Ident(it) if it == key))
+    };
     let literal = |key: &str| syn::parse2::<syn::LitStr>(tokens.get(position(key)? + 2)?.clone().into()).ok();
     let text = |key: &str| literal(key).map(|it| it.value());
     let name = text("kind")?;
@@ -116,15 +144,32 @@ fn from_attributes(attributes: &[syn::Attribute]) -> Option<Kind> {
 }
 
 fn built_in(project: &Project) -> Result<Vec<Kind>> {
-    let metadata = project.cargo().args(["metadata", "--format-version=1", "--filter-platform=host-tuple"]).read()?;
+    let metadata = project
+        .cargo()
+        .args(["metadata", "--format-version=1", "--filter-platform=host-tuple"])
+        .read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let package = items(&metadata["packages"]).find(|package| package["name"] == "k8s-openapi");
-    let manifest = package.and_then(|it| it["manifest_path"].as_str()).context("the project has no k8s-openapi")?;
+    let manifest = package
+        .and_then(|it| it["manifest_path"].as_str())
+        .context("the project has no k8s-openapi")?;
     let release: Vec<_> = kubewright_tools::KUBERNETES_VERSION.split('.').take(2).collect();
-    let root = Path::new(manifest).with_file_name("src").join(format!("v{}", release.join("_")));
+    let root = Path::new(manifest)
+        .with_file_name("src")
+        .join(format!("v{}", release.join("_")));
     let kind = |path: &PathBuf| {
-        let text = fs::read_to_string(path).ok().filter(|text| text.contains("impl crate::ListableResource for"))?;
-        let constant = |name: &str| Some(text.split_once(&format!("const {name}: "))?.1.split('"').nth(1)?.to_owned());
+        let text = fs::read_to_string(path)
+            .ok()
+            .filter(|text| text.contains("impl crate::ListableResource for"))?;
+        let constant = |name: &str| {
+            Some(
+                text.split_once(&format!("const {name}: "))?
+                    .1
+                    .split('"')
+                    .nth(1)?
+                    .to_owned(),
+            )
+        };
         Some(Kind {
             origin: Origin::BuiltIn,
             name: constant("KIND")?,
@@ -132,7 +177,10 @@ fn built_in(project: &Project) -> Result<Vec<Kind>> {
             group: constant("GROUP")?,
             version: constant("VERSION")?,
             plural: constant("URL_PATH_SEGMENT")?,
-            module: format!("k8s_openapi::{}", path.parent()?.strip_prefix(&root).ok()?.to_str()?.replace('/', "::")),
+            module: format!(
+                "k8s_openapi::{}",
+                path.parent()?.strip_prefix(&root).ok()?.to_str()?.replace('/', "::")
+            ),
             ..Kind::default()
         })
     };
@@ -143,7 +191,13 @@ fn built_in(project: &Project) -> Result<Vec<Kind>> {
 pub(super) fn find(project: &Project, declared: &[Kind], named: &Named) -> Result<Vec<Kind>> {
     let name = names::capitalize(&named.kind);
     let group = named.group.as_deref().map(str::to_lowercase);
-    let group_of = |kind: &Kind| if kind.group.is_empty() { "core".to_owned() } else { kind.group.clone() };
+    let group_of = |kind: &Kind| {
+        if kind.group.is_empty() {
+            "core".to_owned()
+        } else {
+            kind.group.clone()
+        }
+    };
     let fits = |kind: &Kind| kind.name.eq_ignore_ascii_case(&name) && group.iter().all(|it| *it == group_of(kind));
     let mut found: Vec<Kind> = declared.iter().filter(|kind| fits(kind)).cloned().collect();
     if found.is_empty() {
@@ -157,6 +211,9 @@ pub(super) fn find(project: &Project, declared: &[Kind], named: &Named) -> Resul
             group.map(|group| format!(" of the group {group}")).unwrap_or_default()
         ),
         1 => Ok(found),
-        _ => bail!("several groups have {name}; choose with --group: {}", Vec::from_iter(groups).join(", ")),
+        _ => bail!(
+            "several groups have {name}; choose with --group: {}",
+            Vec::from_iter(groups).join(", ")
+        ),
     }
 }

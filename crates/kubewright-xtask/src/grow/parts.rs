@@ -34,8 +34,15 @@ pub(super) struct Subject {
 impl Subject {
     /// `kind` is the storage version. A kind whose name may be another's too has its group's in front.
     pub(super) fn new(edits: &Edits<'_>, declared: &[Kind], kind: Kind) -> Self {
-        let label = kind.group.split('.').next().filter(|label| !label.is_empty()).unwrap_or("core");
-        let label = kind.group_module().map_or_else(|| group_module(label), |module| module.replace("::", "_"));
+        let label = kind
+            .group
+            .split('.')
+            .next()
+            .filter(|label| !label.is_empty())
+            .unwrap_or("core");
+        let label = kind
+            .group_module()
+            .map_or_else(|| group_module(label), |module| module.replace("::", "_"));
         let stem = names::module(&format!("{label}_{}", kind.name));
         // Whether the reconciler and the webhook of this name, where they exist, are about this kind.
         let found = |stem: &str| -> Vec<bool> {
@@ -51,9 +58,19 @@ impl Subject {
         let singular = kind.name.to_lowercase();
         if prefixed {
             let controller = format!("{}-{singular}", label.replace('_', "-"));
-            Self { stem, name: names::capitalize(&label) + &kind.name, controller, kind }
+            Self {
+                stem,
+                name: names::capitalize(&label) + &kind.name,
+                controller,
+                kind,
+            }
         } else {
-            Self { stem: names::module(&kind.name), name: kind.name.clone(), controller: singular, kind }
+            Self {
+                stem: names::module(&kind.name),
+                name: kind.name.clone(),
+                controller: singular,
+                kind,
+            }
         }
     }
 
@@ -67,8 +84,18 @@ impl Subject {
 
     fn render(&self, source: &str, more: &[(&str, String)]) -> String {
         let kind = &self.kind;
-        let path = format!("{}::{}", kind.module.rsplit("::").next().unwrap_or_default(), kind.type_name);
-        let short = |other: &str| if kind.name.len() <= 12 { path.clone() } else { other.to_owned() };
+        let path = format!(
+            "{}::{}",
+            kind.module.rsplit("::").next().unwrap_or_default(),
+            kind.type_name
+        );
+        let short = |other: &str| {
+            if kind.name.len() <= 12 {
+                path.clone()
+            } else {
+                other.to_owned()
+            }
+        };
         let variables = [
             ("Kind", kind.name.clone()),
             ("api_group", kind.group.clone()),
@@ -87,12 +114,20 @@ impl Subject {
     }
 
     fn file(&self, path: String, source: &str, style: Option<Style>) -> File {
-        File { path, text: self.render(source, &[]), style }
+        File {
+            path,
+            text: self.render(source, &[]),
+            style,
+        }
     }
 
     fn test(&self, suffix: &str, source: &str, more: &[(&str, String)]) -> File {
         let path = format!("crates/operator/tests/{}{suffix}_test.rs", self.stem);
-        File { path, text: self.render(source, more), style: None }
+        File {
+            path,
+            text: self.render(source, more),
+            style: None,
+        }
     }
 
     pub(super) fn api(&self, with_test: bool) -> Part {
@@ -101,21 +136,36 @@ impl Subject {
             self.file(self.sample_path(), scaffold::SAMPLE, None),
         ];
         files.extend(with_test.then(|| self.test("_api", scaffold::TYPE_TEST, &[])));
-        Part { files, registrations: vec![storage(&self.kind)] }
+        Part {
+            files,
+            registrations: vec![storage(&self.kind)],
+        }
     }
 
     /// The reconciler that goes with a new type.
     pub(super) fn reconciler(&self) -> Part {
-        let e2e = self.file(format!("e2e/tests/e2e/{}.rs", self.stem), scaffold::E2E_TEST, Some(Style::Private));
-        self.controller_of(scaffold::RECONCILER, [self.test("", scaffold::RECONCILER_TEST, &[]), e2e])
+        let e2e = self.file(
+            format!("e2e/tests/e2e/{}.rs", self.stem),
+            scaffold::E2E_TEST,
+            Some(Style::Private),
+        );
+        self.controller_of(
+            scaffold::RECONCILER,
+            [self.test("", scaffold::RECONCILER_TEST, &[]), e2e],
+        )
     }
 
     /// A reconciler for a kind whose fields are not known.
     pub(super) fn controller(&self, edits: &Edits<'_>) -> Part {
         let kind = &self.kind;
         let crd = format!("{}.{}", kind.plural, kind.group);
-        let files = [format!("crds/{crd}.yaml"), format!("{}/{crd}.json", kubewright_install::IMPORTED_CRDS)];
-        let crd = files.iter().find_map(|path| kubewright_crd::crds(edits.read(path)?.as_bytes()).ok()?.pop());
+        let files = [
+            format!("crds/{crd}.yaml"),
+            format!("{}/{crd}.json", kubewright_install::IMPORTED_CRDS),
+        ];
+        let crd = files
+            .iter()
+            .find_map(|path| kubewright_crd::crds(edits.read(path)?.as_bytes()).ok()?.pop());
         let crd = crd.unwrap_or_default();
         let version = items(&crd["spec"]["versions"]).find(|version| version["name"] == kind.version);
         let mut object = json!({
@@ -130,22 +180,40 @@ impl Subject {
         // Enough hashes that nothing in the text can end the literal.
         let hashes = "#".repeat(yaml.matches('#').count() + 1);
         let literal = format!("r{hashes}\"\n{yaml}\"{hashes}");
-        self.controller_of(scaffold::CONTROLLER, [self.test("", scaffold::CONTROLLER_TEST, &[("object", literal)])])
+        self.controller_of(
+            scaffold::CONTROLLER,
+            [self.test("", scaffold::CONTROLLER_TEST, &[("object", literal)])],
+        )
     }
 
     fn controller_of(&self, source: &str, tests: impl IntoIterator<Item = File>) -> Part {
-        let main = self.file(format!("crates/controller/src/{}.rs", self.stem), source, Some(Style::Flattened));
+        let main = self.file(
+            format!("crates/controller/src/{}.rs", self.stem),
+            source,
+            Some(Style::Flattened),
+        );
         let mark = format!("{}Reconciler", self.name);
         let call = format!(".controller({:?}, controller::{mark}::new)", self.controller);
-        let registrations = vec![Registration { call, mark, methods: &["controller"] }];
-        Part { files: [main].into_iter().chain(tests).collect(), registrations }
+        let registrations = vec![Registration {
+            call,
+            mark,
+            methods: &["controller"],
+        }];
+        Part {
+            files: [main].into_iter().chain(tests).collect(),
+            registrations,
+        }
     }
 
     pub(super) fn webhook(&self) -> Part {
         let path = format!("crates/controller/src/{}_webhook.rs", self.stem);
         let register = |methods: &'static [&'static str; 1]| {
             let mark = self.name.clone() + &names::capitalize(methods[0]);
-            Registration { call: format!(".{}(controller::{mark})", methods[0]), mark, methods }
+            Registration {
+                call: format!(".{}(controller::{mark})", methods[0]),
+                mark,
+                methods,
+            }
         };
         let main = self.file(path, scaffold::WEBHOOK, Some(Style::Flattened));
         Part {
@@ -156,28 +224,57 @@ impl Subject {
 
     /// Whether there is an object for the webhook's test to send.
     pub(super) fn has_sample(&self, edits: &Edits<'_>) -> bool {
-        edits.read(&self.sample_path()).is_some_and(|sample| sample.contains(&self.sample_name()))
+        edits
+            .read(&self.sample_path())
+            .is_some_and(|sample| sample.contains(&self.sample_name()))
     }
 
     /// Another version, which starts as a copy of the storage version.
     pub(super) fn version(&self, edits: &Edits<'_>, version: &str) -> Result<Part> {
         let stored = &self.kind;
         let (directory, file) = stored.file.rsplit_once('/').unwrap_or_default();
-        let parent = if file == "mod.rs" { None } else { directory.strip_suffix(&format!("/{}", stored.version)) };
+        let parent = if file == "mod.rs" {
+            None
+        } else {
+            directory.strip_suffix(&format!("/{}", stored.version))
+        };
         let parent = parent.with_context(|| {
-            format!("move {} into a file of its own in {API}/{}/ first", stored.name, stored.version)
+            format!(
+                "move {} into a file of its own in {API}/{}/ first",
+                stored.name, stored.version
+            )
         })?;
-        ensure!(stored.type_name == stored.name, "{} has a `root`, so add the version by hand", stored.name);
+        ensure!(
+            stored.type_name == stored.name,
+            "{} has a `root`, so add the version by hand",
+            stored.name
+        );
         let module = format!("{}{version}", stored.module.trim_end_matches(&stored.version));
         let storage = stored.module.strip_prefix("api::").unwrap_or_default();
-        let mut copy = edits.read(&stored.file).with_context(|| format!("cannot read {}", stored.file))?;
+        let mut copy = edits
+            .read(&stored.file)
+            .with_context(|| format!("cannot read {}", stored.file))?;
         copy.replace_range(stored.version_at.clone(), &format!("{version:?}"));
         // What it took from its neighbours, it still takes from them.
-        let import = |line: &str| line.strip_prefix("use super::").map(|rest| format!("use crate::{storage}::{rest}"));
-        let copy = copy.split_inclusive('\n').map(|line| import(line).unwrap_or(line.to_owned())).collect();
+        let import = |line: &str| {
+            line.strip_prefix("use super::")
+                .map(|rest| format!("use crate::{storage}::{rest}"))
+        };
+        let copy = copy
+            .split_inclusive('\n')
+            .map(|line| import(line).unwrap_or(line.to_owned()))
+            .collect();
 
-        let status = if stored.has_status { ", status: same(object.status)?" } else { "" };
-        let more = [("storage", storage.to_owned()), ("status", status.to_owned()), ("import", module.clone())];
+        let status = if stored.has_status {
+            ", status: same(object.status)?"
+        } else {
+            ""
+        };
+        let more = [
+            ("storage", storage.to_owned()),
+            ("status", status.to_owned()),
+            ("import", module.clone()),
+        ];
         let path = format!("{parent}/{version}/{file}");
         let conversion = File {
             path: format!("{}_conversion.rs", path.trim_end_matches(".rs")),
@@ -188,21 +285,41 @@ impl Subject {
         let mark = format!("{module}::{}", stored.name);
         let call = format!(".conversion::<{mark}, {}>()", stored.path());
         Ok(Part {
-            files: vec![File { path, text: copy, style: Some(Style::Flattened) }, conversion, test],
-            registrations: vec![Registration { call, mark, methods: &["conversion", "crd_version"] }],
+            files: vec![
+                File {
+                    path,
+                    text: copy,
+                    style: Some(Style::Flattened),
+                },
+                conversion,
+                test,
+            ],
+            registrations: vec![Registration {
+                call,
+                mark,
+                methods: &["conversion", "crd_version"],
+            }],
         })
     }
 }
 
 pub(super) fn storage(kind: &Kind) -> Registration {
-    Registration { call: format!(".crd::<{}>()", kind.path()), mark: kind.path(), methods: &["crd"] }
+    Registration {
+        call: format!(".crd::<{}>()", kind.path()),
+        mark: kind.path(),
+        methods: &["crd"],
+    }
 }
 
 /// A module's name from a group, or its first label.
 pub(super) fn group_module(labels: &str) -> String {
     let name = labels.replace(['.', '-'], "_");
     let is_free = names::module(&name) == name && names::version(&name).is_err() && name != "imported";
-    if is_free { name } else { format!("group_{}", heck::AsSnakeCase(name)) }
+    if is_free {
+        name
+    } else {
+        format!("group_{}", heck::AsSnakeCase(name))
+    }
 }
 
 /// The smallest value that a schema's Rust type can read.
@@ -214,21 +331,33 @@ fn least(schema: &Value) -> Value {
         Some("integer" | "number") => json!(1),
         Some("string") if schema["format"] == "date-time" => json!("2030-01-01T00:00:00Z"),
         Some("string") | None => json!("1"),
-        _ => required.map(|name| (name, least(&schema["properties"][name]))).collect(),
+        _ => required
+            .map(|name| (name, least(&schema["properties"][name])))
+            .collect(),
     };
-    schema.get("default").or(schema["enum"].get(0)).cloned().unwrap_or_else(by_type)
+    schema
+        .get("default")
+        .or(schema["enum"].get(0))
+        .cloned()
+        .unwrap_or_else(by_type)
 }
 
 /// The storage version among a kind's versions.
 pub(super) fn stored(edits: &Edits<'_>, versions: &[Kind]) -> Result<Kind> {
     let is_unconverted = |kind: &&Kind| edits.read(&kind.file.replace(".rs", "_conversion.rs")).is_none();
     let registered = versions.iter().find(|kind| storage(kind).is_present(edits));
-    registered.or(versions.iter().find(is_unconverted)).cloned().context("no version is registered with `.crd`")
+    registered
+        .or(versions.iter().find(is_unconverted))
+        .cloned()
+        .context("no version is registered with `.crd`")
 }
 
 /// The file that declares the module in `path`, and the module's name.
 pub(super) fn parent_module(path: &str) -> Option<(String, &str)> {
-    let (directory, name) = path.strip_suffix("/mod.rs").or(path.strip_suffix(".rs"))?.rsplit_once('/')?;
+    let (directory, name) = path
+        .strip_suffix("/mod.rs")
+        .or(path.strip_suffix(".rs"))?
+        .rsplit_once('/')?;
     let file = match directory.rsplit('/').next()? {
         "src" => "lib.rs",
         _ if directory.starts_with("e2e/") => "main.rs",

@@ -49,16 +49,31 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     let declared = kinds::declared(project)?;
     let versions = kinds::find(project, &declared, named)?;
     let subject = Subject::new(&edits, &declared, parts::stored(&edits, &versions)?);
-    let Kind { name, origin, version: storage, .. } = &subject.kind;
+    let Kind {
+        name,
+        origin,
+        version: storage,
+        ..
+    } = &subject.kind;
     let is_own = *origin == Origin::Own;
     // A reconciler of one's own kind was written by either of two commands.
-    let controller = || [subject.reconciler(), subject.controller(&edits)].into_iter().skip(usize::from(!is_own));
+    let controller = || {
+        [subject.reconciler(), subject.controller(&edits)]
+            .into_iter()
+            .skip(usize::from(!is_own))
+    };
     let version_part = |kind: &Kind| {
         let mut part = subject.version(&edits, &kind.version)?;
         // If this was once the storage version, the conversion and its test came with the one that is now.
-        let reverse = Subject::new(&edits, &declared, kind.clone()).version(&edits, storage)?.files;
+        let reverse = Subject::new(&edits, &declared, kind.clone())
+            .version(&edits, storage)?
+            .files;
         let path = kind.path().replacen("api", "crate", 1);
-        if reverse.get(1).and_then(|file| edits.read(&file.path)).is_some_and(|text| text.contains(&path)) {
+        if reverse
+            .get(1)
+            .and_then(|file| edits.read(&file.path))
+            .is_some_and(|text| text.contains(&path))
+        {
             part.files.extend(reverse.into_iter().skip(1));
         }
         anyhow::Ok(part)
@@ -79,20 +94,28 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
         What::Api(_) => {
             let others = versions.iter().filter(|it| it.version != *storage);
             let others: Vec<Part> = others.map(version_part).collect::<Result<_>>()?;
-            controller().chain([subject.webhook()]).chain(others).chain([subject.api(true)]).collect()
+            controller()
+                .chain([subject.webhook()])
+                .chain(others)
+                .chain([subject.api(true)])
+                .collect()
         }
     };
     // The reconciler of the kind GitWebhook is where the webhook of the kind Git would be.
     let is_its = |file: &File| {
-        let names_it =
-            |text: String| text.split(|c: char| !c.is_alphanumeric()).any(|word| word == subject.kind.type_name);
+        let names_it = |text: String| {
+            text.split(|c: char| !c.is_alphanumeric())
+                .any(|word| word == subject.kind.type_name)
+        };
         edits.read(&file.path).is_some_and(names_it)
     };
     parts.retain(|part| part.files.first().is_some_and(is_its));
     for part in parts.iter_mut() {
         part.files.retain(is_its);
     }
-    parts.first().with_context(|| format!("{name} has none where `cargo xtask new` would have put it"))?;
+    parts
+        .first()
+        .with_context(|| format!("{name} has none where `cargo xtask new` would have put it"))?;
 
     let edited = edited(&edits, &parts);
     ensure!(
@@ -119,7 +142,10 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
 fn edited<'a>(edits: &Edits<'_>, parts: &'a [Part]) -> Vec<&'a str> {
     let files = || parts.iter().flat_map(|part| &part.files);
     let tidy = |path: &str, text: &str| {
-        path.ends_with(".rs").then(|| edits.format(text).ok()).flatten().unwrap_or_else(|| text.to_owned())
+        path.ends_with(".rs")
+            .then(|| edits.format(text).ok())
+            .flatten()
+            .unwrap_or_else(|| text.to_owned())
     };
     let paths: std::collections::BTreeSet<&str> = files().map(|file| &*file.path).collect();
     let is_edited = |path: &&str| {
@@ -138,15 +164,30 @@ fn unlink(edits: &mut Edits<'_>, path: &str, is_module: bool) {
     if !is_module {
         return;
     }
-    let Some((parent, name)) = parent_module(path) else { return };
-    let beside = parent.strip_suffix("/mod.rs").map(|directory| format!("{directory}.rs"));
-    undeclare(edits, &beside.filter(|beside| edits.read(beside).is_some()).unwrap_or(parent.clone()), name);
+    let Some((parent, name)) = parent_module(path) else {
+        return;
+    };
+    let beside = parent
+        .strip_suffix("/mod.rs")
+        .map(|directory| format!("{directory}.rs"));
+    undeclare(
+        edits,
+        &beside
+            .filter(|beside| edits.read(beside).is_some())
+            .unwrap_or(parent.clone()),
+        name,
+    );
     if parent.ends_with("/mod.rs") && edits.read(&parent).is_some_and(|text| text.trim().is_empty()) {
         unlink(edits, &parent, true);
     }
 }
 
-fn in_clusters(what: &What, Kind { name, plural, group, .. }: &Kind) -> String {
+fn in_clusters(
+    what: &What,
+    Kind {
+        name, plural, group, ..
+    }: &Kind,
+) -> String {
     let hooks = "If the operator has no webhook left, delete its ValidatingWebhookConfiguration and \
                  MutatingWebhookConfiguration, or they will refuse every change";
     let rest = match what {

@@ -27,5 +27,7 @@ pub(super) fn render(source: &str, namespaced: bool, variables: &[(&str, String)
             _ => {}
         }
     }
-    variables.iter().fold(text, |text, (name, value)| text.replace(&format!("{{{{{name}}}}}"), value))
+    variables.iter().fold(text, |text, (name, value)| {
+        text.replace(&format!("{{{{{name}}}}}"), value)
+    })
 }

@@ -14,8 +14,9 @@ pub(super) fn build(project: &Project, profile: &str, in_docker: bool) -> Result
         return build_in_docker(project).context("this system builds Linux executables with Docker");
     }
     step(format!("Building a static {}", project.operator));
-    let home =
-        std::env::var("CARGO_HOME").ok().or_else(|| Some(std::env::home_dir()?.join(".cargo").display().to_string()));
+    let home = std::env::var("CARGO_HOME")
+        .ok()
+        .or_else(|| Some(std::env::home_dir()?.join(".cargo").display().to_string()));
     let inherited = std::env::var("RUSTFLAGS").unwrap_or_default();
     let mut flags: Vec<String> = inherited.split_whitespace().map(str::to_owned).collect();
     flags.push("-Ctarget-feature=+crt-static".to_owned());
@@ -24,11 +25,18 @@ pub(super) fn build(project: &Project, profile: &str, in_docker: bool) -> Result
     flags.extend(home.map(|home| format!("--remap-path-prefix={home}=/cargo")));
     let mut cargo = project.cargo();
     // Naming the target keeps the flags away from procedural macros, which cannot be static.
-    cargo.args(["build", "--profile", profile, "--target=host-tuple", "--package", &project.operator]);
+    cargo.args([
+        "build",
+        "--profile",
+        profile,
+        "--target=host-tuple",
+        "--package",
+        &project.operator,
+    ]);
     let executable = project.executable(cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")));
-    Ok(fs::read(
-        executable.context("if the linker lacks libc.a, install it (glibc-static on Fedora) or pass --docker")?,
-    )?)
+    Ok(fs::read(executable.context(
+        "if the linker lacks libc.a, install it (glibc-static on Fedora) or pass --docker",
+    )?)?)
 }
 
 fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
@@ -44,7 +52,10 @@ fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
         .stdout(std::io::stderr())
         .run()?;
     let container = docker().args(["create", &tag]).read()?;
-    let copied = docker().args(["cp", &format!("{}:/operator", container.trim())]).arg(&copy).read();
+    let copied = docker()
+        .args(["cp", &format!("{}:/operator", container.trim())])
+        .arg(&copy)
+        .read();
     docker().args(["rm", container.trim()]).read().and(copied)?;
     Ok(fs::read(copy)?)
 }
@@ -52,10 +63,20 @@ fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
 /// The OCI name of an executable's architecture. It must be static, since the image has no loader.
 pub(super) fn architecture(binary: &[u8]) -> Result<&'static str> {
     const INTERPRETER: usize = 3;
-    ensure!(binary.starts_with(b"\x7fELF\x02\x01"), "the operator is not a 64-bit little-endian Linux executable");
+    ensure!(
+        binary.starts_with(b"\x7fELF\x02\x01"),
+        "the operator is not a 64-bit little-endian Linux executable"
+    );
     let number = |at: usize, size: usize| {
-        let bytes = binary.get(at..at.saturating_add(size)).context("the executable is cut short")?;
-        anyhow::Ok(bytes.iter().rev().fold(0, |number, byte| number << 8 | usize::from(*byte)))
+        let bytes = binary
+            .get(at..at.saturating_add(size))
+            .context("the executable is cut short")?;
+        anyhow::Ok(
+            bytes
+                .iter()
+                .rev()
+                .fold(0, |number, byte| number << 8 | usize::from(*byte)),
+        )
     };
     let headers = number(0x20, 8)?;
     let size = number(0x36, 2)?;

@@ -42,10 +42,16 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let tag = args.tag.clone().unwrap_or_else(|| format!("{}:dev", project.label()));
     let reference = reference(&tag)?;
     let image = match &args.binary {
-        Some(path) => pack(project, &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?)?,
+        Some(path) => pack(
+            project,
+            &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
+        )?,
         None => pack(project, &binary::build(project, "release", args.docker)?)?,
     };
-    let archive = args.output.clone().unwrap_or_else(|| project.target.join(format!("image/{}.tar", project.operator)));
+    let archive = args
+        .output
+        .clone()
+        .unwrap_or_else(|| project.target.join(format!("image/{}.tar", project.operator)));
     save(&image, &reference, &archive)?;
     if let Some(cluster) = &args.kind {
         step(format!("Loading {tag} into the kind cluster {cluster}"));
@@ -64,7 +70,10 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 
 /// Builds the image into `archive`, and returns its name, whose tag changes with its content.
 pub(crate) fn build_for_tests(project: &Project, release: bool, archive: &Path) -> Result<String> {
-    let image = pack(project, &binary::build(project, if release { "release" } else { "dev" }, false)?)?;
+    let image = pack(
+        project,
+        &binary::build(project, if release { "release" } else { "dev" }, false)?,
+    )?;
     let tag = format!("{}:e2e-{}", project.label(), &image.digest()["sha256:".len()..][..12]);
     save(&image, &reference(&tag)?, archive).map(|()| tag)
 }
@@ -73,13 +82,18 @@ fn reference(tag: &str) -> Result<Reference> {
     let help =
         || format!("`{tag}` is not an image name; write it in lowercase, like registry.example.com/team/operator:1.0");
     let reference: Reference = tag.parse().with_context(help)?;
-    ensure!(reference.digest().is_none(), "`{tag}` has a digest, which is known only after the build; give a tag");
+    ensure!(
+        reference.digest().is_none(),
+        "`{tag}` has a digest, which is known only after the build; give a tag"
+    );
     Ok(reference)
 }
 
 fn pack(project: &Project, binary: &[u8]) -> Result<Image> {
     let field = |name: &str| project.package[name].as_str().map(str::to_owned);
-    let time = std::env::var("SOURCE_DATE_EPOCH").ok().or_else(|| project.git(&["log", "-1", "--format=%ct"]));
+    let time = std::env::var("SOURCE_DATE_EPOCH")
+        .ok()
+        .or_else(|| project.git(&["log", "-1", "--format=%ct"]));
     let annotations = [
         ("title", Some(project.operator.clone())),
         ("description", field("description")),
@@ -89,8 +103,13 @@ fn pack(project: &Project, binary: &[u8]) -> Result<Image> {
         ("revision", project.git(&["rev-parse", "--verify", "HEAD"])),
     ];
     let provenance = Provenance {
-        created: time.map_or(Ok(0), |time| time.parse()).context("SOURCE_DATE_EPOCH must be a number of seconds")?,
-        annotations: annotations.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
+        created: time
+            .map_or(Ok(0), |time| time.parse())
+            .context("SOURCE_DATE_EPOCH must be a number of seconds")?,
+        annotations: annotations
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect(),
     };
     Image::new(binary, binary::architecture(binary)?, &provenance)
 }
@@ -99,6 +118,10 @@ fn save(image: &Image, reference: &Reference, archive: &Path) -> Result<()> {
     let content = image.archive(reference)?;
     let written = fs::create_dir_all(archive.parent().unwrap_or(archive)).and_then(|()| fs::write(archive, content));
     written.with_context(|| format!("cannot write {}", archive.display()))?;
-    step(format!("Wrote {} ({:.1} MB compressed)", archive.display(), image.layer.len() as f64 / 1e6));
+    step(format!(
+        "Wrote {} ({:.1} MB compressed)",
+        archive.display(),
+        image.layer.len() as f64 / 1e6
+    ));
     Ok(())
 }

@@ -56,9 +56,14 @@ impl Image {
         gzip.write_all(&files)?;
         let layer = gzip.finish()?;
         let created = Timestamp::from_second(provenance.created)?.to_string();
-        let annotations = provenance.annotations.iter().cloned().chain([("created", created.clone())]);
-        let annotations: Value =
-            annotations.map(|(name, value)| (format!("org.opencontainers.image.{name}"), value)).collect();
+        let annotations = provenance
+            .annotations
+            .iter()
+            .cloned()
+            .chain([("created", created.clone())]);
+        let annotations: Value = annotations
+            .map(|(name, value)| (format!("org.opencontainers.image.{name}"), value))
+            .collect();
         let config = encode(json!({
             "os": "linux",
             "architecture": architecture,
@@ -73,7 +78,11 @@ impl Image {
             "layers": [descriptor(IMAGE_LAYER_GZIP_MEDIA_TYPE, &layer)],
             "annotations": annotations,
         }));
-        Ok(Self { layer, config, manifest })
+        Ok(Self {
+            layer,
+            config,
+            manifest,
+        })
     }
 
     pub(super) fn digest(&self) -> String {
@@ -110,7 +119,10 @@ impl Image {
 /// Mozilla's roots, pinned by the lock file. The build machine's own would differ, and may hold private CAs.
 fn roots() -> String {
     let pem = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|certificate| {
-        let lines: String = certificate.chunks(48).map(|chunk| STANDARD.encode(chunk) + "\n").collect();
+        let lines: String = certificate
+            .chunks(48)
+            .map(|chunk| STANDARD.encode(chunk) + "\n")
+            .collect();
         format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
     });
     pem.collect()
@@ -121,7 +133,11 @@ fn tar(entries: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, mode, content) in entries {
         let mut header = tar::Header::new_ustar();
-        header.set_entry_type(if path.ends_with('/') { tar::EntryType::Directory } else { tar::EntryType::Regular });
+        header.set_entry_type(if path.ends_with('/') {
+            tar::EntryType::Directory
+        } else {
+            tar::EntryType::Regular
+        });
         header.set_mode(*mode);
         header.set_size(content.len() as u64);
         header.set_uid(0);

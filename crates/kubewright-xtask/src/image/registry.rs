@@ -21,8 +21,16 @@ pub(super) async fn push(image: &Image, reference: &Reference) -> Result<()> {
     let registry = reference.resolve_registry();
     // As in Docker, only a registry on this machine may do without TLS.
     let local = ["localhost", "127.0.0.1"].contains(&registry.split(':').next().unwrap_or_default());
-    let protocol = if local { ClientProtocol::Http } else { ClientProtocol::Https };
-    let client = Client::try_from(ClientConfig { protocol, use_monolithic_push: true, ..ClientConfig::default() })?;
+    let protocol = if local {
+        ClientProtocol::Http
+    } else {
+        ClientProtocol::Https
+    };
+    let client = Client::try_from(ClientConfig {
+        protocol,
+        use_monolithic_push: true,
+        ..ClientConfig::default()
+    })?;
     let credentials = credentials(registry)?;
     let pushed = async {
         client.store_auth_if_needed(registry, &credentials).await;
@@ -31,17 +39,25 @@ pub(super) async fn push(image: &Image, reference: &Reference) -> Result<()> {
             client.push_blob(reference, blob.clone(), &digest(blob)).await?;
         }
         client
-            .push_manifest_raw(reference, image.manifest.clone(), http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE))
+            .push_manifest_raw(
+                reference,
+                image.manifest.clone(),
+                http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE),
+            )
             .await
     };
     pushed.await.map(drop).with_context(|| {
-        format!("cannot push {reference}; check the name, and `docker login {}`", reference.registry())
+        format!(
+            "cannot push {reference}; check the name, and `docker login {}`",
+            reference.registry()
+        )
     })
 }
 
 fn credentials(registry: &str) -> Result<RegistryAuth> {
-    let directory =
-        std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
+    let directory = std::env::var_os("DOCKER_CONFIG")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".docker")));
     let Some((text, path)) = directory
         .map(|path| path.join("config.json"))
         .and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path)))
@@ -62,9 +78,14 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
     ensure!(token.is_none_or(str::is_empty), no_token);
     let helper = entry("credHelpers").map_or(&config["credsStore"], |(_, helper)| helper);
     if let Some(helper) = helper.as_str().filter(|helper| !helper.is_empty()) {
-        let server = entry("credHelpers").or_else(|| entry("auths")).map_or(registry, |(key, _)| key);
+        let server = entry("credHelpers")
+            .or_else(|| entry("auths"))
+            .map_or(registry, |(key, _)| key);
         // A helper fails when it has nothing for a registry.
-        let answer = Command::new(format!("docker-credential-{helper}")).arg("get").feed(server).unwrap_or_default();
+        let answer = Command::new(format!("docker-credential-{helper}"))
+            .arg("get")
+            .feed(server)
+            .unwrap_or_default();
         let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
         if let (Some(user), Some(secret)) = (answer["Username"].as_str(), answer["Secret"].as_str()) {
             ensure!(user != "<token>", no_token);
@@ -74,7 +95,11 @@ fn credentials(registry: &str) -> Result<RegistryAuth> {
     let Some(encoded) = entry("auths").and_then(|(_, entry)| entry["auth"].as_str()) else {
         return Ok(RegistryAuth::Anonymous);
     };
-    let decoded = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+    let decoded = STANDARD
+        .decode(encoded)
+        .ok()
+        .and_then(|bytes| String::from_utf8(bytes).ok())
+        .unwrap_or_default();
     let (user, secret) = decoded
         .split_once(':')
         .with_context(|| format!("{} has a damaged entry for {registry}; log in again", path.display()))?;

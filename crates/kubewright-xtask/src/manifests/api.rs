@@ -19,12 +19,21 @@ pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> 
     let directory = root.join("deploy/samples");
     let mut samples = Vec::new();
     let mut problems = Vec::new();
-    for path in if directory.is_dir() { sources::manifests(&directory)? } else { Vec::new() } {
+    for path in if directory.is_dir() {
+        sources::manifests(&directory)?
+    } else {
+        Vec::new()
+    } {
         let name = path.strip_prefix(root).unwrap_or(&path).display();
         let objects = kubewright_crd::documents(&sources::read(&path)?);
-        for object in objects.map_err(|problem| problems.push(format!("{name}: {problem}"))).unwrap_or_default() {
+        for object in objects
+            .map_err(|problem| problems.push(format!("{name}: {problem}")))
+            .unwrap_or_default()
+        {
             problems.extend(
-                kubewright_crd::validate_object(&crds, &object).iter().map(|finding| format!("{name}: {finding}")),
+                kubewright_crd::validate_object(&crds, &object)
+                    .iter()
+                    .map(|finding| format!("{name}: {finding}")),
             );
             samples.push(object);
         }
@@ -40,8 +49,9 @@ pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> 
     }
     let sample = |crd: &Value, version: &Value| {
         let api_version = format!("{}/{}", text(&crd["spec"]["group"]), text(&version["name"]));
-        let found =
-            samples.iter().find(|it| it["apiVersion"] == api_version && it["kind"] == crd["spec"]["names"]["kind"]);
+        let found = samples
+            .iter()
+            .find(|it| it["apiVersion"] == api_version && it["kind"] == crd["spec"]["names"]["kind"]);
         yaml::write(std::slice::from_ref(found?)).ok()
     };
     if !crds.is_empty() {
@@ -52,7 +62,10 @@ pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> 
 
 fn lint(crds: &[Value]) -> Result<()> {
     // In our own CRDs a column that stays empty is a typing mistake, and an empty struct is meant to be empty.
-    let findings = crds.iter().flat_map(kubewright_crd::lint).filter(|finding| finding.code != "pruned");
+    let findings = crds
+        .iter()
+        .flat_map(kubewright_crd::lint)
+        .filter(|finding| finding.code != "pruned");
     let (errors, warnings): (Vec<Finding>, Vec<Finding>) =
         findings.partition(|finding| finding.severity == Severity::Error || finding.code == "empty-column");
     for warning in warnings.iter() {
@@ -65,7 +78,11 @@ fn lint(crds: &[Value]) -> Result<()> {
         errors.is_empty(),
         "the CRDs would not work:\n{}{}",
         errors.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"),
-        if errors.iter().any(|finding| finding.code == "cel-cost") { bounds } else { "" },
+        if errors.iter().any(|finding| finding.code == "cel-cost") {
+            bounds
+        } else {
+            ""
+        },
     );
     Ok(())
 }

@@ -20,14 +20,23 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
     let mut add = |path: &str, text: &str| files.add(format!("deploy/chart/{path}"), text);
     let chart = json!({"apiVersion": "v2", "name": name, "description": format!("Installs {name}."), "version": version, "appVersion": version});
     add("Chart.yaml", &yaml::write(&[chart])?);
-    add("templates/operator.yaml", include_str!("../../assets/chart/operator.yaml"));
+    add(
+        "templates/operator.yaml",
+        include_str!("../../assets/chart/operator.yaml"),
+    );
 
     let mut crds = install.crds();
     for crd in &mut crds {
         crd["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
     }
-    let base =
-        [crds, install.rbac(), install.user_roles(), install.workload(), install.webhook_configurations()].concat();
+    let base = [
+        crds,
+        install.rbac(),
+        install.user_roles(),
+        install.workload(),
+        install.webhook_configurations(),
+    ]
+    .concat();
     add("files/base.yaml", &yaml::write(&[json!({"objects": base})])?);
 
     let object = || json!({"type": "object"});
@@ -56,12 +65,23 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str) -
             json!([]),
             list(),
         ),
-        ("resources".to_owned(), "Changes to the container's requests and limits.", json!({}), object()),
+        (
+            "resources".to_owned(),
+            "Changes to the container's requests and limits.",
+            json!({}),
+            object(),
+        ),
         ("imagePullSecrets".to_owned(), "As in a pod's spec.", json!([]), list()),
         ("nodeSelector".to_owned(), "As in a pod's spec.", json!({}), object()),
         ("tolerations".to_owned(), "As in a pod's spec.", json!([]), list()),
     ];
-    for Component { name, about, objects, patches } in install.components() {
+    for Component {
+        name,
+        about,
+        objects,
+        patches,
+    } in install.components()
+    {
         let switch = camel_case(name);
         add(
             &format!("files/{switch}.yaml"),

@@ -13,7 +13,10 @@ const VARIABLE: &str = "OPERATOR_NAMESPACE";
 pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     let namespace = description.names().namespace();
     let variable = format!("$({VARIABLE})");
-    let install = Install { embedded_namespace: &variable, ..Install::new(description, &namespace) };
+    let install = Install {
+        embedded_namespace: &variable,
+        ..Install::new(description, &namespace)
+    };
     let mut base = Directory::new(files, "deploy/base");
     base.resources("namespace.yaml", &[install.namespace_object()])?;
     base.resources("rbac.yaml", &install.rbac())?;
@@ -72,8 +75,10 @@ fn add_component(
     if json!(component.objects).to_string().contains(variable) {
         // `vars` are deprecated, but `replacements` in a component would run before the overlay sets the namespace.
         let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().webhook_service()});
-        directory
-            .list("vars", json!({"name": VARIABLE, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}));
+        directory.list(
+            "vars",
+            json!({"name": VARIABLE, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}),
+        );
         directory.configuration(json!({"varReference": [{"kind": "Certificate", "path": "spec/dnsNames"}]}))?;
     }
     directory.finish("Component", &format!("# {}\n", component.about))
@@ -88,7 +93,11 @@ struct Directory<'a> {
 
 impl<'a> Directory<'a> {
     fn new(files: &'a mut Files, path: &str) -> Self {
-        Self { files, path: path.to_owned(), kustomization: json!({}) }
+        Self {
+            files,
+            path: path.to_owned(),
+            kustomization: json!({}),
+        }
     }
 
     fn list(&mut self, field: &str, item: Value) {
@@ -100,7 +109,8 @@ impl<'a> Directory<'a> {
 
     fn file(&mut self, field: &str, name: &str, documents: &[Value]) -> Result<()> {
         if !documents.is_empty() {
-            self.files.add(format!("{}/{name}", self.path), &yaml::write(documents)?);
+            self.files
+                .add(format!("{}/{name}", self.path), &yaml::write(documents)?);
             self.list(field, name.into());
         }
         Ok(())

@@ -27,7 +27,11 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn checked(self) -> Result<Vec<Change>> {
-        ensure!(self.problems.is_empty(), "the samples do not fit the CRDs:\n{}", self.problems.join("\n"));
+        ensure!(
+            self.problems.is_empty(),
+            "the samples do not fit the CRDs:\n{}",
+            self.problems.join("\n")
+        );
         Ok(self.changes)
     }
 }
@@ -37,9 +41,19 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
     let mut files = Files::default();
     let problems = api::add(&mut files, &description, &project.root)?;
     kustomize::add(&mut files, &description)?;
-    chart::add(&mut files, &description, project.package["version"].as_str().unwrap_or("0.0.0"))?;
-    files.add("Dockerfile", &include_str!("../../assets/Dockerfile").replace("@OPERATOR@", &project.operator));
-    Ok(Plan { changes: files.compare(&project.root)?, problems })
+    chart::add(
+        &mut files,
+        &description,
+        project.package["version"].as_str().unwrap_or("0.0.0"),
+    )?;
+    files.add(
+        "Dockerfile",
+        &include_str!("../../assets/Dockerfile").replace("@OPERATOR@", &project.operator),
+    );
+    Ok(Plan {
+        changes: files.compare(&project.root)?,
+        problems,
+    })
 }
 
 pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
@@ -59,5 +73,10 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
 
 /// Fails on stale manifests, which would install well and fail later. A new project has none yet, so it gets them.
 pub(crate) fn require_current(project: &Project) -> Result<()> {
-    run(project, &Args { check: project.root.join("deploy/base").exists() })
+    run(
+        project,
+        &Args {
+            check: project.root.join("deploy/base").exists(),
+        },
+    )
 }

@@ -18,5 +18,7 @@ pub(super) type Blobs = BTreeMap<String, String>;
 pub(super) fn blobs(directory: &Path) -> Result<Blobs> {
     let listing = git(directory, &["ls-files", "--stage", "-z"]).read()?;
     let entries = listing.split('\0').filter_map(|entry| entry.split_once('\t'));
-    Ok(entries.filter_map(|(about, path)| Some((path.to_owned(), about.split(' ').nth(1)?.to_owned()))).collect())
+    Ok(entries
+        .filter_map(|(about, path)| Some((path.to_owned(), about.split(' ').nth(1)?.to_owned())))
+        .collect())
 }

@@ -31,7 +31,11 @@ impl Sides {
         let is_windows = ours.as_ref().is_some_and(|text| text.contains("\r\n"));
         let change = |new: Option<String>| {
             let new = new.map(|text| if is_windows { text.replace('\n', "\r\n") } else { text });
-            Change { path: self.path.clone().into(), old: ours.clone(), new }
+            Change {
+                path: self.path.clone().into(),
+                old: ours.clone(),
+                new,
+            }
         };
         let ours = &ours.as_ref().map(|text| text.replace("\r\n", "\n"));
         Ok(match (ours, theirs) {
@@ -41,22 +45,37 @@ impl Sides {
             (_, None) => Merge::Skip("the template no longer has it, but you have edited it"),
             (Some(ours), Some(theirs)) => {
                 let scratch = tempfile::tempdir()?;
-                for (name, text) in [("yours", &**ours), ("base", base.as_deref().unwrap_or("")), ("template", theirs)]
-                {
+                for (name, text) in [
+                    ("yours", &**ours),
+                    ("base", base.as_deref().unwrap_or("")),
+                    ("template", theirs),
+                ] {
                     fs::write(scratch.path().join(name), text)?;
                 }
                 let merged = git(scratch.path(), &["merge-file", "--stdout", "yours", "base", "template"]).output()?;
                 // The status counts the conflicts, up to 127.
-                ensure!(merged.status.code().is_some_and(|code| code < 128), "git cannot merge {}", self.path);
+                ensure!(
+                    merged.status.code().is_some_and(|code| code < 128),
+                    "git cannot merge {}",
+                    self.path
+                );
                 let change = change(Some(String::from_utf8(merged.stdout)?));
-                if merged.status.success() { Merge::Take(change) } else { Merge::Conflict(change) }
+                if merged.status.success() {
+                    Merge::Take(change)
+                } else {
+                    Merge::Conflict(change)
+                }
             }
         })
     }
 
     /// Puts the three sides into the index, as `git merge` does, so that `git status` and merge tools see a conflict.
     pub(super) fn mark_unmerged(&self, root: &Path) -> Result<()> {
-        let path = git(root, &["rev-parse", "--show-prefix"]).read()?.trim_end_matches('\n').to_owned() + &self.path;
+        let path = git(root, &["rev-parse", "--show-prefix"])
+            .read()?
+            .trim_end_matches('\n')
+            .to_owned()
+            + &self.path;
         let mut entries = String::new();
         for (stage, text) in (1..).zip([&self.base, &self.ours, &self.theirs]) {
             let Some(text) = text else { continue };
@@ -91,7 +110,15 @@ mod tests {
             ([None, ours, theirs], "conflict"),
         ] {
             let [base, ours, theirs] = sides.map(|side| side.map(str::to_owned));
-            let result = match (Sides { path: "a".to_owned(), base, ours, theirs }).merge().unwrap() {
+            let result = match (Sides {
+                path: "a".to_owned(),
+                base,
+                ours,
+                theirs,
+            })
+            .merge()
+            .unwrap()
+            {
                 Merge::Keep => "keep".to_owned(),
                 Merge::Skip(_) => "skip".to_owned(),
                 Merge::Conflict(_) => "conflict".to_owned(),

@@ -45,7 +45,10 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let status = git(root, &["status", "--porcelain", "--untracked-files=normal", "."]).read();
     let status = status.context("an upgrade is a merge, so it needs git: run `git init`, and commit the project")?;
-    ensure!(status.is_empty(), "commit or stash these first, so that the upgrade can be undone:\n{status}");
+    ensure!(
+        status.is_empty(),
+        "commit or stash these first, so that the upgrade can be undone:\n{status}"
+    );
     let record = Record::read(root)?;
     let source = scratch.path().join("source");
     fetch(args, &source)?;
@@ -53,18 +56,31 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     if is_vendored && !args.force {
         let edited = Vec::from_iter(vendor::edited(root, args.path.as_ref().unwrap_or(&source))?);
         let fix = "Move your changes out of them, or overwrite them with --force";
-        ensure!(edited.is_empty(), "these are not as Kubewright wrote them. {fix}:\n{}", edited.join("\n"));
+        ensure!(
+            edited.is_empty(),
+            "these are not as Kubewright wrote them. {fix}:\n{}",
+            edited.join("\n")
+        );
     }
     let fresh = generate(&record, &source, &scratch.path().join("fresh"))?;
 
-    let is_authors = |path: &String| !["Cargo.lock", "vendor/", ".kubewright/"].iter().any(|it| path.starts_with(it));
+    let is_authors = |path: &String| {
+        !["Cargo.lock", "vendor/", ".kubewright/"]
+            .iter()
+            .any(|it| path.starts_with(it))
+    };
     let paths: BTreeSet<String> = blobs(&fresh)?.into_keys().chain(record.files.keys().cloned()).collect();
     let mut changes = Vec::new();
     let mut conflicts = Vec::new();
     for path in paths.into_iter().filter(is_authors) {
         let [ours, theirs] = [root, &fresh].map(|directory| read(&directory.join(&path)));
         let theirs = theirs?.map(|text| text.replace("\r\n", "\n"));
-        let sides = Sides { base: record.files.get(&path).cloned(), ours: ours?, theirs, path };
+        let sides = Sides {
+            base: record.files.get(&path).cloned(),
+            ours: ours?,
+            theirs,
+            path,
+        };
         match sides.merge()? {
             Merge::Keep => {}
             Merge::Skip(why) => step(format!("{} stays as it is: {why}", sides.path)),
@@ -99,10 +115,16 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     }
     if !conflicts.is_empty() {
         let paths: Vec<&str> = conflicts.iter().map(|sides| &*sides.path).collect();
-        bail!("resolve the conflicts, `git add` them, and run `cargo xtask manifests`. {UNDO}:\n{}", paths.join("\n"));
+        bail!(
+            "resolve the conflicts, `git add` them, and run `cargo xtask manifests`. {UNDO}:\n{}",
+            paths.join("\n")
+        );
     }
     step("Building the new xtask, to regenerate the manifests");
-    let regenerated = project.cargo().args(["run", "--package=xtask", "--", "manifests"]).run();
+    let regenerated = project
+        .cargo()
+        .args(["run", "--package=xtask", "--", "manifests"])
+        .run();
     git(root, &["add", "--all", "."]).read()?;
     regenerated.with_context(|| format!("fix the errors above, and run `cargo xtask manifests`. {UNDO}"))?;
     step("The upgrade is staged. Run `cargo xtask test`, and commit it");
@@ -123,34 +145,65 @@ fn copy(from: &Path, to: &Path, path: &str) -> Result<()> {
 fn fetch(args: &Args, into: &Path) -> Result<()> {
     if let Some(checkout) = &args.path {
         // cargo-generate would copy the build directory too.
-        let files = git(checkout, &["ls-files", "--cached", "--others", "--exclude-standard", "-z"]).read();
+        let files = git(
+            checkout,
+            &["ls-files", "--cached", "--others", "--exclude-standard", "-z"],
+        )
+        .read();
         let files = files.with_context(|| format!("{} is not a git checkout", checkout.display()))?;
         for path in files.split('\0').filter(|it| checkout.join(it).is_file()) {
             copy(checkout, into, path)?;
         }
     } else {
         step("Fetching Kubewright");
-        git(Path::new("."), &["clone", "--quiet", "--"]).args(&args.git).arg(into).run()?;
+        git(Path::new("."), &["clone", "--quiet", "--"])
+            .args(&args.git)
+            .arg(into)
+            .run()?;
     }
     if let Some(rev) = &args.rev {
         let resolve = |name: String| git(into, &["rev-parse", "--verify", "--end-of-options", &name]).read();
         let id = resolve(format!("{rev}^{{commit}}")).or_else(|_| resolve(format!("origin/{rev}")));
-        let id = id.ok().with_context(|| format!("the repository has no tag, branch or commit {rev}"))?;
+        let id = id
+            .ok()
+            .with_context(|| format!("the repository has no tag, branch or commit {rev}"))?;
         git(into, &["checkout", "--quiet", id.trim()]).read()?;
     }
-    ensure!(into.join("cargo-generate.toml").exists(), "this source is not Kubewright: it has no cargo-generate.toml");
+    ensure!(
+        into.join("cargo-generate.toml").exists(),
+        "this source is not Kubewright: it has no cargo-generate.toml"
+    );
     Ok(())
 }
 
 /// The project as the new template makes it from the same answers, with every file in the index.
-fn generate(Record { name, group, kind, plural, .. }: &Record, source: &Path, parent: &Path) -> Result<PathBuf> {
+fn generate(
+    Record {
+        name,
+        group,
+        kind,
+        plural,
+        ..
+    }: &Record,
+    source: &Path,
+    parent: &Path,
+) -> Result<PathBuf> {
     step("Generating the project again from the new template");
     fs::create_dir(parent)?;
     let mut generate = kubewright_tools::cargo_generate()?;
-    generate.current_dir(parent).arg("--path").arg(source).args(["--no-workspace", &format!("--name={name}")]);
+    generate
+        .current_dir(parent)
+        .arg("--path")
+        .arg(source)
+        .args(["--no-workspace", &format!("--name={name}")]);
     let answers = [("group", group), ("kind", kind), ("plural", plural)];
-    generate.args(answers.map(|(key, value)| format!("--define={key}={value}"))).read()?;
-    let fresh = fs::read_dir(parent)?.next().context("the template wrote nothing")??.path();
+    generate
+        .args(answers.map(|(key, value)| format!("--define={key}={value}")))
+        .read()?;
+    let fresh = fs::read_dir(parent)?
+        .next()
+        .context("the template wrote nothing")??
+        .path();
     git(&fresh, &["init", "--quiet"]).read()?;
     git(&fresh, &["add", "--all", "--force"]).read()?;
     Ok(fresh)

@@ -33,12 +33,31 @@ impl Record {
                 (None, None) => head.extend(line.split_once(": ")),
             }
         }
-        let get = |key: &str| head.get(key).map(|it| it.to_string()).with_context(|| format!("it has no {key}"));
-        ensure!(get("format")? == "1", "it has a format that this Kubewright does not know");
-        let is_inside =
-            |path: &str| Path::new(path).components().all(|it| matches!(it, std::path::Component::Normal(_)));
-        ensure!(files.iter().all(|(path, _)| is_inside(path)), "it names a file outside the project");
+        let get = |key: &str| {
+            head.get(key)
+                .map(|it| it.to_string())
+                .with_context(|| format!("it has no {key}"))
+        };
+        ensure!(
+            get("format")? == "1",
+            "it has a format that this Kubewright does not know"
+        );
+        let is_inside = |path: &str| {
+            Path::new(path)
+                .components()
+                .all(|it| matches!(it, std::path::Component::Normal(_)))
+        };
+        ensure!(
+            files.iter().all(|(path, _)| is_inside(path)),
+            "it names a file outside the project"
+        );
         let files = files.into_iter().collect();
-        Ok(Self { name: get("name")?, group: get("group")?, kind: get("kind")?, plural: get("plural")?, files })
+        Ok(Self {
+            name: get("name")?,
+            group: get("group")?,
+            kind: get("kind")?,
+            plural: get("plural")?,
+            files,
+        })
     }
 }

@@ -15,7 +15,10 @@ pub(super) const DIRECTORY: &str = "vendor/kubewright/";
 const INVENTORY: &str = ".kubewright/framework.txt";
 
 fn vendored(root: &Path) -> Result<Blobs> {
-    Ok(blobs(root)?.into_iter().filter(|(path, _)| path.starts_with(DIRECTORY)).collect())
+    Ok(blobs(root)?
+        .into_iter()
+        .filter(|(path, _)| path.starts_with(DIRECTORY))
+        .collect())
 }
 
 /// The vendored files that are not Kubewright's own.
@@ -23,22 +26,39 @@ pub(super) fn edited(root: &Path, history: &Path) -> Result<BTreeSet<String>> {
     let present = vendored(root)?;
     if let Ok(inventory) = fs::read_to_string(root.join(INVENTORY)) {
         let written: BTreeSet<_> = inventory.lines().filter_map(|line| line.split_once(' ')).collect();
-        return Ok(present.into_iter().filter(|(path, id)| !written.contains(&(id, path))).map(|it| it.0).collect());
+        return Ok(present
+            .into_iter()
+            .filter(|(path, id)| !written.contains(&(id, path)))
+            .map(|it| it.0)
+            .collect());
     }
     // The template cannot compute an inventory. So an edit is a change since the commit that added the project...
     let added = git(root, &["log", "--diff-filter=A", "--format=%H", "--", record::PATH]).read()?;
     let since = added.lines().last().unwrap_or("HEAD");
-    let changed = git(root, &["diff", "--relative", "--name-only", "-z", since, "--", DIRECTORY]).read()?;
+    let changed = git(
+        root,
+        &["diff", "--relative", "--name-only", "-z", since, "--", DIRECTORY],
+    )
+    .read()?;
     // ... or content that Kubewright never had, if this source has its history.
     let ids: String = present.values().map(|id| format!("{id}\n")).collect();
-    let answers = git(history, &["cat-file", "--batch-check"]).feed(&ids).unwrap_or_default();
-    let unknown = present.keys().zip(answers.lines()).filter(|(_, answer)| answer.ends_with(" missing"));
+    let answers = git(history, &["cat-file", "--batch-check"])
+        .feed(&ids)
+        .unwrap_or_default();
+    let unknown = present
+        .keys()
+        .zip(answers.lines())
+        .filter(|(_, answer)| answer.ends_with(" missing"));
     let unknown: Vec<&str> = unknown.map(|(path, _)| &**path).collect();
     let says = |question: &[&str], answer: &str| git(history, question).read().is_ok_and(|it| it.trim() == answer);
     let has_history =
         says(&["rev-parse", "--is-shallow-repository"], "false") && !says(&["rev-list", "--count", "HEAD"], "1");
     let unknown = if has_history { unknown } else { Vec::new() };
-    Ok(changed.split_terminator('\0').chain(unknown).map(str::to_owned).collect())
+    Ok(changed
+        .split_terminator('\0')
+        .chain(unknown)
+        .map(str::to_owned)
+        .collect())
 }
 
 /// Files that have not changed are not touched, so that cargo does not build them again.
@@ -52,6 +72,9 @@ pub(super) fn replace(root: &Path, fresh: &Path) -> Result<()> {
         super::copy(fresh, root, path)?;
     }
     git(root, &["add", "--force", "--pathspec-from-file=-"]).feed(&new.into_keys().collect::<Vec<_>>().join("\n"))?;
-    let inventory: String = vendored(root)?.iter().map(|(path, id)| format!("{id} {path}\n")).collect();
+    let inventory: String = vendored(root)?
+        .iter()
+        .map(|(path, id)| format!("{id} {path}\n"))
+        .collect();
     Ok(fs::write(root.join(INVENTORY), inventory)?)
 }

@@ -116,7 +116,11 @@ impl Scope {
     /// With `other`'s settings where this has none.
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
-            namespace: if self.namespace.is_empty() { other.namespace } else { self.namespace },
+            namespace: if self.namespace.is_empty() {
+                other.namespace
+            } else {
+                self.namespace
+            },
             namespace_selector: self.namespace_selector.or(other.namespace_selector),
             selector: self.selector.or(other.selector),
             shard: self.shard.or(other.shard),
@@ -155,20 +159,32 @@ fn not_blank(text: &str) -> Option<&str> {
 fn parse_address(text: &str) -> Result<Address, String> {
     let address = match text.strip_prefix(':') {
         _ if text == "0" || text.is_empty() => return Ok(Address(None)),
-        Some(port) => port.parse::<u16>().ok().map(|port| (Ipv6Addr::UNSPECIFIED, port).into()),
+        Some(port) => port
+            .parse::<u16>()
+            .ok()
+            .map(|port| (Ipv6Addr::UNSPECIFIED, port).into()),
         None => text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next()),
     };
-    address.map(|address| Address(Some(address))).ok_or_else(|| "write HOST:PORT, :PORT, or 0 for off".to_owned())
+    address
+        .map(|address| Address(Some(address)))
+        .ok_or_else(|| "write HOST:PORT, :PORT, or 0 for off".to_owned())
 }
 
 fn parse_validity(text: &str) -> Result<Duration, String> {
     let allowed = Duration::from_secs(10)..=Duration::from_secs(3650 * 24 * 3600);
     let validity = parse_duration(text).map_err(|error| error.to_string())?;
-    if allowed.contains(&validity) { Ok(validity) } else { Err("it must be from 10s to 3650days".to_owned()) }
+    if allowed.contains(&validity) {
+        Ok(validity)
+    } else {
+        Err("it must be from 10s to 3650days".to_owned())
+    }
 }
 
 fn parse_filter(text: &str) -> Result<Targets, String> {
     // A bare word that is no level would be taken for a module, and silence everything else.
-    let filter = text.parse::<Targets>().ok().filter(|filter| filter.default_level().is_some());
+    let filter = text
+        .parse::<Targets>()
+        .ok()
+        .filter(|filter| filter.default_level().is_some());
     filter.ok_or_else(|| "start with one of error, warn, info, debug and trace".to_owned())
 }

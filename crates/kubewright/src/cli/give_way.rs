@@ -17,7 +17,11 @@ pub(super) fn make_room(ours: Command, authors: &Command) -> Command {
     ours.mut_args(|flag| step_aside(flag, &all)).mut_subcommands(|command| {
         let name = command.get_name().to_owned();
         let command = command.mut_args(|flag| step_aside(flag, &global));
-        if authors.find_subcommand(&name).is_some() { command.name(prefixed(&name)) } else { command }
+        if authors.find_subcommand(&name).is_some() {
+            command.name(prefixed(&name))
+        } else {
+            command
+        }
     })
 }
 
@@ -99,7 +103,10 @@ mod tests {
         let take = move |matches: &clap::ArgMatches| {
             A::from_arg_matches(matches).map(|flags| sender.send(format!("{flags:?}")).unwrap())
         };
-        let mut authors = vec![AuthorFlags { declare: A::augment_args, take: Box::new(take) }];
+        let mut authors = vec![AuthorFlags {
+            declare: A::augment_args,
+            take: Box::new(take),
+        }];
         let ours = read("op", &mut authors, line.split(' ').map(Into::into), Variables::Ignored).unwrap();
         (ours, theirs.try_recv().unwrap_or_default())
     }
@@ -144,7 +151,10 @@ mod tests {
     #[test]
     fn an_authors_command_and_global_flag_win() {
         let (ours, theirs) = check::<WithCommands>("migrate 3");
-        assert_eq!(theirs, "WithCommands { command: Some(Migrate { steps: 3 }), format: None }");
+        assert_eq!(
+            theirs,
+            "WithCommands { command: Some(Migrate { steps: 3 }), format: None }"
+        );
         assert!(ours.command.is_none());
 
         let (ours, _) = check::<WithCommands>("kubewright-migrate --context a");

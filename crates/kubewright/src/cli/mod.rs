@@ -34,8 +34,15 @@ pub(crate) fn read(
     arguments: impl IntoIterator<Item = OsString>,
     variables: Variables,
 ) -> clap::error::Result<Flags> {
-    let ours = Flags::command().name(name.to_owned()).mut_args(with_optional_value).args_override_self(true);
-    let with_authors = |command| authors.iter().fold(command, |command, author| (author.declare)(command));
+    let ours = Flags::command()
+        .name(name.to_owned())
+        .mut_args(with_optional_value)
+        .args_override_self(true);
+    let with_authors = |command| {
+        authors
+            .iter()
+            .fold(command, |command, author| (author.declare)(command))
+    };
     let authors_alone = with_authors(clap::Command::new(""));
     let parse = |command: clap::Command, arguments: Vec<OsString>| {
         command.try_get_matches_from([name.into()].into_iter().chain(arguments))
@@ -47,7 +54,9 @@ pub(crate) fn read(
     };
     // The doc comment of the author's struct would replace the description of the whole program.
     let about = ours.get_about().cloned().unwrap_or_default();
-    let together = with_authors(give_way::make_room(with_variables, &authors_alone)).about(about).long_about(None);
+    let together = with_authors(give_way::make_room(with_variables, &authors_alone))
+        .about(about)
+        .long_about(None);
     let matches = parse(together.subcommand_negates_reqs(true), arguments.into_iter().collect())?;
     let our_arguments = give_way::our_arguments(&ours, &authors_alone, &matches);
     let flags = Flags::from_arg_matches(&parse(ours, our_arguments)?)?;
@@ -77,7 +86,11 @@ fn with_optional_value(flag: Arg) -> Arg {
 
 fn with_variable(flag: Arg) -> Arg {
     // Many pods have an OPERATOR_NAMESPACE that names their own.
-    let name = if flag.get_id() == "namespace" { "watch_namespace" } else { flag.get_id().as_str() };
+    let name = if flag.get_id() == "namespace" {
+        "watch_namespace"
+    } else {
+        flag.get_id().as_str()
+    };
     let variable = format!("OPERATOR_{}", name.to_uppercase());
     flag.env(variable).hide_env_values(true)
 }
@@ -87,19 +100,22 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> Result<Flags, String> {
-        super::read("op", &mut Vec::new(), line.split_whitespace().map(Into::into), Variables::Ignored)
-            .map_err(|error| error.to_string())
+        super::read(
+            "op",
+            &mut Vec::new(),
+            line.split_whitespace().map(Into::into),
+            Variables::Ignored,
+        )
+        .map_err(|error| error.to_string())
     }
 
     #[test]
     fn defaults_stay_on_this_machine() {
         let flags = read("").unwrap();
         assert!(
-            [flags.health_probe_bind_address, flags.metrics_bind_address].iter().all(|a| a
-                .0
-                .unwrap()
-                .ip()
-                .is_loopback())
+            [flags.health_probe_bind_address, flags.metrics_bind_address]
+                .iter()
+                .all(|a| a.0.unwrap().ip().is_loopback())
         );
         assert!(flags.webhook_bind_address.0.is_none() && !flags.leader_elect);
     }
@@ -116,7 +132,11 @@ mod tests {
     #[test]
     fn mistakes_say_what_to_write() {
         assert!(read("--metrics-bind-address 8080").unwrap_err().contains(":PORT"));
-        assert!(read("migrate --namespace a").unwrap_err().contains("unexpected argument"));
+        assert!(
+            read("migrate --namespace a")
+                .unwrap_err()
+                .contains("unexpected argument")
+        );
         assert!(read("--log-level verbose").unwrap_err().contains("info"));
     }
 }

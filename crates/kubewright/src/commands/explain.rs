@@ -14,7 +14,10 @@ use crate::cli::{Explain, Flags, Format};
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 fn own_url(flags: &Flags) -> Result<Uri, String> {
-    let mut address = flags.metrics_bind_address.0.ok_or("the metrics listener is off; give --url")?;
+    let mut address = flags
+        .metrics_bind_address
+        .0
+        .ok_or("the metrics listener is off; give --url")?;
     if address.ip().is_unspecified() {
         address.set_ip([127, 0, 0, 1].into());
     }
@@ -33,20 +36,36 @@ pub(super) async fn ask(args: &Explain, flags: &Flags) -> Result<String, String>
     // The pod's token goes only to the operator in the same pod, and never to a URL that was given.
     let may_use_pod_token = args.url.is_none() && flags.metrics_secure && Path::new(POD_TOKEN).exists();
     let own_token = may_use_pod_token.then(|| PathBuf::from(POD_TOKEN));
-    config.auth_info.token_file = args.token_file.clone().or(own_token).map(|path| path.display().to_string());
+    config.auth_info.token_file = args
+        .token_file
+        .clone()
+        .or(own_token)
+        .map(|path| path.display().to_string());
 
-    let (namespace, name) =
-        args.object.split_once('/').map_or((None, &*args.object), |(namespace, name)| (Some(namespace), name));
-    let question = Question { kind: args.kind.clone(), namespace: namespace.map(str::to_owned), name: name.to_owned() };
+    let (namespace, name) = args
+        .object
+        .split_once('/')
+        .map_or((None, &*args.object), |(namespace, name)| (Some(namespace), name));
+    let question = Question {
+        kind: args.kind.clone(),
+        namespace: namespace.map(str::to_owned),
+        name: name.to_owned(),
+    };
     let exchange = async {
         let request = http::Request::get(format!("{EXPLAIN_PATH}?{}", serde_urlencoded::to_string(question)?));
-        let (head, body) = kube::Client::try_from(config)?.send(request.body(Vec::new().into())?).await?.into_parts();
+        let (head, body) = kube::Client::try_from(config)?
+            .send(request.body(Vec::new().into())?)
+            .await?
+            .into_parts();
         Ok::<_, Box<dyn std::error::Error>>((
             head.status,
             String::from_utf8_lossy(&body.collect_bytes().await?).into_owned(),
         ))
     };
-    let answered = tokio::time::timeout(Duration::from_secs(30), exchange).await.map_err(Into::into).flatten();
+    let answered = tokio::time::timeout(Duration::from_secs(30), exchange)
+        .await
+        .map_err(Into::into)
+        .flatten();
     let (status, body) = answered.map_err(|error| {
         format!("cannot reach an operator at {url}: {error}. Give --url, or run this in its pod with `kubectl exec`")
     })?;
@@ -72,19 +91,32 @@ fn time(seconds: f64) -> String {
 fn render(answer: &Explanation) -> Result<String, std::fmt::Error> {
     let mut out = String::new();
     if !answer.leading {
-        writeln!(out, "This replica is standing by. Ask the pod that `kubectl get leases` names, for the passes.\n")?;
+        writeln!(
+            out,
+            "This replica is standing by. Ask the pod that `kubectl get leases` names, for the passes.\n"
+        )?;
     }
     for view in &answer.controllers {
         writeln!(out, "{} {} (controller {})", answer.kind, answer.name, view.controller)?;
         writeln!(out, "Waits for: {}", view.waits_for.as_deref().unwrap_or("nothing"))?;
         writeln!(out, "Next pass: {}", next_pass(&view.next))?;
-        section(&mut out, "Conditions", view.conditions.as_deref().unwrap_or_default(), |condition| {
-            let reason = condition.reason.as_deref().unwrap_or_default();
-            let message = condition.message.as_deref().unwrap_or_default();
-            format!("{}={} {reason} {message}", condition.type_, condition.status)
-        })?;
+        section(
+            &mut out,
+            "Conditions",
+            view.conditions.as_deref().unwrap_or_default(),
+            |condition| {
+                let reason = condition.reason.as_deref().unwrap_or_default();
+                let message = condition.message.as_deref().unwrap_or_default();
+                format!("{}={} {reason} {message}", condition.type_, condition.status)
+            },
+        )?;
         section(&mut out, "Children", &view.children, |child| {
-            format!("{} {}: {}", child.kind, child.name, child.message.as_deref().unwrap_or("ready"))
+            format!(
+                "{} {}: {}",
+                child.kind,
+                child.name,
+                child.message.as_deref().unwrap_or("ready")
+            )
         })?;
         section(&mut out, "Read", &view.reads, |read| match read.found {
             Some(found) => format!("{} {}: {found} found", read.kind, read.name),
@@ -93,7 +125,10 @@ fn render(answer: &Explanation) -> Result<String, std::fmt::Error> {
         section(&mut out, "Last passes", &view.passes, |pass| {
             let ago = time(pass.seconds_ago);
             let took = time(pass.seconds);
-            format!("{ago:>8} ago  {took:>8}  {:8} {}  {}", pass.result, pass.cause, pass.message)
+            format!(
+                "{ago:>8} ago  {took:>8}  {:8} {}  {}",
+                pass.result, pass.cause, pass.message
+            )
         })?;
     }
     Ok(out)

@@ -20,22 +20,43 @@ pub(crate) async fn run(client: Client, host: &str, names: &[String]) -> Result<
     eprintln!("Migrating in the cluster at {host}");
     let mut failures = Vec::new();
     for name in names {
-        failures.extend(migrate(&client, name).await.err().map(|cause| format!("cannot migrate {name}: {cause}")));
+        failures.extend(
+            migrate(&client, name)
+                .await
+                .err()
+                .map(|cause| format!("cannot migrate {name}: {cause}")),
+        );
     }
-    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }
+    if failures.is_empty() {
+        Ok(())
+    } else {
+        Err(failures.join("\n"))
+    }
 }
 
 fn explain(error: kube::Error) -> String {
-    if let kube::Error::Api(status) = error { status.message } else { error.to_string() }
+    if let kube::Error::Api(status) = error {
+        status.message
+    } else {
+        error.to_string()
+    }
 }
 
 fn storage_version(crd: &CustomResourceDefinition) -> &str {
-    crd.spec.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
+    crd.spec
+        .versions
+        .iter()
+        .find(|version| version.storage)
+        .map_or("", |version| &version.name)
 }
 
 async fn migrate(client: &Client, name: &str) -> Result<(), String> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
-    let crd = crds.get_opt(name).await.map_err(explain)?.ok_or("it is not installed; deploy the operator first")?;
+    let crd = crds
+        .get_opt(name)
+        .await
+        .map_err(explain)?
+        .ok_or("it is not installed; deploy the operator first")?;
     let storage = storage_version(&crd);
     let stored = crd.status.as_ref().and_then(|status| status.stored_versions.clone());
     if stored.as_ref().is_some_and(|stored| *stored == [storage]) {
@@ -49,18 +70,25 @@ async fn migrate(client: &Client, name: &str) -> Result<(), String> {
         return Err("its storage version changed meanwhile; run this again".to_owned());
     }
     let trim = json!({"metadata": {"resourceVersion": latest.metadata.resource_version}, "status": {"storedVersions": [storage]}});
-    crds.patch_status(name, &PatchParams::default(), &Patch::Merge(trim)).await.map_err(explain)?;
+    crds.patch_status(name, &PatchParams::default(), &Patch::Merge(trim))
+        .await
+        .map_err(explain)?;
     println!("{name}: all {count} objects are stored as {storage}, and older versions can be dropped");
     Ok(())
 }
 
 async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<usize, String> {
     let served = crd.spec.versions.iter().filter(|version| version.served);
-    let version = served.max_by_key(|version| version.storage).ok_or("it serves no version")?;
+    let version = served
+        .max_by_key(|version| version.storage)
+        .ok_or("it serves no version")?;
     let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &crd.spec.names.kind);
     let resource = ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural);
     // A write to the status stores the whole object too, and no admission hook for the object can refuse or change it.
-    let by_status = version.subresources.as_ref().is_some_and(|subresources| subresources.status.is_some());
+    let by_status = version
+        .subresources
+        .as_ref()
+        .is_some_and(|subresources| subresources.status.is_some());
     let rewrite = async |ObjectMeta { namespace, name, .. }: ObjectMeta| {
         let api: Api<DynamicObject> = match &namespace {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
@@ -76,9 +104,9 @@ async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<
         };
         match written {
             Err(kube::Error::Api(status)) if status.is_not_found() => None,
-            written => {
-                written.err().map(|error| format!("{}/{name}: {}", namespace.unwrap_or_default(), explain(error)))
-            }
+            written => written
+                .err()
+                .map(|error| format!("{}/{name}: {}", namespace.unwrap_or_default(), explain(error))),
         }
     };
     let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
@@ -97,7 +125,9 @@ async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<
             }
         };
         count += page.items.len();
-        let writes = stream::iter(page.items).map(|item| rewrite(item.metadata)).buffer_unordered(CONCURRENT_WRITES);
+        let writes = stream::iter(page.items)
+            .map(|item| rewrite(item.metadata))
+            .buffer_unordered(CONCURRENT_WRITES);
         failures.extend(writes.collect::<Vec<_>>().await.into_iter().flatten());
         let left = page.metadata.remaining_item_count.unwrap_or(0);
         eprintln!("{}: {count} done, about {left} to go", crd.spec.names.plural);

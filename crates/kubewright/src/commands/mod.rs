@@ -34,23 +34,42 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
             std::panic::set_hook(Box::new(|_| {}));
             let description = operator.describe();
             drop(std::panic::take_hook());
-            print(&format!("{}\n", serde_json::json!(description.map_err(|error| error.to_string())?)))?;
+            print(&format!(
+                "{}\n",
+                serde_json::json!(description.map_err(|error| error.to_string())?)
+            ))?;
         }
-        Command::Plan(Plan { destination, scope, format }) => {
+        Command::Plan(Plan {
+            destination,
+            scope,
+            format,
+        }) => {
             telemetry::warnings_only();
             let (client, host) = connect::once(destination.context).await?;
             eprintln!("Planning against the cluster at {host}");
-            let plan =
-                plan::run(scope.or(flags.scope).limit(operator.runtime.host(host)), client, &operator.domain).await?;
-            print(&if format == Format::Json { format!("{:#}\n", serde_json::json!(plan)) } else { plan.to_string() })?;
+            let plan = plan::run(
+                scope.or(flags.scope).limit(operator.runtime.host(host)),
+                client,
+                &operator.domain,
+            )
+            .await?;
+            print(&if format == Format::Json {
+                format!("{:#}\n", serde_json::json!(plan))
+            } else {
+                plan.to_string()
+            })?;
             return Ok(plan.exit_status());
         }
         Command::Explain(args) => print(&explain::ask(&args, &flags).await?)?,
         Command::Migrate(destination) => {
             let crds = operator.outline().map_err(|error| error.to_string())?.crds;
             let (client, host) = connect::once(destination.context).await?;
-            migrate::run(client, &host, &crds.into_iter().filter_map(|crd| crd.metadata.name).collect::<Vec<_>>())
-                .await?;
+            migrate::run(
+                client,
+                &host,
+                &crds.into_iter().filter_map(|crd| crd.metadata.name).collect::<Vec<_>>(),
+            )
+            .await?;
         }
     }
     Ok(0)
@@ -58,7 +77,10 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
 
 /// A cluster's text must not move the terminal's cursor, and a reader that has had enough is no error.
 fn print(text: &str) -> Result<(), String> {
-    match std::io::stdout().write_all(text.replace(|c: char| c.is_ascii_control() && c != '\n', " ").as_bytes()) {
+    match std::io::stdout().write_all(
+        text.replace(|c: char| c.is_ascii_control() && c != '\n', " ")
+            .as_bytes(),
+    ) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.to_string()),
         _ => Ok(()),
     }

@@ -58,7 +58,11 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     for exporter in [traces(name), reports()] {
         match exporter {
             Ok(Some((layer, guard))) => {
-                layers.push(layer.with_filter(quiet(Targets::new().with_default(LevelFilter::INFO))).boxed());
+                layers.push(
+                    layer
+                        .with_filter(quiet(Targets::new().with_default(LevelFilter::INFO)))
+                        .boxed(),
+                );
                 guards.push(guard);
             }
             Ok(None) => {}
@@ -75,14 +79,20 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
 
 /// For a command, whose result is not a log.
 pub(crate) fn warnings_only() {
-    let log = fmt::layer().with_writer(std::io::stderr).with_target(false).with_ansi(false).without_time();
+    let log = fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_ansi(false)
+        .without_time();
     let filter = quiet(Targets::new().with_default(LevelFilter::WARN));
     let _ = tracing::subscriber::set_global_default(Registry::default().with(log.with_filter(filter)));
 }
 
 /// kube logs each failure again for every object and retry, and logs whole responses, Secrets too, that it cannot read.
 fn quiet(filter: Targets) -> Targets {
-    filter.with_target("kube_client", LevelFilter::OFF).with_target("kube_runtime", LevelFilter::OFF)
+    filter
+        .with_target("kube_client", LevelFilter::OFF)
+        .with_target("kube_runtime", LevelFilter::OFF)
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -99,7 +109,9 @@ fn traces(name: &str) -> Exporter {
     #[cfg(feature = "otlp")]
     return otlp::exporter(name);
     #[cfg(not(feature = "otlp"))]
-    Err(format!("OTEL_* asks for traces, but {name} was built without kubewright's cargo feature `otlp`"))
+    Err(format!(
+        "OTEL_* asks for traces, but {name} was built without kubewright's cargo feature `otlp`"
+    ))
 }
 
 fn reports() -> Exporter {

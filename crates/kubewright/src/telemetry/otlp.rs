@@ -21,20 +21,35 @@ pub(super) fn exporter(name: &str) -> Exporter {
     let protocol = match protocol.as_deref() {
         None | Some("http/protobuf") => opentelemetry_otlp::Protocol::HttpBinary,
         Some("http/json") => opentelemetry_otlp::Protocol::HttpJson,
-        Some(other) => return Err(format!("cannot export traces by {other}; use http/protobuf, usually on port 4318")),
+        Some(other) => {
+            return Err(format!(
+                "cannot export traces by {other}; use http/protobuf, usually on port 4318"
+            ));
+        }
     };
     let exporter = opentelemetry_otlp::WithExportConfig::with_protocol(
         opentelemetry_otlp::SpanExporter::builder().with_http(),
         protocol,
     );
-    let exporter = exporter.build().map_err(|error| format!("cannot export traces: {error}"))?;
+    let exporter = exporter
+        .build()
+        .map_err(|error| format!("cannot export traces: {error}"))?;
     let named = variable("OTEL_SERVICE_NAME").is_some()
         || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
-    let resource = if named { Resource::builder() } else { Resource::builder().with_service_name(name.to_owned()) };
-    let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build();
+    let resource = if named {
+        Resource::builder()
+    } else {
+        Resource::builder().with_service_name(name.to_owned())
+    };
+    let provider = SdkTracerProvider::builder()
+        .with_batch_exporter(exporter)
+        .with_resource(resource.build())
+        .build();
     // Watches and Lease renewals would each be a trace of their own.
     let in_a_trace =
         dynamic_filter_fn(|metadata, context| metadata.name() != "request" || context.lookup_current().is_some());
-    let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("kubewright")).with_filter(in_a_trace);
+    let layer = tracing_opentelemetry::layer()
+        .with_tracer(provider.tracer("kubewright"))
+        .with_filter(in_a_trace);
     Ok(Some((layer.boxed(), Box::new(Shutdown(provider)))))
 }

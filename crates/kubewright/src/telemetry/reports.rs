@@ -16,6 +16,8 @@ pub(super) fn exporter(dsn: &str) -> Exporter {
     let errors =
         filter_fn(|metadata| metadata.is_span() || (*metadata.level() == Level::ERROR && metadata.target() != "panic"));
     // Spans only lend their fields to an error. With no sample rate, none is sent.
-    let layer = SpanLayer::new().and_then(ErrorLayer::new().enable_span_attributes()).with_filter(errors);
+    let layer = SpanLayer::new()
+        .and_then(ErrorLayer::new().enable_span_attributes())
+        .with_filter(errors);
     Ok(Some((layer.boxed(), Box::new(guard))))
 }

@@ -14,8 +14,17 @@ use crate::{PROGRAM, Turn, webapp};
 /// The exit status, standard output and standard error.
 async fn run(kubeconfig: &Path, line: &str) -> Result<(i32, String, String)> {
     let mut command = tokio::process::Command::new(PROGRAM);
-    let output = command.args(line.split(' ')).env("KUBECONFIG", kubeconfig).env_remove("HTTPS_PROXY").output().await?;
-    Ok((output.status.code().unwrap(), String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?))
+    let output = command
+        .args(line.split(' '))
+        .env("KUBECONFIG", kubeconfig)
+        .env_remove("HTTPS_PROXY")
+        .output()
+        .await?;
+    Ok((
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout)?,
+        String::from_utf8(output.stderr)?,
+    ))
 }
 
 #[tokio::test]
@@ -24,11 +33,18 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
     let name = "webapps.demo.example.com";
     let sandbox = cluster.sandbox().await?;
     // It converts and admits, and reconciles nothing.
-    let _operator = cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?;
+    let _operator = cluster
+        .launch_program(PROGRAM)
+        .flag("--namespace=default")
+        .start()
+        .await?;
     let edit = async |edits: Value| {
-        let request = http::Request::patch(format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"));
-        let request =
-            request.header("content-type", "application/json-patch+json").body(edits.to_string().into_bytes());
+        let request = http::Request::patch(format!(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}"
+        ));
+        let request = request
+            .header("content-type", "application/json-patch+json")
+            .body(edits.to_string().into_bytes());
         cluster.client().request_text(request.unwrap()).await
     };
     let store = |index: usize| {
@@ -36,7 +52,9 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
     };
     edit(json!(store(1))).await?;
     for n in 0..210 {
-        sandbox.apply(&webapp(&format!("a{n}"), json!({"image": "web:1"}))).await?;
+        sandbox
+            .apply(&webapp(&format!("a{n}"), json!({"image": "web:1"})))
+            .await?;
     }
     edit(json!(store(0))).await?;
     let drop_old = json!([{"op": "remove", "path": "/spec/versions/1"}, {"op": "remove", "path": "/spec/conversion"}]);
@@ -44,7 +62,9 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
 
     let edits = async {
         for replicas in 0..60 {
-            sandbox.patch::<WebApp>("a99", json!({"spec": {"replicas": replicas}})).await?;
+            sandbox
+                .patch::<WebApp>("a99", json!({"spec": {"replicas": replicas}}))
+                .await?;
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
         Ok(())
@@ -54,7 +74,12 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
         status == 0 && result.contains("all 210 objects are stored as v1") && progress.contains("200 done"),
         "{progress}"
     );
-    assert!(run(cluster.kubeconfig(), "migrate").await?.1.contains("everything is stored as v1"));
+    assert!(
+        run(cluster.kubeconfig(), "migrate")
+            .await?
+            .1
+            .contains("everything is stored as v1")
+    );
     edit(drop_old).await?;
     let api = Api::<WebApp>::namespaced(cluster.client(), sandbox.name());
     let all = eventually(async || Ok(api.list(&Default::default()).await?)).await?;
@@ -68,13 +93,21 @@ async fn plan_shows_what_would_change_and_stores_nothing() -> Result<()> {
     let turn = Turn::take().await?;
     let sandbox = &turn.sandbox;
     let mut operator = turn.launch().start().await?;
-    turn.reconcile("a", json!({"image": "web:1", "config": {"K": "v"}})).await?;
+    turn.reconcile("a", json!({"image": "web:1", "config": {"K": "v"}}))
+        .await?;
     operator.stop().await?;
-    let idle = turn.cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?;
+    let idle = turn
+        .cluster
+        .launch_program(PROGRAM)
+        .flag("--namespace=default")
+        .start()
+        .await?;
     let plan = async |more: &str| run(idle.kubeconfig(), &format!("--namespace={} plan{more}", sandbox.name())).await;
     assert_eq!(plan("").await?.0, 0);
 
-    let edited = sandbox.patch::<WebApp>("a", json!({"spec": {"image": "web:2", "config": null}})).await?;
+    let edited = sandbox
+        .patch::<WebApp>("a", json!({"spec": {"image": "web:2", "config": null}}))
+        .await?;
     sandbox.apply(&webapp("b", json!({"image": "web:1"}))).await?;
     let (status, text, _) = plan("").await?;
     let namespace = sandbox.name();
@@ -103,17 +136,30 @@ async fn explain_says_why_an_object_is_as_it_is() -> Result<()> {
     let namespace = turn.sandbox.name();
     let operator = turn.launch().start().await?;
     turn.reconcile("a", json!({"image": "web:1"})).await?;
-    let explain =
-        async |what: &str| run("/dev/null".as_ref(), &format!("explain {what} --url {}", operator.metrics_url())).await;
+    let explain = async |what: &str| {
+        run(
+            "/dev/null".as_ref(),
+            &format!("explain {what} --url {}", operator.metrics_url()),
+        )
+        .await
+    };
     eventually(async || {
         let (status, text, _) = explain(&format!("webapps {namespace}/a")).await?;
-        let wanted = ["Waits for: Deployment a:", "Next pass:", "changed", &format!("Service {namespace}/a: ready")];
+        let wanted = [
+            "Waits for: Deployment a:",
+            "Next pass:",
+            "changed",
+            &format!("Service {namespace}/a: ready"),
+        ];
         anyhow::ensure!(status == 0 && wanted.iter().all(|part| text.contains(part)), "{text}");
         Ok(())
     })
     .await?;
     let (status, _, problem) = explain(&format!("WebApp {namespace}/absent")).await?;
-    assert!(status == 1 && problem.contains("does not exist, or is outside"), "{problem}");
+    assert!(
+        status == 1 && problem.contains("does not exist, or is outside"),
+        "{problem}"
+    );
     assert!(explain("Pod a/b").await?.2.contains("its kinds are WebApp"));
     Ok(())
 }

@@ -13,7 +13,9 @@ async fn no_fault_changes_how_a_webapp_ends() -> Result<()> {
     cluster.simulate_pods().await?;
     Sweep::new(&cluster, webapp_operator::operator)
         .run(async |sandbox| {
-            sandbox.apply(&webapp("a", json!({"image": "web:1", "config": {"K": "v"}}))).await?;
+            sandbox
+                .apply(&webapp("a", json!({"image": "web:1", "config": {"K": "v"}})))
+                .await?;
             sandbox.wait_ready::<WebApp>("a").await?;
             sandbox.patch::<WebApp>("a", json!({"spec": {"config": null}})).await?;
             sandbox.wait_ready::<WebApp>("a").await.map(drop)
@@ -26,9 +28,15 @@ async fn no_fault_changes_how_a_webapp_ends() -> Result<()> {
 async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()> {
     let cluster = Cluster::start().await?;
     let sandbox = cluster.sandbox().await?;
-    let mut first = cluster.launch_program(PROGRAM).flag("--namespace=default").start().await?;
+    let mut first = cluster
+        .launch_program(PROGRAM)
+        .flag("--namespace=default")
+        .start()
+        .await?;
     for n in 0..150 {
-        sandbox.apply(&webapp(&format!("a{n}"), json!({"image": "web:1", "replicas": 0}))).await?;
+        sandbox
+            .apply(&webapp(&format!("a{n}"), json!({"image": "web:1", "replicas": 0})))
+            .await?;
     }
     first.stop().await?;
     let operator = cluster.launch_program(PROGRAM).start().await?;
@@ -38,14 +46,30 @@ async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()>
 
     cluster.restart_api_server(Duration::from_secs(10)).await?;
     let back = Instant::now();
-    sandbox.patch::<WebApp>("a1", json!({"spec": {"image": "web:2"}})).await?;
+    sandbox
+        .patch::<WebApp>("a1", json!({"spec": {"image": "web:2"}}))
+        .await?;
     sandbox.wait_for("a1", observed).await?;
-    println!("A change was applied {:?} after the API server's return", back.elapsed());
-    eventually(async || Ok(ensure!(operator.metric("kubewright_objects", &["Ready", "True"]).await? == 150.0))).await?;
+    println!(
+        "A change was applied {:?} after the API server's return",
+        back.elapsed()
+    );
+    eventually(async || {
+        Ok(ensure!(
+            operator.metric("kubewright_objects", &["Ready", "True"]).await? == 150.0
+        ))
+    })
+    .await?;
 
     let unanswered = operator.metric("rest_client_requests_total", &["<error>"]).await?;
     let log = operator.log();
-    assert!(unanswered < 12.0 * back.elapsed().as_secs_f64() + 150.0, "{unanswered} requests went unanswered");
-    assert!(log.matches(" ERROR ").count() == 1 && log.contains("the API server answers again"), "{log}");
+    assert!(
+        unanswered < 12.0 * back.elapsed().as_secs_f64() + 150.0,
+        "{unanswered} requests went unanswered"
+    );
+    assert!(
+        log.matches(" ERROR ").count() == 1 && log.contains("the API server answers again"),
+        "{log}"
+    );
     Ok(())
 }

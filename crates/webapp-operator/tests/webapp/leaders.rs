@@ -75,7 +75,10 @@ async fn relay(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, mut mode: watch:
 }
 
 fn elect(turn: &Turn, lease: &str, deadline: &str) -> Launch {
-    let launch = turn.launch().flag("--leader-elect").flag(format!("--leader-election-id={}", turn.sandbox.name()));
+    let launch = turn
+        .launch()
+        .flag("--leader-elect")
+        .flag(format!("--leader-election-id={}", turn.sandbox.name()));
     let launch = launch
         .flag(format!("--leader-elect-lease-duration={lease}"))
         .flag(format!("--leader-elect-renew-deadline={deadline}"));
@@ -91,7 +94,12 @@ fn work(operator: &Running) -> usize {
 }
 
 fn lease_watches(operator: &Running) -> usize {
-    operator.requests().unwrap().iter().filter(|request| request.to_string() == "watch leases 200").count()
+    operator
+        .requests()
+        .unwrap()
+        .iter()
+        .filter(|request| request.to_string() == "watch leases 200")
+        .count()
 }
 
 #[tokio::test]
@@ -116,7 +124,10 @@ async fn a_standby_takes_a_released_lease_without_waiting_and_never_a_deleted_on
     println!("handover: {:?}", signalled.elapsed());
     first.stop().await?;
     turn.reconcile("a", json!({"image": "web:2"})).await?;
-    assert_eq!(leases.get(turn.sandbox.name()).await?.spec.unwrap().lease_transitions, Some(1));
+    assert_eq!(
+        leases.get(turn.sandbox.name()).await?.spec.unwrap().lease_transitions,
+        Some(1)
+    );
     Ok(())
 }
 
@@ -125,8 +136,9 @@ async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor(
     let turn = Turn::take().await?;
     let directory = tempfile::tempdir()?;
     let kubeconfig = directory.path().join("config");
-    let first =
-        elect(&turn, "6s", "4s").flag("--webhook-bind-address=0").env("KUBECONFIG", kubeconfig.to_str().unwrap());
+    let first = elect(&turn, "6s", "4s")
+        .flag("--webhook-bind-address=0")
+        .env("KUBECONFIG", kubeconfig.to_str().unwrap());
     let first = first.env("KUBERNETES_SERVICE_HOST", "").start().await?;
     let proxy = Proxy::new(&first, &kubeconfig).await?;
     wait_for_log(&first, "reconciling").await?;
@@ -135,7 +147,9 @@ async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor(
 
     let edits = async {
         for n in 1.. {
-            turn.sandbox.apply(&crate::webapp("a", json!({"image": format!("web:{n}")}))).await?;
+            turn.sandbox
+                .apply(&crate::webapp("a", json!({"image": format!("web:{n}")})))
+                .await?;
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         anyhow::Ok(())
@@ -145,7 +159,10 @@ async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor(
         eventually(async || Ok(anyhow::ensure!(work(&first) > before + 4))).await?;
         proxy.0.send_replace(Mode::Stalled);
         wait_for_log(&second, "reconciling").await?;
-        assert!(first.log().contains("no longer leading"), "it steps down before the Lease can expire");
+        assert!(
+            first.log().contains("no longer leading"),
+            "it steps down before the Lease can expire"
+        );
         let written = work(&first);
         eventually(async || Ok(anyhow::ensure!(work(&second) > 1))).await?;
         // The old leader has the backlog of its watches once it watches the Lease again, and then it sees more edits.
@@ -159,5 +176,10 @@ async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor(
     };
     tokio::select! { result = edits => result?, result = failover => result? }
     second.stop().await?;
-    eventually(async || Ok(anyhow::ensure!(first.metric("leader_election_master_status", &[]).await? == 1.0))).await
+    eventually(async || {
+        Ok(anyhow::ensure!(
+            first.metric("leader_election_master_status", &[]).await? == 1.0
+        ))
+    })
+    .await
 }

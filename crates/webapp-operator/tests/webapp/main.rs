@@ -1,6 +1,9 @@
 //! The reference operator's executable on a local control plane.
 
-#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+#![allow(
+    clippy::unit_arg,
+    reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
+)]
 
 mod commands;
 mod faults;
@@ -30,18 +33,30 @@ impl Turn {
         static TURN: Mutex<()> = Mutex::const_new(());
         let _turn = TURN.lock().await;
         let cluster = Cluster::shared().await?;
-        Ok(Self { sandbox: cluster.sandbox().await?, cluster, _turn })
+        Ok(Self {
+            sandbox: cluster.sandbox().await?,
+            cluster,
+            _turn,
+        })
     }
 
     fn launch(&self) -> Launch {
-        self.cluster.launch_program(PROGRAM).flag(format!("--namespace={}", self.sandbox.name()))
+        self.cluster
+            .launch_program(PROGRAM)
+            .flag(format!("--namespace={}", self.sandbox.name()))
     }
 
     /// Applies a WebApp, and waits until a pass has dealt with it.
     async fn reconcile(&self, name: &str, spec: Value) -> Result<WebApp> {
         self.sandbox.apply(&webapp(name, spec)).await?;
-        let observed = |app: &WebApp| app.status.as_ref().and_then(|status| status.standard.observed_generation());
-        self.sandbox.wait_for(name, |app: &WebApp| observed(app) == app.metadata.generation).await
+        let observed = |app: &WebApp| {
+            app.status
+                .as_ref()
+                .and_then(|status| status.standard.observed_generation())
+        };
+        self.sandbox
+            .wait_for(name, |app: &WebApp| observed(app) == app.metadata.generation)
+            .await
     }
 }
 
@@ -50,9 +65,23 @@ fn webapp(name: &str, spec: Value) -> WebApp {
 }
 
 async fn wait_for_log(operator: &Running, text: &str) -> Result<()> {
-    eventually(async || Ok(ensure!(operator.log().contains(text), "no {text:?} in:\n{}", operator.log()))).await
+    eventually(async || {
+        Ok(ensure!(
+            operator.log().contains(text),
+            "no {text:?} in:\n{}",
+            operator.log()
+        ))
+    })
+    .await
 }
 
 async fn get(url: String) -> Result<String> {
-    Ok(kubewright_tools::http_client().no_proxy().build()?.get(url).send().await?.text().await?)
+    Ok(kubewright_tools::http_client()
+        .no_proxy()
+        .build()?
+        .get(url)
+        .send()
+        .await?
+        .text()
+        .await?)
 }

@@ -21,14 +21,35 @@ async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Resul
         .env("KUBECONFIG", kubeconfig.to_str().unwrap());
     let operator = launch.env("KUBERNETES_SERVICE_HOST", "").start().await?;
     wait_for_log(&operator, "no cluster is configured").await?;
-    assert!(get(operator.health_url() + "/readyz?verbose").await?.contains("waiting for a cluster"));
+    assert!(
+        get(operator.health_url() + "/readyz?verbose")
+            .await?
+            .contains("waiting for a cluster")
+    );
 
-    let mut crd = sandbox.get::<CustomResourceDefinition>("webapps.demo.example.com").await?.unwrap();
-    sandbox.delete::<CustomResourceDefinition>("webapps.demo.example.com").await?;
-    sandbox.wait_gone::<CustomResourceDefinition>("webapps.demo.example.com").await?;
-    let rules = sandbox.get::<ClusterRole>("webapp-operator-watched").await?.unwrap().rules.unwrap();
-    let fewer: Vec<_> = rules.iter().filter(|rule| rule.resources != Some(vec!["services".into()])).collect();
-    sandbox.patch::<ClusterRole>("webapp-operator-watched", json!({"rules": fewer})).await?;
+    let mut crd = sandbox
+        .get::<CustomResourceDefinition>("webapps.demo.example.com")
+        .await?
+        .unwrap();
+    sandbox
+        .delete::<CustomResourceDefinition>("webapps.demo.example.com")
+        .await?;
+    sandbox
+        .wait_gone::<CustomResourceDefinition>("webapps.demo.example.com")
+        .await?;
+    let rules = sandbox
+        .get::<ClusterRole>("webapp-operator-watched")
+        .await?
+        .unwrap()
+        .rules
+        .unwrap();
+    let fewer: Vec<_> = rules
+        .iter()
+        .filter(|rule| rule.resources != Some(vec!["services".into()]))
+        .collect();
+    sandbox
+        .patch::<ClusterRole>("webapp-operator-watched", json!({"rules": fewer}))
+        .await?;
     let proxy = crate::leaders::Proxy::new(&operator, &kubeconfig).await?;
     wait_for_log(
         &operator,
@@ -38,7 +59,12 @@ async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Resul
     wait_for_log(&operator, "cannot list services: services is forbidden").await?;
     // Each failure has to come several times, so that it could have been logged again.
     let wait_for_repeats = async |code: &str, least: f64| {
-        eventually(async || Ok(ensure!(operator.metric("rest_client_requests_total", &[code]).await? >= least))).await
+        eventually(async || {
+            Ok(ensure!(
+                operator.metric("rest_client_requests_total", &[code]).await? >= least
+            ))
+        })
+        .await
     };
     wait_for_repeats(r#"code="403""#, 4.0).await?;
     wait_for_repeats(r#"code="404""#, 4.0).await?;
@@ -54,12 +80,16 @@ async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Resul
     crd.spec.conversion = None;
     crd.status = None;
     cluster.install_crds([crd]).await?;
-    sandbox.patch::<ClusterRole>("webapp-operator-watched", json!({"rules": rules})).await?;
+    sandbox
+        .patch::<ClusterRole>("webapp-operator-watched", json!({"rules": rules}))
+        .await?;
     for kind in ["Mutating", "Validating"] {
         let empty = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"), "metadata": {"name": "webapp-operator"}});
         sandbox.apply_yaml(&empty.to_string()).await?;
     }
-    sandbox.apply(&webapp("a", json!({"image": "web:1", "replicas": 0}))).await?;
+    sandbox
+        .apply(&webapp("a", json!({"image": "web:1", "replicas": 0})))
+        .await?;
     sandbox.wait_ready::<WebApp>("a").await?;
     wait_for_log(&operator, "watching Service again").await
 }
@@ -67,14 +97,27 @@ async fn each_missing_thing_gets_one_message_and_no_restart_is_needed() -> Resul
 #[tokio::test]
 async fn json_logs_say_which_pass_and_why() -> Result<()> {
     let turn = Turn::take().await?;
-    let operator = turn.launch().env("OPERATOR_LOG_FORMAT", "json").flag("--log-level=debug").start().await?;
+    let operator = turn
+        .launch()
+        .env("OPERATOR_LOG_FORMAT", "json")
+        .flag("--log-level=debug")
+        .start()
+        .await?;
     wait_for_log(&operator, "reconciling").await?;
     turn.reconcile("a", json!({"image": "web:1"})).await?;
     let log = operator.log();
-    let lines: Vec<Value> =
-        log[..log.rfind('\n').unwrap()].lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let span = &lines.iter().find(|line| line["message"] == "applied Deployment").unwrap()["span"];
-    assert_eq!((&span["controller"], &span["pass"], &span["cause"]), (&json!("webapp"), &json!(1), &json!("changed")));
+    let lines: Vec<Value> = log[..log.rfind('\n').unwrap()]
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let span = &lines
+        .iter()
+        .find(|line| line["message"] == "applied Deployment")
+        .unwrap()["span"];
+    assert_eq!(
+        (&span["controller"], &span["pass"], &span["cause"]),
+        (&json!("webapp"), &json!(1), &json!("changed"))
+    );
     assert_eq!(span["object"], format!("{}/a", turn.sandbox.name()));
     assert!(span["resource_version"].as_str().unwrap().parse::<u64>().is_ok());
     Ok(())
@@ -87,8 +130,19 @@ async fn webhooks_outlast_the_first_signal_and_the_second_ends_the_process() -> 
     operator.terminate()?;
     wait_for_log(&operator, "shutting down").await?;
     turn.sandbox.apply(&webapp("a", json!({"image": "web:1"}))).await?;
-    assert!(get(operator.health_url() + "/readyz").await?.contains("[-]shutdown failed"));
-    assert!(operator.stop().await.unwrap_err().to_string().contains("ending at once"));
+    assert!(
+        get(operator.health_url() + "/readyz")
+            .await?
+            .contains("[-]shutdown failed")
+    );
+    assert!(
+        operator
+            .stop()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("ending at once")
+    );
     Ok(())
 }
 
@@ -96,7 +150,17 @@ async fn webhooks_outlast_the_first_signal_and_the_second_ends_the_process() -> 
 async fn a_port_in_use_names_the_flag() -> Result<()> {
     let turn = Turn::take().await?;
     let taken = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let failed = turn.launch().flag(format!("--metrics-bind-address={}", taken.local_addr()?)).start().await;
-    assert!(failed.err().unwrap().to_string().contains("set --metrics-bind-address to another address"));
+    let failed = turn
+        .launch()
+        .flag(format!("--metrics-bind-address={}", taken.local_addr()?))
+        .start()
+        .await;
+    assert!(
+        failed
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("set --metrics-bind-address to another address")
+    );
     Ok(())
 }

@@ -12,15 +12,39 @@ async fn a_webapp_rolls_out_follows_its_config_and_leaves_nothing() -> Result<()
     cluster.simulate_pods().await?;
     let _operator = cluster.run(webapp_operator::operator()).await?;
     let sandbox = cluster.sandbox().await?;
-    sandbox.apply_yaml(include_str!("../../../../deploy/samples/webapp.yaml")).await?;
-    assert_eq!(sandbox.wait_ready::<WebApp>("hello").await?.status.unwrap().ready_replicas, 2);
+    sandbox
+        .apply_yaml(include_str!("../../../../deploy/samples/webapp.yaml"))
+        .await?;
+    assert_eq!(
+        sandbox
+            .wait_ready::<WebApp>("hello")
+            .await?
+            .status
+            .unwrap()
+            .ready_replicas,
+        2
+    );
 
-    let template = async || anyhow::Ok(sandbox.get::<Deployment>("hello").await?.unwrap().spec.unwrap().template);
+    let template = async || {
+        anyhow::Ok(
+            sandbox
+                .get::<Deployment>("hello")
+                .await?
+                .unwrap()
+                .spec
+                .unwrap()
+                .template,
+        )
+    };
     let before = template().await?;
-    sandbox.patch::<WebApp>("hello", json!({"spec": {"config": {"GREETING": "hi"}}})).await?;
+    sandbox
+        .patch::<WebApp>("hello", json!({"spec": {"config": {"GREETING": "hi"}}}))
+        .await?;
     sandbox.wait_ready::<WebApp>("hello").await?;
     assert_ne!(template().await?.metadata, before.metadata);
-    sandbox.patch::<WebApp>("hello", json!({"spec": {"config": null}})).await?;
+    sandbox
+        .patch::<WebApp>("hello", json!({"spec": {"config": null}}))
+        .await?;
     sandbox.wait_gone::<ConfigMap>("hello").await?;
 
     // A legal name for a WebApp, but not for a Service.
@@ -37,13 +61,30 @@ async fn a_webapp_rolls_out_follows_its_config_and_leaves_nothing() -> Result<()
 async fn an_object_that_no_pass_has_seen_is_behind_its_generation() -> Result<()> {
     let turn = Turn::take().await?;
     let _operator = turn.launch().flag("--selector=chosen").start().await?;
-    let status = turn.sandbox.apply(&webapp("a", json!({"image": "web:1"}))).await?.status.unwrap();
-    assert_eq!((&json!(status)["observedGeneration"], status.standard.observed_generation()), (&json!(-1), None));
+    let status = turn
+        .sandbox
+        .apply(&webapp("a", json!({"image": "web:1"})))
+        .await?
+        .status
+        .unwrap();
+    assert_eq!(
+        (
+            &json!(status)["observedGeneration"],
+            status.standard.observed_generation()
+        ),
+        (&json!(-1), None)
+    );
     Ok(())
 }
 
 fn requests_about(operator: &Running, name: &str) -> Vec<String> {
-    operator.requests().unwrap().iter().filter(|request| request.name() == name).map(ToString::to_string).collect()
+    operator
+        .requests()
+        .unwrap()
+        .iter()
+        .filter(|request| request.name() == name)
+        .map(ToString::to_string)
+        .collect()
 }
 
 /// A controller manager would write to the Deployments too, so this has none.
@@ -61,15 +102,25 @@ async fn a_new_object_costs_four_writes_a_change_two_and_a_restart_none() -> Res
             .env("KUBEBUILDER_ASSETS", assets.path());
         let output = again.output().await?;
         let text = String::from_utf8(output.stderr)?;
-        assert!(output.status.success() && text.contains("has no kube-controller-manager"), "{text}");
+        assert!(
+            output.status.success() && text.contains("has no kube-controller-manager"),
+            "{text}"
+        );
         return Ok(());
     }
     let turn = Turn::take().await?;
     let mut operator = turn.launch().start().await?;
-    turn.reconcile("a", json!({"image": "web:1", "config": {"K": "v"}})).await?;
-    turn.reconcile("a", json!({"image": "web:2", "config": {"K": "v"}})).await?;
+    turn.reconcile("a", json!({"image": "web:1", "config": {"K": "v"}}))
+        .await?;
+    turn.reconcile("a", json!({"image": "web:2", "config": {"K": "v"}}))
+        .await?;
     operator.stop().await?;
-    let created = ["patch configmaps 201", "patch deployments 201", "patch services 201", "patch webapps/status 200"];
+    let created = [
+        "patch configmaps 201",
+        "patch deployments 201",
+        "patch services 201",
+        "patch webapps/status 200",
+    ];
     assert_eq!(
         requests_about(&operator, "a"),
         [&created[..], &["patch deployments 200", "patch webapps/status 200"]].concat()

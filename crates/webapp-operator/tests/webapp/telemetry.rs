@@ -10,7 +10,10 @@ async fn every_alert_and_panel_names_a_metric_that_is_exported() -> Result<()> {
     turn.reconcile("a", json!({"image": "web:1"})).await?;
     let exported = get(operator.metrics_url() + "/metrics").await?;
     let monitoring = include_str!("../../../../deploy/components/monitoring/resources.yaml");
-    let queried: Vec<&str> = monitoring.split("{job=").filter_map(|text| text.rsplit([' ', '(', '"']).next()).collect();
+    let queried: Vec<&str> = monitoring
+        .split("{job=")
+        .filter_map(|text| text.rsplit([' ', '(', '"']).next())
+        .collect();
     assert!(queried.len() > 20);
     let controller_runtimes = [
         "workqueue_adds_total",
@@ -19,7 +22,10 @@ async fn every_alert_and_panel_names_a_metric_that_is_exported() -> Result<()> {
         "process_open_fds",
     ];
     for name in queried[..queried.len() - 1].iter().chain(&controller_runtimes) {
-        assert!(exported.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{name} is not exported");
+        assert!(
+            exported.lines().any(|line| line.split(['{', ' ']).next() == Some(name)),
+            "{name} is not exported"
+        );
     }
     Ok(())
 }
@@ -50,22 +56,42 @@ mod exported {
     #[tokio::test]
     async fn a_pass_is_a_span_with_its_cause_and_its_requests() -> Result<()> {
         let (turn, (address, bodies)) = (Turn::take().await?, receiver().await?);
-        let launch =
-            turn.launch().env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}")).env("NO_PROXY", "127.0.0.1");
+        let launch = turn
+            .launch()
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{address}"))
+            .env("NO_PROXY", "127.0.0.1");
         let mut operator = launch.env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json").start().await?;
         turn.reconcile("a", json!({"image": "web:1"})).await?;
         operator.stop().await?;
-        let batches: Vec<Value> =
-            bodies.lock().unwrap().iter().map(|body| serde_json::from_str(body).unwrap()).collect();
-        assert!(batches[0]["resourceSpans"][0]["resource"].to_string().contains("webapp-operator"));
-        let spans: Vec<&Value> =
-            batches.iter().flat_map(|b| b["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap()).collect();
+        let batches: Vec<Value> = bodies
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|body| serde_json::from_str(body).unwrap())
+            .collect();
+        assert!(
+            batches[0]["resourceSpans"][0]["resource"]
+                .to_string()
+                .contains("webapp-operator")
+        );
+        let spans: Vec<&Value> = batches
+            .iter()
+            .flat_map(|b| b["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap())
+            .collect();
         let pass = spans.iter().find(|span| span["name"] == "pass").unwrap();
-        assert!(pass["attributes"].as_array().unwrap().iter().any(|attribute| attribute["key"] == "cause"));
+        assert!(
+            pass["attributes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|attribute| attribute["key"] == "cause")
+        );
         let requests = spans.iter().filter(|span| span["parentSpanId"] == pass["spanId"]);
         assert!(requests.clone().any(|span| span.to_string().contains("/deployments/a")) && requests.count() >= 3);
         assert!(
-            spans.iter().all(|span| span["name"] != "request" || span["parentSpanId"] != ""),
+            spans
+                .iter()
+                .all(|span| span["name"] != "request" || span["parentSpanId"] != ""),
             "watches are not traces"
         );
         Ok(())
@@ -86,9 +112,19 @@ mod exported {
             )?)
             .await?;
         turn.reconcile("a", json!({"image": "web:1"})).await?;
-        let find = || bodies.lock().unwrap().iter().find(|body| body.contains("already exists")).cloned();
+        let find = || {
+            bodies
+                .lock()
+                .unwrap()
+                .iter()
+                .find(|body| body.contains("already exists"))
+                .cloned()
+        };
         let report = eventually(async || find().context("nothing was reported")).await?;
-        assert!(report.contains("pass failed") && report.contains("controller"), "{report}");
+        assert!(
+            report.contains("pass failed") && report.contains("controller"),
+            "{report}"
+        );
         Ok(())
     }
 
@@ -97,7 +133,9 @@ mod exported {
     async fn a_dead_collector_holds_up_neither_passes_nor_the_exit() -> Result<()> {
         let turn = Turn::take().await?;
         let dead = std::net::TcpListener::bind("127.0.0.1:0")?;
-        let launch = turn.launch().env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", dead.local_addr()?));
+        let launch = turn
+            .launch()
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", dead.local_addr()?));
         let launch = launch
             .env("OTEL_EXPORTER_OTLP_TIMEOUT", "3600000")
             .env("OTEL_BSP_SCHEDULE_DELAY", "1")

@@ -213,7 +213,12 @@ fn name_to_probe(line: &str) -> Option<String> {
     }
     // A trait's methods spell out their bounds, so only those of an `impl` are left.
     let is_async = promise.contains(": async fn ") || promise.contains(") -> impl Future");
-    let method = promise.strip_prefix("impl")?.split_once("fn ")?.1.split(['(', '<']).next()?;
+    let method = promise
+        .strip_prefix("impl")?
+        .split_once("fn ")?
+        .1
+        .split(['(', '<'])
+        .next()?;
     is_async.then(|| format!("{owner}::{method}"))
 }
 
@@ -222,12 +227,18 @@ fn the_auto_traits_are_as_promised() -> Result<()> {
     let findings = [public_types(), public_futures()].concat();
     let mut probed: BTreeSet<String> = findings.iter().map(|(name, _)| (*name).to_owned()).collect();
     probed.extend(NEVER_SEND.map(str::to_owned));
-    let public: BTreeSet<String> =
-        std::fs::read_to_string(crate::here("api/rust.txt"))?.lines().filter_map(name_to_probe).collect();
-    assert_eq!(probed, public, "every public type and future needs a probe in this file");
+    let public: BTreeSet<String> = std::fs::read_to_string(crate::here("api/rust.txt"))?
+        .lines()
+        .filter_map(name_to_probe)
+        .collect();
+    assert_eq!(
+        probed, public,
+        "every public type and future needs a probe in this file"
+    );
 
-    let lines =
-        findings.iter().flat_map(|(name, traits)| traits.iter().flatten().map(move |it| format!("{name} is {it}")));
+    let lines = findings
+        .iter()
+        .flat_map(|(name, traits)| traits.iter().flatten().map(move |it| format!("{name} is {it}")));
     crate::check("traits.txt", lines.collect())
 }
 
@@ -235,5 +246,11 @@ fn the_auto_traits_are_as_promised() -> Result<()> {
 fn a_probe_tells_a_lost_trait() {
     use std::rc::Rc;
 
-    assert_eq!(types![Rc<u8>, Vec<u8>].iter().map(|(_, traits)| traits[0]).collect::<Vec<_>>(), [None, Some("Send")]);
+    assert_eq!(
+        types![Rc<u8>, Vec<u8>]
+            .iter()
+            .map(|(_, traits)| traits[0])
+            .collect::<Vec<_>>(),
+        [None, Some("Send")]
+    );
 }

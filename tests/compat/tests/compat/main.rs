@@ -1,6 +1,9 @@
 //! What has been released still works: programs, commands, routes, metrics, and what is stored in clusters.
 
-#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+#![allow(
+    clippy::unit_arg,
+    reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
+)]
 
 mod auto_traits;
 mod commands;
@@ -33,7 +36,10 @@ fn check(file: &str, found: BTreeSet<String>) -> Result<()> {
     if std::env::var_os("KUBEWRIGHT_PROMISE").is_some() {
         return Ok(std::fs::write(path, list(&found, &BTreeSet::new()))?);
     }
-    ensure!(new.is_empty(), "make this private, or promise it for good with KUBEWRIGHT_PROMISE=1:\n{new}");
+    ensure!(
+        new.is_empty(),
+        "make this private, or promise it for good with KUBEWRIGHT_PROMISE=1:\n{new}"
+    );
     Ok(())
 }
 
@@ -58,9 +64,15 @@ fn account(namespace: &str) -> String {
 
 async fn wait_ready(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
     eventually(async || {
-        let site = api(cluster, "frozen.example.com/v1", "Site", namespace).get(name).await?;
+        let site = api(cluster, "frozen.example.com/v1", "Site", namespace)
+            .get(name)
+            .await?;
         let mut conditions = site.data["status"]["conditions"].as_array().into_iter().flatten();
-        ensure!(conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"), "{}", site.data);
+        ensure!(
+            conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"),
+            "{}",
+            site.data
+        );
         Ok(())
     })
     .await

@@ -7,13 +7,29 @@ use anyhow::Result;
 use syn::spanned::Spanned;
 use syn::{Attribute, ImplItem, Item, TraitItem, UseTree, Visibility};
 
-const CRATES: [&str; 6] =
-    ["kubewright", "kubewright-api", "kubewright-runtime", "kubewright-server", "kubewright-test", "kubewright-xtask"];
+const CRATES: [&str; 6] = [
+    "kubewright",
+    "kubewright-api",
+    "kubewright-runtime",
+    "kubewright-server",
+    "kubewright-test",
+    "kubewright-xtask",
+];
 
 /// Source text on one line, without what only the layout or the body needs.
 fn text(node: &impl Spanned) -> String {
-    let text = node.span().source_text().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
-    text.replace("( ", "(").replace(", )", ")").replace("(mut self", "(self").trim_end_matches(',').to_owned()
+    let text = node
+        .span()
+        .source_text()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    text.replace("( ", "(")
+        .replace(", )", ")")
+        .replace("(mut self", "(self")
+        .trim_end_matches(',')
+        .to_owned()
 }
 
 fn is_shown(visibility: &Visibility, attributes: &[Attribute]) -> bool {
@@ -43,19 +59,36 @@ fn items(path: &Path) -> Result<Vec<Item>> {
 fn traits(attributes: &[Attribute]) -> Vec<String> {
     let all = attributes.iter().map(text);
     let lists = all.filter_map(|it| Some(it.strip_prefix("#[derive(")?.strip_suffix(")]")?.to_owned()));
-    lists.flat_map(|list| list.split(", ").map(|name| format!("derives {name}")).collect::<Vec<_>>()).collect()
+    lists
+        .flat_map(|list| {
+            list.split(", ")
+                .map(|name| format!("derives {name}"))
+                .collect::<Vec<_>>()
+        })
+        .collect()
 }
 
 /// The name that an item belongs to, and what it promises.
 fn promises(item: &Item) -> Option<(String, Vec<String>)> {
     let (name, lines) = match item {
         Item::Fn(it) if is_shown(&it.vis, &it.attrs) => (&it.sig.ident, vec![text(&it.sig)]),
-        Item::Type(it) if is_shown(&it.vis, &it.attrs) => {
-            (&it.ident, vec![format!("type{} = {}", text(&it.generics), text(&it.ty))])
-        }
+        Item::Type(it) if is_shown(&it.vis, &it.attrs) => (
+            &it.ident,
+            vec![format!("type{} = {}", text(&it.generics), text(&it.ty))],
+        ),
         Item::Struct(it) if is_shown(&it.vis, &it.attrs) => {
-            let fields = it.fields.iter().filter(|field| is_shown(&field.vis, &field.attrs)).map(text);
-            (&it.ident, fields.chain([format!("struct{}", text(&it.generics))]).chain(traits(&it.attrs)).collect())
+            let fields = it
+                .fields
+                .iter()
+                .filter(|field| is_shown(&field.vis, &field.attrs))
+                .map(text);
+            (
+                &it.ident,
+                fields
+                    .chain([format!("struct{}", text(&it.generics))])
+                    .chain(traits(&it.attrs))
+                    .collect(),
+            )
         }
         Item::Enum(it) if is_shown(&it.vis, &it.attrs) => (
             &it.ident,
@@ -75,10 +108,15 @@ fn promises(item: &Item) -> Option<(String, Vec<String>)> {
             let (required, provided): (Vec<_>, Vec<_>) = members.partition(|(_, required)| *required);
             let required: String = required.iter().map(|(line, _)| format!(" {line};")).collect();
             let head = format!("trait{}: {} {{{required} }}", text(&it.generics), text(&it.supertraits));
-            (&it.ident, provided.into_iter().map(|(line, _)| line).chain([head]).collect())
+            (
+                &it.ident,
+                provided.into_iter().map(|(line, _)| line).chain([head]).collect(),
+            )
         }
         Item::Impl(it) if !is_hidden(&it.attrs) => {
-            let syn::Type::Path(subject) = &*it.self_ty else { return None };
+            let syn::Type::Path(subject) = &*it.self_ty else {
+                return None;
+            };
             let head = format!("impl{} ", text(&it.generics));
             let methods = it.items.iter().filter_map(|member| match member {
                 ImplItem::Fn(it) if is_shown(&it.vis, &it.attrs) => {
@@ -86,10 +124,16 @@ fn promises(item: &Item) -> Option<(String, Vec<String>)> {
                 }
                 _ => None,
             });
-            let implemented =
-                it.trait_.iter().map(|(_, path, _)| text(path)).filter(|name| !["Drop", "Sealed"].contains(&&**name));
+            let implemented = it
+                .trait_
+                .iter()
+                .map(|(_, path, _)| text(path))
+                .filter(|name| !["Drop", "Sealed"].contains(&&**name));
             let implemented = implemented.map(|name| format!("{head}{name} for {}", text(subject)));
-            (&subject.path.segments.last()?.ident, methods.chain(implemented).collect())
+            (
+                &subject.path.segments.last()?.ident,
+                methods.chain(implemented).collect(),
+            )
         }
         _ => return None,
     };
@@ -111,9 +155,14 @@ fn the_rust_api_is_as_promised() -> Result<()> {
         }
         found.extend(exported.iter().map(|item| format!("{name}::{item}")));
         for item in items(&source)? {
-            let Some((owner, lines)) = promises(&item).filter(|(owner, _)| exported.contains(owner)) else { continue };
+            let Some((owner, lines)) = promises(&item).filter(|(owner, _)| exported.contains(owner)) else {
+                continue;
+            };
             if let Item::Enum(it) = &item {
-                assert!(it.attrs.iter().any(|it| text(it) == "#[non_exhaustive]"), "{owner} could never grow");
+                assert!(
+                    it.attrs.iter().any(|it| text(it) == "#[non_exhaustive]"),
+                    "{owner} could never grow"
+                );
             }
             found.extend(lines.iter().map(|line| format!("{name}::{owner} {line}")));
         }

@@ -30,31 +30,60 @@ fn metrics(text: &str) -> BTreeSet<String> {
 async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;
-    let launch = cluster.launch_program(OPERATOR).flag("--leader-elect").flag("--metrics-secure");
+    let launch = cluster
+        .launch_program(OPERATOR)
+        .flag("--leader-elect")
+        .flag("--metrics-secure");
     let operator = launch.flag("--greeting=hi").start().await?;
     let sandbox = cluster.sandbox().await?;
     let namespace = sandbox.name();
-    let refusal = sandbox.apply_yaml(&site(namespace, "a", "web:latest").to_string()).await.unwrap_err();
+    let refusal = sandbox
+        .apply_yaml(&site(namespace, "a", "web:latest").to_string())
+        .await
+        .unwrap_err();
     assert!(format!("{refusal:#}").contains("pin it"), "{refusal:#}");
     sandbox.apply_yaml(&account(namespace)).await?;
     sandbox.apply_yaml(&site(namespace, "a", "web").to_string()).await?;
     wait_ready(&cluster, namespace, "a").await?;
-    let old = json!(api(&cluster, "frozen.example.com/v1alpha1", "Site", namespace).get("a").await?);
-    assert_eq!([&old["spec"]["container"], &old["metadata"]["annotations"]["greeting"]], ["web:1", "hi"]);
+    let old = json!(
+        api(&cluster, "frozen.example.com/v1alpha1", "Site", namespace)
+            .get("a")
+            .await?
+    );
+    assert_eq!(
+        [&old["spec"]["container"], &old["metadata"]["annotations"]["greeting"]],
+        ["web:1", "hi"]
+    );
 
-    let client = kubewright_tools::http_client().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
+    let client = kubewright_tools::http_client()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .build()?;
     let kubeconfig: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
     let token = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
     let metrics_url = operator.metrics_url().replace("http:", "https:");
     for route in std::fs::read_to_string(crate::here("api/routes.txt"))?.lines() {
-        let [listener, method, path, code] = route.split(' ').collect::<Vec<_>>()[..] else { panic!("{route}") };
+        let [listener, method, path, code] = route.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{route}")
+        };
         let base = match listener {
             "health" => operator.health_url(),
             "metrics" => metrics_url.clone(),
             _ => operator.webhook_url(),
         };
-        let request = client.request(method.parse()?, base + &path.replace("NAMESPACE", namespace)).bearer_auth(token);
-        assert_eq!(request.header("content-type", "application/json").send().await?.status().as_str(), code, "{route}");
+        let request = client
+            .request(method.parse()?, base + &path.replace("NAMESPACE", namespace))
+            .bearer_auth(token);
+        assert_eq!(
+            request
+                .header("content-type", "application/json")
+                .send()
+                .await?
+                .status()
+                .as_str(),
+            code,
+            "{route}"
+        );
     }
 
     // Some families have a series only while an object is terminating, or is fought over.
@@ -69,10 +98,27 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     let scrape = eventually(async || {
         let drift = json!({"metadata": {"annotations": {"frozen.example.com/applied-hash": "0"}}});
         deployments.patch("a", &Default::default(), &merge(drift)).await?;
-        let text = client.get(format!("{metrics_url}/metrics")).bearer_auth(token).send().await?.text().await?;
-        ensure!(text.contains("kubewright_rewrite_loops") && text.contains("object_deletion_timestamp"), "{text}");
+        let text = client
+            .get(format!("{metrics_url}/metrics"))
+            .bearer_auth(token)
+            .send()
+            .await?
+            .text()
+            .await?;
+        ensure!(
+            text.contains("kubewright_rewrite_loops") && text.contains("object_deletion_timestamp"),
+            "{text}"
+        );
         Ok(text)
     });
     check("metrics.txt", metrics(&scrape.await?))?;
-    eventually(async || Ok(ensure!(api(&cluster, "v1", "ConfigMap", "default").get_opt("held").await?.is_none()))).await
+    eventually(async || {
+        Ok(ensure!(
+            api(&cluster, "v1", "ConfigMap", "default")
+                .get_opt("held")
+                .await?
+                .is_none()
+        ))
+    })
+    .await
 }

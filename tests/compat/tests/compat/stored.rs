@@ -31,14 +31,22 @@ async fn start(cluster: &Cluster, validity: &str) -> Result<[Running; 2]> {
         "--leader-elect-retry-period=1s",
     ];
     let launch = |shard| {
-        let launch = cluster.launch_program(OPERATOR).flag(format!("--webhook-cert-validity={validity}")).flag(shard);
+        let launch = cluster
+            .launch_program(OPERATOR)
+            .flag(format!("--webhook-cert-validity={validity}"))
+            .flag(shard);
         timings.iter().fold(launch, |launch, flag| launch.flag(*flag)).start()
     };
     Ok([launch("--sharded").await?, launch("--shard=a").await?])
 }
 
 async fn pods(cluster: &Cluster) -> Result<Vec<Option<String>>> {
-    Ok(api(cluster, "v1", "Pod", NAMESPACE).list(&Default::default()).await?.iter().map(|pod| pod.uid()).collect())
+    Ok(api(cluster, "v1", "Pod", NAMESPACE)
+        .list(&Default::default())
+        .await?
+        .iter()
+        .map(|pod| pod.uid())
+        .collect())
 }
 
 #[tokio::test]
@@ -59,22 +67,36 @@ async fn what_a_release_stored_is_taken_up_with_no_write_and_no_restart() -> Res
         }
         for name in SITES {
             let deployments = api(&cluster, "apps/v1", "Deployment", NAMESPACE);
-            eventually(async || Ok(ensure!(deployments.get(name).await?.data["status"]["availableReplicas"] == 1)))
-                .await?;
+            eventually(async || {
+                Ok(ensure!(
+                    deployments.get(name).await?.data["status"]["availableReplicas"] == 1
+                ))
+            })
+            .await?;
         }
         let before = pods(&cluster).await?;
 
         let mut operators = start(&cluster, "365days").await?;
         for operator in &mut operators {
-            let passes = async || operator.metric("controller_runtime_reconcile_total", &["success"]).await;
+            let passes = async || {
+                operator
+                    .metric("controller_runtime_reconcile_total", &["success"])
+                    .await
+            };
             eventually(async || Ok(ensure!(passes().await? >= 2.0))).await?;
             operator.stop().await?;
             // The Lease changes hands, and the CA goes into the manifests that have just been installed.
             let expected = |resource: &str| resource == "leases" || resource.ends_with("tions");
             let requests = operator.requests()?;
-            let writes: Vec<_> = requests.iter().filter(|it| it.is_write() && !expected(it.resource())).collect();
+            let writes: Vec<_> = requests
+                .iter()
+                .filter(|it| it.is_write() && !expected(it.resource()))
+                .collect();
             assert!(writes.is_empty(), "{:?}: {writes:?}", fixture.file_name());
-            assert!(requests.iter().all(|it| it.to_string() != "create leases 201"), "a Lease has another name");
+            assert!(
+                requests.iter().all(|it| it.to_string() != "create leases 201"),
+                "a Lease has another name"
+            );
         }
         assert_eq!((before.len(), &before), (2, &pods(&cluster).await?));
     }
@@ -106,8 +128,13 @@ async fn record() -> Result<()> {
         ("v1", "Secret", "secrets", OWN_NAMESPACE),
         ("coordination.k8s.io/v1", "Lease", "leases", OWN_NAMESPACE),
     ] {
-        let objects = api(&cluster, api_version, kind, namespace).list(&Default::default()).await?;
-        for mut object in objects.into_iter().filter(|it| !["default", "kube-root-ca.crt"].contains(&&*it.name_any())) {
+        let objects = api(&cluster, api_version, kind, namespace)
+            .list(&Default::default())
+            .await?;
+        for mut object in objects
+            .into_iter()
+            .filter(|it| !["default", "kube-root-ca.crt"].contains(&&*it.name_any()))
+        {
             let key = format!("/registry/{prefix}/{namespace}/{}", object.name_any());
             object.metadata.resource_version = None;
             let mut object = json!(object);

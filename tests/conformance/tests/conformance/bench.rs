@@ -20,7 +20,13 @@ use crate::faults::Faults;
 pub(crate) const DOMAIN: &str = "test.example.com";
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "test.example.com", version = "v1", kind = "Widget", namespaced, status = "WidgetStatus")]
+#[kube(
+    group = "test.example.com",
+    version = "v1",
+    kind = "Widget",
+    namespaced,
+    status = "WidgetStatus"
+)]
 #[serde(default)]
 pub(crate) struct WidgetSpec {
     pub(crate) n: u32,
@@ -76,7 +82,10 @@ pub(crate) struct Usual {
 }
 
 pub(crate) fn usual<R: Reconciler<Target = Widget>>(setup: &mut Setup<R>) -> Usual {
-    Usual { maps: setup.owns(), status: setup.status() }
+    Usual {
+        maps: setup.owns(),
+        status: setup.status(),
+    }
 }
 
 /// Applies a ConfigMap for each of `spec.children`.
@@ -98,7 +107,15 @@ pub(crate) fn config_map(name: &str, n: u32) -> ConfigMap {
 }
 
 pub(crate) fn message(widget: &Widget, condition: &str) -> String {
-    widget.status.as_ref().unwrap().standard.condition(condition).unwrap().message.clone()
+    widget
+        .status
+        .as_ref()
+        .unwrap()
+        .standard
+        .condition(condition)
+        .unwrap()
+        .message
+        .clone()
 }
 
 pub(crate) struct Bench {
@@ -120,12 +137,19 @@ impl Bench {
     pub(crate) async fn new() -> Result<Self> {
         static INSTALLED: tokio::sync::OnceCell<()> = tokio::sync::OnceCell::const_new();
         let cluster = Cluster::shared().await?;
-        INSTALLED.get_or_try_init(|| cluster.install_crds([Widget::crd()])).await?;
+        INSTALLED
+            .get_or_try_init(|| cluster.install_crds([Widget::crd()]))
+            .await?;
         Self::on(cluster).await
     }
 
     pub(crate) async fn on(cluster: Cluster) -> Result<Self> {
-        Ok(Self { sandbox: cluster.sandbox().await?, cluster, faults: Faults::default(), passes: Passes::default() })
+        Ok(Self {
+            sandbox: cluster.sandbox().await?,
+            cluster,
+            faults: Faults::default(),
+            passes: Passes::default(),
+        })
     }
 
     /// An operator named after the sandbox.
@@ -139,7 +163,11 @@ impl Bench {
         body: impl for<'a> Fn(&'a H, &'a Widget, &'a Pass<Widget>) -> Step<'a> + Send + Sync + 'static,
     ) -> Operator {
         let passes = self.passes.clone();
-        self.operator().controller("widget", |setup| Script { handles: declare(setup), body: Box::new(body), passes })
+        self.operator().controller("widget", |setup| Script {
+            handles: declare(setup),
+            body: Box::new(body),
+            passes,
+        })
     }
 
     pub(crate) fn launch(&self, operator: Operator) -> Launch {
@@ -175,12 +203,21 @@ impl Bench {
 
     /// The `spec.n` that each pass of this Widget saw.
     pub(crate) fn passes(&self, name: &str) -> Vec<u32> {
-        self.passes.lock().iter().filter(|widget| widget.name_any() == name).map(|widget| widget.spec.n).collect()
+        self.passes
+            .lock()
+            .iter()
+            .filter(|widget| widget.name_any() == name)
+            .map(|widget| widget.spec.n)
+            .collect()
     }
 
     pub(crate) async fn wait_passes(&self, name: &str, holds: impl Fn(&[u32]) -> bool) -> Result<()> {
         eventually(async || {
-            ensure!(holds(&self.passes(name)), "the passes of {name} saw {:?}", self.passes(name));
+            ensure!(
+                holds(&self.passes(name)),
+                "the passes of {name} saw {:?}",
+                self.passes(name)
+            );
             Ok(())
         })
         .await
@@ -188,12 +225,19 @@ impl Bench {
 
     /// Waits until the operator has seen every change so far, and has run every pass that those caused.
     pub(crate) async fn wait_until_idle(&self, operator: &Running) -> Result<()> {
-        self.faults.positions.wait_until_idle(&self.cluster.client(), operator).await
+        self.faults
+            .positions
+            .wait_until_idle(&self.cluster.client(), operator)
+            .await
     }
 
     /// What `explain` says about a Widget's next pass: its `state`, `cause` and `inSeconds`.
     pub(crate) async fn next_pass(&self, operator: &Running, name: &str) -> Result<Value> {
-        let url = format!("{}/debug/explain?kind=Widget&namespace={}&name={name}", operator.metrics_url(), self.name());
+        let url = format!(
+            "{}/debug/explain?kind=Widget&namespace={}&name={name}",
+            operator.metrics_url(),
+            self.name()
+        );
         let answer: Value = serde_json::from_str(&get(url).await?)?;
         Ok(answer["controllers"][0]["next"].clone())
     }
@@ -207,7 +251,9 @@ pub(crate) async fn get(url: String) -> Result<String> {
 /// Turns on leader election, with short timings.
 pub(crate) fn elect(launch: Launch) -> Launch {
     let timings = ["lease-duration=6s", "renew-deadline=4s", "retry-period=300ms"];
-    timings.iter().fold(launch.flag("--leader-elect"), |launch, timing| launch.flag(format!("--leader-elect-{timing}")))
+    timings.iter().fold(launch.flag("--leader-elect"), |launch, timing| {
+        launch.flag(format!("--leader-elect-{timing}"))
+    })
 }
 
 /// The operator's writes to one resource, as `verb resource code`.
@@ -225,7 +271,10 @@ pub(crate) struct Gate(Arc<tokio::sync::Semaphore>, Arc<tokio::sync::Semaphore>)
 
 impl Gate {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(tokio::sync::Semaphore::new(0)), Arc::new(tokio::sync::Semaphore::new(0)))
+        Self(
+            Arc::new(tokio::sync::Semaphore::new(0)),
+            Arc::new(tokio::sync::Semaphore::new(0)),
+        )
     }
 
     pub(crate) async fn pass(&self) {
@@ -234,7 +283,11 @@ impl Gate {
     }
 
     pub(crate) async fn reached(&self) {
-        tokio::time::timeout(Duration::from_secs(90), self.0.acquire()).await.expect("no pass came").unwrap().forget();
+        tokio::time::timeout(Duration::from_secs(90), self.0.acquire())
+            .await
+            .expect("no pass came")
+            .unwrap()
+            .forget();
     }
 
     pub(crate) fn let_one_through(&self) {

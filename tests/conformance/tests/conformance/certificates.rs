@@ -19,7 +19,12 @@ use crate::bench::*;
 const EXPIRY: &str = "kubewright_webhook_certificate_expiry_timestamp_seconds";
 
 async fn bundle(bench: &Bench) -> Result<Vec<u8>> {
-    let mut webhooks = bench.get::<Configuration>(bench.name()).await?.unwrap().webhooks.unwrap();
+    let mut webhooks = bench
+        .get::<Configuration>(bench.name())
+        .await?
+        .unwrap()
+        .webhooks
+        .unwrap();
     Ok(webhooks.remove(0).client_config.ca_bundle.unwrap_or_default().0)
 }
 
@@ -32,7 +37,12 @@ pub(crate) async fn https(bench: &Bench) -> Result<reqwest::Client> {
 }
 
 pub(crate) async fn connect(bench: &Bench, operator: &Running) -> Result<TlsStream<TcpStream>> {
-    handshake(&bundle(bench).await?, operator, &format!("{0}-webhook.{0}-system.svc", bench.name())).await
+    handshake(
+        &bundle(bench).await?,
+        operator,
+        &format!("{0}-webhook.{0}-system.svc", bench.name()),
+    )
+    .await
 }
 
 async fn handshake(trusted: &[u8], operator: &Running, host: &str) -> Result<TlsStream<TcpStream>> {
@@ -40,9 +50,14 @@ async fn handshake(trusted: &[u8], operator: &Running, host: &str) -> Result<Tls
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted).flatten());
     let config =
         rustls::ClientConfig::builder_with_provider(rustls::crypto::CryptoProvider::get_default().unwrap().clone());
-    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    let config = config
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let stream = TcpStream::connect(&operator.webhook_url()["https://".len()..]).await?;
-    Ok(tokio_rustls::TlsConnector::from(Arc::new(config)).connect(host.to_owned().try_into()?, stream).await?)
+    Ok(tokio_rustls::TlsConnector::from(Arc::new(config))
+        .connect(host.to_owned().try_into()?, stream)
+        .await?)
 }
 
 async fn served(bench: &Bench, operator: &Running) -> Result<Vec<u8>> {
@@ -56,7 +71,11 @@ fn replica(bench: &Bench) -> Launch {
 #[tokio::test]
 async fn replicas_share_one_certificate_and_repair_the_secret_and_the_bundle() -> Result<()> {
     let bench = Bench::new().await?;
-    let (a, b, c) = tokio::try_join!(replica(&bench).start(), replica(&bench).start(), replica(&bench).start())?;
+    let (a, b, c) = tokio::try_join!(
+        replica(&bench).start(),
+        replica(&bench).start(),
+        replica(&bench).start()
+    )?;
     let first = served(&bench, &a).await?;
     assert!(served(&bench, &b).await? == first && served(&bench, &c).await? == first);
 
@@ -67,17 +86,29 @@ async fn replicas_share_one_certificate_and_repair_the_secret_and_the_bundle() -
     secrets.delete(&name, &DeleteParams::default()).await?;
     eventually(async || Ok(ensure!(secrets.get(&name).await?.data == data))).await?;
 
-    let mut webhooks = bench.get::<Configuration>(bench.name()).await?.unwrap().webhooks.unwrap();
+    let mut webhooks = bench
+        .get::<Configuration>(bench.name())
+        .await?
+        .unwrap()
+        .webhooks
+        .unwrap();
     webhooks[0].client_config.ca_bundle = None;
-    bench.patch::<Configuration>(bench.name(), json!({"webhooks": webhooks})).await?;
+    bench
+        .patch::<Configuration>(bench.name(), json!({"webhooks": webhooks}))
+        .await?;
     eventually(async || Ok(ensure!(bundle(&bench).await? == trusted))).await?;
 
     // Its rights go no further than those names.
-    let config =
-        kube::Config::from_custom_kubeconfig(kube::config::Kubeconfig::read_from(a.kubeconfig())?, &Default::default())
-            .await?;
+    let config = kube::Config::from_custom_kubeconfig(
+        kube::config::Kubeconfig::read_from(a.kubeconfig())?,
+        &Default::default(),
+    )
+    .await?;
     let own = Api::<Secret>::default_namespaced(config.try_into()?);
-    let refused = own.create(&PostParams::default(), &from(json!({"metadata": {"name": "other"}}))).await.unwrap_err();
+    let refused = own
+        .create(&PostParams::default(), &from(json!({"metadata": {"name": "other"}})))
+        .await
+        .unwrap_err();
     assert!(refused.to_string().contains("forbidden") && own.list(&Default::default()).await.is_err());
     Ok(())
 }
@@ -96,7 +127,11 @@ async fn rotation_fails_no_call_on_any_replica() -> Result<()> {
     // Until the first certificate has expired.
     while (k8s_openapi::jiff::Timestamp::now().as_second() as f64) < first_expiry + 1.0 {
         seen.extend([served(&bench, &a).await?, served(&bench, &b).await?]);
-        let answer = api.create(&PostParams::default(), &config_map("c", 0)).await.unwrap_err().to_string();
+        let answer = api
+            .create(&PostParams::default(), &config_map("c", 0))
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(answer.contains("denied the request: never"), "{answer}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
@@ -113,7 +148,10 @@ async fn files_are_reloaded_with_no_request() -> Result<()> {
     let write = |name: &str, text: &str| std::fs::write(directory.path().join(name), text);
     write("tls.crt", &first.cert.pem())?;
     write("tls.key", &first.signing_key.serialize_pem())?;
-    let operator = replica(&bench).flag(format!("--webhook-cert-path={}", directory.path().display())).start().await?;
+    let operator = replica(&bench)
+        .flag(format!("--webhook-cert-path={}", directory.path().display()))
+        .start()
+        .await?;
     handshake(first.cert.pem().as_bytes(), &operator, "localhost").await?;
     write("tls.crt", &second.cert.pem())?;
     write("tls.key", &second.signing_key.serialize_pem())?;

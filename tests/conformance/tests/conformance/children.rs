@@ -21,9 +21,9 @@ async fn only_a_complete_pass_prunes() -> Result<()> {
                     "wait" => return Ok(Outcome::waiting("Waiting", "")),
                     "fail" => return Err("no".into()),
                     "ignore a failure" => drop(handles.maps.apply(pass, illegal()).await),
-                    "cancel" => {
-                        drop(futures::FutureExt::now_or_never(handles.maps.apply(pass, config_map("maybe", 0))))
-                    }
+                    "cancel" => drop(futures::FutureExt::now_or_never(
+                        handles.maps.apply(pass, config_map("maybe", 0)),
+                    )),
                     "keep" => {
                         for child in handles.maps.list(pass)?.iter() {
                             handles.maps.keep(pass, child);
@@ -37,9 +37,13 @@ async fn only_a_complete_pass_prunes() -> Result<()> {
         })
         .await?;
     bench.reach("a", json!({"children": ["old"]}), "True").await?;
-    for (mode, ready) in
-        [("wait", "False"), ("fail", "False"), ("ignore a failure", "False"), ("cancel", "False"), ("keep", "True")]
-    {
+    for (mode, ready) in [
+        ("wait", "False"),
+        ("fail", "False"),
+        ("ignore a failure", "False"),
+        ("cancel", "False"),
+        ("keep", "True"),
+    ] {
         bench.reach("a", json!({"mode": mode}), ready).await?;
         assert!(bench.has_map("old").await?, "{mode}");
     }
@@ -57,7 +61,10 @@ async fn a_strangers_object_is_left_alone_until_it_goes() -> Result<()> {
     let _operator = bench.start(usual, declare_children).await?;
     let widget = bench.reach("a", json!({"children": ["c"]}), "NotOwned").await?;
     assert!(message(&widget, "Ready").contains("/c already exists"));
-    assert_eq!(bench.get::<ConfigMap>("c").await?.unwrap().resource_version(), theirs.resource_version());
+    assert_eq!(
+        bench.get::<ConfigMap>("c").await?.unwrap().resource_version(),
+        theirs.resource_version()
+    );
     bench.delete::<ConfigMap>("c").await?;
     bench.wait_ready::<Widget>("a").await?;
     let rival = bench.reach("b", json!({"children": ["c"]}), "NotOwned").await?;
@@ -76,7 +83,9 @@ async fn a_child_that_a_stranger_replaced_unseen_is_neither_written_nor_deleted(
         bench.delete::<ConfigMap>(name).await?;
         bench.apply(&config_map(name, 7)).await?;
     }
-    bench.reach("a", json!({"children": ["written"], "n": 1}), "NotOwned").await?;
+    bench
+        .reach("a", json!({"children": ["written"], "n": 1}), "NotOwned")
+        .await?;
     bench.reach("b", json!({}), "True").await?;
     for name in ["written", "pruned"] {
         assert_eq!(bench.get::<ConfigMap>(name).await?.unwrap().data.unwrap()["n"], "7");
@@ -95,9 +104,14 @@ async fn labels_select_but_do_not_own() -> Result<()> {
     copy.metadata.annotations = ours.metadata.annotations.clone();
     bench.apply(&copy).await?;
 
-    bench.patch::<ConfigMap>("c", json!({"metadata": {"labels": null}, "data": {"n": "drift"}})).await?;
-    let repaired =
-        bench.wait_for("c", |map: &ConfigMap| map.labels() == ours.labels() && map.data == ours.data).await?;
+    bench
+        .patch::<ConfigMap>("c", json!({"metadata": {"labels": null}, "data": {"n": "drift"}}))
+        .await?;
+    let repaired = bench
+        .wait_for("c", |map: &ConfigMap| {
+            map.labels() == ours.labels() && map.data == ours.data
+        })
+        .await?;
     assert_eq!(repaired.uid(), ours.uid());
     bench.reach("a", json!({}), "True").await?;
     assert!(!bench.has_map("c").await? && bench.has_map("copy").await?);
@@ -109,24 +123,42 @@ async fn a_child_from_an_older_api_version_still_wakes_its_owner() -> Result<()>
     let bench = Bench::new().await?;
     let _operator = bench.start(usual, declare_children).await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
-    let mut references = bench.get::<ConfigMap>("c").await?.unwrap().metadata.owner_references.unwrap();
+    let mut references = bench
+        .get::<ConfigMap>("c")
+        .await?
+        .unwrap()
+        .metadata
+        .owner_references
+        .unwrap();
     references[0].api_version = "test.example.com/v1alpha1".into();
-    bench.patch::<ConfigMap>("c", json!({"metadata": {"ownerReferences": references}})).await?;
     bench
-        .wait_for("c", |map: &ConfigMap| map.owner_references()[0].api_version == "test.example.com/v1")
+        .patch::<ConfigMap>("c", json!({"metadata": {"ownerReferences": references}}))
+        .await?;
+    bench
+        .wait_for("c", |map: &ConfigMap| {
+            map.owner_references()[0].api_version == "test.example.com/v1"
+        })
         .await
         .map(drop)
 }
 
 fn with_options(setup: &mut Setup<Script<Usual>>, options: OwnedOptions<ConfigMap>) -> Usual {
-    Usual { maps: setup.owns_with(options), status: setup.status() }
+    Usual {
+        maps: setup.owns_with(options),
+        status: setup.status(),
+    }
 }
 
 #[tokio::test]
 async fn adoption_takes_only_what_nobody_controls() -> Result<()> {
     let bench = Bench::new().await?;
     bench.apply(&config_map("c", 7)).await?;
-    let _operator = bench.start(|setup| with_options(setup, OwnedOptions::default().adopt()), declare_children).await?;
+    let _operator = bench
+        .start(
+            |setup| with_options(setup, OwnedOptions::default().adopt()),
+            declare_children,
+        )
+        .await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
     bench.reach("b", json!({"children": ["c"]}), "NotOwned").await.map(drop)
 }
@@ -134,25 +166,46 @@ async fn adoption_takes_only_what_nobody_controls() -> Result<()> {
 #[tokio::test]
 async fn a_claim_outlives_its_owner_and_is_taken_up_by_the_next_of_that_name() -> Result<()> {
     let bench = Bench::new().await?;
-    let declare = |setup: &mut Setup<_>| (setup.owns_with(OwnedOptions::default().ready_when(|_| true)), usual(setup));
+    let declare = |setup: &mut Setup<_>| {
+        (
+            setup.owns_with(OwnedOptions::default().ready_when(|_| true)),
+            usual(setup),
+        )
+    };
     let operator = bench
-        .start(declare, |(claims, _): &(Owned<PersistentVolumeClaim>, _), widget, pass| {
-            Box::pin(async move {
-                let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1024Mi"}}});
-                for name in &widget.spec.children {
-                    claims.apply(pass, from(json!({"metadata": {"name": name}, "spec": spec}))).await?;
-                }
-                Ok(Outcome::done())
-            })
-        })
+        .start(
+            declare,
+            |(claims, _): &(Owned<PersistentVolumeClaim>, _), widget, pass| {
+                Box::pin(async move {
+                    let spec =
+                        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1024Mi"}}});
+                    for name in &widget.spec.children {
+                        claims
+                            .apply(pass, from(json!({"metadata": {"name": name}, "spec": spec})))
+                            .await?;
+                    }
+                    Ok(Outcome::done())
+                })
+            },
+        )
         .await?;
     bench.reach("a", json!({"children": ["data"]}), "True").await?;
     bench.reach("a", json!({}), "True").await?;
-    assert!(bench.get::<PersistentVolumeClaim>("data").await?.unwrap().owner_references().is_empty());
+    assert!(
+        bench
+            .get::<PersistentVolumeClaim>("data")
+            .await?
+            .unwrap()
+            .owner_references()
+            .is_empty()
+    );
     bench.delete::<Widget>("a").await?;
     bench.reach("a", json!({"children": ["data"]}), "True").await?;
     bench.reach("b", json!({"children": ["data"]}), "NotOwned").await?;
-    assert_eq!(writes(&operator, "persistentvolumeclaims"), ["patch persistentvolumeclaims 201"]);
+    assert_eq!(
+        writes(&operator, "persistentvolumeclaims"),
+        ["patch persistentvolumeclaims 201"]
+    );
     Ok(())
 }
 
@@ -174,7 +227,10 @@ async fn a_child_in_another_namespace_needs_the_option_and_goes_by_a_finalizer()
     assert!(message(&refused, "Stalled").contains("other_namespaces"));
     drop(operator);
     let _operator = bench
-        .start(|setup| with_options(setup, OwnedOptions::default().other_namespaces()), in_the_modes_namespace)
+        .start(
+            |setup| with_options(setup, OwnedOptions::default().other_namespaces()),
+            in_the_modes_namespace,
+        )
         .await?;
     bench.wait_ready::<Widget>("a").await?;
     let hold = json!({"metadata": {"finalizers": ["other.io/hold"]}});
@@ -182,7 +238,8 @@ async fn a_child_in_another_namespace_needs_the_option_and_goes_by_a_finalizer()
     assert!(child.owner_references().is_empty());
     bench.delete::<Widget>("a").await?;
     bench.wait_condition::<Widget>("a", "Ready", "Terminating").await?;
-    far.patch::<ConfigMap>("far", json!({"metadata": {"finalizers": null}})).await?;
+    far.patch::<ConfigMap>("far", json!({"metadata": {"finalizers": null}}))
+        .await?;
     bench.wait_gone::<Widget>("a").await?;
     assert!(far.get::<ConfigMap>("far").await?.is_none());
     Ok(())
@@ -194,18 +251,37 @@ async fn ensure_creates_once() -> Result<()> {
     let _operator = bench
         .start(usual, |handles, widget, pass| {
             Box::pin(async move {
-                Ok(handles.maps.ensure(pass, config_map("c", widget.spec.n)).await.map(|_| Outcome::done())?)
+                Ok(handles
+                    .maps
+                    .ensure(pass, config_map("c", widget.spec.n))
+                    .await
+                    .map(|_| Outcome::done())?)
             })
         })
         .await?;
     bench.reach("a", json!({"n": 1}), "True").await?;
-    bench.patch::<ConfigMap>("c", json!({"metadata": {"labels": null}})).await?;
+    bench
+        .patch::<ConfigMap>("c", json!({"metadata": {"labels": null}}))
+        .await?;
     bench.reach("a", json!({"n": 2}), "True").await?;
-    assert_eq!(bench.wait_for("c", |map: &ConfigMap| !map.labels().is_empty()).await?.data.unwrap()["n"], "1");
+    assert_eq!(
+        bench
+            .wait_for("c", |map: &ConfigMap| !map.labels().is_empty())
+            .await?
+            .data
+            .unwrap()["n"],
+        "1"
+    );
     Ok(())
 }
 
-type Rigid = (Owned<Job>, Owned<Deployment>, Owned<Service>, Owned<PersistentVolumeClaim>, Usual);
+type Rigid = (
+    Owned<Job>,
+    Owned<Deployment>,
+    Owned<Service>,
+    Owned<PersistentVolumeClaim>,
+    Usual,
+);
 
 fn rigid(setup: &mut Setup<Script<Rigid>>, recreate: bool) -> Rigid {
     fn options<K>(recreate: bool) -> OwnedOptions<K> {
@@ -214,7 +290,13 @@ fn rigid(setup: &mut Setup<Script<Rigid>>, recreate: bool) -> Rigid {
     }
     let jobs = setup.owns_with(options(recreate));
     let deployments = setup.owns_with(options(recreate));
-    (jobs, deployments, setup.owns_with(options(recreate)), setup.owns_with(options(recreate)), usual(setup))
+    (
+        jobs,
+        deployments,
+        setup.owns_with(options(recreate)),
+        setup.owns_with(options(recreate)),
+        usual(setup),
+    )
 }
 
 /// Puts `spec.n` into an immutable field of the kind that the Widget is named after.
@@ -234,13 +316,26 @@ fn change_immutably<'a>(
         };
         let claim = json!({"storageClassName": format!("c{n}"), "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}});
         match widget.name_any().as_str() {
-            "job" => jobs.apply(pass, from(child(json!({"template": pod("Never")})))).await.map(drop),
+            "job" => jobs
+                .apply(pass, from(child(json!({"template": pod("Never")}))))
+                .await
+                .map(drop),
             "deployment" => deployments
-                .apply(pass, from(child(json!({"selector": {"matchLabels": labels}, "template": pod("Always")}))))
+                .apply(
+                    pass,
+                    from(child(
+                        json!({"selector": {"matchLabels": labels}, "template": pod("Always")}),
+                    )),
+                )
                 .await
                 .map(drop),
             "service" => services
-                .apply(pass, from(child(json!({"clusterIP": format!("10.96.0.{n}"), "ports": [{"port": 80}]}))))
+                .apply(
+                    pass,
+                    from(child(
+                        json!({"clusterIP": format!("10.96.0.{n}"), "ports": [{"port": 80}]}),
+                    )),
+                )
                 .await
                 .map(drop),
             _ => claims.apply(pass, from(child(claim))).await.map(drop),
@@ -258,14 +353,25 @@ async fn the_other_wordings_of_an_immutable_field_are_known_too() -> Result<()> 
         Box::pin(async move {
             let metadata = json!({"name": widget.namespace()});
             let n = widget.spec.n;
-            storage.apply(pass, from(json!({"metadata": metadata, "provisioner": format!("p{n}")}))).await?;
-            priority.apply(pass, from(json!({"metadata": metadata, "value": n}))).await?;
+            storage
+                .apply(
+                    pass,
+                    from(json!({"metadata": metadata, "provisioner": format!("p{n}")})),
+                )
+                .await?;
+            priority
+                .apply(pass, from(json!({"metadata": metadata, "value": n})))
+                .await?;
             Ok(Outcome::done())
         })
     }
     let declare = |setup: &mut Setup<Script<Classes>>| {
         let storage = setup.owns_with(OwnedOptions::default().recreate());
-        (storage, setup.owns_with(OwnedOptions::default().recreate()), usual(setup))
+        (
+            storage,
+            setup.owns_with(OwnedOptions::default().recreate()),
+            usual(setup),
+        )
     };
     let bench = Bench::new().await?;
     let _operator = bench.start(declare, apply).await?;
@@ -287,8 +393,14 @@ async fn an_immutable_field_stalls_with_its_name_or_recreates_the_child() -> Res
     let operator = bench.start(|setup| rigid(setup, false), change_immutably).await?;
     for (name, field) in fields {
         bench.reach(name, json!({"n": 101}), "True").await?;
-        let text = message(&bench.reach(name, json!({"n": 102}), "ImmutableField").await?, "Stalled");
-        assert!(text.contains(&format!(": {field}")) && !text.contains("hunter2"), "{text}");
+        let text = message(
+            &bench.reach(name, json!({"n": 102}), "ImmutableField").await?,
+            "Stalled",
+        );
+        assert!(
+            text.contains(&format!(": {field}")) && !text.contains("hunter2"),
+            "{text}"
+        );
     }
     bench.wait_until_idle(&operator).await?;
     drop(operator);
@@ -296,7 +408,17 @@ async fn an_immutable_field_stalls_with_its_name_or_recreates_the_child() -> Res
     for (name, _) in fields {
         bench.wait_ready::<Widget>(name).await?;
     }
-    assert_eq!(bench.get::<Service>("service").await?.unwrap().spec.unwrap().cluster_ip.unwrap(), "10.96.0.102");
+    assert_eq!(
+        bench
+            .get::<Service>("service")
+            .await?
+            .unwrap()
+            .spec
+            .unwrap()
+            .cluster_ip
+            .unwrap(),
+        "10.96.0.102"
+    );
     Ok(())
 }
 
@@ -307,7 +429,9 @@ async fn a_binding_to_a_wider_role_names_the_grant_that_it_needs() -> Result<()>
     fn bind<'a>((bindings, _): &'a Bindings, _: &'a Widget, pass: &'a Pass<Widget>) -> Step<'a> {
         Box::pin(async move {
             let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"});
-            bindings.apply(pass, from(json!({"metadata": {"name": "admins"}, "roleRef": role}))).await?;
+            bindings
+                .apply(pass, from(json!({"metadata": {"name": "admins"}, "roleRef": role})))
+                .await?;
             Ok(Outcome::done())
         })
     }

@@ -54,7 +54,8 @@ impl Faults {
 
     /// Ends its watches with a 410, losing what they held back.
     pub(crate) fn expire(&self, resource: &'static str) {
-        self.state.send_modify(|state| *state.expiries.entry(resource).or_default() += 1);
+        self.state
+            .send_modify(|state| *state.expiries.entry(resource).or_default() += 1);
         self.resume(resource);
     }
 
@@ -91,7 +92,14 @@ impl Faults {
                 }
                 let count = {
                     let concerns = concerns.clone();
-                    move |state: &State| state.expiries.iter().filter(|(r, _)| concerns(r)).map(|(_, n)| n).sum::<u32>()
+                    move |state: &State| {
+                        state
+                            .expiries
+                            .iter()
+                            .filter(|(r, _)| concerns(r))
+                            .map(|(_, n)| n)
+                            .sum::<u32>()
+                    }
                 };
                 let expiries = count(&state.borrow());
                 let mutings = state.borrow().mutings;

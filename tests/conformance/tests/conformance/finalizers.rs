@@ -34,10 +34,17 @@ async fn start(bench: &Bench, gate: &Gate) -> Result<Running> {
 async fn the_finalizer_comes_before_the_first_reconcile_and_only_done_releases_it() -> Result<()> {
     let bench = Bench::new().await?;
     let operator = start(&bench, &Gate::new()).await?;
-    let widget = bench.reach("a", json!({"mode": "wait", "children": ["c"]}), "True").await?;
+    let widget = bench
+        .reach("a", json!({"mode": "wait", "children": ["c"]}), "True")
+        .await?;
     assert_eq!(widget.finalizers(), [&*ours(&bench)]);
-    let order: Vec<_> =
-        operator.requests()?.into_iter().filter(|r| r.is_write()).take(2).map(|r| r.to_string()).collect();
+    let order: Vec<_> = operator
+        .requests()?
+        .into_iter()
+        .filter(|r| r.is_write())
+        .take(2)
+        .map(|r| r.to_string())
+        .collect();
     assert_eq!(order, ["patch widgets 200", "patch configmaps 201"]);
 
     bench.delete::<Widget>("a").await?;
@@ -52,7 +59,9 @@ async fn the_finalizer_comes_before_the_first_reconcile_and_only_done_releases_i
         .await?;
     bench.wait_condition::<Widget>("a", "Paused", "True").await?;
     assert!(bench.has_map("c").await?);
-    bench.patch::<Widget>("a", json!({"metadata": {"annotations": null}})).await?;
+    bench
+        .patch::<Widget>("a", json!({"metadata": {"annotations": null}}))
+        .await?;
     bench.wait_gone::<Widget>("a").await?;
     assert_eq!(bench.passes("a").len(), 1, "a terminating object is never reconciled");
     Ok(())
@@ -65,13 +74,20 @@ async fn another_finalizer_going_first_causes_no_second_cleanup() -> Result<()> 
     let _operator = start(&bench, &gate).await?;
     bench.reach("a", json!({"mode": "slow"}), "True").await?;
     let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
-    bench.patch::<Widget>("a", finalizers(&["other.io/first", &*ours(&bench), "other.io/last"])).await?;
+    bench
+        .patch::<Widget>("a", finalizers(&["other.io/first", &*ours(&bench), "other.io/last"]))
+        .await?;
     bench.delete::<Widget>("a").await?;
     gate.reached().await;
     bench.faults.hold("widgets");
-    bench.patch::<Widget>("a", finalizers(&[&*ours(&bench), "other.io/last"])).await?;
+    bench
+        .patch::<Widget>("a", finalizers(&[&*ours(&bench), "other.io/last"]))
+        .await?;
     gate.let_one_through();
-    bench.wait_for("a", |widget: &Widget| widget.finalizers() == ["other.io/last"]).await.map(drop)
+    bench
+        .wait_for("a", |widget: &Widget| widget.finalizers() == ["other.io/last"])
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
@@ -83,14 +99,19 @@ async fn a_slow_cleanup_does_not_release_a_new_object_of_the_same_name() -> Resu
     bench.delete::<Widget>("a").await?;
     gate.reached().await;
     bench.faults.hold("widgets");
-    bench.patch::<Widget>("a", json!({"metadata": {"finalizers": null}})).await?;
+    bench
+        .patch::<Widget>("a", json!({"metadata": {"finalizers": null}}))
+        .await?;
     let mut twin = Widget::new("a", from(json!({"mode": "slow"})));
     twin.finalizers_mut().push(ours(&bench));
     bench.apply(&twin).await?;
     bench.delete::<Widget>("a").await?;
     gate.let_one_through();
     gate.reached().await;
-    assert!(bench.get::<Widget>("a").await?.is_some(), "it waits for its own cleanup");
+    assert!(
+        bench.get::<Widget>("a").await?.is_some(),
+        "it waits for its own cleanup"
+    );
     gate.let_one_through();
     bench.wait_gone::<Widget>("a").await
 }

@@ -30,7 +30,13 @@ fn set_keys<'a>((fields, maps, _): &'a Labeller, widget: &'a Widget, pass: &'a P
     Box::pin(async move {
         for name in &widget.spec.children {
             if let Some(map) = maps.get(pass, name)? {
-                fields.apply(pass, &map, json!({"data": {&widget.spec.mode: widget.spec.n.to_string()}})).await?;
+                fields
+                    .apply(
+                        pass,
+                        &map,
+                        json!({"data": {&widget.spec.mode: widget.spec.n.to_string()}}),
+                    )
+                    .await?;
             }
         }
         Ok(Outcome::done())
@@ -45,17 +51,31 @@ async fn fields_are_set_without_force_and_released_even_after_a_restart() -> Res
         bench.apply(&config_map(name, 7)).await?;
     }
     let operator = bench.start(labeller, set_keys).await?;
-    bench.reach("a", json!({"mode": "a", "children": ["x", "y"]}), "True").await?;
-    bench.reach("b", json!({"mode": "b", "children": ["x"]}), "True").await?;
+    bench
+        .reach("a", json!({"mode": "a", "children": ["x", "y"]}), "True")
+        .await?;
+    bench
+        .reach("b", json!({"mode": "b", "children": ["x"]}), "True")
+        .await?;
     bench.wait_until_idle(&operator).await?;
-    assert_eq!((data("x").await?, writes(&operator, "configmaps").len()), (json!({"n": "7", "a": "0", "b": "0"}), 3));
-    let conflict = bench.reach("c", json!({"mode": "n", "children": ["x"]}), "NotOwned").await?;
-    assert!(message(&conflict, "Ready").contains("kubewright-test"), "it names the other manager");
+    assert_eq!(
+        (data("x").await?, writes(&operator, "configmaps").len()),
+        (json!({"n": "7", "a": "0", "b": "0"}), 3)
+    );
+    let conflict = bench
+        .reach("c", json!({"mode": "n", "children": ["x"]}), "NotOwned")
+        .await?;
+    assert!(
+        message(&conflict, "Ready").contains("kubewright-test"),
+        "it names the other manager"
+    );
     bench.delete::<Widget>("c").await?;
 
     bench.faults.hold("configmaps");
     bench.delete::<ConfigMap>("gone").await?;
-    bench.reach("d", json!({"mode": "d", "children": ["gone"]}), "True").await?;
+    bench
+        .reach("d", json!({"mode": "d", "children": ["gone"]}), "True")
+        .await?;
     assert!(!bench.has_map("gone").await?, "it never creates");
     bench.faults.resume("configmaps");
     drop(operator);
@@ -64,7 +84,10 @@ async fn fields_are_set_without_force_and_released_even_after_a_restart() -> Res
     let operator = bench.start(labeller, set_keys).await?;
     bench.wait_ready::<Widget>("a").await?;
     bench.wait_until_idle(&operator).await?;
-    assert_eq!([data("x").await?, data("y").await?], [json!({"n": "7", "b": "0"}), json!({"n": "7", "renamed": "0"})]);
+    assert_eq!(
+        [data("x").await?, data("y").await?],
+        [json!({"n": "7", "b": "0"}), json!({"n": "7", "renamed": "0"})]
+    );
     assert_eq!(writes(&operator, "configmaps").len(), 2);
     bench.delete::<Widget>("b").await?;
     bench.wait_gone::<Widget>("b").await?;
@@ -81,7 +104,11 @@ async fn an_index_lookup_wakes_only_for_its_own_value() -> Result<()> {
             |setup| (setup.index(WatchOptions::default(), by_n), usual(setup)),
             |(index, handles), widget, pass| {
                 Box::pin(async move {
-                    let names = index.lookup(pass, &widget.spec.mode)?.iter().map(|map| map.name_any()).collect();
+                    let names = index
+                        .lookup(pass, &widget.spec.mode)?
+                        .iter()
+                        .map(|map| map.name_any())
+                        .collect();
                     handles.status.update(pass, |status| status.note = Some(names));
                     Ok(Outcome::done())
                 })
@@ -89,7 +116,11 @@ async fn an_index_lookup_wakes_only_for_its_own_value() -> Result<()> {
         )
         .await?;
     let found = async |name, names| {
-        bench.wait_for(name, |w: &Widget| w.status.as_ref().unwrap().note.as_deref() == Some(names)).await
+        bench
+            .wait_for(name, |w: &Widget| {
+                w.status.as_ref().unwrap().note.as_deref() == Some(names)
+            })
+            .await
     };
     for mode in ["1", "2", "3"] {
         bench.reach(mode, json!({"mode": mode}), "True").await?;
@@ -150,11 +181,20 @@ async fn kinds_can_be_named_at_run_time() -> Result<()> {
     let bench = Bench::new().await?;
     let new = |setup: &mut Setup<Untyped>| {
         setup.target_kind(ApiResource::erase::<Widget>(&()), Scope::Namespaced);
-        Untyped(setup.owns_dynamic(ApiResource::erase::<ConfigMap>(&()), Scope::Namespaced, OwnedOptions::default()))
+        Untyped(setup.owns_dynamic(
+            ApiResource::erase::<ConfigMap>(&()),
+            Scope::Namespaced,
+            OwnedOptions::default(),
+        ))
     };
-    let _operator = bench.launch(bench.operator().controller("untyped", new)).start().await?;
+    let _operator = bench
+        .launch(bench.operator().controller("untyped", new))
+        .start()
+        .await?;
     bench.set("a", json!({"mode": "dynamic"})).await?;
-    let child = bench.wait_for("a", |map: &ConfigMap| map.data.as_ref().unwrap()["n"] == "dynamic").await?;
+    let child = bench
+        .wait_for("a", |map: &ConfigMap| map.data.as_ref().unwrap()["n"] == "dynamic")
+        .await?;
     assert_eq!(child.owner_references()[0].kind, "Widget");
     Ok(())
 }
@@ -181,18 +221,24 @@ async fn an_outside_items_children_go_with_it_but_not_with_a_failed_listing() ->
         let namespace = bench.name().to_owned();
         let list = move || {
             calls.fetch_add(1, Ordering::Relaxed);
-            let item =
-                |name: &str| (format!("odd/ID {name}"), json!({"metadata": {"namespace": namespace, "name": name}}));
+            let item = |name: &str| {
+                (
+                    format!("odd/ID {name}"),
+                    json!({"metadata": {"namespace": namespace, "name": name}}),
+                )
+            };
             std::future::ready(
-                listing.lock().clone().map(|names| names.into_iter().map(item).collect()).ok_or("it is down".into()),
+                listing
+                    .lock()
+                    .clone()
+                    .map(|names| names.into_iter().map(item).collect())
+                    .ok_or("it is down".into()),
             )
         };
         bench
-            .launch(
-                bench
-                    .operator()
-                    .controller("mirror", |setup| Mirror(setup.source(Duration::from_millis(50), list).owns())),
-            )
+            .launch(bench.operator().controller("mirror", |setup| {
+                Mirror(setup.source(Duration::from_millis(50), list).owns())
+            }))
             .start()
     };
     let operator = start().await?;
@@ -240,7 +286,9 @@ async fn actions_and_leader_tasks_end_with_the_lead_and_start_again_with_it() ->
             Box::pin(async { Ok(Outcome::done()) })
         },
     );
-    let _operator = elect(bench.launch(operator.leader_task("task", move || hold(for_task.clone())))).start().await?;
+    let _operator = elect(bench.launch(operator.leader_task("task", move || hold(for_task.clone()))))
+        .start()
+        .await?;
     let wait = async |count: usize| eventually(async || Ok(ensure!(Arc::strong_count(&*running) == count + 1))).await;
     for n in 0..3 {
         bench.set("a", json!({"n": n})).await?;
@@ -258,7 +306,9 @@ async fn actions_and_leader_tasks_end_with_the_lead_and_start_again_with_it() ->
 #[tokio::test]
 async fn the_rate_limit_holds_passes_back_after_the_burst() -> Result<()> {
     let bench = Bench::new().await?;
-    let operator = bench.start(|setup| usual(setup.rate_limit(0.0001, 2)), declare_children).await?;
+    let operator = bench
+        .start(|setup| usual(setup.rate_limit(0.0001, 2)), declare_children)
+        .await?;
     for name in ["a", "b"] {
         bench.reach(name, json!({}), "True").await?;
     }

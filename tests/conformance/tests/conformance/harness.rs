@@ -38,7 +38,16 @@ async fn the_harness_runs_the_real_pass() -> Result<()> {
     harness.given(&Widget::new("a", from(json!({"children": ["x", "y"], "n": 1}))))?;
     assert_eq!(harness.pass::<Widget>("a").await?.waiting(), Some("NoKey"));
     harness.given_yaml("{apiVersion: v1, kind: Secret, metadata: {name: key}}")?;
-    assert_eq!(harness.pass::<Widget>("a").await?.applied::<ConfigMap>("y").unwrap().data.unwrap()["n"], "1");
+    assert_eq!(
+        harness
+            .pass::<Widget>("a")
+            .await?
+            .applied::<ConfigMap>("y")
+            .unwrap()
+            .data
+            .unwrap()["n"],
+        "1"
+    );
 
     harness.patch::<Widget>("a", json!({"spec": {"children": ["x"], "mode": "bad"}}))?;
     let pass = harness.pass::<Widget>("a").await?;
@@ -46,11 +55,24 @@ async fn the_harness_runs_the_real_pass() -> Result<()> {
     harness.patch::<Widget>("a", json!({"spec": {"mode": ""}}))?;
     assert_eq!(harness.pass::<Widget>("a").await?.pruned::<ConfigMap>(), ["y"]);
     let status = harness.get::<Widget>("a")?.unwrap().status.unwrap().standard;
-    assert_eq!((status.observed_generation(), &*status.condition("Ready").unwrap().status), (Some(3), "True"));
+    assert_eq!(
+        (
+            status.observed_generation(),
+            &*status.condition("Ready").unwrap().status
+        ),
+        (Some(3), "True")
+    );
 
     harness.given(&config_map("theirs", 0))?;
     harness.patch::<Widget>("a", json!({"spec": {"children": ["theirs"]}}))?;
-    assert!(harness.pass::<Widget>("a").await?.error().unwrap().contains("already exists"));
+    assert!(
+        harness
+            .pass::<Widget>("a")
+            .await?
+            .error()
+            .unwrap()
+            .contains("already exists")
+    );
     harness.delete::<Widget>("a")?;
     assert_eq!(harness.pass::<Widget>("a").await?.events(), [("Cleaned", "up")]);
     assert!(harness.get::<Widget>("a")?.is_none());
@@ -70,7 +92,11 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
         let operator = script(
             operator,
             |setup| {
-                (opt_in.then(|| setup.allow_plan()).is_some(), setup.direct::<ConfigMap>(["create", "delete"]), shared)
+                (
+                    opt_in.then(|| setup.allow_plan()).is_some(),
+                    setup.direct::<ConfigMap>(["create", "delete"]),
+                    shared,
+                )
             },
             |(_, maps, shared), widget, pass| {
                 Box::pin(async move {
@@ -82,13 +108,29 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
                 })
             },
         );
-        let mut stage =
-            Stage::start(kubewright::internal::into_runtime(operator, &[])?, bench.cluster.client(), Staging::DryRun)?;
+        let mut stage = Stage::start(
+            kubewright::internal::into_runtime(operator, &[])?,
+            bench.cluster.client(),
+            Staging::DryRun,
+        )?;
         stage.ready().await?;
-        let record = stage.pass("widget", &kubewright::Key::new(Some(bench.name()), "a")).await.unwrap();
-        assert_eq!((&*record.result.to_string(), built.load(Ordering::Relaxed)), (expected, opt_in), "{record:?}");
+        let record = stage
+            .pass("widget", &kubewright::Key::new(Some(bench.name()), "a"))
+            .await
+            .unwrap();
+        assert_eq!(
+            (&*record.result.to_string(), built.load(Ordering::Relaxed)),
+            (expected, opt_in),
+            "{record:?}"
+        );
         assert!(
-            bench.get::<ConfigMap>("precious").await?.unwrap().metadata.deletion_timestamp.is_none()
+            bench
+                .get::<ConfigMap>("precious")
+                .await?
+                .unwrap()
+                .metadata
+                .deletion_timestamp
+                .is_none()
                 && !bench.has_map("new").await?
         );
     }

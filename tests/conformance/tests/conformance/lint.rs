@@ -28,20 +28,33 @@ async fn assert_agreement(cases: impl IntoIterator<Item = (String, Value)>) -> R
             Err(kube::Error::Api(status)) => Some(status.message),
             accepted => accepted.map(|_| None)?,
         };
-        let error =
-            kubewright_crd::lint(&crd).into_iter().find(|it| it.severity == Severity::Error).map(|it| it.message);
+        let error = kubewright_crd::lint(&crd)
+            .into_iter()
+            .find(|it| it.severity == Severity::Error)
+            .map(|it| it.message);
         let factor = |text: &Option<String>, before: &str| {
-            text.as_ref()?.split_once(before)?.1.split(['x', ' ']).next()?.parse::<f64>().ok()
+            text.as_ref()?
+                .split_once(before)?
+                .1
+                .split(['x', ' '])
+                .next()?
+                .parse::<f64>()
+                .ok()
         };
         let costs = factor(&refusal, "rule cost exceeds budget by factor of ").zip(factor(&error, "can cost "));
         if refusal.is_some() != error.is_some() || costs.is_some_and(|(theirs, ours)| (theirs - ours).abs() > 0.051) {
-            disagreements
-                .push(format!("{name}\n  server: {:.600}\n  lint: {error:?}", refusal.clone().unwrap_or_default()));
+            disagreements.push(format!(
+                "{name}\n  server: {:.600}\n  lint: {error:?}",
+                refusal.clone().unwrap_or_default()
+            ));
         }
         verdicts[usize::from(refusal.is_some())] += 1;
     }
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
-    assert!(verdicts.iter().all(|count| *count >= 10), "accepted and refused: {verdicts:?}");
+    assert!(
+        verdicts.iter().all(|count| *count >= 10),
+        "accepted and refused: {verdicts:?}"
+    );
     Ok(())
 }
 
@@ -104,12 +117,18 @@ async fn what_it_costs() -> Result<()> {
     let repeated = |rule: &str, bound, count: u64| {
         crd(json!({"type": "object", "maxProperties": count, "additionalProperties": ruled(rule, Some(bound))}))
     };
-    let rules = lines(include_str!("lint/rules.txt"))
-        .filter(|rule| kubewright_crd::lint(&repeated(rule, 8, 0)).iter().all(|it| it.code != "cel"));
+    let rules = lines(include_str!("lint/rules.txt")).filter(|rule| {
+        kubewright_crd::lint(&repeated(rule, 8, 0))
+            .iter()
+            .all(|it| it.code != "cel")
+    });
     let cases = rules.flat_map(|rule| {
         let bound = random.u32(1..300);
-        let over =
-            |count: &u64| kubewright_crd::lint(&repeated(rule, bound, *count)).iter().any(|it| it.code == "cel-cost");
+        let over = |count: &u64| {
+            kubewright_crd::lint(&repeated(rule, bound, *count))
+                .iter()
+                .any(|it| it.code == "cel-cost")
+        };
         let count = (0..9).map(|power| 10_u64.pow(power)).find(over).unwrap_or(1);
         [
             (format!("unbounded: {rule}"), crd(ruled(rule, None))),
@@ -121,6 +140,14 @@ async fn what_it_costs() -> Result<()> {
 
 #[test]
 fn a_rule_over_the_budget_names_the_missing_bounds() {
-    let findings = kubewright_crd::lint(&crd(ruled("self.l.all(h, h.matches('^[a-z]+$')) && self.s == 'a'", None)));
-    assert!(findings[0].message.ends_with("add maxItems on spec.l, and maxLength on spec.l[*]"), "{findings:?}");
+    let findings = kubewright_crd::lint(&crd(ruled(
+        "self.l.all(h, h.matches('^[a-z]+$')) && self.s == 'a'",
+        None,
+    )));
+    assert!(
+        findings[0]
+            .message
+            .ends_with("add maxItems on spec.l, and maxLength on spec.l[*]"),
+        "{findings:?}"
+    );
 }

@@ -1,6 +1,9 @@
 //! The framework against a real API server. The tests share one control plane, each with its own namespace and operator.
 
-#![allow(clippy::unit_arg, reason = "`Ok(ensure!(..))` is the shortest check for `eventually`")]
+#![allow(
+    clippy::unit_arg,
+    reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
+)]
 
 mod admission;
 mod bench;

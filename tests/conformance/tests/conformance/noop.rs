@@ -13,7 +13,12 @@ use crate::bench::*;
 type Handles = (Owned<Deployment>, Owned<Service>, Owned<Secret>, Usual);
 
 fn declare(setup: &mut Setup<Script<Handles>>) -> Handles {
-    (setup.owns_with(OwnedOptions::default().ready_when(|_| true)), setup.owns(), setup.owns(), usual(setup))
+    (
+        setup.owns_with(OwnedOptions::default().ready_when(|_| true)),
+        setup.owns(),
+        setup.owns(),
+        usual(setup),
+    )
 }
 
 /// Values that the server stores in another form than it was given.
@@ -34,18 +39,28 @@ fn awkward<'a>(
         let metadata = json!({"name": "x"});
         let spec =
             json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-        deployments.apply(pass, from(json!({"metadata": metadata, "spec": spec}))).await?;
+        deployments
+            .apply(pass, from(json!({"metadata": metadata, "spec": spec})))
+            .await?;
         services
-            .apply(pass, from(json!({"metadata": metadata, "spec": {"selector": labels, "ports": [{"port": 80}]}})))
+            .apply(
+                pass,
+                from(json!({"metadata": metadata, "spec": {"selector": labels, "ports": [{"port": 80}]}})),
+            )
             .await?;
         let strings: Value = widget.spec.children.iter().map(|key| (key, "value")).collect();
-        secrets.apply(pass, from(json!({"metadata": metadata, "stringData": strings}))).await?;
+        secrets
+            .apply(pass, from(json!({"metadata": metadata, "stringData": strings})))
+            .await?;
         Ok(Outcome::done())
     })
 }
 
 fn child_writes(operator: &Running) -> Vec<String> {
-    ["deployments", "services", "secrets"].iter().flat_map(|resource| writes(operator, resource)).collect()
+    ["deployments", "services", "secrets"]
+        .iter()
+        .flat_map(|resource| writes(operator, resource))
+        .collect()
 }
 
 #[tokio::test]
@@ -57,7 +72,8 @@ async fn canonical_forms_and_others_additions_cost_no_apply_even_after_a_restart
         json!([{"name": "sidecar", "image": "s:1"}, {"name": "c", "env": [{"name": "THEIRS", "value": "1"}]}]);
     let additions = json!({"metadata": {"labels": {"theirs": "1"}}, "spec": {"replicas": 5, "template": {"spec": {"containers": containers}}}});
     let api = Api::<Deployment>::namespaced(bench.cluster.client(), bench.name());
-    api.patch("x", &PatchParams::default(), &Patch::Strategic(additions)).await?;
+    api.patch("x", &PatchParams::default(), &Patch::Strategic(additions))
+        .await?;
     bench.reach("a", json!({"children": ["key"], "n": 1}), "True").await?;
     bench.wait_until_idle(&operator).await?;
     assert_eq!(child_writes(&operator).len(), 3, "{:?}", child_writes(&operator));
@@ -74,7 +90,9 @@ async fn canonical_forms_and_others_additions_cost_no_apply_even_after_a_restart
 async fn drift_that_a_subset_check_would_miss_is_repaired() -> Result<()> {
     let bench = Bench::new().await?;
     let _operator = bench.start(declare, awkward).await?;
-    bench.reach("a", json!({"children": ["kept", "dropped"]}), "True").await?;
+    bench
+        .reach("a", json!({"children": ["kept", "dropped"]}), "True")
+        .await?;
     let pod = |deployment: &Deployment| json!(deployment)["spec"]["template"]["spec"].take();
     let wanted = pod(&bench.get("x").await?.unwrap());
     let mut reordered = wanted.clone();
@@ -82,13 +100,27 @@ async fn drift_that_a_subset_check_would_miss_is_repaired() -> Result<()> {
     reordered["containers"][0]["env"].as_array_mut().unwrap().reverse();
     widened["tolerations"][0]["effect"] = "NoSchedule".into();
     for drifted in [reordered, widened] {
-        bench.patch::<Deployment>("x", json!({"spec": {"template": {"spec": drifted}}})).await?;
+        bench
+            .patch::<Deployment>("x", json!({"spec": {"template": {"spec": drifted}}}))
+            .await?;
         bench.wait_for("x", |deployment| pod(deployment) == wanted).await?;
     }
-    bench.patch::<Service>("x", json!({"spec": {"selector": {"extra": "1"}}})).await?;
-    bench.wait_for("x", |service: &Service| json!(service)["spec"]["selector"] == json!({"app": "x"})).await?;
-    bench.patch::<Secret>("x", json!({"stringData": {"kept": "edited"}})).await?;
-    bench.wait_for("x", |secret: &Secret| secret.data.as_ref().unwrap()["kept"].0 == b"value").await?;
+    bench
+        .patch::<Service>("x", json!({"spec": {"selector": {"extra": "1"}}}))
+        .await?;
+    bench
+        .wait_for("x", |service: &Service| {
+            json!(service)["spec"]["selector"] == json!({"app": "x"})
+        })
+        .await?;
+    bench
+        .patch::<Secret>("x", json!({"stringData": {"kept": "edited"}}))
+        .await?;
+    bench
+        .wait_for("x", |secret: &Secret| {
+            secret.data.as_ref().unwrap()["kept"].0 == b"value"
+        })
+        .await?;
     bench.reach("a", json!({"children": ["kept"]}), "True").await?;
     assert_eq!(bench.get::<Secret>("x").await?.unwrap().data.unwrap().len(), 1);
     Ok(())
@@ -114,8 +146,14 @@ impl Mutator for Rewrite {
 #[tokio::test]
 async fn a_webhook_that_rewrites_our_child_starts_no_fight() -> Result<()> {
     let bench = Bench::new().await?;
-    let operator =
-        bench.launch(bench.scripted(usual, declare_children).mutator(Rewrite(only_in(&bench)))).start().await?;
+    let operator = bench
+        .launch(
+            bench
+                .scripted(usual, declare_children)
+                .mutator(Rewrite(only_in(&bench))),
+        )
+        .start()
+        .await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
     let touched = bench.patch::<ConfigMap>("c", json!({"data": {"theirs": "1"}})).await?;
     assert_eq!(touched.data.unwrap()["n"], "rewritten");

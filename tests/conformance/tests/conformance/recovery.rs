@@ -24,7 +24,12 @@ async fn a_watch_that_says_nothing_is_replaced() -> Result<()> {
     skip(Duration::from_secs(80)).await;
     // Only the watch is given up, so no request fails.
     bench.wait_ready::<Widget>("a").await?;
-    assert!(operator.metric("rest_client_requests_total", &["<error>"]).await.is_err());
+    assert!(
+        operator
+            .metric("rest_client_requests_total", &["<error>"])
+            .await
+            .is_err()
+    );
     Ok(())
 }
 
@@ -40,11 +45,15 @@ async fn a_rotated_token_is_taken_up() -> Result<()> {
     let secrets = Api::<Secret>::namespaced(bench.cluster.client(), &home);
     // A token ends with the Secret that it is bound to.
     let issue = async |secret: &str| {
-        secrets.create(&Default::default(), &from(json!({"metadata": {"name": secret}}))).await?;
+        secrets
+            .create(&Default::default(), &from(json!({"metadata": {"name": secret}})))
+            .await?;
         let request = from(
             json!({"spec": {"audiences": [], "boundObjectRef": {"apiVersion": "v1", "kind": "Secret", "name": secret}}}),
         );
-        let issued = accounts.create_token_request(bench.name(), &Default::default(), &request).await?;
+        let issued = accounts
+            .create_token_request(bench.name(), &Default::default(), &request)
+            .await?;
         anyhow::Ok(std::fs::write(&file, issued.status.unwrap().token)?)
     };
     issue("first").await?;
@@ -65,7 +74,13 @@ async fn a_rotated_token_is_taken_up() -> Result<()> {
 
     issue("second").await?;
     secrets.delete("first", &Default::default()).await?;
-    eventually(async || Ok(ensure!(old.apiserver_version().await.is_err(), "the first token still works"))).await?;
+    eventually(async || {
+        Ok(ensure!(
+            old.apiserver_version().await.is_err(),
+            "the first token still works"
+        ))
+    })
+    .await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await.map(drop)
 }
 
@@ -78,7 +93,12 @@ async fn the_crd_can_be_removed_and_installed_again() -> Result<()> {
     bench.delete::<CustomResourceDefinition>(Widget::crd_name()).await?;
     bench.wait_gone::<CustomResourceDefinition>(Widget::crd_name()).await?;
     eventually(async || {
-        ensure!(operator.requests()?.iter().any(|it| it.resource() == "widgets" && it.code() == 404));
+        ensure!(
+            operator
+                .requests()?
+                .iter()
+                .any(|it| it.resource() == "widgets" && it.code() == 404)
+        );
         Ok(())
     })
     .await?;

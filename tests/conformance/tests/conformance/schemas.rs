@@ -90,10 +90,14 @@ fn is_three(n: &u8) -> bool {
 async fn installed<K: Version>() -> Result<Sandbox> {
     let cluster = Cluster::shared().await?;
     let crd = kubewright::crd::<K>()?;
-    let errors =
-        kubewright_crd::lint(&json!(crd)).into_iter().filter(|it| it.severity == kubewright_crd::Severity::Error);
+    let errors = kubewright_crd::lint(&json!(crd))
+        .into_iter()
+        .filter(|it| it.severity == kubewright_crd::Severity::Error);
     assert_eq!(errors.collect::<Vec<_>>(), []);
-    assert!(json!(crd).to_string().len() < 100_000, "`kubectl apply` takes 256 KiB, for all versions together");
+    assert!(
+        json!(crd).to_string().len() < 100_000,
+        "`kubectl apply` takes 256 KiB, for all versions together"
+    );
     cluster.install_crds([crd]).await?;
     cluster.sandbox().await
 }
@@ -111,7 +115,10 @@ async fn the_server_refuses_each_known_trap_and_keeps_free_form_values() -> Resu
     let send = async |sandbox: &Sandbox, kind: &str, spec: &Value| {
         let object =
             json!({"apiVersion": "schemas.example.com/v1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
-        sandbox.apply_yaml(&object.to_string()).await.map_err(|error| error.to_string())
+        sandbox
+            .apply_yaml(&object.to_string())
+            .await
+            .map_err(|error| error.to_string())
     };
     let sandbox = installed::<Scalars>().await?;
     let good = json!({"a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "port": "http", "wait": "1h30m", "ip": "::1", "ip4": "1.2.3.4", "bytes": "", "cpu": "0.5"});
@@ -120,7 +127,13 @@ async fn the_server_refuses_each_known_trap_and_keeps_free_form_values() -> Resu
     for (name, value) in bad.as_object().unwrap() {
         let mut spec = good.clone();
         spec[name] = value.clone();
-        assert!(send(&sandbox, "Scalars", &spec).await.unwrap_err().contains(&format!("spec.{name}")), "{name}");
+        assert!(
+            send(&sandbox, "Scalars", &spec)
+                .await
+                .unwrap_err()
+                .contains(&format!("spec.{name}")),
+            "{name}"
+        );
     }
 
     let sandbox = installed::<Values>().await?;
@@ -132,11 +145,19 @@ async fn the_server_refuses_each_known_trap_and_keeps_free_form_values() -> Resu
     let mut spec = json!({"internal": {"type": "Disk", "path": "/", "size": 300}, "external": [], "scalar": "a", "level": null, "levels": [null]});
     send(&sandbox, "Enums", &spec).await.unwrap();
     spec["internal"] = json!({"type": "S3", "bucket": "b", "size": 300});
-    assert!(send(&sandbox, "Enums", &spec).await.unwrap_err().contains("spec.internal"));
+    assert!(
+        send(&sandbox, "Enums", &spec)
+            .await
+            .unwrap_err()
+            .contains("spec.internal")
+    );
 
     let sandbox = installed::<Pods>().await?;
     let condition = |status| json!({"type": "A", "status": status, "reason": "", "message": "", "lastTransitionTime": "2020-01-01T00:00:00Z"});
-    for conditions in [json!([condition("banana")]), json!([condition("True"), condition("False")])] {
+    for conditions in [
+        json!([condition("banana")]),
+        json!([condition("True"), condition("False")]),
+    ] {
         let spec = json!({"template": {}, "resources": {}, "conditions": conditions});
         assert!(send(&sandbox, "Pods", &spec).await.unwrap_err().contains("conditions"));
     }
@@ -144,7 +165,13 @@ async fn the_server_refuses_each_known_trap_and_keeps_free_form_values() -> Resu
 }
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, KubeSchema)]
-#[kube(group = "schemas.example.com", version = "v1", kind = "Ruled", namespaced, selectable = "spec.zone")]
+#[kube(
+    group = "schemas.example.com",
+    version = "v1",
+    kind = "Ruled",
+    namespaced,
+    selectable = "spec.zone"
+)]
 struct RuledSpec {
     #[x_kube(validation = "self == oldSelf")]
     zone: Option<String>,
@@ -156,11 +183,28 @@ struct RuledSpec {
 async fn kubes_own_attributes_take_effect() -> Result<()> {
     let sandbox = installed::<Ruled>().await?;
     let crd = json!(kubewright::crd::<Ruled>()?).to_string();
-    assert!(crd.contains(r#""x-kubernetes-map-type":"atomic""#) && crd.contains(r#""jsonPath":".spec.zone""#), "{crd}");
-    sandbox.apply(&Ruled::new("a", RuledSpec { zone: None, inner: None })).await?;
+    assert!(
+        crd.contains(r#""x-kubernetes-map-type":"atomic""#) && crd.contains(r#""jsonPath":".spec.zone""#),
+        "{crd}"
+    );
+    sandbox
+        .apply(&Ruled::new(
+            "a",
+            RuledSpec {
+                zone: None,
+                inner: None,
+            },
+        ))
+        .await?;
     sandbox.patch::<Ruled>("a", json!({"spec": {"zone": "x"}})).await?;
     for zone in [json!("y"), json!(null)] {
-        assert!(sandbox.patch::<Ruled>("a", json!({"spec": {"zone": zone}})).await.is_err(), "{zone}");
+        assert!(
+            sandbox
+                .patch::<Ruled>("a", json!({"spec": {"zone": zone}}))
+                .await
+                .is_err(),
+            "{zone}"
+        );
     }
     Ok(())
 }
@@ -205,7 +249,9 @@ fn what_cannot_work_names_its_field_and_the_fix() {
         ("spec.storage", r#"schema = "disabled""#),
     ] {
         assert!(
-            message.lines().any(|line| line.starts_with(&format!("  {path}: ")) && line.contains(fix)),
+            message
+                .lines()
+                .any(|line| line.starts_with(&format!("  {path}: ")) && line.contains(fix)),
             "{path}\n{message}"
         );
     }

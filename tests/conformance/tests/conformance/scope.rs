@@ -17,16 +17,28 @@ async fn the_namespace_selector_follows_labels_and_leaving_deletes_nothing() -> 
     let other = bench.cluster.sandbox().await?;
     let label = async |sandbox: &Sandbox, on: bool| {
         sandbox
-            .patch::<Namespace>(sandbox.name(), json!({"metadata": {"labels": {bench.name(): on.then_some("")}}}))
+            .patch::<Namespace>(
+                sandbox.name(),
+                json!({"metadata": {"labels": {bench.name(): on.then_some("")}}}),
+            )
             .await
     };
-    let set = async |n: u32| other.apply(&Widget::new("b", from(json!({"n": n, "children": ["c"]})))).await;
+    let set = async |n: u32| {
+        other
+            .apply(&Widget::new("b", from(json!({"n": n, "children": ["c"]}))))
+            .await
+    };
     label(&bench, true).await?;
     set(1).await?;
     let faults = bench.faults.clone();
-    let launch =
-        bench.cluster.launch(bench.scripted(usual, declare_children)).wrap_client(|client| faults.wrap(client));
-    let operator = launch.flag(format!("--namespace-selector={}", bench.name())).start().await?;
+    let launch = bench
+        .cluster
+        .launch(bench.scripted(usual, declare_children))
+        .wrap_client(|client| faults.wrap(client));
+    let operator = launch
+        .flag(format!("--namespace-selector={}", bench.name()))
+        .start()
+        .await?;
     bench.reach("a", json!({}), "True").await?;
     assert!(bench.passes("b").is_empty());
 
@@ -60,14 +72,25 @@ async fn the_selector_narrows_the_targets_but_not_what_they_read() -> Result<()>
     let bench = Bench::new().await?;
     bench.set("theirs", json!({})).await?;
     bench.set("ours", json!({})).await?;
-    bench.patch::<Widget>("ours", json!({"metadata": {"labels": {"shard": "a"}}})).await?;
+    bench
+        .patch::<Widget>("ours", json!({"metadata": {"labels": {"shard": "a"}}}))
+        .await?;
     let operator = bench.scripted(
         |setup| (setup.watches::<Widget>(), usual(setup)),
         |(widgets, _), _, pass| {
-            Box::pin(async move { widgets.get(pass, "theirs")?.map(|_| Outcome::done()).ok_or("unseen".into()) })
+            Box::pin(async move {
+                widgets
+                    .get(pass, "theirs")?
+                    .map(|_| Outcome::done())
+                    .ok_or("unseen".into())
+            })
         },
     );
-    let operator = bench.launch(operator).flag("--selector=shard in (a, b)").start().await?;
+    let operator = bench
+        .launch(operator)
+        .flag("--selector=shard in (a, b)")
+        .start()
+        .await?;
     bench.wait_ready::<Widget>("ours").await?;
     bench.wait_until_idle(&operator).await?;
     assert!(bench.passes("theirs").is_empty());
@@ -88,7 +111,9 @@ async fn an_optional_kind_comes_and_goes_without_a_restart() -> Result<()> {
     let _operator = bench
         .start(declare, |(extras, handles): &(Owned<Extra>, Usual), _, pass| {
             Box::pin(async move {
-                handles.status.set_condition(pass, "Served", extras.is_served(pass), "Checked", "");
+                handles
+                    .status
+                    .set_condition(pass, "Served", extras.is_served(pass), "Checked", "");
                 if extras.is_served(pass) {
                     extras.apply(pass, Extra::new("e", ExtraSpec {})).await?;
                 }

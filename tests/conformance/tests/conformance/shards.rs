@@ -24,27 +24,43 @@ fn count_children<'a>(handles: &'a Usual, widget: &'a Widget, pass: &'a Pass<Wid
             None if widget.status.as_ref().is_some_and(|status| status.note.is_some()) => panic!("a child is missing"),
             None => drop(handles.maps.ensure(pass, config_map(&once, 0)).await?),
         }
-        handles.status.update(pass, |status| status.note = Some(found.to_string()));
+        handles
+            .status
+            .update(pass, |status| status.note = Some(found.to_string()));
         declare_children(handles, widget, pass).await
     })
 }
 
 async fn start(bench: &Bench, flag: &str) -> Result<Running> {
-    bench.launch(bench.scripted(usual, count_children)).flag(flag).start().await
+    bench
+        .launch(bench.scripted(usual, count_children))
+        .flag(flag)
+        .start()
+        .await
 }
 
 async fn relabel(bench: &Bench, name: &str, shard: Option<&str>) -> Result<()> {
-    bench.patch::<Widget>(name, json!({"metadata": {"labels": {LABEL: shard}}})).await.map(drop)
+    bench
+        .patch::<Widget>(name, json!({"metadata": {"labels": {LABEL: shard}}}))
+        .await
+        .map(drop)
 }
 
 /// Waits until the children are just these, all in `shard`. Returns their uids.
 async fn children_in(bench: &Bench, shard: Option<&str>, names: &[&str]) -> Result<Vec<Option<String>>> {
     eventually(async || {
-        let mut maps =
-            Api::<ConfigMap>::namespaced(bench.cluster.client(), bench.name()).list(&Default::default()).await?;
+        let mut maps = Api::<ConfigMap>::namespaced(bench.cluster.client(), bench.name())
+            .list(&Default::default())
+            .await?;
         maps.items.retain(|map| !map.owner_references().is_empty());
-        let found: BTreeMap<_, _> = maps.iter().map(|map| (map.name_any(), map.labels().get(LABEL).cloned())).collect();
-        ensure!(found.keys().eq(names) && found.values().all(|it| it.as_deref() == shard), "{found:?}");
+        let found: BTreeMap<_, _> = maps
+            .iter()
+            .map(|map| (map.name_any(), map.labels().get(LABEL).cloned()))
+            .collect();
+        ensure!(
+            found.keys().eq(names) && found.values().all(|it| it.as_deref() == shard),
+            "{found:?}"
+        );
         Ok(maps.iter().map(|map| map.uid()).collect())
     })
     .await
@@ -52,14 +68,22 @@ async fn children_in(bench: &Bench, shard: Option<&str>, names: &[&str]) -> Resu
 
 async fn caches(operator: &Running, widgets: f64, maps: f64) -> Result<()> {
     let count = async |kind| operator.metric("kubewright_cache_objects", &[kind]).await;
-    eventually(async || Ok(ensure!((count("Widget").await?, count("ConfigMap").await?) == (widgets, maps)))).await
+    eventually(async || {
+        Ok(ensure!(
+            (count("Widget").await?, count("ConfigMap").await?) == (widgets, maps)
+        ))
+    })
+    .await
 }
 
 #[tokio::test]
 async fn relabelling_moves_an_object_and_its_children_and_deletes_nothing() -> Result<()> {
     let bench = Bench::new().await?;
-    let shards =
-        [start(&bench, "--sharded").await?, start(&bench, "--shard=a").await?, start(&bench, "--shard=b").await?];
+    let shards = [
+        start(&bench, "--sharded").await?,
+        start(&bench, "--shard=a").await?,
+        start(&bench, "--shard=b").await?,
+    ];
     bench.reach("w", json!({"children": ["c"]}), "True").await?;
     let uids = children_in(&bench, None, &["c", "w-once"]).await?;
     for (n, (place, shard)) in [(1, Some("a")), (2, Some("b")), (0, None)].into_iter().enumerate() {
@@ -72,7 +96,12 @@ async fn relabelling_moves_an_object_and_its_children_and_deletes_nothing() -> R
         let widget = bench.reach("w", json!({"n": n + 1, "children": ["c"]}), "True").await?;
         assert_eq!(widget.status.unwrap().note.unwrap(), "2");
     }
-    assert!(shards.iter().flat_map(|shard| writes(shard, "configmaps")).all(|write| !write.starts_with("delete")));
+    assert!(
+        shards
+            .iter()
+            .flat_map(|shard| writes(shard, "configmaps"))
+            .all(|write| !write.starts_with("delete"))
+    );
     Ok(())
 }
 
@@ -88,7 +117,10 @@ async fn a_shard_takes_over_from_a_dead_one_and_from_before_sharding() -> Result
         last = start(&bench, &format!("--shard={shard}")).await?;
         relabel(&bench, "w", Some(shard)).await?;
         bench.wait_ready::<Widget>("w").await?;
-        assert_eq!(last.metric("controller_runtime_reconcile_errors_total", &[]).await?, 0.0);
+        assert_eq!(
+            last.metric("controller_runtime_reconcile_errors_total", &[]).await?,
+            0.0
+        );
     }
     children_in(&bench, Some("b"), &["c", "w-once"]).await.map(drop)
 }
@@ -108,7 +140,11 @@ async fn a_pass_that_outlasts_the_handover_takes_nothing_back_and_strands_nothin
         })
     });
     let old = bench.launch(slow).flag("--sharded").start().await?;
-    let _new = bench.launch(bench.scripted(usual, declare_children)).flag("--shard=a").start().await?;
+    let _new = bench
+        .launch(bench.scripted(usual, declare_children))
+        .flag("--shard=a")
+        .start()
+        .await?;
     bench.reach("w", json!({"children": ["c"]}), "True").await?;
     bench.set("w", json!({"n": 1, "children": ["late", "c"]})).await?;
     gate.reached().await;
@@ -118,7 +154,12 @@ async fn a_pass_that_outlasts_the_handover_takes_nothing_back_and_strands_nothin
     let version = bench.get::<ConfigMap>("c").await?.unwrap().resource_version();
 
     gate.let_one_through();
-    eventually(async || Ok(ensure!(old.requests()?.iter().any(|it| it.name() == "late" && it.code() == 200)))).await?;
+    eventually(async || {
+        Ok(ensure!(
+            old.requests()?.iter().any(|it| it.name() == "late" && it.code() == 200)
+        ))
+    })
+    .await?;
     children_in(&bench, Some("a"), &["c"]).await?;
     assert_eq!(bench.get::<ConfigMap>("c").await?.unwrap().resource_version(), version);
     Ok(())
@@ -137,7 +178,9 @@ async fn each_shard_has_a_lease_and_only_the_unnamed_one_does_what_must_be_done_
     let start = async |flag: &'static str| {
         let pass = sender.clone();
         let task = sender.clone();
-        let operator = bench.scripted(usual, declare_children).controller("once", |_| Once(pass, flag));
+        let operator = bench
+            .scripted(usual, declare_children)
+            .controller("once", |_| Once(pass, flag));
         let operator = operator.leader_task("once", move || std::future::ready(task.send(flag).map_err(Into::into)));
         elect(bench.launch(operator)).flag(flag).start().await
     };
@@ -146,13 +189,24 @@ async fn each_shard_has_a_lease_and_only_the_unnamed_one_does_what_must_be_done_
     widget.labels_mut().insert(LABEL.into(), "a".into());
     bench.apply(&widget).await?;
     bench.wait_ready::<Widget>("w").await?;
-    let requests = named.requests()?.into_iter().filter(|it| it.resource() == "configmaps" && it.verb() != "watch");
-    assert_eq!(requests.map(|it| it.to_string()).collect::<Vec<_>>(), ["list configmaps 200", "patch configmaps 201"]);
+    let requests = named
+        .requests()?
+        .into_iter()
+        .filter(|it| it.resource() == "configmaps" && it.verb() != "watch");
+    assert_eq!(
+        requests.map(|it| it.to_string()).collect::<Vec<_>>(),
+        ["list configmaps 200", "patch configmaps 201"]
+    );
 
     let _unnamed = start("--sharded").await?;
     assert_eq!([runs.recv().await, runs.recv().await], [Some("--sharded"); 2]);
     let leases = Api::<Lease>::namespaced(bench.cluster.client(), &format!("{}-system", bench.name()));
-    let names: Vec<_> = leases.list(&Default::default()).await?.iter().map(|lease| lease.name_any()).collect();
+    let names: Vec<_> = leases
+        .list(&Default::default())
+        .await?
+        .iter()
+        .map(|lease| lease.name_any())
+        .collect();
     assert_eq!(names, [bench.name().to_owned(), format!("{}.a", bench.name())]);
     Ok(())
 }

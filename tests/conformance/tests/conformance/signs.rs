@@ -50,7 +50,11 @@ impl Positions {
         let versions = async |uri: String| {
             let list: Value = admin.request(http::Request::get(uri).body(Vec::new())?).await?;
             let items = list["items"].as_array().into_iter().flatten();
-            anyhow::Ok(items.map(|item| item["metadata"]["resourceVersion"].to_string()).collect::<BTreeSet<_>>())
+            anyhow::Ok(
+                items
+                    .map(|item| item["metadata"]["resourceVersion"].to_string())
+                    .collect::<BTreeSet<_>>(),
+            )
         };
         let positions = self.0.lock().clone();
         ensure!(!positions.is_empty(), "the operator has no watch yet");
@@ -70,9 +74,18 @@ impl Positions {
             // A key goes from the queue to a worker and never back without being added again, so this order and the
             // unchanged count leave no gap in which one could hide.
             let adds = operator.metric("workqueue_adds_total", &[]).await?;
-            ensure!(operator.metric("workqueue_depth", &[]).await? == 0.0, "a pass is queued");
-            ensure!(operator.metric("controller_runtime_active_workers", &[]).await? == 0.0, "a pass is running");
-            ensure!(operator.metric("workqueue_adds_total", &[]).await? == adds, "passes keep coming");
+            ensure!(
+                operator.metric("workqueue_depth", &[]).await? == 0.0,
+                "a pass is queued"
+            );
+            ensure!(
+                operator.metric("controller_runtime_active_workers", &[]).await? == 0.0,
+                "a pass is running"
+            );
+            ensure!(
+                operator.metric("workqueue_adds_total", &[]).await? == adds,
+                "passes keep coming"
+            );
             ensure!(self.caught_up(admin).await? == before, "objects keep changing");
             Ok(())
         })

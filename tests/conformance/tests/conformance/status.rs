@@ -15,7 +15,11 @@ use crate::bench::*;
 fn conditions(widget: Widget) -> Vec<String> {
     let standard = widget.status.unwrap().standard;
     assert_eq!(standard.observed_generation(), widget.metadata.generation);
-    standard.conditions().iter().map(|c| format!("{}={} {}", c.type_, c.status, c.reason)).collect()
+    standard
+        .conditions()
+        .iter()
+        .map(|c| format!("{}={} {}", c.type_, c.status, c.reason))
+        .collect()
 }
 
 #[tokio::test]
@@ -34,12 +38,23 @@ async fn each_ending_has_its_kstatus_conditions() -> Result<()> {
         })
         .await?;
     for (mode, ready, expected) in [
-        ("wait", "False", &["Ready=False NotALegalReason", "Reconciling=True NotALegalReason"][..]),
-        ("fail", "False", &["Ready=False ReconcileError", "Reconciling=True ReconcileError"]),
+        (
+            "wait",
+            "False",
+            &["Ready=False NotALegalReason", "Reconciling=True NotALegalReason"][..],
+        ),
+        (
+            "fail",
+            "False",
+            &["Ready=False ReconcileError", "Reconciling=True ReconcileError"],
+        ),
         ("stall", "False", &["Ready=False BadSpec", "Stalled=True BadSpec"]),
         ("done", "True", &["Ready=True Reconciled"]),
     ] {
-        assert_eq!(conditions(bench.reach("a", json!({"mode": mode}), ready).await?), expected);
+        assert_eq!(
+            conditions(bench.reach("a", json!({"mode": mode}), ready).await?),
+            expected
+        );
     }
     bench.reach("stalled", json!({"mode": "stall"}), "BadSpec").await?;
     bench.wait_until_idle(&operator).await?;
@@ -78,18 +93,30 @@ async fn the_backoff_counts_each_objects_failures_and_a_success_resets_it() -> R
     let record = asked.clone();
     let backoff = Backoff::custom(move |failures| {
         record.lock().push(failures);
-        if failures < 3 { Duration::ZERO } else { Duration::from_secs(3600) }
+        if failures < 3 {
+            Duration::ZERO
+        } else {
+            Duration::from_secs(3600)
+        }
     });
     let _operator = bench
         .start(
             |setup| usual(setup.backoff(backoff)),
             |_, widget, _| {
-                Box::pin(async move { if widget.spec.n == 0 { Ok(Outcome::done()) } else { Err("no".into()) } })
+                Box::pin(async move {
+                    if widget.spec.n == 0 {
+                        Ok(Outcome::done())
+                    } else {
+                        Err("no".into())
+                    }
+                })
             },
         )
         .await?;
     for (name, n, total) in [("a", 1, 3), ("b", 1, 6), ("a", 0, 6), ("a", 2, 9)] {
-        bench.reach(name, json!({"n": n}), if n == 0 { "True" } else { "False" }).await?;
+        bench
+            .reach(name, json!({"n": n}), if n == 0 { "True" } else { "False" })
+            .await?;
         eventually(async || Ok(ensure!(asked.lock().len() == total))).await?;
     }
     assert_eq!(*asked.lock(), [1, 2, 3].repeat(3));
@@ -123,7 +150,10 @@ async fn a_status_survives_an_edit_but_never_reaches_a_new_object_of_the_same_na
     gate.let_one_through();
     gate.reached().await;
     let status = bench.get::<Widget>("a").await?.unwrap().status.unwrap();
-    assert_eq!((status.note, status.standard.observed_generation()), (first.uid(), Some(1)));
+    assert_eq!(
+        (status.note, status.standard.observed_generation()),
+        (first.uid(), Some(1))
+    );
 
     bench.delete::<Widget>("a").await?;
     bench.set("a", json!({"n": 2})).await?;
@@ -141,21 +171,37 @@ async fn a_checkpoint_is_stored_before_the_pass_ends() -> Result<()> {
     let _operator = bench.start(|setup| (usual(setup), gate.clone()), note_the_uid).await?;
     let widget = bench.set("a", json!({"mode": "checkpoint"})).await?;
     gate.reached().await;
-    assert_eq!(bench.get::<Widget>("a").await?.unwrap().status.unwrap().note, widget.uid());
+    assert_eq!(
+        bench.get::<Widget>("a").await?.unwrap().status.unwrap().note,
+        widget.uid()
+    );
     Ok(())
 }
 
 #[tokio::test]
 async fn each_pause_annotation_holds_the_object_and_shows_as_a_condition() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator = bench.start(|setup| usual(setup.pause_annotation("mine.io/stop")), declare_children).await?;
+    let _operator = bench
+        .start(|setup| usual(setup.pause_annotation("mine.io/stop")), declare_children)
+        .await?;
     bench.reach("a", json!({}), "True").await?;
-    for (n, annotation) in [(1, "test.example.com/paused"), (2, "cluster.x-k8s.io/paused"), (3, "mine.io/stop")] {
-        bench.patch::<Widget>("a", json!({"metadata": {"annotations": {annotation: ""}}, "spec": {"n": n}})).await?;
+    for (n, annotation) in [
+        (1, "test.example.com/paused"),
+        (2, "cluster.x-k8s.io/paused"),
+        (3, "mine.io/stop"),
+    ] {
+        bench
+            .patch::<Widget>(
+                "a",
+                json!({"metadata": {"annotations": {annotation: ""}}, "spec": {"n": n}}),
+            )
+            .await?;
         let paused = bench.wait_condition::<Widget>("a", "Paused", "True").await?;
         assert!(!bench.passes("a").contains(&n));
         assert!(paused.status.unwrap().standard.observed_generation() < paused.metadata.generation);
-        bench.patch::<Widget>("a", json!({"metadata": {"annotations": {annotation: "false"}}})).await?;
+        bench
+            .patch::<Widget>("a", json!({"metadata": {"annotations": {annotation: "false"}}}))
+            .await?;
         assert_eq!(conditions(bench.wait_ready("a").await?), ["Ready=True Reconciled"]);
     }
     Ok(())
@@ -179,10 +225,20 @@ async fn events_keep_each_note_count_repeats_and_fit_the_limits() -> Result<()> 
     eventually(async || {
         let events = bench.events(&name).await?.into_iter();
         let mut seen: Vec<_> = events
-            .map(|e| format!("{} {:.6} x{}", e.type_.unwrap(), e.note.unwrap(), e.series.map_or(1, |s| s.count)))
+            .map(|e| {
+                format!(
+                    "{} {:.6} x{}",
+                    e.type_.unwrap(),
+                    e.note.unwrap(),
+                    e.series.map_or(1, |s| s.count)
+                )
+            })
             .collect();
         seen.sort();
-        ensure!(seen == ["Normal first x1", "Normal second x3", "Warning éééééé x1"], "{seen:?}");
+        ensure!(
+            seen == ["Normal first x1", "Normal second x3", "Warning éééééé x1"],
+            "{seen:?}"
+        );
         Ok(())
     })
     .await

@@ -27,11 +27,20 @@ impl Steps {
             ],
         );
         let meeting = tokio::sync::Barrier::new(if concurrent { 2 } else { 1 });
-        Self { handles: usual(setup), meeting, workflow: if concurrent { workflow.concurrent() } else { workflow } }
+        Self {
+            handles: usual(setup),
+            meeting,
+            workflow: if concurrent { workflow.concurrent() } else { workflow },
+        }
     }
 
     async fn make(&self, name: &str, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
-        Ok(self.handles.maps.apply(pass, config_map(name, widget.spec.n)).await.map(|_| Outcome::done())?)
+        Ok(self
+            .handles
+            .maps
+            .apply(pass, config_map(name, widget.spec.n))
+            .await
+            .map(|_| Outcome::done())?)
     }
 
     async fn first(&self, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
@@ -65,8 +74,10 @@ impl kubewright::Reconciler for Steps {
 #[tokio::test]
 async fn a_step_that_does_not_complete_holds_back_only_what_it_should_and_loses_no_child() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator =
-        bench.launch(bench.operator().controller("steps", |setup| Steps::new(setup, false))).start().await?;
+    let _operator = bench
+        .launch(bench.operator().controller("steps", |setup| Steps::new(setup, false)))
+        .start()
+        .await?;
     // Each child holds the number of the last round that wrote it.
     let rounds = [
         ("", "True", "", "000"),
@@ -77,7 +88,10 @@ async fn a_step_that_does_not_complete_holds_back_only_what_it_should_and_loses_
         ("skip dependent", "True", "", "5-5"),
     ];
     for (n, (mode, ready, text, expected)) in rounds.into_iter().enumerate() {
-        assert_eq!(message(&bench.reach("a", json!({"mode": mode, "n": n}), ready).await?, "Ready"), text);
+        assert_eq!(
+            message(&bench.reach("a", json!({"mode": mode, "n": n}), ready).await?, "Ready"),
+            text
+        );
         let mut found = String::new();
         for name in ["first", "dependent", "independent"] {
             let child = bench.get::<k8s_openapi::api::core::v1::ConfigMap>(name).await?;
@@ -92,7 +106,10 @@ async fn a_step_that_does_not_complete_holds_back_only_what_it_should_and_loses_
 #[tokio::test]
 async fn independent_steps_can_run_at_once() -> Result<()> {
     let bench = Bench::new().await?;
-    let _operator = bench.launch(bench.operator().controller("steps", |setup| Steps::new(setup, true))).start().await?;
+    let _operator = bench
+        .launch(bench.operator().controller("steps", |setup| Steps::new(setup, true)))
+        .start()
+        .await?;
     bench.reach("a", json!({}), "True").await.map(drop)
 }
 
@@ -101,9 +118,17 @@ fn a_cycle_fails_the_setup() {
     let operator = kubewright::Operator::new("cyclic", DOMAIN).controller("steps", |setup| {
         let _ = setup.workflow(
             "loop",
-            [Part::new("a", Steps::first).requires(["b"]), Part::new("b", Steps::first).requires(["a"])],
+            [
+                Part::new("a", Steps::first).requires(["b"]),
+                Part::new("b", Steps::first).requires(["a"]),
+            ],
         );
         Steps::new(setup, false)
     });
-    assert!(kubewright::internal::describe(&operator).unwrap_err().to_string().contains("cycle: a -> b -> a"));
+    assert!(
+        kubewright::internal::describe(&operator)
+            .unwrap_err()
+            .to_string()
+            .contains("cycle: a -> b -> a")
+    );
 }

@@ -23,7 +23,12 @@ struct Handles {
 }
 
 fn reconcile<'a>(
-    Handles { usual, direct, cloud, bug }: &'a Handles,
+    Handles {
+        usual,
+        direct,
+        cloud,
+        bug,
+    }: &'a Handles,
     widget: &'a Widget,
     pass: &'a Pass<Widget>,
 ) -> Step<'a> {
@@ -34,10 +39,17 @@ fn reconcile<'a>(
             _ => cloud.lock().contains(&namespace),
         };
         cloud.lock().extend((!exists).then(|| namespace.clone()));
-        let note =
-            if *bug == "timestamp" { format!("{:?}", std::time::SystemTime::now()) } else { "created".to_owned() };
+        let note = if *bug == "timestamp" {
+            format!("{:?}", std::time::SystemTime::now())
+        } else {
+            "created".to_owned()
+        };
         usual.status.update(pass, |status| status.note = Some(note));
-        let name = if *bug == "random name" { format!("c{}", fastrand::u32(..)) } else { "c".to_owned() };
+        let name = if *bug == "random name" {
+            format!("c{}", fastrand::u32(..))
+        } else {
+            "c".to_owned()
+        };
         usual.maps.apply(pass, config_map(&name, 0)).await?;
         let api = direct.namespaced(pass, &namespace);
         if api.get_opt("unowned").await?.is_none() {
@@ -50,7 +62,11 @@ fn reconcile<'a>(
 async fn cleanup(script: &Script<Handles>, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
     let (Handles { direct, cloud, bug, .. }, namespace) = (&script.handles, widget.namespace().unwrap());
     cloud.lock().retain(|other| *other != namespace);
-    match direct.namespaced(pass, &namespace).delete("unowned", &Default::default()).await {
+    match direct
+        .namespaced(pass, &namespace)
+        .delete("unowned", &Default::default())
+        .await
+    {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(Outcome::done()),
         Err(error) if *bug != "releases early" => Err(error.into()),
         _ => Ok(Outcome::done()),
@@ -65,13 +81,22 @@ async fn sweep(cluster: &kubewright_test::Cluster, bug: &'static str) -> Result<
         let declare = |setup: &mut kubewright::Setup<_>| {
             let usual = usual(setup.finalizer("cloud", cleanup));
             let direct = setup.direct(["create", "delete", "get"]);
-            Handles { usual, direct, cloud: cloud.clone(), bug }
+            Handles {
+                usual,
+                direct,
+                cloud: cloud.clone(),
+                bug,
+            }
         };
         script(Operator::new("planted", DOMAIN).crd::<Widget>(), declare, reconcile)
     };
     let sweep = Sweep::new(cluster, operator)
         .outside(move |namespace| json!(observed.lock().iter().filter(|it| *it == namespace).count()));
-    let sweep = if bug == "none" { sweep } else { sweep.patience(Duration::from_secs(10)) };
+    let sweep = if bug == "none" {
+        sweep
+    } else {
+        sweep.patience(Duration::from_secs(10))
+    };
     let swept = sweep.run(async |sandbox| {
         sandbox.apply(&Widget::new("a", WidgetSpec::default())).await?;
         sandbox.wait_ready::<Widget>("a").await.map(drop)
@@ -83,10 +108,16 @@ async fn sweep(cluster: &kubewright_test::Cluster, bug: &'static str) -> Result<
 async fn planted_bugs_are_found_and_their_correction_passes() -> Result<()> {
     for (bug, expected) in [
         ("none", &[][..]),
-        ("trusts its status", &["with a crash", "outside is 2, and was 1", "KUBEWRIGHT_SWEEP='a crash"]),
+        (
+            "trusts its status",
+            &["with a crash", "outside is 2, and was 1", "KUBEWRIGHT_SWEEP='a crash"],
+        ),
         ("random name", &["a restart changes", "ConfigMap SANDBOX/c"]),
         ("timestamp", &["a restart changes", "Widget SANDBOX/a.status.note"]),
-        ("releases early", &["for DELETE configmaps/unowned #1", "ConfigMap SANDBOX/unowned is extra"]),
+        (
+            "releases early",
+            &["for DELETE configmaps/unowned #1", "ConfigMap SANDBOX/unowned is extra"],
+        ),
     ] {
         let message = sweep(&kubewright_test::Cluster::start().await?, bug)
             .await

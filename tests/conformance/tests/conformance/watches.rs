@@ -18,10 +18,21 @@ use crate::bench::*;
 async fn a_relist_of_two_pages_loses_no_edit() -> Result<()> {
     let bench = Bench::new().await?;
     let api = &Api::<Widget>::namespaced(bench.cluster.client(), bench.name());
-    let create =
-        async |n| api.create(&PostParams::default(), &Widget::new(&format!("w{n:03}"), from(json!({"n": 1})))).await;
-    stream::iter(0..601).map(create).buffer_unordered(8).try_collect::<Vec<_>>().await?;
-    let operator = bench.start(|_| (), |_, _, _| Box::pin(async { Ok(Outcome::done()) })).await?;
+    let create = async |n| {
+        api.create(
+            &PostParams::default(),
+            &Widget::new(&format!("w{n:03}"), from(json!({"n": 1}))),
+        )
+        .await
+    };
+    stream::iter(0..601)
+        .map(create)
+        .buffer_unordered(8)
+        .try_collect::<Vec<_>>()
+        .await?;
+    let operator = bench
+        .start(|_| (), |_, _, _| Box::pin(async { Ok(Outcome::done()) }))
+        .await?;
     bench.wait_passes("w600", |seen| seen == [1]).await?;
     bench.faults.hold("widgets");
     bench.set("w000", json!({"n": 2})).await?;
@@ -71,11 +82,15 @@ async fn a_pass_sees_earlier_writes_before_any_watch_does() -> Result<()> {
                         // This pass prunes it.
                         Some("made") => {
                             let seen = handles.maps.list(pass)?.len() == 1 && everything.get(pass, "child")?.is_some();
-                            handles.status.update(pass, |status| status.note = Some(format!("seen: {seen}")));
+                            handles
+                                .status
+                                .update(pass, |status| status.note = Some(format!("seen: {seen}")));
                         }
                         Some(note) => {
                             let gone = handles.maps.list(pass)?.is_empty() && everything.get(pass, "child")?.is_none();
-                            handles.status.update(pass, |status| status.note = Some(format!("{note}, gone: {gone}")));
+                            handles
+                                .status
+                                .update(pass, |status| status.note = Some(format!("{note}, gone: {gone}")));
                             return Ok(Outcome::done());
                         }
                     }
@@ -99,7 +114,10 @@ async fn a_pass_sees_earlier_writes_before_any_watch_does() -> Result<()> {
     }
     bench.wait_until_idle(&operator).await?;
     assert_eq!(bench.passes("a").len(), 3, "the late events are our own writes");
-    assert_eq!(writes(&operator, "configmaps"), ["patch configmaps 201", "delete configmaps 200"]);
+    assert_eq!(
+        writes(&operator, "configmaps"),
+        ["patch configmaps 201", "delete configmaps 200"]
+    );
     Ok(())
 }
 
@@ -114,7 +132,10 @@ async fn what_a_pass_read_wakes_it_present_or_not_and_only_while_it_reads_it() -
                     match widget.spec.mode.as_str() {
                         "fail early" => Err(Error::terminal("before any read")),
                         "list" => maps.list(pass).map(|_| Outcome::done()).map_err(Error::from),
-                        name => maps.get(pass, name)?.map(|_| Outcome::done()).ok_or_else(|| Error::terminal("absent")),
+                        name => maps
+                            .get(pass, name)?
+                            .map(|_| Outcome::done())
+                            .ok_or_else(|| Error::terminal("absent")),
                     }
                 })
             },
@@ -153,9 +174,14 @@ async fn secrets_are_cached_as_metadata_and_fetched_live() -> Result<()> {
             |(secrets, status), _, pass| {
                 Box::pin(async move {
                     assert!(secrets.get(pass, "s").unwrap_err().to_string().contains("use `fetch`"));
-                    let data =
-                        secrets.fetch(pass, "s").await?.and_then(|secret| secret.data.clone()).unwrap_or_default();
-                    status.update(pass, |status: &mut WidgetStatus| status.note = Some(data["k"].0.len().to_string()));
+                    let data = secrets
+                        .fetch(pass, "s")
+                        .await?
+                        .and_then(|secret| secret.data.clone())
+                        .unwrap_or_default();
+                    status.update(pass, |status: &mut WidgetStatus| {
+                        status.note = Some(data["k"].0.len().to_string())
+                    });
                     Ok(Outcome::done())
                 })
             },
@@ -163,7 +189,11 @@ async fn secrets_are_cached_as_metadata_and_fetched_live() -> Result<()> {
         .await?;
     bench.reach("a", json!({}), "True").await?;
     bench.apply(&secret("bb")).await?;
-    bench.wait_for("a", |widget: &Widget| widget.status.as_ref().unwrap().note.as_deref() == Some("200000")).await?;
+    bench
+        .wait_for("a", |widget: &Widget| {
+            widget.status.as_ref().unwrap().note.as_deref() == Some("200000")
+        })
+        .await?;
     assert!(operator.metric("kubewright_cache_bytes", &[r#"kind="Secret""#]).await? < 2000.0);
     Ok(())
 }
@@ -187,10 +217,17 @@ async fn one_namespaces_relist_leaves_the_others_alone_and_an_unwatched_one_is_n
             })
         },
     );
-    let _operator = bench.launch(operator).flag(format!("--namespace={}", other.name())).start().await?;
+    let _operator = bench
+        .launch(operator)
+        .flag(format!("--namespace={}", other.name()))
+        .start()
+        .await?;
     bench.reach("a", json!({}), "True").await?;
     bench.faults.expire("widgets");
-    assert_eq!(bench.reach("c", json!({}), "True").await?.status.unwrap().note.unwrap(), "abc");
+    assert_eq!(
+        bench.reach("c", json!({}), "True").await?.status.unwrap().note.unwrap(),
+        "abc"
+    );
     let stray = bench.reach("a", json!({"mode": "stray"}), "Misconfigured").await?;
     assert!(message(&stray, "Ready").contains("not watched in the namespace default"));
     Ok(())
@@ -206,7 +243,8 @@ impl kubewright::Reconciler for Needy {
     type Target = Widget;
 
     async fn reconcile(&self, _: &Widget, pass: &kubewright::Pass<Widget>) -> kubewright::Result<Outcome> {
-        self.1.set_condition(pass, "Needy", self.0.list(pass).is_ok(), "Ran", "");
+        self.1
+            .set_condition(pass, "Needy", self.0.list(pass).is_ok(), "Ran", "");
         Ok(Outcome::done())
     }
 }
@@ -220,7 +258,10 @@ async fn a_missing_crd_holds_only_its_own_controller_until_it_arrives() -> Resul
     let operator = bench.launch(operator).start().await?;
     let widget = bench.reach("a", json!({}), "True").await?;
     assert!(widget.status.unwrap().standard.condition("Needy").is_none());
-    assert_eq!(operator.metric("kubewright_caches_unsynced", &["Latecomer"]).await?, 1.0);
+    assert_eq!(
+        operator.metric("kubewright_caches_unsynced", &["Latecomer"]).await?,
+        1.0
+    );
     bench.cluster.install_crds([Latecomer::crd()]).await?;
     bench.wait_condition::<Widget>("a", "Needy", "True").await?;
     bench.wait_ready::<Widget>("a").await.map(drop)
@@ -229,10 +270,15 @@ async fn a_missing_crd_holds_only_its_own_controller_until_it_arrives() -> Resul
 #[tokio::test]
 async fn a_resync_runs_healthy_objects_again_without_a_write() -> Result<()> {
     let bench = Bench::new().await?;
-    let operator = bench.start(|setup| usual(setup.resync(Duration::from_millis(50))), declare_children).await?;
+    let operator = bench
+        .start(|setup| usual(setup.resync(Duration::from_millis(50))), declare_children)
+        .await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
     bench.wait_passes("a", |seen| seen.len() > 5).await?;
-    assert_eq!(operator.requests()?.iter().filter(|request| request.is_write()).count(), 2);
+    assert_eq!(
+        operator.requests()?.iter().filter(|request| request.is_write()).count(),
+        2
+    );
     Ok(())
 }
 
@@ -246,7 +292,12 @@ async fn a_target_that_leaves_the_selector_keeps_its_children() -> Result<()> {
         )
         .await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
-    bench.patch::<Widget>("a", json!({"metadata": {"labels": {"ignored": ""}}, "spec": {"children": []}})).await?;
+    bench
+        .patch::<Widget>(
+            "a",
+            json!({"metadata": {"labels": {"ignored": ""}}, "spec": {"children": []}}),
+        )
+        .await?;
     bench.reach("later", json!({}), "True").await?;
     assert!(bench.has_map("c").await? && bench.passes("a").len() == 1);
     Ok(())

@@ -21,18 +21,31 @@ async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result
     let lines = |patterns: &str| {
         let files = git(project, &format!("ls-files -- {patterns} :!vendor"))?;
         anyhow::Ok(
-            files.lines().map(|file| fs::read_to_string(project.join(file)).unwrap().lines().count()).sum::<usize>(),
+            files
+                .lines()
+                .map(|file| fs::read_to_string(project.join(file)).unwrap().lines().count())
+                .sum::<usize>(),
         )
     };
-    println!("The author owns {} lines of Rust and {} of YAML", lines("*.rs")?, lines("*.yaml *.yml")?);
+    println!(
+        "The author owns {} lines of Rust and {} of YAML",
+        lines("*.rs")?,
+        lines("*.yaml *.yml")?
+    );
     assert!((100..=400).contains(&lines("*.rs")?) && (50..=200).contains(&lines("*.yaml *.yml")?));
     output(cargo(project).args(["tree", "--locked", "--workspace", "--depth=0"]))?;
 
     let sweep = "no_crash_or_lost_request_changes_the_result ... ok";
     let report = run(project, "test")?;
-    assert!(report.contains("3 passed") && report.contains(sweep) && report.contains("==> Permissions"), "{report}");
+    assert!(
+        report.contains("3 passed") && report.contains(sweep) && report.contains("==> Permissions"),
+        "{report}"
+    );
     let report = run(project, "test --quick")?;
-    assert!(report.contains("2 passed") && !report.contains(sweep) && report.contains("==> Clippy"), "{report}");
+    assert!(
+        report.contains("2 passed") && !report.contains(sweep) && report.contains("==> Clippy"),
+        "{report}"
+    );
     edit(&project.join("Cargo.toml"), "quick.skip", "quick.skips")?;
     refuses(project, "test --quick", "correct `workspace.metadata.kubewright.quick`")
 }
@@ -44,15 +57,25 @@ async fn a_byte_string_in_a_spec_fails_the_build_with_its_fix() -> Result<()> {
     let project = &Project::generate("my-operator", &[]).await?;
     let field = "pub struct AppSpec {\n    pub key: k8s_openapi::ByteString,";
     edit(&project.join("crates/api/src/v1/app.rs"), "pub struct AppSpec {", field)?;
-    refuses(project, "manifests", r#"mark the ByteString field `#[schemars(with = "String")]`"#)
+    refuses(
+        project,
+        "manifests",
+        r#"mark the ByteString field `#[schemars(with = "String")]`"#,
+    )
 }
 
 #[tokio::test]
 #[ignore = "it builds a project; .ci/run runs this"]
 async fn drift_fails_the_check() -> Result<()> {
     let project = &Project::new().await?;
-    edit(&project.join("crates/api/src/v1/app.rs"), "How many pods to run.", "Pods: {{ .n }} #1, \"on\".")?;
-    let report = output(xtask(project).args(["manifests", "--check"])).unwrap_err().to_string();
+    edit(
+        &project.join("crates/api/src/v1/app.rs"),
+        "How many pods to run.",
+        "Pods: {{ .n }} #1, \"on\".",
+    )?;
+    let report = output(xtask(project).args(["manifests", "--check"]))
+        .unwrap_err()
+        .to_string();
     assert!(
         report.contains("-                description: How many pods to run.")
             && report.contains("run `cargo xtask manifests`"),
@@ -71,7 +94,9 @@ async fn drift_fails_the_check() -> Result<()> {
 async fn e2e_says_that_it_needs_docker() -> Result<()> {
     let project = &Project::generate("my-operator", &[]).await?;
     let absent = format!("unix://{}", project.join("no-docker.sock").display());
-    let message = output(xtask(project).arg("e2e").env("DOCKER_HOST", absent)).unwrap_err().to_string();
+    let message = output(xtask(project).arg("e2e").env("DOCKER_HOST", absent))
+        .unwrap_err()
+        .to_string();
     assert!(message.contains("need a running Docker engine"), "{message}");
     Ok(())
 }
@@ -81,7 +106,11 @@ async fn e2e_says_that_it_needs_docker() -> Result<()> {
 async fn undeploy_strands_no_finalizer() -> Result<()> {
     let project = &Project::new().await?;
     let reconciler = project.join("crates/controller/src/app.rs");
-    edit(&reconciler, "setup.owns()", "setup.owns_with(kubewright::OwnedOptions::default().other_namespaces())")?;
+    edit(
+        &reconciler,
+        "setup.owns()",
+        "setup.owns_with(kubewright::OwnedOptions::default().other_namespaces())",
+    )?;
     output(xtask(project).arg("manifests"))?;
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;
@@ -96,7 +125,14 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
     };
     let versions = async |stored: &str| {
         let patch = format!(r#"--patch={{"status":{{"storedVersions":[{stored}]}}}}"#);
-        let crd = ["patch", "crd", "apps.my-operator.example.com", "--type=merge", "--subresource=status", &patch];
+        let crd = [
+            "patch",
+            "crd",
+            "apps.my-operator.example.com",
+            "--type=merge",
+            "--subresource=status",
+            &patch,
+        ];
         output(kubectl(&cluster).await?.args(crd))
     };
     let older = fs::read_to_string(project.join("crds/apps.my-operator.example.com.yaml"))?;
@@ -110,22 +146,47 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
     let refusal = on_cluster("deploy").await.unwrap_err().to_string();
     assert!(refusal.contains("v1alpha1") && refusal.contains("migrate"), "{refusal}");
     versions(r#""v1""#).await?;
-    assert!(on_cluster("deploy").await?.contains("in the context kubewright-local (https://127.0.0.1:"));
+    assert!(
+        on_cluster("deploy")
+            .await?
+            .contains("in the context kubewright-local (https://127.0.0.1:")
+    );
     // The deployed pod is simulated, so this one does its work, and takes over its webhook.
     output(kubectl(&cluster).await?.args([
         "delete",
         "validatingwebhookconfiguration,mutatingwebhookconfiguration",
         "my-operator",
     ]))?;
-    let _operator = cluster.launch_program(target_directory().join("debug/my-operator")).start().await?;
-    cluster.sandbox().await?.apply_yaml(&fs::read_to_string(project.join("deploy/samples/app.yaml"))?).await?;
-    eventually(async || Ok(ensure!(output(kubectl(&cluster).await?.args(["get", "apps", "-A"]))?.contains("True"))))
+    let _operator = cluster
+        .launch_program(target_directory().join("debug/my-operator"))
+        .start()
         .await?;
+    cluster
+        .sandbox()
+        .await?
+        .apply_yaml(&fs::read_to_string(project.join("deploy/samples/app.yaml"))?)
+        .await?;
+    eventually(async || {
+        Ok(ensure!(
+            output(kubectl(&cluster).await?.args(["get", "apps", "-A"]))?.contains("True")
+        ))
+    })
+    .await?;
 
     let refusal = on_cluster("undeploy").await.unwrap_err().to_string();
-    assert!(refusal.contains("nothing was removed") && refusal.contains("/my-operator-app-children"), "{refusal}");
+    assert!(
+        refusal.contains("nothing was removed") && refusal.contains("/my-operator-app-children"),
+        "{refusal}"
+    );
     on_cluster("undeploy --delete-crds").await?;
-    assert_eq!(output(kubectl(&cluster).await?.args(["get", "crds,deployments", "-A", "-o=name"]))?, "");
+    assert_eq!(
+        output(
+            kubectl(&cluster)
+                .await?
+                .args(["get", "crds,deployments", "-A", "-o=name"])
+        )?,
+        ""
+    );
     Ok(())
 }
 
@@ -153,7 +214,11 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
                 .context("not yet")
         };
         // A build can outlast one wait.
-        if let Ok(log) = eventually(read).await { Ok(log) } else { eventually(read).await }
+        if let Ok(log) = eventually(read).await {
+            Ok(log)
+        } else {
+            eventually(read).await
+        }
     };
     let printed = wait_for_start(1).await?;
     let kubeconfig = printed
@@ -161,14 +226,18 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
         .nth(1)
         .and_then(|rest| rest.split('\'').next())
         .context(printed.clone())?;
-    edit(&project.join("crates/controller/src/app_webhook.rs"), "name.len() > 63", "name.len() > 3")?;
+    edit(
+        &project.join("crates/controller/src/app_webhook.rs"),
+        "name.len() > 63",
+        "name.len() > 3",
+    )?;
     wait_for_start(2).await?;
     let mut apply = Command::new(Tool::KUBECTL.path().await?);
-    apply.env("KUBECONFIG", kubeconfig).env("KUBECACHEDIR", project.join("target/kube")).current_dir(project).args([
-        "apply",
-        "-f",
-        "deploy/samples",
-    ]);
+    apply
+        .env("KUBECONFIG", kubeconfig)
+        .env("KUBECACHEDIR", project.join("target/kube"))
+        .current_dir(project)
+        .args(["apply", "-f", "deploy/samples"]);
     eventually(async || {
         ensure!(output(&mut apply).is_err_and(|error| error.to_string().contains("metadata.name")));
         Ok(())
@@ -186,7 +255,9 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
                 fs::read_to_string(p.path().join("environ")).unwrap_or_default()
             )
         });
-        traces.filter(|trace| trace.contains(directory.to_str().unwrap())).count()
+        traces
+            .filter(|trace| trace.contains(directory.to_str().unwrap()))
+            .count()
     };
     assert!(!cfg!(target_os = "linux") || survivors() >= 4);
     // This is SIGKILL, so nothing in the xtask gets to clean up.

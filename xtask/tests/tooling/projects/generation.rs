@@ -17,9 +17,16 @@ use crate::{kubectl, output, xtask};
 fn contents(project: &Path) -> Result<BTreeMap<PathBuf, (bool, Vec<u8>)>> {
     let read = |path: PathBuf| {
         let file = project.join(&path);
-        Ok((path, (fs::metadata(&file)?.permissions().mode() & 0o100 != 0, fs::read(&file)?)))
+        Ok((
+            path,
+            (fs::metadata(&file)?.permissions().mode() & 0o100 != 0, fs::read(&file)?),
+        ))
     };
-    files(project, "")?.into_iter().filter(|path| !path.starts_with(".git")).map(read).collect()
+    files(project, "")?
+        .into_iter()
+        .filter(|path| !path.starts_with(".git"))
+        .map(read)
+        .collect()
 }
 
 #[test]
@@ -34,7 +41,9 @@ fn the_demos_project_is_byte_for_byte_what_cargo_generate_writes() -> Result<()>
         let generated = contents(&generated)?;
         assert!(generated.contains_key(Path::new("crates/api/src/v1/web_site.rs")));
         let paths = rendered.keys().chain(generated.keys());
-        let different: Vec<_> = paths.filter(|path| rendered.get(*path) != generated.get(*path)).collect();
+        let different: Vec<_> = paths
+            .filter(|path| rendered.get(*path) != generated.get(*path))
+            .collect();
         assert!(different.is_empty(), "{name}: {different:?}");
     }
     Ok(())
@@ -51,7 +60,9 @@ async fn the_demo_shows_a_ready_object_and_keeps_its_project() -> Result<()> {
     };
     let project = Project::made_by(demo).await?;
     assert!(project.join("crds/websites.my-operator.example.com.yaml").exists());
-    let refusal = render(project.parent().unwrap(), "my-operator").unwrap_err().to_string();
+    let refusal = render(project.parent().unwrap(), "my-operator")
+        .unwrap_err()
+        .to_string();
     assert!(refusal.contains("is not empty"), "{refusal}");
     Ok(())
 }
@@ -60,14 +71,25 @@ async fn the_demo_shows_a_ready_object_and_keeps_its_project() -> Result<()> {
 #[ignore = "it builds a project; .ci/run runs this"]
 async fn awkward_names_compile_and_install() -> Result<()> {
     let cluster = Cluster::start().await?;
-    let longest = ["a-name-of-forty-characters-is-the-limit1", "kind=AKindOfFortyCharactersIsAsLongAsItCanGet"];
+    let longest = [
+        "a-name-of-forty-characters-is-the-limit1",
+        "kind=AKindOfFortyCharactersIsAsLongAsItCanGet",
+    ];
     for (name, definitions, crd) in [
-        ("MyOperator", &["kind=Deployment", "group=Apps.Example.COM"][..], "deployments.apps.example.com"),
+        (
+            "MyOperator",
+            &["kind=Deployment", "group=Apps.Example.COM"][..],
+            "deployments.apps.example.com",
+        ),
         ("my_op", &["kind=dns_policy"], "dnspolicies.my-op.example.com"),
         ("type", &["kind=Match"], "matches.type.example.com"),
         ("test", &["kind=Status"], "statuses.test.example.com"),
         ("no", &["kind=SalesPerson", "group=1.2"], "salespeople.1.2"),
-        ("api-operator", &["kind=API", "plural=apiz"], "apiz.api-operator.example.com"),
+        (
+            "api-operator",
+            &["kind=API", "plural=apiz"],
+            "apiz.api-operator.example.com",
+        ),
         (
             longest[0],
             &longest[1..],
@@ -86,8 +108,17 @@ async fn awkward_names_compile_and_install() -> Result<()> {
                 "--deny=warnings",
             ]))?;
             output(xtask(&project).arg("manifests"))?;
-            output(kubectl(&cluster).await?.args(["apply", "-k"]).arg(project.join("deploy/overlays/default")))?;
-            output(kubectl(&cluster).await?.args(["wait", "--for=condition=Established", "crd", crd]))
+            output(
+                kubectl(&cluster)
+                    .await?
+                    .args(["apply", "-k"])
+                    .arg(project.join("deploy/overlays/default")),
+            )?;
+            output(
+                kubectl(&cluster)
+                    .await?
+                    .args(["wait", "--for=condition=Established", "crd", crd]),
+            )
         };
         checked.await.with_context(|| format!("{name} {definitions:?}"))?;
     }

@@ -25,12 +25,23 @@ async fn names_follow_the_templates_rules() -> Result<()> {
             (Ok(other), Ok(diff)) => {
                 let mut files = fs::read_dir(other.join("crates/api/src/v1"))?.map(|entry| entry.unwrap().path());
                 let file = files.find(|path| !path.ends_with("mod.rs")).unwrap();
-                let added: String = fs::read_to_string(&file)?.lines().map(|line| format!("+{line}\n")).collect();
-                assert!(diff.contains(&added) && diff.contains(file.strip_prefix(&other)?.to_str().unwrap()), "{diff}");
+                let added: String = fs::read_to_string(&file)?
+                    .lines()
+                    .map(|line| format!("+{line}\n"))
+                    .collect();
+                assert!(
+                    diff.contains(&added) && diff.contains(file.strip_prefix(&other)?.to_str().unwrap()),
+                    "{diff}"
+                );
             }
             (Err(theirs), Err(ours)) => {
                 let ours = ours.root_cause().to_string();
-                assert!(theirs.to_string().contains(ours.split_once("cannot be used").unwrap().1.trim()), "{theirs}");
+                assert!(
+                    theirs
+                        .to_string()
+                        .contains(ours.split_once("cannot be used").unwrap().1.trim()),
+                    "{theirs}"
+                );
             }
             results => panic!("{kind}: {results:?}"),
         }
@@ -73,7 +84,11 @@ async fn mistakes_change_nothing() -> Result<()> {
         refuses(project, line, expected)?;
     }
     edit(&project.join("crates/controller/src/app_webhook.rs"), "> 63", "> 62")?;
-    refuses(project, "remove api App", "--force deletes them anyway:\ncrates/controller/src/app_webhook.rs\n")?;
+    refuses(
+        project,
+        "remove api App",
+        "--force deletes them anyway:\ncrates/controller/src/app_webhook.rs\n",
+    )?;
     assert!(run(project, "remove webhook App --force --dry-run")?.contains("-        .validator("));
     Ok(())
 }
@@ -82,8 +97,16 @@ async fn mistakes_change_nothing() -> Result<()> {
 #[ignore = "it builds a project; .ci/run runs this"]
 async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result<()> {
     let project = &Project::new().await?;
-    edit(&project.join(LIST), "        .mutator(", "        // The author's own note.\n        .mutator(")?;
-    output(xtask(project).args(["crd", "import"]).arg(repository().join("crds/webapps.demo.example.com.yaml")))?;
+    edit(
+        &project.join(LIST),
+        "        .mutator(",
+        "        // The author's own note.\n        .mutator(",
+    )?;
+    output(
+        xtask(project)
+            .args(["crd", "import"])
+            .arg(repository().join("crds/webapps.demo.example.com.yaml")),
+    )?;
     commit(project)?;
     let parts = [
         ("api Backup", " --version v1alpha1 --no-controller"),
@@ -100,7 +123,10 @@ async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result
     }
     refuses(project, "new webhook App", "choose with --group")?;
     let report = run(project, "test")?;
-    assert!(report.contains("converting_there_and_back_loses_nothing ... ok"), "{report}");
+    assert!(
+        report.contains("converting_there_and_back_loses_nothing ... ok"),
+        "{report}"
+    );
     assert_eq!(report.matches("one_pass_is_done ... ok").count(), 3);
     for (part, _) in parts.iter().rev() {
         run(project, &format!("remove {part}"))?;
@@ -118,8 +144,16 @@ async fn a_former_storage_version_can_go() -> Result<()> {
     run(project, "new api GitWebhook --group api.example.org")?;
     refuses(project, "remove webhook Git --force", "has none")?;
     run(project, "new version Git v2")?;
-    edit(&project.join(LIST), "crd::<api::api::v1::Git>", "crd::<api::api::v2::Git>")?;
-    edit(&project.join(LIST), "<api::api::v2::Git, api::api::v1::Git>", "<api::api::v1::Git, api::api::v2::Git>")?;
+    edit(
+        &project.join(LIST),
+        "crd::<api::api::v1::Git>",
+        "crd::<api::api::v2::Git>",
+    )?;
+    edit(
+        &project.join(LIST),
+        "<api::api::v2::Git, api::api::v1::Git>",
+        "<api::api::v1::Git, api::api::v2::Git>",
+    )?;
     edit(&project.join("deploy/samples/api_git.yaml"), "v1", "v2")?;
     run(project, "remove version Git v1")?;
     assert!(!project.join("crates/operator/tests/api_git_v2_test.rs").exists());
@@ -132,10 +166,20 @@ async fn a_former_storage_version_can_go() -> Result<()> {
 async fn rearranged_code_gets_the_lines_to_add() -> Result<()> {
     let project = &Project::new().await?;
     edit(&project.join(LIST), "Operator::new(", "<Operator>::new(")?;
-    edit(&project.join("crates/controller/Cargo.toml"), "tracing.workspace = true\n", "# No tracing.\n")?;
+    edit(
+        &project.join("crates/controller/Cargo.toml"),
+        "tracing.workspace = true\n",
+        "# No tracing.\n",
+    )?;
     let report = run(project, "new controller Namespace")?;
-    assert!(report.contains("\n.controller(\"namespace\", controller::NamespaceReconciler::new)"), "{report}");
+    assert!(
+        report.contains("\n.controller(\"namespace\", controller::NamespaceReconciler::new)"),
+        "{report}"
+    );
     let manifest = fs::read_to_string(project.join("crates/controller/Cargo.toml"))?;
-    assert!(manifest.contains("# No tracing.") && manifest.contains("tracing.workspace = true"), "{manifest}");
+    assert!(
+        manifest.contains("# No tracing.") && manifest.contains("tracing.workspace = true"),
+        "{manifest}"
+    );
     Ok(())
 }

@@ -47,10 +47,17 @@ impl Project {
         // project, that time is put back, so that the framework is not compiled again.
         for (path, (content, modified)) in turn.iter() {
             if fs::read(root.join(path)).is_ok_and(|new| new == *content) {
-                File::options().write(true).open(root.join(path))?.set_modified(*modified)?;
+                File::options()
+                    .write(true)
+                    .open(root.join(path))?
+                    .set_modified(*modified)?;
             }
         }
-        Ok(Self { root, _parent: parent, turn })
+        Ok(Self {
+            root,
+            _parent: parent,
+            turn,
+        })
     }
 
     /// Writes the manifests, and commits everything.
@@ -112,7 +119,12 @@ pub(super) fn published_snapshot() -> Result<(TempDir, String)> {
 
 /// Has cargo-generate write the project `name` in the empty directory `parent`, from this checkout.
 pub(super) fn generate(parent: &Path, name: &str, answers: &[&str]) -> Result<PathBuf> {
-    generate_from(&["--path", &snapshot()?.path().to_string_lossy()], parent, name, answers)
+    generate_from(
+        &["--path", &snapshot()?.path().to_string_lossy()],
+        parent,
+        name,
+        answers,
+    )
 }
 
 /// `source` are cargo-generate's flags for where the template is.
@@ -121,7 +133,10 @@ pub(super) fn generate_from(source: &[&str], parent: &Path, name: &str, answers:
     generate.current_dir(parent).args(source).args(["--name", name]);
     output(generate.args(answers.iter().flat_map(|answer| ["--define", answer])))?;
     // cargo-generate may have changed the style of the name.
-    Ok(fs::read_dir(parent)?.next().context("cargo-generate wrote no project")??.path())
+    Ok(fs::read_dir(parent)?
+        .next()
+        .context("cargo-generate wrote no project")??
+        .path())
 }
 
 /// Runs an xtask command in a project.
@@ -132,8 +147,14 @@ pub(super) fn run(project: &Path, line: &str) -> Result<String> {
 /// Asserts that an xtask command fails with this in its message, and changes nothing.
 pub(super) fn refuses(project: &Path, line: &str, expected: &str) -> Result<()> {
     let before = git(project, "status --porcelain")?;
-    let message = format!("{:#}", run(project, line).err().with_context(|| format!("{line} succeeds"))?);
+    let message = format!(
+        "{:#}",
+        run(project, line).err().with_context(|| format!("{line} succeeds"))?
+    );
     ensure!(message.contains(expected), "{message}");
-    ensure!(git(project, "status --porcelain")? == before, "{line} changed something");
+    ensure!(
+        git(project, "status --porcelain")? == before,
+        "{line} changed something"
+    );
     Ok(())
 }

@@ -17,7 +17,12 @@ const FIRST_RELEASE: &str = "99089d0";
 #[ignore = "it builds a project; .ci/run runs this"]
 async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_checks() -> Result<()> {
     let release = tempfile::tempdir()?;
-    output(Command::new("git").args(["clone", "--quiet"]).arg(repository()).arg(release.path()))?;
+    output(
+        Command::new("git")
+            .args(["clone", "--quiet"])
+            .arg(repository())
+            .arg(release.path()),
+    )?;
     git(release.path(), &format!("checkout --quiet {FIRST_RELEASE}"))
         .context("this clone lacks the first release; run `git fetch --unshallow`")?;
     let source = ["--path", release.path().to_str().unwrap()];
@@ -53,10 +58,24 @@ async fn an_upgrade_merges_the_templates_changes_and_keeps_the_authors() -> Resu
         commit(source)?;
         git(source, &format!("tag {tag}"))
     };
-    edit(&source.join("crates/kubewright-xtask/assets/Dockerfile"), "ENTRYPOINT", "# Newer.\nENTRYPOINT")?;
+    edit(
+        &source.join("crates/kubewright-xtask/assets/Dockerfile"),
+        "ENTRYPOINT",
+        "# Newer.\nENTRYPOINT",
+    )?;
     fs::write(source.join("template/NEW.md"), "new")?;
-    release("second", "crates/controller/src/{{file}}.rs.liquid", "Each handle is", "Every handle is")?;
-    release("third", "crates/controller/src/{{file}}.rs.liquid", "\"main\"", "\"theirs\"")?;
+    release(
+        "second",
+        "crates/controller/src/{{file}}.rs.liquid",
+        "Each handle is",
+        "Every handle is",
+    )?;
+    release(
+        "third",
+        "crates/controller/src/{{file}}.rs.liquid",
+        "\"main\"",
+        "\"theirs\"",
+    )?;
     let upgrade = format!("upgrade --git {url}");
     let reconciler = "crates/controller/src/app.rs";
     let read = |path: &str| fs::read_to_string(project.join(path)).unwrap();
@@ -64,7 +83,11 @@ async fn an_upgrade_merges_the_templates_changes_and_keeps_the_authors() -> Resu
     edit(&project.join(reconciler), "\"main\"", "\"mine\"")?;
     refuses(project, &upgrade, "commit or stash")?;
     commit(project)?;
-    refuses(project, &format!("{upgrade} --rev fourth"), "no tag, branch or commit fourth")?;
+    refuses(
+        project,
+        &format!("{upgrade} --rev fourth"),
+        "no tag, branch or commit fourth",
+    )?;
     let vendor_edit_is_refused = || {
         edit(&project.join("vendor/kubewright/LICENSE"), "Apache", "Mine")?;
         commit(project)?;
@@ -100,7 +123,11 @@ async fn the_framework_can_be_a_git_dependency() -> Result<()> {
     let project = &Project::generate("my-operator", &[]).await?;
     for name in ["kubewright", "kubewright-api", "kubewright-test", "kubewright-xtask"] {
         let vendored = format!("path = \"vendor/kubewright/{name}\"");
-        edit(&project.join("Cargo.toml"), &vendored, &format!("git = \"{url}\", rev = \"second\""))?;
+        edit(
+            &project.join("Cargo.toml"),
+            &vendored,
+            &format!("git = \"{url}\", rev = \"second\""),
+        )?;
     }
     fs::remove_dir_all(project.join("vendor"))?;
     output(cargo(project).args(["check", "--workspace"]))?;

@@ -51,7 +51,15 @@ impl Actions {
     ) where
         Work: Future<Output = Result<()>> + Send,
     {
-        declare(&pass.context, name, Repeat(tick), ActionOptions { retry_period: period, timeout: Duration::MAX });
+        declare(
+            &pass.context,
+            name,
+            Repeat(tick),
+            ActionOptions {
+                retry_period: period,
+                timeout: Duration::MAX,
+            },
+        );
     }
 
     /// Keeps `daemon` running for as long as passes declare it. If it ends, it starts again after the retry period.

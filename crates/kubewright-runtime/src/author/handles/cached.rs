@@ -17,13 +17,21 @@ pub struct Cached<K> {
 
 impl<K> Clone for Cached<K> {
     fn clone(&self) -> Self {
-        Self { source: self.source.clone(), caches: self.caches.clone(), kind: PhantomData }
+        Self {
+            source: self.source.clone(),
+            caches: self.caches.clone(),
+            kind: PhantomData,
+        }
     }
 }
 
 impl<K: Kind> Cached<K> {
     pub(in crate::author) fn new(source: Arc<Source>, caches: Later<Caches>) -> Self {
-        Self { source, caches, kind: PhantomData }
+        Self {
+            source,
+            caches,
+            kind: PhantomData,
+        }
     }
 
     /// One object. The namespace is ignored for a kind that has none.
@@ -34,7 +42,8 @@ impl<K: Kind> Cached<K> {
 
     /// The objects in one namespace, or in all that are watched.
     pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<Arc<K>>, ApiError> {
-        self.read(Query::List(self.source.kind.scope(namespace).map(str::to_owned))).await
+        self.read(Query::List(self.source.kind.scope(namespace).map(str::to_owned)))
+            .await
     }
 
     async fn read(&self, query: Query) -> Result<Vec<Arc<K>>, ApiError> {

@@ -16,7 +16,11 @@ pub struct Child<K> {
 
 impl<K: DeserializeOwned> Child<K> {
     pub(super) fn new(handle: Arc<ChildKind>, object: Arc<Object>) -> Self {
-        Self { handle, object, kind: PhantomData }
+        Self {
+            handle,
+            object,
+            kind: PhantomData,
+        }
     }
 
     /// Its name.
@@ -45,6 +49,10 @@ impl<K: DeserializeOwned> Child<K> {
         struct WithStatus<S> {
             status: Option<S>,
         }
-        Ok(self.object.decode::<WithStatus<S>>(self.handle.kind())?.status.unwrap_or_default())
+        Ok(self
+            .object
+            .decode::<WithStatus<S>>(self.handle.kind())?
+            .status
+            .unwrap_or_default())
     }
 }

@@ -18,13 +18,19 @@ pub struct ConfigFile<T> {
 
 impl<T> Clone for ConfigFile<T> {
     fn clone(&self) -> Self {
-        Self { value: self.value.clone(), problem: self.problem.clone() }
+        Self {
+            value: self.value.clone(),
+            problem: self.problem.clone(),
+        }
     }
 }
 
 impl<T: DeserializeOwned + Send + Sync + 'static> ConfigFile<T> {
     pub(in crate::author) fn new() -> Self {
-        Self { value: Later::default(), problem: Arc::default() }
+        Self {
+            value: Later::default(),
+            problem: Arc::default(),
+        }
     }
 
     /// The last good content. Passes start only when there has been one.
@@ -65,7 +71,11 @@ impl<T: DeserializeOwned + Send + Sync + 'static> ConfigFile<T> {
             Err(why) => {
                 let problem = format!("cannot use {}: {why}", path.display());
                 let has_content = self.value.get().is_some();
-                let next = if has_content { "Keeping the last good content" } else { "Waiting until it is corrected" };
+                let next = if has_content {
+                    "Keeping the last good content"
+                } else {
+                    "Waiting until it is corrected"
+                };
                 tracing::error!("{problem}. {next}");
                 Some(problem)
             }
@@ -93,8 +103,16 @@ mod tests {
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
         let parse = |bytes: &[u8]| super::parse::<BTreeMap<String, String>>(bytes);
-        let utf16: Vec<u8> = "\u{feff}a: 1.10\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for saved in [&b"a: 1.10"[..], b"\xef\xbb\xbf---\r\n# note\r\na: '1.10'\r\n", br#"{"a": "1.10"}"#, &utf16] {
+        let utf16: Vec<u8> = "\u{feff}a: 1.10\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        for saved in [
+            &b"a: 1.10"[..],
+            b"\xef\xbb\xbf---\r\n# note\r\na: '1.10'\r\n",
+            br#"{"a": "1.10"}"#,
+            &utf16,
+        ] {
             assert_eq!(parse(saved).unwrap()["a"], "1.10");
         }
         let problem = parse(b"password: hunter2\na: [").unwrap_err();

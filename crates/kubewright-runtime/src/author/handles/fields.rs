@@ -26,7 +26,10 @@ pub struct Fields<K> {
 
 impl<K: Kind> Fields<K> {
     pub(in crate::author) fn new(objects: FieldsOf) -> Self {
-        Self { objects, kind: PhantomData }
+        Self {
+            objects,
+            kind: PhantomData,
+        }
     }
 
     /// Sets `fields`, a part of an object such as `json!({"metadata": {"labels": {"a": "b"}}})`, on `object`.
@@ -36,6 +39,8 @@ impl<K: Kind> Fields<K> {
     pub async fn apply<T>(&self, pass: &Pass<T>, object: &K, fields: Value) -> Result<(), ApiError> {
         let meta = object.meta();
         let key = Key::new(meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
-        self.objects.apply(&pass.context, &key, meta.uid.as_deref(), fields).await
+        self.objects
+            .apply(&pass.context, &key, meta.uid.as_deref(), fields)
+            .await
     }
 }

@@ -17,7 +17,11 @@ pub struct Index<K> {
 
 impl<K: DeserializeOwned> Index<K> {
     pub(in crate::author) fn new(source: Arc<Source>, index: IndexId) -> Self {
-        Self { source, index, kind: PhantomData }
+        Self {
+            source,
+            index,
+            kind: PhantomData,
+        }
     }
 
     /// The objects with this value in the Target's namespace; or in all, if the Target or `K` has no namespace.
@@ -25,12 +29,22 @@ impl<K: DeserializeOwned> Index<K> {
         let kind = &self.source.kind;
         let read = |value: IndexValue| {
             let namespace = kind.scope(pass.key().namespace()).map(str::to_owned);
-            pass.context.read(&self.source, Query::Indexed { index: self.index, value, namespace })
+            pass.context.read(
+                &self.source,
+                Query::Indexed {
+                    index: self.index,
+                    value,
+                    namespace,
+                },
+            )
         };
         // An object whose values are unknown might belong in the answer, so there can be no answer.
         if let Some(unknown) = read(IndexValue::Unknown)?.pop() {
             unknown.decode::<K>(kind)?;
-            return Err(ApiError::new(Class::Unreadable, format!("the index panicked on {kind} {}", unknown.key)));
+            return Err(ApiError::new(
+                Class::Unreadable,
+                format!("the index panicked on {kind} {}", unknown.key),
+            ));
         }
         decode_all(&self.source, &read(IndexValue::Is(value.to_owned()))?)
     }

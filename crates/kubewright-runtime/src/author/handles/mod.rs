@@ -43,5 +43,8 @@ fn decode_all<K: DeserializeOwned>(source: &Source, objects: &[Arc<Object>]) -> 
         let message = format!("only the metadata of each {} is cached; {fix}", source.kind);
         return Err(ApiError::new(Class::Misuse, message));
     }
-    objects.iter().map(|object| object.decode(&source.kind).map(Arc::new)).collect()
+    objects
+        .iter()
+        .map(|object| object.decode(&source.kind).map(Arc::new))
+        .collect()
 }

@@ -36,7 +36,11 @@ pub struct Owned<K> {
 
 impl<K: Serialize + DeserializeOwned> Owned<K> {
     pub(in crate::author) fn new(handle: Arc<ChildKind>, metadata: fn(&K) -> &ObjectMeta) -> Self {
-        Self { handle, metadata, hasher: RandomState::new() }
+        Self {
+            handle,
+            metadata,
+            hasher: RandomState::new(),
+        }
     }
 
     /// Creates or updates a child by server-side apply, unless that would change nothing.
@@ -111,10 +115,17 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     /// Every child of the Target, by namespace and name.
     pub fn list<T>(&self, pass: &Pass<T>) -> Result<Vec<Child<K>>, ApiError> {
         let cache = pass.context.cache(&self.handle.source)?;
-        let namespace = if self.handle.other_namespaces { None } else { cache.kind().scope(pass.key().namespace()) };
+        let namespace = if self.handle.other_namespaces {
+            None
+        } else {
+            cache.kind().scope(pass.key().namespace())
+        };
         cache.require_synced(namespace)?;
         let candidates = cache.children_of(pass.key()).into_iter();
-        Ok(candidates.filter(|child| pass.context.owner().owns(child)).map(|child| self.child(child)).collect())
+        Ok(candidates
+            .filter(|child| pass.context.owner().owns(child))
+            .map(|child| self.child(child))
+            .collect())
     }
 
     /// Whether the cluster serves the kind now. Only an [optional](crate::OwnedOptions::optional) one may not be.
@@ -126,17 +137,29 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         let context = &pass.context;
         let key = context.locate(self.handle.kind(), namespace, name)?;
         let found = context.cache(&self.handle.source)?.get(&key)?;
-        Ok(found.filter(|child| context.owner().owns(child)).map(|child| self.child(child)))
+        Ok(found
+            .filter(|child| context.owner().owns(child))
+            .map(|child| self.child(child)))
     }
 
     async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Child<K>, ApiError> {
         let context = &pass.context;
         let step = pass.step();
-        let hash = self.hasher.hash_one((serde_json::to_vec(child).ok(), pass.key(), &context.target.uid, step));
-        if let Some(unchanged) = self.handle.keep_if_unchanged(context, (self.metadata)(child), hash, step) {
+        let hash = self
+            .hasher
+            .hash_one((serde_json::to_vec(child).ok(), pass.key(), &context.target.uid, step));
+        if let Some(unchanged) = self
+            .handle
+            .keep_if_unchanged(context, (self.metadata)(child), hash, step)
+        {
             return Ok(self.child(unchanged));
         }
-        let input = Input { value: serde_json::to_value(child), hash, step, mode };
+        let input = Input {
+            value: serde_json::to_value(child),
+            hash,
+            step,
+            mode,
+        };
         // Boxing keeps the author's future small, however many applies it has.
         Ok(self.child(Box::pin(self.handle.write(context, input)).await?))
     }

@@ -13,7 +13,14 @@ pub struct OwnedOptions<K> {
 
 impl<K> Default for OwnedOptions<K> {
     fn default() -> Self {
-        Self { retain: None, adopt: false, recreate: false, other_namespaces: false, optional: false, ready: None }
+        Self {
+            retain: None,
+            adopt: false,
+            recreate: false,
+            other_namespaces: false,
+            optional: false,
+            ready: None,
+        }
     }
 }
 

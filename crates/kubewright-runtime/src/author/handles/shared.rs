@@ -16,14 +16,20 @@ pub struct Shared<T> {
 
 impl<T> Clone for Shared<T> {
     fn clone(&self) -> Self {
-        Self { value: self.value.clone(), may_reach_outside: self.may_reach_outside }
+        Self {
+            value: self.value.clone(),
+            may_reach_outside: self.may_reach_outside,
+        }
     }
 }
 
 impl<T: Send + Sync + 'static> Shared<T> {
     /// A plain value, which whoever holds `value` sets.
     pub(crate) fn plain(value: Later<T>) -> Self {
-        Self { value, may_reach_outside: false }
+        Self {
+            value,
+            may_reach_outside: false,
+        }
     }
 
     /// Also returns the task that builds the state.
@@ -33,7 +39,10 @@ impl<T: Send + Sync + 'static> Shared<T> {
         random: Random,
     ) -> (Self, Task) {
         let value = Later::default();
-        let shared = Self { value: value.clone(), may_reach_outside: true };
+        let shared = Self {
+            value: value.clone(),
+            may_reach_outside: true,
+        };
         let name = name.to_owned();
         let building = async move {
             value.set(build_with_retries(&name, build, &random).await?);
@@ -65,7 +74,9 @@ async fn build_with_retries<T, F: Future<Output = Result<T>>>(
             Err(_) => format!("it took over {ATTEMPT_TIMEOUT:?}").into(),
         };
         if attempt == ATTEMPTS || error.is_terminal() {
-            return Err(format!("cannot set up {name} (attempt {attempt} of {ATTEMPTS}): {error}"));
+            return Err(format!(
+                "cannot set up {name} (attempt {attempt} of {ATTEMPTS}): {error}"
+            ));
         }
         tracing::warn!("cannot set up {name} yet (attempt {attempt} of {ATTEMPTS}): {error}");
         tokio::time::sleep(backoff.delay(attempt, random)).await;
@@ -82,7 +93,10 @@ mod tests {
     async fn building_is_given_up_after_five_attempts_or_one_terminal_error() {
         let random = Random::seeded(1);
         let hung = build_with_retries::<(), _>("the pool", std::future::pending, &random).await;
-        assert_eq!(hung.unwrap_err(), "cannot set up the pool (attempt 5 of 5): it took over 60s");
+        assert_eq!(
+            hung.unwrap_err(),
+            "cannot set up the pool (attempt 5 of 5): it took over 60s"
+        );
         let refused = build_with_retries::<(), _>("the pool", async || Err(Error::terminal("no")), &random).await;
         assert_eq!(refused.unwrap_err(), "cannot set up the pool (attempt 1 of 5): no");
     }

@@ -84,5 +84,9 @@ fn edit<S: Default + Serialize + DeserializeOwned>(
         }
     };
     change(&mut status);
-    Ok(EditedFields { stored, before, after: encode(&status)? })
+    Ok(EditedFields {
+        stored,
+        before,
+        after: encode(&status)?,
+    })
 }

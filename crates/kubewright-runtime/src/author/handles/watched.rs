@@ -30,7 +30,10 @@ pub struct Watched<K> {
 
 impl<K: DeserializeOwned> Watched<K> {
     pub(in crate::author) fn new(source: Arc<Source>) -> Self {
-        Self { source, kind: PhantomData }
+        Self {
+            source,
+            kind: PhantomData,
+        }
     }
 
     /// Whether the cluster serves the kind now. Only an [optional](crate::WatchOptions::optional) one may not be, and it then
@@ -41,12 +44,19 @@ impl<K: DeserializeOwned> Watched<K> {
 
     /// The object of this name in the Target's namespace.
     pub fn get<T>(&self, pass: &Pass<T>, name: &str) -> Result<Option<Arc<K>>, ApiError> {
-        Ok(self.read(pass, Query::Object(pass.context.locate(&self.source.kind, None, name)?))?.pop())
+        Ok(self
+            .read(pass, Query::Object(pass.context.locate(&self.source.kind, None, name)?))?
+            .pop())
     }
 
     /// The object of this name in another namespace.
     pub fn get_in<T>(&self, pass: &Pass<T>, namespace: &str, name: &str) -> Result<Option<Arc<K>>, ApiError> {
-        Ok(self.read(pass, Query::Object(pass.context.locate(&self.source.kind, Some(namespace), name)?))?.pop())
+        Ok(self
+            .read(
+                pass,
+                Query::Object(pass.context.locate(&self.source.kind, Some(namespace), name)?),
+            )?
+            .pop())
     }
 
     /// The objects in the Target's namespace, by name; or all of them, if the Target or `K` has no namespace.
@@ -57,7 +67,10 @@ impl<K: DeserializeOwned> Watched<K> {
 
     /// The objects in another namespace.
     pub fn list_in<T>(&self, pass: &Pass<T>, namespace: &str) -> Result<Vec<Arc<K>>, ApiError> {
-        self.read(pass, Query::List(self.source.kind.scope(Some(namespace)).map(str::to_owned)))
+        self.read(
+            pass,
+            Query::List(self.source.kind.scope(Some(namespace)).map(str::to_owned)),
+        )
     }
 
     /// The objects in every namespace that is watched.

@@ -52,7 +52,14 @@ impl<R: Reconciler> Setup<R> {
         if self.awaited == Some(Awaited::TargetKind) {
             self.problem("call `target_kind` before declaring children");
         }
-        let OwnedOptions { retain, adopt, recreate, other_namespaces, optional, ready } = options;
+        let OwnedOptions {
+            retain,
+            adopt,
+            recreate,
+            other_namespaces,
+            optional,
+            ready,
+        } = options;
         let retain = retain.unwrap_or(kind.is("", "PersistentVolumeClaim") || kind.is("", "Namespace"));
         let owner_has_namespace = self.targets.kind.namespaced;
         let can_be_elsewhere = other_namespaces || !kind.namespaced;
@@ -61,13 +68,30 @@ impl<R: Reconciler> Setup<R> {
             self.hold_for_children();
         }
         let stays_with_owner = owner_has_namespace && !can_be_elsewhere;
-        let coverage = if stays_with_owner { self.targets.coverage.clone() } else { Coverage::WholeCluster };
+        let coverage = if stays_with_owner {
+            self.targets.coverage.clone()
+        } else {
+            Coverage::WholeCluster
+        };
         let identity = &self.declarations.identity;
         let selector = Expression::Equal(identity.label.clone(), identity.name.clone()).into();
-        let source = Source { kind: kind.clone(), selector, metadata_only: false, coverage, optional };
+        let source = Source {
+            kind: kind.clone(),
+            selector,
+            metadata_only: false,
+            coverage,
+            optional,
+        };
         let source = self.watch(source, Role::Children, &["get", "create", "patch", "delete"]);
         let readiness = ready.map(|is_ready| readiness_rule(kind, is_ready));
-        let handle = Arc::new(ChildKind { source, retain, adopt, recreate, other_namespaces, readiness });
+        let handle = Arc::new(ChildKind {
+            source,
+            retain,
+            adopt,
+            recreate,
+            other_namespaces,
+            readiness,
+        });
         self.handles.children.push(handle.clone());
         Owned::new(handle, K::meta)
     }
@@ -102,14 +126,19 @@ impl<R: Reconciler> Setup<R> {
     /// change, before the cache takes that in, so it must be quick.
     pub fn index<K: Kind>(&mut self, options: WatchOptions, values: fn(&K) -> Vec<String>) -> Index<K> {
         let indexer = move |object: &Object| {
-            let found = object.part().and_then(|object| catch_unwind(AssertUnwindSafe(|| values(&object))).ok());
+            let found = object
+                .part()
+                .and_then(|object| catch_unwind(AssertUnwindSafe(|| values(&object))).ok());
             match found {
                 Some(found) => found.into_iter().map(IndexValue::Is).collect(),
                 None => vec![IndexValue::Unknown],
             }
         };
         let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
-        let index = self.declarations.cache_plan.add_index(source.clone(), Arc::new(indexer));
+        let index = self
+            .declarations
+            .cache_plan
+            .add_index(source.clone(), Arc::new(indexer));
         Index::new(self.watch(source, Role::Readable, &[]), index)
     }
 
@@ -117,7 +146,10 @@ impl<R: Reconciler> Setup<R> {
     pub fn fields<K: Kind>(&mut self, options: WatchOptions) -> Fields<K> {
         let managers = |object: &Object| object.managers().into_iter().map(IndexValue::Is).collect();
         let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
-        let by_manager = self.declarations.cache_plan.add_index(source.clone(), Arc::new(managers));
+        let by_manager = self
+            .declarations
+            .cache_plan
+            .add_index(source.clone(), Arc::new(managers));
         let source = self.watch(source, Role::Readable, &["get", "patch"]);
         self.hold_for_children();
         self.fields_of(FieldsOf::Others { source, by_manager })
@@ -140,12 +172,24 @@ impl<R: Reconciler> Setup<R> {
     pub fn direct<'a, K: Kind>(&mut self, verbs: impl IntoIterator<Item = &'a str>) -> Direct<K> {
         for text in verbs {
             let (verb, subresource) = text.split_at(text.find('/').unwrap_or(text.len()));
-            if !["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"].contains(&verb) {
+            if ![
+                "create",
+                "delete",
+                "deletecollection",
+                "get",
+                "list",
+                "patch",
+                "update",
+                "watch",
+            ]
+            .contains(&verb)
+            {
                 self.problem(format!(
                     "`{text}` is not a verb; write one such as `get`, or `create/eviction` for a subresource"
                 ));
             }
-            self.declarations.grant(&Source::new(KindInfo::of::<K>()), subresource, &[verb]);
+            self.declarations
+                .grant(&Source::new(KindInfo::of::<K>()), subresource, &[verb]);
         }
         Direct::new()
     }
@@ -165,7 +209,10 @@ impl<R: Reconciler> Setup<R> {
         let has = |field: &str| schema.pointer(&format!("/properties/{field}")).is_some();
         if !has("conditions") || !has("observedGeneration") {
             let fix = "add the field `#[serde(flatten)] pub standard: StandardStatus`";
-            self.problem(format!("{} has no `conditions` and `observedGeneration`; {fix}", S::schema_name()));
+            self.problem(format!(
+                "{} has no `conditions` and `observedGeneration`; {fix}",
+                S::schema_name()
+            ));
         }
         self.handles.status = StatusRole::Owner;
         Status::new()
@@ -236,7 +283,8 @@ impl<R: Reconciler> Setup<R> {
         let followed = file.clone();
         let awaited = file.clone();
         let trigger = self.trigger();
-        self.declarations.spawn(async move { followed.follow(path.await, trigger).await });
+        self.declarations
+            .spawn(async move { followed.follow(path.await, trigger).await });
         self.start_after(async move { drop(awaited.get().await) });
         file
     }
@@ -249,10 +297,18 @@ impl<R: Reconciler<Target = Singleton>> Setup<R> {
     where
         K: Kind + HasStatus<Status: Default + Serialize + DeserializeOwned + JsonSchema>,
     {
-        let coverage = key.namespace().map_or(Coverage::WholeCluster, |name| Coverage::Namespace(name.to_owned()));
-        let source = Source { coverage, ..Source::new(KindInfo::of::<K>()) };
+        let coverage = key
+            .namespace()
+            .map_or(Coverage::WholeCluster, |name| Coverage::Namespace(name.to_owned()));
+        let source = Source {
+            coverage,
+            ..Source::new(KindInfo::of::<K>())
+        };
         if source.kind.namespaced != key.namespace().is_some() {
-            self.problem(format!("the key of the {} {key} must have a namespace just if its kind does", source.kind));
+            self.problem(format!(
+                "the key of the {} {key} must have a namespace just if its kind does",
+                source.kind
+            ));
         }
         self.declarations.grant(&source, "/status", &["patch"]);
         self.declarations.grants.push(events::grant(&source));

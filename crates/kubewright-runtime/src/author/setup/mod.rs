@@ -76,13 +76,18 @@ impl<R: Reconciler> Setup<R> {
     }
 
     fn problem(&mut self, problem: impl std::fmt::Display) {
-        self.declarations.problems.push(format!("controller `{}`: {problem}", self.name));
+        self.declarations
+            .problems
+            .push(format!("controller `{}`: {problem}", self.name));
     }
 
     /// Watches `source` for this controller, with the right to use these other verbs on its objects.
     fn watch(&mut self, source: Source, role: Role, verbs: &[&str]) -> Arc<Source> {
         let source = self.declarations.watch(source, verbs);
-        self.subscriptions.push(Subscription::Wakes { source: source.clone(), role });
+        self.subscriptions.push(Subscription::Wakes {
+            source: source.clone(),
+            role,
+        });
         source
     }
 
@@ -97,12 +102,19 @@ impl<R: Reconciler> Setup<R> {
 
     /// Adds the rights that depend on the Targets' kind and on all the handles, which are known only at the end.
     fn grant_on_targets(&mut self) {
-        let Self { handles, targets, declarations, .. } = self;
+        let Self {
+            handles,
+            targets,
+            declarations,
+            ..
+        } = self;
         let has_finalizers = handles.all_finalizers().next().is_some();
         let patches = has_finalizers || handles.fields.iter().any(|fields| matches!(fields, FieldsOf::Target));
         let writes_status = handles.status != StatusRole::None;
-        let is_referenced =
-            handles.children.iter().any(|child| !child.retain && (child.kind().namespaced || !targets.kind.namespaced));
+        let is_referenced = handles
+            .children
+            .iter()
+            .any(|child| !child.retain && (child.kind().namespaced || !targets.kind.namespaced));
 
         declarations.grant(targets, "", &["list"]);
         declarations.grant(targets, "", &["watch"]);
@@ -147,7 +159,12 @@ impl<R: Reconciler> Setup<R> {
         let target_filter = self.target_filter.map(|filter| {
             let (sender, changes) = mpsc::unbounded_channel();
             let pause_annotations = self.rules.pause_annotations.clone();
-            self.declarations.spawn(relay::filter(changes, filter, pause_annotations, self.wakeups.queue.clone()));
+            self.declarations.spawn(relay::filter(
+                changes,
+                filter,
+                pause_annotations,
+                self.wakeups.queue.clone(),
+            ));
             sender
         });
         let definition = Definition {
@@ -157,7 +174,10 @@ impl<R: Reconciler> Setup<R> {
             origin: self.origin,
             handles: self.handles,
             rules: self.rules,
-            logic: Box::new(TypedLogic { reconciler, cleanups: self.cleanups }),
+            logic: Box::new(TypedLogic {
+                reconciler,
+                cleanups: self.cleanups,
+            }),
         };
         let config = Config {
             definition,

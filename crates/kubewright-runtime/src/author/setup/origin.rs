@@ -31,7 +31,8 @@ impl<R: Reconciler> Setup<R> {
 
     pub(super) fn provide_singleton(&mut self) {
         let fill = self.filler();
-        self.declarations.spawn(async move { fill(vec![(Singleton::key().name().to_owned(), Value::Null)]) });
+        self.declarations
+            .spawn(async move { fill(vec![(Singleton::key().name().to_owned(), Value::Null)]) });
     }
 }
 
@@ -92,5 +93,8 @@ async fn list_as_json<T: Serialize>(
     listing: impl Future<Output = Result<Vec<(String, T)>>>,
 ) -> Result<Vec<(String, Value)>> {
     let items = tokio::time::timeout(LISTING_TIMEOUT, listing).await??;
-    items.into_iter().map(|(id, item)| Ok((id, serde_json::to_value(item)?))).collect()
+    items
+        .into_iter()
+        .map(|(id, item)| Ok((id, serde_json::to_value(item)?)))
+        .collect()
 }

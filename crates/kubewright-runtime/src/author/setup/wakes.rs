@@ -11,7 +11,9 @@ use crate::model::{Key, Kind, KindInfo};
 impl<R: Reconciler> Setup<R> {
     /// Narrows or widens the watch of the Targets. One that stops matching is left as it is. Call it before `owns`.
     pub fn target_options(&mut self, options: WatchOptions) -> &mut Self {
-        let source = self.declarations.source(self.targets.kind.clone(), &options.or_whole_objects());
+        let source = self
+            .declarations
+            .source(self.targets.kind.clone(), &options.or_whole_objects());
         let has_kind = self.origin.is_cluster() && self.awaited != Some(Awaited::TargetKind);
         // Children are watched wherever their Targets are, so the handles that exist already would be left behind.
         let is_too_late = source.coverage != self.targets.coverage && !self.handles.children.is_empty();
@@ -45,8 +47,12 @@ impl<R: Reconciler> Setup<R> {
         let source = self.declarations.source(KindInfo::of::<K>(), &options);
         let source = self.declarations.watch(source, &[]);
         let (sender, changes) = mpsc::unbounded_channel();
-        self.declarations.spawn(relay::map(changes, keys, source.kind.clone(), self.wakeups.clone()));
-        self.subscriptions.push(Subscription::Mapped { source, changes: sender });
+        self.declarations
+            .spawn(relay::map(changes, keys, source.kind.clone(), self.wakeups.clone()));
+        self.subscriptions.push(Subscription::Mapped {
+            source,
+            changes: sender,
+        });
         self
     }
 

@@ -36,39 +36,61 @@ pub(super) struct Steps<R: Reconciler> {
 impl<R: Reconciler> Workflow<R> {
     /// Also returns what is wrong with the steps, if anything is.
     pub(super) fn new(steps: Vec<Step<R>>) -> (Self, Option<String>) {
-        let named: Vec<_> = steps.iter().map(|step| (step.name.as_str(), &step.requires[..])).collect();
+        let named: Vec<_> = steps
+            .iter()
+            .map(|step| (step.name.as_str(), &step.requires[..]))
+            .collect();
         let (requirements, problem) = match plan::requirements(&named) {
             Ok(requirements) => (requirements, None),
             Err(problem) => (Vec::new(), Some(problem)),
         };
         let stats = steps.iter().map(|step| Arc::new(StepStats::new(&step.name))).collect();
-        let steps = Steps { steps, order: plan::order(&requirements), requirements, stats };
-        (Self { steps: Arc::new(steps), concurrent: false }, problem)
+        let steps = Steps {
+            steps,
+            order: plan::order(&requirements),
+            requirements,
+            stats,
+        };
+        (
+            Self {
+                steps: Arc::new(steps),
+                concurrent: false,
+            },
+            problem,
+        )
     }
 
     /// Runs steps at the same time where neither requires the other. By default they run one after another.
     #[must_use]
     pub fn concurrent(self) -> Self {
-        Self { concurrent: true, ..self }
+        Self {
+            concurrent: true,
+            ..self
+        }
     }
 
     /// Runs the steps. Return its result from `reconcile`: it is done, and prunes, only if every step is complete or
     /// skipped, and otherwise names the first step that is not.
     pub async fn run(&self, reconciler: &R, target: &R::Target, pass: &Pass<R::Target>) -> Result<Outcome> {
-        let Steps { requirements, order, .. } = &*self.steps;
+        let Steps {
+            requirements, order, ..
+        } = &*self.steps;
         let mut pending = order.clone();
         let mut running = FuturesUnordered::new();
         let mut complete = Vec::new();
         let mut endings = Vec::new();
         loop {
             while (self.concurrent || running.is_empty())
-                && let Some(place) =
-                    pending.iter().position(|step| requirements[*step].iter().all(|other| complete.contains(other)))
+                && let Some(place) = pending
+                    .iter()
+                    .position(|step| requirements[*step].iter().all(|other| complete.contains(other)))
             {
                 let index = pending.remove(place);
                 running.push(async move { (index, self.steps.ensure(index, reconciler, target, pass).await) });
             }
-            let Some((index, ending)) = running.next().await else { break };
+            let Some((index, ending)) = running.next().await else {
+                break;
+            };
             match &ending {
                 Ok(outcome) if outcome.ends_pass => pending.clear(),
                 Ok(outcome) if outcome.waiting.is_none() => complete.push(index),
@@ -110,7 +132,11 @@ impl<R: Reconciler> Steps<R> {
         pass: &Pass<R::Target>,
     ) -> Result<Outcome> {
         let step = &self.steps[index];
-        if step.precondition.as_ref().is_some_and(|holds| !holds(reconciler, target)) {
+        if step
+            .precondition
+            .as_ref()
+            .is_some_and(|holds| !holds(reconciler, target))
+        {
             if !step.prune_when_skipped {
                 pass.context.ledger.skip_step(&step.name);
             }
@@ -141,7 +167,9 @@ impl<R: Reconciler> Steps<R> {
     async fn observe(&self, index: usize, work: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
         let name = &self.steps[index].name;
         let started = Instant::now();
-        let ending = work.instrument(tracing::error_span!("step", step = name, otel.name = name)).await;
+        let ending = work
+            .instrument(tracing::error_span!("step", step = name, otel.name = name))
+            .await;
         self.stats[index].count(&ending, started.elapsed());
         let mut outcome = ending.map_err(|error| error.reworded(|text| format!("step {name}: {text}")))?;
         if outcome.ends_pass {
@@ -171,9 +199,13 @@ impl<'a, R: Reconciler> Handler<'a, R> for Teardown<R> {
         let steps = self.0.clone();
         Box::pin(async move {
             for &index in steps.order.iter().rev() {
-                let Some(delete) = &steps.steps[index].delete else { continue };
+                let Some(delete) = &steps.steps[index].delete else {
+                    continue;
+                };
                 let pass = pass.in_step(&steps.steps[index].name);
-                let outcome = steps.observe(index, delete.call(reconciler, target, &pass, Seal)).await?;
+                let outcome = steps
+                    .observe(index, delete.call(reconciler, target, &pass, Seal))
+                    .await?;
                 if outcome.waiting.is_some() {
                     return Ok(outcome);
                 }

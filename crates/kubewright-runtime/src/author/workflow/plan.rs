@@ -14,16 +14,29 @@ pub(super) fn requirements(steps: &[(&str, &[String])]) -> Result<Vec<Vec<usize>
         all.push(found.collect::<Result<Vec<_>, _>>()?);
     }
     let sorted = order(&all);
-    let Some(mut at) = (0..all.len()).find(|index| !sorted.contains(index)) else { return Ok(all) };
+    let Some(mut at) = (0..all.len()).find(|index| !sorted.contains(index)) else {
+        return Ok(all);
+    };
     // Every step that is left requires another that is, so following them comes round.
     let mut path = Vec::new();
     while !path.contains(&at) {
         path.push(at);
-        at = all[at].iter().copied().find(|other| !sorted.contains(other)).unwrap_or(at);
+        at = all[at]
+            .iter()
+            .copied()
+            .find(|other| !sorted.contains(other))
+            .unwrap_or(at);
     }
-    let cycle: Vec<&str> =
-        path.iter().skip_while(|index| **index != at).chain([&at]).map(|index| steps[*index].0).collect();
-    Err(format!("the steps require each other in a cycle: {}; remove one requirement", cycle.join(" -> ")))
+    let cycle: Vec<&str> = path
+        .iter()
+        .skip_while(|index| **index != at)
+        .chain([&at])
+        .map(|index| steps[*index].0)
+        .collect();
+    Err(format!(
+        "the steps require each other in a cycle: {}; remove one requirement",
+        cycle.join(" -> ")
+    ))
 }
 
 /// The order of declaration, except that a step comes after those that it requires.
@@ -42,11 +55,15 @@ mod tests {
     use super::*;
 
     fn check(steps: &str) -> String {
-        let parsed: Vec<(&str, Vec<String>)> =
-            steps.split(' ').map(|step| (&step[..1], step[1..].chars().map(String::from).collect())).collect();
+        let parsed: Vec<(&str, Vec<String>)> = steps
+            .split(' ')
+            .map(|step| (&step[..1], step[1..].chars().map(String::from).collect()))
+            .collect();
         let borrowed: Vec<(&str, &[String])> = parsed.iter().map(|(name, requires)| (*name, &requires[..])).collect();
-        requirements(&borrowed)
-            .map_or_else(|problem| problem, |all| order(&all).iter().map(|index| parsed[*index].0).collect())
+        requirements(&borrowed).map_or_else(
+            |problem| problem,
+            |all| order(&all).iter().map(|index| parsed[*index].0).collect(),
+        )
     }
 
     #[test]

@@ -30,7 +30,11 @@ pub(super) struct Limits {
 
 impl Limits {
     pub(super) fn new(random: Random) -> Self {
-        Self { random, series: HashMap::new(), buckets: HashMap::new() }
+        Self {
+            random,
+            series: HashMap::new(),
+            buckets: HashMap::new(),
+        }
     }
 
     /// `None` if the report is held back. It is still counted, and shows in the next one that is sent.
@@ -42,7 +46,10 @@ impl Limits {
             self.buckets.clear();
         }
         let subject = &report.subject;
-        let new_series = || Series { name: event_name(subject.key.name(), &self.random), count: 0 };
+        let new_series = || Series {
+            name: event_name(subject.key.name(), &self.random),
+            count: 0,
+        };
         let series = self.series.entry(report.clone()).or_insert_with(new_series);
         series.count = series.count.saturating_add(1);
         let bucket = self.buckets.entry((subject.uid.clone(), report.severity));
@@ -57,7 +64,13 @@ impl Limits {
 
 /// An Event's name must be a DNS name, which not every object's is.
 fn event_name(object: &str, random: &Random) -> String {
-    let legal = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
+    let legal = |c: char| {
+        if c.is_ascii_alphanumeric() {
+            c.to_ascii_lowercase()
+        } else {
+            '-'
+        }
+    };
     let stem: String = object.chars().map(legal).take(63).collect();
     let stem = stem.trim_matches('-');
     format!("{}.{}", if stem.is_empty() { "event" } else { stem }, random.suffix())

@@ -24,7 +24,11 @@ const BACKLOG: usize = 1024;
 pub(crate) fn grant(objects: &Source) -> Grant {
     let grant = Grant::of::<Event>(["create", "patch"]);
     // The Events of cluster-scoped objects go in the namespace `default`.
-    if objects.needs_cluster_wide_rights() { grant.cluster_wide() } else { grant }
+    if objects.needs_cluster_wide_rights() {
+        grant.cluster_wide()
+    } else {
+        grant
+    }
 }
 
 pub(crate) struct Events {
@@ -41,13 +45,22 @@ impl Events {
     ) -> (Self, impl Future<Output = ()> + use<>) {
         let (backlog, messages) = mpsc::channel(BACKLOG);
         let sender = Sender::new(transport.client(Access::Leader), environment);
-        (Self { backlog, journal: transport.policy.journal.clone() }, sender.run(messages))
+        (
+            Self {
+                backlog,
+                journal: transport.policy.journal.clone(),
+            },
+            sender.run(messages),
+        )
     }
 
     /// `subject` is `None` if the cluster has no object that the Event could be about.
     pub(crate) fn emit(&self, subject: Option<Subject>, severity: Severity, reason: &str, note: &str) {
         if let Some(journal) = &self.journal {
-            journal.note(Effect::Event { reason: reason.to_owned(), note: note.to_owned() });
+            journal.note(Effect::Event {
+                reason: reason.to_owned(),
+                note: note.to_owned(),
+            });
             return;
         }
         let Some(subject) = subject else {
@@ -55,7 +68,9 @@ impl Events {
             return;
         };
         // An Event that does not fit into the backlog is dropped. The log says the same.
-        let _ = self.backlog.try_send(Message::Report(Report::new(subject, severity, reason, note)));
+        let _ = self
+            .backlog
+            .try_send(Message::Report(Report::new(subject, severity, reason, note)));
     }
 
     /// Waits briefly for the Events so far to be sent. The Lease is held meanwhile, so this must be short.

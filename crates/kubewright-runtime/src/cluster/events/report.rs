@@ -41,6 +41,11 @@ pub(super) struct Report {
 
 impl Report {
     pub(super) fn new(subject: Subject, severity: Severity, reason: &str, note: &str) -> Self {
-        Self { subject, severity, reason: text::reason(reason), note: text::truncate(note, NOTE_LIMIT) }
+        Self {
+            subject,
+            severity,
+            reason: text::reason(reason),
+            note: text::truncate(note, NOTE_LIMIT),
+        }
     }
 }

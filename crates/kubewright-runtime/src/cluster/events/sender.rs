@@ -35,7 +35,12 @@ pub(super) struct Sender {
 
 impl Sender {
     pub(super) fn new(client: Client, environment: Environment) -> Self {
-        Self { client, limits: Limits::new(environment.random.clone()), environment, refusal: LogOnce::default() }
+        Self {
+            client,
+            limits: Limits::new(environment.random.clone()),
+            environment,
+            refusal: LogOnce::default(),
+        }
     }
 
     pub(super) async fn run(mut self, mut messages: mpsc::Receiver<Message>) {
@@ -48,7 +53,9 @@ impl Sender {
     }
 
     async fn deliver(&mut self, report: &Report) {
-        let Some(series) = self.limits.admit(report, Instant::now()) else { return };
+        let Some(series) = self.limits.admit(report, Instant::now()) else {
+            return;
+        };
         match self.send(report, series).await {
             Ok(()) => drop(self.refusal.recover()),
             Err(kube::Error::Api(status)) => {
@@ -67,9 +74,15 @@ impl Sender {
         let subject = &report.subject;
         let api: Api<Event> = Api::namespaced(self.client.clone(), subject.key.namespace().unwrap_or("default"));
         let now = MicroTime(self.environment.clock.now());
-        let series = (count > 1).then(|| EventSeries { count, last_observed_time: now.clone() });
+        let series = (count > 1).then(|| EventSeries {
+            count,
+            last_observed_time: now.clone(),
+        });
         if series.is_some() {
-            match api.patch(&name, &PatchParams::default(), &Patch::Merge(json!({"series": series}))).await {
+            match api
+                .patch(&name, &PatchParams::default(), &Patch::Merge(json!({"series": series})))
+                .await
+            {
                 // The Event has expired, or was never stored, so it is created below.
                 Err(kube::Error::Api(status)) if status.is_not_found() => {}
                 result => return result.map(drop),
@@ -80,7 +93,10 @@ impl Sender {
             Severity::Warning => "Warning",
         };
         let event = Event {
-            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(name),
+                ..ObjectMeta::default()
+            },
             event_time: Some(now),
             series,
             action: Some("Reconcile".to_owned()),

@@ -38,7 +38,13 @@ pub(super) struct Feed<'a> {
 
 impl<'a> Feed<'a> {
     pub(super) fn new(cluster: &'a Cluster, cache: &'a Cache, partition: &'a Partition) -> Self {
-        Self { cluster, cache, partition, packer: Packer::default(), position: None }
+        Self {
+            cluster,
+            cache,
+            partition,
+            packer: Packer::default(),
+            position: None,
+        }
     }
 
     /// Follows one watch to its end, after a list if one is needed. `working` is called once the view is current.
@@ -58,7 +64,10 @@ impl<'a> Feed<'a> {
     }
 
     async fn list(&mut self) -> Result<Version, ApiError> {
-        let mut pager = Pager::new(ListParams { label_selector: self.selector(), ..ListParams::default() });
+        let mut pager = Pager::new(ListParams {
+            label_selector: self.selector(),
+            ..ListParams::default()
+        });
         let requests = self.cache.kind().requests(self.partition.as_deref());
         self.edit(View::begin_list);
         loop {
@@ -98,7 +107,9 @@ impl<'a> Feed<'a> {
         let mut body = self.open(start).await.map_err(|error| self.failure("watch", error))?;
         working();
         let deadline = started + Duration::from_secs(WATCH_SECONDS.into()) + GRACE;
-        timeout_at(deadline, self.read_events(&mut body)).await.unwrap_or(Ok(()))?;
+        timeout_at(deadline, self.read_events(&mut body))
+            .await
+            .unwrap_or(Ok(()))?;
         sleep_until(started + PACE).await;
         Ok(())
     }
@@ -107,7 +118,10 @@ impl<'a> Feed<'a> {
     async fn read_events(&mut self, body: &mut Body) -> Result<(), ApiError> {
         let mut line = Vec::new();
         while let Some(frame) = body.frame().await {
-            let data = frame.map_err(|error| self.failure("watch", error))?.into_data().unwrap_or_default();
+            let data = frame
+                .map_err(|error| self.failure("watch", error))?
+                .into_data()
+                .unwrap_or_default();
             let mut rest = &data[..];
             while rest.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
                 // Taking the line lets go of the memory that one large object needed.
@@ -118,8 +132,11 @@ impl<'a> Feed<'a> {
     }
 
     async fn open(&self, start: &Version) -> kube::Result<Body> {
-        let params =
-            WatchParams { label_selector: self.selector(), timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let params = WatchParams {
+            label_selector: self.selector(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
         let requests = self.cache.kind().requests(self.partition.as_deref());
         let start = start.as_str();
         let mut request = if self.cache.source.metadata_only {
@@ -129,7 +146,9 @@ impl<'a> Feed<'a> {
         };
         // kube's optional gzip support stops after a watch's first event.
         if let Ok(request) = &mut request {
-            request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+            request
+                .headers_mut()
+                .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         self.cluster.transport.body(request, Access::AnyReplica).await
     }
@@ -153,7 +172,9 @@ impl<'a> Feed<'a> {
             }
             "BOOKMARK" => {
                 let Bookmark { metadata } = serde_json::from_str(object.get()).map_err(|_| self.unreadable())?;
-                self.advance(Version::new(&metadata.resource_version.ok_or_else(|| self.unreadable())?));
+                self.advance(Version::new(
+                    &metadata.resource_version.ok_or_else(|| self.unreadable())?,
+                ));
             }
             _ => {
                 if let Some(object) = self.object(object) {
@@ -171,7 +192,10 @@ impl<'a> Feed<'a> {
             Ok(object) if self.cache.source.metadata_only => object.metadata_only(),
             Ok(object) => object,
             Err(error) => {
-                tracing::error!("the API server sent an object without usable metadata ({:?})", error.classify());
+                tracing::error!(
+                    "the API server sent an object without usable metadata ({:?})",
+                    error.classify()
+                );
                 return None;
             }
         };
@@ -180,7 +204,11 @@ impl<'a> Feed<'a> {
 
     fn selector(&self) -> Option<String> {
         let selector = &self.cache.selector;
-        if selector.selects_all() { None } else { Some(selector.to_string()) }
+        if selector.selects_all() {
+            None
+        } else {
+            Some(selector.to_string())
+        }
     }
 
     fn update(&self, edit: impl FnOnce(&mut View) -> Vec<Change>) {

@@ -27,7 +27,13 @@ async fn check(answers: &[String]) -> (String, String) {
     let asked_of_server = asked.clone();
     let left_for_server = left.clone();
     let server = tower::service_fn(move |request: http::Request<Body>| {
-        let value = |name| request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix(name));
+        let value = |name| {
+            request
+                .uri()
+                .query()?
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name))
+        };
         asked_of_server.lock().push(match value("resourceVersion=") {
             Some(version) => format!("watch{version}"),
             _ => format!("list{}", value("continue=").unwrap_or_default()),
@@ -38,7 +44,9 @@ async fn check(answers: &[String]) -> (String, String) {
             .map(|piece| Ok::<_, Infallible>(hyper::body::Frame::data(hyper::body::Bytes::copy_from_slice(piece))))
             .collect();
         async {
-            Ok::<_, Infallible>(http::Response::new(http_body_util::StreamBody::new(futures::stream::iter(pieces))))
+            Ok::<_, Infallible>(http::Response::new(http_body_util::StreamBody::new(
+                futures::stream::iter(pieces),
+            )))
         }
     });
     let cluster = Cluster::for_tests(kube::Client::new(server, "a"), Policy::simulated());
@@ -48,13 +56,21 @@ async fn check(answers: &[String]) -> (String, String) {
     while !left.lock().is_empty() {
         let _ = feed.follow(|| ()).await;
     }
-    let cached: Vec<_> = cache.all().iter().map(|it| format!("{}{}", it.key, it.version.as_str())).collect();
+    let cached: Vec<_> = cache
+        .all()
+        .iter()
+        .map(|it| format!("{}{}", it.key, it.version.as_str()))
+        .collect();
     (asked.lock().join(" "), cached.join(" "))
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_resumes_from_the_last_whole_event_and_lists_again_only_when_it_must() {
-    for ending in [event("ERROR", json!({"code": 410})), event("ERROR", json!({"code": 504})), "<html>\n".to_owned()] {
+    for ending in [
+        event("ERROR", json!({"code": 410})),
+        event("ERROR", json!({"code": 504})),
+        "<html>\n".to_owned(),
+    ] {
         let answers = [
             page(5, "2", object("a", 2)),
             page(5, "", object("b", 3)),
@@ -80,7 +96,10 @@ async fn a_watch_that_says_nothing_is_replaced_after_80_seconds_with_no_new_list
     let server = tower::service_fn(move |request: http::Request<Body>| {
         let query = request.uri().query().unwrap();
         let body = if query.contains("watch=true") {
-            assert!(query.contains("resourceVersion=5") && query.contains("timeoutSeconds=75"), "{query}");
+            assert!(
+                query.contains("resourceVersion=5") && query.contains("timeoutSeconds=75"),
+                "{query}"
+            );
             watches_of_server.lock().push(started.elapsed().as_secs());
             let silence = futures::stream::pending::<Result<hyper::body::Frame<hyper::body::Bytes>, Infallible>>();
             http_body_util::StreamBody::new(silence).boxed_unsync()
@@ -91,7 +110,10 @@ async fn a_watch_that_says_nothing_is_replaced_after_80_seconds_with_no_new_list
         async { Ok::<_, Infallible>(http::Response::new(body)) }
     });
     let cluster = Cluster::for_tests(kube::Client::new(server, "a"), Policy::simulated());
-    let namespaces = crate::cluster::Namespaces { named: Default::default(), selected: None };
+    let namespaces = crate::cluster::Namespaces {
+        named: Default::default(),
+        selected: None,
+    };
     let watching = tokio::time::timeout(Duration::from_secs(200), namespaces.watch(cluster));
     assert!(watching.await.is_err(), "the watches ended");
     assert_eq!(*watches.lock(), [0, 80, 160]);

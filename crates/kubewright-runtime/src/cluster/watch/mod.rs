@@ -44,7 +44,11 @@ impl Namespaces {
                 }
             });
         }
-        let mut watches = Watches { cluster, tasks: JoinSet::new(), running: HashMap::new() };
+        let mut watches = Watches {
+            cluster,
+            tasks: JoinSet::new(),
+            running: HashMap::new(),
+        };
         watches.adjust(self.partitions().as_ref());
         async move {
             if let Some(cache) = &self.selected {
@@ -82,8 +86,9 @@ impl Watches {
                 (Coverage::Namespace(namespace), _) => [Some(namespace.clone())].into(),
                 (Coverage::WholeCluster | Coverage::Local, _) => [None].into(),
             };
-            let unwanted =
-                self.running.extract_if(|(other, partition), _| *other == place && !wanted.contains(partition));
+            let unwanted = self
+                .running
+                .extract_if(|(other, partition), _| *other == place && !wanted.contains(partition));
             for (_, task) in unwanted {
                 task.abort();
             }
@@ -94,7 +99,11 @@ impl Watches {
         }
         // Every cache has its view before any watch starts, so no Target can be seen before its children's views exist.
         for (place, cache, partition) in opened {
-            let task = self.tasks.spawn(retry::keep_watching(self.cluster.clone(), cache.clone(), partition.clone()));
+            let task = self.tasks.spawn(retry::keep_watching(
+                self.cluster.clone(),
+                cache.clone(),
+                partition.clone(),
+            ));
             self.running.insert((place, partition), task);
         }
     }

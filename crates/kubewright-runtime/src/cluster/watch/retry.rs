@@ -22,7 +22,9 @@ pub(super) async fn keep_watching(cluster: Arc<Cluster>, cache: Arc<Cache>, part
     let mut offline = cluster.transport.health.offline();
     let mut feed = Feed::new(&cluster, &cache, &partition);
     loop {
-        let Err(error) = feed.follow(|| trouble.end(&cache)).await else { continue };
+        let Err(error) = feed.follow(|| trouble.end(&cache)).await else {
+            continue;
+        };
         if error.code() == Some(404) && cache.source.optional {
             cache.set_served(false);
             cache.update(&partition, View::clear);

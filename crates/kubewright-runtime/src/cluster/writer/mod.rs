@@ -27,7 +27,13 @@ pub(crate) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(super) fn new(cluster: &'a Cluster, kind: &'a KindInfo, key: &'a Key, signature: Signature<'a>) -> Self {
-        Self { cluster, kind, key, signature, deleted_in_dry_run: false }
+        Self {
+            cluster,
+            kind,
+            key,
+            signature,
+            deleted_in_dry_run: false,
+        }
     }
 
     /// Makes `intent` hold. `live` is the caller's latest knowledge of the object, usually from a cache.
@@ -38,10 +44,18 @@ impl<'a> Writer<'a> {
     ) -> Result<Conclusion, ApiError> {
         for _ in 0..ATTEMPTS {
             let Some(write) = intent.decide(live.as_deref()).await? else {
-                return Ok(Conclusion { live, was_written: false });
+                return Ok(Conclusion {
+                    live,
+                    was_written: false,
+                });
             };
             live = match self.send(&write, live.as_deref()).await {
-                Ok(live) => return Ok(Conclusion { live, was_written: true }),
+                Ok(live) => {
+                    return Ok(Conclusion {
+                        live,
+                        was_written: true,
+                    });
+                }
                 Err(error) if error.is_clash() => self.refresh(live.as_deref()).await?,
                 Err(refusal) => intent.recover(refusal, live, self).await?,
             };
@@ -62,8 +76,18 @@ impl<'a> Writer<'a> {
     /// Returns what is there after the write.
     async fn send(&mut self, write: &Write, before: Option<&Object>) -> Result<Live, ApiError> {
         let field_manager = self.signature.field_manager;
-        let attempt = Attempt { kind: self.kind, key: self.key, field_manager, write, before };
-        let witness = if matches!(write, Write::Delete) { None } else { self.signature.witness };
+        let attempt = Attempt {
+            kind: self.kind,
+            key: self.key,
+            field_manager,
+            write,
+            before,
+        };
+        let witness = if matches!(write, Write::Delete) {
+            None
+        } else {
+            self.signature.witness
+        };
         let managers = match witness {
             Some(witness) if witness.wants_managers(&attempt) => {
                 Some(self.cluster.fetch_managers(self.kind, self.key).await)
@@ -71,7 +95,10 @@ impl<'a> Writer<'a> {
             _ => None,
         };
 
-        let underway = self.cluster.caches.begin_write(self.kind, self.key, self.signature.dependent);
+        let underway = self
+            .cluster
+            .caches
+            .begin_write(self.kind, self.key, self.signature.dependent);
         let after = match write {
             Write::Apply { hashes, .. } => {
                 let stored = self.apply(write, before).await?;
@@ -128,9 +155,11 @@ impl<'a> Writer<'a> {
                 Ok(None)
             }
             // If the object went at once, the response is a Status, which does not parse as an object.
-            Ok(json) => {
-                Ok(self.cluster.parse(self.kind, &json).ok().filter(|left| left.terminating && self.lingers(left)))
-            }
+            Ok(json) => Ok(self
+                .cluster
+                .parse(self.kind, &json)
+                .ok()
+                .filter(|left| left.terminating && self.lingers(left))),
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
         }

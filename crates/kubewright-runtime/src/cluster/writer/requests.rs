@@ -25,7 +25,10 @@ impl Write {
 
     pub(super) fn request(&self, kind: &KindInfo, key: &Key, manager: &str, live: Option<&Object>) -> BuiltRequest {
         let requests: Request = kind.requests(key.namespace());
-        let patch_params = || PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
+        let patch_params = || PatchParams {
+            field_manager: Some(manager.to_owned()),
+            ..PatchParams::default()
+        };
         match self {
             Self::Apply { body, force, .. } => {
                 let mut body = guarded(body, live);
@@ -34,13 +37,19 @@ impl Write {
                     body["metadata"]["uid"] = (*live.uid).into();
                 }
                 // An apply refuses unknown fields in any case. Validation would only make the server parse it twice.
-                let params = PatchParams { force: *force, ..patch_params().validation_ignore() };
+                let params = PatchParams {
+                    force: *force,
+                    ..patch_params().validation_ignore()
+                };
                 requests.patch(key.name(), &params, &Patch::Apply(body))
             }
             Self::Patch(patch) => requests.patch(key.name(), &patch_params(), &Patch::Merge(guarded(patch, live))),
-            Self::PatchStatus(patch) => {
-                requests.patch_subresource("status", key.name(), &patch_params(), &Patch::Merge(guarded(patch, live)))
-            }
+            Self::PatchStatus(patch) => requests.patch_subresource(
+                "status",
+                key.name(),
+                &patch_params(),
+                &Patch::Merge(guarded(patch, live)),
+            ),
             Self::Delete => {
                 let preconditions = Preconditions {
                     uid: live.map(|live| live.uid.to_string()),

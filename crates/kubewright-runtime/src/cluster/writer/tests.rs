@@ -38,7 +38,11 @@ async fn check(clashes: u32) -> (String, String, Option<String>) {
                     *version += 1;
                 }
                 let guard = serde_json::from_slice::<Value>(&body).unwrap()["metadata"]["resourceVersion"].take();
-                if guard == *version.to_string() { *version += 1 } else { status = 409 }
+                if guard == *version.to_string() {
+                    *version += 1
+                } else {
+                    status = 409
+                }
             }
             let body = Body::from(object(*version).to_string().into_bytes());
             Ok::<_, Infallible>(http::Response::builder().status(status).body(body).unwrap())
@@ -48,9 +52,16 @@ async fn check(clashes: u32) -> (String, String, Option<String>) {
     let cache = cluster.caches.iter().next().unwrap();
     cache.set_partitions(&[None].into());
     let live = cluster.parse(cache.kind(), &object(10).to_string()).unwrap();
-    let signature = Signature { field_manager: "op/a", dependent: None, witness: None };
+    let signature = Signature {
+        field_manager: "op/a",
+        dependent: None,
+        witness: None,
+    };
     let mut intent = Label(Vec::new());
-    let result = cluster.writer(cache.kind(), &live.key, signature).carry_out(&mut intent, Some(live.clone())).await;
+    let result = cluster
+        .writer(cache.kind(), &live.key, signature)
+        .carry_out(&mut intent, Some(live.clone()))
+        .await;
     let cached = cache.peek(&live.key).unwrap().version.as_str().to_owned();
     (intent.0.join(" "), cached, result.err().map(|error| error.to_string()))
 }
@@ -64,5 +75,8 @@ async fn after_a_clash_the_write_is_decided_again_for_the_new_version() {
 #[tokio::test]
 async fn endless_clashes_end_in_an_error() {
     let error = "cannot label ConfigMap a: others keep changing it";
-    assert_eq!(check(99).await, ("10 11 12 13 14".into(), "15".into(), Some(error.into())));
+    assert_eq!(
+        check(99).await,
+        ("10 11 12 13 14".into(), "15".into(), Some(error.into()))
+    );
 }

@@ -19,10 +19,21 @@ struct Totals {
 pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: bool) -> fmt::Result {
     let requests = &started.cluster.transport.requests;
     let help = "Requests to the API server.";
-    requests.encode(scrape.encoder.encode_descriptor("rest_client_requests", help, None, requests.metric_type())?)?;
+    requests.encode(
+        scrape
+            .encoder
+            .encode_descriptor("rest_client_requests", help, None, requests.metric_type())?,
+    )?;
 
-    let leading = started.lease.iter().map(|name| (vec![("name", name.clone())], count(is_leader.into())));
-    scrape.family("leader_election_master_status", "1 while this replica holds the Lease.", leading.collect())?;
+    let leading = started
+        .lease
+        .iter()
+        .map(|name| (vec![("name", name.clone())], count(is_leader.into())));
+    scrape.family(
+        "leader_election_master_status",
+        "1 while this replica holds the Lease.",
+        leading.collect(),
+    )?;
 
     let mut kinds: BTreeMap<&str, Totals> = BTreeMap::new();
     for cache in started.cluster.caches.iter() {
@@ -33,9 +44,24 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
         totals.unsynced += usize::from(!cache.is_synced());
     }
     let per_kind = |pick: fn(&Totals) -> usize| {
-        kinds.iter().map(|(kind, totals)| (vec![("kind", (*kind).to_owned())], count(pick(totals)))).collect()
+        kinds
+            .iter()
+            .map(|(kind, totals)| (vec![("kind", (*kind).to_owned())], count(pick(totals))))
+            .collect()
     };
-    scrape.family("kubewright_cache_objects", "Objects in the caches.", per_kind(|it| it.objects))?;
-    scrape.family("kubewright_cache_bytes", "The size of the cached objects, compressed.", per_kind(|it| it.bytes))?;
-    scrape.family("kubewright_caches_unsynced", "Caches whose first list has not arrived.", per_kind(|it| it.unsynced))
+    scrape.family(
+        "kubewright_cache_objects",
+        "Objects in the caches.",
+        per_kind(|it| it.objects),
+    )?;
+    scrape.family(
+        "kubewright_cache_bytes",
+        "The size of the cached objects, compressed.",
+        per_kind(|it| it.bytes),
+    )?;
+    scrape.family(
+        "kubewright_caches_unsynced",
+        "Caches whose first list has not arrived.",
+        per_kind(|it| it.unsynced),
+    )
 }

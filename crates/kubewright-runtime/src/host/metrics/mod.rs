@@ -24,8 +24,13 @@ pub(super) struct Exporter(pub(super) Monitor);
 
 impl Collector for Exporter {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Some(started) = self.0.started.get() else { return Ok(()) };
-        let mut scrape = Scrape { encoder, controllers: &started.controllers };
+        let Some(started) = self.0.started.get() else {
+            return Ok(());
+        };
+        let mut scrape = Scrape {
+            encoder,
+            controllers: &started.controllers,
+        };
         passes::encode(&mut scrape)?;
         queues::encode(&mut scrape)?;
         passes::encode_steps_and_actions(&mut scrape)?;
@@ -42,7 +47,9 @@ struct Scrape<'a, 'e> {
 impl Scrape<'_, '_> {
     /// A family with no series is left out.
     fn family<M: EncodeMetric>(&mut self, name: &str, help: &str, series: Vec<(Labels, M)>) -> fmt::Result {
-        let Some((_, first)) = series.first() else { return Ok(()) };
+        let Some((_, first)) = series.first() else {
+            return Ok(());
+        };
         let mut family = self.encoder.encode_descriptor(name, help, None, first.metric_type())?;
         for (labels, metric) in &series {
             metric.encode(family.encode_family(labels)?)?;
@@ -57,7 +64,10 @@ impl Scrape<'_, '_> {
         help: &str,
         metric: impl Fn(&Controller) -> M,
     ) -> fmt::Result {
-        let series = self.controllers.iter().map(|controller| (labels(controller, &[]), metric(controller)));
+        let series = self
+            .controllers
+            .iter()
+            .map(|controller| (labels(controller, &[]), metric(controller)));
         self.family(name, help, series.collect())
     }
 }

@@ -13,8 +13,13 @@ use crate::model::{Meta, Object, PAUSED, READY, RECONCILING, STALLED};
 use crate::pass::StatusRole;
 
 /// The list is fixed, so that no object can add a label value.
-const CONDITIONS: [(&str, &str); 5] =
-    [(READY, "True"), (READY, "False"), (RECONCILING, "True"), (STALLED, "True"), (PAUSED, "True")];
+const CONDITIONS: [(&str, &str); 5] = [
+    (READY, "True"),
+    (READY, "False"),
+    (RECONCILING, "True"),
+    (STALLED, "True"),
+    (PAUSED, "True"),
+];
 
 pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result {
     let mut conditions = Vec::new();
@@ -26,7 +31,10 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result
         if controller.runner.definition.handles.status == StatusRole::Owner {
             conditions.extend(by_condition(controller, &objects));
         }
-        deletion_ages.push((labels(controller, &[]), ConstGauge::new(oldest_deletion_age(&objects, now))));
+        deletion_ages.push((
+            labels(controller, &[]),
+            ConstGauge::new(oldest_deletion_age(&objects, now)),
+        ));
         if controller.timestamp_metrics {
             created.extend(timestamps(controller, &objects, |meta| meta.creation_timestamp));
             deleted.extend(timestamps(controller, &objects, |meta| meta.deletion_timestamp));
@@ -35,14 +43,24 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result
     scrape.family("kubewright_objects", "Targets, by condition.", conditions)?;
     let help = "The longest that a Target has been terminating.";
     scrape.family("kubewright_oldest_deletion_age_seconds", help, deletion_ages)?;
-    scrape.family("kubewright_object_creation_timestamp_seconds", "When a Target was created.", created)?;
-    scrape.family("kubewright_object_deletion_timestamp_seconds", "When a Target was deleted.", deleted)
+    scrape.family(
+        "kubewright_object_creation_timestamp_seconds",
+        "When a Target was created.",
+        created,
+    )?;
+    scrape.family(
+        "kubewright_object_deletion_timestamp_seconds",
+        "When a Target was deleted.",
+        deleted,
+    )
 }
 
 /// The Targets, or a Singleton's stand-in.
 fn subjects(controller: &Controller) -> Vec<Arc<Object>> {
     let runner = &controller.runner;
-    let Some(stand_in) = runner.definition.origin.stand_in() else { return runner.targets.all() };
+    let Some(stand_in) = runner.definition.origin.stand_in() else {
+        return runner.targets.all();
+    };
     let cache = runner.cluster.caches.get(&stand_in.source).ok();
     cache.and_then(|cache| cache.peek(&stand_in.key)).into_iter().collect()
 }
@@ -50,20 +68,31 @@ fn subjects(controller: &Controller) -> Vec<Arc<Object>> {
 fn by_condition(controller: &Controller, objects: &[Arc<Object>]) -> Vec<(Labels, ConstGauge<f64>)> {
     let mut counts = [0; CONDITIONS.len()];
     for found in objects.iter().filter_map(|object| object.conditions()).flatten() {
-        if let Some(place) = CONDITIONS.iter().position(|known| *known == (&*found.type_, &*found.status)) {
+        if let Some(place) = CONDITIONS
+            .iter()
+            .position(|known| *known == (&*found.type_, &*found.status))
+        {
             counts[place] += 1;
         }
     }
     let series = CONDITIONS.iter().zip(counts).map(|((condition, status), objects)| {
-        (labels(controller, &[("condition", condition), ("status", status)]), count(objects))
+        (
+            labels(controller, &[("condition", condition), ("status", status)]),
+            count(objects),
+        )
     });
     series.collect()
 }
 
 /// In seconds. It is 0 if nothing is terminating.
 fn oldest_deletion_age(objects: &[Arc<Object>], now: Timestamp) -> i64 {
-    let deletions = objects.iter().filter(|object| object.terminating).filter_map(|it| it.meta().deletion_timestamp);
-    deletions.map(|time| now.as_second() - time.0.as_second()).fold(0, i64::max)
+    let deletions = objects
+        .iter()
+        .filter(|object| object.terminating)
+        .filter_map(|it| it.meta().deletion_timestamp);
+    deletions
+        .map(|time| now.as_second() - time.0.as_second())
+        .fold(0, i64::max)
 }
 
 fn timestamps(
@@ -73,7 +102,10 @@ fn timestamps(
 ) -> Vec<(Labels, ConstGauge<i64>)> {
     let series = objects.iter().filter_map(|object| {
         let time = pick(object.meta())?;
-        let names = [("namespace", object.key.namespace().unwrap_or_default()), ("name", object.key.name())];
+        let names = [
+            ("namespace", object.key.namespace().unwrap_or_default()),
+            ("name", object.key.name()),
+        ];
         Some((labels(controller, &names), ConstGauge::new(time.0.as_second())))
     });
     series.collect()

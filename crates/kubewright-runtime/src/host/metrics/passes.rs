@@ -14,31 +14,44 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
         }
     }
     scrape.family("controller_runtime_reconcile", "Passes, by result.", results)?;
-    scrape
-        .per_controller("controller_runtime_reconcile_errors", "Passes that failed.", |it| it.stats.failed.clone())?;
-    scrape.per_controller("controller_runtime_terminal_reconcile_errors", "Passes that stalled.", |it| {
-        it.stats.stalled.clone()
+    scrape.per_controller("controller_runtime_reconcile_errors", "Passes that failed.", |it| {
+        it.stats.failed.clone()
     })?;
+    scrape.per_controller(
+        "controller_runtime_terminal_reconcile_errors",
+        "Passes that stalled.",
+        |it| it.stats.stalled.clone(),
+    )?;
     scrape.per_controller("controller_runtime_reconcile_panics", "Passes that panicked.", |it| {
         it.runner.stats.panics.clone()
     })?;
-    scrape.per_controller("controller_runtime_reconcile_timeouts", "Passes that timed out.", |it| {
-        it.runner.stats.timeouts.clone()
-    })?;
-    scrape.per_controller("kubewright_unreadable_targets", "Passes whose Target could not be decoded.", |it| {
-        it.runner.stats.unreadable_targets.clone()
-    })?;
+    scrape.per_controller(
+        "controller_runtime_reconcile_timeouts",
+        "Passes that timed out.",
+        |it| it.runner.stats.timeouts.clone(),
+    )?;
+    scrape.per_controller(
+        "kubewright_unreadable_targets",
+        "Passes whose Target could not be decoded.",
+        |it| it.runner.stats.unreadable_targets.clone(),
+    )?;
     scrape.per_controller("kubewright_applies_skipped", "Applies that needed no request.", |it| {
         it.runner.stats.applies_skipped.clone()
     })?;
     encode_fights(scrape)?;
-    scrape.per_controller("controller_runtime_reconcile_time_seconds", "How long passes take.", |it| {
-        it.stats.pass_time.clone()
+    scrape.per_controller(
+        "controller_runtime_reconcile_time_seconds",
+        "How long passes take.",
+        |it| it.stats.pass_time.clone(),
+    )?;
+    scrape.per_controller("controller_runtime_max_concurrent_reconciles", "Workers.", |it| {
+        count(it.pacing.workers)
     })?;
-    scrape.per_controller("controller_runtime_max_concurrent_reconciles", "Workers.", |it| count(it.pacing.workers))?;
-    scrape.per_controller("controller_runtime_active_workers", "Workers that are running a pass.", |it| {
-        count(running(it).len())
-    })?;
+    scrape.per_controller(
+        "controller_runtime_active_workers",
+        "Workers that are running a pass.",
+        |it| count(running(it).len()),
+    )?;
     let help = "Time since a pass succeeded, or since the start.";
     scrape.per_controller("kubewright_last_success_age_seconds", help, |it| {
         seconds(it.stats.last_success.lock().elapsed())
@@ -59,7 +72,11 @@ fn encode_fights(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
             series.push((labels(controller, &about), ConstCounter::new(*writes)));
         }
     }
-    scrape.family("kubewright_rewrite_loops", "Writes that were part of a fight or a loop.", series)
+    scrape.family(
+        "kubewright_rewrite_loops",
+        "Writes that were part of a fight or a loop.",
+        series,
+    )
 }
 
 pub(super) fn encode_steps_and_actions(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
@@ -69,7 +86,10 @@ pub(super) fn encode_steps_and_actions(scrape: &mut Scrape<'_, '_>) -> fmt::Resu
     for controller in scrape.controllers {
         for step in &controller.runner.definition.handles.steps {
             for (result, counter) in step.results() {
-                step_results.push((labels(controller, &[("step", &step.name), ("result", result)]), counter.clone()));
+                step_results.push((
+                    labels(controller, &[("step", &step.name), ("result", result)]),
+                    counter.clone(),
+                ));
             }
             step_times.push((labels(controller, &[("step", &step.name)]), step.time.clone()));
         }
@@ -78,8 +98,18 @@ pub(super) fn encode_steps_and_actions(scrape: &mut Scrape<'_, '_>) -> fmt::Resu
         }
     }
     scrape.family("kubewright_steps", "Workflow steps, by result.", step_results)?;
-    scrape.family("kubewright_step_time_seconds", "How long workflow steps take.", step_times)?;
-    scrape.family("kubewright_actions", "Background actions that ended, by result.", action_results)?;
+    scrape.family(
+        "kubewright_step_time_seconds",
+        "How long workflow steps take.",
+        step_times,
+    )?;
+    scrape.family(
+        "kubewright_actions",
+        "Background actions that ended, by result.",
+        action_results,
+    )?;
     let help = "Background actions, timers and daemons.";
-    scrape.per_controller("kubewright_actions_running", help, |it| count(it.runner.actions.running()))
+    scrape.per_controller("kubewright_actions_running", help, |it| {
+        count(it.runner.actions.running())
+    })
 }

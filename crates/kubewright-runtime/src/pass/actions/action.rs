@@ -58,7 +58,10 @@ pub struct ActionOptions {
 
 impl Default for ActionOptions {
     fn default() -> Self {
-        Self { retry_period: Duration::from_secs(5), timeout: Duration::from_secs(600) }
+        Self {
+            retry_period: Duration::from_secs(5),
+            timeout: Duration::from_secs(600),
+        }
     }
 }
 
@@ -99,7 +102,10 @@ pub(super) async fn run_to_its_end(
         Some(Err(_)) => ActionState::TimedOut,
         None => ActionState::Cancelled,
     };
-    guarded("finish", async { Ok(timeout(FINISH_TIMEOUT, action.finish(&ending)).await?) }).await;
+    guarded("finish", async {
+        Ok(timeout(FINISH_TIMEOUT, action.finish(&ending)).await?)
+    })
+    .await;
     tracing::info!(?ending, "the action ended");
     ending
 }
@@ -108,7 +114,9 @@ pub(super) async fn run_to_its_end(
 async fn guarded<T>(what: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
     let result = AssertUnwindSafe(work).catch_unwind().await;
     let result = result.unwrap_or_else(|panic| Err(format!("it panicked: {}", text::panic_message(&*panic)).into()));
-    result.map_err(|error| tracing::warn!("the action's {what} failed: {error}")).ok()
+    result
+        .map_err(|error| tracing::warn!("the action's {what} failed: {error}"))
+        .ok()
 }
 
 /// An action that never holds, so it runs again and again.
@@ -154,9 +162,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_action_repeats_until_it_holds_and_always_finishes() {
         let options = ActionOptions::default().timeout(Duration::from_secs(17));
-        for (needed, cancel_at, expected) in
-            [(3, 99, "run run run Succeeded"), (9, 99, "run run run run TimedOut"), (9, 7, "run run Cancelled")]
-        {
+        for (needed, cancel_at, expected) in [
+            (3, 99, "run run run Succeeded"),
+            (9, 99, "run run run run TimedOut"),
+            (9, 7, "run run Cancelled"),
+        ] {
             let log = Arc::default();
             let cancel = CancellationToken::new();
             let canceller = sleep(Duration::from_secs(cancel_at)).map(|()| cancel.cancel());

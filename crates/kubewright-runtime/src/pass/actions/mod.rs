@@ -34,7 +34,10 @@ struct Life {
 
 impl Life {
     fn of(target: &Object) -> Self {
-        Self { uid: target.uid.clone(), terminating: target.terminating }
+        Self {
+            uid: target.uid.clone(),
+            terminating: target.terminating,
+        }
     }
 }
 
@@ -89,7 +92,11 @@ impl Register {
             if !self.policy.fence.may_write() {
                 return ActionState::Running;
             }
-            let entry = Entry { life: Life::of(target), state: ActionState::Running, cancel: cancel.clone() };
+            let entry = Entry {
+                life: Life::of(target),
+                state: ActionState::Running,
+                cancel: cancel.clone(),
+            };
             entries.entry(key.clone()).or_default().insert(name.to_owned(), entry);
             self.running.send_modify(|running| *running += 1);
         }
@@ -154,7 +161,9 @@ impl Register {
 
     /// Cancels the actions of a Target that has since gone, been replaced, or begun to terminate.
     pub(crate) fn cancel_outdated(&self, key: &Key, target: Option<&Object>) {
-        self.cancel(key, |_, entry| target.is_none_or(|target| entry.life != Life::of(target)));
+        self.cancel(key, |_, entry| {
+            target.is_none_or(|target| entry.life != Life::of(target))
+        });
     }
 
     pub(crate) fn cancel_all(&self) {

@@ -71,7 +71,10 @@ impl ApplyChild<'_> {
             return error;
         }
         let kind = self.handle.kind();
-        let message = format!("{kind} {} already exists and {claim}; delete it, or use another name", live.key);
+        let message = format!(
+            "{kind} {} already exists and {claim}; delete it, or use another name",
+            live.key
+        );
         ApiError::new(Class::Stranger, message)
     }
 
@@ -98,8 +101,15 @@ impl ApplyChild<'_> {
         }
         // After a clash the child may be in another shard than it was, and that has not been confirmed.
         let is_unmoved = |child: &Object| child.version == live.version || pass.runner.is_in_shard(child);
-        let mut intent = Relabel { owner: pass.owner(), labels, is_wanted: is_unmoved };
+        let mut intent = Relabel {
+            owner: pass.owner(),
+            labels,
+            is_wanted: is_unmoved,
+        };
         let mut writer = pass.writer(self.handle.kind(), &live.key);
-        writer.carry_out(&mut intent, Some(Arc::new(live.duplicate()))).await.map(drop)
+        writer
+            .carry_out(&mut intent, Some(Arc::new(live.duplicate())))
+            .await
+            .map(drop)
     }
 }

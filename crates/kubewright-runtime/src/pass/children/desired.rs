@@ -22,9 +22,12 @@ impl Desired {
     pub(super) fn new(pass: &PassContext, handle: &ChildKind, input: Input<'_>) -> Result<Self, ApiError> {
         let kind = handle.kind();
         let owner = pass.owner();
-        let value =
-            input.value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
-        let Value::Object(mut body) = value else { return Err(misuse(kind, "it does not serialize to an object")) };
+        let value = input
+            .value
+            .map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
+        let Value::Object(mut body) = value else {
+            return Err(misuse(kind, "it does not serialize to an object"));
+        };
         let given = body.remove("metadata").unwrap_or_default();
         let key = key(&given, handle, owner)?;
 
@@ -49,16 +52,31 @@ impl Desired {
         drop_nulls(&mut body);
         let hash = stable_hash(&mut body);
         body["metadata"]["annotations"][&owner.identity.hash_annotation] = format!("{hash:016x}").into();
-        Ok(Self { key, body, hashes: ApplyHashes { body: hash, input: input.hash } })
+        Ok(Self {
+            key,
+            body,
+            hashes: ApplyHashes {
+                body: hash,
+                input: input.hash,
+            },
+        })
     }
 
     /// The apply. It is forced, because every field that we declare on our own child is ours to set.
     pub(super) fn write(&self, shard: Option<&Shard>) -> Write {
         let mut body = self.body.clone();
-        if let Some(Shard { label, name: Some(name) }) = shard {
+        if let Some(Shard {
+            label,
+            name: Some(name),
+        }) = shard
+        {
             body["metadata"]["labels"][label] = name.as_str().into();
         }
-        Write::Apply { body, force: true, hashes: self.hashes }
+        Write::Apply {
+            body,
+            force: true,
+            hashes: self.hashes,
+        }
     }
 }
 
@@ -71,17 +89,26 @@ fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiEr
     let kind = handle.kind();
     let text = |field: &str| given[field].as_str().filter(|text| !text.is_empty());
     let Some(name) = text("name") else {
-        return Err(misuse(kind, "set `metadata.name`; a generated name would differ on each pass"));
+        return Err(misuse(
+            kind,
+            "set `metadata.name`; a generated name would differ on each pass",
+        ));
     };
     if would_change_the_path(name) {
-        return Err(ApiError::new(Class::Invalid, format!("cannot apply a {kind}: {name:?} cannot be a name")));
+        return Err(ApiError::new(
+            Class::Invalid,
+            format!("cannot apply a {kind}: {name:?} cannot be a name"),
+        ));
     }
     if !kind.namespaced {
         return Ok(Key::new(None, name));
     }
     let home = owner.object.key.namespace();
     let Some(namespace) = text("namespace").or(home) else {
-        return Err(misuse(kind, &format!("set `metadata.namespace` on {name}, since its owner has none")));
+        return Err(misuse(
+            kind,
+            &format!("set `metadata.namespace` on {name}, since its owner has none"),
+        ));
     };
     let key = Key::new(Some(namespace), name);
     if home.is_some_and(|home| home != namespace) && !handle.other_namespaces {
@@ -122,7 +149,9 @@ fn metadata(given: &Value, key: &Key, handle: &ChildKind, owner: Owner<'_>) -> V
 /// Moves `stringData` into `data`. The server never returns `stringData`, so we could not see an edit to it, and a key
 /// that is no longer declared would stay.
 fn fold_string_data(secret: &mut Map<String, Value>) {
-    let Some(Value::Object(strings)) = secret.remove("stringData") else { return };
+    let Some(Value::Object(strings)) = secret.remove("stringData") else {
+        return;
+    };
     let mut data = match secret.remove("data") {
         Some(Value::Object(data)) => data,
         _ => Map::new(),

@@ -65,8 +65,13 @@ impl ChildKind {
         input_hash: u64,
         step: Option<&str>,
     ) -> Option<Arc<Object>> {
-        let namespace = self.kind().scope(metadata.namespace.as_deref().or(pass.key().namespace()));
-        let live = pass.cache(&self.source).ok()?.peek(&Key::new(namespace, metadata.name.as_deref()?))?;
+        let namespace = self
+            .kind()
+            .scope(metadata.namespace.as_deref().or(pass.key().namespace()));
+        let live = pass
+            .cache(&self.source)
+            .ok()?
+            .peek(&Key::new(namespace, metadata.name.as_deref()?))?;
         if unchanged::checked_hashes(&live)?.input != input_hash {
             return None;
         }
@@ -81,7 +86,11 @@ impl ChildKind {
     }
 
     fn declare(self: &Arc<Self>, pass: &PassContext, key: &Key, object: Live, step: Option<&str>) {
-        let child = DeclaredChild { handle: self.clone(), object, step: step.map(str::to_owned) };
+        let child = DeclaredChild {
+            handle: self.clone(),
+            object,
+            step: step.map(str::to_owned),
+        };
         pass.ledger.declare_child(self.kind().id(key), child);
     }
 
@@ -116,18 +125,27 @@ impl ChildKind {
         let kind = self.kind();
         let key = &desired.key;
         let cached = pass.cache(&self.source)?.get(key)?;
-        let mut intent = ApplyChild { pass, handle: self, desired, mode };
+        let mut intent = ApplyChild {
+            pass,
+            handle: self,
+            desired,
+            mode,
+        };
         let conclusion = pass.writer(kind, key).carry_out(&mut intent, cached).await?;
         if conclusion.was_written {
             tracing::debug!(child = %key, "applied {kind}");
         }
-        conclusion.live.ok_or_else(|| ApiError::new(Class::Refused(404), format!("{kind} {key} has gone")))
+        conclusion
+            .live
+            .ok_or_else(|| ApiError::new(Class::Refused(404), format!("{kind} {key} has gone")))
     }
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.
     pub(crate) async fn delete(&self, pass: &PassContext, child: Arc<Object>) -> Result<Live, ApiError> {
         let key = child.key.clone();
-        DeleteChild { pass }.through(&mut pass.writer(self.kind(), &key), self.kind(), child).await
+        DeleteChild { pass }
+            .through(&mut pass.writer(self.kind(), &key), self.kind(), child)
+            .await
     }
 
     pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {

@@ -19,6 +19,10 @@ impl<F: Fn(&Object) -> bool + Send> Intent for Relabel<'_, F> {
     }
 
     async fn recover(&mut self, refusal: ApiError, live: Live, writer: &mut Writer<'_>) -> Result<Live, ApiError> {
-        if refusal.code() == Some(404) { writer.refresh(live.as_deref()).await } else { Err(refusal) }
+        if refusal.code() == Some(404) {
+            writer.refresh(live.as_deref()).await
+        } else {
+            Err(refusal)
+        }
     }
 }

@@ -52,12 +52,16 @@ pub(crate) struct Fights {
 
 impl Fights {
     fn streak(&self, target: &Key, generation: Option<i64>, now: Instant) -> Option<&Streak> {
-        self.streaks.get(target).filter(|streak| streak.generation == generation && now < streak.free_at + GAP)
+        self.streaks
+            .get(target)
+            .filter(|streak| streak.generation == generation && now < streak.free_at + GAP)
     }
 
     /// Whether this write would be part of a fight.
     fn would_fight(&self, target: &Key, generation: Option<i64>, rewrite: &Rewrite, now: Instant) -> bool {
-        let last = self.streak(target, generation, now).and_then(|streak| streak.rounds.get(&rewrite.object));
+        let last = self
+            .streak(target, generation, now)
+            .and_then(|streak| streak.rounds.get(&rewrite.object));
         last.is_some_and(|(content, rounds)| *content == rewrite.content && *rounds >= ROUNDS - 1)
     }
 
@@ -67,7 +71,11 @@ impl Fights {
             self.streaks.remove(target);
         }
         let streak = self.streaks.entry(target.clone());
-        let streak = streak.or_insert(Streak { generation, rounds: HashMap::new(), free_at: now });
+        let streak = streak.or_insert(Streak {
+            generation,
+            rounds: HashMap::new(),
+            free_at: now,
+        });
         let (content, rounds) = streak.rounds.entry(rewrite.object).or_default();
         // A status that differs from the last one is reporting progress, as in a rollout, so the count starts again.
         if *content != rewrite.content {
@@ -105,7 +113,9 @@ impl Fights {
 /// Nothing until there is a fight, and then twice as long with each round.
 fn hold_after(rounds: u32) -> Duration {
     match rounds.checked_sub(ROUNDS) {
-        Some(doublings) => FIRST_HOLD.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_HOLD),
+        Some(doublings) => FIRST_HOLD
+            .saturating_mul(2_u32.saturating_pow(doublings))
+            .min(LONGEST_HOLD),
         None => Duration::ZERO,
     }
 }
@@ -124,7 +134,13 @@ mod tests {
             fights.count(
                 &key,
                 Some(generation),
-                Rewrite { object: ObjectId { kind: "A".into(), key: key.clone() }, content: hash },
+                Rewrite {
+                    object: ObjectId {
+                        kind: "A".into(),
+                        key: key.clone(),
+                    },
+                    content: hash,
+                },
                 now,
             );
             assert_eq!(fights.hold(&key, Some(-1), now), None);

@@ -46,7 +46,10 @@ impl Arrivals {
         };
         if change.old.as_ref().is_none_or(|old| old.uid != new.uid) {
             pending.last_number += 1;
-            let arrival = Arrival { number: pending.last_number, strays: None };
+            let arrival = Arrival {
+                number: pending.last_number,
+                strays: None,
+            };
             pending.targets.insert(change.key.clone(), arrival);
         }
     }

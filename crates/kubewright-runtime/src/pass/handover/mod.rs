@@ -30,7 +30,10 @@ pub(crate) struct Handover<'a> {
 impl<'a> Handover<'a> {
     /// `None` unless the controller's Targets are sharded.
     pub(crate) fn new(runner: &'a Runner) -> Option<Self> {
-        Some(Self { runner, shard: runner.shard.as_ref()? })
+        Some(Self {
+            runner,
+            shard: runner.shard.as_ref()?,
+        })
     }
 
     /// Brings the Target's children into this shard, if it has just arrived.
@@ -59,13 +62,18 @@ impl<'a> Handover<'a> {
         if left_behind.is_empty() {
             return Ok(());
         }
-        let Some(target) = self.live_target(key).await? else { return Ok(()) };
+        let Some(target) = self.live_target(key).await? else {
+            return Ok(());
+        };
         if self.shard.holds(&target) {
             return Ok(());
         }
         for (handle, child) in left_behind {
             // A child that has gone on to a third shard meanwhile is no longer ours to send.
-            let stray = Stray { source: handle.source.clone(), child };
+            let stray = Stray {
+                source: handle.source.clone(),
+                child,
+            };
             self.send_after(&target, stray, |child| self.shard.holds(child)).await?;
         }
         Ok(())
@@ -119,14 +127,21 @@ impl<'a> Handover<'a> {
     ) -> Result<(), ApiError> {
         let mut pager = Pager::new(ListParams::default().labels_from(&cache.source.selector));
         loop {
-            let (page, has_more) = self.runner.cluster.list_metadata(cache.kind(), namespace, &mut pager).await?;
+            let (page, has_more) = self
+                .runner
+                .cluster
+                .list_metadata(cache.kind(), namespace, &mut pager)
+                .await?;
             // The cache decides, and not the label. A child that has just been forwarded has this shard's label, but
             // its watch event may still be on the way.
             for child in page.into_iter().filter(|child| cache.peek(&child.key).is_none()) {
                 if let Some(owner) = &child.owner
                     && self.runner.arrivals.get(owner).is_some()
                 {
-                    let stray = Stray { source: cache.source.clone(), child: Arc::new(child.metadata_only()) };
+                    let stray = Stray {
+                        source: cache.source.clone(),
+                        child: Arc::new(child.metadata_only()),
+                    };
                     found.entry(owner.clone()).or_default().push(stray);
                 }
             }
@@ -143,14 +158,20 @@ impl<'a> Handover<'a> {
         Stray { source, child }: Stray,
         may_move: impl Fn(&Object) -> bool + Send + Sync,
     ) -> Result<(), ApiError> {
-        let Runner { cluster, definition, .. } = self.runner;
+        let Runner {
+            cluster, definition, ..
+        } = self.runner;
         let destination = Shard::of(target, &cluster.identity);
         let mut intent = Relabel {
             owner: self.runner.owner(target),
             labels: json!({&destination.label: destination.name}),
             is_wanted: |child: &Object| !destination.holds(child) && may_move(child),
         };
-        let signature = Signature { field_manager: &definition.field_manager, dependent: None, witness: None };
+        let signature = Signature {
+            field_manager: &definition.field_manager,
+            dependent: None,
+            witness: None,
+        };
         let mut writer = cluster.writer(&source.kind, &child.key, signature);
         let conclusion = writer.carry_out(&mut intent, Some(child.clone())).await?;
         // With no request at all, the caches have not seen the child, and a listing has only its metadata.
@@ -164,7 +185,11 @@ impl<'a> Handover<'a> {
     async fn live_target(&self, key: &Key) -> Result<Live, ApiError> {
         let name = key.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         let mut pager = Pager::new(ListParams::default().fields(&format!("metadata.name={name}")));
-        let (mut found, _) = self.runner.cluster.list_metadata(self.runner.kind(), key.namespace(), &mut pager).await?;
+        let (mut found, _) = self
+            .runner
+            .cluster
+            .list_metadata(self.runner.kind(), key.namespace(), &mut pager)
+            .await?;
         Ok(found.pop())
     }
 }

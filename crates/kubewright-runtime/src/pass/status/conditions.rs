@@ -102,7 +102,12 @@ mod tests {
             assert_eq!(conditions[0], json!({"type": "Theirs", "extra": 1}));
             conditions[1][TRANSITION_TIME].clone()
         };
-        let times = [set(Some(false), "a", 1), set(Some(false), "b", 2), set(Some(true), "b", 3), set(None, "b", 4)];
+        let times = [
+            set(Some(false), "a", 1),
+            set(Some(false), "b", 2),
+            set(Some(true), "b", 3),
+            set(None, "b", 4),
+        ];
         assert_eq!(times, [1, 1, 3, 4].map(|second| json!(Time(at(second)))));
         assert_eq!(conditions[1]["status"], "Unknown");
     }

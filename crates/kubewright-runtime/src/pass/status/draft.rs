@@ -44,7 +44,11 @@ impl Draft {
             Value::Object(wanted) => wanted,
             _ => Map::new(),
         };
-        let mut conditions = wanted.get("conditions").and_then(Value::as_array).cloned().unwrap_or_default();
+        let mut conditions = wanted
+            .get("conditions")
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
         for edit in &self.conditions {
             edit.apply(&mut conditions, generation, now);
         }
@@ -57,7 +61,11 @@ impl Draft {
             wanted.insert("observedGeneration".into(), generation.into());
         }
         let patch = difference(live, &wanted.into(), live)?;
-        if patch == json!({}) { None } else { Some(json!({"status": patch})) }
+        if patch == json!({}) {
+            None
+        } else {
+            Some(json!({"status": patch}))
+        }
     }
 }
 
@@ -66,7 +74,11 @@ fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
     let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else {
         // The server stores 1.0 as 1.
         let same_number = (old.is_f64() || new.is_f64()) && old.as_f64() == new.as_f64();
-        return if old == new || same_number { None } else { Some(new.clone()) };
+        return if old == new || same_number {
+            None
+        } else {
+            Some(new.clone())
+        };
     };
     let mut patch = Map::new();
     for (name, new) in new_fields {
@@ -93,10 +105,16 @@ mod tests {
             before: json!({"kept": 1, "dropped": 1, "changed": 1, "zero": 0, "ratio": 1.0}),
             after: json!({"kept": 1, "changed": 2, "zero": 0, "ratio": 1.0}),
         };
-        let draft = Draft { fields: Some(fields), ..Draft::default() };
+        let draft = Draft {
+            fields: Some(fields),
+            ..Draft::default()
+        };
         let meanwhile = json!({"kept": 9, "dropped": 1, "changed": 1, "unknown": 1, "ratio": 1});
         let patch = draft.patch(&meanwhile, None, Timestamp::UNIX_EPOCH);
-        assert_eq!(patch, Some(json!({"status": {"changed": 2, "dropped": null, "zero": 0}})));
+        assert_eq!(
+            patch,
+            Some(json!({"status": {"changed": 2, "dropped": null, "zero": 0}}))
+        );
         assert_eq!(Draft::default().patch(&Value::Null, None, Timestamp::UNIX_EPOCH), None);
     }
 }

@@ -38,9 +38,10 @@ pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
     pass.status.lock().mark_stored(draft);
     match presence {
         Presence::Present => Ok(()),
-        Presence::Gone => {
-            Err(ApiError::new(Class::Refused(404), format!("cannot store the status: {} has gone", pass.key())))
-        }
+        Presence::Gone => Err(ApiError::new(
+            Class::Refused(404),
+            format!("cannot store the status: {} has gone", pass.key()),
+        )),
     }
 }
 

@@ -34,7 +34,14 @@ pub(super) struct Change {
 
 impl Change {
     fn new(action: Action, kind: String, name: String) -> Self {
-        Self { action, kind, name, restarts_pods: false, fields: Vec::new(), object: None }
+        Self {
+            action,
+            kind,
+            name,
+            restarts_pods: false,
+            fields: Vec::new(),
+            object: None,
+        }
     }
 
     /// The changes of one pass.
@@ -56,7 +63,12 @@ impl Change {
 
     fn of(effect: Effect, domain: &str) -> Option<Self> {
         let (kind, key, before, after) = match effect {
-            Effect::Write { kind, key, before, after } => (kind, key, before, after),
+            Effect::Write {
+                kind,
+                key,
+                before,
+                after,
+            } => (kind, key, before, after),
             Effect::Request(line) => return Some(Self::new(Action::Request, String::new(), line)),
             Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
             Effect::Event { .. } => return None,
@@ -68,12 +80,21 @@ impl Change {
         }
         let new = |action| Self::new(action, kind.kind.clone(), key.to_string());
         match (before, after) {
-            (None, object) => Some(Self { object, ..new(Action::Create) }),
+            (None, object) => Some(Self {
+                object,
+                ..new(Action::Create)
+            }),
             (Some(_), None) => Some(new(Action::Delete)),
             (Some(before), Some(after)) => {
                 let fields = differences(&before, &after);
-                let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &after, &field.path));
-                (!fields.is_empty()).then(|| Self { restarts_pods, fields, ..new(Action::Change) })
+                let restarts_pods = fields
+                    .iter()
+                    .any(|field| restarts_pods(&kind.kind, &after, &field.path));
+                (!fields.is_empty()).then(|| Self {
+                    restarts_pods,
+                    fields,
+                    ..new(Action::Change)
+                })
             }
         }
     }
@@ -102,7 +123,10 @@ fn without_bookkeeping(mut object: Value, domain: &str) -> Value {
             object["metadata"][field] = Value::Null;
         }
         // kubectl's annotation is a copy of the whole object, a Secret's values included.
-        for name in [&hash_annotation(domain), "kubectl.kubernetes.io/last-applied-configuration"] {
+        for name in [
+            &hash_annotation(domain),
+            "kubectl.kubernetes.io/last-applied-configuration",
+        ] {
             object["metadata"]["annotations"][name] = Value::Null;
         }
         drop_nulls(&mut object);
@@ -126,7 +150,14 @@ fn mask(before: Option<&mut Value>, after: Option<&mut Value>) {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { action, kind, name, restarts_pods, fields, object } = self;
+        let Self {
+            action,
+            kind,
+            name,
+            restarts_pods,
+            fields,
+            object,
+        } = self;
         let sign = match action {
             Action::Request => return writeln!(f, "  > {name}"),
             Action::Background => return writeln!(f, "  > in the background: {name}"),
@@ -134,7 +165,11 @@ impl fmt::Display for Change {
             Action::Delete => '-',
             Action::Change => '~',
         };
-        writeln!(f, "  {sign} {kind} {name}{}", if *restarts_pods { " (restarts pods)" } else { "" })?;
+        writeln!(
+            f,
+            "  {sign} {kind} {name}{}",
+            if *restarts_pods { " (restarts pods)" } else { "" }
+        )?;
         if let Some(object) = object {
             for line in serde_saphyr::to_string(object).map_err(|_| fmt::Error)?.lines() {
                 writeln!(f, "      {line}")?;
@@ -166,8 +201,16 @@ mod tests {
         let shown = |before: Option<&Value>, after: Option<&Value>| {
             let kind = ApiResource::erase::<Secret>(&());
             let key = kubewright_runtime::Key::new(None, "s");
-            let change =
-                Change::of(Effect::Write { kind, key, before: before.cloned(), after: after.cloned() }, "a.b").unwrap();
+            let change = Change::of(
+                Effect::Write {
+                    kind,
+                    key,
+                    before: before.cloned(),
+                    after: after.cloned(),
+                },
+                "a.b",
+            )
+            .unwrap();
             assert!(!json!(change).to_string().contains("hunter"));
             change.to_string()
         };

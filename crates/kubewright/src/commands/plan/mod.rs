@@ -43,11 +43,16 @@ struct Entry {
 pub(super) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
     let mut stage = Stage::start(runtime, client, Staging::DryRun).map_err(|error| error.to_string())?;
     let ready = tokio::time::timeout(START_TIMEOUT, stage.ready()).await;
-    ready.map_err(|_| "the caches and config files were not ready in time")?.map_err(|error| error.to_string())?;
+    ready
+        .map_err(|_| "the caches and config files were not ready in time")?
+        .map_err(|error| error.to_string())?;
     let mut plan = Plan::default();
     for controller in stage.controllers() {
         if controller.skipped || !plan.add_passes(&stage, &controller, domain).await {
-            plan.skipped.push(Skipped { controller: controller.name, reason: SKIPPED });
+            plan.skipped.push(Skipped {
+                controller: controller.name,
+                reason: SKIPPED,
+            });
         }
     }
     Ok(plan)
@@ -58,7 +63,9 @@ impl Plan {
     async fn add_passes(&mut self, stage: &Stage, controller: &StagedController, domain: &str) -> bool {
         let mut all_ran = true;
         for key in &controller.targets {
-            let Some(pass) = stage.pass(&controller.name, key).await else { continue };
+            let Some(pass) = stage.pass(&controller.name, key).await else {
+                continue;
+            };
             if pass.result == PassEnd::Skipped {
                 all_ran = false;
                 continue;
@@ -84,7 +91,11 @@ impl Plan {
     }
 
     fn count(&self, counts: impl Fn(&Change) -> bool) -> usize {
-        self.objects.iter().flat_map(|entry| &entry.changes).filter(|change| counts(change)).count()
+        self.objects
+            .iter()
+            .flat_map(|entry| &entry.changes)
+            .filter(|change| counts(change))
+            .count()
     }
 
     pub(super) fn exit_status(&self) -> u8 {
@@ -98,7 +109,15 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Entry { controller, kind, name, result, message, changes } in &self.objects {
+        for Entry {
+            controller,
+            kind,
+            name,
+            result,
+            message,
+            changes,
+        } in &self.objects
+        {
             writeln!(f, "{kind} {name} (controller {controller})")?;
             for change in changes {
                 write!(f, "{change}")?;
