@@ -104,6 +104,10 @@ impl Faults {
                 let expiries = count(&state.borrow());
                 let mutings = state.borrow().mutings;
                 let response = client.send(request).await?;
+                // A refusal is no stream of events.
+                if !response.status().is_success() {
+                    follow = None;
+                }
                 if writing && state.borrow().slow_responses {
                     tokio::time::sleep(Duration::from_millis(150)).await;
                 }
