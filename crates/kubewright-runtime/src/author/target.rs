@@ -11,10 +11,6 @@ use self::sealed::{OpaqueKind, Sealed, TargetType};
 use crate::model::{Key, Kind, KindInfo};
 
 /// Any [`Kind`], [`Dynamic`], [`Singleton`] or [`External`].
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a controller's Target",
-    note = "use a Kubernetes kind (not its `Spec`), `Dynamic`, `Singleton` or `External<T>`"
-)]
 pub trait Target: DeserializeOwned + Send + Sync + 'static + sealed::Sealed {}
 
 impl<T: DeserializeOwned + Send + Sync + 'static + sealed::Sealed> Target for T {}
@@ -31,11 +27,17 @@ pub(super) mod sealed {
     /// It keeps a private type out of the signature of a public trait.
     pub struct OpaqueKind(pub(crate) crate::model::KindInfo);
 
+    // The advice is here, because this is the bound that the compiler reports.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be a controller's Target",
+        note = "use a Kubernetes kind (not its `Spec`), `Dynamic`, `Singleton` or `External<T>`"
+    )]
     pub trait Sealed {
         fn target_type() -> TargetType;
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<K: Kind> Sealed for K {
     fn target_type() -> TargetType {
         TargetType::Kind(Box::new(OpaqueKind(KindInfo::of::<K>())))
