@@ -1,5 +1,7 @@
-//! Whether a child is ready. The rules follow kstatus, and never trust a status from an earlier generation.
+//! Whether a child is ready. The rules never trust a status from an earlier generation. They follow kstatus, and
+//! `docs/children.md` lists where they are stricter.
 
+use kubewright_internal::json::items;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -71,7 +73,6 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
         let extra = count("replicas") - replicas;
         (extra > 0).then(|| Progressing(format!("old pods still to stop: {extra}")))
     };
-    let rolling = spec.update_strategy["type"] != "OnDelete";
     let unready = match kind {
         "Deployment.apps" => facts
             .condition("Progressing", "False")
@@ -87,28 +88,36 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
             .or_else(surplus),
         "StatefulSet.apps" => {
             let held = spec.update_strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-            at_least("updatedReplicas", if rolling { replicas - held } else { 0 }, "updated")
+            at_least("updatedReplicas", replicas.saturating_sub(held), "updated")
                 .or_else(|| at_least("readyReplicas", replicas, "ready"))
                 .or_else(surplus)
         }
         "DaemonSet.apps" => {
             let wanted = count("desiredNumberScheduled");
-            at_least("updatedNumberScheduled", if rolling { wanted } else { 0 }, "updated")
+            at_least("updatedNumberScheduled", wanted, "updated")
                 .or_else(|| at_least("numberAvailable", wanted, "available"))
         }
         "ReplicaSet.apps" => at_least("availableReplicas", replicas, "available").or_else(surplus),
+        "Job.batch" if let Some(failure) = facts.condition("Failed", "True") => Some(Failed(explain(failure))),
         "Job.batch" if facts.condition("Complete", "True").is_some() || spec.suspend == true => None,
-        "Job.batch" => Some(match facts.condition("Failed", "True") {
-            Some(condition) => Failed(explain(condition)),
-            None => Progressing("it has not completed".into()),
-        }),
+        "Job.batch" => Some(Progressing("it has not completed".into())),
         "Pod" if status["phase"] == "Succeeded" || facts.condition("Ready", "True").is_some() => None,
         "Pod" if status["phase"] == "Failed" => Some(Failed("it has failed".into())),
+        "Pod" if let Some(name) = crashing_container(status) => {
+            Some(Failed(format!("the container {name} keeps crashing")))
+        }
+        "Pod" if let Some(unplaced) = facts.condition("PodScheduled", "False") => Some(Progressing(explain(unplaced))),
         "Pod" => Some(Progressing("its containers are not ready".into())),
         "PersistentVolumeClaim" if status["phase"] == "Lost" => Some(Failed("its volume is lost".into())),
-        "PersistentVolumeClaim" => (status["phase"] != "Bound").then(|| Progressing("it is not bound".into())),
+        "PersistentVolumeClaim" => (status["phase"] != "Bound")
+            .then(|| Progressing("it is not bound; if its class binds on first use, it waits for a pod".into())),
         "Service" => (spec.r#type == "LoadBalancer" && status["loadBalancer"]["ingress"][0].is_null())
             .then(|| Progressing("its load balancer has no address".into())),
+        "CustomResourceDefinition.apiextensions.k8s.io"
+            if let Some(refusal) = facts.condition("NamesAccepted", "False") =>
+        {
+            Some(Failed(explain(refusal)))
+        }
         "CustomResourceDefinition.apiextensions.k8s.io" => facts
             .condition("Established", "True")
             .is_none()
@@ -116,6 +125,11 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
         _ => by_conditions(facts),
     };
     unready.unwrap_or(Ready)
+}
+
+fn crashing_container(pod_status: &Value) -> Option<&str> {
+    let mut containers = items(&pod_status["initContainerStatuses"]).chain(items(&pod_status["containerStatuses"]));
+    containers.find(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")?["name"].as_str()
 }
 
 fn by_conditions(facts: &Facts) -> Option<Readiness> {
@@ -183,6 +197,28 @@ mod tests {
         }
         let partition = json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}});
         check("StatefulSet.apps", partition, status(2, 2, 1, 2), "Ready");
+    }
+
+    #[test]
+    fn pods_that_wait_to_be_deleted_by_hand_are_not_updated() {
+        let on_delete = || json!({"replicas": 2, "updateStrategy": {"type": "OnDelete"}});
+        let set = json!({"observedGeneration": 2, "replicas": 2, "readyReplicas": 2});
+        check("StatefulSet.apps", on_delete(), set, "Progressing(\"0 of 2 pods are updated");
+        let daemons = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 2});
+        check("DaemonSet.apps", on_delete(), daemons, "Progressing(\"0 of 2 pods are updated");
+    }
+
+    #[test]
+    fn what_cannot_recover_by_itself_has_failed() {
+        let with = |type_, status| json!({"conditions": [{"type": type_, "status": status, "reason": "Why"}]});
+        check("Job.batch", json!({"suspend": true}), with("Failed", "True"), "Failed(\"Why");
+        let crd = "CustomResourceDefinition.apiextensions.k8s.io";
+        check(crd, json!({}), with("NamesAccepted", "False"), "Failed(\"Why");
+        for list in ["containerStatuses", "initContainerStatuses"] {
+            let status = json!({list: [{"name": "db", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
+            check("Pod", json!({}), status, "Failed(\"the container db");
+        }
+        check("Pod", json!({}), with("PodScheduled", "False"), "Progressing(\"Why");
     }
 
     #[test]
