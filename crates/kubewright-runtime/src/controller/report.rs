@@ -9,6 +9,8 @@ use crate::queue::Next;
 
 /// A waiting cleanup blocks a deletion, so it is polled at least this often.
 const CLEANUP_POLL: Duration = Duration::from_secs(30);
+/// A refused write is tried again after this long, since a CRD or the API server may have been upgraded meanwhile.
+const SECOND_LOOK: Duration = Duration::from_secs(600);
 
 /// `backoff` gives the delay after a failure. It may be the author's code, so it is called only when it is needed.
 pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Duration) -> Next {
@@ -21,6 +23,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
         Ending::Failed(error) => match error.retry {
             Retry::Backoff => Next::Retry(backoff()),
             Retry::After(delay) => Next::Retry(delay),
+            Retry::Never if error.is_hopeless() => Next::StalledFor(SECOND_LOOK),
             Retry::Never => Next::Stalled,
         },
     };
@@ -34,7 +37,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
     let poll = abandon_after.clamp(Duration::from_secs(1), CLEANUP_POLL);
     match next {
         Next::Retry(delay) | Next::Recheck(delay) => Next::Retry(delay.min(poll)),
-        Next::Stalled => Next::Retry(backoff().min(CLEANUP_POLL)),
+        Next::Stalled | Next::StalledFor(_) => Next::Retry(backoff().min(CLEANUP_POLL)),
         next => next,
     }
 }

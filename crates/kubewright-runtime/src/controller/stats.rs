@@ -58,7 +58,7 @@ impl DispatchStats {
                 _ => self.requeued.inc(),
             };
         }
-        if *next == Next::Stalled {
+        if next.is_stall() {
             self.stalled.inc();
         }
         if matches!(next, Next::Retry(_) | Next::Offline(_)) {

@@ -75,7 +75,12 @@ impl Error {
     /// Whether the pass failed only because it cannot write at all. That says nothing about the object.
     pub(crate) fn is_offline(&self) -> bool {
         self.api()
-            .is_some_and(|error| matches!(error.class, Class::Unreachable | Class::NotLeader))
+            .is_some_and(|error| matches!(error.class, Class::Unreachable | Class::NotLeader | Class::Outdated))
+    }
+
+    /// Whether the pass failed on a write that the API server would refuse again.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        self.api().is_some_and(ApiError::is_hopeless)
     }
 
     pub(crate) fn reason_text(&self) -> &str {
@@ -116,20 +121,26 @@ impl fmt::Debug for Error {
 pub struct ApiError {
     pub(crate) class: Class,
     message: String,
+    /// The paths that the API server objected to, one for each objection.
+    pub(crate) fields: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     /// The API server answered with this status code.
     Refused(u16),
-    /// The API server refused the object's name, and would again.
-    Invalid,
+    /// The API server refused the object's content with this status code, and would again.
+    Invalid(u16),
     /// The API server refused to change a field.
     Immutable,
     /// The API server did not answer, or is still starting.
     Unreachable,
-    /// The request was held back because this replica does not lead, or the Target has left its shard.
+    /// The request was held back because this replica does not lead.
     NotLeader,
+    /// The Target is going, has gone or has left this shard, and the cache has yet to hear of it.
+    Outdated,
+    /// Nothing can be created in the namespace, because that is being deleted.
+    NamespaceEnding,
     /// The object, or one of its fields, belongs to someone else.
     Stranger,
     /// An object or a response does not have the expected shape.
@@ -145,14 +156,16 @@ impl ApiError {
         Self {
             class,
             message: message.into(),
+            fields: Vec::new(),
         }
     }
 
     /// The HTTP status code, if the API server refused a request.
     pub fn code(&self) -> Option<u16> {
         match self.class {
-            Class::Refused(code) => Some(code),
-            Class::Invalid | Class::Immutable => Some(422),
+            Class::Refused(code) | Class::Invalid(code) => Some(code),
+            Class::Immutable => Some(422),
+            Class::NamespaceEnding => Some(403),
             _ => None,
         }
     }
@@ -162,19 +175,24 @@ impl ApiError {
         matches!(self.class, Class::Refused(409))
     }
 
+    /// Whether the API server would refuse the same write again.
+    pub(crate) fn is_hopeless(&self) -> bool {
+        matches!(self.class, Class::Invalid(_) | Class::Immutable)
+    }
+
     fn is_terminal(&self) -> bool {
-        matches!(self.class, Class::Invalid | Class::Immutable | Class::Misuse)
+        self.is_hopeless() || self.class == Class::Misuse
     }
 
     fn reason(&self) -> &'static str {
         match self.class {
-            Class::Refused(403) => "Forbidden",
-            Class::Invalid => "Invalid",
+            Class::Refused(403) | Class::NamespaceEnding => "Forbidden",
+            Class::Invalid(_) => "Invalid",
             Class::Immutable => "ImmutableField",
             Class::Stranger => "NotOwned",
             Class::Unreadable => "Unreadable",
             Class::Misuse => "Misconfigured",
-            Class::Refused(_) | Class::Unreachable | Class::NotLeader | Class::Unsynced => "ApiError",
+            Class::Refused(_) | Class::Unreachable | Class::NotLeader | Class::Outdated | Class::Unsynced => "ApiError",
         }
     }
 }

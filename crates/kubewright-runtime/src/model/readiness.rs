@@ -203,15 +203,30 @@ mod tests {
     fn pods_that_wait_to_be_deleted_by_hand_are_not_updated() {
         let on_delete = || json!({"replicas": 2, "updateStrategy": {"type": "OnDelete"}});
         let set = json!({"observedGeneration": 2, "replicas": 2, "readyReplicas": 2});
-        check("StatefulSet.apps", on_delete(), set, "Progressing(\"0 of 2 pods are updated");
+        check(
+            "StatefulSet.apps",
+            on_delete(),
+            set,
+            "Progressing(\"0 of 2 pods are updated",
+        );
         let daemons = json!({"observedGeneration": 2, "desiredNumberScheduled": 2, "numberAvailable": 2});
-        check("DaemonSet.apps", on_delete(), daemons, "Progressing(\"0 of 2 pods are updated");
+        check(
+            "DaemonSet.apps",
+            on_delete(),
+            daemons,
+            "Progressing(\"0 of 2 pods are updated",
+        );
     }
 
     #[test]
     fn what_cannot_recover_by_itself_has_failed() {
         let with = |type_, status| json!({"conditions": [{"type": type_, "status": status, "reason": "Why"}]});
-        check("Job.batch", json!({"suspend": true}), with("Failed", "True"), "Failed(\"Why");
+        check(
+            "Job.batch",
+            json!({"suspend": true}),
+            with("Failed", "True"),
+            "Failed(\"Why",
+        );
         let crd = "CustomResourceDefinition.apiextensions.k8s.io";
         check(crd, json!({}), with("NamesAccepted", "False"), "Failed(\"Why");
         for list in ["containerStatuses", "initContainerStatuses"] {

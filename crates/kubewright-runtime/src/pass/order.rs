@@ -104,13 +104,13 @@ fn within_limit(error: Error, failures: u32, limit: Option<u32>) -> Error {
 
 /// The error of a pass whose status could not be written.
 fn with_status_failure(ending: Ending, status_failure: ApiError) -> Error {
-    let Ending::Failed(first) = ending else {
-        return status_failure.into();
+    let mut error = match ending {
+        Ending::Failed(first) => first.reworded(|text| format!("{text}; {status_failure}")),
+        _ => status_failure.into(),
     };
-    let mut both = first.reworded(|text| format!("{text}; {status_failure}"));
     // Without a retry, the stall would never reach the status.
-    if both.is_terminal() {
-        both.retry = Retry::Backoff;
+    if error.is_terminal() {
+        error.retry = Retry::Backoff;
     }
-    both
+    error
 }

@@ -26,8 +26,16 @@ pub(crate) enum Next {
     Held(Duration),
     /// Only a change runs it again.
     Stalled,
+    /// Like `Stalled`, and it also runs again after this long.
+    StalledFor(Duration),
     /// The pass was cut off, so it is still owed.
     Cancelled,
+}
+
+impl Next {
+    pub(crate) fn is_stall(&self) -> bool {
+        matches!(self, Self::Stalled | Self::StalledFor(_))
+    }
 }
 
 /// A pass that is owed, but has not started.
@@ -190,9 +198,9 @@ impl Schedule {
     pub(crate) fn finish(&mut self, key: &Key, next: &Next, now: Instant) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.running_since = None;
-        entry.stalled = *next == Next::Stalled;
+        entry.stalled = next.is_stall();
         entry.failures = match next {
-            Next::Idle | Next::Stalled | Next::Recheck(_) => 0,
+            Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) => 0,
             Next::Retry(_) | Next::Offline(_) => entry.failures.saturating_add(1),
             Next::Held(_) | Next::Cancelled => entry.failures,
         };
@@ -204,7 +212,7 @@ impl Schedule {
         };
         entry.timer = match *next {
             Next::Idle | Next::Stalled => None,
-            Next::Recheck(delay) => after(delay, Cause::Recheck),
+            Next::Recheck(delay) | Next::StalledFor(delay) => after(delay, Cause::Recheck),
             Next::Retry(delay) => after(delay, Cause::Retry),
             Next::Offline(delay) => after(delay, Cause::Reconnected),
             Next::Held(delay) => after(delay, Cause::Held),
@@ -235,12 +243,12 @@ impl Schedule {
                 cause: Some(wanted.cause.to_string()),
                 ..only(QueueState::Queued)
             },
+            Some(Entry { stalled: true, .. }) => only(QueueState::Stalled),
             Some(Entry { timer: Some(timer), .. }) => NextPass {
                 state: QueueState::Scheduled,
                 cause: Some(timer.cause.to_string()),
                 in_seconds: Some((timer.due - now).as_secs_f64()),
             },
-            Some(Entry { stalled: true, .. }) => only(QueueState::Stalled),
             _ => only(QueueState::Idle),
         }
     }

@@ -2,6 +2,7 @@
 
 use kube::core::Status;
 use kube::core::response::StatusCause;
+use serde::de::IgnoredAny;
 
 use crate::model::{ApiError, Class, KindInfo, text};
 
@@ -45,9 +46,13 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
             kind.api.api_version
         ),
         422 if !causes(&status).is_empty() => causes(&status).iter().map(summarize).collect::<Vec<_>>().join("; "),
+        // The server goes on to quote the value that does not fit.
+        500 if kind.is_secret() => status.message.split(", got ").next().unwrap_or_default().to_owned(),
         _ => status.message.clone(),
     };
-    ApiError::new(classify(&status), format!("{attempt}: {detail}"))
+    let mut error = ApiError::new(classify(&status), format!("{attempt}: {detail}"));
+    error.fields = causes(&status).iter().map(|cause| cause.field.clone()).collect();
+    error
 }
 
 fn causes(status: &Status) -> &[StatusCause] {
@@ -73,17 +78,84 @@ fn is_immutable(cause: &StatusCause) -> bool {
         "cannot change",
         "updates to ",
     ];
-    wordings.iter().any(|wording| cause.message.contains(wording))
+    let objection = objection(cause);
+    wordings.iter().any(|wording| objection.contains(wording))
 }
 
-/// A 422 that is not singled out here is retried, since a policy can be lifted and a port can be freed without the object changing.
+/// The server's own words, without the refused value. That comes first, and is a user's text.
+fn objection(cause: &StatusCause) -> &str {
+    let message = cause.message.as_str();
+    if let Some(objection) = message.strip_prefix("Forbidden: ") {
+        return objection;
+    }
+    let Some(rest) = message.strip_prefix("Invalid value: ") else {
+        return "";
+    };
+    // The value is printed as JSON, or by older servers as Go source, which holds no colon with a space after it.
+    let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+    match values.next() {
+        Some(Ok(_)) => rest.get(values.byte_offset()..).unwrap_or_default(),
+        _ => rest.rsplit(": ").next().unwrap_or_default(),
+    }
+}
+
+/// Whether an objection can end without the object changing: a policy can be lifted, and a port can be freed.
+fn may_pass(cause: &StatusCause) -> bool {
+    cause.field.is_empty() || cause.reason == "InternalError" || objection(cause).contains("allocate")
+}
+
 fn classify(status: &Status) -> Class {
     let causes = causes(status);
+    let is_from_a_webhook = status.message.starts_with("admission webhook");
     match status.code {
+        403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Class::NamespaceEnding,
         409 if causes.iter().any(|cause| cause.reason == "FieldManagerConflict") => Class::Stranger,
         422 if causes.iter().any(|cause| cause.field == "metadata.uid") => Class::Refused(409),
         422 if !causes.is_empty() && causes.iter().all(is_immutable) => Class::Immutable,
-        422 if causes.iter().any(|cause| cause.field == "metadata.name") => Class::Invalid,
+        422 if !is_from_a_webhook && !causes.iter().all(may_pass) => Class::Invalid(422),
+        413 => Class::Invalid(413),
+        // This is how an apply refuses an unknown field, a wrong type, or two list items with one key.
+        500 if status.message.starts_with("failed to create typed patch object") => Class::Invalid(500),
         code => Class::Refused(code),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn class_of(field: &str, message: &str) -> Class {
+        let status = json!({"code": 422, "details": {"causes": [{"field": field, "message": message}]}});
+        classify(&serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn only_the_servers_own_words_make_a_field_immutable() {
+        for message in [
+            r#"Invalid value: {"matchLabels":{"a":"b: c"}}: field is immutable"#,
+            r#"Invalid value: v1.LabelSelector{MatchLabels:map[string]string{"a":"b"}}: field is immutable"#,
+            "Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden",
+        ] {
+            assert_eq!(class_of("spec", message), Class::Immutable, "{message}");
+        }
+        for message in [
+            r#"Invalid value: "not \": immutable": must be lowercase"#,
+            r#"Unsupported value: "immutable": supported values: "Always""#,
+            r#"Duplicate value: "immutable""#,
+        ] {
+            assert_eq!(class_of("spec", message), Class::Invalid(422), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_taken_port_and_a_policys_denial_are_worth_retrying() {
+        let taken = "Invalid value: 30000: provided port is already allocated";
+        assert_eq!(class_of("spec.ports[0].nodePort", taken), Class::Refused(422));
+        assert_eq!(
+            class_of("", "ValidatingAdmissionPolicy 'a' denied request"),
+            Class::Refused(422)
+        );
     }
 }

@@ -96,7 +96,7 @@ fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiEr
     };
     if would_change_the_path(name) {
         return Err(ApiError::new(
-            Class::Invalid,
+            Class::Invalid(422),
             format!("cannot apply a {kind}: {name:?} cannot be a name"),
         ));
     }

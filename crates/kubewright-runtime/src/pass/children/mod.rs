@@ -101,7 +101,7 @@ impl ChildKind {
         let desired = match Desired::new(pass, self, input) {
             Ok(desired) => desired,
             // No child has an impossible name, so this one cannot be the reason why another is undeclared.
-            Err(error) if mode == Mode::ApplyInBatch && error.class == Class::Invalid => {
+            Err(error) if mode == Mode::ApplyInBatch && error.is_hopeless() => {
                 underway.fail_alone(&error);
                 return Err(error);
             }

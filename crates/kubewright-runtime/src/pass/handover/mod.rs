@@ -195,5 +195,5 @@ impl<'a> Handover<'a> {
 }
 
 pub(super) fn has_left(target: &Key) -> ApiError {
-    ApiError::new(Class::NotLeader, format!("{target} has left this shard"))
+    ApiError::new(Class::Outdated, format!("{target} has left this shard"))
 }
