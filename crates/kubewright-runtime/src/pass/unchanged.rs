@@ -87,8 +87,7 @@ fn holds(body: &Value, live: &Value, fields: &FieldSet) -> bool {
 fn field_holds(name: &str, desired: &Value, live: &Value, fields: &FieldSet, quantities: bool) -> bool {
     match fields.field(name) {
         Some(fields) => value_holds(desired, &live[name], fields, quantities || quantity::is_holder(name)),
-        // The server drops a zero value, so nobody owns it.
-        None => is_zero(desired) && is_zero(&live[name]),
+        None => leaves_nothing_to_own(desired) && is_zero(&live[name]),
     }
 }
 
@@ -135,6 +134,16 @@ fn same(desired: &Value, live: &Value, quantities: bool) -> bool {
     }
 }
 
+/// An empty list with keys has no item to own. Every other value is owned once it is applied, even a `false` that the
+/// server does not store. So if we do not own it, someone has removed it.
+fn leaves_nothing_to_own(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => !map.is_empty() && map.values().all(leaves_nothing_to_own),
+        _ => false,
+    }
+}
+
 fn is_zero(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -169,6 +178,13 @@ mod tests {
             json!({"a": 1}),
             json!({"f:a": {}, "f:c": {}})
         ));
+    }
+
+    #[test]
+    fn a_zero_value_that_is_no_longer_ours_was_removed() {
+        for zero in [json!(false), json!(0), json!(""), json!({}), json!({"c": false})] {
+            assert!(!check(json!({"a": 1, "b": zero}), json!({"a": 1}), json!({"f:a": {}})));
+        }
     }
 
     #[test]
