@@ -19,7 +19,7 @@ impl Cluster {
         }
     }
 
-    /// Every entry of an object's `managedFields`, of which the cache keeps only our own. They serve only to word a
+    /// Every entry of an object's `managedFields`, which a cache does not always keep. They serve only to word a
     /// message, so a failure gives none.
     pub(super) async fn fetch_managers(&self, kind: &KindInfo, key: &Key) -> Vec<ManagerEntry> {
         #[derive(Deserialize)]
@@ -79,7 +79,7 @@ impl Cluster {
     }
 
     pub(super) fn parse(&self, kind: &KindInfo, json: &str) -> Result<Arc<Object>, ApiError> {
-        Object::parse(json, &self.identity)
+        Object::parse_with_managers(json, &self.identity)
             .map(Arc::new)
             .map_err(|_| unreadable(kind))
     }

@@ -11,10 +11,19 @@ use serde_json::Value;
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ManagerEntry {
     pub(crate) manager: String,
+    /// `Apply` or `Update`.
+    pub(crate) operation: String,
     pub(crate) subresource: String,
     /// The API server writes every time in UTC and in one format, so these sort as text.
     pub(crate) time: Option<String>,
     pub(crate) fields_v1: FieldSet,
+}
+
+impl ManagerEntry {
+    /// Whether it records applies to the object itself.
+    pub(crate) fn is_apply(&self) -> bool {
+        self.operation == "Apply" && self.subresource.is_empty()
+    }
 }
 
 /// The parts of one value that a manager owns. A set with no parts stands for the whole value.

@@ -15,7 +15,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::packed::{Packer, Text};
-use super::{ApiError, Class, FieldSet, Identity, Key, KindInfo, Stamp, Version};
+use super::{ApiError, Class, FieldSet, Identity, Key, KindInfo, ManagerEntry, Stamp, Version};
+
+/// The name under which an object's text holds all of its `managedFields`.
+const ALL_MANAGERS: &str = "";
 
 pub(crate) struct Object {
     pub(crate) key: Key,
@@ -27,7 +30,8 @@ pub(crate) struct Object {
     /// whether the object really is that Target's.
     pub(crate) owner: Option<Key>,
     /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
-    /// They are separated by NUL, which JSON cannot hold.
+    /// If others have written a child, all of its `managedFields` follow, in place of a manager with no name. The parts
+    /// are separated by NUL, which JSON cannot hold.
     text: Text,
     /// What each index of its cache finds it under.
     pub(crate) index_values: Box<[Vec<IndexValue>]>,
@@ -103,6 +107,8 @@ struct Header<'a> {
     #[serde(borrow)]
     deletion_timestamp: Option<&'a RawValue>,
     #[serde(borrow)]
+    labels: Option<&'a RawValue>,
+    #[serde(borrow)]
     annotations: Option<BTreeMap<Cow<'a, str>, &'a RawValue>>,
     #[serde(borrow)]
     managed_fields: Option<&'a RawValue>,
@@ -121,6 +127,15 @@ struct ManagedFields<'a> {
 impl Object {
     /// Reads only the metadata that the API server itself guarantees, so no stored value can make this fail.
     pub(crate) fn parse(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
+        Self::parse_keeping(json, identity, false)
+    }
+
+    /// Like `parse`, for an object that may be a child although it lacks our label.
+    pub(crate) fn parse_with_managers(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
+        Self::parse_keeping(json, identity, true)
+    }
+
+    fn parse_keeping(json: &str, identity: &Identity, may_be_a_child: bool) -> Result<Self, serde_json::Error> {
         let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
         let stamp = header
             .annotations
@@ -136,15 +151,25 @@ impl Object {
             Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
             None => text.push_str(json),
         }
-        for entry in entries
-            .iter()
-            .filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty())
-        {
-            if identity.is_field_manager(&entry.manager)
-                && let Some(fields) = entry.fields_v1
-            {
+        let mut others_have_written = false;
+        for entry in entries.iter().filter(|entry| entry.subresource != "status") {
+            let is_apply = entry.operation == "Apply" && entry.subresource.is_empty();
+            let is_ours = is_apply && identity.is_field_manager(&entry.manager);
+            if is_ours && let Some(fields) = entry.fields_v1 {
                 text.extend(["\0", &entry.manager, "\0", fields.get()]);
             }
+            others_have_written |= !is_ours;
+        }
+        let has_our_label = || {
+            header
+                .labels
+                .is_some_and(|labels| labels.get().contains(&identity.label))
+        };
+        if others_have_written
+            && (may_be_a_child || has_our_label())
+            && let Some(managed) = managed
+        {
+            text.extend(["\0", ALL_MANAGERS, "\0", managed]);
         }
         Ok(Self {
             key: Key::new(header.namespace.as_deref(), &header.name),
@@ -175,11 +200,10 @@ impl Object {
 
     /// The same version with nothing but its metadata.
     pub(crate) fn metadata_only(&self) -> Self {
-        let text = self.with_json(|json| {
-            let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(json).map_or("{}", |m| m.metadata.get());
-            format!(r#"{{"metadata":{metadata}}}"#)
-        });
-        self.with_text(Text::Plain(text), None)
+        let text = self.text.get();
+        let (json, managers) = text.split_at(json_of(&text).len());
+        let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(json).map_or("{}", |m| m.metadata.get());
+        self.with_text(Text::Plain(format!(r#"{{"metadata":{metadata}}}{managers}"#)), None)
     }
 
     /// A copy that another cache can keep with its own index values.
@@ -240,12 +264,22 @@ impl Object {
             .split('\0')
             .skip(1)
             .step_by(2)
+            .filter(|manager| *manager != ALL_MANAGERS)
             .map(str::to_owned)
             .collect()
     }
 
     /// The fields that one of this operator's managers owns by an apply.
     pub(crate) fn applied_by(&self, manager: &str) -> Option<FieldSet> {
+        self.kept_for(manager)
+    }
+
+    /// All of a child's `managedFields`. `None` unless they hold more than our applies and writes of the status.
+    pub(crate) fn managed_fields<T: DeserializeOwned>(&self) -> Option<Vec<T>> {
+        self.kept_for(ALL_MANAGERS)
+    }
+
+    fn kept_for<T: DeserializeOwned>(&self, manager: &str) -> Option<T> {
         let text = self.text.get();
         serde_json::from_str(text.split('\0').skip_while(|part| *part != manager).nth(1)?).ok()
     }

@@ -1,20 +1,36 @@
 //! Decides that an apply would change nothing, without asking the server.
 //!
 //! The first check needs no memory, so it also holds after a restart: we own every desired field, and each has the
-//! desired value. The hash annotation is one of those fields, which covers fields that are no longer desired. The
-//! second check is for values that a webhook rewrites: our fields are as the last apply left them.
+//! desired value. The hash annotation is one of those fields, which covers fields that are no longer desired.
+//!
+//! The other checks are for values that a webhook rewrites. If this process remembers the last apply, our fields must be
+//! as that left them. If it does not, we must own every desired field, and nobody may have written since.
 
 use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
-use crate::model::{ApplyHashes, Checked, FieldSet, Object, quantity};
+use crate::model::{ApplyHashes, Checked, FieldSet, ManagerEntry, Object, quantity};
 
 /// Whether applying `body` as `manager` would leave `live` as it is. If so, `live` remembers that.
-pub(super) fn apply_changes_nothing(body: &Value, hashes: ApplyHashes, live: &Object, manager: &str) -> bool {
+/// `has_our_hash` says whether the hash annotation of `live` is that of `body`.
+pub(super) fn apply_changes_nothing(
+    body: &Value,
+    hashes: ApplyHashes,
+    live: &Object,
+    manager: &str,
+    has_our_hash: bool,
+) -> bool {
+    let is_intact = |applied: Applied| {
+        if holds(body, &applied.object, &applied.fields, Values::Exact) {
+            return true;
+        }
+        if live.last_apply().is_some() {
+            return is_as_left(hashes.body, live, &applied, manager);
+        }
+        has_our_hash && wrote_last(live, manager) && holds(body, &applied.object, &applied.fields, Values::Any)
+    };
     let unchanged = checked_hashes(live).is_some_and(|checked| checked.body == hashes.body)
-        || Applied::of(live, manager).is_some_and(|applied| {
-            holds(body, &applied.object, &applied.fields) || is_as_left(hashes.body, live, &applied, manager)
-        });
+        || Applied::of(live, manager).is_some_and(is_intact);
     if unchanged {
         live.remember_apply(hashes);
     }
@@ -67,8 +83,42 @@ fn is_as_left(hash: u64, live: &Object, now: &Applied, manager: &str) -> bool {
     }
 }
 
+/// Whether nobody has written since our last apply. Whoever changes a field takes it from us, but not in every case:
+/// a Secret's `data` can be changed through `stringData`.
+fn wrote_last(live: &Object, manager: &str) -> bool {
+    let entries: Vec<ManagerEntry> = live.managed_fields().unwrap_or_default();
+    let ours = entries
+        .iter()
+        .find(|entry| entry.is_apply() && entry.manager == manager);
+    let applied_at = ours.and_then(|entry| entry.time.as_ref());
+    entries
+        .iter()
+        .filter(|entry| entry.manager != manager && entry.subresource.is_empty())
+        .all(|entry| entry.time.as_ref() < applied_at)
+}
+
+/// How a desired value is compared with a stored one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Values {
+    Exact,
+    /// Strings are compared as amounts.
+    Quantities,
+    /// A value that is still ours is what the server made of the desired one.
+    Any,
+}
+
+impl Values {
+    fn within(self, field: &str) -> Self {
+        if self == Self::Exact && quantity::is_holder(field) {
+            Self::Quantities
+        } else {
+            self
+        }
+    }
+}
+
 /// Whether every field of `body` is among `fields`, and has its value in `live`.
-fn holds(body: &Value, live: &Value, fields: &FieldSet) -> bool {
+fn holds(body: &Value, live: &Value, fields: &FieldSet, values: Values) -> bool {
     let nothing = FieldSet::default();
     // The kind, the name and the namespace identify the object, and no manager owns them.
     entries(body).all(|(name, desired)| match name.as_str() {
@@ -77,28 +127,28 @@ fn holds(body: &Value, live: &Value, fields: &FieldSet) -> bool {
             let fields = fields.field("metadata").unwrap_or(&nothing);
             entries(desired)
                 .filter(|(name, _)| !["name", "namespace"].contains(&name.as_str()))
-                .all(|(name, desired)| field_holds(name, desired, &live["metadata"], fields, false))
+                .all(|(name, desired)| field_holds(name, desired, &live["metadata"], fields, values))
         }
-        _ => field_holds(name, desired, live, fields, false),
+        _ => field_holds(name, desired, live, fields, values),
     })
 }
 
-/// `live` and `fields` are those of the field's parent. With `quantities`, strings are compared as amounts.
-fn field_holds(name: &str, desired: &Value, live: &Value, fields: &FieldSet, quantities: bool) -> bool {
+/// `live` and `fields` are those of the field's parent.
+fn field_holds(name: &str, desired: &Value, live: &Value, fields: &FieldSet, values: Values) -> bool {
     match fields.field(name) {
-        Some(fields) => value_holds(desired, &live[name], fields, quantities || quantity::is_holder(name)),
+        Some(fields) => value_holds(desired, &live[name], fields, values.within(name)),
         None => leaves_nothing_to_own(desired) && is_zero(&live[name]),
     }
 }
 
-fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, quantities: bool) -> bool {
+fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, values: Values) -> bool {
     if fields.is_whole() {
-        return same(desired, live, quantities);
+        return values == Values::Any || same(desired, live, values);
     }
     match desired {
         Value::Object(map) => map
             .iter()
-            .all(|(name, desired)| field_holds(name, desired, live, fields, quantities)),
+            .all(|(name, desired)| field_holds(name, desired, live, fields, values)),
         Value::Array(desired) => {
             // Others may add items between ours, but ours must keep their order. So each search goes on from the last.
             let mut rest = items(live);
@@ -106,8 +156,11 @@ fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, quantities: boo
                 let Some((name, fields)) = fields.applied_item(desired) else {
                     return false;
                 };
+                if values == Values::Any && !items(live).any(|live| name.matches(live)) {
+                    return true;
+                }
                 rest.find(|live| name.matches(live))
-                    .is_some_and(|live| value_holds(desired, live, fields, quantities))
+                    .is_some_and(|live| value_holds(desired, live, fields, values))
             })
         }
         _ => false,
@@ -115,21 +168,21 @@ fn value_holds(desired: &Value, live: &Value, fields: &FieldSet, quantities: boo
 }
 
 /// Compares a value that we own whole. Had anyone changed it we would no longer own it, so extra keys are defaults.
-fn same(desired: &Value, live: &Value, quantities: bool) -> bool {
+fn same(desired: &Value, live: &Value, values: Values) -> bool {
     match (desired, live) {
         (_, Value::Null) => is_zero(desired),
         (Value::Object(desired), Value::Object(_)) => desired
             .iter()
-            .all(|(name, desired)| same(desired, &live[name], quantities || quantity::is_holder(name))),
+            .all(|(name, desired)| same(desired, &live[name], values.within(name))),
         (Value::Array(desired), Value::Array(live)) => {
             desired.len() == live.len()
                 && desired
                     .iter()
                     .zip(live)
-                    .all(|(desired, live)| same(desired, live, quantities))
+                    .all(|(desired, live)| same(desired, live, values))
         }
         (Value::Number(a), Value::Number(b)) => a == b || ((a.is_f64() || b.is_f64()) && a.as_f64() == b.as_f64()),
-        (Value::String(a), Value::String(b)) => a == b || (quantities && quantity::equal(a, b)),
+        (Value::String(a), Value::String(b)) => a == b || (values == Values::Quantities && quantity::equal(a, b)),
         _ => desired == live,
     }
 }
@@ -161,7 +214,12 @@ mod tests {
 
     fn check(desired: Value, live: Value, fields: Value) -> bool {
         let fields = serde_json::from_value(json!({"f:spec": fields})).unwrap();
-        holds(&json!({"spec": desired}), &json!({"spec": live}), &fields)
+        holds(
+            &json!({"spec": desired}),
+            &json!({"spec": live}),
+            &fields,
+            Values::Exact,
+        )
     }
 
     #[test]

@@ -58,7 +58,10 @@ impl ApplyChild<'_> {
             return Ok(false);
         }
         let Desired { body, hashes, .. } = self.desired;
-        if unchanged::apply_changes_nothing(body, *hashes, live, &pass.definition().field_manager) {
+        let annotation = &pass.cluster().identity.hash_annotation;
+        let has_our_hash = meta.annotations.get(annotation).map(String::as_str)
+            == body["metadata"]["annotations"][annotation].as_str();
+        if unchanged::apply_changes_nothing(body, *hashes, live, &pass.definition().field_manager, has_our_hash) {
             pass.runner.stats.applies_skipped.inc();
             return Ok(false);
         }
