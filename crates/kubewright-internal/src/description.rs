@@ -134,6 +134,16 @@ pub fn hash_annotation(domain: &str) -> String {
     format!("{domain}/applied-hash")
 }
 
+/// The annotation in which a child has the names of the fields that were last applied to it.
+pub fn outline_annotation(domain: &str) -> String {
+    format!("{domain}/declared")
+}
+
+/// The annotation in which a child has its own kind, namespace and name, so that a copy can be told from it.
+pub fn place_annotation(domain: &str) -> String {
+    format!("{domain}/child")
+}
+
 /// Whether `text` is an RFC 1123 label, as namespaces are.
 pub fn is_dns_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';

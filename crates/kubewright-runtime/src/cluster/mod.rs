@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use self::events::Events;
 pub(crate) use self::watch::Namespaces;
-pub(crate) use self::writer::{Attempt, Intent, Live, Signature, Witness, Write, Writer};
+pub(crate) use self::writer::{Attempt, Dependents, Intent, Live, Signature, Witness, Write, Writer};
 use crate::model::{Environment, Identity, Key, KindInfo};
 use crate::store::Caches;
 use crate::transport::{Access, Transport, Writes};

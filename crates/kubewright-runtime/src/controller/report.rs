@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use crate::cluster::events::Severity;
-use crate::model::Retry;
+use crate::model::{ApiError, Retry};
 use crate::pass::{Ending, PassContext, State, Verdict};
 use crate::queue::Next;
 
 /// A waiting cleanup blocks a deletion, so it is polled at least this often.
 const CLEANUP_POLL: Duration = Duration::from_secs(30);
-/// A refused write is tried again after this long, since a CRD or the API server may have been upgraded meanwhile.
-const SECOND_LOOK: Duration = Duration::from_secs(600);
 
 /// `backoff` gives the delay after a failure. It may be the author's code, so it is called only when it is needed.
 pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Duration) -> Next {
@@ -23,7 +21,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
         Ending::Failed(error) => match error.retry {
             Retry::Backoff => Next::Retry(backoff()),
             Retry::After(delay) => Next::Retry(delay),
-            Retry::Never if error.is_hopeless() => Next::StalledFor(SECOND_LOOK),
+            Retry::Never if error.is_hopeless() => Next::StalledFor(ApiError::SECOND_LOOK),
             Retry::Never => Next::Stalled,
         },
     };

@@ -50,6 +50,7 @@ impl TakenTurn {
         let controller = &self.controller;
         let key = &self.turn.key;
         controller.history.lock().forget(key);
+        controller.runner.memory.forget(key);
         let Some(handover) = Handover::new(&controller.runner) else {
             return Next::Idle;
         };

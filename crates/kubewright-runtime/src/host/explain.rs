@@ -78,7 +78,7 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
     let runner = &controller.runner;
     let mut children = Vec::new();
     for (handle, child) in runner.possible_children(&target.key) {
-        if !runner.owner(target).owns(&child) {
+        if !handle.claim(runner.owner(target), &child, &child.meta()).is_certain() {
             continue;
         }
         let message = match handle.readiness_of(&child) {

@@ -152,12 +152,21 @@ pub(crate) enum Class {
 }
 
 impl ApiError {
+    /// A hopeless write is tried again after this long, since a CRD or the API server may have been upgraded meanwhile.
+    pub(crate) const SECOND_LOOK: Duration = Duration::from_secs(600);
+
     pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
         Self {
             class,
             message: message.into(),
             fields: Vec::new(),
         }
+    }
+
+    /// The same failure, with more to say.
+    pub(crate) fn adding(mut self, remark: impl fmt::Display) -> Self {
+        self.message = format!("{}; {remark}", self.message);
+        self
     }
 
     /// The HTTP status code, if the API server refused a request.

@@ -86,6 +86,11 @@ impl FieldSet {
             .or_else(|| self.items.iter().find(|(name, _)| name.matches_once_defaulted(item)))
     }
 
+    /// The name of one of the owned items, which shows what the list's keys are.
+    pub(crate) fn any_item(&self) -> Option<&ItemName> {
+        self.items.first().map(|(name, _)| name)
+    }
+
     /// The parts of `value` that are owned.
     pub(crate) fn extract(&self, value: &Value) -> Value {
         if self.is_whole() {
@@ -139,9 +144,21 @@ impl ItemName {
         }
     }
 
-    fn matches_once_defaulted(&self, item: &Value) -> bool {
+    /// Whether `item` has this name once the server has filled in the keys that it lacks.
+    pub(crate) fn matches_once_defaulted(&self, item: &Value) -> bool {
         let Self::Keys(keys) = self else { return false };
-        entries(keys).all(|(name, key)| item[name] == *key || item[name].is_null())
+        // A port that names no protocol gets TCP.
+        let may_be_default = |key: &Value| key != "UDP" && key != "SCTP";
+        entries(keys).any(|(name, key)| item[name] == *key)
+            && entries(keys).all(|(name, key)| item[name] == *key || (item[name].is_null() && may_be_default(key)))
+    }
+
+    /// The name of another item of the same list.
+    pub(crate) fn likewise_for(&self, item: &Value) -> Self {
+        match self {
+            Self::Keys(keys) => Self::Keys(entries(keys).map(|(name, _)| (name, item[name].clone())).collect()),
+            Self::Value(_) | Self::Unknown => Self::Value(item.clone()),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The names that an operator stores in a cluster. They are API: changing one orphans existing objects.
 
+use kubewright_internal::description;
 use serde::{Deserialize, Serialize};
 
 use super::{Key, stable_hash};
@@ -16,6 +17,8 @@ pub(crate) struct Identity {
     pub(crate) shard_label: String,
     pub(crate) owner_annotation: String,
     pub(crate) hash_annotation: String,
+    pub(crate) outline_annotation: String,
+    pub(crate) place_annotation: String,
     pub(crate) pause_annotation: String,
 }
 
@@ -27,7 +30,9 @@ impl Identity {
             label: format!("{domain}/managed-by"),
             shard_label: format!("{domain}/shard"),
             owner_annotation: format!("{domain}/owner"),
-            hash_annotation: kubewright_internal::description::hash_annotation(domain),
+            hash_annotation: description::hash_annotation(domain),
+            outline_annotation: description::outline_annotation(domain),
+            place_annotation: description::place_annotation(domain),
             pause_annotation: format!("{domain}/paused"),
         }
     }
@@ -93,6 +98,11 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    pub(crate) fn to_text(&self) -> String {
+        // A struct of strings always serializes.
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
     pub(crate) fn owner(&self) -> Key {
         Key::new(self.namespace.as_deref(), &self.name)
     }

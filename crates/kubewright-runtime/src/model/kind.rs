@@ -86,6 +86,11 @@ impl KindInfo {
         }
     }
 
+    /// The value of a child's place annotation.
+    pub(crate) fn place(&self, key: &Key) -> String {
+        format!("{self} {key}")
+    }
+
     pub(crate) fn requests(&self, namespace: Option<&str>) -> Request {
         Request::new(DynamicObject::url_path(&self.api, namespace))
     }

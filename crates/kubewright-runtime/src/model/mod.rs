@@ -28,7 +28,7 @@ pub(crate) use self::condition::{PAUSED, READY, RECONCILING, STALLED};
 pub(crate) use self::environment::{Clock, Environment, Random};
 pub use self::error::{ApiError, Error, Result, RuntimeError};
 pub(crate) use self::error::{Class, Retry};
-pub(crate) use self::field_set::{FieldSet, ManagerEntry};
+pub(crate) use self::field_set::{FieldSet, ItemName, ManagerEntry};
 pub(crate) use self::hash::stable_hash;
 pub(crate) use self::identity::{Identity, Stamp};
 pub use self::journal::Effect;

@@ -279,6 +279,13 @@ impl Object {
         self.kept_for(ALL_MANAGERS)
     }
 
+    /// The entries of a child's `managedFields`, but for the applies of `manager` and writes of the status.
+    pub(crate) fn writers_beside(&self, manager: &str) -> Vec<ManagerEntry> {
+        let mut entries: Vec<ManagerEntry> = self.managed_fields().unwrap_or_default();
+        entries.retain(|entry| entry.subresource != "status" && !(entry.is_apply() && entry.manager == manager));
+        entries
+    }
+
     fn kept_for<T: DeserializeOwned>(&self, manager: &str) -> Option<T> {
         let text = self.text.get();
         serde_json::from_str(text.split('\0').skip_while(|part| *part != manager).nth(1)?).ok()
@@ -389,6 +396,25 @@ mod tests {
             serde_json::from_value(json!({"f:a": {}})).ok()
         );
         assert_eq!(object.part::<Secret>().unwrap().metadata.managed_fields, None);
+    }
+
+    #[test]
+    fn others_entries_are_kept_only_for_a_child_that_they_have_written() {
+        let writers = |labels: Value, subresource| {
+            let entries =
+                json!([{"manager": "op/a", "operation": "Apply"}, {"manager": "b", "subresource": subresource}]);
+            let object = parse(&json!({"metadata": {"name": "x", "labels": labels, "managedFields": entries}}));
+            object.metadata_only().writers_beside("op/a").len()
+        };
+        let ours = || json!({"example.com/managed-by": "op"});
+        assert_eq!(
+            [
+                writers(ours(), "scale"),
+                writers(ours(), "status"),
+                writers(json!({}), "")
+            ],
+            [1, 0, 0]
+        );
     }
 
     #[test]

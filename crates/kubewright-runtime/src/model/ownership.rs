@@ -1,8 +1,9 @@
 //! Whose a child is.
 //!
 //! Our label only decides which objects are watched. It proves nothing, because others copy labels: a Service's
-//! Endpoints get all of the Service's. The proof is the owner annotation, together with the controller ownerReference
-//! wherever one is legal.
+//! Endpoints get all of the Service's. Three marks say more. The owner annotation names the Target, the controller
+//! reference names it again wherever one is legal, and the place annotation names the child itself, so that it does not
+//! fit a copy. Deleting takes more proof than writing does.
 
 use std::fmt;
 
@@ -22,15 +23,50 @@ pub(crate) struct Owner<'a> {
     pub(crate) is_in_cluster: bool,
 }
 
+/// From the strongest proof to the weakest.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Claim {
-    Ours {
-        retained: bool,
-    },
-    /// Nobody controls it: it was made by hand, orphaned, or restored from a backup.
+    /// We made it, in this place, for this very Target. Nothing else is ever pruned.
+    Ours { retained: bool },
+    /// We made it, in this place, for an earlier Target of this name. It has been restored, or was orphaned.
+    Returning,
+    /// Some mark points to the Target. That is enough if the author's code asks for the object by its name.
+    Presumed,
+    /// It was copied or restored from the child of this Target, which has the same name in another namespace.
+    CopiedFrom(Key),
+    /// Nobody controls it.
     Unclaimed,
     /// It belongs to the owner that this names.
     Taken(String),
+}
+
+impl Claim {
+    /// Whether it is a child even if nobody asks for it by its name.
+    pub(crate) fn is_certain(&self) -> bool {
+        matches!(self, Self::Ours { .. } | Self::Returning)
+    }
+
+    pub(crate) fn holds_by_name(&self) -> bool {
+        self.is_certain() || *self == Self::Presumed
+    }
+}
+
+/// Whom an object's controller reference names.
+#[derive(PartialEq, Eq)]
+enum Controller {
+    Nobody,
+    Target,
+    /// An object of the Target's kind and name, with another uid.
+    Namesake,
+    Other(String),
+}
+
+/// Where an object was when we last wrote it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Here,
+    Elsewhere,
+    Unknown,
 }
 
 impl Owner<'_> {
@@ -66,60 +102,167 @@ impl Owner<'_> {
         }
     }
 
-    pub(crate) fn owns(&self, child: &Object) -> bool {
-        matches!(self.claim(child, &child.meta()), Claim::Ours { .. })
+    /// Whether a reference names the Target, or an earlier object of its kind and name.
+    pub(crate) fn is_named_by(&self, reference: &OwnerReference) -> bool {
+        // The version is left out, so children written under an older one are still ours.
+        let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
+        let is_namesake = self.kind.is(group, &reference.kind) && reference.name == self.object.key.name();
+        is_namesake || *reference.uid == *self.object.uid
+    }
+
+    /// Whether the garbage collector takes `child` for the Target's.
+    pub(crate) fn controls(&self, child: &Key, meta: &Meta) -> bool {
+        self.controller_of(child, meta) == Controller::Target
     }
 
     /// `meta` is the child's. The caller passes it because decoding it again would cost time.
-    pub(crate) fn claim(&self, child: &Object, meta: &Meta) -> Claim {
-        let controller = meta
-            .owner_references
-            .iter()
-            .find(|reference| reference.controller == Some(true));
-        // The reference is matched by uid alone, so children written under an older API version are still ours.
-        if let Some(other) = controller
-            && *other.uid != *self.object.uid
-        {
-            let is_namesake = other.kind == self.kind.api.kind && other.name == self.object.key.name();
-            let earlier = if is_namesake { "an earlier " } else { "" };
-            return Claim::Taken(format!("{earlier}{} {}", other.kind, other.name));
-        }
-        let Some(stamp) = meta.stamp(self.identity) else {
-            return Claim::Unclaimed;
+    pub(crate) fn claim(&self, kind: &KindInfo, child: &Object, meta: &Meta) -> Claim {
+        let controller = match self.controller_of(&child.key, meta) {
+            Controller::Other(name) => return Claim::Taken(name),
+            controller => controller,
         };
-        if !self.is_named_in(&stamp) {
-            return Claim::Taken(format!(
+        let place = self.place_of(kind, child, meta);
+        let Some(stamp) = meta.stamp(self.identity) else {
+            let has_a_mark = place == Place::Here || controller != Controller::Nobody;
+            return if has_a_mark { Claim::Presumed } else { Claim::Unclaimed };
+        };
+        let is_this_controllers = stamp.controller == self.manager && *stamp.kind == *self.kind.qualified;
+        let names_target = is_this_controllers && stamp.owner() == self.object.key;
+        match place {
+            Place::Here if names_target => match stamp.uid {
+                _ if controller == Controller::Namesake => Claim::Returning,
+                None => Claim::Ours { retained: true },
+                Some(uid) if *uid == *self.object.uid => Claim::Ours { retained: false },
+                Some(_) => Claim::Returning,
+            },
+            Place::Unknown if names_target => Claim::Presumed,
+            _ if is_this_controllers && controller == Controller::Target => Claim::Presumed,
+            Place::Elsewhere if names_target => Claim::Unclaimed,
+            Place::Elsewhere | Place::Unknown if is_this_controllers && stamp.name == self.object.key.name() => {
+                Claim::CopiedFrom(stamp.owner())
+            }
+            _ => Claim::Taken(format!(
                 "{} {} (controller {})",
                 stamp.kind,
                 stamp.owner(),
                 stamp.controller
-            ));
-        }
-        let Some(uid) = stamp.uid else {
-            return Claim::Ours { retained: true };
-        };
-        let was_orphaned = controller.is_none() && self.can_be_referenced_by(&child.key);
-        if *uid == *self.object.uid && !was_orphaned {
-            Claim::Ours { retained: false }
-        } else {
-            Claim::Unclaimed
+            )),
         }
     }
 
-    fn is_named_in(&self, stamp: &Stamp) -> bool {
-        stamp.controller == self.manager
-            && *stamp.kind == *self.kind.qualified
-            && stamp.namespace.as_deref() == self.object.key.namespace()
-            && stamp.name == self.object.key.name()
+    fn controller_of(&self, child: &Key, meta: &Meta) -> Controller {
+        let mut references = meta.owner_references.iter();
+        let Some(reference) = references.find(|reference| reference.controller == Some(true)) else {
+            return Controller::Nobody;
+        };
+        let is_legal = self.can_be_referenced_by(child);
+        match *reference.uid == *self.object.uid {
+            true if is_legal => Controller::Target,
+            true => Controller::Nobody,
+            false if is_legal && self.is_named_by(reference) => Controller::Namesake,
+            false => Controller::Other(format!("{} {}", reference.kind, reference.name)),
+        }
+    }
+
+    fn place_of(&self, kind: &KindInfo, child: &Object, meta: &Meta) -> Place {
+        match meta.annotations.get(&self.identity.place_annotation) {
+            Some(place) if *place == kind.place(&child.key) => Place::Here,
+            Some(_) => Place::Elsewhere,
+            // Release 0.1.0 wrote no such annotation. Whoever makes a copy becomes the manager of all its fields.
+            None if child.managers().iter().any(|manager| manager == self.manager) => Place::Here,
+            None => Place::Unknown,
+        }
     }
 }
 
 impl fmt::Display for Claim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Ours { .. } => f.write_str("is ours"),
+            Self::Ours { .. } | Self::Returning | Self::Presumed => f.write_str("is ours"),
+            Self::CopiedFrom(original) => write!(f, "is a copy of a child of {original}"),
             Self::Unclaimed => f.write_str("does not belong to this object"),
             Self::Taken(owner) => write!(f, "belongs to {owner}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The claim of the Pod `a/target`, whose uid is `now`, to the ConfigMap `a/child`. An empty text is an absent mark.
+    fn claim(stamp: &str, place: &str, reference: &str, manager: &str) -> Claim {
+        let identity = Identity::new("op", "a.b");
+        let parse = |metadata: Value| Object::parse(&json!({"metadata": metadata}).to_string(), &identity).unwrap();
+        let target = parse(json!({"namespace": "a", "name": "target", "uid": "now"}));
+        let entry = json!({"manager": manager, "operation": "Apply", "fieldsV1": {}});
+        let mut metadata = json!({"namespace": "a", "name": "child", "managedFields": [entry]});
+        if let [namespace, name, uid] = stamp.split('/').collect::<Vec<_>>()[..] {
+            let stamp = json!({"controller": "op/c", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid});
+            metadata["annotations"]["a.b/owner"] = stamp.to_string().into();
+        }
+        if !place.is_empty() {
+            metadata["annotations"]["a.b/child"] = format!("ConfigMap {place}").into();
+        }
+        if let Some((name, uid)) = reference.split_once('/') {
+            metadata["ownerReferences"] =
+                json!([{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": true}]);
+        }
+        let child = parse(metadata);
+        let owner = Owner {
+            identity: &identity,
+            manager: "op/c",
+            kind: &KindInfo::of::<Pod>(),
+            object: &target,
+            is_in_cluster: true,
+        };
+        owner.claim(&KindInfo::of::<ConfigMap>(), &child, &child.meta())
+    }
+
+    #[test]
+    fn only_an_original_that_names_this_very_target_may_be_pruned() {
+        let ours = Claim::Ours { retained: false };
+        assert_eq!(claim("a/target/now", "a/child", "target/now", "velero"), ours);
+        assert_eq!(claim("a/target/now", "a/child", "", "velero"), ours);
+        assert_eq!(claim("a/target/now", "", "target/now", "op/c"), ours);
+        assert_eq!(claim("a/target/now", "", "target/now", "kubectl"), Claim::Presumed);
+        assert_eq!(
+            claim("a/target/now", "a/other", "target/now", "kubectl"),
+            Claim::Presumed
+        );
+        assert_eq!(claim("a/target/now", "a/other", "", "kubectl"), Claim::Unclaimed);
+    }
+
+    #[test]
+    fn what_was_restored_or_has_lost_a_mark_is_still_known() {
+        assert_eq!(claim("a/target/old", "a/child", "", "velero"), Claim::Returning);
+        assert_eq!(
+            claim("a/target/old", "a/child", "target/old", "velero"),
+            Claim::Returning
+        );
+        assert_eq!(claim("a/target/old", "", "", "velero"), Claim::Presumed);
+        assert_eq!(claim("", "a/child", "", "velero"), Claim::Presumed);
+        assert_eq!(claim("", "", "", "op/c"), Claim::Presumed);
+        assert_eq!(claim("", "", "target/now", "manager"), Claim::Presumed);
+    }
+
+    #[test]
+    fn the_rest_are_strangers() {
+        assert_eq!(claim("", "", "", "kubectl"), Claim::Unclaimed);
+        let original = Key::new(Some("b"), "target");
+        assert_eq!(
+            claim("b/target/x", "b/child", "", "velero"),
+            Claim::CopiedFrom(original)
+        );
+        for taken in [
+            claim("b/target/x", "a/child", "", "op/c"),
+            claim("a/rival/x", "a/child", "", "op/c"),
+            claim("a/target/now", "a/child", "rival/x", "op/c"),
+        ] {
+            assert!(matches!(taken, Claim::Taken(_)), "{taken:?}");
         }
     }
 }

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -24,10 +24,13 @@ pub(crate) struct PassContext {
     pub(super) status: Mutex<Draft>,
     /// Set once a write has found that the Target no longer exists.
     pub(super) target_is_gone: AtomicBool,
+    /// Whether a child went before this pass began, and the Target has not been confirmed since.
+    lost_a_child: AtomicBool,
 }
 
 impl PassContext {
     pub(crate) fn new(runner: Arc<Runner>, target: Arc<Object>, cause: Cause) -> Arc<Self> {
+        let lost_a_child = runner.memory.of(&target.key, |it| std::mem::take(&mut it.lost_a_child));
         Arc::new(Self {
             dependent: Dependent {
                 controller: runner.definition.id,
@@ -40,6 +43,7 @@ impl PassContext {
             reads: Mutex::default(),
             status: Mutex::default(),
             target_is_gone: AtomicBool::new(false),
+            lost_a_child: AtomicBool::new(lost_a_child),
         })
     }
 
@@ -75,6 +79,16 @@ impl PassContext {
 
     pub(super) fn writer<'a>(&'a self, kind: &'a KindInfo, key: &'a Key) -> Writer<'a> {
         self.cluster().writer(kind, key, self.signature())
+    }
+
+    /// Fails if a child has gone because the Target is going. A new Target has lost none, so it costs no request.
+    pub(super) async fn confirm_after_a_loss(&self) -> Result<(), ApiError> {
+        let has_just_lost_one = || self.runner.memory.of(self.key(), |it| it.lost_a_child);
+        if self.lost_a_child.load(Ordering::Relaxed) || has_just_lost_one() {
+            self.runner.confirm(&self.target).await?;
+            self.lost_a_child.store(false, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// The key of `name` in `namespace`, or else in the Target's.

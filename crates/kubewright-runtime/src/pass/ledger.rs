@@ -36,6 +36,8 @@ pub(crate) struct DeclaredChild {
     pub(crate) object: Option<Arc<Object>>,
     /// The workflow step that declared it.
     pub(crate) step: Option<String>,
+    /// Whether it was declared with `keep`, which looks at none of its marks.
+    pub(super) is_only_kept: bool,
 }
 
 /// A write that has begun. If this is dropped, as when the write is cancelled, the pass prunes nothing.
@@ -124,6 +126,16 @@ impl Ledger {
     /// By kind and key.
     pub(crate) fn children(&self) -> Vec<DeclaredChild> {
         self.0.lock().children.values().cloned().collect()
+    }
+
+    pub(super) fn kept_children(&self) -> Vec<DeclaredChild> {
+        let entries = self.0.lock();
+        entries
+            .children
+            .values()
+            .filter(|child| child.is_only_kept)
+            .cloned()
+            .collect()
     }
 
     /// `None` if the author's code stopped early, or if a write failed or was cancelled.

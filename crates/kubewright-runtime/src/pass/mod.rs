@@ -5,6 +5,7 @@
 
 pub(crate) mod actions;
 pub(crate) mod children;
+mod confirm;
 mod context;
 mod definition;
 mod ending;
@@ -13,6 +14,7 @@ mod fights;
 mod finalizers;
 mod handover;
 mod ledger;
+mod memory;
 mod order;
 mod prune;
 mod reads;

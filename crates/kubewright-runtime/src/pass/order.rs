@@ -50,6 +50,7 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
         return Ok(Ending::Released);
     }
     let outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
+    children::take_back_kept(pass).await;
     if let Some(complete) = pass.ledger.complete(&outcome) {
         prune::undeclared(pass, &complete).await;
     }

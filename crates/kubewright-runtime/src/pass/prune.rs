@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::children::ChildKind;
+use super::children::{ChildKind, Proof};
 use super::ledger::Complete;
 use super::{FieldsOf, PassContext};
 use crate::model::{Claim, Object};
@@ -48,7 +48,7 @@ fn disposable_children(
     children.retain(|(handle, child)| {
         !handle.retain
             && is_doomed(handle, child)
-            && pass.owner().claim(child, &child.meta()) == Claim::Ours { retained: false }
+            && handle.claim(pass.owner(), child, &child.meta()) == Claim::Ours { retained: false }
             && uids.insert(child.uid.clone())
     });
     children
@@ -58,7 +58,7 @@ fn disposable_children(
 async fn delete_all(pass: &PassContext, doomed: Vec<(&Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
     let mut lingering = None;
     for (handle, child) in doomed {
-        match handle.delete(pass, child).await {
+        match handle.delete(pass, child, Proof::Marks).await {
             Ok(Some(left)) if left.terminating => lingering = Some(format!("{} {}", handle.kind(), left.key)),
             Ok(_) => {}
             Err(error) => pass.ledger.fail(error),

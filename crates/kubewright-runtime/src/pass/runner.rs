@@ -7,6 +7,7 @@ use super::actions::Register;
 use super::children::ChildKind;
 use super::fights::Fights;
 use super::handover::Arrivals;
+use super::memory::Memory;
 use super::stats::PassStats;
 use crate::assignment::Shard;
 use crate::cluster::Cluster;
@@ -23,6 +24,7 @@ pub(crate) struct Runner {
     pub(crate) stats: PassStats,
     pub(crate) fights: Mutex<Fights>,
     pub(crate) actions: Arc<Register>,
+    pub(crate) memory: Arc<Memory>,
     pub(super) arrivals: Arc<Arrivals>,
 }
 
@@ -36,7 +38,7 @@ impl Runner {
         waker: Arc<dyn Wake>,
     ) -> Self {
         let actions = Register::new(definition.name.clone(), cluster.transport.policy.clone(), waker);
-        Self {
+        let runner = Self {
             definition,
             cluster,
             targets,
@@ -44,7 +46,21 @@ impl Runner {
             stats: PassStats::default(),
             fights: Mutex::default(),
             actions: Arc::new(actions),
+            memory: Arc::default(),
             arrivals: Arc::default(),
+        };
+        runner.feed_memory();
+        runner
+    }
+
+    fn feed_memory(&self) {
+        let memory = self.memory.clone();
+        self.targets.observe(move |change, _| memory.observe_target(change));
+        if self.definition.origin.is_cluster() {
+            for (_, cache) in self.child_caches() {
+                let memory = self.memory.clone();
+                cache.observe(move |change, _| memory.observe_child(change));
+            }
         }
     }
 

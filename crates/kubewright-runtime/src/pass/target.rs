@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{PassContext, handover};
+use super::{PassContext, confirm};
 use crate::cluster::{Intent, Live, Write, Writer};
 use crate::model::{ApiError, KindInfo, Object};
 
@@ -75,7 +75,7 @@ impl<F: FnMut(&Object) -> Option<Write> + Send> Intent for WriteTarget<'_, F> {
             return Ok(None);
         };
         if self.after_move == AfterMove::Stop && !self.pass.runner.is_in_shard(live) {
-            return Err(handover::has_left(&live.key));
+            return Err(confirm::has_left(&live.key));
         }
         Ok((self.decide)(live))
     }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::Child;
 use crate::author::Pass;
 use crate::model::{ApiError, Object};
-use crate::pass::children::{ChildKind, Input, Mode};
+use crate::pass::children::{ChildKind, Input, Mode, Proof};
 
 /// The Target's children of the kind `K`.
 ///
@@ -98,7 +98,10 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
 
     /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target.
     pub async fn delete<T>(&self, pass: &Pass<T>, child: &Child<K>) -> Result<bool, ApiError> {
-        let left = self.handle.delete(&pass.context, child.object.clone()).await?;
+        let left = self
+            .handle
+            .delete(&pass.context, child.object.clone(), Proof::Name)
+            .await?;
         Ok(left.is_none_or(|left| left.uid != child.object.uid))
     }
 
@@ -114,18 +117,8 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
 
     /// Every child of the Target, by namespace and name.
     pub fn list<T>(&self, pass: &Pass<T>) -> Result<Vec<Child<K>>, ApiError> {
-        let cache = pass.context.cache(&self.handle.source)?;
-        let namespace = if self.handle.other_namespaces {
-            None
-        } else {
-            cache.kind().scope(pass.key().namespace())
-        };
-        cache.require_synced(namespace)?;
-        let candidates = cache.children_of(pass.key()).into_iter();
-        Ok(candidates
-            .filter(|child| pass.context.owner().owns(child))
-            .map(|child| self.child(child))
-            .collect())
+        let children = self.handle.list(&pass.context)?;
+        Ok(children.into_iter().map(|child| self.child(child)).collect())
     }
 
     /// Whether the cluster serves the kind now. Only an [optional](crate::OwnedOptions::optional) one may not be.
@@ -136,10 +129,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     fn find<T>(&self, pass: &Pass<T>, namespace: Option<&str>, name: &str) -> Result<Option<Child<K>>, ApiError> {
         let context = &pass.context;
         let key = context.locate(self.handle.kind(), namespace, name)?;
-        let found = context.cache(&self.handle.source)?.get(&key)?;
-        Ok(found
-            .filter(|child| context.owner().owns(child))
-            .map(|child| self.child(child)))
+        Ok(self.handle.find(context, &key)?.map(|child| self.child(child)))
     }
 
     async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Child<K>, ApiError> {

@@ -8,6 +8,7 @@ pub struct OwnedOptions<K> {
     pub(in crate::author) recreate: bool,
     pub(in crate::author) other_namespaces: bool,
     pub(in crate::author) optional: bool,
+    pub(in crate::author) handed_over: Vec<String>,
     pub(in crate::author) ready: Option<Box<TypedRule<K>>>,
 }
 
@@ -19,6 +20,7 @@ impl<K> Default for OwnedOptions<K> {
             recreate: false,
             other_namespaces: false,
             optional: false,
+            handed_over: Vec::new(),
             ready: None,
         }
     }
@@ -32,7 +34,8 @@ impl<K> OwnedOptions<K> {
         self
     }
 
-    /// Lets `apply` take over an existing object that nobody controls, such as one restored from a backup.
+    /// Lets `apply` and `ensure` take over an existing object that nobody controls, such as one made by hand. A child
+    /// that was restored or orphaned is taken back without this.
     ///
     /// Whoever can create a Target can then make the operator overwrite and delete objects of the same name.
     pub fn adopt(mut self) -> Self {
@@ -41,6 +44,9 @@ impl<K> OwnedOptions<K> {
     }
 
     /// Deletes and creates a child again when an immutable field changes. Otherwise the Target stalls, naming the field.
+    ///
+    /// A dry run first shows that the new child would be accepted. A StatefulSet is replaced under its running pods. If
+    /// that cannot work, or the child is a claim, a volume, a Namespace or a CRD, the Target stalls.
     pub fn recreate(mut self) -> Self {
         self.recreate = true;
         self
@@ -55,6 +61,16 @@ impl<K> OwnedOptions<K> {
     /// The cluster may lack the kind: ask [`Owned::is_served`](crate::Owned::is_served) before applying. Its CRD's arrival wakes the Target.
     pub fn optional(mut self) -> Self {
         self.optional = true;
+        self
+    }
+
+    /// Leaves a field as it is when a pass stops declaring it, so that another controller can go on from that value.
+    /// Without this it is removed, and `replicas` drops to 1 until an autoscaler sets it.
+    ///
+    /// `field` is a path such as `spec.replicas`, or `spec.template.spec.containers[db].resources` for a part of the
+    /// list item that has that name.
+    pub fn hand_over(mut self, field: impl Into<String>) -> Self {
+        self.handed_over.push(field.into());
         self
     }
 

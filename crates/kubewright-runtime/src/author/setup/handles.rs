@@ -58,6 +58,7 @@ impl<R: Reconciler> Setup<R> {
             recreate,
             other_namespaces,
             optional,
+            handed_over,
             ready,
         } = options;
         let retain = retain.unwrap_or(kind.is("", "PersistentVolumeClaim") || kind.is("", "Namespace"));
@@ -90,6 +91,7 @@ impl<R: Reconciler> Setup<R> {
             adopt,
             recreate,
             other_namespaces,
+            handed_over,
             readiness,
         });
         self.handles.children.push(handle.clone());

@@ -23,7 +23,14 @@ pub(crate) enum Write {
     Patch(Value),
     /// A JSON merge patch of the status subresource.
     PatchStatus(Value),
-    Delete,
+    Delete(Dependents),
+}
+
+/// What becomes of the objects that a deleted one owns.
+#[derive(Clone, Copy)]
+pub(crate) enum Dependents {
+    Deleted,
+    Orphaned,
 }
 
 /// Something that should become true of one object. It is asked again whenever the object turns out to have changed.
@@ -33,6 +40,12 @@ pub(crate) trait Intent: Send {
 
     /// The write that this version needs, if it needs one.
     fn decide(&mut self, live: Option<&Object>) -> impl Future<Output = Result<Option<Write>, ApiError>> + Send;
+
+    /// The write that was just decided has succeeded. Returns true if it only prepared the object, so that there is
+    /// more to decide. That must not go on for ever.
+    fn goes_on(&mut self) -> bool {
+        false
+    }
 
     /// Deals with a refusal that is no clash. Returning an object, or its absence, has the write decided again.
     fn recover(
@@ -48,7 +61,7 @@ pub(crate) trait Intent: Send {
 /// How an intent ended, when it did not fail.
 pub(crate) struct Conclusion {
     pub(crate) live: Live,
-    /// False if the last decision was that no write is needed.
+    /// False if no write was needed.
     pub(crate) was_written: bool,
 }
 

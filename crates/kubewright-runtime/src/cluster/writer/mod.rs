@@ -4,15 +4,16 @@ mod intent;
 mod requests;
 #[cfg(test)]
 mod tests;
+mod trials;
 
 use std::sync::Arc;
 
-pub(crate) use self::intent::{Attempt, Conclusion, Intent, Live, Signature, Witness, Write};
+pub(crate) use self::intent::{Attempt, Conclusion, Dependents, Intent, Live, Signature, Witness, Write};
 use super::Cluster;
 use crate::model::{ApiError, Class, Effect, Key, KindInfo, Object};
 use crate::store::{Response, WriteUnderway};
 
-/// How often one intent is decided, before the pass gives up and backs off.
+/// How often one intent may be refused, before the pass gives up and backs off.
 const ATTEMPTS: usize = 5;
 
 /// Writes one object, and tells the caches the result, so that the next read sees it.
@@ -42,22 +43,32 @@ impl<'a> Writer<'a> {
         intent: &mut I,
         mut live: Live,
     ) -> Result<Conclusion, ApiError> {
-        for _ in 0..ATTEMPTS {
+        let mut was_written = false;
+        let mut setbacks = 0;
+        while setbacks < ATTEMPTS {
             let Some(write) = intent.decide(live.as_deref()).await? else {
-                return Ok(Conclusion {
-                    live,
-                    was_written: false,
-                });
+                return Ok(Conclusion { live, was_written });
             };
-            live = match self.send(&write, live.as_deref()).await {
-                Ok(live) => {
-                    return Ok(Conclusion {
-                        live,
-                        was_written: true,
-                    });
+            let refusal = match self.send(&write, live.as_deref()).await {
+                Ok(after) => {
+                    live = after;
+                    was_written = true;
+                    if intent.goes_on() {
+                        continue;
+                    }
+                    return Ok(Conclusion { live, was_written });
                 }
+                Err(refusal) => refusal,
+            };
+            setbacks += 1;
+            let recovered = if refusal.is_clash() {
+                Err(refusal)
+            } else {
+                intent.recover(refusal, live.clone(), self).await
+            };
+            live = match recovered {
                 Err(error) if error.is_clash() => self.refresh(live.as_deref()).await?,
-                Err(refusal) => intent.recover(refusal, live, self).await?,
+                recovered => recovered?,
             };
         }
         let message = format!("cannot {} {} {}: others keep changing it", I::VERB, self.kind, self.key);
@@ -83,7 +94,7 @@ impl<'a> Writer<'a> {
             write,
             before,
         };
-        let witness = if matches!(write, Write::Delete) {
+        let witness = if matches!(write, Write::Delete(_)) {
             None
         } else {
             self.signature.witness
@@ -110,7 +121,7 @@ impl<'a> Writer<'a> {
                 let stored = self.cluster.parse(self.kind, &self.call(write, before).await?)?;
                 Some(stored).filter(|stored| !stored.terminating || self.lingers(stored))
             }
-            Write::Delete => self.delete(before).await?,
+            Write::Delete(_) => self.delete(write, before).await?,
         };
 
         if let (Some(witness), Some(after)) = (witness, &after)
@@ -148,8 +159,8 @@ impl<'a> Writer<'a> {
     }
 
     /// Returns what is left while finalizers or a grace period hold the object.
-    async fn delete(&mut self, before: Option<&Object>) -> Result<Live, ApiError> {
-        match self.call(&Write::Delete, before).await {
+    async fn delete(&mut self, write: &Write, before: Option<&Object>) -> Result<Live, ApiError> {
+        match self.call(write, before).await {
             Ok(_) if self.cluster.is_dry_run() => {
                 self.deleted_in_dry_run = true;
                 Ok(None)

@@ -4,7 +4,7 @@ use kube::core::Request;
 use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::Value;
 
-use super::Write;
+use super::{Dependents, Write};
 use crate::model::{Key, KindInfo, Object};
 use crate::transport::BuiltRequest;
 
@@ -19,7 +19,7 @@ impl Write {
             Self::Apply { .. } => "apply",
             Self::Patch(_) => "patch",
             Self::PatchStatus(_) => "write the status of",
-            Self::Delete => "delete",
+            Self::Delete(_) => "delete",
         }
     }
 
@@ -50,13 +50,17 @@ impl Write {
                 &patch_params(),
                 &Patch::Merge(guarded(patch, live)),
             ),
-            Self::Delete => {
+            Self::Delete(dependents) => {
                 let preconditions = Preconditions {
                     uid: live.map(|live| live.uid.to_string()),
                     resource_version: Some(version(live).to_owned()),
                 };
                 // Without a propagation policy, a Job's pods would be orphaned.
-                requests.delete(key.name(), &DeleteParams::background().preconditions(preconditions))
+                let params = match dependents {
+                    Dependents::Deleted => DeleteParams::background(),
+                    Dependents::Orphaned => DeleteParams::orphan(),
+                };
+                requests.delete(key.name(), &params.preconditions(preconditions))
             }
         }
     }
@@ -66,7 +70,7 @@ fn version(live: Option<&Object>) -> &str {
     live.map_or(ONLY_IF_ABSENT, |live| live.version.as_str())
 }
 
-fn guarded(body: &Value, live: Option<&Object>) -> Value {
+pub(super) fn guarded(body: &Value, live: Option<&Object>) -> Value {
     let mut body = body.clone();
     body["metadata"]["resourceVersion"] = version(live).into();
     body

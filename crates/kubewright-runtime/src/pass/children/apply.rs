@@ -1,118 +1,256 @@
-//! Whether a child is ours to write, and whether it needs a write.
+//! Which writes a declared child needs, and in which order.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::Value;
 
-use super::{ChildKind, DeleteChild, Desired, Mode, Relabel};
+use super::drift::Drift;
+use super::marks::Marks;
+use super::repair::Repair;
+use super::{ChildKind, DeleteChild, Desired, Mode, Proof, claim, recreate, refusal, repair};
+use crate::cluster::events::Severity;
 use crate::cluster::{Intent, Live, Write, Writer};
-use crate::model::{ApiError, Claim, Class, Meta, Object};
-use crate::pass::{Handover, PassContext, unchanged};
+use crate::model::{ApiError, Class, Meta, Object};
+use crate::pass::{PassContext, confirm, unchanged};
 
 pub(super) struct ApplyChild<'a> {
-    pub(super) pass: &'a PassContext,
-    pub(super) handle: &'a ChildKind,
-    pub(super) desired: &'a Desired,
-    pub(super) mode: Mode,
+    pass: &'a PassContext,
+    handle: &'a ChildKind,
+    desired: &'a Desired,
+    marks: Marks<'a>,
+    mode: Mode,
+    /// The stage of the write that was decided last.
+    decided: Stage,
+    /// The latest stage whose write has succeeded.
+    done: Option<Stage>,
+    /// What to send next, for the version that was just refused.
+    repair: Option<Repair>,
+}
+
+/// A child that nobody else has touched needs only the last of these.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// A patch puts lost marks back. It comes first, so the child is ours again even if its apply is refused.
+    Mark,
+    /// A patch removes what an apply would leave. It sets the new values too, so pods restart once at most.
+    Tidy,
+    /// A patch that also removes what is in the way of the apply.
+    Repair,
+    Apply,
+}
+
+impl<'a> ApplyChild<'a> {
+    pub(super) fn new(marks: Marks<'a>, desired: &'a Desired, mode: Mode) -> Self {
+        Self {
+            pass: marks.pass,
+            handle: marks.handle,
+            desired,
+            marks,
+            mode,
+            decided: Stage::Apply,
+            done: None,
+            repair: None,
+        }
+    }
+
+    fn body(&self) -> Value {
+        self.desired.marked_body(self.pass, self.handle.kind())
+    }
+
+    fn manager(&self) -> &str {
+        &self.pass.definition().field_manager
+    }
+
+    async fn next_write(&self, live: Option<&Object>) -> Result<Option<(Stage, Write)>, ApiError> {
+        let Self {
+            pass, handle, desired, ..
+        } = *self;
+        let Some(live) = live else {
+            refusal::recall(pass, handle, desired, None)?;
+            pass.confirm_after_a_loss().await?;
+            return Ok(Some((Stage::Apply, desired.apply(self.body()))));
+        };
+        let meta = live.meta();
+        let claim = handle.claim_declared(pass, live, &meta).await?;
+        if claim::is_let_go(pass, live, &meta, &claim) {
+            return Ok(None);
+        }
+        if self.done < Some(Stage::Mark)
+            && let Some(patch) = self.marks.mend(live, &meta, &claim).await?
+        {
+            return Ok(Some((Stage::Mark, patch)));
+        }
+        // When a deletion ends, the owner is woken, and creates the child again.
+        if self.mode == Mode::CreateOnce || live.terminating {
+            return Ok(None);
+        }
+        if self.is_unchanged(live, &meta) {
+            pass.runner.stats.applies_skipped.inc();
+            return Ok(None);
+        }
+        refusal::recall(pass, handle, desired, Some(live))?;
+        Ok(Some(self.change(live, &meta)))
+    }
+
+    fn is_unchanged(&self, live: &Object, meta: &Meta) -> bool {
+        let Desired { body, hashes, .. } = self.desired;
+        let identity = &self.pass.cluster().identity;
+        let stored = |name: &String| meta.annotations.get(name).map(String::as_str);
+        // A child of release 0.1.0 has neither of these, and gets both with its next change.
+        if stored(&identity.outline_annotation).is_some() != stored(&identity.place_annotation).is_some() {
+            return false;
+        }
+        let has_our_hash =
+            stored(&identity.hash_annotation) == body["metadata"]["annotations"][&identity.hash_annotation].as_str();
+        unchanged::apply_changes_nothing(body, *hashes, live, self.manager(), has_our_hash)
+    }
+
+    /// The next write to a child that is ours and differs.
+    fn change(&self, live: &Object, meta: &Meta) -> (Stage, Write) {
+        let mut body = self.body();
+        // A plan's marks were not stored, so the API server would try an apply out on another object than `live`.
+        let must_patch = self.pass.cluster().is_dry_run() && self.done.is_some();
+        if !must_patch && self.changes_only_values(live, meta, &body) {
+            return (Stage::Apply, self.desired.apply(body));
+        }
+        let (drift, to_keep) = self.drift(live, meta);
+        if self.done < Some(Stage::Tidy) && (must_patch || drift.outlasts_apply(&to_keep)) {
+            return (Stage::Tidy, Write::Patch(drift.patch_to(&drift.tidied(&to_keep))));
+        }
+        // For as long as nobody has taken such a field, leaving it out of the apply would remove it.
+        for field in self.handle.handed_over.iter().filter(|field| drift.is_ours(field)) {
+            drift.carry(field, &mut body);
+        }
+        (Stage::Apply, self.desired.apply(body))
+    }
+
+    /// Whether `body` has the fields of the last apply, and nobody else has written. Most changes are like that.
+    fn changes_only_values(&self, live: &Object, meta: &Meta, body: &Value) -> bool {
+        let annotation = &self.pass.cluster().identity.outline_annotation;
+        meta.annotations.get(annotation).map(String::as_str) == body["metadata"]["annotations"][annotation].as_str()
+            && self.handle.handed_over.is_empty()
+            && live.writers_beside(self.manager()).is_empty()
+    }
+
+    /// Also returns all that the child is to keep: the body, and the live values of the fields that are handed over.
+    fn drift(&self, live: &Object, meta: &Meta) -> (Drift, Value) {
+        let drift = Drift::of(live, meta, &self.pass.cluster().identity, self.manager());
+        let mut to_keep = self.body();
+        for field in &self.handle.handed_over {
+            drift.carry(field, &mut to_keep);
+        }
+        (drift, to_keep)
+    }
+
+    /// Deals with a refusal that sending the same write again would not end.
+    async fn get_around(
+        &mut self,
+        refusal: ApiError,
+        live: Arc<Object>,
+        writer: &mut Writer<'_>,
+    ) -> Result<Live, ApiError> {
+        let Self { pass, handle, .. } = *self;
+        let kind = handle.kind();
+        let (drift, to_keep) = self.drift(&live, &live.meta());
+        let refusal = naming_other_managers(refusal, &drift, self.manager());
+        let body = self.body();
+        let afresh = recreate::without_allocations(kind, &drift.live, &body);
+
+        if refusal.class == Class::Immutable && handle.recreate {
+            let dependents =
+                recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
+            let trial = writer.try_create(&afresh).await;
+            trial.map_err(|error| error.adding("the old one stays, although an immutable field has changed"))?;
+            tracing::info!(child = %live.key, "recreating {kind}: {refusal}");
+            let deletion = DeleteChild {
+                pass,
+                handle,
+                proof: Proof::Name,
+                dependents,
+            };
+            return deletion.through(writer, live).await;
+        }
+
+        let may_be_repaired = refusal.class == Class::Invalid(422) && self.done < Some(Stage::Repair);
+        // If the child would be refused in an empty namespace too, the live one is not to blame.
+        if !may_be_repaired || writer.try_create(&afresh).await.is_err_and(|error| error.is_hopeless()) {
+            return Err(refusal);
+        }
+        let Some(repair) = repair::search(writer, &live, &drift, &to_keep).await? else {
+            return Err(refusal);
+        };
+        if !repair.removed.is_empty() {
+            let note = format!(
+                "removing {} from {kind} {}: {refusal}",
+                repair.removed.join(" and "),
+                live.key
+            );
+            tracing::info!("{note}");
+            pass.event(Severity::Normal, "Repairing", &note);
+        }
+        self.repair = Some(repair);
+        Ok(Some(live))
+    }
 }
 
 impl Intent for ApplyChild<'_> {
     const VERB: &'static str = "apply";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
-        let is_needed = match live {
-            Some(live) => self.needs_apply(live).await?,
-            None => true,
+        let next = match self.repair.take() {
+            Some(repair) => Some((Stage::Repair, Write::Patch(repair.patch))),
+            None => self.next_write(live).await?,
         };
-        Ok(is_needed.then(|| self.desired.write(self.pass.runner.shard.as_ref())))
+        let Some((stage, write)) = next else { return Ok(None) };
+        self.decided = stage;
+        Ok(Some(write))
     }
 
-    /// With the option `recreate`, a child whose immutable field has changed is deleted, and then created.
+    fn goes_on(&mut self) -> bool {
+        self.done = Some(self.decided);
+        match self.decided {
+            Stage::Mark => true,
+            // The apply that follows only makes the fields ours, so a plan has nothing more to show.
+            Stage::Tidy | Stage::Repair => !self.pass.cluster().is_dry_run(),
+            Stage::Apply => false,
+        }
+    }
+
     async fn recover(&mut self, refusal: ApiError, live: Live, writer: &mut Writer<'_>) -> Result<Live, ApiError> {
-        match live {
-            Some(live) if refusal.class == Class::Immutable && self.handle.recreate => {
-                tracing::info!(child = %live.key, "recreating {}: {refusal}", self.handle.kind());
-                Box::pin(DeleteChild { pass: self.pass }.through(writer, self.handle.kind(), live)).await
+        let Self {
+            pass, handle, desired, ..
+        } = *self;
+        let result = match (refusal.class, live.clone()) {
+            // The Target is in that namespace too, so it is about to be deleted.
+            (Class::NamespaceEnding, _) if desired.key.namespace() == pass.key().namespace() => {
+                Err(confirm::is_going(pass.key()))
+            }
+            // Unlike an apply, a patch of an object that has gone is no clash.
+            (Class::Refused(404), Some(live)) if self.decided != Stage::Apply => writer.refresh(Some(&live)).await,
+            // Boxing keeps this rare and large future out of every other apply.
+            (Class::Invalid(_) | Class::Immutable, Some(live)) if self.decided != Stage::Mark => {
+                Box::pin(self.get_around(refusal, live, writer)).await
             }
             _ => Err(refusal),
+        };
+        if let Err(error) = &result
+            && error.is_hopeless()
+        {
+            refusal::remember(pass, handle, desired, live.as_deref(), error);
         }
+        result
     }
 }
 
-impl ApplyChild<'_> {
-    /// Fails if `live` is not ours to write.
-    async fn needs_apply(&self, live: &Object) -> Result<bool, ApiError> {
-        let pass = self.pass;
-        let meta = live.meta();
-        match pass.owner().claim(live, &meta) {
-            Claim::Ours { .. } => {}
-            Claim::Unclaimed if self.handle.adopt && self.mode != Mode::CreateOnce => return Ok(!live.terminating),
-            claim => return Err(self.refuse_stranger(live, &claim)),
-        }
-        if self.needs_labels(live, &meta) {
-            // Boxing keeps this rare and large future out of every other apply.
-            Box::pin(self.restore_labels(live)).await?;
-        }
-        // When a deletion ends, the owner is woken, and creates the child again.
-        if self.mode == Mode::CreateOnce || live.terminating {
-            return Ok(false);
-        }
-        let Desired { body, hashes, .. } = self.desired;
-        let annotation = &pass.cluster().identity.hash_annotation;
-        let has_our_hash = meta.annotations.get(annotation).map(String::as_str)
-            == body["metadata"]["annotations"][annotation].as_str();
-        if unchanged::apply_changes_nothing(body, *hashes, live, &pass.definition().field_manager, has_our_hash) {
-            pass.runner.stats.applies_skipped.inc();
-            return Ok(false);
-        }
-        Ok(true)
+fn naming_other_managers(refusal: ApiError, drift: &Drift, us: &str) -> ApiError {
+    let managers: BTreeSet<&str> = refusal
+        .fields
+        .iter()
+        .flat_map(|field| drift.other_managers(field, us))
+        .collect();
+    if managers.is_empty() {
+        return refusal;
     }
-
-    fn refuse_stranger(&self, live: &Object, claim: &Claim) -> ApiError {
-        // If the object has our label, this read has the Target woken as soon as the object is removed.
-        if let Err(error) = self.pass.read_object(&self.handle.source, &live.key) {
-            return error;
-        }
-        let kind = self.handle.kind();
-        let message = format!(
-            "{kind} {} already exists and {claim}; delete it, or use another name",
-            live.key
-        );
-        ApiError::new(Class::Stranger, message)
-    }
-
-    /// Whether the child lacks labels that our cache selects by, and that no apply will bring back. A child that is
-    /// created once gets no further apply, and an apply cannot remove a shard label that a patch has set.
-    fn needs_labels(&self, live: &Object, meta: &Meta) -> bool {
-        let identity = &self.pass.cluster().identity;
-        let has_lost_our_label = meta.labels.get(&identity.label) != Some(&identity.name);
-        !self.pass.runner.is_in_shard(live) || (self.mode == Mode::CreateOnce && has_lost_our_label)
-    }
-
-    async fn restore_labels(&self, live: &Object) -> Result<(), ApiError> {
-        let pass = self.pass;
-        let identity = &pass.cluster().identity;
-        // A child in another shard may be there because its Target has just moved, and must not be fetched back then.
-        if !pass.runner.is_in_shard(live)
-            && let Some(handover) = Handover::new(&pass.runner)
-        {
-            handover.confirm(&pass.target).await?;
-        }
-        let mut labels = json!({&identity.label: identity.name});
-        if let Some(shard) = &pass.runner.shard {
-            labels[&shard.label] = json!(shard.name);
-        }
-        // After a clash the child may be in another shard than it was, and that has not been confirmed.
-        let is_unmoved = |child: &Object| child.version == live.version || pass.runner.is_in_shard(child);
-        let mut intent = Relabel {
-            owner: pass.owner(),
-            labels,
-            is_wanted: is_unmoved,
-        };
-        let mut writer = pass.writer(self.handle.kind(), &live.key);
-        writer
-            .carry_out(&mut intent, Some(Arc::new(live.duplicate())))
-            .await
-            .map(drop)
-    }
+    refusal.adding(format!("also set by {}", Vec::from_iter(managers).join(" and ")))
 }

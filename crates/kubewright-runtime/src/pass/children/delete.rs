@@ -1,25 +1,33 @@
 use std::sync::Arc;
 
-use crate::cluster::{Intent, Live, Write, Writer};
-use crate::model::{ApiError, KindInfo, Object};
-use crate::pass::{Handover, PassContext};
+use super::ChildKind;
+use crate::cluster::{Dependents, Intent, Live, Write, Writer};
+use crate::model::{ApiError, Claim, Object};
+use crate::pass::PassContext;
 
 /// Deletes a child, for as long as it is ours.
 pub(super) struct DeleteChild<'a> {
     pub(super) pass: &'a PassContext,
+    pub(super) handle: &'a ChildKind,
+    pub(super) proof: Proof,
+    pub(super) dependents: Dependents,
+}
+
+/// What shows that an object may be deleted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Proof {
+    /// The author's code has picked this very object.
+    Name,
+    /// Nobody has asked for it, so its marks must leave no doubt.
+    Marks,
 }
 
 impl DeleteChild<'_> {
     /// Returns what is still there.
-    pub(super) async fn through(
-        mut self,
-        writer: &mut Writer<'_>,
-        kind: &KindInfo,
-        child: Arc<Object>,
-    ) -> Result<Live, ApiError> {
+    pub(super) async fn through(mut self, writer: &mut Writer<'_>, child: Arc<Object>) -> Result<Live, ApiError> {
         let conclusion = writer.carry_out(&mut self, Some(child.clone())).await?;
         if conclusion.was_written {
-            tracing::info!(child = %child.key, "deleted {kind}");
+            tracing::info!(child = %child.key, "deleted {}", self.handle.kind());
         }
         Ok(conclusion.live)
     }
@@ -31,14 +39,23 @@ impl Intent for DeleteChild<'_> {
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let pass = self.pass;
         let Some(child) = live else { return Ok(None) };
-        if child.terminating || !pass.owner().owns(child) || !pass.runner.is_in_shard(child) {
+        let meta = child.meta();
+        let claim = self.handle.visible_claim(pass, child, &meta);
+        let is_proven = match self.proof {
+            Proof::Name => claim.holds_by_name(),
+            Proof::Marks => claim == Claim::Ours { retained: false },
+        };
+        if child.terminating || !is_proven || !pass.runner.is_in_shard(child) {
             return Ok(None);
         }
         // If the Target has moved to another shard, this pass saw only the children that have not followed it yet, and
-        // may have drawn the wrong conclusion from that.
-        if let Some(handover) = Handover::new(&pass.runner) {
-            Box::pin(handover.confirm(&pass.target)).await?;
+        // may have drawn the wrong conclusion from that. A missing reference may be the start of an orphan deletion,
+        // and a child with another uid in its marks may be a newer Target's.
+        let owner = pass.owner();
+        let lacks_reference = owner.can_be_referenced_by(&child.key) && !owner.controls(&child.key, &meta);
+        if pass.runner.shard.is_some() || lacks_reference || !matches!(claim, Claim::Ours { .. }) {
+            pass.runner.confirm(&pass.target).await?;
         }
-        Ok(Some(Write::Delete))
+        Ok(Some(Write::Delete(self.dependents)))
     }
 }

@@ -5,15 +5,15 @@ use base64::engine::general_purpose::STANDARD;
 use kubewright_internal::json::{drop_nulls, items};
 use serde_json::{Map, Value, json};
 
-use super::{ChildKind, Input};
-use crate::assignment::Shard;
+use super::{ChildKind, Input, drift};
 use crate::cluster::Write;
 use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, stable_hash};
 use crate::pass::PassContext;
 
 pub(super) struct Desired {
     pub(super) key: Key,
-    /// It has no shard label, so that a move to another shard does not look like a change.
+    /// It has no shard label, so that a move to another shard does not look like a change. Nor does it have the
+    /// annotations that release 0.1.0 did not write, so that an upgrade does not.
     pub(super) body: Value,
     pub(super) hashes: ApplyHashes,
 }
@@ -35,8 +35,9 @@ impl Desired {
         if let Some(shard) = &pass.runner.shard {
             metadata["labels"][&shard.label] = Value::Null;
         }
-        let stamp = serde_json::to_string(&owner.stamp(handle.retain, input.step));
-        let stamp = stamp.map_err(|error| misuse(kind, &error.to_string()))?;
+        metadata["annotations"][&owner.identity.outline_annotation] = Value::Null;
+        metadata["annotations"][&owner.identity.place_annotation] = Value::Null;
+        let stamp = owner.stamp(handle.retain, input.step).to_text();
         metadata["annotations"][&owner.identity.owner_annotation] = stamp.into();
         // The hash covers its own annotation as an empty one, whatever the author's value had there.
         metadata["annotations"][&owner.identity.hash_annotation] = "".into();
@@ -44,6 +45,12 @@ impl Desired {
         body.remove("status");
         if kind.is_secret() {
             fold_string_data(&mut body);
+        }
+        // The rules of such a role are those of the roles that it selects, and a controller keeps them so.
+        if kind.is("rbac.authorization.k8s.io", "ClusterRole")
+            && body.get("aggregationRule").is_some_and(Value::is_object)
+        {
+            body.remove("rules");
         }
         body.insert("apiVersion".into(), kind.api.api_version.as_str().into());
         body.insert("kind".into(), kind.api.kind.as_str().into());
@@ -62,16 +69,22 @@ impl Desired {
         })
     }
 
-    /// The apply. It is forced, because every field that we declare on our own child is ours to set.
-    pub(super) fn write(&self, shard: Option<&Shard>) -> Write {
+    /// The body with every mark.
+    pub(super) fn marked_body(&self, pass: &PassContext, kind: &KindInfo) -> Value {
+        let identity = &pass.cluster().identity;
         let mut body = self.body.clone();
-        if let Some(Shard {
-            label,
-            name: Some(name),
-        }) = shard
+        body["metadata"]["annotations"][&identity.outline_annotation] = drift::outline(&self.body).into();
+        body["metadata"]["annotations"][&identity.place_annotation] = kind.place(&self.key).into();
+        if let Some(shard) = &pass.runner.shard
+            && let Some(name) = &shard.name
         {
-            body["metadata"]["labels"][label] = name.as_str().into();
+            body["metadata"]["labels"][&shard.label] = name.as_str().into();
         }
+        body
+    }
+
+    /// The apply of a marked body. It is forced, because every field that we declare on our own child is ours to set.
+    pub(super) fn apply(&self, body: Value) -> Write {
         Write::Apply {
             body,
             force: true,
@@ -111,7 +124,7 @@ fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiEr
         ));
     };
     let key = Key::new(Some(namespace), name);
-    if home.is_some_and(|home| home != namespace) && !handle.other_namespaces {
+    if !handle.allows(owner, &key) {
         let fix = "give the handle the option `other_namespaces`";
         return Err(misuse(kind, &format!("{key} is outside its owner's namespace; {fix}")));
     }

@@ -1,9 +1,14 @@
 //! A Target's children. No stranger's object is ever written, and no request is sent without a change.
 
 mod apply;
+mod claim;
 mod delete;
 mod desired;
-mod relabel;
+mod drift;
+mod marks;
+mod recreate;
+mod refusal;
+mod repair;
 
 use std::sync::Arc;
 
@@ -12,11 +17,13 @@ use serde_json::Value;
 
 use self::apply::ApplyChild;
 use self::delete::DeleteChild;
+pub(crate) use self::delete::Proof;
 use self::desired::Desired;
-pub(super) use self::relabel::Relabel;
+use self::marks::Marks;
+pub(super) use self::refusal::Refusal;
 use super::ledger::DeclaredChild;
 use super::{PassContext, unchanged};
-use crate::cluster::Live;
+use crate::cluster::{Dependents, Live};
 use crate::model::{ApiError, Class, Key, KindInfo, Object, Readiness};
 use crate::store::Source;
 
@@ -29,6 +36,7 @@ pub(crate) struct ChildKind {
     pub(crate) adopt: bool,
     pub(crate) recreate: bool,
     pub(crate) other_namespaces: bool,
+    pub(crate) handed_over: Vec<String>,
     pub(crate) readiness: Option<ReadinessRule>,
 }
 
@@ -76,13 +84,20 @@ impl ChildKind {
             return None;
         }
         pass.runner.stats.applies_skipped.inc();
-        self.keep(pass, live.clone(), step);
+        self.declare(pass, &live.key, Some(live.clone()), step);
         Some(live)
     }
 
     /// Declares a child without writing it.
     pub(crate) fn keep(self: &Arc<Self>, pass: &PassContext, child: Arc<Object>, step: Option<&str>) {
-        self.declare(pass, &child.key.clone(), Some(child), step);
+        let id = self.kind().id(&child.key);
+        let child = DeclaredChild {
+            handle: self.clone(),
+            object: Some(child),
+            step: step.map(str::to_owned),
+            is_only_kept: true,
+        };
+        pass.ledger.declare_child(id, child);
     }
 
     fn declare(self: &Arc<Self>, pass: &PassContext, key: &Key, object: Live, step: Option<&str>) {
@@ -90,6 +105,7 @@ impl ChildKind {
             handle: self.clone(),
             object,
             step: step.map(str::to_owned),
+            is_only_kept: false,
         };
         pass.ledger.declare_child(self.kind().id(key), child);
     }
@@ -111,7 +127,7 @@ impl ChildKind {
                 return Err(error);
             }
         };
-        let result = self.apply(pass, &desired, mode).await;
+        let result = self.apply(pass, &desired, step, mode).await;
         self.declare(pass, &desired.key, result.as_ref().ok().cloned(), step);
         match &result {
             Ok(_) => underway.succeed(),
@@ -121,16 +137,25 @@ impl ChildKind {
         result
     }
 
-    async fn apply(&self, pass: &PassContext, desired: &Desired, mode: Mode) -> Result<Arc<Object>, ApiError> {
+    async fn apply(
+        &self,
+        pass: &PassContext,
+        desired: &Desired,
+        step: Option<&str>,
+        mode: Mode,
+    ) -> Result<Arc<Object>, ApiError> {
         let kind = self.kind();
         let key = &desired.key;
         let cached = pass.cache(&self.source)?.get(key)?;
-        let mut intent = ApplyChild {
-            pass,
-            handle: self,
+        let mut intent = ApplyChild::new(
+            Marks {
+                pass,
+                handle: self,
+                step,
+            },
             desired,
             mode,
-        };
+        );
         let conclusion = pass.writer(kind, key).carry_out(&mut intent, cached).await?;
         if conclusion.was_written {
             tracing::debug!(child = %key, "applied {kind}");
@@ -141,17 +166,42 @@ impl ChildKind {
     }
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.
-    pub(crate) async fn delete(&self, pass: &PassContext, child: Arc<Object>) -> Result<Live, ApiError> {
+    pub(crate) async fn delete(&self, pass: &PassContext, child: Arc<Object>, proof: Proof) -> Result<Live, ApiError> {
         let key = child.key.clone();
-        DeleteChild { pass }
-            .through(&mut pass.writer(self.kind(), &key), self.kind(), child)
-            .await
+        DeleteChild {
+            pass,
+            handle: self,
+            proof,
+            dependents: Dependents::Deleted,
+        }
+        .through(&mut pass.writer(self.kind(), &key), child)
+        .await
     }
 
     pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
         match &self.readiness {
             Some(rule) if !child.terminating => rule(child),
             _ => Readiness::of(self.kind(), child),
+        }
+    }
+}
+
+/// Puts back the marks of the children that the pass kept without writing them. Failures go into the ledger.
+pub(super) async fn take_back_kept(pass: &PassContext) {
+    for DeclaredChild {
+        handle, object, step, ..
+    } in pass.ledger.kept_children()
+    {
+        let marks = Marks {
+            pass,
+            handle: &handle,
+            step: step.as_deref(),
+        };
+        // Boxing keeps this rare and large future out of every other pass.
+        if let Some(child) = object
+            && let Err(error) = Box::pin(marks.put_on(child)).await
+        {
+            pass.ledger.fail(error);
         }
     }
 }

@@ -51,7 +51,7 @@ fn as_rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Option<Rewrite> {
     }
     let content = match attempt.write {
         Write::Patch(patch) | Write::PatchStatus(patch) => stable_hash(&mut without_times(patch.clone())),
-        Write::Apply { .. } | Write::Delete => 0,
+        Write::Apply { .. } | Write::Delete(_) => 0,
     };
     Some(Rewrite {
         object: attempt.kind.id(attempt.key),

@@ -5,6 +5,7 @@
 //! whatever it is left with, such as a child that its last pass was still creating.
 
 mod arrivals;
+mod relabel;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,11 +15,11 @@ use serde_json::json;
 
 pub(super) use self::arrivals::Arrivals;
 use self::arrivals::Stray;
-use super::children::Relabel;
+use self::relabel::Relabel;
 use super::{Runner, StatusRole};
 use crate::assignment::Shard;
-use crate::cluster::{Live, Signature};
-use crate::model::{ApiError, Class, Key, Object};
+use crate::cluster::Signature;
+use crate::model::{ApiError, Key, Object};
 use crate::store::Cache;
 use crate::transport::Pager;
 
@@ -46,7 +47,7 @@ impl<'a> Handover<'a> {
             }
             let strays = arrival.strays.unwrap_or_default();
             if !strays.is_empty() {
-                self.confirm(target).await?;
+                self.runner.confirm(target).await?;
             }
             for stray in strays {
                 self.send_after(target, stray, |_| true).await?;
@@ -62,7 +63,7 @@ impl<'a> Handover<'a> {
         if left_behind.is_empty() {
             return Ok(());
         }
-        let Some(target) = self.live_target(key).await? else {
+        let Some(target) = self.runner.live_target(key).await? else {
             return Ok(());
         };
         if self.shard.holds(&target) {
@@ -77,14 +78,6 @@ impl<'a> Handover<'a> {
             self.send_after(&target, stray, |child| self.shard.holds(child)).await?;
         }
         Ok(())
-    }
-
-    /// Fails if the Target has left this shard, and the cache has yet to hear of it.
-    pub(super) async fn confirm(&self, target: &Object) -> Result<(), ApiError> {
-        match self.live_target(&target.key).await? {
-            Some(live) if live.uid == target.uid && self.shard.holds(&live) => Ok(()),
-            _ => Err(has_left(&target.key)),
-        }
     }
 
     /// Whether it is certain that no pass has ended for the Target, which then has no children to look for. A child
@@ -164,6 +157,7 @@ impl<'a> Handover<'a> {
         let destination = Shard::of(target, &cluster.identity);
         let mut intent = Relabel {
             owner: self.runner.owner(target),
+            kind: &source.kind,
             labels: json!({&destination.label: destination.name}),
             is_wanted: |child: &Object| !destination.holds(child) && may_move(child),
         };
@@ -180,20 +174,4 @@ impl<'a> Handover<'a> {
         }
         Ok(())
     }
-
-    /// It is read by a list, because a controller without a status or a finalizer has no right to `get`.
-    async fn live_target(&self, key: &Key) -> Result<Live, ApiError> {
-        let name = key.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let mut pager = Pager::new(ListParams::default().fields(&format!("metadata.name={name}")));
-        let (mut found, _) = self
-            .runner
-            .cluster
-            .list_metadata(self.runner.kind(), key.namespace(), &mut pager)
-            .await?;
-        Ok(found.pop())
-    }
-}
-
-pub(super) fn has_left(target: &Key) -> ApiError {
-    ApiError::new(Class::Outdated, format!("{target} has left this shard"))
 }

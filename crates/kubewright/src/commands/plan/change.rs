@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kubewright_internal::description::hash_annotation;
+use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation};
 use kubewright_internal::json::{Difference, differences, drop_nulls, entries};
 use kubewright_runtime::internal::Effect;
 use serde::Serialize;
@@ -125,6 +125,8 @@ fn without_bookkeeping(mut object: Value, domain: &str) -> Value {
         // kubectl's annotation is a copy of the whole object, a Secret's values included.
         for name in [
             &hash_annotation(domain),
+            &outline_annotation(domain),
+            &place_annotation(domain),
             "kubectl.kubernetes.io/last-applied-configuration",
         ] {
             object["metadata"]["annotations"][name] = Value::Null;

@@ -1,20 +1,22 @@
 use serde_json::{Value, json};
 
 use crate::cluster::{Intent, Live, Write, Writer};
-use crate::model::{ApiError, Object, Owner};
+use crate::model::{ApiError, KindInfo, Object, Owner};
 
 /// Sets labels on a child, for as long as it is `owner`'s and `is_wanted` holds for it. A null removes a label.
-pub(in crate::pass) struct Relabel<'a, F> {
-    pub(in crate::pass) owner: Owner<'a>,
-    pub(in crate::pass) labels: Value,
-    pub(in crate::pass) is_wanted: F,
+pub(super) struct Relabel<'a, F> {
+    pub(super) owner: Owner<'a>,
+    pub(super) kind: &'a KindInfo,
+    pub(super) labels: Value,
+    pub(super) is_wanted: F,
 }
 
 impl<F: Fn(&Object) -> bool + Send> Intent for Relabel<'_, F> {
     const VERB: &'static str = "relabel";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
-        let is_needed = live.is_some_and(|child| (self.is_wanted)(child) && self.owner.owns(child));
+        let is_owners = |child: &Object| self.owner.claim(self.kind, child, &child.meta()).is_certain();
+        let is_needed = live.is_some_and(|child| (self.is_wanted)(child) && is_owners(child));
         Ok(is_needed.then(|| Write::Patch(json!({"metadata": {"labels": self.labels}}))))
     }
 

@@ -1,0 +1,123 @@
+//! Which objects are a Target's children, as one handle sees them.
+
+use std::sync::Arc;
+
+use super::ChildKind;
+use crate::cluster::Live;
+use crate::model::{ApiError, Claim, Class, Key, Meta, Object, Owner};
+use crate::pass::PassContext;
+use crate::store::Knowledge;
+
+impl ChildKind {
+    /// Whether the handle allows a child of `owner` to have this key.
+    pub(super) fn allows(&self, owner: Owner<'_>, child: &Key) -> bool {
+        match (owner.object.key.namespace(), child.namespace()) {
+            (Some(home), Some(namespace)) => self.other_namespaces || home == namespace,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn claim(&self, owner: Owner<'_>, child: &Object, meta: &Meta) -> Claim {
+        if self.allows(owner, &child.key) {
+            owner.claim(self.kind(), child, meta)
+        } else {
+            Claim::Unclaimed
+        }
+    }
+
+    /// The claim by which the author's code may see and delete an object.
+    pub(super) fn visible_claim(&self, pass: &PassContext, child: &Object, meta: &Meta) -> Claim {
+        let claim = self.claim(pass.owner(), child, meta);
+        if is_let_go(pass, child, meta, &claim) {
+            Claim::Unclaimed
+        } else {
+            claim
+        }
+    }
+
+    /// The child that has this key.
+    pub(crate) fn find(&self, pass: &PassContext, key: &Key) -> Result<Live, ApiError> {
+        let found = pass.cache(&self.source)?.get(key)?;
+        Ok(found.filter(|child| self.visible_claim(pass, child, &child.meta()).holds_by_name()))
+    }
+
+    /// Every child, by namespace and name.
+    pub(crate) fn list(&self, pass: &PassContext) -> Result<Vec<Arc<Object>>, ApiError> {
+        let cache = pass.cache(&self.source)?;
+        let namespace = if self.other_namespaces {
+            None
+        } else {
+            self.kind().scope(pass.key().namespace())
+        };
+        cache.require_synced(namespace)?;
+        let mut children = cache.children_of(pass.key());
+        children.retain(|child| self.visible_claim(pass, child, &child.meta()).is_certain());
+        Ok(children)
+    }
+
+    /// The claim to an object that has the name of a declared child. It fails if that is a stranger.
+    pub(super) async fn claim_declared(
+        &self,
+        pass: &PassContext,
+        live: &Object,
+        meta: &Meta,
+    ) -> Result<Claim, ApiError> {
+        let claim = self.claim(pass.owner(), live, meta);
+        let is_ours_to_write = match &claim {
+            Claim::Ours { .. } | Claim::Returning | Claim::Presumed => true,
+            Claim::CopiedFrom(original) => self.adopt || has_gone(pass, original).await?,
+            Claim::Unclaimed => self.adopt,
+            Claim::Taken(_) => false,
+        };
+        if is_ours_to_write {
+            return Ok(claim);
+        }
+        // If the object has our label, this read has the Target woken as soon as the object changes.
+        pass.read_object(&self.source, &live.key)?;
+        let ways_out = self.ways_out(pass, &live.key, &claim);
+        let message = format!("{} {} already exists and {claim}; {ways_out}", self.kind(), live.key);
+        Err(ApiError::new(Class::Stranger, message))
+    }
+
+    fn ways_out(&self, pass: &PassContext, key: &Key, claim: &Claim) -> String {
+        if matches!(claim, Claim::Taken(_)) {
+            return "use another name, or have its owner give it up".to_owned();
+        }
+        let kind = self.kind();
+        let identity = &pass.cluster().identity;
+        let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
+        let command = format!(
+            "kubectl annotate{namespace} {} {} --overwrite {} {}-",
+            kind.resource(),
+            quoted(key.name()),
+            quoted(&format!("{}={}", identity.place_annotation, kind.place(key))),
+            identity.owner_annotation
+        );
+        format!("use another name, or hand it to this object with `{command}`. Delete it only if nothing needs it")
+    }
+}
+
+/// Whether a terminating Target has given a child up, as an orphan deletion does.
+pub(super) fn is_let_go(pass: &PassContext, child: &Object, meta: &Meta, claim: &Claim) -> bool {
+    let owner = pass.owner();
+    pass.target.terminating
+        && *claim != Claim::Ours { retained: true }
+        && !owner.controls(&child.key, meta)
+        && owner.can_be_referenced_by(&child.key)
+}
+
+/// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no
+/// replica that something keeps up to date.
+async fn has_gone(pass: &PassContext, target: &Key) -> Result<bool, ApiError> {
+    let targets = &pass.runner.targets;
+    if targets.knowledge(target.namespace()) != Knowledge::Synced || targets.peek(target).is_some() {
+        return Ok(false);
+    }
+    // It may only be outside this operator's selector or shard.
+    Ok(Box::pin(pass.runner.live_target(target)).await?.is_none())
+}
+
+/// One word for a shell. The names of some kinds, such as Role, may hold almost any character.
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}

@@ -1,0 +1,80 @@
+//! The labels, annotations and reference that make an object a child, and putting them back when they are lost.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{ChildKind, claim};
+use crate::cluster::{Intent, Write};
+use crate::model::{ApiError, Claim, Meta, Object};
+use crate::pass::PassContext;
+
+/// The marks of the children that one handle declares, in one workflow step or outside any.
+#[derive(Clone, Copy)]
+pub(super) struct Marks<'a> {
+    pub(super) pass: &'a PassContext,
+    pub(super) handle: &'a ChildKind,
+    pub(super) step: Option<&'a str>,
+}
+
+impl Marks<'_> {
+    /// The patch that marks `child`, unless it has every mark. It changes nothing else, so no pod restarts.
+    pub(super) async fn mend(&self, child: &Object, meta: &Meta, claim: &Claim) -> Result<Option<Write>, ApiError> {
+        if self.are_intact(child, meta, claim) {
+            return Ok(None);
+        }
+        // The Target's deletion may be why a mark is missing, or its move to another shard. A new reference to a Target
+        // that has gone would have the garbage collector delete the child.
+        self.pass.runner.confirm(&self.pass.target).await?;
+        Ok(Some(Write::Patch(self.patch(child, meta))))
+    }
+
+    fn are_intact(&self, child: &Object, meta: &Meta, claim: &Claim) -> bool {
+        let Claim::Ours { retained } = claim else { return false };
+        let owner = self.pass.owner();
+        let needs_reference = !retained && owner.can_be_referenced_by(&child.key);
+        meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
+            && self.pass.runner.is_in_shard(child)
+            && (!needs_reference || owner.controls(&child.key, meta))
+    }
+
+    fn patch(&self, child: &Object, meta: &Meta) -> Value {
+        let owner = self.pass.owner();
+        let identity = owner.identity;
+        let mut labels = json!({&identity.label: identity.name});
+        if let Some(shard) = &self.pass.runner.shard {
+            labels[&shard.label] = json!(shard.name);
+        }
+        let annotations = json!({
+            &identity.owner_annotation: owner.stamp(self.handle.retain, self.step).to_text(),
+            &identity.place_annotation: self.handle.kind().place(&child.key),
+        });
+        let mut references = meta.owner_references.clone();
+        references.retain(|reference| !owner.is_named_by(reference));
+        if !self.handle.retain && owner.can_be_referenced_by(&child.key) {
+            references.push(owner.reference());
+        }
+        json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": references}})
+    }
+
+    /// Marks a child that no apply will, for as long as it is ours.
+    pub(super) async fn put_on(mut self, child: Arc<Object>) -> Result<(), ApiError> {
+        let key = child.key.clone();
+        let mut writer = self.pass.writer(self.handle.kind(), &key);
+        writer.carry_out(&mut self, Some(child)).await.map(drop)
+    }
+}
+
+impl Intent for Marks<'_> {
+    const VERB: &'static str = "take back";
+
+    async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
+        let Some(child) = live else { return Ok(None) };
+        let meta = child.meta();
+        let claim = self.handle.claim(self.pass.owner(), child, &meta);
+        if !claim.holds_by_name() || claim::is_let_go(self.pass, child, &meta, &claim) {
+            return Ok(None);
+        }
+        self.mend(child, &meta, &claim).await
+    }
+}

@@ -1,0 +1,64 @@
+//! What a controller remembers of a Target between its passes. A restart loses it, so nothing here may be needed for
+//! a child to converge.
+
+use std::collections::{BTreeMap, HashMap};
+
+use parking_lot::Mutex;
+
+use super::children::Refusal;
+use crate::model::{Key, ObjectId};
+use crate::store::Change;
+
+/// A Target with nothing to remember has no entry.
+#[derive(Default)]
+pub(crate) struct Memory(Mutex<HashMap<Key, Recollection>>);
+
+#[derive(Default)]
+pub(super) struct Recollection {
+    /// Whether a child has gone since the last pass began.
+    pub(super) lost_a_child: bool,
+    /// By child.
+    pub(super) refusals: BTreeMap<ObjectId, Refusal>,
+}
+
+impl Recollection {
+    fn is_empty(&self) -> bool {
+        !self.lost_a_child && self.refusals.is_empty()
+    }
+}
+
+impl Memory {
+    /// Reads or changes what is remembered of one Target.
+    pub(super) fn of<T>(&self, target: &Key, visit: impl FnOnce(&mut Recollection) -> T) -> T {
+        let mut all = self.0.lock();
+        let mut recollection = all.remove(target).unwrap_or_default();
+        let result = visit(&mut recollection);
+        if !recollection.is_empty() {
+            all.insert(target.clone(), recollection);
+        }
+        result
+    }
+
+    pub(crate) fn forget(&self, target: &Key) {
+        self.0.lock().remove(target);
+    }
+
+    /// Follows a change in the cache of the Targets.
+    pub(super) fn observe_target(&self, Change { key, old, new }: &Change) {
+        if old
+            .as_ref()
+            .is_some_and(|old| new.as_ref().is_none_or(|new| new.uid != old.uid))
+        {
+            self.forget(key);
+        }
+    }
+
+    /// Follows a change in a cache of children.
+    pub(super) fn observe_child(&self, change: &Change) {
+        if change.new.is_none()
+            && let Some(owner) = change.old.as_ref().and_then(|child| child.owner.as_ref())
+        {
+            self.of(owner, |it| it.lost_a_child = true);
+        }
+    }
+}
