@@ -1,5 +1,5 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -26,6 +26,7 @@ pub(crate) struct PassContext {
     pub(super) target_is_gone: AtomicBool,
     /// Whether a child went before this pass began, and the Target has not been confirmed since.
     lost_a_child: AtomicBool,
+    pub(super) is_orphaning: OnceLock<bool>,
 }
 
 impl PassContext {
@@ -44,6 +45,7 @@ impl PassContext {
             status: Mutex::default(),
             target_is_gone: AtomicBool::new(false),
             lost_a_child: AtomicBool::new(lost_a_child),
+            is_orphaning: OnceLock::new(),
         })
     }
 

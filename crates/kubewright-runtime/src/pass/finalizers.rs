@@ -56,6 +56,14 @@ pub(super) async fn add(pass: &PassContext, meta: &Meta) -> Result<Presence, Api
 /// Runs the cleanups in the reverse of the order they were registered in, and then deletes unreferenced children.
 pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
     let handles = &pass.definition().handles;
+    let mut children_finalizer = handles
+        .children_finalizer
+        .as_ref()
+        .filter(|name| meta.finalizers.contains(name));
+    // This comes first, because a restart during a long cleanup could make us forget that the children are to stay.
+    if let Some(name) = children_finalizer.take_if(|_| pass.is_orphaning()) {
+        remove(pass, name).await?;
+    }
     let abandon = failures > 0 && should_abandon(pass, meta).await?;
     for (place, name) in handles.finalizers.iter().enumerate().rev() {
         if !meta.finalizers.contains(name) {
@@ -79,9 +87,7 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
         }
         remove(pass, name).await?;
     }
-    if let Some(name) = &handles.children_finalizer
-        && meta.finalizers.contains(name)
-    {
+    if let Some(name) = children_finalizer {
         let lingering = prune::unreferenced(pass).await;
         pass.ledger.check(&Outcome::done())?;
         if let Some(child) = lingering {

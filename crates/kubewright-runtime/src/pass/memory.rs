@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use parking_lot::Mutex;
 
 use super::children::Refusal;
+use super::orphaning;
 use crate::model::{Key, ObjectId};
 use crate::store::Change;
 
@@ -17,13 +18,15 @@ pub(crate) struct Memory(Mutex<HashMap<Key, Recollection>>);
 pub(super) struct Recollection {
     /// Whether a child has gone since the last pass began.
     pub(super) lost_a_child: bool,
+    /// Whether the Target was seen with the finalizer of an orphan deletion.
+    pub(super) orphans_its_children: bool,
     /// By child.
     pub(super) refusals: BTreeMap<ObjectId, Refusal>,
 }
 
 impl Recollection {
     fn is_empty(&self) -> bool {
-        !self.lost_a_child && self.refusals.is_empty()
+        !self.lost_a_child && !self.orphans_its_children && self.refusals.is_empty()
     }
 }
 
@@ -50,6 +53,9 @@ impl Memory {
             .is_some_and(|old| new.as_ref().is_none_or(|new| new.uid != old.uid))
         {
             self.forget(key);
+        }
+        if new.as_deref().is_some_and(orphaning::is_marked) {
+            self.of(key, |it| it.orphans_its_children = true);
         }
     }
 

@@ -16,6 +16,7 @@ mod handover;
 mod ledger;
 mod memory;
 mod order;
+mod orphaning;
 mod prune;
 mod reads;
 mod runner;

@@ -103,7 +103,7 @@ pub(super) fn is_let_go(pass: &PassContext, child: &Object, meta: &Meta, claim: 
     pass.target.terminating
         && *claim != Claim::Ours { retained: true }
         && !owner.controls(&child.key, meta)
-        && owner.can_be_referenced_by(&child.key)
+        && (owner.can_be_referenced_by(&child.key) || pass.is_orphaning())
 }
 
 /// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no

@@ -167,6 +167,10 @@ impl ChildKind {
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.
     pub(crate) async fn delete(&self, pass: &PassContext, child: Arc<Object>, proof: Proof) -> Result<Live, ApiError> {
+        // The child is about to stop being the Target's, which is all that a cleanup can wait for.
+        if pass.is_orphaning() {
+            return Ok(None);
+        }
         let key = child.key.clone();
         DeleteChild {
             pass,
