@@ -78,7 +78,7 @@ impl Cluster {
         answer.map_err(|error| describe_failure(verb, kind, Some(&key.to_string()), error))
     }
 
-    pub(super) fn parse(&self, kind: &KindInfo, json: &str) -> Result<Arc<Object>, ApiError> {
+    pub(crate) fn parse(&self, kind: &KindInfo, json: &str) -> Result<Arc<Object>, ApiError> {
         Object::parse_with_managers(json, &self.identity)
             .map(Arc::new)
             .map_err(|_| unreadable(kind))

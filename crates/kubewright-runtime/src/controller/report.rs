@@ -25,6 +25,11 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
             Retry::Never => Next::Stalled,
         },
     };
+    let next = match (next, pass.postponed.lock().as_ref()) {
+        (Next::Idle | Next::Stalled | Next::StalledFor(_), Some(write)) => Next::Held(write.delay),
+        (Next::Recheck(delay) | Next::Retry(delay), Some(write)) if write.delay < delay => Next::Held(write.delay),
+        (next, _) => next,
+    };
     let Some(abandon_after) = pass.runner.definition.rules.abandon_cleanup_after else {
         return next;
     };

@@ -3,6 +3,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::fights::Postponed;
 use super::ledger::Ledger;
 use super::status::Draft;
 use super::{Definition, Origin, Reads, Runner};
@@ -27,6 +28,8 @@ pub(crate) struct PassContext {
     /// Whether a child went before this pass began, and the Target has not been confirmed since.
     lost_a_child: AtomicBool,
     pub(super) is_orphaning: OnceLock<bool>,
+    /// Of the writes that were held back to slow a fight down, the one that is due first.
+    pub(crate) postponed: Mutex<Option<Postponed>>,
 }
 
 impl PassContext {
@@ -46,6 +49,7 @@ impl PassContext {
             target_is_gone: AtomicBool::new(false),
             lost_a_child: AtomicBool::new(lost_a_child),
             is_orphaning: OnceLock::new(),
+            postponed: Mutex::default(),
         })
     }
 

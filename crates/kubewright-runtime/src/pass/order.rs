@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use super::fights::Postponed;
 use super::target::Presence;
 use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status};
-use crate::model::{ApiError, Error, Meta, Result, Retry, text};
+use crate::model::{ApiError, Error, Meta, Readiness, Result, Retry, text};
 use crate::store::Knowledge;
 
 /// `failures` counts the passes that failed in a row before this one.
@@ -55,7 +56,18 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
         prune::undeclared(pass, &complete).await;
     }
     pass.ledger.check(&outcome)?;
-    Ok(Ending::Reconciled(outcome, children::worst_readiness(pass, None)))
+    Ok(Ending::Reconciled(outcome, readiness(pass)))
+}
+
+/// An object whose write was held back is not as it is declared, however ready it says that it is.
+fn readiness(pass: &PassContext) -> Readiness {
+    let worst = children::worst_readiness(pass, None);
+    match &*pass.postponed.lock() {
+        Some(Postponed { object, .. }) if !matches!(worst, Readiness::Failed(_)) => Readiness::Progressing(format!(
+            "{object}: it is rewritten again and again, so the next write is held back; see the Event RewriteLoop"
+        )),
+        _ => worst,
+    }
 }
 
 /// The annotation that pauses the Target, or a Singleton's stand-in, if one does.

@@ -22,7 +22,7 @@ pub(crate) enum Next {
     Retry(Duration),
     /// Like `Retry`, and cut short when the API server answers again.
     Offline(Duration),
-    /// The pass was put off, to slow a fight down.
+    /// The pass, or one of its writes, was put off to slow a fight down.
     Held(Duration),
     /// Only a change runs it again.
     Stalled,

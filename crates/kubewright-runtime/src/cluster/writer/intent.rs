@@ -74,7 +74,7 @@ pub(crate) struct Signature<'a> {
     pub(crate) witness: Option<&'a dyn Witness>,
 }
 
-/// An apply or a patch, as a [`Witness`] sees it.
+/// A write, as a [`Witness`] sees it.
 pub(crate) struct Attempt<'a> {
     pub(crate) kind: &'a KindInfo,
     pub(crate) key: &'a Key,
@@ -83,11 +83,15 @@ pub(crate) struct Attempt<'a> {
     pub(crate) before: Option<&'a Object>,
 }
 
-/// Follows applies and patches, to notice an object that is rewritten again and again.
+/// Follows writes, to notice an object that is rewritten again and again. Of several writes by one [`Writer`], it sees
+/// only the first.
 pub(crate) trait Witness: Sync {
+    /// Whether to leave this write, and the rest of its intent, for a later pass.
+    fn postpones(&self, attempt: &Attempt<'_>) -> bool;
+
     /// Whether to read the object's managers before this write, which will take the disputed field away from them.
     fn wants_managers(&self, attempt: &Attempt<'_>) -> bool;
 
     /// The write changed the object. `managers` are there if they were asked for.
-    fn changed(&self, attempt: &Attempt<'_>, after: &Object, managers: Option<&[ManagerEntry]>);
+    fn changed(&self, attempt: &Attempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>);
 }

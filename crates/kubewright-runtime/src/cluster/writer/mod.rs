@@ -49,6 +49,14 @@ impl<'a> Writer<'a> {
             let Some(write) = intent.decide(live.as_deref()).await? else {
                 return Ok(Conclusion { live, was_written });
             };
+            let attempt = self.attempt(&write, live.as_deref());
+            if self
+                .signature
+                .witness
+                .is_some_and(|witness| witness.postpones(&attempt))
+            {
+                return Ok(Conclusion { live, was_written });
+            }
             let refusal = match self.send(&write, live.as_deref()).await {
                 Ok(after) => {
                     live = after;
@@ -84,21 +92,23 @@ impl<'a> Writer<'a> {
         Ok(found)
     }
 
-    /// Returns what is there after the write.
-    async fn send(&mut self, write: &Write, before: Option<&Object>) -> Result<Live, ApiError> {
-        let field_manager = self.signature.field_manager;
-        let attempt = Attempt {
+    fn attempt<'w>(&self, write: &'w Write, before: Option<&'w Object>) -> Attempt<'w>
+    where
+        'a: 'w,
+    {
+        Attempt {
             kind: self.kind,
             key: self.key,
-            field_manager,
+            field_manager: self.signature.field_manager,
             write,
             before,
-        };
-        let witness = if matches!(write, Write::Delete(_)) {
-            None
-        } else {
-            self.signature.witness
-        };
+        }
+    }
+
+    /// Returns what is there after the write.
+    async fn send(&mut self, write: &Write, before: Option<&Object>) -> Result<Live, ApiError> {
+        let attempt = self.attempt(write, before);
+        let witness = self.signature.witness;
         let managers = match witness {
             Some(witness) if witness.wants_managers(&attempt) => {
                 Some(self.cluster.fetch_managers(self.kind, self.key).await)
@@ -124,10 +134,11 @@ impl<'a> Writer<'a> {
             Write::Delete(_) => self.delete(write, before).await?,
         };
 
-        if let (Some(witness), Some(after)) = (witness, &after)
-            && before.is_none_or(|before| before.version != after.version)
+        if let Some(witness) = witness
+            && before.map(|it| &it.version) != after.as_ref().map(|it| &it.version)
         {
-            witness.changed(&attempt, after, managers.as_deref());
+            witness.changed(&attempt, after.as_deref(), managers.as_deref());
+            self.signature.witness = None;
         }
         self.publish(underway, before, after.as_ref());
         Ok(after)

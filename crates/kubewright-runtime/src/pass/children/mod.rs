@@ -160,9 +160,12 @@ impl ChildKind {
         if conclusion.was_written {
             tracing::debug!(child = %key, "applied {kind}");
         }
-        conclusion
-            .live
-            .ok_or_else(|| ApiError::new(Class::Refused(404), format!("{kind} {key} has gone")))
+        match conclusion.live {
+            Some(live) => Ok(live),
+            // Its creation was held back. An error would keep the author's code from its other children.
+            None if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()),
+            None => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
+        }
     }
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.

@@ -8,11 +8,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+pub(crate) use self::witness::Postponed;
 use crate::model::{Key, ObjectId};
 
-/// This many rewrites make a fight, if each comes within `GAP` of the earliest time that it could.
+/// The same write, made this often at any pace, is reported.
+const REPEATS: u32 = 5;
+/// From this many rewrites on, the next one is held back. Unless they are all the same, they count only if each comes
+/// within `GAP` of the earliest time that it could.
 const ROUNDS: u32 = 12;
 const GAP: Duration = Duration::from_secs(10);
+/// How long a write is remembered. It is long enough for a rival that runs once a day.
+const MEMORY: Duration = Duration::from_secs(25 * 3600);
+/// With more streaks than this, those of a single write are not remembered for that long.
+const STREAKS: usize = 4096;
 const FIRST_HOLD: Duration = Duration::from_secs(1);
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
 /// The most series that the metric may have. Fields and managers are named by others, so they need a limit.
@@ -20,18 +28,38 @@ const SERIES: usize = 32;
 
 /// One write, as far as is needed to tell whether another repeats it.
 struct Rewrite {
-    object: ObjectId,
-    /// The hash of a patch. It is 0 for an apply, since an apply that differs on every pass is a loop too.
+    contest: Contest,
+    /// The Target's.
+    generation: Option<i64>,
+    /// A hash of what is written.
     content: u64,
 }
 
-/// The recent rewrites of one Target.
+/// What one Target keeps writing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Contest {
+    target: Key,
+    /// `None` for the Target's own status and finalizers.
+    object: Option<ObjectId>,
+}
+
+/// The recent rewrites of one object.
+#[derive(Clone, Copy)]
 struct Streak {
     generation: Option<i64>,
-    /// For each object, the content of its last rewrite and how often that was repeated.
-    rounds: HashMap<ObjectId, (u64, u32)>,
-    /// No pass starts before this.
+    content: u64,
+    /// How many in a row had this content.
+    repeats: u32,
+    /// How many in a row came quickly.
+    quick: u32,
+    /// No rewrite is made before this.
     free_at: Instant,
+}
+
+impl Streak {
+    fn is_a_fight(&self) -> bool {
+        self.repeats >= REPEATS || self.quick >= ROUNDS
+    }
 }
 
 /// What a fight is about. These are the labels of its metric.
@@ -44,55 +72,70 @@ pub(crate) struct Dispute {
 
 #[derive(Default)]
 pub(crate) struct Fights {
-    streaks: HashMap<Key, Streak>,
+    streaks: HashMap<Contest, Streak>,
     purged_at: Option<Instant>,
     /// How many writes each dispute has cost.
     pub(crate) writes: BTreeMap<Dispute, u64>,
 }
 
 impl Fights {
-    fn streak(&self, target: &Key, generation: Option<i64>, now: Instant) -> Option<&Streak> {
-        self.streaks
-            .get(target)
-            .filter(|streak| streak.generation == generation && now < streak.free_at + GAP)
-    }
-
-    /// Whether this write would be part of a fight.
-    fn would_fight(&self, target: &Key, generation: Option<i64>, rewrite: &Rewrite, now: Instant) -> bool {
-        let last = self
-            .streak(target, generation, now)
-            .and_then(|streak| streak.rounds.get(&rewrite.object));
-        last.is_some_and(|(content, rounds)| *content == rewrite.content && *rounds >= ROUNDS - 1)
-    }
-
-    fn count(&mut self, target: &Key, generation: Option<i64>, rewrite: Rewrite, now: Instant) {
-        self.purge(now);
-        if self.streak(target, generation, now).is_none() {
-            self.streaks.remove(target);
-        }
-        let streak = self.streaks.entry(target.clone());
-        let streak = streak.or_insert(Streak {
-            generation,
-            rounds: HashMap::new(),
+    /// The streak that this write would make.
+    fn streak_after(&self, rewrite: &Rewrite, now: Instant) -> Streak {
+        let mut streak = Streak {
+            generation: rewrite.generation,
+            content: rewrite.content,
+            repeats: 1,
+            quick: 1,
             free_at: now,
-        });
-        let (content, rounds) = streak.rounds.entry(rewrite.object).or_default();
-        // A status that differs from the last one is reporting progress, as in a rollout, so the count starts again.
-        if *content != rewrite.content {
-            *content = rewrite.content;
-            *rounds = 0;
+        };
+        let last = self.streaks.get(&rewrite.contest);
+        let Some(last) = last.filter(|last| last.generation == rewrite.generation && now < last.free_at + MEMORY)
+        else {
+            return streak;
+        };
+        let is_the_same = last.content == rewrite.content;
+        let is_a_status = rewrite.contest.object.is_none();
+        if is_the_same && !is_a_status {
+            streak.repeats = last.repeats.saturating_add(1);
         }
-        *rounds = rounds.saturating_add(1);
-        streak.free_at = streak.free_at.max(now + hold_after(*rounds));
+        // A status that differs from the last one is reporting progress, as in a rollout.
+        if now < last.free_at + GAP && (is_the_same || !is_a_status) {
+            streak.quick = last.quick.saturating_add(1);
+        }
+        streak.free_at += hold_after(streak.repeats.max(streak.quick));
+        streak
+    }
+
+    fn count(&mut self, rewrite: Rewrite, now: Instant) -> Streak {
+        self.purge(now);
+        let streak = self.streak_after(&rewrite, now);
+        self.streaks.insert(rewrite.contest, streak);
+        streak
+    }
+
+    /// Takes note of a write that new input explains. If it is another write, the earlier ones are explained too.
+    fn excuse(&mut self, rewrite: &Rewrite) {
+        if self
+            .streaks
+            .get(&rewrite.contest)
+            .is_some_and(|last| last.content != rewrite.content)
+        {
+            self.streaks.remove(&rewrite.contest);
+        }
     }
 
     /// Forgets the streaks that have ended, now and then.
     fn purge(&mut self, now: Instant) {
-        if self.purged_at.is_none_or(|then| now > then + GAP) {
-            self.streaks.retain(|_, streak| now < streak.free_at + GAP);
-            self.streaks.shrink_to_fit();
-            self.purged_at = Some(now);
+        if self.purged_at.is_some_and(|then| now <= then + GAP) {
+            return;
         }
+        let is_crowded = self.streaks.len() > STREAKS;
+        self.streaks.retain(|contest, streak| {
+            let lasts = contest.object.is_some() && (streak.repeats > 1 || !is_crowded);
+            now < streak.free_at + if lasts { MEMORY } else { GAP }
+        });
+        self.streaks.shrink_to_fit();
+        self.purged_at = Some(now);
     }
 
     fn count_dispute(&mut self, mut dispute: Dispute) {
@@ -103,10 +146,19 @@ impl Fights {
         *self.writes.entry(dispute).or_default() += 1;
     }
 
-    /// How long the Target's next pass must wait. A new generation never does.
-    pub(crate) fn hold(&self, target: &Key, generation: Option<i64>, now: Instant) -> Option<Duration> {
-        let streak = self.streaks.get(target)?;
+    /// How long the next rewrite must wait. After a new generation none does.
+    fn hold_on(&self, contest: &Contest, generation: Option<i64>, now: Instant) -> Option<Duration> {
+        let streak = self.streaks.get(contest)?;
         (now < streak.free_at && streak.generation == generation).then(|| streak.free_at - now)
+    }
+
+    /// How long the Target's next pass must wait, because of a fight over the Target itself.
+    pub(crate) fn hold(&self, target: &Key, generation: Option<i64>, now: Instant) -> Option<Duration> {
+        let contest = Contest {
+            target: target.clone(),
+            object: None,
+        };
+        self.hold_on(&contest, generation, now)
     }
 }
 
@@ -124,38 +176,62 @@ fn hold_after(rounds: u32) -> Duration {
 mod tests {
     use super::*;
 
-    /// The hold after each of 20 writes, in seconds.
-    fn holds(pause: u64, change: impl Fn(u64) -> (i64, u64)) -> Vec<u64> {
+    /// Makes 20 writes, `pause` seconds apart. Returns the first that is reported, and the holds in seconds.
+    fn fight(is_a_status: bool, pause: u64, change: impl Fn(u64) -> (i64, u64)) -> (Option<u64>, Vec<u64>) {
         let mut fights = Fights::default();
         let mut now = Instant::now();
-        let key = Key::new(None, "a");
-        let each = (0..20).map(|n| {
-            let (generation, hash) = change(n);
-            fights.count(
-                &key,
-                Some(generation),
-                Rewrite {
-                    object: ObjectId {
-                        kind: "A".into(),
-                        key: key.clone(),
-                    },
-                    content: hash,
-                },
-                now,
+        let target = Key::new(None, "a");
+        let child = ObjectId {
+            kind: "A".into(),
+            key: target.clone(),
+        };
+        let contest = Contest {
+            target: target.clone(),
+            object: (!is_a_status).then_some(child),
+        };
+        let (mut reported, mut holds) = (None, Vec::new());
+        for round in 1..=20 {
+            let (generation, content) = change(round);
+            let rewrite = Rewrite {
+                contest: contest.clone(),
+                generation: Some(generation),
+                content,
+            };
+            if fights.count(rewrite, now).is_a_fight() {
+                reported.get_or_insert(round);
+            }
+            let hold = fights.hold_on(&contest, Some(generation), now);
+            assert_eq!(fights.hold_on(&contest, Some(-1), now), None);
+            assert_eq!(
+                fights.hold(&target, Some(generation), now),
+                hold.filter(|_| is_a_status)
             );
-            assert_eq!(fights.hold(&key, Some(-1), now), None);
-            let hold = fights.hold(&key, Some(generation), now).unwrap_or_default();
-            now += hold + Duration::from_secs(pause);
-            hold.as_secs()
-        });
-        each.filter(|hold| *hold > 0).collect()
+            now += hold.unwrap_or_default() + Duration::from_secs(pause);
+            holds.extend(hold.map(|hold| hold.as_secs()));
+        }
+        (reported, holds)
+    }
+
+    const HOLDS: [u64; 9] = [1, 2, 4, 8, 16, 32, 60, 60, 60];
+
+    #[test]
+    fn the_same_write_to_a_child_is_a_fight_at_any_pace() {
+        for pause in [0, 15, 24 * 3600] {
+            assert_eq!(fight(false, pause, |_| (1, 0)), (Some(5), HOLDS.into()));
+        }
     }
 
     #[test]
-    fn only_quick_repeats_without_a_new_generation_are_held() {
-        assert_eq!(holds(1, |_| (1, 0)), [1, 2, 4, 8, 16, 32, 60, 60, 60]);
-        for innocent in [holds(11, |_| (1, 0)), holds(0, |n| (n as i64, 0)), holds(0, |n| (1, n))] {
-            assert_eq!(innocent, [0; 0]);
+    fn other_writes_are_a_fight_only_if_they_come_quickly() {
+        assert_eq!(fight(false, 1, |n| (1, n)), (Some(12), HOLDS.into()));
+        assert_eq!(fight(true, 1, |_| (1, 0)), (Some(12), HOLDS.into()));
+        for innocent in [
+            fight(false, 11, |n| (1, n)),
+            fight(false, 0, |n| (n as i64, 0)),
+            fight(true, 11, |_| (1, 0)),
+            fight(true, 0, |n| (1, n)),
+        ] {
+            assert_eq!(innocent, (None, Vec::new()));
         }
     }
 }

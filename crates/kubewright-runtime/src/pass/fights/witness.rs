@@ -1,10 +1,12 @@
 //! Counts a pass's writes towards a fight, and names the field and the other manager of one.
 
+use std::time::Duration;
+
 use kubewright_internal::json::differences;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Dispute, Rewrite};
+use super::{Contest, Dispute, Rewrite};
 use crate::cluster::events::Severity;
 use crate::cluster::{Attempt, Witness, Write};
 use crate::model::{Cause, Identity, ManagerEntry, Object, stable_hash, text};
@@ -12,51 +14,103 @@ use crate::pass::PassContext;
 
 const FIELD_LIMIT: usize = 120;
 
+/// A write that this pass left for a later one.
+#[derive(Clone)]
+pub(crate) struct Postponed {
+    pub(crate) delay: Duration,
+    /// The object's kind and name.
+    pub(crate) object: String,
+}
+
 impl Witness for PassContext {
-    fn wants_managers(&self, attempt: &Attempt<'_>) -> bool {
-        let Some(rewrite) = as_rewrite(self, attempt) else {
+    fn postpones(&self, attempt: &Attempt<'_>) -> bool {
+        // A fight over the Target itself holds the whole pass back, before it starts.
+        let contest = contest(self, attempt);
+        if contest.object.is_none() || !is_unexplained(self, attempt) {
             return false;
-        };
-        self.runner
+        }
+        let hold = self
+            .runner
             .fights
             .lock()
-            .would_fight(self.key(), self.target.generation, &rewrite, Instant::now())
+            .hold_on(&contest, self.target.generation, Instant::now());
+        let Some(delay) = hold else { return false };
+        let mut first = self.postponed.lock();
+        if first.as_ref().is_none_or(|first| delay < first.delay) {
+            let object = format!("{} {}", attempt.kind, attempt.key.name());
+            *first = Some(Postponed { delay, object });
+        }
+        true
     }
 
-    fn changed(&self, attempt: &Attempt<'_>, after: &Object, managers: Option<&[ManagerEntry]>) {
-        let Some(rewrite) = as_rewrite(self, attempt) else {
-            return;
-        };
+    fn wants_managers(&self, attempt: &Attempt<'_>) -> bool {
+        if !is_unexplained(self, attempt) {
+            return false;
+        }
+        let rewrite = rewrite(self, attempt);
         self.runner
             .fights
             .lock()
-            .count(self.key(), self.target.generation, rewrite, Instant::now());
+            .streak_after(&rewrite, Instant::now())
+            .is_a_fight()
+    }
+
+    fn changed(&self, attempt: &Attempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>) {
+        if !is_unexplained(self, attempt) {
+            // Most writes end here, and those of a status are not worth a hash.
+            if !is_about_target(self, attempt) {
+                let rewrite = rewrite(self, attempt);
+                self.runner.fights.lock().excuse(&rewrite);
+            }
+            return;
+        }
+        let rewrite = rewrite(self, attempt);
+        let streak = self.runner.fights.lock().count(rewrite, Instant::now());
         if let Some(managers) = managers {
-            report(self, attempt, after, managers);
+            let is_a_new_value = streak.repeats == 1 && matches!(attempt.write, Write::Apply { .. });
+            report(self, attempt, after, managers, is_a_new_value);
         }
     }
 }
 
 /// A write counts only if a change to a child, or to the written object itself, caused the pass. Anything else is new
 /// input, which explains the write.
-fn as_rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Option<Rewrite> {
-    let counts = match &pass.cause {
+fn is_unexplained(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
+    match &pass.cause {
         Cause::Child(..) | Cause::Held => true,
         Cause::Changed => attempt.key == pass.key() && attempt.kind == pass.runner.kind(),
         Cause::Read(kind, key) => attempt.key == key && attempt.kind.name == *kind,
         _ => false,
-    };
-    if !counts {
-        return None;
     }
+}
+
+/// Whether this is the runtime's own write of a status or of finalizers.
+fn is_about_target(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
+    match attempt.write {
+        Write::PatchStatus(_) => true,
+        Write::Patch(_) => attempt.key == pass.key() && attempt.kind == pass.runner.kind(),
+        Write::Apply { .. } | Write::Delete(_) => false,
+    }
+}
+
+fn contest(pass: &PassContext, attempt: &Attempt<'_>) -> Contest {
+    Contest {
+        target: pass.key().clone(),
+        object: (!is_about_target(pass, attempt)).then(|| attempt.kind.id(attempt.key)),
+    }
+}
+
+fn rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Rewrite {
     let content = match attempt.write {
+        Write::Apply { hashes, .. } => hashes.body,
         Write::Patch(patch) | Write::PatchStatus(patch) => stable_hash(&mut without_times(patch.clone())),
-        Write::Apply { .. } | Write::Delete(_) => 0,
+        Write::Delete(_) => 0,
     };
-    Some(Rewrite {
-        object: attempt.kind.id(attempt.key),
+    Rewrite {
+        contest: contest(pass, attempt),
+        generation: pass.target.generation,
         content,
-    })
+    }
 }
 
 /// Two patches that flip a condition the same way differ in its time, and must still count as equal.
@@ -72,33 +126,41 @@ fn without_times(mut patch: Value) -> Value {
     patch
 }
 
-fn report(pass: &PassContext, attempt: &Attempt<'_>, after: &Object, managers: &[ManagerEntry]) {
+fn report(
+    pass: &PassContext,
+    attempt: &Attempt<'_>,
+    after: Option<&Object>,
+    managers: &[ManagerEntry],
+    is_a_new_value: bool,
+) {
     let Attempt {
         kind,
         key,
         before,
         field_manager,
-        ..
+        write,
     } = *attempt;
     let identity = &pass.cluster().identity;
-    let field = changed_field(before, after, identity);
+    let is_a_deletion = matches!(write, Write::Delete(_));
+    let change = before.zip(after).filter(|_| !is_a_deletion);
+    let field = change
+        .map(|(before, after)| changed_field(before, after, identity))
+        .unwrap_or_default();
+    let rival = rival(managers, field_manager, &field).filter(|_| !is_a_new_value);
     let applied_hash = |object: &Object| object.meta().annotations.remove(&identity.hash_annotation);
-    let our_value_changed = before.is_some_and(|before| applied_hash(before) != applied_hash(after));
-    let rival = if our_value_changed {
-        None
-    } else {
-        rival(managers, field_manager, &field)
+    let had_another_hash = change.is_some_and(|(before, after)| applied_hash(before) != applied_hash(after));
+    let cause = match rival {
+        _ if before.is_none() => "something keeps deleting it".to_owned(),
+        Some(rival) if is_a_deletion => format!("the manager {rival} keeps creating it, with the marks of our child"),
+        None if is_a_deletion => "something keeps creating it, with the marks of our child".to_owned(),
+        Some(rival) => format!("the manager {rival} keeps changing {field}; leave that field to one of the two"),
+        None if is_a_new_value => format!("each pass gives {field} a new value; leave out times and random values"),
+        None if had_another_hash => format!(
+            "another process keeps changing {field} as the manager {field_manager}; stop the second copy of this operator"
+        ),
+        None => format!("something keeps changing {field}"),
     };
-    let cause = if before.is_none() {
-        "something keeps deleting it".to_owned()
-    } else if let Some(rival) = rival {
-        format!("the manager {rival} keeps changing {field}; leave that field to one of the two")
-    } else if our_value_changed {
-        format!("each pass gives {field} a new value; leave out times and random values")
-    } else {
-        format!("something keeps changing {field}")
-    };
-    let note = format!("{kind} {key} is rewritten again and again, so passes are slowed down: {cause}");
+    let note = format!("{kind} {key} is rewritten again and again, which will be slowed down: {cause}");
     tracing::warn!("{note}");
     pass.event(Severity::Warning, "RewriteLoop", &note);
     pass.runner.fights.lock().count_dispute(Dispute {
@@ -109,14 +171,15 @@ fn report(pass: &PassContext, attempt: &Attempt<'_>, after: &Object, managers: &
 }
 
 /// The first field that a write changed, leaving out those that every write changes.
-fn changed_field(before: Option<&Object>, after: &Object, identity: &Identity) -> String {
-    let old: Value = before.and_then(Object::part).unwrap_or_default();
+fn changed_field(before: &Object, after: &Object, identity: &Identity) -> String {
+    let old: Value = before.part().unwrap_or_default();
     let new: Value = after.part().unwrap_or_default();
     let incidental = [
         "metadata.generation",
         "metadata.resourceVersion",
         "lastTransitionTime",
         &identity.hash_annotation,
+        &identity.outline_annotation,
     ];
     let mut paths = differences(&old, &new).into_iter().map(|difference| difference.path);
     paths
