@@ -18,8 +18,16 @@ pub(super) fn between(a: &Config, b: &Config) -> Option<String> {
     if !share_targets {
         return None;
     }
+    let inherits = a.definition.rules.predecessor.is_named() || b.definition.rules.predecessor.is_named();
     let a = &a.definition.handles;
     let b = &b.definition.handles;
+    let mut child_kinds = a.children.iter().map(|handle| handle.kind());
+    if inherits && let Some(child) = child_kinds.find(|kind| b.children.iter().any(|other| other.kind() == *kind)) {
+        return Some(format!(
+            "`{first}` and `{second}` both own {child}, so `take_over_from` cannot tell whose an earlier child is; \
+             declare that kind in one"
+        ));
+    }
     if a.status == StatusRole::Owner && b.status == StatusRole::Owner {
         return Some(format!(
             "`{first}` and `{second}` both maintain Ready on {kind}; use `partial_status` in one"

@@ -74,6 +74,10 @@ impl FieldSet {
         self.fields.get(name)
     }
 
+    pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.fields.keys().map(String::as_str)
+    }
+
     /// The owned item that a stored list item is.
     fn stored_item(&self, item: &Value) -> Option<&(ItemName, Self)> {
         self.items.iter().find(|(name, _)| name.matches(item))

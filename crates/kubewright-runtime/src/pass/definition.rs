@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-use super::children::ChildKind;
+use super::children::{ChildKind, Predecessor};
 use super::stats::StepStats;
 use super::{FieldsOf, PassContext};
 use crate::model::{Identity, Key, Outcome, Result};
@@ -86,6 +86,7 @@ pub(crate) struct Rules {
     pub(crate) retry_limit: Option<u32>,
     pub(crate) abandon_cleanup_after: Option<Duration>,
     pub(crate) pause_annotations: Vec<String>,
+    pub(crate) predecessor: Predecessor,
 }
 
 impl Rules {
@@ -95,6 +96,7 @@ impl Rules {
             retry_limit: None,
             abandon_cleanup_after: None,
             pause_annotations: vec![identity.pause_annotation.clone(), "cluster.x-k8s.io/paused".to_owned()],
+            predecessor: Predecessor::default(),
         }
     }
 }

@@ -22,6 +22,7 @@ mod reads;
 mod runner;
 pub(crate) mod stats;
 pub(crate) mod status;
+mod takeover;
 mod target;
 mod unchanged;
 

@@ -7,7 +7,7 @@ use futures::FutureExt;
 
 use super::fights::Postponed;
 use super::target::Presence;
-use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status};
+use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status, takeover};
 use crate::model::{ApiError, Error, Meta, Readiness, Result, Retry, text};
 use crate::store::Knowledge;
 
@@ -43,6 +43,9 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
     if let Some(handover) = Handover::new(&pass.runner) {
         // Boxing keeps this rare and large future out of every other pass.
         Box::pin(handover.gather(&pass.target)).await?;
+    }
+    if pass.definition().rules.predecessor.is_named() {
+        Box::pin(takeover::mark_children(pass)).await?;
     }
     if pass.target.terminating {
         return finalizers::clean_up(pass, meta, failures).await;

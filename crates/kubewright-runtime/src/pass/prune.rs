@@ -43,7 +43,11 @@ fn disposable_children(
     pass: &PassContext,
     is_doomed: impl Fn(&ChildKind, &Object) -> bool,
 ) -> Vec<(&Arc<ChildKind>, Arc<Object>)> {
-    let mut children = pass.runner.possible_children(pass.key());
+    let mut children = Vec::new();
+    for (handle, _) in pass.runner.child_caches() {
+        let candidates = handle.candidates(pass).into_iter().flatten();
+        children.extend(candidates.map(|child| (handle, child)));
+    }
     let mut uids = BTreeSet::new();
     children.retain(|(handle, child)| {
         !handle.retain

@@ -9,6 +9,7 @@ use super::fights::Fights;
 use super::handover::Arrivals;
 use super::memory::Memory;
 use super::stats::PassStats;
+use super::takeover::Inheritance;
 use crate::assignment::Shard;
 use crate::cluster::Cluster;
 use crate::model::{Key, KindInfo, Object, Owner};
@@ -26,6 +27,7 @@ pub(crate) struct Runner {
     pub(crate) actions: Arc<Register>,
     pub(crate) memory: Arc<Memory>,
     pub(super) arrivals: Arc<Arrivals>,
+    pub(super) inheritance: Inheritance,
 }
 
 impl Runner {
@@ -48,6 +50,7 @@ impl Runner {
             actions: Arc::new(actions),
             memory: Arc::default(),
             arrivals: Arc::default(),
+            inheritance: Inheritance::default(),
         };
         runner.feed_memory();
         runner

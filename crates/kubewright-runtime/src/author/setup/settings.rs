@@ -65,6 +65,30 @@ impl<R: Reconciler> Setup<R> {
         self
     }
 
+    /// Makes no annotation pause a Target, but for those that [`pause_annotation`](Self::pause_annotation) adds later.
+    pub fn never_pause(&mut self) -> &mut Self {
+        self.rules.pause_annotations.clear();
+        self
+    }
+
+    /// Takes over the children of an earlier operator, which wrote them as these field managers. A kubebuilder
+    /// operator's is usually `manager`; `kubectl get --show-managed-fields` tells.
+    ///
+    /// Its fields become this controller's, so those that you do not declare are removed. Its children that you do not
+    /// declare are pruned, if you have a handle for their kind. Run `plan` first, and stop the other operator before
+    /// this one starts.
+    pub fn take_over_from<'a>(&mut self, field_managers: impl IntoIterator<Item = &'a str>) -> &mut Self {
+        for manager in field_managers {
+            if manager.is_empty() || self.declarations.identity.is_field_manager(manager) {
+                self.problem(format!(
+                    "`{manager}` cannot be an earlier operator's field manager; see `kubectl get --show-managed-fields`"
+                ));
+            }
+            self.rules.predecessor.0.push(manager.to_owned());
+        }
+        self
+    }
+
     /// Exports each Target's creation and deletion time as a metric. That is one or two series for each object.
     pub fn timestamp_metrics(&mut self) -> &mut Self {
         self.timestamp_metrics = true;

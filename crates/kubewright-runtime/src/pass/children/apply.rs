@@ -110,7 +110,8 @@ impl<'a> ApplyChild<'a> {
     fn change(&self, live: &Object, meta: &Meta) -> (Stage, Write) {
         let mut body = self.body();
         // A plan's marks were not stored, so the API server would try an apply out on another object than `live`.
-        let must_patch = self.pass.cluster().is_dry_run() && self.done.is_some();
+        let may_have_been_marked = self.done.is_some() || !self.pass.marked_in_dry_run.lock().is_empty();
+        let must_patch = self.pass.cluster().is_dry_run() && may_have_been_marked;
         if !must_patch && self.changes_only_values(live, meta, &body) {
             return (Stage::Apply, self.desired.apply(body));
         }

@@ -35,9 +35,30 @@ impl ChildKind {
         }
     }
 
+    /// What a plan has marked of this kind, which a real pass would have in its cache.
+    fn marked_in_dry_run(&self, pass: &PassContext) -> Vec<Arc<Object>> {
+        let marked = pass.marked_in_dry_run.lock();
+        let of_kind = marked.iter().filter(|(handle, _)| handle.kind() == self.kind());
+        of_kind.map(|(_, child)| child.clone()).collect()
+    }
+
+    /// The object with our label that has this key, whoever's it is.
+    pub(super) fn known(&self, pass: &PassContext, key: &Key) -> Result<Live, ApiError> {
+        let cached = pass.cache(&self.source)?.get(key)?;
+        Ok(cached.or_else(|| self.marked_in_dry_run(pass).into_iter().find(|child| child.key == *key)))
+    }
+
+    /// The objects whose owner annotation names the Target, by namespace and name. That is no proof.
+    pub(in crate::pass) fn candidates(&self, pass: &PassContext) -> Result<Vec<Arc<Object>>, ApiError> {
+        let mut found = pass.cache(&self.source)?.children_of(pass.key());
+        found.extend(self.marked_in_dry_run(pass));
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(found)
+    }
+
     /// The child that has this key.
     pub(crate) fn find(&self, pass: &PassContext, key: &Key) -> Result<Live, ApiError> {
-        let found = pass.cache(&self.source)?.get(key)?;
+        let found = self.known(pass, key)?;
         Ok(found.filter(|child| self.visible_claim(pass, child, &child.meta()).holds_by_name()))
     }
 
@@ -50,7 +71,7 @@ impl ChildKind {
             self.kind().scope(pass.key().namespace())
         };
         cache.require_synced(namespace)?;
-        let mut children = cache.children_of(pass.key());
+        let mut children = self.candidates(pass)?;
         children.retain(|child| self.visible_claim(pass, child, &child.meta()).is_certain());
         Ok(children)
     }
@@ -66,7 +87,7 @@ impl ChildKind {
         let is_ours_to_write = match &claim {
             Claim::Ours { .. } | Claim::Returning | Claim::Presumed => true,
             Claim::CopiedFrom(original) => self.adopt || has_gone(pass, original).await?,
-            Claim::Unclaimed => self.adopt,
+            Claim::Unclaimed => self.adopt || pass.definition().rules.predecessor.made(live),
             Claim::Taken(_) => false,
         };
         if is_ours_to_write {

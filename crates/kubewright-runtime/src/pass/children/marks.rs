@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{ChildKind, claim};
-use crate::cluster::{Intent, Write};
+use crate::cluster::{Intent, Live, Write};
 use crate::model::{ApiError, Claim, Meta, Object};
 use crate::pass::PassContext;
 
@@ -36,6 +36,7 @@ impl Marks<'_> {
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
             && self.pass.runner.is_in_shard(child)
             && (!needs_reference || owner.controls(&child.key, meta))
+            && !self.pass.definition().rules.predecessor.holds_fields_of(child)
     }
 
     fn patch(&self, child: &Object, meta: &Meta) -> Value {
@@ -54,14 +55,20 @@ impl Marks<'_> {
         if !self.handle.retain && owner.can_be_referenced_by(&child.key) {
             references.push(owner.reference());
         }
-        json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": references}})
+        let mut metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": references});
+        if let Some(entries) = self.pass.definition().rules.predecessor.yield_to(owner.manager, child) {
+            metadata["managedFields"] = entries.into();
+            // We now hold more than we last applied, so the next apply must not be skipped.
+            metadata["annotations"][&identity.hash_annotation] = Value::Null;
+        }
+        json!({"metadata": metadata})
     }
 
-    /// Marks a child that no apply will, for as long as it is ours.
-    pub(super) async fn put_on(mut self, child: Arc<Object>) -> Result<(), ApiError> {
+    /// Marks a child that no apply will, for as long as it is ours. Returns what is there afterwards.
+    pub(super) async fn put_on(mut self, child: Arc<Object>) -> Result<Live, ApiError> {
         let key = child.key.clone();
         let mut writer = self.pass.writer(self.handle.kind(), &key);
-        writer.carry_out(&mut self, Some(child)).await.map(drop)
+        Ok(writer.carry_out(&mut self, Some(child)).await?.live)
     }
 }
 

@@ -6,6 +6,7 @@ mod delete;
 mod desired;
 mod drift;
 mod marks;
+mod predecessor;
 mod recreate;
 mod refusal;
 mod repair;
@@ -20,6 +21,7 @@ use self::delete::DeleteChild;
 pub(crate) use self::delete::Proof;
 use self::desired::Desired;
 use self::marks::Marks;
+pub(crate) use self::predecessor::Predecessor;
 pub(super) use self::refusal::Refusal;
 use super::ledger::DeclaredChild;
 use super::{PassContext, unchanged};
@@ -146,7 +148,7 @@ impl ChildKind {
     ) -> Result<Arc<Object>, ApiError> {
         let kind = self.kind();
         let key = &desired.key;
-        let cached = pass.cache(&self.source)?.get(key)?;
+        let cached = self.known(pass, key)?;
         let mut intent = ApplyChild::new(
             Marks {
                 pass,
@@ -166,6 +168,21 @@ impl ChildKind {
             None if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()),
             None => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
         }
+    }
+
+    /// Marks a child that the predecessor made.
+    pub(super) async fn take_over(self: &Arc<Self>, pass: &PassContext, child: Arc<Object>) -> Result<(), ApiError> {
+        let marks = Marks {
+            pass,
+            handle: self,
+            step: None,
+        };
+        if let Some(marked) = marks.put_on(child).await?
+            && pass.cluster().is_dry_run()
+        {
+            pass.marked_in_dry_run.lock().push((self.clone(), marked));
+        }
+        Ok(())
     }
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.

@@ -47,7 +47,10 @@ impl Change {
     /// The changes of one pass.
     pub(super) fn all(effects: Vec<Effect>, domain: &str) -> Vec<Self> {
         let mut changes: Vec<Self> = Vec::new();
-        for mut change in effects.into_iter().filter_map(|effect| Self::of(effect, domain)) {
+        for mut change in folded(effects)
+            .into_iter()
+            .filter_map(|effect| Self::of(effect, domain))
+        {
             if changes.last().is_some_and(|previous| change.recreates(previous)) {
                 change.restarts_pods = runs_pods(&change.kind);
             }
@@ -80,6 +83,7 @@ impl Change {
         }
         let new = |action| Self::new(action, kind.kind.clone(), key.to_string());
         match (before, after) {
+            (None, None) => None,
             (None, object) => Some(Self {
                 object,
                 ..new(Action::Create)
@@ -98,6 +102,33 @@ impl Change {
             }
         }
     }
+}
+
+/// Makes one effect of each run of writes to an object that existed throughout, such as taking a child back and then
+/// changing it.
+fn folded(effects: Vec<Effect>) -> Vec<Effect> {
+    let mut all: Vec<Effect> = Vec::new();
+    for mut effect in effects {
+        if let Effect::Write {
+            kind,
+            key,
+            before: before @ Some(_),
+            ..
+        } = &mut effect
+        {
+            let is_earlier_write = |earlier: &Effect| {
+                matches!(earlier, Effect::Write { kind: its_kind, key: its_key, after: Some(_), .. }
+                    if its_kind == kind && its_key == key)
+            };
+            if let Some(Effect::Write { before: first, .. }) =
+                all.iter().rposition(is_earlier_write).map(|at| all.remove(at))
+            {
+                *before = first;
+            }
+        }
+        all.push(effect);
+    }
+    all
 }
 
 fn runs_pods(kind: &str) -> bool {

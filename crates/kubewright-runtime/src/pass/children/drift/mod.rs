@@ -90,7 +90,12 @@ impl Drift {
 
     /// The merge patch that makes the child `wanted`.
     pub(super) fn patch_to(&self, wanted: &Value) -> Value {
-        merge::patch(&self.live, wanted)
+        let mut patch = merge::patch(&self.live, wanted);
+        // In a plan, the stored child may still have references that an earlier dry run removed from `live`.
+        if let Some(metadata) = patch.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.entry("ownerReferences").or_insert(Value::Null);
+        }
+        patch
     }
 
     /// Gives `body` the live value of `field`, unless it has a value there.

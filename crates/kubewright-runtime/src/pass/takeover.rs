@@ -1,0 +1,101 @@
+//! Finds the children that an earlier operator made, and gives them our marks.
+//!
+//! They lack our label, so no cache has them. One that the author still declares would be found by its name, but the
+//! others must be found here to be pruned. Each kind is listed once, for all Targets.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use kube::core::params::ListParams;
+use parking_lot::Mutex;
+
+use super::PassContext;
+use super::children::ChildKind;
+use crate::model::{ApiError, Key, Object};
+use crate::transport::Pager;
+
+#[derive(Default)]
+pub(super) struct Inheritance {
+    /// The kinds that have been listed, each with its namespace or with `None` for all. The lock is held while one is.
+    listed: tokio::sync::Mutex<BTreeSet<(String, Option<String>)>>,
+    /// What has yet to be marked, by the uid of the Target that controls it.
+    waiting: Mutex<HashMap<String, Vec<Inherited>>>,
+}
+
+#[derive(Clone)]
+struct Inherited {
+    handle: Arc<ChildKind>,
+    key: Key,
+}
+
+/// Marks the children that the predecessor made for this pass's Target.
+pub(super) async fn mark_children(pass: &PassContext) -> Result<(), ApiError> {
+    list_once(pass).await?;
+    let waiting = &pass.runner.inheritance.waiting;
+    let inherited = waiting.lock().get(&*pass.target.uid).cloned().unwrap_or_default();
+    for Inherited { handle, key } in inherited {
+        // A listing has only the metadata, and may be old by now.
+        if let Some(child) = pass.cluster().fetch(handle.kind(), &key).await?
+            && pass.owner().controls(&key, &child.meta())
+        {
+            handle.take_over(pass, child).await?;
+        }
+    }
+    waiting.lock().remove(&*pass.target.uid);
+    Ok(())
+}
+
+/// Lists each place where this Target can have children, unless an earlier pass has.
+async fn list_once(pass: &PassContext) -> Result<(), ApiError> {
+    let inheritance = &pass.runner.inheritance;
+    let mut listed = inheritance.listed.lock().await;
+    let mut caches: Vec<_> = pass.runner.child_caches().collect();
+    // Nothing says which of two handles of a kind a child would belong to, so the one that never deletes comes first.
+    caches.sort_by_key(|(handle, _)| !handle.retain);
+    let home = pass.key().namespace();
+    for (handle, cache) in caches.into_iter().filter(|(_, cache)| cache.is_served()) {
+        for partition in cache.partitions() {
+            let namespace = partition.as_deref();
+            let place = (handle.kind().qualified.to_string(), namespace.map(str::to_owned));
+            let is_elsewhere = namespace.zip(home).is_some_and(|(namespace, home)| namespace != home);
+            if is_elsewhere || listed.contains(&place) {
+                continue;
+            }
+            let found = list(pass, handle, namespace).await?;
+            let mut waiting = inheritance.waiting.lock();
+            for (uid, key) in found {
+                let handle = handle.clone();
+                waiting.entry(uid).or_default().push(Inherited { handle, key });
+            }
+            listed.insert(place);
+        }
+    }
+    Ok(())
+}
+
+/// The predecessor's children of one kind, each with the uid of its Target.
+async fn list(pass: &PassContext, handle: &ChildKind, namespace: Option<&str>) -> Result<Vec<(String, Key)>, ApiError> {
+    let cluster = pass.cluster();
+    let not_ours = format!("{}!={}", cluster.identity.label, cluster.identity.name);
+    let mut pager = Pager::new(ListParams::default().labels(&not_ours));
+    let mut found = Vec::new();
+    loop {
+        let (page, has_more) = cluster.list_metadata(handle.kind(), namespace, &mut pager).await?;
+        found.extend(
+            page.iter()
+                .filter_map(|child| Some((target_of(pass, child)?, child.key.clone()))),
+        );
+        if !has_more {
+            return Ok(found);
+        }
+    }
+}
+
+/// The uid of the Target that the predecessor made `child` for, if it did.
+fn target_of(pass: &PassContext, child: &Object) -> Option<String> {
+    let references = child.meta().owner_references;
+    let controller = references.into_iter().find(|it| it.controller == Some(true))?;
+    let is_inherited =
+        controller.kind == pass.runner.kind().api.kind && pass.definition().rules.predecessor.holds_fields_of(child);
+    is_inherited.then_some(controller.uid)
+}
