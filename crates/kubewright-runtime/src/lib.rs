@@ -20,7 +20,7 @@ pub use author::handles::{
     Actions, Cached, Child, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, Status, Trigger,
     WatchOptions, Watched,
 };
-pub use author::{Dynamic, External, Handler, Pass, Reconciler, Setup, Singleton, Step, Target, Workflow};
+pub use author::{Dynamic, External, Handler, Pass, PassEnding, Reconciler, Setup, Singleton, Step, Target, Workflow};
 #[doc(hidden)]
 pub use host::internal;
 pub use host::{Monitor, Runtime};

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::reconciler::sealed::Seal;
-use super::{Handler, Pass, Reconciler};
+use super::{Handler, Pass, PassEnding, Reconciler};
 use crate::model::{ApiError, Outcome, Result};
-use crate::pass::{Logic, PassContext, Section};
+use crate::pass::{Ending, Logic, PassContext, Section};
 
 pub(super) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
+pub(super) type EndingHook<T> = Box<dyn Fn(&Pass<T>, &PassEnding) + Send + Sync>;
 
 pub(super) struct TypedLogic<R: Reconciler> {
     pub(super) reconciler: R,
     pub(super) cleanups: Vec<BoxHandler<R>>,
+    pub(super) ending_hook: Option<EndingHook<R::Target>>,
 }
 
 impl<R: Reconciler> Logic for TypedLogic<R> {
@@ -27,6 +29,13 @@ impl<R: Reconciler> Logic for TypedLogic<R> {
                 Section::Cleanup(place) => self.cleanups[place].call(&self.reconciler, &target, &pass, Seal).await,
             }
         })
+    }
+
+    fn report(&self, context: &Arc<PassContext>, ending: &Ending) {
+        if let Some(hook) = &self.ending_hook {
+            let ending = PassEnding::new(ending.verdict(), context.target.generation);
+            hook(&Pass::new(context.clone()), &ending);
+        }
     }
 }
 

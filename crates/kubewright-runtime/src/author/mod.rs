@@ -4,6 +4,7 @@
 //! to the layers below.
 
 mod declarations;
+mod ending;
 pub(crate) mod handles;
 mod logic;
 pub(crate) mod outside;
@@ -14,6 +15,7 @@ mod target;
 mod workflow;
 
 pub(crate) use self::declarations::{Declarations, Task};
+pub use self::ending::PassEnding;
 pub use self::pass::Pass;
 pub use self::reconciler::{Handler, Reconciler};
 pub use self::setup::Setup;

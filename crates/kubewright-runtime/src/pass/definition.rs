@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 
 use super::children::{ChildKind, Predecessor};
 use super::stats::StepStats;
-use super::{FieldsOf, PassContext};
+use super::{Ending, FieldsOf, PassContext};
 use crate::model::{Identity, Key, Outcome, Result};
 use crate::store::{ControllerId, Source};
 
@@ -104,6 +104,9 @@ impl Rules {
 /// The author's code, with its types erased so that the pass is compiled once for all controllers.
 pub(crate) trait Logic: Send + Sync {
     fn run(&self, pass: Arc<PassContext>, section: Section) -> BoxFuture<'_, Result<Outcome>>;
+
+    /// Lets the author put how the pass ended into the status.
+    fn report(&self, pass: &Arc<PassContext>, ending: &Ending);
 }
 
 /// A part of the author's code.

@@ -34,11 +34,23 @@ pub(crate) enum State {
     Stalled,
 }
 
+#[derive(Debug)]
 pub(crate) struct Verdict {
     pub(crate) state: State,
     pub(crate) reason: String,
     /// What the Target waits for, or why the pass failed. It is empty if all is well.
     pub(crate) message: String,
+}
+
+impl Verdict {
+    /// As a status gives them.
+    pub(crate) fn reason_and_message(&self) -> (&str, &str) {
+        match self.state {
+            State::Ready => ("Reconciled", ""),
+            State::Released => ("Terminating", "the object is being deleted"),
+            _ => (&self.reason, &self.message),
+        }
+    }
 }
 
 impl Ending {

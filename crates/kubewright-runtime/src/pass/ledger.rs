@@ -105,6 +105,11 @@ impl Ledger {
         self.0.lock().failures.push(error);
     }
 
+    /// The failures since the last call.
+    pub(super) fn take_failures(&self) -> Vec<ApiError> {
+        std::mem::take(&mut self.0.lock().failures)
+    }
+
     pub(super) fn declare_child(&self, id: ObjectId, child: DeclaredChild) {
         self.0.lock().children.insert(id, child);
     }

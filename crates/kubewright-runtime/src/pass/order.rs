@@ -1,6 +1,6 @@
 //! The order of a pass: pause check, finalizers, `reconcile`, pruning, and one status write.
 
-use std::panic::AssertUnwindSafe;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -8,7 +8,7 @@ use futures::FutureExt;
 use super::fights::Postponed;
 use super::target::Presence;
 use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status, takeover};
-use crate::model::{ApiError, Error, Meta, Readiness, Result, Retry, text};
+use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, text};
 use crate::store::Knowledge;
 
 /// `failures` counts the passes that failed in a row before this one.
@@ -29,7 +29,8 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
             pass.definition().rules.retry_limit,
         )),
     };
-    match status::write(pass, &ending).await {
+    let reported = report(pass, &ending);
+    match status::write(pass, &ending).await.and(reported) {
         Ok(()) => ending,
         Err(error) => Ending::Failed(with_status_failure(ending, error)),
     }
@@ -60,6 +61,21 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
     }
     pass.ledger.check(&outcome)?;
     Ok(Ending::Reconciled(outcome, readiness(pass)))
+}
+
+/// Runs the author's hook from the ending to the status. A lost connection says nothing about the Target.
+fn report(pass: &Arc<PassContext>, ending: &Ending) -> Result<(), ApiError> {
+    if ending.is_offline() {
+        return Ok(());
+    }
+    // What failed before now is in the ending already.
+    pass.ledger.take_failures();
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| pass.definition().logic.report(pass, ending))) {
+        pass.runner.stats.panics.inc();
+        let message = format!("the status hook panicked: {}", text::panic_message(&*panic));
+        return Err(ApiError::new(Class::Misuse, message));
+    }
+    pass.ledger.take_failures().pop().map_or(Ok(()), Err)
 }
 
 /// An object whose write was held back is not as it is declared, however ready it says that it is.

@@ -2,25 +2,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kube::core::object::HasStatus;
 use kube::core::{ApiResource, DynamicObject, Expression};
 use kube::discovery::Scope;
-use kubewright_internal::description::is_dns_label;
-use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Awaited, Setup};
 use crate::author::handles::{
-    Actions, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, Status, WatchOptions, Watched,
+    Actions, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, WatchOptions, Watched,
 };
 use crate::author::workflow::Teardown;
-use crate::author::{Handler, Reconciler, Singleton, Step, Workflow};
-use crate::cluster::events;
-use crate::model::{IndexValue, Key, Kind, KindInfo, Object, Readiness, Result};
+use crate::author::{Reconciler, Step, Workflow};
+use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result};
+use crate::pass::FieldsOf;
 use crate::pass::actions::ActionOptions;
 use crate::pass::children::{ChildKind, ReadinessRule};
-use crate::pass::{FieldsOf, Origin, StandIn, StatusRole};
 use crate::store::{Coverage, Role, Source};
 
 impl<R: Reconciler> Setup<R> {
@@ -196,54 +192,6 @@ impl<R: Reconciler> Setup<R> {
         Direct::new()
     }
 
-    /// A handle for the Target's status. This controller then maintains `Ready` and `observedGeneration`, so `S` must
-    /// hold a flattened `StandardStatus`.
-    pub fn status<S>(&mut self) -> Status<S>
-    where
-        R::Target: HasStatus<Status = S>,
-        S: Default + Serialize + DeserializeOwned + JsonSchema,
-    {
-        self.standard_status()
-    }
-
-    fn standard_status<S: Default + Serialize + DeserializeOwned + JsonSchema>(&mut self) -> Status<S> {
-        let schema = schemars::schema_for!(S);
-        let has = |field: &str| schema.pointer(&format!("/properties/{field}")).is_some();
-        if !has("conditions") || !has("observedGeneration") {
-            let fix = "add the field `#[serde(flatten)] pub standard: StandardStatus`";
-            self.problem(format!(
-                "{} has no `conditions` and `observedGeneration`; {fix}",
-                S::schema_name()
-            ));
-        }
-        self.handles.status = StatusRole::Owner;
-        Status::new()
-    }
-
-    /// A handle for some fields and conditions of a status whose `Ready` another controller maintains.
-    pub fn partial_status<S: Default + Serialize + DeserializeOwned>(&mut self) -> Status<S> {
-        if self.handles.status == StatusRole::None {
-            self.handles.status = StatusRole::Partial;
-        }
-        Status::new()
-    }
-
-    /// Adds the finalizer `<domain>/<operator>-<name>` before the first `reconcile`, and runs `cleanup` when the Target
-    /// is deleted. Only `Outcome::done()` releases it. Several cleanups run in the reverse of this order.
-    ///
-    /// Children need none. The name is stored on objects: if you rename it, the old one is never removed.
-    pub fn finalizer(&mut self, name: &str, cleanup: impl for<'a> Handler<'a, R>) -> &mut Self {
-        let finalizer = self.declarations.identity.finalizer(name);
-        if !is_dns_label(name) || self.handles.finalizers.contains(&finalizer) {
-            self.problem(format!(
-                "the finalizer `{name}` must be unique, and lowercase letters, digits and dashes with no domain"
-            ));
-        }
-        self.handles.finalizers.push(finalizer);
-        self.cleanups.push(Box::new(cleanup));
-        self
-    }
-
     /// Named steps for `reconcile` to run. If any has a `delete`, the Target gets a finalizer with this name.
     pub fn workflow(&mut self, name: &str, steps: impl IntoIterator<Item = Step<R>>) -> Workflow<R> {
         let (workflow, problem) = Workflow::new(steps.into_iter().collect());
@@ -289,34 +237,6 @@ impl<R: Reconciler> Setup<R> {
             .spawn(async move { followed.follow(path.await, trigger).await });
         self.start_after(async move { drop(awaited.get().await) });
         file
-    }
-}
-
-impl<R: Reconciler<Target = Singleton>> Setup<R> {
-    /// Makes one object stand for the Singleton: it gets the status and the Events, and a pause annotation on it holds
-    /// the controller. While it does not exist, nothing is reported; an `Owned<K>` can create it.
-    pub fn status_on<K>(&mut self, key: Key) -> Status<K::Status>
-    where
-        K: Kind + HasStatus<Status: Default + Serialize + DeserializeOwned + JsonSchema>,
-    {
-        let coverage = key
-            .namespace()
-            .map_or(Coverage::WholeCluster, |name| Coverage::Namespace(name.to_owned()));
-        let source = Source {
-            coverage,
-            ..Source::new(KindInfo::of::<K>())
-        };
-        if source.kind.namespaced != key.namespace().is_some() {
-            self.problem(format!(
-                "the key of the {} {key} must have a namespace just if its kind does",
-                source.kind
-            ));
-        }
-        self.declarations.grant(&source, "/status", &["patch"]);
-        self.declarations.grants.push(events::grant(&source));
-        let source = self.watch(source, Role::Readable, &["get"]);
-        self.origin = Origin::Singleton(Some(StandIn { source, key }));
-        self.standard_status()
     }
 }
 

@@ -1,8 +1,10 @@
-//! Where a controller declares what it needs. Handles, settings, wake-ups and the Targets' origin each have a file.
+//! Where a controller declares what it needs. Each subject has a file.
 
+mod cleanups;
 mod handles;
 mod origin;
 mod settings;
+mod status;
 mod wakes;
 
 use std::sync::Arc;
@@ -10,7 +12,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
-use super::logic::{BoxHandler, TypedLogic};
+use super::logic::{BoxHandler, EndingHook, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};
 use super::{Declarations, Reconciler};
 use crate::cluster::events;
@@ -30,6 +32,7 @@ pub struct Setup<R: Reconciler> {
     awaited: Option<Awaited>,
     handles: Handles,
     cleanups: Vec<BoxHandler<R>>,
+    ending_hook: Option<EndingHook<R::Target>>,
     rules: Rules,
     pacing: Pacing,
     plan_safety: PlanSafety,
@@ -65,6 +68,7 @@ impl<R: Reconciler> Setup<R> {
             awaited,
             handles: Handles::default(),
             cleanups: Vec::new(),
+            ending_hook: None,
             pacing: Pacing::default(),
             plan_safety: PlanSafety::default(),
             timestamp_metrics: false,
@@ -177,6 +181,7 @@ impl<R: Reconciler> Setup<R> {
             logic: Box::new(TypedLogic {
                 reconciler,
                 cleanups: self.cleanups,
+                ending_hook: self.ending_hook,
             }),
         };
         let config = Config {

@@ -66,11 +66,7 @@ impl ConditionEdit {
 
 /// `Ready` is always there. `Reconciling`, `Stalled` and `Paused` are present only while they hold.
 pub(super) fn standard(verdict: &Verdict) -> Vec<ConditionEdit> {
-    let (reason, message) = match verdict.state {
-        State::Ready => ("Reconciled", ""),
-        State::Released => ("Terminating", "the object is being deleted"),
-        _ => (verdict.reason.as_str(), verdict.message.as_str()),
-    };
+    let (reason, message) = verdict.reason_and_message();
     let holding = match verdict.state {
         // A pause leaves the other conditions as the last real pass set them.
         State::Paused => return vec![ConditionEdit::set(PAUSED, Some(true), reason, message)],
