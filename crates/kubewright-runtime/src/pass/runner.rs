@@ -2,7 +2,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Definition;
 use super::actions::Register;
 use super::children::ChildKind;
 use super::fights::Fights;
@@ -10,6 +9,7 @@ use super::handover::Arrivals;
 use super::memory::Memory;
 use super::stats::PassStats;
 use super::takeover::Inheritance;
+use super::{Definition, Origin};
 use crate::assignment::Shard;
 use crate::cluster::Cluster;
 use crate::model::{Key, KindInfo, Object, Owner};
@@ -85,7 +85,7 @@ impl Runner {
         if let Some(target) = self.targets.peek(key) {
             return Some(target);
         }
-        if self.definition.origin.is_cluster() {
+        if !matches!(self.definition.origin, Origin::External) {
             return None;
         }
         departed(
