@@ -28,7 +28,19 @@ impl Desired {
         let Value::Object(mut body) = value else {
             return Err(misuse(kind, "it does not serialize to an object"));
         };
-        let given = body.remove("metadata").unwrap_or_default();
+        for (field, expected) in [("apiVersion", &kind.api.api_version), ("kind", &kind.api.kind)] {
+            if let Some(other) = body
+                .get(field)
+                .and_then(Value::as_str)
+                .filter(|it| !it.is_empty() && it != expected)
+            {
+                let problem =
+                    format!("its `{field}` is {other:?}, and the handle's is {expected:?}; use another handle");
+                return Err(misuse(kind, &problem));
+            }
+        }
+        let mut given = body.remove("metadata").unwrap_or_default();
+        disinherit(&mut given, pass);
         let key = key(&given, handle, owner)?;
 
         let mut metadata = metadata(&given, &key, handle, owner);
@@ -134,6 +146,35 @@ fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiEr
 /// A name is a part of the request's path, so some names would make it a request for something else.
 fn would_change_the_path(name: &str) -> bool {
     name.contains(|c: char| "/%?#".contains(c) || c.is_whitespace() || c.is_control()) || name == "." || name == ".."
+}
+
+/// Removes what a child gets by mistake when its metadata starts as a copy of the Target's. Nothing would ever release
+/// those finalizers on the child.
+fn disinherit(given: &mut Value, pass: &PassContext) {
+    let Some(given) = given.as_object_mut() else { return };
+    let is_a_copy = given.get("uid").is_some_and(|uid| *uid == *pass.target.uid);
+    if !is_a_copy && !given.contains_key("finalizers") {
+        return;
+    }
+    let target = pass.target.meta();
+    let our_prefix = pass.cluster().identity.finalizer("");
+    let is_ours = |name: &String| name.starts_with(&our_prefix) || pass.definition().handles.finalizers.contains(name);
+    let inherited: Vec<&String> = target
+        .finalizers
+        .iter()
+        .filter(|name| is_a_copy || is_ours(name))
+        .collect();
+    if let Some(Value::Array(finalizers)) = given.get_mut("finalizers") {
+        finalizers.retain(|name| !inherited.iter().any(|other| name == *other));
+    }
+    if is_a_copy && let Some(Value::Array(references)) = given.get_mut("ownerReferences") {
+        references.retain(|reference| {
+            !target
+                .owner_references
+                .iter()
+                .any(|other| reference["uid"] == other.uid)
+        });
+    }
 }
 
 /// Only what an author can mean is kept from `given`, so that a value which was read from the cluster can be applied.
