@@ -19,6 +19,7 @@ mod packed;
 pub(crate) mod quantity;
 mod rate;
 mod readiness;
+pub(crate) mod secret;
 pub(crate) mod text;
 mod version;
 

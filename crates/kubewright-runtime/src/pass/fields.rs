@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{PassContext, unchanged};
 use crate::cluster::{Intent, Live, Signature, Write, Writer};
-use crate::model::{ApiError, ApplyHashes, Class, IndexValue, Key, KindInfo, Object, ObjectId, stable_hash};
+use crate::model::{ApiError, ApplyHashes, Class, IndexValue, Key, KindInfo, Object, ObjectId, secret, stable_hash};
 use crate::store::{IndexId, Query, Source};
 
 /// One `Fields` handle, without its Rust type.
@@ -80,6 +80,11 @@ impl FieldsOf {
             return Ok(());
         };
         drop_nulls(&mut fields);
+        if kind.is_secret()
+            && let Value::Object(secret) = &mut fields
+        {
+            secret::fold_string_data(secret);
+        }
         self.set(pass, live, fields).await
     }
 

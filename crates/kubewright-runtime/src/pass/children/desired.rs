@@ -1,13 +1,11 @@
 //! Turns the author's value into the body of an apply.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use kubewright_internal::json::{drop_nulls, items};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{ChildKind, Input, drift};
 use crate::cluster::Write;
-use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, stable_hash};
+use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, secret, stable_hash};
 use crate::pass::PassContext;
 
 pub(super) struct Desired {
@@ -56,7 +54,7 @@ impl Desired {
 
         body.remove("status");
         if kind.is_secret() {
-            fold_string_data(&mut body);
+            secret::fold_string_data(&mut body);
         }
         // The rules of such a role are those of the roles that it selects, and a controller keeps them so.
         if kind.is("rbac.authorization.k8s.io", "ClusterRole")
@@ -198,20 +196,4 @@ fn metadata(given: &Value, key: &Key, handle: &ChildKind, owner: Owner<'_>) -> V
     }
     metadata["labels"][&owner.identity.label] = owner.identity.name.as_str().into();
     metadata
-}
-
-/// Moves `stringData` into `data`. The server never returns `stringData`, so we could not see an edit to it, and a key
-/// that is no longer declared would stay.
-fn fold_string_data(secret: &mut Map<String, Value>) {
-    let Some(Value::Object(strings)) = secret.remove("stringData") else {
-        return;
-    };
-    let mut data = match secret.remove("data") {
-        Some(Value::Object(data)) => data,
-        _ => Map::new(),
-    };
-    for (key, text) in strings {
-        data.insert(key, STANDARD.encode(text.as_str().unwrap_or("")).into());
-    }
-    secret.insert("data".into(), data.into());
 }
