@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use super::{PassContext, unchanged};
 use crate::cluster::{Intent, Live, Signature, Write, Writer};
-use crate::model::{ApiError, ApplyHashes, Class, IndexValue, Key, KindInfo, Object, ObjectId, secret, stable_hash};
+use crate::model::{
+    ApiError, ApplyHashes, Cause, Class, IndexValue, Key, KindInfo, Object, ObjectId, secret, stable_hash,
+};
 use crate::store::{IndexId, Query, Source};
 
 /// One `Fields` handle, without its Rust type.
@@ -143,7 +145,12 @@ impl FieldsOf {
             ..pass.signature()
         };
         let mut writer = pass.cluster().writer(kind, &object.key, signature);
-        writer.carry_out(&mut intent, Some(object.clone())).await.map(drop)
+        let after = writer.carry_out(&mut intent, Some(object.clone())).await?.live;
+        // Nobody is woken for their own write, but no pass has seen the generation that this one made.
+        if matches!(self, Self::Target) && after.is_some_and(|after| after.generation != object.generation) {
+            pass.runner.waker.wake(pass.key(), Cause::Changed);
+        }
+        Ok(())
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) struct Runner {
     pub(crate) targets: Arc<Cache>,
     /// Set if the Targets are split between several processes.
     pub(crate) shard: Option<Shard>,
+    pub(super) waker: Arc<dyn Wake>,
     pub(crate) stats: PassStats,
     pub(crate) fights: Mutex<Fights>,
     pub(crate) actions: Arc<Register>,
@@ -31,7 +32,7 @@ pub(crate) struct Runner {
 }
 
 impl Runner {
-    /// The end of an action wakes its Target through `waker`.
+    /// `waker` is for what no cache reports, such as the end of an action.
     pub(crate) fn new(
         definition: Definition,
         cluster: Arc<Cluster>,
@@ -39,12 +40,13 @@ impl Runner {
         shard: Option<Shard>,
         waker: Arc<dyn Wake>,
     ) -> Self {
-        let actions = Register::new(definition.name.clone(), cluster.transport.policy.clone(), waker);
+        let actions = Register::new(definition.name.clone(), cluster.transport.policy.clone(), waker.clone());
         let runner = Self {
             definition,
             cluster,
             targets,
             shard,
+            waker,
             stats: PassStats::default(),
             fights: Mutex::default(),
             actions: Arc::new(actions),

@@ -33,7 +33,7 @@ impl Witness for PassContext {
             .runner
             .fights
             .lock()
-            .hold_on(&contest, self.target.generation, Instant::now());
+            .hold_on(&contest, generation(self, attempt), Instant::now());
         let Some(delay) = hold else { return false };
         let mut first = self.postponed.lock();
         if first.as_ref().is_none_or(|first| delay < first.delay) {
@@ -100,6 +100,16 @@ fn contest(pass: &PassContext, attempt: &Attempt<'_>) -> Contest {
     }
 }
 
+/// A new generation of the Target explains a write, unless it is a write to the Target's spec, which makes one itself.
+fn generation(pass: &PassContext, attempt: &Attempt<'_>) -> Option<i64> {
+    let sets_spec = matches!(attempt.write, Write::Apply { body, .. } if body.get("spec").is_some());
+    if sets_spec && attempt.key == pass.key() && attempt.kind == pass.runner.kind() {
+        None
+    } else {
+        pass.target.generation
+    }
+}
+
 fn rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Rewrite {
     let content = match attempt.write {
         Write::Apply { hashes, .. } => hashes.body,
@@ -108,7 +118,7 @@ fn rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Rewrite {
     };
     Rewrite {
         contest: contest(pass, attempt),
-        generation: pass.target.generation,
+        generation: generation(pass, attempt),
         content,
     }
 }
