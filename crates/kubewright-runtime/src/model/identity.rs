@@ -19,6 +19,8 @@ pub(crate) struct Identity {
     pub(crate) hash_annotation: String,
     pub(crate) outline_annotation: String,
     pub(crate) place_annotation: String,
+    /// It is on a child that a controller with steps declared outside them all.
+    pub(crate) stepless_annotation: String,
     pub(crate) pause_annotation: String,
 }
 
@@ -33,6 +35,7 @@ impl Identity {
             hash_annotation: description::hash_annotation(domain),
             outline_annotation: description::outline_annotation(domain),
             place_annotation: description::place_annotation(domain),
+            stepless_annotation: format!("{domain}/outside-steps"),
             pause_annotation: format!("{domain}/paused"),
         }
     }

@@ -64,6 +64,10 @@ pub(crate) struct Handles {
 }
 
 impl Handles {
+    pub(super) fn has_steps(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
     pub(crate) fn all_finalizers(&self) -> impl Iterator<Item = &String> {
         self.children_finalizer.iter().chain(&self.finalizers)
     }

@@ -3,11 +3,13 @@
 //! Each Target has its own field manager. So the objects themselves say what there is to release, and a restart loses
 //! nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
+use super::ledger::Declarer;
 use super::{PassContext, unchanged};
 use crate::cluster::{Intent, Live, Signature, Write, Writer};
 use crate::model::{
@@ -40,9 +42,16 @@ impl FieldsOf {
         pass: &PassContext,
         key: &Key,
         uid: Option<&str>,
+        step: Option<&str>,
         fields: Value,
     ) -> Result<(), ApiError> {
         let underway = pass.ledger.begin();
+        if pass.definition().handles.has_steps() {
+            let object = self.kind(pass).id(key);
+            pass.runner
+                .memory
+                .of(pass.key(), |it| it.field_declarers.insert(object, Declarer::of(step)));
+        }
         let result = self.declare_and_set(pass, key, uid, fields).await;
         match &result {
             Ok(()) => underway.succeed(),
@@ -152,6 +161,31 @@ impl FieldsOf {
         }
         Ok(())
     }
+}
+
+/// What last declared the Target's fields on an object. Only this process remembers that.
+pub(super) fn declarer_of(pass: &PassContext, object: &ObjectId) -> Declarer {
+    let remembered = pass
+        .runner
+        .memory
+        .of(pass.key(), |it| it.field_declarers.get(object).cloned());
+    remembered.unwrap_or(Declarer::Unknown)
+}
+
+/// Forgets what declared fields that are no longer set.
+pub(super) fn forget_released(pass: &PassContext) {
+    let handles = &pass.definition().handles;
+    if !handles.has_steps() {
+        return;
+    }
+    let mut held = BTreeSet::new();
+    for handle in &handles.fields {
+        let holders = handle.holders(pass).into_iter().flatten();
+        held.extend(holders.map(|object| handle.kind(pass).id(&object.key)));
+    }
+    pass.runner.memory.of(pass.key(), |it| {
+        it.field_declarers.retain(|object, _| held.contains(object));
+    });
 }
 
 fn field_manager(pass: &PassContext) -> String {

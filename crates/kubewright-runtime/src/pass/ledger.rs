@@ -71,26 +71,43 @@ pub(super) struct Complete {
 }
 
 impl Complete {
-    /// `step` gives the workflow step that applied the child. It is called only if that matters.
-    pub(super) fn spares_child(&self, child: &ObjectId, step: impl FnOnce() -> Option<String>) -> bool {
-        if self.children.contains(child) {
-            return true;
+    /// `declarer` is called only if it matters.
+    pub(super) fn spares_child(&self, child: &ObjectId, declarer: impl FnOnce() -> Declarer) -> bool {
+        self.children.contains(child) || self.was_skipped(declarer)
+    }
+
+    pub(super) fn spares_fields(&self, object: &ObjectId, declarer: impl FnOnce() -> Declarer) -> bool {
+        self.fields.contains(object) || self.was_skipped(declarer)
+    }
+
+    pub(super) fn spares_action(&self, name: &str, declarer: &Declarer) -> bool {
+        self.actions.contains(name) || self.was_skipped(|| declarer.clone())
+    }
+
+    fn was_skipped(&self, declarer: impl FnOnce() -> Declarer) -> bool {
+        if self.skipped_steps.is_empty() {
+            return false;
         }
-        // A child with no step may date from before the controller had steps, and belong to a skipped one now.
-        self.skipped_a_step() && step().is_none_or(|step| self.skipped_steps.contains(&step))
+        match declarer() {
+            Declarer::Step(name) => self.skipped_steps.contains(&name),
+            Declarer::OutsideSteps => false,
+            Declarer::Unknown => true,
+        }
     }
+}
 
-    pub(super) fn spares_fields(&self, object: &ObjectId) -> bool {
-        self.skipped_a_step() || self.fields.contains(object)
-    }
+/// Which part of the author's code last declared something.
+#[derive(Clone)]
+pub(super) enum Declarer {
+    Step(String),
+    OutsideSteps,
+    /// It may be any step's. A child can date from before the controller had steps, say.
+    Unknown,
+}
 
-    pub(super) fn spares_action(&self, name: &str) -> bool {
-        self.skipped_a_step() || self.actions.contains(name)
-    }
-
-    /// Fields and actions do not note their step, so after a skipped step any of them could be that step's.
-    fn skipped_a_step(&self) -> bool {
-        !self.skipped_steps.is_empty()
+impl Declarer {
+    pub(super) fn of(step: Option<&str>) -> Self {
+        step.map_or(Self::OutsideSteps, |name| Self::Step(name.to_owned()))
     }
 }
 

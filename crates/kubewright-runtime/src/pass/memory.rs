@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use parking_lot::Mutex;
 
 use super::children::Refusal;
+use super::ledger::Declarer;
 use super::orphaning;
 use crate::model::{Key, ObjectId};
 use crate::store::Change;
@@ -22,11 +23,13 @@ pub(super) struct Recollection {
     pub(super) orphans_its_children: bool,
     /// By child.
     pub(super) refusals: BTreeMap<ObjectId, Refusal>,
+    /// By the object that `Fields` were set on. Only a controller with steps needs this.
+    pub(super) field_declarers: BTreeMap<ObjectId, Declarer>,
 }
 
 impl Recollection {
     fn is_empty(&self) -> bool {
-        !self.lost_a_child && !self.orphans_its_children && self.refusals.is_empty()
+        !self.lost_a_child && !self.orphans_its_children && self.refusals.is_empty() && self.field_declarers.is_empty()
     }
 }
 

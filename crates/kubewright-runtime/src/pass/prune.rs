@@ -4,23 +4,34 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::children::{ChildKind, Proof};
-use super::ledger::Complete;
-use super::{FieldsOf, PassContext};
-use crate::model::{Claim, Object};
+use super::ledger::{Complete, Declarer};
+use super::{FieldsOf, PassContext, fields};
+use crate::model::{Claim, Object, ObjectId};
 
 /// Ends the children, fields and actions that a complete pass did not declare.
 pub(super) async fn undeclared(pass: &PassContext, complete: &Complete) {
     let is_undeclared = |handle: &ChildKind, child: &Object| {
-        let step = || child.meta().stamp(&pass.cluster().identity)?.step;
-        !complete.spares_child(&handle.kind().id(&child.key), step)
+        !complete.spares_child(&handle.kind().id(&child.key), || declarer_of(pass, child))
     };
     delete_all(pass, disposable_children(pass, is_undeclared)).await;
-    for fields in &pass.definition().handles.fields {
-        fields.release(pass, |object| !complete.spares_fields(object)).await;
+    for handle in &pass.definition().handles.fields {
+        let is_doomed = |object: &ObjectId| !complete.spares_fields(object, || fields::declarer_of(pass, object));
+        handle.release(pass, is_doomed).await;
     }
+    fields::forget_released(pass);
     pass.runner
         .actions
-        .cancel_where(pass.key(), |name| !complete.spares_action(name));
+        .cancel_where(pass.key(), |name, declarer| !complete.spares_action(name, declarer));
+}
+
+fn declarer_of(pass: &PassContext, child: &Object) -> Declarer {
+    let identity = &pass.cluster().identity;
+    let meta = child.meta();
+    match meta.stamp(identity).and_then(|stamp| stamp.step) {
+        Some(step) => Declarer::Step(step),
+        None if meta.annotations.contains_key(&identity.stepless_annotation) => Declarer::OutsideSteps,
+        None => Declarer::Unknown,
+    }
 }
 
 /// For a terminating Target, does what the garbage collector cannot: releases its fields on other objects, and deletes

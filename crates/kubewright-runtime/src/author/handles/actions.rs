@@ -33,7 +33,7 @@ impl Actions {
     /// Starts `action`, unless one of this name is running or has ended, and says how far that one is. Put whatever
     /// should start it afresh, such as a version, into the name.
     pub fn declare<T>(&self, pass: &Pass<T>, name: &str, action: impl Action) -> ActionState {
-        declare(&pass.context, name, action, self.0.clone())
+        declare(&pass.context, name, pass.step(), action, self.0.clone())
     }
 
     /// Forgets how an action ended, so that the next `declare` starts it again.
@@ -54,6 +54,7 @@ impl Actions {
         declare(
             &pass.context,
             name,
+            pass.step(),
             Repeat(tick),
             ActionOptions {
                 retry_period: period,

@@ -40,7 +40,7 @@ impl<K: Kind> Fields<K> {
         let meta = object.meta();
         let key = Key::new(meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
         self.objects
-            .apply(&pass.context, &key, meta.uid.as_deref(), fields)
+            .apply(&pass.context, &key, meta.uid.as_deref(), pass.step(), fields)
             .await
     }
 }

@@ -13,15 +13,24 @@ use tracing::Instrument;
 pub(crate) use self::action::Repeat;
 pub use self::action::{Action, ActionOptions, ActionState};
 use super::PassContext;
+use super::ledger::Declarer;
 use super::stats::ActionStats;
 use crate::model::{Cause, Effect, Key, Object};
 use crate::store::Wake;
 use crate::transport::Policy;
 
 /// Starts `action` unless the Target has one of this name, and says how far that one is.
-pub(crate) fn declare(pass: &PassContext, name: &str, action: impl Action, options: ActionOptions) -> ActionState {
+pub(crate) fn declare(
+    pass: &PassContext,
+    name: &str,
+    step: Option<&str>,
+    action: impl Action,
+    options: ActionOptions,
+) -> ActionState {
     pass.ledger.declare_action(name);
-    pass.runner.actions.start(&pass.target, name, action, options)
+    pass.runner
+        .actions
+        .start(&pass.target, name, Declarer::of(step), action, options)
 }
 
 /// The stretch of a Target's life that an action belongs to. A cleanup can have actions too, so the Target's deletion
@@ -43,6 +52,7 @@ impl Life {
 
 struct Entry {
     life: Life,
+    declarer: Declarer,
     state: ActionState,
     cancel: CancellationToken,
 }
@@ -74,6 +84,7 @@ impl Register {
         self: &Arc<Self>,
         target: &Object,
         name: &str,
+        declarer: Declarer,
         action: impl Action,
         options: ActionOptions,
     ) -> ActionState {
@@ -85,7 +96,8 @@ impl Register {
         let cancel = CancellationToken::new();
         {
             let mut entries = self.entries.lock();
-            if let Some(entry) = entries.get(&key).and_then(|entries| entries.get(name)) {
+            if let Some(entry) = entries.get_mut(&key).and_then(|entries| entries.get_mut(name)) {
+                entry.declarer = declarer;
                 return entry.state;
             }
             // A pass can get this far after the lead was lost and every action was cancelled.
@@ -94,6 +106,7 @@ impl Register {
             }
             let entry = Entry {
                 life: Life::of(target),
+                declarer,
                 state: ActionState::Running,
                 cancel: cancel.clone(),
             };
@@ -150,9 +163,9 @@ impl Register {
         self.cancel(key, |other, entry| other == name && entry.state != ActionState::Running);
     }
 
-    /// Cancels a Target's actions by their names.
-    pub(super) fn cancel_where(&self, key: &Key, is_doomed: impl Fn(&str) -> bool) {
-        self.cancel(key, |name, _| is_doomed(name));
+    /// Cancels a Target's actions by their names, and by what declared them.
+    pub(super) fn cancel_where(&self, key: &Key, is_doomed: impl Fn(&str, &Declarer) -> bool) {
+        self.cancel(key, |name, entry| is_doomed(name, &entry.declarer));
     }
 
     pub(super) fn cancel_all_of(&self, key: &Key) {

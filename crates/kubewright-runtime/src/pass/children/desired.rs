@@ -14,6 +14,7 @@ pub(super) struct Desired {
     /// annotations that release 0.1.0 did not write, so that an upgrade does not.
     pub(super) body: Value,
     pub(super) hashes: ApplyHashes,
+    is_outside_steps: bool,
 }
 
 impl Desired {
@@ -47,6 +48,7 @@ impl Desired {
         }
         metadata["annotations"][&owner.identity.outline_annotation] = Value::Null;
         metadata["annotations"][&owner.identity.place_annotation] = Value::Null;
+        metadata["annotations"][&owner.identity.stepless_annotation] = Value::Null;
         let stamp = owner.stamp(handle.retain, input.step).to_text();
         metadata["annotations"][&owner.identity.owner_annotation] = stamp.into();
         // The hash covers its own annotation as an empty one, whatever the author's value had there.
@@ -76,6 +78,7 @@ impl Desired {
                 body: hash,
                 input: input.hash,
             },
+            is_outside_steps: input.step.is_none() && pass.definition().handles.has_steps(),
         })
     }
 
@@ -85,6 +88,9 @@ impl Desired {
         let mut body = self.body.clone();
         body["metadata"]["annotations"][&identity.outline_annotation] = drift::outline(&self.body).into();
         body["metadata"]["annotations"][&identity.place_annotation] = kind.place(&self.key).into();
+        if self.is_outside_steps {
+            body["metadata"]["annotations"][&identity.stepless_annotation] = "true".into();
+        }
         if let Some(shard) = &pass.runner.shard
             && let Some(name) = &shard.name
         {
