@@ -4,12 +4,12 @@
 //! desired value. The hash annotation is one of those fields, which covers fields that are no longer desired.
 //!
 //! The other checks are for values that a webhook rewrites. If this process remembers the last apply, our fields must be
-//! as that left them. If it does not, we must own every desired field, and nobody may have written since.
+//! as that left them. If it does not, it is enough that we own every desired field.
 
 use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
-use crate::model::{ApplyHashes, Checked, FieldSet, ManagerEntry, Object, quantity};
+use crate::model::{ApplyHashes, Checked, FieldSet, Object, quantity};
 
 /// Whether applying `body` as `manager` would leave `live` as it is. If so, `live` remembers that.
 /// `has_our_hash` says whether the hash annotation of `live` is that of `body`.
@@ -27,7 +27,9 @@ pub(super) fn apply_changes_nothing(
         if live.last_apply().is_some() {
             return is_as_left(hashes.body, live, &applied, manager);
         }
-        has_our_hash && wrote_last(live, manager) && holds(body, &applied.object, &applied.fields, Values::Any)
+        has_our_hash
+            && !may_be_changed_unseen(live, manager)
+            && holds(body, &applied.object, &applied.fields, Values::Any)
     };
     let unchanged = checked_hashes(live).is_some_and(|checked| checked.body == hashes.body)
         || Applied::of(live, manager).is_some_and(is_intact);
@@ -83,18 +85,10 @@ fn is_as_left(hash: u64, live: &Object, now: &Applied, manager: &str) -> bool {
     }
 }
 
-/// Whether nobody has written since our last apply. Whoever changes a field takes it from us, but not in every case:
-/// a Secret's `data` can be changed through `stringData`.
-fn wrote_last(live: &Object, manager: &str) -> bool {
-    let entries: Vec<ManagerEntry> = live.managed_fields().unwrap_or_default();
-    let ours = entries
-        .iter()
-        .find(|entry| entry.is_apply() && entry.manager == manager);
-    let applied_at = ours.and_then(|entry| entry.time.as_ref());
-    entries
-        .iter()
-        .filter(|entry| entry.manager != manager && entry.subresource.is_empty())
-        .all(|entry| entry.time.as_ref() < applied_at)
+/// Whoever changes a field takes it from us, with one exception: applying a Secret's `stringData` changes its `data`.
+fn may_be_changed_unseen(live: &Object, manager: &str) -> bool {
+    let others = live.writers_beside(manager);
+    others.iter().any(|entry| entry.fields_v1.field("stringData").is_some())
 }
 
 /// How a desired value is compared with a stored one.

@@ -146,19 +146,23 @@ impl Mutator for Rewrite {
 #[tokio::test]
 async fn a_webhook_that_rewrites_our_child_starts_no_fight() -> Result<()> {
     let bench = Bench::new().await?;
-    let operator = bench
-        .launch(
-            bench
-                .scripted(usual, declare_children)
-                .mutator(Rewrite(only_in(&bench))),
-        )
-        .start()
-        .await?;
+    let rewritten = || {
+        bench
+            .scripted(usual, declare_children)
+            .mutator(Rewrite(only_in(&bench)))
+    };
+    let operator = bench.launch(rewritten()).start().await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
     let touched = bench.patch::<ConfigMap>("c", json!({"data": {"theirs": "1"}})).await?;
     assert_eq!(touched.data.unwrap()["n"], "rewritten");
     bench.wait_passes("a", |seen| seen.len() >= 2).await?;
     bench.wait_until_idle(&operator).await?;
     assert_eq!(writes(&operator, "configmaps"), ["patch configmaps 201"]);
+    drop(operator);
+
+    let operator = bench.launch(rewritten()).start().await?;
+    bench.wait_passes("a", |seen| seen.len() >= 3).await?;
+    bench.wait_until_idle(&operator).await?;
+    assert_eq!(writes(&operator, "configmaps"), [""; 0]);
     Ok(())
 }
