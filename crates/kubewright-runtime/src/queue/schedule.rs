@@ -243,7 +243,12 @@ impl Schedule {
                 cause: Some(wanted.cause.to_string()),
                 ..only(QueueState::Queued)
             },
-            Some(Entry { stalled: true, .. }) => only(QueueState::Stalled),
+            Some(Entry {
+                stalled: true, timer, ..
+            }) => NextPass {
+                in_seconds: timer.as_ref().map(|timer| (timer.due - now).as_secs_f64()),
+                ..only(QueueState::Stalled)
+            },
             Some(Entry { timer: Some(timer), .. }) => NextPass {
                 state: QueueState::Scheduled,
                 cause: Some(timer.cause.to_string()),

@@ -141,6 +141,7 @@ fn next_pass(next: &NextPass) -> String {
         QueueState::Running => "one is running".to_owned(),
         QueueState::Queued => format!("when a worker is free ({cause})"),
         QueueState::Scheduled => format!("in {} ({cause})", time(next.in_seconds.unwrap_or_default())),
+        QueueState::Stalled if let Some(seconds) = next.in_seconds => format!("{on_a_change}; or in {}", time(seconds)),
         QueueState::Stalled => format!("only {on_a_change}"),
         QueueState::Idle => format!("{on_a_change}; or at the resync"),
     }
