@@ -3,6 +3,7 @@
 use kubewright_internal::description::Description;
 use kubewright_runtime::Runtime;
 
+use crate::commands::plan;
 use crate::error::OperatorError;
 use crate::operator::Operator;
 
@@ -15,4 +16,11 @@ pub fn describe(operator: &Operator) -> Result<Description, OperatorError> {
 pub fn into_runtime(mut operator: Operator, flags: &[&str]) -> Result<Runtime, OperatorError> {
     let flags = operator.parts.read_flags(flags.iter().map(Into::into))?;
     Ok(flags.scope.limit(operator.parts.runtime))
+}
+
+/// What the command `plan` prints, for the cluster of `client`.
+pub async fn plan(operator: Operator, flags: &[&str], client: kube::Client) -> Result<String, String> {
+    let domain = operator.parts.domain.clone();
+    let runtime = into_runtime(operator, flags).map_err(|error| error.to_string())?;
+    Ok(plan::run(runtime, client, &domain).await?.to_string())
 }

@@ -2,7 +2,7 @@
 
 mod explain;
 mod migrate;
-mod plan;
+pub(crate) mod plan;
 
 use std::io::Write;
 use std::process::ExitCode;

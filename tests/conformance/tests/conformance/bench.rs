@@ -223,6 +223,20 @@ impl Bench {
         .await
     }
 
+    /// Waits until an Event about this object says `expected`.
+    pub(crate) async fn wait_event(&self, name: &str, expected: &str) -> Result<()> {
+        eventually(async || {
+            let notes: Vec<String> = self
+                .events(name)
+                .await?
+                .into_iter()
+                .filter_map(|event| event.note)
+                .collect();
+            Ok(ensure!(notes.iter().any(|note| note.contains(expected)), "{notes:?}"))
+        })
+        .await
+    }
+
     /// Waits until the operator has seen every change so far, and has run every pass that those caused.
     pub(crate) async fn wait_until_idle(&self, operator: &Running) -> Result<()> {
         self.faults

@@ -405,9 +405,11 @@ async fn an_immutable_field_stalls_with_its_name_or_recreates_the_child() -> Res
     bench.wait_until_idle(&operator).await?;
     drop(operator);
     let _operator = bench.start(|setup| rigid(setup, true), change_immutably).await?;
-    for (name, _) in fields {
+    for name in ["job", "deployment", "service"] {
         bench.wait_ready::<Widget>(name).await?;
     }
+    let says_why = |widget: &Widget| message(widget, "Stalled").contains("never recreated");
+    bench.wait_for("claim", says_why).await?;
     assert_eq!(
         bench
             .get::<Service>("service")

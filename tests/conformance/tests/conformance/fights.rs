@@ -1,5 +1,7 @@
 //! An object that is rewritten again and again.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, Patch, PatchParams};
@@ -8,75 +10,94 @@ use kubewright_test::{Result, Running, eventually};
 use serde_json::json;
 
 use crate::bench::*;
+use crate::signs::skip;
 
-/// Keeps patching the ConfigMap `c` until an Event says `expected`.
+async fn patch_as_rival(bench: &Bench, name: &str, patch: serde_json::Value) -> Result<ConfigMap> {
+    let params = PatchParams {
+        field_manager: Some("rival".into()),
+        ..Default::default()
+    };
+    let api = Api::<ConfigMap>::namespaced(bench.cluster.client(), bench.name());
+    Ok(api.patch(name, &params, &Patch::Merge(patch)).await?)
+}
+
+/// Keeps patching the ConfigMap `c` until its repair is held back, and an Event says `expected`.
 async fn provoke(
     bench: &Bench,
     operator: &Running,
     patch: impl Fn(u32) -> serde_json::Value,
     expected: &str,
 ) -> Result<()> {
-    let api = Api::<ConfigMap>::namespaced(bench.cluster.client(), bench.name());
-    let params = PatchParams {
-        field_manager: Some("rival".into()),
-        ..Default::default()
-    };
     let mut round = 0;
     eventually(async || {
         round += 1;
-        api.patch("c", &params, &Patch::Merge(patch(round))).await?;
-        let events = bench.events("a").await?;
-        ensure!(
-            events
-                .iter()
-                .any(|event| event.note.as_ref().unwrap().contains(expected)),
-            "{events:?}"
-        );
-        Ok(())
+        patch_as_rival(bench, "c", patch(round)).await?;
+        bench.wait_until_idle(operator).await?;
+        let ready = message(&bench.get("a").await?.unwrap(), "Ready");
+        Ok(ensure!(
+            ready.contains("ConfigMap c: it is rewritten again and again"),
+            "{ready}"
+        ))
     })
     .await?;
-    let applied = || {
-        writes(operator, "configmaps")
-            .iter()
-            .filter(|write| write.ends_with("200"))
-            .count()
-    };
-    let before = applied();
-    let started = std::time::Instant::now();
-    for round in 0..20 {
-        api.patch("c", &params, &Patch::Merge(patch(round))).await?;
-        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-    }
-    assert!(
-        applied() - before <= 1 + started.elapsed().as_secs() as usize,
-        "it was not slowed down"
-    );
-    // The user's own change is not kept waiting.
-    bench.reach("a", json!({"n": 9}), "True").await.map(drop)
+    bench.wait_event("a", expected).await
 }
 
 #[tokio::test]
-async fn a_fight_is_slowed_down_and_names_the_field_and_the_other_manager() -> Result<()> {
+async fn a_fight_names_the_field_and_the_other_manager_and_slows_only_its_child() -> Result<()> {
+    let bench = Bench::new().await?;
+    let operator = bench.start(usual, declare_children).await?;
+    bench.reach("a", json!({"children": ["c", "other"]}), "True").await?;
+    let theirs = |_| json!({"data": {"n": "theirs"}});
+    // Each round doubles the hold, which ends at a minute.
+    for hold in [1, 2, 4, 8, 16, 32] {
+        provoke(&bench, &operator, theirs, "the manager rival keeps changing data.n").await?;
+        skip(Duration::from_secs(hold)).await;
+        bench.wait_ready::<Widget>("a").await?;
+    }
+    provoke(&bench, &operator, theirs, "rival").await?;
+    bench.delete::<ConfigMap>("other").await?;
+    bench.wait_for("other", |_: &ConfigMap| true).await?;
+    assert_eq!(json!(bench.get::<ConfigMap>("c").await?)["data"]["n"], "theirs");
+    let labels = [r#"field="data.n""#, r#"manager="rival""#];
+    assert!(operator.metric("kubewright_rewrite_loops_total", &labels).await? >= 1.0);
+
+    // The user's own change is not kept waiting.
+    bench.set("a", json!({"children": ["c"], "n": 9})).await?;
+    bench.wait_until_idle(&operator).await?;
+    assert_eq!(json!(bench.get::<ConfigMap>("c").await?)["data"]["n"], "9");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_fight_is_noticed_at_a_slow_pace() -> Result<()> {
     let bench = Bench::new().await?;
     let operator = bench.start(usual, declare_children).await?;
     bench.reach("a", json!({"children": ["c"]}), "True").await?;
-    provoke(
-        &bench,
-        &operator,
-        |_| json!({"data": {"n": "theirs"}}),
-        "the manager rival keeps changing data.n",
-    )
-    .await?;
-    assert!(
-        operator
-            .metric(
-                "kubewright_rewrite_loops_total",
-                &[r#"field="data.n""#, r#"manager="rival""#]
-            )
-            .await?
-            >= 1.0
-    );
-    Ok(())
+    for _ in 0..5 {
+        bench.wait_until_idle(&operator).await?;
+        skip(Duration::from_secs(20)).await;
+        patch_as_rival(&bench, "c", json!({"data": {"n": "theirs"}})).await?;
+    }
+    bench.wait_event("a", "the manager rival keeps changing data.n").await
+}
+
+#[tokio::test]
+async fn a_second_copy_of_the_operator_is_named() -> Result<()> {
+    let bench = Bench::new().await?;
+    let _first = bench.start(usual, declare_children).await?;
+    bench.reach("a", json!({"children": ["c"]}), "True").await?;
+    let newer = bench.start(usual, |handles, _, pass| {
+        Box::pin(async move {
+            Ok(handles
+                .maps
+                .apply(pass, config_map("c", 7))
+                .await
+                .map(|_| Outcome::done())?)
+        })
+    });
+    let _second = newer.await?;
+    bench.wait_event("a", "stop the second copy of this operator").await
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ use kubewright_test::{Result, Running, eventually};
 use serde_json::json;
 
 use crate::bench::*;
+use crate::signs::wait_for_metric;
 
 const LABEL: &str = "test.example.com/shard";
 
@@ -127,6 +128,13 @@ async fn a_shard_takes_over_from_a_dead_one_and_from_before_sharding() -> Result
 
 #[tokio::test]
 async fn a_pass_that_outlasts_the_handover_takes_nothing_back_and_strands_nothing() -> Result<()> {
+    // A pass that has seen a child leave asks after its Target before it creates another. One that has not goes on.
+    outlast_the_handover(&["c"], &[]).await?;
+    outlast_the_handover(&[], &["patch configmaps 201", "patch configmaps 200"]).await
+}
+
+/// The Widget moves while its old shard is in a pass that adds the child `late`.
+async fn outlast_the_handover(children: &[&str], writes_of_late: &[&str]) -> Result<()> {
     let bench = Bench::new().await?;
     let gate = Gate::new();
     let held = gate.clone();
@@ -145,7 +153,7 @@ async fn a_pass_that_outlasts_the_handover_takes_nothing_back_and_strands_nothin
         .flag("--shard=a")
         .start()
         .await?;
-    bench.reach("w", json!({"children": ["c"]}), "True").await?;
+    bench.reach("w", json!({"children": children}), "True").await?;
     bench.set("w", json!({"n": 1, "children": ["late", "c"]})).await?;
     gate.reached().await;
     let moved = json!({"metadata": {"labels": {LABEL: "a"}}, "spec": {"n": 2, "children": ["c"]}});
@@ -154,10 +162,14 @@ async fn a_pass_that_outlasts_the_handover_takes_nothing_back_and_strands_nothin
     let version = bench.get::<ConfigMap>("c").await?.unwrap().resource_version();
 
     gate.let_one_through();
+    wait_for_metric(&old, "controller_runtime_active_workers", &[], |passes| passes == 0.0).await?;
     eventually(async || {
-        Ok(ensure!(
-            old.requests()?.iter().any(|it| it.name() == "late" && it.code() == 200)
-        ))
+        let requests = old
+            .requests()?
+            .into_iter()
+            .filter(|it| it.name() == "late" && it.is_write());
+        let sent: Vec<String> = requests.map(|request| request.to_string()).collect();
+        Ok(ensure!(sent == writes_of_late, "{sent:?}"))
     })
     .await?;
     children_in(&bench, Some("a"), &["c"]).await?;

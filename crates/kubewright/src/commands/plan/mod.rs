@@ -16,7 +16,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(300);
 const SKIPPED: &str = "it uses Shared state or an outside source; `setup.allow_plan()` opts in";
 
 #[derive(Default, Serialize)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     /// How many Targets had a pass.
     checked: usize,
     skipped: Vec<Skipped>,
@@ -40,7 +40,7 @@ struct Entry {
     changes: Vec<Change>,
 }
 
-pub(super) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
+pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
     let mut stage = Stage::start(runtime, client, Staging::DryRun).map_err(|error| error.to_string())?;
     let ready = tokio::time::timeout(START_TIMEOUT, stage.ready()).await;
     ready
