@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use kubewright::{Backoff, Error, Outcome};
+use kubewright::{Backoff, Error, Key, Outcome, Pass, Reconciler, Setup, Singleton};
 use kubewright_test::{Result, eventually};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -242,4 +243,33 @@ async fn events_keep_each_note_count_repeats_and_fit_the_limits() -> Result<()> 
         Ok(())
     })
     .await
+}
+
+struct Lone;
+
+impl Reconciler for Lone {
+    type Target = Singleton;
+
+    async fn reconcile(&self, _: &Self::Target, _: &Pass<Self::Target>) -> kubewright::Result<Outcome> {
+        Ok(Outcome::done())
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_is_not_the_singletons_gets_no_pass() -> Result<()> {
+    let bench = Bench::new().await?;
+    bench.set("a", json!({})).await?;
+    let mut trigger = None;
+    let operator = bench.operator().controller("lone", |setup: &mut Setup<Lone>| {
+        setup.status_on::<Widget>(Key::new(Some(bench.name()), "a"));
+        setup.owns::<ConfigMap>();
+        trigger = Some(setup.trigger());
+        Lone
+    });
+    let operator = bench.launch(operator).start().await?;
+    bench.wait_ready::<Widget>("a").await?;
+    trigger.unwrap().wake(&Key::new(None, "unknown"));
+    bench.wait_until_idle(&operator).await?;
+    assert_eq!(writes(&operator, "widgets/status").len(), 1);
+    Ok(())
 }

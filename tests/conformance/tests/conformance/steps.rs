@@ -1,10 +1,12 @@
 //! Workflows.
 
-use kubewright::{Outcome, Pass, Setup, Step as Part, Workflow};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kubewright::{ActionOptions, Actions, Fields, Outcome, Pass, Setup, Step as Part, WatchOptions, Watched, Workflow};
 use kubewright_test::Result;
 use serde_json::json;
 
 use crate::bench::*;
+use crate::signs::wait_for_metric;
 
 struct Steps {
     handles: Usual,
@@ -94,7 +96,7 @@ async fn a_step_that_does_not_complete_holds_back_only_what_it_should_and_loses_
         );
         let mut found = String::new();
         for name in ["first", "dependent", "independent"] {
-            let child = bench.get::<k8s_openapi::api::core::v1::ConfigMap>(name).await?;
+            let child = bench.get::<ConfigMap>(name).await?;
             found += &child.map_or("-".to_owned(), |child| child.data.unwrap()["n"].clone());
         }
         assert_eq!(found, expected, "{mode}");
@@ -131,4 +133,76 @@ fn a_cycle_fails_the_setup() {
             .to_string()
             .contains("cycle: a -> b -> a")
     );
+}
+
+/// Declares a child, a field and an action in a step, and the same outside it.
+struct Twice {
+    handles: Usual,
+    fields: Fields<ConfigMap>,
+    others: Watched<ConfigMap>,
+    actions: Actions,
+    workflow: Workflow<Self>,
+}
+
+impl Twice {
+    fn new(setup: &mut Setup<Self>) -> Self {
+        let step = Part::new("inside", Self::inside).when(|_, widget| widget.spec.mode.is_empty());
+        Self {
+            handles: usual(setup),
+            fields: setup.fields(WatchOptions::default()),
+            others: setup.watches(),
+            actions: setup.actions(ActionOptions::default()),
+            workflow: setup.workflow("steps", [step]),
+        }
+    }
+
+    async fn inside(&self, _: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
+        self.declare("inside", pass).await
+    }
+
+    async fn declare(&self, name: &str, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
+        self.handles.maps.apply(pass, config_map(name, 0)).await?;
+        let theirs = self
+            .others
+            .get(pass, &format!("theirs-{name}"))?
+            .ok_or("it is not cached yet")?;
+        self.fields.apply(pass, &theirs, json!({"data": {"ours": "1"}})).await?;
+        self.actions.daemon(pass, name, std::future::pending);
+        Ok(Outcome::done())
+    }
+}
+
+impl kubewright::Reconciler for Twice {
+    type Target = Widget;
+
+    async fn reconcile(&self, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
+        if widget.spec.mode.is_empty() {
+            let _ = self.declare("outside", pass).await?;
+        }
+        self.workflow.run(self, widget, pass).await
+    }
+}
+
+#[tokio::test]
+async fn a_skipped_step_spares_only_what_it_declared() -> Result<()> {
+    let bench = Bench::new().await?;
+    for name in ["theirs-inside", "theirs-outside"] {
+        bench.apply(&config_map(name, 7)).await?;
+    }
+    let operator = bench
+        .launch(bench.operator().controller("steps", Twice::new))
+        .start()
+        .await?;
+    bench.reach("a", json!({}), "True").await?;
+    wait_for_metric(&operator, "kubewright_actions_running", &[], |count| count == 2.0).await?;
+    bench.reach("a", json!({"mode": "nothing"}), "True").await?;
+    for (name, stays) in [("inside", true), ("outside", false)] {
+        let theirs = json!(bench.get::<ConfigMap>(&format!("theirs-{name}")).await?);
+        assert_eq!(
+            [bench.has_map(name).await?, theirs["data"]["ours"] == "1"],
+            [stays; 2],
+            "{name}"
+        );
+    }
+    wait_for_metric(&operator, "kubewright_actions_running", &[], |count| count == 1.0).await
 }
