@@ -116,6 +116,7 @@ fn public_types() -> Findings {
         Owned<Pod>,
         OwnedOptions<Pod>,
         Pass<Pod>,
+        PassEnding,
         PassResult,
         Request,
         Review<Pod>,
