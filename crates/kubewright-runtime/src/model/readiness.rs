@@ -1,5 +1,5 @@
 //! Whether a child is ready. The rules never trust a status from an earlier generation. They follow kstatus, and
-//! `docs/children.md` lists where they are stricter.
+//! `docs/children.md` lists where they differ.
 
 use kubewright_internal::json::items;
 use serde::Deserialize;
