@@ -1,4 +1,4 @@
-//~ `String` cannot be a controller's Target
+//~ String` cannot be a controller's Target
 //~ `Dynamic`, `Singleton` or `External<T>`
 use kubewright::{Outcome, Pass, Reconciler, Result};
 
