@@ -479,6 +479,7 @@ objects:
     - secrets
     verbs:
     - create
+    - delete
     - get
     - list
     - patch

@@ -6,11 +6,15 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
+use rustls::RootCertStore;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use time::OffsetDateTime;
-use x509_parser::extensions::GeneralName;
 use x509_parser::pem::parse_x509_pem;
 
-use super::Pair;
+use super::{Pair, provider};
 
 /// Certificates are valid from this long ago, for an API server whose clock is behind.
 const BACKDATE: i64 = 3600;
@@ -65,18 +69,18 @@ pub(super) fn expiry(pem: &str) -> Option<i64> {
     )
 }
 
-pub(super) fn is_for(pem: &str, host: &str) -> bool {
-    let named = || {
-        let (_, pem) = parse_x509_pem(pem.as_bytes()).ok()?;
-        let certificate = pem.parse_x509().ok()?;
-        Some(
-            certificate
-                .subject_alternative_name()
-                .ok()??
-                .value
-                .general_names
-                .contains(&GeneralName::DNSName(host)),
-        )
-    };
-    named() == Some(true)
+/// Fails, saying why, unless a caller that trusts `bundle` would accept `pair` from `host` at this time.
+pub(super) fn verify(bundle: &str, pair: &Pair, host: &str, now: i64) -> Result<(), String> {
+    let chain = pair.certified()?.cert;
+    let (leaf, intermediates) = chain.split_first().ok_or("there is no certificate")?;
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle.as_bytes()).flatten());
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), provider().into()).build();
+    let verifier = verifier.map_err(|_| "ca.crt holds no CA")?;
+    let name = ServerName::try_from(host).map_err(|error| format!("{host}: {error}"))?;
+    let now = UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs()));
+    let verified = verifier.verify_server_cert(leaf, intermediates, &name, &[], now);
+    verified
+        .map(drop)
+        .map_err(|error| format!("a caller that trusts ca.crt would refuse it ({error})"))
 }

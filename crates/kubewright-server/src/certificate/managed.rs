@@ -1,5 +1,6 @@
 //! Keeps the certificate in a Secret that replicas share, and its CA in the objects that call us.
 
+use std::future::ready;
 use std::time::Duration;
 
 use base64::Engine;
@@ -8,7 +9,7 @@ use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
 use kube::runtime::watcher;
 use kube::{Api, Client};
 use kubewright_api::Grant;
@@ -56,7 +57,7 @@ impl ManagedCertificate {
     /// The RBAC rules that this needs. Each is limited to one name; so is `create`, since it happens through an apply.
     pub fn grants(&self) -> Vec<Grant> {
         let verbs = ["get", "list", "watch", "patch"];
-        let secret = Grant::of::<Secret>(verbs.into_iter().chain(["create"]));
+        let secret = Grant::of::<Secret>(verbs.into_iter().chain(["create", "delete"]));
         let secret = secret
             .named([Names(&self.operator).certificate_secret()])
             .in_own_namespace();
@@ -91,13 +92,15 @@ impl ManagedCertificate {
             let config = watcher::Config::default()
                 .fields(&format!("metadata.name={name}"))
                 .timeout(75);
-            // A failing watch says nothing that the requests in `step` do not.
-            let changes = watcher(api.clone(), config).filter_map(async |event| match event {
-                Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => None,
-                Ok(_) => Some(()),
-                Err(_) => sleep(RETRY).map(|()| None).await,
-            });
-            changes.boxed()
+            let api = api.clone();
+            // After a failure it starts again with a list, since the cluster may have been restored meanwhile.
+            let until_failure = move || {
+                let events = watcher(api.clone(), config.clone()).take_while(|event| ready(event.is_ok()));
+                let is_change = |event| !matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_)));
+                events.map(is_change).chain(sleep(RETRY).map(|()| false).into_stream())
+            };
+            let changes = futures::stream::repeat_with(until_failure).flatten();
+            changes.filter(|is_change| ready(*is_change)).boxed()
         });
         let mut changes = futures::stream::select_all(watches).ready_chunks(64);
         let mut log = LogOnce::default();
@@ -192,22 +195,59 @@ impl Keeper {
             |bundle| self.trusted_for(bundle),
             issue::now(),
         )?;
-        if stored.as_ref() != Some(&wanted) {
-            // No stored object has version 1, so of several replicas only one creates the Secret.
-            let version = secret
-                .and_then(|secret| secret.metadata.resource_version)
-                .unwrap_or_else(|| "1".to_owned());
-            let labels = json!({"app.kubernetes.io/name": self.operator});
-            let metadata = json!({"name": name, "resourceVersion": version, "labels": labels});
-            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": wanted.to_data()});
-            api.patch(
-                name,
-                &PatchParams::apply(&self.manager()).force(),
-                &Patch::Apply(secret),
-            )
-            .await?;
+        if stored.as_ref() == Some(&wanted) {
+            return Ok(wanted);
+        }
+        let verified = match &stored {
+            Some(stored) => self.policy.verify(stored, issue::now()),
+            None => Err("it lacks ca.crt, tls.crt or tls.key".to_owned()),
+        };
+        let version = secret.and_then(|secret| secret.metadata.resource_version);
+        let fault = verified.err().filter(|_| version.is_some());
+        self.store(&wanted, version).await?;
+        if let Some(fault) = fault {
+            tracing::warn!(secret = name, "replaced the webhook certificate: {fault}");
         }
         Ok(wanted)
+    }
+
+    /// `version` is that of the Secret, if there is one.
+    async fn store(&self, material: &Material, version: Option<String>) -> kube::Result<()> {
+        let (api, name) = &self.secret;
+        let stored = match self.apply(material, version.as_deref()).await {
+            // Someone has made it immutable, or given it a type that needs other keys.
+            Err(kube::Error::Api(status)) if status.code == 422 && version.is_some() => {
+                let this_version = Preconditions {
+                    resource_version: version,
+                    uid: None,
+                };
+                api.delete(name, &DeleteParams::default().preconditions(this_version))
+                    .await?;
+                self.apply(material, None).await?
+            }
+            applied => applied?,
+        };
+        // An apply leaves keys that someone else has set.
+        if !material.to_data().contains_key("next.crt") && stored.data["data"]["next.crt"].is_string() {
+            let metadata = json!({"resourceVersion": stored.metadata.resource_version});
+            let patch = json!({"metadata": metadata, "data": {"next.crt": null, "next.key": null}});
+            api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, material: &Material, version: Option<&str>) -> kube::Result<DynamicObject> {
+        let (api, name) = &self.secret;
+        let labels = json!({"app.kubernetes.io/name": self.operator});
+        // No stored object has version 1, so of several replicas only one creates the Secret.
+        let metadata = json!({"name": name, "resourceVersion": version.unwrap_or("1"), "labels": labels});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": material.to_data()});
+        api.patch(
+            name,
+            &PatchParams::apply(&self.manager()).force(),
+            &Patch::Apply(secret),
+        )
+        .await
     }
 
     /// Returns whether anything had to change. One caller's failure does not keep the bundle from the others.

@@ -70,10 +70,9 @@ impl Policy {
         Duration::from_secs(left.try_into().unwrap_or(0)).saturating_sub(self.validity / 3)
     }
 
-    fn is_usable(&self, pair: &Pair, now: i64) -> bool {
-        pair.certified().is_ok()
-            && issue::is_for(&pair.certificate, &self.host)
-            && issue::expiry(&pair.certificate) > Some(now)
+    /// Fails, saying why, unless the API server would accept the current certificate.
+    pub(super) fn verify(&self, material: &Material, now: i64) -> Result<(), String> {
+        issue::verify(&material.bundle, &material.current, &self.host, now)
     }
 
     /// `known` is the stored material and then this replica's last copy, which restores a deleted or damaged Secret with
@@ -84,9 +83,7 @@ impl Policy {
         trusted_for: impl Fn(&str) -> Duration,
         now: i64,
     ) -> Result<Material, rcgen::Error> {
-        let sound =
-            |material: &&Material| self.is_usable(&material.current, now) && issue::expiry(&material.bundle).is_some();
-        let Some(material) = known.into_iter().find(sound) else {
+        let Some(material) = known.into_iter().find(|material| self.verify(material, now).is_ok()) else {
             let (bundle, current) = issue::issue(&self.host, now, self.validity)?;
             return Ok(Material {
                 bundle,
@@ -94,7 +91,9 @@ impl Policy {
                 next: None,
             });
         };
-        Ok(match material.next.as_ref().filter(|next| self.is_usable(next, now)) {
+        let is_usable = |next: &&Pair| issue::verify(&material.bundle, next, &self.host, now).is_ok();
+        let next = material.next.as_ref().filter(is_usable);
+        Ok(match next {
             Some(next) if trusted_for(&material.bundle) >= self.overlap() => Material {
                 bundle: material.bundle.clone(),
                 current: next.clone(),
@@ -113,7 +112,10 @@ impl Policy {
                     next: Some(next),
                 }
             }
-            _ => material.clone(),
+            _ => Material {
+                next: next.cloned(),
+                ..material.clone()
+            },
         })
     }
 
@@ -167,6 +169,16 @@ mod tests {
         let mut damaged = good.clone();
         damaged.current.key = plan("a.svc", &[], 0, 0).current.key;
         assert!(plan("a.svc", &[&damaged, &good], 0, 1) == good);
+        let stranger = plan("a.svc", &[], 0, 0);
+        for bundle in [stranger.bundle, good.current.certificate.clone(), "text".into()] {
+            let untrusted = Material { bundle, ..good.clone() };
+            assert!(plan("a.svc", &[&untrusted, &good], 0, 1) == good);
+        }
+        let with_bad_next = Material {
+            next: Some(stranger.current),
+            ..good.clone()
+        };
+        assert!(plan("a.svc", &[&with_bad_next], 999, 1) == good);
         assert!(plan("moved.svc", &[&good], 0, 1).current != good.current);
         assert!(plan("a.svc", &[&good], 0, 91).current != good.current);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration as Configuration;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Api, DeleteParams, PostParams};
+use kube::api::{Api, DeleteParams, Patch, PostParams};
 use kubewright_test::{Launch, Result, Running, eventually};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -158,4 +158,33 @@ async fn files_are_reloaded_with_no_request() -> Result<()> {
     eventually(async || handshake(second.cert.pem().as_bytes(), &operator, "localhost").await).await?;
     assert!(operator.requests()?.is_empty() && bundle(&bench).await?.is_empty());
     Ok(())
+}
+
+#[tokio::test]
+async fn a_secret_that_is_wrong_in_any_way_is_replaced() -> Result<()> {
+    let bench = Bench::new().await?;
+    let mut operator = replica(&bench).start().await?;
+    let secrets = Api::<Secret>::namespaced(bench.cluster.client(), &format!("{}-system", bench.name()));
+    let name = format!("{}-webhook-certificate", bench.name());
+    let stranger = rcgen::generate_simple_self_signed(["stranger".to_owned()])?;
+    let (certificate, key) = (stranger.cert.pem(), stranger.signing_key.serialize_pem());
+    let damage = async |patch| secrets.patch(&name, &Default::default(), &Patch::Merge(patch)).await;
+    let good = secrets.get(&name).await?.data;
+    for patch in [
+        json!({"stringData": {"ca.crt": certificate}}),
+        json!({"stringData": {"tls.crt": certificate, "tls.key": key}}),
+        json!({"stringData": {"next.crt": certificate, "next.key": key}}),
+        json!({"data": {"tls.key": "/w=="}}),
+        json!({"data": {"ca.crt": null}, "immutable": true}),
+    ] {
+        damage(patch).await?;
+        eventually(async || Ok(ensure!(secrets.get(&name).await?.data == good))).await?;
+        connect(&bench, &operator).await?;
+    }
+
+    // With no replica to remember the good one, a new certificate is made.
+    operator.stop().await?;
+    damage(json!({"stringData": {"ca.crt": certificate}})).await?;
+    let operator = replica(&bench).start().await?;
+    connect(&bench, &operator).await.map(drop)
 }
