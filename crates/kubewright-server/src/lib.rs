@@ -5,6 +5,7 @@
 
 mod admission;
 mod body;
+mod budget;
 mod certificate;
 mod conversion;
 mod health;
@@ -14,6 +15,7 @@ mod listener;
 mod metrics;
 mod webhooks;
 
+pub use admission::connect::ConnectOptions;
 pub use admission::denial::Denial;
 pub use admission::hook::{Mutator, Validator};
 pub use admission::options::{HookOptions, Operation};

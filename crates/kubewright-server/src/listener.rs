@@ -25,6 +25,9 @@ const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// For the requests that are under way when the listener closes.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
+/// Each connection has buffers, so both they and their number are limited. Further callers wait in the kernel.
+const BUFFER: usize = 32 << 10;
+const MOST_CONNECTIONS: usize = 512;
 
 /// An HTTP or HTTPS listener that cuts off slow clients and shuts down without failing a request.
 #[must_use]
@@ -38,6 +41,20 @@ pub struct Listener {
 struct Phases {
     lingering: CancellationToken,
     closing: CancellationToken,
+}
+
+impl Phases {
+    /// In a crowd, a connection is closed after its first answer, so that idle ones cannot take every place.
+    fn for_connection(&self, others: usize) -> Self {
+        let lingering = self.lingering.child_token();
+        if others >= MOST_CONNECTIONS / 2 {
+            lingering.cancel();
+        }
+        Self {
+            lingering,
+            closing: self.closing.clone(),
+        }
+    }
 }
 
 impl Listener {
@@ -84,8 +101,11 @@ impl Listener {
             tokio::select! {
                 () = &mut over => break,
                 Some(_) = connections.join_next() => {}
-                accepted = self.socket.accept() => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(greet(stream, self.tls.clone(), router.clone(), phases.clone()))),
+                accepted = self.socket.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+                    Ok((stream, _)) => {
+                        let phases = phases.for_connection(connections.len());
+                        connections.spawn(greet(stream, self.tls.clone(), router.clone(), phases));
+                    }
                     // Most likely out of file descriptors, which closing connections will cure.
                     Err(error) => {
                         tracing::warn!("cannot accept a connection: {error}");
@@ -132,7 +152,10 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, 
         }
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(BUFFER);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     let silent = async {
         sleep(GREETING_TIMEOUT).await;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::post;
@@ -15,16 +15,11 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::admission::Endpoint;
 use crate::admission::hook::{Hook, Mutating, Validating};
-use crate::body::{self, Refusal};
-use crate::conversion::{Conversions, Version};
+use crate::admission::{Endpoint, HookEntry};
+use crate::body::{Common, Refusal};
+use crate::conversion::{self, Conversions, Version};
 use crate::{HookOptions, Mutator, Validator};
-
-/// A review holds two objects of at most 3 MiB and 1.5 MiB, which JSON escapes can make six times as long.
-const ADMISSION_LIMIT: usize = 32 << 20;
-/// A review can hold a whole list.
-const CONVERSION_LIMIT: usize = 128 << 20;
 
 /// A set of admission hooks and conversions.
 #[derive(Clone, Default)]
@@ -67,31 +62,44 @@ impl Webhooks {
 
     /// A hook whose options differ from the previous one's needs an entry of its own, whose path gets a number.
     fn add(mut self, mutating: bool, kind: ApiResource, options: HookOptions, hook: Arc<dyn Hook>) -> Self {
-        let HookOptions { operations, delivery } = options;
+        let HookOptions {
+            operations,
+            mut delivery,
+            allows_scale,
+        } = options;
+        delivery.check_against(&kind);
+        let entry = HookEntry {
+            operations,
+            allows_scale,
+            hook,
+        };
+        let subject = delivery.subject(&kind);
         let mut earlier: Vec<_> = self
             .endpoints
             .iter_mut()
-            .filter(|e| e.mutating == mutating && e.kind == kind)
+            .filter(|e| e.mutating == mutating && e.delivery.subject(&e.kind) == subject)
             .collect();
         let number = earlier.len() + 1;
-        if let Some(last) = earlier.pop().filter(|last| last.delivery == delivery) {
-            last.hooks.push((operations, hook));
+        if let Some(last) = earlier
+            .pop()
+            .filter(|last| last.delivery == delivery && last.kind == kind)
+        {
+            last.hooks.push(entry);
             return self;
         }
         let verb = if mutating { "mutate" } else { "validate" };
-        let group = kind.group.replace('.', "-");
         let suffix = if number > 1 {
             format!("-{number}")
         } else {
             String::new()
         };
-        let path = format!("/{verb}-{group}-{}-{}{suffix}", kind.version, kind.kind.to_lowercase());
+        let path = format!("/{verb}-{}{suffix}", subject.in_path());
         self.endpoints.push(Endpoint {
             mutating,
             path,
             kind,
             delivery,
-            hooks: vec![(operations, hook)],
+            hooks: vec![entry],
         });
         self
     }
@@ -128,23 +136,21 @@ impl Webhooks {
         Ok(all)
     }
 
-    /// The routes, with their metrics added to `registry`.
+    /// The routes, with their metrics added to `registry`. They share one budget of memory.
     pub fn router(self, registry: &mut Registry) -> Router {
         let metrics = Metrics::register(registry);
         let mut router = Router::new();
         for endpoint in self.endpoints.into_iter().map(Arc::new) {
-            router = metrics.route(router, &endpoint.path.clone(), ADMISSION_LIMIT, move |body, panics| {
-                let endpoint = endpoint.clone();
-                async move { Ok(endpoint.answer(&body, &panics).await?.to_string()) }
+            router = metrics.route(router, &endpoint.path.clone(), move |body, common| {
+                endpoint.clone().answer(body, common)
             });
         }
         if self.conversions.is_empty() {
             return router;
         }
         let conversions = Arc::new(self.conversions);
-        metrics.route(router, CONVERT_PATH, CONVERSION_LIMIT, move |body, panics| {
-            let conversions = conversions.clone();
-            async move { conversions.answer(body, &panics).await }
+        metrics.route(router, CONVERT_PATH, move |body, common| {
+            conversion::review::answer(conversions.clone(), body, common)
         })
     }
 }
@@ -155,7 +161,7 @@ struct Metrics {
     requests: Family<Labels, Counter>,
     in_flight: Family<Labels, Gauge>,
     latency: Family<Labels, Histogram>,
-    panics: Counter,
+    common: Arc<Common>,
 }
 
 impl Metrics {
@@ -164,7 +170,7 @@ impl Metrics {
             requests: Family::default(),
             in_flight: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0005, 2.5, 13))),
-            panics: Counter::default(),
+            common: Arc::default(),
         };
         let registry = registry.sub_registry_with_prefix("controller_runtime_webhook");
         registry.register("requests", "Webhook calls, by HTTP status", metrics.requests.clone());
@@ -178,7 +184,11 @@ impl Metrics {
             "How long webhook calls take",
             metrics.latency.clone(),
         );
-        registry.register("panics", "Hooks and conversions that panicked", metrics.panics.clone());
+        registry.register(
+            "panics",
+            "Hooks and conversions that panicked",
+            metrics.common.panics.clone(),
+        );
         metrics
     }
 
@@ -186,25 +196,23 @@ impl Metrics {
         &self,
         router: Router,
         path: &str,
-        limit: usize,
-        answer: impl Fn(Bytes, Counter) -> F + Clone + Send + Sync + 'static,
+        answer: impl Fn(Body, Arc<Common>) -> F + Clone + Send + Sync + 'static,
     ) -> Router
     where
-        F: Future<Output = Result<String, Refusal>> + Send + 'static,
+        F: Future<Output = Result<Body, Refusal>> + Send + 'static,
     {
         let labels: Labels = vec![("webhook", path.to_owned())];
         let in_flight = self.in_flight.get_or_create_owned(&labels);
         let latency = self.latency.get_or_create_owned(&labels);
         let requests = self.requests.clone();
-        let panics = self.panics.clone();
+        let common = self.common.clone();
         let count =
             move |code: &str| requests.get_or_create_owned(&[labels.clone(), vec![("code", code.to_owned())]].concat());
         count("200");
         let handler = async move |body: Body| {
             let started = Instant::now();
             let _in_flight = InFlight::new(in_flight);
-            let answered = async { answer(body::read(body, limit).await?, panics).await };
-            let response = answered
+            let response = answer(body, common)
                 .await
                 .map(|json| ([(header::CONTENT_TYPE, "application/json")], json))
                 .into_response();

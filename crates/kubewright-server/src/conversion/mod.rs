@@ -1,26 +1,19 @@
-//! Answers a ConversionReview. Every conversion goes through the storage version.
+//! Converts objects between versions. Every conversion goes through the storage version.
 
 mod object;
+pub(crate) mod review;
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::sync::Arc;
-use std::time::Duration;
 
-use axum::body::Bytes;
 use kube::{CustomResourceExt, Resource};
-use prometheus_client::metrics::counter::Counter;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 
 use self::object::{Convert, typed};
-use crate::body::{Refusal, isolate, parse};
-
-/// The API server waits 30 s for a conversion.
-const DEADLINE: Duration = Duration::from_secs(25);
 
 #[derive(Clone)]
 struct Spoke {
@@ -51,45 +44,6 @@ impl Conversions {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    pub(crate) async fn answer(self: Arc<Self>, body: Bytes, panics: &Counter) -> Result<String, Refusal> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            request: Request,
-        }
-        #[derive(Deserialize)]
-        struct Request {
-            uid: String,
-            #[serde(rename = "desiredAPIVersion")]
-            desired: String,
-            // A review can hold a whole list, so only one object is decoded at a time.
-            objects: Vec<Box<RawValue>>,
-        }
-        let Request { uid, desired, objects } = parse::<Envelope>(&body, "a ConversionReview")?.request;
-        drop(body);
-        let work = async move {
-            let mut converted = Vec::new();
-            for object in objects {
-                converted.push(self.convert(&object, &desired)?);
-                tokio::task::coop::consume_budget().await;
-            }
-            serde_json::to_string(&converted).map_err(|error| error.to_string())
-        };
-        let (result, objects) = match isolate(work, DEADLINE, panics).await.flatten() {
-            Ok(objects) => (json!({"status": "Success"}), objects),
-            Err(message) => {
-                tracing::error!("{message}");
-                (json!({"status": "Failure", "message": message}), "[]".to_owned())
-            }
-        };
-        let response = format!(
-            r#"{{"uid":{},"result":{result},"convertedObjects":{objects}}}"#,
-            json!(uid)
-        );
-        Ok(format!(
-            r#"{{"apiVersion":"apiextensions.k8s.io/v1","kind":"ConversionReview","response":{response}}}"#
-        ))
     }
 
     fn convert(&self, raw: &RawValue, desired: &str) -> Result<Box<RawValue>, String> {
