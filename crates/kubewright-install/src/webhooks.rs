@@ -63,7 +63,8 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
     let built_in = !hook.group.contains('.') || hook.group.ends_with(".k8s.io");
     if coverage == Coverage::OwnNamespace {
         require(&mut namespace_selector, NAMESPACE_NAME, "In", &[install.namespace]);
-        if built_in {
+        // What is sent for a connection has no metadata, so it would match no selector at all.
+        if built_in && !hook.operations.contains("CONNECT") {
             require(
                 &mut object_selector,
                 "app.kubernetes.io/name",
@@ -112,7 +113,7 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
             api_groups: Some(vec![hook.group.clone()]),
             api_versions: Some(vec![hook.version.clone()]),
             operations: Some(hook.operations.iter().cloned().collect()),
-            resources: Some(vec![hook.plural.clone()]),
+            resources: Some(hook.resources.clone()),
             scope: None,
         }]),
         side_effects: "None".to_owned(),

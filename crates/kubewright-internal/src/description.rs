@@ -98,11 +98,21 @@ pub struct Webhook {
     pub group: String,
     pub version: String,
     pub plural: String,
+    /// What it is called for: the plural, its subresources such as `pods/resize`, or both.
+    pub resources: Vec<String>,
+    /// Whether the author has said that it need not see `scale`.
+    pub allows_scale: bool,
     pub operations: BTreeSet<String>,
     pub fail_open: bool,
     pub timeout_seconds: u8,
     pub namespace_selector: Option<LabelSelector>,
     pub object_selector: Option<LabelSelector>,
+}
+
+/// What an operator's requests call themselves. The API server takes the part before the slash for the field manager of
+/// a write that names none.
+pub fn user_agent(operator: &str) -> String {
+    format!("{operator}/kubewright-{}", env!("CARGO_PKG_VERSION"))
 }
 
 /// The names of the objects that both the manifests and the running operator refer to.

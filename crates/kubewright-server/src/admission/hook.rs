@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use kube::Resource;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::denial::Denial;
@@ -131,16 +131,16 @@ impl<M: Mutator> Hook for Mutating<M> {
             let before = serde_json::to_value(&typed)?;
             self.0.mutate(&mut typed, &review(request)).await?;
             let after = serde_json::to_value(&typed)?;
+            drop(typed);
             Ok((before != after).then(|| rebase(object, &before, &after)))
         })
     }
 }
 
 fn review<K: DeserializeOwned>(request: &Arc<Request>) -> Review<K> {
-    let old = Option::<K>::deserialize(&request.old_object).ok().flatten();
     Review {
         request: request.clone(),
-        old,
+        old: request.old(),
     }
 }
 

@@ -1,49 +1,84 @@
 //! Answers an AdmissionReview with the hooks of one path.
 
+pub(crate) mod connect;
 pub(crate) mod denial;
 pub(crate) mod hook;
 pub(crate) mod options;
 mod rebase;
 pub(crate) mod review;
+mod subject;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kube::core::ApiResource;
 use kubewright_internal::description::Webhook;
-use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::denial::Denial;
 use self::hook::Hook;
 use self::options::{Delivery, Operation};
 use self::review::Request;
-use crate::body::{Refusal, isolate, parse};
+use crate::body::{Arrival, Common, Refusal, isolate, parse, receive};
+use crate::budget::{Shortage, weight};
+
+/// A review holds two objects of at most 3 MiB and 1.5 MiB, which JSON escapes can make six times as long.
+const LIMIT: usize = 32 << 20;
 
 /// One entry of a webhook configuration, and the hooks behind it in order.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(crate) mutating: bool,
     pub(crate) path: String,
+    /// That of the hooks' Rust type.
     pub(crate) kind: ApiResource,
     pub(crate) delivery: Delivery,
-    pub(crate) hooks: Vec<(BTreeSet<Operation>, Arc<dyn Hook>)>,
+    pub(crate) hooks: Vec<HookEntry>,
+}
+
+#[derive(Clone)]
+pub(crate) struct HookEntry {
+    pub(crate) operations: BTreeSet<Operation>,
+    pub(crate) allows_scale: bool,
+    pub(crate) hook: Arc<dyn Hook>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<R> {
+    request: R,
+}
+
+/// A request, with its objects not decoded yet.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Outline<'a> {
+    uid: String,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
 }
 
 impl Endpoint {
     pub(crate) fn describe(&self) -> Webhook {
-        let operations = self.hooks.iter().flat_map(|(operations, _)| operations);
+        let operations = self.hooks.iter().flat_map(|entry| &entry.operations);
+        let kind = self.delivery.subject(&self.kind).kind;
         Webhook {
             mutating: self.mutating,
             path: self.path.clone(),
-            group: self.kind.group.clone(),
-            version: self.kind.version.clone(),
-            plural: self.kind.plural.clone(),
+            group: kind.group,
+            version: kind.version,
+            plural: kind.plural,
+            resources: self.delivery.resources(&self.kind),
+            allows_scale: self.hooks.iter().all(|entry| entry.allows_scale),
             operations: operations
                 .map(|operation| format!("{operation:?}").to_uppercase())
                 .collect(),
@@ -54,20 +89,61 @@ impl Endpoint {
         }
     }
 
-    pub(crate) async fn answer(self: Arc<Self>, body: &[u8], panics: &Counter) -> Result<Value, Refusal> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            request: Request,
+    pub(crate) async fn answer(self: Arc<Self>, body: Body, common: Arc<Common>) -> Result<Body, Refusal> {
+        let started = Instant::now();
+        let timeout = Duration::from_secs(self.delivery.timeout_seconds.into());
+        let patience = started + timeout / 2;
+        let (bytes, body_share) = match receive(body, LIMIT, &common.budget, patience).await? {
+            Arrival::Whole(bytes, share) => (bytes, share),
+            Arrival::TurnedAway(uid) => return Ok(turn_away(&uid, Shortage::Busy)),
+        };
+        let outline = parse::<Envelope<Outline<'_>>>(&bytes, "an AdmissionReview")?.request;
+        let share = match common.budget.for_work(self.cost(&bytes, &outline), patience).await {
+            Ok(share) => share,
+            Err(shortage) => return Ok(turn_away(&outline.uid, shortage)),
+        };
+        let mut request = parse::<Envelope<Request>>(&bytes, "an AdmissionReview")?.request;
+        request.share = Some(share);
+        drop((bytes, body_share));
+        // Answer before the API server gives up, so that the user learns why.
+        let deadline = timeout.mul_f32(0.9).saturating_sub(started.elapsed());
+        self.review(Arc::new(request), deadline, &common).await.map(envelope)
+    }
+
+    /// About the most memory that the hooks need at once.
+    fn cost(&self, body: &[u8], outline: &Outline<'_>) -> usize {
+        // A validator has the object as JSON, and it and the old one as Rust values. A mutator has JSON from before and
+        // after too, and a second mutator has what the first made.
+        let copies = match (self.mutating, self.hooks.len()) {
+            (false, _) => 3,
+            (true, 1) => 4,
+            (true, _) => 5,
+        };
+        let [new, old] =
+            [outline.object, outline.old_object].map(|json| json.map_or(0, |it| weight(it.get().as_bytes())));
+        weight(body).saturating_sub(new + old) + new.max(old).saturating_mul(copies)
+    }
+
+    fn check_kind(&self, request: &Request) -> Result<(), Refusal> {
+        let (sent, kind) = (&request.kind, &self.kind);
+        let is_connection = kind.kind == connect::KIND && request.operation == Operation::Connect;
+        if is_connection || (&sent.group, &sent.version, &sent.kind) == (&kind.group, &kind.version, &kind.kind) {
+            return Ok(());
         }
-        let request = Arc::new(parse::<Envelope>(body, "an AdmissionReview")?.request);
-        let sent = &request.kind;
+        Err(Refusal::bad_request(format!(
+            "{} reviews only {} {}",
+            self.path, kind.api_version, kind.kind
+        )))
+    }
+
+    async fn review(
+        self: Arc<Self>,
+        request: Arc<Request>,
+        deadline: Duration,
+        common: &Common,
+    ) -> Result<Value, Refusal> {
+        self.check_kind(&request)?;
         let kind = &self.kind;
-        if (&sent.group, &sent.version, &sent.kind) != (&kind.group, &kind.version, &kind.kind) {
-            return Err(Refusal::bad_request(format!(
-                "{} reviews only {} {}",
-                self.path, kind.api_version, kind.kind
-            )));
-        }
         let span = tracing::error_span!(
             "admission",
             webhook = self.path,
@@ -78,10 +154,8 @@ impl Endpoint {
         let verdict = if request.only_removes_finalizers() {
             Ok(None)
         } else {
-            // Answer before the API server gives up, so that the user learns why.
-            let deadline = Duration::from_secs(self.delivery.timeout_seconds.into()).mul_f32(0.9);
             let hooks = self.clone().run_hooks(request.clone()).instrument(span.clone());
-            isolate(hooks, deadline, panics)
+            isolate(hooks, deadline, &common.panics)
                 .await
                 .unwrap_or_else(|failure| Err(Denial::internal(failure)))
         };
@@ -103,19 +177,20 @@ impl Endpoint {
                 response["status"] = denial.status(&kind.group, &kind.kind, &request.name);
             }
         }
-        Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+        Ok(response)
     }
 
     /// Each mutator sees the changes of those before it. Every validator runs, so the user gets all errors at once.
     async fn run_hooks(self: Arc<Self>, request: Arc<Request>) -> Result<Option<Value>, Denial> {
         let deleting = request.operation == Operation::Delete;
-        let sent = if deleting { &request.old_object } else { &request.object };
+        let deleted: Option<Value> = deleting.then(|| request.old().unwrap_or_default());
+        let sent = deleted.as_ref().unwrap_or(&request.object);
         let mut changed = None;
         let mut denials = Vec::new();
-        for (_, hook) in self
+        for HookEntry { hook, .. } in self
             .hooks
             .iter()
-            .filter(|(operations, _)| operations.contains(&request.operation))
+            .filter(|entry| entry.operations.contains(&request.operation))
         {
             match hook.call(changed.as_ref().unwrap_or(sent), &request).await {
                 Ok(newer) => changed = newer.or(changed),
@@ -127,4 +202,21 @@ impl Endpoint {
         Denial::all(denials)?;
         Ok(if deleting { None } else { changed })
     }
+}
+
+fn envelope(response: Value) -> Body {
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    review.to_string().into()
+}
+
+/// The API server passes this status on, so kubectl and client-go wait and try again by themselves.
+fn turn_away(uid: &str, shortage: Shortage) -> Body {
+    let mut status = match shortage {
+        Shortage::Busy => json!({"code": 429, "reason": "TooManyRequests", "details": {"retryAfterSeconds": 1}}),
+        Shortage::TooLarge => json!({"code": 413, "reason": "RequestEntityTooLarge"}),
+    };
+    status["status"] = "Failure".into();
+    status["message"] = shortage.message().into();
+    tracing::warn!("refusing a request: {}", shortage.message());
+    envelope(json!({"uid": uid, "allowed": false, "status": status}))
 }

@@ -2,8 +2,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::Resource;
+use kube::core::ApiResource;
 use kubewright_internal::selector;
 use serde::Deserialize;
+
+use super::subject::{CONNECTIONS, Subject};
 
 /// What a request does to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -12,10 +16,13 @@ use serde::Deserialize;
 pub enum Operation {
     /// There is no old object.
     Create,
-    /// Any write to an existing object, except to its status or scale.
+    /// A write to an existing object. One to a subresource, such as `status`, `scale` or `ephemeralcontainers`, comes only
+    /// to a hook that names that subresource.
     Update,
     /// The object and the old object are the same.
     Delete,
+    /// A connection into a pod or a node is opened. The object is a [`ConnectOptions`](crate::ConnectOptions).
+    Connect,
 }
 
 /// When a hook is called. The webhook configuration is generated from this.
@@ -24,6 +31,7 @@ pub enum Operation {
 pub struct HookOptions {
     pub(crate) operations: BTreeSet<Operation>,
     pub(crate) delivery: Delivery,
+    pub(crate) allows_scale: bool,
 }
 
 /// The options that the API server enforces. Hooks can share an entry of the configuration only if these are equal.
@@ -33,6 +41,10 @@ pub(crate) struct Delivery {
     pub(crate) timeout_seconds: u8,
     pub(crate) namespaces: Option<LabelSelector>,
     pub(crate) objects: Option<LabelSelector>,
+    /// Subresources to see beside the object itself.
+    pub(crate) also: BTreeSet<String>,
+    /// The subresource to see in its place.
+    pub(crate) only: Option<Subject>,
     /// A mistake in these, for the check of the registrations to report.
     pub(crate) problem: Option<String>,
 }
@@ -44,11 +56,14 @@ impl Default for HookOptions {
             timeout_seconds: 10,
             namespaces: None,
             objects: None,
+            also: BTreeSet::new(),
+            only: None,
             problem: None,
         };
         Self {
             operations: [Operation::Create, Operation::Update].into(),
             delivery,
+            allows_scale: false,
         }
     }
 }
@@ -57,6 +72,34 @@ impl HookOptions {
     /// The operations to see. The default is create and update.
     pub fn operations(mut self, operations: impl IntoIterator<Item = Operation>) -> Self {
         self.operations = operations.into_iter().collect();
+        self
+    }
+
+    /// Also sees writes to these subresources, whose requests hold the whole object: `status`, or a Pod's
+    /// `ephemeralcontainers` and `resize`. [`Review::subresource`](crate::Review::subresource) tells them apart.
+    pub fn subresources<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        self.delivery.also.extend(names.into_iter().map(str::to_owned));
+        self
+    }
+
+    /// Sees only this subresource of the kind `K`. The hook's `Object` is what its requests hold: a `Scale` for `scale`,
+    /// an `Eviction` for `eviction`, and [`ConnectOptions`](crate::ConnectOptions) for `exec`, `attach`, `portforward`
+    /// and `proxy`.
+    pub fn subresource_of<K: Resource<DynamicType = ()>>(mut self, name: &str) -> Self {
+        if CONNECTIONS.contains(&name) {
+            self.operations = [Operation::Connect].into();
+        }
+        self.delivery.only = Some(Subject {
+            kind: ApiResource::erase::<K>(&()),
+            subresource: Some(name.to_owned()),
+        });
+        self
+    }
+
+    /// Says that this validator has no rule about the number of replicas. `cargo xtask manifests` then does not warn
+    /// that `kubectl scale` bypasses it.
+    pub fn allow_scale(mut self) -> Self {
+        self.allows_scale = true;
         self
     }
 

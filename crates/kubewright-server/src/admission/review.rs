@@ -3,9 +3,12 @@ use std::sync::Arc;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::options::Operation;
+use crate::budget::Share;
 
 /// The `request` of an AdmissionReview.
 #[derive(Deserialize)]
@@ -16,17 +19,21 @@ pub(crate) struct Request {
     #[serde(default)]
     pub(crate) name: String,
     pub(crate) namespace: Option<String>,
+    pub(crate) sub_resource: Option<String>,
     pub(crate) operation: Operation,
     #[serde(default)]
     pub(crate) user_info: UserInfo,
     #[serde(default)]
     pub(crate) object: Value,
-    #[serde(default)]
-    pub(crate) old_object: Value,
+    /// It stays text, which takes far less memory, since most hooks need it only as their own type.
+    pub(crate) old_object: Option<Box<RawValue>>,
     #[serde(default)]
     pub(crate) dry_run: bool,
     #[serde(skip)]
     pub(crate) warnings: Mutex<Vec<String>>,
+    /// It is here because a hook that blocks can hold the request after the answer has gone.
+    #[serde(skip)]
+    pub(crate) share: Option<Share>,
 }
 
 #[derive(Deserialize)]
@@ -62,6 +69,16 @@ impl<K> Review<K> {
             .filter(|namespace| !namespace.is_empty())
     }
 
+    /// The name of the object that the request is for. It is empty if the API server is still to generate one.
+    pub fn name(&self) -> &str {
+        &self.request.name
+    }
+
+    /// The subresource that the request is for, such as `scale`.
+    pub fn subresource(&self) -> Option<&str> {
+        self.request.sub_resource.as_deref().filter(|name| !name.is_empty())
+    }
+
     /// Who sent the request.
     pub fn user(&self) -> &UserInfo {
         &self.request.user_info
@@ -81,21 +98,26 @@ impl<K> Review<K> {
 }
 
 impl Request {
+    /// `None` if there is none, or if `T` cannot decode it.
+    pub(crate) fn old<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.old_object.as_ref()?.get()).ok()
+    }
+
     /// Whether this update does nothing but take finalizers off a terminating object.
     pub(crate) fn only_removes_finalizers(&self) -> bool {
-        let finalizers = |object: &Value| object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-        let rest = |object: &Value| {
-            let mut object = object.clone();
+        // No update can change this field, so the new object says it too.
+        if self.operation != Operation::Update || !self.object["metadata"]["deletionTimestamp"].is_string() {
+            return false;
+        }
+        let split = |mut object: Value| {
+            let finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
             if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
                 metadata.retain(|name, _| !["finalizers", "managedFields", "resourceVersion"].contains(&name.as_str()));
             }
-            object
+            (finalizers, object)
         };
-        let old = finalizers(&self.old_object);
-        let new = finalizers(&self.object);
-        self.operation == Operation::Update
-            && self.old_object["metadata"]["deletionTimestamp"].is_string()
-            && new.iter().all(|finalizer| old.contains(finalizer))
-            && rest(&self.old_object) == rest(&self.object)
+        let (old, old_rest) = split(self.old().unwrap_or_default());
+        let (new, new_rest) = split(self.object.clone());
+        new.iter().all(|finalizer| old.contains(finalizer)) && old_rest == new_rest
     }
 }

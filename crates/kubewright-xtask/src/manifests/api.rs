@@ -9,13 +9,16 @@ use kubewright_internal::description::Description;
 use kubewright_internal::json::items;
 use serde_json::Value;
 
-use super::Files;
+use super::{Files, side_doors};
 use crate::{sources, yaml};
 
 /// Returns what is wrong with the samples.
 pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<Vec<String>> {
     let crds = Install::new(description, "default").crds();
     lint(&crds)?;
+    for warning in side_doors::warnings(&crds, &description.webhooks) {
+        eprintln!("{warning}");
+    }
     let directory = root.join("deploy/samples");
     let mut samples = Vec::new();
     let mut problems = Vec::new();

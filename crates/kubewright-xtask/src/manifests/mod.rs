@@ -4,6 +4,7 @@ mod api;
 mod chart;
 mod files;
 mod kustomize;
+mod side_doors;
 
 use anyhow::{Result, bail, ensure};
 
