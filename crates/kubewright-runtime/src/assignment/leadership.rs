@@ -22,11 +22,6 @@ pub(crate) struct Leadership {
 }
 
 impl Leadership {
-    /// Whether it leads by holding a Lease, and so may have taken over from another replica.
-    pub(crate) fn is_elected(&self) -> bool {
-        matches!(*self.term.lock(), Term::Until(_))
-    }
-
     /// It is true while this process leads.
     pub(crate) fn subscribe(&self) -> watch::Receiver<bool> {
         self.leading.subscribe()

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use kube::core::params::GetParams;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::Cluster;
 use crate::model::{ApiError, Class, Key, KindInfo, ManagerEntry, Object};
-use crate::transport::{Access, BuiltRequest, Page, Pager, describe_failure};
+use crate::transport::{Access, BuiltRequest, Listing, Pager, describe_failure};
 
 impl Cluster {
     /// Reads one object, and leaves the caches alone.
@@ -44,16 +45,15 @@ impl Cluster {
         namespace: Option<&str>,
         pager: &mut Pager,
     ) -> Result<(Vec<Arc<Object>>, bool), ApiError> {
-        let request = kind.requests(namespace).list_metadata(&pager.params);
-        let answer = self.transport.text(request, Access::AnyReplica).await;
-        let json = answer.map_err(|error| describe_failure("list", kind, namespace, error))?;
-        let page = Page::parse(&json).ok_or_else(|| unreadable(kind))?;
-        let objects = page
-            .items
-            .iter()
-            .map(|item| self.parse(kind, item.get()))
-            .collect::<Result<_, _>>()?;
-        Ok((objects, pager.turn(&page)))
+        let listing = Listing {
+            kind,
+            namespace,
+            metadata_only: true,
+        };
+        let mut objects = Vec::new();
+        let keep = |item: &RawValue| objects.push(self.parse(kind, item.get()));
+        let has_more = self.transport.list_page(listing, pager, keep).await?;
+        Ok((objects.into_iter().collect::<Result<_, _>>()?, has_more))
     }
 
     async fn get(&self, kind: &KindInfo, key: &Key) -> Result<String, ApiError> {

@@ -2,7 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Random;
+use super::{Random, panics};
 
 type Policy = dyn Fn(u32, &Random) -> Duration + Send + Sync;
 
@@ -23,9 +23,11 @@ impl Backoff {
         }))
     }
 
-    /// Any policy: a function of the number of failures in a row, which starts at 1.
+    /// Any policy: a function of the number of failures in a row, which starts at 1. If it panics, the default is used.
     pub fn custom(delay: impl Fn(u32) -> Duration + Send + Sync + 'static) -> Self {
-        Self(Arc::new(move |failures, _| delay(failures)))
+        Self(Arc::new(move |failures, random| {
+            panics::catch(|| delay(failures)).unwrap_or_else(|_| Self::default().delay(failures, random))
+        }))
     }
 
     pub(crate) fn delay(&self, failures: u32, random: &Random) -> Duration {

@@ -56,6 +56,10 @@ impl Random {
         self.0.lock().f64()
     }
 
+    pub(crate) fn within(&self, range: std::ops::Range<u32>) -> u32 {
+        self.0.lock().u32(range)
+    }
+
     /// Sixteen hexadecimal digits, to make a name unique.
     pub(crate) fn suffix(&self) -> String {
         format!("{:016x}", self.0.lock().u64(..))

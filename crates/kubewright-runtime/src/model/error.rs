@@ -58,7 +58,11 @@ impl Error {
     pub(crate) fn reworded(self, reword: impl FnOnce(&Self) -> String) -> Self {
         let message = reword(&self);
         let source = match self.api() {
-            Some(error) => ApiError::new(error.class, message).into(),
+            Some(error) => ApiError {
+                message,
+                ..error.clone()
+            }
+            .into(),
             None => message.into(),
         };
         Self { source, ..self }
@@ -68,8 +72,26 @@ impl Error {
         self.retry == Retry::Never
     }
 
+    /// The error and its sources, the outermost first.
+    fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+        let outermost: &(dyn StdError + 'static) = &*self.source;
+        std::iter::successors(Some(outermost), |&error| error.source())
+    }
+
+    /// That of a request through `Direct` is inside kube's error.
     fn api(&self) -> Option<&ApiError> {
-        self.source.downcast_ref()
+        match self.source.downcast_ref() {
+            Some(kube::Error::Service(inner)) => inner.downcast_ref(),
+            _ => self.source.downcast_ref(),
+        }
+    }
+
+    /// How long the API server asked us to wait, if the pass failed on such an answer.
+    pub(crate) fn asked_delay(&self) -> Option<Duration> {
+        self.chain().find_map(|error| match error.downcast_ref() {
+            Some(kube::Error::Api(status)) => asked_delay(status),
+            _ => error.downcast_ref::<ApiError>()?.retry_after,
+        })
     }
 
     /// Whether the pass failed only because it cannot write at all. That says nothing about the object.
@@ -123,6 +145,14 @@ pub struct ApiError {
     message: String,
     /// The paths that the API server objected to, one for each objection.
     pub(crate) fields: Vec<String>,
+    /// How long the API server asked us to wait.
+    pub(crate) retry_after: Option<Duration>,
+}
+
+/// The `Retry-After` of a refusal.
+pub(crate) fn asked_delay(status: &kube::core::Status) -> Option<Duration> {
+    let seconds = status.details.as_ref()?.retry_after_seconds;
+    (seconds > 0).then(|| Duration::from_secs(seconds.min(3600).into()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,11 +163,14 @@ pub(crate) enum Class {
     Invalid(u16),
     /// The API server refused to change a field.
     Immutable,
-    /// The API server did not answer, or is still starting.
+    /// The API server as a whole does not answer, or is still starting.
     Unreachable,
+    /// This request got no answer, although the API server is up.
+    Unanswered,
     /// The request was held back because this replica does not lead.
     NotLeader,
-    /// The Target is going, has gone or has left this shard, and the cache has yet to hear of it.
+    /// The Target is going, has gone or has left this shard, and the cache has yet to hear of it. Or the cache
+    /// has lost its watch, and is being checked.
     Outdated,
     /// Nothing can be created in the namespace, because that is being deleted.
     NamespaceEnding,
@@ -160,6 +193,7 @@ impl ApiError {
             class,
             message: message.into(),
             fields: Vec::new(),
+            retry_after: None,
         }
     }
 
@@ -201,7 +235,12 @@ impl ApiError {
             Class::Stranger => "NotOwned",
             Class::Unreadable => "Unreadable",
             Class::Misuse => "Misconfigured",
-            Class::Refused(_) | Class::Unreachable | Class::NotLeader | Class::Outdated | Class::Unsynced => "ApiError",
+            Class::Refused(_)
+            | Class::Unreachable
+            | Class::Unanswered
+            | Class::NotLeader
+            | Class::Outdated
+            | Class::Unsynced => "ApiError",
         }
     }
 }

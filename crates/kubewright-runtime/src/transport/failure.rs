@@ -4,7 +4,7 @@ use kube::core::Status;
 use kube::core::response::StatusCause;
 use serde::de::IgnoredAny;
 
-use crate::model::{ApiError, Class, KindInfo, text};
+use crate::model::{ApiError, Class, KindInfo, asked_delay, text};
 
 /// `place` is the object's `namespace/name`, or the namespace of a list or watch.
 pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>, error: kube::Error) -> ApiError {
@@ -24,7 +24,8 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
             return ApiError::new(class, format!("{attempt}: {source}"));
         }
         kube::Error::BuildRequest(source) => return ApiError::new(Class::Misuse, format!("{attempt}: {source}")),
-        other => return ApiError::new(Class::Unreachable, format!("{attempt}: {}", text::chain(&other))),
+        // The connection broke in the middle of an answer.
+        other => return ApiError::new(Class::Unanswered, format!("{attempt}: {}", text::chain(&other))),
     };
     let detail = match status.code {
         401 => "the API server does not accept our credentials; check the kubeconfig or the ServiceAccount".to_owned(),
@@ -46,12 +47,14 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
             kind.api.api_version
         ),
         422 if !causes(&status).is_empty() => causes(&status).iter().map(summarize).collect::<Vec<_>>().join("; "),
+        429 => format!("the API server answers 429: {}", status.message),
         // The server goes on to quote the value that does not fit.
         500 if kind.is_secret() => status.message.split(", got ").next().unwrap_or_default().to_owned(),
         _ => status.message.clone(),
     };
     let mut error = ApiError::new(classify(&status), format!("{attempt}: {detail}"));
     error.fields = causes(&status).iter().map(|cause| cause.field.clone()).collect();
+    error.retry_after = asked_delay(&status);
     error
 }
 

@@ -1,4 +1,7 @@
-//! Whether the API server answers. It logs the start and the end of an outage, and nothing in between.
+//! Whether the API server as a whole answers. It logs the start and the end of an outage, and nothing in between.
+//!
+//! One failed request proves nothing: a webhook may hang, or a connection may break. So after a failure the server is
+//! asked whether it is ready, and only that answer can begin an outage.
 
 use std::time::Duration;
 
@@ -11,21 +14,42 @@ use crate::model::{ApiError, Class};
 
 /// An API server that checks ownerReferences can take 30 s from its start to learn of custom kinds.
 const RECOVERY: Duration = Duration::from_secs(35);
+/// A server that has served a request this recently is working, whatever it says of its readiness.
+const RECENT: Duration = Duration::from_secs(10);
+
+/// What came of asking the server whether it is ready.
+#[derive(Clone)]
+pub(super) enum Probe {
+    /// It may also have refused the question, which only a server that works can do.
+    Serving,
+    NotReady(StatusCode),
+    Unanswered(String),
+}
 
 pub(crate) struct Health {
     host: String,
-    /// When the last outage began or ended. This lock is taken before that of `offline`.
-    changed_at: Mutex<Option<Instant>>,
-    /// Whether the latest request got no answer.
+    /// This lock is taken before that of `offline`.
+    record: Mutex<Record>,
     offline: watch::Sender<bool>,
+    /// The latest probe, and when it was sent. The lock is held during one, so that it serves all who wait for it.
+    probed: tokio::sync::Mutex<Option<(Instant, Probe)>>,
+}
+
+#[derive(Default)]
+struct Record {
+    /// When the last outage began or ended.
+    changed_at: Option<Instant>,
+    served_at: Option<Instant>,
+    outages: u64,
 }
 
 impl Health {
     pub(super) fn new(host: String) -> Self {
         Self {
             host,
-            changed_at: Mutex::default(),
+            record: Mutex::default(),
             offline: watch::Sender::new(false),
+            probed: tokio::sync::Mutex::default(),
         }
     }
 
@@ -34,63 +58,76 @@ impl Health {
         self.offline.subscribe()
     }
 
-    /// Takes note of an answer. A server that has just started refuses requests until it knows its roles, so a refusal
-    /// soon after an outage is reported as a part of that outage.
-    pub(super) fn answered(&self, sent: Instant, status: StatusCode) -> Result<(), ApiError> {
-        // A server that is starting or stopping answers with these, but cannot serve.
-        let can_serve = !matches!(status, StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE);
-        if can_serve && self.set_offline(false, sent) {
-            tracing::info!(parent: None, "the API server answers again");
-        }
-        if matches!(status.as_u16(), 401 | 403 | 429 | 500..) && self.is_recovering() {
-            let message = format!("the API server at {} is starting, and answers {status}", self.host);
-            return Err(ApiError::new(Class::Unreachable, message));
-        }
-        Ok(())
+    pub(crate) fn is_offline(&self) -> bool {
+        *self.offline.borrow()
     }
 
-    /// Takes note of a request that got no answer, and returns its error.
-    pub(super) fn unanswered(&self, sent: Instant, cause: &str) -> ApiError {
-        let message = format!("cannot reach the API server at {}: {cause}", self.host);
+    /// How many have begun.
+    pub(crate) fn outages(&self) -> u64 {
+        self.record.lock().outages
+    }
+
+    /// Whether there is an outage, or was one so recently that the server may still be starting.
+    pub(super) fn is_recovering(&self) -> bool {
+        let record = self.record.lock();
+        self.is_offline() || record.changed_at.is_some_and(|then| then.elapsed() < RECOVERY)
+    }
+
+    /// The server has carried out a request that was sent at this time.
+    pub(super) fn served(&self, sent: Instant) {
+        self.record.lock().served_at = Some(sent);
+        self.end_outage(sent);
+    }
+
+    /// After a failed request, fails if that is a part of an outage. `probe` is run unless a new one is under way.
+    pub(super) async fn diagnose(&self, probe: impl Future<Output = Probe>) -> Result<(), ApiError> {
+        let failed_at = Instant::now();
+        let mut probed = self.probed.lock().await;
+        let (sent, probe) = match probed.clone().filter(|(sent, _)| *sent > failed_at) {
+            Some(fresh) => fresh,
+            None => {
+                let sent = Instant::now();
+                let probe = probe.await;
+                probed.insert((sent, probe)).clone()
+            }
+        };
+        let message = match probe {
+            Probe::Unanswered(cause) => format!("cannot reach the API server at {}: {cause}", self.host),
+            Probe::NotReady(status) if self.is_recovering() || !self.has_served_recently() => {
+                format!("the API server at {} is not ready, and answers {status}", self.host)
+            }
+            Probe::NotReady(_) | Probe::Serving => {
+                self.end_outage(sent);
+                return Ok(());
+            }
+        };
         if self.set_offline(true, sent) {
             let fix = "Check that the cluster is up and that KUBECONFIG names it. Retrying until it answers";
             tracing::error!(parent: None, "{message}. {fix}");
         }
-        ApiError::new(Class::Unreachable, message)
+        Err(ApiError::new(Class::Unreachable, message))
+    }
+
+    fn has_served_recently(&self) -> bool {
+        self.record.lock().served_at.is_some_and(|then| then.elapsed() < RECENT)
+    }
+
+    fn end_outage(&self, sent: Instant) {
+        if self.set_offline(false, sent) {
+            tracing::info!(parent: None, "the API server answers again");
+        }
     }
 
     /// Returns whether that is a change.
     fn set_offline(&self, offline: bool, sent: Instant) -> bool {
-        let mut changed_at = self.changed_at.lock();
+        let mut record = self.record.lock();
         // A request that was already under way at the last change says nothing newer than that change did.
-        if changed_at.is_some_and(|then| sent < then) || *self.offline.borrow() == offline {
+        if record.changed_at.is_some_and(|then| sent < then) || self.is_offline() == offline {
             return false;
         }
-        *changed_at = Some(Instant::now());
+        record.changed_at = Some(Instant::now());
+        record.outages += u64::from(offline);
         self.offline.send_replace(offline);
         true
-    }
-
-    fn is_recovering(&self) -> bool {
-        let changed_at = self.changed_at.lock();
-        *self.offline.borrow() || changed_at.is_some_and(|then| then.elapsed() < RECOVERY)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_refusal_counts_as_part_of_an_outage_only_for_a_while() {
-        let health = Health::new("host".to_owned());
-        let is_refusal = || health.answered(Instant::now(), StatusCode::FORBIDDEN).is_ok();
-        assert!(is_refusal());
-        health.unanswered(Instant::now(), "reset");
-        assert!(!is_refusal());
-        tokio::time::advance(RECOVERY - Duration::from_secs(1)).await;
-        assert!(!is_refusal());
-        tokio::time::advance(Duration::from_secs(1)).await;
-        assert!(is_refusal());
     }
 }

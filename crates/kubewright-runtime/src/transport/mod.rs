@@ -1,4 +1,4 @@
-//! The one path to an API server: dry run, grant check, fence, deadline, metrics and tracing.
+//! The one path to an API server: dry run, grant check, fence, retries, deadline, metrics and tracing.
 //!
 //! The transport knows requests and responses. It knows nothing of caches, and of the Lease only what its fence says.
 
@@ -6,59 +6,77 @@ mod attributes;
 mod dry_run;
 mod failure;
 mod health;
+mod list_reader;
 mod page;
 mod policy;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod waiting;
 mod warnings;
+mod wire;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Method, Request, Response};
+use http::header::{HeaderValue, USER_AGENT};
+use http::{Request, Response, StatusCode};
 use kube::client::Body;
 use kube::core::{Status, request};
-use kubewright_internal::description::Rule;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
+use kubewright_internal::description::{Rule, user_agent};
+use serde_json::json;
 use tokio::time::Instant;
-use tracing::Instrument;
 
 use self::attributes::Attributes;
 pub(crate) use self::failure::describe_failure;
-use self::health::Health;
-pub(crate) use self::page::{Page, Pager};
+use self::health::{Health, Probe};
+pub(crate) use self::page::{Listing, Pager};
 pub(crate) use self::policy::{Access, Fence, Policy, Writes};
+use self::retry::Retries;
+pub(crate) use self::waiting::on_long_wait;
 use self::warnings::Warnings;
-use crate::model::{ApiError, Class, Effect, qualify, text};
+use self::wire::{Silence, Wire};
+use crate::model::{ApiError, Class, Effect, qualify};
 
 /// This is above the API server's own limits for a write, whose webhooks may take 30 s.
 const DEADLINE: Duration = Duration::from_secs(40);
+/// A watch starts as soon as it has got through the server's queue, which takes 15 s at most.
+const WATCH_DEADLINE: Duration = Duration::from_secs(20);
+const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What kube's request builders return.
 pub(crate) type BuiltRequest = Result<Request<Vec<u8>>, request::Error>;
 
 pub(crate) struct Transport {
-    client: kube::Client,
-    /// The API server's address, for messages and metrics.
-    host: String,
+    pub(crate) wire: Wire,
+    user_agent: Option<HeaderValue>,
     /// A request that none of these covers is refused before it is sent.
     rules: Vec<Rule>,
     pub(crate) policy: Policy,
     pub(crate) health: Health,
     warnings: Warnings,
-    /// By status code, host and method.
-    pub(crate) requests: Family<[(&'static str, String); 3], Counter>,
 }
 
+/// Marks a request whose caller reads the answer piece by piece, and keeps its own time for that.
+#[derive(Clone)]
+struct Streamed;
+
 impl Transport {
-    pub(crate) fn new(client: kube::Client, host: String, rules: Vec<Rule>, policy: Policy) -> Arc<Self> {
+    /// `host` is the API server's address, for messages and metrics.
+    pub(crate) fn new(
+        client: kube::Client,
+        host: String,
+        operator: &str,
+        rules: Vec<Rule>,
+        policy: Policy,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            client,
             health: Health::new(host.clone()),
-            host,
+            wire: Wire::new(client, host),
+            user_agent: user_agent(operator).try_into().ok(),
             rules,
             policy,
             warnings: Warnings::default(),
-            requests: Family::default(),
         })
     }
 
@@ -69,25 +87,15 @@ impl Transport {
             let transport = transport.clone();
             async move { transport.send(request, access).await }
         });
-        kube::Client::new(service, self.client.default_namespace())
+        kube::Client::new(service, self.wire.default_namespace())
     }
 
-    /// The body of a successful answer.
-    pub(crate) async fn body(&self, request: BuiltRequest, access: Access) -> kube::Result<Body> {
-        let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
-        let response = self
-            .send(request, access)
-            .await
-            .map_err(|error| kube::Error::Service(error.into()))?;
-        let (head, body) = response.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
+    /// The body of a successful answer, as soon as it begins.
+    pub(crate) async fn stream(&self, mut request: BuiltRequest, access: Access) -> kube::Result<Body> {
+        if let Ok(request) = &mut request {
+            request.extensions_mut().insert(Streamed);
         }
-        let text = tokio::time::timeout(DEADLINE, read(body))
-            .await
-            .unwrap_or(Ok(String::new()))?;
-        let status = serde_json::from_str::<Status>(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
-        Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
+        self.body(request, access).await
     }
 
     /// The text of a successful answer.
@@ -95,43 +103,137 @@ impl Transport {
         read(self.body(request, access).await?).await
     }
 
+    async fn body(&self, request: BuiltRequest, access: Access) -> kube::Result<Body> {
+        let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
+        let response = self.send(request, access).await;
+        let response = response.map_err(|error| kube::Error::Service(error.into()))?;
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        let retry_after = retry::retry_after(&response);
+        let (head, body) = response.into_parts();
+        let text = tokio::time::timeout(DEADLINE, read(body))
+            .await
+            .unwrap_or(Ok(String::new()))?;
+        let mut status = serde_json::from_str::<Status>(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
+        // A refusal by the server's flow control is plain text, so only its header has the delay.
+        if let Some(delay) = retry_after {
+            let mut details = json!(status.details);
+            details["retryAfterSeconds"] = delay.as_secs().into();
+            status.details = serde_json::from_value(details).ok();
+        }
+        Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()))
+    }
+
     async fn send(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
-        let request = match self.policy.writes {
+        let mut request = match self.policy.writes {
             Writes::Stored => request,
             Writes::DryRun => dry_run::rewrite(request).await?,
         };
-        let method = request.method().clone();
-        let attributes = Attributes::of(&method, request.uri());
-        if let Some(attributes) = &attributes {
-            self.check_grants(attributes)?;
+        self.sign(&mut request);
+        if let Some(attributes) = Attributes::of(request.method(), request.uri()) {
+            self.check_grants(&attributes)?;
         }
-        if !method.is_safe() {
-            self.admit_write(&request, access)?;
+        if access == Access::Author
+            && !request.method().is_safe()
+            && let Some(journal) = &self.policy.journal
+        {
+            journal.note(Effect::Request(format!(
+                "{} {}",
+                request.method(),
+                request.uri().path()
+            )));
         }
-        let streams = attributes.as_ref().is_some_and(Attributes::streams);
+        tokio::select! {
+            biased;
+            answer = self.send_with_retries(request, access) => answer,
+            never = waiting::announce_long_wait() => never,
+        }
+    }
 
-        let span = tracing::info_span!(
-            target: "kubewright_requests",
-            "request",
-            otel.kind = "client",
-            http.request.method = method.as_str(),
-            url.path = request.uri().path(),
-            http.response.status_code = tracing::field::Empty,
-        );
-        let sent = Instant::now();
-        let exchange = tokio::time::timeout(DEADLINE, self.exchange(request, streams)).instrument(span.clone());
-        let response = match exchange.await {
-            Ok(Ok(response)) => response,
-            Ok(Err(error)) => return Err(self.unanswered(&method, sent, &text::chain(&error))),
-            Err(_) => {
-                return Err(self.unanswered(&method, sent, &format!("no answer within {} s", DEADLINE.as_secs())));
+    async fn send_with_retries(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await;
+        let body = body.map_err(|error| ApiError::new(Class::Misuse, format!("cannot read the request: {error}")))?;
+        let attributes = Attributes::of(&head.method, &head.uri);
+        let is_watch = attributes.as_ref().is_some_and(|it| it.verb == "watch");
+        let streams = head.extensions.get::<Streamed>().is_some() || attributes.is_some_and(|it| it.streams());
+        let deadline = if is_watch { WATCH_DEADLINE } else { DEADLINE };
+        // Each of our own writes is guarded, so it cannot take effect twice. An author's may.
+        let may_repeat = head.method.is_safe() || access != Access::Author;
+        let mut retries = Retries::default();
+        loop {
+            if !head.method.is_safe() && access != Access::AnyReplica && !self.policy.fence.may_write() {
+                return Err(ApiError::new(Class::NotLeader, "this replica does not hold the Lease"));
+            }
+            let sent = Instant::now();
+            let request = Request::from_parts(head.clone(), body.clone().into());
+            let response = match self.wire.exchange(request, streams, deadline).await {
+                Ok(response) => response,
+                Err(silence) => {
+                    self.diagnose().await?;
+                    if matches!(silence, Silence::Broken(_)) && may_repeat && retries.after_break() {
+                        continue;
+                    }
+                    return Err(ApiError::new(Class::Unanswered, silence.to_string()));
+                }
+            };
+            self.warnings.log(response.headers());
+            // A watch is served from memory even while the server's store is down, so it proves little.
+            if response.status().is_success() && (!is_watch || self.health.is_offline()) {
+                self.health.served(sent);
+            }
+            match retries.after_answer(&response) {
+                // A timeout leaves it open whether the request was carried out.
+                Some(pause) if may_repeat || response.status() != StatusCode::GATEWAY_TIMEOUT => {
+                    tokio::time::sleep(pause).await;
+                }
+                _ => return self.unless_outage(response).await,
+            }
+        }
+    }
+
+    /// A server that is starting or stopping refuses requests that it would otherwise serve.
+    async fn unless_outage(&self, response: Response<Body>) -> Result<Response<Body>, ApiError> {
+        let status = response.status();
+        let may_be_starting = status.is_client_error() && self.health.is_recovering();
+        if status.is_server_error()
+            || (may_be_starting && (self.health.is_offline() || status == StatusCode::FORBIDDEN))
+        {
+            self.diagnose().await?;
+        }
+        if !may_be_starting || status != StatusCode::FORBIDDEN {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let text = read(body).await.unwrap_or_default();
+        if text.contains("cannot find RESTMapping") {
+            let message = "the API server has just started, and does not know the owner's kind yet";
+            return Err(ApiError::new(Class::Unreachable, message));
+        }
+        Ok(Response::from_parts(head, text.into_bytes().into()))
+    }
+
+    /// Fails if the server as a whole does not answer.
+    async fn diagnose(&self) -> Result<(), ApiError> {
+        let probe = async {
+            let mut request = Request::new(Body::empty());
+            *request.uri_mut() = http::Uri::from_static("/readyz");
+            self.sign(&mut request);
+            match self.wire.exchange(request, false, PROBE_DEADLINE).await {
+                Ok(response) if response.status().is_server_error() => Probe::NotReady(response.status()),
+                Ok(_) => Probe::Serving,
+                Err(silence) => Probe::Unanswered(silence.to_string()),
             }
         };
-        span.record("http.response.status_code", response.status().as_u16());
-        self.count(&method, response.status().as_str());
-        self.health.answered(sent, response.status())?;
-        self.warnings.log(response.headers());
-        Ok(response)
+        // Boxing keeps this rare and large future out of every request.
+        Box::pin(self.health.diagnose(probe)).await
+    }
+
+    fn sign(&self, request: &mut Request<Body>) {
+        if let Some(user_agent) = &self.user_agent {
+            request.headers_mut().entry(USER_AGENT).or_insert(user_agent.clone());
+        }
     }
 
     /// A missing grant is refused here, so that it shows under an administrator's kubeconfig too.
@@ -145,77 +247,8 @@ impl Transport {
         );
         Err(ApiError::new(Class::Misuse, message))
     }
-
-    fn admit_write(&self, request: &Request<Body>, access: Access) -> Result<(), ApiError> {
-        if access == Access::Author
-            && let Some(journal) = &self.policy.journal
-        {
-            journal.note(Effect::Request(format!(
-                "{} {}",
-                request.method(),
-                request.uri().path()
-            )));
-        }
-        if access == Access::AnyReplica || self.policy.fence.may_write() {
-            return Ok(());
-        }
-        Err(ApiError::new(Class::NotLeader, "this replica does not hold the Lease"))
-    }
-
-    /// Unless the response `streams`, its whole body is read here, so that the deadline covers it.
-    async fn exchange(&self, request: Request<Body>, streams: bool) -> kube::Result<Response<Body>> {
-        let response = self.client.send(request).await?;
-        if streams {
-            return Ok(response);
-        }
-        let (head, body) = response.into_parts();
-        Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
-    }
-
-    fn unanswered(&self, method: &Method, sent: Instant, cause: &str) -> ApiError {
-        self.count(method, "<error>");
-        self.health.unanswered(sent, cause)
-    }
-
-    fn count(&self, method: &Method, code: &str) {
-        let labels = [
-            ("code", code.to_owned()),
-            ("host", self.host.clone()),
-            ("method", method.as_str().to_owned()),
-        ];
-        self.requests.get_or_create(&labels).inc();
-    }
 }
 
 async fn read(body: Body) -> kube::Result<String> {
     Ok(String::from_utf8_lossy(&body.collect_bytes().await?).into_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_late_answer_does_not_end_an_outage() {
-        let server = tower::service_fn(async |request: Request<Body>| {
-            tokio::time::sleep(Duration::from_secs(if request.uri() == "/slow" { 2 } else { 1 })).await;
-            if request.uri() == "/reset" {
-                Err("reset")
-            } else {
-                Ok(Response::new(Body::empty()))
-            }
-        });
-        let transport = Transport::new(
-            kube::Client::new(server, "a"),
-            String::new(),
-            Vec::new(),
-            Policy::simulated(),
-        );
-        let offline = transport.health.offline();
-        let get = |path| transport.send(Request::get(path).body(Body::empty()).unwrap(), Access::AnyReplica);
-        let (slow, reset) = tokio::join!(get("/slow"), get("/reset"));
-        assert!(slow.is_ok() && reset.is_err() && *offline.borrow());
-        get("/later").await.unwrap();
-        assert!(!*offline.borrow());
-    }
 }

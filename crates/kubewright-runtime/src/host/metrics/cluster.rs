@@ -17,7 +17,7 @@ struct Totals {
 }
 
 pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: bool) -> fmt::Result {
-    let requests = &started.cluster.transport.requests;
+    let requests = &started.cluster.transport.wire.requests;
     let help = "Requests to the API server.";
     requests.encode(
         scrape
@@ -41,7 +41,7 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
         let objects = cache.all();
         totals.objects += objects.len();
         totals.bytes += objects.iter().map(|object| object.bytes()).sum::<usize>();
-        totals.unsynced += usize::from(!cache.is_synced());
+        totals.unsynced += usize::from(cache.staleness(None).is_some());
     }
     let per_kind = |pick: fn(&Totals) -> usize| {
         kinds
@@ -61,7 +61,7 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
     )?;
     scrape.family(
         "kubewright_caches_unsynced",
-        "Caches whose first list has not arrived.",
+        "Caches that are not current: their first list has not arrived, or their watch is failing.",
         per_kind(|it| it.unsynced),
     )
 }

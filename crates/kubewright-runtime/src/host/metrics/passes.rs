@@ -45,7 +45,7 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
         |it| it.stats.pass_time.clone(),
     )?;
     scrape.per_controller("controller_runtime_max_concurrent_reconciles", "Workers.", |it| {
-        count(it.pacing.workers)
+        count(it.pacing.workers.working)
     })?;
     scrape.per_controller(
         "controller_runtime_active_workers",
