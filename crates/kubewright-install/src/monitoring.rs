@@ -22,7 +22,7 @@ const ALERTS: [[&str; 5]; 8] = [
         "critical",
         "5m",
         "max by (kind) (kubewright_caches_unsynced{JOB}) > 0",
-        "The operator cannot list {{ $labels.kind }}, so its controllers wait. The log names the missing CRD or permission.",
+        "The operator cannot list or watch {{ $labels.kind }}, so it misses changes. The log and /readyz/caches say why.",
     ],
     [
         "OperatorPassesFailing",

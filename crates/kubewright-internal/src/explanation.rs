@@ -35,6 +35,9 @@ pub struct ControllerView {
     pub controller: String,
     pub waits_for: Option<String>,
     pub next: NextPass,
+    /// Why some of what the controller knows may be out of date.
+    #[serde(default)]
+    pub stale_caches: Vec<String>,
     pub conditions: Option<Vec<Condition>>,
     pub children: Vec<ChildState>,
     pub reads: Vec<ReadState>,

@@ -41,7 +41,7 @@ spec:
         severity: critical
     - alert: OperatorCacheNotSynced
       annotations:
-        description: The operator cannot list {{ $labels.kind }}, so its controllers wait. The log names the missing CRD or permission.
+        description: The operator cannot list or watch {{ $labels.kind }}, so it misses changes. The log and /readyz/caches say why.
       expr: max by (kind) (kubewright_caches_unsynced{job="webapp-operator-metrics"}) > 0
       for: 5m
       labels:

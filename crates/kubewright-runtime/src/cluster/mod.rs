@@ -3,6 +3,7 @@
 //! This layer knows nothing of passes. A write says who makes it with a [`Signature`].
 
 pub(crate) mod events;
+mod history;
 mod reads;
 mod watch;
 mod writer;
@@ -10,8 +11,9 @@ mod writer;
 use std::sync::Arc;
 
 use self::events::Events;
+use self::history::History;
 pub(crate) use self::watch::Namespaces;
-pub(crate) use self::writer::{Attempt, Dependents, Intent, Live, Signature, Witness, Write, Writer};
+pub(crate) use self::writer::{Attempt, Dependents, Intent, Live, Premise, Signature, Witness, Write, Writer};
 use crate::model::{Environment, Identity, Key, KindInfo};
 use crate::store::Caches;
 use crate::transport::{Access, Transport, Writes};
@@ -22,6 +24,7 @@ pub(crate) struct Cluster {
     pub(crate) environment: Environment,
     pub(crate) transport: Arc<Transport>,
     pub(crate) caches: Caches,
+    pub(crate) history: History,
     pub(crate) events: Events,
     /// What `Direct` hands to the author.
     pub(crate) author_client: kube::Client,
@@ -43,6 +46,7 @@ impl Cluster {
                 environment,
                 transport,
                 caches,
+                history: History::default(),
                 events,
                 author_client,
             }),
@@ -69,7 +73,7 @@ impl Cluster {
         let mut plan = CachePlan::default();
         plan.add(Source::new(KindInfo::of::<k8s_openapi::api::core::v1::ConfigMap>()));
         let everything = kubewright_api::Grant::new("*", "*", ["*"]).into();
-        let transport = Transport::new(client, String::new(), vec![everything], policy);
+        let transport = Transport::new(client, String::new(), "op", vec![everything], policy);
         Self::new(
             Identity::new("op", "a.b").into(),
             Environment::for_tests(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, ReadState};
 
 use crate::controller::Controller;
-use crate::model::{IndexValue, Key, KindInfo, Object, Readiness};
+use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics};
 use crate::store::Query;
 
 /// `kind` is as the user typed it. The error says why there is nothing to explain.
@@ -41,11 +41,11 @@ pub(super) fn explain(
         });
     }
     let why = if kind.namespaced && key.namespace().is_none() {
-        "needs a namespace; write NAMESPACE/NAME"
-    } else if !first.runner.targets.is_synced() {
-        "is not known yet, as the cache has not synced; see the log"
+        "needs a namespace; write NAMESPACE/NAME".to_owned()
+    } else if let Some(why) = first.runner.targets.staleness(key.namespace()) {
+        format!("is not known, as the cache has not synced: {why}")
     } else {
-        "does not exist, or is outside this operator's namespaces, selector or shard"
+        "does not exist, or is outside this operator's namespaces, selector or shard".to_owned()
     };
     Err(format!("{kind} {key} {why}"))
 }
@@ -67,6 +67,7 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
             .map(|last| last.message.clone())
             .filter(|message| !message.is_empty()),
         next: controller.queue.with(|schedule, now| schedule.next_pass(key, now)),
+        stale_caches: controller.stale_caches(key.namespace()),
         conditions: target.conditions(),
         children: children(controller, &target),
         reads: reads(controller, key),
@@ -81,7 +82,8 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
         if !handle.claim(runner.owner(target), &child, &child.meta()).is_certain() {
             continue;
         }
-        let message = match handle.readiness_of(&child) {
+        let readiness = panics::catch(|| handle.readiness_of(&child));
+        let message = match readiness.unwrap_or_else(|panic| Readiness::Failed(format!("the readiness rule {panic}"))) {
             Readiness::Ready => None,
             Readiness::Progressing(why) | Readiness::Failed(why) => Some(why),
         };

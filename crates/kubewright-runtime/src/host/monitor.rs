@@ -42,6 +42,13 @@ impl Monitor {
         Some(unsynced.map(|cache| cache.kind().to_string()).collect())
     }
 
+    /// Why each cache that is not current is not: its first list has not arrived, or its watch is failing. `None` if the
+    /// runtime has not started.
+    pub fn stale_caches(&self) -> Option<Vec<String>> {
+        let caches = self.started.get()?.cluster.caches.clone();
+        Some(caches.iter().filter_map(|cache| cache.staleness(None)).collect())
+    }
+
     /// Completes when every cache has synced.
     pub async fn synced(&self) {
         for cache in self.started.wait().await.cluster.caches.iter() {

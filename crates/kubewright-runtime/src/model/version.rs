@@ -1,5 +1,9 @@
 use std::cmp::Ordering;
 
+use super::stable_hash;
+
+const MADE_UP: &str = "content-";
+
 /// A `resourceVersion`. Versions of one resource type are ordered if both are numbers; otherwise they can only be equal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Version(Box<str>);
@@ -7,6 +11,16 @@ pub(crate) struct Version(Box<str>);
 impl Version {
     pub(crate) fn new(text: &str) -> Self {
         Self(text.into())
+    }
+
+    /// For an object that the server gives no version. It changes whenever the object does.
+    pub(crate) fn of_content(json: &str) -> Self {
+        Self(format!("{MADE_UP}{:016x}", stable_hash(&mut json.into())).into())
+    }
+
+    /// What a write sends so that it succeeds only on this version. An empty text guards nothing.
+    pub(crate) fn as_guard(&self) -> &str {
+        if self.0.starts_with(MADE_UP) { "" } else { &self.0 }
     }
 
     pub(crate) fn as_str(&self) -> &str {

@@ -7,7 +7,7 @@ use super::children::ChildKind;
 use super::fights::Postponed;
 use super::ledger::Ledger;
 use super::status::Draft;
-use super::{Definition, Origin, Reads, Runner};
+use super::{Definition, Origin, Reads, Runner, doubt};
 use crate::cluster::events::{Severity, Subject};
 use crate::cluster::{Cluster, Signature, Writer};
 use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner};
@@ -22,6 +22,8 @@ pub(crate) struct PassContext {
     /// The Target, as the caches know whom to wake.
     dependent: Dependent,
     pub(super) cause: Cause,
+    /// How often the Target's view had been listed when the pass began.
+    pub(super) lists_at_start: u64,
     reads: Mutex<Reads>,
     pub(super) status: Mutex<Draft>,
     /// Set once a write has found that the Target no longer exists.
@@ -43,6 +45,7 @@ impl PassContext {
                 controller: runner.definition.id,
                 key: target.key.clone(),
             },
+            lists_at_start: runner.targets.standing(target.key.namespace()).lists,
             runner,
             target,
             ledger: Ledger::default(),
@@ -84,6 +87,7 @@ impl PassContext {
             field_manager: &self.definition().field_manager,
             dependent: Some(&self.dependent),
             witness: Some(self),
+            premise: Some(self),
         }
     }
 
@@ -115,8 +119,9 @@ impl PassContext {
     pub(crate) fn read(&self, source: &Arc<Source>, query: Query) -> Result<Vec<Arc<Object>>, ApiError> {
         let cache = self.cache(source)?;
         let found = cache.read(&query, Some(&self.dependent));
+        let trust = doubt::require_trust(cache, query.namespace());
         self.reads.lock().add(cache.clone(), query);
-        found
+        trust.and(found)
     }
 
     /// Like `read`, for one object.

@@ -8,6 +8,7 @@ pub(crate) mod children;
 mod confirm;
 mod context;
 mod definition;
+mod doubt;
 mod ending;
 mod fields;
 mod fights;

@@ -123,6 +123,15 @@ impl Runner {
         found
     }
 
+    /// The Targets, and the keys that only children still name. A key can come more than once.
+    pub(crate) fn known_targets(&self) -> Vec<Key> {
+        let mut keys: Vec<Key> = self.targets.all().iter().map(|target| target.key.clone()).collect();
+        for (_, cache) in self.child_caches() {
+            keys.extend(cache.all().iter().filter_map(|child| child.owner.clone()));
+        }
+        keys
+    }
+
     /// Whether a child or a Target has this process's shard label.
     pub(super) fn is_in_shard(&self, object: &Object) -> bool {
         self.shard.as_ref().is_none_or(|shard| shard.holds(object))

@@ -7,7 +7,8 @@ use tokio::sync::watch;
 
 use super::contents::Contents;
 use super::{
-    Change, ControllerId, Dependent, Indexer, Knowledge, Partition, Phase, Query, Response, Role, Source, View, Wake,
+    Change, ControllerId, Dependent, Indexer, Knowledge, Partition, Phase, Query, Response, Role, Source, Standing,
+    View, Wake,
 };
 use crate::model::{ApiError, Class, Key, KindInfo, Object, Version};
 
@@ -119,17 +120,29 @@ impl Cache {
         let _ = self.first_sync.subscribe().wait_for(|synced| *synced).await;
     }
 
-    /// Why it has not synced, if that is known.
-    pub(crate) fn trouble(&self) -> Option<ApiError> {
-        if self.is_synced() {
-            None
-        } else {
-            self.contents.lock().trouble.clone()
+    /// About one namespace, or with `None`, about all that are watched.
+    pub(crate) fn standing(&self, namespace: Option<&str>) -> Standing {
+        self.contents.lock().standing(namespace)
+    }
+
+    /// Why it is not current in this namespace, or with `None`, in any.
+    pub(crate) fn staleness(&self, namespace: Option<&str>) -> Option<String> {
+        match self.standing(namespace) {
+            Standing {
+                trouble: Some(error), ..
+            } => Some(error.to_string()),
+            Standing { is_in_doubt: true, .. } => Some(format!("the watch of {} is being restarted", self.kind())),
+            _ if self.knowledge(namespace) == Knowledge::Unsynced || (namespace.is_none() && !self.is_synced()) => {
+                Some(format!("the first list of {} has not arrived", self.kind()))
+            }
+            _ => None,
         }
     }
 
-    pub(crate) fn set_trouble(&self, error: ApiError) {
-        self.contents.lock().trouble = Some(error);
+    pub(crate) fn edit_standing(&self, partition: &Partition, edit: impl FnOnce(&mut Standing)) {
+        if let Some(view) = self.contents.lock().views.get_mut(partition) {
+            edit(&mut view.standing);
+        }
     }
 
     pub(crate) fn is_served(&self) -> bool {

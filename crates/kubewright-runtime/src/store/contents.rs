@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::dependents::Dependents;
 use super::index::Index;
-use super::{Change, IndexId, Partition, Phase, Query, View};
-use crate::model::{ApiError, Key, Object};
+use super::{Change, IndexId, Partition, Phase, Query, Standing, View};
+use crate::model::{Key, Object};
 
 /// Whether a cache can say what there is in a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +26,6 @@ pub(super) struct Contents {
     pub(super) dependents: Dependents,
     /// False while the cluster lacks this optional kind.
     pub(super) served: bool,
-    /// Why a watch last failed.
-    pub(super) trouble: Option<ApiError>,
 }
 
 impl Contents {
@@ -38,7 +36,6 @@ impl Contents {
             indexes: (0..indexes).map(IndexId).map(Index::new).collect(),
             dependents: Dependents::default(),
             served: true,
-            trouble: None,
         }
     }
 
@@ -97,6 +94,23 @@ impl Contents {
             },
         };
         if synced { Knowledge::Synced } else { Knowledge::Unsynced }
+    }
+
+    /// The standing of the view of one namespace, or with `None`, the worst of all.
+    pub(super) fn standing(&self, namespace: Option<&str>) -> Standing {
+        if namespace.is_some() {
+            let view = self.views.get(&self.partition_of(namespace));
+            return view.map(|view| view.standing.clone()).unwrap_or_default();
+        }
+        let mut worst = Standing::default();
+        for View { standing, .. } in self.views.values() {
+            worst.is_in_doubt |= standing.is_in_doubt;
+            worst.lists += standing.lists;
+            if worst.trouble.is_none() {
+                worst.trouble.clone_from(&standing.trouble);
+            }
+        }
+        worst
     }
 
     /// Brings the indexes up to date with changes to the views, and wakes whoever depends on them.

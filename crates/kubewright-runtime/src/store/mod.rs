@@ -19,4 +19,4 @@ pub(crate) use self::dependents::{ControllerId, Dependent, Phase, Query, Role, W
 pub(crate) use self::index::{IndexId, Indexer};
 pub(crate) use self::local::departed;
 pub(crate) use self::source::{Coverage, Partition, Source};
-pub(crate) use self::view::{Change, Response, View};
+pub(crate) use self::view::{Change, Response, Standing, View};

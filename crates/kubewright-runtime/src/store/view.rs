@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::model::{Key, Object, Version};
+use crate::model::{ApiError, Key, Object, Version};
 
 /// What a response says about an object.
 #[derive(Clone)]
@@ -54,6 +54,19 @@ pub(crate) struct View {
     /// The pages of a list that is under way.
     listing: Option<BTreeMap<Key, Arc<Object>>>,
     synced: bool,
+    pub(crate) standing: Standing,
+}
+
+/// How far a view can be trusted.
+#[derive(Clone, Default)]
+pub(crate) struct Standing {
+    /// Why it is not being kept current.
+    pub(crate) trouble: Option<ApiError>,
+    /// Its watch broke off, and the cluster may have been restored to an earlier state meanwhile. What the view holds
+    /// may then never have happened, so no pass acts on it.
+    pub(crate) is_in_doubt: bool,
+    /// How many lists have replaced its content.
+    pub(crate) lists: u64,
 }
 
 /// A response that the watch has not caught up with.
@@ -75,6 +88,13 @@ impl View {
             Some(_) => None,
             None => self.seen.get(key),
         }
+    }
+
+    /// Whether the watch has already delivered a later version of this object.
+    pub(crate) fn has_seen_later(&self, object: &Object) -> bool {
+        self.seen
+            .get(&object.key)
+            .is_some_and(|seen| seen.version > object.version)
     }
 
     /// The objects of one namespace, or of all, in order.
@@ -143,6 +163,8 @@ impl View {
             view.seen = listing;
             view.ahead.retain(|_, ahead| !ahead.before_listing);
             view.synced = true;
+            view.standing.is_in_doubt = false;
+            view.standing.lists += 1;
         })
     }
 

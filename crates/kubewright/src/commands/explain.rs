@@ -1,7 +1,6 @@
 //! `<operator> explain`, which asks a running operator's route and prints the answer.
 
 use std::fmt::Write;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use kubewright_internal::description::EXPLAIN_PATH;
 use kubewright_internal::explanation::{Explanation, NextPass, Question, QueueState, Refusal};
 
 use crate::cli::{Explain, Flags, Format};
+use crate::connect;
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
@@ -28,19 +28,16 @@ fn own_url(flags: &Flags) -> Result<Uri, String> {
 
 pub(super) async fn ask(args: &Explain, flags: &Flags) -> Result<String, String> {
     let url = args.url.clone().map_or_else(|| own_url(flags), Ok)?;
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     let mut config = kube::Config::new(url.clone());
     // The certificate is self-signed by default, and a port-forward has no name that it could hold.
-    config.accept_invalid_certs = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    config.accept_invalid_certs = connect::is_loopback(&url);
     config.default_retry = false;
     // The pod's token goes only to the operator in the same pod, and never to a URL that was given.
     let may_use_pod_token = args.url.is_none() && flags.metrics_secure && Path::new(POD_TOKEN).exists();
     let own_token = may_use_pod_token.then(|| PathBuf::from(POD_TOKEN));
-    config.auth_info.token_file = args
-        .token_file
-        .clone()
-        .or(own_token)
-        .map(|path| path.display().to_string());
+    if let Some(file) = args.token_file.clone().or(own_token) {
+        config.auth_info.token = Some(connect::read_token(&file)?.into());
+    }
 
     let (namespace, name) = args
         .object
@@ -100,6 +97,12 @@ fn render(answer: &Explanation) -> Result<String, std::fmt::Error> {
         writeln!(out, "{} {} (controller {})", answer.kind, answer.name, view.controller)?;
         writeln!(out, "Waits for: {}", view.waits_for.as_deref().unwrap_or("nothing"))?;
         writeln!(out, "Next pass: {}", next_pass(&view.next))?;
+        section(
+            &mut out,
+            "Caches that are not current",
+            &view.stale_caches,
+            String::clone,
+        )?;
         section(
             &mut out,
             "Conditions",

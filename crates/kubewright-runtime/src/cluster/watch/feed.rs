@@ -4,6 +4,7 @@
 //! once more than we need. Lists come in pages: streaming one costs the API server twice the CPU, and takes longer.
 
 use std::io::BufRead;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,87 +15,156 @@ use kube::core::params::{ListParams, WatchParams};
 use kube::core::{ObjectMeta, Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::Cluster;
 use crate::model::{ApiError, Class, Object, Packer, Version};
 use crate::store::{Cache, Change, Partition, View};
-use crate::transport::{Access, Page, Pager, describe_failure};
+use crate::transport::{Access, Listing, Pager, describe_failure};
 
-/// The server ends each watch after this long. If it does not, the connection is dead, and we end it `GRACE` later.
-const WATCH_SECONDS: u32 = 75;
+/// The server ends each watch after some time in this range, so that they do not all start again together.
+const WATCH_SECONDS: Range<u32> = 50..75;
+/// HTTP/1 has no pings. The only sign of a dead connection is that a watch does not end when it should.
+const UNPINGED_WATCH_SECONDS: Range<u32> = 25..38;
 const GRACE: Duration = Duration::from_secs(5);
-/// A server that ends each watch at once is not asked more often than this.
-const PACE: Duration = Duration::from_millis(250);
+/// A watch that has lasted this long works.
+const PROBATION: Duration = Duration::from_secs(1);
+/// How often a kind that cannot be watched is listed.
+const POLL: Duration = Duration::from_secs(10);
 
 pub(super) struct Feed<'a> {
     cluster: &'a Cluster,
     cache: &'a Cache,
     partition: &'a Partition,
+    /// It limits how many of the cache's views are listed at once.
+    list_turns: &'a Semaphore,
     packer: Packer,
     /// Where the next watch starts. `None` until a list is complete.
     position: Option<Version>,
+    /// Whether a watch broke off since the server last showed that it has got as far as `position`.
+    has_broken_off: bool,
+    /// How many outages there had been when the last watch started.
+    outages: u64,
 }
 
 impl<'a> Feed<'a> {
-    pub(super) fn new(cluster: &'a Cluster, cache: &'a Cache, partition: &'a Partition) -> Self {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        cache: &'a Cache,
+        partition: &'a Partition,
+        list_turns: &'a Semaphore,
+    ) -> Self {
         Self {
             cluster,
             cache,
             partition,
+            list_turns,
             packer: Packer::default(),
             position: None,
+            has_broken_off: false,
+            outages: 0,
         }
+    }
+
+    /// Has the next round start with a list.
+    pub(super) fn forget_position(&mut self) {
+        self.position = None;
     }
 
     /// Follows one watch to its end, after a list if one is needed. `working` is called once the view is current.
-    pub(super) async fn follow(&mut self, working: impl FnOnce()) -> Result<(), ApiError> {
-        let start = match self.position.clone() {
-            Some(position) => position,
-            None => self.list().await?,
-        };
-        let result = self.watch(&start, working).await;
-        // If the version has expired or is unknown, or the kind has gone, no watch can go on from where this one was.
-        if let Err(error) = &result
-            && matches!(error.class, Class::Refused(404 | 410 | 504) | Class::Unreadable)
-        {
-            self.position = None;
+    pub(super) async fn follow(&mut self, mut working: impl FnMut()) -> Result<(), ApiError> {
+        self.check_position().await?;
+        if self.position.is_none() {
+            self.list().await?;
         }
-        result
+        let result = match self.position.clone() {
+            Some(start) => self.watch(&start, &mut working).await,
+            None => Err(ApiError::new(Class::Refused(405), "its list has no version")),
+        };
+        let Err(error) = result else { return Ok(()) };
+        self.has_broken_off = true;
+        match error.class {
+            Class::Refused(405 | 501) => {
+                self.forget_position();
+                working();
+                sleep(POLL).await;
+                return Ok(());
+            }
+            // If the version has expired or is unknown, or the kind has gone, no watch can go on from where this was.
+            Class::Refused(404 | 410 | 504) | Class::Unreadable => self.forget_position(),
+            _ => {}
+        }
+        Err(error)
     }
 
-    async fn list(&mut self) -> Result<Version, ApiError> {
+    /// A server accepts a watch from a version that it has not reached, and then says nothing. So after a break, it is
+    /// asked how far it has got.
+    async fn check_position(&mut self) -> Result<(), ApiError> {
+        let Some(position) = self.position.as_ref().filter(|_| self.has_broken_off) else {
+            return Ok(());
+        };
+        let mut pager = Pager::new(ListParams::default().limit(1));
+        let turn = self.list_turns.acquire().await;
+        self.cluster
+            .transport
+            .list_page(self.listing(), &mut pager, |_| ())
+            .await?;
+        drop(turn);
+        if pager.version.is_some_and(|now| now < *position) {
+            self.forget_position();
+            self.cluster.lose_history(self.cache.kind());
+        } else if self.outages != self.cluster.transport.health.outages() {
+            // A restored server may have got past our position again by now.
+            self.forget_position();
+        } else {
+            self.settle();
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self) -> Result<(), ApiError> {
+        let (cluster, listing) = (self.cluster, self.listing());
+        let _turn = self.list_turns.acquire().await;
         let mut pager = Pager::new(ListParams {
             label_selector: self.selector(),
             ..ListParams::default()
         });
-        let requests = self.cache.kind().requests(self.partition.as_deref());
-        self.edit(View::begin_list);
         loop {
-            let request = if self.cache.source.metadata_only {
-                requests.list_metadata(&pager.params)
-            } else {
-                requests.list(&pager.params)
-            };
-            let text = self
-                .cluster
-                .transport
-                .text(request, Access::AnyReplica)
-                .await
-                .map_err(|error| self.failure("list", error))?;
-            let page = Page::parse(&text).ok_or_else(|| self.unreadable())?;
-            for item in &page.items {
+            if pager.is_at_start() {
+                self.edit(View::begin_list);
+            }
+            let keep = |item: &RawValue| {
                 if let Some(object) = self.object(item) {
                     self.edit(|view| view.listed(object));
                 }
-            }
-            if !pager.turn(&page) {
-                self.cache.set_served(true);
-                self.update(View::end_list);
-                self.advance(page.version.clone());
-                return Ok(page.version);
+            };
+            if !cluster.transport.list_page(listing, &mut pager, keep).await? {
+                break;
             }
         }
+        self.cache.set_served(true);
+        self.update(View::end_list);
+        if let Some(version) = pager.version {
+            self.advance(version);
+        }
+        self.settle();
+        Ok(())
+    }
+
+    fn listing(&self) -> Listing<'a> {
+        Listing {
+            kind: self.cache.kind(),
+            namespace: self.partition.as_deref(),
+            metadata_only: self.cache.source.metadata_only,
+        }
+    }
+
+    fn settle(&mut self) {
+        self.has_broken_off = false;
+        self.cache
+            .edit_standing(self.partition, |standing| standing.is_in_doubt = false);
+        self.cluster.history.settle();
     }
 
     fn advance(&mut self, version: Version) {
@@ -102,16 +172,50 @@ impl<'a> Feed<'a> {
         self.position = Some(version);
     }
 
-    async fn watch(&mut self, start: &Version, working: impl FnOnce()) -> Result<(), ApiError> {
-        let started = Instant::now();
-        let mut body = self.open(start).await.map_err(|error| self.failure("watch", error))?;
-        working();
-        let deadline = started + Duration::from_secs(WATCH_SECONDS.into()) + GRACE;
-        timeout_at(deadline, self.read_events(&mut body))
+    async fn watch(&mut self, start: &Version, working: &mut impl FnMut()) -> Result<(), ApiError> {
+        let seconds = self.watch_seconds();
+        let planned = Duration::from_secs(seconds.into());
+        self.outages = self.cluster.transport.health.outages();
+        let mut body = self
+            .open(start, seconds)
             .await
-            .unwrap_or(Ok(()))?;
-        sleep_until(started + PACE).await;
+            .map_err(|error| self.failure("watch", error))?;
+        let started = Instant::now();
+        let probation = async {
+            sleep(PROBATION).await;
+            working();
+            std::future::pending().await
+        };
+        let ended = tokio::select! {
+            biased;
+            never = probation => never,
+            ended = timeout(planned + GRACE, self.read_events(&mut body)) => ended,
+        };
+        let lasted = started.elapsed();
+        match ended {
+            Ok(Err(error)) => return Err(error),
+            Ok(Ok(())) if lasted < PROBATION => {
+                let message = format!("the watch of {} ends as soon as it has started", self.cache.kind());
+                return Err(ApiError::new(Class::Unanswered, message));
+            }
+            Ok(Ok(())) if lasted + PROBATION >= planned => {}
+            // A proxy has cut it short, the server is stopping, or the connection is dead.
+            Ok(Ok(())) | Err(_) => {
+                self.has_broken_off = true;
+                self.cache
+                    .edit_standing(self.partition, |standing| standing.is_in_doubt = true);
+            }
+        }
         Ok(())
+    }
+
+    fn watch_seconds(&self) -> u32 {
+        let range = if self.cluster.transport.wire.is_http2() {
+            WATCH_SECONDS
+        } else {
+            UNPINGED_WATCH_SECONDS
+        };
+        self.cluster.environment.random.within(range)
     }
 
     /// Each event is a line. The frames of the body can end anywhere in one.
@@ -131,10 +235,10 @@ impl<'a> Feed<'a> {
         Ok(())
     }
 
-    async fn open(&self, start: &Version) -> kube::Result<Body> {
+    async fn open(&self, start: &Version, seconds: u32) -> kube::Result<Body> {
         let params = WatchParams {
             label_selector: self.selector(),
-            timeout: Some(WATCH_SECONDS),
+            timeout: Some(seconds),
             ..WatchParams::default()
         };
         let requests = self.cache.kind().requests(self.partition.as_deref());
@@ -150,7 +254,7 @@ impl<'a> Feed<'a> {
                 .headers_mut()
                 .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        self.cluster.transport.body(request, Access::AnyReplica).await
+        self.cluster.transport.stream(request, Access::AnyReplica).await
     }
 
     fn event(&mut self, line: &[u8]) -> Result<(), ApiError> {
@@ -178,6 +282,12 @@ impl<'a> Feed<'a> {
             }
             _ => {
                 if let Some(object) = self.object(object) {
+                    let mut goes_backwards = false;
+                    self.edit(|view| goes_backwards = view.has_seen_later(&object));
+                    if goes_backwards {
+                        self.forget_position();
+                        return Err(self.cluster.lose_history(self.cache.kind()));
+                    }
                     self.position = Some(object.version.clone());
                     self.update(|view| view.watched(object, r#type == "DELETED"));
                 }
@@ -188,7 +298,7 @@ impl<'a> Feed<'a> {
 
     /// Nothing of it is decoded but the metadata, so no stored value can fail a list.
     fn object(&mut self, json: &RawValue) -> Option<Arc<Object>> {
-        let object = match Object::parse(json.get(), &self.cluster.identity) {
+        let mut object = match Object::parse(json.get(), &self.cluster.identity) {
             Ok(object) if self.cache.source.metadata_only => object.metadata_only(),
             Ok(object) => object,
             Err(error) => {
@@ -199,6 +309,9 @@ impl<'a> Feed<'a> {
                 return None;
             }
         };
+        if object.version.as_str().is_empty() {
+            object.version = Version::of_content(json.get());
+        }
         Some(self.cache.index(object.packed(&mut self.packer)))
     }
 
@@ -231,7 +344,7 @@ impl<'a> Feed<'a> {
     fn unreadable(&self) -> ApiError {
         ApiError::new(
             Class::Unreadable,
-            format!("the list or watch of {} is not in the API's format", self.cache.kind()),
+            format!("the watch of {} is not in the API's format", self.cache.kind()),
         )
     }
 }

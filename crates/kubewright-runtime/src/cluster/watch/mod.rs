@@ -9,6 +9,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinSet};
 
+use self::retry::Siblings;
 use super::Cluster;
 use crate::store::{Cache, Coverage, Partition, Phase};
 
@@ -45,6 +46,7 @@ impl Namespaces {
             });
         }
         let mut watches = Watches {
+            siblings: cluster.caches.iter().map(|_| Arc::default()).collect(),
             cluster,
             tasks: JoinSet::new(),
             running: HashMap::new(),
@@ -70,6 +72,8 @@ impl Namespaces {
 
 struct Watches {
     cluster: Arc<Cluster>,
+    /// One for each cache, in the cluster's order.
+    siblings: Vec<Arc<Siblings>>,
     tasks: JoinSet<()>,
     /// By the cache's place among the cluster's.
     running: HashMap<(usize, Partition), AbortHandle>,
@@ -103,6 +107,7 @@ impl Watches {
                 self.cluster.clone(),
                 cache.clone(),
                 partition.clone(),
+                self.siblings[place].clone(),
             ));
             self.running.insert((place, partition), task);
         }

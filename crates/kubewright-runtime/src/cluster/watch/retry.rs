@@ -4,60 +4,160 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kubewright_internal::LogOnce;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::feed::Feed;
 use crate::cluster::Cluster;
 use crate::model::{ApiError, Backoff, Class};
 use crate::store::{Cache, Partition, View};
 
-/// The failures since the watch last worked.
-#[derive(Default)]
-struct Trouble {
-    log: LogOnce<Class>,
-    failures: u32,
+/// A thousand namespaces that are listed together would be throttled.
+const LISTS_AT_ONCE: usize = 8;
+/// This many failures in a row are no accident.
+const PERSISTENT: u32 = 3;
+
+/// What the feeds of one cache share.
+pub(super) struct Siblings {
+    pub(super) list_turns: Semaphore,
+    /// They tend to fail together, and then one line is enough.
+    log: Mutex<Failures>,
 }
 
-pub(super) async fn keep_watching(cluster: Arc<Cluster>, cache: Arc<Cache>, partition: Partition) {
-    let mut trouble = Trouble::default();
-    let mut offline = cluster.transport.health.offline();
-    let mut feed = Feed::new(&cluster, &cache, &partition);
-    loop {
-        let Err(error) = feed.follow(|| trouble.end(&cache)).await else {
-            continue;
-        };
-        if error.code() == Some(404) && cache.source.optional {
-            cache.set_served(false);
-            cache.update(&partition, View::clear);
+#[derive(Default)]
+struct Failures {
+    log: LogOnce<Class>,
+    failing_feeds: usize,
+}
+
+impl Default for Siblings {
+    fn default() -> Self {
+        Self {
+            list_turns: Semaphore::new(LISTS_AT_ONCE),
+            log: Mutex::default(),
         }
-        trouble.add(&cache, &error);
-        let cap = Duration::from_secs(if error.class == Class::Unreachable { 1 } else { 5 });
-        let backoff = Backoff::exponential(Duration::from_millis(100), cap);
-        let pause = backoff.delay(trouble.failures, &cluster.environment.random);
-        cache.set_trouble(error);
-        // Whichever request first finds the API server back ends everyone's pause.
+    }
+}
+
+pub(super) async fn keep_watching(
+    cluster: Arc<Cluster>,
+    cache: Arc<Cache>,
+    partition: Partition,
+    siblings: Arc<Siblings>,
+) {
+    let mut streak = Streak {
+        cache: &cache,
+        partition: &partition,
+        siblings: &siblings,
+        failures: 0,
+    };
+    let mut offline = cluster.transport.health.offline();
+    let mut losses = cluster.history.losses();
+    let mut feed = Feed::new(&cluster, &cache, &partition, &siblings.list_turns);
+    loop {
+        let followed = tokio::select! {
+            biased;
+            _ = losses.changed() => None,
+            result = feed.follow(|| streak.end()) => Some(result),
+        };
+        let error = match followed {
+            Some(Ok(())) => continue,
+            Some(Err(error)) => error,
+            None => {
+                feed.forget_position();
+                continue;
+            }
+        };
         let was_offline = *offline.borrow_and_update();
+        streak.add(&error, was_offline);
+        // While the watch keeps failing, lists keep the view nearly current. A throttled server is spared those.
+        if streak.failures >= PERSISTENT && error.code() != Some(429) && !was_offline {
+            feed.forget_position();
+        }
+        let backoff = Backoff::exponential(Duration::from_millis(100), longest_pause(&error));
+        let pause = backoff.delay(streak.failures, &cluster.environment.random);
+        // Whichever request first finds the API server back ends everyone's pause.
         tokio::select! {
-            () = tokio::time::sleep(pause) => {}
+            () = tokio::time::sleep(pause.max(error.retry_after.unwrap_or_default())) => {}
             _ = offline.changed(), if was_offline => {}
         }
     }
 }
 
-impl Trouble {
-    fn add(&mut self, cache: &Cache, error: &ApiError) {
+fn longest_pause(error: &ApiError) -> Duration {
+    Duration::from_secs(match error.class {
+        Class::Unreachable => 1,
+        // The kind's CRD may be about to arrive.
+        Class::Refused(404) => 5,
+        _ => 15,
+    })
+}
+
+/// The failures of one feed since it last worked.
+struct Streak<'a> {
+    cache: &'a Cache,
+    partition: &'a Partition,
+    siblings: &'a Siblings,
+    failures: u32,
+}
+
+impl Streak<'_> {
+    fn add(&mut self, error: &ApiError, is_outage: bool) {
+        let Self { cache, partition, .. } = *self;
+        if self.failures == 0 {
+            self.siblings.log.lock().failing_feeds += 1;
+        }
         self.failures = self.failures.saturating_add(1);
-        // An expired watch is routine, and the transport reports an outage once for everyone.
-        if matches!(error.class, Class::Refused(410) | Class::Unreachable) || !cache.is_served() {
+        let is_absent = error.code() == Some(404) && cache.source.optional;
+        if is_absent {
+            cache.set_served(false);
+            cache.update(partition, View::clear);
+        }
+        cache.edit_standing(partition, |standing| {
+            standing.trouble = (!is_absent).then(|| error.clone());
+            if matches!(error.code(), Some(401 | 403 | 404)) {
+                // No list will come to end a doubt, and a cleanup must not wait for ever for a kind that has gone.
+                standing.is_in_doubt = false;
+            } else if self.failures == 1 || is_outage {
+                standing.is_in_doubt = true;
+            }
+        });
+        // A watch that expires or breaks now and then is routine, and the transport reports an outage once for everyone.
+        let is_routine = matches!(
+            error.class,
+            Class::Refused(410 | 429) | Class::Unanswered | Class::Outdated
+        ) && self.failures < PERSISTENT;
+        if is_absent || is_routine || error.class == Class::Unreachable {
             tracing::debug!("{error}");
-        } else if self.log.is_new(error.class) {
+        } else if self.siblings.log.lock().log.is_new(error.class) {
             tracing::error!("{error}. Retrying until it works");
         }
     }
 
-    fn end(&mut self, cache: &Cache) {
-        self.failures = 0;
-        if self.log.recover() {
-            tracing::info!("watching {} again", cache.kind());
+    fn end(&mut self) {
+        if self.failures > 0 {
+            self.cache
+                .edit_standing(self.partition, |standing| standing.trouble = None);
         }
+        if self.leave() {
+            tracing::info!("watching {} again", self.cache.kind());
+        }
+    }
+
+    /// Returns whether this was the last of the failing feeds, and their failure was logged.
+    fn leave(&mut self) -> bool {
+        if std::mem::take(&mut self.failures) == 0 {
+            return false;
+        }
+        let mut failures = self.siblings.log.lock();
+        failures.failing_feeds -= 1;
+        failures.failing_feeds == 0 && failures.log.recover()
+    }
+}
+
+/// The feed's namespace is no longer watched.
+impl Drop for Streak<'_> {
+    fn drop(&mut self) {
+        self.leave();
     }
 }

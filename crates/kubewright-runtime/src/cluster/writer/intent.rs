@@ -72,6 +72,13 @@ pub(crate) struct Signature<'a> {
     /// The Target whose pass is writing. It is not woken for its own write.
     pub(crate) dependent: Option<&'a Dependent>,
     pub(crate) witness: Option<&'a dyn Witness>,
+    pub(crate) premise: Option<&'a dyn Premise>,
+}
+
+/// What a write was decided from, beside the object that it goes to.
+pub(crate) trait Premise: Sync {
+    /// Fails if that can no longer be trusted.
+    fn check(&self, write: &Write) -> Result<(), ApiError>;
 }
 
 /// A write, as a [`Witness`] sees it.

@@ -8,7 +8,7 @@ mod trials;
 
 use std::sync::Arc;
 
-pub(crate) use self::intent::{Attempt, Conclusion, Dependents, Intent, Live, Signature, Witness, Write};
+pub(crate) use self::intent::{Attempt, Conclusion, Dependents, Intent, Live, Premise, Signature, Witness, Write};
 use super::Cluster;
 use crate::model::{ApiError, Class, Effect, Key, KindInfo, Object};
 use crate::store::{Response, WriteUnderway};
@@ -50,6 +50,9 @@ impl<'a> Writer<'a> {
                 return Ok(Conclusion { live, was_written });
             };
             let attempt = self.attempt(&write, live.as_deref());
+            if let Some(premise) = self.signature.premise {
+                premise.check(&write)?;
+            }
             if self
                 .signature
                 .witness
@@ -86,6 +89,12 @@ impl<'a> Writer<'a> {
     /// Reads the object from the API server, and tells the caches. `known` is struck from them if it has gone.
     pub(crate) async fn refresh(&self, known: Option<&Object>) -> Result<Live, ApiError> {
         let found = self.cluster.fetch(self.kind, self.key).await?;
+        if known
+            .zip(found.as_ref())
+            .is_some_and(|(known, found)| found.version < known.version)
+        {
+            return Err(self.cluster.lose_history(self.kind));
+        }
         if let Some(response) = response(known, found.as_ref()) {
             self.cluster.caches.learn(self.kind, self.key, &response);
         }

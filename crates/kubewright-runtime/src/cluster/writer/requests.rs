@@ -67,7 +67,7 @@ impl Write {
 }
 
 fn version(live: Option<&Object>) -> &str {
-    live.map_or(ONLY_IF_ABSENT, |live| live.version.as_str())
+    live.map_or(ONLY_IF_ABSENT, |live| live.version.as_guard())
 }
 
 pub(super) fn guarded(body: &Value, live: Option<&Object>) -> Value {

@@ -56,6 +56,7 @@ async fn check(clashes: u32) -> (String, String, Option<String>) {
         field_manager: "op/a",
         dependent: None,
         witness: None,
+        premise: None,
     };
     let mut intent = Label(Vec::new());
     let result = cluster

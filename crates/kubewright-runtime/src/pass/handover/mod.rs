@@ -165,6 +165,7 @@ impl<'a> Handover<'a> {
             field_manager: &definition.field_manager,
             dependent: None,
             witness: None,
+            premise: None,
         };
         let mut writer = cluster.writer(&source.kind, &child.key, signature);
         let conclusion = writer.carry_out(&mut intent, Some(child.clone())).await?;
