@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::Wakeups;
 use crate::model::{ApiError, Backoff};
 use crate::pass::Definition;
-use crate::queue::Queue;
+use crate::queue::{Capacity, Queue};
 use crate::store::{Cache, Caches, Change, ControllerId, Phase, Role, Source};
 
 /// Something that passes wait for beside the caches, such as `Shared` state.
@@ -31,7 +31,7 @@ pub(crate) struct Config {
 
 /// When passes run. The methods of `Setup` say what each setting means.
 pub(crate) struct Pacing {
-    pub(crate) workers: usize,
+    pub(crate) workers: Capacity,
     pub(crate) resync: Duration,
     pub(crate) backoff: Backoff,
     pub(crate) rate_limit: Option<RateLimit>,
@@ -46,7 +46,7 @@ pub(crate) struct RateLimit {
 impl Default for Pacing {
     fn default() -> Self {
         Self {
-            workers: 8,
+            workers: Capacity::default(),
             resync: Duration::from_secs(10 * 3600),
             backoff: Backoff::default(),
             rate_limit: None,

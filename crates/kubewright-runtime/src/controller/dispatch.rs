@@ -12,12 +12,12 @@ use super::Controller;
 use super::turn::TakenTurn;
 use crate::assignment::Leadership;
 use crate::model::{Bucket, Cause};
-use crate::queue::{Queue, Schedule, Turn};
+use crate::queue::{Capacity, Queue, Schedule, Turn};
 
 /// While the API server is away, passes start this far apart, which is enough to notice its return.
 const OFFLINE_PACE: Duration = Duration::from_millis(500);
 
-/// Runs until `stop`, and then gives running passes `grace` to end. Fails if a pass panicked outside the author's code.
+/// Runs until `stop`, and then gives running passes `grace` to end. Fails only if a task of its own dies.
 pub(crate) async fn dispatch(
     controller: Arc<Controller>,
     leadership: Arc<Leadership>,
@@ -28,12 +28,9 @@ pub(crate) async fn dispatch(
     while stop.run_until_cancelled(wait_to_start(&controller, &mut leading)).await == Some(true) {
         tracing::info!(
             controller = controller.name(),
-            workers = controller.pacing.workers,
+            workers = controller.pacing.workers.working,
             "reconciling"
         );
-        if leadership.is_elected() {
-            controller.queue.with(Schedule::demote);
-        }
         let mut workers = Workers {
             controller: &controller,
             passes: JoinSet::new(),
@@ -57,8 +54,18 @@ pub(crate) async fn dispatch(
 
 /// Waits for the caches, the prerequisites and the lead. Returns false if the lead can never come.
 async fn wait_to_start(controller: &Controller, leading: &mut watch::Receiver<bool>) -> bool {
-    controller.prepared().await;
-    leading.wait_for(|leading| *leading).await.is_ok()
+    loop {
+        controller.stand_by();
+        if leading.wait_for(|leading| *leading).await.is_err() {
+            return false;
+        }
+        controller.take_the_lead();
+        tokio::select! {
+            biased;
+            _ = leading.changed() => {}
+            () = controller.prepared() => return true,
+        }
+    }
 }
 
 /// The passes of one term as the leader. Dropping this cancels them, and the controller's actions too.
@@ -74,6 +81,7 @@ impl Workers<'_> {
             queue, pacing, runner, ..
         } = &**self.controller;
         let mut offline = runner.cluster.transport.health.offline();
+        let mut settlements = runner.cluster.history.settlements();
         let mut bucket = pacing
             .rate_limit
             .map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));
@@ -93,14 +101,19 @@ impl Workers<'_> {
                         queue.with(Schedule::reconnected);
                     }
                 }
+                _ = settlements.changed() => queue.with(Schedule::reconnected),
                 () = &mut resync => {
                     for target in runner.targets.all() {
                         queue.wake(&target.key, Cause::Resync);
                     }
                     resync = Box::pin(sleep(pacing.resync));
                 }
-                turn = next_turn(queue, bucket.as_mut(), not_before), if self.passes.len() < pacing.workers => {
+                turn = next_turn(queue, pacing.workers, bucket.as_mut(), not_before) => {
                     last_start = Instant::now();
+                    // A turn that is put off is no pass, so it must not use up the rate limit.
+                    if let Some(bucket) = &mut bucket && !self.controller.waits_for_caches(&turn.key) {
+                        bucket.take(last_start);
+                    }
                     self.passes.spawn(TakenTurn::new(self.controller.clone(), turn).run());
                 }
             }
@@ -125,21 +138,19 @@ impl Drop for Workers<'_> {
 }
 
 /// Waits for the pace and the rate limit, and then for a key. Cancelling this loses no turn.
-async fn next_turn(queue: &Queue, bucket: Option<&mut Bucket>, not_before: Option<Instant>) -> Turn {
+async fn next_turn(queue: &Queue, workers: Capacity, bucket: Option<&mut Bucket>, not_before: Option<Instant>) -> Turn {
     if let Some(time) = not_before {
         sleep_until(time).await;
     }
     let Some(bucket) = bucket else {
-        return queue.next().await;
+        return queue.next(workers).await;
     };
     let wait = bucket.wait(Instant::now());
     // Even a sleep of no length waits for the timer's next tick.
     if !wait.is_zero() {
         sleep(wait).await;
     }
-    let turn = queue.next().await;
-    bucket.take(Instant::now());
-    turn
+    queue.next(workers).await
 }
 
 #[cfg(test)]
@@ -155,7 +166,8 @@ mod tests {
         let mut times = Vec::new();
         for name in ["a", "b", "c", "d"] {
             queue.wake(&Key::new(None, name), Cause::Changed);
-            next_turn(&queue, Some(&mut bucket), None).await;
+            next_turn(&queue, Capacity::default(), Some(&mut bucket), None).await;
+            bucket.take(Instant::now());
             times.push(started.elapsed().as_secs());
         }
         assert_eq!(times, [0, 0, 60, 120]);

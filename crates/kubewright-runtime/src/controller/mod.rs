@@ -11,7 +11,7 @@ mod stats;
 mod turn;
 mod wakeups;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -26,10 +26,10 @@ pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
 use crate::assignment::Shard;
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Key, KindInfo};
+use crate::model::{ApiError, Cause, Key, KindInfo};
 use crate::pass::{Reads, Runner};
 use crate::queue::Queue;
-use crate::store::{Cache, Dependent, Role, Source};
+use crate::store::{Cache, Dependent, Knowledge, Role, Source};
 
 /// A controller that has been given a cluster.
 pub(crate) struct Controller {
@@ -104,6 +104,42 @@ impl Controller {
             cache.synced().await;
         }
         join_all(self.prerequisites.clone()).await;
+    }
+
+    /// Lets go of all that only a leader needs, so that a standby's memory does not grow as Targets come and go.
+    fn stand_by(&self) {
+        self.queue.with(|schedule, _| schedule.close());
+        self.runner.memory.set_leading(false);
+        let readers: Vec<Key> = self.reads.lock().keys().cloned().collect();
+        for target in readers {
+            self.replace_reads(&target, Reads::default(), false);
+        }
+    }
+
+    /// Queues a pass for everything. Those wait behind new changes, since the last leader has done most of them.
+    fn take_the_lead(&self) {
+        self.runner.memory.set_leading(true);
+        self.queue.with(|schedule, _| schedule.open());
+        for key in self.runner.known_targets() {
+            self.queue.wake(&key, Cause::Start);
+        }
+    }
+
+    /// Whether a cache is in doubt, or has yet to sync a namespace that has just been added.
+    fn waits_for_caches(&self, target: &Key) -> bool {
+        let namespace = target.namespace();
+        let is_unsynced = |cache: &Arc<Cache>| cache.knowledge(namespace) == Knowledge::Unsynced;
+        self.caches.iter().any(is_unsynced) || self.runner.is_in_doubt(namespace)
+    }
+
+    /// Why each of its caches that is not current in this namespace is not.
+    pub(crate) fn stale_caches(&self, namespace: Option<&str>) -> Vec<String> {
+        let reasons: BTreeSet<String> = self
+            .caches
+            .iter()
+            .filter_map(|cache| cache.staleness(namespace))
+            .collect();
+        reasons.into_iter().collect()
     }
 
     pub(crate) fn reads_of(&self, target: &Key) -> Reads {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::model::{Cause, Identity, Key, KindInfo, Object};
-use crate::queue::{Next, Queue};
+use crate::queue::{Capacity, Next, Queue};
 use crate::store::{CachePlan, ControllerId, Dependent, Query, Response, Role, Source, View};
 
 /// Passes read one object and may write it. Others write it too, and the watch and the responses lag. Whatever the
@@ -53,7 +53,7 @@ fn no_wake_up_is_lost() {
                     .pop_front()
                     .into_iter()
                     .for_each(|version| cache.update(&None, |view| view.watched(object(version), false))),
-                2 | 3 if let Some(turn) = queue.with(|schedule, now| schedule.pop(now)) => {
+                2 | 3 if let Some(turn) = queue.with(|schedule, now| schedule.pop(Capacity::default(), now)) => {
                     let me = targets.iter().find(|target| target.key == turn.key).unwrap();
                     assert!(
                         running.iter().all(|(other, _)| *other != me),

@@ -1,13 +1,12 @@
 //! Runs the author's filters and mappers. Neither can lose work by failing: when in doubt, a pass runs.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Wakeups;
-use crate::model::{Cause, Key, KindInfo, Object};
+use crate::model::{Cause, Key, KindInfo, Object, panics};
 use crate::queue::Queue;
 use crate::store::Change;
 
@@ -24,10 +23,7 @@ pub(crate) async fn filter(
     while let Some(Change { key, old, new }) = changes.recv().await {
         if let (Some(old), Some(new)) = (old, new)
             && !concerns_the_runtime(&old, &new, &pause_annotations)
-            && matches!(
-                catch_unwind(AssertUnwindSafe(|| needs_pass(&old, &new))),
-                Ok(Some(false))
-            )
+            && panics::catch(|| needs_pass(&old, &new)) == Ok(Some(false))
         {
             continue;
         }
@@ -55,7 +51,8 @@ pub(crate) async fn map<K: DeserializeOwned>(
     wakeups: Wakeups,
 ) {
     while let Some(change) = changes.recv().await {
-        match map_one(&change, &mapper, &kind) {
+        let mapped = panics::catch(|| map_one(&change, &mapper, &kind));
+        match mapped.unwrap_or_else(|panic| Err(format!("the mapper {panic}"))) {
             Ok(keys) => {
                 for key in keys {
                     wakeups
@@ -85,5 +82,5 @@ fn map_one<K: DeserializeOwned>(
     };
     let old = decode(&change.old)?;
     let new = decode(&change.new)?;
-    catch_unwind(AssertUnwindSafe(|| mapper(old.as_ref(), new.as_ref()))).map_err(|_| "the mapper panicked".to_owned())
+    Ok(mapper(old.as_ref(), new.as_ref()))
 }

@@ -19,7 +19,9 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
         Ending::Cleaning(_) => Next::Retry(backoff().min(CLEANUP_POLL)),
         Ending::Failed(error) if error.is_offline() => Next::Offline(backoff()),
         Ending::Failed(error) => match error.retry {
-            Retry::Backoff => Next::Retry(backoff()),
+            // Whatever went wrong, it may be because the API server is away.
+            Retry::Backoff if pass.cluster().transport.health.is_offline() => Next::Offline(backoff()),
+            Retry::Backoff => Next::Retry(backoff().max(error.asked_delay().unwrap_or_default())),
             Retry::After(delay) => Next::Retry(delay),
             Retry::Never if error.is_hopeless() => Next::StalledFor(ApiError::SECOND_LOOK),
             Retry::Never => Next::Stalled,

@@ -7,10 +7,10 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{Controller, report};
-use crate::model::{Backoff, Object};
+use crate::model::{Backoff, Object, panics};
 use crate::pass::{self, Ending, Handover, PassContext};
 use crate::queue::{Next, Turn};
-use crate::store::Knowledge;
+use crate::transport::on_long_wait;
 
 /// A key that is out of the queue. However the pass ends, even by cancellation, dropping this hands the key back.
 pub(super) struct TakenTurn {
@@ -31,18 +31,32 @@ impl TakenTurn {
     }
 
     pub(super) async fn run(mut self) {
+        let (queue, key) = (self.controller.queue.clone(), self.turn.key.clone());
+        let work = on_long_wait(move || queue.with(|schedule, _| schedule.lingers(&key)), self.work());
+        // The pass catches a panic in `reconcile`. This is for the author's other code, such as an error's `Display`.
+        self.next = match panics::catch_async(work).await {
+            Ok(next) => next,
+            Err(panic) => {
+                self.controller.runner.stats.panics.inc();
+                tracing::error!(controller = self.controller.name(), object = %self.turn.key, "the pass {panic}");
+                Next::Retry(self.delay(&Backoff::default()))
+            }
+        };
+    }
+
+    async fn work(&mut self) -> Next {
         let runner = &self.controller.runner;
         self.controller.stats.queue_time.observe(self.turn.waited.as_secs_f64());
         let target = runner.target(&self.turn.key);
         runner.actions.cancel_outdated(&self.turn.key, target.as_deref());
-        self.next = match target {
+        match target {
             // Boxing keeps this rare and large future out of every other turn.
             None => Box::pin(self.without_target()).await,
             Some(target) => match self.postponement(&target) {
                 Some(later) => later,
                 None => self.run_pass(target).await,
             },
-        };
+        }
     }
 
     /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
@@ -74,14 +88,7 @@ impl TakenTurn {
         {
             return Some(Next::Held(hold));
         }
-        // A namespace that has just been added syncs one kind at a time.
-        let namespace = target.key.namespace();
-        if self
-            .controller
-            .caches
-            .iter()
-            .any(|cache| cache.knowledge(namespace) == Knowledge::Unsynced)
-        {
+        if self.controller.waits_for_caches(&target.key) {
             let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
             return Some(Next::Offline(self.delay(&backoff)));
         }
@@ -127,7 +134,7 @@ impl TakenTurn {
     /// The delay that follows if this turn counts as one more failure.
     fn delay(&self, backoff: &Backoff) -> Duration {
         backoff.delay(
-            self.turn.failures.saturating_add(1),
+            self.turn.setbacks.saturating_add(1),
             &self.controller.runner.cluster.environment.random,
         )
     }

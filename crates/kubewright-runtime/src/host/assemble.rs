@@ -58,7 +58,7 @@ pub(super) fn assemble(
     // A staged pass looks at one Target as it is, so it gathers no children from other shards.
     let is_staged = policy.journal.is_some();
     let rules = declarations.grants.into_iter().map(Into::into).collect();
-    let transport = Transport::new(client, host, rules, policy);
+    let transport = Transport::new(client, host, &declarations.identity.name, rules, policy);
     let caches = declarations.cache_plan.build();
     let (cluster, sending_events) = Cluster::new(declarations.identity, declarations.environment, transport, caches);
 

@@ -190,7 +190,8 @@ impl StagedPass {
 async fn first_trouble(caches: &Caches) -> String {
     loop {
         tokio::time::sleep(TROUBLE_POLL).await;
-        if let Some(error) = caches.iter().find_map(|cache| cache.trouble()) {
+        let mut unsynced = caches.iter().filter(|cache| !cache.is_synced());
+        if let Some(error) = unsynced.find_map(|cache| cache.standing(None).trouble) {
             return error.to_string();
         }
     }

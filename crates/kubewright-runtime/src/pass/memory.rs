@@ -2,6 +2,7 @@
 //! a child to converge.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
@@ -13,7 +14,10 @@ use crate::store::Change;
 
 /// A Target with nothing to remember has no entry.
 #[derive(Default)]
-pub(crate) struct Memory(Mutex<HashMap<Key, Recollection>>);
+pub(crate) struct Memory {
+    targets: Mutex<HashMap<Key, Recollection>>,
+    is_leading: AtomicBool,
+}
 
 #[derive(Default)]
 pub(super) struct Recollection {
@@ -36,7 +40,7 @@ impl Recollection {
 impl Memory {
     /// Reads or changes what is remembered of one Target.
     pub(super) fn of<T>(&self, target: &Key, visit: impl FnOnce(&mut Recollection) -> T) -> T {
-        let mut all = self.0.lock();
+        let mut all = self.targets.lock();
         let mut recollection = all.remove(target).unwrap_or_default();
         let result = visit(&mut recollection);
         if !recollection.is_empty() {
@@ -46,7 +50,15 @@ impl Memory {
     }
 
     pub(crate) fn forget(&self, target: &Key) {
-        self.0.lock().remove(target);
+        self.targets.lock().remove(target);
+    }
+
+    /// A standby runs no pass that would forget a lost child, so it takes no note of one.
+    pub(crate) fn set_leading(&self, is_leading: bool) {
+        self.is_leading.store(is_leading, Ordering::Relaxed);
+        if !is_leading {
+            self.targets.lock().retain(|_, it| it.orphans_its_children);
+        }
     }
 
     /// Follows a change in the cache of the Targets.
@@ -65,6 +77,7 @@ impl Memory {
     /// Follows a change in a cache of children.
     pub(super) fn observe_child(&self, change: &Change) {
         if change.new.is_none()
+            && self.is_leading.load(Ordering::Relaxed)
             && let Some(owner) = change.old.as_ref().and_then(|child| child.owner.as_ref())
         {
             self.of(owner, |it| it.lost_a_child = true);

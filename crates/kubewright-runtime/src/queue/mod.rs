@@ -1,12 +1,15 @@
 //! Which Target runs next. The queue knows keys and causes, and nothing of caches or passes.
 
+mod lane;
 mod schedule;
+mod workers;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub(crate) use self::schedule::{Next, Schedule, Turn};
+pub(crate) use self::workers::Capacity;
 use crate::model::{Cause, Key};
 
 /// A [`Schedule`] that one dispatcher can wait on.
@@ -28,12 +31,12 @@ impl Queue {
         result
     }
 
-    /// Waits until a key is due, and takes it. Cancelling this loses no turn.
-    pub(crate) async fn next(&self) -> Turn {
+    /// Waits until a key is due and there is room for it, and takes it. Cancelling this loses no turn.
+    pub(crate) async fn next(&self, capacity: Capacity) -> Turn {
         loop {
             let timer = {
                 let mut schedule = self.schedule.lock();
-                match schedule.pop(Instant::now()) {
+                match schedule.pop(capacity, Instant::now()) {
                     Some(turn) => return turn,
                     None => schedule.next_timer(),
                 }

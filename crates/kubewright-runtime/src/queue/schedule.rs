@@ -1,15 +1,21 @@
 //! Which key runs next. Pure: the caller supplies the time.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use kubewright_internal::explanation::{NextPass, QueueState};
 use tokio::time::Instant;
 
+use super::lane::{Lane, Place};
+use super::workers::{Capacity, Running, Workers};
 use crate::model::{Cause, Key};
 
-/// While both lanes have work, one pass in this many comes from the background lane.
+/// While other lanes have work too, one pass in this many comes from the background lane.
 const BACKGROUND_SHARE: u32 = 8;
+/// And one in this many from the lane of the suspects.
+const SUSPECT_SHARE: u32 = 4;
+/// A pass that takes this long to fail makes its object a suspect, even when that changes.
+const SLOW: Duration = Duration::from_secs(1);
 /// Longer delays are cut to this, so that adding one to the time cannot overflow.
 const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
@@ -20,7 +26,7 @@ pub(crate) enum Next {
     Recheck(Duration),
     /// After a failure. It counts towards the backoff.
     Retry(Duration),
-    /// Like `Retry`, and cut short when the API server answers again.
+    /// Like `Retry`, but no failure of the object's. It is cut short when the API server answers again.
     Offline(Duration),
     /// The pass, or one of its writes, was put off to slow a fight down.
     Held(Duration),
@@ -56,33 +62,34 @@ struct Entry {
     wanted: Option<Wanted>,
     /// The number of the key's current place in a lane. Places with another number are ones that it has left.
     ticket: u64,
-    running_since: Option<Instant>,
     timer: Option<Timer>,
     /// How many passes have failed in a row.
     failures: u32,
+    /// How many passes in a row could not be done, for a reason that is not the object's.
+    interruptions: u32,
+    failed_slowly: bool,
     stalled: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Lane {
-    Changes,
+enum Priority {
+    Change,
+    /// See `workers.rs`.
+    Suspect,
     Background,
 }
 
-impl Lane {
-    fn of(cause: &Cause) -> Self {
-        if cause.is_background() {
-            Self::Background
+impl Entry {
+    fn priority(&self) -> Option<Priority> {
+        let cause = &self.wanted.as_ref()?.cause;
+        Some(if self.failed_slowly || *cause == Cause::Retry {
+            Priority::Suspect
+        } else if cause.is_background() {
+            Priority::Background
         } else {
-            Self::Changes
-        }
+            Priority::Change
+        })
     }
-}
-
-/// A key's place in a lane.
-struct Place {
-    key: Key,
-    ticket: u64,
 }
 
 /// How many keys wait in each lane.
@@ -99,16 +106,21 @@ pub(crate) struct Turn {
     pub(crate) waited: Duration,
     /// Failures in a row before this pass.
     pub(crate) failures: u32,
+    /// Those and the interruptions since, which together decide the backoff.
+    pub(crate) setbacks: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Schedule {
     entries: HashMap<Key, Entry>,
-    changes: VecDeque<Place>,
-    background: VecDeque<Place>,
+    /// By priority.
+    lanes: [Lane; 3],
+    /// For each lane, how many passes have started since its last.
+    passed_over: [u32; 3],
+    workers: Workers,
     timers: BTreeSet<(Instant, Key)>,
     last_ticket: u64,
-    changes_in_a_row: u32,
+    is_closed: bool,
     /// How often a key has come to be wanted, for the metrics.
     pub(crate) adds: u64,
 }
@@ -116,93 +128,125 @@ pub(crate) struct Schedule {
 impl Schedule {
     /// Asks for a pass. If one is running for this key, the new one follows it.
     pub(crate) fn wake(&mut self, key: &Key, cause: Cause, now: Instant) {
+        if self.is_closed {
+            return;
+        }
         let entry = self.entries.entry(key.clone()).or_default();
         if cause == Cause::Resync && (entry.stalled || entry.failures > 0) {
             return;
         }
+        let is_routine = |cause: &Cause| cause.is_background() || *cause == Cause::Retry;
+        let priority = entry.priority();
         match &mut entry.wanted {
-            Some(wanted) if wanted.cause.is_background() && !cause.is_background() => wanted.cause = cause,
+            Some(wanted) if is_routine(&wanted.cause) && !is_routine(&cause) => wanted.cause = cause,
             Some(_) => return,
             None => {
                 entry.wanted = Some(Wanted { cause, since: now });
                 self.adds += 1;
             }
         }
-        self.enqueue(key);
-    }
-
-    fn lane(&mut self, lane: Lane) -> &mut VecDeque<Place> {
-        match lane {
-            Lane::Changes => &mut self.changes,
-            Lane::Background => &mut self.background,
+        if entry.priority() != priority {
+            self.enqueue(key);
         }
     }
 
     /// Gives the key a new place at the end of its lane, if it is wanted and not running.
     fn enqueue(&mut self, key: &Key) {
         let Some(entry) = self.entries.get_mut(key) else { return };
-        let Some(wanted) = &entry.wanted else { return };
-        if entry.running_since.is_some() {
+        let Some(priority) = entry.priority() else { return };
+        if self.workers.0.contains_key(key) {
             return;
         }
         self.last_ticket += 1;
         entry.ticket = self.last_ticket;
-        let lane = Lane::of(&wanted.cause);
-        let place = Place {
+        self.lanes[priority as usize].push(Place {
             key: key.clone(),
             ticket: entry.ticket,
-        };
-        self.lane(lane).push_back(place);
+        });
     }
 
-    /// Takes the next key that is due. The caller must hand it back with `finish`.
-    pub(crate) fn pop(&mut self, now: Instant) -> Option<Turn> {
+    /// Takes the next key that is due and has room. The caller must hand it back with `finish`.
+    pub(crate) fn pop(&mut self, capacity: Capacity, now: Instant) -> Option<Turn> {
         while self.next_timer().is_some_and(|due| due <= now) {
             let (_, key) = self.timers.pop_first()?;
             if let Some(timer) = self.entries.get_mut(&key).and_then(|entry| entry.timer.take()) {
                 self.wake(&key, timer.cause, now);
             }
         }
-        let order = if self.changes_in_a_row.saturating_add(1) >= BACKGROUND_SHARE {
-            [Lane::Background, Lane::Changes]
-        } else {
-            [Lane::Changes, Lane::Background]
-        };
-        order.into_iter().find_map(|lane| self.pop_lane(lane, now))
+        if !self.workers.has_room(capacity) {
+            return None;
+        }
+        let is_owed = |priority: Priority, share: u32| self.passed_over[priority as usize] >= share - 1;
+        let owed = [
+            (Priority::Background, BACKGROUND_SHARE),
+            (Priority::Suspect, SUSPECT_SHARE),
+        ]
+        .map(|(priority, share)| is_owed(priority, share).then_some(priority));
+        let mut order = owed
+            .into_iter()
+            .flatten()
+            .chain([Priority::Change, Priority::Suspect, Priority::Background]);
+        order.find_map(|priority| self.pop_lane(priority, capacity, now))
     }
 
-    fn pop_lane(&mut self, lane: Lane, now: Instant) -> Option<Turn> {
-        while let Some(Place { key, ticket }) = self.lane(lane).pop_front() {
-            let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.ticket == ticket) else {
-                continue;
-            };
-            let Some(wanted) = entry.wanted.take() else { continue };
-            entry.running_since = Some(now);
-            if let Some(timer) = entry.timer.take() {
-                self.timers.remove(&(timer.due, key.clone()));
+    fn pop_lane(&mut self, priority: Priority, capacity: Capacity, now: Instant) -> Option<Turn> {
+        let is_suspect = priority == Priority::Suspect;
+        let barred = match self.workers.has_unreserved_room(capacity) {
+            true => Vec::new(),
+            false if is_suspect => return None,
+            false => self.workers.slow_namespaces(),
+        };
+        let (key, entry, wanted) = loop {
+            let Place { key, ticket } = self.lanes[priority as usize].pop(|namespace| !barred.contains(&namespace))?;
+            if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.ticket == ticket)
+                && let Some(wanted) = entry.wanted.take()
+            {
+                break (key, entry, wanted);
             }
-            self.changes_in_a_row = match lane {
-                Lane::Changes => self.changes_in_a_row.saturating_add(1),
-                Lane::Background => 0,
-            };
-            return Some(Turn {
-                key,
-                cause: wanted.cause,
-                waited: now - wanted.since,
-                failures: entry.failures,
-            });
+        };
+        if let Some(timer) = entry.timer.take() {
+            self.timers.remove(&(timer.due, key.clone()));
         }
-        None
+        self.passed_over = self.passed_over.map(|passes| passes.saturating_add(1));
+        self.passed_over[priority as usize] = 0;
+        let running = Running {
+            since: now,
+            is_suspect,
+            lingers: false,
+        };
+        self.workers.0.insert(key.clone(), running);
+        Some(Turn {
+            key,
+            cause: wanted.cause,
+            waited: now - wanted.since,
+            failures: entry.failures,
+            setbacks: entry.failures.saturating_add(entry.interruptions),
+        })
+    }
+
+    /// The API server is keeping this key's pass waiting.
+    pub(crate) fn lingers(&mut self, key: &Key) {
+        if let Some(pass) = self.workers.0.get_mut(key) {
+            pass.lingers = true;
+        }
     }
 
     pub(crate) fn finish(&mut self, key: &Key, next: &Next, now: Instant) {
+        let was_slow = self.workers.0.remove(key).is_some_and(|pass| now - pass.since >= SLOW);
         let Some(entry) = self.entries.get_mut(key) else { return };
-        entry.running_since = None;
         entry.stalled = next.is_stall();
         entry.failures = match next {
             Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) => 0,
-            Next::Retry(_) | Next::Offline(_) => entry.failures.saturating_add(1),
-            Next::Held(_) | Next::Cancelled => entry.failures,
+            Next::Retry(_) => entry.failures.saturating_add(1),
+            Next::Offline(_) | Next::Held(_) | Next::Cancelled => entry.failures,
+        };
+        entry.interruptions = match next {
+            Next::Offline(_) => entry.interruptions.saturating_add(1),
+            _ => 0,
+        };
+        entry.failed_slowly = match next {
+            Next::Offline(_) | Next::Cancelled => entry.failed_slowly,
+            _ => was_slow && matches!(next, Next::Retry(_)),
         };
         let after = |delay: Duration, cause| {
             Some(Timer {
@@ -234,9 +278,7 @@ impl Schedule {
             in_seconds: None,
         };
         match self.entries.get(key) {
-            Some(Entry {
-                running_since: Some(_), ..
-            }) => only(QueueState::Running),
+            _ if self.workers.0.contains_key(key) => only(QueueState::Running),
             Some(Entry {
                 wanted: Some(wanted), ..
             }) => NextPass {
@@ -281,24 +323,26 @@ impl Schedule {
         }
     }
 
-    /// Moves everything to the background. A new leader's backlog is mostly changes that the last one handled.
-    pub(crate) fn demote(&mut self, now: Instant) {
-        self.changes.append(&mut self.background);
-        self.background = std::mem::take(&mut self.changes);
-        for wanted in self.entries.values_mut().filter_map(|entry| entry.wanted.as_mut()) {
-            *wanted = Wanted {
-                cause: Cause::Start,
-                since: now,
-            };
-        }
+    /// Forgets every key, and takes none until `open`. So the schedule of a standby does not grow.
+    pub(crate) fn close(&mut self) {
+        *self = Self {
+            workers: std::mem::take(&mut self.workers),
+            adds: self.adds,
+            is_closed: true,
+            ..Self::default()
+        };
+    }
+
+    pub(crate) fn open(&mut self) {
+        self.is_closed = false;
     }
 
     pub(crate) fn depth(&self) -> Depth {
         let mut depth = Depth::default();
-        for wanted in self.entries.values().filter_map(|entry| entry.wanted.as_ref()) {
-            match Lane::of(&wanted.cause) {
-                Lane::Changes => depth.changes += 1,
-                Lane::Background => depth.background += 1,
+        for priority in self.entries.values().filter_map(Entry::priority) {
+            match priority {
+                Priority::Change | Priority::Suspect => depth.changes += 1,
+                Priority::Background => depth.background += 1,
             }
         }
         depth
@@ -306,95 +350,10 @@ impl Schedule {
 
     /// How long each running pass has been running.
     pub(crate) fn running(&self, now: Instant) -> Vec<Duration> {
-        self.entries
-            .values()
-            .filter_map(|entry| Some(now - entry.running_since?))
-            .collect()
+        self.workers.0.values().map(|pass| now - pass.since).collect()
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::*;
-
-    fn key(name: impl ToString) -> Key {
-        Key::new(None, &name.to_string())
-    }
-
-    #[test]
-    fn changes_go_first_and_the_background_is_not_starved() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        for n in 0..3 {
-            schedule.wake(&key(format!("old{n}")), Cause::Start, now);
-        }
-        schedule.wake(&key("old2"), Cause::Changed, now);
-        for n in 0..9 {
-            schedule.wake(&key(n), Cause::Changed, now);
-        }
-        let order: Vec<String> = std::iter::from_fn(|| schedule.pop(now))
-            .map(|turn| turn.key.to_string())
-            .collect();
-        assert_eq!(order.join(" "), "old2 0 1 2 3 4 5 old0 6 7 8 old1");
-    }
-
-    #[test]
-    fn failures_count_until_a_success_and_a_resync_does_not_cut_a_backoff_or_a_stall() {
-        let mut schedule = Schedule::default();
-        let now = Instant::now();
-        let second = Duration::from_secs(1);
-        schedule.wake(&key("a"), Cause::Start, now);
-        assert_eq!(schedule.pop(now).unwrap().failures, 0);
-        schedule.finish(&key("a"), &Next::Retry(second), now);
-        schedule.wake(&key("a"), Cause::Resync, now);
-        assert!(schedule.pop(now).is_none());
-        assert_eq!(schedule.pop(now + second).unwrap().failures, 1);
-        schedule.finish(&key("a"), &Next::Recheck(Duration::MAX), now);
-        schedule.wake(&key("a"), Cause::Changed, now);
-        assert_eq!(schedule.pop(now).unwrap().failures, 0);
-        schedule.finish(&key("a"), &Next::Stalled, now);
-        schedule.wake(&key("a"), Cause::Resync, now);
-        assert!(schedule.pop(now + second).is_none() && schedule.next_timer().is_none());
-    }
-
-    #[test]
-    fn no_wake_is_lost_and_no_key_runs_twice_at_once() {
-        for seed in 0..200 {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let mut schedule = Schedule::default();
-            let mut now = Instant::now();
-            let mut owed = HashSet::new();
-            let mut running = Vec::new();
-            for step in 0..600 {
-                let busy = step < 300;
-                let delay = Duration::from_millis(random.u64(..50));
-                now += Duration::from_millis(5);
-                match random.u8(..7) {
-                    0 | 1 if busy => {
-                        let key = key(random.u8(..5));
-                        schedule.wake(&key, if random.bool() { Cause::Changed } else { Cause::Start }, now);
-                        owed.insert(key);
-                    }
-                    2 if busy => schedule.demote(now),
-                    3 | 4 if !running.is_empty() => {
-                        let key = running.swap_remove(random.usize(..running.len()));
-                        let endings = [Next::Idle, Next::Retry(delay), Next::Recheck(delay), Next::Cancelled];
-                        let next = &endings[if busy { random.usize(..4) } else { 0 }];
-                        schedule.finish(&key, next, now);
-                        owed.extend((*next != Next::Idle).then_some(key));
-                    }
-                    _ => {
-                        if let Some(turn) = schedule.pop(now) {
-                            assert!(!running.contains(&turn.key), "seed {seed}: {} runs twice", turn.key);
-                            assert!(owed.remove(&turn.key), "seed {seed}: {} runs for no reason", turn.key);
-                            running.push(turn.key);
-                        }
-                    }
-                }
-            }
-            assert!(owed.is_empty() && schedule.entries.is_empty(), "seed {seed}: {owed:?}");
-        }
-    }
-}
+#[path = "schedule_tests.rs"]
+mod tests;

@@ -39,7 +39,7 @@ impl Faults {
         self.state.send_modify(|state| state.held.extend([resource]));
     }
 
-    /// Other requests for this resource get no answer either.
+    /// Other requests for this resource get no answer either. It can also be the first word of objects' names.
     pub(crate) fn stall(&self, resource: &'static str) {
         self.hold(resource);
         self.state.send_modify(|state| state.stalled.extend([resource]));
@@ -82,7 +82,10 @@ impl Faults {
             let positions = self.positions.clone();
             async move {
                 let path = request.uri().path().to_owned();
-                let concerns = move |resource: &&str| path.split('/').any(|segment| segment == *resource);
+                let concerns = move |resource: &&str| {
+                    path.split('/')
+                        .any(|segment| segment.split('-').next() == Some(resource))
+                };
                 let watching = request.uri().to_string().contains("watch=true");
                 let writing = !request.method().is_safe();
                 let mut follow = watching.then(|| positions.follow(request.uri()));

@@ -7,11 +7,15 @@ use super::Setup;
 use crate::author::Reconciler;
 use crate::controller::RateLimit;
 use crate::model::Backoff;
+use crate::queue::Capacity;
 
 impl<R: Reconciler> Setup<R> {
-    /// How many objects can be reconciled at once. The default is 8.
+    /// How many objects can be reconciled at once. A quarter of the workers are kept for objects that are healthy.
+    ///
+    /// By default there are 8, and a pass that the API server has kept waiting for a second does not count among them, up
+    /// to 128 passes in all. A number that you give counts every pass.
     pub fn workers(&mut self, workers: usize) -> &mut Self {
-        self.pacing.workers = workers;
+        self.pacing.workers = Capacity::exactly(workers);
         self
     }
 
