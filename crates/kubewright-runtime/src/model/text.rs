@@ -1,6 +1,5 @@
 //! Turning failures into text that fits the API's limits.
 
-use std::any::Any;
 use std::error::Error;
 
 /// An error and its sources on one line, leaving out a source whose text is already there.
@@ -13,13 +12,6 @@ pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {
         }
     }
     text
-}
-
-pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    owned
-        .or_else(|| payload.downcast_ref::<&str>().copied())
-        .unwrap_or("no message")
 }
 
 /// At most `limit` bytes of `text`, marked if anything was cut.

@@ -1,14 +1,11 @@
 //! The order of a pass: pause check, finalizers, `reconcile`, pruning, and one status write.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-
-use futures::FutureExt;
 
 use super::fights::Postponed;
 use super::target::Presence;
 use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status, takeover};
-use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, text};
+use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
 use crate::store::Knowledge;
 
 /// `failures` counts the passes that failed in a row before this one.
@@ -23,6 +20,8 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
         Err(_) if pass.runner.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
             return Ending::Released;
         }
+        // An outage does not count towards the limit.
+        Err(error) if pass.cluster().transport.health.is_offline() => Ending::Failed(error),
         Err(error) => Ending::Failed(within_limit(
             error,
             failures.saturating_add(1),
@@ -70,9 +69,9 @@ fn report(pass: &Arc<PassContext>, ending: &Ending) -> Result<(), ApiError> {
     }
     // What failed before now is in the ending already.
     pass.ledger.take_failures();
-    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| pass.definition().logic.report(pass, ending))) {
+    if let Err(panic) = panics::catch(|| pass.definition().logic.report(pass, ending)) {
         pass.runner.stats.panics.inc();
-        let message = format!("the status hook panicked: {}", text::panic_message(&*panic));
+        let message = format!("the status hook {panic}");
         return Err(ApiError::new(Class::Misuse, message));
     }
     pass.ledger.take_failures().pop().map_or(Ok(()), Err)
@@ -109,11 +108,11 @@ fn pausing_annotation(pass: &PassContext, meta: &Meta) -> Result<Option<String>,
 /// Turns a panic or a timeout into an error.
 async fn isolated(pass: &PassContext, work: impl Future<Output = Result<Ending>>) -> Result<Ending> {
     let timeout = pass.definition().rules.timeout;
-    match tokio::time::timeout(timeout, AssertUnwindSafe(work).catch_unwind()).await {
+    match tokio::time::timeout(timeout, panics::catch_async(work)).await {
         Ok(Ok(result)) => result,
         Ok(Err(panic)) => {
             pass.runner.stats.panics.inc();
-            Err(Error::from(format!("the pass panicked: {}", text::panic_message(&*panic))).reason("Panic"))
+            Err(Error::from(format!("the pass {panic}")).reason("Panic"))
         }
         Err(_) => {
             pass.runner.stats.timeouts.inc();

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::Trigger;
-use crate::model::Later;
+use crate::model::{Later, panics};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -62,7 +62,8 @@ impl<T: DeserializeOwned + Send + Sync + 'static> ConfigFile<T> {
     }
 
     fn take_up(&self, path: &Path, reading: &Reading) {
-        let problem = match reading.as_deref().map_err(String::clone).and_then(parse::<T>) {
+        let parsed = panics::catch(|| reading.as_deref().map_err(String::clone).and_then(parse::<T>));
+        let problem = match parsed.unwrap_or_else(|panic| Err(format!("reading it {panic}"))) {
             Ok(value) => {
                 self.value.set(value);
                 tracing::info!("read {}", path.display());

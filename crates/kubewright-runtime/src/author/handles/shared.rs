@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::author::{Task, outside};
-use crate::model::{Backoff, Later, Random, Result};
+use crate::model::{Backoff, Later, Random, Result, panics};
 
 const ATTEMPTS: u32 = 5;
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -68,9 +68,11 @@ async fn build_with_retries<T, F: Future<Output = Result<T>>>(
     let backoff = Backoff::exponential(Duration::from_millis(500), Duration::from_secs(8));
     let mut attempt = 1;
     loop {
-        let error = match tokio::time::timeout(ATTEMPT_TIMEOUT, build()).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => error,
+        let building = panics::catch_async(async { build().await });
+        let error = match tokio::time::timeout(ATTEMPT_TIMEOUT, building).await {
+            Ok(Ok(Ok(value))) => return Ok(value),
+            Ok(Ok(Err(error))) => error,
+            Ok(Err(panic)) => format!("it {panic}").into(),
             Err(_) => format!("it took over {ATTEMPT_TIMEOUT:?}").into(),
         };
         if attempt == ATTEMPTS || error.is_terminal() {

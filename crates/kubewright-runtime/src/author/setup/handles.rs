@@ -1,4 +1,3 @@
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ use crate::author::handles::{
 };
 use crate::author::workflow::Teardown;
 use crate::author::{Reconciler, Step, Workflow};
-use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result};
+use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics};
 use crate::pass::FieldsOf;
 use crate::pass::actions::ActionOptions;
 use crate::pass::children::{ChildKind, ReadinessRule};
@@ -124,12 +123,10 @@ impl<R: Reconciler> Setup<R> {
     /// change, before the cache takes that in, so it must be quick.
     pub fn index<K: Kind>(&mut self, options: WatchOptions, values: fn(&K) -> Vec<String>) -> Index<K> {
         let indexer = move |object: &Object| {
-            let found = object
-                .part()
-                .and_then(|object| catch_unwind(AssertUnwindSafe(|| values(&object))).ok());
+            let found = panics::catch(|| object.part().map(|object| values(&object)));
             match found {
-                Some(found) => found.into_iter().map(IndexValue::Is).collect(),
-                None => vec![IndexValue::Unknown],
+                Ok(Some(found)) => found.into_iter().map(IndexValue::Is).collect(),
+                Ok(None) | Err(_) => vec![IndexValue::Unknown],
             }
         };
         let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
@@ -233,8 +230,12 @@ impl<R: Reconciler> Setup<R> {
         let followed = file.clone();
         let awaited = file.clone();
         let trigger = self.trigger();
-        self.declarations
-            .spawn(async move { followed.follow(path.await, trigger).await });
+        self.declarations.spawn(async move {
+            match panics::catch_async(path).await {
+                Ok(path) => followed.follow(path, trigger).await,
+                Err(panic) => tracing::error!("the path of a config file {panic}, so its controller cannot start"),
+            }
+        });
         self.start_after(async move { drop(awaited.get().await) });
         file
     }

@@ -140,7 +140,7 @@ impl<R: Reconciler> Setup<R> {
     }
 
     fn check(&mut self) {
-        if self.pacing.workers == 0 || self.rules.timeout.is_zero() || self.pacing.resync.is_zero() {
+        if self.pacing.workers.total == 0 || self.rules.timeout.is_zero() || self.pacing.resync.is_zero() {
             self.problem("workers, timeout and resync must be above zero");
         }
         let has_nowhere_for_status = self.handles.status != StatusRole::None && self.origin.stand_in().is_none();

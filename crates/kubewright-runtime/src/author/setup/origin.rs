@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Setup;
 use crate::author::{Dynamic, External, Reconciler, Singleton};
-use crate::model::{Backoff, KindInfo, Result};
+use crate::model::{Backoff, KindInfo, Result, panics};
 use crate::store::Source;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(300);
@@ -64,7 +64,9 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
             let mut failures = 0_u32;
             let mut log = LogOnce::default();
             loop {
-                let pause = match list_as_json(list()).await {
+                let listed =
+                    panics::catch_async(async { list_as_json(list()).await.map_err(|error| error.to_string()) }).await;
+                let pause = match listed.unwrap_or_else(|panic| Err(format!("the source {panic}"))) {
                     Ok(items) => {
                         fill(items);
                         failures = 0;

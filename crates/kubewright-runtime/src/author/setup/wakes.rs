@@ -38,13 +38,16 @@ impl<R: Reconciler> Setup<R> {
 
     /// Wakes the Targets that `keys(old, new)` names when an object of the kind `K` is created, changed or deleted.
     ///
-    /// A pass that reads through [`Watched`](crate::Watched) needs none of this.
+    /// A pass that reads through [`Watched`](crate::Watched) needs none of this. Even Secrets come whole, unless
+    /// `options` say otherwise, so narrow that watch with a selector.
     pub fn wake_on<K: Kind>(
         &mut self,
         options: WatchOptions,
         keys: impl Fn(Option<&K>, Option<&K>) -> Vec<Key> + Send + Sync + 'static,
     ) -> &mut Self {
-        let source = self.declarations.source(KindInfo::of::<K>(), &options);
+        let source = self
+            .declarations
+            .source(KindInfo::of::<K>(), &options.or_whole_objects());
         let source = self.declarations.watch(source, &[]);
         let (sender, changes) = mpsc::unbounded_channel();
         self.declarations

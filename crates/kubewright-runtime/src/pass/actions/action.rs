@@ -1,13 +1,11 @@
 //! One action's life: run, check, again, and the final step.
 
-use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Result, text};
+use crate::model::{Result, panics};
 
 const FINISH_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -112,9 +110,10 @@ pub(super) async fn run_to_its_end(
 
 /// Logs an error or a panic of the author's code, and gives `None` for it.
 async fn guarded<T>(what: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
-    let result = AssertUnwindSafe(work).catch_unwind().await;
-    let result = result.unwrap_or_else(|panic| Err(format!("it panicked: {}", text::panic_message(&*panic)).into()));
+    let worded = async { work.await.map_err(|error| error.to_string()) };
+    let result = panics::catch_async(worded).await;
     result
+        .unwrap_or_else(|panic| Err(format!("it {panic}")))
         .map_err(|error| tracing::warn!("the action's {what} failed: {error}"))
         .ok()
 }
@@ -136,6 +135,7 @@ impl<F: Fn() -> Work + Send + Sync + 'static, Work: Future<Output = Result<()>> 
 mod tests {
     use std::sync::Arc;
 
+    use futures::FutureExt;
     use parking_lot::Mutex;
 
     use super::*;
