@@ -4,6 +4,7 @@
 mod otlp;
 #[cfg(feature = "sentry")]
 mod reports;
+mod stderr;
 
 use std::io::IsTerminal;
 use std::sync::mpsc;
@@ -21,7 +22,7 @@ type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
 /// A layer, and a value that flushes it when it is dropped. `None` if the environment does not ask for it.
 type Exporter = Result<Option<(BoxLayer, Box<dyn Send>)>, String>;
 
-/// Flushes the exporters when it is dropped, but does not wait long: a dead receiver must not hold up the exit.
+/// Flushes the log and the exporters when it is dropped, but does not wait long: a dead receiver must not hold up the exit.
 pub(crate) struct Flush(Vec<Box<dyn Send>>);
 
 impl Drop for Flush {
@@ -36,9 +37,10 @@ impl Drop for Flush {
     }
 }
 
-pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
+pub(crate) fn install(name: &str, flags: &Flags, metrics: &mut prometheus_client::registry::Registry) -> Flush {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let log = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let (writer, unwritten) = stderr::writer(metrics);
+    let log = fmt::layer().with_writer(writer).with_target(false);
     let log = match flags.log_format {
         Format::Text => log.with_ansi(colour).boxed(),
         Format::Json => log.json().flatten_event(true).boxed(),
@@ -53,7 +55,7 @@ pub(crate) fn install(name: &str, flags: &Flags) -> Flush {
     // A request's span is for traces. It would be formatted for every request, though no line is logged in it.
     let filter = quiet(flags.log_level.clone()).with_target("kubewright_requests", LevelFilter::OFF);
     let mut layers = vec![log.with_filter(filter).boxed()];
-    let mut guards = Vec::new();
+    let mut guards: Vec<Box<dyn Send>> = vec![Box::new(unwritten)];
     let mut problems = Vec::new();
     for exporter in [traces(name), reports()] {
         match exporter {

@@ -164,3 +164,47 @@ async fn a_port_in_use_names_the_flag() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_stops_nothing_and_its_lost_lines_are_counted() -> Result<()> {
+    let turn = Turn::take().await?;
+    let mut installer = turn.launch().start().await?;
+    installer.stop().await?;
+    let (_never_read, log) = std::io::pipe()?;
+    let address = |url: String| url.rsplit('/').next().unwrap().to_owned();
+    let flags = [
+        format!("--namespace={}", turn.sandbox.name()),
+        format!("--metrics-bind-address={}", address(installer.metrics_url())),
+        format!("--webhook-bind-address={}", address(installer.webhook_url())),
+        "--health-probe-bind-address=0".to_owned(),
+        "--log-level=trace".to_owned(),
+    ];
+    let mut process = kubewright_tools::Supervised::spawn(PROGRAM, |command| {
+        // The proxy is not for a server on this machine, so it does not matter that there is none.
+        let command = command
+            .env("HTTPS_PROXY", "http://proxy.invalid")
+            .env_remove("NO_PROXY")
+            .env_remove("no_proxy");
+        command
+            .args(flags)
+            .env("KUBECONFIG", installer.kubeconfig())
+            .stderr(log)
+    })?;
+    let mut round = 0;
+    eventually(async || {
+        round += 1;
+        turn.reconcile("a", json!({"image": format!("web:{round}")})).await?;
+        Ok(anyhow::ensure!(
+            installer.metric("kubewright_log_lines_dropped_total", &[]).await? > 0.0
+        ))
+    })
+    .await?;
+    turn.reconcile("a", json!({"image": "web:last"})).await?;
+    process.terminate()?;
+    eventually(async || {
+        Ok(anyhow::ensure!(
+            process.status()?.is_some_and(|status| status.success())
+        ))
+    })
+    .await
+}
