@@ -84,7 +84,8 @@ pub(crate) async fn and_sign_in(
         .await?;
     let token = issued.status.context("the API server issued no token")?.token;
     credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
-    let client = credentials::client(kubeconfig).await?;
+    let client = kubewright::internal::client(&install.description.name, kubeconfig).await;
+    let client = client.map_err(anyhow::Error::msg)?;
     let review = Api::all(client.clone())
         .create(&PostParams::default(), &SelfSubjectReview::default())
         .await?;

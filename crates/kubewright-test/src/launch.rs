@@ -74,7 +74,11 @@ impl Launch {
             Subject::InProcess(operator) => kubewright::internal::describe(operator)?,
             Subject::Program(program) => describe(program)?,
         };
+        let is_secure_flag = |flag: &String| flag == "--metrics-secure" || flag == "--metrics-secure=true";
+        let is_secure_variable =
+            |(name, value): &(String, String)| name == "OPERATOR_METRICS_SECURE" && value == "true";
         let ports = Ports {
+            has_secure_metrics: self.flags.iter().any(is_secure_flag) || self.variables.iter().any(is_secure_variable),
             health: Port::reserve()?,
             metrics: Port::reserve()?,
             webhook: Port::reserve()?,
@@ -117,8 +121,6 @@ impl Launch {
                 let log = File::create(kubeconfig.with_extension("log"))?;
                 let output = log.try_clone()?;
                 Body::Process(Supervised::spawn(program, |command| {
-                    // kube would send even loopback requests through a proxy.
-                    let command = command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
                     let command = command.args(flags).env("KUBECONFIG", &kubeconfig).envs(self.variables);
                     if self.inherit_output {
                         command

@@ -23,6 +23,7 @@ pub(crate) enum Body {
 pub(crate) struct Ports {
     pub(crate) health: Port,
     pub(crate) metrics: Port,
+    pub(crate) has_secure_metrics: bool,
     pub(crate) webhook: Port,
 }
 
@@ -71,9 +72,10 @@ impl Running {
         format!("http://{}", self.ports.health.address())
     }
 
-    /// The base URL of `/metrics` and your own routes, unless `--metrics-secure` is on.
+    /// The base URL of `/metrics` and your own routes.
     pub fn metrics_url(&self) -> String {
-        format!("http://{}", self.ports.metrics.address())
+        let scheme = if self.ports.has_secure_metrics { "https" } else { "http" };
+        format!("{scheme}://{}", self.ports.metrics.address())
     }
 
     /// The base URL of the webhooks.

@@ -1,9 +1,12 @@
 //! What the test kit needs of an operator, and authors do not. It is not public API.
 
+use std::path::Path;
+
 use kubewright_internal::description::Description;
 use kubewright_runtime::Runtime;
 
 use crate::commands::plan;
+use crate::connect;
 use crate::error::OperatorError;
 use crate::operator::Operator;
 
@@ -23,4 +26,9 @@ pub async fn plan(operator: Operator, flags: &[&str], client: kube::Client) -> R
     let domain = operator.parts.domain.clone();
     let runtime = into_runtime(operator, flags).map_err(|error| error.to_string())?;
     Ok(plan::run(runtime, client, &domain).await?.to_string())
+}
+
+/// The client that an operator's own process would have with this kubeconfig.
+pub async fn client(operator: &str, kubeconfig: &Path) -> Result<kube::Client, String> {
+    connect::from_file(operator, kubeconfig.to_owned()).await
 }

@@ -52,6 +52,6 @@ pub use kubewright_runtime::{
     PassEnding, Reconciler, Result, Runtime, RuntimeError, Setup, Shared, Singleton, Status, Step, Target, Trigger,
     WatchOptions, Watched, Workflow,
 };
-pub use kubewright_server::{Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
+pub use kubewright_server::{ConnectOptions, Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::Operator;
 pub use {axum, clap, k8s_openapi, kube, prometheus_client};

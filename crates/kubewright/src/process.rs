@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
@@ -26,13 +27,26 @@ pub(crate) fn main(mut operator: Parts) -> ExitCode {
     if let Some(command) = flags.command.take() {
         return commands::main(command, operator, flags);
     }
-    let _telemetry = telemetry::install(&operator.name, &flags);
+    let _telemetry = telemetry::install(&operator.name, &flags, &mut operator.registry);
+    raise_descriptor_limit();
     match run(operator, flags) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{error}");
             ExitCode::FAILURE
         }
+    }
+}
+
+/// Without HTTP/2, each watch needs a connection. The usual soft limit of 1,024 is only there for old programs.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = Rlimit {
+        current: limit.maximum,
+        ..limit
+    };
+    if let Err(error) = setrlimit(Resource::Nofile, raised) {
+        tracing::debug!("cannot raise the limit on open files: {error}");
     }
 }
 
@@ -46,7 +60,8 @@ fn run(operator: Parts, flags: Flags) -> Result<(), OperatorError> {
     let runtime = builder.enable_all().build().map_err(OperatorError::new)?;
     let result = runtime.block_on(async {
         let shutdown = signals().map_err(OperatorError::new)?;
-        serve::run(operator, flags, connect::client(), async { drop(shutdown.await) }).await
+        let name = operator.name.clone();
+        serve::run(operator, flags, connect::client(&name), async { drop(shutdown.await) }).await
     });
     // A pass that blocks its thread must not block the exit.
     runtime.shutdown_timeout(Duration::from_millis(200));
@@ -65,6 +80,8 @@ fn signals() -> std::io::Result<oneshot::Receiver<()>> {
         let _ = sender.send(());
         next().await;
         tracing::warn!("ending at once");
+        // The log is written by another thread.
+        tokio::time::sleep(Duration::from_millis(50)).await;
         std::process::exit(1);
     });
     Ok(receiver)

@@ -202,9 +202,10 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
             })
         })
         .information("caches", move || {
-            ready(match caches.unsynced() {
-                Some(kinds) if kinds.is_empty() => Ok(()),
-                Some(kinds) => Err(format!("waiting for {}", kinds.join(", "))),
+            ready(match caches.unsynced().zip(caches.stale_caches()) {
+                Some((_, stale)) if stale.is_empty() => Ok(()),
+                Some((kinds, stale)) if kinds.is_empty() => Err(format!("not current: {}", stale.join("; "))),
+                Some((kinds, _)) => Err(format!("waiting for {}", kinds.join(", "))),
                 None => Err("waiting for a cluster".to_owned()),
             })
         })

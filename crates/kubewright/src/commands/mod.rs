@@ -45,7 +45,7 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
             format,
         }) => {
             telemetry::warnings_only();
-            let (client, host) = connect::once(destination.context).await?;
+            let (client, host) = connect::once(&operator.name, destination.context).await?;
             eprintln!("Planning against the cluster at {host}");
             let plan = plan::run(
                 scope.or(flags.scope).limit(operator.runtime.host(host)),
@@ -63,9 +63,9 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
         Command::Explain(args) => print(&explain::ask(&args, &flags).await?)?,
         Command::Migrate(destination) => {
             let crds = operator.outline().map_err(|error| error.to_string())?.crds;
-            let (client, host) = connect::once(destination.context).await?;
+            let (client, host) = connect::once(&operator.name, destination.context).await?;
             migrate::run(
-                client,
+                connect::with_retries(client),
                 &host,
                 &crds.into_iter().filter_map(|crd| crd.metadata.name).collect::<Vec<_>>(),
             )

@@ -1,0 +1,77 @@
+//! The client that an operator's process talks to its cluster with.
+//!
+//! kube's own has one connection for each watch, does not know when one has died, and keeps the credentials that it
+//! started with. Retries are not here: the runtime's transport decides those.
+
+mod http2;
+mod link;
+mod session;
+mod settings;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Client;
+use kube::client::retry::RetryPolicy;
+use kubewright_internal::LogOnce;
+use tower::{BoxError, ServiceBuilder};
+
+use self::session::Session;
+use self::settings::Origin;
+pub(crate) use self::settings::{is_loopback, read_token};
+
+/// Waits until there is a kubeconfig or a ServiceAccount. Returns a client, and the server's address.
+pub(crate) async fn client(operator: &str) -> (Client, Option<String>) {
+    let mut log = LogOnce::default();
+    loop {
+        match open(operator, Origin::default()).await {
+            Ok((client, host)) => return (client, Some(host)),
+            Err(cause) if log.is_new(()) => tracing::error!(
+                "no cluster is configured: {cause}. Set KUBECONFIG, or start a local one with `cargo xtask dev`. \
+                 Retrying until there is one"
+            ),
+            Err(_) => {}
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// For a command, which does not wait.
+pub(crate) async fn once(operator: &str, context: Option<String>) -> Result<(Client, String), String> {
+    let opened = open(operator, Origin { file: None, context }).await;
+    opened.map_err(|cause| format!("no cluster is configured: {cause}. Set KUBECONFIG"))
+}
+
+/// For the cluster of this one kubeconfig.
+pub(crate) async fn from_file(operator: &str, kubeconfig: PathBuf) -> Result<Client, String> {
+    let origin = Origin {
+        file: Some(kubeconfig),
+        context: None,
+    };
+    Ok(open(operator, origin).await?.0)
+}
+
+/// For a command that runs without the runtime, and so without its transport.
+pub(crate) fn with_retries(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let send = move |request| {
+        let client = client.clone();
+        async move { client.send(request).await.map_err(BoxError::from) }
+    };
+    let service = ServiceBuilder::new()
+        .retry(RetryPolicy::server_retry())
+        .service_fn(send);
+    Client::new(service, namespace)
+}
+
+async fn open(operator: &str, mut origin: Origin) -> Result<(Client, String), String> {
+    let config = origin.load().await?;
+    let namespace = config.default_namespace.clone();
+    let host = config.cluster_url.host().unwrap_or_default();
+    let port = config.cluster_url.port();
+    let host = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
+    let session = Arc::new(Session::open(operator, origin, config).await?);
+    let service = tower::service_fn(move |request| session.clone().send(request));
+    Ok((Client::new(service, namespace), host))
+}
