@@ -94,6 +94,7 @@ fn public_types() -> Findings {
         Child<Pod>,
         Cluster,
         ConfigFile<u8>,
+        ConnectOptions,
         Denial,
         Direct<Pod>,
         Dynamic,
