@@ -123,7 +123,10 @@ async fn a_dead_connection_is_found_by_a_ping_or_by_a_request_that_is_given_up()
     while events.next().await.is_some_and(|event| event.is_ok()) {}
     assert!(started.elapsed() < Duration::from_secs(25));
     tokio::time::resume();
-    ask(&client).await?;
+    // hyper ends the streams a moment before it closes the connection. The transport, too, tries once more after a break.
+    if ask(&client).await.is_err() {
+        ask(&client).await?;
+    }
 
     proxy.silence.send_replace(());
     tokio::time::pause();
