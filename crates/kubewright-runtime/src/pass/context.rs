@@ -105,6 +105,13 @@ impl PassContext {
         Ok(())
     }
 
+    /// Leaves a loss that this pass has not cleared up to its retry.
+    pub(super) fn pass_on_a_loss(&self) {
+        if self.lost_a_child.load(Ordering::Relaxed) {
+            self.runner.memory.of(self.key(), |it| it.lost_a_child = true);
+        }
+    }
+
     /// The key of `name` in `namespace`, or else in the Target's.
     pub(crate) fn locate(&self, kind: &KindInfo, namespace: Option<&str>, name: &str) -> Result<Key, ApiError> {
         let namespace = kind.scope(namespace.or(self.key().namespace()));

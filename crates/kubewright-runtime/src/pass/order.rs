@@ -28,6 +28,9 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
             pass.definition().rules.retry_limit,
         )),
     };
+    if matches!(ending, Ending::Failed(_)) {
+        pass.pass_on_a_loss();
+    }
     let reported = report(pass, &ending);
     match status::write(pass, &ending).await.and(reported) {
         Ok(()) => ending,

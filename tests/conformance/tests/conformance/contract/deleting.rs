@@ -88,7 +88,7 @@ async fn no_child_is_made_for_a_target_that_has_gone_unseen() -> Result<()> {
     bench.faults.hold("widgets");
     bench.delete::<Widget>("a").await?;
     bench.wait_live(&child, Value::is_null).await?;
-    bench.wait_passes("a", |seen| seen.len() > passes + 1).await?;
+    bench.wait_passes("a", |seen| seen.len() > passes + 2).await?;
     assert_eq!(writes(&operator, "configmaps"), ["patch configmaps 201"]);
     Ok(())
 }
