@@ -15,6 +15,11 @@ pub fn describe(operator: &Operator) -> Result<Description, OperatorError> {
     operator.parts.describe()
 }
 
+/// The runtime that the operator is going to run.
+pub fn runtime(operator: &mut Operator) -> &mut Runtime {
+    &mut operator.parts.runtime
+}
+
 /// The controllers alone, configured by these flags.
 pub fn into_runtime(mut operator: Operator, flags: &[&str]) -> Result<Runtime, OperatorError> {
     let flags = operator.parts.read_flags(flags.iter().map(Into::into))?;

@@ -2,6 +2,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::cluster::events::Severity;
 use crate::model::Key;
 use crate::pass::PassContext;
@@ -37,6 +39,11 @@ impl<T> Pass<T> {
     /// The Target's namespace and name.
     pub fn key(&self) -> &Key {
         self.context.key()
+    }
+
+    /// The time of day. Unlike the machine's clock, a test can set and advance it.
+    pub fn now(&self) -> Timestamp {
+        self.context.cluster().environment.clock.now()
     }
 
     /// Whether this is `<operator> plan`. Handles then store nothing, so guard only your own side effects with this.

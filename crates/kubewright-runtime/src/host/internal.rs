@@ -5,10 +5,11 @@
 use kubewright_internal::description::Finalizer;
 
 use super::Runtime;
+pub use super::probe::{CacheContents, Probe};
 pub use super::stage::{Stage, StagedController, StagedPass, Staging};
 use crate::author::handles::Shared;
-pub use crate::model::Effect;
 use crate::model::Later;
+pub use crate::model::{CreatedOnce, Effect};
 
 /// The finalizers that the controllers add.
 pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {

@@ -8,6 +8,7 @@ pub mod internal;
 mod machine;
 mod metrics;
 mod monitor;
+mod probe;
 mod runtime;
 mod stage;
 

@@ -37,7 +37,7 @@ use crate::transport::Policy;
 /// ```
 #[must_use]
 pub struct Runtime {
-    declarations: Declarations,
+    pub(super) declarations: Declarations,
     pub(super) controllers: Vec<Config>,
     scope: Scope,
     election: Option<LeaderElection>,

@@ -27,6 +27,11 @@ pub enum Effect {
     Action(String),
 }
 
+/// An extension of the request that creates a child for `ensure`. It tells a test that nobody keeps that child's fields
+/// as they are declared.
+#[derive(Clone, Copy, Debug)]
+pub struct CreatedOnce;
+
 /// A list of effects. Clones add to the same one.
 #[derive(Clone, Default)]
 pub(crate) struct Journal(Arc<Mutex<Vec<Effect>>>);

@@ -323,6 +323,40 @@ impl Schedule {
         }
     }
 
+    /// Brings every timer forward, as if this much time had passed. A running pass is repeated, because it may be about
+    /// to set a timer by the earlier time.
+    pub(crate) fn skip(&mut self, time: Duration, now: Instant) {
+        for (due, key) in std::mem::take(&mut self.timers) {
+            let due = now + (due - now).saturating_sub(time);
+            if let Some(timer) = self.entries.get_mut(&key).and_then(|entry| entry.timer.as_mut()) {
+                timer.due = due;
+            }
+            self.timers.insert((due, key));
+        }
+        for key in Vec::from_iter(self.workers.0.keys().cloned()) {
+            self.wake(&key, Cause::Recheck, now);
+        }
+    }
+
+    /// Whether no pass is running or owed, and no write is being held back.
+    pub(crate) fn is_idle(&self) -> bool {
+        let is_held = |entry: &Entry| entry.timer.as_ref().is_some_and(|timer| timer.cause == Cause::Held);
+        let is_owed = |entry: &Entry| entry.wanted.is_some() || is_held(entry);
+        !self.is_closed && self.workers.0.is_empty() && !self.entries.values().any(is_owed)
+    }
+
+    /// Runs each retry and recheck now. Returns false if there is none.
+    pub(crate) fn hurry(&mut self, now: Instant) -> bool {
+        let waiting = self.entries.iter().filter(|(_, entry)| !entry.stalled);
+        let timers: Vec<(Key, Cause)> = waiting
+            .filter_map(|(key, entry)| Some((key.clone(), entry.timer.as_ref()?.cause.clone())))
+            .collect();
+        for (key, cause) in &timers {
+            self.wake(key, cause.clone(), now);
+        }
+        !timers.is_empty()
+    }
+
     /// Forgets every key, and takes none until `open`. So the schedule of a standby does not grow.
     pub(crate) fn close(&mut self) {
         *self = Self {

@@ -1,0 +1,98 @@
+//! What the test kit sees of a running runtime, so that it can tell that the work is done without waiting for silence.
+//! It is not public API.
+
+#![allow(missing_docs)]
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::core::{ApiResource, Selector};
+
+use super::{Monitor, Runtime};
+use crate::model::{Clock, Key};
+use crate::queue::{Queue, Schedule};
+use crate::store::{Cache, Coverage};
+
+/// What one cache holds.
+pub struct CacheContents {
+    pub kind: ApiResource,
+    pub namespaced: bool,
+    pub selector: Selector,
+    /// `None` stands for every namespace.
+    pub namespaces: Vec<Option<String>>,
+    pub versions: BTreeMap<Key, String>,
+}
+
+impl CacheContents {
+    fn of(cache: &Cache) -> Self {
+        let objects = cache.all();
+        let versions = objects
+            .iter()
+            .map(|it| (it.key.clone(), it.version.as_str().to_owned()));
+        Self {
+            kind: cache.kind().api.clone(),
+            namespaced: cache.kind().namespaced,
+            selector: cache.selector.clone(),
+            namespaces: cache.partitions(),
+            versions: versions.collect(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Probe(Monitor);
+
+impl Probe {
+    /// Also makes `now` the runtime's time of day.
+    pub fn attach(runtime: &mut Runtime, now: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        runtime.declarations.environment.clock = Clock::new(now);
+        Self(runtime.monitor())
+    }
+
+    fn queues(&self) -> Vec<std::sync::Arc<Queue>> {
+        let controllers = self.0.started.get().map(|started| started.controllers.clone());
+        controllers.iter().flatten().map(|it| it.queue.clone()).collect()
+    }
+
+    /// The caches of the kinds that the cluster serves, or `None` while any cache is not current.
+    pub fn caches(&self) -> Option<Vec<CacheContents>> {
+        let caches = self.0.started.get()?.cluster.caches.clone();
+        if caches.iter().any(|cache| cache.staleness(None).is_some()) {
+            return None;
+        }
+        let served = caches
+            .iter()
+            .filter(|cache| cache.source.coverage != Coverage::Local && cache.is_served());
+        Some(served.map(|cache| CacheContents::of(cache)).collect())
+    }
+
+    /// The kinds of the controllers' Targets.
+    pub fn target_kinds(&self) -> Vec<ApiResource> {
+        let controllers = self.0.started.get().map(|started| started.controllers.clone());
+        controllers.iter().flatten().map(|it| it.kind().api.clone()).collect()
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.0.is_leader()
+    }
+
+    /// Whether this replica leads, and has no pass to run before something changes or a timer is due.
+    pub fn is_idle(&self) -> bool {
+        let is_idle = |queue: &Queue| queue.with(|schedule, _| schedule.is_idle());
+        self.0.is_leader() && self.queues().iter().all(|queue| is_idle(queue))
+    }
+
+    /// Runs each retry and recheck now. Returns false if there is none.
+    pub fn hurry(&self) -> bool {
+        let hurried: Vec<bool> = self.queues().iter().map(|queue| queue.with(Schedule::hurry)).collect();
+        hurried.contains(&true)
+    }
+
+    /// Brings the retries and rechecks forward, as if this much time had passed.
+    pub fn skip(&self, time: Duration) {
+        for queue in self.queues() {
+            queue.with(|schedule, now| schedule.skip(time, now));
+        }
+    }
+}
