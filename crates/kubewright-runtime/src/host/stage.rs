@@ -146,6 +146,9 @@ impl Stage {
         } else {
             Some(running.await)
         };
+        for cache in self.0.cluster.caches.iter() {
+            cache.stop_pretending();
+        }
         let effects = self
             .0
             .cluster

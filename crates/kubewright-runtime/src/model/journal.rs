@@ -19,8 +19,15 @@ pub enum Effect {
         before: Option<Value>,
         after: Option<Value>,
     },
-    /// A request through `Direct`, as a method and a path.
-    Request(String),
+    /// A write through `Direct`.
+    Request {
+        /// The method and the path.
+        line: String,
+        /// The RBAC verb.
+        verb: &'static str,
+        /// With its group and its subresource, as in `pods/eviction` or `jobs.batch`.
+        resource: String,
+    },
     /// An Event, which was not sent.
     Event { reason: String, note: String },
     /// An action of this name, which was not started.

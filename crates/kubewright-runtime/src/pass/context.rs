@@ -3,7 +3,6 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::children::ChildKind;
 use super::fights::Postponed;
 use super::ledger::Ledger;
 use super::status::Draft;
@@ -33,8 +32,6 @@ pub(crate) struct PassContext {
     pub(super) is_orphaning: OnceLock<bool>,
     /// Of the writes that were held back to slow a fight down, the one that is due first.
     pub(crate) postponed: Mutex<Option<Postponed>>,
-    /// The predecessor's children that a plan has taken over. Their marks were not stored, so no cache has them.
-    pub(super) marked_in_dry_run: Mutex<Vec<(Arc<ChildKind>, Arc<Object>)>>,
 }
 
 impl PassContext {
@@ -56,7 +53,6 @@ impl PassContext {
             lost_a_child: AtomicBool::new(lost_a_child),
             is_orphaning: OnceLock::new(),
             postponed: Mutex::default(),
-            marked_in_dry_run: Mutex::default(),
         })
     }
 

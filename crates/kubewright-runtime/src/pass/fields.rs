@@ -222,6 +222,7 @@ impl Intent for SetFields<'_> {
         body["kind"] = self.kind.api.kind.as_str().into();
         body["metadata"]["name"] = live.key.name().into();
         Ok(Some(Write::Apply {
+            is_once: false,
             body,
             force,
             hashes: ApplyHashes {

@@ -220,18 +220,42 @@ impl Cache {
         }
     }
 
-    /// Takes in a response, in the form that this cache's watch will report it.
     pub(super) fn learn(&self, key: &Key, response: &Response) {
-        let response = match response {
+        let response = self.as_watched(response);
+        let partition = self.contents.lock().partition_of(key.namespace());
+        self.update(&partition, |view| view.written(key, response));
+    }
+
+    pub(super) fn pretend(&self, key: &Key, response: &Response) {
+        let object = match self.as_watched(response) {
+            Response::Stored(object) => Some(object),
+            Response::Unselected(_) | Response::Deleted { .. } => None,
+        };
+        let partition = self.contents.lock().partition_of(key.namespace());
+        self.update(&partition, |view| view.pretend(key, object));
+    }
+
+    /// Whether this object comes from a dry run, so that the API server has another.
+    pub(crate) fn is_pretended(&self, key: &Key) -> bool {
+        self.contents.lock().views.values().any(|view| view.is_pretended(key))
+    }
+
+    pub(crate) fn stop_pretending(&self) {
+        for partition in self.partitions() {
+            self.update(&partition, View::stop_pretending);
+        }
+    }
+
+    /// A response, in the form that this cache's watch will report it.
+    fn as_watched(&self, response: &Response) -> Response {
+        match response {
             Response::Stored(object) if !self.selects(object) => Response::Unselected(object.version.clone()),
             Response::Stored(object) if self.source.metadata_only => {
                 Response::Stored(self.index(object.metadata_only()))
             }
             Response::Stored(object) if !self.indexers.is_empty() => Response::Stored(self.index(object.duplicate())),
             response => response.clone(),
-        };
-        let partition = self.contents.lock().partition_of(key.namespace());
-        self.update(&partition, |view| view.written(key, response));
+        }
     }
 
     fn selects(&self, object: &Object) -> bool {

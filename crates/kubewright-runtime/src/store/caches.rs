@@ -95,6 +95,13 @@ impl Caches {
         }
     }
 
+    /// Takes in what a dry run would have stored, so that the rest of a plan's pass sees it as a real one would.
+    pub(crate) fn pretend(&self, kind: &KindInfo, key: &Key, response: &Response) {
+        for cache in self.of_kind(kind) {
+            cache.pretend(key, response);
+        }
+    }
+
     /// Announces a write that is guarded by the version that `writer` read. Such a write holds no one else's change,
     /// so its writer need not be woken for it.
     pub(crate) fn begin_write<'a>(

@@ -37,7 +37,7 @@ impl Response {
     }
 }
 
-/// A difference that readers can see. `old` and `new` are never the same version.
+/// A difference that readers can see. Except in a plan, `old` and `new` are never the same version.
 #[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) key: Key,
@@ -49,6 +49,8 @@ pub(crate) struct Change {
 pub(crate) struct View {
     seen: BTreeMap<Key, Arc<Object>>,
     ahead: HashMap<Key, Ahead>,
+    /// What the dry runs of a plan's current pass would have stored. It hides all the rest.
+    pretended: HashMap<Key, Option<Arc<Object>>>,
     /// Everything up to this version has been delivered.
     position: Option<Version>,
     /// The pages of a list that is under way.
@@ -83,6 +85,9 @@ impl View {
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<&Arc<Object>> {
+        if let Some(pretended) = self.pretended.get(key) {
+            return pretended.as_ref();
+        }
         match self.ahead.get(key).map(|ahead| &ahead.response) {
             Some(Response::Stored(object)) => Some(object),
             Some(_) => None,
@@ -109,7 +114,7 @@ impl View {
         let keys: BTreeSet<&Key> = seen
             .map(|(key, _)| key)
             .take_while(wanted)
-            .chain(self.ahead.keys().filter(wanted))
+            .chain(self.ahead.keys().chain(self.pretended.keys()).filter(wanted))
             .collect();
         keys.into_iter().filter_map(|key| self.get(key).cloned()).collect()
     }
@@ -199,6 +204,28 @@ impl View {
                 },
             );
         })
+    }
+
+    /// Shows `new` under this key until `stop_pretending`. A dry run gives no new version, so this is always a change.
+    pub(super) fn pretend(&mut self, key: &Key, new: Option<Arc<Object>>) -> Vec<Change> {
+        let old = self.get(key).cloned();
+        self.pretended.insert(key.clone(), new.clone());
+        let key = key.clone();
+        vec![Change { key, old, new }]
+    }
+
+    pub(super) fn is_pretended(&self, key: &Key) -> bool {
+        self.pretended.contains_key(key)
+    }
+
+    pub(super) fn stop_pretending(&mut self) -> Vec<Change> {
+        let undo = |(key, old), view: &Self| Change {
+            new: view.get(&key).cloned(),
+            key,
+            old,
+        };
+        let pretended = std::mem::take(&mut self.pretended);
+        pretended.into_iter().map(|entry| undo(entry, self)).collect()
     }
 
     /// The keys whose responses a watch at `position` has reached.

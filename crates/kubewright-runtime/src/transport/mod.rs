@@ -131,18 +131,19 @@ impl Transport {
             Writes::DryRun => dry_run::rewrite(request).await?,
         };
         self.sign(&mut request);
-        if let Some(attributes) = Attributes::of(request.method(), request.uri()) {
-            self.check_grants(&attributes)?;
+        let attributes = Attributes::of(request.method(), request.uri());
+        if let Some(attributes) = &attributes {
+            self.check_grants(attributes)?;
         }
         if access == Access::Author
             && !request.method().is_safe()
             && let Some(journal) = &self.policy.journal
         {
-            journal.note(Effect::Request(format!(
-                "{} {}",
-                request.method(),
-                request.uri().path()
-            )));
+            journal.note(Effect::Request {
+                line: format!("{} {}", request.method(), request.uri().path()),
+                verb: attributes.as_ref().map_or("", |it| it.verb),
+                resource: attributes.map(|it| qualify(&it.resource, it.group)).unwrap_or_default(),
+            });
         }
         tokio::select! {
             biased;

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use kube::core::ApiResource;
+use kube::core::{ApiResource, DynamicObject};
 use kubewright::Kind;
 use kubewright_internal::explanation::PassEnd;
 use kubewright_runtime::internal::{Effect, StagedPass};
@@ -37,12 +37,20 @@ impl PassResult {
 
     /// The child of this name that the pass declared, whether or not that changed it.
     pub fn applied<K: Kind>(&self, name: &str) -> Option<K> {
-        let resource = ApiResource::erase::<K>(&());
+        self.declared(&ApiResource::erase::<K>(&()), name)
+    }
+
+    /// Like [`applied`](Self::applied), for a kind that has no Rust type.
+    pub fn applied_dynamic(&self, kind: &ApiResource, name: &str) -> Option<DynamicObject> {
+        self.declared(kind, name)
+    }
+
+    fn declared<K: serde::de::DeserializeOwned>(&self, resource: &ApiResource, name: &str) -> Option<K> {
         let mut children = self
             .0
             .declared
             .iter()
-            .filter(|(kind, _)| *kind == resource)
+            .filter(|(kind, _)| kind == resource)
             .map(|(_, child)| child);
         let (namespace, name) = name
             .split_once('/')
@@ -54,14 +62,18 @@ impl PassResult {
 
     /// The names of the objects of this kind that the pass pruned or deleted.
     pub fn pruned<K: Kind>(&self) -> Vec<&str> {
-        let resource = ApiResource::erase::<K>(&());
+        self.pruned_dynamic(&ApiResource::erase::<K>(&()))
+    }
+
+    /// Like [`pruned`](Self::pruned), for a kind that has no Rust type.
+    pub fn pruned_dynamic(&self, resource: &ApiResource) -> Vec<&str> {
         let each = self.0.effects.iter().filter_map(|effect| match effect {
             Effect::Write {
                 kind,
                 key,
                 before,
                 after,
-            } if *kind == resource => {
+            } if kind == resource => {
                 let is_terminating = |object: &serde_json::Value| object["metadata"]["deletionTimestamp"].is_string();
                 let began_to_go =
                     after.as_ref().is_none_or(is_terminating) && !before.as_ref().is_some_and(is_terminating);
@@ -108,7 +120,7 @@ impl PassResult {
             .effects
             .iter()
             .filter_map(|it| {
-                if let Effect::Request(line) = it {
+                if let Effect::Request { line, .. } = it {
                     Some(&**line)
                 } else {
                     None

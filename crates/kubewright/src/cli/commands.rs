@@ -11,7 +11,8 @@ pub(crate) enum Command {
     /// Print what `cargo xtask manifests` needs to know. The format is internal
     #[command(hide = true)]
     Describe,
-    /// Show what this build would create, change and prune in a cluster. It stores nothing
+    /// Show what this build would create, change and prune in a cluster. It stores nothing there, but cannot hold back
+    /// what a reconciler does without its handles
     #[command(after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure.")]
     Plan(Plan),
     /// Ask a running operator why an object is as it is

@@ -46,7 +46,7 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
         }) => {
             telemetry::warnings_only();
             let (client, host) = connect::once(&operator.name, destination.context).await?;
-            eprintln!("Planning against the cluster at {host}");
+            eprintln!("Planning against the cluster at {host}\n{}", plan::CAVEAT);
             let plan = plan::run(
                 scope.or(flags.scope).limit(operator.runtime.host(host)),
                 client,

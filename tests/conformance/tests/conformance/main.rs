@@ -21,6 +21,7 @@ mod health;
 mod isolation;
 mod lint;
 mod noop;
+mod plans;
 mod recovery;
 mod schemas;
 mod scope;

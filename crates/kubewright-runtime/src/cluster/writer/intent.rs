@@ -17,6 +17,8 @@ pub(crate) enum Write {
     Apply {
         body: Value,
         force: bool,
+        /// Whether the object is only created, and not kept as it is declared.
+        is_once: bool,
         hashes: ApplyHashes,
     },
     /// A JSON merge patch.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use self::intent::{Attempt, Conclusion, Dependents, Intent, Live, Premise, Signature, Witness, Write};
 use super::Cluster;
-use crate::model::{ApiError, Class, Effect, Key, KindInfo, Object};
+use crate::model::{ApiError, Class, CreatedOnce, Effect, Key, KindInfo, Object};
 use crate::store::{Response, WriteUnderway};
 
 /// How often one intent may be refused, before the pass gives up and backs off.
@@ -154,7 +154,10 @@ impl<'a> Writer<'a> {
     }
 
     async fn call(&self, write: &Write, before: Option<&Object>) -> Result<String, ApiError> {
-        let request = write.request(self.kind, self.key, self.signature.field_manager, before);
+        let mut request = write.request(self.kind, self.key, self.signature.field_manager, before);
+        if let (Write::Apply { is_once: true, .. }, Ok(request)) = (write, &mut request) {
+            request.extensions_mut().insert(CreatedOnce);
+        }
         self.cluster.call(write.verb(), self.kind, self.key, request).await
     }
 
@@ -203,7 +206,7 @@ impl<'a> Writer<'a> {
         !meta.finalizers.is_empty() || meta.deletion_grace_period_seconds > Some(0) || self.kind.is("", "Namespace")
     }
 
-    /// Tells the journal what happened, and the caches too, unless nothing was stored.
+    /// Tells the journal and the caches what happened.
     fn publish(&self, underway: WriteUnderway<'_>, before: Option<&Object>, after: Option<&Arc<Object>>) {
         if let Some(journal) = &self.cluster.transport.policy.journal {
             journal.note(Effect::Write {
@@ -213,10 +216,10 @@ impl<'a> Writer<'a> {
                 after: after.and_then(|after| after.part()),
             });
         }
-        if !self.cluster.is_dry_run()
-            && let Some(response) = response(before, after)
-        {
-            underway.finish(response);
+        match response(before, after) {
+            Some(response) if self.cluster.is_dry_run() => self.cluster.caches.pretend(self.kind, self.key, &response),
+            Some(response) => underway.finish(response),
+            None => {}
         }
     }
 }

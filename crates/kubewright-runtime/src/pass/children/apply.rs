@@ -19,7 +19,6 @@ pub(super) struct ApplyChild<'a> {
     handle: &'a ChildKind,
     desired: &'a Desired,
     marks: Marks<'a>,
-    mode: Mode,
     /// The stage of the write that was decided last.
     decided: Stage,
     /// The latest stage whose write has succeeded.
@@ -41,13 +40,12 @@ enum Stage {
 }
 
 impl<'a> ApplyChild<'a> {
-    pub(super) fn new(marks: Marks<'a>, desired: &'a Desired, mode: Mode) -> Self {
+    pub(super) fn new(marks: Marks<'a>, desired: &'a Desired) -> Self {
         Self {
             pass: marks.pass,
             handle: marks.handle,
             desired,
             marks,
-            mode,
             decided: Stage::Apply,
             done: None,
             repair: None,
@@ -82,7 +80,7 @@ impl<'a> ApplyChild<'a> {
             return Ok(Some((Stage::Mark, patch)));
         }
         // When a deletion ends, the owner is woken, and creates the child again.
-        if self.mode == Mode::CreateOnce || live.terminating {
+        if desired.mode == Mode::CreateOnce || live.terminating {
             return Ok(None);
         }
         if self.is_unchanged(live, &meta) {
@@ -109,9 +107,9 @@ impl<'a> ApplyChild<'a> {
     /// The next write to a child that is ours and differs.
     fn change(&self, live: &Object, meta: &Meta) -> (Stage, Write) {
         let mut body = self.body();
-        // A plan's marks were not stored, so the API server would try an apply out on another object than `live`.
-        let may_have_been_marked = self.done.is_some() || !self.pass.marked_in_dry_run.lock().is_empty();
-        let must_patch = self.pass.cluster().is_dry_run() && may_have_been_marked;
+        // A plan's earlier writes were not stored, so the API server would try an apply out on another object than `live`.
+        let cache = self.pass.cache(&self.handle.source);
+        let must_patch = cache.is_ok_and(|cache| cache.is_pretended(&live.key));
         if !must_patch && self.changes_only_values(live, meta, &body) {
             return (Stage::Apply, self.desired.apply(body));
         }

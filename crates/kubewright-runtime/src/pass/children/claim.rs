@@ -35,23 +35,14 @@ impl ChildKind {
         }
     }
 
-    /// What a plan has marked of this kind, which a real pass would have in its cache.
-    fn marked_in_dry_run(&self, pass: &PassContext) -> Vec<Arc<Object>> {
-        let marked = pass.marked_in_dry_run.lock();
-        let of_kind = marked.iter().filter(|(handle, _)| handle.kind() == self.kind());
-        of_kind.map(|(_, child)| child.clone()).collect()
-    }
-
     /// The object with our label that has this key, whoever's it is.
     pub(super) fn known(&self, pass: &PassContext, key: &Key) -> Result<Live, ApiError> {
-        let cached = pass.cache(&self.source)?.get(key)?;
-        Ok(cached.or_else(|| self.marked_in_dry_run(pass).into_iter().find(|child| child.key == *key)))
+        pass.cache(&self.source)?.get(key)
     }
 
     /// The objects whose owner annotation names the Target, by namespace and name. That is no proof.
     pub(in crate::pass) fn candidates(&self, pass: &PassContext) -> Result<Vec<Arc<Object>>, ApiError> {
         let mut found = pass.cache(&self.source)?.children_of(pass.key());
-        found.extend(self.marked_in_dry_run(pass));
         found.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(found)
     }

@@ -3,7 +3,7 @@
 use kubewright_internal::json::{drop_nulls, items};
 use serde_json::{Value, json};
 
-use super::{ChildKind, Input, drift};
+use super::{ChildKind, Input, Mode, drift};
 use crate::cluster::Write;
 use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, secret, stable_hash};
 use crate::pass::PassContext;
@@ -14,6 +14,7 @@ pub(super) struct Desired {
     /// annotations that release 0.1.0 did not write, so that an upgrade does not.
     pub(super) body: Value,
     pub(super) hashes: ApplyHashes,
+    pub(super) mode: Mode,
     is_outside_steps: bool,
 }
 
@@ -78,6 +79,7 @@ impl Desired {
                 body: hash,
                 input: input.hash,
             },
+            mode: input.mode,
             is_outside_steps: input.step.is_none() && pass.definition().handles.has_steps(),
         })
     }
@@ -104,6 +106,7 @@ impl Desired {
         Write::Apply {
             body,
             force: true,
+            is_once: self.mode == Mode::CreateOnce,
             hashes: self.hashes,
         }
     }

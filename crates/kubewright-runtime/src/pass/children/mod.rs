@@ -129,7 +129,7 @@ impl ChildKind {
                 return Err(error);
             }
         };
-        let result = self.apply(pass, &desired, step, mode).await;
+        let result = self.apply(pass, &desired, step).await;
         self.declare(pass, &desired.key, result.as_ref().ok().cloned(), step);
         match &result {
             Ok(_) => underway.succeed(),
@@ -139,13 +139,7 @@ impl ChildKind {
         result
     }
 
-    async fn apply(
-        &self,
-        pass: &PassContext,
-        desired: &Desired,
-        step: Option<&str>,
-        mode: Mode,
-    ) -> Result<Arc<Object>, ApiError> {
+    async fn apply(&self, pass: &PassContext, desired: &Desired, step: Option<&str>) -> Result<Arc<Object>, ApiError> {
         let kind = self.kind();
         let key = &desired.key;
         let cached = self.known(pass, key)?;
@@ -156,7 +150,6 @@ impl ChildKind {
                 step,
             },
             desired,
-            mode,
         );
         let conclusion = pass.writer(kind, key).carry_out(&mut intent, cached).await?;
         if conclusion.was_written {
@@ -171,18 +164,13 @@ impl ChildKind {
     }
 
     /// Marks a child that the predecessor made.
-    pub(super) async fn take_over(self: &Arc<Self>, pass: &PassContext, child: Arc<Object>) -> Result<(), ApiError> {
+    pub(super) async fn take_over(&self, pass: &PassContext, child: Arc<Object>) -> Result<(), ApiError> {
         let marks = Marks {
             pass,
             handle: self,
             step: None,
         };
-        if let Some(marked) = marks.put_on(child).await?
-            && pass.cluster().is_dry_run()
-        {
-            pass.marked_in_dry_run.lock().push((self.clone(), marked));
-        }
-        Ok(())
+        marks.put_on(child).await.map(drop)
     }
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.

@@ -27,6 +27,8 @@ pub(super) struct Change {
     kind: String,
     name: String,
     pub(super) restarts_pods: bool,
+    /// Whether it is a request that deletes or evicts.
+    deletes: bool,
     fields: Vec<Difference>,
     /// What would be created.
     object: Option<Value>,
@@ -39,6 +41,7 @@ impl Change {
             kind,
             name,
             restarts_pods: false,
+            deletes: false,
             fields: Vec::new(),
             object: None,
         }
@@ -59,6 +62,20 @@ impl Change {
         changes
     }
 
+    fn request(line: String, verb: &str, resource: &str) -> Self {
+        let is_an_eviction = resource == "pods/eviction";
+        let deletes = is_an_eviction || matches!(verb, "delete" | "deletecollection");
+        Self {
+            deletes,
+            restarts_pods: is_an_eviction || (deletes && resource == "pods"),
+            ..Self::new(Action::Request, String::new(), line)
+        }
+    }
+
+    pub(super) fn is_a_deletion(&self) -> bool {
+        self.action == Action::Delete || self.deletes
+    }
+
     fn recreates(&self, previous: &Self) -> bool {
         let is_same_object = self.kind == previous.kind && self.name == previous.name;
         is_same_object && previous.action == Action::Delete && self.action == Action::Create
@@ -72,7 +89,7 @@ impl Change {
                 before,
                 after,
             } => (kind, key, before, after),
-            Effect::Request(line) => return Some(Self::new(Action::Request, String::new(), line)),
+            Effect::Request { line, verb, resource } => return Some(Self::request(line, verb, &resource)),
             Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
             Effect::Event { .. } => return None,
         };
@@ -90,10 +107,10 @@ impl Change {
             }),
             (Some(_), None) => Some(new(Action::Delete)),
             (Some(before), Some(after)) => {
-                let fields = differences(&before, &after);
-                let restarts_pods = fields
-                    .iter()
-                    .any(|field| restarts_pods(&kind.kind, &after, &field.path));
+                let mut fields = differences(&before, &after);
+                // The items of a list of a built-in kind come without these, but a write's response has them.
+                fields.retain(|field| field.path != "apiVersion" && field.path != "kind");
+                let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &field.path));
                 (!fields.is_empty()).then(|| Self {
                     restarts_pods,
                     fields,
@@ -135,13 +152,12 @@ fn runs_pods(kind: &str) -> bool {
     ["DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet"].contains(&kind)
 }
 
-/// Whether a change to the field at `path` restarts containers.
-fn restarts_pods(kind: &str, object: &Value, path: &str) -> bool {
+/// Whether a change to the field at `path` restarts containers. With the strategy `OnDelete` that waits for someone to
+/// delete the pods, which is usually the operator in a later pass.
+fn restarts_pods(kind: &str, path: &str) -> bool {
     match kind {
         "Pod" => path.ends_with(".image"),
-        "DaemonSet" | "Deployment" | "StatefulSet" => {
-            path.starts_with("spec.template") && object["spec"]["updateStrategy"]["type"] != "OnDelete"
-        }
+        "DaemonSet" | "Deployment" | "StatefulSet" => path.starts_with("spec.template"),
         _ => false,
     }
 }
@@ -190,19 +206,17 @@ impl fmt::Display for Change {
             restarts_pods,
             fields,
             object,
+            ..
         } = self;
+        let restarts = if *restarts_pods { " (restarts pods)" } else { "" };
         let sign = match action {
-            Action::Request => return writeln!(f, "  > {name}"),
+            Action::Request => return writeln!(f, "  > {name}{restarts}"),
             Action::Background => return writeln!(f, "  > in the background: {name}"),
             Action::Create => '+',
             Action::Delete => '-',
             Action::Change => '~',
         };
-        writeln!(
-            f,
-            "  {sign} {kind} {name}{}",
-            if *restarts_pods { " (restarts pods)" } else { "" }
-        )?;
+        writeln!(f, "  {sign} {kind} {name}{restarts}")?;
         if let Some(object) = object {
             for line in serde_saphyr::to_string(object).map_err(|_| fmt::Error)?.lines() {
                 writeln!(f, "      {line}")?;

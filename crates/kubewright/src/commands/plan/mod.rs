@@ -15,6 +15,9 @@ use self::change::{Action, Change};
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 const SKIPPED: &str = "it uses Shared state or an outside source; `setup.allow_plan()` opts in";
 
+pub(super) const CAVEAT: &str = "Only writes through the operator's handles are held back. What a reconciler does by itself, \
+    such as calling a database, really happens unless it asks `pass.is_dry_run()`.";
+
 #[derive(Default, Serialize)]
 pub(crate) struct Plan {
     /// How many Targets had a pass.
@@ -138,7 +141,7 @@ impl fmt::Display for Plan {
             self.checked,
             self.count(|change| change.action == Action::Create),
             self.count(|change| change.action == Action::Change),
-            self.count(|change| change.action == Action::Delete),
+            self.count(Change::is_a_deletion),
             self.count(|change| change.restarts_pods),
             self.failures(),
         )
