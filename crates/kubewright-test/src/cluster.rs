@@ -12,7 +12,8 @@ use tokio::sync::OnceCell;
 use crate::connection::Connection;
 use crate::control_plane::ControlPlane;
 use crate::launch::Subject;
-use crate::{Launch, Result, Running, Sandbox, install, logging, pods};
+use crate::stand_ins::{kubelet, pods, volumes};
+use crate::{Clock, Containers, Launch, Result, Running, Sandbox, install, logging};
 
 /// A cluster to test on, with an administrator's client.
 ///
@@ -78,7 +79,27 @@ impl Cluster {
     /// ready, or as succeeded if they are not meant to restart: no container runs.
     pub async fn simulate_pods(&self) -> Result<()> {
         eprintln!("Pods are simulated: they are marked ready, but no container runs.");
-        pods::start(self.client(), Arc::downgrade(self.connection.plane()?)).await
+        pods::start(self.client(), &self.connection.plane()?.stand_ins).await
+    }
+
+    /// Stands in for a storage driver, with a default StorageClass. Each claim is bound, and grows when it asks to.
+    pub async fn simulate_volumes(&self) -> Result<()> {
+        volumes::start(self.client(), &self.connection.plane()?.stand_ins).await
+    }
+
+    /// Has `containers` answer `exec` and `logs` for the pods of [`simulate_pods`](Self::simulate_pods). The requests go
+    /// through the API server, so they need their RBAC. It restarts the API server, so call it before running an operator.
+    pub async fn simulate_containers(&self, containers: Containers) -> Result<()> {
+        let plane = self.connection.plane()?;
+        // The API server would otherwise translate a WebSocket into SPDY, which the stand-in does not speak.
+        plane.add_api_server_flag("--feature-gates=TranslateStreamCloseWebsocketRequests=false");
+        plane.restart_api_server(std::time::Duration::ZERO).await?;
+        kubelet::start(self.client(), &plane.directory, &plane.stand_ins, containers).await
+    }
+
+    /// The clock of the operators that this `Cluster` and its clones run in this process.
+    pub fn clock(&self) -> &Clock {
+        &self.connection.clock
     }
 
     /// Installs `operator`'s CRDs, RBAC and webhooks, and runs it in this process until the result is dropped.

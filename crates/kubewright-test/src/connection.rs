@@ -4,6 +4,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use kube::Client;
 
+use crate::clock::Clock;
 use crate::control_plane::ControlPlane;
 use crate::credentials;
 
@@ -13,6 +14,7 @@ pub(crate) struct Connection {
     client: Client,
     pub(crate) kubeconfig: PathBuf,
     plane: Option<Arc<ControlPlane>>,
+    pub(crate) clock: Clock,
 }
 
 impl Connection {
@@ -21,6 +23,7 @@ impl Connection {
             client: credentials::client(&kubeconfig).await?,
             kubeconfig,
             plane,
+            clock: Clock::default(),
         })
     }
 

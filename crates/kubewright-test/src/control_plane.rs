@@ -3,12 +3,14 @@
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use kubewright_tools::{Janitor, Supervised, Tool};
 use parking_lot::Mutex;
 
 use crate::ports::Port;
+use crate::stand_ins::StandIns;
 use crate::{audit, credentials, eventually};
 
 /// Fields are dropped in order: the processes, and then their directory.
@@ -17,7 +19,10 @@ pub(crate) struct ControlPlane {
     /// etcd, then the API server.
     servers: Mutex<Vec<Supervised>>,
     /// The API server's program and flags.
-    api_server: (PathBuf, String),
+    api_server: (PathBuf, Mutex<String>),
+    /// The controller manager's controllers that are turned off.
+    disabled_controllers: Mutex<Vec<&'static str>>,
+    pub(crate) stand_ins: Arc<StandIns>,
     _janitor: Janitor,
     controller_manager_program: Option<PathBuf>,
     pub(crate) directory: PathBuf,
@@ -91,7 +96,10 @@ impl ControlPlane {
         let plane = Self {
             controller_manager: Mutex::default(),
             servers: Mutex::new(servers),
-            api_server: (api_server.clone(), programs[1].1.clone()),
+            api_server: (api_server.clone(), Mutex::new(programs[1].1.clone())),
+            // It would evict every pod, as no kubelet reports on the node.
+            disabled_controllers: Mutex::new(vec!["node-lifecycle"]),
+            stand_ins: Arc::default(),
             _janitor: janitor,
             controller_manager_program,
             directory,
@@ -105,12 +113,26 @@ impl ControlPlane {
         self.ports[0].address()
     }
 
+    /// It takes effect at the next restart.
+    pub(crate) fn add_api_server_flag(&self, flag: &str) {
+        self.api_server.1.lock().push_str(&format!(" {flag}"));
+    }
+
+    pub(crate) fn has_controller_manager(&self) -> bool {
+        self.controller_manager_program.is_some()
+    }
+
+    /// The names lack their ending, `-controller`. It takes effect at the next restart.
+    pub(crate) fn disable_controllers(&self, names: &[&'static str]) {
+        self.disabled_controllers.lock().extend(names);
+    }
+
     pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
         self.servers.lock().truncate(1);
         tokio::time::sleep(outage).await;
         self.servers
             .lock()
-            .push(spawn(&self.directory, &self.api_server.0, &self.api_server.1)?);
+            .push(spawn(&self.directory, &self.api_server.0, &self.api_server.1.lock())?);
         let client = credentials::client(&self.directory.join("kubeconfig")).await?;
         eventually(async || {
             Ok(client
@@ -123,15 +145,18 @@ impl ControlPlane {
 
     /// Its garbage collector looks for new kinds only every 30 seconds, but at once when it starts.
     pub(crate) fn restart_controller_manager(&self) -> Result<()> {
-        let flags = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000 \
-                     --controllers=*,-node-lifecycle-controller --root-ca-file=ca.crt --flex-volume-plugin-dir=plugins \
-                     --service-account-private-key-file=accounts.key";
+        let disabled = self.disabled_controllers.lock().join("-controller,-");
+        let flags = format!(
+            "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000 \
+             --controllers=*,-{disabled}-controller --root-ca-file=ca.crt --flex-volume-plugin-dir=plugins \
+             --service-account-private-key-file=accounts.key"
+        );
         let mut running = self.controller_manager.lock();
         drop(running.take());
         *running = self
             .controller_manager_program
             .as_ref()
-            .map(|program| spawn(&self.directory, program, flags))
+            .map(|program| spawn(&self.directory, program, &flags))
             .transpose()?;
         Ok(())
     }

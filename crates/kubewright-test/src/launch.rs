@@ -111,11 +111,16 @@ impl Launch {
         );
         flags.extend(self.flags);
         let body = match subject {
-            Subject::InProcess(operator) => {
+            Subject::InProcess(mut operator) => {
                 logging::to_test_output();
+                let _timers = cluster.clock.govern(&mut operator);
                 let (stop, stopped) = oneshot::channel();
                 let task = tokio::spawn(operator.run((self.wrap)(client), flags, async { drop(stopped.await) }));
-                Body::Task { task, stop: Some(stop) }
+                Body::Task {
+                    task,
+                    stop: Some(stop),
+                    _timers,
+                }
             }
             Subject::Program(program) => {
                 let log = File::create(kubeconfig.with_extension("log"))?;

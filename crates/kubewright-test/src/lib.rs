@@ -18,6 +18,7 @@
 //! ```
 
 mod audit;
+mod clock;
 mod cluster;
 mod connection;
 mod control_plane;
@@ -28,22 +29,27 @@ mod install;
 mod launch;
 mod logging;
 mod objects;
-mod pods;
 mod ports;
+mod progress;
+mod rig;
 mod round_trip;
 mod running;
 mod sandbox;
+mod stand_ins;
 mod sweep;
 mod usage;
 mod wait;
+mod wire;
 
 pub use anyhow::{Error, Result};
 pub use audit::Request;
+pub use clock::Clock;
 pub use cluster::Cluster;
 pub use harness::{Harness, PassResult};
 pub use launch::Launch;
 pub use round_trip::assert_round_trip;
 pub use running::Running;
 pub use sandbox::Sandbox;
+pub use stand_ins::containers::{ContainerCall, Containers};
 pub use sweep::Sweep;
 pub use wait::eventually;

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::core::{GroupVersionKind, TypeMeta};
 use kube::discovery::{Scope, pinned_kind};
 use kube::{Api, Client};
@@ -31,20 +31,26 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
     Ok(each.collect())
 }
 
+/// The object's kind as the cluster serves it, and whether that is namespaced.
+pub(crate) async fn kind_of(client: &Client, object: &Value) -> Result<(ApiResource, bool)> {
+    let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
+    let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
+    let (resource, capabilities) =
+        found.with_context(|| format!("the cluster does not serve {} {}", types.api_version, types.kind))?;
+    Ok((resource, capabilities.scope == Scope::Namespaced))
+}
+
 /// A forced server-side apply that refuses unknown fields. `namespace` is for an object that names none.
 ///
 /// Returns the stored object, and its path.
 pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<(DynamicObject, String)> {
-    let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
+    let (resource, namespaced) = kind_of(client, object).await?;
     let name = object["metadata"]["name"]
         .as_str()
         .context("the object needs a metadata.name")?;
-    let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
-    let (resource, capabilities) =
-        found.with_context(|| format!("the cluster does not serve {} {}", types.api_version, types.kind))?;
-    let api: Api<DynamicObject> = match capabilities.scope {
-        Scope::Cluster => Api::all_with(client.clone(), &resource),
-        Scope::Namespaced => Api::namespaced_with(
+    let api: Api<DynamicObject> = match namespaced {
+        false => Api::all_with(client.clone(), &resource),
+        true => Api::namespaced_with(
             client.clone(),
             object["metadata"]["namespace"].as_str().unwrap_or(namespace),
             &resource,

@@ -1,7 +1,9 @@
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use kubewright::OperatorError;
+use kubewright_runtime::internal::Probe;
 use kubewright_tools::Supervised;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -16,6 +18,8 @@ pub(crate) enum Body {
     Task {
         task: JoinHandle<Result<(), OperatorError>>,
         stop: Option<oneshot::Sender<()>>,
+        /// While this lives, the operator's timers follow the cluster's clock.
+        _timers: Arc<Probe>,
     },
     Process(Supervised),
 }

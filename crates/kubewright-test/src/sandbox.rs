@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::connection::Connection;
 use crate::objects::{self, past_webhook_start};
-use crate::{Result, eventually};
+use crate::stand_ins::{jobs, pods};
+use crate::{Clock, Result, eventually};
 
 /// One test's namespace. Names are in it, unless they are written as `namespace/name` or their kind has no namespace.
 /// A wait that gives up shows the object.
@@ -47,6 +48,16 @@ impl Sandbox {
     /// The namespace's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The clock of the operators that run on this sandbox's `Cluster`. In a sweep, each run has its own.
+    pub fn clock(&self) -> &Clock {
+        &self.cluster.clock
+    }
+
+    pub(crate) fn with_its_own_clock(mut self) -> Self {
+        self.cluster.clock = Clock::default();
+        self
     }
 
     pub(crate) fn client(&self) -> kube::Client {
@@ -164,6 +175,30 @@ impl Sandbox {
                 .is_some_and(|object| object.name.as_deref() == Some(name))
         });
         Ok(events)
+    }
+
+    /// Makes a simulated pod unready, or ready again. It waits until the pod is running.
+    pub async fn set_pod_ready(&self, name: &str, ready: bool) -> Result<()> {
+        let (namespace, name) = self.split(name);
+        pods::set_ready(&Api::namespaced(self.client(), namespace), name, ready).await
+    }
+
+    /// From now on, the simulated pods of this namespace's Jobs keep running until `succeed_job` or `fail_job`.
+    pub fn hold_jobs(&self) -> Result<()> {
+        self.cluster.plane()?.stand_ins.hold_jobs(&self.name);
+        Ok(())
+    }
+
+    /// Waits for a Job that is held, and lets its pods succeed until it is complete.
+    pub async fn succeed_job(&self, name: &str) -> Result<()> {
+        let (namespace, name) = self.split(name);
+        jobs::finish(&self.client(), namespace, name, jobs::Ending::Complete).await
+    }
+
+    /// Waits for a Job that is held, and fails it as if its retries were used up.
+    pub async fn fail_job(&self, name: &str) -> Result<()> {
+        let (namespace, name) = self.split(name);
+        jobs::finish(&self.client(), namespace, name, jobs::Ending::Failed).await
     }
 
     async fn wait<K: Kind>(&self, name: &str, holds: impl Fn(&Value) -> bool) -> Result<K> {

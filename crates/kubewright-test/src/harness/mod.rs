@@ -1,20 +1,20 @@
 //! One real pass at a time, with no cluster.
 
+mod client;
 mod outcome;
 mod store;
 
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use kube::core::ApiResource;
+use kube::core::{ApiResource, DynamicObject};
 use kubewright::{Key, Kind, Operator};
 use kubewright_runtime::internal::{Stage, Staging};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use self::client::Backend;
 pub use self::outcome::PassResult;
-use self::store::Store;
-use crate::{Result, logging, objects};
+use crate::{Clock, Containers, Result, logging, objects};
 
 const NAMESPACE: &str = "default";
 
@@ -45,7 +45,8 @@ const NAMESPACE: &str = "default";
 /// ```
 pub struct Harness {
     stage: Stage,
-    store: Arc<Mutex<Store>>,
+    backend: Arc<Backend>,
+    clock: Clock,
 }
 
 impl Harness {
@@ -55,16 +56,28 @@ impl Harness {
     }
 
     /// Like [`new`](Self::new), for an operator that has flags of its own.
-    pub async fn with_flags(operator: Operator, flags: &[&str]) -> Result<Self> {
+    pub async fn with_flags(mut operator: Operator, flags: &[&str]) -> Result<Self> {
         logging::to_test_output();
-        let store = Arc::<Mutex<Store>>::default();
+        let backend = Arc::<Backend>::default();
+        let clock = Clock::default();
+        clock.govern(&mut operator);
         let mut stage = Stage::start(
             kubewright::internal::into_runtime(operator, flags)?,
-            store::client(store.clone()),
+            backend.clone().client(),
             Staging::Simulated,
         )?;
         stage.ready().await?;
-        Ok(Self { stage, store })
+        Ok(Self { stage, backend, clock })
+    }
+
+    /// What `pass.now()` tells.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Has `containers` answer `exec` and `logs` for the pods that were given.
+    pub fn simulate_containers(&self, containers: Containers) {
+        *self.backend.containers.lock() = containers;
     }
 
     /// Stores an object, status included, or replaces it.
@@ -100,9 +113,17 @@ impl Harness {
         if let Some(namespace) = key.namespace() {
             object["metadata"]["namespace"] = namespace.into();
         }
-        let (stored, gone) = self.store.lock().put(&store::path(resource, &key), object);
-        self.stage.learn(&stored, gone);
+        self.backend.store.lock().put(&store::path(resource, &key), object);
+        self.tell_caches();
         Ok(())
+    }
+
+    /// Does the work of the watches, for the test's own writes and for those that a pass made through `Direct`.
+    fn tell_caches(&self) {
+        let changes = std::mem::take(&mut self.backend.store.lock().changes);
+        for (object, gone) in changes {
+            self.stage.learn(&object, gone);
+        }
     }
 
     /// Changes an object by a JSON merge patch. Use it to play another controller too, as by making a child ready.
@@ -116,7 +137,7 @@ impl Harness {
 
     /// Deletes an object. One that has finalizers stays, terminating, for a pass to clean up.
     pub fn delete<K: Kind>(&self, name: &str) -> Result<()> {
-        self.patch::<K>(name, json!({"metadata": {"deletionTimestamp": store::TIME}}))
+        self.patch::<K>(name, store::deletion())
     }
 
     /// An object as it is now, with the status and finalizers that passes gave it.
@@ -124,8 +145,21 @@ impl Harness {
         Ok(self.stored::<K>(name).map(serde_json::from_value).transpose()?)
     }
 
+    /// Like [`get`](Self::get), for a kind that a handle has and that has no Rust type.
+    pub fn get_dynamic(&self, kind: &ApiResource, name: &str) -> Result<Option<DynamicObject>> {
+        let known = self.stage.kind(&kind.api_version, &kind.kind);
+        let (kind, namespaced) = known.with_context(|| format!("no controller watches {}", kind.kind))?;
+        let stored = self
+            .backend
+            .store
+            .lock()
+            .get(&store::path(&kind, &key_in(namespaced, name)));
+        Ok(stored.map(serde_json::from_value).transpose()?)
+    }
+
     fn stored<K: Kind>(&self, name: &str) -> Option<Value> {
-        self.store
+        self.backend
+            .store
             .lock()
             .get(&store::path(&ApiResource::erase::<K>(&()), &key::<K>(name)))
     }
@@ -146,6 +180,7 @@ impl Harness {
     /// Runs one pass of the controller that has this name, whatever its Target.
     pub async fn pass_of(&self, controller: &str, key: &Key) -> Result<PassResult> {
         let pass = self.stage.pass(controller, key).await;
+        self.tell_caches();
         Ok(PassResult(pass.with_context(|| {
             format!("the controller {controller} has no Target {key}; use `given` first")
         })?))
@@ -153,6 +188,10 @@ impl Harness {
 }
 
 fn key<K: Kind>(name: &str) -> Key {
+    key_in(objects::is_namespaced::<K>(), name)
+}
+
+fn key_in(namespaced: bool, name: &str) -> Key {
     let (namespace, name) = name.split_once('/').unwrap_or((NAMESPACE, name));
-    Key::new(objects::is_namespaced::<K>().then_some(namespace), name)
+    Key::new(namespaced.then_some(namespace), name)
 }

@@ -1,21 +1,21 @@
 //! A scenario, repeated with a fault at each of the operator's writes.
 
-mod fault;
+mod creations;
 mod run;
 mod state;
 
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kubewright::Operator;
-use kubewright_install::Install;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use self::fault::{Fault, Kind, Wire};
 use self::run::Run;
-use crate::usage::Usage;
-use crate::{Cluster, Result, Sandbox, install, logging, objects};
+use crate::progress::Progress;
+use crate::rig::Recipe;
+use crate::wire::{Fault, Wire};
+use crate::{Cluster, Result, Sandbox, logging};
 
 const REPLAY: &str = "KUBEWRIGHT_SWEEP";
 const CONCURRENT_RUNS: usize = 8;
@@ -26,7 +26,7 @@ type Outside = dyn Fn(&str) -> Value;
 ///
 /// The faults are a crash before the write and after it, a lost reply, a 409, a 429, a 500, and watches that are
 /// delayed, coalesced or expired from then on. After the scenario, and again after the objects that it applied have
-/// been deleted, each run must go quiet in the clean run's state. Times of transitions, uids, Secret values and others'
+/// been deleted, each run must go quiet in the clean run's state, and must have created nothing more often. Times of transitions, uids, Secret values and others'
 /// statuses are not compared.
 ///
 /// ```no_run
@@ -44,9 +44,7 @@ type Outside = dyn Fn(&str) -> Value;
 /// ```
 #[must_use]
 pub struct Sweep {
-    cluster: Cluster,
-    operator: Box<dyn Fn() -> Operator>,
-    flags: Vec<String>,
+    recipe: Recipe,
     ignored: Vec<String>,
     outside: Option<Box<Outside>>,
     patience: Duration,
@@ -56,13 +54,9 @@ pub struct Sweep {
 impl Sweep {
     /// `operator` is called for each run, and again after each crash. Nothing else may run this operator on the cluster.
     pub fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
-        let cluster = cluster.clone();
-        let operator = Box::new(operator);
         let patience = Duration::from_secs(60);
         Self {
-            cluster,
-            operator,
-            flags: Vec::new(),
+            recipe: Recipe::new(cluster, operator),
             ignored: Vec::new(),
             outside: None,
             patience,
@@ -72,11 +66,12 @@ impl Sweep {
 
     /// Adds a flag for the operator.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
-        self.flags.push(flag.into());
+        self.recipe.flags.push(flag.into());
         self
     }
 
-    /// Leaves out of the comparison every field whose path contains this, such as `status.id`.
+    /// Leaves out of the comparison every field whose path contains this, such as `status.id`. A part of an object's
+    /// path, such as `jobs/backup`, allows that object to be created more often.
     pub fn ignore(mut self, path: impl Into<String>) -> Self {
         self.ignored.push(path.into());
         self
@@ -105,26 +100,32 @@ impl Sweep {
     ///
     /// Each run has a sandbox of its own. End the scenario by waiting for its result.
     pub async fn run(self, scenario: impl AsyncFn(&Sandbox) -> Result<()>) -> Result<()> {
+        self.run_after(async |_| Ok(()), scenario).await
+    }
+
+    /// Like [`run`](Self::run), but each run first goes through `prelude` with no fault. That sweeps one part of a long
+    /// scenario, such as an upgrade, without repeating the faults of the installation.
+    pub async fn run_after(
+        self,
+        prelude: impl AsyncFn(&Sandbox) -> Result<()>,
+        scenario: impl AsyncFn(&Sandbox) -> Result<()>,
+    ) -> Result<()> {
         logging::to_test_output();
-        let description = kubewright::internal::describe(&(self.operator)())?;
-        let namespace = description.names().namespace();
-        let (_standby, account, _usage) = self.install(Install::new(&description, &namespace)).await?;
-        let prepare = async |fault: Option<Fault>, scoped| {
-            let sandbox = self.cluster.sandbox().await?;
+        let rig = self.recipe.install().await?;
+        let prepare = async |fault, scoped| {
+            let sandbox = self.recipe.cluster.sandbox().await?.with_its_own_clock();
             anyhow::Ok(Run {
                 sweep: &self,
-                description: &description,
-                account: &account,
-                wire: Wire::new(sandbox.name(), fault),
+                rig: &rig,
+                wire: Wire::new(sandbox.name()),
+                fault,
                 sandbox,
                 scoped,
             })
         };
         let clean = prepare(None, false).await?;
-        let ends = clean
-            .play(&scenario, None)
-            .await
-            .context("the run without a fault fails")?;
+        let ends = clean.play(&prelude, &scenario, None).await;
+        let ends = ends.context("the run without a fault fails")?;
         let points = clean.wire.traffic.lock().points.clone();
         ensure!(
             !points.is_empty(),
@@ -133,39 +134,26 @@ impl Sweep {
         let home = format!("/namespaces/{}/", clean.sandbox.name());
         let scoped = !self.serial && clean.paths().iter().all(|path| path.contains(&home));
 
-        let faults = points.iter().flat_map(|point| {
-            Kind::ALL.map(|kind| Fault {
-                kind,
-                point: point.clone(),
-            })
-        });
-        let only = std::env::var(REPLAY).ok();
-        let faults: Vec<Fault> = faults
-            .filter(|fault| only.as_ref().is_none_or(|only| fault.to_string() == *only))
-            .collect();
-        ensure!(
-            !faults.is_empty(),
-            "{REPLAY} names a write that this clean run did not make; run it again"
-        );
-        let runs = stream::iter(&faults).map(async |fault| {
-            let run = prepare(Some(fault.clone()), scoped).await?;
-            run.play(&scenario, Some(&ends)).await.map_err(|error| {
-                let replay = format!("{REPLAY}='{}'", fault.to_string().replace('\'', r"'\''"));
-                anyhow::anyhow!(
-                    "with {fault}, in {}, {error:#}\nTo replay only this, run the test with {replay}",
-                    run.sandbox.name()
-                )
+        let faults = faults_at(&points)?;
+        let runs = stream::iter(&faults).map(async |(fault, point)| {
+            let run = prepare(Some((*fault, point.clone())), scoped).await?;
+            run.play(&prelude, &scenario, Some(&ends)).await.map_err(|error| {
+                let (name, sandbox) = (format!("{fault} {point}"), run.sandbox.name());
+                let replay = format!("{REPLAY}='{}'", name.replace('\'', r"'\''"));
+                anyhow!("with {name}, in {sandbox}, {error:#}\nTo replay only this, run the test with {replay}")
             })?;
             anyhow::Ok(run.wire.traffic.lock().injected)
         });
-        let injected: Vec<bool> = runs
-            .buffer_unordered(if scoped { CONCURRENT_RUNS } else { 1 })
-            .try_collect()
-            .await?;
-        let reached = injected.iter().filter(|injected| **injected).count();
+        let mut runs = runs.buffer_unordered(if scoped { CONCURRENT_RUNS } else { 1 });
+        let (progress, all) = (Progress::new(), faults.len());
+        let (mut done, mut reached) = (0, 0);
+        while let Some(injected) = runs.try_next().await? {
+            done += 1;
+            reached += usize::from(injected);
+            progress.tick(format_args!("{done} of {all} runs of the sweep have passed"));
+        }
         eprintln!(
-            "The sweep injected {reached} of {} faults, at {} writes. The other runs did without that write.",
-            faults.len(),
+            "The sweep injected {reached} of {all} faults, at {} writes. The other runs did without that write.",
             points.len()
         );
         ensure!(
@@ -174,46 +162,20 @@ impl Sweep {
         );
         Ok(())
     }
+}
 
-    /// Webhooks must outlive the crashes, so a replica that never gets the Lease serves them.
-    async fn install(&self, install: Install<'_>) -> Result<(Option<crate::Running>, kube::Client, Usage)> {
-        let kubeconfig = self
-            .cluster
-            .connection
-            .plane()?
-            .directory
-            .join(format!("sweep-{:016x}", fastrand::u64(..)));
-        let url = Some("https://127.0.0.1:1");
-        let (account, usage) = install::and_sign_in(
-            &self.cluster.connection,
-            Install {
-                webhook_url: url,
-                ..install
-            },
-            &kubeconfig,
-        )
-        .await?;
-        if !install.description.serves_webhooks() {
-            return Ok((None, account, usage));
-        }
-        let spec = json!({"holderIdentity": "sweep", "leaseDurationSeconds": 86_400});
-        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "sweep"}, "spec": spec});
-        objects::apply(&self.cluster.client(), &lease, install.namespace).await?;
-        let standby = self
-            .cluster
-            .launch((self.operator)())
-            .flag("--leader-elect")
-            .flag("--leader-election-id=sweep");
-        Ok((
-            Some(
-                self.flags
-                    .iter()
-                    .fold(standby, |launch, flag| launch.flag(flag))
-                    .start()
-                    .await?,
-            ),
-            account,
-            usage,
-        ))
-    }
+/// Each fault at each write, or only the one that is to be replayed.
+fn faults_at(points: &[String]) -> Result<Vec<(Fault, String)>> {
+    let all = points
+        .iter()
+        .flat_map(|point| Fault::ALL.map(|fault| (fault, point.clone())));
+    let only = std::env::var(REPLAY).ok();
+    let chosen: Vec<_> = all
+        .filter(|(fault, point)| only.as_ref().is_none_or(|only| format!("{fault} {point}") == *only))
+        .collect();
+    ensure!(
+        !chosen.is_empty(),
+        "{REPLAY} names a write that this clean run did not make; run it again"
+    );
+    Ok(chosen)
 }

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use http::Method;
-use kube::Client;
 use kubewright_internal::description::Description;
 use kubewright_internal::json::entries;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::fault::Wire;
+use super::creations::Creations;
 use super::{Sweep, state};
+use crate::rig::Rig;
+use crate::wire::{Fault, When, Wire};
 use crate::{Result, Sandbox};
 
 /// The clean run has nothing to be compared with, so it is over when it has been still for this long.
@@ -22,36 +23,40 @@ const QUIET: Duration = Duration::from_millis(300);
 
 pub(super) struct Run<'a> {
     pub(super) sweep: &'a Sweep,
-    pub(super) description: &'a Description,
-    /// The operator's ServiceAccount.
-    pub(super) account: &'a Client,
+    pub(super) rig: &'a Rig<'a>,
+    /// The fault, and the name of the write that gets it.
+    pub(super) fault: Option<(Fault, String)>,
     pub(super) sandbox: Sandbox,
     pub(super) wire: Arc<Wire>,
     /// Whether the operator is limited to the sandbox.
     pub(super) scoped: bool,
 }
 
-/// The state after the scenario, and after its objects have been deleted.
-pub(super) type Ends = [Value; 2];
+pub(super) struct Ends {
+    after_scenario: Value,
+    after_deletion: Value,
+    creations: Creations,
+}
 
 impl Run<'_> {
     pub(super) fn paths(&self) -> BTreeSet<String> {
-        self.sandbox
-            .applied()
-            .into_iter()
-            .chain(self.wire.traffic.lock().touched.clone())
-            .collect()
+        let mut paths = self.sandbox.applied();
+        paths.extend(self.wire.traffic.lock().written.iter().map(|write| write.path.clone()));
+        paths
     }
 
     pub(super) async fn play(
         &self,
+        prelude: &impl AsyncFn(&Sandbox) -> Result<()>,
         scenario: &impl AsyncFn(&Sandbox) -> Result<()>,
         clean: Option<&Ends>,
     ) -> Result<Ends> {
         let script = async {
+            prelude(&self.sandbox).await.context("the prelude failed")?;
+            self.arm();
             scenario(&self.sandbox).await.context("the scenario failed")?;
             let end = self
-                .settle(clean.map(|ends| &ends[0]), false)
+                .settle(clean.map(|ends| &ends.after_scenario), false)
                 .await
                 .context("after the scenario")?;
             if clean.is_none() {
@@ -59,12 +64,23 @@ impl Run<'_> {
             }
             self.delete(self.sandbox.applied()).await?;
             let rest = self
-                .settle(clean.map(|ends| &ends[1]), true)
+                .settle(clean.map(|ends| &ends.after_deletion), true)
                 .await
                 .context("after its objects were deleted")?;
-            anyhow::Ok([end, rest])
+            let creations = Creations::of(&self.wire.traffic.lock().written, self.sandbox.name());
+            if let Some(clean) = clean {
+                let problems = creations.beyond(&clean.creations, &self.sweep.ignored);
+                ensure!(problems.is_empty(), "{}", problems.join("\n"));
+            }
+            anyhow::Ok(Ends {
+                after_scenario: end,
+                after_deletion: rest,
+                creations,
+            })
         };
+        // The script goes first, so that with no prelude the fault is armed before the operator starts.
         let ends = tokio::select! {
+            biased;
             ends = script => ends?,
             error = self.operate() => return Err(error),
         };
@@ -85,21 +101,20 @@ impl Run<'_> {
         Ok(ends)
     }
 
+    /// Names the writes from here on, and has the fault injected at the one that it is meant for.
+    fn arm(&self) {
+        let mut traffic = self.wire.traffic.lock();
+        traffic.forget_points();
+        traffic.armed = self.fault.clone().map(|(fault, point)| (fault, When::At(point)));
+    }
+
     /// Runs the operator, and starts it afresh after each crash.
     async fn operate(&self) -> anyhow::Error {
-        let mut flags = ["health-probe", "metrics"]
-            .map(|listener| format!("--{listener}-bind-address=0"))
-            .to_vec();
-        flags.extend(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
-        flags.extend(self.sweep.flags.iter().cloned());
+        let flags = Vec::from_iter(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
         loop {
-            let running = (self.sweep.operator)().run(
-                self.wire.client(self.account.clone()),
-                flags.clone(),
-                std::future::pending(),
-            );
+            let mut replica = self.rig.start(&self.wire, self.sandbox.clock(), flags.clone());
             tokio::select! {
-                ended = running => return anyhow!("the operator ended: {ended:?}"),
+                death = replica.death() => return death,
                 () = self.wire.crashed.notified() => self.wire.stir(QUIET),
             }
         }
@@ -113,7 +128,7 @@ impl Run<'_> {
     }
 
     async fn state(&self) -> Result<Value> {
-        let Description { name, domain, .. } = self.description;
+        let Description { name, domain, .. } = &self.rig.description;
         let mut state = state::read(&self.sandbox.client(), &self.paths(), name, domain).await?;
         if let Some(outside) = &self.sweep.outside {
             state["outside"] = outside(self.sandbox.name());
@@ -155,7 +170,7 @@ impl Run<'_> {
     }
 
     fn is_leak(&self, object: &Value) -> bool {
-        let stamp = object["metadata"]["annotations"][format!("{}/owner", self.description.domain)].as_str();
+        let stamp = object["metadata"]["annotations"][format!("{}/owner", self.rig.description.domain)].as_str();
         // A retained child's stamp has no uid, and nor has that of a Singleton, which is never deleted.
         stamp.is_some_and(|stamp| stamp.contains("\"uid\":\"UID\""))
             || object["metadata"]["deletionGracePeriodSeconds"].is_number()

@@ -28,6 +28,7 @@ mod scope;
 mod shards;
 mod signs;
 mod staleness;
+mod stand_ins;
 mod status;
 mod steps;
 mod subresources;

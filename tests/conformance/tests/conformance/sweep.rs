@@ -52,6 +52,11 @@ fn reconcile<'a>(
         };
         usual.maps.apply(pass, config_map(&name, 0)).await?;
         let api = direct.namespaced(pass, &namespace);
+        if *bug == "runs twice" && widget.status.as_ref().is_none_or(|status| status.note.is_none()) {
+            let job = api.create(&Default::default(), &config_map("job", 0)).await;
+            api.delete("job", &Default::default()).await?;
+            job?;
+        }
         if api.get_opt("unowned").await?.is_none() {
             api.create(&Default::default(), &config_map("unowned", 0)).await?;
         }
@@ -114,6 +119,7 @@ async fn planted_bugs_are_found_and_their_correction_passes() -> Result<()> {
         ),
         ("random name", &["a restart changes", "ConfigMap SANDBOX/c"]),
         ("timestamp", &["a restart changes", "Widget SANDBOX/a.status.note"]),
+        ("runs twice", &["configmaps/job are 2, and were 1 in the clean run"]),
         (
             "releases early",
             &["for DELETE configmaps/unowned #1", "ConfigMap SANDBOX/unowned is extra"],
@@ -129,5 +135,30 @@ async fn planted_bugs_are_found_and_their_correction_passes() -> Result<()> {
             "{bug}: {message}"
         );
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_prelude_gets_no_fault() -> Result<()> {
+    let cluster = kubewright_test::Cluster::start().await?;
+    // Each crash starts the operator again, which shows how many there were.
+    let starts = Arc::new(Mutex::new(0));
+    let counted = starts.clone();
+    let operator = move || {
+        *counted.lock() += 1;
+        script(Operator::new("parts", DOMAIN).crd::<Widget>(), usual, declare_children)
+    };
+    let reach = async |sandbox: &kubewright_test::Sandbox, mode: &str| {
+        let spec = from(json!({"children": ["x", "y", "z"], "mode": mode}));
+        sandbox.apply(&Widget::new("a", spec)).await?;
+        sandbox.wait_ready::<Widget>("a").await.map(drop)
+    };
+    let sweep = Sweep::new(&cluster, operator);
+    sweep
+        .run_after(async |it| reach(it, "old").await, async |it| reach(it, "new").await)
+        .await?;
+    // The second part has one write, of the status. So there are nine runs, two of them with a crash, beside the
+    // description and the clean run with its restart.
+    assert_eq!(*starts.lock(), 9 + 2 + 3);
     Ok(())
 }

@@ -1,0 +1,152 @@
+//! An operator that is started, crashed and started again, many times on one cluster.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use kube::Client;
+use kubewright::{Operator, OperatorError};
+use kubewright_install::Install;
+use kubewright_internal::description::Description;
+use kubewright_runtime::internal::Probe;
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::usage::Usage;
+use crate::wire::{Crash, Wire};
+use crate::{Clock, Cluster, Result, Running, install, objects};
+
+const NEVER_FREE: &str = "never-free";
+
+/// The flags of a replica that never gets the Lease.
+pub(crate) fn standby_flags() -> Vec<String> {
+    vec![
+        "--leader-elect".to_owned(),
+        format!("--leader-election-id={NEVER_FREE}"),
+    ]
+}
+
+/// What an author has said about how to run the operator.
+pub(crate) struct Recipe {
+    pub(crate) cluster: Cluster,
+    pub(crate) operator: Box<dyn Fn() -> Operator>,
+    pub(crate) flags: Vec<String>,
+}
+
+/// The operator's CRDs, RBAC and webhooks are in the cluster.
+pub(crate) struct Rig<'a> {
+    recipe: &'a Recipe,
+    pub(crate) description: Description,
+    /// The operator's ServiceAccount.
+    account: Client,
+    _webhooks: Option<Running>,
+    _usage: Usage,
+}
+
+impl Recipe {
+    pub(crate) fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            operator: Box::new(operator),
+            flags: Vec::new(),
+        }
+    }
+
+    pub(crate) async fn install(&self) -> Result<Rig<'_>> {
+        let description = kubewright::internal::describe(&(self.operator)())?;
+        let namespace = description.names().namespace();
+        let connection = &self.cluster.connection;
+        let name = format!("rig-{:016x}", fastrand::u64(..));
+        let kubeconfig = connection.plane()?.directory.join(name);
+        let install = Install {
+            webhook_url: Some("https://127.0.0.1:1"),
+            ..Install::new(&description, &namespace)
+        };
+        let (account, _usage) = install::and_sign_in(connection, install, &kubeconfig).await?;
+        let lease = json!({
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": NEVER_FREE},
+            "spec": {"holderIdentity": "the-test", "leaseDurationSeconds": 30 * 86_400},
+        });
+        objects::apply(&self.cluster.client(), &lease, &namespace).await?;
+        let _webhooks = match description.serves_webhooks() {
+            true => Some(self.serve_webhooks().await?),
+            false => None,
+        };
+        Ok(Rig {
+            recipe: self,
+            description,
+            account,
+            _webhooks,
+            _usage,
+        })
+    }
+
+    /// Webhooks must outlive the crashes, so a standby serves them.
+    async fn serve_webhooks(&self) -> Result<Running> {
+        let mut launch = self.cluster.launch((self.operator)());
+        for flag in self.flags.iter().chain(&standby_flags()) {
+            launch = launch.flag(flag);
+        }
+        launch.start().await
+    }
+}
+
+impl Rig<'_> {
+    /// Starts a replica with these flags and the author's. It has no listeners.
+    pub(crate) fn start(&self, wire: &Arc<Wire>, clock: &Clock, mut flags: Vec<String>) -> Replica {
+        flags.extend(["--health-probe-bind-address=0", "--metrics-bind-address=0"].map(String::from));
+        flags.extend(self.recipe.flags.iter().cloned());
+        let mut operator = (self.recipe.operator)();
+        let probe = clock.govern(&mut operator);
+        let crash = Crash::default();
+        let client = wire.client(self.account.clone(), crash.clone());
+        let (stop, stopped) = oneshot::channel();
+        Replica {
+            task: tokio::spawn(operator.run(client, flags, async { drop(stopped.await) })),
+            stop: Some(stop),
+            crash,
+            probe,
+        }
+    }
+}
+
+/// Dropping it is a crash.
+pub(crate) struct Replica {
+    task: JoinHandle<Result<(), OperatorError>>,
+    stop: Option<oneshot::Sender<()>>,
+    pub(crate) crash: Crash,
+    pub(crate) probe: Arc<Probe>,
+}
+
+impl Replica {
+    /// Asks it to shut down, as SIGTERM does.
+    pub(crate) fn terminate(&mut self) {
+        self.stop = None;
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.stop.is_none()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    /// Waits for an end that nobody asked for, and describes it.
+    pub(crate) async fn death(&mut self) -> anyhow::Error {
+        match (&mut self.task).await {
+            Ok(Ok(())) => anyhow!("the operator ended by itself"),
+            Ok(Err(error)) => anyhow!("the operator ended: {error}"),
+            Err(panic) => anyhow!("the operator ended: {panic}"),
+        }
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        self.crash.happen();
+        self.task.abort();
+    }
+}
