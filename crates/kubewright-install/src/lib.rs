@@ -140,3 +140,13 @@ fn value(object: &impl Serialize) -> Value {
 fn some(text: &str) -> Option<String> {
     Some(text.to_owned())
 }
+
+/// The variables by which `cargo xtask explore` steers the tests.
+pub mod explore {
+    /// The first seed.
+    pub const SEED: &str = "KUBEWRIGHT_EXPLORE_SEED";
+    /// For how long each test starts new histories.
+    pub const SECONDS: &str = "KUBEWRIGHT_EXPLORE_SECONDS";
+    /// A file to which each test adds a line, with the number of histories that passed.
+    pub const COUNTS: &str = "KUBEWRIGHT_EXPLORE_COUNTS";
+}

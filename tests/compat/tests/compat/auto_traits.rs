@@ -10,7 +10,10 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
 use kubewright::*;
 use kubewright_server::{Certificate, Listener, Webhooks};
-use kubewright_test::{Cluster, Harness, Launch, PassResult, Request, Running, Sandbox, Sweep, eventually};
+use kubewright_test::{
+    Clock, Cluster, ContainerCall, Containers, Explore, Harness, Launch, PassResult, Request, Running, Sandbox,
+    Snapshot, Sweep, eventually,
+};
 
 /// Method lookup prefers a type's own methods, but passes over one whose bounds do not hold. So each method of this
 /// gives its trait's name if `T` has the trait, and otherwise falls back to the method of `Lacks`.
@@ -133,6 +136,11 @@ fn public_types() -> Findings {
         Status<PodStatus>,
         Step<Pods>,
         Sweep,
+        Clock,
+        ContainerCall,
+        Containers,
+        Explore,
+        Snapshot,
         Trigger,
         WatchOptions,
         Watched<Pod>,
@@ -142,7 +150,12 @@ fn public_types() -> Findings {
 }
 
 /// These futures of the test kit were not `Send` when they were released, so there is nothing to lose.
-const NEVER_SEND: [&str; 21] = [
+const NEVER_SEND: &[&str] = &[
+    "Cluster::simulate_containers",
+    "Cluster::simulate_volumes",
+    "Sandbox::fail_job",
+    "Sandbox::set_pod_ready",
+    "Sandbox::succeed_job",
     "Cluster::client_for",
     "Cluster::install_crds",
     "Cluster::restart_api_server",
@@ -164,6 +177,9 @@ const NEVER_SEND: [&str; 21] = [
     "Sandbox::wait_gone",
     "Sandbox::wait_ready",
     "Sweep::run",
+    "Sweep::run_after",
+    "Explore::replay",
+    "Explore::run",
 ];
 
 fn public_futures() -> Findings {
@@ -228,7 +244,7 @@ fn name_to_probe(line: &str) -> Option<String> {
 fn the_auto_traits_are_as_promised() -> Result<()> {
     let findings = [public_types(), public_futures()].concat();
     let mut probed: BTreeSet<String> = findings.iter().map(|(name, _)| (*name).to_owned()).collect();
-    probed.extend(NEVER_SEND.map(str::to_owned));
+    probed.extend(NEVER_SEND.iter().map(|name| (*name).to_owned()));
     let public: BTreeSet<String> = std::fs::read_to_string(crate::here("api/rust.txt"))?
         .lines()
         .filter_map(name_to_probe)

@@ -1,0 +1,237 @@
+//! Many histories at once, and the shrinking of one that fails.
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::ApiResource;
+use kubewright_install::explore as variables;
+
+use super::history::{self, Failure, Script};
+use super::id::{Id, meta};
+use super::marks::Marks;
+use super::plan::Plan;
+use super::player::{Inputs, Setting};
+use super::rules::Violation;
+use super::site::{Kind, Site};
+use super::step::Step;
+use super::view::View;
+use super::{report, rollouts};
+use crate::progress::{self, Progress};
+use crate::rig::Rig;
+use crate::wire::Wire;
+use crate::{Result, eventually, logging, objects};
+
+/// A history spends much of its time waiting, so there are more at once than cores.
+const CONCURRENT_HISTORIES: u64 = 12;
+/// How often a history is replayed before it counts as one that depends on timing.
+const REPLAYS: usize = 3;
+
+pub(super) async fn run(plan: &Plan) -> Result<()> {
+    let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
+    let (seeds, duration) = extent(plan)?;
+    let setting = prepare(plan).await?;
+    let mut views = open_sites(
+        &setting,
+        CONCURRENT_HISTORIES.min(seeds.end.saturating_sub(seeds.start)),
+    )
+    .await?;
+
+    let (started, progress) = (Instant::now(), Progress::new());
+    let (seeds, passed, failed) = (RefCell::new(seeds), Cell::new(0), RefCell::new(None));
+    let work = async |view: &mut View| {
+        while failed.borrow().is_none() && started.elapsed() < duration {
+            let Some(seed) = seeds.borrow_mut().next() else { break };
+            let played = history::play(&setting, view, Script::Seed(seed)).await;
+            match played.with_context(|| format!("cannot play the history of seed {seed}"))? {
+                Some(failure) => drop(failed.borrow_mut().get_or_insert((seed, failure))),
+                None => passed.set(passed.get() + 1),
+            }
+            progress.tick(format_args!("{} histories have passed", passed.get()));
+        }
+        anyhow::Ok(())
+    };
+    try_join_all(views.iter_mut().map(work)).await?;
+    let (passed, seconds) = (passed.get(), started.elapsed().as_secs());
+    progress::show(format_args!(
+        "{passed} histories of {} steps passed in {seconds} s",
+        plan.steps
+    ));
+    if let Some(path) = std::env::var_os(variables::COUNTS) {
+        writeln!(std::fs::File::options().append(true).open(path)?, "{passed}")?;
+    }
+
+    let Some((seed, failure)) = failed.take() else {
+        return Ok(());
+    };
+    progress::show(format_args!("shrinking seed {seed}, which {}", failure.violation));
+    // A watch that nobody reads would fall behind.
+    views.truncate(1);
+    let (failure, reproduces) = shrink(&setting, &mut views[0], failure).await?;
+    Err(anyhow!(report::describe(seed, &failure, reproduces)))
+}
+
+pub(super) async fn replay(plan: &Plan, steps: &[Step]) -> Result<()> {
+    logging::to_test_output();
+    let setting = prepare(plan).await?;
+    let mut views = open_sites(&setting, 1).await?;
+    match history::play(&setting, &mut views[0], Script::Steps(steps)).await? {
+        Some(failure) => bail!("the history {}", failure.violation),
+        None => Ok(()),
+    }
+}
+
+/// The seeds, and for how long new ones are started. `cargo xtask explore` sets both.
+fn extent(plan: &Plan) -> Result<(Range<u64>, Duration)> {
+    let number = |name: &str| {
+        let parsed = std::env::var(name).ok().map(|text| text.parse::<u64>());
+        parsed
+            .transpose()
+            .with_context(|| format!("{name} must be a whole number"))
+    };
+    let (seeds, duration) = match (number(variables::SEED)?, number(variables::SECONDS)?) {
+        (Some(first), Some(seconds)) => (first..u64::MAX, Duration::from_secs(seconds)),
+        _ => (plan.seeds.clone(), Duration::MAX),
+    };
+    ensure!(
+        !seeds.is_empty(),
+        "the seeds {seeds:?} are none; give a range that ends above its start"
+    );
+    Ok((seeds, duration))
+}
+
+/// Installs the operator, and finds out which kinds matter.
+async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
+    let cluster = &plan.recipe.cluster;
+    let plane = cluster.connection.plane()?;
+    ensure!(
+        plane.has_controller_manager(),
+        "exploring needs garbage collection; put a kube-controller-manager in KUBEBUILDER_ASSETS, or unset that"
+    );
+    let has_real_rollouts = plane.stand_ins.simulates_pods();
+    if !has_real_rollouts {
+        plane.disable_controllers(&rollouts::CONTROLLERS);
+        plane.restart_controller_manager()?;
+    }
+    let rig = plan.recipe.install().await?;
+
+    let (mut kinds, mut samples) = (Vec::new(), Inputs::new());
+    for text in &plan.samples {
+        for sample in objects::parse(text).context("cannot read a sample")? {
+            let (api, namespaced) = objects::kind_of(&cluster.client(), &sample).await?;
+            ensure!(
+                !meta(&sample, "name").is_empty(),
+                "the sample {} needs a metadata.name",
+                api.kind
+            );
+            let namespace = sample["metadata"]["namespace"].as_str().filter(|_| namespaced);
+            samples.insert(Id::new(&api.kind, namespace, meta(&sample, "name")), sample);
+            add_kind(&mut kinds, api, namespaced)?;
+        }
+    }
+    let target_kinds = add_cached_kinds(plan, &rig, &mut kinds).await?;
+    if has_real_rollouts {
+        add_kind(&mut kinds, ApiResource::erase::<Pod>(&()), true)?;
+    }
+    let is_a_target = |id: &&Id| target_kinds.iter().any(|kind| kind.kind == id.kind());
+    Ok(Setting {
+        plan,
+        marks: Marks::new(&rig.description.name, &rig.description.domain),
+        rig,
+        kinds,
+        targets: samples.keys().filter(is_a_target).cloned().collect(),
+        samples,
+        has_real_rollouts,
+    })
+}
+
+/// Asks a standby what it watches, since that writes nothing. Returns the kinds of its Targets.
+async fn add_cached_kinds(plan: &Plan, rig: &Rig<'_>, kinds: &mut Vec<Kind>) -> Result<Vec<ApiResource>> {
+    let mut standby = rig.start(
+        &Wire::new("none"),
+        plan.recipe.cluster.clock(),
+        crate::rig::standby_flags(),
+    );
+    let probe = standby.probe.clone();
+    let caches = tokio::select! {
+        death = standby.death() => return Err(death),
+        caches = eventually(async || probe.caches().context("the operator's caches do not sync")) => caches?,
+    };
+    for cache in caches {
+        add_kind(kinds, cache.kind, cache.namespaced)?;
+    }
+    Ok(probe.target_kinds())
+}
+
+fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) -> Result<()> {
+    match kinds.iter().find(|known| known.api.kind == api.kind) {
+        Some(known) if known.api.group != api.group => {
+            bail!(
+                "two kinds are called {}, and histories cannot tell them apart",
+                api.kind
+            )
+        }
+        Some(_) => {}
+        None => kinds.push(Kind { api, namespaced }),
+    }
+    Ok(())
+}
+
+/// As many sites as are wanted, or a single one that is the whole cluster.
+async fn open_sites(setting: &Setting<'_>, wanted: u64) -> Result<Vec<View>> {
+    let cluster = &setting.plan.recipe.cluster;
+    let open = async |is_everywhere| View::open(Site::new(cluster, &setting.kinds, is_everywhere).await?).await;
+    let mut everywhere = open(true).await?;
+    let installed = history::stays_at_home(setting, &mut everywhere).await;
+    let stays_at_home = installed.map_err(|error| match error.downcast::<Violation>() {
+        Ok(violation) => anyhow!("installing the samples alone {violation}"),
+        Err(error) => error,
+    })?;
+    if setting.plan.serial || !stays_at_home {
+        return Ok(vec![everywhere]);
+    }
+    try_join_all((0..wanted).map(|_| open(false))).await
+}
+
+/// Leaves out each step, and each rush, that the same rule is broken without. Also returns whether it is broken again
+/// at all.
+async fn shrink(setting: &Setting<'_>, view: &mut View, mut failure: Failure) -> Result<(Failure, bool)> {
+    let rule = failure.violation.rule.clone();
+    let mut fails = async |steps: &[Step]| {
+        let again = history::play(setting, view, Script::Steps(steps)).await?;
+        anyhow::Ok(again.filter(|again| again.violation.rule == rule))
+    };
+    let mut replays = 0;
+    while fails(&failure.steps).await?.is_none() {
+        replays += 1;
+        if replays == REPLAYS {
+            return Ok((failure, false));
+        }
+    }
+    loop {
+        let before = failure.steps.clone();
+        for at in (0..before.len()).rev() {
+            let Some(step) = failure.steps.get(at).cloned() else {
+                continue;
+            };
+            let mut without = failure.steps.clone();
+            without.remove(at);
+            let mut calmer = failure.steps.clone();
+            calmer[at].rush = false;
+            if let Some(smaller) = fails(&without).await? {
+                failure = smaller;
+            } else if step.rush
+                && let Some(simpler) = fails(&calmer).await?
+            {
+                failure = simpler;
+            }
+        }
+        if failure.steps == before {
+            return Ok((failure, true));
+        }
+    }
+}

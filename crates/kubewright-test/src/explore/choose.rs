@@ -1,0 +1,115 @@
+//! Draws the next step. It looks at the last moment of rest and not at the present, so that a seed gives the same steps
+//! however the operator's work is timed.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::field::Field;
+use super::id::{Id, NEIGHBOUR};
+use super::player::Player;
+use super::rules::State;
+use super::step::{Action, Addition, Metadata, Step};
+use super::{spec_edits, tamper};
+use crate::Result;
+use crate::wire::Fault;
+
+/// `None` if the kind of step that was drawn has nothing to work on.
+pub(super) fn step(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Result<Option<Step>> {
+    let target = random.choice(&player.setting.targets).cloned();
+    let action = match random.u8(..100) {
+        _ if !player.absent.is_empty() && random.bool() => random
+            .choice(&player.absent)
+            .map(|id| Action::Create { object: id.clone() }),
+        0..25 => target.map(|id| edit(player, id, random)).transpose()?.flatten(),
+        25..28 => target.map(|object| Action::Delete { object }),
+        28..31 => target.map(|object| Action::Orphan { object }),
+        31..34 => Some(Action::Backup),
+        34..38 => Some(Action::Restore),
+        38..43 => Some(Action::Crash),
+        43..45 => Some(Action::Restart),
+        45..47 => Some(Action::ChangeLeader),
+        47..56 => random.choice(Fault::ALL).map(|fault| {
+            let after = random.usize(..3);
+            Action::Inject { fault, after }
+        }),
+        _ => on_a_child(player, rest, random),
+    };
+    Ok(action.map(|action| Step {
+        rush: match action {
+            Action::Inject { .. } | Action::Backup => true,
+            Action::Crash => random.u8(..4) > 0,
+            _ => random.u8(..3) == 0,
+        },
+        action,
+    }))
+}
+
+fn edit(player: &Player<'_>, object: Id, random: &mut Rng) -> Result<Option<Action>> {
+    let (setting, input) = (player.setting, &player.inputs[&object]);
+    if let Some(editor) = setting.plan.editors.get(object.kind()) {
+        let patch = editor(input, random.u64(..))?;
+        return Ok(Some(Action::Edit { object, patch }));
+    }
+    let api = &player.view.site.kind(object.kind())?.api;
+    let mut crds = setting.rig.description.crds.iter();
+    let crd = crds.find(|crd| crd.spec.group == api.group && crd.spec.names.kind == api.kind);
+    let Some(version) = crd.and_then(|crd| crd.spec.versions.iter().find(|it| it.name == api.version)) else {
+        return Ok(None);
+    };
+    let schema = &json!(version.schema)["openAPIV3Schema"]["properties"]["spec"];
+    let spec = spec_edits::edited(schema, &input["spec"], &setting.samples[&object]["spec"], random);
+    let mut patch = json!({"spec": spec_edits::merge_patch(&input["spec"], &spec)});
+    if setting.has_real_rollouts {
+        spec_edits::keep_numbers_small(&mut patch);
+    }
+    Ok(Some(Action::Edit { object, patch }))
+}
+
+fn on_a_child(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Option<Action> {
+    let marks = &player.setting.marks;
+    // A child with more fields has more that can go wrong, so each field has the same chance.
+    let children = rest
+        .record
+        .children
+        .iter()
+        .filter_map(|id| rest.objects.get_key_value(id));
+    let mut fields: Vec<(&Id, &Value, Field)> = Vec::new();
+    for (id, child) in children {
+        let declared = rest.record.ever_declared.get(id).cloned();
+        let declared: BTreeSet<Field> = declared.unwrap_or_else(|| Field::applied_by(&marks.operator, child));
+        let present = declared.into_iter().filter(|field| field.get(child).is_some());
+        fields.extend(present.map(|field| (id, &**child, field)));
+    }
+    let (id, child, field) = random.choice(fields)?;
+    let object = id.clone();
+    // Kubernetes holds a claim for as long as a pod uses it.
+    let can_go = !player.setting.has_real_rollouts || id.kind() != "PersistentVolumeClaim";
+    match random.u8(..100) {
+        0..28 if !marks.is_about_ownership(&field) => {
+            let field = random
+                .choice(field.keys())
+                .map_or(field.clone(), |key| field.member(&key));
+            let to = tamper::other_value(id.kind(), field.get(child)?)?;
+            Some(Action::Change { object, field, to })
+        }
+        // Its reference has the Target's uid, which another run of these steps would not have.
+        28..52 if !field.starts_with(&["metadata", "ownerReferences"]) => Some(Action::Remove { object, field }),
+        52..61 => random.choice(Addition::ALL).map(|what| Action::Add { object, what }),
+        61..78 => random.choice(Metadata::ALL).map(|what| Action::Strip { object, what }),
+        78..86 => {
+            let force = can_go && random.bool();
+            Some(Action::Replace { object, force })
+        }
+        86..93 => {
+            let to = match player.view.site.is_everywhere || random.bool() {
+                true => Id::new(id.kind(), id.namespace(), &format!("{}-copy", id.name())),
+                false => Id::new(id.kind(), Some(NEIGHBOUR), id.name()),
+            };
+            Some(Action::Copy { object, to })
+        }
+        93.. if can_go => Some(Action::Delete { object }),
+        _ => None,
+    }
+}

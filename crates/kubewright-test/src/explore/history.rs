@@ -1,0 +1,218 @@
+//! The course of one history: the install, the steps, the checks at its end, and tidying up.
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::choose;
+use super::id::Id;
+use super::player::{Inputs, Player, Setting};
+use super::record::Record;
+use super::rules::{self, Problem, State, Violation, problem};
+use super::step::Step;
+use super::view::View;
+use crate::Result;
+
+/// How many steps may be drawn for each one that has an effect.
+const DRAWS: usize = 30;
+/// Kubernetes puts these into every namespace.
+const FURNITURE: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
+
+#[derive(Clone, Copy)]
+pub(super) enum Script<'a> {
+    Seed(u64),
+    Steps(&'a [Step]),
+}
+
+pub(super) struct Failure {
+    /// Those that had an effect, or that were under way.
+    pub(super) steps: Vec<Step>,
+    pub(super) violation: Violation,
+}
+
+/// Leaves the site as empty as it found it.
+pub(super) async fn play(setting: &Setting<'_>, view: &mut View, script: Script<'_>) -> Result<Option<Failure>> {
+    let mut steps = Vec::new();
+    let mut player = Player::new(setting, view);
+    let result = player.play(script, &mut steps).await;
+    let tidied = player.tidy_up().await;
+    match result.map_err(|error| error.downcast()) {
+        Ok(()) => tidied.map(|()| None),
+        Err(Ok(violation)) => tidied.map(|()| Some(Failure { steps, violation })),
+        Err(Err(error)) => Err(error),
+    }
+}
+
+/// Installs the samples alone, which must become ready. Returns whether all that was made is in the sandbox.
+pub(super) async fn stays_at_home(setting: &Setting<'_>, view: &mut View) -> Result<bool> {
+    let mut player = Player::new(setting, view);
+    let state = player.install(&setting.samples).await?;
+    player.judge("the samples become ready", state.unready())?;
+    let Record {
+        children,
+        ever_declared,
+        ..
+    } = &state.record;
+    let mut written = children
+        .iter()
+        .chain(ever_declared.keys())
+        .chain(setting.samples.keys());
+    let is_at_home = written.all(|id| player.view.site.houses(id));
+    player.tidy_up().await?;
+    Ok(is_at_home)
+}
+
+impl<'a> Player<'a> {
+    async fn play(&mut self, script: Script<'_>, done: &mut Vec<Step>) -> Result<()> {
+        let outside = self.outside();
+        let rest = self.install(&self.setting.samples).await?;
+        match script {
+            Script::Seed(seed) => self.improvise(Rng::with_seed(seed), rest, done).await?,
+            Script::Steps(steps) => {
+                for step in steps {
+                    self.take(step.clone(), done).await?;
+                }
+            }
+        }
+        let mut ends = vec![(rules::FRESH, self.come_to_rest().await?)];
+        self.check_restart().await?;
+        if !self.state().unready().is_empty() && self.revert_all().await? {
+            ends.push((rules::RECOVERS, self.come_to_rest().await?));
+        }
+        self.check_deletion(&outside).await?;
+        for (rule, (inputs, end)) in ends {
+            self.tidy_up().await?;
+            let fresh = self.install(&inputs).await?;
+            self.judge(rule, differences(&end, &fresh))?;
+        }
+        Ok(())
+    }
+
+    async fn install(&mut self, inputs: &Inputs) -> Result<State<'a>> {
+        self.inputs = inputs.clone();
+        self.checks_invariants = true;
+        for id in inputs.keys() {
+            self.create_input(id).await?;
+        }
+        self.settle().await?;
+        Ok(self.state())
+    }
+
+    async fn improvise(&mut self, mut random: Rng, mut rest: State<'a>, done: &mut Vec<Step>) -> Result<()> {
+        for _ in 0..self.setting.plan.steps {
+            // Each step has its own numbers, so that one more draw for it does not change the later ones.
+            let mut random = random.fork();
+            for _ in 0..DRAWS {
+                let Some(step) = choose::step(self, &rest, &mut random)? else {
+                    continue;
+                };
+                let rests = !step.rush;
+                if self.take(step, done).await? {
+                    if rests {
+                        rest = self.state();
+                    }
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the step had an effect.
+    async fn take(&mut self, step: Step, done: &mut Vec<Step>) -> Result<bool> {
+        done.push(step.clone());
+        if !self.perform(&step.action).await? {
+            done.pop();
+            return Ok(false);
+        }
+        if !step.rush {
+            self.settle().await?;
+        }
+        Ok(true)
+    }
+
+    /// Brings back the Targets that are absent, and ends the faults.
+    async fn come_to_rest(&mut self) -> Result<(Inputs, State<'a>)> {
+        for id in self.absent.clone() {
+            self.create_again(&id).await?;
+        }
+        self.settle().await?;
+        self.replicas.wire.traffic.lock().armed = None;
+        Ok((self.inputs.clone(), self.state()))
+    }
+
+    async fn revert_all(&mut self) -> Result<bool> {
+        let mut any = false;
+        for id in &self.setting.targets {
+            any |= self.revert(id).await?;
+        }
+        Ok(any)
+    }
+
+    async fn check_restart(&mut self) -> Result<()> {
+        self.stop_operator().await?;
+        self.replicas.lease = None;
+        self.recent_writes.clear();
+        self.settle().await?;
+        let writes = self.recent_writes.iter().map(|place| problem(place, "was written"));
+        self.judge(rules::RESTART, writes.collect())
+    }
+
+    async fn check_deletion(&mut self, outside_before: &Value) -> Result<()> {
+        if self.setting.targets.is_empty() {
+            return Ok(());
+        }
+        let before = self.state();
+        for id in &self.setting.targets {
+            self.absent.insert(id.clone());
+            self.delete(id, "Background").await?;
+        }
+        self.settle().await?;
+        for id in &self.setting.targets {
+            self.see_off(id).await?;
+        }
+        let leftovers = |player: &Self| {
+            let mut left = player.state().leftovers(&before);
+            let outside = player.outside();
+            if outside != *outside_before {
+                left.push(problem("outside", format!("is {outside}, and was {outside_before}")));
+            }
+            left
+        };
+        self.require(rules::NOTHING_LEFT, leftovers).await
+    }
+
+    fn outside(&self) -> Value {
+        let outside = self.setting.plan.outside.as_ref();
+        outside.map_or(Value::Null, |state| state(&self.view.site.home))
+    }
+
+    /// Removes all that the history has made, and forgets it.
+    async fn tidy_up(&mut self) -> Result<()> {
+        self.checks_invariants = false;
+        self.stop_operator().await?;
+        let is_ours = |id: &&Id| {
+            let is_housed = self.view.site.houses(id) && !FURNITURE.contains(&(id.kind(), id.name()));
+            is_housed || self.record.children.contains(id) || self.created.contains(id)
+        };
+        let all: Vec<Id> = self.view.objects.keys().filter(is_ours).cloned().collect();
+        self.destroy(&all).await?;
+        self.view.deleted.clear();
+        self.replicas.watch_neighbour = false;
+        self.record = Record::default();
+        Ok(())
+    }
+}
+
+/// A spec that cannot become ready leaves the children of an earlier one, so those are not compared.
+fn differences(end: &State<'_>, fresh: &State<'_>) -> Vec<Problem> {
+    match (end.unready(), fresh.unready()) {
+        (here, there) if here.is_empty() && there.is_empty() => end.beside(fresh),
+        (here, there) if there.is_empty() => here,
+        (here, there) if here.is_empty() => {
+            let reworded =
+                |it: Problem| problem(it.place, format!("is Ready, but after a fresh install it {}", it.what));
+            there.into_iter().map(reworded).collect()
+        }
+        _ => Vec::new(),
+    }
+}

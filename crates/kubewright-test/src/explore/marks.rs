@@ -1,0 +1,88 @@
+//! What a child's marks say. This reads the stored formats itself, so that a fault in the runtime cannot hide from it.
+
+use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation};
+use kubewright_internal::json::items;
+use serde_json::Value;
+
+use super::field::Field;
+use super::id::meta;
+
+pub(super) struct Marks {
+    pub(super) operator: String,
+    label: String,
+    owner: String,
+    place: String,
+    outline: String,
+    hash: String,
+}
+
+impl Marks {
+    pub(super) fn new(operator: &str, domain: &str) -> Self {
+        Self {
+            operator: operator.to_owned(),
+            label: format!("{domain}/managed-by"),
+            owner: format!("{domain}/owner"),
+            place: place_annotation(domain),
+            outline: outline_annotation(domain),
+            hash: hash_annotation(domain),
+        }
+    }
+
+    fn stamp(&self, child: &Value) -> Value {
+        let text = annotation(child, &self.owner).unwrap_or_default();
+        serde_json::from_str(text).unwrap_or_default()
+    }
+
+    /// Whether the marks prove that `child` is this very Target's. Only then may it be pruned.
+    pub(super) fn prove(&self, child: &Value, target: &Value) -> bool {
+        child["metadata"]["labels"][&self.label] == self.operator
+            && annotation(child, &self.place).is_some()
+            && self.stamp(child)["uid"] == meta(target, "uid")
+    }
+
+    /// A retained child names its Target without a uid.
+    pub(super) fn retain(&self, child: &Value, target: &Value) -> bool {
+        let stamp = self.stamp(child);
+        stamp["uid"].is_null() && stamp["name"] == meta(target, "name")
+    }
+
+    /// Whether the operator would know the child even without its references.
+    pub(super) fn has_an_annotation(&self, child: &Value) -> bool {
+        annotation(child, &self.owner)
+            .or(annotation(child, &self.place))
+            .is_some()
+    }
+
+    /// Without any mark a child is a stranger, which the operator must leave alone.
+    pub(super) fn has_any(&self, child: &Value) -> bool {
+        self.has_an_annotation(child) || controller(child).is_some()
+    }
+
+    pub(super) fn has_an_outline(&self, child: &Value) -> bool {
+        annotation(child, &self.outline).is_some()
+    }
+
+    /// Whether another value in this field would make the child someone else's.
+    pub(super) fn is_about_ownership(&self, field: &Field) -> bool {
+        field.starts_with(&["metadata", "ownerReferences"]) || is_annotation(field, [&self.owner, &self.place])
+    }
+
+    /// Whether the field is the runtime's note about the others, which is of no concern by itself.
+    pub(super) fn is_bookkeeping(&self, field: &Field) -> bool {
+        is_annotation(field, [&self.hash, &self.outline])
+    }
+}
+
+pub(super) fn controller(child: &Value) -> Option<&Value> {
+    items(&child["metadata"]["ownerReferences"]).find(|reference| reference["controller"] == true)
+}
+
+fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    object["metadata"]["annotations"][name].as_str()
+}
+
+fn is_annotation(field: &Field, names: [&str; 2]) -> bool {
+    names
+        .iter()
+        .any(|name| field.starts_with(&["metadata", "annotations", name]))
+}

@@ -1,0 +1,154 @@
+//! Random histories of what people, controllers and faults do around an operator.
+//!
+//! `campaign` runs many histories, and shrinks one that fails. `history` is the course of one: `choose` draws each
+//! `step`, `perform` carries it out, `settle` waits for the operator, and `rules` judges what there is then.
+
+mod campaign;
+mod choose;
+mod field;
+mod history;
+mod id;
+mod marks;
+mod perform;
+mod plan;
+mod player;
+mod record;
+mod replicas;
+mod report;
+mod rollouts;
+mod rules;
+mod settle;
+mod site;
+mod snapshot;
+mod spec_edits;
+mod step;
+mod tamper;
+mod view;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use kubewright::{Kind, Operator};
+use serde_json::{Value, json};
+
+use self::plan::Plan;
+pub use self::snapshot::Snapshot;
+use crate::rig::Recipe;
+use crate::{Cluster, Result};
+
+/// Runs an operator through random histories, and checks after each that history did not matter.
+///
+/// A history edits, deletes, orphans, backs up and restores the samples. It changes, strips, copies, replaces and deletes
+/// their children, restarts the operator, changes its leader, and injects the faults of the [`Sweep`](crate::Sweep). Then
+/// these rules must hold:
+///
+/// - The operator goes quiet, and a restart writes nothing.
+/// - All that it declares equals a fresh install of the last spec, and what others added is still there.
+/// - After a spec that cannot become ready, the sample's does.
+/// - `Ready` was never True over a child that was wrong or had not rolled out.
+/// - Nothing foreign or retained was deleted, and deleting the samples leaves nothing else.
+///
+/// A history that breaks a rule is shrunk to its fewest steps, and printed as a test.
+///
+/// ```no_run
+/// # fn operator() -> kubewright::Operator { unimplemented!() }
+/// # use kubewright_test::{Cluster, Explore};
+/// # async fn test(sample: &str) -> kubewright_test::Result<()> {
+/// let cluster = Cluster::start().await?;
+/// Explore::new(&cluster, operator).sample(sample).ignore("Secret db.data").run().await
+/// # }
+/// ```
+#[must_use]
+pub struct Explore {
+    plan: Plan,
+}
+
+impl Explore {
+    /// `operator` is called at each start. The cluster must be this test's own, with nothing else running the operator.
+    ///
+    /// If the cluster [simulates pods](Cluster::simulate_pods), workloads roll out through Kubernetes' controllers.
+    /// Otherwise those are turned off and the status is written for them, which is several times quicker.
+    pub fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
+        let plan = Plan::new(Recipe::new(cluster, operator));
+        Self { plan }
+    }
+
+    /// Adds the documents of a YAML or JSON text: Targets, and whatever they need to become ready.
+    pub fn sample(mut self, text: &str) -> Self {
+        self.plan.samples.push(text.to_owned());
+        self
+    }
+
+    /// Adds a flag for the operator.
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.plan.recipe.flags.push(flag.into());
+        self
+    }
+
+    /// Marks what is meant to depend on history. No rule is broken by an object or a field whose name contains this, as a
+    /// failure shows it: `Job db-before-`, or `Database db.status.id`.
+    pub fn ignore(mut self, path: impl Into<String>) -> Self {
+        self.plan.ignored.push(path.into());
+        self
+    }
+
+    /// Makes the edits of this kind, in place of the CRD's schema. `edit` also gets a random number to choose by.
+    pub fn edits<K: Kind>(mut self, edit: impl Fn(&mut K, u64) + 'static) -> Self {
+        let patch = move |object: &Value, random| {
+            let mut object: K = serde_json::from_value(object.clone())?;
+            let before = json!(object);
+            edit(&mut object, random);
+            Ok(spec_edits::merge_patch(&before, &json!(object)))
+        };
+        self.plan.editors.insert(K::kind(&()).into_owned(), Box::new(patch));
+        self
+    }
+
+    /// Adds a rule that must hold at every moment. It is checked after each change to an object. Changes to one kind are
+    /// seen in their order, but those to two kinds may not be.
+    pub fn invariant(mut self, name: &str, holds: impl Fn(&Snapshot<'_>) -> Result<()> + 'static) -> Self {
+        self.plan.invariants.push((name.to_owned(), Box::new(holds)));
+        self
+    }
+
+    /// Checks that deletion leaves nothing in a fake outside system. `state` describes what it holds for one namespace.
+    pub fn outside(mut self, state: impl Fn(&str) -> Value + 'static) -> Self {
+        self.plan.outside = Some(Box::new(state));
+        self
+    }
+
+    /// One history is run for each seed. The default is `0..16`, and `cargo xtask explore` overrides it.
+    pub fn seeds(mut self, seeds: Range<u64>) -> Self {
+        self.plan.seeds = seeds;
+        self
+    }
+
+    /// How many steps a history has. The default is 10.
+    pub fn steps(mut self, steps: usize) -> Self {
+        self.plan.steps = steps;
+        self
+    }
+
+    /// How long the operator gets to go quiet after a step. The default is a minute.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.plan.patience = patience;
+        self
+    }
+
+    /// Runs one history at a time, with the operator watching the whole cluster. That happens anyway if the samples or
+    /// their children are outside the sandbox. Ask for it if the operator reads there, or if an edit can make it write there.
+    pub fn serial(mut self) -> Self {
+        self.plan.serial = true;
+        self
+    }
+
+    /// Runs the histories, and fails at the first that breaks a rule. The operator's log is not shown.
+    pub async fn run(self) -> Result<()> {
+        campaign::run(&self.plan).await
+    }
+
+    /// Runs the one history that a failure printed, with the operator's log.
+    pub async fn replay(self, steps: &str) -> Result<()> {
+        campaign::replay(&self.plan, &step::parse(steps)?).await
+    }
+}

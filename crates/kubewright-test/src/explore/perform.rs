@@ -1,0 +1,282 @@
+//! Carries the steps out. One that does not fit the cluster as it is, or that the API server refuses, does nothing.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use http::Method;
+use serde_json::{Value, json};
+
+use super::id::{Id, NEIGHBOUR, Objects, is_terminating};
+use super::player::{Backup, Player};
+use super::replicas::new_lease_name;
+use super::rules::{self, problem};
+use super::site::Answer;
+use super::step::Action;
+use super::tamper::exported;
+use super::{marks, spec_edits};
+use crate::Result;
+use crate::wire::When;
+
+/// A write by hand is tried this often while the operator keeps changing the same child.
+const ATTEMPTS: usize = 10;
+
+impl Player<'_> {
+    /// Returns whether the action had an effect.
+    pub(super) async fn perform(&mut self, action: &Action) -> Result<bool> {
+        match action {
+            Action::Edit { object, patch } => return self.edit(object, patch).await,
+            Action::Delete { object } => {
+                if self.setting.targets.contains(object) {
+                    self.absent.insert(object.clone());
+                }
+                return self.delete(object, "Background").await;
+            }
+            Action::Orphan { object } => return self.orphan(object).await,
+            Action::Create { object } if self.absent.contains(object) => self.create_again(object).await?,
+            Action::Create { .. } => return Ok(false),
+            Action::Backup => self.backup = Some(self.back_up()),
+            Action::Restore => return self.restore().await,
+            Action::Change { object, field, to } => {
+                let change = |child: &mut Value| field.get_mut(child).map(|value| *value = to.clone());
+                return self.tamper(object, "kubectl-edit", change).await;
+            }
+            Action::Remove { object, field } => {
+                return self
+                    .tamper(object, "kubectl-edit", |it| field.remove(it).map(drop))
+                    .await;
+            }
+            Action::Add { object, what } => return self.tamper(object, "injector", |it| what.add_to(it)).await,
+            Action::Strip { object, what } => {
+                let strip = |child: &mut Value| {
+                    what.strip_from(child);
+                    Some(())
+                };
+                return self.tamper(object, "kubectl-patch", strip).await;
+            }
+            Action::Replace { object, force } => return self.replace(object, *force).await,
+            Action::Copy { object, to } => return self.copy(object, to).await,
+            Action::Crash => {
+                let Some(leader) = self.replicas.leader() else {
+                    return Ok(false);
+                };
+                leader.crash.happen();
+                self.replicas.reap(&self.view.site).await?;
+            }
+            Action::Restart => return self.shut_leader_down().await,
+            Action::ChangeLeader => {
+                if self.replicas.lease.is_none() {
+                    self.stop_operator().await?;
+                    self.replicas.lease = Some(new_lease_name());
+                    self.settle().await?;
+                }
+                return self.shut_leader_down().await;
+            }
+            Action::Inject { fault, after } => {
+                self.replicas.wire.traffic.lock().armed = Some((*fault, When::After(*after)));
+            }
+        }
+        Ok(true)
+    }
+
+    async fn edit(&mut self, id: &Id, patch: &Value) -> Result<bool> {
+        let Some(old) = self.inputs.get(id) else {
+            bail!("{id} is no sample")
+        };
+        let mut input = old.clone();
+        json_patch::merge(&mut input, patch);
+        if input == *old {
+            return Ok(false);
+        }
+        // The spec must do for a fresh install too, which a rule for updates alone would not show.
+        let trial = self.view.site.send(Method::POST, id, "?dryRun=All", &input).await?;
+        if matches!(trial, Answer::Refused(_)) {
+            return Ok(false);
+        }
+        if !self.absent.contains(id) {
+            let answer = self
+                .write(Method::PATCH, id, "?fieldManager=kubectl-patch", patch)
+                .await?;
+            if !matches!(answer, Answer::Done(_)) {
+                return Ok(false);
+            }
+        }
+        self.inputs.insert(id.clone(), input);
+        Ok(true)
+    }
+
+    /// Gives a Target its sample's spec again. Returns false if it has that, or if admission does not let it go back.
+    pub(super) async fn revert(&mut self, id: &Id) -> Result<bool> {
+        let patch = spec_edits::merge_patch(&self.inputs[id], &self.setting.samples[id]);
+        let was_absent = self.absent.remove(id);
+        let reverted = self.edit(id, &patch).await;
+        self.absent.extend(was_absent.then(|| id.clone()));
+        reverted
+    }
+
+    /// Waits for a deleted Target to go. Its spec may hold it on purpose, so that is reverted if it stays.
+    pub(super) async fn see_off(&mut self, id: &Id) -> Result<()> {
+        if self.view.objects.contains_key(id) {
+            self.settle().await?;
+        }
+        if self.view.objects.contains_key(id) && self.revert(id).await? {
+            self.settle().await?;
+        }
+        let left = |player: &Self| {
+            let finalizers = player.view.objects.get(id).map(|it| &it["metadata"]["finalizers"]);
+            Vec::from_iter(finalizers.map(|names| problem(id, format!("is held by {names}"))))
+        };
+        self.require(rules::NOTHING_LEFT, left).await
+    }
+
+    pub(super) async fn create_again(&mut self, id: &Id) -> Result<()> {
+        self.see_off(id).await?;
+        self.create_input(id).await
+    }
+
+    async fn orphan(&mut self, id: &Id) -> Result<bool> {
+        self.settle().await?;
+        let state = self.state();
+        let Some(target) = state.objects.get(id).filter(|_| !self.absent.contains(id)) else {
+            return Ok(false);
+        };
+        if !self.children_would_be_known(&state.objects) {
+            return Ok(false);
+        }
+        let children = Vec::from_iter(state.children_of(target));
+        // An operator that misses the deletion can tell its kind only by the references that the children have lost.
+        if children.iter().all(|(_, child)| marks::controller(child).is_none()) {
+            self.replicas.wire.traffic.lock().armed = None;
+        }
+        let protected = self.record.protected.clone();
+        for (id, child) in children {
+            self.record.protect(id, child);
+        }
+        self.absent.insert(id.clone());
+        self.delete(id, "Orphan").await?;
+        self.see_off(id).await?;
+        self.record.protected = protected;
+        Ok(true)
+    }
+
+    /// Whether each child has a mark that outlasts its references.
+    fn children_would_be_known(&self, objects: &Objects) -> bool {
+        let mut children = self.record.children.iter().filter_map(|id| objects.get(id));
+        children.all(|child| self.setting.marks.has_an_annotation(child))
+    }
+
+    fn back_up(&self) -> Backup {
+        let mut objects = self.view.objects.clone();
+        objects.retain(|id, object| {
+            (self.record.children.contains(id) || self.inputs.contains_key(id)) && !is_terminating(object)
+        });
+        let inputs = self.inputs.clone();
+        Backup { inputs, objects }
+    }
+
+    /// As the manual advises: with the operator stopped, and without the references.
+    async fn restore(&mut self) -> Result<bool> {
+        self.stop_operator().await?;
+        let backup = self.backup.clone().unwrap_or_else(|| self.back_up());
+        if !self.children_would_be_known(&backup.objects) {
+            return Ok(false);
+        }
+        let lost = Vec::from_iter(self.record.children.iter().chain(self.inputs.keys()).cloned());
+        self.destroy(&lost).await?;
+        self.record.last_applied.clear();
+        self.absent = self.setting.targets.iter().cloned().collect();
+        self.inputs = backup.inputs;
+        for (id, object) in &backup.objects {
+            match self.create(id, "velero-server", &exported(id.kind(), object)).await? {
+                Answer::Done(stored) if self.inputs.contains_key(id) => self.record.protect(id, &stored),
+                Answer::Done(stored) => self.record.another_wrote(id, &stored, &self.setting.marks),
+                // A real tool also skips what it cannot restore.
+                Answer::Conflict | Answer::Refused(_) => continue,
+            }
+            self.absent.remove(id);
+        }
+        Ok(true)
+    }
+
+    /// Reads a child, changes it and writes it back, as `kubectl edit` does.
+    async fn tamper(&mut self, id: &Id, manager: &str, change: impl Fn(&mut Value) -> Option<()>) -> Result<bool> {
+        for _ in 0..ATTEMPTS {
+            let Some(old) = self.view.objects.get(id).cloned() else {
+                break;
+            };
+            let mut new = Value::clone(&old);
+            if change(&mut new).is_none() || new == *old || !self.setting.marks.has_any(&new) {
+                break;
+            }
+            match self
+                .write(Method::PUT, id, &format!("?fieldManager={manager}"), &new)
+                .await?
+            {
+                Answer::Done(stored) => {
+                    self.record.another_wrote(id, &stored, &self.setting.marks);
+                    return Ok(true);
+                }
+                Answer::Conflict => {
+                    let has_moved_on = |it: &Self| it.view.objects.get(id).is_none_or(|now| !Arc::ptr_eq(now, &old));
+                    self.wait_for("the watch shows the other write", has_moved_on).await?;
+                }
+                Answer::Refused(_) => break,
+            }
+        }
+        Ok(false)
+    }
+
+    async fn replace(&mut self, id: &Id, force: bool) -> Result<bool> {
+        let Some(live) = self.view.objects.get(id).cloned() else {
+            return Ok(false);
+        };
+        let saved = self.backup.as_ref().and_then(|backup| backup.objects.get(id));
+        let mut file = exported(id.kind(), saved.unwrap_or(&live));
+        let references = &live["metadata"]["ownerReferences"];
+        json_patch::merge(&mut file, &json!({"metadata": {"ownerReferences": references}}));
+        if !self.setting.marks.has_any(&file) {
+            return Ok(false);
+        }
+        // What comes back may be just what an earlier spec declared, and then it needs no apply.
+        self.record.last_applied.remove(id);
+        if !force {
+            let overwrite = |child: &mut Value| {
+                let version = child["metadata"]["resourceVersion"].take();
+                *child = file.clone();
+                child["metadata"]["resourceVersion"] = version;
+                Some(())
+            };
+            return self.tamper(id, "kubectl-replace", overwrite).await;
+        }
+        self.delete(id, "Background").await?;
+        if let Answer::Done(stored) = self.create(id, "kubectl-replace", &file).await? {
+            self.record.another_wrote(id, &stored, &self.setting.marks);
+        }
+        Ok(true)
+    }
+
+    async fn copy(&mut self, id: &Id, to: &Id) -> Result<bool> {
+        let Some(original) = self.view.objects.get(id).cloned() else {
+            return Ok(false);
+        };
+        // The operator watches that namespace only in the histories that use it.
+        if to.namespace() == Some(NEIGHBOUR) && !self.replicas.watch_neighbour {
+            self.stop_operator().await?;
+            self.replicas.watch_neighbour = true;
+        }
+        let Answer::Done(copy) = self.create(to, "replicator", &exported(id.kind(), &original)).await? else {
+            return Ok(false);
+        };
+        self.record.protect(to, &copy);
+        Ok(true)
+    }
+
+    async fn shut_leader_down(&mut self) -> Result<bool> {
+        let Some(leader) = self.replicas.leader() else {
+            return Ok(false);
+        };
+        leader.terminate();
+        self.wait_for("the operator has shut down", |it| !it.replicas.any_is_terminating())
+            .await?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,205 @@
+//! The state of one history while it is played, and its own writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+
+use super::id::{Id, Objects, meta};
+use super::marks::Marks;
+use super::plan::Plan;
+use super::record::Record;
+use super::replicas::Replicas;
+use super::rules::{State, Violation};
+use super::site::{Answer, Kind};
+use super::snapshot::Snapshot;
+use super::view::{Sign, View};
+use crate::Result;
+use crate::rig::Rig;
+
+/// How often the operator is looked at while nothing changes.
+const TICK: Duration = Duration::from_millis(10);
+
+/// The samples, as the user would have them in files.
+pub(super) type Inputs = BTreeMap<Id, Value>;
+
+/// What all histories share.
+pub(super) struct Setting<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) rig: Rig<'a>,
+    pub(super) marks: Marks,
+    pub(super) kinds: Vec<Kind>,
+    pub(super) samples: Inputs,
+    /// The samples that a controller is responsible for.
+    pub(super) targets: Vec<Id>,
+    /// Whether Kubernetes' controllers roll workloads out.
+    pub(super) has_real_rollouts: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Backup {
+    pub(super) inputs: Inputs,
+    pub(super) objects: Objects,
+}
+
+pub(super) struct Player<'a> {
+    pub(super) setting: &'a Setting<'a>,
+    pub(super) view: &'a mut View,
+    pub(super) replicas: Replicas<'a>,
+    pub(super) record: Record,
+    pub(super) inputs: Inputs,
+    /// The Targets that have been deleted, and not created again.
+    pub(super) absent: BTreeSet<Id>,
+    pub(super) backup: Option<Backup>,
+    /// The objects that the history itself has created.
+    pub(super) created: BTreeSet<Id>,
+    /// The operator's writes that the view does not show yet.
+    pub(super) awaited: Vec<Sign>,
+    /// The objects that the operator has written since this was last cleared. A status is `Kind name.status`.
+    pub(super) recent_writes: Vec<String>,
+    pub(super) checks_invariants: bool,
+}
+
+impl<'a> Player<'a> {
+    pub(super) fn new(setting: &'a Setting<'a>, view: &'a mut View) -> Self {
+        Self {
+            replicas: Replicas::new(&setting.rig, setting.plan.recipe.cluster.clock(), &view.site),
+            setting,
+            view,
+            record: Record::default(),
+            inputs: Inputs::new(),
+            absent: BTreeSet::new(),
+            backup: None,
+            created: BTreeSet::new(),
+            awaited: Vec::new(),
+            recent_writes: Vec::new(),
+            checks_invariants: true,
+        }
+    }
+
+    pub(super) fn state(&self) -> State<'a> {
+        State {
+            marks: &self.setting.marks,
+            objects: self.view.objects.clone(),
+            targets: self.setting.targets.clone(),
+            record: self.record.clone(),
+        }
+    }
+
+    /// Waits a moment, and takes in what has happened.
+    pub(super) async fn tick(&mut self) -> Result<()> {
+        if let Ok(event) = timeout(TICK, self.view.next()).await {
+            event?;
+            for (name, holds) in self.setting.plan.invariants.iter().filter(|_| self.checks_invariants) {
+                holds(&Snapshot(self.view)).map_err(|error| Violation::of(name, format!("{error:#}")))?;
+            }
+        }
+        self.take_in_writes();
+        self.replicas.reap(&self.view.site).await
+    }
+
+    pub(super) fn take_in_writes(&mut self) {
+        let writes = std::mem::take(&mut self.replicas.wire.traffic.lock().written);
+        for write in writes {
+            let Some(id) = self.view.site.id_at(&write.path) else {
+                self.recent_writes.push(write.path);
+                continue;
+            };
+            let part = write.subresource.iter().map(|name| format!(".{name}"));
+            self.recent_writes.push(format!("{id}{}", String::from_iter(part)));
+            let is_a_deletion = write.how == crate::wire::How::Delete;
+            self.awaited.push(Sign::of(&id, is_a_deletion, &write.response));
+            self.record.operator_wrote(&id, write, &self.setting.marks);
+        }
+        self.awaited.retain(|sign| !self.view.shows(sign));
+    }
+
+    /// For what depends on the cluster alone, so that it is no violation if it does not happen.
+    pub(super) async fn wait_for(&mut self, what: &str, holds: impl Fn(&Self) -> bool) -> Result<()> {
+        let deadline = Instant::now() + self.setting.plan.patience;
+        while !holds(self) {
+            anyhow::ensure!(Instant::now() < deadline, "gave up waiting until {what}");
+            self.tick().await?;
+        }
+        Ok(())
+    }
+
+    /// Sends a write, and waits until the view shows it.
+    pub(super) async fn write(&mut self, method: Method, id: &Id, rest: &str, body: &Value) -> Result<Answer> {
+        let answer = self.view.site.send(method.clone(), id, rest, body).await?;
+        if let Answer::Done(response) = &answer {
+            let sign = Sign::of(id, method == Method::DELETE, response);
+            if let Sign::Deleted(_, uid) = &sign {
+                self.record.given_up.insert(uid.clone());
+            }
+            let what = format!("the watch shows the write to {id}");
+            self.wait_for(&what, |player| player.view.shows(&sign)).await?;
+        }
+        Ok(answer)
+    }
+
+    pub(super) async fn create(&mut self, id: &Id, manager: &str, object: &Value) -> Result<Answer> {
+        let mut object = object.clone();
+        let place = json!({"namespace": self.view.site.namespace(id)?, "name": id.name()});
+        json_patch::merge(&mut object, &json!({"metadata": place}));
+        self.created.insert(id.clone());
+        let query = format!("?fieldManager={manager}&fieldValidation=Strict");
+        self.write(Method::POST, id, &query, &object).await
+    }
+
+    /// Creates a sample as it now is.
+    pub(super) async fn create_input(&mut self, id: &Id) -> Result<()> {
+        let input = self
+            .inputs
+            .get(id)
+            .with_context(|| format!("{id} is no sample"))?
+            .clone();
+        match self.create(id, "kubectl-create", &input).await? {
+            Answer::Done(stored) => self.record.protect(id, &stored),
+            Answer::Conflict => bail!("cannot create {id}, as it exists; give `Explore` a cluster of its own"),
+            Answer::Refused(why) => bail!("cannot create {id}: {why}"),
+        }
+        self.absent.remove(id);
+        Ok(())
+    }
+
+    /// `policy` is what becomes of its dependents. Returns false if there is no such object.
+    pub(super) async fn delete(&mut self, id: &Id, policy: &str) -> Result<bool> {
+        let options = json!({"propagationPolicy": policy});
+        let answer = self.write(Method::DELETE, id, "", &options).await?;
+        Ok(matches!(answer, Answer::Done(_)))
+    }
+
+    /// Stops the operator, and waits for the writes that it had under way.
+    pub(super) async fn stop_operator(&mut self) -> Result<()> {
+        self.replicas.stop();
+        let has_no_write = |player: &Self| player.replicas.wire.traffic.lock().underway == 0;
+        self.wait_for("the last write is answered", has_no_write).await?;
+        self.take_in_writes();
+        let is_current = |player: &Self| player.awaited.is_empty();
+        self.wait_for("the watch shows the last write", is_current).await
+    }
+
+    /// Removes these objects whatever their finalizers, as the loss of a cluster would. The operator must be stopped.
+    pub(super) async fn destroy(&mut self, ids: &[Id]) -> Result<()> {
+        for id in ids {
+            let Some(object) = self.view.objects.get(id).cloned() else {
+                continue;
+            };
+            self.record.given_up.insert(meta(&object, "uid").to_owned());
+            // Only its finalizers are lost, as a webhook may refuse any other change.
+            if !object["metadata"]["finalizers"].is_null() {
+                let release = json!({"metadata": {"finalizers": null}});
+                self.write(Method::PATCH, id, "", &release).await?;
+            }
+            self.delete(id, "Background").await?;
+        }
+        let uids = self.record.given_up.clone();
+        let is_left = |object: &std::sync::Arc<Value>| uids.contains(meta(object, "uid"));
+        let have_gone = |player: &Self| !ids.iter().filter_map(|id| player.view.objects.get(id)).any(is_left);
+        self.wait_for("the deleted objects have gone", have_gone).await
+    }
+}

@@ -1,0 +1,64 @@
+//! What has happened in a history, as far as the rules need to know. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::field::Field;
+use super::id::{Id, meta};
+use super::marks::Marks;
+use super::step::Addition;
+use crate::wire::{How, Written};
+
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    /// What the operator has created.
+    pub(super) children: BTreeSet<Id>,
+    /// Those of them that it does not keep as it declared them.
+    pub(super) ensured: BTreeSet<Id>,
+    /// What it has written the status of.
+    pub(super) reporters: BTreeSet<Id>,
+    /// Every field that it has applied, and can be expected to remember.
+    pub(super) ever_declared: BTreeMap<Id, BTreeSet<Field>>,
+    /// Each object as the operator's last apply left it.
+    pub(super) last_applied: BTreeMap<Id, Value>,
+    /// The objects that must not be deleted, by uid.
+    pub(super) protected: BTreeMap<String, Id>,
+    /// The objects that the history itself has deleted, by uid.
+    pub(super) given_up: BTreeSet<String>,
+    /// What others have added to each child, and that child's uid.
+    pub(super) additions: BTreeMap<Id, (String, Vec<Addition>)>,
+}
+
+impl Record {
+    pub(super) fn operator_wrote(&mut self, id: &Id, write: Written, marks: &Marks) {
+        if write.has_created {
+            self.children.insert(id.clone());
+        }
+        match (write.how, write.subresource.as_deref()) {
+            (_, Some("status")) => drop(self.reporters.insert(id.clone())),
+            (How::Ensure, None) => drop(self.ensured.insert(id.clone())),
+            (How::Apply, None) => {
+                let fields = Field::applied_by(&marks.operator, &write.response);
+                self.ever_declared.entry(id.clone()).or_default().extend(fields);
+                self.last_applied.insert(id.clone(), write.response);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn another_wrote(&mut self, id: &Id, child: &Value, marks: &Marks) {
+        let present = Addition::ALL.into_iter().filter(|it| it.field().get(child).is_some());
+        let additions = (meta(child, "uid").to_owned(), present.collect());
+        self.additions.insert(id.clone(), additions);
+        // With its outline gone, only `managedFields` can tell the operator what it once declared.
+        if !marks.has_an_outline(child) {
+            let still_known = Field::applied_by(&marks.operator, child);
+            self.ever_declared.insert(id.clone(), still_known);
+        }
+    }
+
+    pub(super) fn protect(&mut self, id: &Id, object: &Value) {
+        self.protected.insert(meta(object, "uid").to_owned(), id.clone());
+    }
+}

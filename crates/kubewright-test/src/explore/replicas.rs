@@ -1,0 +1,91 @@
+//! The operator's replicas during one history.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+
+use super::rules::{QUIET, Violation};
+use super::site::Site;
+use crate::rig::{Replica, Rig};
+use crate::wire::Wire;
+use crate::{Clock, Result};
+
+pub(super) struct Replicas<'a> {
+    rig: &'a Rig<'a>,
+    clock: Clock,
+    pub(super) wire: Arc<Wire>,
+    running: Vec<Replica>,
+    /// The name of the Lease, once there are two replicas.
+    pub(super) lease: Option<String>,
+    /// Whether they watch the site's second namespace too.
+    pub(super) watch_neighbour: bool,
+}
+
+impl<'a> Replicas<'a> {
+    pub(super) fn new(rig: &'a Rig<'a>, clock: &Clock, site: &Site) -> Self {
+        Self {
+            rig,
+            clock: clock.clone(),
+            wire: Wire::new(&site.home),
+            running: Vec::new(),
+            lease: None,
+            watch_neighbour: false,
+        }
+    }
+
+    pub(super) fn leader(&mut self) -> Option<&mut Replica> {
+        self.running.iter_mut().find(|replica| replica.probe.is_leader())
+    }
+
+    /// Starts as many as are missing.
+    pub(super) fn fill(&mut self, site: &Site) {
+        while self.running.len() < 1 + usize::from(self.lease.is_some()) {
+            let mut flags = Vec::new();
+            if !site.is_everywhere {
+                flags.push(format!("--namespace={}", site.home));
+                flags.extend(self.watch_neighbour.then(|| format!("--namespace={}", site.neighbour)));
+            }
+            if let Some(lease) = &self.lease {
+                flags.extend(["--leader-elect".to_owned(), format!("--leader-election-id={lease}")]);
+            }
+            self.running.push(self.rig.start(&self.wire, &self.clock, flags));
+        }
+    }
+
+    /// Removes the replicas that have crashed or were shut down. It fails if one has ended unasked.
+    pub(super) async fn reap(&mut self, site: &Site) -> Result<()> {
+        let mut unasked = self
+            .running
+            .iter_mut()
+            .filter(|it| it.has_ended() && !it.is_terminating());
+        if let Some(replica) = unasked.next() {
+            return Err(Violation::of(QUIET, replica.death().await));
+        }
+        let any_crashed = self.running.iter().any(|replica| replica.crash.has_happened());
+        self.running.retain(|it| !it.has_ended() && !it.crash.has_happened());
+        if let Some(lease) = self.lease.as_ref().filter(|_| any_crashed) {
+            // This spares the standby the wait for the Lease to run out.
+            let free = Patch::Merge(json!({"spec": {"holderIdentity": null}}));
+            let leases = Api::<Lease>::namespaced(site.client.clone(), &self.rig.description.names().namespace());
+            leases.patch(lease, &PatchParams::default(), &free).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn any_is_terminating(&self) -> bool {
+        self.running.iter().any(Replica::is_terminating)
+    }
+
+    /// Crashes them all. The next ones get a new Lease, since this one is not released.
+    pub(super) fn stop(&mut self) {
+        self.running.clear();
+        self.lease = self.lease.take().map(|_| new_lease_name());
+    }
+}
+
+pub(super) fn new_lease_name() -> String {
+    format!("explore-{:016x}", fastrand::u64(..))
+}

@@ -1,0 +1,85 @@
+//! The status that Kubernetes' own controllers would give a child in the end. Pure.
+
+use kubewright_internal::json::entries;
+use serde_json::{Value, json};
+
+/// They are turned off when their statuses are written for them.
+pub(super) const CONTROLLERS: [&str; 10] = [
+    "cronjob",
+    "daemonset",
+    "deployment",
+    "endpoints",
+    "endpointslice",
+    "endpointslice-mirroring",
+    "job",
+    "persistentvolume-binder",
+    "replicaset",
+    "statefulset",
+];
+
+const TIME: &str = "2000-01-01T00:00:00Z";
+
+pub(super) fn runs_pods_for_good(kind: &str) -> bool {
+    ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"].contains(&kind)
+}
+
+pub(super) fn is_finished(kind: &str, object: &Value) -> bool {
+    let holds = |(name, wanted): (&String, &Value)| {
+        let found = &object["status"][name];
+        // A count of zero is left out.
+        found == wanted || (found.is_null() && *wanted == 0)
+    };
+    entries(&signs(kind, object)).all(holds)
+}
+
+/// A JSON merge patch of the status.
+pub(super) fn finish(kind: &str, object: &Value) -> Value {
+    let spec = &object["spec"];
+    let holding = |types: [&str; 2], reason: &str| {
+        types.map(|type_| json!({"type": type_, "status": "True", "reason": reason, "lastTransitionTime": TIME}))
+    };
+    let mut status = match kind {
+        "Deployment" => json!({"conditions": holding(["Available", "Progressing"], "NewReplicaSetAvailable")}),
+        "StatefulSet" => {
+            json!({"currentReplicas": spec["replicas"], "currentRevision": "one", "updateRevision": "one"})
+        }
+        "Job" => json!({
+            "conditions": holding(["SuccessCriteriaMet", "Complete"], "CompletionsReached"),
+            "startTime": TIME,
+            "completionTime": TIME,
+        }),
+        "PersistentVolumeClaim" => json!({"accessModes": spec["accessModes"]}),
+        _ => json!({}),
+    };
+    json_patch::merge(&mut status, &signs(kind, object));
+    status
+}
+
+/// The members of the status by which it shows that the work is done.
+fn signs(kind: &str, object: &Value) -> Value {
+    let (spec, generation) = (&object["spec"], &object["metadata"]["generation"]);
+    let counts = |names: &[&str], count: &Value| {
+        let counts = names.iter().map(|name| (*name, count.clone()));
+        counts.chain([("observedGeneration", generation.clone())]).collect()
+    };
+    match kind {
+        "Deployment" | "StatefulSet" => counts(
+            &["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"],
+            &spec["replicas"],
+        ),
+        "ReplicaSet" => counts(&["replicas", "readyReplicas", "availableReplicas"], &spec["replicas"]),
+        "DaemonSet" => counts(
+            &[
+                "desiredNumberScheduled",
+                "currentNumberScheduled",
+                "updatedNumberScheduled",
+                "numberReady",
+                "numberAvailable",
+            ],
+            &json!(1),
+        ),
+        "Job" if spec["suspend"] != true => json!({"succeeded": spec["completions"].as_i64().unwrap_or(1)}),
+        "PersistentVolumeClaim" => json!({"phase": "Bound", "capacity": spec["resources"]["requests"]}),
+        _ => json!({}),
+    }
+}

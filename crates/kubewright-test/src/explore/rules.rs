@@ -1,0 +1,255 @@
+//! The rules that every history is judged by. Each returns what breaks it. Pure.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use kubewright_internal::json::{differences, items};
+use serde_json::{Value, json};
+
+use super::field::Field;
+use super::id::{Id, Objects, is_terminating, meta};
+use super::marks::Marks;
+use super::record::Record;
+use super::rollouts;
+
+pub(super) const QUIET: &str = "the operator goes quiet";
+pub(super) const FRESH: &str = "the result equals a fresh install";
+pub(super) const RECOVERS: &str = "a good spec recovers from a bad one";
+pub(super) const TRUTH: &str = "Ready tells the truth";
+pub(super) const KEPT: &str = "nothing foreign or retained is deleted";
+pub(super) const RESTART: &str = "a restart writes nothing";
+pub(super) const NOTHING_LEFT: &str = "deletion leaves nothing";
+
+/// A history broke a rule. Any other error is the test's own trouble.
+#[derive(Debug)]
+pub(super) struct Violation {
+    pub(super) rule: String,
+    pub(super) details: Vec<String>,
+}
+
+impl Violation {
+    pub(super) fn of(rule: &str, detail: impl ToString) -> anyhow::Error {
+        let (rule, details) = (rule.to_owned(), vec![detail.to_string()]);
+        Self { rule, details }.into()
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "breaks the rule that {}:", self.rule)?;
+        self.details.iter().take(10).try_for_each(|it| write!(f, "\n    {it}"))
+    }
+}
+
+impl std::error::Error for Violation {}
+
+pub(super) struct Problem {
+    /// The object, and the field if it is about one. `Explore::ignore` looks at this.
+    pub(super) place: String,
+    pub(super) what: String,
+}
+
+pub(super) fn problem(place: impl ToString, what: impl ToString) -> Problem {
+    let (place, what) = (place.to_string(), what.to_string());
+    Problem { place, what }
+}
+
+/// A history at a moment when the operator was quiet.
+#[derive(Clone)]
+pub(super) struct State<'a> {
+    pub(super) marks: &'a Marks,
+    pub(super) objects: Objects,
+    pub(super) targets: Vec<Id>,
+    pub(super) record: Record,
+}
+
+impl State<'_> {
+    fn among<'i>(&self, ids: impl IntoIterator<Item = &'i Id>) -> impl Iterator<Item = (&'i Id, &Value)> {
+        ids.into_iter().filter_map(|id| Some((id, &**self.objects.get(id)?)))
+    }
+
+    pub(super) fn children_of<'s>(&'s self, target: &'s Value) -> impl Iterator<Item = (&'s Id, &'s Value)> {
+        self.among(&self.record.children)
+            .filter(|(_, child)| self.marks.prove(child, target))
+    }
+
+    pub(super) fn proven_children(&self) -> impl Iterator<Item = (&Id, &Value)> {
+        self.among(&self.targets)
+            .flat_map(|(_, target)| self.children_of(target))
+    }
+
+    /// Why not everything is ready.
+    pub(super) fn unready(&self) -> Vec<Problem> {
+        let reporters = self.among(&self.record.reporters);
+        let conditions = reporters.filter_map(|(id, object)| Some((id, ready_condition(object)?)));
+        conditions
+            .filter(|(_, ready)| ready["status"] != "True")
+            .map(|(id, ready)| problem(id, format!("is not Ready: {}", ready["message"])))
+            .collect()
+    }
+
+    pub(super) fn lies(&self) -> Vec<Problem> {
+        let mut lies = Vec::new();
+        for (id, target) in self.among(&self.targets).filter(|(_, it)| !is_terminating(it)) {
+            let Some(ready) = ready_condition(target).filter(|ready| ready["status"] == "True") else {
+                continue;
+            };
+            let observed = ready.get("observedGeneration");
+            if observed.is_some_and(|observed| *observed != target["metadata"]["generation"]) {
+                lies.push(problem(id, "is Ready only for an earlier generation"));
+            }
+            for (child_id, child) in self.children_of(target) {
+                if rollouts::runs_pods_for_good(child_id.kind()) && !rollouts::is_finished(child_id.kind(), child) {
+                    lies.push(problem(
+                        format!("{child_id}.status"),
+                        format!("has not rolled out, but {id} is Ready"),
+                    ));
+                }
+                if let Some(applied) = self.record.last_applied.get(child_id) {
+                    let mut fields = Field::applied_by(&self.marks.operator, applied);
+                    // The child may have been taken back by a new Target since, which takes no apply.
+                    fields.retain(|field| !self.marks.is_about_ownership(field));
+                    let source = format!("as declared, and {id} is Ready");
+                    lies.extend(self.unequal(child_id, &fields, child, applied, &source));
+                }
+            }
+        }
+        lies
+    }
+
+    /// What others own or added, and what is retained, that is no longer there.
+    pub(super) fn losses(&self) -> Vec<Problem> {
+        let Record {
+            protected,
+            given_up,
+            additions,
+            ..
+        } = &self.record;
+        let live = |id: &Id, uid: &str| self.objects.get(id).filter(|it| meta(it, "uid") == uid);
+        let mut losses = Vec::new();
+        for (uid, id) in protected.iter().filter(|(uid, _)| !given_up.contains(*uid)) {
+            if live(id, uid).is_none_or(|object| is_terminating(object)) {
+                losses.push(problem(id, "was deleted"));
+            }
+        }
+        for (id, (uid, added)) in additions {
+            let Some(child) = live(id, uid) else { continue };
+            let lost = added.iter().map(|it| it.field()).filter(|it| it.get(child).is_none());
+            losses.extend(lost.map(|field| problem(format!("{id}{field}"), "was added by another, and is gone")));
+        }
+        losses
+    }
+
+    /// How this differs from a fresh install of the same specs.
+    pub(super) fn beside(&self, fresh: &Self) -> Vec<Problem> {
+        let (found, expected) = (self.without_uids(), fresh.without_uids());
+        let (ever, ensured) = (&self.record.ever_declared, &fresh.record.ensured);
+        let declared = fresh.record.ever_declared.keys().chain(ensured);
+        let mut problems = Vec::new();
+        for (id, expected) in declared.filter_map(|id| expected.get_key_value(id)) {
+            let Some(found) = found.get(id) else {
+                problems.push(problem(id, "is missing"));
+                continue;
+            };
+            let mut fields = Field::applied_by(&self.marks.operator, expected);
+            fields.extend(ever.get(id).into_iter().flatten().cloned());
+            fields.retain(|field| !ensured.contains(id) || self.marks.is_about_ownership(field));
+            problems.extend(self.unequal(id, &fields, found, expected, "after a fresh install"));
+        }
+        let extras = self.proven_children().filter(|(id, _)| !expected.contains_key(id));
+        problems.extend(extras.map(|(id, _)| problem(id, "is there, and a fresh install does not have it")));
+        for id in &fresh.record.reporters {
+            let [found, expected] = [&found, &expected].map(|all| all.get(id).map_or(Value::Null, |it| status(it)));
+            for difference in differences(&found, &expected) {
+                let what = format!("is {}, and {} after a fresh install", difference.old, difference.new);
+                problems.push(problem(format!("{id}.status.{}", difference.path), what));
+            }
+        }
+        problems
+    }
+
+    /// What is left of the Targets that `before` had.
+    pub(super) fn leftovers(&self, before: &Self) -> Vec<Problem> {
+        let doomed = before.proven_children().map(|(id, _)| id).chain(&before.targets);
+        let mut left: Vec<Problem> = self.among(doomed).map(|(id, _)| problem(id, "is left")).collect();
+        for (id, object) in self.among(self.record.ever_declared.keys()) {
+            let fields = Field::applied_by(&self.marks.operator, object);
+            if let Some(field) = fields.first().filter(|_| !self.record.children.contains(id)) {
+                left.push(problem(format!("{id}{field}"), "is left"));
+            }
+        }
+        left
+    }
+
+    fn unequal(
+        &self,
+        id: &Id,
+        fields: &BTreeSet<Field>,
+        found: &Value,
+        expected: &Value,
+        source: &str,
+    ) -> Vec<Problem> {
+        let show = |value: Option<&Value>| match value {
+            None => "absent".to_owned(),
+            Some(_) if id.kind() == "Secret" => "a value that is not shown".to_owned(),
+            Some(value) => format!("{:.200}", value.to_string()),
+        };
+        let mut problems = Vec::new();
+        for field in fields.iter().filter(|field| !self.marks.is_bookkeeping(field)) {
+            let (found, expected) = (field.get(found), field.get(expected));
+            // Others may fill a struct that is declared empty, and an empty one means no more than an absent one.
+            let is_empty = |value: Option<&Value>| value.is_some_and(|it| *it == json!({}));
+            let differs = match field.is_a_container(fields) {
+                _ if is_empty(expected) || (is_empty(found) && expected.is_none()) => false,
+                true => found.is_some() != expected.is_some(),
+                false => found != expected,
+            };
+            if differs {
+                let what = format!("is {}, but {} {source}", show(found), show(expected));
+                problems.push(problem(format!("{id}{field}"), what));
+            }
+        }
+        problems
+    }
+
+    /// The objects, with each uid of one of them replaced by its name. A uid that is out of date stays, and so differs.
+    fn without_uids(&self) -> Objects {
+        let Record {
+            children, reporters, ..
+        } = &self.record;
+        let named = children.iter().chain(&self.targets);
+        let names: Vec<_> = self
+            .among(named)
+            .map(|(id, it)| (meta(it, "uid"), id.to_string()))
+            .collect();
+        let relevant = children.iter().chain(reporters).chain(self.record.ever_declared.keys());
+        let relevant: BTreeSet<&Id> = relevant.collect();
+        let rename = |(id, object): (&Id, &Value)| {
+            let text = names
+                .iter()
+                .fold(object.to_string(), |text, (uid, name)| text.replace(uid, name));
+            let renamed = serde_json::from_str(&text).unwrap_or_else(|_| object.clone());
+            (id.clone(), Arc::new(renamed))
+        };
+        self.among(relevant).map(rename).collect()
+    }
+}
+
+fn ready_condition(object: &Value) -> Option<&Value> {
+    items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Ready")
+}
+
+/// The status, without what counts changes or tells their time or order.
+fn status(object: &Value) -> Value {
+    let mut status = object["status"].clone();
+    let incidental = json!({"observedGeneration": null, "lastTransitionTime": null});
+    json_patch::merge(&mut status, &incidental);
+    if let Some(conditions) = status.get_mut("conditions").and_then(Value::as_array_mut) {
+        conditions.sort_by_key(|condition| condition["type"].to_string());
+        for condition in conditions {
+            json_patch::merge(condition, &incidental);
+        }
+    }
+    status
+}

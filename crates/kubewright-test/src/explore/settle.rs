@@ -1,0 +1,176 @@
+//! Waits until the operator has done its work. That is known from its caches and queues, and not from silence.
+
+use std::time::Duration;
+
+use http::Method;
+use kubewright_internal::json::items;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::id::{Id, is_terminating};
+use super::player::Player;
+use super::rollouts;
+use super::rules::{self, Problem, QUIET, State, Violation};
+use crate::Result;
+
+/// No operator needs this many rounds of retries and rollouts, or this many writes to one child, for one step.
+const ROUNDS: usize = 40;
+const REWRITES: usize = 14;
+/// A problem gets this long to pass, for work that no queue shows, such as an action or an outside system's.
+const GRACE: Duration = Duration::from_millis(1500);
+/// A real rollout may never end, as when its pods are refused.
+const LONGEST_ROLLOUT: Duration = Duration::from_secs(15);
+
+impl<'a> Player<'a> {
+    /// Lets the operator and the rollouts run to their end. The rules that hold at any rest are checked on the way.
+    pub(super) async fn settle(&mut self) -> Result<()> {
+        for _ in 0..ROUNDS {
+            self.wait_until_quiet().await?;
+            self.protect_retained();
+            self.require(rules::KEPT, |player| player.state().losses()).await?;
+            self.require(rules::TRUTH, |player| player.state().lies()).await?;
+            if !self.finish_rollouts().await? {
+                return Ok(());
+            }
+        }
+        Err(Violation::of(QUIET, "it starts one rollout after another"))
+    }
+
+    /// Fails if there are problems that are not ignored, and that do not pass.
+    pub(super) async fn require(&mut self, rule: &str, problems: impl Fn(&Self) -> Vec<Problem>) -> Result<()> {
+        if self.judge(rule, problems(self)).is_ok() {
+            return Ok(());
+        }
+        let until = Instant::now() + GRACE;
+        self.wait_for("the grace has passed", |_| Instant::now() >= until)
+            .await?;
+        self.wait_until_quiet().await?;
+        self.judge(rule, problems(self))
+    }
+
+    pub(super) fn judge(&self, rule: &str, problems: Vec<Problem>) -> Result<()> {
+        let heeded = problems.iter().filter(|it| !self.setting.plan.ignores(&it.place));
+        let details: Vec<String> = heeded.map(|it| format!("{} {}", it.place, it.what)).collect();
+        if details.is_empty() {
+            return Ok(());
+        }
+        let rule = rule.to_owned();
+        Err(Violation { rule, details }.into())
+    }
+
+    /// Retries and rechecks are run at once. When they change nothing, the operator has done all that it can.
+    async fn wait_until_quiet(&mut self) -> Result<()> {
+        self.wait_until_idle().await?;
+        for _ in 0..ROUNDS {
+            let is_armed = |player: &Self| player.replicas.wire.traffic.lock().armed.is_some();
+            let before = (self.view.changes, is_armed(self));
+            if self.replicas.leader().is_some_and(|leader| !leader.probe.hurry()) {
+                return Ok(());
+            }
+            self.wait_until_idle().await?;
+            if before == (self.view.changes, is_armed(self)) {
+                return Ok(());
+            }
+        }
+        let last = self.recent_writes.last().map_or("something", String::as_str);
+        Err(Violation::of(QUIET, format!("each retry or recheck changes {last}")))
+    }
+
+    async fn wait_until_idle(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let earlier = self.recent_writes.len();
+        loop {
+            self.replicas.fill(&self.view.site);
+            self.tick().await?;
+            let writes = &self.recent_writes[earlier..];
+            if let Some(last) = writes.last().filter(|last| !last.ends_with(".status"))
+                && writes.iter().filter(|other| *other == last).count() >= REWRITES
+            {
+                return Err(Violation::of(QUIET, format!("{last} is written again and again")));
+            }
+            match self.unfinished(started.elapsed()) {
+                None => return Ok(()),
+                Some(why) if started.elapsed() > self.setting.plan.patience => return Err(Violation::of(QUIET, why)),
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// What is still going on.
+    fn unfinished(&mut self, waited: Duration) -> Option<String> {
+        let Some(probe) = self.replicas.leader().map(|leader| leader.probe.clone()) else {
+            return Some("no replica leads".to_owned());
+        };
+        let is_working = |player: &mut Self| {
+            let is_working = !probe.is_idle() || player.replicas.wire.traffic.lock().underway > 0;
+            player.take_in_writes();
+            is_working || !player.awaited.is_empty() || player.replicas.any_is_terminating()
+        };
+        let working = |player: &Self| {
+            let last = player.recent_writes.last().map_or("nothing", String::as_str);
+            Some(format!("it is still at work, and last wrote {last}"))
+        };
+        if is_working(self) {
+            return working(self);
+        }
+        let Some(caches) = probe.caches() else {
+            return Some("a cache is not current".to_owned());
+        };
+        if let Some(cache) = caches.iter().find(|cache| !self.view.agrees_with(cache)) {
+            return Some(format!("its cache of {} differs from the cluster", cache.kind.kind));
+        }
+        // A change may have reached a cache, and so a queue, since the queues were looked at.
+        if is_working(self) {
+            return working(self);
+        }
+        let waits_for_rollouts = self.setting.has_real_rollouts && waited < LONGEST_ROLLOUT;
+        let mut objects = self.view.objects.iter();
+        let busy = objects.find(|(id, object)| {
+            self.is_being_collected(object) || (waits_for_rollouts && self.is_rolling_out(id, object))
+        });
+        busy.map(|(id, _)| format!("Kubernetes has not finished with {id}"))
+    }
+
+    /// Whether Kubernetes is about to remove the object, with no help from the operator.
+    fn is_being_collected(&self, object: &Value) -> bool {
+        let metadata = &object["metadata"];
+        if is_terminating(object) {
+            let is_its_own = |name: &str| !name.contains('/') || name.contains("kubernetes.io/");
+            let mut finalizers = items(&metadata["finalizers"]).filter_map(Value::as_str);
+            return metadata["finalizers"].is_null() || finalizers.any(is_its_own);
+        }
+        let mut owners = items(&metadata["ownerReferences"]).filter_map(|reference| reference["uid"].as_str());
+        owners.any(|uid| self.view.deleted.contains(uid))
+    }
+
+    fn is_rolling_out(&self, id: &Id, object: &Value) -> bool {
+        self.record.children.contains(id) && !is_terminating(object) && !rollouts::is_finished(id.kind(), object)
+    }
+
+    /// Returns false if there was none to finish.
+    async fn finish_rollouts(&mut self) -> Result<bool> {
+        let mut rolling = self.view.objects.clone();
+        rolling.retain(|id, object| !self.setting.has_real_rollouts && self.is_rolling_out(id, object));
+        for (id, object) in &rolling {
+            let patch = json!({"status": rollouts::finish(id.kind(), object)});
+            self.write(
+                Method::PATCH,
+                id,
+                "/status?fieldManager=kube-controller-manager",
+                &patch,
+            )
+            .await?;
+        }
+        Ok(!rolling.is_empty())
+    }
+
+    fn protect_retained(&mut self) {
+        let State { objects, record, .. } = self.state();
+        let targets = Vec::from_iter(self.setting.targets.iter().filter_map(|id| objects.get(id)));
+        for (id, child) in record.children.iter().filter_map(|id| objects.get_key_value(id)) {
+            if targets.iter().any(|target| self.setting.marks.retain(child, target)) {
+                self.record.protect(id, child);
+            }
+        }
+    }
+}

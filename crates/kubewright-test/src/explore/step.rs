@@ -1,0 +1,107 @@
+//! The steps of a history, and their text. Authors keep that text in their tests, so a name here never changes.
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::field::Field;
+use super::id::Id;
+use crate::Result;
+use crate::wire::Fault;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(super) struct Step {
+    #[serde(flatten)]
+    pub(super) action: Action,
+    /// Whether the next step follows at once, and not when the operator has gone quiet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) rush: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
+pub(super) enum Action {
+    /// A JSON merge patch of a sample.
+    Edit {
+        object: Id,
+        patch: Value,
+    },
+    /// Deletes a Target or a child.
+    Delete {
+        object: Id,
+    },
+    /// Deletes a Target, and leaves its children.
+    Orphan {
+        object: Id,
+    },
+    /// Creates a Target again.
+    Create {
+        object: Id,
+    },
+    Backup,
+    /// Loses everything, and creates it again from the last backup, or from one that is taken now.
+    Restore,
+    Change {
+        object: Id,
+        field: Field,
+        to: Value,
+    },
+    Remove {
+        object: Id,
+        field: Field,
+    },
+    Add {
+        object: Id,
+        what: Addition,
+    },
+    Strip {
+        object: Id,
+        what: Metadata,
+    },
+    /// `kubectl replace`, with the child as the last backup has it, or as it is now.
+    Replace {
+        object: Id,
+        force: bool,
+    },
+    /// Copies a child with its labels and annotations.
+    Copy {
+        object: Id,
+        to: Id,
+    },
+    /// Without a standby, the operator stays down for as long as the steps are rushed.
+    Crash,
+    Restart,
+    ChangeLeader,
+    /// The fault hits the write that follows `after` others.
+    Inject {
+        fault: Fault,
+        after: usize,
+    },
+}
+
+/// What another controller adds to a child.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Addition {
+    Label,
+    Annotation,
+    Sidecar,
+    Data,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Metadata {
+    Labels,
+    Annotations,
+    OwnerReferences,
+    ManagedFields,
+}
+
+/// Each line is a step, in JSON.
+pub(super) fn parse(text: &str) -> Result<Vec<Step>> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let step =
+        |line| serde_json::from_str(line).with_context(|| format!("this is not a step as a failure prints it: {line}"));
+    lines.filter(|line| !line.is_empty()).map(step).collect()
+}

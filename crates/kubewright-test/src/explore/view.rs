@@ -1,0 +1,151 @@
+//! The test's own view of a site, kept by watches that no fault touches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use futures::stream::{BoxStream, SelectAll};
+use futures::{StreamExt, TryStreamExt};
+use kube::Api;
+use kube::core::{DynamicObject, SelectorExt};
+use kube::runtime::watcher::{self, Event};
+use kubewright_runtime::internal::CacheContents;
+use serde_json::{Value, json};
+
+use super::id::{Id, Objects, is_terminating, meta};
+use super::site::Site;
+use crate::Result;
+
+type Events = BoxStream<'static, Result<(Arc<kube::core::ApiResource>, Event<DynamicObject>), watcher::Error>>;
+
+pub(super) struct View {
+    pub(super) site: Site,
+    events: SelectAll<Events>,
+    /// How many watches have yet to finish their list.
+    listing: usize,
+    pub(super) objects: Objects,
+    /// The last version of each object, also if it has gone since.
+    versions: BTreeMap<Id, u64>,
+    /// The uids of the objects that have gone.
+    pub(super) deleted: BTreeSet<String>,
+    pub(super) changes: u64,
+}
+
+/// How the view shows that it has caught up with a write.
+pub(super) enum Sign {
+    Version(Id, u64),
+    Deleted(Id, String),
+}
+
+impl Sign {
+    pub(super) fn of(id: &Id, is_a_deletion: bool, response: &Value) -> Self {
+        // If the object goes at once, the response may be a Status.
+        let uid = response["details"]["uid"].as_str().unwrap_or(meta(response, "uid"));
+        match is_a_deletion {
+            true => Self::Deleted(id.clone(), uid.to_owned()),
+            false => Self::Version(id.clone(), version(response)),
+        }
+    }
+}
+
+fn version(object: &Value) -> u64 {
+    meta(object, "resourceVersion").parse().unwrap_or(0)
+}
+
+impl View {
+    pub(super) async fn open(site: Site) -> Result<Self> {
+        let mut events = SelectAll::new();
+        for kind in &site.kinds {
+            let client = || site.client.clone();
+            let apis: Vec<Api<DynamicObject>> = if kind.namespaced && !site.is_everywhere {
+                let within = |namespace: &String| Api::namespaced_with(client(), namespace, &kind.api);
+                vec![within(&site.home), within(&site.neighbour)]
+            } else {
+                vec![Api::all_with(client(), &kind.api)]
+            };
+            for api in apis {
+                let kind = Arc::new(kind.api.clone());
+                let stream = watcher::watcher(api, watcher::Config::default());
+                events.push(stream.map_ok(move |event| (kind.clone(), event)).boxed());
+            }
+        }
+        let mut view = Self {
+            site,
+            listing: events.len(),
+            events,
+            objects: Objects::new(),
+            versions: BTreeMap::new(),
+            deleted: BTreeSet::new(),
+            changes: 0,
+        };
+        while view.listing > 0 {
+            view.next().await?;
+        }
+        Ok(view)
+    }
+
+    /// Takes in one event. Cancelling this loses none.
+    pub(super) async fn next(&mut self) -> Result<()> {
+        let (kind, event) = match self.events.next().await.context("no kind is observed")? {
+            Ok(event) => event,
+            // The watch starts again where it was.
+            Err(watcher::Error::WatchFailed(_)) => return Ok(()),
+            Err(error) => return Err(error).context("the test's own watch failed"),
+        };
+        let (object, is_gone) = match event {
+            Event::Init if self.listing == 0 => bail!("the test's own watch has missed events"),
+            Event::Init => return Ok(()),
+            Event::InitDone => {
+                self.listing -= 1;
+                return Ok(());
+            }
+            Event::InitApply(object) | Event::Apply(object) => (object, false),
+            Event::Delete(object) => (object, true),
+        };
+        let DynamicObject { metadata, data, .. } = object;
+        let name = metadata.name.as_deref().unwrap_or_default();
+        let id = self.site.id(&kind.kind, metadata.namespace.as_deref(), name);
+        let mut object = data;
+        object["apiVersion"] = json!(kind.api_version);
+        object["kind"] = json!(kind.kind);
+        object["metadata"] = json!(metadata);
+        self.changes += 1;
+        self.versions.insert(id.clone(), version(&object));
+        if is_gone {
+            self.deleted.insert(meta(&object, "uid").to_owned());
+            self.objects.remove(&id);
+        } else {
+            self.objects.insert(id, Arc::new(object));
+        }
+        Ok(())
+    }
+
+    pub(super) fn shows(&self, sign: &Sign) -> bool {
+        match sign {
+            Sign::Version(id, version) => self.versions.get(id).unwrap_or(&0) >= version,
+            Sign::Deleted(id, uid) => {
+                let is_going = |object: &Arc<Value>| meta(object, "uid") == uid && is_terminating(object);
+                uid.is_empty() || self.deleted.contains(uid) || self.objects.get(id).is_some_and(is_going)
+            }
+        }
+    }
+
+    /// Whether one of the operator's caches holds just what this view does, as far as both reach.
+    pub(super) fn agrees_with(&self, cache: &CacheContents) -> bool {
+        let is_cached = |object: &Value| {
+            let namespace = object["metadata"]["namespace"].as_str();
+            let labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
+            let mut watched = cache.namespaces.iter();
+            watched.any(|it| it.is_none() || it.as_deref() == namespace) && cache.selector.matches(&labels)
+        };
+        let of_kind = self.objects.iter().filter(|(id, _)| id.kind() == cache.kind.kind);
+        let seen = of_kind.filter(|(_, object)| is_cached(object));
+        let seen: BTreeMap<Id, &str> = seen.map(|(id, it)| (id.clone(), meta(it, "resourceVersion"))).collect();
+        let cached = cache
+            .versions
+            .iter()
+            .filter(|(key, _)| self.site.observes(key.namespace()));
+        let id = |key: &kubewright::Key| self.site.id(&cache.kind.kind, key.namespace(), key.name());
+        seen == cached.map(|(key, version)| (id(key), version.as_str())).collect()
+    }
+}
