@@ -5,7 +5,7 @@ use anyhow::ensure;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use k8s_openapi::api::core::v1::Namespace;
-use kubewright_test::{Cluster, Result, Running, Sandbox, Sweep, eventually};
+use kubewright_test::{Cluster, Explore, Result, Running, Sandbox, Sweep, eventually};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -97,6 +97,15 @@ impl World {
             .apply(&Bucket::new(name, BucketSpec { public: true }))
             .await?;
         self.sandbox.wait_ready(name).await
+    }
+
+    /// Counts the buckets of a namespace.
+    fn held(&self) -> impl Fn(&str) -> serde_json::Value + 'static {
+        let service = self.service.clone();
+        move |namespace| {
+            let is_its = |remote: &&Remote| remote.owner.as_ref().is_some_and(|owner| owner[0] == namespace);
+            service.lock().buckets.values().filter(is_its).count().into()
+        }
     }
 
     async fn wait(&self, holds: impl Fn(&BTreeMap<String, Remote>) -> bool) -> Result<()> {
@@ -252,27 +261,28 @@ async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Resul
 
 #[tokio::test]
 async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
-    let World {
-        service, flag, cluster, ..
-    } = World::new().await?;
-    let held = move |namespace: &str| {
-        json!(
-            service
-                .lock()
-                .buckets
-                .values()
-                .filter(|it| it.owner.as_ref().is_some_and(|owner| owner[0] == namespace))
-                .count()
-        )
-    };
+    let world = World::new().await?;
     // With an hour between polls, the collector cannot hide a leak.
-    let sweep = Sweep::new(&cluster, || operator(Duration::from_secs(3600)))
-        .flag(flag)
-        .outside(held)
+    let sweep = Sweep::new(&world.cluster, || operator(Duration::from_secs(3600)))
+        .flag(&world.flag)
+        .outside(world.held())
         .ignore("status.id");
     let swept = sweep.run(async |sandbox| {
         sandbox.apply(&Bucket::new("a", BucketSpec { public: true })).await?;
         sandbox.wait_ready::<Bucket>("a").await.map(drop)
     });
     swept.await
+}
+
+#[tokio::test]
+async fn explore_bucket() -> Result<()> {
+    let world = World::new().await?;
+    // A restored Bucket has a new uid, so its old bucket is the collector's, which looks at every namespace.
+    let explorer = Explore::new(&world.cluster, || operator(Duration::from_millis(300)))
+        .sample("{apiVersion: example.com/v1, kind: Bucket, metadata: {name: a}, spec: {}}")
+        .flag(&world.flag)
+        .outside(world.held())
+        .ignore("status.id")
+        .serial();
+    explorer.seeds(0..8).run().await
 }

@@ -1,4 +1,4 @@
-use kubewright_test::{Cluster, Result, Sandbox, Sweep};
+use kubewright_test::{Cluster, Explore, Result, Sandbox, Sweep};
 use serde_json::json;
 
 use super::*;
@@ -86,4 +86,15 @@ async fn replicator_ends_the_same_after_any_fault() -> Result<()> {
         sandbox.wait_ready::<Replication>("token").await.map(drop)
     });
     swept.await
+}
+
+async fn explorer(cluster: &Cluster) -> Result<Explore> {
+    let receiver = json!({"metadata": {"labels": {"team": "yes"}}});
+    cluster.sandbox().await?.patch::<Namespace>("default", receiver).await?;
+    Ok(Explore::new(cluster, operator).sample(include_str!("sample.yaml")))
+}
+
+#[tokio::test]
+async fn explore_replicator() -> Result<()> {
+    explorer(&Cluster::start().await?).await?.seeds(0..8).run().await
 }

@@ -1,7 +1,7 @@
 use anyhow::ensure;
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
-use kubewright_test::{Cluster, Result, Sweep, eventually};
+use kubewright_test::{Cluster, Explore, Result, Sweep, eventually};
 
 use super::*;
 
@@ -104,4 +104,14 @@ async fn singleton_ends_the_same_after_any_fault() -> Result<()> {
     sweep
         .run(async |sandbox| sandbox.wait_ready::<Addon>(NAME).await.map(drop))
         .await
+}
+
+fn explorer(cluster: &Cluster) -> Explore {
+    let config = concat!("--config=", env!("CARGO_MANIFEST_DIR"), "/singleton/config.yaml");
+    Explore::new(cluster, || operator(Backoff::default())).flag(config)
+}
+
+#[tokio::test]
+async fn explore_singleton() -> Result<()> {
+    explorer(&Cluster::start().await?).seeds(0..8).run().await
 }

@@ -1,4 +1,4 @@
-use kubewright_test::{Cluster, Result, Sweep};
+use kubewright_test::{Cluster, Explore, Result, Sweep};
 use serde_json::json;
 
 use super::*;
@@ -94,4 +94,21 @@ async fn workflow_ends_the_same_after_any_fault() -> Result<()> {
         sandbox.wait_ready::<Database>("db").await.map(drop)
     });
     swept.await
+}
+
+fn explorer(cluster: &Cluster) -> Explore {
+    // A downgrade waits for good, where a fresh install would run. Backups are of the upgrades that there have been.
+    let edit = |database: &mut Database, random: u64| match random % 3 {
+        0 => database.spec.protected ^= true,
+        _ => database.spec.version += 1,
+    };
+    Explore::new(cluster, operator)
+        .sample(include_str!("sample.yaml"))
+        .edits(edit)
+        .ignore("Job db-before-")
+}
+
+#[tokio::test]
+async fn explore_workflow() -> Result<()> {
+    explorer(&Cluster::start().await?).run().await
 }

@@ -9,7 +9,7 @@ use crate::shell::{Run, print, step};
 use crate::{manifests, rights};
 
 /// One choice of packages and features for every step, so that they share a build.
-const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+pub(crate) const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use kubewright_internal::GIVE_WAY_PREFIX;
 
 use crate::project::Project;
-use crate::{checks, crd, deploy, dev, doctor, e2e, grow, image, manifests, undeploy, upgrade};
+use crate::{checks, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade};
 
 /// The chores of a Kubewright project
 #[derive(Parser)]
@@ -27,6 +27,9 @@ enum Command {
     /// Run every check and test that needs no Docker
     #[command(after_help = "Example: cargo xtask test finalizer")]
     Test(checks::Args),
+    /// Run the tests that use `Explore` for longer, with new seeds
+    #[command(after_help = "Example: cargo xtask explore --minutes 30")]
+    Explore(explore::Args),
     /// Run the operator on a local control plane, and restart it when its sources change
     #[command(after_help = "Example: cargo xtask dev -- --log-level debug")]
     Dev(dev::Args),
@@ -116,6 +119,7 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
             Command::Upgrade(args) => upgrade::run(&Project::find()?, &args),
             Command::Doctor(args) => doctor::run(&Project::find()?, &args).await,
             Command::Test(args) => checks::run(&Project::find()?, &args),
+            Command::Explore(args) => explore::run(&Project::find()?, &args),
             Command::Dev(args) => dev::run(&Project::find()?, &args).await,
             Command::Image(args) => image::run(&Project::find()?, &args).await,
             Command::Render(args) => deploy::print(&Project::find()?, &args).await,

@@ -11,6 +11,7 @@ mod dev;
 mod doctor;
 mod e2e;
 mod edit;
+mod explore;
 mod grow;
 mod image;
 mod kubectl;

@@ -7,6 +7,7 @@
 
 mod commands;
 mod faults;
+mod histories;
 mod leaders;
 mod process;
 mod reconcile;
