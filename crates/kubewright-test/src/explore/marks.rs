@@ -64,12 +64,14 @@ impl Marks {
 
     /// Whether another value in this field would make the child someone else's.
     pub(super) fn is_about_ownership(&self, field: &Field) -> bool {
-        field.starts_with(&["metadata", "ownerReferences"]) || is_annotation(field, [&self.owner, &self.place])
+        field.starts_with(&["metadata", "ownerReferences"]) || is_annotation(field, &[&self.owner, &self.place])
     }
 
-    /// Whether the field is the runtime's note about the others, which is of no concern by itself.
-    pub(super) fn is_bookkeeping(&self, field: &Field) -> bool {
-        is_annotation(field, [&self.hash, &self.outline])
+    /// Whether the field is a note of the runtime's that `child` may lack. Release 0.1.0 wrote neither an outline nor a
+    /// place, so a child without both gets them only with its next change.
+    pub(super) fn is_bookkeeping(&self, field: &Field, child: &Value) -> bool {
+        is_annotation(field, &[&self.hash, &self.outline])
+            || (is_annotation(field, &[&self.place]) && !self.has_an_outline(child))
     }
 }
 
@@ -81,7 +83,7 @@ fn annotation<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
     object["metadata"]["annotations"][name].as_str()
 }
 
-fn is_annotation(field: &Field, names: [&str; 2]) -> bool {
+fn is_annotation(field: &Field, names: &[&str]) -> bool {
     names
         .iter()
         .any(|name| field.starts_with(&["metadata", "annotations", name]))

@@ -196,7 +196,7 @@ impl State<'_> {
             Some(value) => format!("{:.200}", value.to_string()),
         };
         let mut problems = Vec::new();
-        for field in fields.iter().filter(|field| !self.marks.is_bookkeeping(field)) {
+        for field in fields.iter().filter(|field| !self.marks.is_bookkeeping(field, found)) {
             let (found, expected) = (field.get(found), field.get(expected));
             // Others may fill a struct that is declared empty, and an empty one means no more than an absent one.
             let is_empty = |value: Option<&Value>| value.is_some_and(|it| *it == json!({}));

@@ -166,3 +166,11 @@ async fn histories_run_on_real_rollouts_too() -> Result<()> {
     explorer.seeds(0..4).run().await?;
     Ok(assert!(saw_a_pod.load(Ordering::Relaxed)))
 }
+
+#[tokio::test]
+async fn an_ensured_child_gets_a_lost_place_annotation_back() -> Result<()> {
+    let steps = r#"
+        {"do":"remove","field":["metadata","annotations","test.example.com/child"],"object":"Secret s"}
+    "#;
+    explorer(&Cluster::start().await?, "none").replay(steps).await
+}

@@ -33,7 +33,11 @@ impl Marks<'_> {
         let Claim::Ours { retained } = claim else { return false };
         let owner = self.pass.owner();
         let needs_reference = !retained && owner.can_be_referenced_by(&child.key);
+        // A child of release 0.1.0 has neither of these, and must not be written for that.
+        let has = |annotation| meta.annotations.contains_key(annotation);
+        let has_lost_its_place = has(&owner.identity.outline_annotation) && !has(&owner.identity.place_annotation);
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
+            && !has_lost_its_place
             && self.pass.runner.is_in_shard(child)
             && (!needs_reference || owner.controls(&child.key, meta))
             && !self.pass.definition().rules.predecessor.holds_fields_of(child)
