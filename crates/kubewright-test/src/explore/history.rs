@@ -45,7 +45,9 @@ pub(super) async fn play(setting: &Setting<'_>, view: &mut View, script: Script<
 /// Installs the samples alone, which must become ready. Returns whether all that was made is in the sandbox.
 pub(super) async fn stays_at_home(setting: &Setting<'_>, view: &mut View) -> Result<bool> {
     let mut player = Player::new(setting, view);
-    let state = player.install(&setting.samples).await?;
+    let installed = player.install(&setting.samples).await;
+    player.tidy_up().await?;
+    let state = installed?;
     player.judge("the samples become ready", state.unready())?;
     let Record {
         children,
@@ -56,9 +58,7 @@ pub(super) async fn stays_at_home(setting: &Setting<'_>, view: &mut View) -> Res
         .iter()
         .chain(ever_declared.keys())
         .chain(setting.samples.keys());
-    let is_at_home = written.all(|id| player.view.site.houses(id));
-    player.tidy_up().await?;
-    Ok(is_at_home)
+    Ok(written.all(|id| player.view.site.houses(id)))
 }
 
 impl<'a> Player<'a> {
@@ -162,11 +162,7 @@ impl<'a> Player<'a> {
             return Ok(());
         }
         let before = self.state();
-        for id in &self.setting.targets {
-            self.absent.insert(id.clone());
-            self.delete(id, "Background").await?;
-        }
-        self.settle().await?;
+        self.delete_targets().await?;
         for id in &self.setting.targets {
             self.see_off(id).await?;
         }
@@ -181,6 +177,14 @@ impl<'a> Player<'a> {
         self.require(rules::NOTHING_LEFT, leftovers).await
     }
 
+    async fn delete_targets(&mut self) -> Result<()> {
+        for id in &self.setting.targets {
+            self.absent.insert(id.clone());
+            self.delete(id, "Background").await?;
+        }
+        self.settle().await
+    }
+
     fn outside(&self) -> Value {
         let outside = self.setting.plan.outside.as_ref();
         outside.map_or(Value::Null, |state| state(&self.view.site.home))
@@ -189,6 +193,12 @@ impl<'a> Player<'a> {
     /// Removes all that the history has made, and forgets it.
     async fn tidy_up(&mut self) -> Result<()> {
         self.checks_invariants = false;
+        // A cleanup that is cut short would leave something outside for the next history to meet.
+        let mut targets = self.setting.targets.iter().filter_map(|id| self.view.objects.get(id));
+        if targets.any(|target| !target["metadata"]["finalizers"].is_null()) {
+            // If that breaks a rule, the history has broken it already.
+            let _ = self.delete_targets().await;
+        }
         self.stop_operator().await?;
         let is_ours = |id: &&Id| {
             let is_housed = self.view.site.houses(id) && !FURNITURE.contains(&(id.kind(), id.name()));
