@@ -3,7 +3,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kubewright::Operator;
+use kubewright::Runtime;
 use kubewright_runtime::internal::Probe;
 use parking_lot::Mutex;
 
@@ -39,9 +39,8 @@ impl Clock {
     }
 
     /// Makes this the operator's clock. Its timers follow for as long as the result lives.
-    pub(crate) fn govern(&self, operator: &mut Operator) -> Arc<Probe> {
+    pub(crate) fn govern(&self, runtime: &mut Runtime) -> Arc<Probe> {
         let clock = self.clone();
-        let runtime = kubewright::internal::runtime(operator);
         let probe = Arc::new(Probe::attach(runtime, move || clock.now()));
         let mut operators = self.operators.lock();
         operators.retain(|earlier| earlier.strong_count() > 0);

@@ -113,7 +113,7 @@ impl Launch {
         let body = match subject {
             Subject::InProcess(mut operator) => {
                 logging::to_test_output();
-                let _timers = cluster.clock.govern(&mut operator);
+                let _timers = cluster.clock.govern(kubewright::internal::runtime(&mut operator));
                 let (stop, stopped) = oneshot::channel();
                 let task = tokio::spawn(operator.run((self.wrap)(client), flags, async { drop(stopped.await) }));
                 Body::Task {

@@ -99,7 +99,7 @@ impl Rig<'_> {
         flags.extend(["--health-probe-bind-address=0", "--metrics-bind-address=0"].map(String::from));
         flags.extend(self.recipe.flags.iter().cloned());
         let mut operator = (self.recipe.operator)();
-        let probe = clock.govern(&mut operator);
+        let probe = clock.govern(kubewright::internal::runtime(&mut operator));
         let crash = Crash::default();
         let client = wire.client(self.account.clone(), crash.clone());
         let (stop, stopped) = oneshot::channel();

@@ -56,16 +56,13 @@ impl Harness {
     }
 
     /// Like [`new`](Self::new), for an operator that has flags of its own.
-    pub async fn with_flags(mut operator: Operator, flags: &[&str]) -> Result<Self> {
+    pub async fn with_flags(operator: Operator, flags: &[&str]) -> Result<Self> {
         logging::to_test_output();
         let backend = Arc::<Backend>::default();
         let clock = Clock::default();
-        clock.govern(&mut operator);
-        let mut stage = Stage::start(
-            kubewright::internal::into_runtime(operator, flags)?,
-            backend.clone().client(),
-            Staging::Simulated,
-        )?;
+        let mut runtime = kubewright::internal::into_runtime(operator, flags)?;
+        clock.govern(&mut runtime);
+        let mut stage = Stage::start(runtime, backend.clone().client(), Staging::Simulated)?;
         stage.ready().await?;
         Ok(Self { stage, backend, clock })
     }
