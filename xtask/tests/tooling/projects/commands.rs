@@ -38,7 +38,7 @@ async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result
     let sweep = "no_crash_or_lost_request_changes_the_result ... ok";
     let report = run(project, "test")?;
     assert!(
-        report.contains("3 passed") && report.contains(sweep) && report.contains("==> Permissions"),
+        report.contains("4 passed") && report.contains(sweep) && report.contains("==> Permissions"),
         "{report}"
     );
     let report = run(project, "test --quick")?;
@@ -46,6 +46,9 @@ async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result
         report.contains("2 passed") && !report.contains(sweep) && report.contains("==> Clippy"),
         "{report}"
     );
+    let report = run(project, "explore --minutes 1 --seed 100")?;
+    assert!(report.contains("histories passed, from seed 100."), "{report}");
+    refuses(project, "explore no_such_test", "no test has `no_such_test` in its name")?;
     edit(&project.join("Cargo.toml"), "quick.skip", "quick.skips")?;
     refuses(project, "test --quick", "correct `workspace.metadata.kubewright.quick`")
 }

@@ -41,7 +41,7 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
     );
     assert!(fs::read_to_string(reconciler)?.contains("\"mine\""));
     let report = run(project, "test")?;
-    assert!(report.contains("3 passed"), "{report}");
+    assert!(report.contains("4 passed"), "{report}");
     Ok(())
 }
 
