@@ -105,3 +105,38 @@ pub(super) fn parse(text: &str) -> Result<Vec<Step>> {
         |line| serde_json::from_str(line).with_context(|| format!("this is not a step as a failure prints it: {line}"));
     lines.filter(|line| !line.is_empty()).map(step).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    /// Authors have such lines in their tests. Add to this, and never change it.
+    const RELEASED: &str = r#"
+        {"do":"edit","object":"A a","patch":{"spec":{"n":null}},"rush":true}
+        {"do":"delete","object":"A elsewhere/a"}
+        {"do":"orphan","object":"A a"}
+        {"do":"create","object":"A a"}
+        {"do":"backup"}
+        {"do":"restore"}
+        {"do":"change","field":["l",{"name":"x"},"n"],"object":"B b","to":2}
+        {"do":"remove","field":["set",["x"]],"object":"B b"}
+        {"do":"add","object":"B b","what":"sidecar"}
+        {"do":"strip","object":"B b","what":"managedFields"}
+        {"do":"replace","force":true,"object":"B b"}
+        {"do":"copy","object":"B b","to":"B (neighbour)/b"}
+        {"do":"crash"}
+        {"do":"restart"}
+        {"do":"change-leader"}
+        {"after":1,"do":"inject","fault":"lost-reply"}
+    "#;
+
+    #[test]
+    fn the_released_text_of_each_step_still_reads() {
+        let printed = super::parse(RELEASED).unwrap().into_iter().map(|step| json!(step));
+        let given = RELEASED
+            .trim()
+            .lines()
+            .map(|line| line.parse::<serde_json::Value>().unwrap());
+        assert_eq!(Vec::from_iter(printed), Vec::from_iter(given));
+    }
+}
