@@ -62,7 +62,7 @@ impl Store {
         }
     }
 
-    fn answer_for_collection(&mut self, method: &Method, path: &str, query: &Query, mut body: Value) -> (u16, Value) {
+    fn answer_for_collection(&mut self, method: &Method, path: &str, query: &Query, body: Value) -> (u16, Value) {
         if method == Method::POST {
             let generated = || format!("generated-{}", self.writes);
             let name = body["metadata"]["name"].as_str().map_or_else(generated, str::to_owned);
@@ -70,19 +70,16 @@ impl Store {
             if self.objects.contains_key(&place) {
                 return failure(&place, 409, "AlreadyExists");
             }
-            let namespace = path
-                .split_once("/namespaces/")
-                .and_then(|(_, rest)| rest.split('/').next());
-            json_patch::merge(&mut body, &json!({"metadata": {"name": name, "namespace": namespace}}));
-            return (201, self.put(&place, body));
+            return (201, self.put(&place, placed(&place, body)));
         }
-        let Ok(selector) = selector::parse(query.get("labelSelector").map_or("", String::as_str)) else {
+        let Ok(labels) = selector::parse(query.get("labelSelector").map_or("", String::as_str)) else {
             return failure(path, 400, "BadRequest");
         };
+        let fields = query.get("fieldSelector").map_or("", String::as_str);
         let mut found = self.objects.clone();
         found.retain(|place, object| {
-            let labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
-            place.rsplit_once('/').is_some_and(|(all, _)| all == path) && selector.matches(&labels)
+            let its_labels = serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
+            is_in(path, place) && labels.matches(&its_labels) && has_fields(object, fields)
         });
         if method == Method::DELETE {
             for place in found.keys() {
@@ -113,21 +110,22 @@ impl Store {
 
     fn answer_for_object(&mut self, method: &Method, path: &str, query: &Query, mut body: Value) -> (u16, Value) {
         let version = body.pointer("/metadata/resourceVersion").cloned();
+        let is_guarded = version.is_some();
         match (method.as_str(), self.get(path)) {
             ("GET", Some(object)) => (200, object),
-            ("PATCH", None) if version == Some(json!("1")) => (201, self.put(path, body)),
+            // Only an apply names the kind, and it creates what is absent.
+            ("PATCH", None) if body["kind"].is_string() && version.as_ref().is_none_or(|it| it == "1") => {
+                (201, self.put(path, placed(path, body)))
+            }
             (_, Some(old)) if version.is_some_and(|version| version != old["metadata"]["resourceVersion"]) => {
                 failure(path, 409, "Conflict")
             }
-            // Only a child's apply is forced, and it holds the whole child.
-            ("PATCH" | "PUT", Some(old)) if method == Method::PUT || query.contains_key("force") => {
+            // A child's apply is forced and guarded, and it holds the whole child.
+            ("PATCH" | "PUT", Some(old)) if method == Method::PUT || (query.contains_key("force") && is_guarded) => {
                 if body["status"].is_null() && old["status"].is_object() {
                     body["status"] = old["status"].clone();
                 }
-                if let Some(namespace) = old["metadata"].get("namespace") {
-                    json_patch::merge(&mut body, &json!({"metadata": {"namespace": namespace}}));
-                }
-                (200, self.put(path, body))
+                (200, self.put(path, placed(path, body)))
             }
             ("PATCH", Some(mut object)) if body.is_array() => {
                 let operations = serde_json::from_value::<json_patch::Patch>(body);
@@ -159,6 +157,34 @@ fn failure(path: &str, code: u16, reason: &str) -> (u16, Value) {
     let message = format!("{path}: {reason}");
     let status = json!({"status": "Failure", "code": code, "reason": reason, "message": message});
     (code, status)
+}
+
+/// `object`, with the name and the namespace that its path gives it.
+fn placed(path: &str, mut object: Value) -> Value {
+    let within = path
+        .split_once("/namespaces/")
+        .and_then(|(_, rest)| rest.split_once('/'));
+    let metadata = json!({"name": path.rsplit('/').next(), "namespace": within.map(|(namespace, _)| namespace)});
+    json_patch::merge(&mut object, &json!({"metadata": metadata}));
+    object
+}
+
+/// Whether the object at `path` is in a collection, which may be that of all namespaces.
+fn is_in(collection: &str, path: &str) -> bool {
+    let its_own = path.rsplit_once('/').map_or("", |(its_own, _)| its_own);
+    let everywhere = its_own
+        .split_once("/namespaces/")
+        .and_then(|(group, rest)| Some(format!("{group}/{}", rest.split_once('/')?.1)));
+    its_own == collection || everywhere.as_deref() == Some(collection)
+}
+
+fn has_fields(object: &Value, selector: &str) -> bool {
+    let mut terms = selector.split(',').filter_map(|term| term.split_once('='));
+    terms.all(|(field, wanted)| {
+        let (field, is_negated) = field.strip_suffix('!').map_or((field, false), |field| (field, true));
+        let found = field.split('.').fold(object, |value, member| &value[member]);
+        (found.as_str().unwrap_or_default() == wanted.trim_start_matches('=')) != is_negated
+    })
 }
 
 fn is_collection(path: &str) -> bool {

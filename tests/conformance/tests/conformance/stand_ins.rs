@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::AttachParams;
+use kube::api::{AttachParams, ListParams, Patch, PatchParams};
 use kube::{CustomResourceExt, ResourceExt};
 use kubewright::{Direct, Operator, Outcome, Pass, Setup};
 use kubewright_test::{Cluster, Containers, Harness, Result};
@@ -177,7 +177,14 @@ async fn the_harness_sees_direct_writes_and_dynamic_children() -> Result<()> {
     let dynamic = kind.clone();
     let declare = |setup: &mut Setup<_>| {
         let children = setup.owns_dynamic(dynamic, kube::discovery::Scope::Namespaced, Default::default());
-        let direct = setup.direct::<Pod>(["create", "delete", "create/eviction"]);
+        let direct = setup.direct::<Pod>([
+            "create",
+            "delete",
+            "deletecollection",
+            "list",
+            "patch",
+            "create/eviction",
+        ]);
         (children, setup.watches::<Pod>(), direct)
     };
     let operator = script(
@@ -194,6 +201,14 @@ async fn the_harness_sees_direct_writes_and_dynamic_children() -> Result<()> {
                 if widget.spec.mode == "act" {
                     pods.delete("deleted", &Default::default()).await?;
                     pods.evict("evicted", &Default::default()).await?;
+                    let selected = ListParams::default().fields("metadata.name=selected");
+                    assert_eq!(direct.all(pass).list(&selected).await?.items.len(), 1);
+                    pods.delete_collection(&Default::default(), &selected).await?;
+                    for (name, label) in [("applied", "a"), ("kept", "a"), ("kept", "b")] {
+                        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {label: "1"}}});
+                        pods.patch(name, &PatchParams::apply(label).force(), &Patch::Apply(pod))
+                            .await?;
+                    }
                     pods.create(&Default::default(), &from(json!({"metadata": {"name": "made"}})))
                         .await?;
                 }
@@ -202,7 +217,7 @@ async fn the_harness_sees_direct_writes_and_dynamic_children() -> Result<()> {
         },
     );
     let harness = Harness::new(operator).await?;
-    for name in ["deleted", "evicted", "kept"] {
+    for name in ["deleted", "evicted", "kept", "selected"] {
         harness.given::<Pod>(&from(json!({"metadata": {"name": name}})))?;
     }
     harness.given(&Widget::new("a", from(json!({"mode": "act", "children": ["x"]}))))?;
@@ -216,7 +231,11 @@ async fn the_harness_sees_direct_writes_and_dynamic_children() -> Result<()> {
 
     harness.patch::<Widget>("a", json!({"spec": {"mode": "", "children": []}}))?;
     let pass = harness.pass::<Widget>("a").await?;
-    assert_eq!(pass.events(), [("Saw", "kept made")]);
+    assert_eq!(pass.events(), [("Saw", "applied kept made")]);
+    assert_eq!(
+        json!(harness.get::<Pod>("kept")?.unwrap().labels()),
+        json!({"a": "1", "b": "1"})
+    );
     assert!(pass.pruned_dynamic(&kind) == ["x"] && harness.get_dynamic(&kind, "x")?.is_none());
     Ok(())
 }
