@@ -57,12 +57,9 @@ impl<'a> Replicas<'a> {
 
     /// Removes the replicas that have crashed or were shut down. It fails if one has ended unasked.
     pub(super) async fn reap(&mut self, site: &Site) -> Result<()> {
-        let mut unasked = self
-            .running
-            .iter_mut()
-            .filter(|it| it.has_ended() && !it.is_terminating());
-        if let Some(replica) = unasked.next() {
-            return Err(Violation::of(QUIET, replica.death().await));
+        let has_ended_unasked = |replica: &Replica| replica.has_ended() && !replica.is_terminating();
+        if let Some(at) = self.running.iter().position(has_ended_unasked) {
+            return Err(Violation::of(QUIET, self.running.remove(at).death().await));
         }
         let any_crashed = self.running.iter().any(|replica| replica.crash.has_happened());
         self.running.retain(|it| !it.has_ended() && !it.crash.has_happened());

@@ -27,6 +27,9 @@ impl Addition {
         match self {
             Self::Label => json_patch::merge(child, &json!({"metadata": {"labels": {ADDED: "yes"}}})),
             Self::Annotation => json_patch::merge(child, &json!({"metadata": {"annotations": {ADDED: "yes"}}})),
+            // In another project's kind these may be one piece, which the operator's apply rightly replaces.
+            Self::Sidecar if child["apiVersion"] != "apps/v1" => return None,
+            Self::Data if child["apiVersion"] != "v1" => return None,
             Self::Sidecar => {
                 let containers = child.pointer_mut("/spec/template/spec/containers")?.as_array_mut()?;
                 containers.insert(0, json!({"name": ADDED, "image": "sidecar:1"}));
