@@ -1,6 +1,7 @@
 //! Many histories at once, and the shrinking of one that fails.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -8,8 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow, bail, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
+use kube::{Api, Client};
 use kubewright_install::explore as variables;
+use serde_json::{Value, json};
 
 use super::history::{self, Failure, Script};
 use super::id::{Id, meta};
@@ -55,7 +59,11 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
         }
         anyhow::Ok(())
     };
-    try_join_all(views.iter_mut().map(work)).await?;
+    let worked = try_join_all(views.iter_mut().map(work)).await;
+    if let (Err(error), Some((seed, failure))) = (&worked, &*failed.borrow()) {
+        bail!(report::describe(*seed, failure, Err(anyhow!("{error:#}"))));
+    }
+    worked?;
     let (passed, seconds) = (passed.get(), started.elapsed().as_secs());
     progress::show(format_args!(
         "{passed} histories of {} steps passed in {seconds} s",
@@ -65,21 +73,21 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
         writeln!(std::fs::File::options().append(true).open(path)?, "{passed}")?;
     }
 
-    let Some((seed, failure)) = failed.take() else {
+    let Some((seed, mut failure)) = failed.take() else {
         return Ok(());
     };
     progress::show(format_args!("shrinking seed {seed}, which {}", failure.violation));
     // A watch that nobody reads would fall behind.
     views.truncate(1);
-    let (failure, reproduces) = shrink(&setting, &mut views[0], failure).await?;
-    Err(anyhow!(report::describe(seed, &failure, reproduces)))
+    let shrinking = shrink(&setting, &mut views[0], &mut failure).await;
+    Err(anyhow!(report::describe(seed, &failure, shrinking)))
 }
 
 pub(super) async fn replay(plan: &Plan, steps: &[Step]) -> Result<()> {
     logging::to_test_output();
     let setting = prepare(plan).await?;
     let mut views = open_sites(&setting, 1).await?;
-    match history::play(&setting, &mut views[0], Script::Steps(steps)).await? {
+    match history::play(&setting, &mut views[0], Script::Replay(steps)).await? {
         Some(failure) => bail!("the history {}", failure.violation),
         None => Ok(()),
     }
@@ -119,7 +127,7 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
     }
     let rig = plan.recipe.install().await?;
 
-    let (mut kinds, mut samples) = (Vec::new(), Inputs::new());
+    let (mut kinds, mut samples, mut order) = (Vec::new(), Inputs::new(), Vec::new());
     for text in &plan.samples {
         for sample in objects::parse(text).context("cannot read a sample")? {
             let (api, namespaced) = objects::kind_of(&cluster.client(), &sample).await?;
@@ -129,7 +137,12 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
                 api.kind
             );
             let namespace = sample["metadata"]["namespace"].as_str().filter(|_| namespaced);
-            samples.insert(Id::new(&api.kind, namespace, meta(&sample, "name")), sample);
+            let id = Id::new(&api.kind, namespace, meta(&sample, "name"));
+            ensure!(
+                samples.insert(id.clone(), sample).is_none(),
+                "there are two samples of {id}; leave one out"
+            );
+            order.push(id);
             add_kind(&mut kinds, api, namespaced)?;
         }
     }
@@ -142,11 +155,27 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
         plan,
         marks: Marks::new(&rig.description.name, &rig.description.domain),
         rig,
+        schemas: spec_schemas(&cluster.client(), &kinds).await?,
+        order,
         kinds,
         targets: samples.keys().filter(is_a_target).cloned().collect(),
         samples,
         has_real_rollouts,
     })
+}
+
+async fn spec_schemas(client: &Client, kinds: &[Kind]) -> Result<BTreeMap<String, Value>> {
+    let crds = Api::<CustomResourceDefinition>::all(client.clone());
+    let mut schemas = BTreeMap::new();
+    for Kind { api, .. } in kinds.iter().filter(|kind| !kind.api.group.is_empty()) {
+        let crd = crds.get_opt(&format!("{}.{}", api.plural, api.group)).await?;
+        let mut versions = crd.iter().flat_map(|crd| &crd.spec.versions);
+        if let Some(version) = versions.find(|version| version.name == api.version) {
+            let schema = json!(version.schema)["openAPIV3Schema"]["properties"]["spec"].clone();
+            schemas.insert(api.kind.clone(), schema);
+        }
+    }
+    Ok(schemas)
 }
 
 /// Asks a standby what it watches, since that writes nothing. Returns the kinds of its Targets.
@@ -197,19 +226,19 @@ async fn open_sites(setting: &Setting<'_>, wanted: u64) -> Result<Vec<View>> {
     try_join_all((0..wanted).map(|_| open(false))).await
 }
 
-/// Leaves out each step, and each rush, that the same rule is broken without. Also returns whether it is broken again
+/// Leaves out each step, and each rush, that the same rule is broken without. Returns whether it is broken again
 /// at all.
-async fn shrink(setting: &Setting<'_>, view: &mut View, mut failure: Failure) -> Result<(Failure, bool)> {
+async fn shrink(setting: &Setting<'_>, view: &mut View, failure: &mut Failure) -> Result<bool> {
     let rule = failure.violation.rule.clone();
     let mut fails = async |steps: &[Step]| {
-        let again = history::play(setting, view, Script::Steps(steps)).await?;
+        let again = history::play(setting, view, Script::Trial(steps)).await?;
         anyhow::Ok(again.filter(|again| again.violation.rule == rule))
     };
     let mut replays = 0;
     while fails(&failure.steps).await?.is_none() {
         replays += 1;
         if replays == REPLAYS {
-            return Ok((failure, false));
+            return Ok(false);
         }
     }
     loop {
@@ -223,15 +252,15 @@ async fn shrink(setting: &Setting<'_>, view: &mut View, mut failure: Failure) ->
             let mut calmer = failure.steps.clone();
             calmer[at].rush = false;
             if let Some(smaller) = fails(&without).await? {
-                failure = smaller;
+                *failure = smaller;
             } else if step.rush
                 && let Some(simpler) = fails(&calmer).await?
             {
-                failure = simpler;
+                *failure = simpler;
             }
         }
         if failure.steps == before {
-            return Ok((failure, true));
+            return Ok(true);
         }
     }
 }

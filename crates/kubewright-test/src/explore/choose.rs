@@ -52,13 +52,9 @@ fn edit(player: &Player<'_>, object: Id, random: &mut Rng) -> Result<Option<Acti
         let patch = editor(input, random.u64(..))?;
         return Ok(Some(Action::Edit { object, patch }));
     }
-    let api = &player.view.site.kind(object.kind())?.api;
-    let mut crds = setting.rig.description.crds.iter();
-    let crd = crds.find(|crd| crd.spec.group == api.group && crd.spec.names.kind == api.kind);
-    let Some(version) = crd.and_then(|crd| crd.spec.versions.iter().find(|it| it.name == api.version)) else {
+    let Some(schema) = setting.schemas.get(object.kind()) else {
         return Ok(None);
     };
-    let schema = &json!(version.schema)["openAPIV3Schema"]["properties"]["spec"];
     let spec = spec_edits::edited(schema, &input["spec"], &setting.samples[&object]["spec"], random);
     let mut patch = json!({"spec": spec_edits::merge_patch(&input["spec"], &spec)});
     if setting.has_real_rollouts {
@@ -87,6 +83,8 @@ fn on_a_child(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Option
     // Kubernetes holds a claim for as long as a pod uses it.
     let can_go = !player.setting.has_real_rollouts || id.kind() != "PersistentVolumeClaim";
     match random.u8(..100) {
+        // The rest of an ensured child is not the operator's to put back.
+        0..52 if rest.record.ensured.contains(id) && !field.starts_with(&["metadata"]) => None,
         0..28 if !marks.is_about_ownership(&field) => {
             let field = random
                 .choice(field.keys())

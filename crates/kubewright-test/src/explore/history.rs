@@ -1,7 +1,8 @@
 //! The course of one history: the install, the steps, the checks at its end, and tidying up.
 
+use anyhow::ensure;
 use fastrand::Rng;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::choose;
 use super::id::Id;
@@ -20,7 +21,9 @@ const FURNITURE: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("Servi
 #[derive(Clone, Copy)]
 pub(super) enum Script<'a> {
     Seed(u64),
-    Steps(&'a [Step]),
+    /// While shrinking, a step may have lost what it needs.
+    Trial(&'a [Step]),
+    Replay(&'a [Step]),
 }
 
 pub(super) struct Failure {
@@ -37,7 +40,7 @@ pub(super) async fn play(setting: &Setting<'_>, view: &mut View, script: Script<
     let tidied = player.tidy_up().await;
     match result.map_err(|error| error.downcast()) {
         Ok(()) => tidied.map(|()| None),
-        Err(Ok(violation)) => tidied.map(|()| Some(Failure { steps, violation })),
+        Err(Ok(violation)) => Ok(Some(Failure { steps, violation })),
         Err(Err(error)) => Err(error),
     }
 }
@@ -49,6 +52,10 @@ pub(super) async fn stays_at_home(setting: &Setting<'_>, view: &mut View) -> Res
     player.tidy_up().await?;
     let state = installed?;
     player.judge("the samples become ready", state.unready())?;
+    ensure!(
+        !setting.targets.is_empty() || !state.record.children.is_empty(),
+        "there is no Target and no child, so there is nothing to explore; give `sample` a Target"
+    );
     let Record {
         children,
         ever_declared,
@@ -67,11 +74,12 @@ impl<'a> Player<'a> {
         let rest = self.install(&self.setting.samples).await?;
         match script {
             Script::Seed(seed) => self.improvise(Rng::with_seed(seed), rest, done).await?,
-            Script::Steps(steps) => {
+            Script::Trial(steps) => {
                 for step in steps {
                     self.take(step.clone(), done).await?;
                 }
             }
+            Script::Replay(steps) => self.replay(steps, done).await?,
         }
         let mut ends = vec![(rules::FRESH, self.come_to_rest().await?)];
         self.check_restart().await?;
@@ -90,7 +98,7 @@ impl<'a> Player<'a> {
     async fn install(&mut self, inputs: &Inputs) -> Result<State<'a>> {
         self.inputs = inputs.clone();
         self.checks_invariants = true;
-        for id in inputs.keys() {
+        for id in &self.setting.order {
             self.create_input(id).await?;
         }
         self.settle().await?;
@@ -113,6 +121,20 @@ impl<'a> Player<'a> {
                     break;
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// A step that does nothing would leave a test green for no reason. After a rush, that may be only a matter of timing.
+    async fn replay(&mut self, steps: &[Step], done: &mut Vec<Step>) -> Result<()> {
+        let mut is_at_rest = true;
+        for step in steps {
+            ensure!(
+                self.take(step.clone(), done).await? || !is_at_rest,
+                "this step does not fit the objects as they are, or is refused; correct it or leave it out: {}",
+                json!(step)
+            );
+            is_at_rest = !step.rush;
         }
         Ok(())
     }
@@ -152,8 +174,16 @@ impl<'a> Player<'a> {
         self.stop_operator().await?;
         self.replicas.lease = None;
         self.recent_writes.clear();
+        let before = self.view.objects.clone();
         self.settle().await?;
-        let writes = self.recent_writes.iter().map(|place| problem(place, "was written"));
+        let changes = rules::changes(&before, &self.view.objects);
+        // A write that changed only what is ignored is excused. One that changed nothing is not.
+        let is_excused = |written: &&String| {
+            let mut made = changes.iter().filter(|change| change.starts_with(*written)).peekable();
+            made.peek().is_some() && made.all(|change| self.setting.plan.ignores(change))
+        };
+        let writes = self.recent_writes.iter().filter(|written| !is_excused(written));
+        let writes = writes.map(|place| problem(place, "was written"));
         self.judge(rules::RESTART, writes.collect())
     }
 

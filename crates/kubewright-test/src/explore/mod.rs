@@ -85,7 +85,7 @@ impl Explore {
         self
     }
 
-    /// Marks what is meant to depend on history. No rule is broken by an object or a field whose name contains this, as a
+    /// Marks what is meant to depend on history. An object or a field is left out of the checks if its name contains this, as a
     /// failure shows it: `Job db-before-`, or `Database db.status.id`.
     pub fn ignore(mut self, path: impl Into<String>) -> Self {
         self.plan.ignored.push(path.into());
@@ -147,7 +147,7 @@ impl Explore {
         campaign::run(&self.plan).await
     }
 
-    /// Runs the one history that a failure printed, with the operator's log.
+    /// Runs the one history that a failure printed, with the operator's log. It also fails if a step no longer does anything.
     pub async fn replay(self, steps: &str) -> Result<()> {
         campaign::replay(&self.plan, &step::parse(steps)?).await
     }

@@ -25,12 +25,16 @@ impl Player<'_> {
     pub(super) async fn perform(&mut self, action: &Action) -> Result<bool> {
         match action {
             Action::Edit { object, patch } => return self.edit(object, patch).await,
+            Action::Delete { object } if self.inputs.contains_key(object) && !self.setting.targets.contains(object) => {
+                bail!("{object} is neither a Target nor a child")
+            }
             Action::Delete { object } => {
                 if self.setting.targets.contains(object) {
                     self.absent.insert(object.clone());
                 }
                 return self.delete(object, "Background").await;
             }
+            Action::Orphan { object } if !self.setting.targets.contains(object) => bail!("{object} is no Target"),
             Action::Orphan { object } => return self.orphan(object).await,
             Action::Create { object } if self.absent.contains(object) => self.create_again(object).await?,
             Action::Create { .. } => return Ok(false),
@@ -185,7 +189,10 @@ impl Player<'_> {
         self.record.last_applied.clear();
         self.absent = self.setting.targets.iter().cloned().collect();
         self.inputs = backup.inputs;
-        for (id, object) in &backup.objects {
+        let mut objects = Vec::from_iter(&backup.objects);
+        let place = |id: &Id| self.setting.order.iter().position(|sample| sample == id);
+        objects.sort_by_key(|(id, _)| (id.kind() != "Namespace", place(id).unwrap_or(usize::MAX)));
+        for (id, object) in objects {
             match self.create(id, "velero-server", &exported(id.kind(), object)).await? {
                 Answer::Done(stored) if self.inputs.contains_key(id) => self.record.protect(id, &stored),
                 Answer::Done(stored) => self.record.another_wrote(id, &stored, &self.setting.marks),

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::history::Failure;
 
-/// `reproduces` is whether its steps broke the rule again when they were replayed.
-pub(super) fn describe(seed: u64, failure: &Failure, reproduces: bool) -> String {
+/// `shrinking` is whether its steps broke the rule again when they were replayed.
+pub(super) fn describe(seed: u64, failure: &Failure, shrinking: crate::Result<bool>) -> String {
     let Failure { steps, violation } = failure;
     let lines: String = steps.iter().map(|step| format!("        {}\n", json!(step))).collect();
     // The steps hold the user's text, which must not end the raw string.
@@ -13,9 +13,10 @@ pub(super) fn describe(seed: u64, failure: &Failure, reproduces: bool) -> String
     while lines.contains(&format!("\"{fence}")) {
         fence.push('#');
     }
-    let origin = match reproduces {
-        true => format!("It was shrunk to {} of its steps", steps.len()),
-        false => "It depends on timing, as a replay did not show it, so it was not shrunk".to_owned(),
+    let origin = match shrinking {
+        Err(error) => format!("It was not shrunk to the end ({error:#})"),
+        Ok(true) => format!("It was shrunk to {} of its steps", steps.len()),
+        Ok(false) => "It depends on timing, as a replay did not show it, so it was not shrunk".to_owned(),
     };
     format!(
         "the history of seed {seed} {violation}\n\
@@ -43,7 +44,7 @@ mod tests {
         let (rule, details) = (String::new(), Vec::new());
         let violation = Violation { rule, details };
         let failure = Failure { steps, violation };
-        let message = describe(1, &failure, true);
+        let message = describe(1, &failure, Ok(true));
         let pasted = message.split_once("r###\"").unwrap().1.split_once("\"###").unwrap().0;
         assert_eq!(step::parse(pasted).unwrap(), failure.steps);
         let mistyped = step::parse(r#"{"do": "delete", "objekt": "A a"}"#).unwrap_err();

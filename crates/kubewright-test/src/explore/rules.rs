@@ -236,6 +236,24 @@ impl State<'_> {
     }
 }
 
+/// The places at which the objects differ, leaving out what changes with every write.
+pub(super) fn changes(before: &Objects, after: &Objects) -> Vec<String> {
+    let incidental = [
+        "metadata.generation",
+        "metadata.managedFields",
+        "metadata.resourceVersion",
+    ];
+    let ids: BTreeSet<&Id> = before.keys().chain(after.keys()).collect();
+    let mut places = Vec::new();
+    for id in ids {
+        let [old, new] = [before, after].map(|all| all.get(id).map_or(&Value::Null, |object| object));
+        let mut found = differences(old, new);
+        found.retain(|it| !incidental.iter().any(|start| it.path.starts_with(start)));
+        places.extend(found.iter().map(|it| format!("{id}.{}", it.path)));
+    }
+    places
+}
+
 fn ready_condition(object: &Value) -> Option<&Value> {
     items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Ready")
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::id::{Id, is_terminating};
 use super::player::Player;
 use super::rollouts;
-use super::rules::{self, Problem, QUIET, State, Violation};
+use super::rules::{self, Problem, QUIET, State, Violation, problem};
 use crate::Result;
 
 /// No operator needs this many rounds of retries and rollouts, or this many writes to one child, for one step.
@@ -61,19 +61,25 @@ impl<'a> Player<'a> {
     /// Retries and rechecks are run at once. When they change nothing, the operator has done all that it can.
     async fn wait_until_quiet(&mut self) -> Result<()> {
         self.wait_until_idle().await?;
+        let is_armed = |player: &Self| player.replicas.wire.traffic.lock().armed.is_some();
+        let mut changes = Vec::new();
         for _ in 0..ROUNDS {
-            let is_armed = |player: &Self| player.replicas.wire.traffic.lock().armed.is_some();
-            let before = (self.view.changes, is_armed(self));
+            let (before, was_armed) = (self.view.objects.clone(), is_armed(self));
             if self.replicas.leader().is_some_and(|leader| !leader.probe.hurry()) {
                 return Ok(());
             }
             self.wait_until_idle().await?;
-            if before == (self.view.changes, is_armed(self)) {
+            changes = rules::changes(&before, &self.view.objects);
+            changes.retain(|place| !self.setting.plan.ignores(place));
+            // A retry that met the fault has not had its chance.
+            if changes.is_empty() && was_armed == is_armed(self) {
                 return Ok(());
             }
         }
-        let last = self.recent_writes.last().map_or("something", String::as_str);
-        Err(Violation::of(QUIET, format!("each retry or recheck changes {last}")))
+        let changing = changes
+            .iter()
+            .map(|place| problem(place, "changes with each retry or recheck"));
+        self.judge(QUIET, changing.collect())
     }
 
     async fn wait_until_idle(&mut self) -> Result<()> {

@@ -28,7 +28,6 @@ pub(super) struct View {
     versions: BTreeMap<Id, u64>,
     /// The uids of the objects that have gone.
     pub(super) deleted: BTreeSet<String>,
-    pub(super) changes: u64,
 }
 
 /// How the view shows that it has caught up with a write.
@@ -76,7 +75,6 @@ impl View {
             objects: Objects::new(),
             versions: BTreeMap::new(),
             deleted: BTreeSet::new(),
-            changes: 0,
         };
         while view.listing > 0 {
             view.next().await?;
@@ -109,7 +107,6 @@ impl View {
         object["apiVersion"] = json!(kind.api_version);
         object["kind"] = json!(kind.kind);
         object["metadata"] = json!(metadata);
-        self.changes += 1;
         self.versions.insert(id.clone(), version(&object));
         if is_gone {
             self.deleted.insert(meta(&object, "uid").to_owned());

@@ -109,7 +109,7 @@ async fn each_rule_is_broken_by_its_bug_and_by_no_correct_operator() -> Result<(
     let bad = edit(json!({"mode": "bad"}));
     explorer(&cluster, "none").replay(&format!("{copy}{bad}")).await?;
     for (bug, steps, expected) in [
-        ("counts", "", "the operator goes quiet"),
+        ("counts", "", "ConfigMap c.data.n changes with each retry or recheck"),
         ("stays broken", &bad, "a good spec recovers from a bad one"),
         ("is always ready", "", "Deployment d.status has not rolled out"),
         ("trusts labels", &copy, "ConfigMap c-copy was deleted"),
@@ -173,4 +173,43 @@ async fn an_ensured_child_gets_a_lost_place_annotation_back() -> Result<()> {
         {"do":"remove","field":["metadata","annotations","test.example.com/child"],"object":"Secret s"}
     "#;
     explorer(&Cluster::start().await?, "none").replay(steps).await
+}
+
+#[tokio::test]
+async fn a_test_that_could_not_fail_is_refused() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    for (steps, expected) in [
+        (
+            r#"{"do": "delete", "object": "ConfigMap renamed"}"#,
+            "correct it or leave it out",
+        ),
+        (
+            r#"{"do": "orphan", "object": "ConfigMap c"}"#,
+            "ConfigMap c is no Target",
+        ),
+    ] {
+        let message = message(explorer(&cluster, "none").replay(steps).await);
+        assert!(message.contains(expected), "{message}");
+    }
+    let operator = || script(Operator::new("idle", DOMAIN).crd::<Widget>(), usual, declare_children);
+    Ok(assert!(
+        message(Explore::new(&cluster, operator).run().await).contains("give `sample` a Target")
+    ))
+}
+
+#[tokio::test]
+async fn a_field_that_changes_with_each_poll_can_be_ignored() -> Result<()> {
+    fn poll<'a>(handles: &'a Usual, _: &'a Widget, pass: &'a Pass<Widget>) -> Step<'a> {
+        handles
+            .status
+            .update(pass, |status| status.note = Some(pass.now().to_string()));
+        Box::pin(async { Ok(Outcome::done().recheck_after(std::time::Duration::from_secs(3600))) })
+    }
+    let cluster = Cluster::start().await?;
+    let operator = || script(Operator::new("poller", DOMAIN).crd::<Widget>(), usual, poll);
+    Explore::new(&cluster, operator)
+        .sample(SAMPLE)
+        .ignore("status.note")
+        .replay("")
+        .await
 }

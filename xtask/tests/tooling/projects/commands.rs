@@ -48,7 +48,11 @@ async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result
     );
     let report = run(project, "explore --minutes 1 --seed 100")?;
     assert!(report.contains("histories passed, from seed 100."), "{report}");
-    refuses(project, "explore no_such_test", "no test has `no_such_test` in its name")?;
+    refuses(
+        project,
+        "explore no_such_test",
+        "no test has `no_such_test` in its name",
+    )?;
     edit(&project.join("Cargo.toml"), "quick.skip", "quick.skips")?;
     refuses(project, "test --quick", "correct `workspace.metadata.kubewright.quick`")
 }
