@@ -59,7 +59,7 @@ impl Marks {
     }
 
     pub(super) fn has_an_outline(&self, child: &Value) -> bool {
-        annotation(child, &self.outline).is_some()
+        annotation(child, &self.outline).is_some_and(|text| text.parse::<Value>().is_ok())
     }
 
     /// Whether another value in this field would make the child someone else's.

@@ -8,3 +8,14 @@ fn explorer(cluster: &Cluster) -> Explore {
 async fn explore_webapps() -> Result<()> {
     explorer(&Cluster::start().await?).seeds(0..36).run().await
 }
+
+#[tokio::test]
+async fn a_key_goes_after_an_edited_outline_and_a_restore() -> Result<()> {
+    let steps = r#"
+        {"do":"change","field":["metadata","annotations","demo.example.com/declared"],"object":"ConfigMap hello","to":"{}"}
+        {"do":"restore","rush":true}
+        {"do":"edit","object":"WebApp hello","patch":{"spec":{"config":null}}}
+        {"do":"edit","object":"WebApp hello","patch":{"spec":{"config":{"key0":""}}}}
+    "#;
+    explorer(&Cluster::start().await?).replay(steps).await
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::drift::Drift;
+use super::drift::{self, Drift};
 use super::marks::Marks;
 use super::repair::Repair;
 use super::{ChildKind, DeleteChild, Desired, Mode, Proof, claim, recreate, refusal, repair};
@@ -97,6 +97,12 @@ impl<'a> ApplyChild<'a> {
         let stored = |name: &String| meta.annotations.get(name).map(String::as_str);
         // A child of release 0.1.0 has neither of these, and gets both with its next change.
         if stored(&identity.outline_annotation).is_some() != stored(&identity.place_annotation).is_some() {
+            return false;
+        }
+        // The outline is not in the body, so nothing below would notice that someone has changed it.
+        let is_edited =
+            |outline: &str| !live.writers_beside(self.manager()).is_empty() && outline != drift::outline(body);
+        if stored(&identity.outline_annotation).is_some_and(is_edited) {
             return false;
         }
         let has_our_hash =

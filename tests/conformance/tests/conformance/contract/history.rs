@@ -254,3 +254,21 @@ async fn the_rules_that_are_aggregated_into_a_role_stay() -> Result<()> {
     assert_eq!(writes(&operator, "clusterroles").len(), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn an_edited_outline_is_put_right_before_it_is_needed() -> Result<()> {
+    let bench = Bench::new().await?;
+    let _operator = bench.start_plain().await?;
+    let child = object("ConfigMap", "c", json!({"data": {"a": "1"}}));
+    bench.declare("a", &[&child]).await?;
+    let name = format!("{DOMAIN}/declared");
+    let outline = |live: &Value| live["metadata"]["annotations"][&name].clone();
+    let original = outline(&bench.live(&child).await?);
+    assert!(original.is_string());
+    let edit = Patch::Merge(json!({"metadata": {"annotations": {&name: "{}"}}}));
+    bench.patch_as("kubectl-edit", &child, edit).await?;
+    bench
+        .wait_live(&child, |live| outline(live) == original)
+        .await
+        .map(drop)
+}
