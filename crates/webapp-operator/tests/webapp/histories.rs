@@ -19,3 +19,13 @@ async fn a_key_goes_after_an_edited_outline_and_a_restore() -> Result<()> {
     "#;
     explorer(&Cluster::start().await?).replay(steps).await
 }
+
+#[tokio::test]
+async fn a_field_goes_when_the_child_is_replaced_during_the_edit() -> Result<()> {
+    let steps = r#"
+        {"do":"restore"}
+        {"do":"edit","object":"WebApp hello","patch":{"spec":{"config":null}},"rush":true}
+        {"do":"replace","force":true,"object":"Deployment hello"}
+    "#;
+    explorer(&Cluster::start().await?).replay(steps).await
+}

@@ -49,6 +49,9 @@ pub(crate) trait Intent: Send {
         false
     }
 
+    /// Someone else has written the object, and may have undone what earlier writes of this intent prepared.
+    fn start_over(&mut self) {}
+
     /// Deals with a refusal that is no clash. Returning an object, or its absence, has the write decided again.
     fn recover(
         &mut self,

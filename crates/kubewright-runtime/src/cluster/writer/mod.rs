@@ -78,7 +78,10 @@ impl<'a> Writer<'a> {
                 intent.recover(refusal, live.clone(), self).await
             };
             live = match recovered {
-                Err(error) if error.is_clash() => self.refresh(live.as_deref()).await?,
+                Err(error) if error.is_clash() => {
+                    intent.start_over();
+                    self.refresh(live.as_deref()).await?
+                }
                 recovered => recovered?,
             };
         }

@@ -222,6 +222,10 @@ impl Intent for ApplyChild<'_> {
         }
     }
 
+    fn start_over(&mut self) {
+        self.done = None;
+    }
+
     async fn recover(&mut self, refusal: ApiError, live: Live, writer: &mut Writer<'_>) -> Result<Live, ApiError> {
         let Self {
             pass, handle, desired, ..
@@ -232,7 +236,10 @@ impl Intent for ApplyChild<'_> {
                 Err(confirm::is_going(pass.key()))
             }
             // Unlike an apply, a patch of an object that has gone is no clash.
-            (Class::Refused(404), Some(live)) if self.decided != Stage::Apply => writer.refresh(Some(&live)).await,
+            (Class::Refused(404), Some(live)) if self.decided != Stage::Apply => {
+                self.start_over();
+                writer.refresh(Some(&live)).await
+            }
             // Boxing keeps this rare and large future out of every other apply.
             (Class::Invalid(_) | Class::Immutable, Some(live)) if self.decided != Stage::Mark => {
                 Box::pin(self.get_around(refusal, live, writer)).await

@@ -1,7 +1,10 @@
 //! A child has what is declared, and nothing that once was, whatever has happened to it.
 
+use std::sync::Arc;
+
 use kube::api::Patch;
 use kubewright_test::Result;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::scene::*;
@@ -271,4 +274,45 @@ async fn an_edited_outline_is_put_right_before_it_is_needed() -> Result<()> {
         .wait_live(&child, |live| outline(live) == original)
         .await
         .map(drop)
+}
+
+#[tokio::test]
+async fn a_child_that_is_replaced_between_two_of_our_writes_is_tidied_again() -> Result<()> {
+    let bench = Bench::new().await?;
+    let mut first = bench.start_plain().await?;
+    let rich = object("ConfigMap", "c", json!({"data": {"kept": "1", "old": "1"}}));
+    let plain = object("ConfigMap", "c", json!({"data": {"kept": "1"}}));
+    bench.declare("a", &[&rich]).await?;
+    first.stop().await?;
+    let old_file = exported(&bench.live(&rich).await?);
+    bench.restore(&[&rich]).await?;
+    bench.set("a", spec(&[&plain])).await?;
+
+    // The apply waits here, after the patch that has removed the old key.
+    let gate = Gate::new();
+    let before_the_apply = Arc::new(Mutex::new(Some(gate.clone())));
+    let pause = move |client: kube::Client| {
+        let send = move |request: http::Request<kube::client::Body>| {
+            let is_an_apply = request.uri().query().is_some_and(|query| query.contains("force=true"));
+            let (gate, client) = (before_the_apply.lock().take_if(|_| is_an_apply), client.clone());
+            async move {
+                if let Some(gate) = gate {
+                    gate.pass().await;
+                }
+                client.send(request).await
+            }
+        };
+        kube::Client::new(tower::service_fn(send), "default")
+    };
+    let _second = bench
+        .launch(bench.with_options(|options| options))
+        .wrap_client(pause)
+        .start()
+        .await?;
+    gate.reached().await;
+    bench.replace_as("kubectl-replace", &old_file).await?;
+    gate.let_one_through();
+    bench.wait_ready::<Widget>("a").await?;
+    assert_eq!(bench.live(&plain).await?["data"], plain["data"]);
+    Ok(())
 }

@@ -116,12 +116,16 @@ pub(super) fn managers(object: &Value) -> Vec<&str> {
 }
 
 impl Bench {
-    pub(super) async fn start_with(&self, options: fn(Options) -> Options) -> Result<Running> {
+    pub(super) fn with_options(&self, options: fn(Options) -> Options) -> kubewright::Operator {
         let declare = |setup: &mut Setup<Script<Handles>>| {
             setup.status::<WidgetStatus>();
             handles(setup, options)
         };
-        self.start(declare, reconcile).await
+        self.scripted(declare, reconcile)
+    }
+
+    pub(super) async fn start_with(&self, options: fn(Options) -> Options) -> Result<Running> {
+        self.launch(self.with_options(options)).start().await
     }
 
     pub(super) async fn start_plain(&self) -> Result<Running> {
