@@ -98,3 +98,14 @@ async fn explorer(cluster: &Cluster) -> Result<Explore> {
 async fn explore_replicator() -> Result<()> {
     explorer(&Cluster::start().await?).await?.seeds(0..8).run().await
 }
+
+#[tokio::test]
+async fn replicator_keeps_its_copies_through_two_orphan_deletions() -> Result<()> {
+    let steps = r#"
+        {"do":"orphan","object":"Replication token"}
+        {"after":0,"do":"inject","fault":"coalesced-watches"}
+        {"do":"create","object":"Replication token"}
+        {"do":"orphan","object":"Replication token"}
+    "#;
+    explorer(&Cluster::start().await?).await?.replay(steps).await
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::bail;
 use http::Method;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::id::{Id, NEIGHBOUR, Objects, is_terminating};
 use super::player::{Backup, Player};
@@ -150,6 +151,10 @@ impl Player<'_> {
         // An operator that misses the deletion can tell its kind only by the references that the children have lost.
         if children.iter().all(|(_, child)| marks::controller(child).is_none()) {
             self.replicas.wire.traffic.lock().armed = None;
+            let lag_ends = self.replicas.wire.traffic.lock().busy_until;
+            self.wait_for("the watches are prompt again", |_| Some(Instant::now()) > lag_ends)
+                .await?;
+            self.settle().await?;
         }
         let protected = self.record.protected.clone();
         for (id, child) in children {
