@@ -20,8 +20,10 @@ const RECENT: Duration = Duration::from_secs(10);
 /// What came of asking the server whether it is ready.
 #[derive(Clone)]
 pub(super) enum Probe {
-    /// It may also have refused the question, which only a server that works can do.
     Serving,
+    /// A server that works may not allow the question. But one that is starting allows nothing until it has read the
+    /// roles, so this ends no outage.
+    Forbidden,
     NotReady(StatusCode),
     Unanswered(String),
 }
@@ -96,7 +98,8 @@ impl Health {
             Probe::NotReady(status) if self.is_recovering() || !self.has_served_recently() => {
                 format!("the API server at {} is not ready, and answers {status}", self.host)
             }
-            Probe::NotReady(_) | Probe::Serving => {
+            Probe::Forbidden if self.is_offline() => format!("the API server at {} allows nothing yet", self.host),
+            Probe::NotReady(_) | Probe::Forbidden | Probe::Serving => {
                 self.end_outage(sent);
                 return Ok(());
             }

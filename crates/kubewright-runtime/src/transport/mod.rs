@@ -223,6 +223,7 @@ impl Transport {
             self.sign(&mut request);
             match self.wire.exchange(request, false, PROBE_DEADLINE).await {
                 Ok(response) if response.status().is_server_error() => Probe::NotReady(response.status()),
+                Ok(response) if response.status() == StatusCode::FORBIDDEN => Probe::Forbidden,
                 Ok(_) => Probe::Serving,
                 Err(silence) => Probe::Unanswered(silence.to_string()),
             }

@@ -123,6 +123,17 @@ async fn an_outage_lasts_until_the_server_is_ready_and_hides_nothing_afterwards(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_server_that_has_not_read_its_roles_is_still_starting() {
+    let scene = scene("reset reset 403 403 200 403 403");
+    let mut seen = Vec::new();
+    for _ in 0..4 {
+        seen.push(scene.write(Access::Leader).await.map(|(class, _)| class));
+    }
+    let outage = Some(Class::Unreachable);
+    assert_eq!(seen, [outage, outage, None, Some(Class::Refused(403))]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_late_answer_does_not_end_an_outage() {
     let scene = scene("reset reset");
     let sent = Instant::now();
