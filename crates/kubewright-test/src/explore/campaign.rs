@@ -21,7 +21,7 @@ use super::marks::Marks;
 use super::plan::Plan;
 use super::player::{Inputs, Setting};
 use super::rules::Violation;
-use super::site::{Kind, Site};
+use super::site::{Kind, Site, name_of};
 use super::step::Step;
 use super::view::View;
 use super::{report, rollouts};
@@ -137,20 +137,21 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
                 api.kind
             );
             let namespace = sample["metadata"]["namespace"].as_str().filter(|_| namespaced);
-            let id = Id::new(&api.kind, namespace, meta(&sample, "name"));
+            add_kind(&mut kinds, api.clone(), namespaced);
+            let id = Id::new(name_of(&kinds, &api), namespace, meta(&sample, "name"));
             ensure!(
                 samples.insert(id.clone(), sample).is_none(),
                 "there are two samples of {id}; leave one out"
             );
             order.push(id);
-            add_kind(&mut kinds, api, namespaced)?;
         }
     }
     let target_kinds = add_cached_kinds(plan, &rig, &mut kinds).await?;
     if has_real_rollouts {
-        add_kind(&mut kinds, ApiResource::erase::<Pod>(&()), true)?;
+        add_kind(&mut kinds, ApiResource::erase::<Pod>(&()), true);
     }
-    let is_a_target = |id: &&Id| target_kinds.iter().any(|kind| kind.kind == id.kind());
+    let is_a_target = |id: &&Id| target_kinds.iter().any(|kind| name_of(&kinds, kind) == id.kind_name());
+    let targets = samples.keys().filter(is_a_target).cloned().collect();
     Ok(Setting {
         plan,
         marks: Marks::new(&rig.description.name, &rig.description.domain),
@@ -158,7 +159,7 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
         schemas: spec_schemas(&cluster.client(), &kinds).await?,
         order,
         kinds,
-        targets: samples.keys().filter(is_a_target).cloned().collect(),
+        targets,
         samples,
         has_real_rollouts,
     })
@@ -167,12 +168,12 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
 async fn spec_schemas(client: &Client, kinds: &[Kind]) -> Result<BTreeMap<String, Value>> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let mut schemas = BTreeMap::new();
-    for Kind { api, .. } in kinds.iter().filter(|kind| !kind.api.group.is_empty()) {
+    for Kind { name, api, .. } in kinds.iter().filter(|kind| !kind.api.group.is_empty()) {
         let crd = crds.get_opt(&format!("{}.{}", api.plural, api.group)).await?;
         let mut versions = crd.iter().flat_map(|crd| &crd.spec.versions);
         if let Some(version) = versions.find(|version| version.name == api.version) {
             let schema = json!(version.schema)["openAPIV3Schema"]["properties"]["spec"].clone();
-            schemas.insert(api.kind.clone(), schema);
+            schemas.insert(name.clone(), schema);
         }
     }
     Ok(schemas)
@@ -191,23 +192,20 @@ async fn add_cached_kinds(plan: &Plan, rig: &Rig<'_>, kinds: &mut Vec<Kind>) -> 
         caches = eventually(async || probe.caches().context("the operator's caches do not sync")) => caches?,
     };
     for cache in caches {
-        add_kind(kinds, cache.kind, cache.namespaced)?;
+        add_kind(kinds, cache.kind, cache.namespaced);
     }
     Ok(probe.target_kinds())
 }
 
-fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) -> Result<()> {
-    match kinds.iter().find(|known| known.api.kind == api.kind) {
-        Some(known) if known.api.group != api.group => {
-            bail!(
-                "two kinds are called {}, and histories cannot tell them apart",
-                api.kind
-            )
-        }
-        Some(_) => {}
-        None => kinds.push(Kind { api, namespaced }),
+fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) {
+    if !name_of(kinds, &api).is_empty() {
+        return;
     }
-    Ok(())
+    let name = match kinds.iter().any(|known| known.name == api.kind) {
+        true => format!("{}.{}", api.kind, api.group),
+        false => api.kind.clone(),
+    };
+    kinds.push(Kind { name, api, namespaced });
 }
 
 /// As many sites as are wanted, or a single one that is the whole cluster.

@@ -52,7 +52,7 @@ fn edit(player: &Player<'_>, object: Id, random: &mut Rng) -> Result<Option<Acti
         let patch = editor(input, random.u64(..))?;
         return Ok(Some(Action::Edit { object, patch }));
     }
-    let Some(schema) = setting.schemas.get(object.kind()) else {
+    let Some(schema) = setting.schemas.get(object.kind_name()) else {
         return Ok(None);
     };
     let spec = spec_edits::edited(schema, &input["spec"], &setting.samples[&object]["spec"], random);
@@ -102,8 +102,8 @@ fn on_a_child(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Option
         }
         86..93 => {
             let to = match player.view.site.is_everywhere || random.bool() {
-                true => Id::new(id.kind(), id.namespace(), &format!("{}-copy", id.name())),
-                false => Id::new(id.kind(), Some(NEIGHBOUR), id.name()),
+                true => Id::new(id.kind_name(), id.namespace(), &format!("{}-copy", id.name())),
+                false => Id::new(id.kind_name(), Some(NEIGHBOUR), id.name()),
             };
             Some(Action::Copy { object, to })
         }

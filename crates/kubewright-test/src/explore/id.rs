@@ -32,8 +32,13 @@ impl Id {
         }
     }
 
-    pub(super) fn kind(&self) -> &str {
+    /// With its group, if two kinds have that name.
+    pub(super) fn kind_name(&self) -> &str {
         self.parts().0
+    }
+
+    pub(super) fn kind(&self) -> &str {
+        self.kind_name().split('.').next().unwrap_or_default()
     }
 
     pub(super) fn namespace(&self) -> Option<&str> {

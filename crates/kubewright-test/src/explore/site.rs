@@ -11,6 +11,8 @@ use crate::{Cluster, Result};
 
 #[derive(Clone)]
 pub(super) struct Kind {
+    /// What histories call it: the kind, followed by its group if an earlier kind has the same name.
+    pub(super) name: String,
     pub(super) api: ApiResource,
     pub(super) namespaced: bool,
 }
@@ -24,6 +26,12 @@ pub(super) struct Site {
     pub(super) kinds: Vec<Kind>,
     /// Whether it is the whole cluster, and not only its two namespaces.
     pub(super) is_everywhere: bool,
+}
+
+/// What histories call a kind, in any of its versions.
+pub(super) fn name_of<'a>(kinds: &'a [Kind], api: &ApiResource) -> &'a str {
+    let is_it = |known: &&Kind| known.api.kind == api.kind && known.api.group == api.group;
+    kinds.iter().find(is_it).map_or("", |known| &known.name)
 }
 
 /// What the API server said to a request.
@@ -45,12 +53,12 @@ impl Site {
         })
     }
 
-    pub(super) fn id(&self, kind: &str, namespace: Option<&str>, name: &str) -> Id {
+    pub(super) fn id(&self, kind: &ApiResource, namespace: Option<&str>, name: &str) -> Id {
         let namespace = match namespace {
             Some(namespace) if namespace == self.neighbour => Some(NEIGHBOUR),
             namespace => namespace.filter(|namespace| *namespace != self.home),
         };
-        Id::new(kind, namespace, name)
+        Id::new(name_of(&self.kinds, kind), namespace, name)
     }
 
     /// The object that has this path, if it is observed.
@@ -65,8 +73,7 @@ impl Site {
         let is_it = |kind: &&Kind| kind.api.group == group && rest.last() == Some(&kind.api.plural.as_str());
         let kind = self.kinds.iter().find(is_it)?;
         let namespace = rest.get(1).copied();
-        self.observes(namespace)
-            .then(|| self.id(&kind.api.kind, namespace, name))
+        self.observes(namespace).then(|| self.id(&kind.api, namespace, name))
     }
 
     pub(super) fn observes(&self, namespace: Option<&str>) -> bool {
@@ -74,7 +81,7 @@ impl Site {
     }
 
     pub(super) fn kind(&self, name: &str) -> Result<&Kind> {
-        let found = self.kinds.iter().find(|kind| kind.api.kind == name);
+        let found = self.kinds.iter().find(|kind| kind.name == name);
         found
             .with_context(|| format!("the kind {name} is not observed; it needs a handle that watches it, or a sample"))
     }
@@ -85,7 +92,7 @@ impl Site {
             Some(NEIGHBOUR) => &self.neighbour,
             Some(other) => other,
         };
-        Ok(self.kind(id.kind())?.namespaced.then(|| namespace.to_owned()))
+        Ok(self.kind(id.kind_name())?.namespaced.then(|| namespace.to_owned()))
     }
 
     /// Whether the object is in one of the site's own two namespaces.
@@ -96,7 +103,7 @@ impl Site {
 
     /// `rest` follows the object's path, or for a `POST` its collection's. A `PATCH` is a JSON merge patch.
     pub(super) async fn send(&self, method: Method, id: &Id, rest: &str, body: &Value) -> Result<Answer> {
-        let collection = DynamicObject::url_path(&self.kind(id.kind())?.api, self.namespace(id)?.as_deref());
+        let collection = DynamicObject::url_path(&self.kind(id.kind_name())?.api, self.namespace(id)?.as_deref());
         let (url, format) = match method {
             Method::POST => (format!("{collection}{rest}"), "application/json"),
             Method::PATCH => (

@@ -1,8 +1,11 @@
 use std::fmt;
 
+use anyhow::ensure;
+use kube::core::ApiResource;
 use kubewright::Kind;
 use serde_json::Value;
 
+use super::site::name_of;
 use super::view::View;
 use crate::Result;
 
@@ -19,9 +22,14 @@ impl Snapshot<'_> {
     ///
     /// It fails unless the kind is a sample's, or one that the operator watches. Pods are there if they are simulated.
     pub fn all<K: Kind>(&self) -> Result<Vec<K>> {
-        let kind = &self.0.site.kind(&K::kind(&()))?.api.kind;
+        let kind = name_of(&self.0.site.kinds, &ApiResource::erase::<K>(&()));
+        ensure!(
+            !kind.is_empty(),
+            "the kind {} is not observed; it needs a handle that watches it, or a sample",
+            K::kind(&())
+        );
         let objects = self.0.objects.iter();
-        let here = objects.filter(|(id, _)| id.kind() == kind && id.namespace().is_none());
+        let here = objects.filter(|(id, _)| id.kind_name() == kind && id.namespace().is_none());
         here.map(|(_, object)| Ok(serde_json::from_value(Value::clone(object))?))
             .collect()
     }

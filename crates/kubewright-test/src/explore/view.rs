@@ -13,7 +13,7 @@ use kubewright_runtime::internal::CacheContents;
 use serde_json::{Value, json};
 
 use super::id::{Id, Objects, is_terminating, meta};
-use super::site::Site;
+use super::site::{Site, name_of};
 use crate::Result;
 
 type Events = BoxStream<'static, Result<(Arc<kube::core::ApiResource>, Event<DynamicObject>), watcher::Error>>;
@@ -102,7 +102,7 @@ impl View {
         };
         let DynamicObject { metadata, data, .. } = object;
         let name = metadata.name.as_deref().unwrap_or_default();
-        let id = self.site.id(&kind.kind, metadata.namespace.as_deref(), name);
+        let id = self.site.id(&kind, metadata.namespace.as_deref(), name);
         let mut object = data;
         object["apiVersion"] = json!(kind.api_version);
         object["kind"] = json!(kind.kind);
@@ -135,14 +135,17 @@ impl View {
             let mut watched = cache.namespaces.iter();
             watched.any(|it| it.is_none() || it.as_deref() == namespace) && cache.selector.matches(&labels)
         };
-        let of_kind = self.objects.iter().filter(|(id, _)| id.kind() == cache.kind.kind);
+        let of_kind = self
+            .objects
+            .iter()
+            .filter(|(id, _)| id.kind_name() == name_of(&self.site.kinds, &cache.kind));
         let seen = of_kind.filter(|(_, object)| is_cached(object));
         let seen: BTreeMap<Id, &str> = seen.map(|(id, it)| (id.clone(), meta(it, "resourceVersion"))).collect();
         let cached = cache
             .versions
             .iter()
             .filter(|(key, _)| self.site.observes(key.namespace()));
-        let id = |key: &kubewright::Key| self.site.id(&cache.kind.kind, key.namespace(), key.name());
+        let id = |key: &kubewright::Key| self.site.id(&cache.kind, key.namespace(), key.name());
         seen == cached.map(|(key, version)| (id(key), version.as_str())).collect()
     }
 }
