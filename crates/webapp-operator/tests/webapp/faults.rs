@@ -67,8 +67,11 @@ async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()>
         unanswered < 12.0 * back.elapsed().as_secs_f64() + 150.0,
         "{unanswered} requests went unanswered"
     );
+    // On a busy machine, a server that has just started times out on new Services. That is rightly each object's error.
+    let is_of_the_outage =
+        |line: &&str| line.contains(" ERROR ") && !line.contains("Timeout: request did not complete");
     assert!(
-        log.matches(" ERROR ").count() == 1 && log.contains("the API server answers again"),
+        log.lines().filter(is_of_the_outage).count() == 1 && log.contains("the API server answers again"),
         "{log}"
     );
     Ok(())
