@@ -1,9 +1,8 @@
 //! JSON Schemas for editors, which know none of Kubernetes' keywords.
 
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{EMBEDDED, INT_OR_STRING, PRESERVE, root, text};
 use serde_json::{Value, json};
-
-use crate::schema::{EMBEDDED, INT_OR_STRING, PRESERVE, root, text};
 
 /// The draft-07 schema of one version's objects. An unknown field is an error, as it is for kubectl.
 pub fn editor_schema(crd: &Value, version: &Value) -> Value {

@@ -8,9 +8,7 @@ mod editor;
 mod finding;
 mod input;
 mod lint;
-mod pattern;
 mod reference;
-mod schema;
 mod validate;
 
 pub use diff::diff;

@@ -1,9 +1,10 @@
 //! The API reference, in Markdown.
 
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{
+    INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE, RULES, brief, is_required, root, text, versions,
+};
 use serde_json::Value;
-
-use crate::schema::{INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE, RULES, brief, is_required, root, text, versions};
 
 /// `sample` gives the YAML of an object of a CRD's version, if there is one.
 pub fn reference(crds: &[Value], sample: impl Fn(&Value, &Value) -> Option<String>) -> String {

@@ -24,7 +24,6 @@ mod connection;
 mod control_plane;
 mod credentials;
 mod explore;
-mod generate;
 mod harness;
 mod install;
 mod launch;

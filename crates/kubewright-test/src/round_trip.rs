@@ -7,7 +7,7 @@ use kubewright::Version;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
-use crate::{Result, Sandbox, generate};
+use crate::{Result, Sandbox};
 
 const CASES: u64 = 300;
 const STORED_CASES: u64 = 60;
@@ -46,7 +46,7 @@ where
     };
     let mut skipped = Vec::new();
     for seed in 0..CASES {
-        let mut value = generate::value(&schema, &mut fastrand::Rng::with_seed(seed));
+        let mut value = kubewright_schema::random::value(&schema, &mut fastrand::Rng::with_seed(seed));
         value["metadata"] = json!({"name": "example", "labels": {"a": "b"}, "annotations": {"c": "d"}});
         let converted = serde_json::from_value::<A>(value)
             .map_err(|error| error.to_string())
@@ -119,8 +119,8 @@ impl Sandbox {
         let mut refusal = None;
         for seed in 0..STORED_CASES {
             let mut random = fastrand::Rng::with_seed(seed);
-            let spec = generate::value(&schema["properties"]["spec"], &mut random);
-            for sent in [generate::damaged(spec.clone(), &mut random), spec] {
+            let spec = kubewright_schema::random::value(&schema["properties"]["spec"], &mut random);
+            for sent in [kubewright_schema::random::damaged(spec.clone(), &mut random), spec] {
                 let Ok(stored) = store(&sent).await.map_err(|error| refusal = Some(error)) else {
                     continue;
                 };

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use kube_cel::cel::IdedExpr;
 use kube_cel::cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue};
+use kubewright_schema::pattern;
 
 use super::cost::{Operand, Place, Sizes};
 use super::types::{Declared, Type};
 use super::{functions, parse};
-use crate::pattern;
 
 const TYPE_NAMES: [&str; 11] = [
     "bool",

@@ -6,9 +6,8 @@ use std::rc::Rc;
 
 use kubewright_internal::cel::field;
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{EMBEDDED, INT_OR_STRING, is_required, text};
 use serde_json::{Value, json};
-
-use crate::schema::{EMBEDDED, INT_OR_STRING, is_required, text};
 
 /// Whatever has no bound is taken to fill a request.
 pub(crate) const REQUEST_BYTES: u64 = 3 << 20;

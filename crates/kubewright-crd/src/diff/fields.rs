@@ -2,13 +2,16 @@
 
 use kubewright_internal::cel::field;
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{
+    EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE, RULES, brief, same, text,
+};
+use kubewright_schema::pattern::{self, Comparison};
+use kubewright_schema::validate;
 use serde_json::{Value, json};
 
 use super::missing;
+use crate::cel;
 use crate::finding::Report;
-use crate::pattern::{self, Comparison};
-use crate::schema::{EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE, RULES, brief, same, text};
-use crate::{cel, validate};
 
 pub(super) fn compare(old: &Value, new: &Value, path: &str, report: &mut Report) {
     if old == new {

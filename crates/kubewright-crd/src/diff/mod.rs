@@ -5,10 +5,10 @@ mod fields;
 mod tests;
 
 use kubewright_internal::json::items;
+use kubewright_schema::node::{root, text, versions};
 use serde_json::Value;
 
 use crate::finding::{Finding, Report};
-use crate::schema::{root, text, versions};
 
 pub fn diff(old: &[Value], new: &[Value]) -> Vec<Finding> {
     let each = old.iter().flat_map(|old| {
@@ -124,5 +124,5 @@ fn version(old: &Value, new: &Value, report: &mut Report) {
 }
 
 fn missing<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = &'a Value> {
-    items(old).filter(|item| !items(new).any(|other| crate::schema::same(item, other)))
+    items(old).filter(|item| !items(new).any(|other| kubewright_schema::node::same(item, other)))
 }

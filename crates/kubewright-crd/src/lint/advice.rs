@@ -1,11 +1,11 @@
 //! What the API server accepts, and someone will regret.
 
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{EMBEDDED, LIST_TYPE, PRESERVE, children, is_required, locate, root, text};
+use kubewright_schema::pattern;
 use serde_json::Value;
 
 use crate::finding::Report;
-use crate::pattern;
-use crate::schema::{EMBEDDED, LIST_TYPE, PRESERVE, children, is_required, locate, root, text};
 
 /// `kubectl apply` keeps a copy of the object in an annotation.
 const CLIENT_APPLY_BYTES: usize = 256 << 10;

@@ -8,10 +8,10 @@ mod version;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{root, text, versions};
 use serde_json::{Value, json};
 
 use crate::finding::{Finding, Report};
-use crate::schema::{root, text, versions};
 
 pub fn lint(file: &Value) -> Vec<Finding> {
     let mut report = Report::new(file);

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{text, versions};
+use kubewright_schema::pattern;
 use serde_json::Value;
 
 use crate::finding::Report;
-use crate::pattern;
-use crate::schema::{text, versions};
 
 const LABEL: &str = "at most 63 lowercase letters, digits and dashes, starting with a letter";
 const APPROVAL: &str = "api-approved.kubernetes.io";

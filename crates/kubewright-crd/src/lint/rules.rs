@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use kubewright_internal::json::{entries, items};
+use kubewright_schema::node::{EMBEDDED, LIST_TYPE, RULES, brief, locate, text};
+use kubewright_schema::validate::UNCHECKED_IN_DEFAULTS;
 use serde_json::Value;
 
 use crate::cel::{Declared, REQUEST_BYTES, compile};
 use crate::finding::Report;
-use crate::schema::{EMBEDDED, LIST_TYPE, RULES, brief, locate, text};
 use crate::validate;
 
 const RULE_BUDGET: u64 = 10_000_000;
@@ -90,7 +91,7 @@ impl Walk<'_> {
                     format!(" at {inner}")
                 };
                 let message = format!("its default {} is invalid{at}: {problem}", brief(default));
-                match context.in_map || validate::UNCHECKED_IN_DEFAULTS.contains(&&*problem) {
+                match context.in_map || UNCHECKED_IN_DEFAULTS.contains(&&*problem) {
                     true => self.report.warn("default", path, message),
                     false => self.report.error("default", path, message),
                 }

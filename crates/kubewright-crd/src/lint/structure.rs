@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use kubewright_internal::json::{entries, items};
-use serde_json::{Value, json};
-
-use crate::finding::Report;
-use crate::pattern;
-use crate::schema::{
+use kubewright_schema::node::{
     EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVE, RULES, branches, children, is_required, root,
     text,
 };
+use kubewright_schema::pattern;
+use serde_json::{Value, json};
+
+use crate::finding::Report;
 
 const UNSUPPORTED: [&str; 7] = [
     "$ref",

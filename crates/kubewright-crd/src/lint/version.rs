@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use kubewright_internal::json::items;
+use kubewright_schema::node::{locate, root, text};
 use serde_json::Value;
 
 use crate::finding::Report;
-use crate::schema::{locate, root, text};
 
 pub(super) fn check(version: &Value, report: &mut Report) {
     if !root(version).is_object() {

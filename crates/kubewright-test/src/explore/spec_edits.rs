@@ -5,7 +5,6 @@ use kubewright_internal::json::{entries, items};
 use serde_json::{Map, Value, json};
 
 use super::tamper::other_value;
-use crate::generate;
 
 /// `value` with one part changed, added or removed. `original` is that part of the sample. Null is an absent value.
 pub(super) fn edited(schema: &Value, value: &Value, original: &Value, random: &mut Rng) -> Value {
@@ -22,8 +21,8 @@ pub(super) fn edited(schema: &Value, value: &Value, original: &Value, random: &m
     match random.u8(..4) {
         0 if value != original && !original.is_null() => original.clone(),
         // A value near one that was admitted is likelier to be admitted than a new one.
-        0 | 1 => other_value("", value).unwrap_or_else(|| generate::value(schema, random)),
-        _ => generate::value(schema, random),
+        0 | 1 => other_value("", value).unwrap_or_else(|| kubewright_schema::random::value(schema, random)),
+        _ => kubewright_schema::random::value(schema, random),
     }
 }
 

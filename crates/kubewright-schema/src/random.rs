@@ -16,7 +16,7 @@ const WORDS: [&str; 8] = [
     "line\nbreak",
 ];
 
-pub(crate) fn value(schema: &Value, random: &mut Rng) -> Value {
+pub fn value(schema: &Value, random: &mut Rng) -> Value {
     if let Some(narrowed) = choose(schema, random) {
         return value(&narrowed, random);
     }
@@ -42,7 +42,7 @@ pub(crate) fn value(schema: &Value, random: &mut Rng) -> Value {
 }
 
 /// `value` with one part removed, or replaced by something that its schema may well not allow.
-pub(crate) fn damaged(mut value: Value, random: &mut Rng) -> Value {
+pub fn damaged(mut value: Value, random: &mut Rng) -> Value {
     let mut place = &mut value;
     while place.as_object().map(Map::len).or(place.as_array().map(Vec::len)) > Some(0) && random.u8(..12) > 0 {
         place = match place {

@@ -3,28 +3,28 @@
 use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
-pub(crate) const EMBEDDED: &str = "x-kubernetes-embedded-resource";
-pub(crate) const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
-pub(crate) const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
-pub(crate) const LIST_TYPE: &str = "x-kubernetes-list-type";
-pub(crate) const MAP_TYPE: &str = "x-kubernetes-map-type";
-pub(crate) const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
-pub(crate) const RULES: &str = "x-kubernetes-validations";
+pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
+pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+pub const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
+pub const LIST_TYPE: &str = "x-kubernetes-list-type";
+pub const MAP_TYPE: &str = "x-kubernetes-map-type";
+pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+pub const RULES: &str = "x-kubernetes-validations";
 
-pub(crate) fn text(value: &Value) -> &str {
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub(crate) fn versions(crd: &Value) -> impl Iterator<Item = &Value> + Clone {
+pub fn versions(crd: &Value) -> impl Iterator<Item = &Value> + Clone {
     items(&crd["spec"]["versions"])
 }
 
-pub(crate) fn root(version: &Value) -> &Value {
+pub fn root(version: &Value) -> &Value {
     &version["schema"]["openAPIV3Schema"]
 }
 
 /// The schemas of a node's fields, items or values, with their paths.
-pub(crate) fn children<'a>(schema: &'a Value, path: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
+pub fn children<'a>(schema: &'a Value, path: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
     let fields = entries(&schema["properties"]).map(move |(name, field)| (format!("{path}.{name}"), field));
     let inner = [&schema["items"], &schema["additionalProperties"]]
         .into_iter()
@@ -33,19 +33,19 @@ pub(crate) fn children<'a>(schema: &'a Value, path: &'a str) -> impl Iterator<It
 }
 
 /// The schemas inside `allOf`, `anyOf`, `oneOf` and `not`.
-pub(crate) fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+pub fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
     ["allOf", "anyOf", "oneOf"]
         .into_iter()
         .flat_map(|junctor| items(&schema[junctor]))
         .chain(schema.get("not"))
 }
 
-pub(crate) fn is_required(schema: &Value, name: &str) -> bool {
+pub fn is_required(schema: &Value, name: &str) -> bool {
     items(&schema["required"]).any(|other| other == name)
 }
 
 /// The schema of a field that is named as in `.spec.labels['a.b']`. Lists cannot be entered.
-pub(crate) fn locate<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
+pub fn locate<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
     let (name, rest) = match path.strip_prefix("['") {
         _ if path.is_empty() => return Some(schema),
         Some(quoted) => quoted.split_once("']")?,
@@ -60,7 +60,7 @@ pub(crate) fn locate<'a>(schema: &'a Value, path: &str) -> Option<&'a Value> {
 }
 
 /// A value as a message shows it.
-pub(crate) fn brief(value: &Value) -> String {
+pub fn brief(value: &Value) -> String {
     let full = match value.as_f64() {
         Some(number) if value.is_f64() => number.to_string(),
         _ => value.to_string(),
@@ -73,7 +73,7 @@ pub(crate) fn brief(value: &Value) -> String {
 }
 
 /// JSON equality, in which 1 and 1.0 are the same.
-pub(crate) fn same(a: &Value, b: &Value) -> bool {
+pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(x), Value::Number(y)) if x.is_f64() || y.is_f64() => x.as_f64() == y.as_f64(),
         (Value::Array(x), Value::Array(y)) => x.len() == y.len() && x.iter().zip(y).all(|(x, y)| same(x, y)),

@@ -10,7 +10,7 @@ use regex_automata::util::{start, syntax};
 const SEARCH_LIMIT: usize = 20_000;
 
 /// Whether Go would refuse the pattern.
-pub(crate) fn check(pattern: &str) -> Result<(), String> {
+pub fn check(pattern: &str) -> Result<(), String> {
     let refusal = |error: &dyn std::error::Error| {
         error
             .to_string()
@@ -25,12 +25,12 @@ pub(crate) fn check(pattern: &str) -> Result<(), String> {
 }
 
 /// A pattern that cannot be compiled matches everything, as it is reported elsewhere.
-pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+pub fn matches(pattern: &str, text: &str) -> bool {
     let machine = translate(pattern).ok().and_then(|pattern| PikeVM::new(&pattern).ok());
     machine.is_none_or(|machine| machine.is_match(&mut machine.create_cache(), text))
 }
 
-pub(crate) enum Comparison {
+pub enum Comparison {
     NoTighter,
     /// The old pattern matches this, and the new one does not.
     Refuses(String),
@@ -38,7 +38,7 @@ pub(crate) enum Comparison {
 }
 
 /// Walks the two automata side by side, shortest strings first.
-pub(crate) fn compare(old: &str, new: &str) -> Comparison {
+pub fn compare(old: &str, new: &str) -> Comparison {
     search(old, new).unwrap_or(Comparison::Unknown)
 }
 
