@@ -78,6 +78,9 @@ async fn a_fight_is_noticed_at_a_slow_pace() -> Result<()> {
         bench.wait_until_idle(&operator).await?;
         skip(Duration::from_secs(20)).await;
         patch_as_rival(&bench, "c", json!({"data": {"n": "theirs"}})).await?;
+        // Before the repair, the next patch would change nothing.
+        let is_repaired = |map: &ConfigMap| json!(map)["data"]["n"] != "theirs";
+        bench.wait_for("c", is_repaired).await?;
     }
     bench.wait_event("a", "the manager rival keeps changing data.n").await
 }
