@@ -2,8 +2,14 @@
 
 #![allow(missing_docs)]
 
-mod format;
+mod alternatives;
+mod extremes;
+pub mod format;
 pub mod node;
 pub mod pattern;
+mod places;
 pub mod random;
 pub mod validate;
+
+pub use extremes::{extremes, least};
+pub use places::{Place, Step, cases, visit};

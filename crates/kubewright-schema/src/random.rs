@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 use kubewright_internal::json::{entries, items};
-use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::{Map, Value, json};
+
+use crate::{format, pattern};
 
 const WORDS: [&str; 8] = [
     "",
@@ -175,17 +176,17 @@ fn integer(schema: &Value, random: &mut Rng) -> i64 {
 }
 
 fn string(schema: &Value, random: &mut Rng) -> String {
-    match schema["format"].as_str().unwrap_or_default() {
-        "date-time" => return format!("20{:02}-01-02T03:04:05Z", random.u8(..100)),
-        "byte" => return "YQ==".to_owned(),
-        "ipv6" => return format!("fd00::{:x}", random.u16(1..)),
-        _ => {}
+    if schema["format"] == "date-time" {
+        return format!("20{:02}-01-02T03:04:05Z", random.u8(..100));
     }
-    if let Some(pattern) = schema["pattern"]
+    if let Some(usual) = format::examples(schema["format"].as_str().unwrap_or_default()).first() {
+        return (*usual).to_owned();
+    }
+    if let Some(text) = schema["pattern"]
         .as_str()
-        .and_then(|pattern| regex_syntax::parse(pattern).ok())
+        .and_then(|pattern| pattern::random(pattern, random))
     {
-        return matching(&pattern, random);
+        return text;
     }
     let length = |bound: &str| schema[bound].as_u64().map(|length| length as usize);
     let word: String = WORDS[random.usize(..WORDS.len())]
@@ -193,27 +194,4 @@ fn string(schema: &Value, random: &mut Rng) -> String {
         .take(length("maxLength").unwrap_or(usize::MAX))
         .collect();
     format!("{word:x<0$}", length("minLength").unwrap_or(0).min(u16::MAX.into()))
-}
-
-fn matching(pattern: &Hir, random: &mut Rng) -> String {
-    match pattern.kind() {
-        HirKind::Literal(literal) => String::from_utf8_lossy(&literal.0).into_owned(),
-        HirKind::Class(Class::Unicode(class)) => {
-            // Go's classes are ASCII where Rust's are not.
-            let printable = (' '..='~').filter(|c| class.iter().any(|range| (range.start()..=range.end()).contains(c)));
-            let chosen = random.choice(printable.collect::<Vec<_>>());
-            chosen
-                .or_else(|| Some(class.ranges().first()?.start()))
-                .into_iter()
-                .collect()
-        }
-        HirKind::Repetition(repeat) => {
-            let times = random.u32(repeat.min..=repeat.max.unwrap_or(u32::MAX).min(repeat.min + 4));
-            (0..times).map(|_| matching(&repeat.sub, random)).collect()
-        }
-        HirKind::Capture(group) => matching(&group.sub, random),
-        HirKind::Concat(parts) => parts.iter().map(|part| matching(part, random)).collect(),
-        HirKind::Alternation(options) => matching(&options[random.usize(..options.len())], random),
-        HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => String::new(),
-    }
 }

@@ -151,3 +151,46 @@ fn a_rule_over_the_budget_names_the_missing_bounds() {
         "{findings:?}"
     );
 }
+
+/// The server names each field whose pattern it refuses, so one request judges them all.
+#[tokio::test]
+async fn patterns() -> Result<()> {
+    let pieces: Vec<&str> = lines(include_str!("lint/pattern_pieces.txt"))
+        .flat_map(str::split_whitespace)
+        .collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut piece = || pieces[random.usize(..pieces.len())];
+    let mut patterns: Vec<String> = (0..4000)
+        .map(|count| (0..2 + count % 4).map(|_| piece()).collect())
+        .collect();
+    patterns.extend(pieces.iter().map(|piece| (*piece).to_owned()));
+    patterns.push(r"^([a-z0-9]{1,63}\.){1,127}$".to_owned());
+    patterns.extend([300, 990, 1010].map(|depth| format!("{}a{}", "(".repeat(depth), ")".repeat(depth))));
+    patterns.push(format!("(?:{}){{1000}}", "a".repeat(3400)));
+    let fields = patterns
+        .iter()
+        .enumerate()
+        .map(|(index, it)| (format!("p{index}"), json!({"type": "string", "pattern": it})));
+    let crd = crd(json!({"type": "object", "properties": fields.collect::<Value>()}));
+
+    let request = http::Request::post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions?dryRun=All");
+    let client = Cluster::shared().await?.client();
+    let Err(kube::Error::Api(status)) = client.request_text(request.body(crd.to_string().into_bytes())?).await else {
+        panic!("the server refuses no pattern");
+    };
+    let causes = status.details.unwrap().causes;
+    // The deepest patterns need more stack than a test has.
+    let check = std::thread::Builder::new().stack_size(64 << 20).spawn(move || {
+        let each = patterns.iter().enumerate().filter_map(|(index, pattern)| {
+            let theirs = causes.iter().find(|cause| cause.field.contains(&format!("[p{index}]")));
+            let ours = kubewright_schema::pattern::check(pattern);
+            (theirs.is_some() != ours.is_err())
+                .then(|| format!("{pattern:.80}  {ours:?}  {:.200}", theirs.map_or("", |it| &it.message)))
+        });
+        (each.collect::<Vec<_>>(), causes.len())
+    });
+    let (disagreements, refused) = check?.join().unwrap();
+    assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
+    assert!((500..3500).contains(&refused), "{refused}");
+    Ok(())
+}
