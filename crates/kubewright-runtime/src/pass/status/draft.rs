@@ -3,7 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::ConditionEdit;
+use super::{ConditionEdit, conditions};
+use crate::pass::{State, Verdict};
 
 #[derive(Clone, Default)]
 pub(in crate::pass) struct Draft {
@@ -30,6 +31,43 @@ impl Draft {
             fields.stored = written.after.clone();
             fields.before = written.after;
         }
+    }
+
+    /// With the standard conditions that follow from `verdict`.
+    pub(super) fn reporting(mut self, verdict: &Verdict) -> Self {
+        self.conditions.extend(conditions::standard(verdict));
+        self.observes_generation = verdict.state != State::Paused;
+        self
+    }
+
+    /// What to try after the API server has refused the fields at `paths`, each with less of the author's than the last:
+    /// without the changes to those fields, without the changes to any field, and with nothing.
+    pub(super) fn fallbacks(&self, paths: &[String]) -> Vec<Self> {
+        let mut all = Vec::new();
+        if let Some(fields) = &self.fields {
+            let mut rest = fields.after.clone();
+            let names = paths
+                .iter()
+                .filter_map(|path| path.strip_prefix("status.")?.split(['.', '[']).next());
+            for name in names {
+                json_patch::merge(&mut rest, &json!({name: null}));
+                json_patch::merge(&mut rest, &json!({name: fields.before[name]}));
+            }
+            // The earlier values still go in, as the schema may require a field that is not stored yet.
+            let mut afters = vec![rest, fields.before.clone()];
+            afters.dedup();
+            for after in afters.into_iter().filter(|after| *after != fields.after) {
+                let fields = Some(EditedFields {
+                    after,
+                    ..fields.clone()
+                });
+                all.push(Self { fields, ..self.clone() });
+            }
+        }
+        if self.fields.is_some() || !self.conditions.is_empty() {
+            all.push(Self::default());
+        }
+        all
     }
 
     /// The patch that brings `live` to this draft. What others wrote meanwhile stays, unless the author changed it too.

@@ -9,7 +9,7 @@ pub(crate) use self::conditions::ConditionEdit;
 pub(super) use self::draft::Draft;
 pub(crate) use self::draft::EditedFields;
 use super::target::{self, AfterMove, Presence};
-use super::{Ending, PassContext, State, StatusRole};
+use super::{Ending, PassContext, State, StatusRole, Verdict};
 use crate::cluster::Write;
 use crate::model::{ApiError, Class, Object};
 
@@ -48,17 +48,54 @@ pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
 /// The write at the end of a pass.
 pub(super) async fn write(pass: &PassContext, ending: &Ending) -> Result<(), ApiError> {
     let role = pass.definition().handles.status;
-    let mut draft = std::mem::take(&mut *pass.status.lock());
+    let draft = std::mem::take(&mut *pass.status.lock());
     // A lost connection says nothing about the object, but what the author set before it still matters.
     if role == StatusRole::None || (ending.is_offline() && draft.fields.is_none()) {
         return Ok(());
     }
-    if role == StatusRole::Owner && !ending.is_offline() {
-        let verdict = ending.verdict();
-        draft.conditions.extend(conditions::standard(&verdict));
-        draft.observes_generation = verdict.state != State::Paused;
+    let is_reported = role == StatusRole::Owner && !ending.is_offline();
+    let store_with = async |draft: Draft, verdict: &Verdict| {
+        let draft = if is_reported { draft.reporting(verdict) } else { draft };
+        store(pass, &draft, AfterMove::Stop).await.map(drop)
+    };
+    let verdict = ending.verdict();
+    let refusal = match store_with(draft.clone(), &verdict).await {
+        Err(refusal) if is_about_content(&refusal) => refusal,
+        result => return result,
+    };
+    // The conditions are how anyone learns of the refusal, so they are stored without what was refused.
+    let verdict = refused(verdict, &refusal);
+    for smaller in draft.fallbacks(&refusal.fields) {
+        match store_with(smaller, &verdict).await {
+            Err(again) if is_about_content(&again) => {}
+            _ => break,
+        }
     }
-    store(pass, &draft, AfterMove::Stop).await.map(drop)
+    Err(refusal)
+}
+
+/// A status that is too large for etcd is refused with 500, and no reason of its own.
+fn is_about_content(refusal: &ApiError) -> bool {
+    matches!(refusal.code(), Some(400 | 413 | 422))
+        || ["request is too large", "larger than max"]
+            .iter()
+            .any(|words| refusal.to_string().contains(words))
+}
+
+/// What the conditions say when the status was refused. A failure of the pass itself still comes first.
+fn refused(verdict: Verdict, refusal: &ApiError) -> Verdict {
+    match verdict.state {
+        State::Paused => verdict,
+        State::Failed | State::Stalled => Verdict {
+            message: format!("{}; {refusal}", verdict.message),
+            ..verdict
+        },
+        _ => Verdict {
+            state: State::Failed,
+            reason: "StatusRefused".to_owned(),
+            message: refusal.to_string(),
+        },
+    }
 }
 
 async fn store(pass: &PassContext, draft: &Draft, after_move: AfterMove) -> Result<Presence, ApiError> {
