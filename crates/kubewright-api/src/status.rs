@@ -1,6 +1,9 @@
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
 // A doc comment here would be copied into every CRD that flattens this type.
 #[cfg_attr(
@@ -30,7 +33,11 @@ pub struct StandardStatus {
     #[schemars(with = "i64")]
     observed_generation: Option<i64>,
     /// The latest observations of the object's state.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        skip_serializing_if = "Vec::is_empty",
+        deserialize_with = "lenient_conditions"
+    )]
     #[schemars(schema_with = "conditions_schema")]
     conditions: Vec<Condition>,
 }
@@ -54,4 +61,20 @@ impl StandardStatus {
 
 fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
     crate::schema::conditions().try_into().unwrap_or_default()
+}
+
+/// Anyone may add a condition, with a time that the API server takes and jiff does not, such as the last day of the year 9999.
+/// That must not make the object unreadable. The runtime keeps the stored text, so only readers see the substitute.
+fn lenient_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
+    let each = Vec::<Value>::deserialize(deserializer)?
+        .into_iter()
+        .map(|mut condition| {
+            if let Some(time) = condition.get_mut("lastTransitionTime")
+                && Time::deserialize(&*time).is_err()
+            {
+                *time = json!(Time(Timestamp::UNIX_EPOCH));
+            }
+            Condition::deserialize(condition).map_err(D::Error::custom)
+        });
+    each.collect()
 }

@@ -36,6 +36,7 @@ mod round_trip;
 mod running;
 mod sandbox;
 mod stand_ins;
+mod storable;
 mod sweep;
 mod usage;
 mod wait;

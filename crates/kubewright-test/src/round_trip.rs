@@ -1,16 +1,12 @@
 use std::fmt::Display;
 
-use anyhow::{Context, ensure};
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, PostParams};
 use kubewright::Version;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
-use crate::{Result, Sandbox};
+use crate::Result;
 
 const CASES: u64 = 300;
-const STORED_CASES: u64 = 60;
 
 /// Asserts that converting between two versions of a kind loses nothing, in either direction.
 ///
@@ -82,64 +78,5 @@ where
             Err(format!("{route}: nearly every value was skipped: {why}"))
         }
         _ => Ok(()),
-    }
-}
-
-impl Sandbox {
-    /// Asserts that the API server keeps generated values of `K` unchanged, and accepts nothing that `K` cannot read.
-    ///
-    /// Each seed gives a value from the schema, and a damaged copy. They are sent as dry runs, so nothing is stored. The
-    /// CRD must be installed, and its webhooks should not be.
-    pub async fn assert_storable<K: Version>(&self) -> Result<()> {
-        let crd = kubewright_api::crd::<K>()?.spec;
-        let resource = ApiResource::erase::<K>(&());
-        let schema = json!(crd.versions)[0]["schema"]["openAPIV3Schema"].take();
-        let api: Api<DynamicObject> = match &*crd.scope {
-            "Cluster" => Api::all_with(self.client(), &resource),
-            _ => Api::namespaced_with(self.client(), self.name(), &resource),
-        };
-        let store = async |spec: &Value| {
-            let object = DynamicObject::new("generated", &resource).data(json!({"spec": spec}));
-            let stored = api
-                .create(
-                    &PostParams {
-                        dry_run: true,
-                        field_manager: None,
-                    },
-                    &object,
-                )
-                .await;
-            stored.map(|mut stored| stored.data["spec"].take())
-        };
-        let read = |spec: &Value| {
-            let object: K = serde_path_to_error::deserialize(json!({"metadata": {}, "spec": spec}))?;
-            anyhow::Ok(json!(object)["spec"].take())
-        };
-        let mut kept = 0;
-        let mut refusal = None;
-        for seed in 0..STORED_CASES {
-            let mut random = fastrand::Rng::with_seed(seed);
-            let spec = kubewright_schema::random::value(&schema["properties"]["spec"], &mut random);
-            for sent in [kubewright_schema::random::damaged(spec.clone(), &mut random), spec] {
-                let Ok(stored) = store(&sent).await.map_err(|error| refusal = Some(error)) else {
-                    continue;
-                };
-                let value = read(&stored).with_context(|| format!("seed {seed}: the API server accepts {stored:#}"))?;
-                let back = store(&value)
-                    .await
-                    .with_context(|| format!("seed {seed}: the API server refuses {value:#}"))?;
-                // A type may round what it reads, as kube's Duration does, so both sides are read as often.
-                ensure!(
-                    read(&back)? == read(&value)?,
-                    "seed {seed}: {value:#}\ncomes back as {back:#}"
-                );
-                kept += 1;
-            }
-        }
-        ensure!(
-            kept >= STORED_CASES / 10,
-            "nearly every generated value was refused, as in: {refusal:?}"
-        );
-        Ok(())
     }
 }

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 
 use kubewright_internal::cel;
 use kubewright_internal::json::items;
-
-const RULES: &str = "x-kubernetes-validations";
+use kubewright_schema::node::RULES;
 
 pub(super) fn guard(root: &mut Value) {
     for (_, part) in fields(root) {

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use kubewright_internal::json::entries;
 
+use super::forms::IPV4;
+
 const QUANTITY: &str = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
-/// The API server's `ipv4` format allows leading zeros, and Rust does not.
-const IPV4: &str = r"^((25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])\.){3}(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])$";
+/// The largest `f32`, as it is written.
+const LARGEST_FLOAT: f64 = 3.4028235e38;
 
 pub(super) fn is_kubernetes(name: &str) -> bool {
     name.starts_with("io.k8s.")
@@ -28,8 +30,37 @@ pub(super) fn refine(name: &str, schema: &mut Value) {
     }
     match short(name) {
         "Quantity" => schema["pattern"] = QUANTITY.into(),
-        "IntOrString" => bound(schema, i32::MIN.into(), i32::MAX.into()),
+        "IntOrString" => bound(schema, i32::MIN, i32::MAX),
+        // A template that overrides an operator's own may have no containers, and Go then writes null.
+        "PodSpec" => {
+            make_optional(schema, "containers");
+            schema["properties"]["containers"]["nullable"] = true.into();
+        }
         _ => {}
+    }
+    if is_kubernetes(name) {
+        make_optional(schema, "metadata");
+        // Go writes a time that is not set as null, which a server-side apply would be refused for.
+        let fields = schema
+            .get_mut("properties")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten();
+        for (_, time) in fields.filter(|(_, field)| field["format"] == "date-time") {
+            time["nullable"] = true.into();
+        }
+    }
+}
+
+fn make_optional(schema: &mut Value, name: &str) {
+    let Some(required) = schema.get_mut("required").and_then(Value::as_array_mut) else {
+        return;
+    };
+    required.retain(|other| other != name);
+    if required.is_empty()
+        && let Some(keywords) = schema.as_object_mut()
+    {
+        keywords.remove("required");
     }
 }
 
@@ -56,23 +87,28 @@ pub(super) fn format(schema: &mut Value) {
     let known = match format.as_str() {
         "int8" | "int16" | "uint8" | "uint16" => "int32",
         "int32" => {
-            bound(schema, i32::MIN.into(), i32::MAX.into());
+            bound(schema, i32::MIN, i32::MAX);
             "int32"
         }
         "uint32" => {
-            bound(schema, 0, u32::MAX.into());
+            bound(schema, 0, u32::MAX);
             "int64"
         }
         "int" | "uint" | "uint64" | "int128" | "uint128" => "int64",
-        "ipv4" => return schema["pattern"] = IPV4.into(),
-        "ip" => return schema["anyOf"] = json!([{"pattern": IPV4}, {"format": "ipv6"}]),
+        // A larger number would be read as infinity, which cannot be written back.
+        "float" => {
+            bound(schema, -LARGEST_FLOAT, LARGEST_FLOAT);
+            "float"
+        }
+        "ipv4" => return schema["pattern"] = format!("^{IPV4}$").into(),
+        "ip" => return schema["anyOf"] = json!([{"pattern": format!("^{IPV4}$")}, {"format": "ipv6"}]),
         "partial-date-time" | "partial-time" | "time" | "zoned-date-time" | "uri-reference" => return,
         other => other,
     };
     schema["format"] = known.into();
 }
 
-fn bound(schema: &mut Value, least: i64, most: i64) {
+fn bound<N: Into<Value>>(schema: &mut Value, least: N, most: N) {
     for (keyword, limit) in [("minimum", least), ("maximum", most)] {
         if schema[keyword].is_null() {
             schema[keyword] = limit.into();
@@ -80,10 +116,16 @@ fn bound(schema: &mut Value, least: i64, most: i64) {
     }
 }
 
-pub(super) fn problem(schema: &Value) -> Option<&'static str> {
-    let has = |name: &str| schema["properties"][name].is_object();
-    (entries(&schema["properties"]).count() == 2 && has("secs") && has("nanos")).then_some(
-        "`std::time::Duration` makes users write `{secs, nanos}`; use `kube::core::Duration`, which reads `1m30s`",
+/// What is wrong with a well-known type, from the schema that schemars gives it.
+pub(super) fn problem(source: &Value) -> Option<&'static str> {
+    let has = |name: &str| source["properties"][name].is_object();
+    if entries(&source["properties"]).count() == 2 && has("secs") && has("nanos") {
+        return Some(
+            "`std::time::Duration` makes users write `{secs, nanos}`; use `kube::core::Duration`, which reads `1m30s`",
+        );
+    }
+    (source["format"] == "zoned-date-time").then_some(
+        "the API server cannot check the name of a time zone; use a `Timestamp`, and a `String` for the zone",
     )
 }
 

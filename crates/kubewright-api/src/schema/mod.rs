@@ -1,9 +1,14 @@
 //! A CRD from a Rust type: schemars describes the type, and these modules make that a structural schema which refuses
 //! what the type cannot read.
 
+mod forms;
 mod immutable;
 mod known;
-mod probe;
+mod list_keys;
+mod mend;
+mod overlay;
+mod reader;
+mod search;
 mod structural;
 mod union;
 
@@ -19,6 +24,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::known::conditions;
+use self::reader::Reader;
+
+/// The keyword by which an author accepts that a field may be unreadable. kube's CRD type has no such field, so it is not shipped.
+const UNCHECKED: &str = "x-kubewright-unchecked";
 
 /// Why a Rust type cannot be a CRD. Each line names a field and the fix.
 #[derive(Clone, Debug)]
@@ -51,11 +60,19 @@ impl Problems {
 /// The CRD of one version of a kind, as `cargo xtask manifests` ships it. Use it in place of kube's `K::crd()`.
 ///
 /// The names, columns and subresources are kube's. The schema is made here, so that every value of `K` is stored as it
-/// is, and the API server refuses what `K` cannot read.
+/// is, and the API server refuses what `K` cannot read. Values at the schema's extremes are tried on `K`, and the error
+/// names any that would be stored and unreadable.
 pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<CustomResourceDefinition, SchemaError> {
     let mut problems = Problems::default();
     let (mut schema, enums) = structural::convert(&structural::source::<K>(), &mut problems);
-    probe::examine(&mut schema, probe::Reader::of::<K>(), &mut problems);
+    let reader = Reader::of::<K>();
+    // Where the schema has the wrong shape, no document from it could be read.
+    let has_its_shape = problems.0.is_empty();
+    search::dropped_fields(&schema, reader, &mut problems);
+    if has_its_shape {
+        mend::mend(&mut schema, reader);
+        search::unreadable_values(&schema, reader, &mut problems);
+    }
     immutable::guard(&mut schema);
     if let Some(status) = schema.pointer_mut("/properties/status") {
         mark_unobserved(status);

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::{Problems, known, union};
+use super::overlay::overlay;
+use super::{Problems, UNCHECKED, known, list_keys, union};
 use kubewright_internal::json::{drop_nulls, entries, items};
-
-const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+use kubewright_schema::node::{LIST_KEYS, LIST_TYPE, PRESERVE};
 
 /// What `K` reads. The fields that it always writes, even as null, are marked.
 pub(super) fn source<K: JsonSchema>() -> Value {
@@ -90,9 +90,7 @@ impl Converter<'_> {
             );
         }
         list_variants(&mut schema);
-        if let Some(problem) = known::problem(&schema) {
-            self.problems.add(path, problem);
-        }
+        list_keys::settle(&mut schema, path, self.problems);
         schema
     }
 
@@ -162,6 +160,9 @@ impl Converter<'_> {
 
     /// The keywords of `source` itself.
     fn own(&mut self, source: &Value, path: &str) -> Value {
+        if let Some(problem) = known::problem(source) {
+            self.problems.add(path, problem);
+        }
         let mut schema = json!({});
         for (keyword, value) in entries(source) {
             match keyword.as_str() {
@@ -171,7 +172,14 @@ impl Converter<'_> {
                 "properties" => schema["properties"] = self.properties(value, path).into(),
                 "items" if source["prefixItems"].is_null() => {
                     schema["items"] = admit_null(self.node(value, &format!("{path}[*]")));
-                    known::key_list(value["$ref"].as_str().unwrap_or_default(), &mut schema);
+                    let item = value["$ref"].as_str().unwrap_or_default();
+                    match source.get(LIST_TYPE) {
+                        None => known::key_list(item, &mut schema),
+                        Some(_) if item.contains("io.k8s.") => {
+                            list_keys::require_in_built_in(&source[LIST_KEYS], &mut schema["items"])
+                        }
+                        Some(_) => {}
+                    }
                 }
                 "additionalProperties" if *value == true => schema[PRESERVE] = true.into(),
                 "additionalProperties" if value.is_object() => {
@@ -191,6 +199,8 @@ impl Converter<'_> {
                     schema["default"] = value.clone();
                     drop_nulls(&mut schema["default"]);
                 }
+                // The API server has no `const`, and schemars uses it here for the signed `NonZero` types.
+                "not" if value["const"] != Value::Null => schema["not"] = json!({"enum": [value["const"]]}),
                 "examples" => schema["example"] = value[0].clone(),
                 // kube's `StructMerge` writes a name that Kubernetes does not have.
                 "x-kubernetes-struct-type" => schema["x-kubernetes-map-type"] = value.clone(),
@@ -268,7 +278,8 @@ impl Converter<'_> {
     }
 }
 
-const KEPT: [&str; 16] = [
+const KEPT: [&str; 17] = [
+    UNCHECKED,
     "description",
     "example",
     "format",
@@ -303,24 +314,6 @@ fn list_variants(schema: &mut Value) {
         .flatten();
     for (_, tag) in fields.filter(|(_, field)| field["x-variants"].is_string()) {
         list_variants(tag);
-    }
-}
-
-/// Adds what `top` says to `base`. Both must hold, and `top` has the last word on wording and defaults.
-fn overlay(base: &mut Value, top: Value) {
-    let Value::Object(top) = top else { return };
-    for (keyword, value) in top {
-        match (keyword.as_str(), base.get_mut(&keyword), value) {
-            ("properties", Some(Value::Object(fields)), Value::Object(more)) => fields.extend(more),
-            ("required" | "allOf" | "x-kubernetes-validations", Some(Value::Array(all)), Value::Array(more)) => {
-                let new: Vec<Value> = more.into_iter().filter(|item| !all.contains(item)).collect();
-                all.extend(new);
-            }
-            ("oneOf" | "anyOf" | "pattern", Some(known), value) if *known != value => {
-                overlay(base, json!({"allOf": [{keyword: value}]}));
-            }
-            (.., value) => base[keyword] = value,
-        }
     }
 }
 

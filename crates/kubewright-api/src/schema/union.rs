@@ -6,8 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::Problems;
 use kubewright_internal::json::{entries, items};
-
-const RULES: &str = "x-kubernetes-validations";
+use kubewright_schema::node::RULES;
 
 /// `closed` says which variants refuse unknown fields.
 pub(super) fn join(

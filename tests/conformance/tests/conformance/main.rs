@@ -24,6 +24,7 @@ mod lint;
 mod noop;
 mod plans;
 mod recovery;
+mod refused_status;
 mod schemas;
 mod scope;
 mod shards;

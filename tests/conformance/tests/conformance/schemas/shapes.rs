@@ -1,7 +1,7 @@
-//! Rust types as CRDs: each either works on a real API server, or is refused with its path and the fix.
+//! Enums, free-form values and scalars, and the shapes that a CRD cannot have.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
@@ -10,24 +10,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::apimachinery::pkg::runtime::RawExtension;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{CustomResource, KubeSchema};
-use kubewright::Version;
-use kubewright_test::{Cluster, Result, Sandbox};
+use kubewright_test::{Result, Sandbox};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-macro_rules! types {
-    ($($item:item)*) => { $(#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)] $item)* };
-}
-
-macro_rules! kind {
-    ($spec:ident $name:tt { $($fields:tt)* }) => {
-        #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-        #[kube(group = "schemas.example.com", version = "v1", kind = $name, namespaced)]
-        #[kube(schema = "disabled", derive = "JsonSchema")]
-        struct $spec { $($fields)* }
-    };
-}
+use super::installed;
 
 fn three() -> u8 {
     3
@@ -85,21 +73,6 @@ kind!(PodsSpec "Pods" { template: PodTemplateSpec, resources: ResourceRequiremen
 
 fn is_three(n: &u8) -> bool {
     *n == 3
-}
-
-async fn installed<K: Version>() -> Result<Sandbox> {
-    let cluster = Cluster::shared().await?;
-    let crd = kubewright::crd::<K>()?;
-    let errors = kubewright_crd::lint(&json!(crd))
-        .into_iter()
-        .filter(|it| it.severity == kubewright_crd::Severity::Error);
-    assert_eq!(errors.collect::<Vec<_>>(), []);
-    assert!(
-        json!(crd).to_string().len() < 100_000,
-        "`kubectl apply` takes 256 KiB, for all versions together"
-    );
-    cluster.install_crds([crd]).await?;
-    cluster.sandbox().await
 }
 
 #[tokio::test]
@@ -222,7 +195,7 @@ types! {
 
 kind!(HopelessSpec "Hopeless" {
     mixed: Mixed, either: TextOrStruct, pair: (u8, u8), tree: Tree, numbered: BTreeMap<i32, String>, extra: Extra,
-    #[serde(default)] tuned: Tuned, renamed: Vec<Renamed>, wait: std::time::Duration, address: Option<SocketAddr>,
+    #[serde(default)] tuned: Tuned, renamed: Vec<Renamed>, wait: std::time::Duration,
 });
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -245,7 +218,6 @@ fn what_cannot_work_names_its_field_and_the_fix() {
         ("spec.tuned.n", "implement `Default`"),
         ("spec.renamed[*].old", "remove the `alias`"),
         ("spec.wait", "kube::core::Duration"),
-        ("spec.address", "regex(pattern"),
         ("spec.storage", r#"schema = "disabled""#),
     ] {
         assert!(
