@@ -56,6 +56,7 @@ pub(crate) struct Report {
     crd: String,
     pub(crate) version: Option<String>,
     pub(crate) findings: Vec<Finding>,
+    errors: usize,
 }
 
 impl Report {
@@ -67,6 +68,7 @@ impl Report {
     }
 
     pub(crate) fn error(&mut self, code: &'static str, path: &str, message: impl fmt::Display) {
+        self.errors += 1;
         self.add(Severity::Error, code, path, message.to_string());
     }
 
@@ -75,10 +77,7 @@ impl Report {
     }
 
     pub(crate) fn errors(&self) -> usize {
-        self.findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Error)
-            .count()
+        self.errors
     }
 
     fn add(&mut self, severity: Severity, code: &'static str, path: &str, message: String) {

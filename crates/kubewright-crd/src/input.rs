@@ -2,10 +2,13 @@
 
 use kubewright_internal::json::items;
 use serde_json::Value;
+use serde_saphyr::{Error, UserMessageFormatter};
 
 /// The most bytes in one file.
 pub const SIZE_LIMIT: usize = 32 << 20;
 const DEPTH_LIMIT: usize = 120;
+/// YAML is slow to parse, so a file that would run out of memory is refused before it does.
+const NODE_LIMIT: usize = 1_500_000;
 /// How many nodes the aliases of one file may expand to.
 const ALIAS_LIMIT: usize = 500_000;
 
@@ -64,6 +67,18 @@ pub fn crds(bytes: &[u8]) -> Result<Vec<Value>, String> {
     Ok(objects)
 }
 
+/// The lines in which a file has `crd`, with their comments, if it is a YAML document by itself there.
+pub fn original_text(bytes: &[u8], crd: &Value) -> Option<String> {
+    let text = decode(bytes).ok()?.replace("\r\n", "\n");
+    let name = crd["metadata"]["name"].as_str()?;
+    let lines: Vec<&str> = text.lines().collect();
+    let pieces = lines.split(|line| line.trim_end() == "---" || line.starts_with("--- #"));
+    pieces
+        .map(|lines| lines.join("\n") + "\n")
+        .filter(|piece| piece.contains(name) && !piece.trim_start().starts_with(['{', '[']))
+        .find(|piece| parse(piece).is_ok_and(|documents| documents == std::slice::from_ref(crd)))
+}
+
 fn decode(bytes: &[u8]) -> Result<String, String> {
     let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
@@ -106,20 +121,25 @@ fn parse_here(text: &str) -> Result<Vec<Value>, String> {
             max_depth: DEPTH_LIMIT,
             max_documents: SIZE_LIMIT,
             max_events: SIZE_LIMIT,
-            max_nodes: SIZE_LIMIT,
+            max_nodes: NODE_LIMIT,
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIAS_LIMIT },
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let error = error.to_string();
-        match ["budget", "limit"].iter().any(|word| error.contains(word)) {
-            true => {
-                format!("it is past the limits of {DEPTH_LIMIT} levels and {ALIAS_LIMIT} nodes from aliases: {error}")
-            }
-            false => format!("it is not valid YAML or JSON: {error}"),
-        }
-    })
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error))
+}
+
+/// The parser's own words for its limits are its field names.
+fn explain(error: &Error) -> String {
+    let message = error.render_with_formatter(&UserMessageFormatter);
+    if message.contains("too large or too complex") || message.contains("limit exceeded") {
+        format!(
+            "it is past the limits of {DEPTH_LIMIT} levels, {NODE_LIMIT} nodes, and {ALIAS_LIMIT} nodes from aliases; \
+             split it, or write its aliases out"
+        )
+    } else {
+        format!("it is not valid YAML or JSON: {message}")
+    }
 }
 
 fn unpack(mut document: Value, objects: &mut Vec<Value>) {
@@ -182,6 +202,18 @@ mod tests {
     }
 
     #[test]
+    fn a_crd_keeps_its_own_lines() {
+        let crd = crds(CLEAN.as_bytes()).unwrap().remove(0);
+        let own = format!("# Why.\n{CLEAN}");
+        let file = format!("\u{feff}---\nkind: Secret\n---\n{own}--- # Next.\nkind: Pod\n").replace('\n', "\r\n");
+        assert_eq!(original_text(file.as_bytes(), &crd), Some(own));
+        let list = format!("kind: List\nitems:\n- {crd}\n");
+        for file in [crd.to_string(), list] {
+            assert_eq!(original_text(file.as_bytes(), &crd), None);
+        }
+    }
+
+    #[test]
     fn what_cannot_be_read_says_why() {
         let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
         for (text, expected) in [
@@ -198,7 +230,10 @@ mod tests {
                 "line 4 is part of an unrendered Helm",
             ),
             (CLEAN.replace("/v1", "/v1beta1"), "a is a v1beta1 CRD"),
-            (format!("{CLEAN}kind: again"), "line 5"),
+            (
+                format!("{CLEAN}kind: again"),
+                "duplicate mapping key `kind` is not allowed here at line 5",
+            ),
             (
                 format!("a0: &a0 x\n{}", doubling.collect::<String>()),
                 "past the limits",

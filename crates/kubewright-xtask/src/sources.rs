@@ -50,9 +50,17 @@ fn parse(name: &str, bytes: &[u8]) -> Result<Vec<Value>> {
     kubewright_crd::crds(bytes).map_err(|problem| anyhow!("cannot read {name}: {problem}"))
 }
 
-/// Each CRD, with the name of its file. It is an error if there is none at all.
-pub(crate) fn from_files(arguments: &[String]) -> Result<Vec<(String, Value)>> {
-    let mut all = Vec::new();
+/// One file that was read.
+pub(crate) struct CrdFile {
+    /// What messages call it.
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) crds: Vec<Value>,
+}
+
+/// Reads one file at a time, as a directory may not fit in memory. It is an error if there is no CRD at all.
+pub(crate) fn each_file(arguments: &[String], mut take: impl FnMut(CrdFile)) -> Result<()> {
+    let mut has_any = false;
     for argument in arguments.iter().map(Path::new) {
         for path in if argument.is_dir() {
             manifests(argument)?
@@ -64,24 +72,26 @@ pub(crate) fn from_files(arguments: &[String]) -> Result<Vec<(String, Value)>> {
             } else {
                 path.display().to_string()
             };
-            all.extend(parse(&name, &read(&path)?)?.into_iter().map(|crd| (name.clone(), crd)));
+            let bytes = read(&path)?;
+            let crds = parse(&name, &bytes)?;
+            has_any |= !crds.is_empty();
+            take(CrdFile { name, bytes, crds });
         }
     }
     ensure!(
-        !all.is_empty(),
+        has_any,
         "there is no CustomResourceDefinition in {}",
         arguments.join(" or ")
     );
-    Ok(all)
+    Ok(())
 }
 
 /// One side of a diff. A revision without a path means the path of the `other` side, or else `crds`.
 pub(crate) fn side(argument: &str, other: &str) -> Result<Vec<Value>> {
     let crds = if argument == "-" || Path::new(argument).exists() {
-        from_files(&[argument.to_owned()])?
-            .into_iter()
-            .map(|(_, crd)| crd)
-            .collect()
+        let mut crds = Vec::new();
+        each_file(&[argument.to_owned()], |file| crds.extend(file.crds))?;
+        crds
     } else {
         let implied = if Path::new(other).exists() {
             other

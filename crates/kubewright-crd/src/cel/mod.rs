@@ -23,11 +23,16 @@ pub(crate) use self::types::{Declared, REQUEST_BYTES};
 const NESTING_LIMIT: u16 = 96;
 /// A chain such as `a + b + c` is as deep as it is long.
 const LENGTH_LIMIT: usize = 100_000;
+/// How many parsed rules are kept, so that a directory of any size can be checked.
+const KEPT: usize = 1000;
 
 /// Generated CRDs repeat their rules in each version, and parsing is the slow part.
 fn parse(rule: &str) -> Result<Rc<IdedExpr>, String> {
     thread_local!(static PARSED: RefCell<HashMap<String, Result<Rc<IdedExpr>, String>>> = RefCell::default());
     PARSED.with_borrow_mut(|parsed| {
+        if parsed.len() >= KEPT {
+            parsed.clear();
+        }
         let parse = || {
             if rule.len() > LENGTH_LIMIT {
                 return Err(format!("it is over {LENGTH_LIMIT} characters long"));
@@ -39,12 +44,13 @@ fn parse(rule: &str) -> Result<Rc<IdedExpr>, String> {
                     .parse(rule)
             };
             let result = std::panic::catch_unwind(parser).map_err(|_| "it is not valid CEL".to_owned())?;
-            result.map(Rc::new).map_err(|errors| {
-                errors
-                    .errors
-                    .first()
-                    .map(|error| format!("column {}: {}", error.pos.1, error.msg))
-                    .unwrap_or_default()
+            result.map(Rc::new).map_err(|errors| match errors.errors.first() {
+                // For this one the parser has only a dump of its own state.
+                Some(error) if error.msg.contains("Recursion limit") => {
+                    format!("it is nested too deeply; this check follows {NESTING_LIMIT} levels")
+                }
+                Some(error) => format!("column {}: {}", error.pos.1, error.msg),
+                None => "it is not valid CEL".to_owned(),
             })
         };
         parsed.entry(rule.to_owned()).or_insert_with(parse).clone()

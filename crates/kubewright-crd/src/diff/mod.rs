@@ -8,7 +8,32 @@ use kubewright_internal::json::items;
 use kubewright_schema::node::{root, text, versions};
 use serde_json::Value;
 
-use crate::finding::{Finding, Report};
+use crate::finding::{Finding, Report, Severity};
+use crate::lint::lint;
+
+/// What is wrong with either side by itself, which makes a comparison worthless. The old side is past mending, so its
+/// errors are only warnings.
+pub fn invalid_sides(old: &[Value], new: &[Value]) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (side, crds, severity) in [("old", old, Severity::Warning), ("new", new, Severity::Error)] {
+        for finding in crds.iter().flat_map(lint) {
+            if finding.severity == Severity::Error {
+                findings.push(Finding {
+                    severity,
+                    code: "invalid",
+                    message: format!("the {side} side is not a valid CRD: {}", finding.message),
+                    ..finding
+                });
+            } else if finding.code == "served" {
+                findings.push(Finding {
+                    message: format!("on the {side} side {}", finding.message),
+                    ..finding
+                });
+            }
+        }
+    }
+    findings
+}
 
 pub fn diff(old: &[Value], new: &[Value]) -> Vec<Finding> {
     let each = old.iter().flat_map(|old| {

@@ -1,7 +1,7 @@
 //! What the API server accepts, and someone will regret.
 
 use kubewright_internal::json::{entries, items};
-use kubewright_schema::node::{EMBEDDED, LIST_TYPE, PRESERVE, children, is_required, locate, root, text};
+use kubewright_schema::node::{EMBEDDED, LIST_TYPE, PRESERVE, children, is_required, locate, root, text, versions};
 use kubewright_schema::pattern;
 use serde_json::Value;
 
@@ -32,6 +32,19 @@ pub(super) fn size(crd: &Value, report: &mut Report) {
             "size",
             "",
             format!("{size}, and `kubectl apply` takes 256 KiB; use --server-side, or shorten its descriptions"),
+        );
+    }
+}
+
+pub(super) fn served(crd: &Value, report: &mut Report) {
+    for (index, _) in versions(crd)
+        .enumerate()
+        .filter(|(_, version)| version["served"].is_null())
+    {
+        report.warn(
+            "served",
+            &format!("spec.versions[{index}].served"),
+            "it is missing, so the version is not served; write true or false",
         );
     }
 }

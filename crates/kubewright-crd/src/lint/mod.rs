@@ -15,18 +15,23 @@ use crate::finding::{Finding, Report};
 
 pub fn lint(file: &Value) -> Vec<Finding> {
     let mut report = Report::new(file);
+    advice::size(file, &mut report);
+    // The other checks take many times a CRD's size in memory.
+    if report.errors() > 0 {
+        return report.findings;
+    }
     // What a cluster adds is not the file's own.
     let written = json!({"metadata": file["metadata"], "spec": file["spec"]});
     let crd = match serde_path_to_error::deserialize::<_, CustomResourceDefinition>(&written) {
         Ok(typed) => json!(typed),
         Err(error) => {
-            report.error("malformed", &error.path().to_string(), error.inner());
+            report.error("malformed", &error.path().to_string(), in_plain_words(error.inner()));
             return report.findings;
         }
     };
     unknown_keywords(&written, &crd, "", &mut report);
     names::check(&crd, &mut report);
-    advice::size(&crd, &mut report);
+    advice::served(file, &mut report);
     for version in versions(&crd) {
         report.version = Some(text(&version["name"]).to_owned());
         version::check(version, &mut report);
@@ -42,6 +47,21 @@ pub fn lint(file: &Value) -> Vec<Finding> {
     }
     report.findings.sort_by_key(|finding| finding.severity);
     report.findings
+}
+
+/// serde names the Rust type that it wanted.
+fn in_plain_words(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let wanted = match message.rsplit_once(", expected ").map(|(_, wanted)| wanted) {
+        Some("f64") => "a number, without quotes",
+        Some("i32" | "i64") => "a whole number, without quotes",
+        Some("a boolean") => "true or false, without quotes",
+        Some("a string") => "a string, so quote it",
+        Some("a sequence") => "a list",
+        Some(_) => "an object",
+        None => return message,
+    };
+    format!("it must be {wanted}")
 }
 
 fn unknown_keywords(written: &Value, kept: &Value, path: &str, report: &mut Report) {

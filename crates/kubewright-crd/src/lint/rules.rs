@@ -36,6 +36,7 @@ struct Context {
 struct Walk<'a> {
     report: &'a mut Report,
     total: u64,
+    refused_a_rule: bool,
     /// The dearest rule's cost, path and advice.
     dearest: (u64, String, String),
 }
@@ -45,6 +46,7 @@ pub(super) fn check(root: &Value, report: &mut Report) {
     let mut walk = Walk {
         report,
         total: 0,
+        refused_a_rule: false,
         dearest: Default::default(),
     };
     walk.node(
@@ -72,6 +74,7 @@ impl Walk<'_> {
         let path = &context.path;
         let resource = context.path.is_empty() || schema[EMBEDDED] == true;
         if schema[RULES][0].is_object() {
+            let before = self.report.errors();
             match Declared::of(schema, path, resource).map(Rc::new) {
                 Some(this) => {
                     for rule in items(&schema[RULES]) {
@@ -82,20 +85,7 @@ impl Walk<'_> {
                     .report
                     .error("cel", path, "a rule needs a field whose type is known"),
             }
-        }
-        if let Some(default) = schema.get("default") {
-            for (inner, problem) in validate::problems(schema, default, resource, Some(default)) {
-                let at = if inner.is_empty() {
-                    String::new()
-                } else {
-                    format!(" at {inner}")
-                };
-                let message = format!("its default {} is invalid{at}: {problem}", brief(default));
-                match context.in_map || UNCHECKED_IN_DEFAULTS.contains(&&*problem) {
-                    true => self.report.warn("default", path, message),
-                    false => self.report.error("default", path, message),
-                }
-            }
+            self.refused_a_rule |= self.report.errors() > before;
         }
         for (name, field) in entries(&schema["properties"]) {
             self.node(
@@ -127,6 +117,25 @@ impl Walk<'_> {
                     in_map: context.in_map || keyword != "items",
                 },
             );
+        }
+        // A default is checked by running the rules, and one that was refused may take any time or memory.
+        if let Some(default) = schema.get("default").filter(|_| !self.refused_a_rule) {
+            self.default(default, schema, resource, context);
+        }
+    }
+
+    fn default(&mut self, default: &Value, schema: &Value, resource: bool, context: &Context) {
+        for (inner, problem) in validate::problems(schema, default, resource, Some(default)) {
+            let at = if inner.is_empty() {
+                String::new()
+            } else {
+                format!(" at {inner}")
+            };
+            let message = format!("its default {} is invalid{at}: {problem}", brief(default));
+            match context.in_map || UNCHECKED_IN_DEFAULTS.contains(&&*problem) {
+                true => self.report.warn("default", &context.path, message),
+                false => self.report.error("default", &context.path, message),
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask crd`.
 
 mod import;
+mod memory;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,7 +41,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Write Rust types for another project's CRDs into the api crate. Tests install those CRDs, and nothing ships them
+    /// Write Rust types for another project's CRDs into the api crate. Tests install those CRDs, and only --own ships them
     #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd import cert-manager.crds.yaml --kind Certificate"))]
     Import(import::Args),
 }
@@ -62,6 +63,8 @@ pub(crate) fn run(command: Command) -> ExitCode {
     let (Command::Lint { output, .. } | Command::Diff { output, .. } | Command::Import(import::Args { output, .. })) =
         &command;
     let format = output.format;
+    // An import must not be ended between two of its writes.
+    let is_limited = !matches!(command, Command::Import(_));
     // Schemas and rules are walked recursively, down to the limits of the input.
     let worker = std::thread::Builder::new()
         .stack_size(256 << 20)
@@ -70,9 +73,12 @@ pub(crate) fn run(command: Command) -> ExitCode {
             Command::Diff { old, new, accept, .. } => diff(&old, &new, accept, format),
             Command::Import(args) => import::run(&args),
         });
-    let result = worker
-        .map_err(Into::into)
-        .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let result = worker.map_err(Into::into).and_then(|worker| {
+        if is_limited {
+            memory::watch(&worker)?;
+        }
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
     match result {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
@@ -87,11 +93,14 @@ pub(crate) fn run(command: Command) -> ExitCode {
 }
 
 fn lint(files: &[String], format: Format) -> Result<bool> {
-    let crds = sources::from_files(files)?;
-    let findings = crds
-        .iter()
-        .flat_map(|(file, crd)| kubewright_crd::lint(crd).into_iter().map(move |it| (Some(&**file), it)));
-    report(&findings.collect::<Vec<_>>(), crds.len(), format)
+    let mut findings = Vec::new();
+    let mut count = 0;
+    sources::each_file(files, |file| {
+        count += file.crds.len();
+        let found = file.crds.iter().flat_map(kubewright_crd::lint);
+        findings.extend(found.map(|finding| (Some(file.name.clone()), finding)));
+    })?;
+    report(&findings, count, format)
 }
 
 fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result<bool> {
@@ -105,10 +114,12 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
         .lines()
         .map(|line| line.trim_start_matches('\u{feff}').trim().trim_start_matches("error: "))
         .collect();
-    let mut findings: Vec<_> = kubewright_crd::diff(&before, &after)
+    let mut findings: Vec<_> = kubewright_crd::invalid_sides(&before, &after)
         .into_iter()
+        .chain(kubewright_crd::diff(&before, &after))
         .map(|finding| (None, finding))
         .collect();
+    findings.sort_by_key(|(_, finding)| finding.severity);
     for (_, finding) in findings.iter_mut().filter(|(_, it)| it.severity == Severity::Error) {
         if accepted.contains(&finding.to_string().trim()) {
             finding.severity = Severity::Accepted;
@@ -125,7 +136,7 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
 }
 
 /// Returns whether there is no error.
-fn report(findings: &[(Option<&str>, Finding)], crds: usize, format: Format) -> Result<bool> {
+fn report(findings: &[(Option<String>, Finding)], crds: usize, format: Format) -> Result<bool> {
     let count = |severity| {
         findings
             .iter()
