@@ -1,6 +1,6 @@
 //! What `<operator> describe` prints.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -26,6 +26,9 @@ pub struct Description {
     pub domain: String,
     /// A CRD that needs the conversion webhook has the strategy `Webhook` and no address yet.
     pub crds: Vec<CustomResourceDefinition>,
+    /// The YAML of each CRD that was registered as YAML, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub crd_texts: BTreeMap<String, String>,
     pub rules: Vec<Rule>,
     /// Needed only while the operator makes its own certificates.
     pub certificate_rules: Vec<Rule>,

@@ -14,6 +14,7 @@ mod edit;
 mod explore;
 mod grow;
 mod image;
+mod imported;
 mod kubectl;
 mod manifests;
 mod project;

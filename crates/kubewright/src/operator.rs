@@ -39,6 +39,14 @@ impl Operator {
         self.register::<K>(Role::Storage)
     }
 
+    /// Ships a CRD as it is written in `yaml`, such as one that an earlier operator designed. `K` is one of its versions.
+    ///
+    /// `cargo xtask crd import --own` writes `K` and this call. If the versions need converting, register each of the
+    /// others with [`conversion`](Self::conversion), to and from `K`.
+    pub fn crd_yaml<K: Version>(self, yaml: &'static str) -> Self {
+        self.register::<K>(Role::Yaml(yaml))
+    }
+
     /// Serves another version of a kind, whose schema is the same as its storage version's.
     pub fn crd_version<V: Version>(self) -> Self {
         self.register::<V>(Role::Same)
@@ -61,6 +69,7 @@ impl Operator {
         self.parts.crds.push(Registration {
             crd: kubewright_api::crd::<K>,
             name: K::crd_name(),
+            version: || K::version(&()).into_owned(),
             rust_type: type_name::<K>(),
             role,
         });

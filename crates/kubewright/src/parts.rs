@@ -57,6 +57,7 @@ impl Parts {
     pub(crate) fn describe(&self) -> Result<Description, OperatorError> {
         Ok(Description {
             crds: crds::assemble(&self.crds).map_err(OperatorError::new)?,
+            crd_texts: crds::texts(&self.crds),
             ..self.outline()?
         })
     }
@@ -71,6 +72,7 @@ impl Parts {
             name: self.name.clone(),
             domain: self.domain.clone(),
             crds: crds::outlines(&self.crds),
+            crd_texts: Default::default(),
             rules: grants.into_iter().map(Into::into).collect(),
             certificate_rules: Vec::new(),
             finalizers: kubewright_runtime::internal::finalizers(&self.runtime),

@@ -10,13 +10,18 @@ use kubewright_internal::json::items;
 use serde_json::Value;
 
 use super::{Files, side_doors};
-use crate::{sources, yaml};
+use crate::{imported, sources, yaml};
 
 /// Returns what is wrong with the samples.
 pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<Vec<String>> {
     let crds = Install::new(description, "default").crds();
-    lint(&crds)?;
-    for warning in side_doors::warnings(&crds, &description.webhooks) {
+    lint(&crds, description)?;
+    for warning in [
+        side_doors::warnings(&crds, &description.webhooks),
+        imported::stale_types(root),
+    ]
+    .concat()
+    {
         eprintln!("{warning}");
     }
     let directory = root.join("deploy/samples");
@@ -63,12 +68,15 @@ pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> 
     Ok(problems)
 }
 
-fn lint(crds: &[Value]) -> Result<()> {
+fn lint(crds: &[Value], description: &Description) -> Result<()> {
     // In our own CRDs a column that stays empty is a typing mistake, and an empty struct is meant to be empty.
     let findings = crds
         .iter()
         .flat_map(kubewright_crd::lint)
         .filter(|finding| finding.code != "pruned");
+    // The author of a CRD that was taken over has no use for advice on its design.
+    let findings = findings
+        .filter(|finding| finding.severity == Severity::Error || !description.crd_texts.contains_key(&finding.crd));
     let (errors, warnings): (Vec<Finding>, Vec<Finding>) =
         findings.partition(|finding| finding.severity == Severity::Error || finding.code == "empty-column");
     for warning in warnings.iter() {

@@ -37,10 +37,15 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     if !description.crds.is_empty() {
         let mut crds = Directory::new(files, "crds");
         for crd in install.crds() {
-            crds.resources(
-                &format!("{}.yaml", crd["metadata"]["name"].as_str().unwrap_or_default()),
-                std::slice::from_ref(&crd),
-            )?;
+            let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+            // A conversion webhook needs this operator's address, and JSON has no place for the marker.
+            let is_converted = crd["spec"]["conversion"]["strategy"] == "Webhook";
+            match description.crd_texts.get(name) {
+                Some(text) if !is_converted && !text.starts_with('{') => {
+                    crds.text("resources", &format!("{name}.yaml"), text)
+                }
+                _ => crds.resources(&format!("{name}.yaml"), std::slice::from_ref(&crd))?,
+            }
         }
         crds.finish("Kustomization", "")?;
     }
@@ -109,11 +114,14 @@ impl<'a> Directory<'a> {
 
     fn file(&mut self, field: &str, name: &str, documents: &[Value]) -> Result<()> {
         if !documents.is_empty() {
-            self.files
-                .add(format!("{}/{name}", self.path), &yaml::write(documents)?);
-            self.list(field, name.into());
+            self.text(field, name, &yaml::write(documents)?);
         }
         Ok(())
+    }
+
+    fn text(&mut self, field: &str, name: &str, text: &str) {
+        self.files.add(format!("{}/{name}", self.path), text);
+        self.list(field, name.into());
     }
 
     fn resources(&mut self, name: &str, objects: &[Value]) -> Result<()> {

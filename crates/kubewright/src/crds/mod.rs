@@ -1,5 +1,9 @@
 //! Joins the versions of each kind into one CRD.
 
+mod yaml;
+
+use std::collections::BTreeMap;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
@@ -9,6 +13,8 @@ use serde_json::{Value, json};
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
     Storage,
+    /// It stands for this YAML, which has all the versions.
+    Yaml(&'static str),
     /// Served as it is stored.
     Same,
     /// Served through a conversion to the storage version that this names.
@@ -20,6 +26,7 @@ pub(crate) struct Registration {
     /// Called only when a description is needed.
     pub(crate) crd: fn() -> Result<CustomResourceDefinition, SchemaError>,
     pub(crate) name: &'static str,
+    pub(crate) version: fn() -> String,
     pub(crate) rust_type: &'static str,
     pub(crate) role: Role,
 }
@@ -28,7 +35,7 @@ pub(crate) struct Registration {
 pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefinition> {
     let stored = registrations
         .iter()
-        .filter(|registration| matches!(registration.role, Role::Storage));
+        .filter(|registration| matches!(registration.role, Role::Storage | Role::Yaml(_)));
     let each = stored.map(|Registration { name, .. }| {
         let mut crd = CustomResourceDefinition::default();
         let converted = registrations
@@ -48,7 +55,31 @@ fn by_webhook() -> CustomResourceConversion {
     }
 }
 
+/// The YAML that was registered, as git or an editor has not changed it.
+pub(crate) fn texts(registrations: &[Registration]) -> BTreeMap<String, String> {
+    let each = registrations.iter().filter_map(|registration| match registration.role {
+        Role::Yaml(text) => Some((
+            registration.name.to_owned(),
+            text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        )),
+        _ => None,
+    });
+    each.collect()
+}
+
 pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResourceDefinition>, String> {
+    let texts = texts(registrations);
+    let (given, derived): (Vec<_>, Vec<_>) = registrations.iter().partition(|it| texts.contains_key(it.name));
+    let mut crds = from_types(&derived)?;
+    for (name, text) in &texts {
+        let its: Vec<_> = given.iter().copied().filter(|it| it.name == name).collect();
+        crds.push(yaml::crd(name, text, &its).map_err(|problem| format!("the YAML of {name} {problem}"))?);
+    }
+    crds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+    Ok(crds)
+}
+
+fn from_types(registrations: &[&Registration]) -> Result<Vec<CustomResourceDefinition>, String> {
     let mut all = Vec::new();
     let mut problems = Vec::new();
     for registration in registrations {
@@ -87,7 +118,6 @@ pub(crate) fn assemble(registrations: &[Registration]) -> Result<Vec<CustomResou
             .any(|(r, o)| o.metadata.name == other.metadata.name && !matches!(r.role, Role::Same));
         join(crd, other, registration.role, converted).map_err(|problem| format!("{rust_type} {problem}"))?;
     }
-    crds.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     Ok(crds)
 }
 
