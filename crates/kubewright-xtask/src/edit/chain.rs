@@ -8,7 +8,15 @@ use super::Edits;
 use super::syntax::{cut, insert_below, parse, range};
 
 const FILE: &str = "crates/operator/src/lib.rs";
-const METHODS: [&str; 6] = ["controller", "conversion", "crd", "crd_version", "mutator", "validator"];
+const METHODS: [&str; 7] = [
+    "controller",
+    "conversion",
+    "crd",
+    "crd_version",
+    "crd_yaml",
+    "mutator",
+    "validator",
+];
 
 pub(crate) struct Registration {
     pub(crate) call: String,

@@ -156,7 +156,7 @@ fn new_kind(project: &Project, declared: &[Kind], api: &Api) -> Result<Kind> {
     })
 }
 
-fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
+pub(super) fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
     for file in &part.files {
         ensure!(
             edits.read(&file.path).is_none(),
@@ -190,7 +190,12 @@ fn write(edits: &mut Edits<'_>, part: &Part) -> Result<()> {
             let starts_word = |at: usize| file.text[..at].ends_with([' ', '[', '<']);
             file.text.match_indices(&path).any(|(at, _)| starts_word(at))
         };
-        let used: Vec<&str> = crates.into_iter().filter(is_used).collect();
+        // A CRD's descriptions may name any crate, and the import knows which it needs.
+        let is_imported = file.path.starts_with(crate::imported::DIRECTORY);
+        let used: Vec<&str> = crates
+            .into_iter()
+            .filter(|name| !is_imported && is_used(name))
+            .collect();
         dependencies::require(edits, &format!("{package}/Cargo.toml"), table, &used);
     }
     for registration in part.registrations.iter() {

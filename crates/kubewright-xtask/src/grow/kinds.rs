@@ -76,7 +76,7 @@ fn sources(directory: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Every struct in the API crate that has `#[kube(..)]`.
+/// Every struct in the API crate that has `#[kube(..)]`, or that an import has made a `Resource`.
 pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
     let root = project.root.join(API);
     let mut kinds = Vec::new();
@@ -95,11 +95,12 @@ pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
         } else {
             Origin::Own
         };
-        let structs = syntax
-            .items
-            .iter()
-            .filter_map(|it| if let syn::Item::Struct(it) = it { Some(it) } else { None });
-        for kind in structs.filter_map(|item| from_attributes(&item.attrs)) {
+        let found = syntax.items.iter().filter_map(|item| match item {
+            syn::Item::Struct(item) => from_attributes(&item.attrs),
+            syn::Item::Impl(item) if origin == Origin::Imported => from_constants(item),
+            _ => None,
+        });
+        for kind in found {
             // The template's files are flattened into their directory's module.
             if origin == Origin::Own && module.last() != Some(&&*kind.version) {
                 module.pop();
@@ -139,6 +140,37 @@ fn from_attributes(attributes: &[syn::Attribute]) -> Option<Kind> {
         type_name: text("root").unwrap_or_else(|| name.clone()),
         version_at: range(&literal("version")?),
         name,
+        ..Kind::default()
+    })
+}
+
+fn from_constants(implementation: &syn::ItemImpl) -> Option<Kind> {
+    let last_name = |of: &syn::Type| match of {
+        syn::Type::Path(path) => Some(path.path.segments.last()?.ident.to_string()),
+        _ => None,
+    };
+    let constant = |name: &str| {
+        implementation.items.iter().find_map(|item| match item {
+            syn::ImplItem::Const(syn::ImplItemConst {
+                ident,
+                expr:
+                    syn::Expr::Lit(syn::ExprLit {
+                        lit: syn::Lit::Str(text),
+                        ..
+                    }),
+                ..
+            }) if ident == name => Some(text.value()),
+            _ => None,
+        })
+    };
+    let is_namespaced = |item: &syn::ImplItem| matches!(item, syn::ImplItem::Type(scope) if last_name(&scope.ty).is_some_and(|it| it == "NamespaceResourceScope"));
+    Some(Kind {
+        name: constant("KIND")?,
+        group: constant("GROUP")?,
+        version: constant("VERSION")?,
+        plural: constant("URL_PATH_SEGMENT")?,
+        namespaced: implementation.items.iter().any(is_namespaced),
+        type_name: last_name(&implementation.self_ty)?,
         ..Kind::default()
     })
 }
@@ -198,7 +230,9 @@ pub(super) fn find(project: &Project, declared: &[Kind], named: &Named) -> Resul
             kind.group.clone()
         }
     };
-    let fits = |kind: &Kind| kind.name.eq_ignore_ascii_case(&name) && group.iter().all(|it| *it == group_of(kind));
+    let fits = |kind: &Kind| {
+        names::capitalize(&kind.name).eq_ignore_ascii_case(&name) && group.iter().all(|it| *it == group_of(kind))
+    };
     let mut found: Vec<Kind> = declared.iter().filter(|kind| fits(kind)).cloned().collect();
     if found.is_empty() {
         found = built_in(project)?.into_iter().filter(fits).collect();

@@ -1,8 +1,9 @@
 //! What each piece of a project consists of. `new` writes a [`Part`], and `remove` takes the same one away.
 
 use anyhow::{Context, Result, ensure};
-use kubewright_internal::json::items;
-use serde_json::{Value, json};
+use kubewright_internal::json::{entries, items};
+use kubewright_schema::{least, node};
+use serde_json::json;
 
 use super::kinds::{API, Kind, Origin};
 use super::scaffold::{self, render};
@@ -60,14 +61,14 @@ impl Subject {
             let controller = format!("{}-{singular}", label.replace('_', "-"));
             Self {
                 stem,
-                name: names::capitalize(&label) + &kind.name,
+                name: names::capitalize(&format!("{label}_{}", kind.name)),
                 controller,
                 kind,
             }
         } else {
             Self {
                 stem: names::module(&kind.name),
-                name: kind.name.clone(),
+                name: names::capitalize(&kind.name),
                 controller: singular,
                 kind,
             }
@@ -160,6 +161,7 @@ impl Subject {
         let kind = &self.kind;
         let crd = format!("{}.{}", kind.plural, kind.group);
         let files = [
+            kind.file.replace(".rs", ".yaml"),
             format!("crds/{crd}.yaml"),
             format!("{}/{crd}.json", kubewright_install::IMPORTED_CRDS),
         ];
@@ -174,7 +176,12 @@ impl Subject {
             "metadata": {"name": "sample"},
         });
         if let Some(version) = version {
-            object["spec"] = least(&version["schema"]["openAPIV3Schema"]["properties"]["spec"]);
+            let schema = node::root(version);
+            for (name, field) in entries(&schema["properties"]) {
+                if object.get(name).is_none() && (name == "spec" || node::is_required(schema, name)) {
+                    object[name] = least(field);
+                }
+            }
         }
         let yaml = crate::yaml::write(&[object.clone()]).unwrap_or_else(|_| object.to_string());
         // Enough hashes that nothing in the text can end the literal.
@@ -307,7 +314,7 @@ pub(super) fn storage(kind: &Kind) -> Registration {
     Registration {
         call: format!(".crd::<{}>()", kind.path()),
         mark: kind.path(),
-        methods: &["crd"],
+        methods: &["crd", "crd_yaml"],
     }
 }
 
@@ -320,26 +327,6 @@ pub(super) fn group_module(labels: &str) -> String {
     } else {
         format!("group_{}", heck::AsSnakeCase(name))
     }
-}
-
-/// The smallest value that a schema's Rust type can read.
-fn least(schema: &Value) -> Value {
-    let required = items(&schema["required"]).filter_map(Value::as_str);
-    let by_type = || match schema["type"].as_str() {
-        Some("array") => json!([]),
-        Some("boolean") => json!(false),
-        Some("integer" | "number") => json!(1),
-        Some("string") if schema["format"] == "date-time" => json!("2030-01-01T00:00:00Z"),
-        Some("string") | None => json!("1"),
-        _ => required
-            .map(|name| (name, least(&schema["properties"][name])))
-            .collect(),
-    };
-    schema
-        .get("default")
-        .or(schema["enum"].get(0))
-        .cloned()
-        .unwrap_or_else(by_type)
 }
 
 /// The storage version among a kind's versions.

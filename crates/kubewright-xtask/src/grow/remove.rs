@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Named;
+use super::import::{Import, MODULES, PREAMBLE};
 use super::kinds::{self, Kind, Origin};
 use super::parts::{self, File, Part, Subject, parent_module};
 use crate::edit::Edits;
@@ -33,6 +34,16 @@ enum What {
     /// Remove a kind's validator and mutator
     #[command(after_help = "Example: cargo xtask remove webhook Backup --force")]
     Webhook(Named),
+    /// Remove what `cargo xtask crd import` wrote, with the reconcilers and webhooks of those kinds
+    #[command(after_help = "Example: cargo xtask remove import Certificate Issuer")]
+    Import {
+        /// The kinds
+        #[arg(required = true, value_name = "KIND")]
+        kinds: Vec<String>,
+        /// Their API group, where two groups have a kind
+        #[arg(long)]
+        group: Option<String>,
+    },
     /// Remove a version that is not the storage version
     #[command(after_help = "Example: cargo xtask remove version Backup v1alpha1")]
     Version {
@@ -44,11 +55,68 @@ enum What {
 }
 
 pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
-    let (What::Api(named) | What::Controller(named) | What::Webhook(named) | What::Version { named, .. }) = &args.what;
     let mut edits = Edits::new(project);
     let declared = kinds::declared(project)?;
-    let versions = kinds::find(project, &declared, named)?;
-    let subject = Subject::new(&edits, &declared, parts::stored(&edits, &versions)?);
+    let mut parts = Vec::new();
+    let mut advice = Vec::new();
+    for named in args.what.named() {
+        let versions = kinds::find(project, &declared, &named)?;
+        let subject = Subject::new(&edits, &declared, parts::stored(&edits, &versions)?);
+        let found = parts_of(&args.what, &edits, &declared, &subject, &versions)?;
+        advice.extend(in_clusters(&args.what, &subject.kind, &found));
+        parts.extend(found);
+    }
+    let edited = edited(&edits, &parts);
+    ensure!(
+        args.force || edited.is_empty(),
+        "nothing was changed, as these differ from what `cargo xtask {}` writes. --force deletes them anyway:\n{}",
+        if matches!(args.what, What::Import { .. }) {
+            "crd import"
+        } else {
+            "new"
+        },
+        edited.join("\n")
+    );
+    let mut removed = Vec::new();
+    for part in &parts {
+        for registration in part.registrations.iter().filter(|it| !removed.contains(&&it.call)) {
+            registration.remove(&mut edits);
+        }
+        removed.extend(part.registrations.iter().map(|it| &it.call));
+        for file in part.files.iter() {
+            unlink(&mut edits, &file.path, file.style.is_some());
+        }
+    }
+    edits.finish(args.dry_run)?;
+    advice.iter().for_each(step);
+    Ok(())
+}
+
+impl What {
+    fn named(&self) -> Vec<Named> {
+        match self {
+            Self::Api(named) | Self::Controller(named) | Self::Webhook(named) | Self::Version { named, .. } => {
+                vec![named.clone()]
+            }
+            Self::Import { kinds, group } => {
+                let each = kinds.iter().map(|kind| Named {
+                    kind: kind.clone(),
+                    group: group.clone(),
+                });
+                each.collect()
+            }
+        }
+    }
+}
+
+/// The parts that are there to be removed.
+fn parts_of(
+    what: &What,
+    edits: &Edits<'_>,
+    declared: &[Kind],
+    subject: &Subject,
+    versions: &[Kind],
+) -> Result<Vec<Part>> {
     let Kind {
         name,
         origin,
@@ -58,15 +126,15 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     let is_own = *origin == Origin::Own;
     // A reconciler of one's own kind was written by either of two commands.
     let controller = || {
-        [subject.reconciler(), subject.controller(&edits)]
+        [subject.reconciler(), subject.controller(edits)]
             .into_iter()
             .skip(usize::from(!is_own))
     };
     let version_part = |kind: &Kind| {
-        let mut part = subject.version(&edits, &kind.version)?;
+        let mut part = subject.version(edits, &kind.version)?;
         // If this was once the storage version, the conversion and its test came with the one that is now.
-        let reverse = Subject::new(&edits, &declared, kind.clone())
-            .version(&edits, storage)?
+        let reverse = Subject::new(edits, declared, kind.clone())
+            .version(edits, storage)?
             .files;
         let path = kind.path().replacen("api", "crate", 1);
         if reverse
@@ -78,9 +146,14 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
         }
         anyhow::Ok(part)
     };
-    let mut parts: Vec<Part> = match &args.what {
+    let mut parts: Vec<Part> = match what {
         What::Controller(_) => controller().collect(),
         What::Webhook(_) => vec![subject.webhook()],
+        What::Import { .. } if *origin != Origin::Imported => anyhow::bail!("{name} was not imported"),
+        What::Import { .. } => controller().chain([subject.webhook()]).collect(),
+        What::Api(_) if *origin == Origin::Imported => {
+            anyhow::bail!("{name} is not one of this project's kinds; use `cargo xtask remove import`")
+        }
         What::Api(_) | What::Version { .. } if !is_own => anyhow::bail!("{name} is not one of this project's kinds"),
         What::Version { version, .. } => {
             let found = versions.iter().find(|it| it.version == *version);
@@ -113,29 +186,14 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     for part in parts.iter_mut() {
         part.files.retain(is_its);
     }
-    parts
-        .first()
-        .with_context(|| format!("{name} has none where `cargo xtask new` would have put it"))?;
-
-    let edited = edited(&edits, &parts);
-    ensure!(
-        args.force || edited.is_empty(),
-        "nothing was changed, as these differ from what `cargo xtask new` writes. --force deletes them anyway:\n{}",
-        edited.join("\n")
-    );
-    let mut removed = Vec::new();
-    for part in &parts {
-        for registration in part.registrations.iter().filter(|it| !removed.contains(&&it.call)) {
-            registration.remove(&mut edits);
-        }
-        removed.extend(part.registrations.iter().map(|it| &it.call));
-        for file in part.files.iter() {
-            unlink(&mut edits, &file.path, file.style.is_some());
-        }
+    if let What::Import { .. } = what {
+        parts.push(Import::saved(edits, &subject.kind)?.written(edits, &subject.kind)?);
     }
-    edits.finish(args.dry_run)?;
-    step(in_clusters(&args.what, &subject.kind));
-    Ok(())
+    ensure!(
+        !parts.is_empty(),
+        "{name} has none where `cargo xtask new` would have put it"
+    );
+    Ok(parts)
 }
 
 /// The files that are not as any of the parts would write them, formatting aside.
@@ -177,7 +235,8 @@ fn unlink(edits: &mut Edits<'_>, path: &str, is_module: bool) {
             .unwrap_or(parent.clone()),
         name,
     );
-    if parent.ends_with("/mod.rs") && edits.read(&parent).is_some_and(|text| text.trim().is_empty()) {
+    let is_bare = |text: String| text.trim().is_empty() || (parent == MODULES && text.trim() == PREAMBLE.trim());
+    if parent.ends_with("/mod.rs") && edits.read(&parent).is_some_and(is_bare) {
         unlink(edits, &parent, true);
     }
 }
@@ -187,7 +246,8 @@ fn in_clusters(
     Kind {
         name, plural, group, ..
     }: &Kind,
-) -> String {
+    parts: &[Part],
+) -> Option<String> {
     let hooks = "If the operator has no webhook left, delete its ValidatingWebhookConfiguration and \
                  MutatingWebhookConfiguration, or they will refuse every change";
     let rest = match what {
@@ -199,11 +259,17 @@ fn in_clusters(
             "the children of each {name} stay, and so do this controller's finalizers. Delete the objects before you \
              deploy this, or remove the finalizers afterwards"
         ),
+        // With no reconciler, webhook or shipped CRD, it was only types.
+        What::Import { .. } if parts.iter().all(|part| part.registrations.is_empty()) => return None,
+        What::Import { .. } => format!(
+            "leave the CRD of {name} installed, as deleting it deletes every {name}; Helm keeps it, but Flux and Argo CD \
+             may prune it. This operator's finalizers stay on the objects until you remove them. {hooks}"
+        ),
         What::Webhook(_) => format!("deploy this, which takes {name} out of the webhook configurations. {hooks}"),
         What::Version { version, .. } => format!(
             "move every client off {version}. If it was ever the storage version, run the operator's `migrate` \
              command before you deploy this"
         ),
     };
-    format!("In each cluster that has the operator: {rest}")
+    Some(format!("In each cluster that has the operator: {rest}"))
 }

@@ -5,6 +5,7 @@
 mod commands;
 mod generation;
 mod grow;
+mod import;
 mod project;
 mod tutorial;
 mod upgrade;
