@@ -18,6 +18,15 @@ pub const METRICS_PATH: &str = "/metrics";
 /// The path that `<operator> explain` asks, on the metrics listener.
 pub const EXPLAIN_PATH: &str = "/debug/explain";
 
+/// How the field manager of retained `Fields` ends.
+pub const RETAINED_MANAGER_SUFFIX: &str = "/retained";
+
+/// The title by which a CRD's schema marks a `SecretKey`.
+pub const SECRET_KEY_TITLE: &str = "SecretKey";
+
+/// The title by which a CRD's schema marks `PodOverrides`.
+pub const POD_OVERRIDES_TITLE: &str = "PodOverrides";
+
 /// Everything that the manifests are derived from.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Description {

@@ -10,6 +10,7 @@ pub mod description;
 pub mod explanation;
 pub mod json;
 mod log_once;
+pub mod quantity;
 pub mod selector;
 
 pub use log_once::LogOnce;

@@ -17,8 +17,8 @@ mod transport;
 
 pub use assignment::LeaderElection;
 pub use author::handles::{
-    Actions, Cached, Child, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, Status, Trigger,
-    WatchOptions, Watched,
+    Actions, Cached, Child, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared,
+    Status, Trigger, WatchOptions, Watched,
 };
 pub use author::{Dynamic, External, Handler, Pass, PassEnding, Reconciler, Setup, Singleton, Step, Target, Workflow};
 #[doc(hidden)]

@@ -48,9 +48,9 @@ pub use error::OperatorError;
 pub use kubewright_api::{Grant, SchemaError, StandardStatus, crd};
 pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
-    External, Fields, Handler, Index, Key, Kind, LeaderElection, Monitor, Outcome, Owned, OwnedOptions, Pass,
-    PassEnding, Reconciler, Result, Runtime, RuntimeError, Setup, Shared, Singleton, Status, Step, Target, Trigger,
-    WatchOptions, Watched, Workflow,
+    External, Fields, FieldsOptions, Handler, Index, Key, Kind, LeaderElection, Monitor, Notes, Outcome, Owned,
+    OwnedOptions, Pass, PassEnding, Reconciler, Result, Runtime, RuntimeError, Setup, Shared, Singleton, Status, Step,
+    Target, Trigger, WatchOptions, Watched, Workflow,
 };
 pub use kubewright_server::{ConnectOptions, Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::Operator;

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 
 use super::reconciler::sealed::Seal;
 use super::{Handler, Pass, PassEnding, Reconciler};
-use crate::model::{ApiError, Outcome, Result};
+use crate::model::{ApiError, Error, Outcome, Result};
 use crate::pass::{Ending, Logic, PassContext, Section};
 
 pub(super) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
@@ -23,11 +23,15 @@ impl<R: Reconciler> Logic for TypedLogic<R> {
         Box::pin(async move {
             let target = decode_target::<R>(&context)?;
             let pass = Pass::new(context);
-            match section {
+            let result = match section {
                 Section::Reconcile => self.reconciler.reconcile(&target, &pass).await,
                 // The setup adds a finalizer and its cleanup together, so every place has one.
-                Section::Cleanup(place) => self.cleanups[place].call(&self.reconciler, &target, &pass, Seal).await,
-            }
+                Section::Cleanup(place) => {
+                    let cleanup = self.cleanups[place].call(&self.reconciler, &target, &pass, Seal);
+                    cleanup.await.map(Outcome::waiting_unless_ready)
+                }
+            };
+            result.or_else(Error::into_wait)
         })
     }
 

@@ -64,6 +64,7 @@ pub(super) fn announce(pass: &PassContext, Verdict { state, reason, message }: &
             pass.event(Severity::Warning, reason, message);
         }
         State::Waiting => tracing::info!(reason, "waiting: {message}"),
+        State::NotReady => tracing::debug!(reason, "not ready: {message}"),
         State::ChildNotReady => tracing::debug!("waiting for {message}"),
         State::Paused => tracing::debug!("paused; {message}"),
         State::Ready | State::Released => tracing::debug!("reconciled"),

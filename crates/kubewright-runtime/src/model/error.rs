@@ -2,7 +2,7 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
-use super::text;
+use super::{Outcome, text};
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
@@ -17,6 +17,7 @@ pub struct Error {
     source: BoxError,
     reason: Option<String>,
     pub(crate) retry: Retry,
+    is_a_wait: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,27 @@ impl Error {
             retry: Retry::Never,
             ..Self::from(source)
         }
+    }
+
+    /// No failure, but [`Outcome::waiting`] in a form that `?` can carry out of a function that returns something else.
+    /// With [`retry_after`](Self::retry_after), it has that recheck.
+    pub fn waiting(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            is_a_wait: true,
+            ..Self::from(message.into()).reason(reason)
+        }
+    }
+
+    /// The outcome that it stands for, if it was made by `waiting`.
+    pub(crate) fn into_wait(self) -> Result<Outcome> {
+        if !self.is_a_wait {
+            return Err(self);
+        }
+        let outcome = Outcome::waiting(self.reason_text(), self.to_string());
+        Ok(match self.retry {
+            Retry::After(delay) => outcome.recheck_after(delay),
+            Retry::Backoff | Retry::Never => outcome,
+        })
     }
 
     /// Retries after `delay` in place of the backoff, as a `Retry-After` header asks.
@@ -122,6 +144,7 @@ impl<E: Into<BoxError>> From<E> for Error {
             source,
             reason: None,
             retry,
+            is_a_wait: false,
         }
     }
 }

@@ -40,6 +40,10 @@ impl Identity {
         }
     }
 
+    pub(crate) fn note_annotation(&self, name: &str) -> String {
+        format!("{}/note.{name}", self.domain)
+    }
+
     pub(crate) fn field_manager(&self, controller: &str) -> String {
         format!("{}/{controller}", self.name)
     }

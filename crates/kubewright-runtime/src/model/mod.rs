@@ -17,7 +17,6 @@ mod outcome;
 mod ownership;
 mod packed;
 pub(crate) mod panics;
-pub(crate) mod quantity;
 mod rate;
 mod readiness;
 pub(crate) mod secret;

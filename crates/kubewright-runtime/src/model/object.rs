@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kubewright_internal::condition::Condition;
@@ -36,7 +36,12 @@ pub(crate) struct Object {
     /// What each index of its cache finds it under.
     pub(crate) index_values: Box<[Vec<IndexValue>]>,
     last_apply: Mutex<Option<LastApply>>,
+    /// It is boxed because few objects have one.
+    whole: OnceLock<Box<Whole>>,
 }
+
+/// The whole of an object whose metadata alone is cached, once it has been read. It is `None` if the object had gone.
+pub(crate) type Whole = tokio::sync::OnceCell<Option<Arc<Object>>>;
 
 /// One entry of an index.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -183,6 +188,7 @@ impl Object {
             text: Text::Plain(text),
             index_values: Box::default(),
             last_apply: Mutex::default(),
+            whole: OnceLock::new(),
         })
     }
 
@@ -206,6 +212,11 @@ impl Object {
         self.with_text(Text::Plain(format!(r#"{{"metadata":{metadata}}}{managers}"#)), None)
     }
 
+    /// What is put here lasts as long as this version stays in its cache.
+    pub(crate) fn whole(&self) -> &Whole {
+        self.whole.get_or_init(Box::default)
+    }
+
     /// A copy that another cache can keep with its own index values.
     pub(crate) fn duplicate(&self) -> Self {
         self.with_text(self.text.clone(), self.last_apply())
@@ -222,6 +233,7 @@ impl Object {
             text,
             index_values: Box::default(),
             last_apply: Mutex::new(last_apply),
+            whole: OnceLock::new(),
         }
     }
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 #[must_use]
 pub struct Outcome {
     pub(crate) waiting: Option<Wait>,
+    /// Why a complete pass is not ready.
+    pub(crate) unready: Option<Wait>,
     pub(crate) recheck: Option<Duration>,
     pub(crate) ends_pass: bool,
 }
@@ -21,6 +23,7 @@ impl Outcome {
     pub fn done() -> Self {
         Self {
             waiting: None,
+            unready: None,
             recheck: None,
             ends_pass: false,
         }
@@ -39,6 +42,36 @@ impl Outcome {
             waiting: Some(wait),
             ..Self::done()
         }
+    }
+
+    /// Every child was declared, as with [`done`](Self::done), but `Ready` is false, with this CamelCase reason and this
+    /// message. Use it for what the children do not show, such as a replica that lags. From a cleanup, it is `waiting`.
+    pub fn not_ready(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            unready: Self::waiting(reason, message).waiting,
+            ..Self::done()
+        }
+    }
+
+    /// The outcome of two parts of a pass. It is waiting if either is, and otherwise not ready if either is not. The
+    /// first reason is shown, and the earlier recheck is kept.
+    pub fn and(mut self, other: Self) -> Self {
+        self.waiting = self.waiting.or(other.waiting);
+        self.unready = self.unready.or(other.unready);
+        self.ends_pass |= other.ends_pass;
+        self.recheck_no_later_than(other.recheck);
+        self
+    }
+
+    /// Whether it is neither `waiting` nor `not_ready`.
+    pub fn is_done(&self) -> bool {
+        self.waiting.is_none() && self.unready.is_none()
+    }
+
+    /// For where something must not go on until this is ready.
+    pub(crate) fn waiting_unless_ready(mut self) -> Self {
+        self.waiting = self.waiting.or(self.unready.take());
+        self
     }
 
     /// From a workflow step: starts no further step, even one that does not require it. The pass counts as waiting.

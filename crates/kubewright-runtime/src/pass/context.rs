@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -25,6 +26,8 @@ pub(crate) struct PassContext {
     pub(super) lists_at_start: u64,
     reads: Mutex<Reads>,
     pub(super) status: Mutex<Draft>,
+    /// The notes that this pass has set or removed.
+    pub(super) notes: Mutex<BTreeMap<String, Option<String>>>,
     /// Set once a write has found that the Target no longer exists.
     pub(super) target_is_gone: AtomicBool,
     /// Whether a child went before this pass began, and the Target has not been confirmed since.
@@ -49,6 +52,7 @@ impl PassContext {
             cause,
             reads: Mutex::default(),
             status: Mutex::default(),
+            notes: Mutex::default(),
             target_is_gone: AtomicBool::new(false),
             lost_a_child: AtomicBool::new(lost_a_child),
             is_orphaning: OnceLock::new(),

@@ -26,6 +26,8 @@ pub(crate) enum State {
     Ready,
     ChildNotReady,
     ChildFailed,
+    /// The pass was complete, and the author says that it is not ready.
+    NotReady,
     Waiting,
     Paused,
     Released,
@@ -70,9 +72,12 @@ impl Ending {
                 verdict(State::Waiting, &wait.reason, &wait.message)
             }
             Self::Released | Self::Cleaning(_) => verdict(State::Released, "", ""),
+            Self::Reconciled(_, Readiness::Failed(why)) => verdict(State::ChildFailed, "ChildFailed", why),
+            Self::Reconciled(outcome, _) if let Some(why) = &outcome.unready => {
+                verdict(State::NotReady, &why.reason, &why.message)
+            }
             Self::Reconciled(_, Readiness::Ready) => verdict(State::Ready, "", ""),
             Self::Reconciled(_, Readiness::Progressing(why)) => verdict(State::ChildNotReady, "ChildNotReady", why),
-            Self::Reconciled(_, Readiness::Failed(why)) => verdict(State::ChildFailed, "ChildFailed", why),
             Self::Failed(error) => {
                 let state = if error.is_terminal() {
                     State::Stalled
@@ -102,7 +107,7 @@ impl State {
     /// What `explain`, `plan` and the harness call it.
     pub(crate) fn pass_end(self) -> PassEnd {
         match self {
-            Self::Ready | Self::ChildNotReady | Self::ChildFailed => PassEnd::Done,
+            Self::Ready | Self::ChildNotReady | Self::ChildFailed | Self::NotReady => PassEnd::Done,
             Self::Waiting => PassEnd::Waiting,
             Self::Paused => PassEnd::Paused,
             Self::Released => PassEnd::Released,

@@ -25,7 +25,15 @@ pub(crate) enum FieldsOf {
     Others {
         source: Arc<Source>,
         by_manager: IndexId,
+        policy: FieldsPolicy,
     },
+}
+
+/// The methods of `FieldsOptions` say what each of these means.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FieldsPolicy {
+    pub(crate) force: bool,
+    pub(crate) retain: bool,
 }
 
 impl FieldsOf {
@@ -33,6 +41,13 @@ impl FieldsOf {
         match self {
             Self::Target => pass.runner.kind(),
             Self::Others { source, .. } => &source.kind,
+        }
+    }
+
+    fn policy(&self) -> FieldsPolicy {
+        match self {
+            Self::Target => FieldsPolicy::default(),
+            Self::Others { policy, .. } => *policy,
         }
     }
 
@@ -46,7 +61,7 @@ impl FieldsOf {
         fields: Value,
     ) -> Result<(), ApiError> {
         let underway = pass.ledger.begin();
-        if pass.definition().handles.has_steps() {
+        if pass.definition().handles.has_steps() && !self.policy().retain {
             let object = self.kind(pass).id(key);
             pass.runner
                 .memory
@@ -80,7 +95,7 @@ impl FieldsOf {
         if matches!(self, Self::Target) && key != pass.key() {
             return Err(misuse("it is not the Target; use `fields` in place of `target_fields`"));
         }
-        if !pass.ledger.declare_fields(kind.id(key)) {
+        if !self.policy().retain && !pass.ledger.declare_fields(kind.id(key)) {
             return Err(misuse("this pass has set some already; give them all in one call"));
         }
         let live = match self {
@@ -125,7 +140,7 @@ impl FieldsOf {
                     .filter(|target| target.managers().contains(&manager))
                     .collect())
             }
-            Self::Others { source, by_manager } => {
+            Self::Others { source, by_manager, .. } => {
                 let query = Query::Indexed {
                     index: *by_manager,
                     value: IndexValue::Is(manager),
@@ -138,7 +153,14 @@ impl FieldsOf {
 
     async fn set(&self, pass: &PassContext, object: Arc<Object>, fields: Value) -> Result<(), ApiError> {
         let kind = self.kind(pass);
-        let manager = field_manager(pass);
+        let FieldsPolicy { force, retain } = self.policy();
+        // Retained fields have a manager of their own, so that no other handle releases them.
+        let manager = field_manager(pass)
+            + if retain {
+                kubewright_internal::description::RETAINED_MANAGER_SUFFIX
+            } else {
+                ""
+            };
         let hash = stable_hash(&mut json!([manager, fields]));
         let mut intent = SetFields {
             pass,
@@ -147,6 +169,7 @@ impl FieldsOf {
             manager: &manager,
             fields,
             hash,
+            always_force: force,
             force_next: false,
         };
         let signature = Signature {
@@ -201,6 +224,7 @@ struct SetFields<'a> {
     manager: &'a str,
     fields: Value,
     hash: u64,
+    always_force: bool,
     force_next: bool,
 }
 
@@ -209,7 +233,7 @@ impl Intent for SetFields<'_> {
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         // The leave to force was given for one version, so it is used up here.
-        let force = std::mem::take(&mut self.force_next);
+        let force = std::mem::take(&mut self.force_next) || self.always_force;
         let Some(live) = live.filter(|live| *live.uid == *self.uid) else {
             return Ok(None);
         };

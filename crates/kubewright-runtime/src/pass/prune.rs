@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::children::{ChildKind, Proof};
 use super::ledger::{Complete, Declarer};
 use super::{FieldsOf, PassContext, fields};
+use crate::cluster::Dependents;
 use crate::model::{Claim, Object, ObjectId};
 
 /// Ends the children, fields and actions that a complete pass did not declare.
@@ -73,7 +74,7 @@ fn disposable_children(
 async fn delete_all(pass: &PassContext, doomed: Vec<(&Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
     let mut lingering = None;
     for (handle, child) in doomed {
-        match handle.delete(pass, child, Proof::Marks).await {
+        match handle.delete(pass, child, Proof::Marks, Dependents::Deleted).await {
             Ok(Some(left)) if left.terminating => lingering = Some(format!("{} {}", handle.kind(), left.key)),
             Ok(_) => {}
             Err(error) => pass.ledger.fail(error),

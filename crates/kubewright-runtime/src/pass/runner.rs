@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -29,6 +30,8 @@ pub(crate) struct Runner {
     pub(crate) memory: Arc<Memory>,
     pub(super) arrivals: Arc<Arrivals>,
     pub(super) inheritance: Inheritance,
+    /// Setting a reserved condition is a mistake in the code, so one warning is enough.
+    pub(super) has_warned_of_a_condition: AtomicBool,
 }
 
 impl Runner {
@@ -49,6 +52,7 @@ impl Runner {
             waker,
             stats: PassStats::default(),
             fights: Mutex::default(),
+            has_warned_of_a_condition: AtomicBool::new(false),
             actions: Arc::new(actions),
             memory: Arc::default(),
             arrivals: Arc::default(),

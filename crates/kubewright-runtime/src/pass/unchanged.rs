@@ -7,9 +7,10 @@
 //! as that left them. If it does not, it is enough that we own every desired field.
 
 use kubewright_internal::json::{entries, items};
+use kubewright_internal::quantity;
 use serde_json::{Value, json};
 
-use crate::model::{ApplyHashes, Checked, FieldSet, Object, quantity};
+use crate::model::{ApplyHashes, Checked, FieldSet, Object};
 
 /// Whether applying `body` as `manager` would leave `live` as it is. If so, `live` remembers that.
 /// `has_our_hash` says whether the hash annotation of `live` is that of `body`.

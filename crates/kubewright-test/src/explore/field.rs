@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use kubewright_internal::description::RETAINED_MANAGER_SUFFIX;
 use kubewright_internal::json::{entries, items};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,12 +42,14 @@ impl From<Field> for Vec<Value> {
 }
 
 impl Field {
-    /// The fields of `object` that this operator's controllers have applied.
+    /// The fields of `object` that this operator's controllers have applied. Retained `Fields` are left out, as they are
+    /// meant to depend on history.
     pub(super) fn applied_by(operator: &str, object: &Value) -> BTreeSet<Self> {
+        let is_ours = |(name, rest): (&str, &str)| name == operator && !rest.ends_with(RETAINED_MANAGER_SUFFIX);
         let mut fields = BTreeSet::new();
         for entry in items(&object["metadata"]["managedFields"]) {
             let manager = entry["manager"].as_str().and_then(|it| it.split_once('/'));
-            if entry["operation"] == "Apply" && manager.is_some_and(|(name, _)| name == operator) {
+            if entry["operation"] == "Apply" && manager.is_some_and(is_ours) {
                 Self::default().collect(&entry["fieldsV1"], &mut fields);
             }
         }

@@ -1,7 +1,7 @@
 //! `Fields` on a Secret, and on the Target itself.
 
-use k8s_openapi::api::core::v1::Secret;
-use kubewright::{Fields, Outcome, Setup, WatchOptions, Watched};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kubewright::{Fields, FieldsOptions, Outcome, Setup, WatchOptions, Watched};
 use kubewright_test::Result;
 use serde_json::json;
 
@@ -68,4 +68,38 @@ async fn a_field_of_the_targets_spec_is_observed_and_one_that_never_settles_is_a
     bench.wait_for("calm", |widget: &Widget| widget.spec.n == 1).await?;
     bench.wait_ready::<Widget>("calm").await?;
     bench.wait_event("restless", "each pass gives spec.n a new value").await
+}
+
+#[tokio::test]
+async fn forced_fields_are_taken_and_retained_ones_outlive_the_target() -> Result<()> {
+    let bench = Bench::new().await?;
+    bench.apply(&config_map("theirs", 1)).await?;
+    let declare = |setup: &mut Setup<_>| {
+        let options = FieldsOptions::default().force().retain();
+        (
+            setup.fields_with(WatchOptions::default(), options),
+            setup.watches(),
+            usual(setup),
+        )
+    };
+    let started = bench.start(
+        declare,
+        |(fields, maps, _): &(Fields<ConfigMap>, Watched<ConfigMap>, _), widget, pass| {
+            Box::pin(async move {
+                if let Some(map) = maps.get(pass, "theirs")?.filter(|_| widget.spec.n > 0) {
+                    fields
+                        .apply(pass, &map, json!({"data": {"n": widget.spec.n.to_string()}}))
+                        .await?;
+                }
+                Ok(Outcome::done())
+            })
+        },
+    );
+    let _operator = started.await?;
+    bench.reach("a", json!({"n": 2}), "True").await?;
+    assert_eq!(bench.reach("a", json!({}), "True").await?.metadata.finalizers, None);
+    bench.delete::<Widget>("a").await?;
+    bench.wait_gone::<Widget>("a").await?;
+    assert_eq!(bench.get::<ConfigMap>("theirs").await?.unwrap().data.unwrap()["n"], "2");
+    Ok(())
 }

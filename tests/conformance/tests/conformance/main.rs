@@ -36,5 +36,6 @@ mod steps;
 mod subresources;
 mod sweep;
 mod tenants;
+mod verbs;
 mod versions;
 mod watches;

@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use crate::author::Pass;
 use crate::model::{ApiError, Key, Kind};
-use crate::pass::FieldsOf;
+use crate::pass::{FieldsOf, FieldsPolicy};
 
 /// A few fields of objects that the Target does not own, or of the Target itself.
 ///
 /// It never creates an object, and never takes a field from another manager. Fields that a pass no longer declares are
-/// released when it returns `Outcome::done()`, and when the Target is deleted.
+/// released when it returns `Outcome::done()`, and when the Target is deleted. [`FieldsOptions`] change both.
 ///
 /// ```
 /// # use k8s_openapi::api::core::v1::Node;
@@ -42,5 +42,25 @@ impl<K: Kind> Fields<K> {
         self.objects
             .apply(&pass.context, &key, meta.uid.as_deref(), pass.step(), fields)
             .await
+    }
+}
+
+/// Options for [`Setup::fields_with`](crate::Setup::fields_with).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct FieldsOptions(pub(in crate::author) FieldsPolicy);
+
+impl FieldsOptions {
+    /// Takes a field that another manager has set to another value. Without this, that fails the pass.
+    pub fn force(mut self) -> Self {
+        self.0.force = true;
+        self
+    }
+
+    /// Leaves the fields on an object that a pass does not set them on, and when the Target is deleted, which then needs no
+    /// finalizer. A later `apply` to the same object still replaces them all.
+    pub fn retain(mut self) -> Self {
+        self.0.retain = true;
+        self
     }
 }

@@ -7,6 +7,7 @@ mod config;
 mod direct;
 mod fields;
 mod index;
+mod notes;
 mod owned;
 mod owned_options;
 mod shared;
@@ -24,8 +25,9 @@ pub use self::cached::Cached;
 pub use self::child::Child;
 pub use self::config::ConfigFile;
 pub use self::direct::Direct;
-pub use self::fields::Fields;
+pub use self::fields::{Fields, FieldsOptions};
 pub use self::index::Index;
+pub use self::notes::Notes;
 pub use self::owned::Owned;
 pub use self::owned_options::OwnedOptions;
 pub use self::shared::Shared;
@@ -39,7 +41,7 @@ use crate::store::Source;
 /// Fails if any object is unreadable, since leaving it out would make it look absent.
 fn decode_all<K: DeserializeOwned>(source: &Source, objects: &[Arc<Object>]) -> Result<Vec<Arc<K>>, ApiError> {
     if source.metadata_only {
-        let fix = "use `fetch`, or give the handle the option `whole_objects`";
+        let fix = "use `fetch` or `metadata`, or give the handle the option `whole_objects`";
         let message = format!("only the metadata of each {} is cached; {fix}", source.kind);
         return Err(ApiError::new(Class::Misuse, message));
     }

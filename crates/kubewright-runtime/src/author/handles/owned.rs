@@ -1,19 +1,21 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+use kube::api::PropagationPolicy;
 use kube::core::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Child;
 use crate::author::Pass;
-use crate::model::{ApiError, Object};
+use crate::cluster::Dependents;
+use crate::model::{ApiError, Class, Object, Result};
 use crate::pass::children::{ChildKind, Input, Mode, Proof};
 
 /// The Target's children of the kind `K`.
 ///
 /// A child that a pass does not declare, by [`apply`](Self::apply), [`apply_all`](Self::apply_all),
-/// [`ensure`](Self::ensure) or [`keep`](Self::keep), is deleted when the pass returns `Outcome::done()`. Any change
+/// [`ensure`](Self::ensure), [`update`](Self::update) or [`keep`](Self::keep), is deleted when the pass returns `Outcome::done()`. Any change
 /// to a child wakes its owner. An object that is not the Target's child is never written or deleted.
 ///
 /// ```
@@ -91,6 +93,36 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         self.write(pass, &child, Mode::CreateOnce).await
     }
 
+    /// Like [`ensure`](Self::ensure), but `build` is awaited only if there is no child of this name in the Target's
+    /// namespace. Use it for a value that is costly to make, such as a key.
+    pub async fn ensure_with<T>(
+        &self,
+        pass: &Pass<T>,
+        name: &str,
+        build: impl Future<Output = Result<K>>,
+    ) -> Result<Child<K>> {
+        if let Some(child) = self.get(pass, name)? {
+            self.keep(pass, &child);
+            return Ok(child);
+        }
+        let child = build.await?;
+        // Under another name it would never be found, and so be built on every pass.
+        if (self.metadata)(&child).name.as_deref() != Some(name) {
+            let message = format!(
+                "cannot ensure {} {name}: what was built has another name",
+                self.handle.kind()
+            );
+            return Err(ApiError::new(Class::Misuse, message).into());
+        }
+        Ok(self.ensure(pass, child).await?)
+    }
+
+    /// Like [`apply`](Self::apply), but it never creates the child, and returns `None` if there is none. Each such call
+    /// costs a read. Use it for a Job, which would run again.
+    pub async fn update<T>(&self, pass: &Pass<T>, child: K) -> Result<Option<Child<K>>, ApiError> {
+        self.write_if_allowed(pass, &child, Mode::Update).await
+    }
+
     /// Spares a child from pruning in this pass, without writing it.
     pub fn keep<T>(&self, pass: &Pass<T>, child: &Child<K>) {
         self.handle.keep(&pass.context, child.object.clone(), pass.step());
@@ -98,10 +130,25 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
 
     /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target.
     pub async fn delete<T>(&self, pass: &Pass<T>, child: &Child<K>) -> Result<bool, ApiError> {
-        let left = self
+        self.delete_with(pass, child, PropagationPolicy::Background).await
+    }
+
+    /// Like [`delete`](Self::delete), with a choice of what becomes of the objects that the child owns, such as its pods.
+    pub async fn delete_with<T>(
+        &self,
+        pass: &Pass<T>,
+        child: &Child<K>,
+        policy: PropagationPolicy,
+    ) -> Result<bool, ApiError> {
+        let dependents = match policy {
+            PropagationPolicy::Background => Dependents::Deleted,
+            PropagationPolicy::Foreground => Dependents::DeletedFirst,
+            PropagationPolicy::Orphan => Dependents::Orphaned,
+        };
+        let deletion = self
             .handle
-            .delete(&pass.context, child.object.clone(), Proof::Name)
-            .await?;
+            .delete(&pass.context, child.object.clone(), Proof::Name, dependents);
+        let left = deletion.await?;
         Ok(left.is_none_or(|left| left.uid != child.object.uid))
     }
 
@@ -133,6 +180,12 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     }
 
     async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Child<K>, ApiError> {
+        let written = self.write_if_allowed(pass, child, mode).await?;
+        written.ok_or_else(|| ApiError::new(Class::Refused(404), format!("the {} has gone", self.handle.kind())))
+    }
+
+    /// It gives `None` if the child is absent and `mode` does not create it.
+    async fn write_if_allowed<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Option<Child<K>>, ApiError> {
         let context = &pass.context;
         let step = pass.step();
         let hash = self
@@ -142,7 +195,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
             .handle
             .keep_if_unchanged(context, (self.metadata)(child), hash, step)
         {
-            return Ok(self.child(unchanged));
+            return Ok(Some(self.child(unchanged)));
         }
         let input = Input {
             value: serde_json::to_value(child),
@@ -151,7 +204,8 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
             mode,
         };
         // Boxing keeps the author's future small, however many applies it has.
-        Ok(self.child(Box::pin(self.handle.write(context, input)).await?))
+        let written = Box::pin(self.handle.write(context, input)).await?;
+        Ok(written.map(|object| self.child(object)))
     }
 
     fn child(&self, object: Arc<Object>) -> Child<K> {

@@ -40,7 +40,7 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
     }
 
     /// Sets a condition of your own to `true`, `false`, or with `None`, to `Unknown`. `Ready`, `Reconciling`, `Stalled`
-    /// and `Paused` follow from the pass's outcome.
+    /// and `Paused` follow from the pass's outcome, and setting one gets a warning: see [`Outcome::not_ready`](crate::Outcome::not_ready).
     pub fn set_condition<T>(
         &self,
         pass: &Pass<T>,

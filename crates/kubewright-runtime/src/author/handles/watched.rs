@@ -1,6 +1,8 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use kube::core::ObjectMeta;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::decode_all;
@@ -78,7 +80,32 @@ impl<K: DeserializeOwned> Watched<K> {
         self.read(pass, Query::List(None))
     }
 
+    /// The metadata of the object of this name in the Target's namespace. It needs no request, whatever is cached.
+    pub fn metadata<T>(&self, pass: &Pass<T>, name: &str) -> Result<Option<ObjectMeta>, ApiError> {
+        let key = pass.context.locate(&self.source.kind, None, name)?;
+        Ok(self.read_metadata(pass, Query::Object(key))?.pop())
+    }
+
+    /// The metadata of what [`list`](Self::list) would give.
+    pub fn list_metadata<T>(&self, pass: &Pass<T>) -> Result<Vec<ObjectMeta>, ApiError> {
+        let namespace = self.source.kind.scope(pass.key().namespace());
+        self.read_metadata(pass, Query::List(namespace.map(str::to_owned)))
+    }
+
+    fn read_metadata<T>(&self, pass: &Pass<T>, query: Query) -> Result<Vec<ObjectMeta>, ApiError> {
+        #[derive(Deserialize)]
+        struct WithMetadata {
+            metadata: ObjectMeta,
+        }
+        let objects = pass.context.read(&self.source, query)?;
+        let each = objects
+            .iter()
+            .map(|object| object.decode::<WithMetadata>(&self.source.kind));
+        each.map(|decoded| Ok(decoded?.metadata)).collect()
+    }
+
     /// Like [`get`](Self::get), but if only metadata is cached, as for Secrets, it reads the object from the server.
+    /// That is done once for each version, which then stays in memory.
     pub async fn fetch<T>(&self, pass: &Pass<T>, name: &str) -> Result<Option<Arc<K>>, ApiError> {
         self.fetch_from(pass, None, name).await
     }
@@ -97,8 +124,10 @@ impl<K: DeserializeOwned> Watched<K> {
         let kind = &self.source.kind;
         let key = pass.context.locate(kind, namespace, name)?;
         let mut found = pass.context.read_object(&self.source, &key)?;
-        if found.is_some() && self.source.metadata_only {
-            found = pass.context.cluster().fetch(kind, &key).await?;
+        if let Some(cached) = found.take_if(|_| self.source.metadata_only) {
+            // Passes that want the same version at once share one request.
+            let read = || pass.context.cluster().fetch(kind, &key);
+            found = cached.whole().get_or_try_init(read).await?.clone();
         }
         found.map(|object| object.decode(kind).map(Arc::new)).transpose()
     }

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Awaited, Setup};
 use crate::author::handles::{
-    Actions, ConfigFile, Direct, Fields, Index, Owned, OwnedOptions, Shared, WatchOptions, Watched,
+    Actions, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared, WatchOptions,
+    Watched,
 };
 use crate::author::workflow::Teardown;
 use crate::author::{Reconciler, Step, Workflow};
@@ -139,6 +140,11 @@ impl<R: Reconciler> Setup<R> {
 
     /// A handle for setting some fields of objects of the kind `K`. The Target gets a finalizer, which releases them.
     pub fn fields<K: Kind>(&mut self, options: WatchOptions) -> Fields<K> {
+        self.fields_with(options, FieldsOptions::default())
+    }
+
+    /// Like [`fields`](Self::fields), with options.
+    pub fn fields_with<K: Kind>(&mut self, options: WatchOptions, FieldsOptions(policy): FieldsOptions) -> Fields<K> {
         let managers = |object: &Object| object.managers().into_iter().map(IndexValue::Is).collect();
         let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
         let by_manager = self
@@ -146,8 +152,16 @@ impl<R: Reconciler> Setup<R> {
             .cache_plan
             .add_index(source.clone(), Arc::new(managers));
         let source = self.watch(source, Role::Readable, &["get", "patch"]);
+        let objects = FieldsOf::Others {
+            source,
+            by_manager,
+            policy,
+        };
+        if policy.retain {
+            return Fields::new(objects);
+        }
         self.hold_for_children();
-        self.fields_of(FieldsOf::Others { source, by_manager })
+        self.fields_of(objects)
     }
 
     /// A handle for setting some fields of the Target itself.
@@ -161,6 +175,15 @@ impl<R: Reconciler> Setup<R> {
     fn fields_of<K: Kind>(&mut self, objects: FieldsOf) -> Fields<K> {
         self.handles.fields.push(objects.clone());
         Fields::new(objects)
+    }
+
+    /// A handle for small facts that are kept on the Target, and that outlive a restore.
+    pub fn notes(&mut self) -> Notes
+    where
+        R::Target: Kind,
+    {
+        self.declarations.grant(&self.targets, "", &["get", "patch"]);
+        Notes::new()
     }
 
     /// A handle for plain requests with these verbs, each alone or with a subresource: `["get", "create/eviction"]`.

@@ -109,13 +109,12 @@ fn combine(endings: impl Iterator<Item = Result<Outcome>>) -> Result<Outcome> {
     let mut failures = Vec::new();
     for ending in endings {
         match ending {
-            Ok(outcome) => {
-                all.waiting = all.waiting.or(outcome.waiting);
-                all.recheck_no_later_than(outcome.recheck);
-            }
+            Ok(outcome) => all = all.and(outcome),
             Err(error) => failures.push(error),
         }
     }
+    // The steps that it was meant for have been stopped.
+    all.ends_pass = false;
     failures.into_iter().min_by_key(Error::is_terminal).map_or(Ok(all), Err)
 }
 
@@ -149,16 +148,18 @@ impl<R: Reconciler> Steps<R> {
             if outcome.waiting.is_some() || outcome.ends_pass {
                 return Ok(outcome);
             }
-            let mut readiness = match &step.ready {
-                Some(check) => check.call(reconciler, target, &pass, Seal).await?,
+            let readiness = match &step.ready {
+                Some(check) => check
+                    .call(reconciler, target, &pass, Seal)
+                    .await?
+                    .waiting_unless_ready(),
                 None => match worst_readiness(&pass.context, Some(&step.name)) {
                     Readiness::Ready => Outcome::done(),
                     Readiness::Progressing(why) => Outcome::waiting("ChildNotReady", why),
                     Readiness::Failed(why) => return Err(Error::terminal(why).reason("ChildFailed")),
                 },
             };
-            readiness.recheck_no_later_than(outcome.recheck);
-            Ok(readiness)
+            Ok(readiness.and(outcome))
         };
         self.observe(index, work).await
     }
@@ -169,7 +170,8 @@ impl<R: Reconciler> Steps<R> {
         let started = Instant::now();
         let ending = work
             .instrument(tracing::error_span!("step", step = name, otel.name = name))
-            .await;
+            .await
+            .or_else(Error::into_wait);
         self.stats[index].count(&ending, started.elapsed());
         let mut outcome = ending.map_err(|error| error.reworded(|text| format!("step {name}: {text}")))?;
         if outcome.ends_pass {
@@ -178,7 +180,7 @@ impl<R: Reconciler> Steps<R> {
                 message: "it ended the pass".to_owned(),
             });
         }
-        if let Some(wait) = &mut outcome.waiting {
+        for wait in [&mut outcome.waiting, &mut outcome.unready].into_iter().flatten() {
             wait.message = format!("step {name}: {}", wait.message);
         }
         Ok(outcome)
@@ -206,7 +208,7 @@ impl<'a, R: Reconciler> Handler<'a, R> for Teardown<R> {
                 let outcome = steps
                     .observe(index, delete.call(reconciler, target, &pass, Seal))
                     .await?;
-                if outcome.waiting.is_some() {
+                if !outcome.is_done() {
                     return Ok(outcome);
                 }
             }

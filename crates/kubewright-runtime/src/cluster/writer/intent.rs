@@ -32,6 +32,8 @@ pub(crate) enum Write {
 #[derive(Clone, Copy)]
 pub(crate) enum Dependents {
     Deleted,
+    /// The owner stays until they have gone.
+    DeletedFirst,
     Orphaned,
 }
 

@@ -58,6 +58,7 @@ impl Write {
                 // Without a propagation policy, a Job's pods would be orphaned.
                 let params = match dependents {
                     Dependents::Deleted => DeleteParams::background(),
+                    Dependents::DeletedFirst => DeleteParams::foreground(),
                     Dependents::Orphaned => DeleteParams::orphan(),
                 };
                 requests.delete(key.name(), &params.preconditions(preconditions))

@@ -65,6 +65,9 @@ impl<'a> ApplyChild<'a> {
             pass, handle, desired, ..
         } = *self;
         let Some(live) = live else {
+            if desired.mode == Mode::Update {
+                return Ok(None);
+            }
             refusal::recall(pass, handle, desired, None)?;
             pass.confirm_after_a_loss().await?;
             return Ok(Some((Stage::Apply, desired.apply(self.body()))));
@@ -162,7 +165,7 @@ impl<'a> ApplyChild<'a> {
         let body = self.body();
         let afresh = recreate::without_allocations(kind, &drift.live, &body);
 
-        if refusal.class == Class::Immutable && handle.recreate {
+        if refusal.class == Class::Immutable && handle.recreate && self.desired.mode != Mode::Update {
             let dependents =
                 recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
             let trial = writer.try_create(&afresh).await;

@@ -49,6 +49,8 @@ pub(crate) enum Mode {
     /// One of a batch. The author's code does not see its failure, so that does not hold up pruning.
     ApplyInBatch,
     CreateOnce,
+    /// It is applied only if it exists.
+    Update,
 }
 
 /// A child as the author gave it.
@@ -112,8 +114,8 @@ impl ChildKind {
         pass.ledger.declare_child(self.kind().id(key), child);
     }
 
-    /// Declares a child, and writes it if it needs that.
-    pub(crate) async fn write(self: &Arc<Self>, pass: &PassContext, input: Input<'_>) -> Result<Arc<Object>, ApiError> {
+    /// Declares a child, and writes it if it needs that. Only with `Mode::Update` can the result be `None`.
+    pub(crate) async fn write(self: &Arc<Self>, pass: &PassContext, input: Input<'_>) -> Result<Live, ApiError> {
         let underway = pass.ledger.begin();
         let Input { step, mode, .. } = input;
         let desired = match Desired::new(pass, self, input) {
@@ -130,7 +132,7 @@ impl ChildKind {
             }
         };
         let result = self.apply(pass, &desired, step).await;
-        self.declare(pass, &desired.key, result.as_ref().ok().cloned(), step);
+        self.declare(pass, &desired.key, result.as_ref().ok().cloned().flatten(), step);
         match &result {
             Ok(_) => underway.succeed(),
             Err(error) if mode == Mode::ApplyInBatch => underway.fail_alone(error),
@@ -139,10 +141,14 @@ impl ChildKind {
         result
     }
 
-    async fn apply(&self, pass: &PassContext, desired: &Desired, step: Option<&str>) -> Result<Arc<Object>, ApiError> {
+    async fn apply(&self, pass: &PassContext, desired: &Desired, step: Option<&str>) -> Result<Live, ApiError> {
         let kind = self.kind();
         let key = &desired.key;
-        let cached = self.known(pass, key)?;
+        let mut cached = self.known(pass, key)?;
+        // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
+        if cached.is_none() && desired.mode == Mode::Update {
+            cached = pass.writer(kind, key).refresh(None).await?;
+        }
         let mut intent = ApplyChild::new(
             Marks {
                 pass,
@@ -156,9 +162,10 @@ impl ChildKind {
             tracing::debug!(child = %key, "applied {kind}");
         }
         match conclusion.live {
-            Some(live) => Ok(live),
+            Some(live) => Ok(Some(live)),
+            None if desired.mode == Mode::Update => Ok(None),
             // Its creation was held back. An error would keep the author's code from its other children.
-            None if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()),
+            None if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
             None => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
         }
     }
@@ -174,7 +181,13 @@ impl ChildKind {
     }
 
     /// Deletes a child unless it stops being ours first. Returns what is still there.
-    pub(crate) async fn delete(&self, pass: &PassContext, child: Arc<Object>, proof: Proof) -> Result<Live, ApiError> {
+    pub(crate) async fn delete(
+        &self,
+        pass: &PassContext,
+        child: Arc<Object>,
+        proof: Proof,
+        dependents: Dependents,
+    ) -> Result<Live, ApiError> {
         // The child is about to stop being the Target's, which is all that a cleanup can wait for.
         if pass.is_orphaning() {
             return Ok(None);
@@ -184,7 +197,7 @@ impl ChildKind {
             pass,
             handle: self,
             proof,
-            dependents: Dependents::Deleted,
+            dependents,
         }
         .through(&mut pass.writer(self.kind(), &key), child)
         .await

@@ -36,6 +36,14 @@ impl ConditionEdit {
         })
     }
 
+    /// Its type, if that is one of those which `standard` decides.
+    pub(super) fn reserved_type(&self) -> Option<&str> {
+        let (Self::Set(Condition { type_, .. }) | Self::Remove(type_)) = self;
+        [READY, RECONCILING, STALLED, PAUSED]
+            .contains(&type_.as_str())
+            .then_some(type_)
+    }
+
     /// The stored conditions stay JSON, so that those of other controllers are kept exactly, whatever their shape.
     pub(super) fn apply(&self, stored: &mut Vec<Value>, generation: Option<i64>, now: Timestamp) {
         let condition = match self {
@@ -71,7 +79,7 @@ pub(super) fn standard(verdict: &Verdict) -> Vec<ConditionEdit> {
         // A pause leaves the other conditions as the last real pass set them.
         State::Paused => return vec![ConditionEdit::set(PAUSED, Some(true), reason, message)],
         State::Ready => None,
-        State::ChildNotReady | State::Waiting | State::Released | State::Failed => Some(RECONCILING),
+        State::ChildNotReady | State::NotReady | State::Waiting | State::Released | State::Failed => Some(RECONCILING),
         State::ChildFailed | State::Stalled => Some(STALLED),
     };
     let mut edits = vec![ConditionEdit::set(READY, Some(holding.is_none()), reason, message)];

@@ -3,6 +3,8 @@
 mod conditions;
 mod draft;
 
+use std::sync::atomic::Ordering;
+
 use serde_json::Value;
 
 pub(crate) use self::conditions::ConditionEdit;
@@ -11,6 +13,7 @@ pub(crate) use self::draft::EditedFields;
 use super::target::{self, AfterMove, Presence};
 use super::{Ending, PassContext, State, StatusRole, Verdict};
 use crate::cluster::Write;
+use crate::cluster::events::Severity;
 use crate::model::{ApiError, Class, Object};
 
 /// The author's changes to the status's fields so far, if there are any.
@@ -23,6 +26,18 @@ pub(crate) fn set_edited_fields(pass: &PassContext, fields: EditedFields) {
 }
 
 pub(crate) fn edit_condition(pass: &PassContext, edit: ConditionEdit) {
+    if pass.definition().handles.status == StatusRole::Owner
+        && let Some(type_) = edit.reserved_type()
+    {
+        let note = format!(
+            "the condition {type_} follows from how the pass ends, so it cannot be set; return `Outcome::not_ready` or an \
+             error, or keep a status of your own shape with `status_from_ending`"
+        );
+        if !pass.runner.has_warned_of_a_condition.swap(true, Ordering::Relaxed) {
+            tracing::warn!("{note}");
+        }
+        pass.event(Severity::Warning, "ReservedCondition", &note);
+    }
     pass.status.lock().conditions.push(edit);
 }
 

@@ -1,7 +1,7 @@
 //! The API server rewrites quantities to a canonical form: `1000m` is stored as `1`, and `1024Mi` as `1Gi`.
 
 /// Whether the strings under a field of this name are quantities in the built-in kinds.
-pub(crate) fn is_holder(field: &str) -> bool {
+pub fn is_holder(field: &str) -> bool {
     [
         "resources",
         "hard",
@@ -15,12 +15,12 @@ pub(crate) fn is_holder(field: &str) -> bool {
     .contains(&field)
 }
 
-pub(crate) fn equal(a: &str, b: &str) -> bool {
+pub fn equal(a: &str, b: &str) -> bool {
     nanos(a).is_some_and(|a| Some(a) == nanos(b))
 }
 
 /// The exact value in billionths, if it has one.
-fn nanos(text: &str) -> Option<i128> {
+pub fn nanos(text: &str) -> Option<i128> {
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let position = |suffixes: &[&str]| {

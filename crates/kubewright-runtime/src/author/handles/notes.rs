@@ -1,0 +1,38 @@
+use crate::author::Pass;
+use crate::model::ApiError;
+use crate::pass::notes;
+
+/// Small facts that must not be forgotten, such as that a Job has run, or which pod is the primary.
+///
+/// Each is the annotation `<domain>/note.<name>` of the Target. A restore from backup drops the status, and keeps these.
+///
+/// ```
+/// # use kubewright_runtime::*;
+/// async fn welcome<T>(notes: &Notes, pass: &Pass<T>) -> Result<()> {
+///     if notes.get(pass, "welcomed").is_none() {
+///         notes.set(pass, "welcomed", Some("yes")).await?;
+///         pass.event("Welcome", "this is said at most once");
+///     }
+///     Ok(())
+/// }
+/// ```
+pub struct Notes(());
+
+impl Notes {
+    pub(in crate::author) fn new() -> Self {
+        Self(())
+    }
+
+    /// The note as the pass found it, or as it has set it since.
+    pub fn get<T>(&self, pass: &Pass<T>, name: &str) -> Option<String> {
+        notes::get(&pass.context, name)
+    }
+
+    /// Stores a note now, or with `None`, removes it. `name` has at most 58 letters, digits, dots and dashes.
+    ///
+    /// It fails if the note is no longer what `get` says, or if the Target has gone. So once this has succeeded, whatever
+    /// was decided from the old note is safe to do.
+    pub async fn set<T>(&self, pass: &Pass<T>, name: &str, value: Option<&str>) -> Result<(), ApiError> {
+        notes::set(&pass.context, name, value).await
+    }
+}
