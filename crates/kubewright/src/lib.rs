@@ -46,6 +46,8 @@ mod telemetry;
 
 pub use error::OperatorError;
 pub use kubewright_api::{Grant, SchemaError, StandardStatus, crd};
+#[doc(inline)]
+pub use kubewright_kit as kit;
 pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
     External, Fields, FieldsOptions, Handler, Index, Key, Kind, LeaderElection, Monitor, Notes, Outcome, Owned,

@@ -20,6 +20,7 @@ mod handles;
 mod harness;
 mod health;
 mod isolation;
+mod kit;
 mod lint;
 mod noop;
 mod plans;

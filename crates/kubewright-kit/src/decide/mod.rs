@@ -1,0 +1,8 @@
+//! What the handles should do next. These are pure functions of what the cluster shows.
+
+pub(crate) mod calendar;
+pub(crate) mod growth;
+pub(crate) mod members;
+pub(crate) mod references;
+pub(crate) mod rolling;
+pub(crate) mod runs;

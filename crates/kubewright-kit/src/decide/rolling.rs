@@ -1,0 +1,101 @@
+//! Which pod of a StatefulSet restarts next. Nothing is remembered, so an update goes on by itself after a crash.
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use super::members::{is_ready, revision};
+use crate::build::names;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step<'a> {
+    Nothing,
+    Wait(String),
+    Restart(&'a Pod),
+}
+
+/// `pods` are in the order in which the author wants them restarted.
+pub(crate) fn next_step<'a>(set: &StatefulSet, pods: impl IntoIterator<Item = &'a Pod>) -> Step<'a> {
+    // Until its controller has seen the change, a pod would come back as it was. The set is not ready meanwhile.
+    let status = set
+        .status
+        .as_ref()
+        .filter(|status| status.observed_generation >= set.metadata.generation);
+    let newest = status.and_then(|status| status.update_revision.as_deref());
+    if newest.is_none() || set.metadata.deletion_timestamp.is_some() {
+        return Step::Nothing;
+    }
+    let name = set.name_any();
+    let is_of_the_set = |pod: &&Pod| names::split_number(&pod.name_any()).is_some_and(|(stem, _)| stem == name);
+    let pods: Vec<&Pod> = pods.into_iter().filter(is_of_the_set).collect();
+    let outdated: Vec<&Pod> = pods.iter().copied().filter(|pod| revision(pod) != newest).collect();
+    let Some(first) = outdated.first() else {
+        return Step::Nothing;
+    };
+    if let Some(stopping) = pods.iter().find(|pod| pod.metadata.deletion_timestamp.is_some()) {
+        return Step::Wait(format!("waiting for the pod {} to stop", stopping.name_any()));
+    }
+    let replicas = set.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+    if usize::try_from(replicas) != Ok(pods.len()) {
+        return Step::Wait(format!(
+            "waiting until there are {replicas} pods, and not {}",
+            pods.len()
+        ));
+    }
+    // The last update may be what broke this pod, and then only this one can mend it.
+    if let Some(broken) = outdated.iter().find(|pod| !is_ready(pod)) {
+        return Step::Restart(broken);
+    }
+    match pods.iter().find(|pod| !is_ready(pod)) {
+        Some(starting) => Step::Wait(format!("waiting for the pod {} to be ready", starting.name_any())),
+        None => Step::Restart(first),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each word is a pod's number, its revision, and `+` if it is ready, `-` if not, or `x` if it is stopping.
+    fn step(observed: i64, pods: &str) -> String {
+        let set = json!({
+            "metadata": {"name": "db", "generation": 2},
+            "spec": {"replicas": 3},
+            "status": {"observedGeneration": observed, "updateRevision": "b"},
+        });
+        let pod = |word: &str| {
+            let stopping = word.ends_with('x').then_some("2020-01-01T00:00:00Z");
+            let ready = if word.ends_with('-') { "False" } else { "True" };
+            let labels = json!({"controller-revision-hash": word[1..2]});
+            serde_json::from_value::<Pod>(json!({
+                "metadata": {"name": format!("db-{}", &word[..1]), "labels": labels, "deletionTimestamp": stopping},
+                "status": {"conditions": [{"type": "Ready", "status": ready}]},
+            }))
+        };
+        let pods: Vec<Pod> = pods.split(' ').map(|word| pod(word).unwrap()).collect();
+        match next_step(&serde_json::from_value(set).unwrap(), &pods) {
+            Step::Nothing => "nothing".to_owned(),
+            Step::Wait(why) => why,
+            Step::Restart(pod) => pod.name_any(),
+        }
+    }
+
+    #[test]
+    fn one_pod_restarts_at_a_time_in_the_given_order() {
+        assert_eq!(step(2, "1a+ 2a+ 0a+"), "db-1");
+        assert_eq!(step(2, "1ax 2a+ 0a+"), "waiting for the pod db-1 to stop");
+        assert_eq!(step(2, "2a+ 0a+"), "waiting until there are 3 pods, and not 2");
+        assert_eq!(step(2, "1b- 2a+ 0a+"), "waiting for the pod db-1 to be ready");
+        assert_eq!(step(2, "1b+ 2a+ 0a+"), "db-2");
+        assert_eq!(step(2, "1b+ 2b+ 0b-"), "nothing");
+    }
+
+    #[test]
+    fn a_broken_pod_goes_first_and_a_stranger_or_an_old_status_moves_nothing() {
+        assert_eq!(step(2, "1a+ 2c- 0a+"), "db-2");
+        assert_eq!(step(2, "za- 1b+ 2b+ 0b+"), "nothing");
+        assert_eq!(step(1, "1a+ 2a+ 0a+"), "nothing");
+    }
+}

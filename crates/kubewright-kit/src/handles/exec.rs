@@ -1,0 +1,49 @@
+//! Runs one command in a container, and collects what it prints.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::AttachParams;
+use kubewright_runtime::Result;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// A node that has died answers nothing, and must not hold the pass until its timeout.
+const PATIENCE: Duration = Duration::from_secs(10);
+const OUTPUT_LIMIT: u64 = 1 << 20;
+
+pub(super) async fn run(api: &Api<Pod>, pod: &str, container: &str, command: Vec<String>) -> Result<String> {
+    // The arguments are left out of the error, as they may hold a password.
+    let program = command.first().cloned().unwrap_or_default();
+    let result = match tokio::time::timeout(PATIENCE, collect(api, pod, container, command)).await {
+        Ok(result) => result,
+        Err(_) => Err(format!("it has not ended after {PATIENCE:?}").into()),
+    };
+    result.map_err(|error| format!("cannot run {program} in the pod {pod}: {error}").into())
+}
+
+async fn collect(api: &Api<Pod>, pod: &str, container: &str, command: Vec<String>) -> Result<String> {
+    let params = AttachParams::default().container(container).stderr(false);
+    let mut process = api.exec(pod, command, &params).await?;
+    let output = read(process.stdout()).await?;
+    let status = match process.take_status() {
+        Some(status) => status.await,
+        None => None,
+    };
+    match status {
+        Some(status) if status.status.as_deref() == Some("Success") => Ok(output),
+        Some(status) => Err(status.message.unwrap_or_default().into()),
+        None => Err("the connection closed before it had ended".into()),
+    }
+}
+
+async fn read(stream: Option<impl AsyncRead + Unpin>) -> Result<String> {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        stream.take(OUTPUT_LIMIT + 1).read_to_end(&mut bytes).await?;
+    }
+    if bytes.len() as u64 > OUTPUT_LIMIT {
+        return Err("it printed more than 1 MiB".into());
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

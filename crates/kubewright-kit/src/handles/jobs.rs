@@ -1,0 +1,265 @@
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use kubewright_api::Schedule;
+use kubewright_runtime::{
+    Child, Direct, Error, Kind, Notes, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
+};
+use serde_json::{Value, json};
+
+use super::{has_code, namespace_or_home};
+use crate::build::names;
+use crate::decide::calendar::Calendar;
+use crate::decide::runs::{self, Run};
+
+/// Jobs that run once, or on a schedule. What has run is kept in the Target's [`Notes`], so no crash, TTL or restore repeats it.
+///
+/// A Job that a pass does not ask for is deleted, as any child is.
+///
+/// ```
+/// # use k8s_openapi::api::batch::v1::Job;
+/// # use kubewright_kit::*;
+/// # use kubewright_runtime::{Outcome, Pass, Result};
+/// async fn work<T>(jobs: &Jobs, pass: &Pass<T>, migration: Job, nightly: &Schedule, backup: Job) -> Result<Outcome> {
+///     let migrated = jobs.run_once(pass, migration).await?;
+///     Ok(migrated.and(jobs.run_on_schedule(pass, nightly, backup).await?))
+/// }
+/// ```
+pub struct Jobs {
+    jobs: Owned<Job>,
+    notes: Notes,
+    live: Direct<Job>,
+}
+
+/// One run of a Job, and where its state is noted.
+struct Slot {
+    job: Job,
+    note: String,
+    /// What the note holds before the state.
+    prefix: String,
+}
+
+impl Jobs {
+    /// The handle for all of a controller's Jobs.
+    pub fn new<R: Reconciler<Target: Kind>>(setup: &mut Setup<R>) -> Self {
+        Self {
+            // The outcomes say how the runs went. An old run that failed must not keep the Target from being ready.
+            jobs: setup.owns_with(OwnedOptions::default().ready_when(|_| true)),
+            notes: setup.notes(),
+            live: setup.direct(["get", "patch"]),
+        }
+    }
+
+    /// Runs a Job once for its name, and is done if it has succeeded. A change to `job` after that has no effect.
+    ///
+    /// Until then the outcome is not ready, with the reason `JobRunning`, `JobFailed`, or `JobLost` if it was deleted first.
+    pub async fn run_once<T>(&self, pass: &Pass<T>, job: Job) -> Result<Outcome> {
+        let name = job.name_any();
+        let slot = Slot {
+            note: format!("job.{}", names::fit(&name)),
+            prefix: String::new(),
+            job,
+        };
+        let again = format!(
+            "to run it again, delete it, and then this object's annotation that ends in /note.{}",
+            slot.note
+        );
+        let unreadable =
+            || Error::terminal(format!("cannot tell whether the Job {name} has run; {again}")).reason("JobLost");
+        let noted = self
+            .notes
+            .get(pass, &slot.note)
+            .map(|text| Run::parse(&text).ok_or_else(unreadable));
+        let run = self.advance(pass, &slot, noted.transpose()?).await?;
+        if let Some(child) = self.child(pass, &slot.job)? {
+            self.keep(pass, &child, &slot.job, !matches!(run, Run::Started(_)))
+                .await?;
+        }
+        Ok(match run {
+            Run::Succeeded => Outcome::done(),
+            Run::Started(_) => Outcome::not_ready("JobRunning", format!("the Job {name} has not ended")),
+            Run::Failed => Outcome::not_ready("JobFailed", format!("the Job {name} has failed; {again}")),
+            _ => Outcome::not_ready(
+                "JobLost",
+                format!("the Job {name} went before its result was seen; {again}"),
+            ),
+        })
+    }
+
+    /// Runs a Job at the times of a schedule, as `<name>-<minutes since 1970>`, and deletes the runs that are no longer kept.
+    ///
+    /// Runs never overlap. Of those that were missed only the latest is made up for, if its deadline allows. The outcome is not
+    /// ready while the last run has failed, was lost or was missed.
+    pub async fn run_on_schedule<T>(&self, pass: &Pass<T>, schedule: &Schedule, job: Job) -> Result<Outcome> {
+        let stem = names::fit(&job.name_any());
+        let now = pass.now().as_second();
+        let slot_at = |time: i64| {
+            let mut job = job.clone();
+            job.metadata.name = Some(format!("{stem}-{}", time / 60));
+            Slot {
+                job,
+                note: format!("runs.{stem}"),
+                prefix: format!("{time} "),
+            }
+        };
+        let noted = self
+            .notes
+            .get(pass, &slot_at(now).note)
+            .and_then(|text| runs::parse_scheduled(&text));
+        let (mut time, mut run) = match noted {
+            Some((time, run)) => (time, self.advance(pass, &slot_at(time), Some(run)).await?),
+            // A new schedule has missed nothing.
+            None => (now, self.note(pass, &slot_at(now), Run::NoneYet).await?),
+        };
+
+        // A mistake in the schedule starts nothing, and deletes nothing either.
+        let calendar = Calendar::of(schedule);
+        let due = calendar.as_ref().ok().and_then(|calendar| calendar.latest(time, now));
+        if let Some(due) = due.filter(|_| !matches!(run, Run::Started(_))) {
+            time = due;
+            run = match schedule.starting_deadline() {
+                Some(deadline) if now.abs_diff(due) > deadline.as_secs() => {
+                    self.note(pass, &slot_at(due), Run::Missed).await?
+                }
+                _ => self.advance(pass, &slot_at(due), None).await?,
+            };
+        }
+        let last = slot_at(time).job.name_any();
+        let running = matches!(run, Run::Started(_)).then_some(last.as_str());
+        self.keep_newest(pass, &job, &stem, schedule.keep(), running).await?;
+
+        let next = calendar.and_then(|calendar| {
+            calendar
+                .next(now)
+                .ok_or(format!("the time `{}` never comes", schedule.cron()))
+        });
+        Ok(match next {
+            Ok(next) => scheduled_outcome(&run, &last, time).recheck_after(Duration::from_secs(next.abs_diff(now))),
+            Err(problem) => Outcome::not_ready("InvalidSchedule", problem),
+        })
+    }
+
+    /// Takes a run as far as it can go now. `decide::runs` says why the steps have this order.
+    async fn advance<T>(&self, pass: &Pass<T>, slot: &Slot, noted: Option<Run>) -> Result<Run> {
+        let (uid, job) = match noted {
+            None => {
+                let job = self.jobs.ensure(pass, held(&slot.job)).await?.object()?;
+                let uid = job.uid().unwrap_or_default();
+                self.note(pass, slot, Run::Started(uid.clone())).await?;
+                (uid, Some(job))
+            }
+            Some(Run::Started(uid)) => (uid, self.find(pass, &slot.job).await?),
+            Some(ended) => return Ok(ended),
+        };
+        let run = runs::observe(&uid, job.as_ref());
+        if let (Run::Started(_), Some(job)) = (&run, job.filter(runs::is_held)) {
+            self.patch(pass, &job, json!({"suspend": false})).await?;
+        }
+        self.note(pass, slot, run).await
+    }
+
+    async fn note<T>(&self, pass: &Pass<T>, slot: &Slot, run: Run) -> Result<Run> {
+        self.notes
+            .set(pass, &slot.note, Some(&format!("{}{run}", slot.prefix)))
+            .await?;
+        Ok(run)
+    }
+
+    /// A Job that was started. Only the API server can say that it has gone, since one that has lost its label is in no cache.
+    async fn find<T>(&self, pass: &Pass<T>, job: &Job) -> Result<Option<Job>> {
+        if self.child(pass, job)?.is_none() && self.api(pass, job)?.get_opt(&job.name_any()).await?.is_none() {
+            return Ok(None);
+        }
+        // This takes it back. If it went just now, what is created is suspended and has another uid, so it never runs.
+        Ok(Some(self.jobs.ensure(pass, held(job)).await?.object()?))
+    }
+
+    async fn keep_newest<T>(
+        &self,
+        pass: &Pass<T>,
+        job: &Job,
+        stem: &str,
+        count: usize,
+        running: Option<&str>,
+    ) -> Result<()> {
+        let namespace = namespace_or_home(pass, job.metadata.namespace.as_deref())?;
+        let minute = |child: &Child<Job>| {
+            names::split_number(child.name())
+                .filter(|(of, _)| *of == stem)
+                .map(|(_, minute)| minute)
+        };
+        let mut runs = self.jobs.list(pass)?;
+        runs.retain(|child| child.namespace() == Some(namespace) && minute(child).is_some());
+        runs.sort_by_key(|child| (Some(child.name()) != running, Reverse(minute(child))));
+        for child in runs.iter().take(count) {
+            self.keep(pass, child, job, Some(child.name()) != running).await?;
+        }
+        Ok(())
+    }
+
+    /// Spares a Job from pruning. Once its result is noted, it gets the TTL of `wanted`, and is suspended again: a restore drops
+    /// the status, and Kubernetes would run the copy.
+    async fn keep<T>(&self, pass: &Pass<T>, child: &Child<Job>, wanted: &Job, is_noted: bool) -> Result<()> {
+        self.jobs.keep(pass, child);
+        let job = child.object()?;
+        if is_noted && !runs::is_suspended(&job) {
+            let ttl = wanted.spec.as_ref().and_then(|spec| spec.ttl_seconds_after_finished);
+            self.patch(pass, &job, json!({"suspend": true, "ttlSecondsAfterFinished": ttl}))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Changes this very version of a Job. If there is a newer one, that wakes the Target, and the next pass decides again.
+    async fn patch<T>(&self, pass: &Pass<T>, job: &Job, spec: Value) -> Result<()> {
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": job.resource_version()}, "spec": spec}));
+        match self
+            .api(pass, job)?
+            .patch(&job.name_any(), &PatchParams::default(), &patch)
+            .await
+        {
+            Err(error) if !has_code(&error, &[404, 409]) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn child<T>(&self, pass: &Pass<T>, job: &Job) -> Result<Option<Child<Job>>> {
+        let namespace = namespace_or_home(pass, job.metadata.namespace.as_deref())?;
+        Ok(self.jobs.get_in(pass, namespace, &job.name_any())?)
+    }
+
+    fn api<T>(&self, pass: &Pass<T>, job: &Job) -> Result<Api<Job>> {
+        Ok(self
+            .live
+            .namespaced(pass, namespace_or_home(pass, job.metadata.namespace.as_deref())?))
+    }
+}
+
+/// The Job as it is created: it cannot start, and no TTL can delete it.
+fn held(job: &Job) -> Job {
+    let mut job = job.clone();
+    let spec = job.spec.get_or_insert_default();
+    spec.suspend = Some(true);
+    spec.ttl_seconds_after_finished = None;
+    job
+}
+
+fn scheduled_outcome(run: &Run, job: &str, time: i64) -> Outcome {
+    let time = Timestamp::from_second(time).unwrap_or_default();
+    match run {
+        Run::NoneYet | Run::Started(_) | Run::Succeeded => Outcome::done(),
+        Run::Failed => Outcome::not_ready("JobFailed", format!("the Job {job}, of {time}, has failed")),
+        Run::Lost => Outcome::not_ready(
+            "JobLost",
+            format!("the Job {job}, of {time}, went before its result was seen"),
+        ),
+        Run::Missed => Outcome::not_ready(
+            "RunMissed",
+            format!("the run of {time} could not start within its deadline"),
+        ),
+    }
+}

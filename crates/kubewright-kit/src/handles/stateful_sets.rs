@@ -1,0 +1,146 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::ResourceExt;
+use kubewright_runtime::{
+    Child, Fields, FieldsOptions, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, WatchOptions,
+    Watched,
+};
+use serde_json::json;
+
+use super::namespace_or_home;
+use crate::Amount;
+use crate::build::names;
+use crate::decide::growth;
+
+/// The Target's StatefulSets, with volumes that grow.
+///
+/// Kubernetes lets no claim template change. So the claims are grown, and then the StatefulSet is replaced under its running pods.
+///
+/// ```
+/// # use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+/// # use kubewright_kit::*;
+/// # use kubewright_runtime::{Outcome, Pass, Result};
+/// async fn declare<T>(sets: &StatefulSets, pass: &Pass<T>, db: &Component, size: &Quantity) -> Result<Outcome> {
+///     let pod = db.pod([container("db", "db:1").with_mount("data", "/data")]);
+///     let (_, volumes) = sets.apply(pass, db.stateful_set(3, pod, [volume_claim("data", size)])).await?;
+///     Ok(volumes)
+/// }
+/// ```
+pub struct StatefulSets {
+    sets: Owned<StatefulSet>,
+    claims_by_stem: Index<PersistentVolumeClaim>,
+    claims: Watched<PersistentVolumeClaim>,
+    sizes: Fields<PersistentVolumeClaim>,
+}
+
+impl StatefulSets {
+    /// It caches every claim, as those that a StatefulSet makes have no label of the operator.
+    pub fn new<R: Reconciler>(setup: &mut Setup<R>) -> Self {
+        let stem = |claim: &PersistentVolumeClaim| {
+            Vec::from_iter(names::split_number(&claim.name_any()).map(|(stem, _)| stem.to_owned()))
+        };
+        Self {
+            sets: setup.owns_with(OwnedOptions::default().recreate()),
+            claims_by_stem: setup.index(WatchOptions::default(), stem),
+            claims: setup.watches(),
+            sizes: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain()),
+        }
+    }
+
+    /// Applies a StatefulSet, and grows its claims to the sizes in its templates. The outcome is not ready while they grow.
+    ///
+    /// If a size is smaller than before, or the storage cannot grow, the old size stays and the outcome says why. The rest of the
+    /// StatefulSet is applied all the same.
+    pub async fn apply<T>(&self, pass: &Pass<T>, mut set: StatefulSet) -> Result<(Child<StatefulSet>, Outcome)> {
+        let name = set.name_any();
+        let namespace = namespace_or_home(pass, set.metadata.namespace.as_deref())?.to_owned();
+        let live = self
+            .sets
+            .get_in(pass, &namespace, &name)?
+            .map(|live| live.object())
+            .transpose()?;
+        let live = live.and_then(|live| live.spec).unwrap_or_default();
+        let spec = set.spec.get_or_insert_default();
+        let first = i64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
+        let in_use = first..first + i64::from(spec.replicas.or(live.replicas).unwrap_or(1));
+
+        let mut outcome = Outcome::done();
+        for template in spec.volume_claim_templates.iter_mut().flatten() {
+            let claims = self.claims_of(pass, &namespace, &format!("{}-{name}", template.name_any()), &in_use)?;
+            let mut live_templates = live.volume_claim_templates.iter().flatten();
+            let live_template = live_templates.find(|live| live.metadata.name == template.metadata.name);
+            let Some(size) = size_in(template) else { continue };
+            outcome = outcome.and(
+                self.resize(pass, size, live_template.and_then(growth::requested), &claims)
+                    .await?,
+            );
+        }
+        Ok((self.sets.apply(pass, set).await?, outcome))
+    }
+
+    /// Grows the claims of one template. It puts the live size into `size` if the template must not change.
+    async fn resize<T>(
+        &self,
+        pass: &Pass<T>,
+        size: &mut Quantity,
+        live_size: Option<&Quantity>,
+        claims: &[Arc<PersistentVolumeClaim>],
+    ) -> Result<Outcome> {
+        let wanted = Amount::of(size)?;
+        let claims: Vec<&PersistentVolumeClaim> = claims.iter().map(Arc::as_ref).collect();
+        if let Some(live_size) = live_size.filter(|live_size| growth::is_shrink(wanted, live_size, &claims)) {
+            let message = format!(
+                "a volume cannot shrink to {}, as data would be lost; set its size back to {}",
+                size.0, live_size.0
+            );
+            size.clone_from(live_size);
+            return Ok(Outcome::not_ready("ShrinkRefused", message));
+        }
+        for claim in claims.iter().filter(|claim| growth::should_grow(claim, wanted)) {
+            let fields = json!({"spec": {"resources": {"requests": {"storage": size}}}});
+            // The failure is the pass's too, so it is tried again with backoff.
+            if let Err(error) = self.sizes.apply(pass, claim, fields).await {
+                *size = live_size.unwrap_or(size).clone();
+                return Ok(Outcome::not_ready("VolumeCannotGrow", error.to_string()));
+            }
+        }
+        let progress = claims.iter().find_map(|claim| growth::progress(claim, wanted));
+        Ok(progress.map_or_else(Outcome::done, |progress| Outcome::not_ready("VolumeGrowing", progress)))
+    }
+
+    /// A claim that is left from a scale-down grows when its pod is back, as only then can its file system.
+    fn claims_of<T>(
+        &self,
+        pass: &Pass<T>,
+        namespace: &str,
+        stem: &str,
+        in_use: &Range<i64>,
+    ) -> Result<Vec<Arc<PersistentVolumeClaim>>> {
+        let mut claims = match pass.key().namespace() {
+            Some(home) if home != namespace => self.claims.list_in(pass, namespace)?,
+            _ => self.claims_by_stem.lookup(pass, stem)?,
+        };
+        claims.retain(|claim| {
+            let is_used = names::split_number(&claim.name_any())
+                .is_some_and(|(of, number)| of == stem && in_use.contains(&number));
+            is_used && claim.namespace().as_deref() == Some(namespace) && claim.metadata.deletion_timestamp.is_none()
+        });
+        claims.sort_by_key(|claim| claim.name_any());
+        Ok(claims)
+    }
+}
+
+fn size_in(template: &mut PersistentVolumeClaim) -> Option<&mut Quantity> {
+    template
+        .spec
+        .as_mut()?
+        .resources
+        .as_mut()?
+        .requests
+        .as_mut()?
+        .get_mut("storage")
+}

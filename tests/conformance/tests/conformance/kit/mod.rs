@@ -1,0 +1,20 @@
+//! The kit for stateful workloads.
+
+mod jobs;
+mod overrides;
+mod references;
+mod workloads;
+
+use kube::CustomResourceExt;
+use kubewright_test::{Cluster, Result};
+
+use crate::bench::{Bench, Widget};
+
+/// A bench on a control plane of its own, whose pods and volumes are simulated.
+async fn simulated_bench() -> Result<Bench> {
+    let cluster = Cluster::start().await?;
+    cluster.install_crds([Widget::crd()]).await?;
+    cluster.simulate_pods().await?;
+    cluster.simulate_volumes().await?;
+    Bench::on(cluster).await
+}
