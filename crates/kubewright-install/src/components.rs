@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::webhooks::{self, Coverage};
 use crate::workload::{CONTAINER, deployment, selector};
-use crate::{Component, Install, monitoring, rbac, some, value};
+use crate::{Component, Install, monitoring, rbac, secret_access, some, value};
 
 pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
     let mut all = vec![
@@ -22,6 +22,7 @@ pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
         monitoring::component(install),
     ];
     all.extend(install.description.serves_webhooks().then(|| cert_manager(install)));
+    all.extend(secret_access::component(install));
     all
 }
 

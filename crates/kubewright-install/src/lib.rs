@@ -8,6 +8,7 @@ mod component;
 mod components;
 mod monitoring;
 mod rbac;
+mod secret_access;
 mod webhooks;
 mod workload;
 

@@ -3,6 +3,7 @@
 mod jobs;
 mod overrides;
 mod references;
+mod secret_access;
 mod workloads;
 
 use kube::CustomResourceExt;
