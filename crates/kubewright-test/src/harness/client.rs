@@ -66,7 +66,7 @@ impl Backend {
     /// An `exec` takes its connection over, so it needs a real one, even if that is in memory.
     async fn ask_containers(&self, request: Request<Body>) -> Result<Reply> {
         let (ours, theirs) = tokio::io::duplex(64 * 1024);
-        tokio::spawn(kubelet::serve(theirs, self.containers.lock().clone()));
+        tokio::spawn(kubelet::serve(theirs, self.containers.lock().clone(), None));
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(ours)).await?;
         tokio::spawn(connection.with_upgrades());
         Ok(sender.send_request(request).await?.map(BodyExt::boxed_unsync))

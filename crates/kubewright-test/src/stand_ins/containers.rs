@@ -46,6 +46,7 @@ impl fmt::Debug for Containers {
 pub struct ContainerCall {
     pub(super) namespace: String,
     pub(super) pod: String,
+    pub(super) pod_uid: String,
     pub(super) container: String,
     pub(super) command: Vec<String>,
 }
@@ -59,6 +60,11 @@ impl ContainerCall {
     /// The pod's name.
     pub fn pod(&self) -> &str {
         &self.pod
+    }
+
+    /// The pod's uid, by which a fake can tell that a pod has been replaced. In a [`Harness`](crate::Harness) it is empty.
+    pub fn pod_uid(&self) -> &str {
+        &self.pod_uid
     }
 
     /// The container's name.

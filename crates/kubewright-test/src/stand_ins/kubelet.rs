@@ -11,7 +11,7 @@ use http::{Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::TokioIo;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 use rustls::crypto::CryptoProvider;
@@ -48,10 +48,11 @@ pub(crate) async fn start(client: Client, keys: &Path, stand_ins: &StandIns, con
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": listener.local_addr()?.port()}},
     }});
+    let pods = client.clone();
     stand_ins.tasks.lock().spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             if let Ok(stream) = tls.accept(stream).await {
-                tokio::spawn(serve(stream, containers.clone()));
+                tokio::spawn(serve(stream, containers.clone(), Some(pods.clone())));
             }
         }
     });
@@ -62,29 +63,50 @@ pub(crate) async fn start(client: Client, keys: &Path, stand_ins: &StandIns, con
     Ok(())
 }
 
-/// Answers the requests of one connection.
-pub(crate) async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, containers: Containers) {
-    let service = hyper::service::service_fn(|request| {
-        let response = answer(request, &containers).unwrap_or_else(|error| {
-            let mut refusal = Response::new(Full::from(error.to_string()));
-            *refusal.status_mut() = StatusCode::BAD_REQUEST;
-            refusal
-        });
-        async { Ok::<_, Infallible>(response) }
+/// Answers the requests of one connection. `cluster` is where the pods are, if there is one.
+pub(crate) async fn serve(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    containers: Containers,
+    cluster: Option<Client>,
+) {
+    let service = hyper::service::service_fn(|request| async {
+        let response = answer(request, &containers, cluster.clone())
+            .await
+            .unwrap_or_else(|error| {
+                let mut refusal = Response::new(Full::from(error.to_string()));
+                *refusal.status_mut() = StatusCode::BAD_REQUEST;
+                refusal
+            });
+        Ok::<_, Infallible>(response)
     });
     let connection = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
     // A caller that has gone needs no answer.
     let _ = connection.with_upgrades().await;
 }
 
-fn answer(request: Request<Incoming>, containers: &Containers) -> Result<Response<Full<Bytes>>> {
+async fn answer(
+    request: Request<Incoming>,
+    containers: &Containers,
+    cluster: Option<Client>,
+) -> Result<Response<Full<Bytes>>> {
     let segments: Vec<&str> = request.uri().path().split('/').collect();
     let ["", route @ ("exec" | "containerLogs"), namespace, pod, container] = segments[..] else {
         anyhow::bail!("simulated containers answer only exec and logs");
     };
     let query: Vec<(String, String)> = serde_urlencoded::from_str(request.uri().query().unwrap_or_default())?;
     let command = query.into_iter().filter(|(name, _)| name == "command");
+    let pod_uid = match cluster {
+        Some(client) => {
+            Api::<Pod>::namespaced(client, namespace)
+                .get_metadata(pod)
+                .await?
+                .metadata
+                .uid
+        }
+        None => None,
+    };
     let call = ContainerCall {
+        pod_uid: pod_uid.unwrap_or_default(),
         namespace: namespace.to_owned(),
         pod: pod.to_owned(),
         container: container.to_owned(),

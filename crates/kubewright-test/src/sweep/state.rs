@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::Result;
 
 /// The fields that differ between any two runs, as JSON pointers.
-const INCIDENTAL: [&str; 9] = [
+const INCIDENTAL: [&str; 15] = [
     "/metadata/creationTimestamp",
     "/metadata/deletionTimestamp",
     "/metadata/generation",
@@ -19,6 +19,14 @@ const INCIDENTAL: [&str; 9] = [
     "/spec/clusterIP",
     "/spec/clusterIPs",
     "/spec/healthCheckNodePort",
+    // These follow from a generated password.
+    "/metadata/annotations/checksum~1secrets",
+    "/metadata/labels/controller-revision-hash",
+    "/spec/template/metadata/annotations/checksum~1secrets",
+    // These follow from the way in which a claim came by its volume.
+    "/metadata/annotations/volume.beta.kubernetes.io~1storage-provisioner",
+    "/metadata/annotations/volume.kubernetes.io~1storage-provisioner",
+    "/spec/volumeName",
 ];
 
 pub(super) async fn request(client: &Client, method: http::Method, path: &str) -> Result<Option<Value>> {
