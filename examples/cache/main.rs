@@ -1,0 +1,182 @@
+//! A replicated Valkey with failover, ordered updates, growing volumes, backups and restores.
+//!
+//! `cargo xtask dev --example cache`, and then `kubectl apply -f examples/cache/sample.yaml`.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kubewright::kit::{Component, ConfigMaps, Jobs, Member, Pods, Secrets, ServiceExt, StatefulSets, volume_claim};
+use kubewright::{Notes, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, Status};
+
+use crate::api::{Cache, CacheSpec, CacheStatus};
+use crate::election::{Info, Server};
+use crate::pods::{CONTAINER, PORT, Passwords};
+
+mod api;
+mod election;
+mod pods;
+
+const APP: &str = "valkey";
+const ROLE: &str = "example.com/role";
+/// It names the label's value, and the note that says which pod has it.
+const PRIMARY: &str = "primary";
+
+struct Caches {
+    sets: StatefulSets,
+    pods: Pods,
+    jobs: Jobs,
+    secrets: Secrets,
+    config_maps: ConfigMaps,
+    services: Owned<Service>,
+    budgets: Owned<PodDisruptionBudget>,
+    claims: Owned<PersistentVolumeClaim>,
+    notes: Notes,
+    status: Status<CacheStatus>,
+}
+
+impl Reconciler for Caches {
+    type Target = Cache;
+
+    async fn reconcile(&self, cache: &Cache, pass: &Pass<Cache>) -> Result<Outcome> {
+        let spec = &cache.spec;
+        let servers = Component::new(cache, APP).inherit_labels(cache);
+        let mut members = self.pods.list(pass, &servers)?;
+        // This comes first, so that no mistake in the spec can hold up a failover.
+        let led = self.keep_one_primary(pass, &servers, spec, &members).await?;
+        let primary = self.notes.get(pass, PRIMARY);
+
+        if let (Some(restore), None) = (&spec.restore, &primary) {
+            let first = format!("data-{}-0", servers.name());
+            self.claims.ensure(pass, volume_claim(&first, &spec.storage)).await?;
+            let restored = self.jobs.run_once(pass, pods::restore(&servers, spec, restore, &first)).await?;
+            if !restored.is_done() {
+                return Ok(restored);
+            }
+        }
+
+        let passwords = self.passwords(pass, &servers, spec).await?;
+        let pod = pods::server(&servers, spec, &passwords)?;
+        let pod = self.secrets.restart_on_change(pass, &servers, pod).await?;
+        let pod = self.config_maps.restart_on_change(pass, &servers, pod).await?;
+        let set = servers.stateful_set(spec.replicas, pod, [volume_claim("data", &spec.storage)]);
+        let (set, volumes) = self.sets.apply(pass, set).await?;
+        self.services.apply(pass, servers.service([PORT]).with_selector(ROLE, PRIMARY)).await?;
+        self.services.apply(pass, servers.headless_service([PORT])).await?;
+        self.budgets.apply(pass, servers.disruption_budget(1)).await?;
+
+        // The primary goes last. As it stops, Valkey holds back new writes until its replicas have all the others.
+        members.sort_by_key(|member| Some(member.name()) == primary.as_deref());
+        let updated = self.pods.roll(pass, &set, &members, |next| self.may_stop(pass, next, &members)).await?;
+
+        let mut outcome = updated.and(led).and(volumes);
+        if let (Some(backup), Some(_)) = (&spec.backup, &primary) {
+            let job = pods::backup(&servers, spec, backup, &passwords);
+            outcome = outcome.and(self.jobs.run_on_schedule(pass, &backup.schedule, job).await?);
+        }
+        Ok(outcome)
+    }
+}
+
+impl Caches {
+    fn new(setup: &mut Setup<Self>) -> Self {
+        // No watch sees a server that somebody promotes by hand.
+        setup.resync(Duration::from_secs(60));
+        Self {
+            sets: StatefulSets::new(setup),
+            pods: Pods::new(setup, APP),
+            jobs: Jobs::new(setup),
+            secrets: Secrets::new(setup),
+            config_maps: ConfigMaps::new(setup),
+            services: setup.owns(),
+            budgets: setup.owns(),
+            claims: setup.owns(),
+            notes: setup.notes(),
+            status: setup.status(),
+        }
+    }
+
+    async fn passwords(&self, pass: &Pass<Cache>, servers: &Component, spec: &CacheSpec) -> Result<Passwords> {
+        let admin = self.secrets.generate(pass, &servers.part("admin"), 0).await?.current();
+        if let Some(own) = &spec.password {
+            return Ok(Passwords { admin, current: own.clone(), previous: own.clone() });
+        }
+        let generated = self.secrets.generate(pass, &servers.part("password"), spec.password_rotation).await?;
+        Ok(Passwords { admin, current: generated.current(), previous: generated.previous() })
+    }
+
+    /// The steps have this order so that a crash between any two leaves at most one pod that clients can write to.
+    async fn keep_one_primary(
+        &self,
+        pass: &Pass<Cache>,
+        service: &Component,
+        spec: &CacheSpec,
+        members: &[Member],
+    ) -> Result<Outcome> {
+        let noted = self.notes.get(pass, PRIMARY);
+        let mut servers = Vec::new();
+        for member in members {
+            let (name, is_running) = (member.name(), member.is_running(CONTAINER));
+            let info = self.info(pass, member).await;
+            servers.push(Server { name, is_running, is_noted: noted.as_deref() == Some(name), info });
+        }
+        let elected = election::elect(&servers, spec.replicas.try_into()?);
+        self.status.update(pass, |status| status.primary = elected.clone().ok().map(str::to_owned));
+        let primary = match elected {
+            Ok(primary) => primary,
+            Err(why) => return Ok(Outcome::not_ready("NoPrimary", why).recheck_after(Duration::from_secs(2))),
+        };
+
+        let is_primary = |server: &Server<'_>| server.info.is_some_and(|info| info.is_primary);
+        for (member, server) in members.iter().zip(&servers).filter(|(member, _)| member.name() != primary) {
+            self.pods.label(pass, member, &[(ROLE, "replica")]).await?;
+            if is_primary(server) {
+                self.valkey(pass, member, &["replicaof", service.name(), "6379"]).await?;
+            }
+        }
+        self.notes.set(pass, PRIMARY, Some(primary)).await?;
+        if let Some((member, server)) = members.iter().zip(&servers).find(|(member, _)| member.name() == primary) {
+            self.pods.label(pass, member, &[(ROLE, PRIMARY)]).await?;
+            if !is_primary(server) {
+                self.valkey(pass, member, &["replicaof", "no", "one"]).await?;
+                pass.event("Promoted", format!("{primary} is the primary"));
+            }
+        }
+        Ok(Outcome::done())
+    }
+
+    /// A server that runs may stop once all the others that do have the data. Readiness says so too, but seconds late.
+    async fn may_stop(&self, pass: &Pass<Cache>, next: Member, members: &[Member]) -> Result<Outcome> {
+        let others = members.iter().filter(|other| other.name() != next.name() && other.is_running(CONTAINER));
+        for other in others.filter(|_| next.is_ready()).collect::<Vec<_>>() {
+            if !self.info(pass, other).await.is_some_and(|info| info.is_primary || info.is_linked) {
+                return Ok(Outcome::not_ready("Updating", format!("waiting for {} to catch up", other.name())));
+            }
+        }
+        Ok(Outcome::done())
+    }
+
+    async fn info(&self, pass: &Pass<Cache>, member: &Member) -> Option<Info> {
+        if !member.is_running(CONTAINER) {
+            return None;
+        }
+        let answer = self.valkey(pass, member, &["info"]).await;
+        Info::parse(&answer.inspect_err(|error| tracing::info!("{error}")).ok()?)
+    }
+
+    async fn valkey(&self, pass: &Pass<Cache>, member: &Member, command: &[&str]) -> Result<String> {
+        let line = [&["valkey-cli", "-e", "--user", "operator"], command].concat();
+        self.pods.exec(pass, member, CONTAINER, &line).await
+    }
+}
+
+fn operator() -> Operator {
+    Operator::new("cache-operator", "example.com").crd::<Cache>().controller("cache", Caches::new)
+}
+
+fn main() -> std::process::ExitCode {
+    operator().main()
+}
+
+#[cfg(test)]
+mod tests;
