@@ -36,17 +36,21 @@ pub(crate) struct Args {
     /// Compile in Docker, by the Dockerfile. This is the default on systems other than Linux
     #[arg(long, conflicts_with = "binary")]
     docker: bool,
+    /// Pack this directory in place of the operator, as the root of an image for this machine's processor
+    #[arg(long, value_name = "DIRECTORY", requires_all = ["tag", "output"], conflicts_with_all = ["binary", "docker"])]
+    files: Option<PathBuf>,
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let tag = args.tag.clone().unwrap_or_else(|| format!("{}:dev", project.label()));
     let reference = reference(&tag)?;
-    let image = match &args.binary {
-        Some(path) => pack(
+    let image = match (&args.files, &args.binary) {
+        (Some(root), _) => pack_directory(root)?,
+        (None, Some(path)) => pack(
             project,
             &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
         )?,
-        None => pack(project, &binary::build(project, "release", args.docker)?)?,
+        (None, None) => pack(project, &binary::build(project, "release", args.docker)?)?,
     };
     let archive = args
         .output
@@ -112,6 +116,25 @@ fn pack(project: &Project, binary: &[u8]) -> Result<Image> {
             .collect(),
     };
     Image::new(binary, binary::architecture(binary)?, &provenance)
+}
+
+fn pack_directory(root: &Path) -> Result<Image> {
+    ensure!(
+        root.is_dir(),
+        "{} is no directory; --files takes the image's root",
+        root.display()
+    );
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    // The project's name, version and licence are not those of these files.
+    let provenance = Provenance {
+        created: 0,
+        annotations: Vec::new(),
+    };
+    Image::of_directory(root, architecture, &provenance).with_context(|| format!("cannot pack {}", root.display()))
 }
 
 fn save(image: &Image, reference: &Reference, archive: &Path) -> Result<()> {

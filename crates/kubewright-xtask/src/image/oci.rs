@@ -1,6 +1,7 @@
 //! An OCI image of one layer. The same input gives the same bytes.
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::Result;
 use base64::Engine;
@@ -52,8 +53,27 @@ impl Image {
             ("etc/ssl/certs/ca-certificates.crt", 0o644, roots().as_bytes()),
             ("operator", 0o755, binary),
         ])?;
+        Self::of_layer(&files, json!(["/operator"]), architecture, provenance)
+    }
+
+    /// An image whose root is this directory. Links are followed, so it needs nothing outside.
+    pub(super) fn of_directory(root: &Path, architecture: &str, provenance: &Provenance) -> Result<Self> {
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.mode(tar::HeaderMode::Deterministic);
+        for entry in walkdir::WalkDir::new(root)
+            .min_depth(1)
+            .follow_links(true)
+            .sort_by_file_name()
+        {
+            let entry = entry?;
+            archive.append_path_with_name(entry.path(), entry.path().strip_prefix(root)?)?;
+        }
+        Self::of_layer(&archive.into_inner()?, json!([]), architecture, provenance)
+    }
+
+    fn of_layer(files: &[u8], entrypoint: Value, architecture: &str, provenance: &Provenance) -> Result<Self> {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-        gzip.write_all(&files)?;
+        gzip.write_all(files)?;
         let layer = gzip.finish()?;
         let created = Timestamp::from_second(provenance.created)?.to_string();
         let annotations = provenance
@@ -68,8 +88,8 @@ impl Image {
             "os": "linux",
             "architecture": architecture,
             "created": created,
-            "config": {"Entrypoint": ["/operator"], "User": "65532:65532", "WorkingDir": "/", "Labels": annotations},
-            "rootfs": {"type": "layers", "diff_ids": [digest(&files)]},
+            "config": {"Entrypoint": entrypoint, "User": "65532:65532", "WorkingDir": "/", "Labels": annotations},
+            "rootfs": {"type": "layers", "diff_ids": [digest(files)]},
         }));
         let manifest = encode(json!({
             "schemaVersion": 2,
