@@ -85,6 +85,12 @@ const SHELLCHECK: Package = package(
     "ha770c72_1.conda",
     "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
 );
+const VALKEY: Package = package(
+    "valkey-server",
+    "9.1.0",
+    "h519b1b1_0.conda",
+    "0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806",
+);
 
 impl Tool {
     pub const API_SERVER: Self = Self {
@@ -130,6 +136,10 @@ impl Tool {
     pub const SHELLCHECK: Self = Self {
         program: "shellcheck",
         package: SHELLCHECK,
+    };
+    pub const VALKEY: Self = Self {
+        program: "valkey-server",
+        package: VALKEY,
     };
 
     pub fn program(self) -> &'static str {

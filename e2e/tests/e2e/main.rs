@@ -1,6 +1,7 @@
 //! The reference operator on kind, with real pods. `cargo xtask e2e` deploys it and runs these one at a time.
 
 mod availability;
+mod cache;
 mod install;
 mod webapp;
 
