@@ -114,3 +114,9 @@ variable::set("sample", kind.to_lower() + "-sample");
 // A long kind would push signatures past the width that rustfmt allows.
 variable::set("Target", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Target" });
 variable::set("Object", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Object" });
+
+// An upgrade must not change a project's reconciler, since the selector of its Deployment cannot change. `cargo xtask upgrade`
+// says which one the project has. That of release 0.1.0 does not, and is known by the directory that it generates into.
+let directory = env::destination_directory;
+let is_first_upgrade = given("reconciler") == "" && given("plural") != "" && directory.contains("/.tmp") && directory.contains("/fresh");
+variable::set("has_first_reconciler", given("reconciler") == "first" || is_first_upgrade);

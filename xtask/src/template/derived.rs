@@ -38,11 +38,15 @@ type Files = Vec<(String, String)>;
 
 fn scaffolds() -> Result<Files> {
     let directory = repository().join("crates/kubewright-xtask/assets/scaffold");
+    let read = |source: &str| fs::read_to_string(directory.join(format!("{source}.txt")));
     let copy = |(path, source): &(&str, &str)| {
-        Ok((
-            format!("template/{path}.liquid"),
-            fs::read_to_string(directory.join(format!("{source}.txt")))?,
-        ))
+        let mut text = read(source)?;
+        // `template/hooks/kind.rhai` says why there are two.
+        if *source == "reconciler" {
+            let first = read("first_reconciler")?;
+            text = format!("{{% if has_first_reconciler %}}{first}{{% else %}}{text}{{% endif %}}");
+        }
+        Ok((format!("template/{path}.liquid"), text))
     };
     SCAFFOLDS.iter().map(copy).collect()
 }

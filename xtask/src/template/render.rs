@@ -89,6 +89,7 @@ fn variables(binary: &str) -> liquid::Object {
         "api_group": format!("{}.example.com", label(binary)),
         "version": "v1",
         "namespaced": true,
+        "has_first_reconciler": false,
         "Kind": "WebSite",
         "Name": "WebSite",
         "singular": "website",

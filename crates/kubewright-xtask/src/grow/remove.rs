@@ -124,11 +124,15 @@ fn parts_of(
         ..
     } = &subject.kind;
     let is_own = *origin == Origin::Own;
-    // A reconciler of one's own kind was written by either of two commands.
+    // A reconciler of one's own kind may have been written in any of these ways, and another kind's only in the last.
     let controller = || {
-        [subject.reconciler(), subject.controller(edits)]
-            .into_iter()
-            .skip(usize::from(!is_own))
+        [
+            subject.reconciler(),
+            subject.first_reconciler(),
+            subject.controller(edits),
+        ]
+        .into_iter()
+        .skip(if is_own { 0 } else { 2 })
     };
     let version_part = |kind: &Kind| {
         let mut part = subject.version(edits, &kind.version)?;

@@ -183,6 +183,7 @@ fn generate(
         group,
         kind,
         plural,
+        files,
         ..
     }: &Record,
     source: &Path,
@@ -196,7 +197,15 @@ fn generate(
         .arg("--path")
         .arg(source)
         .args(["--no-workspace", &format!("--name={name}")]);
-    let answers = [("group", group), ("kind", kind), ("plural", plural)];
+    // A project keeps the reconciler that it started with, since the selector of its Deployment cannot change.
+    let has_the_first = files.values().any(|text| text.contains("const POD_LABEL"));
+    let reconciler = if has_the_first { "first" } else { "kit" }.to_owned();
+    let answers = [
+        ("group", group),
+        ("kind", kind),
+        ("plural", plural),
+        ("reconciler", &reconciler),
+    ];
     generate
         .args(answers.map(|(key, value)| format!("--define={key}={value}")))
         .read()?;

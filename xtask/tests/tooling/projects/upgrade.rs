@@ -30,6 +30,7 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
     assert!(!project.join("vendor/kubewright/kubewright-internal").exists());
     let reconciler = project.join("crates/controller/src/app.rs");
     edit(&reconciler, "\"main\"", "\"mine\"")?;
+    let as_written = fs::read_to_string(&reconciler)?;
     run(project, "manifests")?;
     commit(project)?;
 
@@ -39,7 +40,14 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
         fs::read(project.join("vendor/kubewright").join(runtime))?,
         fs::read(repository().join("crates").join(runtime))?
     );
-    assert!(fs::read_to_string(reconciler)?.contains("\"mine\""));
+    assert_eq!(
+        fs::read_to_string(&reconciler)?,
+        as_written,
+        "the selector cannot change"
+    );
+    commit(project)?;
+    let again = run(project, &format!("upgrade --dry-run --path {}", repository().display()))?;
+    assert!(!again.contains("app.rs"), "{again}");
     let report = run(project, "test")?;
     assert!(report.contains("4 passed"), "{report}");
     Ok(())
