@@ -8,6 +8,10 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use kubewright::kit::{
+    Amount, Component, ConfigMapKey, ConfigMaps, Jobs, Member, Password, PodOverrides, Pods, Schedule, SecretKey,
+    Secrets, StatefulSets,
+};
 use kubewright::*;
 use kubewright_server::{Certificate, Listener, Webhooks};
 use kubewright_test::{
@@ -71,9 +75,9 @@ fn a<T>() -> &'static T {
     any()
 }
 
-struct Pods;
+struct Idle;
 
-impl Reconciler for Pods {
+impl Reconciler for Idle {
     type Target = Pod;
 
     async fn reconcile(&self, _: &Pod, _: &Pass<Pod>) -> kubewright::Result<Outcome> {
@@ -129,12 +133,12 @@ fn public_types() -> Findings {
         RuntimeError,
         Sandbox,
         SchemaError,
-        Setup<Pods>,
+        Setup<Idle>,
         Shared<u8>,
         Singleton,
         StandardStatus,
         Status<PodStatus>,
-        Step<Pods>,
+        Step<Idle>,
         Sweep,
         Clock,
         ContainerCall,
@@ -145,7 +149,22 @@ fn public_types() -> Findings {
         WatchOptions,
         Watched<Pod>,
         Webhooks,
-        Workflow<Pods>,
+        Workflow<Idle>,
+        FieldsOptions,
+        Notes,
+        Amount,
+        Component,
+        ConfigMapKey,
+        ConfigMaps,
+        Jobs,
+        Member,
+        Password,
+        PodOverrides,
+        Pods,
+        Schedule,
+        SecretKey,
+        Secrets,
+        StatefulSets,
     ]
 }
 
@@ -191,31 +210,47 @@ fn public_futures() -> Findings {
         "Certificate::follow_files" => any::<Certificate>().follow_files(any()),
         "Cluster::e2e" => Cluster::e2e(),
         "ConfigFile::get" => a::<ConfigFile<u8>>().get(),
+        "ConfigMaps::read" => a::<ConfigMaps>().read(pass(), any()),
+        "ConfigMaps::restart_on_change" => a::<ConfigMaps>().restart_on_change(pass(), any(), any()),
         "Fields::apply" => a::<Fields<Pod>>().apply(pass(), any(), any()),
         "Harness::new" => Harness::new(any()),
         "Harness::pass" => a::<Harness>().pass::<Pod>(""),
         "Harness::pass_of" => a::<Harness>().pass_of("", any()),
         "Harness::with_flags" => Harness::with_flags(any(), &[]),
+        "Jobs::run_on_schedule" => a::<Jobs>().run_on_schedule(pass(), any(), any()),
+        "Jobs::run_once" => a::<Jobs>().run_once(pass(), any()),
         "Listener::bind" => Listener::bind(any()),
         "Listener::serve" => any::<Listener>().serve(any(), never()),
         "Monitor::client" => a::<Monitor>().client(),
         "Monitor::leading" => a::<Monitor>().leading(),
         "Monitor::standing_by" => a::<Monitor>().standing_by(),
         "Monitor::synced" => a::<Monitor>().synced(),
+        "Notes::set" => a::<Notes>().set(pass(), any(), any()),
         "Operator::run" => any::<Operator>().run(any(), any::<Vec<String>>(), never()),
         "Owned::apply" => a::<Owned<Pod>>().apply(pass(), any()),
         "Owned::apply_all" => a::<Owned<Pod>>().apply_all(pass(), any::<Vec<Pod>>()),
         "Owned::delete" => a::<Owned<Pod>>().delete(pass(), any()),
+        "Owned::delete_with" => a::<Owned<Pod>>().delete_with(pass(), any(), any()),
         "Owned::ensure" => a::<Owned<Pod>>().ensure(pass(), any()),
+        "Owned::ensure_with" => a::<Owned<Pod>>().ensure_with(pass(), "", any::<Ready<kubewright::Result<Pod>>>()),
+        "Owned::update" => a::<Owned<Pod>>().update(pass(), any()),
+        "Pods::evict" => a::<Pods>().evict(pass(), any()),
+        "Pods::exec" => a::<Pods>().exec(pass(), any(), any(), any()),
+        "Pods::label" => a::<Pods>().label(pass(), any(), any()),
+        "Pods::roll" => a::<Pods>().roll(pass(), any(), any(), |_| any::<Ready<kubewright::Result<Outcome>>>()),
         "Running::metric" => a::<Running>().metric("", &[]),
         "Runtime::run" => any::<Runtime>().run(any(), never()),
         "Sandbox::assert_storable" => a::<Sandbox>().assert_storable::<Thing>(),
         "Sandbox::events" => a::<Sandbox>().events(""),
+        "Secrets::generate" => a::<Secrets>().generate(pass(), any(), any()),
+        "Secrets::read" => a::<Secrets>().read(pass(), any()),
+        "Secrets::restart_on_change" => a::<Secrets>().restart_on_change(pass(), any(), any()),
         "Shared::get" => a::<Shared<u8>>().get(),
+        "StatefulSets::apply" => a::<StatefulSets>().apply(pass(), any()),
         "Status::checkpoint" => a::<Status<PodStatus>>().checkpoint(pass()),
         "Watched::fetch" => a::<Watched<Pod>>().fetch(pass(), ""),
         "Watched::fetch_in" => a::<Watched<Pod>>().fetch_in(pass(), "", ""),
-        "Workflow::run" => a::<Workflow<Pods>>().run(any(), any(), pass()),
+        "Workflow::run" => a::<Workflow<Idle>>().run(any(), any(), pass()),
         "eventually" => eventually(any::<fn() -> Ready<Result<()>>>()),
     ]
 }

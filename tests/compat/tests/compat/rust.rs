@@ -7,9 +7,10 @@ use anyhow::Result;
 use syn::spanned::Spanned;
 use syn::{Attribute, ImplItem, Item, TraitItem, UseTree, Visibility};
 
-const CRATES: [&str; 6] = [
+const CRATES: [&str; 7] = [
     "kubewright",
     "kubewright-api",
+    "kubewright-kit",
     "kubewright-runtime",
     "kubewright-server",
     "kubewright-test",
