@@ -30,9 +30,15 @@ fn is_bound(claim: &PersistentVolumeClaim) -> bool {
         .is_some_and(|status| status.phase.as_deref() == Some("Bound"))
 }
 
-/// A size may be taken back for as long as no claim has it. A claim that somebody has grown by hand is no obstacle.
+fn capacity(claim: &PersistentVolumeClaim) -> Option<&Quantity> {
+    claim.status.as_ref()?.capacity.as_ref()?.get("storage")
+}
+
+/// A size may be taken back for as long as no volume has reached it, as after a typo that the storage cannot meet. A claim that
+/// somebody has grown by hand is no obstacle, and nor is a volume that is larger than its claim asked for.
 pub(crate) fn is_shrink(wanted: Amount, live: &Quantity, claims: &[&PersistentVolumeClaim]) -> bool {
-    wanted < amount(Some(live)) && claims.iter().any(|claim| amount(requested(claim)) > wanted)
+    let size = |claim: &PersistentVolumeClaim| amount(requested(claim)).min(amount(capacity(claim)));
+    wanted < amount(Some(live)) && claims.iter().any(|claim| size(claim) > wanted)
 }
 
 /// The API server lets only a bound claim grow.
@@ -46,7 +52,7 @@ pub(crate) fn progress(claim: &PersistentVolumeClaim, wanted: Amount) -> Option<
     let Some(status) = claim.status.as_ref().filter(|_| is_bound(claim)) else {
         return (amount(requested(claim)) < wanted).then(|| format!("the claim {name} will grow once it is bound"));
     };
-    let capacity = status.capacity.as_ref()?.get("storage")?;
+    let capacity = capacity(claim)?;
     if amount(Some(capacity)) >= wanted {
         return None;
     }
@@ -61,4 +67,23 @@ pub(crate) fn progress(claim: &PersistentVolumeClaim, wanted: Amount) -> Option<
         capacity.0,
         wanted.quantity().0
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_size_that_a_volume_has_cannot_be_taken_back() {
+        for (request, capacity, expected) in [("9Ti", "1Gi", false), ("9Ti", "9Ti", true), ("1Gi", "5Gi", false)] {
+            let claim = json!({"spec": {"resources": {"requests": {"storage": request}}}, "status": {"capacity": {"storage": capacity}}});
+            let (wanted, live) = (amount(Some(&Quantity("2Gi".into()))), Quantity("9Ti".into()));
+            assert_eq!(
+                is_shrink(wanted, &live, &[&serde_json::from_value(claim).unwrap()]),
+                expected
+            );
+        }
+    }
 }
