@@ -32,7 +32,18 @@ async fn collect(api: &Api<Pod>, pod: &str, container: &str, command: Vec<String
     };
     match status {
         Some(status) if status.status.as_deref() == Some("Success") => Ok(output),
-        Some(status) => Err(status.message.unwrap_or_default().into()),
+        // The status's message is left out, as a container runtime may repeat the arguments in it.
+        Some(status) => {
+            let mut causes = status.details.into_iter().flat_map(|details| details.causes).flatten();
+            let code = causes
+                .find(|cause| cause.reason.as_deref() == Some("ExitCode"))
+                .and_then(|cause| cause.message);
+            Err(code
+                .map_or("it could not be started".to_owned(), |code| {
+                    format!("it exited with {code}")
+                })
+                .into())
+        }
         None => Err("the connection closed before it had ended".into()),
     }
 }

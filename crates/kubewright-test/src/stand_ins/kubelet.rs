@@ -134,17 +134,18 @@ async fn answer(
         Some(run) => run(&call),
         None => Err("no command is simulated; give `Containers::exec` a function".to_owned()),
     };
-    tokio::spawn(send_result(request, result));
+    tokio::spawn(send_result(request, call, result));
     Ok(response)
 }
 
-async fn send_result(request: Request<Incoming>, result: Result<String, String>) -> Result<()> {
+async fn send_result(request: Request<Incoming>, call: ContainerCall, result: Result<String, String>) -> Result<()> {
     let stream = TokioIo::new(hyper::upgrade::on(request).await?);
     let mut socket = WebSocketStream::from_raw_socket(stream, Role::Server, None).await;
     let failure = json!({
         "status": "Failure",
         "reason": "NonZeroExitCode",
-        "message": "command terminated with exit code 1",
+        // containerd repeats the arguments too, so a test can see whether a secret among them would reach a log.
+        "message": format!("command terminated with exit code 1: error executing command [{}]", call.command.join(" ")),
         "details": {"causes": [{"reason": "ExitCode", "message": "1"}]},
     });
     let (channel, text, status) = match result {

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kubewright::kit::{Component, Pods, StatefulSets, container, volume_claim};
 use kubewright::{Outcome, Setup};
-use kubewright_test::{Result, Running};
+use kubewright_test::{Containers, Result, Running};
 use serde_json::json;
 
 use super::simulated_bench;
@@ -127,5 +127,34 @@ async fn an_update_heeds_the_hook_the_budget_and_readiness_and_goes_on_after_a_r
         .await?;
     bench.wait_ready::<Widget>("a").await?;
     assert_eq!(evicted(&operator)[before..], ["a-0", "a-2"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_command_that_fails_shows_neither_its_arguments_nor_its_output() -> Result<()> {
+    let bench = simulated_bench().await?;
+    bench
+        .cluster
+        .simulate_containers(Containers::default().exec(|_| Err("hunter2 is wrong".to_owned())))
+        .await?;
+    let declare = |setup: &mut Setup<_>| (StatefulSets::new(setup), Pods::new(setup, "db"), usual(setup));
+    let started = bench.start(declare, |(sets, pods, _): &(StatefulSets, Pods, _), widget, pass| {
+        Box::pin(async move {
+            let part = Component::new(widget, "db");
+            let (_, volumes) = sets
+                .apply(pass, part.stateful_set(1, part.pod([container("main", "db:1")]), []))
+                .await?;
+            if let Some(member) = pods.list(pass, &part)?.pop().filter(|member| member.is_running("main")) {
+                pods.exec(pass, &member, "main", &["db", "--password=hunter2"]).await?;
+            }
+            Ok(volumes)
+        })
+    });
+    let _operator = started.await?;
+    let failed = bench.reach("a", json!({}), "ReconcileError").await?;
+    assert_eq!(
+        message(&failed, "Ready"),
+        "cannot run db in the pod a-0: it exited with 1"
+    );
     Ok(())
 }
