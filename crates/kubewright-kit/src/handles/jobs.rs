@@ -93,7 +93,7 @@ impl Jobs {
     /// Runs a Job at the times of a schedule, as `<name>-<minutes since 1970>`, and deletes the runs that are no longer kept.
     ///
     /// Runs never overlap. Of those that were missed only the latest is made up for, if its deadline allows. The outcome is not
-    /// ready while the last run has failed, was lost or was missed.
+    /// ready while the last run has failed, was lost or was missed, or holds up the next.
     pub async fn run_on_schedule<T>(&self, pass: &Pass<T>, schedule: &Schedule, job: Job) -> Result<Outcome> {
         let stem = names::fit(&job.name_any());
         let now = pass.now().as_second();
@@ -128,6 +128,7 @@ impl Jobs {
                 _ => self.advance(pass, &slot_at(due), None).await?,
             };
         }
+        let is_overdue = due.is_some_and(|due| due > time);
         let last = slot_at(time).job.name_any();
         let running = matches!(run, Run::Started(_)).then_some(last.as_str());
         self.keep_newest(pass, &job, &stem, schedule.keep(), running).await?;
@@ -138,7 +139,9 @@ impl Jobs {
                 .ok_or(format!("the time `{}` never comes", schedule.cron()))
         });
         Ok(match next {
-            Ok(next) => scheduled_outcome(&run, &last, time).recheck_after(Duration::from_secs(next.abs_diff(now))),
+            Ok(next) => {
+                scheduled_outcome(&run, &last, time, is_overdue).recheck_after(Duration::from_secs(next.abs_diff(now)))
+            }
             Err(problem) => Outcome::not_ready("InvalidSchedule", problem),
         })
     }
@@ -248,9 +251,13 @@ fn held(job: &Job) -> Job {
     job
 }
 
-fn scheduled_outcome(run: &Run, job: &str, time: i64) -> Outcome {
+fn scheduled_outcome(run: &Run, job: &str, time: i64, is_overdue: bool) -> Outcome {
     let time = Timestamp::from_second(time).unwrap_or_default();
     match run {
+        Run::Started(_) if is_overdue => Outcome::not_ready(
+            "RunOverdue",
+            format!("the Job {job}, of {time}, holds up the next run; delete it if it is stuck"),
+        ),
         Run::NoneYet | Run::Started(_) | Run::Succeeded => Outcome::done(),
         Run::Failed => Outcome::not_ready("JobFailed", format!("the Job {job}, of {time}, has failed")),
         Run::Lost => Outcome::not_ready(

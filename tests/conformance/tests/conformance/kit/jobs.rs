@@ -128,7 +128,7 @@ async fn a_schedule_makes_up_for_one_run_never_overlaps_and_keeps_the_newest() -
     bench.wait_for("a-31557630", is_running).await?;
 
     advance(3 * HOUR).await?;
-    bench.wait_until_idle(&operator).await?;
+    bench.wait_condition::<Widget>("a", "Ready", "RunOverdue").await?;
     wait_for_jobs(&bench, &["a-31557630"]).await?;
     bench.succeed_job("a-31557630").await?;
     bench.fail_job("a-31557810").await?;
