@@ -178,8 +178,8 @@ impl Pods {
 
     /// Takes one step of updating a StatefulSet whose strategy is `OnDelete`. The outcome is not ready until all are taken.
     ///
-    /// `members` are all of its pods, in the order in which they should restart. One is evicted only while the others are ready,
-    /// and only if `is_safe` is done; its outcome is returned otherwise. An old pod that is not ready goes first.
+    /// `members` are all of its pods, in the order in which they should restart. One is evicted only if `is_safe` is done; its
+    /// outcome is returned otherwise. An old pod that is not ready goes first, and any other only while all are ready.
     pub async fn roll<T, F>(
         &self,
         pass: &Pass<T>,

@@ -31,7 +31,7 @@ impl Notes {
     /// Stores a note now, or with `None`, removes it. `name` has at most 58 letters, digits, dots and dashes.
     ///
     /// It fails if the note is no longer what `get` says, or if the Target has gone. So once this has succeeded, whatever
-    /// was decided from the old note is safe to do.
+    /// was decided from the old note is safe to do. Setting the value that `get` gives sends nothing, and so proves nothing.
     pub async fn set<T>(&self, pass: &Pass<T>, name: &str, value: Option<&str>) -> Result<(), ApiError> {
         notes::set(&pass.context, name, value).await
     }
