@@ -26,6 +26,7 @@ impl Info {
 pub struct Server<'a> {
     pub name: &'a str,
     pub is_running: bool,
+    pub is_ready: bool,
     /// Whether the Target's note names it as the primary.
     pub is_noted: bool,
     pub info: Option<Info>,
@@ -41,9 +42,13 @@ pub fn elect<'a>(servers: &[Server<'a>], replicas: usize) -> Result<&'a str, Str
     let rank = |(server, info): &(&Server<'_>, Info)| {
         (info.is_primary && server.is_noted, info.is_primary, info.offset, info.has_keys, server.is_noted)
     };
-    match answers.iter().copied().rev().max_by_key(rank) {
+    // If such a replica is dead, it soon stops being ready.
+    let may_be_ahead = servers.iter().find(|it| it.is_ready && it.info.is_none());
+    match (answers.iter().copied().rev().max_by_key(rank), may_be_ahead) {
+        (Some((best, info)), _) if info.is_primary => Ok(best.name),
+        (_, Some(silent)) => Err(format!("{} does not answer, and may have the newest data", silent.name)),
         // After a restart no offset is known, and a server that has yet to answer may have the newest data.
-        Some((best, info)) if info.is_primary || info.offset > 0 || answers.len() >= replicas => Ok(best.name),
+        (Some((best, info)), _) if info.offset > 0 || answers.len() >= replicas => Ok(best.name),
         _ => Err(format!("{} of {replicas} servers answer, and none is known to have the newest data", answers.len())),
     }
 }

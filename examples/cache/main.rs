@@ -21,6 +21,8 @@ const APP: &str = "valkey";
 const ROLE: &str = "example.com/role";
 /// It names the label's value, and the note that says which pod has it.
 const PRIMARY: &str = "primary";
+/// The note that says which file has been restored.
+const RESTORED: &str = "restored";
 
 struct Caches {
     sets: StatefulSets,
@@ -42,24 +44,21 @@ impl Reconciler for Caches {
         let spec = &cache.spec;
         let servers = Component::new(cache, APP).inherit_labels(cache);
         let mut members = self.pods.list(pass, &servers)?;
+        let replicas = self.safe_replicas(pass, &servers, spec, &members);
         // This comes first, so that no mistake in the spec can hold up a failover.
-        let led = self.keep_one_primary(pass, &servers, spec, &members).await?;
+        let led = self.keep_one_primary(pass, &servers, replicas, &members).await?;
         let primary = self.notes.get(pass, PRIMARY);
-
-        if let (Some(restore), None) = (&spec.restore, &primary) {
-            let first = format!("data-{}-0", servers.name());
-            self.claims.ensure(pass, volume_claim(&first, &spec.storage)).await?;
-            let restored = self.jobs.run_once(pass, pods::restore(&servers, spec, restore, &first)).await?;
-            if !restored.is_done() {
-                return Ok(restored);
-            }
+        let restored = self.restore(pass, &servers, spec, &members).await?;
+        if !restored.is_done() && members.is_empty() {
+            // Only a pass that is waiting may end early, as any other prunes what it has not declared.
+            return Ok(Outcome::waiting("Restoring", "no server starts until the Job of the restore has succeeded"));
         }
 
         let passwords = self.passwords(pass, &servers, spec).await?;
         let pod = pods::server(&servers, spec, &passwords)?;
         let pod = self.secrets.restart_on_change(pass, &servers, pod).await?;
         let pod = self.config_maps.restart_on_change(pass, &servers, pod).await?;
-        let set = servers.stateful_set(spec.replicas, pod, [volume_claim("data", &spec.storage)]);
+        let set = servers.stateful_set(replicas, pod, [volume_claim("data", &spec.storage)]);
         let (set, volumes) = self.sets.apply(pass, set).await?;
         self.services.apply(pass, servers.service([PORT]).with_selector(ROLE, PRIMARY)).await?;
         self.services.apply(pass, servers.headless_service([PORT])).await?;
@@ -69,8 +68,10 @@ impl Reconciler for Caches {
         members.sort_by_key(|member| Some(member.name()) == primary.as_deref());
         let updated = self.pods.roll(pass, &set, &members, |next| self.may_stop(pass, next, &members)).await?;
 
-        let mut outcome = updated.and(led).and(volumes);
-        if let (Some(backup), Some(_)) = (&spec.backup, &primary) {
+        // Backups of a Cache that should have been restored would push out the good ones.
+        let may_back_up = primary.is_some() && restored.is_done();
+        let mut outcome = restored.and(updated).and(led).and(volumes);
+        if let Some(backup) = spec.backup.as_ref().filter(|_| may_back_up) {
             let job = pods::backup(&servers, spec, backup, &passwords);
             outcome = outcome.and(self.jobs.run_on_schedule(pass, &backup.schedule, job).await?);
         }
@@ -96,6 +97,42 @@ impl Caches {
         }
     }
 
+    /// A scale-down spares the primary until the first server, which always stays, has its data.
+    fn safe_replicas(&self, pass: &Pass<Cache>, servers: &Component, spec: &CacheSpec, members: &[Member]) -> i32 {
+        let first = format!("{}-0", servers.name());
+        let number = self.notes.get(pass, PRIMARY).and_then(|name| name.rsplit('-').next()?.parse::<u8>().ok());
+        match number {
+            Some(number) if !members.iter().any(|it| it.name() == first && it.is_ready()) => {
+                spec.replicas.max(i32::from(number) + 1)
+            }
+            _ => spec.replicas,
+        }
+    }
+
+    async fn restore(
+        &self,
+        pass: &Pass<Cache>,
+        servers: &Component,
+        spec: &CacheSpec,
+        members: &[Member],
+    ) -> Result<Outcome> {
+        let last = self.notes.get(pass, RESTORED);
+        let Some(restore) = spec.restore.as_ref().filter(|it| Some(&it.file) != last.as_ref()) else {
+            return Ok(Outcome::done());
+        };
+        if !members.is_empty() {
+            let message = "servers run already, and backups wait; remove spec.restore, or give it to a new Cache";
+            return Ok(Outcome::not_ready("RestoreRefused", message));
+        }
+        let first = format!("data-{}-0", servers.name());
+        self.claims.ensure(pass, volume_claim(&first, &spec.storage)).await?;
+        let restored = self.jobs.run_once(pass, pods::restore(servers, spec, restore, &first)).await?;
+        if restored.is_done() {
+            self.notes.set(pass, RESTORED, Some(&restore.file)).await?;
+        }
+        Ok(restored)
+    }
+
     async fn passwords(&self, pass: &Pass<Cache>, servers: &Component, spec: &CacheSpec) -> Result<Passwords> {
         let admin = self.secrets.generate(pass, &servers.part("admin"), 0).await?.current();
         if let Some(own) = &spec.password {
@@ -110,17 +147,17 @@ impl Caches {
         &self,
         pass: &Pass<Cache>,
         service: &Component,
-        spec: &CacheSpec,
+        replicas: i32,
         members: &[Member],
     ) -> Result<Outcome> {
         let noted = self.notes.get(pass, PRIMARY);
         let mut servers = Vec::new();
         for member in members {
-            let (name, is_running) = (member.name(), member.is_running(CONTAINER));
+            let (name, is_running, is_ready) = (member.name(), member.is_running(CONTAINER), member.is_ready());
             let info = self.info(pass, member).await;
-            servers.push(Server { name, is_running, is_noted: noted.as_deref() == Some(name), info });
+            servers.push(Server { name, is_running, is_ready, is_noted: noted.as_deref() == Some(name), info });
         }
-        let elected = election::elect(&servers, spec.replicas.try_into()?);
+        let elected = election::elect(&servers, replicas.try_into()?);
         self.status.update(pass, |status| status.primary = elected.clone().ok().map(str::to_owned));
         let primary = match elected {
             Ok(primary) => primary,
@@ -145,11 +182,14 @@ impl Caches {
         Ok(Outcome::done())
     }
 
-    /// A server that runs may stop once all the others that do have the data. Readiness says so too, but seconds late.
+    /// A server that has the data may stop once all the others have it too. Readiness says so as well, but seconds late.
     async fn may_stop(&self, pass: &Pass<Cache>, next: Member, members: &[Member]) -> Result<Outcome> {
-        let others = members.iter().filter(|other| other.name() != next.name() && other.is_running(CONTAINER));
-        for other in others.filter(|_| next.is_ready()).collect::<Vec<_>>() {
-            if !self.info(pass, other).await.is_some_and(|info| info.is_primary || info.is_linked) {
+        let has_the_data = |info: Info| info.is_primary || info.is_linked;
+        if !next.is_ready() && !self.info(pass, &next).await.is_some_and(has_the_data) {
+            return Ok(Outcome::done());
+        }
+        for other in members {
+            if other.name() != next.name() && !self.info(pass, other).await.is_some_and(has_the_data) {
                 return Ok(Outcome::not_ready("Updating", format!("waiting for {} to catch up", other.name())));
             }
         }

@@ -62,7 +62,10 @@ pub fn backup(servers: &Component, spec: &CacheSpec, backup: &Backup, passwords:
         .with_secret_env("VALKEYCLI_AUTH", &passwords.admin)
         .with_mount("backup", "/backup");
     let part = servers.part("backup");
-    part.job(part.pod([copy]).with_claim("backup", &backup.claim))
+    let mut job = part.job(part.pod([copy]).with_claim("backup", &backup.claim));
+    // A pod that cannot start would otherwise hold up every later backup.
+    job.spec.get_or_insert_default().active_deadline_seconds = Some(3600);
+    job
 }
 
 pub fn restore(servers: &Component, spec: &CacheSpec, restore: &Restore, into: &str) -> Job {
@@ -71,6 +74,7 @@ pub fn restore(servers: &Component, spec: &CacheSpec, restore: &Restore, into: &
         .with_env("FILE", &restore.file)
         .with_mount("backup", "/backup")
         .with_mount("data", "/data");
-    let part = servers.part("restore");
+    // A Job runs once for its name, so another file gets another try.
+    let part = servers.part("restore").part(&restore.file);
     part.job(part.pod([copy]).with_claim("backup", &restore.claim).with_claim("data", into))
 }

@@ -1,6 +1,7 @@
 //! What happens on call, one event at a time.
 
 use anyhow::ensure;
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
@@ -96,10 +97,45 @@ async fn cache_starts_no_server_until_its_restore_has_succeeded() -> Result<()> 
     let _operator = cluster.run(operator()).await?;
     let sandbox = cluster.sandbox().await?;
     sandbox.hold_jobs()?;
-    sandbox.apply_yaml(&format!("{SAMPLE}  restore: {{claim: backups, file: old.rdb}}\n")).await?;
-    sandbox.wait_condition::<Cache>("shop", "Ready", "JobRunning").await?;
+    sandbox.apply_yaml(&format!("{SAMPLE}  restore: {{claim: backups, file: old}}\n")).await?;
+    sandbox.wait_condition::<Cache>("shop", "Ready", "Restoring").await?;
     assert!(sandbox.get::<Pod>("shop-0").await?.is_none());
-    sandbox.succeed_job("shop-restore").await?;
+    sandbox.succeed_job("shop-restore-old").await?;
     wait_for_primary(&sandbox, "shop-0").await?;
-    sandbox.wait_gone::<Job>("shop-restore").await
+    sandbox.wait_gone::<Job>("shop-restore-old").await?;
+
+    // The notes are lost, as by `kubectl replace`. That must neither restore again nor stop the servers.
+    let server = uid(&sandbox, "shop-0").await?;
+    sandbox.patch::<Cache>("shop", json!({"metadata": {"annotations": null}})).await?;
+    sandbox.wait_condition::<Cache>("shop", "Ready", "RestoreRefused").await?;
+    sandbox.patch::<Cache>("shop", json!({"spec": {"restore": null}})).await?;
+    wait_for_primary(&sandbox, "shop-0").await?;
+    assert_eq!(uid(&sandbox, "shop-0").await?, server);
+    Ok(())
+}
+
+#[tokio::test]
+async fn cache_drops_no_server_that_may_have_the_newest_data() -> Result<()> {
+    let (cluster, fake) = simulated_cluster().await?;
+    let _operator = cluster.run(operator()).await?;
+    let sandbox = cluster.sandbox().await?;
+    sandbox.apply_yaml(SAMPLE).await?;
+    wait_for_primary(&sandbox, "shop-0").await?;
+    let newest = uid(&sandbox, "shop-2").await?;
+    fake.with(&uid(&sandbox, "shop-1").await?, |server| server.offset = 10);
+    fake.with(&newest, |server| (server.offset, server.is_silent) = (20, true));
+    sandbox.delete::<Pod>("shop-0").await?;
+    sandbox
+        .wait_for("shop", |cache: &Cache| json!(cache.status).to_string().contains("shop-2 does not answer"))
+        .await?;
+    fake.with(&newest, |server| server.is_silent = false);
+    wait_for_primary(&sandbox, "shop-2").await?;
+
+    sandbox.set_pod_ready("shop-0", false).await?;
+    sandbox.wait_condition::<Cache>("shop", "Ready", "ChildNotReady").await?;
+    sandbox.patch::<Cache>("shop", json!({"spec": {"replicas": 1}})).await?;
+    sandbox.wait_condition::<Cache>("shop", "Ready", "ChildNotReady").await?;
+    assert_eq!(json!(sandbox.get::<StatefulSet>("shop").await?)["spec"]["replicas"], 3);
+    sandbox.set_pod_ready("shop-0", true).await?;
+    wait_for_primary(&sandbox, "shop-0").await
 }
