@@ -15,6 +15,7 @@ mod explore;
 mod grow;
 mod image;
 mod imported;
+mod kind;
 mod kubectl;
 mod manifests;
 mod project;

@@ -1,7 +1,6 @@
 //! `cargo xtask e2e`.
 
 mod diagnostics;
-mod kind;
 
 use std::fs;
 use std::process::Command;
@@ -10,8 +9,8 @@ use anyhow::{Context, Result};
 use kubewright_tools::Janitor;
 use sha2::{Digest, Sha256};
 
-use self::kind::Kind;
 use crate::deploy::{self, Rendering};
+use crate::kind::Kind;
 use crate::kubectl::{Destination, Kubectl};
 use crate::project::Project;
 use crate::shell::{Run, step};

@@ -6,15 +6,14 @@ mod registry;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use kubewright_tools::Tool;
 use oci_client::Reference;
 
 use self::oci::{Image, Provenance};
+use crate::kind;
 use crate::project::Project;
-use crate::shell::{Run, step};
+use crate::shell::step;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -59,10 +58,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     save(&image, &reference, &archive)?;
     if let Some(cluster) = &args.kind {
         step(format!("Loading {tag} into the kind cluster {cluster}"));
-        Command::new(Tool::KIND.path().await?)
-            .args(["load", "image-archive", "--name", cluster])
-            .arg(&archive)
-            .run()?;
+        kind::load(cluster, &archive).await?;
     }
     if args.push {
         step(format!("Pushing {reference}"));

@@ -1,4 +1,4 @@
-//! A kind cluster with a kubeconfig of its own.
+//! kind clusters: one with a kubeconfig of its own for the e2e tests, and images loaded into any.
 
 use std::ffi::OsString;
 use std::fs;
@@ -14,15 +14,15 @@ use crate::shell::{Run, step};
 
 const OFFLINE_IMAGE: &str = "kubewright-kind-node";
 const SCRIPTS: [(&str, &str); 3] = [
-    ("build-node", include_str!("../../assets/kind/build-node")),
-    ("node-init", include_str!("../../assets/kind/node-init")),
-    ("shim/docker", include_str!("../../assets/kind/docker-shim")),
+    ("build-node", include_str!("../assets/kind/build-node")),
+    ("node-init", include_str!("../assets/kind/node-init")),
+    ("shim/docker", include_str!("../assets/kind/docker-shim")),
 ];
 
-pub(super) struct Kind {
+pub(crate) struct Kind {
     program: PathBuf,
     name: String,
-    pub(super) kubeconfig: PathBuf,
+    pub(crate) kubeconfig: PathBuf,
     image: String,
     /// A PATH that starts with the Docker shim, if the engine needs it.
     path: Option<OsString>,
@@ -33,32 +33,12 @@ fn docker(arguments: &[&str]) -> Result<String> {
 }
 
 impl Kind {
-    pub(super) async fn new(name: String, kubeconfig: PathBuf, image: Option<&str>) -> Result<Self> {
+    pub(crate) async fn new(name: String, kubeconfig: PathBuf, image: Option<&str>) -> Result<Self> {
         let image = match image {
             Some(image) => image.to_owned(),
             None => default_image().await?,
         };
-        let mut path = None;
-        // The official image needs the capability that the shim leaves out.
-        if image.starts_with(OFFLINE_IMAGE)
-            && docker(&[
-                "run",
-                "--rm",
-                "--privileged",
-                "--network=none",
-                "--entrypoint=true",
-                &image,
-            ])
-            .is_err_and(|error| error.to_string().contains("unable to apply caps"))
-        {
-            step("This Docker engine cannot grant every capability, so the node asks for all but CAP_SYS_RESOURCE");
-            let inherited = std::env::var_os("PATH").unwrap_or_default();
-            path = Some(std::env::join_paths(
-                [scripts()?.0.join("shim")]
-                    .into_iter()
-                    .chain(std::env::split_paths(&inherited)),
-            )?);
-        }
+        let path = path_with_shim(&image)?;
         Ok(Self {
             program: Tool::KIND.path().await?,
             name,
@@ -78,7 +58,7 @@ impl Kind {
     }
 
     /// Creates the cluster, unless an earlier run kept it and it still suits.
-    pub(super) fn start(&self) -> Result<()> {
+    pub(crate) fn start(&self) -> Result<()> {
         let node = docker(&[
             "inspect",
             "--format={{.State.Running}} {{.Config.Image}}",
@@ -105,14 +85,14 @@ impl Kind {
         .run()
     }
 
-    pub(super) fn load(&self, archive: &Path) -> Result<()> {
+    pub(crate) fn load(&self, archive: &Path) -> Result<()> {
         self.command(&["load", "image-archive", "--name", &self.name])
             .arg(archive)
             .run()
     }
 
     /// The command line that removes the cluster.
-    pub(super) fn deletion(&self) -> Vec<OsString> {
+    pub(crate) fn deletion(&self) -> Vec<OsString> {
         let arguments = ["delete", "cluster", "--name", &self.name, "--kubeconfig"].map(OsString::from);
         [
             &[self.program.clone().into()][..],
@@ -121,6 +101,47 @@ impl Kind {
         ]
         .concat()
     }
+}
+
+/// Loads an image archive into any running cluster.
+pub(crate) async fn load(cluster: &str, archive: &Path) -> Result<()> {
+    // A node that Docker does not know is for kind to find, in Podman, or to report as missing.
+    let node_image = docker(&[
+        "inspect",
+        "--format={{.Config.Image}}",
+        &format!("{cluster}-control-plane"),
+    ]);
+    let path = path_with_shim(node_image.unwrap_or_default().trim())?;
+    Command::new(Tool::KIND.path().await?)
+        .args(["load", "image-archive", "--name", cluster])
+        .arg(archive)
+        .envs(path.map(|path| ("PATH", path)))
+        .run()
+}
+
+/// A PATH that starts with the Docker shim, if the engine needs it for nodes of this image.
+fn path_with_shim(image: &str) -> Result<Option<OsString>> {
+    // The official image needs the capability that the shim leaves out.
+    if !image.starts_with(OFFLINE_IMAGE) {
+        return Ok(None);
+    }
+    let trial = docker(&[
+        "run",
+        "--rm",
+        "--privileged",
+        "--network=none",
+        "--entrypoint=true",
+        image,
+    ]);
+    if !trial.is_err_and(|error| error.to_string().contains("unable to apply caps")) {
+        return Ok(None);
+    }
+    step("This Docker engine cannot grant every capability, so the node asks for all but CAP_SYS_RESOURCE");
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let shim = scripts()?.0.join("shim");
+    Ok(Some(std::env::join_paths(
+        [shim].into_iter().chain(std::env::split_paths(&inherited)),
+    )?))
 }
 
 async fn default_image() -> Result<String> {
