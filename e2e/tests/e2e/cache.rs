@@ -87,7 +87,8 @@ async fn valkey_keeps_its_data_through_a_kill_an_update_and_a_restore() -> Resul
             stored
         );
     }
-    Ok(())
+    // The other tests share this cluster, and one of them expects to find no CRD in it.
+    kubectl("delete crd caches.example.com").await.map(drop)
 }
 
 /// Rotates the password, which restarts every server, while a client writes with the old one.
