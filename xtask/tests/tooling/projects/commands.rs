@@ -13,7 +13,7 @@ use super::project::{Project, generate_from, published_snapshot, refuses, run};
 use crate::{edit, git, kubectl, output, xtask};
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result<()> {
     let (_source, url) = published_snapshot()?;
     let project = &Project::made_by(|parent| generate_from(&["--git", &url], parent, "my-operator", &[])).await?;
@@ -59,7 +59,7 @@ async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result
 
 /// The xtask adds this advice when it finds certain words in the compiler's message.
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn a_byte_string_in_a_spec_fails_the_build_with_its_fix() -> Result<()> {
     let project = &Project::generate("my-operator", &[]).await?;
     let field = "pub struct AppSpec {\n    pub key: k8s_openapi::ByteString,";
@@ -72,7 +72,7 @@ async fn a_byte_string_in_a_spec_fails_the_build_with_its_fix() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn drift_fails_the_check() -> Result<()> {
     let project = &Project::new().await?;
     edit(
@@ -97,7 +97,7 @@ async fn drift_fails_the_check() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn e2e_says_that_it_needs_docker() -> Result<()> {
     let project = &Project::generate("my-operator", &[]).await?;
     let absent = format!("unix://{}", project.join("no-docker.sock").display());
@@ -109,7 +109,7 @@ async fn e2e_says_that_it_needs_docker() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn undeploy_strands_no_finalizer() -> Result<()> {
     let project = &Project::new().await?;
     let reconciler = project.join("crates/controller/src/app.rs");
@@ -198,7 +198,7 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
     let project = &Project::new().await?;
     let log = project.join("dev.log");

@@ -30,7 +30,7 @@ fn contents(project: &Path) -> Result<BTreeMap<PathBuf, (bool, Vec<u8>)>> {
 }
 
 #[test]
-#[ignore = "it builds cargo-generate; .ci/run runs this"]
+#[ignore = "it builds cargo-generate; `.ci/run --all` runs this"]
 fn the_demos_project_is_byte_for_byte_what_cargo_generate_writes() -> Result<()> {
     for name in ["my-operator", "my_op", "MyOperator", "Web Site.2"] {
         let [ours, theirs] = [tempfile::tempdir()?, tempfile::tempdir()?];
@@ -50,7 +50,7 @@ fn the_demos_project_is_byte_for_byte_what_cargo_generate_writes() -> Result<()>
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn the_demo_shows_a_ready_object_and_keeps_its_project() -> Result<()> {
     let demo = |parent: &Path| {
         let project = parent.join("my-operator");
@@ -68,7 +68,7 @@ async fn the_demo_shows_a_ready_object_and_keeps_its_project() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn awkward_names_compile_and_install() -> Result<()> {
     let cluster = Cluster::start().await?;
     let longest = [
@@ -126,7 +126,7 @@ async fn awkward_names_compile_and_install() -> Result<()> {
 }
 
 #[test]
-#[ignore = "it builds cargo-generate; .ci/run runs this"]
+#[ignore = "it builds cargo-generate; `.ci/run --all` runs this"]
 fn impossible_names_are_refused_before_any_file_is_written() -> Result<()> {
     for (name, definition, expected) in [
         ("3scale", "kind=A", "start it with a letter"),

@@ -11,7 +11,7 @@ use crate::{commit, edit, git, output, xtask};
 const LIST: &str = "crates/operator/src/lib.rs";
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn names_follow_the_templates_rules() -> Result<()> {
     let project = &Project::new().await?;
     for kind in
@@ -51,7 +51,7 @@ async fn names_follow_the_templates_rules() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn the_first_kind_is_what_new_writes() -> Result<()> {
     let project = &Project::new().await?;
     assert!(run(project, "remove api App")?.contains("kubectl delete crd apps.my-operator.example.com"));
@@ -65,7 +65,7 @@ async fn the_first_kind_is_what_new_writes() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn mistakes_change_nothing() -> Result<()> {
     let project = &Project::new().await?;
     for (line, expected) in [
@@ -94,7 +94,7 @@ async fn mistakes_change_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result<()> {
     let project = &Project::new().await?;
     edit(
@@ -137,7 +137,7 @@ async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result
 
 /// The group's module is called `api` too, and the second kind's test is where the first one's webhook test would be.
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn a_former_storage_version_can_go() -> Result<()> {
     let project = &Project::new().await?;
     run(project, "new api Git --group api.example.org --no-controller")?;
@@ -162,7 +162,7 @@ async fn a_former_storage_version_can_go() -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn rearranged_code_gets_the_lines_to_add() -> Result<()> {
     let project = &Project::new().await?;
     edit(&project.join(LIST), "Operator::new(", "<Operator>::new(")?;

@@ -20,7 +20,7 @@ const RANDOM_OBJECTS: u64 = 40;
 const DATABASE: &str = include_str!("import/database.yaml");
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn every_object_that_a_crd_admits_is_read_and_written_back() -> Result<()> {
     let project = &Project::new().await?;
     let scratch = tempfile::tempdir()?;
@@ -224,7 +224,7 @@ fn drop_rules(value: &mut Value) {
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn an_owned_crd_is_shipped_as_it_is_and_its_objects_are_taken_over() -> Result<()> {
     let project = &Project::new().await?;
     let scratch = tempfile::tempdir()?;

@@ -18,7 +18,7 @@ const SKIPPED: [&str; 5] = [
 ];
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn every_step_works_and_the_tests_pass() -> Result<()> {
     let page = fs::read_to_string(repository().join("docs/tutorial.md"))?;
     assert!(page.contains("--name cron-operator -d group=batch.example.com -d kind=CronJob\n"));

@@ -14,7 +14,7 @@ const FIRST_RELEASE: &str = "99089d0";
 
 /// The project's own vendored xtask does the upgrade, as it would for its author.
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_checks() -> Result<()> {
     let release = tempfile::tempdir()?;
     output(
@@ -54,7 +54,7 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn an_upgrade_merges_the_templates_changes_and_keeps_the_authors() -> Result<()> {
     let (source, url) = published_snapshot()?;
     let source = source.path();
@@ -124,7 +124,7 @@ async fn an_upgrade_merges_the_templates_changes_and_keeps_the_authors() -> Resu
 
 /// The steps in `docs/projects.md`.
 #[tokio::test]
-#[ignore = "it builds a project; .ci/run runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn the_framework_can_be_a_git_dependency() -> Result<()> {
     let (source, url) = published_snapshot()?;
     git(source.path(), "tag second")?;
