@@ -28,6 +28,11 @@ pub(crate) async fn crds(cluster: &Connection, crds: Vec<Value>) -> Result<()> {
         objects::apply(&client, crd, "")
             .await
             .with_context(|| format!("cannot install the CRD {name}"))?;
+        // A retired kind keeps its CRD with no version served, so it never shows in discovery.
+        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+        if !versions.any(|version| version["served"] == true) {
+            continue;
+        }
         eventually(async || {
             ensure!(is_served(&client, crd).await?, "the CRD {name} is not served");
             Ok(())

@@ -70,3 +70,20 @@ async fn any_legal_name_is_reconciled_or_stalls_with_the_reason() -> Result<()> 
     }
     eventually(async || Ok(ensure!(!bench.events(&longest).await?.is_empty()))).await
 }
+
+/// Projects retire a kind in this way, and importing their whole bundle brings such a CRD into every test.
+#[tokio::test]
+async fn a_crd_that_serves_no_version_can_be_installed() -> Result<()> {
+    let bench = Bench::on(Cluster::start().await?).await?;
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let name = "relics.retired.example.com";
+    let crd = json!({"metadata": {"name": name}, "spec": {
+        "group": "retired.example.com",
+        "scope": "Namespaced",
+        "names": {"kind": "Relic", "plural": "relics"},
+        "versions": [{"name": "v1", "served": false, "storage": true, "schema": schema}],
+    }});
+    bench.cluster.install_crds([serde_json::from_value(crd)?]).await?;
+    assert!(bench.get::<CustomResourceDefinition>(name).await?.is_some());
+    Ok(())
+}
