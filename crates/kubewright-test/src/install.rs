@@ -9,6 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::PostParams;
 use kube::{Api, Client};
 use kubewright_install::Install;
+use kubewright_schema::node::versions;
 use serde_json::Value;
 
 use crate::connection::Connection;
@@ -29,8 +30,7 @@ pub(crate) async fn crds(cluster: &Connection, crds: Vec<Value>) -> Result<()> {
             .await
             .with_context(|| format!("cannot install the CRD {name}"))?;
         // A retired kind keeps its CRD with no version served, so it never shows in discovery.
-        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-        if !versions.any(|version| version["served"] == true) {
+        if !versions(crd).any(|version| version["served"] == true) {
             continue;
         }
         eventually(async || {
