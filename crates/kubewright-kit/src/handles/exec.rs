@@ -38,11 +38,10 @@ async fn collect(api: &Api<Pod>, pod: &str, container: &str, command: Vec<String
             let code = causes
                 .find(|cause| cause.reason.as_deref() == Some("ExitCode"))
                 .and_then(|cause| cause.message);
-            Err(code
-                .map_or("it could not be started".to_owned(), |code| {
-                    format!("it exited with {code}")
-                })
-                .into())
+            match code {
+                Some(code) => Err(format!("it exited with {code}").into()),
+                None => Err("it could not be started".into()),
+            }
         }
         None => Err("the connection closed before it had ended".into()),
     }
