@@ -78,6 +78,11 @@ impl<'a> Install<'a> {
         rbac::namespaces(self)
     }
 
+    /// What is installed in each cluster that Targets name for this site.
+    pub fn remote_rbac(self, site: &str) -> Vec<Value> {
+        rbac::for_remote(self, site)
+    }
+
     /// Roles for people and for Prometheus. Nothing is bound to them.
     pub fn user_roles(self) -> Vec<Value> {
         rbac::for_users(self)

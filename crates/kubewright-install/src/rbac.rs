@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
-use kubewright_internal::description::{EXPLAIN_PATH, Reach, Rule};
+use kubewright_internal::description::{EXPLAIN_PATH, NON_RESOURCE_GROUP, Reach, Rule};
 use serde_json::Value;
 
 use crate::{Install, some, value};
@@ -41,6 +41,29 @@ pub(crate) fn watched(install: Install<'_>, everywhere: bool) -> Vec<Value> {
     )
 }
 
+/// A ServiceAccount of its own, with the rights of every controller that has a site of this name.
+pub(crate) fn for_remote(install: Install<'_>, site: &str) -> Vec<Value> {
+    let of_site = install.description.remote_rules.iter().filter(|it| it.site == site);
+    let rules: Vec<Rule> = of_site.flat_map(|it| it.rules.clone()).collect();
+    let mut description = install.description.clone();
+    description.name = install.description.names().remote_account(site);
+    let remote = Install {
+        description: &description,
+        ..install
+    };
+    let account = value(&ServiceAccount {
+        metadata: remote.meta(remote.name()),
+        ..ServiceAccount::default()
+    });
+    [
+        vec![install.namespace_object(), account],
+        bound(remote, "watched", true, policy(&rules, Reach::Watched)),
+        bound(remote, "cluster", true, policy(&rules, Reach::Cluster)),
+        bound(remote, "own", false, policy(&rules, Reach::Own)),
+    ]
+    .concat()
+}
+
 pub(crate) fn namespaces(install: Install<'_>) -> Vec<Value> {
     bound(
         install,
@@ -66,9 +89,17 @@ fn policy(rules: &[Rule], reach: Reach) -> Vec<PolicyRule> {
             .or_default()
             .extend(&rule.verbs);
     }
-    let rules = merged.into_iter().map(|((group, resource, names), verbs)| PolicyRule {
-        resource_names: (!names.is_empty()).then(|| names.iter().cloned().collect()),
-        ..rule(group, resource, verbs.into_iter().map(String::as_str))
+    let rules = merged.into_iter().map(|((group, resource, names), verbs)| {
+        if group == NON_RESOURCE_GROUP {
+            return PolicyRule {
+                verbs: verbs.into_iter().cloned().collect(),
+                ..may_get(&[resource])
+            };
+        }
+        PolicyRule {
+            resource_names: (!names.is_empty()).then(|| names.iter().cloned().collect()),
+            ..rule(group, resource, verbs.into_iter().map(String::as_str))
+        }
     });
     rules.collect()
 }

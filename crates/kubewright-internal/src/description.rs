@@ -27,6 +27,9 @@ pub const SECRET_KEY_TITLE: &str = "SecretKey";
 /// The title by which a CRD's schema marks `PodOverrides`.
 pub const POD_OVERRIDES_TITLE: &str = "PodOverrides";
 
+/// The group of a rule whose resource is a path, such as `/metrics`. No real group has capitals.
+pub const NON_RESOURCE_GROUP: &str = "nonResourceURLs";
+
 /// Everything that the manifests are derived from.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Description {
@@ -43,6 +46,27 @@ pub struct Description {
     pub certificate_rules: Vec<Rule>,
     pub webhooks: Vec<Webhook>,
     pub finalizers: Vec<Finalizer>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remote_rules: Vec<RemoteRules>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shipped_kinds: Vec<ShippedKind>,
+}
+
+/// What one controller needs in the clusters that its Targets name for one site.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct RemoteRules {
+    pub site: String,
+    pub rules: Vec<Rule>,
+}
+
+/// A kind that a set of manifests has, or had in an earlier release.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct ShippedKind {
+    pub controller: String,
+    pub site: Option<String>,
+    /// With its group: `Deployment.apps`.
+    pub kind: String,
+    pub is_retired: bool,
 }
 
 impl Description {
@@ -139,6 +163,11 @@ impl Names<'_> {
 
     pub fn webhook_service(self) -> String {
         format!("{}-webhook", self.0)
+    }
+
+    /// The ServiceAccount in the clusters of one site.
+    pub fn remote_account(self, site: &str) -> String {
+        format!("{}-remote-{site}", self.0)
     }
 
     pub fn certificate_secret(self) -> String {

@@ -17,10 +17,13 @@ mod transport;
 
 pub use assignment::LeaderElection;
 pub use author::handles::{
-    Actions, Cached, Child, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared,
+    Actions, Cached, Child, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared, Site,
     Status, Trigger, WatchOptions, Watched,
 };
-pub use author::{Dynamic, External, Handler, Pass, PassEnding, Reconciler, Setup, Singleton, Step, Target, Workflow};
+pub use author::{
+    Dynamic, External, Handler, ManifestOptions, ManifestSet, Manifests, Pass, PassEnding, Reconciler, Setup,
+    Singleton, Step, Target, Workflow,
+};
 #[doc(hidden)]
 pub use host::internal;
 pub use host::{Monitor, Runtime};

@@ -11,6 +11,7 @@ use kubewright_server::internal::{Authorizer, Health, ManagedCertificate, descri
 use prometheus_client::registry::Registry;
 
 use crate::cli::{self, AuthorFlags, Flags, Variables};
+use crate::connect;
 use crate::crds::{self, Registration};
 use crate::error::OperatorError;
 
@@ -33,12 +34,14 @@ pub(crate) struct Parts {
 
 impl Parts {
     pub(crate) fn new(name: &str, domain: &str) -> Self {
+        let mut runtime = Runtime::new(name, domain);
+        kubewright_runtime::internal::dial_with(&mut runtime, connect::to_remote_cluster);
         Self {
             name: name.to_owned(),
             domain: domain.to_owned(),
             crds: Vec::new(),
             flags: Vec::new(),
-            runtime: Runtime::new(name, domain),
+            runtime,
             webhooks: Webhooks::default(),
             health: Health::default(),
             registry: Registry::default(),
@@ -76,6 +79,8 @@ impl Parts {
             rules: grants.into_iter().map(Into::into).collect(),
             certificate_rules: Vec::new(),
             finalizers: kubewright_runtime::internal::finalizers(&self.runtime),
+            remote_rules: kubewright_runtime::internal::remote_rules(&self.runtime),
+            shipped_kinds: kubewright_runtime::internal::shipped_kinds(&self.runtime),
             webhooks: describe_webhooks(&self.webhooks).map_err(OperatorError::new)?,
         };
         if description.serves_webhooks() {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kubewright_api::Grant;
-use kubewright_internal::description::is_dns_label;
+use kubewright_internal::description::{RemoteRules, ShippedKind, is_dns_label};
 
 use super::handles::{Cached, Shared, WatchOptions};
+use crate::cluster::sites::Dialer;
 use crate::model::{Environment, Identity, Kind, KindInfo, Later, Result};
 use crate::store::{CachePlan, Caches, Source};
 
@@ -24,6 +25,9 @@ pub(crate) struct Declarations {
     /// The caches, once the runtime has started. They are for the handles that are used outside a pass.
     pub(crate) caches: Later<Caches>,
     pub(crate) grants: Vec<Grant>,
+    pub(crate) remote_rules: Vec<RemoteRules>,
+    pub(crate) shipped_kinds: Vec<ShippedKind>,
+    pub(crate) dialer: Dialer,
     /// Mistakes in the setup. They are collected, so that the author sees all of them at once.
     pub(crate) problems: Vec<String>,
     pub(crate) tasks: Vec<Task>,
@@ -39,6 +43,9 @@ impl Declarations {
             cache_plan: CachePlan::default(),
             caches: Later::default(),
             grants: Vec::new(),
+            remote_rules: Vec::new(),
+            shipped_kinds: Vec::new(),
+            dialer: Dialer::default(),
             problems: Vec::new(),
             tasks: Vec::new(),
             outside_tasks: Vec::new(),
@@ -58,17 +65,7 @@ impl Declarations {
 
     /// Grants these verbs wherever `source` reaches, on its kind or on a subresource such as `/status`.
     pub(super) fn grant(&mut self, source: &Source, subresource: &str, verbs: &[&str]) {
-        let api = &source.kind.api;
-        let grant = Grant::new(
-            &api.group,
-            &format!("{}{subresource}", api.plural),
-            verbs.iter().copied(),
-        );
-        self.grants.push(if source.needs_cluster_wide_rights() {
-            grant.cluster_wide()
-        } else {
-            grant
-        });
+        self.grants.push(grant_for(source, subresource, verbs));
     }
 
     pub(super) fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
@@ -101,5 +98,20 @@ impl Declarations {
             let rule = format!("at most {NAME_LIMIT} lowercase letters, digits and dashes, starting with a letter");
             self.problems.push(format!("the {what} name `{name}` must be {rule}"));
         }
+    }
+}
+
+/// These verbs wherever `source` reaches.
+pub(super) fn grant_for(source: &Source, subresource: &str, verbs: &[&str]) -> Grant {
+    let api = &source.kind.api;
+    let grant = Grant::new(
+        &api.group,
+        &format!("{}{subresource}", api.plural),
+        verbs.iter().copied(),
+    );
+    if source.needs_cluster_wide_rights() {
+        grant.cluster_wide()
+    } else {
+        grant
     }
 }

@@ -7,6 +7,7 @@ mod declarations;
 mod ending;
 pub(crate) mod handles;
 mod logic;
+mod manifests;
 pub(crate) mod outside;
 mod pass;
 mod reconciler;
@@ -16,6 +17,7 @@ mod workflow;
 
 pub(crate) use self::declarations::{Declarations, Task};
 pub use self::ending::PassEnding;
+pub use self::manifests::{ManifestOptions, ManifestSet, Manifests};
 pub use self::pass::Pass;
 pub use self::reconciler::{Handler, Reconciler};
 pub use self::setup::Setup;

@@ -2,16 +2,20 @@
 //!
 //! This layer knows nothing of passes. A write says who makes it with a [`Signature`].
 
+mod discovery;
 pub(crate) mod events;
 mod history;
 mod reads;
+pub(crate) mod sites;
 mod watch;
 mod writer;
 
 use std::sync::Arc;
 
+use self::discovery::Discovered;
 use self::events::Events;
 use self::history::History;
+use self::sites::Dialer;
 pub(crate) use self::watch::Namespaces;
 pub(crate) use self::writer::{Attempt, Dependents, Intent, Live, Premise, Signature, Witness, Write, Writer};
 use crate::model::{Environment, Identity, Key, KindInfo};
@@ -24,10 +28,13 @@ pub(crate) struct Cluster {
     pub(crate) environment: Environment,
     pub(crate) transport: Arc<Transport>,
     pub(crate) caches: Caches,
-    pub(crate) history: History,
+    pub(crate) history: Arc<History>,
     pub(crate) events: Events,
     /// What `Direct` hands to the author.
     pub(crate) author_client: kube::Client,
+    /// How other clusters are reached from this one.
+    dialer: Dialer,
+    discovered: Discovered,
 }
 
 impl Cluster {
@@ -37,6 +44,7 @@ impl Cluster {
         environment: Environment,
         transport: Arc<Transport>,
         caches: Caches,
+        dialer: Dialer,
     ) -> (Arc<Self>, impl Future<Output = ()>) {
         let (events, sending) = Events::new(&transport, environment.clone());
         let author_client = transport.client(Access::Author);
@@ -46,12 +54,34 @@ impl Cluster {
                 environment,
                 transport,
                 caches,
-                history: History::default(),
+                history: Arc::default(),
+                dialer,
+                discovered: Discovered::default(),
                 events,
                 author_client,
             }),
             sending,
         )
+    }
+
+    /// A site of this cluster's. Events still go to this cluster, where the Targets are.
+    fn site(&self, transport: Arc<Transport>, caches: Caches, history: Arc<History>) -> Arc<Self> {
+        Arc::new(Self {
+            identity: self.identity.clone(),
+            environment: self.environment.clone(),
+            author_client: transport.client(Access::Author),
+            transport,
+            caches,
+            history,
+            events: self.events.clone(),
+            dialer: self.dialer.clone(),
+            discovered: Discovered::default(),
+        })
+    }
+
+    /// Whether passes are run on demand, by `plan` or the harness, and not by a queue.
+    pub(crate) fn is_staged(&self) -> bool {
+        self.transport.policy.journal.is_some()
     }
 
     /// The writer for one object.
@@ -79,6 +109,7 @@ impl Cluster {
             Environment::for_tests(),
             transport,
             plan.build(),
+            Dialer::default(),
         )
         .0
     }

@@ -60,7 +60,13 @@ pub(super) fn assemble(
     let rules = declarations.grants.into_iter().map(Into::into).collect();
     let transport = Transport::new(client, host, &declarations.identity.name, rules, policy);
     let caches = declarations.cache_plan.build();
-    let (cluster, sending_events) = Cluster::new(declarations.identity, declarations.environment, transport, caches);
+    let (cluster, sending_events) = Cluster::new(
+        declarations.identity,
+        declarations.environment,
+        transport,
+        caches,
+        declarations.dialer,
+    );
 
     let mut controllers = Vec::new();
     for (config, targets) in configs.into_iter().zip(&targets) {
@@ -106,7 +112,8 @@ pub(super) fn assemble(
 
 /// A shard caches only its own children. A named one also leaves out the controllers whose Targets have no labels.
 fn narrow_to_shard(configs: &mut Vec<Config>, plan: &mut CachePlan, shard: &Shard) {
-    for handle in configs.iter().flat_map(|config| &config.definition.handles.children) {
+    let children = configs.iter().flat_map(|config| &config.definition.handles.children);
+    for handle in children.filter(|handle| !handle.source.is_unsharded) {
         plan.narrow(&handle.source, shard.selector());
     }
     if shard.name.is_some() {

@@ -7,6 +7,7 @@ use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, 
 
 use crate::controller::Controller;
 use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics};
+use crate::pass::places::Holding;
 use crate::store::Query;
 
 /// `kind` is as the user typed it. The error says why there is nothing to explain.
@@ -60,6 +61,9 @@ fn is_called(kind: &KindInfo, name: &str) -> bool {
 fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
     let target = controller.runner.targets.peek(key)?;
     let passes = controller.past_passes(key);
+    let mut stale_caches = controller.stale_caches(key.namespace());
+    let holdings = controller.runner.holdings(key);
+    stale_caches.extend(holdings.iter().filter_map(|it| it.cache.staleness(key.namespace())));
     Some(ControllerView {
         controller: controller.name().to_owned(),
         waits_for: passes
@@ -67,7 +71,7 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
             .map(|last| last.message.clone())
             .filter(|message| !message.is_empty()),
         next: controller.queue.with(|schedule, now| schedule.next_pass(key, now)),
-        stale_caches: controller.stale_caches(key.namespace()),
+        stale_caches,
         conditions: target.conditions(),
         children: children(controller, &target),
         reads: reads(controller, key),
@@ -78,8 +82,16 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
 fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
     let runner = &controller.runner;
     let mut children = Vec::new();
-    for (handle, child) in runner.possible_children(&target.key) {
-        if !handle.claim(runner.owner(target), &child, &child.meta()).is_certain() {
+    let holdings = runner.holdings(&target.key);
+    let at_home = runner.possible_children(&target.key).into_iter();
+    let mut possible: Vec<_> = at_home.map(|(handle, child)| (handle, None, child)).collect();
+    for Holding { handle, cache, origin } in &holdings {
+        let found = cache.children_of(&target.key).into_iter();
+        possible.extend(found.map(|child| (handle, origin.as_deref(), child)));
+    }
+    for (handle, origin, child) in possible {
+        let owner = handle.owner_with(runner.owner(target), origin);
+        if !handle.claim(owner, &child, &child.meta()).is_certain() {
             continue;
         }
         let readiness = panics::catch(|| handle.readiness_of(&child));
@@ -89,7 +101,7 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
         };
         let state = ChildState {
             kind: handle.kind().to_string(),
-            name: child.key.to_string(),
+            name: format!("{}{}", child.key, handle.kind().whereabouts()),
             ready: message.is_none(),
             message,
         };
@@ -120,7 +132,7 @@ fn reads(controller: &Controller, target: &Key) -> Vec<ReadState> {
         states.push(ReadState {
             found,
             kind: read.cache.kind().to_string(),
-            name,
+            name: name + &read.cache.kind().whereabouts(),
         });
     }
     states.sort();

@@ -2,7 +2,10 @@
 
 #![allow(missing_docs)]
 
-use kubewright_internal::description::Finalizer;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use kubewright_internal::description::{Finalizer, RemoteRules, ShippedKind};
 
 use super::Runtime;
 pub use super::probe::{CacheContents, Probe};
@@ -33,4 +36,22 @@ pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {
 pub fn pending<T: Send + Sync + 'static>() -> (Shared<T>, impl Fn(T) + Send + Sync) {
     let value = Later::default();
     (Shared::plain(value.clone()), move |given| value.set(given))
+}
+
+pub fn remote_rules(runtime: &Runtime) -> Vec<RemoteRules> {
+    runtime.declarations.remote_rules.clone()
+}
+
+pub fn shipped_kinds(runtime: &Runtime) -> Vec<ShippedKind> {
+    runtime.declarations.shipped_kinds.clone()
+}
+
+/// Has the clients for other clusters made by `dial`.
+pub fn dial_with(runtime: &mut Runtime, dial: fn(kube::Config) -> BoxFuture<'static, Result<kube::Client, String>>) {
+    runtime.declarations.dialer.dial = Some(dial);
+}
+
+/// Puts something between the runtime and each of its other clusters.
+pub fn wrap_remote_clients(runtime: &mut Runtime, wrap: impl Fn(kube::Client) -> kube::Client + Send + Sync + 'static) {
+    runtime.declarations.dialer.wrap = Some(Arc::new(wrap));
 }

@@ -10,6 +10,7 @@ mod metrics;
 mod monitor;
 mod probe;
 mod runtime;
+mod sites;
 mod stage;
 
 pub use self::monitor::Monitor;

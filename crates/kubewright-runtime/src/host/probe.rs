@@ -9,10 +9,11 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::{ApiResource, Selector};
 
-use super::{Monitor, Runtime};
+use super::{Monitor, Runtime, sites};
 use crate::model::{Clock, Key};
 use crate::queue::{Queue, Schedule};
-use crate::store::{Cache, Coverage};
+use crate::store::{Cache, Caches, Coverage};
+use crate::transport::Condition;
 
 /// What one cache holds.
 pub struct CacheContents {
@@ -57,13 +58,22 @@ impl Probe {
 
     /// The caches of the kinds that the cluster serves, or `None` while any cache is not current.
     pub fn caches(&self) -> Option<Vec<CacheContents>> {
-        let caches = self.0.started.get()?.cluster.caches.clone();
-        if caches.iter().any(|cache| cache.staleness(None).is_some()) {
+        let started = self.0.started.get()?;
+        let mut all = vec![started.cluster.caches.clone()];
+        for connection in sites::pools(&started.controllers).flat_map(|pool| pool.connections()) {
+            match connection.look() {
+                (Condition::Up, Some(arrival)) => all.push(arrival.cluster.caches.clone()),
+                (Condition::Down(_), _) => {}
+                _ => return None,
+            }
+        }
+        let caches = || all.iter().flat_map(Caches::iter);
+        if caches().any(|cache| cache.staleness(None).is_some()) {
             return None;
         }
-        let served = caches
-            .iter()
-            .filter(|cache| cache.source.coverage != Coverage::Local && cache.is_served());
+        // A kind that has just come to be served has objects before its watch says so.
+        let is_served = |cache: &Cache| cache.is_served() || !cache.all().is_empty();
+        let served = caches().filter(|cache| cache.source.coverage != Coverage::Local && is_served(cache));
         Some(served.map(|cache| CacheContents::of(cache)).collect())
     }
 

@@ -13,6 +13,7 @@ use super::{Monitor, conflicts, machine};
 use crate::assignment::{self, LeaderElection, Shard};
 use crate::author::handles::{Cached, Shared, WatchOptions};
 use crate::author::{Declarations, Reconciler, Setup};
+use crate::cluster::sites::AllowedServer;
 use crate::controller::{Config, dispatch};
 use crate::model::{Identity, Kind, KindInfo, RuntimeError};
 use crate::store::ControllerId;
@@ -129,6 +130,16 @@ impl Runtime {
                 .push(format!("the shard name `{name}` must be {rule}"));
         }
         self.scope.shard = Some(Shard::new(&self.declarations.identity, name));
+        self
+    }
+
+    /// Allows Targets to name this server in a kubeconfig: `10.0.0.1:6443`, or `*.clusters.example.com` for port 443.
+    /// Until this is called, every server is allowed.
+    pub fn remote_server(mut self, server: &str) -> Self {
+        match AllowedServer::parse(server) {
+            Ok(server) => self.declarations.dialer.allowed.push(server),
+            Err(problem) => self.declarations.problems.push(problem),
+        }
         self
     }
 

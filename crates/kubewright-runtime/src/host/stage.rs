@@ -11,8 +11,8 @@ use kube::core::ApiResource;
 use kubewright_internal::explanation::PassEnd;
 use serde_json::Value;
 
-use super::Runtime;
 use super::assemble::{Assembly, first_failure};
+use super::{Runtime, sites};
 use crate::author::outside;
 use crate::controller::Controller;
 use crate::model::{Cause, Effect, Journal, Key, KindInfo, Object, RuntimeError};
@@ -102,14 +102,19 @@ impl Stage {
         self.0.controllers.iter().map(describe).collect()
     }
 
-    fn kind_info(&self, api_version: &str, kind: &str) -> Option<&KindInfo> {
-        let mut kinds = self.0.cluster.caches.iter().map(|cache| cache.kind());
-        kinds.find(|known| known.api.api_version == api_version && known.api.kind == kind)
+    /// The kinds of that name at home and at each site.
+    fn kinds(&self, api_version: &str, kind: &str) -> Vec<&KindInfo> {
+        let at_home = self.0.cluster.caches.iter().map(|cache| cache.kind());
+        let at_sites = sites::pools(&self.0.controllers).flat_map(|pool| pool.plan.caches.sources());
+        let all = at_home.chain(at_sites.map(|source| &source.kind));
+        all.filter(|known| known.api.api_version == api_version && known.api.kind == kind)
+            .collect()
     }
 
     /// A cached kind, and whether it is namespaced.
     pub fn kind(&self, api_version: &str, kind: &str) -> Option<(ApiResource, bool)> {
-        self.kind_info(api_version, kind)
+        self.kinds(api_version, kind)
+            .first()
             .map(|kind| (kind.api.clone(), kind.namespaced))
     }
 
@@ -117,9 +122,6 @@ impl Stage {
     pub fn learn(&self, object: &Value, gone: bool) {
         let cluster = &self.0.cluster;
         let text = |field: &str| object[field].as_str().unwrap_or_default();
-        let Some(kind) = self.kind_info(text("apiVersion"), text("kind")) else {
-            return;
-        };
         let Ok(object) = Object::parse(&object.to_string(), &cluster.identity) else {
             return;
         };
@@ -129,7 +131,12 @@ impl Stage {
         } else {
             Response::Stored(Arc::new(object))
         };
-        cluster.caches.learn(kind, &key, &response);
+        let arrivals = sites::arrivals(&self.0.controllers);
+        for cluster in arrivals.iter().map(|arrival| &arrival.cluster).chain([cluster]) {
+            for kind in self.kinds(text("apiVersion"), text("kind")) {
+                cluster.caches.learn(kind, &key, &response);
+            }
+        }
     }
 
     /// Runs one pass. `None` if the controller has no such Target.
@@ -146,9 +153,7 @@ impl Stage {
         } else {
             Some(running.await)
         };
-        for cache in self.0.cluster.caches.iter() {
-            cache.stop_pretending();
-        }
+        context.stop_pretending();
         let effects = self
             .0
             .cluster

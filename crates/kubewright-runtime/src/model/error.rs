@@ -94,6 +94,12 @@ impl Error {
         self.retry == Retry::Never
     }
 
+    /// Whether it takes a person, or the return of a cluster, to end this failure.
+    pub(crate) fn is_lasting(&self) -> bool {
+        let is_refused = |error: &ApiError| matches!(error.code(), Some(401 | 403 | 404));
+        self.is_a_wait || self.is_terminal() || self.api().is_some_and(is_refused)
+    }
+
     /// The error and its sources, the outermost first.
     fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         let outermost: &(dyn StdError + 'static) = &*self.source;

@@ -102,9 +102,18 @@ pub(crate) struct Stamp {
     /// The workflow step that applied it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) step: Option<String>,
+    /// Set on a child at a site. See [`Owner::origin`](super::Owner::origin).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) origin: Option<String>,
+    /// Whether it was given no ownerReference on purpose, so that the lack of one is no sign of an orphan deletion.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unreferenced: bool,
 }
 
 impl Stamp {
+    /// The name in the stamp of a child that all Targets of a controller share.
+    pub(crate) const EVERY_TARGET: &str = "*";
+
     pub(crate) fn to_text(&self) -> String {
         // A struct of strings always serializes.
         serde_json::to_string(self).unwrap_or_default()

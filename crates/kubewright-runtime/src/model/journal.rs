@@ -16,6 +16,8 @@ pub enum Effect {
     Write {
         kind: ApiResource,
         key: Key,
+        /// Empty at home, and otherwise words to follow the object's name.
+        whereabouts: String,
         before: Option<Value>,
         after: Option<Value>,
     },

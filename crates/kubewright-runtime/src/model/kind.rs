@@ -35,6 +35,23 @@ pub(crate) struct KindInfo {
     pub(crate) name: Arc<str>,
     /// `Kind.group`, which stays the same across versions.
     pub(crate) qualified: Arc<str>,
+    /// `None` at home. The same kind at two sites is two kinds, whose objects have nothing to do with each other.
+    pub(crate) site: Option<SiteName>,
+}
+
+/// Names one of a controller's sites: a way to objects other than with the operator's own rights in its own cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SiteName {
+    pub(crate) name: Arc<str>,
+    /// Whether it is another cluster. Otherwise it is this one, with the rights of a ServiceAccount.
+    pub(crate) is_remote: bool,
+}
+
+impl fmt::Display for SiteName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.is_remote { "cluster" } else { "account" };
+        write!(f, "the {what} `{}`", self.name)
+    }
 }
 
 impl KindInfo {
@@ -44,6 +61,7 @@ impl KindInfo {
             qualified: qualify(&api.kind, &api.group).into(),
             api,
             namespaced,
+            site: None,
         }
     }
 
@@ -59,6 +77,20 @@ impl KindInfo {
     /// A made-up kind, for Targets that no cluster stores.
     pub(crate) fn local(kind: &str) -> Self {
         Self::new(ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)), false)
+    }
+
+    /// The same kind at a site, or with `None`, at home.
+    pub(crate) fn at(self, site: Option<SiteName>) -> Self {
+        Self { site, ..self }
+    }
+
+    /// Says where its objects are, to follow the name of one. It is empty at home.
+    pub(crate) fn whereabouts(&self) -> String {
+        match &self.site {
+            Some(site) if site.is_remote => format!(" in {site}"),
+            Some(site) => format!(" as {site}"),
+            None => String::new(),
+        }
     }
 
     /// The resource with its group, as kubectl takes it: `deployments.apps`.
@@ -83,6 +115,7 @@ impl KindInfo {
         ObjectId {
             kind: self.qualified.clone(),
             key: key.clone(),
+            site: self.site.clone(),
         }
     }
 
@@ -102,6 +135,7 @@ pub(crate) struct ObjectId {
     /// The qualified kind, so that handles for two versions of a kind name the same objects.
     pub(crate) kind: Arc<str>,
     pub(crate) key: Key,
+    pub(crate) site: Option<SiteName>,
 }
 
 impl fmt::Display for KindInfo {

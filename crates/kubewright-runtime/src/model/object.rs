@@ -184,6 +184,7 @@ impl Object {
             terminating: header.deletion_timestamp.is_some(),
             owner: stamp
                 .and_then(|text| serde_json::from_str::<Stamp>(&text).ok())
+                .filter(|stamp| stamp.name != Stamp::EVERY_TARGET)
                 .map(|stamp| stamp.owner()),
             text: Text::Plain(text),
             index_values: Box::default(),

@@ -21,6 +21,12 @@ pub(crate) struct Owner<'a> {
     pub(crate) object: &'a Object,
     /// Whether the cluster stores the Target. Nothing can refer to one that it does not.
     pub(crate) is_in_cluster: bool,
+    /// The key that the marks name. It is the Target's, unless all Targets share the child.
+    pub(crate) key: &'a Key,
+    /// For a child at a site, tells this cluster's Target from one of the same name in another cluster.
+    pub(crate) origin: Option<&'a str>,
+    /// Whether the children get no ownerReference, even where one is legal, because we delete them ourselves.
+    pub(crate) withholds_references: bool,
 }
 
 /// From the strongest proof to the weakest.
@@ -70,9 +76,10 @@ enum Place {
 }
 
 impl Owner<'_> {
-    /// Whether an ownerReference from `child` is legal.
+    /// Whether `child` is to have an ownerReference.
     pub(crate) fn can_be_referenced_by(&self, child: &Key) -> bool {
-        self.is_in_cluster && (!self.kind.namespaced || child.namespace() == self.object.key.namespace())
+        let is_legal = !self.kind.namespaced || child.namespace() == self.object.key.namespace();
+        self.is_in_cluster && is_legal && !self.withholds_references
     }
 
     pub(crate) fn reference(&self) -> OwnerReference {
@@ -91,14 +98,16 @@ impl Owner<'_> {
         Stamp {
             controller: self.manager.to_owned(),
             kind: self.kind.qualified.to_string(),
-            namespace: self.object.key.namespace().map(str::to_owned),
-            name: self.object.key.name().to_owned(),
+            namespace: self.key.namespace().map(str::to_owned),
+            name: self.key.name().to_owned(),
             uid: if retained {
                 None
             } else {
                 Some(self.object.uid.to_string())
             },
             step: step.map(str::to_owned),
+            origin: self.origin.map(str::to_owned),
+            unreferenced: self.withholds_references,
         }
     }
 
@@ -126,8 +135,12 @@ impl Owner<'_> {
             let has_a_mark = place == Place::Here || controller != Controller::Nobody;
             return if has_a_mark { Claim::Presumed } else { Claim::Unclaimed };
         };
+        if stamp.origin.as_deref() != self.origin {
+            let origin = stamp.origin.as_deref().unwrap_or("this cluster");
+            return Claim::Taken(format!("{} {} of {origin}", stamp.kind, stamp.owner()));
+        }
         let is_this_controllers = stamp.controller == self.manager && *stamp.kind == *self.kind.qualified;
-        let names_target = is_this_controllers && stamp.owner() == self.object.key;
+        let names_target = is_this_controllers && stamp.owner() == *self.key;
         match place {
             Place::Here if names_target => match stamp.uid {
                 _ if controller == Controller::Namesake => Claim::Returning,
@@ -138,7 +151,7 @@ impl Owner<'_> {
             Place::Unknown if names_target => Claim::Presumed,
             _ if is_this_controllers && controller == Controller::Target => Claim::Presumed,
             Place::Elsewhere if names_target => Claim::Unclaimed,
-            Place::Elsewhere | Place::Unknown if is_this_controllers && stamp.name == self.object.key.name() => {
+            Place::Elsewhere | Place::Unknown if is_this_controllers && stamp.name == self.key.name() => {
                 Claim::CopiedFrom(stamp.owner())
             }
             _ => Claim::Taken(format!(
@@ -213,6 +226,9 @@ mod tests {
         }
         let child = parse(metadata);
         let owner = Owner {
+            key: &target.key,
+            origin: None,
+            withholds_references: false,
             identity: &identity,
             manager: "op/c",
             kind: &KindInfo::of::<Pod>(),

@@ -4,13 +4,15 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::children::ChildKind;
 use super::fights::Postponed;
 use super::ledger::Ledger;
+use super::places::Visit;
 use super::status::Draft;
 use super::{Definition, Origin, Reads, Runner, doubt};
 use crate::cluster::events::{Severity, Subject};
 use crate::cluster::{Cluster, Signature, Writer};
-use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner};
+use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner, SiteName};
 use crate::store::{Cache, Dependent, Query, Source};
 
 /// What one pass knows, and what it has done so far.
@@ -35,12 +37,41 @@ pub(crate) struct PassContext {
     pub(super) is_orphaning: OnceLock<bool>,
     /// Of the writes that were held back to slow a fight down, the one that is due first.
     pub(crate) postponed: Mutex<Option<Postponed>>,
+    /// One for each of the controller's sites. It is set once the pass has connected there.
+    pub(super) visits: Box<[OnceLock<Visit>]>,
+    /// The handles for the kinds that this pass has found by discovery.
+    pub(super) discovered: Mutex<Vec<Arc<ChildKind>>>,
+    /// Set if the Target is terminating, and a site has been out of reach for longer than it is waited for.
+    pub(super) has_given_up_a_site: AtomicBool,
 }
 
 impl PassContext {
     pub(crate) fn new(runner: Arc<Runner>, target: Arc<Object>, cause: Cause) -> Arc<Self> {
         let lost_a_child = runner.memory.of(&target.key, |it| std::mem::take(&mut it.lost_a_child));
+        Self::beginning(runner, target, cause, lost_a_child)
+    }
+
+    /// A pass for the same Target that has declared nothing, and has connected nowhere.
+    pub(super) fn sibling(&self) -> Arc<Self> {
+        Self::beginning(self.runner.clone(), self.target.clone(), self.cause.clone(), false)
+    }
+
+    /// Has the Target woken for what a sibling has read.
+    pub(super) fn adopt_reads(&self, sibling: &Self) {
+        self.reads.lock().keep(sibling.take_reads());
+    }
+
+    fn beginning(runner: Arc<Runner>, target: Arc<Object>, cause: Cause, lost_a_child: bool) -> Arc<Self> {
         Arc::new(Self {
+            visits: runner
+                .definition
+                .handles
+                .sites
+                .iter()
+                .map(|_| OnceLock::new())
+                .collect(),
+            discovered: Mutex::default(),
+            has_given_up_a_site: AtomicBool::new(false),
             dependent: Dependent {
                 controller: runner.definition.id,
                 key: target.key.clone(),
@@ -64,8 +95,46 @@ impl PassContext {
         &self.target.key
     }
 
+    /// The Target's own.
     pub(crate) fn cluster(&self) -> &Cluster {
         &self.runner.cluster
+    }
+
+    /// `None` if the pass has not connected to that site.
+    pub(super) fn visit(&self, name: &SiteName) -> Option<&Visit> {
+        let mut sites = self.definition().handles.sites.iter().zip(&self.visits);
+        sites.find(|(site, _)| site.pool.name == *name)?.1.get()
+    }
+
+    /// The cluster of a site, or with `None`, the Target's own.
+    pub(crate) fn cluster_at(&self, site: Option<&SiteName>) -> Result<&Cluster, ApiError> {
+        let Some(site) = site else { return Ok(self.cluster()) };
+        let not_connected = || {
+            let message = format!("a handle for {site} is used too early; call `connect` first, in each pass");
+            ApiError::new(Class::Misuse, message)
+        };
+        Ok(&self.visit(site).ok_or_else(not_connected)?.cluster)
+    }
+
+    /// Every handle for children that this pass can use.
+    pub(super) fn child_handles(&self) -> Vec<Arc<ChildKind>> {
+        let handles = &self.definition().handles;
+        let visited = handles
+            .sites
+            .iter()
+            .filter(|site| self.visit(&site.pool.name).is_some());
+        let mut all = handles.children.clone();
+        all.extend(visited.flat_map(|site| site.children.iter().cloned()));
+        all.extend(self.discovered.lock().iter().cloned());
+        all
+    }
+
+    /// Forgets what a dry run would have stored.
+    pub(crate) fn stop_pretending(&self) {
+        let sites = self.visits.iter().filter_map(|visit| Some(&*visit.get()?.cluster));
+        for cluster in sites.chain([self.cluster()]) {
+            cluster.caches.iter().for_each(|cache| cache.stop_pretending());
+        }
     }
 
     pub(super) fn definition(&self) -> &Definition {
@@ -76,9 +145,9 @@ impl PassContext {
         self.runner.owner(&self.target)
     }
 
-    /// The cache that a handle's source has in this pass's cluster.
+    /// The cache that a handle's source has in this pass.
     pub(crate) fn cache(&self, source: &Arc<Source>) -> Result<&Arc<Cache>, ApiError> {
-        self.cluster().caches.get(source)
+        self.cluster_at(source.kind.site.as_ref())?.caches.get(source)
     }
 
     /// Marks a write as this pass's, made with the controller's field manager.
@@ -91,8 +160,8 @@ impl PassContext {
         }
     }
 
-    pub(super) fn writer<'a>(&'a self, kind: &'a KindInfo, key: &'a Key) -> Writer<'a> {
-        self.cluster().writer(kind, key, self.signature())
+    pub(super) fn writer<'a>(&'a self, kind: &'a KindInfo, key: &'a Key) -> Result<Writer<'a>, ApiError> {
+        Ok(self.cluster_at(kind.site.as_ref())?.writer(kind, key, self.signature()))
     }
 
     /// Fails if a child has gone because the Target is going. A new Target has lost none, so it costs no request.
@@ -134,6 +203,19 @@ impl PassContext {
     /// Like `read`, for one object.
     pub(crate) fn read_object(&self, source: &Arc<Source>, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
         Ok(self.read(source, Query::Object(key.clone()))?.pop())
+    }
+
+    /// Like `read_object`, but if only metadata is cached, the object is read from the server, once for each version.
+    pub(crate) async fn fetch(&self, source: &Arc<Source>, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        match self.read_object(source, key)? {
+            Some(cached) if source.metadata_only => {
+                let cluster = self.cluster_at(source.kind.site.as_ref())?;
+                // Passes that want the same version at once share one request.
+                let read = || cluster.fetch(&source.kind, key);
+                Ok(cached.whole().get_or_try_init(read).await?.clone())
+            }
+            found => Ok(found),
+        }
     }
 
     /// Whether the cluster serves a kind. The Target is woken when that changes.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 use super::children::{ChildKind, Predecessor};
+use super::places::{Discovery, Places, Site};
 use super::stats::StepStats;
 use super::{Ending, FieldsOf, PassContext};
 use crate::model::{Identity, Key, Outcome, Result};
@@ -53,6 +54,7 @@ impl Origin {
 /// The handles that the pass itself has to act on, before or after the author's code.
 #[derive(Default)]
 pub(crate) struct Handles {
+    /// Those at home. Each site has its own.
     pub(crate) children: Vec<Arc<ChildKind>>,
     pub(crate) fields: Vec<FieldsOf>,
     pub(crate) status: StatusRole,
@@ -61,6 +63,10 @@ pub(crate) struct Handles {
     /// Set if some children cannot have an ownerReference, so that we have to delete them ourselves.
     pub(crate) children_finalizer: Option<String>,
     pub(crate) steps: Vec<Arc<StepStats>>,
+    pub(crate) sites: Vec<Site>,
+    pub(crate) discoveries: Vec<Discovery>,
+    /// Set if there are any of those two.
+    pub(crate) places: Option<Box<dyn Places>>,
 }
 
 impl Handles {

@@ -1,6 +1,7 @@
 //! Adding finalizers, and removing each only when its cleanup is done, and only from the object that was cleaned.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
@@ -10,7 +11,8 @@ use serde_json::json;
 use super::target::{self, AfterMove, Presence};
 use super::{Ending, PassContext, Section, prune};
 use crate::cluster::Write;
-use crate::model::{ApiError, Key, KindInfo, Meta, Object, Outcome, Result};
+use crate::cluster::events::Severity;
+use crate::model::{ApiError, Error, Key, KindInfo, Meta, Object, Outcome, Result};
 
 /// Whether one of this controller's finalizers holds the Target.
 pub(super) fn any_of_ours(pass: &PassContext, meta: &Meta) -> bool {
@@ -75,19 +77,25 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
                 "abandoning the cleanup, which holds up the deletion of its namespace"
             );
         } else {
-            let outcome = pass
-                .definition()
-                .logic
-                .run(pass.clone(), Section::Cleanup(place))
-                .await?;
-            pass.ledger.check(&outcome)?;
-            if outcome.waiting.is_some() {
-                return Ok(Ending::Cleaning(outcome));
+            match run_cleanup(pass, place).await {
+                Ok(outcome) if outcome.waiting.is_none() => {}
+                _ if pass.has_given_up_a_site.swap(false, Ordering::Relaxed) => {
+                    let note = format!("abandoning the cleanup {name}, as what it connects to stays out of reach");
+                    tracing::error!("{note}");
+                    pass.event(Severity::Warning, "CleanupAbandoned", &note);
+                }
+                unfinished => return unfinished.map(Ending::Cleaning),
             }
         }
         remove(pass, name).await?;
     }
     if let Some(name) = children_finalizer {
+        if let Some(places) = &handles.places {
+            let outcome = places.leave(pass).await.or_else(Error::into_wait)?;
+            if outcome.waiting.is_some() {
+                return Ok(Ending::Cleaning(outcome));
+            }
+        }
         let lingering = prune::unreferenced(pass).await;
         pass.ledger.check(&Outcome::done())?;
         if let Some(child) = lingering {
@@ -99,6 +107,13 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
         remove(pass, name).await?;
     }
     Ok(Ending::Released)
+}
+
+async fn run_cleanup(pass: &Arc<PassContext>, place: usize) -> Result<Outcome> {
+    let logic = &pass.definition().logic;
+    let outcome = logic.run(pass.clone(), Section::Cleanup(place)).await?;
+    pass.ledger.check(&outcome)?;
+    Ok(outcome)
 }
 
 /// Whether the cleanups have had the time that the author allows them, and the Target's namespace is being deleted.
@@ -119,7 +134,7 @@ async fn should_abandon(pass: &PassContext, meta: &Meta) -> Result<bool, ApiErro
     Ok(found.is_some_and(|namespace| namespace.terminating))
 }
 
-fn has_terminated_for(meta: &Meta, time: Duration, now: Timestamp) -> bool {
+pub(super) fn has_terminated_for(meta: &Meta, time: Duration, now: Timestamp) -> bool {
     let Some(deleted) = &meta.deletion_timestamp else {
         return false;
     };

@@ -63,7 +63,7 @@ impl Underway<'_> {
 }
 
 /// Proof that a pass declared everything that it meant to. It says what pruning must spare.
-pub(super) struct Complete {
+pub(crate) struct Complete {
     children: BTreeSet<ObjectId>,
     fields: BTreeSet<ObjectId>,
     actions: BTreeSet<String>,
@@ -82,6 +82,10 @@ impl Complete {
 
     pub(super) fn spares_action(&self, name: &str, declarer: &Declarer) -> bool {
         self.actions.contains(name) || self.was_skipped(|| declarer.clone())
+    }
+
+    pub(super) fn has_skipped_steps(&self) -> bool {
+        !self.skipped_steps.is_empty()
     }
 
     fn was_skipped(&self, declarer: impl FnOnce() -> Declarer) -> bool {

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::children::Refusal;
 use super::ledger::Declarer;
 use super::orphaning;
+use super::places::Whereabouts;
 use crate::model::{Key, ObjectId};
 use crate::store::Change;
 
@@ -29,11 +30,16 @@ pub(super) struct Recollection {
     pub(super) refusals: BTreeMap<ObjectId, Refusal>,
     /// By the object that `Fields` were set on. Only a controller with steps needs this.
     pub(super) field_declarers: BTreeMap<ObjectId, Declarer>,
+    pub(super) whereabouts: Option<Box<Whereabouts>>,
 }
 
 impl Recollection {
     fn is_empty(&self) -> bool {
-        !self.lost_a_child && !self.orphans_its_children && self.refusals.is_empty() && self.field_declarers.is_empty()
+        !self.lost_a_child
+            && !self.orphans_its_children
+            && self.refusals.is_empty()
+            && self.field_declarers.is_empty()
+            && self.whereabouts.is_none()
     }
 }
 

@@ -28,6 +28,9 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
             pass.definition().rules.retry_limit,
         )),
     };
+    if let Some(places) = &pass.definition().handles.places {
+        places.remember(pass);
+    }
     if matches!(ending, Ending::Failed(_)) {
         pass.pass_on_a_loss();
     }
@@ -56,10 +59,13 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
     if finalizers::add(pass, meta).await? == Presence::Gone {
         return Ok(Ending::Released);
     }
-    let outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
+    let mut outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
     children::take_back_kept(pass).await;
     if let Some(complete) = pass.ledger.complete(&outcome) {
-        prune::undeclared(pass, &complete).await;
+        match &pass.definition().handles.places {
+            Some(places) => outcome.recheck_no_later_than(places.prune(pass, &complete).await?),
+            None => prune::undeclared(pass, &complete).await,
+        }
     }
     pass.ledger.check(&outcome)?;
     Ok(Ending::Reconciled(outcome, readiness(pass)))

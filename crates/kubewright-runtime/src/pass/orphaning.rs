@@ -32,7 +32,9 @@ impl PassContext {
             if owner.controls(&child.key, &meta) {
                 return false;
             }
-            has_lost_one |= owner.can_be_referenced_by(&child.key)
+            let never_had_one = meta.stamp(owner.identity).is_some_and(|stamp| stamp.unreferenced);
+            has_lost_one |= !never_had_one
+                && owner.can_be_referenced_by(&child.key)
                 && handle.claim(owner, &child, &meta) == Claim::Ours { retained: false };
         }
         has_lost_one

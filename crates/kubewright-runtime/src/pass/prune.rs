@@ -1,5 +1,6 @@
 //! Ending what a Target no longer has. One failure does not stop the rest: each goes into the ledger.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -43,42 +44,60 @@ pub(super) async fn unreferenced(pass: &PassContext) -> Option<String> {
             fields.release(pass, |_| true).await;
         }
     }
+    let is_ours_to_delete = |handle: &ChildKind, child: &Object| {
+        let is_left_to_us = handle.stage.is_some() || !handle.owner(pass).can_be_referenced_by(&child.key);
+        handle.kind().site.is_none() && is_left_to_us
+    };
+    delete_all(pass, disposable_children(pass, is_ours_to_delete)).await
+}
+
+/// Deletes every child at the sites that this pass has connected to. Names one that has not gone yet.
+pub(super) async fn at_sites(pass: &PassContext) -> Option<String> {
     delete_all(
         pass,
-        disposable_children(pass, |_, child| !pass.owner().can_be_referenced_by(&child.key)),
+        disposable_children(pass, |handle, _| handle.kind().site.is_some()),
     )
     .await
 }
 
-/// The children that are not retained, among those that `is_doomed` picks.
-fn disposable_children(
+/// The children that are not retained, among those that `is_doomed` picks, in the order in which they are to go.
+pub(super) fn disposable_children(
     pass: &PassContext,
     is_doomed: impl Fn(&ChildKind, &Object) -> bool,
-) -> Vec<(&Arc<ChildKind>, Arc<Object>)> {
-    let mut children = Vec::new();
-    for (handle, _) in pass.runner.child_caches() {
-        let candidates = handle.candidates(pass).into_iter().flatten();
-        children.extend(candidates.map(|child| (handle, child)));
-    }
+) -> Vec<(Arc<ChildKind>, Arc<Object>)> {
+    let mut handles = pass.child_handles();
+    handles.sort_by_key(|handle| Reverse(handle.stage));
     let mut uids = BTreeSet::new();
-    children.retain(|(handle, child)| {
-        !handle.retain
-            && is_doomed(handle, child)
-            && handle.claim(pass.owner(), child, &child.meta()) == Claim::Ours { retained: false }
-            && uids.insert(child.uid.clone())
-    });
+    let mut children = Vec::new();
+    for handle in handles.iter().filter(|handle| !handle.retain) {
+        for child in handle.candidates(pass).into_iter().flatten() {
+            if is_doomed(handle, &child)
+                && handle.claim(handle.owner(pass), &child, &child.meta()) == (Claim::Ours { retained: false })
+                && uids.insert(child.uid.clone())
+            {
+                children.push((handle.clone(), child));
+            }
+        }
+    }
     children
 }
 
-/// Names a child that is still terminating.
-async fn delete_all(pass: &PassContext, doomed: Vec<(&Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
+/// Names a child that is still terminating. The objects of a set stay until those of its later stages have gone.
+async fn delete_all(pass: &PassContext, doomed: Vec<(Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
     let mut lingering = None;
+    let mut unfinished_stage = None;
     for (handle, child) in doomed {
+        if handle.stage.is_some() && handle.stage < unfinished_stage {
+            continue;
+        }
         match handle.delete(pass, child, Proof::Marks, Dependents::Deleted).await {
-            Ok(Some(left)) if left.terminating => lingering = Some(format!("{} {}", handle.kind(), left.key)),
-            Ok(_) => {}
+            Ok(Some(left)) if left.terminating => {
+                lingering = Some(format!("{} {}{}", handle.kind(), left.key, handle.kind().whereabouts()));
+            }
+            Ok(_) => continue,
             Err(error) => pass.ledger.fail(error),
         }
+        unfinished_stage = unfinished_stage.max(handle.stage);
     }
     lingering
 }

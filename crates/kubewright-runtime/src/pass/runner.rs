@@ -107,6 +107,9 @@ impl Runner {
             manager: &self.definition.field_manager,
             kind: self.kind(),
             object: target,
+            key: &target.key,
+            origin: None,
+            withholds_references: false,
             is_in_cluster: self.definition.origin.is_cluster(),
         }
     }

@@ -48,7 +48,7 @@ pub(super) async fn write(
         decide,
     };
     let live = pass
-        .writer(cache.kind(), &subject.key)
+        .writer(cache.kind(), &subject.key)?
         .carry_out(&mut intent, Some(latest))
         .await?
         .live;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use kube::core::{Selector, SelectorExt};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 use super::contents::Contents;
 use super::{
@@ -21,6 +21,8 @@ pub(crate) struct Cache {
     contents: Mutex<Contents>,
     /// Whether the first set of views has synced. Namespaces that are added later do not reset it.
     first_sync: watch::Sender<bool>,
+    /// Tells the feeds of a kind that was not served that a write to it has succeeded.
+    pub(crate) now_served: Notify,
 }
 
 impl Cache {
@@ -32,11 +34,20 @@ impl Cache {
             indexers,
             contents,
             first_sync: watch::Sender::new(false),
+            now_served: Notify::new(),
         }
     }
 
     pub(crate) fn kind(&self) -> &KindInfo {
         &self.source.kind
+    }
+
+    /// Like `subscribe`, but it does nothing if the controller has subscribed before.
+    pub(crate) fn subscribe_once(&self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
+        let dependents = &mut self.contents.lock().dependents;
+        if !dependents.has_subscriber(controller) {
+            dependents.subscribe(controller, role, waker);
+        }
     }
 
     pub(crate) fn subscribe(&self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
@@ -172,6 +183,7 @@ impl Cache {
             .views
             .extract_if(.., |partition, _| !wanted.contains(partition))
             .collect();
+        let has_closed_any = !closed.is_empty();
         for (_, mut view) in closed {
             contents.propagate(&view.clear(), &self.kind().name, Phase::Loading);
         }
@@ -183,7 +195,10 @@ impl Cache {
         for partition in &opened {
             contents.views.insert(partition.clone(), View::default());
         }
-        self.announce_views(&contents);
+        // With no namespace to watch, a cache has synced without any view.
+        if has_closed_any || !opened.is_empty() || wanted.is_empty() {
+            self.announce_views(&contents);
+        }
         opened
     }
 
@@ -224,6 +239,9 @@ impl Cache {
         let response = self.as_watched(response);
         let partition = self.contents.lock().partition_of(key.namespace());
         self.update(&partition, |view| view.written(key, response));
+        if !self.is_served() {
+            self.now_served.notify_waiters();
+        }
     }
 
     pub(super) fn pretend(&self, key: &Key, response: &Response) {
@@ -238,6 +256,10 @@ impl Cache {
     /// Whether this object comes from a dry run, so that the API server has another.
     pub(crate) fn is_pretended(&self, key: &Key) -> bool {
         self.contents.lock().views.values().any(|view| view.is_pretended(key))
+    }
+
+    pub(crate) fn is_pretending(&self) -> bool {
+        self.contents.lock().views.values().any(View::is_pretending)
     }
 
     pub(crate) fn stop_pretending(&self) {

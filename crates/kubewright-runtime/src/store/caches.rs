@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use kube::core::Expression;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::{Cache, Coverage, Dependent, IndexId, Indexer, Response, Source};
 use crate::model::{ApiError, Class, Key, KindInfo, Version};
@@ -58,17 +60,51 @@ impl CachePlan {
             selector.extend(planned.extra_requirement.clone());
             Arc::new(Cache::new(planned.source.clone(), selector, planned.indexers.clone()))
         };
-        Caches(self.0.iter().map(build).collect())
+        Caches(Arc::new(CacheList {
+            caches: self.0.iter().map(build).collect(),
+            adding: Mutex::default(),
+            added: Notify::new(),
+        }))
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.0.iter().map(|planned| &planned.source)
     }
 }
 
 /// Every cache of one cluster. A response goes into each cache of its kind, so a write through one handle shows in all.
 #[derive(Clone)]
-pub(crate) struct Caches(Vec<Arc<Cache>>);
+pub(crate) struct Caches(Arc<CacheList>);
+
+struct CacheList {
+    /// It only grows, so a cache can be borrowed without a lock.
+    caches: boxcar::Vec<Arc<Cache>>,
+    /// It is held while a cache is added, so that no source gets two.
+    adding: Mutex<()>,
+    added: Notify,
+}
 
 impl Caches {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Cache>> {
-        self.0.iter()
+        self.0.caches.iter().map(|(_, cache)| cache)
+    }
+
+    /// The cache of a source that was not planned. If there is none yet, it is added, and its watch starts.
+    pub(crate) fn find_or_add(&self, source: Source) -> Arc<Cache> {
+        let _one_at_a_time = self.0.adding.lock();
+        if let Some(known) = self.iter().find(|cache| *cache.source == source) {
+            return known.clone();
+        }
+        let selector = source.selector.clone();
+        let cache = Arc::new(Cache::new(Arc::new(source), selector, Vec::new()));
+        self.0.caches.push(cache.clone());
+        self.0.added.notify_one();
+        cache
+    }
+
+    /// Completes when a cache has been added. Only the task that starts the watches waits for this.
+    pub(crate) async fn added(&self) {
+        self.0.added.notified().await;
     }
 
     /// The cache of a source that [`CachePlan::add`] returned.

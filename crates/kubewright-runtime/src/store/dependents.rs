@@ -114,6 +114,10 @@ impl Dependents {
         });
     }
 
+    pub(super) fn has_subscriber(&self, controller: ControllerId) -> bool {
+        self.subscribers.iter().any(|it| it.controller == controller)
+    }
+
     pub(super) fn register(&mut self, query: Query, reader: &Dependent) {
         self.readers.entry(query).or_default().insert(reader.clone());
     }

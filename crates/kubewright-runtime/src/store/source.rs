@@ -1,6 +1,6 @@
-use kube::core::Selector;
+use kube::core::{Expression, Selector};
 
-use crate::model::KindInfo;
+use crate::model::{Identity, KindInfo};
 
 /// Says which objects a cache holds. A handle keeps its source, and finds the cache in the cluster that a pass runs on.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,12 +11,15 @@ pub(crate) struct Source {
     pub(crate) coverage: Coverage,
     /// Whether the cluster may lack the kind, which then has no objects.
     pub(crate) optional: bool,
+    /// For children, whether every shard watches them all. They then have no shard label.
+    pub(crate) is_unsharded: bool,
 }
 
 /// Where a source's objects come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Coverage {
-    /// The namespaces that the operator is limited to, which by default are all of them.
+    /// The namespaces that the operator is limited to, which by default are all of them. At a site, those of the
+    /// Targets that use it.
     OperatorNamespaces,
     WholeCluster,
     Namespace(String),
@@ -41,6 +44,17 @@ impl Source {
             metadata_only: false,
             coverage,
             optional: false,
+            is_unsharded: false,
+        }
+    }
+
+    /// The objects of a kind that have the operator's label.
+    pub(crate) fn of_children(identity: &Identity, kind: KindInfo, coverage: Coverage) -> Self {
+        Self {
+            selector: Expression::Equal(identity.label.clone(), identity.name.clone()).into(),
+            coverage,
+            is_unsharded: kind.site.is_some(),
+            ..Self::new(kind)
         }
     }
 

@@ -218,6 +218,10 @@ impl View {
         self.pretended.contains_key(key)
     }
 
+    pub(super) fn is_pretending(&self) -> bool {
+        !self.pretended.is_empty()
+    }
+
     pub(super) fn stop_pretending(&mut self) -> Vec<Change> {
         let undo = |(key, old), view: &Self| Change {
             new: view.get(&key).cloned(),

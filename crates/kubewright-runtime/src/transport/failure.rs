@@ -14,7 +14,7 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
         Some(namespace) if collection => format!("cannot {verb} {resource} in the namespace {namespace}"),
         Some(key) => format!("cannot {verb} {kind} {key}"),
         None => format!("cannot {verb} {resource}"),
-    };
+    } + &kind.whereabouts();
     let status = match error {
         kube::Error::Api(status) => status,
         kube::Error::Service(source) if source.is::<ApiError>() => {
@@ -38,10 +38,12 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
              `setup.grant(Grant::of::<ClusterRole>([\"bind\"]).named([\"view\"]))`, or grant it `escalate` to write one"
                 .to_owned()
         }
-        403 if status.message.contains(" cannot ") && status.message.contains("User ") => format!(
-            "{}; install the operator's RBAC with `cargo xtask deploy`, or `kubectl apply -k deploy/overlays/default`",
-            status.message
-        ),
+        403 if kind.site.is_none() && status.message.contains(" cannot ") && status.message.contains("User ") => {
+            format!(
+                "{}; install the operator's RBAC with `cargo xtask deploy`, or `kubectl apply -k deploy/overlays/default`",
+                status.message
+            )
+        }
         404 if collection => format!(
             "the cluster does not serve {} {kind}; install its CRD (`kubectl apply -k crds` for the operator's own)",
             kind.api.api_version

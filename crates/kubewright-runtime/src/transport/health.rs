@@ -30,6 +30,7 @@ pub(super) enum Probe {
 
 pub(crate) struct Health {
     host: String,
+    logs_outages: bool,
     /// This lock is taken before that of `offline`.
     record: Mutex<Record>,
     offline: watch::Sender<bool>,
@@ -49,9 +50,18 @@ impl Health {
     pub(super) fn new(host: String) -> Self {
         Self {
             host,
+            logs_outages: true,
             record: Mutex::default(),
             offline: watch::Sender::new(false),
             probed: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// For a site, whose connection reports its outages.
+    pub(super) fn silent(host: String) -> Self {
+        Self {
+            logs_outages: false,
+            ..Self::new(host)
         }
     }
 
@@ -104,7 +114,7 @@ impl Health {
                 return Ok(());
             }
         };
-        if self.set_offline(true, sent) {
+        if self.set_offline(true, sent) && self.logs_outages {
             let fix = "Check that the cluster is up and that KUBECONFIG names it. Retrying until it answers";
             tracing::error!(parent: None, "{message}. {fix}");
         }
@@ -116,7 +126,7 @@ impl Health {
     }
 
     fn end_outage(&self, sent: Instant) {
-        if self.set_offline(false, sent) {
+        if self.set_offline(false, sent) && self.logs_outages {
             tracing::info!(parent: None, "the API server answers again");
         }
     }

@@ -6,6 +6,7 @@ mod attributes;
 mod dry_run;
 mod failure;
 mod health;
+mod lifeline;
 mod list_reader;
 mod page;
 mod policy;
@@ -30,6 +31,7 @@ use tokio::time::Instant;
 use self::attributes::Attributes;
 pub(crate) use self::failure::describe_failure;
 use self::health::{Health, Probe};
+pub(crate) use self::lifeline::{Condition, Lifeline};
 pub(crate) use self::page::{Listing, Pager};
 pub(crate) use self::policy::{Access, Fence, Policy, Writes};
 use self::retry::Retries;
@@ -51,10 +53,12 @@ pub(crate) struct Transport {
     pub(crate) wire: Wire,
     user_agent: Option<HeaderValue>,
     /// A request that none of these covers is refused before it is sent.
-    rules: Vec<Rule>,
+    rules: Arc<[Rule]>,
     pub(crate) policy: Policy,
     pub(crate) health: Health,
     warnings: Warnings,
+    /// Set for a site.
+    lifeline: Option<Arc<Lifeline>>,
 }
 
 /// Marks a request whose caller reads the answer piece by piece, and keeps its own time for that.
@@ -74,9 +78,31 @@ impl Transport {
             health: Health::new(host.clone()),
             wire: Wire::new(client, host),
             user_agent: user_agent(operator).try_into().ok(),
-            rules,
+            rules: rules.into(),
             policy,
             warnings: Warnings::default(),
+            lifeline: None,
+        })
+    }
+
+    /// The transport to a site. It has this one's fence and dry run, and its requests are counted under `host`.
+    pub(crate) fn to_site(
+        &self,
+        client: kube::Client,
+        host: &str,
+        rules: Arc<[Rule]>,
+        lifeline: Option<Arc<Lifeline>>,
+    ) -> Arc<Self> {
+        let mut wire = Wire::new(client, host.to_owned());
+        wire.requests = self.wire.requests.clone();
+        Arc::new(Self {
+            health: Health::silent(host.to_owned()),
+            wire,
+            user_agent: self.user_agent.clone(),
+            rules,
+            policy: self.policy.clone(),
+            warnings: Warnings::default(),
+            lifeline,
         })
     }
 
@@ -145,10 +171,25 @@ impl Transport {
                 resource: attributes.map(|it| qualify(&it.resource, it.group)).unwrap_or_default(),
             });
         }
-        tokio::select! {
+        let answer = tokio::select! {
             biased;
             answer = self.send_with_retries(request, access) => answer,
             never = waiting::announce_long_wait() => never,
+            error = self.lifeline_cut() => Err(error),
+        };
+        if let Some(lifeline) = &self.lifeline
+            && !answer.as_ref().is_ok_and(|it| it.status() != StatusCode::UNAUTHORIZED)
+        {
+            lifeline.question();
+        }
+        answer
+    }
+
+    async fn lifeline_cut(&self) -> ApiError {
+        match &self.lifeline {
+            // Boxing keeps this future out of the requests to our own cluster.
+            Some(lifeline) => Box::pin(lifeline.cut()).await,
+            None => std::future::pending().await,
         }
     }
 

@@ -50,6 +50,11 @@ impl Wire {
         }
     }
 
+    /// The client below the transport, for another transport to be put on.
+    pub(crate) fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     pub(super) fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }

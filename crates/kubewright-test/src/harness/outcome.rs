@@ -73,6 +73,7 @@ impl PassResult {
                 key,
                 before,
                 after,
+                ..
             } if kind == resource => {
                 let is_terminating = |object: &serde_json::Value| object["metadata"]["deletionTimestamp"].is_string();
                 let began_to_go =

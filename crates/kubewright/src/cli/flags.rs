@@ -100,6 +100,10 @@ pub(crate) struct Scope {
     /// Sharding is on: without --shard, reconcile only the objects that have no shard label
     #[arg(long)]
     sharded: bool,
+    /// Let kubeconfigs in Secrets name only this server: HOST:PORT, or *.DOMAIN:PORT. Repeat it, or separate them by
+    /// commas. The default is any
+    #[arg(long, value_name = "SERVER", value_delimiter = ',')]
+    remote_server: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -125,6 +129,11 @@ impl Scope {
             selector: self.selector.or(other.selector),
             shard: self.shard.or(other.shard),
             sharded: self.sharded || other.sharded,
+            remote_server: if self.remote_server.is_empty() {
+                other.remote_server
+            } else {
+                self.remote_server
+            },
         }
     }
 
@@ -143,6 +152,9 @@ impl Scope {
         }
         if let Some(selector) = self.selector.as_deref().and_then(not_blank) {
             runtime = runtime.selector(selector);
+        }
+        for server in self.remote_server.iter().filter_map(|server| not_blank(server)) {
+            runtime = runtime.remote_server(server);
         }
         if self.sharded || self.shard().is_some() {
             runtime = runtime.shard(self.shard());

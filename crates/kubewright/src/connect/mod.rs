@@ -12,11 +12,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use kube::Client;
 use kube::client::retry::RetryPolicy;
 use kubewright_internal::LogOnce;
 use tower::{BoxError, ServiceBuilder};
 
+use self::link::Link;
 use self::session::Session;
 use self::settings::Origin;
 pub(crate) use self::settings::{is_loopback, read_token};
@@ -50,6 +52,18 @@ pub(crate) async fn from_file(operator: &str, kubeconfig: PathBuf) -> Result<Cli
         context: None,
     };
     Ok(open(operator, origin).await?.0)
+}
+
+/// For a cluster that a Target names. Its credentials are replaced by a new client, and are never read again.
+pub(crate) fn to_remote_cluster(config: kube::Config) -> BoxFuture<'static, Result<Client, String>> {
+    Box::pin(async {
+        let link = Arc::new(Link::new(config).await?);
+        let send = move |request| {
+            let link = link.clone();
+            async move { link.send(request).await }
+        };
+        Ok(Client::new(tower::service_fn(send), "default"))
+    })
 }
 
 /// For a command that runs without the runtime, and so without its transport.

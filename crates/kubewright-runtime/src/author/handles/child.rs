@@ -10,7 +10,7 @@ use crate::pass::children::ChildKind;
 /// A child as it is stored. It is decoded only when you ask.
 pub struct Child<K> {
     handle: Arc<ChildKind>,
-    pub(super) object: Arc<Object>,
+    pub(in crate::author) object: Arc<Object>,
     kind: PhantomData<fn() -> K>,
 }
 

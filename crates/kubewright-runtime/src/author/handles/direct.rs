@@ -4,28 +4,45 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource};
 
 use crate::author::Pass;
-use crate::model::Kind;
+use crate::model::{Kind, SiteName};
 
 /// A plain [`kube::Api`], for what the other handles do not cover: eviction, scale, exec, a live read.
 ///
 /// A verb that no handle declared is refused before it is sent, and so is a write from a replica that does not lead.
 /// Its writes bypass the cache, so the next pass may not see them yet.
-pub struct Direct<K>(PhantomData<fn() -> K>);
+pub struct Direct<K> {
+    site: Option<SiteName>,
+    kind: PhantomData<fn() -> K>,
+}
 
 impl<K: Kind> Direct<K> {
-    pub(in crate::author) fn new() -> Self {
-        Self(PhantomData)
+    pub(in crate::author) fn new(site: Option<SiteName>) -> Self {
+        Self {
+            site,
+            kind: PhantomData,
+        }
+    }
+
+    fn client<T>(&self, pass: &Pass<T>) -> kube::Client {
+        match pass.context.cluster_at(self.site.as_ref()) {
+            Ok(cluster) => cluster.author_client.clone(),
+            // An `Api` cannot fail until it is used.
+            Err(error) => {
+                let refuse = move |_| std::future::ready(Err::<http::Response<kube::client::Body>, _>(error.clone()));
+                kube::Client::new(tower::service_fn(refuse), "")
+            }
+        }
     }
 
     /// For a cluster-scoped kind, or to list a kind in every namespace.
     pub fn all<T>(&self, pass: &Pass<T>) -> Api<K> {
-        Api::all(pass.context.cluster().author_client.clone())
+        Api::all(self.client(pass))
     }
 }
 
 impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Direct<K> {
     /// For one namespace.
     pub fn namespaced<T>(&self, pass: &Pass<T>, namespace: &str) -> Api<K> {
-        Api::namespaced(pass.context.cluster().author_client.clone(), namespace)
+        Api::namespaced(self.client(pass), namespace)
     }
 }

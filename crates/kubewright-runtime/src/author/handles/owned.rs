@@ -45,6 +45,11 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         }
     }
 
+    /// For a handle that is made anew in each pass, and must still recognise what it has applied before.
+    pub(in crate::author) fn with_hasher(self, hasher: RandomState) -> Self {
+        Self { hasher, ..self }
+    }
+
     /// Creates or updates a child by server-side apply, unless that would change nothing.
     ///
     /// It needs a name. Its namespace defaults to the Target's, and its owner is filled in. Fields that it leaves out
@@ -185,7 +190,12 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     }
 
     /// It gives `None` if the child is absent and `mode` does not create it.
-    async fn write_if_allowed<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Option<Child<K>>, ApiError> {
+    pub(in crate::author) async fn write_if_allowed<T>(
+        &self,
+        pass: &Pass<T>,
+        child: &K,
+        mode: Mode,
+    ) -> Result<Option<Child<K>>, ApiError> {
         let context = &pass.context;
         let step = pass.step();
         let hash = self

@@ -123,12 +123,7 @@ impl<K: DeserializeOwned> Watched<K> {
     ) -> Result<Option<Arc<K>>, ApiError> {
         let kind = &self.source.kind;
         let key = pass.context.locate(kind, namespace, name)?;
-        let mut found = pass.context.read_object(&self.source, &key)?;
-        if let Some(cached) = found.take_if(|_| self.source.metadata_only) {
-            // Passes that want the same version at once share one request.
-            let read = || pass.context.cluster().fetch(kind, &key);
-            found = cached.whole().get_or_try_init(read).await?.clone();
-        }
+        let found = pass.context.fetch(&self.source, &key).await?;
         found.map(|object| object.decode(kind).map(Arc::new)).transpose()
     }
 

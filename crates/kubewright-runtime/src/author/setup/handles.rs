@@ -1,12 +1,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kube::core::{ApiResource, DynamicObject, Expression};
+use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Awaited, Setup};
+use crate::author::declarations::grant_for;
 use crate::author::handles::{
     Actions, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared, WatchOptions,
     Watched,
@@ -66,22 +67,18 @@ impl<R: Reconciler> Setup<R> {
         }
         let stays_with_owner = owner_has_namespace && !can_be_elsewhere;
         let coverage = if stays_with_owner {
-            self.targets.coverage.clone()
+            self.coverage_of_targets()
         } else {
             Coverage::WholeCluster
         };
-        let identity = &self.declarations.identity;
-        let selector = Expression::Equal(identity.label.clone(), identity.name.clone()).into();
+        let kind = self.here(kind);
         let source = Source {
-            kind: kind.clone(),
-            selector,
-            metadata_only: false,
-            coverage,
             optional,
+            ..Source::of_children(&self.declarations.identity, kind.clone(), coverage)
         };
         let source = self.watch(source, Role::Children, &["get", "create", "patch", "delete"]);
         let readiness = ready.map(|is_ready| readiness_rule(kind, is_ready));
-        let handle = Arc::new(ChildKind {
+        let handle = self.add_children(ChildKind {
             source,
             retain,
             adopt,
@@ -89,9 +86,22 @@ impl<R: Reconciler> Setup<R> {
             other_namespaces,
             handed_over,
             readiness,
+            stage: None,
+            is_deleted_in_order: false,
+            is_shared: false,
         });
-        self.handles.children.push(handle.clone());
         Owned::new(handle, K::meta)
+    }
+
+    pub(super) fn add_children(&mut self, handle: ChildKind) -> Arc<ChildKind> {
+        let handle = Arc::new(handle);
+        if let Some(site) = self.site() {
+            site.children.push(handle.clone());
+            self.hold_for_children();
+        } else {
+            self.handles.children.push(handle.clone());
+        }
+        handle
     }
 
     /// A handle for reading objects of the kind `K` that others own.
@@ -115,7 +125,7 @@ impl<R: Reconciler> Setup<R> {
     }
 
     fn watched<K: DeserializeOwned>(&mut self, kind: KindInfo, options: &WatchOptions) -> Watched<K> {
-        let source = self.declarations.source(kind, options);
+        let source = self.declarations.source(self.here(kind), options);
         let verbs: &[&str] = if source.metadata_only { &["get"] } else { &[] };
         Watched::new(self.watch(source, Role::Readable, verbs))
     }
@@ -123,6 +133,7 @@ impl<R: Reconciler> Setup<R> {
     /// A handle for finding objects by values that `values` computes from each, such as a Pod's node. It runs on every
     /// change, before the cache takes that in, so it must be quick.
     pub fn index<K: Kind>(&mut self, options: WatchOptions, values: fn(&K) -> Vec<String>) -> Index<K> {
+        self.require_home("index");
         let indexer = move |object: &Object| {
             let found = panics::catch(|| object.part().map(|object| values(&object)));
             match found {
@@ -145,6 +156,7 @@ impl<R: Reconciler> Setup<R> {
 
     /// Like [`fields`](Self::fields), with options.
     pub fn fields_with<K: Kind>(&mut self, options: WatchOptions, FieldsOptions(policy): FieldsOptions) -> Fields<K> {
+        self.require_home("fields");
         let managers = |object: &Object| object.managers().into_iter().map(IndexValue::Is).collect();
         let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
         let by_manager = self
@@ -206,10 +218,9 @@ impl<R: Reconciler> Setup<R> {
                     "`{text}` is not a verb; write one such as `get`, or `create/eviction` for a subresource"
                 ));
             }
-            self.declarations
-                .grant(&Source::new(KindInfo::of::<K>()), subresource, &[verb]);
+            self.grant(grant_for(&Source::new(KindInfo::of::<K>()), subresource, &[verb]));
         }
-        Direct::new()
+        Direct::new(self.site_name())
     }
 
     /// Named steps for `reconcile` to run. If any has a `delete`, the Target gets a finalizer with this name.

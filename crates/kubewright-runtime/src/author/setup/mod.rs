@@ -2,8 +2,10 @@
 
 mod cleanups;
 mod handles;
+mod manifests;
 mod origin;
 mod settings;
+mod sites;
 mod status;
 mod wakes;
 
@@ -12,12 +14,15 @@ use std::sync::Arc;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
+use self::sites::DeclaredSite;
+use super::declarations::grant_for;
 use super::logic::{BoxHandler, EndingHook, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};
 use super::{Declarations, Reconciler};
 use crate::cluster::events;
 use crate::controller::relay::{self, Filter};
 use crate::controller::{Config, Pacing, PlanSafety, Prerequisite, Subscription, Wakeups};
+use crate::pass::children::ChildKind;
 use crate::pass::{Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
 use crate::store::{ControllerId, Role, Source};
 
@@ -41,6 +46,9 @@ pub struct Setup<R: Reconciler> {
     subscriptions: Vec<Subscription>,
     prerequisites: Vec<Prerequisite>,
     wakeups: Wakeups,
+    sites: Vec<DeclaredSite>,
+    /// The place in `sites` of the one that handles are now being declared at.
+    current_site: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,6 +84,8 @@ impl<R: Reconciler> Setup<R> {
             subscriptions: Vec::new(),
             prerequisites: Vec::new(),
             wakeups: Wakeups::default(),
+            sites: Vec::new(),
+            current_site: None,
         }
     }
 
@@ -87,6 +97,15 @@ impl<R: Reconciler> Setup<R> {
 
     /// Watches `source` for this controller, with the right to use these other verbs on its objects.
     fn watch(&mut self, source: Source, role: Role, verbs: &[&str]) -> Arc<Source> {
+        if source.kind.site.is_some()
+            && let Some(site) = self.site()
+        {
+            let verbs = [&["list", "watch"], verbs].concat();
+            site.plan.rules.push(grant_for(&source, "", &verbs).into());
+            let source = site.plan.caches.add(source);
+            site.plan.subscriptions.push((source.clone(), role));
+            return source;
+        }
         let source = self.declarations.watch(source, verbs);
         self.subscriptions.push(Subscription::Wakes {
             source: source.clone(),
@@ -115,10 +134,11 @@ impl<R: Reconciler> Setup<R> {
         let has_finalizers = handles.all_finalizers().next().is_some();
         let patches = has_finalizers || handles.fields.iter().any(|fields| matches!(fields, FieldsOf::Target));
         let writes_status = handles.status != StatusRole::None;
-        let is_referenced = handles
-            .children
-            .iter()
-            .any(|child| !child.retain && (child.kind().namespaced || !targets.kind.namespaced));
+        let has_a_reference = |child: &Arc<ChildKind>| {
+            !child.retain && !child.is_deleted_in_order && (child.kind().namespaced || !targets.kind.namespaced)
+        };
+        let is_referenced =
+            handles.children.iter().any(has_a_reference) || handles.discoveries.iter().any(|it| it.site.is_none());
 
         declarations.grant(targets, "", &["list"]);
         declarations.grant(targets, "", &["watch"]);
@@ -155,6 +175,7 @@ impl<R: Reconciler> Setup<R> {
 
     pub(crate) fn finish(mut self, reconciler: R) -> (Declarations, Config) {
         self.check();
+        self.finish_sites();
         match self.origin {
             Origin::Cluster if self.awaited.is_none() => self.grant_on_targets(),
             Origin::Singleton(_) => self.provide_singleton(),

@@ -108,7 +108,10 @@ impl<R: Reconciler> Setup<R> {
 
     /// Adds an RBAC rule that no handle implies, such as `bind` or `escalate`.
     pub fn grant(&mut self, grant: Grant) -> &mut Self {
-        self.declarations.grants.push(grant);
+        match self.site() {
+            Some(site) => site.plan.rules.push(grant.into()),
+            None => self.declarations.grants.push(grant),
+        }
         self
     }
 }

@@ -45,6 +45,7 @@ impl<R: Reconciler> Setup<R> {
         options: WatchOptions,
         keys: impl Fn(Option<&K>, Option<&K>) -> Vec<Key> + Send + Sync + 'static,
     ) -> &mut Self {
+        self.require_home("wake_on");
         let source = self
             .declarations
             .source(KindInfo::of::<K>(), &options.or_whole_objects());

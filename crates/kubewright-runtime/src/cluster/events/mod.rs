@@ -31,6 +31,7 @@ pub(crate) fn grant(objects: &Source) -> Grant {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Events {
     backlog: mpsc::Sender<Message>,
     /// If there is one, Events go there and are not sent.

@@ -45,27 +45,50 @@ impl Namespaces {
                 }
             });
         }
-        let mut watches = Watches {
-            siblings: cluster.caches.iter().map(|_| Arc::default()).collect(),
-            cluster,
-            tasks: JoinSet::new(),
-            running: HashMap::new(),
-        };
-        watches.adjust(self.partitions().as_ref());
-        async move {
-            if let Some(cache) = &self.selected {
+        let selected = self.selected.clone();
+        let watching = keep_watched(cluster, changed.clone(), move || self.partitions());
+        let first_list = async move {
+            if let Some(cache) = selected {
                 cache.synced().await;
+                changed.notify_one();
             }
-            loop {
-                watches.adjust(self.partitions().as_ref());
-                tokio::select! {
-                    () = changed.notified() => {}
-                    Some(ended) = watches.tasks.join_next() => match ended {
-                        Err(error) if error.is_cancelled() => {}
-                        ended => return Err(format!("a watch ended: {ended:?}")),
-                    },
-                }
+            std::future::pending().await
+        };
+        async move {
+            tokio::select! {
+                ended = watching => ended,
+                never = first_list => never,
             }
+        }
+    }
+}
+
+/// Keeps a watch running for each cache and each of the `partitions`, which are looked at again when `changed` says so.
+/// The first views are opened before this returns. The task that it returns fails if a watch dies.
+pub(super) fn keep_watched(
+    cluster: Arc<Cluster>,
+    changed: Arc<Notify>,
+    partitions: impl Fn() -> Option<BTreeSet<Partition>>,
+) -> impl Future<Output = Result<(), String>> {
+    let caches = cluster.caches.clone();
+    let mut watches = Watches {
+        siblings: Vec::new(),
+        cluster,
+        tasks: JoinSet::new(),
+        running: HashMap::new(),
+    };
+    watches.adjust(partitions().as_ref());
+    async move {
+        loop {
+            tokio::select! {
+                () = changed.notified() => {}
+                () = caches.added() => {}
+                Some(ended) = watches.tasks.join_next() => match ended {
+                    Err(error) if error.is_cancelled() => {}
+                    ended => return Err(format!("a watch ended: {ended:?}")),
+                },
+            }
+            watches.adjust(partitions().as_ref());
         }
     }
 }
@@ -84,6 +107,9 @@ impl Watches {
     fn adjust(&mut self, operator_namespaces: Option<&BTreeSet<Partition>>) {
         let mut opened = Vec::new();
         for (place, cache) in self.cluster.caches.iter().enumerate() {
+            if place == self.siblings.len() {
+                self.siblings.push(Arc::default());
+            }
             let wanted = match (&cache.source.coverage, operator_namespaces) {
                 (Coverage::OperatorNamespaces, None) => continue,
                 (Coverage::OperatorNamespaces, Some(partitions)) => partitions.clone(),

@@ -80,6 +80,7 @@ pub(super) async fn keep_watching(
         tokio::select! {
             () = tokio::time::sleep(pause.max(error.retry_after.unwrap_or_default())) => {}
             _ = offline.changed(), if was_offline => {}
+            () = cache.now_served.notified() => {}
         }
     }
 }

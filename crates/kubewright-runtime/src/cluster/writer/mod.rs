@@ -165,7 +165,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The API server cannot try out a creation that depends on an earlier dry run: one that deleted the object, or
-    /// that would have created its namespace. The body is then taken for the result.
+    /// that would have created its namespace, its CRD or its role. The body is then taken for the result.
     async fn apply(&self, write: &Write, before: Option<&Object>) -> Result<Arc<Object>, ApiError> {
         let assumed = match write {
             Write::Apply { body, .. } if before.is_none() && self.cluster.is_dry_run() => Some(body),
@@ -174,14 +174,19 @@ impl<'a> Writer<'a> {
         let json = match assumed {
             Some(body) if self.deleted_in_dry_run => body.to_string(),
             Some(body) => match self.call(write, before).await {
-                Err(error) if error.code() == Some(404) && error.to_string().contains("namespaces \"") => {
-                    body.to_string()
-                }
+                Err(error) if error.code() == Some(404) && self.may_follow_from_dry_run(&error) => body.to_string(),
                 answer => answer?,
             },
             None => self.call(write, before).await?,
         };
         self.cluster.parse(self.kind, &json)
+    }
+
+    fn may_follow_from_dry_run(&self, not_found: &ApiError) -> bool {
+        let is_needed_by_others = |kind: &str| ["ClusterRole", "CustomResourceDefinition", "Role"].contains(&kind);
+        let mut caches = self.cluster.caches.iter();
+        not_found.to_string().contains("namespaces \"")
+            || caches.any(|cache| is_needed_by_others(&cache.kind().name) && cache.is_pretending())
     }
 
     /// Returns what is left while finalizers or a grace period hold the object.
@@ -215,6 +220,7 @@ impl<'a> Writer<'a> {
             journal.note(Effect::Write {
                 kind: self.kind.api.clone(),
                 key: self.key.clone(),
+                whereabouts: self.kind.whereabouts(),
                 before: before.and_then(Object::part),
                 after: after.and_then(|after| after.part()),
             });

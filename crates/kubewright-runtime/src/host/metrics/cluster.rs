@@ -7,6 +7,7 @@ use prometheus_client::encoding::EncodeMetric;
 
 use super::{Scrape, count};
 use crate::host::monitor::Started;
+use crate::transport::Condition;
 
 /// The sums over the caches of one kind.
 #[derive(Default)]
@@ -35,6 +36,7 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
         leading.collect(),
     )?;
 
+    encode_sites(scrape, started)?;
     let mut kinds: BTreeMap<&str, Totals> = BTreeMap::new();
     for cache in started.cluster.caches.iter() {
         let totals = kinds.entry(&cache.kind().qualified).or_default();
@@ -64,4 +66,24 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
         "Caches that are not current: their first list has not arrived, or their watch is failing.",
         per_kind(|it| it.unsynced),
     )
+}
+
+fn encode_sites(scrape: &mut Scrape<'_, '_>, started: &Started) -> fmt::Result {
+    let mut series = Vec::new();
+    for controller in &started.controllers {
+        for site in &controller.runner.definition.handles.sites {
+            let connections = site.pool.connections();
+            let conditions = connections.iter().map(|connection| connection.look().0);
+            let down = conditions.filter(|it| matches!(it, Condition::Down(_))).count();
+            for (state, number) in [("up", connections.len() - down), ("down", down)] {
+                let labels = vec![
+                    ("controller", controller.name().to_owned()),
+                    ("site", site.pool.name.name.to_string()),
+                    ("state", state.to_owned()),
+                ];
+                series.push((labels, count(number)));
+            }
+        }
+    }
+    scrape.family("kubewright_site_connections", "Credentials in use for a site.", series)
 }

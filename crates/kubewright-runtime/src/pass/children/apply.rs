@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::drift::{self, Drift};
 use super::marks::Marks;
 use super::repair::Repair;
-use super::{ChildKind, DeleteChild, Desired, Mode, Proof, claim, recreate, refusal, repair};
+use super::{ChildKind, DeleteChild, Desired, Mode, Proof, recreate, refusal, repair};
 use crate::cluster::events::Severity;
 use crate::cluster::{Intent, Live, Write, Writer};
 use crate::model::{ApiError, Class, Meta, Object};
@@ -53,7 +53,7 @@ impl<'a> ApplyChild<'a> {
     }
 
     fn body(&self) -> Value {
-        self.desired.marked_body(self.pass, self.handle.kind())
+        self.desired.marked_body(self.pass, self.handle)
     }
 
     fn manager(&self) -> &str {
@@ -65,7 +65,7 @@ impl<'a> ApplyChild<'a> {
             pass, handle, desired, ..
         } = *self;
         let Some(live) = live else {
-            if desired.mode == Mode::Update {
+            if !desired.mode.creates() {
                 return Ok(None);
             }
             refusal::recall(pass, handle, desired, None)?;
@@ -73,8 +73,11 @@ impl<'a> ApplyChild<'a> {
             return Ok(Some((Stage::Apply, desired.apply(self.body()))));
         };
         let meta = live.meta();
+        if desired.mode == Mode::Repair && !self.has_our_hash(&meta) {
+            return Ok(None);
+        }
         let claim = handle.claim_declared(pass, live, &meta).await?;
-        if claim::is_let_go(pass, live, &meta, &claim) {
+        if handle.is_let_go(pass, live, &meta, &claim) {
             return Ok(None);
         }
         if self.done < Some(Stage::Mark)
@@ -108,9 +111,13 @@ impl<'a> ApplyChild<'a> {
         if stored(&identity.outline_annotation).is_some_and(is_edited) {
             return false;
         }
-        let has_our_hash =
-            stored(&identity.hash_annotation) == body["metadata"]["annotations"][&identity.hash_annotation].as_str();
-        unchanged::apply_changes_nothing(body, *hashes, live, self.manager(), has_our_hash)
+        unchanged::apply_changes_nothing(body, *hashes, live, self.manager(), self.has_our_hash(meta))
+    }
+
+    fn has_our_hash(&self, meta: &Meta) -> bool {
+        let annotation = &self.pass.cluster().identity.hash_annotation;
+        meta.annotations.get(annotation).map(String::as_str)
+            == self.desired.body["metadata"]["annotations"][annotation].as_str()
     }
 
     /// The next write to a child that is ours and differs.
@@ -165,7 +172,7 @@ impl<'a> ApplyChild<'a> {
         let body = self.body();
         let afresh = recreate::without_allocations(kind, &drift.live, &body);
 
-        if refusal.class == Class::Immutable && handle.recreate && self.desired.mode != Mode::Update {
+        if refusal.class == Class::Immutable && handle.recreate && self.desired.mode.creates() {
             let dependents =
                 recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
             let trial = writer.try_create(&afresh).await;
@@ -233,9 +240,10 @@ impl Intent for ApplyChild<'_> {
         let Self {
             pass, handle, desired, ..
         } = *self;
+        let is_remote = handle.kind().site.as_ref().is_some_and(|site| site.is_remote);
         let result = match (refusal.class, live.clone()) {
             // The Target is in that namespace too, so it is about to be deleted.
-            (Class::NamespaceEnding, _) if desired.key.namespace() == pass.key().namespace() => {
+            (Class::NamespaceEnding, _) if !is_remote && desired.key.namespace() == pass.key().namespace() => {
                 Err(confirm::is_going(pass.key()))
             }
             // Unlike an apply, a patch of an object that has gone is no clash.

@@ -27,8 +27,8 @@ impl ChildKind {
 
     /// The claim by which the author's code may see and delete an object.
     pub(super) fn visible_claim(&self, pass: &PassContext, child: &Object, meta: &Meta) -> Claim {
-        let claim = self.claim(pass.owner(), child, meta);
-        if is_let_go(pass, child, meta, &claim) {
+        let claim = self.claim(self.owner(pass), child, meta);
+        if self.is_let_go(pass, child, meta, &claim) {
             Claim::Unclaimed
         } else {
             claim
@@ -74,7 +74,7 @@ impl ChildKind {
         live: &Object,
         meta: &Meta,
     ) -> Result<Claim, ApiError> {
-        let claim = self.claim(pass.owner(), live, meta);
+        let claim = self.claim(self.owner(pass), live, meta);
         let is_ours_to_write = match &claim {
             Claim::Ours { .. } | Claim::Returning | Claim::Presumed => true,
             Claim::CopiedFrom(original) => self.adopt || has_gone(pass, original).await?,
@@ -86,13 +86,28 @@ impl ChildKind {
         }
         // If the object has our label, this read has the Target woken as soon as the object changes.
         pass.read_object(&self.source, &live.key)?;
+        let kind = self.kind();
         let ways_out = self.ways_out(pass, &live.key, &claim);
-        let message = format!("{} {} already exists and {claim}; {ways_out}", self.kind(), live.key);
+        let message = format!(
+            "{kind} {}{} already exists and {claim}; {ways_out}",
+            live.key,
+            kind.whereabouts()
+        );
         Err(ApiError::new(Class::Stranger, message))
     }
 
+    /// Whether a terminating Target has given a child up, as an orphan deletion does.
+    pub(super) fn is_let_go(&self, pass: &PassContext, child: &Object, meta: &Meta, claim: &Claim) -> bool {
+        let owner = self.owner(pass);
+        pass.target.terminating
+            && *claim != Claim::Ours { retained: true }
+            && !owner.controls(&child.key, meta)
+            && (owner.can_be_referenced_by(&child.key) || pass.is_orphaning())
+    }
+
     fn ways_out(&self, pass: &PassContext, key: &Key, claim: &Claim) -> String {
-        if matches!(claim, Claim::Taken(_)) {
+        // At a site, the owner may be in a cluster that no longer exists.
+        if matches!(claim, Claim::Taken(_)) && self.kind().site.is_none() {
             return "use another name, or have its owner give it up".to_owned();
         }
         let kind = self.kind();
@@ -107,15 +122,6 @@ impl ChildKind {
         );
         format!("use another name, or hand it to this object with `{command}`. Delete it only if nothing needs it")
     }
-}
-
-/// Whether a terminating Target has given a child up, as an orphan deletion does.
-pub(super) fn is_let_go(pass: &PassContext, child: &Object, meta: &Meta, claim: &Claim) -> bool {
-    let owner = pass.owner();
-    pass.target.terminating
-        && *claim != Claim::Ours { retained: true }
-        && !owner.controls(&child.key, meta)
-        && (owner.can_be_referenced_by(&child.key) || pass.is_orphaning())
 }
 
 /// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no

@@ -45,13 +45,13 @@ impl Intent for DeleteChild<'_> {
             Proof::Name => claim.holds_by_name(),
             Proof::Marks => claim == Claim::Ours { retained: false },
         };
-        if child.terminating || !is_proven || !pass.runner.is_in_shard(child) {
+        if child.terminating || !is_proven || !self.handle.is_in_shard(pass, child) {
             return Ok(None);
         }
         // If the Target has moved to another shard, this pass saw only the children that have not followed it yet, and
         // may have drawn the wrong conclusion from that. A missing reference may be the start of an orphan deletion,
         // and a child with another uid in its marks may be a newer Target's.
-        let owner = pass.owner();
+        let owner = self.handle.owner(pass);
         let lacks_reference = owner.can_be_referenced_by(&child.key) && !owner.controls(&child.key, &meta);
         if pass.runner.shard.is_some() || lacks_reference || !matches!(claim, Claim::Ours { .. }) {
             pass.runner.confirm(&pass.target).await?;

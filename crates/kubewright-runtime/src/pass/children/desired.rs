@@ -21,7 +21,7 @@ pub(super) struct Desired {
 impl Desired {
     pub(super) fn new(pass: &PassContext, handle: &ChildKind, input: Input<'_>) -> Result<Self, ApiError> {
         let kind = handle.kind();
-        let owner = pass.owner();
+        let owner = handle.owner(pass);
         let value = input
             .value
             .map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
@@ -85,15 +85,15 @@ impl Desired {
     }
 
     /// The body with every mark.
-    pub(super) fn marked_body(&self, pass: &PassContext, kind: &KindInfo) -> Value {
+    pub(super) fn marked_body(&self, pass: &PassContext, handle: &ChildKind) -> Value {
         let identity = &pass.cluster().identity;
         let mut body = self.body.clone();
         body["metadata"]["annotations"][&identity.outline_annotation] = drift::outline(&self.body).into();
-        body["metadata"]["annotations"][&identity.place_annotation] = kind.place(&self.key).into();
+        body["metadata"]["annotations"][&identity.place_annotation] = handle.kind().place(&self.key).into();
         if self.is_outside_steps {
             body["metadata"]["annotations"][&identity.stepless_annotation] = "true".into();
         }
-        if let Some(shard) = &pass.runner.shard
+        if let Some(shard) = handle.shard(pass)
             && let Some(name) = &shard.name
         {
             body["metadata"]["labels"][&shard.label] = name.as_str().into();
@@ -142,6 +142,10 @@ fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiEr
             &format!("set `metadata.namespace` on {name}, since its owner has none"),
         ));
     };
+    if would_change_the_path(namespace) {
+        let message = format!("cannot apply a {kind}: {namespace:?} cannot be a namespace");
+        return Err(ApiError::new(Class::Invalid(422), message));
+    }
     let key = Key::new(Some(namespace), name);
     if !handle.allows(owner, &key) {
         let fix = "give the handle the option `other_namespaces`";

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{ChildKind, claim};
+use super::ChildKind;
 use crate::cluster::{Intent, Live, Write};
 use crate::model::{ApiError, Claim, Meta, Object};
 use crate::pass::PassContext;
@@ -31,23 +31,23 @@ impl Marks<'_> {
 
     fn are_intact(&self, child: &Object, meta: &Meta, claim: &Claim) -> bool {
         let Claim::Ours { retained } = claim else { return false };
-        let owner = self.pass.owner();
+        let owner = self.handle.owner(self.pass);
         let needs_reference = !retained && owner.can_be_referenced_by(&child.key);
         // A child of release 0.1.0 has neither of these, and must not be written for that.
         let has = |annotation| meta.annotations.contains_key(annotation);
         let has_lost_its_place = has(&owner.identity.outline_annotation) && !has(&owner.identity.place_annotation);
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
             && !has_lost_its_place
-            && self.pass.runner.is_in_shard(child)
+            && self.handle.is_in_shard(self.pass, child)
             && (!needs_reference || owner.controls(&child.key, meta))
             && !self.pass.definition().rules.predecessor.holds_fields_of(child)
     }
 
     fn patch(&self, child: &Object, meta: &Meta) -> Value {
-        let owner = self.pass.owner();
+        let owner = self.handle.owner(self.pass);
         let identity = owner.identity;
         let mut labels = json!({&identity.label: identity.name});
-        if let Some(shard) = &self.pass.runner.shard {
+        if let Some(shard) = self.handle.shard(self.pass) {
             labels[&shard.label] = json!(shard.name);
         }
         let annotations = json!({
@@ -71,7 +71,7 @@ impl Marks<'_> {
     /// Marks a child that no apply will, for as long as it is ours. Returns what is there afterwards.
     pub(super) async fn put_on(mut self, child: Arc<Object>) -> Result<Live, ApiError> {
         let key = child.key.clone();
-        let mut writer = self.pass.writer(self.handle.kind(), &key);
+        let mut writer = self.pass.writer(self.handle.kind(), &key)?;
         Ok(writer.carry_out(&mut self, Some(child)).await?.live)
     }
 }
@@ -82,8 +82,8 @@ impl Intent for Marks<'_> {
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let Some(child) = live else { return Ok(None) };
         let meta = child.meta();
-        let claim = self.handle.claim(self.pass.owner(), child, &meta);
-        if !claim.holds_by_name() || claim::is_let_go(self.pass, child, &meta, &claim) {
+        let claim = self.handle.claim(self.handle.owner(self.pass), child, &meta);
+        if !claim.holds_by_name() || self.handle.is_let_go(self.pass, child, &meta, &claim) {
             return Ok(None);
         }
         self.mend(child, &meta, &claim).await

@@ -11,7 +11,7 @@ mod recreate;
 mod refusal;
 mod repair;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use kube::core::ObjectMeta;
 use serde_json::Value;
@@ -25,8 +25,9 @@ pub(crate) use self::predecessor::Predecessor;
 pub(super) use self::refusal::Refusal;
 use super::ledger::DeclaredChild;
 use super::{PassContext, unchanged};
+use crate::assignment::Shard;
 use crate::cluster::{Dependents, Live};
-use crate::model::{ApiError, Class, Key, KindInfo, Object, Readiness};
+use crate::model::{ApiError, Class, Key, KindInfo, Object, Owner, Readiness, Stage, Stamp};
 use crate::store::Source;
 
 pub(crate) type ReadinessRule = Box<dyn Fn(&Object) -> Readiness + Send + Sync>;
@@ -40,7 +41,15 @@ pub(crate) struct ChildKind {
     pub(crate) other_namespaces: bool,
     pub(crate) handed_over: Vec<String>,
     pub(crate) readiness: Option<ReadinessRule>,
+    /// Set for a kind in a set of manifests.
+    pub(crate) stage: Option<Stage>,
+    /// Whether the children must outlast others, so that the garbage collector must not know of them.
+    pub(crate) is_deleted_in_order: bool,
+    /// Whether all Targets have the same children of this kind. Those are retained too.
+    pub(crate) is_shared: bool,
 }
+
+static EVERY_TARGET: LazyLock<Key> = LazyLock::new(|| Key::new(None, Stamp::EVERY_TARGET));
 
 /// How the author declared a child.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +60,14 @@ pub(crate) enum Mode {
     CreateOnce,
     /// It is applied only if it exists.
     Update,
+    /// It is applied only if its last apply had the same content, so that an edit is undone but no change begins.
+    Repair,
+}
+
+impl Mode {
+    fn creates(self) -> bool {
+        !matches!(self, Self::Update | Self::Repair)
+    }
 }
 
 /// A child as the author gave it.
@@ -66,6 +83,35 @@ pub(crate) struct Input<'a> {
 impl ChildKind {
     pub(crate) fn kind(&self) -> &KindInfo {
         &self.source.kind
+    }
+
+    /// The Target, as this handle's children name it.
+    pub(super) fn owner<'a>(&self, pass: &'a PassContext) -> Owner<'a> {
+        let visit = self.kind().site.as_ref().and_then(|site| pass.visit(site));
+        self.owner_with(pass.owner(), visit.map(|visit| visit.origin.as_str()))
+    }
+
+    /// The same, from the Target's plain form and the origin that it has at the handle's site.
+    pub(crate) fn owner_with<'a>(&self, plain: Owner<'a>, origin: Option<&'a str>) -> Owner<'a> {
+        Owner {
+            key: if self.is_shared { &EVERY_TARGET } else { plain.key },
+            origin,
+            withholds_references: self.is_deleted_in_order || self.kind().site.is_some(),
+            ..plain
+        }
+    }
+
+    /// The shard whose label the children have.
+    fn shard<'a>(&self, pass: &'a PassContext) -> Option<&'a Shard> {
+        if self.source.is_unsharded {
+            None
+        } else {
+            pass.runner.shard.as_ref()
+        }
+    }
+
+    fn is_in_shard(&self, pass: &PassContext, child: &Object) -> bool {
+        self.shard(pass).is_none_or(|shard| shard.holds(child))
     }
 
     /// Declares the child of this name, if the input that has this hash is already known to change nothing in it. This
@@ -112,9 +158,13 @@ impl ChildKind {
             is_only_kept: false,
         };
         pass.ledger.declare_child(self.kind().id(key), child);
+        if self.is_shared {
+            // Its marks name no Target, so it is this read that has a change wake the Target. A failure is the write's too.
+            let _ = pass.read_object(&self.source, key);
+        }
     }
 
-    /// Declares a child, and writes it if it needs that. Only with `Mode::Update` can the result be `None`.
+    /// Declares a child, and writes it if it needs that. Only with a mode that does not create can the result be `None`.
     pub(crate) async fn write(self: &Arc<Self>, pass: &PassContext, input: Input<'_>) -> Result<Live, ApiError> {
         let underway = pass.ledger.begin();
         let Input { step, mode, .. } = input;
@@ -147,7 +197,7 @@ impl ChildKind {
         let mut cached = self.known(pass, key)?;
         // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
         if cached.is_none() && desired.mode == Mode::Update {
-            cached = pass.writer(kind, key).refresh(None).await?;
+            cached = pass.writer(kind, key)?.refresh(None).await?;
         }
         let mut intent = ApplyChild::new(
             Marks {
@@ -157,13 +207,13 @@ impl ChildKind {
             },
             desired,
         );
-        let conclusion = pass.writer(kind, key).carry_out(&mut intent, cached).await?;
+        let conclusion = pass.writer(kind, key)?.carry_out(&mut intent, cached).await?;
         if conclusion.was_written {
             tracing::debug!(child = %key, "applied {kind}");
         }
         match conclusion.live {
             Some(live) => Ok(Some(live)),
-            None if desired.mode == Mode::Update => Ok(None),
+            None if !desired.mode.creates() => Ok(None),
             // Its creation was held back. An error would keep the author's code from its other children.
             None if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
             None => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
@@ -199,8 +249,14 @@ impl ChildKind {
             proof,
             dependents,
         }
-        .through(&mut pass.writer(self.kind(), &key), child)
+        .through(&mut pass.writer(self.kind(), &key)?, child)
         .await
+    }
+
+    /// A remark about a child, with its name in front.
+    pub(crate) fn name_with(&self, child: &Object, remark: &str) -> String {
+        let kind = self.kind();
+        format!("{kind} {}{}: {remark}", child.key.name(), kind.whereabouts())
     }
 
     pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
@@ -237,7 +293,7 @@ pub(crate) fn worst_readiness(pass: &PassContext, step: Option<&str>) -> Readine
     let mut worst = Readiness::Ready;
     for DeclaredChild { handle, object, .. } in pass.ledger.children().iter().filter(|it| it.step.as_deref() == step) {
         let Some(child) = object else { continue };
-        let named = |why: String| format!("{} {}: {why}", handle.kind(), child.key.name());
+        let named = |why: String| handle.name_with(child, &why);
         match handle.readiness_of(child) {
             Readiness::Failed(why) => return Readiness::Failed(named(why)),
             Readiness::Progressing(why) if worst == Readiness::Ready => worst = Readiness::Progressing(named(why)),

@@ -182,6 +182,7 @@ mod tests {
         let mut now = Instant::now();
         let target = Key::new(None, "a");
         let child = ObjectId {
+            site: None,
             kind: "A".into(),
             key: target.clone(),
         };

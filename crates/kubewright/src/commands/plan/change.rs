@@ -82,13 +82,14 @@ impl Change {
     }
 
     fn of(effect: Effect, domain: &str) -> Option<Self> {
-        let (kind, key, before, after) = match effect {
+        let (kind, name, before, after) = match effect {
             Effect::Write {
                 kind,
                 key,
+                whereabouts,
                 before,
                 after,
-            } => (kind, key, before, after),
+            } => (kind, format!("{key}{whereabouts}"), before, after),
             Effect::Request { line, verb, resource } => return Some(Self::request(line, verb, &resource)),
             Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
             Effect::Event { .. } => return None,
@@ -98,7 +99,7 @@ impl Change {
         if kind.kind == "Secret" && kind.group.is_empty() {
             mask(before.as_mut(), after.as_mut());
         }
-        let new = |action| Self::new(action, kind.kind.clone(), key.to_string());
+        let new = |action| Self::new(action, kind.kind.clone(), name.clone());
         match (before, after) {
             (None, None) => None,
             (None, object) => Some(Self {
@@ -129,13 +130,14 @@ fn folded(effects: Vec<Effect>) -> Vec<Effect> {
         if let Effect::Write {
             kind,
             key,
+            whereabouts,
             before: before @ Some(_),
             ..
         } = &mut effect
         {
             let is_earlier_write = |earlier: &Effect| {
-                matches!(earlier, Effect::Write { kind: its_kind, key: its_key, after: Some(_), .. }
-                    if its_kind == kind && its_key == key)
+                matches!(earlier, Effect::Write { kind: its_kind, key: its_key, whereabouts: its_site, after: Some(_), .. }
+                    if its_kind == kind && its_key == key && its_site == whereabouts)
             };
             if let Some(Effect::Write { before: first, .. }) =
                 all.iter().rposition(is_earlier_write).map(|at| all.remove(at))
@@ -250,6 +252,7 @@ mod tests {
             let key = kubewright_runtime::Key::new(None, "s");
             let change = Change::of(
                 Effect::Write {
+                    whereabouts: String::new(),
                     kind,
                     key,
                     before: before.cloned(),

@@ -1,0 +1,202 @@
+//! Reads YAML or JSON into objects, as kubectl would. No message quotes a value, which may be a Secret's.
+
+use std::sync::Arc;
+
+use kube::core::{DynamicObject, GroupVersionKind, ResourceExt};
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::json::drop_nulls;
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+/// An unoptimised YAML parser needs more stack for each level than a thread has by default.
+const STACK: usize = 64 << 20;
+
+#[derive(Clone)]
+pub(super) struct Document {
+    /// Its file and line, or where else it came from.
+    pub(super) origin: Arc<str>,
+    pub(super) kind: GroupVersionKind,
+    pub(super) object: Arc<DynamicObject>,
+}
+
+impl Document {
+    /// An error goes on from the origin.
+    pub(super) fn new(origin: Arc<str>, mut value: Value) -> Result<Self, String> {
+        if !value.is_object() {
+            return Err("this is no object; each document needs `apiVersion`, `kind` and `metadata`".to_owned());
+        }
+        drop_nulls(&mut value);
+        let text = |pointer: &str| {
+            let found = value
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .filter(|it| !it.is_empty());
+            found.ok_or_else(|| {
+                format!(
+                    "`{}` is missing, or is not text; set it",
+                    pointer[1..].replace('/', ".")
+                )
+            })
+        };
+        let api_version = text("/apiVersion")?;
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        // These become a part of each request's path.
+        if !is_dns_label(version) || !(group.is_empty() || is_dns_subdomain(group)) {
+            return Err("`apiVersion` is not a group and a version; write one such as `apps/v1`".to_owned());
+        }
+        let kind = GroupVersionKind::gvk(group, version, text("/kind")?);
+        text("/metadata/name")?;
+        let mut object: DynamicObject = serde_json::from_value(value.clone()).map_err(|_| {
+            let metadata = serde_path_to_error::deserialize::<_, kube::core::ObjectMeta>(&value["metadata"]);
+            let path = metadata.err().map(|error| error.path().to_string()).unwrap_or_default();
+            format!("`metadata.{path}` has the wrong type; put a number, `yes` or `true` in quotes to make it text")
+        })?;
+        // These are in what `kubectl get` prints. A reference to an owner in another cluster would get the object deleted.
+        object.metadata.owner_references = None;
+        object.metadata.managed_fields = None;
+        if let Some(annotations) = &mut object.metadata.annotations {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
+        Ok(Self {
+            origin,
+            kind,
+            object: Arc::new(object),
+        })
+    }
+
+    pub(super) fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind.group == group && self.kind.kind == kind
+    }
+
+    pub(super) fn is_a_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        self.object.metadata.name.as_deref() == Some(name)
+    }
+
+    /// A sentence about it, from its predicate.
+    pub(super) fn remark(&self, predicate: &str) -> String {
+        format!(
+            "{}: {} {} {predicate}",
+            self.origin,
+            self.kind.kind,
+            self.object.name_any()
+        )
+    }
+}
+
+/// Empty documents are left out, and Lists are unpacked.
+pub(super) fn read(file: &str, content: &[u8]) -> Result<Vec<Document>, String> {
+    let parsed = std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(STACK);
+        parser.spawn_scoped(scope, || parse(file, content)).ok()?.join().ok()
+    });
+    let mut documents = Vec::new();
+    for (line, value) in parsed.ok_or_else(|| format!("{file} cannot be parsed"))?? {
+        unpack(&format!("{file}:{line}").into(), value, &mut documents)?;
+    }
+    Ok(documents)
+}
+
+fn parse(file: &str, mut content: &[u8]) -> Result<Vec<(u64, Value)>, String> {
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        // kubectl reads `defaultMode: 0644` as octal.
+        legacy_octal_numbers: true,
+        budget: serde_saphyr::budget! {
+            max_depth: 120,
+            max_documents: 100_000,
+            max_events: 4_000_000,
+            max_nodes: 2_000_000,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let explain = |error: serde_saphyr::Error| {
+        let (line, column) = error.location().map_or((1, 1), |place| (place.line(), place.column()));
+        let fix = "look for a tab, a repeated key, an open quote or a template that was not rendered";
+        format!("{file}:{line}: this is not valid YAML at column {column}; {fix}")
+    };
+    let documents = serde_saphyr::read_with_options::<_, Spanned<Value>>(&mut content, options);
+    documents
+        .map(|document| document.map(|it| (it.referenced.line(), it.value)).map_err(explain))
+        .collect()
+}
+
+fn unpack(origin: &Arc<str>, mut value: Value, documents: &mut Vec<Document>) -> Result<(), String> {
+    let is_a_list =
+        value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && value["metadata"]["name"].is_null();
+    if is_a_list {
+        value = value["items"].take();
+    }
+    match value {
+        Value::Null => {}
+        Value::Array(items) => {
+            for (index, item) in items.into_iter().enumerate() {
+                unpack(&format!("{origin}, item {}", index + 1).into(), item, documents)?;
+            }
+        }
+        value => documents.push(Document::new(origin.clone(), value).map_err(|why| format!("{origin}: {why}"))?),
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str =
+        "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\nspec:\n  mode: 420\n  on: true\n  text: |\n    x\n    y\n";
+
+    fn objects(content: &[u8]) -> Vec<Arc<DynamicObject>> {
+        read("f", content).unwrap().into_iter().map(|it| it.object).collect()
+    }
+
+    #[test]
+    fn a_file_as_people_have_it_equals_a_clean_one() {
+        let utf16: Vec<u8> = format!("\u{feff}{CLEAN}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        let json = serde_json::to_string(&objects(CLEAN.as_bytes())[0]).unwrap();
+        for content in [
+            format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into_bytes(),
+            format!("---\n# Source: empty.yaml\n---\n{CLEAN}...\n---\n").into_bytes(),
+            CLEAN.replace("420", "0644").replace("true", "yes").into_bytes(),
+            CLEAN
+                .replace("name: a", "name: a\n  creationTimestamp: null\n  labels:")
+                .into_bytes(),
+            format!(r#"{{"kind": "List", "items": [{json}]}}"#).into_bytes(),
+            utf16,
+        ] {
+            assert_eq!(
+                objects(&content),
+                objects(CLEAN.as_bytes()),
+                "{}",
+                String::from_utf8_lossy(&content)
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_document_is_named_by_file_and_line_and_not_quoted() {
+        for (second, expected) in [
+            ("kind: Secret\ndata: {a: hunter2}", "f:12: `apiVersion` is missing"),
+            (
+                "apiVersion: v1\nkind: Secret\nmetadata: {generateName: hunter2}",
+                "f:12: `metadata.name`",
+            ),
+            ("a: hunter2\na: hunter2", "f:13: this is not valid YAML"),
+            ("hunter2", "f:12: this is no object"),
+            (
+                "{apiVersion: v1, kind: A, metadata: {name: a, labels: {v: 1.0}}}",
+                "f:12: `metadata.labels.v`",
+            ),
+            (&"[".repeat(10_000), "f:12: this is not valid YAML"),
+        ] {
+            let error = read("f", format!("{CLEAN}---\n{second}").as_bytes()).err().unwrap();
+            assert!(error.starts_with(expected) && !error.contains("hunter2"), "{error}");
+        }
+    }
+}

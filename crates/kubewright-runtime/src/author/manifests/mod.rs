@@ -1,0 +1,163 @@
+//! Children from YAML: reading it, changing it for a Target, and applying it in stages.
+
+mod documents;
+mod edits;
+pub(super) mod kinds;
+mod options;
+pub(super) mod rights;
+mod set;
+
+use std::hash::RandomState;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Resource;
+use kube::core::DynamicObject;
+
+use self::documents::Document;
+pub use self::options::ManifestOptions;
+pub use self::set::ManifestSet;
+use super::Pass;
+use super::handles::Owned;
+use crate::model::{Error, Outcome, Readiness, Result, SiteName, Stage};
+use crate::pass::children::{ChildKind, Mode};
+use crate::pass::places::{Discovery, Wanted};
+
+/// Nothing announces a kind that is not watched, so it is asked for again this often.
+const DISCOVERY_POLL: Duration = Duration::from_secs(10);
+
+/// The Target's children of any kinds, from YAML. What holds for [`Owned`] children holds for these.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Service;
+/// # use kubewright_runtime::*;
+/// const YAML: &[u8] = b"{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}}";
+///
+/// struct Installer(Manifests);
+///
+/// fn new(setup: &mut Setup<Installer>) -> Installer {
+///     Installer(setup.manifests(&[("addon.yaml", YAML)]))
+/// }
+///
+/// impl Reconciler for Installer {
+///     type Target = Service;
+///
+///     async fn reconcile(&self, _: &Service, pass: &Pass<Service>) -> Result<Outcome> {
+///         let mut set = self.0.set();
+///         set.label("example.com/for", pass.key().name());
+///         self.0.apply(pass, set).await
+///     }
+/// }
+/// ```
+pub struct Manifests {
+    set: ManifestSet,
+    handles: Vec<Arc<ChildKind>>,
+    site: Option<SiteName>,
+    discovers: bool,
+    hasher: RandomState,
+}
+
+impl Manifests {
+    pub(super) fn new(set: ManifestSet, handles: Vec<Arc<ChildKind>>, site: Option<SiteName>, discovers: bool) -> Self {
+        Self {
+            set,
+            handles,
+            site,
+            discovers,
+            hasher: RandomState::new(),
+        }
+    }
+
+    /// The objects as they are in the files. Only those that you change are copied.
+    pub fn set(&self) -> ManifestSet {
+        self.set.clone()
+    }
+
+    /// Declares every object of `set`, and applies them in stages: definitions, configuration, workloads, webhooks, and
+    /// instances of the set's own CRDs. Return the outcome, which is `waiting` until every stage has been reached.
+    ///
+    /// A stage that has to wait gets no new object or change, but an edit to one of its objects is still undone.
+    pub async fn apply<T>(&self, pass: &Pass<T>, set: ManifestSet) -> Result<Outcome> {
+        // If this is cancelled or fails, the rest are undeclared and must not be pruned.
+        let underway = pass.context.ledger.begin();
+        set.check_unique()?;
+        let handles = self.handles_for(pass, &set).await?;
+        let mut objects = Vec::new();
+        let mut unserved = Outcome::done();
+        for document in &set.documents {
+            match handle_of(&handles, document) {
+                Some(handle) => objects.push((handle, document)),
+                None => {
+                    let message = document.remark("is of a kind that the cluster does not serve; install its CRD");
+                    unserved = Outcome::waiting("KindNotServed", message).recheck_after(DISCOVERY_POLL);
+                }
+            }
+        }
+        objects.sort_by_key(|(handle, _)| handle.stage);
+        let mut outcome = Outcome::done();
+        let last_stage = objects.last().and_then(|(handle, _)| handle.stage);
+        let (mut stage, mut mode) = (None, Mode::ApplyInBatch);
+        for (handle, document) in objects {
+            if handle.stage != stage && !outcome.is_done() {
+                mode = Mode::Repair;
+            }
+            stage = handle.stage;
+            let is_awaited = stage != last_stage && stage.is_some_and(Stage::is_awaited);
+            outcome = outcome.and(self.apply_one(pass, handle, document, mode, is_awaited).await?);
+        }
+        underway.succeed();
+        Ok(outcome.and(unserved))
+    }
+
+    /// The outcome is `waiting` if the later stages have to wait for this object.
+    async fn apply_one<T>(
+        &self,
+        pass: &Pass<T>,
+        handle: &Arc<ChildKind>,
+        document: &Document,
+        mode: Mode,
+        is_awaited: bool,
+    ) -> Result<Outcome> {
+        let owned = Owned::new(handle.clone(), DynamicObject::meta).with_hasher(self.hasher.clone());
+        let child = match owned.write_if_allowed(pass, &document.object, mode).await {
+            // Nothing ever becomes ready in a plan, which is to show every stage.
+            Ok(Some(child)) if is_awaited && !pass.is_dry_run() => child.object,
+            Ok(_) => return Ok(Outcome::done()),
+            Err(error) if Error::from(error.clone()).is_offline() => return Err(error.into()),
+            // The ledger has the error, and fails the pass with it.
+            Err(_) => return Ok(Outcome::waiting("ChildFailed", document.remark("cannot be applied"))),
+        };
+        Ok(match handle.readiness_of(&child) {
+            Readiness::Ready => Outcome::done(),
+            Readiness::Progressing(why) => Outcome::waiting("ChildNotReady", handle.name_with(&child, &why)),
+            Readiness::Failed(why) => Outcome::waiting("ChildFailed", handle.name_with(&child, &why)),
+        })
+    }
+
+    /// A handle for each kind of the set that the cluster may serve.
+    async fn handles_for<T>(&self, pass: &Pass<T>, set: &ManifestSet) -> Result<Vec<Arc<ChildKind>>> {
+        let mut wanted = Vec::new();
+        for document in set.documents.iter().filter(|it| handle_of(&self.handles, it).is_none()) {
+            if !self.discovers {
+                let problem = document.remark("is of a kind that is not in the files; add it with the option `kind`");
+                return Err(Error::terminal(problem).reason("Misconfigured"));
+            }
+            if !wanted.iter().any(|known: &Wanted| known.name == document.kind) {
+                wanted.push(Wanted {
+                    definition: kinds::defined_in(set, &document.kind),
+                    name: document.kind.clone(),
+                });
+            }
+        }
+        let mut handles = self.handles.clone();
+        if !wanted.is_empty() {
+            // Boxing keeps the author's future small.
+            handles.extend(Box::pin(Discovery::handles(&pass.context, self.site.as_ref(), &wanted)).await?);
+        }
+        Ok(handles)
+    }
+}
+
+fn handle_of<'a>(handles: &'a [Arc<ChildKind>], document: &Document) -> Option<&'a Arc<ChildKind>> {
+    handles.iter().find(|handle| kinds::is(handle.kind(), &document.kind))
+}

@@ -1,0 +1,76 @@
+use kube::core::ApiResource;
+use kube::discovery::Scope;
+
+use crate::model::{Kind, KindInfo};
+
+/// Options for [`Setup::manifests_with`](crate::Setup::manifests_with).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ManifestOptions {
+    pub(in crate::author) kinds: Vec<KindInfo>,
+    pub(in crate::author) retired: Vec<KindInfo>,
+    /// Groups and resources.
+    pub(in crate::author) discoverable: Vec<(String, String)>,
+    pub(in crate::author) other_namespaces: bool,
+    pub(in crate::author) adopt: bool,
+    pub(in crate::author) recreate: bool,
+    pub(in crate::author) handed_over: Vec<String>,
+}
+
+impl ManifestOptions {
+    /// Declares a kind that a pass adds to the set, or one in the files that is neither built in nor defined there.
+    pub fn kind<K: Kind>(mut self) -> Self {
+        self.kinds.push(KindInfo::of::<K>());
+        self
+    }
+
+    /// Like [`kind`](Self::kind), for one that has no Rust type.
+    pub fn kind_dynamic(mut self, kind: ApiResource, scope: Scope) -> Self {
+        self.kinds.push(KindInfo::dynamic(kind, &scope));
+        self
+    }
+
+    /// Declares a kind that an earlier release shipped, so that its objects are still found and pruned.
+    pub fn retired<K: Kind>(mut self) -> Self {
+        self.retired.push(KindInfo::of::<K>());
+        self
+    }
+
+    /// Like [`retired`](Self::retired), for a kind that has no Rust type.
+    pub fn retired_dynamic(mut self, kind: ApiResource, scope: Scope) -> Self {
+        self.retired.push(KindInfo::dynamic(kind, &scope));
+        self
+    }
+
+    /// Grants the set a resource that is known only at run time, and is found by discovery. The group or the resource
+    /// can be `*`. Whoever can put objects into the set then has these rights, so use it at a
+    /// [`service_account`](crate::Setup::service_account) for YAML from a Target.
+    pub fn discover(mut self, group: &str, resource: &str) -> Self {
+        self.discoverable.push((group.to_owned(), resource.to_owned()));
+        self
+    }
+
+    /// Allows objects outside the Target's namespace, and discovered kinds that have none.
+    pub fn other_namespaces(mut self) -> Self {
+        self.other_namespaces = true;
+        self
+    }
+
+    /// See [`OwnedOptions::adopt`](crate::OwnedOptions::adopt). Use it to take over what kubectl or Helm has installed.
+    pub fn adopt(mut self) -> Self {
+        self.adopt = true;
+        self
+    }
+
+    /// See [`OwnedOptions::recreate`](crate::OwnedOptions::recreate).
+    pub fn recreate(mut self) -> Self {
+        self.recreate = true;
+        self
+    }
+
+    /// See [`OwnedOptions::hand_over`](crate::OwnedOptions::hand_over).
+    pub fn hand_over(mut self, field: impl Into<String>) -> Self {
+        self.handed_over.push(field.into());
+        self
+    }
+}

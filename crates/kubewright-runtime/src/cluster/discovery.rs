@@ -1,0 +1,85 @@
+//! Asks the API server about a kind that is known only by its name.
+
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use kube::core::{ApiResource, GroupVersionKind};
+use kube::discovery::Scope;
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::Cluster;
+use crate::model::{ApiError, Class, KindInfo, text};
+use crate::transport::Access;
+
+/// The kinds that have been found. One that was not found is asked for again, as its CRD may have arrived.
+#[derive(Default)]
+pub(super) struct Discovered(Mutex<HashMap<GroupVersionKind, KindInfo>>);
+
+impl Cluster {
+    /// `None` if the cluster does not serve this version of the kind.
+    pub(crate) async fn discover(&self, wanted: &GroupVersionKind) -> Result<Option<KindInfo>, ApiError> {
+        if let Some(known) = self.discovered.0.lock().get(wanted) {
+            return Ok(Some(known.clone()));
+        }
+        let GroupVersionKind { group, version, kind } = wanted;
+        // These become a part of the request's path, and may be a user's text.
+        let path = match group.as_str() {
+            _ if !is_dns_label(version) => return Ok(None),
+            "" => format!("/api/{version}"),
+            _ if is_dns_subdomain(group) => format!("/apis/{group}/{version}"),
+            _ => return Ok(None),
+        };
+        let list: Option<APIResourceList> = self.ask(&path).await?;
+        let mut resources = list.into_iter().flat_map(|list| list.resources);
+        // A subresource has a slash in its name, which is then no label.
+        let Some(resource) = resources.find(|it| it.kind == *kind && is_dns_label(&it.name)) else {
+            return Ok(None);
+        };
+        let scope = if resource.namespaced {
+            Scope::Namespaced
+        } else {
+            Scope::Cluster
+        };
+        let found = KindInfo::dynamic(ApiResource::from_gvk_with_plural(wanted, &resource.name), &scope);
+        self.discovered.0.lock().insert(wanted.clone(), found.clone());
+        Ok(Some(found))
+    }
+
+    /// Like `discover`, but if that version is no longer served, any other will do.
+    pub(crate) async fn discover_any_version(&self, wanted: &GroupVersionKind) -> Result<Option<KindInfo>, ApiError> {
+        let found = self.discover(wanted).await?;
+        if found.is_some() || !is_dns_subdomain(&wanted.group) {
+            return Ok(found);
+        }
+        let group: Option<APIGroup> = self.ask(&format!("/apis/{}", wanted.group)).await?;
+        for served in group.into_iter().flat_map(|group| group.versions) {
+            let other = GroupVersionKind::gvk(&wanted.group, &served.version, &wanted.kind);
+            if let Some(found) = self.discover(&other).await? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Has the kind looked up again, because its watch says that it has gone.
+    pub(crate) fn forget_discovery(&self, kind: &KindInfo) {
+        self.discovered.0.lock().retain(|_, known| known.api != kind.api);
+    }
+
+    /// `None` if there is no such path.
+    async fn ask<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        let failure = |class, cause: String| ApiError::new(class, format!("cannot read {path}: {cause}"));
+        let request = http::Request::get(path).body(Vec::new());
+        let request = request.map_err(kube::core::request::Error::BuildRequest);
+        match self.transport.text(request, Access::Leader).await {
+            Ok(json) => serde_json::from_str(&json)
+                .map(Some)
+                .map_err(|_| failure(Class::Unreadable, "it is not in the API's format".to_owned())),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(kube::Error::Api(status)) => Err(failure(Class::Refused(status.code), status.message)),
+            Err(error) => Err(failure(Class::Unanswered, text::chain(&error))),
+        }
+    }
+}

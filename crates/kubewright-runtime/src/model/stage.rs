@@ -1,0 +1,40 @@
+//! The order in which the objects of a set are applied. They are deleted in the reverse order.
+
+use serde::{Deserialize, Serialize};
+
+use super::KindInfo;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Stage {
+    /// What other objects cannot be created without.
+    Definitions,
+    /// A binding is refused unless its role exists.
+    Roles,
+    Configuration,
+    Workloads,
+    /// What makes the API server call the workloads.
+    Webhooks,
+    /// Objects of the kinds that the set itself defines.
+    Instances,
+}
+
+impl Stage {
+    /// For a kind that the set does not define.
+    pub(crate) fn of(kind: &KindInfo) -> Self {
+        match (kind.api.group.as_str(), kind.api.kind.as_str()) {
+            ("apiextensions.k8s.io", _) | ("", "Namespace") => Self::Definitions,
+            (_, name) if name.ends_with("Class") => Self::Definitions,
+            ("rbac.authorization.k8s.io", "ClusterRole" | "Role") => Self::Roles,
+            ("apps" | "autoscaling" | "batch", _) | ("", "Pod" | "ReplicationController") => Self::Workloads,
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Self::Webhooks,
+            _ => Self::Configuration,
+        }
+    }
+
+    /// Whether the next stage waits until this one's objects are ready. A claim or a load balancer may become ready only
+    /// once there are pods, so nothing waits for the configuration.
+    pub(crate) fn is_awaited(self) -> bool {
+        matches!(self, Self::Definitions | Self::Workloads | Self::Webhooks)
+    }
+}

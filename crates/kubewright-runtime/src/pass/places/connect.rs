@@ -1,0 +1,204 @@
+//! Connects a pass to a site, or says at once why that cannot be done now.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+
+use super::current::{not_yet, require_current, when_staged_wait};
+use super::record::Record;
+use super::{HeldStay, Site, Visit};
+use crate::cluster::sites::{Arrival, Credentials, Pool, Stay};
+use crate::model::{ApiError, Class, Error, Key, KindInfo, Result, SiteName};
+use crate::pass::{PassContext, finalizers};
+use crate::transport::Condition;
+
+/// The keys that Cluster API, Flux, Crossplane and vcluster use.
+const KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
+/// A Target that never completes a pass must not collect a connection for each credential that it has had.
+const MOST_STAYS: usize = 8;
+
+/// `via` names the kubeconfig's Secret, or the ServiceAccount.
+pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
+    let misuse = |problem: &str| Err(ApiError::new(Class::Misuse, format!("{name} {problem}")).into());
+    let Some(site) = pass.definition().handles.sites.iter().find(|it| it.pool.name == *name) else {
+        return misuse("is another controller's; take it from this one's setup");
+    };
+    match pass.visit(name) {
+        Some(visit) if visit.via == via => return Ok(()),
+        Some(_) => return misuse("is connected twice in one pass; declare a site for each"),
+        None => {}
+    }
+    let arrival = reach(pass, site, via).await.inspect_err(|error| {
+        if error.is_lasting() && is_out_of_patience(pass, site) {
+            pass.has_given_up_a_site.store(true, Ordering::Relaxed);
+        }
+    })?;
+    let mut record = Record::of(pass)?;
+    let discovers = |it: &super::Discovery| it.site.as_ref() == Some(name);
+    if !site.children.is_empty() || pass.definition().handles.discoveries.iter().any(discovers) {
+        if name.is_remote && record.home.is_none() {
+            record.home = Some(site.home.get_or_try_init(|| home_id(pass)).await?.clone());
+        }
+        record.arrive(&name.name, &arrival.id, via, pass.cluster().environment.clock.now());
+    }
+    record.store(pass).await?;
+    enter(pass, site, arrival, via, record.home.as_deref());
+    Ok(())
+}
+
+pub(super) fn is_out_of_patience(pass: &PassContext, site: &Site) -> bool {
+    let now = pass.cluster().environment.clock.now();
+    finalizers::has_terminated_for(&pass.target.meta(), site.patience, now)
+}
+
+/// Makes the site's handles lead to `arrival` for the rest of this pass.
+pub(super) fn enter(pass: &PassContext, site: &Site, arrival: Arrival, via: &str, home: Option<&str>) {
+    let name = &site.pool.name;
+    let origin = if name.is_remote {
+        home.unwrap_or_default()
+    } else {
+        "account"
+    };
+    let mut slots = pass.definition().handles.sites.iter().zip(&pass.visits);
+    if let Some((_, slot)) = slots.find(|(other, _)| other.pool.name == *name) {
+        slot.get_or_init(|| Visit {
+            cluster: arrival.cluster,
+            origin: format!("{origin}/{}", name.name),
+            via: via.to_owned(),
+        });
+    }
+}
+
+async fn home_id(pass: &PassContext) -> Result<String, ApiError> {
+    let (kind, key) = (KindInfo::of::<Namespace>(), Key::new(None, "kube-system"));
+    let found = pass.cluster().fetch(&kind, &key).await?;
+    // Only the harness has no such namespace.
+    Ok(found.map(|namespace| namespace.uid.to_string()).unwrap_or_default())
+}
+
+/// Succeeds if the site answers and its caches are current. It sends nothing there.
+pub(super) async fn reach(pass: &PassContext, site: &Site, via: &str) -> Result<Arrival> {
+    let stay = match credentials(pass, site, via).await {
+        Ok(credentials) => stay_with(pass, site, via, credentials),
+        // The deletion of a namespace takes the Secret away just when the Target needs it for its cleanup.
+        Err(error) if pass.target.terminating && error.is_lasting() => last_stay(pass, site, via).ok_or(error)?,
+        Err(error) => return Err(error),
+    };
+    let check = || {
+        stay.start_waiting();
+        let arrival = match stay.connection.look() {
+            (Condition::Up, Some(arrival)) => arrival,
+            (Condition::Down(why), _) => return Err(Error::waiting("ClusterUnreachable", why)),
+            _ => return Err(not_yet(format!("{} is being reached", site.pool.name))),
+        };
+        for source in site.pool.plan.caches.sources() {
+            require_current(pass, arrival.cluster.caches.get(source)?)?;
+        }
+        stay.stop_waiting();
+        Ok(arrival)
+    };
+    when_staged_wait(pass, check).await
+}
+
+async fn credentials(pass: &PassContext, site: &Site, via: &str) -> Result<Credentials> {
+    let key = locate(pass.key(), via).map_err(|problem| Error::terminal(problem).reason("Misconfigured"))?;
+    if pass.cluster().is_staged() && !pass.cluster().is_dry_run() {
+        return Ok(Credentials::Simulated);
+    }
+    let Some(secrets) = &site.secrets else {
+        let namespace = key.namespace().unwrap_or_default();
+        let user = format!("system:serviceaccount:{namespace}:{}", key.name());
+        return Ok(Credentials::Impersonating(user));
+    };
+    let Some(secret) = pass.fetch(secrets, &key).await? else {
+        return Err(Error::waiting("NoKubeconfig", format!("there is no Secret {key}")));
+    };
+    let data = secret.decode::<Secret>(&secrets.kind)?.data.unwrap_or_default();
+    let read = kubeconfig_in(&data).and_then(|bytes| Pool::credentials(pass.cluster(), bytes));
+    read.map_err(|problem| {
+        Error::terminal(format!("the kubeconfig in the Secret {key} {problem}")).reason("KubeconfigRefused")
+    })
+}
+
+/// A Target can name only what is in its own namespace. One that has none writes `namespace/name`.
+fn locate(target: &Key, via: &str) -> Result<Key, String> {
+    let (namespace, name, form) = match target.namespace() {
+        Some(namespace) => (namespace, via, "the name of one in this object's own namespace"),
+        None => {
+            let (namespace, name) = via.split_once('/').unwrap_or_default();
+            (namespace, name, "NAMESPACE/NAME")
+        }
+    };
+    if !is_dns_label(namespace) || !is_dns_subdomain(name) {
+        return Err(format!("{via:?} names no Secret or ServiceAccount; write {form}"));
+    }
+    Ok(Key::new(Some(namespace), name))
+}
+
+fn kubeconfig_in(data: &BTreeMap<String, ByteString>) -> Result<&[u8], String> {
+    match (KEYS.iter().find_map(|key| data.get(*key)), data.first_key_value()) {
+        (Some(found), _) => Ok(&found.0),
+        (None, Some((_, only))) if data.len() == 1 => Ok(&only.0),
+        _ => Err("cannot be found; put it under the key `kubeconfig`".to_owned()),
+    }
+}
+
+/// The Target's earlier stays go on, so that a mirror outlasts the time in which a new credential is checked.
+fn stay_with(pass: &PassContext, site: &Site, via: &str, credentials: Credentials) -> Arc<Stay> {
+    let connection = site.pool.connection(&pass.runner.cluster, credentials);
+    pass.runner.memory.of(pass.key(), |it| {
+        let stays = &mut it.whereabouts.get_or_insert_default().stays;
+        let is_it = |held: &HeldStay| held.via == via && Arc::ptr_eq(&held.stay.connection, &connection);
+        let held = match stays.iter().position(is_it) {
+            Some(at) => stays.remove(at),
+            None => HeldStay {
+                site: site.pool.name.clone(),
+                via: via.to_owned(),
+                stay: Arc::new(connection.stay(pass.key())),
+            },
+        };
+        let stay = held.stay.clone();
+        stays.push(held);
+        if stays.len() > MOST_STAYS {
+            stays.remove(0);
+        }
+        stay
+    })
+}
+
+fn last_stay(pass: &PassContext, site: &Site, via: &str) -> Option<Arc<Stay>> {
+    pass.runner.memory.of(pass.key(), |it| {
+        let mut stays = it.whereabouts.as_ref()?.stays.iter();
+        let held = stays.rfind(|held| held.site == site.pool.name && held.via == via)?;
+        Some(held.stay.clone())
+    })
+}
+
+/// Keeps only the latest stay for each Secret or account that this pass has used, or that the record still names.
+pub(super) fn end_other_stays(pass: &PassContext, record: &Record) {
+    let is_needed = |held: &HeldStay| {
+        pass.visit(&held.site).is_some_and(|visit| visit.via == held.via)
+            || record
+                .places
+                .iter()
+                .any(|it| it.site.as_deref() == Some(&held.site.name) && it.via == held.via)
+    };
+    pass.runner.memory.of(pass.key(), |it| {
+        let Some(mut whereabouts) = it.whereabouts.take() else {
+            return;
+        };
+        let mut kept: Vec<HeldStay> = Vec::new();
+        for held in whereabouts.stays.drain(..).filter(is_needed) {
+            kept.retain(|earlier| earlier.site != held.site || earlier.via != held.via);
+            kept.push(held);
+        }
+        if !kept.is_empty() {
+            whereabouts.stays = kept;
+            it.whereabouts = Some(whereabouts);
+        }
+    });
+}

@@ -1,0 +1,132 @@
+//! Deletes a Target's children in a place that it has left, or reports that they have to stay there.
+
+use std::time::Duration;
+
+use super::connect::{enter, is_out_of_patience, reach};
+use super::record::{Place, Record};
+use super::{Site, discovery};
+use crate::cluster::events::Severity;
+use crate::model::{Outcome, Result};
+use crate::pass::ledger::Complete;
+use crate::pass::{PassContext, prune};
+
+/// How often a former place is tried, beside whenever its connection changes.
+const RECHECK: Duration = Duration::from_secs(30);
+
+enum Progress {
+    /// It is empty, or has been given up.
+    Over,
+    /// This child is still being deleted.
+    Lingering(String),
+}
+
+/// For a Target that lives on. What goes wrong in a cluster that it has left does not fail its pass.
+pub(super) async fn former_places(pass: &PassContext, record: &mut Record, complete: &Complete) -> Option<Duration> {
+    let now = pass.cluster().environment.clock.now();
+    let mut recheck = None;
+    for mut place in std::mem::take(&mut record.places) {
+        // A step that did not run may be the one that connects.
+        let may_be_current = place.is_open_in(pass) || (place.left_at.is_none() && complete.has_skipped_steps());
+        if let Some(site) = place.site_in(pass)
+            && !may_be_current
+        {
+            let since = now.duration_since(*place.left_at.get_or_insert(now));
+            let is_overdue = Duration::try_from(since).is_ok_and(|since| since >= site.patience);
+            match vacate(pass, site, &place, record.home.as_deref(), is_overdue).await {
+                Ok(Progress::Over) => continue,
+                Ok(Progress::Lingering(_)) => {}
+                Err(error) if error.is_offline() => {}
+                Err(error) => {
+                    let note = format!("cannot yet delete the children in the former cluster: {error}");
+                    pass.event(Severity::Warning, "LeavingCluster", &note);
+                }
+            }
+            recheck = Some(RECHECK);
+        }
+        record.places.push(place);
+    }
+    recheck
+}
+
+/// For a terminating Target. One place that is out of reach does not hold the others up.
+pub(super) async fn every_place(pass: &PassContext) -> Result<Outcome> {
+    let mut record = Record::of(pass)?;
+    let mut unfinished = None;
+    for place in std::mem::take(&mut record.places) {
+        if let Some(site) = place.site_in(pass) {
+            let is_overdue = is_out_of_patience(pass, site);
+            unfinished = match vacate(pass, site, &place, record.home.as_deref(), is_overdue).await {
+                Ok(Progress::Over) => continue,
+                Ok(Progress::Lingering(child)) => Some(Ok(Outcome::waiting(
+                    "Terminating",
+                    format!("{child} is still being deleted"),
+                ))),
+                Err(error) if error.is_lasting() => {
+                    let limit = site.patience.as_secs();
+                    let message = format!("{error}. Its children are given up {limit} s after the deletion began");
+                    Some(Ok(Outcome::waiting("ClusterUnreachable", message)))
+                }
+                Err(error) => Some(Err(error)),
+            };
+        }
+        record.places.push(place);
+    }
+    if let Some(unfinished) = unfinished {
+        record.store(pass).await?;
+        return unfinished;
+    }
+    for place in record.places.iter().filter(|place| place.site.is_none()) {
+        discovery::open_recorded(pass, place).await?;
+    }
+    Ok(Outcome::done())
+}
+
+async fn vacate(
+    pass: &PassContext,
+    site: &Site,
+    place: &Place,
+    home: Option<&str>,
+    is_overdue: bool,
+) -> Result<Progress> {
+    // This pass's handles may lead to the Target's new cluster.
+    let sibling = pass.sibling();
+    let result = delete_children(&sibling, site, place, home).await;
+    pass.adopt_reads(&sibling);
+    sibling.stop_pretending();
+    match result {
+        Err(error) if is_overdue && error.is_lasting() => Ok(give_up(pass, site, place, &error.to_string())),
+        result => result,
+    }
+}
+
+async fn delete_children(pass: &PassContext, site: &Site, place: &Place, home: Option<&str>) -> Result<Progress> {
+    let arrival = reach(pass, site, &place.via).await?;
+    if arrival.id != place.cluster {
+        let why = format!("the Secret {} now leads to another cluster", place.via);
+        return Ok(give_up(pass, site, place, &why));
+    }
+    enter(pass, site, arrival, &place.via, home);
+    discovery::open_recorded(pass, place).await?;
+    let lingering = prune::at_sites(pass).await;
+    pass.ledger.check(&Outcome::done())?;
+    Ok(lingering.map_or(Progress::Over, Progress::Lingering))
+}
+
+fn give_up(pass: &PassContext, site: &Site, place: &Place, why: &str) -> Progress {
+    let identity = &pass.cluster().identity;
+    let cluster = if site.pool.name.is_remote {
+        format!("the cluster whose namespace kube-system has the uid {}", place.cluster)
+    } else {
+        "this cluster".to_owned()
+    };
+    let note = format!(
+        "children may be left in {cluster}: {why}. They have the label {}={}, and name {} in the annotation {}",
+        identity.label,
+        identity.name,
+        pass.key(),
+        identity.owner_annotation
+    );
+    tracing::error!("{note}");
+    pass.event(Severity::Warning, "ChildrenLeftBehind", &note);
+    Progress::Over
+}

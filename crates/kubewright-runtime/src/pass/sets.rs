@@ -1,0 +1,65 @@
+//! How the kinds in one set of manifests are watched and treated.
+
+use std::sync::Arc;
+
+use super::children::ChildKind;
+use crate::model::{Identity, KindInfo, Stage};
+use crate::store::{Coverage, Source};
+
+/// The methods of `ManifestOptions` say what each option means.
+#[derive(Clone)]
+pub(crate) struct SetRules {
+    /// Where the kinds that have a namespace are watched.
+    pub(crate) coverage: Coverage,
+    pub(crate) other_namespaces: bool,
+    pub(crate) has_namespaced_targets: bool,
+    pub(crate) adopt: bool,
+    pub(crate) recreate: bool,
+    pub(crate) handed_over: Vec<String>,
+    /// Whether its workloads may be needed for the deletion of other objects, as a webhook or a finalizer needs them.
+    pub(crate) needs_order: bool,
+}
+
+impl SetRules {
+    pub(crate) fn reaches_everywhere(&self) -> bool {
+        self.other_namespaces || !self.has_namespaced_targets
+    }
+
+    pub(crate) fn source(&self, identity: &Identity, kind: KindInfo) -> Source {
+        let coverage = if kind.namespaced && !self.reaches_everywhere() {
+            self.coverage.clone()
+        } else {
+            Coverage::WholeCluster
+        };
+        let is_shared = is_shared(&kind);
+        let mut source = Source::of_children(identity, kind, coverage);
+        source.is_unsharded |= is_shared;
+        source
+    }
+
+    pub(crate) fn handle(&self, source: Arc<Source>, stage: Stage) -> ChildKind {
+        ChildKind {
+            retain: is_retained(&source.kind),
+            is_shared: is_shared(&source.kind),
+            source,
+            adopt: self.adopt,
+            recreate: self.recreate,
+            other_namespaces: self.other_namespaces,
+            handed_over: self.handed_over.clone(),
+            readiness: None,
+            stage: Some(stage),
+            // A deletion in the foreground would take all that has a reference at once.
+            is_deleted_in_order: self.needs_order && stage < Stage::Webhooks,
+        }
+    }
+}
+
+/// Two Targets that install one set both need these, and there can be only one of each.
+fn is_shared(kind: &KindInfo) -> bool {
+    kind.is("apiextensions.k8s.io", "CustomResourceDefinition") || kind.is("", "Namespace")
+}
+
+/// Users' data would go with these.
+pub(crate) fn is_retained(kind: &KindInfo) -> bool {
+    is_shared(kind) || kind.is("", "PersistentVolumeClaim") || kind.is("", "PersistentVolume")
+}
