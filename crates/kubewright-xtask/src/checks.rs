@@ -20,7 +20,7 @@ pub(crate) struct Args {
     quick: bool,
 }
 
-pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let with_lints = args.filter.is_none();
     let is_complete = with_lints && !args.quick;
     if with_lints {
@@ -33,7 +33,7 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     }
     if is_complete {
         step("Manifests");
-        manifests::require_current(project)?;
+        manifests::require_current(project).await?;
     }
     if with_lints {
         step("Clippy");

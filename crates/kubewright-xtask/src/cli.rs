@@ -113,12 +113,12 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
         };
         let done = match command {
             Command::Crd(command) => return Ok(crd::run(command)),
-            Command::Manifests(args) => manifests::run(&Project::find()?, &args),
+            Command::Manifests(args) => manifests::run(&Project::find()?, &args).await,
             Command::New(args) => grow::add(&Project::find()?, &args),
             Command::Remove(args) => grow::remove(&Project::find()?, &args),
             Command::Upgrade(args) => upgrade::run(&Project::find()?, &args),
             Command::Doctor(args) => doctor::run(&Project::find()?, &args).await,
-            Command::Test(args) => checks::run(&Project::find()?, &args),
+            Command::Test(args) => checks::run(&Project::find()?, &args).await,
             Command::Explore(args) => explore::run(&Project::find()?, &args),
             Command::Dev(args) => dev::run(&Project::find()?, &args).await,
             Command::Image(args) => image::run(&Project::find()?, &args).await,

@@ -102,13 +102,13 @@ fn name_of(object: &Value) -> &str {
 }
 
 pub(crate) async fn print(project: &Project, rendering: &Rendering) -> Result<()> {
-    manifests::require_current(project)?;
+    manifests::require_current(project).await?;
     crate::shell::print(render(project, rendering).await?.text)
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let kubectl = Kubectl::new(&args.destination).await?;
-    manifests::require_current(project)?;
+    manifests::require_current(project).await?;
     install(&kubectl, &render(project, &args.rendering).await?, &args.timeout)
 }
 

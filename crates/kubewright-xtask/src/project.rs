@@ -19,6 +19,8 @@ pub(crate) struct Project {
     /// Its entry in `cargo metadata`.
     pub(crate) package: Value,
     pub(crate) quick: QuickTests,
+    /// All of `[workspace.metadata.kubewright]`.
+    pub(crate) settings: Value,
 }
 
 /// Which tests `cargo xtask test --quick` runs.
@@ -58,6 +60,7 @@ impl Project {
                 .context("cargo names no target directory")?
                 .into(),
             package: package.clone(),
+            settings: metadata["metadata"]["kubewright"].clone(),
             operator,
         })
     }

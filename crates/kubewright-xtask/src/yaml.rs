@@ -18,7 +18,7 @@ pub(crate) fn write(documents: &[Value]) -> Result<String> {
 
 pub(crate) fn read(text: &str) -> Result<Vec<Value>> {
     // This is our own tools' output, so its size needs no limit.
-    let options = serde_saphyr::options! { budget: None };
+    let options = serde_saphyr::options! { budget: None, legacy_octal_numbers: true };
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }

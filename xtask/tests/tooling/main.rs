@@ -13,6 +13,7 @@ mod manifests;
 mod messages;
 mod packages;
 mod projects;
+mod sets;
 
 use std::path::Path;
 use std::process::Command;

@@ -39,7 +39,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         .args(["version", "--format={{.Server.Version}}"])
         .read();
     docker.context("the e2e tests need a running Docker engine; `cargo xtask test` does not")?;
-    manifests::require_current(project)?;
+    manifests::require_current(project).await?;
     // Each checkout has a cluster of its own.
     let checkout = hex::encode(&Sha256::digest(project.root.as_os_str().as_encoded_bytes())[..3]);
     let name = format!("{:.30}-e2e-{checkout}", project.label());

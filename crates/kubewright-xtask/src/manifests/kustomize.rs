@@ -49,6 +49,12 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
         }
         crds.finish("Kustomization", "")?;
     }
+    for site in description.remote_rules.iter().map(|remote| &remote.site) {
+        let about = format!("# Apply this in each cluster that a kubeconfig for the site `{site}` leads to.\n");
+        let objects = yaml::write(&install.remote_rbac(site))?;
+        files.add(format!("deploy/remote/{site}.yaml"), &(about + &objects));
+    }
+
     for component in install.components() {
         add_component(files, &component, description, &variable, Vec::new())?;
     }

@@ -4,6 +4,8 @@ mod api;
 mod chart;
 mod files;
 mod kustomize;
+mod render;
+mod shipped;
 mod side_doors;
 
 use anyhow::{Result, bail, ensure};
@@ -42,6 +44,7 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
     let mut files = Files::default();
     let problems = api::add(&mut files, &description, &project.root)?;
     kustomize::add(&mut files, &description)?;
+    shipped::add(&mut files, &description, &project.root)?;
     chart::add(
         &mut files,
         &description,
@@ -57,27 +60,37 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
     })
 }
 
-pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+    // The operator embeds these, so they come before it is built.
+    settle(project, args, &render::changes(project).await?)?;
     let plan = plan(project)?;
     if plan.changes.is_empty() {
         step("The manifests are current");
-    } else if args.check {
-        for change in plan.changes.iter() {
+    }
+    settle(project, args, &plan.changes)?;
+    plan.checked().map(drop)
+}
+
+/// Makes the changes, or with `--check`, shows them and fails.
+fn settle(project: &Project, args: &Args, changes: &[Change]) -> Result<()> {
+    if args.check && !changes.is_empty() {
+        for change in changes {
             eprint!("{}", change.diff());
         }
         bail!("the manifests do not match the code; run `cargo xtask manifests`");
     }
-    change::apply(&project.root, &plan.changes)?;
-    plan.changes.iter().for_each(Change::announce);
-    plan.checked().map(drop)
+    change::apply(&project.root, changes)?;
+    changes.iter().for_each(Change::announce);
+    Ok(())
 }
 
 /// Fails on stale manifests, which would install well and fail later. A new project has none yet, so it gets them.
-pub(crate) fn require_current(project: &Project) -> Result<()> {
+pub(crate) async fn require_current(project: &Project) -> Result<()> {
     run(
         project,
         &Args {
             check: project.root.join("deploy/base").exists(),
         },
     )
+    .await
 }
