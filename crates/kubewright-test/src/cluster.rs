@@ -132,6 +132,17 @@ impl Cluster {
         )
     }
 
+    /// Makes this a cluster that `operator` can use as its site `site`: installs what `deploy/remote` has, and returns a
+    /// kubeconfig to put into a Secret. Each call gives a new token. The operator's own cluster will do too.
+    pub async fn remote_kubeconfig(&self, operator: &Operator, site: &str) -> Result<String> {
+        install::as_a_site(&self.connection, &kubewright::internal::describe(operator)?, site).await
+    }
+
+    /// Makes the API server hang, or answer again. While it hangs, connections are accepted and nothing comes back.
+    pub fn set_hanging(&self, hanging: bool) -> Result<()> {
+        self.connection.plane()?.set_hanging(hanging)
+    }
+
     /// Kills the API server, and starts it again after `outage`. Returns once it is ready.
     pub async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
         self.connection.plane()?.restart_api_server(outage).await

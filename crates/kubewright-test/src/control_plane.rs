@@ -127,6 +127,14 @@ impl ControlPlane {
         self.disabled_controllers.lock().extend(names);
     }
 
+    pub(crate) fn set_hanging(&self, hanging: bool) -> Result<()> {
+        let servers = self.servers.lock();
+        Ok(servers
+            .get(1)
+            .context("the API server is restarting")?
+            .set_frozen(hanging)?)
+    }
+
     pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
         self.servers.lock().truncate(1);
         tokio::time::sleep(outage).await;

@@ -42,6 +42,17 @@ pub(crate) fn create(directory: &Path) -> Result<String> {
 pub(crate) fn write_kubeconfig(path: &Path, server: &str, token: &str, namespace: &str) -> Result<()> {
     let cluster =
         json!({"server": format!("https://{server}"), "certificate-authority": path.with_file_name("ca.crt")});
+    Ok(fs::write(path, kubeconfig(&cluster, token, namespace))?)
+}
+
+/// One that names no file. `directory` is the control plane's.
+pub(crate) fn inline_kubeconfig(directory: &Path, server: &str, token: &str) -> Result<String> {
+    let authority = k8s_openapi::ByteString(fs::read(directory.join("ca.crt"))?);
+    let cluster = json!({"server": format!("https://{server}"), "certificate-authority-data": authority});
+    Ok(kubeconfig(&cluster, token, "default"))
+}
+
+fn kubeconfig(cluster: &serde_json::Value, token: &str, namespace: &str) -> String {
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -50,7 +61,7 @@ pub(crate) fn write_kubeconfig(path: &Path, server: &str, token: &str, namespace
         "users": [{"name": "local", "user": {"token": token}}],
         "contexts": [{"name": "kubewright-local", "context": {"cluster": "local", "user": "local", "namespace": namespace}}],
     });
-    Ok(fs::write(path, kubeconfig.to_string())?)
+    kubeconfig.to_string()
 }
 
 /// A client for a cluster on this machine, so never through a proxy.

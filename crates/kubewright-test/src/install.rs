@@ -9,6 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::PostParams;
 use kube::{Api, Client};
 use kubewright_install::Install;
+use kubewright_internal::description::Description;
 use kubewright_schema::node::versions;
 use serde_json::Value;
 
@@ -75,19 +76,7 @@ pub(crate) async fn and_sign_in(
         let applied = objects::apply(&cluster.client(), &object, install.namespace).await;
         applied.with_context(|| format!("cannot install the {} {}", object["kind"], object["metadata"]["name"]))?;
     }
-    let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), install.namespace);
-    let spec = TokenRequestSpec {
-        expiration_seconds: Some(TOKEN_SECONDS),
-        ..TokenRequestSpec::default()
-    };
-    let request = TokenRequest {
-        spec,
-        ..TokenRequest::default()
-    };
-    let issued = accounts
-        .create_token_request(&install.description.name, &PostParams::default(), &request)
-        .await?;
-    let token = issued.status.context("the API server issued no token")?.token;
+    let token = token(cluster, install.namespace, &install.description.name).await?;
     credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
     let client = kubewright::internal::client(&install.description.name, kubeconfig).await;
     let client = client.map_err(anyhow::Error::msg)?;
@@ -110,6 +99,37 @@ pub(crate) async fn and_sign_in(
             credential,
         },
     ))
+}
+
+async fn token(cluster: &Connection, namespace: &str, account: &str) -> Result<String> {
+    let accounts = Api::<ServiceAccount>::namespaced(cluster.client(), namespace);
+    let spec = TokenRequestSpec {
+        expiration_seconds: Some(TOKEN_SECONDS),
+        ..TokenRequestSpec::default()
+    };
+    let request = TokenRequest {
+        spec,
+        ..TokenRequest::default()
+    };
+    let issued = accounts
+        .create_token_request(account, &PostParams::default(), &request)
+        .await?;
+    Ok(issued.status.context("the API server issued no token")?.token)
+}
+
+/// Installs the account that an operator in another cluster uses, and returns a kubeconfig for it.
+pub(crate) async fn as_a_site(cluster: &Connection, description: &Description, site: &str) -> Result<String> {
+    let is_declared = description.remote_rules.iter().any(|remote| remote.site == site);
+    ensure!(
+        is_declared,
+        "no controller has the site `{site}`; use the name that `remote_cluster` is given"
+    );
+    let namespace = description.names().namespace();
+    for object in Install::new(description, &namespace).remote_rbac(site) {
+        objects::apply(&cluster.client(), &object, &namespace).await?;
+    }
+    let token = token(cluster, &namespace, &description.names().remote_account(site)).await?;
+    credentials::inline_kubeconfig(&cluster.plane()?.directory, &cluster.plane()?.address(), &token)
 }
 
 /// What `cargo xtask crd import` has saved in the workspace that the test runs in.

@@ -7,7 +7,7 @@ use kube::Client;
 use kubewright::{Operator, OperatorError};
 use kubewright_install::Install;
 use kubewright_internal::description::Description;
-use kubewright_runtime::internal::Probe;
+use kubewright_runtime::internal::{Probe, wrap_remote_clients};
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -102,6 +102,9 @@ impl Rig<'_> {
         let probe = clock.govern(kubewright::internal::runtime(&mut operator));
         let crash = Crash::default();
         let client = wire.client(self.account.clone(), crash.clone());
+        let (wire, crashes) = (wire.clone(), crash.clone());
+        let through_the_wire = move |client| wire.client(client, crashes.clone());
+        wrap_remote_clients(kubewright::internal::runtime(&mut operator), through_the_wire);
         let (stop, stopped) = oneshot::channel();
         Replica {
             task: tokio::spawn(operator.run(client, flags, async { drop(stopped.await) })),

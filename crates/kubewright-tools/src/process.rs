@@ -39,6 +39,12 @@ impl Supervised {
         self.0.try_wait()
     }
 
+    /// Stops the program where it is, or lets it go on. Its sockets stay open meanwhile.
+    pub fn set_frozen(&self, frozen: bool) -> io::Result<()> {
+        let signal = if frozen { Signal::STOP } else { Signal::CONT };
+        Ok(kill_process(Pid::from_child(&self.0), signal)?)
+    }
+
     /// Sends SIGTERM.
     pub fn terminate(&mut self) -> io::Result<()> {
         match self.status()? {

@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use kubewright_install::explore as variables;
 use serde_json::{Value, json};
 
-use super::history::{self, Failure, Script};
+use super::history::{self, Failure, Script, Survey};
 use super::id::{Id, meta};
 use super::marks::Marks;
 use super::plan::Plan;
@@ -38,9 +38,9 @@ const REPLAYS: usize = 3;
 pub(super) async fn run(plan: &Plan) -> Result<()> {
     let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
     let (seeds, duration) = extent(plan)?;
-    let setting = prepare(plan).await?;
+    let mut setting = prepare(plan).await?;
     let mut views = open_sites(
-        &setting,
+        &mut setting,
         CONCURRENT_HISTORIES.min(seeds.end.saturating_sub(seeds.start)),
     )
     .await?;
@@ -85,8 +85,8 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
 
 pub(super) async fn replay(plan: &Plan, steps: &[Step]) -> Result<()> {
     logging::to_test_output();
-    let setting = prepare(plan).await?;
-    let mut views = open_sites(&setting, 1).await?;
+    let mut setting = prepare(plan).await?;
+    let mut views = open_sites(&mut setting, 1).await?;
     match history::play(&setting, &mut views[0], Script::Replay(steps)).await? {
         Some(failure) => bail!("the history {}", failure.violation),
         None => Ok(()),
@@ -209,19 +209,28 @@ fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) {
 }
 
 /// As many sites as are wanted, or a single one that is the whole cluster.
-async fn open_sites(setting: &Setting<'_>, wanted: u64) -> Result<Vec<View>> {
+async fn open_sites(setting: &mut Setting<'_>, wanted: u64) -> Result<Vec<View>> {
     let cluster = &setting.plan.recipe.cluster;
-    let open = async |is_everywhere| View::open(Site::new(cluster, &setting.kinds, is_everywhere).await?).await;
-    let mut everywhere = open(true).await?;
-    let installed = history::stays_at_home(setting, &mut everywhere).await;
-    let stays_at_home = installed.map_err(|error| match error.downcast::<Violation>() {
-        Ok(violation) => anyhow!("installing the samples alone {violation}"),
-        Err(error) => error,
-    })?;
-    if setting.plan.serial || !stays_at_home {
-        return Ok(vec![everywhere]);
+    let open = async |kinds: &[Kind], is_everywhere| View::open(Site::new(cluster, kinds, is_everywhere).await?).await;
+    loop {
+        let mut everywhere = open(&setting.kinds, true).await?;
+        let survey = history::survey(setting, &mut everywhere).await;
+        let survey = survey.map_err(|error| match error.downcast::<Violation>() {
+            Ok(violation) => anyhow!("installing the samples alone {violation}"),
+            Err(error) => error,
+        })?;
+        match survey {
+            Survey::MoreKinds(caches) => {
+                for cache in caches {
+                    add_kind(&mut setting.kinds, cache.kind, cache.namespaced);
+                }
+            }
+            Survey::StaysAtHome if !setting.plan.serial => {
+                return try_join_all((0..wanted).map(|_| open(&setting.kinds, false))).await;
+            }
+            Survey::StaysAtHome | Survey::GoesOutside => return Ok(vec![everywhere]),
+        }
     }
-    try_join_all((0..wanted).map(|_| open(false))).await
 }
 
 /// Leaves out each step, and each rush, that the same rule is broken without. Returns whether it is broken again

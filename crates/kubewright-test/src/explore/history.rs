@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use fastrand::Rng;
+use kubewright_runtime::internal::CacheContents;
 use serde_json::{Value, json};
 
 use super::choose;
@@ -9,6 +10,7 @@ use super::id::Id;
 use super::player::{Inputs, Player, Setting};
 use super::record::Record;
 use super::rules::{self, Problem, State, Violation, problem};
+use super::site::name_of;
 use super::step::Step;
 use super::view::View;
 use crate::Result;
@@ -45,12 +47,27 @@ pub(super) async fn play(setting: &Setting<'_>, view: &mut View, script: Script<
     }
 }
 
-/// Installs the samples alone, which must become ready. Returns whether all that was made is in the sandbox.
-pub(super) async fn stays_at_home(setting: &Setting<'_>, view: &mut View) -> Result<bool> {
+/// What an install of the samples shows.
+pub(super) enum Survey {
+    /// The operator has come to watch these kinds, at a site or from its own CRDs, and they are not observed yet.
+    MoreKinds(Vec<CacheContents>),
+    /// All that was made is in the sandbox.
+    StaysAtHome,
+    GoesOutside,
+}
+
+/// Installs the samples alone, which must become ready.
+pub(super) async fn survey(setting: &Setting<'_>, view: &mut View) -> Result<Survey> {
     let mut player = Player::new(setting, view);
     let installed = player.install(&setting.samples).await;
+    let caches = player.replicas.leader().and_then(|leader| leader.probe.caches());
+    let mut unobserved = caches.unwrap_or_default();
+    unobserved.retain(|cache| name_of(&setting.kinds, &cache.kind).is_empty());
     player.tidy_up().await?;
     let state = installed?;
+    if !unobserved.is_empty() {
+        return Ok(Survey::MoreKinds(unobserved));
+    }
     player.judge("the samples become ready", state.unready())?;
     ensure!(
         !setting.targets.is_empty() || !state.record.children.is_empty(),
@@ -65,7 +82,12 @@ pub(super) async fn stays_at_home(setting: &Setting<'_>, view: &mut View) -> Res
         .iter()
         .chain(ever_declared.keys())
         .chain(setting.samples.keys());
-    Ok(written.all(|id| player.view.site.houses(id)))
+    let stays_at_home = written.all(|id| player.view.site.houses(id));
+    Ok(if stays_at_home {
+        Survey::StaysAtHome
+    } else {
+        Survey::GoesOutside
+    })
 }
 
 impl<'a> Player<'a> {

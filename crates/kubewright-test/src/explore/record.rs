@@ -32,6 +32,10 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn operator_wrote(&mut self, id: &Id, write: Written, marks: &Marks) {
+        // Removing a CRD would end the watch of its kind, so it stays from one history to the next.
+        if id.kind() == "CustomResourceDefinition" {
+            return;
+        }
         if write.has_created {
             self.children.insert(id.clone());
         }

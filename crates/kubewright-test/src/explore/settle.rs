@@ -11,6 +11,7 @@ use super::id::{Id, is_terminating};
 use super::player::Player;
 use super::rollouts;
 use super::rules::{self, Problem, QUIET, State, Violation, problem};
+use super::site::name_of;
 use crate::Result;
 
 /// No operator needs this many rounds of retries and rollouts, or this many writes to one child, for one step.
@@ -122,7 +123,10 @@ impl<'a> Player<'a> {
         let Some(caches) = probe.caches() else {
             return Some("a cache is not current".to_owned());
         };
-        if let Some(cache) = caches.iter().find(|cache| !self.view.agrees_with(cache)) {
+        let mut observed = caches
+            .iter()
+            .filter(|it| !name_of(&self.view.site.kinds, &it.kind).is_empty());
+        if let Some(cache) = observed.find(|cache| !self.view.agrees_with(cache)) {
             return Some(format!("its cache of {} differs from the cluster", cache.kind.kind));
         }
         // A change may have reached a cache, and so a queue, since the queues were looked at.

@@ -150,7 +150,8 @@ impl Wire {
         // Events are best effort, and no part of the state.
         let is_an_event = path.starts_with("/apis/events.k8s.io/");
         let is_an_election = path.starts_with(&format!("{LEASES}{}/", inner.default_namespace()));
-        if request.method().is_safe() || is_an_event || is_an_election {
+        let is_a_question = request.method().is_safe() || path.ends_with("/selfsubjectreviews");
+        if is_a_question || is_an_event || is_an_election {
             return Ok(inner.send(request).await?.map(BodyExt::boxed_unsync));
         }
         self.stir(Duration::ZERO);
