@@ -1,0 +1,6 @@
+apiVersion: example.com/v1
+kind: Greeter
+metadata:
+  name: greeter
+spec:
+  replicas: 1

@@ -1,0 +1,7 @@
+apiVersion: example.com/v1
+kind: Agent
+metadata:
+  name: agent
+spec:
+  kubeconfigSecret: member
+  greeting: Hello
