@@ -104,7 +104,7 @@ async fn install(sandbox: &Sandbox) -> Result<()> {
 }
 
 #[tokio::test]
-#[ignore = "it has 180 runs, one at a time; use `cargo test --example addon -- --ignored`"]
+#[ignore = "it has 198 runs, one at a time; use `cargo test --example addon -- --ignored`"]
 async fn addon_ends_the_same_after_any_fault() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;

@@ -2,6 +2,9 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use kube::api::PostParams;
 use kubewright_test::{Cluster, Explore, Harness, Result, Sandbox, Sweep, eventually};
 use serde_json::json;
 
@@ -140,9 +143,12 @@ async fn fleet_has_a_unit_test_with_no_cluster() -> Result<()> {
 async fn fleet_ends_the_same_after_any_fault() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;
-    let secret = secret("member", &cluster).await?;
+    let secret: Secret = serde_json::from_str(&secret("member", &cluster).await?)?;
     let swept = Sweep::new(&cluster, operator).run(async |sandbox| {
-        sandbox.apply_yaml(&secret).await?;
+        // The sweep would delete a Secret that it had applied, and after a crash nothing would lead to the children.
+        Api::namespaced(cluster.client(), sandbox.name())
+            .create(&PostParams::default(), &secret)
+            .await?;
         sandbox.apply_yaml(SAMPLE).await?;
         sandbox.wait_ready::<Agent>("agent").await.map(drop)
     });
@@ -159,4 +165,33 @@ async fn explore_fleet() -> Result<()> {
         .seeds(0..4)
         .run()
         .await
+}
+
+/// Each connection is another user's, so it has caches and watches of its own, as one to another cluster would.
+#[tokio::test]
+#[ignore = "it is a measurement; use `cargo test --example fleet -- --ignored --nocapture idle`"]
+async fn fleet_has_a_hundred_idle_connections_in_50_mib() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let running = cluster.run(operator()).await?;
+    let memory = async || anyhow::Ok(running.metric("process_resident_memory_bytes", &[]).await? / 1048576.0);
+    let mut before = 0.0;
+    for n in 0..=100 {
+        let user = Operator::new(&format!("user-{n}"), "example.com").controller("agent", Fleet::new);
+        let data = json!({"kubeconfig": cluster.remote_kubeconfig(&user, "member").await?});
+        let home = cluster.sandbox().await?;
+        home.apply::<Secret>(&serde_json::from_value(
+            json!({"metadata": {"name": "member"}, "stringData": data}),
+        )?)
+        .await?;
+        home.apply_yaml(SAMPLE).await?;
+        home.wait_condition::<Agent>("agent", "Ready", "ChildNotReady").await?;
+        if n == 0 {
+            before = memory().await?;
+        }
+    }
+    assert_eq!(running.metric("kubewright_site_connections", &[]).await?, 101.0);
+    let growth = memory().await? - before;
+    println!("100 more connections took {growth:.1} MiB, with this test's own growth");
+    ensure!(growth < 50.0);
+    Ok(())
 }

@@ -20,13 +20,14 @@ use super::id::{Id, meta};
 use super::marks::Marks;
 use super::plan::Plan;
 use super::player::{Inputs, Setting};
+use super::report;
 use super::rules::Violation;
 use super::site::{Kind, Site, name_of};
 use super::step::Step;
 use super::view::View;
-use super::{report, rollouts};
 use crate::progress::{self, Progress};
 use crate::rig::Rig;
+use crate::rollouts;
 use crate::wire::Wire;
 use crate::{Result, eventually, logging, objects};
 
@@ -118,7 +119,8 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
     let plane = cluster.connection.plane()?;
     ensure!(
         plane.has_controller_manager(),
-        "exploring needs garbage collection; put a kube-controller-manager in KUBEBUILDER_ASSETS, or unset that"
+        "exploring needs garbage collection; name a kube-controller-manager in KUBEWRIGHT_KUBE_CONTROLLER_MANAGER, or \
+         ask `Cluster::skips_without_controllers` first"
     );
     let has_real_rollouts = plane.stand_ins.simulates_pods();
     if !has_real_rollouts {
@@ -221,6 +223,8 @@ async fn open_sites(setting: &mut Setting<'_>, wanted: u64) -> Result<Vec<View>>
         })?;
         match survey {
             Survey::MoreKinds(caches) => {
+                // Until the garbage collector knows a new kind, an orphan deletion does not spare its objects.
+                cluster.connection.plane()?.restart_controller_manager()?;
                 for cache in caches {
                     add_kind(&mut setting.kinds, cache.kind, cache.namespaced);
                 }
