@@ -12,8 +12,8 @@ use tokio::sync::OnceCell;
 use crate::connection::Connection;
 use crate::control_plane::ControlPlane;
 use crate::launch::Subject;
-use crate::stand_ins::{kubelet, pods, volumes};
-use crate::{Clock, Containers, Launch, Result, Running, Sandbox, install, logging};
+use crate::stand_ins::{kubelet, pods, volumes, workloads};
+use crate::{Clock, Containers, Launch, Result, Running, Sandbox, install, logging, progress};
 
 /// A cluster to test on, with an administrator's client.
 ///
@@ -76,10 +76,28 @@ impl Cluster {
     }
 
     /// Stands in for the scheduler and the kubelet, so that rollouts and Jobs finish. Pods are only marked as running and
-    /// ready, or as succeeded if they are not meant to restart: no container runs.
+    /// ready, or as succeeded if they are not meant to restart: no container runs. Without a controller manager there are no
+    /// pods, and the workloads themselves are marked as rolled out.
     pub async fn simulate_pods(&self) -> Result<()> {
         eprintln!("Pods are simulated: they are marked ready, but no container runs.");
-        pods::start(self.client(), &self.connection.plane()?.stand_ins).await
+        let plane = self.connection.plane()?;
+        if !plane.has_controller_manager() {
+            workloads::start(&self.client(), &plane.stand_ins);
+        }
+        pods::start(self.client(), &plane.stand_ins).await
+    }
+
+    /// True if this machine has no controller manager, as an Intel Mac has none. It then says that `what` is skipped, in a
+    /// way that shows even if the test passes. Sweeps, explorations and garbage collection need one.
+    pub fn skips_without_controllers(&self, what: &str) -> bool {
+        let skips = self
+            .connection
+            .plane()
+            .is_ok_and(|plane| !plane.has_controller_manager());
+        if skips {
+            progress::show(format_args!("skipping {what}, as there is no kube-controller-manager"));
+        }
+        skips
     }
 
     /// Stands in for a storage driver, with a default StorageClass. Each claim is bound, and grows when it asks to.

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use kubewright_tools::{Janitor, Supervised, Tool};
 use parking_lot::Mutex;
 
@@ -170,26 +170,28 @@ impl ControlPlane {
     }
 }
 
+/// etcd, the API server, and the controller manager if there is one.
 async fn programs() -> Result<(PathBuf, PathBuf, Option<PathBuf>)> {
-    let [Some(etcd), Some(api_server), Some(manager)] =
-        [Tool::ETCD, Tool::API_SERVER, Tool::CONTROLLER_MANAGER].map(Tool::asset)
-    else {
-        let (etcd, api_server) = tokio::try_join!(Tool::ETCD.path(), Tool::API_SERVER.path())?;
-        return Ok((etcd, api_server, Some(Tool::CONTROLLER_MANAGER.path().await?)));
-    };
-    for program in [&etcd, &api_server] {
-        ensure!(
-            program.is_file(),
-            "{} does not exist; correct KUBEBUILDER_ASSETS, or unset it to download",
-            program.display()
-        );
+    let (etcd, api_server) = tokio::try_join!(Tool::ETCD.path(), Tool::API_SERVER.path())?;
+    let manager = controller_manager(&api_server).await?;
+    if manager.is_none() {
+        eprintln!("There is no kube-controller-manager, and so no garbage collection, namespace deletion or pod");
     }
-    if !manager.is_file() {
-        eprintln!(
-            "KUBEBUILDER_ASSETS has no kube-controller-manager: no garbage collection, namespace deletion or pods"
-        );
+    Ok((etcd, api_server, manager))
+}
+
+async fn controller_manager(api_server: &Path) -> Result<Option<PathBuf>> {
+    let tool = Tool::CONTROLLER_MANAGER;
+    if !tool.is_available() {
+        return Ok(None);
     }
-    Ok((etcd, api_server, Some(manager).filter(|manager| manager.is_file())))
+    if Tool::API_SERVER.setting().is_none() || tool.setting().is_some() {
+        return tool.path().await.map(Some);
+    }
+    // Whoever brings their own API server may have no network, or another release than ours.
+    let release = |tool: Tool, program: &Path| tool.version_of(program).map(|[major, minor, _]| (major, minor));
+    let found = tool.path().await.ok();
+    Ok(found.filter(|manager| release(tool, manager) == release(Tool::API_SERVER, api_server)))
 }
 
 fn log(directory: &Path, program: &Path) -> PathBuf {

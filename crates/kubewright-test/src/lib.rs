@@ -32,6 +32,7 @@ mod objects;
 mod ports;
 mod progress;
 mod rig;
+mod rollouts;
 mod round_trip;
 mod running;
 mod sandbox;

@@ -1,7 +1,12 @@
-//! The conda-forge packages that we use, pinned by their linux-64 build and checksum.
+//! The programs that we use: which versions will do, and where each is downloaded from.
+
+use rattler_conda_types::Subdir;
+
+use crate::releases::{self, Release};
 
 pub const KUBERNETES_VERSION: &str = "1.34.3";
 
+/// A conda-forge package, pinned by its linux-64 build and checksum.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Package {
     pub(crate) name: &'static str,
@@ -11,11 +16,24 @@ pub(crate) struct Package {
     pub(crate) sha256: &'static str,
 }
 
-/// A program, and the package that has it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Download {
+    Conda(Package),
+    Release(Release),
+}
+
+/// Major, minor and patch.
+pub(crate) type Version = [u32; 3];
+
+/// A program.
 #[derive(Clone, Copy, Debug)]
 pub struct Tool {
     pub(crate) program: &'static str,
-    pub(crate) package: Package,
+    /// The arguments that make it print its version.
+    pub(crate) version_arguments: &'static str,
+    /// One on PATH is used if its version is at least the first of these, and below the second.
+    pub(crate) fits: [Version; 2],
+    pub(crate) package: Option<Package>,
 }
 
 const fn package(name: &'static str, version: &'static str, build: &'static str, sha256: &'static str) -> Package {
@@ -27,20 +45,22 @@ const fn package(name: &'static str, version: &'static str, build: &'static str,
     }
 }
 
-const fn kubernetes(name: &'static str, sha256: &'static str) -> Package {
-    package(name, KUBERNETES_VERSION, "h6950dcc_0.conda", sha256)
-}
-
-const SERVER: Package = kubernetes(
+const SERVER: Package = package(
     "kubernetes-server",
+    KUBERNETES_VERSION,
+    "h6950dcc_0.conda",
     "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
 );
-const CLIENT: Package = kubernetes(
+const CLIENT: Package = package(
     "kubernetes-client",
+    KUBERNETES_VERSION,
+    "h6950dcc_0.conda",
     "1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e",
 );
-const NODE: Package = kubernetes(
+const NODE: Package = package(
     "kubernetes-node",
+    KUBERNETES_VERSION,
+    "h6950dcc_0.conda",
     "d1f62e267993e810823d9feecd9937b0295115d285a703e345630a9df4131c16",
 );
 const ETCD: Package = package(
@@ -92,57 +112,79 @@ const VALKEY: Package = package(
     "0246587170f378baf8f72175e680b049abe39cf5ce412b6f1635fa12f93a1806",
 );
 
+const fn tool(program: &'static str, version_arguments: &'static str, fits: [Version; 2], package: Package) -> Tool {
+    Tool {
+        program,
+        version_arguments,
+        fits,
+        package: Some(package),
+    }
+}
+
+const THIS_KUBERNETES: [Version; 2] = [[1, 34, 0], [1, 35, 0]];
+
 impl Tool {
-    pub const API_SERVER: Self = Self {
-        program: "kube-apiserver",
-        package: SERVER,
-    };
-    pub const CONTROLLER_MANAGER: Self = Self {
-        program: "kube-controller-manager",
-        package: SERVER,
-    };
-    pub const KUBECTL: Self = Self {
-        program: "kubectl",
-        package: CLIENT,
-    };
-    pub const KUBELET: Self = Self {
-        program: "kubelet",
-        package: NODE,
-    };
-    pub const ETCD: Self = Self {
-        program: "etcd",
-        package: ETCD,
-    };
-    pub const KUSTOMIZE: Self = Self {
-        program: "kustomize",
-        package: KUSTOMIZE,
-    };
-    pub const KIND: Self = Self {
-        program: "kind",
-        package: KIND,
-    };
-    pub const HELM: Self = Self {
-        program: "helm",
-        package: HELM,
-    };
-    pub const COREDNS: Self = Self {
-        program: "coredns",
-        package: COREDNS,
-    };
-    pub const ACTIONLINT: Self = Self {
-        program: "actionlint",
-        package: ACTIONLINT,
-    };
-    pub const SHELLCHECK: Self = Self {
-        program: "shellcheck",
-        package: SHELLCHECK,
-    };
-    pub const VALKEY: Self = Self {
-        program: "valkey-server",
-        package: VALKEY,
+    pub const API_SERVER: Self = tool("kube-apiserver", "--version", THIS_KUBERNETES, SERVER);
+    pub const CONTROLLER_MANAGER: Self = tool("kube-controller-manager", "--version", THIS_KUBERNETES, SERVER);
+    pub const KUBECTL: Self = tool("kubectl", "version --client", [[1, 33, 0], [1, 36, 0]], CLIENT);
+    pub const KUBELET: Self = tool("kubelet", "--version", THIS_KUBERNETES, NODE);
+    /// With an older one, the API server serves no list from its cache.
+    pub const ETCD: Self = tool("etcd", "--version", [[3, 5, 13], [3, 7, 0]], ETCD);
+    pub const KUSTOMIZE: Self = tool("kustomize", "version", [[5, 8, 0], [6, 0, 0]], KUSTOMIZE);
+    pub const KIND: Self = tool("kind", "version", [[0, 31, 0], [0, 32, 0]], KIND);
+    pub const HELM: Self = tool("helm", "version --short", [[4, 2, 0], [5, 0, 0]], HELM);
+    pub const COREDNS: Self = tool("coredns", "-version", [[1, 8, 0], [2, 0, 0]], COREDNS);
+    pub const ACTIONLINT: Self = tool("actionlint", "-version", [[1, 7, 12], [1, 8, 0]], ACTIONLINT);
+    pub const SHELLCHECK: Self = tool("shellcheck", "--version", [[0, 11, 0], [0, 12, 0]], SHELLCHECK);
+    pub const VALKEY: Self = tool("valkey-server", "--version", [[9, 0, 0], [10, 0, 0]], VALKEY);
+    pub const ZIG: Self = Self {
+        program: "zig",
+        version_arguments: "version",
+        fits: [[0, 13, 0], [0, 16, 0]],
+        package: None,
     };
 
     pub fn program(self) -> &'static str {
         self.program
+    }
+
+    /// Where it can be had for a platform, the best first. It is empty if nobody publishes it.
+    pub(crate) fn downloads(self, platform: Subdir) -> Vec<Download> {
+        let release = releases::find(self.program, platform).map(Download::Release);
+        let conda = self.package.map(Download::Conda);
+        match (self.program, platform) {
+            // conda-forge's is older than Kubernetes supports, so it is only for where the makers' cannot be reached.
+            ("etcd", Subdir::Linux64) => release.into_iter().chain(conda).collect(),
+            ("kube-controller-manager", Subdir::Osx64) => Vec::new(),
+            (_, Subdir::Linux64) => Vec::from_iter(conda.or(release)),
+            _ => Vec::from_iter(release.or(conda)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_laptop_has_a_pinned_download_of_what_the_commands_need() {
+        let needed = [
+            Tool::ETCD,
+            Tool::API_SERVER,
+            Tool::KUBECTL,
+            Tool::KUSTOMIZE,
+            Tool::HELM,
+            Tool::KIND,
+            Tool::ZIG,
+        ];
+        for platform in [Subdir::Linux64, Subdir::LinuxAarch64, Subdir::Osx64, Subdir::OsxArm64] {
+            for tool in needed {
+                let is_pinned = match tool.downloads(platform)[0] {
+                    Download::Conda(_) => platform == Subdir::Linux64,
+                    Download::Release(release) => [64, 128].contains(&release.checksum.len()),
+                };
+                assert!(is_pinned, "{} for {platform}", tool.program);
+            }
+        }
     }
 }

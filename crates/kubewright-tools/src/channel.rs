@@ -1,4 +1,4 @@
-//! Finds a package in a conda channel, and downloads it.
+//! Finds a package in a conda channel, and downloads files.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,7 +9,6 @@ use anyhow::{Context, Result, anyhow};
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use reqwest::Url;
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
 use crate::catalog::Package;
 
@@ -26,7 +25,7 @@ pub fn http_client() -> reqwest::ClientBuilder {
 
 /// One platform's directory in a channel.
 pub(crate) struct Source {
-    pub(crate) platform: Subdir,
+    platform: Subdir,
     url: Url,
 }
 
@@ -66,7 +65,8 @@ impl Source {
         if self.platform == Subdir::Linux64 {
             return Ok((format!("{stem}{build}"), sha256.to_owned()));
         }
-        let (file, _) = self.download("repodata.json.zst", &std::env::temp_dir()).await?;
+        let index = "repodata.json.zst";
+        let file = download(&self.url_of(index)?, index, &std::env::temp_dir()).await?;
         let index: Index = serde_json::from_reader(BufReader::new(zstd::Decoder::new(file)?))
             .context("cannot read the channel's index")?;
         let builds = index.packages.into_iter().chain(index.conda_packages);
@@ -80,18 +80,22 @@ impl Source {
         newest.ok_or_else(|| anyhow!("the channel has no {name} {version} for {}", self.platform))
     }
 
-    /// Returns the content and its SHA-256. The file has no name, so an interrupted download leaves nothing behind.
-    pub(crate) async fn download(&self, name: &str, scratch: &std::path::Path) -> Result<(File, String)> {
-        let client = http_client().build()?;
-        let mut attempt = 1;
-        loop {
-            match download(&client, self.url.join(name)?, name, tempfile::tempfile_in(scratch)?).await {
-                Err(error) if attempt < ATTEMPTS && !is_refusal(&error) => progress(&format!("retrying: {error}\n")),
-                result => return result.with_context(|| format!("cannot download {name}")),
-            }
-            tokio::time::sleep(Duration::from_millis(300) * attempt).await;
-            attempt += 1;
+    pub(crate) fn url_of(&self, name: &str) -> Result<Url> {
+        Ok(self.url.join(name)?)
+    }
+}
+
+/// The file that this returns has no name, so an interrupted download leaves nothing behind.
+pub(crate) async fn download(url: &Url, name: &str, scratch: &std::path::Path) -> Result<File> {
+    let client = http_client().build()?;
+    let mut attempt = 1;
+    loop {
+        match download_once(&client, url.clone(), name, tempfile::tempfile_in(scratch)?).await {
+            Err(error) if attempt < ATTEMPTS && !is_refusal(&error) => progress(&format!("retrying: {error}\n")),
+            result => return result.with_context(|| format!("cannot download {name}")),
         }
+        tokio::time::sleep(Duration::from_millis(300) * attempt).await;
+        attempt += 1;
     }
 }
 
@@ -102,7 +106,7 @@ fn is_refusal(error: &anyhow::Error) -> bool {
         .is_some_and(|status| status.is_client_error())
 }
 
-async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File) -> Result<(File, String)> {
+async fn download_once(client: &reqwest::Client, url: Url, name: &str, mut file: File) -> Result<File> {
     // A mirror's URL can hold a token.
     let response = client
         .get(url)
@@ -112,7 +116,6 @@ async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File
     let mut response = response.map_err(reqwest::Error::without_url)?;
     let total = response.content_length().unwrap_or(0);
     progress(&format!("Downloading {name} ({} MB)\n", total.div_ceil(1_000_000)));
-    let mut hash = Sha256::new();
     let mut received = 0;
     let mut shown = Instant::now();
     let (interval, end) = if std::io::stderr().is_terminal() {
@@ -122,7 +125,6 @@ async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File
     };
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         file.write_all(&chunk)?;
-        hash.update(&chunk);
         received += chunk.len() as u64;
         if shown.elapsed() > Duration::from_millis(interval) {
             progress(&format!("  {} MB{end}", received / 1_000_000));
@@ -130,7 +132,7 @@ async fn download(client: &reqwest::Client, url: Url, name: &str, mut file: File
         }
     }
     file.rewind()?;
-    Ok((file, hex::encode(hash.finalize())))
+    Ok(file)
 }
 
 /// Writes past the test harness's capture, so that a first test run does not look hung.

@@ -1,15 +1,19 @@
+//! Downloads into the cache.
+
 use std::env;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::io::{Read, Seek};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use rattler_conda_types::Subdir;
+use sha2::{Digest, Sha256, Sha512};
 
-use crate::catalog::{Package, Tool};
-use crate::channel::Source;
+use crate::catalog::Download;
+use crate::channel::{Source, download};
 use crate::unpack;
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
@@ -22,81 +26,107 @@ pub fn cache_directory() -> Result<PathBuf> {
     )?)
 }
 
-impl Tool {
-    /// The program in `KUBEBUILDER_ASSETS`, or `None` if that is not set. The file may not exist.
-    pub fn asset(self) -> Option<PathBuf> {
-        std::path::absolute(variable("KUBEBUILDER_ASSETS")?.join(self.program)).ok()
-    }
+pub(crate) struct Fetcher {
+    pub(crate) platform: Subdir,
+    /// A conda channel's name, or the URL of a mirror.
+    channel: String,
+    /// A release's host and path are put after this.
+    release_mirror: Option<String>,
+    cache: PathBuf,
+}
 
-    /// The program from `KUBEBUILDER_ASSETS` if it is there, and otherwise from the cache.
-    pub async fn path(self) -> Result<PathBuf> {
-        match self.asset().filter(|path| path.is_file()) {
-            Some(path) => Ok(path),
-            None => Ok(self.package_directory().await?.join(self.program)),
-        }
-    }
-
-    /// What [`path`](Self::path) gives, if that needs no download.
-    pub fn installed(self) -> Option<PathBuf> {
-        let home =
-            || Some(cache_directory().ok()?.join(stem(self.package, Subdir::current()?))).filter(|it| it.exists());
-        self.asset()
-            .filter(|path| path.is_file())
-            .or_else(|| Some(home()?.join("bin").join(self.program)))
-    }
-
-    /// The directory of all the programs in this one's package, which is downloaded first if need be.
-    pub async fn package_directory(self) -> Result<PathBuf> {
-        let channel = env::var("KUBEWRIGHT_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".to_owned());
-        let installed = async {
-            install(
-                self.package,
-                &Source::new(&channel, Subdir::current().context("unknown platform")?)?,
-                &cache_directory()?,
-            )
-            .await
-        };
-        installed.await.with_context(|| {
-            format!(
-                "cannot fetch {0}; set KUBEBUILDER_ASSETS to a directory that holds {0}, or KUBEWRIGHT_CONDA_CHANNEL to \
-                 a mirror of conda-forge",
-                self.program
-            )
+impl Fetcher {
+    pub(crate) fn from_environment() -> Result<Self> {
+        Ok(Self {
+            platform: Subdir::current().context("unknown platform")?,
+            channel: env::var("KUBEWRIGHT_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".to_owned()),
+            release_mirror: env::var("KUBEWRIGHT_RELEASE_MIRROR").ok().filter(|url| !url.is_empty()),
+            cache: cache_directory()?,
         })
     }
-}
 
-fn stem(package: Package, platform: impl std::fmt::Display) -> String {
-    format!("{}-{}-{platform}", package.name, package.version)
-}
-
-/// A package's directory appears by one rename, so it is either whole or absent.
-async fn install(package: Package, source: &Source, cache: &Path) -> Result<PathBuf> {
-    let stem = stem(package, source.platform);
-    let home = cache.join(&stem);
-    let staging = cache.join(format!("{stem}.partial"));
-    if home.exists() {
-        return Ok(home.join("bin"));
+    fn stem(&self, download: Download) -> String {
+        match download {
+            Download::Conda(package) => format!("{}-{}-{}", package.name, package.version, self.platform),
+            Download::Release(release) => format!("{}-{}", release.name, self.platform),
+        }
     }
-    fs::create_dir_all(cache).with_context(|| format!("cannot create {}; set KUBEWRIGHT_CACHE", cache.display()))?;
-    let lock = File::create(cache.join(format!("{stem}.lock")))?;
-    let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-    if !home.exists() {
-        let (name, expected) = source.locate(package).await?;
-        let (file, found) = source.download(&name, cache).await?;
+
+    /// The directory of its programs, if it has been downloaded.
+    pub(crate) fn cached(&self, download: Download) -> Option<PathBuf> {
+        let home = self.cache.join(self.stem(download));
+        home.exists().then(|| home.join("bin"))
+    }
+
+    /// Returns the directory of its programs. That appears by one rename, so it is either whole or absent.
+    pub(crate) async fn install(&self, download: Download) -> Result<PathBuf> {
+        if let Some(directory) = self.cached(download) {
+            return Ok(directory);
+        }
+        let (cache, stem) = (&self.cache, self.stem(download));
+        fs::create_dir_all(cache)
+            .with_context(|| format!("cannot create {}; set KUBEWRIGHT_CACHE", cache.display()))?;
+        let lock = File::create(cache.join(format!("{stem}.lock")))?;
+        let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        let (home, staging) = (cache.join(&stem), cache.join(format!("{stem}.partial")));
+        if !home.exists() {
+            let (name, file) = self.checked_file(download).await?;
+            if staging.exists() {
+                fs::remove_dir_all(&staging)?;
+            }
+            fs::create_dir(&staging)?;
+            let into = staging.clone();
+            let unpack = move || match download {
+                Download::Conda(_) => unpack::package(&name, file, &into),
+                Download::Release(release) => unpack::release(release, file, &into),
+            };
+            tokio::task::spawn_blocking(unpack).await??;
+            fs::rename(&staging, &home)?;
+        }
+        Ok(home.join("bin"))
+    }
+
+    /// Returns its name and its content.
+    async fn checked_file(&self, wanted: Download) -> Result<(String, File)> {
+        let (name, expected, url) = match wanted {
+            Download::Conda(package) => {
+                let source = Source::new(&self.channel, self.platform)?;
+                let (name, expected) = source.locate(package).await?;
+                let url = source.url_of(&name)?;
+                (name, expected, url)
+            }
+            Download::Release(release) => {
+                let start = self
+                    .release_mirror
+                    .as_deref()
+                    .map_or("https:/", |url| url.trim_end_matches('/'));
+                let url = format!("{start}/{}/{}", release.directory, release.file).parse();
+                let url = url.context("KUBEWRIGHT_RELEASE_MIRROR is not a URL")?;
+                (release.file.to_owned(), release.checksum.to_owned(), url)
+            }
+        };
+        let mut file = download(&url, &name, &self.cache).await?;
+        let found = if expected.len() == 2 * Sha512::output_size() {
+            checksum::<Sha512>(&mut file)?
+        } else {
+            checksum::<Sha256>(&mut file)?
+        };
         ensure!(
             found == expected,
-            "{name} has the SHA-256 {found}, but should have {expected}"
+            "{name} has the checksum {found}, but should have {expected}"
         );
-        if staging.exists() {
-            fs::remove_dir_all(&staging)?;
-        }
-        fs::create_dir(&staging)?;
-        let into = staging.clone();
-        tokio::task::spawn_blocking(move || unpack::programs(&name, file, &into)).await??;
-        fs::rename(&staging, &home)?;
+        Ok((name, file))
     }
-    Ok(home.join("bin"))
+}
+
+fn checksum<D: Digest>(file: &mut File) -> Result<String> {
+    let mut hash = D::new();
+    let mut buffer = vec![0; 1 << 20];
+    while let read @ 1.. = file.read(&mut buffer)? {
+        hash.update(&buffer[..read]);
+    }
+    file.rewind()?;
+    Ok(hex::encode(hash.finalize()))
 }
 
 #[cfg(test)]
@@ -105,9 +135,9 @@ mod tests {
     use std::net::TcpListener;
     use std::sync::mpsc;
 
-    use sha2::{Digest, Sha256};
-
     use super::*;
+    use crate::catalog::Package;
+    use crate::releases::Release;
 
     fn archive() -> Vec<u8> {
         let mut tar = tar::Builder::new(bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast()));
@@ -128,9 +158,19 @@ mod tests {
     }
 
     /// A channel that gives these answers in turn, each as (promised length, body), and reports the paths asked for.
-    fn channel(answers: Vec<(usize, Vec<u8>)>, platform: Subdir) -> (Source, mpsc::Receiver<String>) {
+    fn channel(
+        answers: Vec<(usize, Vec<u8>)>,
+        platform: Subdir,
+        cache: &tempfile::TempDir,
+    ) -> (Fetcher, mpsc::Receiver<String>) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let source = Source::new(&format!("http://{}/mirror", listener.local_addr().unwrap()), platform).unwrap();
+        let url = format!("http://{}/mirror", listener.local_addr().unwrap());
+        let source = Fetcher {
+            platform,
+            channel: url.clone(),
+            release_mirror: Some(url),
+            cache: cache.path().to_owned(),
+        };
         let (sender, paths) = mpsc::channel();
         std::thread::spawn(move || {
             for ((length, body), stream) in answers.into_iter().zip(listener.incoming()) {
@@ -158,8 +198,8 @@ mod tests {
         let archive = archive();
         fs::create_dir_all(cache.path().join("tool-1.0-linux-64.partial/bin/tool")).unwrap();
         let answers = vec![(archive.len(), archive[..9].to_vec()), (archive.len(), archive.clone())];
-        let (source, paths) = channel(answers, Subdir::Linux64);
-        let fetch = || install(package(&archive), &source, cache.path());
+        let (source, paths) = channel(answers, Subdir::Linux64, &cache);
+        let fetch = || source.install(Download::Conda(package(&archive)));
         let (first, second) = tokio::try_join!(fetch(), fetch()).unwrap();
         assert_eq!(first, second);
         assert_eq!(fs::read(first.join("tool")).unwrap(), b"hello");
@@ -173,9 +213,9 @@ mod tests {
     async fn a_wrong_checksum_installs_nothing() {
         let cache = tempfile::tempdir().unwrap();
         let archive = archive();
-        let (source, _paths) = channel(vec![(archive.len(), archive)], Subdir::Linux64);
-        let error = install(package(b"other"), &source, cache.path()).await.unwrap_err();
-        assert!(error.to_string().contains("SHA-256"), "{error}");
+        let (source, _paths) = channel(vec![(archive.len(), archive)], Subdir::Linux64, &cache);
+        let error = source.install(Download::Conda(package(b"other"))).await.unwrap_err();
+        assert!(error.to_string().contains("checksum"), "{error}");
         assert!(!cache.path().join("tool-1.0-linux-64").exists());
     }
 
@@ -187,24 +227,58 @@ mod tests {
         let files = serde_json::json!({"tool-1.0-a_0.tar.bz2": record(0), "tool-1.0-b_1.tar.bz2": record(1), "tool-2.0-c_9.tar.bz2": record(9)});
         let index = zstd::encode_all(serde_json::json!({"packages": files}).to_string().as_bytes(), 0).unwrap();
         let answers = [&index, &archive, &index].map(|body| (body.len(), body.clone()));
-        let (source, paths) = channel(answers.into(), Subdir::OsxArm64);
-        install(package(b"the linux build"), &source, cache.path())
+        let (source, paths) = channel(answers.into(), Subdir::OsxArm64, &cache);
+        source
+            .install(Download::Conda(package(b"the linux build")))
             .await
             .unwrap();
         assert_eq!(
             paths.try_iter().last().unwrap(),
             "/mirror/osx-arm64/tool-1.0-b_1.tar.bz2"
         );
-        let missing = install(
-            Package {
+        let missing = source
+            .install(Download::Conda(Package {
                 version: "3.0",
                 ..package(b"")
-            },
-            &source,
-            cache.path(),
-        )
-        .await
-        .unwrap_err();
+            }))
+            .await
+            .unwrap_err();
         assert_eq!(missing.to_string(), "the channel has no tool 3.0 for osx-arm64");
+    }
+
+    #[tokio::test]
+    async fn a_makers_release_is_checked_and_unpacked_whatever_its_form() {
+        let tree = tempfile::tempdir().unwrap();
+        fs::create_dir_all(tree.path().join("top/lib")).unwrap();
+        fs::write(tree.path().join("top/tool"), "hello").unwrap();
+        let packed = |flags| {
+            let mut tar = std::process::Command::new("tar");
+            tar.current_dir(tree.path())
+                .args([flags, "-", "top"])
+                .output()
+                .unwrap()
+                .stdout
+        };
+        for (file, content) in [
+            ("a.tar.gz", packed("-czf")),
+            ("a.tar.xz", packed("-cJf")),
+            ("a", b"hello".to_vec()),
+        ] {
+            let cache = tempfile::tempdir().unwrap();
+            let answers = vec![(5, b"wrong".to_vec()), (content.len(), content.clone())];
+            let (source, paths) = channel(answers, Subdir::Osx64, &cache);
+            let release = Download::Release(Release {
+                name: "tool-1",
+                directory: "example.com/v1",
+                file,
+                checksum: hex::encode(Sha512::digest(&content)).leak(),
+                programs: &["tool"],
+            });
+            assert!(source.install(release).await.is_err() && source.cached(release).is_none());
+            let directory = source.install(release).await.unwrap();
+            assert_eq!(fs::read(directory.join("tool")).unwrap(), b"hello");
+            assert_eq!(directory.join("lib").exists(), file.ends_with("xz"));
+            assert_eq!(paths.recv().unwrap(), format!("/mirror/example.com/v1/{file}"));
+        }
     }
 }

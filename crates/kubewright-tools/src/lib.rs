@@ -9,6 +9,8 @@ mod channel;
 mod fetch;
 mod install;
 mod process;
+mod releases;
+mod resolve;
 mod unpack;
 
 pub use catalog::{KUBERNETES_VERSION, Tool};

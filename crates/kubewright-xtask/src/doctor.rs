@@ -8,8 +8,8 @@ use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kubewright_tools::{KUBERNETES_VERSION, Tool};
 use serde_json::json;
 
-use crate::kubectl::Destination;
 use crate::project::Project;
+use crate::session::{Destination, Session};
 use crate::shell::{Run, print};
 
 #[derive(clap::Args)]
@@ -118,10 +118,13 @@ fn cache() -> Result<String> {
 }
 
 fn cached(tool: Tool) -> Result<String> {
+    if !tool.is_available() {
+        return Ok("there is none, so the tests that need it are skipped".to_owned());
+    }
     let Some(path) = tool.installed() else {
         return Ok("downloaded when it is first needed".to_owned());
     };
-    let home = if tool.asset().as_ref() == Some(&path) {
+    let home = if !path.starts_with(kubewright_tools::cache_directory()?) {
         &path
     } else {
         path.ancestors().nth(2).unwrap_or(&path)
@@ -139,12 +142,9 @@ fn cached(tool: Tool) -> Result<String> {
 }
 
 async fn cluster(destination: &Destination) -> Result<String> {
-    let config = destination
-        .config()
-        .await
-        .context("only `deploy` needs one; choose it with --context or --kubeconfig")?;
-    let server = config.cluster_url.to_string();
-    let client = kube::Client::try_from(config)?;
+    let session = Session::open(destination).await;
+    let session = session.context("only `deploy` needs one; choose it with --context or --kubeconfig")?;
+    let (client, server) = (session.client, session.server);
     let version = client.apiserver_version().await;
     let version = version
         .with_context(|| format!("check your network and login: cannot ask {server}"))?

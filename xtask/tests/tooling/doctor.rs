@@ -27,9 +27,13 @@ async fn doctor_reports_what_works_and_how_to_fix_the_rest() -> Result<()> {
 
     std::fs::write(scratch.path().join("etcd"), "damaged")?;
     let mut broken = doctor(&scratch.path().join("absent"));
-    let report = output(broken.env("KUBEBUILDER_ASSETS", scratch.path()))
-        .unwrap_err()
-        .to_string();
+    let report = output(
+        broken
+            .env_remove("KUBEWRIGHT_ETCD")
+            .env("KUBEBUILDER_ASSETS", scratch.path()),
+    )
+    .unwrap_err()
+    .to_string();
     assert!(
         report.contains("PROBLEM  etcd: delete ") && report.contains("choose it with --context"),
         "{report}"

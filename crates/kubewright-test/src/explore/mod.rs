@@ -15,7 +15,6 @@ mod player;
 mod record;
 mod replicas;
 mod report;
-mod rollouts;
 mod rules;
 mod settle;
 mod site;

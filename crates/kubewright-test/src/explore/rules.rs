@@ -11,7 +11,7 @@ use super::field::Field;
 use super::id::{Id, Objects, is_terminating, meta};
 use super::marks::Marks;
 use super::record::Record;
-use super::rollouts;
+use crate::rollouts;
 
 pub(super) const QUIET: &str = "the operator goes quiet";
 pub(super) const FRESH: &str = "the result equals a fresh install";

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use super::id::{Id, is_terminating};
 use super::player::Player;
-use super::rollouts;
 use super::rules::{self, Problem, QUIET, State, Violation, problem};
 use super::site::name_of;
 use crate::Result;
+use crate::rollouts;
 
 /// No operator needs this many rounds of retries and rollouts, or this many writes to one child, for one step.
 const ROUNDS: usize = 40;

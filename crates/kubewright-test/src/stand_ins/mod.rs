@@ -5,6 +5,7 @@ pub(crate) mod jobs;
 pub(crate) mod kubelet;
 pub(crate) mod pods;
 pub(crate) mod volumes;
+pub(crate) mod workloads;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;

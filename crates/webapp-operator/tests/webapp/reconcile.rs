@@ -90,20 +90,14 @@ fn requests_about(operator: &Running, name: &str) -> Vec<String> {
 /// A controller manager would write to the Deployments too, so this has none.
 #[tokio::test]
 async fn a_new_object_costs_four_writes_a_change_two_and_a_restart_none() -> Result<()> {
-    if std::env::var_os("WITHOUT_CONTROLLER_MANAGER").is_none() {
-        let assets = tempfile::tempdir()?;
-        for tool in [kubewright_tools::Tool::ETCD, kubewright_tools::Tool::API_SERVER] {
-            std::os::unix::fs::symlink(tool.path().await?, assets.path().join(tool.program()))?;
-        }
+    let variable = kubewright_tools::Tool::CONTROLLER_MANAGER.variable();
+    if std::env::var(&variable).as_deref() != Ok("none") {
         let mut again = tokio::process::Command::new(std::env::current_exe()?);
-        again
-            .args(["a_new_object_costs", "--nocapture"])
-            .env("WITHOUT_CONTROLLER_MANAGER", "1")
-            .env("KUBEBUILDER_ASSETS", assets.path());
+        again.args(["a_new_object_costs", "--nocapture"]).env(variable, "none");
         let output = again.output().await?;
         let text = String::from_utf8(output.stderr)?;
         assert!(
-            output.status.success() && text.contains("has no kube-controller-manager"),
+            output.status.success() && text.contains("no kube-controller-manager"),
             "{text}"
         );
         return Ok(());

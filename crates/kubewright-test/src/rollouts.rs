@@ -4,7 +4,7 @@ use kubewright_internal::json::entries;
 use serde_json::{Value, json};
 
 /// They are turned off when their statuses are written for them.
-pub(super) const CONTROLLERS: [&str; 10] = [
+pub(crate) const CONTROLLERS: [&str; 10] = [
     "cronjob",
     "daemonset",
     "deployment",
@@ -19,11 +19,11 @@ pub(super) const CONTROLLERS: [&str; 10] = [
 
 const TIME: &str = "2000-01-01T00:00:00Z";
 
-pub(super) fn runs_pods_for_good(kind: &str) -> bool {
+pub(crate) fn runs_pods_for_good(kind: &str) -> bool {
     ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"].contains(&kind)
 }
 
-pub(super) fn is_finished(kind: &str, object: &Value) -> bool {
+pub(crate) fn is_finished(kind: &str, object: &Value) -> bool {
     let holds = |(name, wanted): (&String, &Value)| {
         let found = &object["status"][name];
         // A count of zero is left out.
@@ -33,7 +33,7 @@ pub(super) fn is_finished(kind: &str, object: &Value) -> bool {
 }
 
 /// A JSON merge patch of the status.
-pub(super) fn finish(kind: &str, object: &Value) -> Value {
+pub(crate) fn finish(kind: &str, object: &Value) -> Value {
     let spec = &object["spec"];
     let holding = |types: [&str; 2], reason: &str| {
         types.map(|type_| json!({"type": type_, "status": "True", "reason": reason, "lastTransitionTime": TIME}))
