@@ -120,3 +120,10 @@ variable::set("Object", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Obje
 let directory = env::destination_directory;
 let is_first_upgrade = given("reconciler") == "" && given("plural") != "" && directory.contains("/.tmp") && directory.contains("/fresh");
 variable::set("has_first_reconciler", given("reconciler") == "first" || is_first_upgrade);
+
+// An upgrade keeps the project's version too. One from release 0.1.0 names none, and has the framework's default.
+let kubernetes = if is_first_upgrade { "default" } else if given("kubernetes") == "" { "1.37" } else { given("kubernetes") };
+if !is_among(kubernetes, "default 1.33 1.34 1.35 1.36 1.37") {
+    refuse(`The Kubernetes version "${kubernetes}" cannot be used: write one from 1.33 to 1.37.`);
+}
+variable::set("kubernetes_feature", if kubernetes == "default" { "" } else { "v1_" + kubernetes.sub_string(2) });

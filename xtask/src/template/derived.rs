@@ -99,7 +99,7 @@ fn dependencies() -> Result<Files> {
          variable::set(\"dependencies\", \"{}\");\n",
         names.join(" ")
     );
-    let lock = lock
+    let lock = sorted_by_liquid(&lock)
         .replace(&format!("{PLACEHOLDER}-"), "{{label}}-")
         .replace(PLACEHOLDER, "{{binary}}");
     let files = [
@@ -108,6 +108,39 @@ fn dependencies() -> Result<Files> {
         ("template/hooks/dependencies.rhai", hook),
     ];
     Ok(files.map(|(path, text)| (path.to_owned(), text)).into())
+}
+
+/// Cargo sorts packages and dependencies by name, and would rewrite the lock file at the first build if the project's own
+/// were out of place. Their names are known only to Liquid, so that does the sorting.
+fn sorted_by_liquid(lock: &str) -> String {
+    let sorted = |name: &str, items: &[String], glue: &str| {
+        let list = items.join(&format!("@{name}@"));
+        format!(
+            "{{% capture {name} %}}{list}{{% endcapture %}}{{% capture glue %}}{glue}{{% endcapture %}}\
+             {{{{ {name} | split: '@{name}@' | sort | join: glue }}}}"
+        )
+    };
+    let mut sections = lock.trim_end().split("\n\n");
+    let head = sections.next().unwrap_or_default();
+    let mut packages: Vec<String> = Vec::new();
+    for section in sections {
+        let mut package = section.to_owned();
+        if let Some((start, list)) = section.split_once("dependencies = [\n")
+            && list.contains(PLACEHOLDER)
+        {
+            let lines: Vec<String> = list.lines().filter(|line| *line != "]").map(str::to_owned).collect();
+            package = format!("{start}dependencies = [\n{}\n]", sorted("needs", &lines, "\n"));
+        }
+        // The versions of one package stay together, as they are not in the order of their text.
+        match packages
+            .last_mut()
+            .filter(|last| last.lines().nth(1) == section.lines().nth(1))
+        {
+            Some(last) => *last += &format!("\n\n{package}"),
+            None => packages.push(package),
+        }
+    }
+    format!("{head}\n\n{}\n", sorted("packages", &packages, "\n\n"))
 }
 
 /// Writes the template's derived files, or with `check`, fails if one is stale.

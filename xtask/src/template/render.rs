@@ -90,6 +90,7 @@ fn variables(binary: &str) -> liquid::Object {
         "version": "v1",
         "namespaced": true,
         "has_first_reconciler": false,
+        "kubernetes_feature": "v1_37",
         "Kind": "WebSite",
         "Name": "WebSite",
         "singular": "website",

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::change::{Change, apply, undo};
 use crate::manifests;
@@ -106,6 +106,7 @@ impl<'a> Edits<'a> {
     pub(crate) fn finish(self, dry_run: bool) -> Result<()> {
         let root = &self.project.root;
         let changes = self.changes();
+        let mut is_finished = self.manual.is_empty();
         if dry_run {
             for change in changes.iter() {
                 print(change.diff())?;
@@ -128,6 +129,7 @@ impl<'a> Edits<'a> {
                     }
                     apply(root, &changes)?;
                     changes.iter().for_each(Change::announce);
+                    is_finished = false;
                     step(format!(
                         "The manifests were not regenerated: {error:#}. Then run `cargo xtask manifests`"
                     ));
@@ -135,6 +137,10 @@ impl<'a> Edits<'a> {
             }
         }
         self.manual.iter().for_each(step);
+        ensure!(
+            is_finished || dry_run,
+            "the files were written, but the steps above are left for you"
+        );
         Ok(())
     }
 }

@@ -200,7 +200,12 @@ fn generate(
     // A project keeps the reconciler that it started with, since the selector of its Deployment cannot change.
     let has_the_first = files.values().any(|text| text.contains("const POD_LABEL"));
     let reconciler = if has_the_first { "first" } else { "kit" }.to_owned();
+    let minor = files
+        .get("Cargo.toml")
+        .and_then(|text| text.split_once("\"v1_")?.1.split('"').next());
+    let kubernetes = minor.map_or("default".to_owned(), |minor| format!("1.{minor}"));
     let answers = [
+        ("kubernetes", &kubernetes),
         ("group", group),
         ("kind", kind),
         ("plural", plural),

@@ -35,7 +35,9 @@ impl Project {
 
     /// From this checkout, with `key=value` answers.
     pub(super) async fn generate(name: &str, answers: &[&str]) -> Result<Self> {
-        Self::made_by(|parent| generate(parent, name, answers)).await
+        // With this repository's version of k8s-openapi, a project shares its build. The demo has the newest.
+        let answers = [&["kubernetes=1.34"], answers].concat();
+        Self::made_by(|parent| generate(parent, name, &answers)).await
     }
 
     /// `make` writes a project in the directory that it is given, and returns the project's own.
