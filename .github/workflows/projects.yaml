@@ -1,4 +1,4 @@
-# The tests of generated projects. This workflow is the framework's own, so a project does not get it.
+# The tests of generated projects, and of each version of Kubernetes. This workflow is the framework's own, so a project does not get it.
 name: Projects
 on:
   pull_request:
@@ -9,17 +9,53 @@ permissions:
 concurrency:
   group: projects-${{ github.ref }}
   cancel-in-progress: true
+env:
+  # A newer Rust has more lints, and warnings fail the tests.
+  RUSTUP_TOOLCHAIN: "1.95"
 jobs:
   projects:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           # One test generates a project from the first release.
           fetch-depth: 0
           persist-credentials: false
+      - name: Install the pinned Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
         with:
           cache-directories: ~/.cache/kubewright
       - run: "cargo test --workspace --all-features --test tooling -- --ignored projects::"
+  kubernetes:
+    name: Kubernetes 1.${{ matrix.minor }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        minor: [33, 34, 35, 36, 37]
+    env:
+      MINOR: ${{ matrix.minor }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - name: Install the pinned Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: Swatinem/rust-cache@v2
+        with:
+          key: ${{ matrix.minor }}
+      - name: Compile the framework with this version's types
+        run: cargo check --package kubewright-xtask --no-default-features --features "k8s-openapi/v1_$MINOR"
+      - name: Run the conformance tests on this version's servers
+        run: |
+          export KUBEBUILDER_ASSETS=$RUNNER_TEMP
+          release=https://dl.k8s.io/release/$(curl -fsSL "https://dl.k8s.io/release/stable-1.$MINOR.txt")/bin/linux/amd64
+          for program in kube-apiserver kube-controller-manager kubectl; do
+            curl -fsSL "$release/$program" --output "$RUNNER_TEMP/$program"
+            echo "$(curl -fsSL "$release/$program.sha256")  $RUNNER_TEMP/$program" | sha256sum --check
+            chmod +x "$RUNNER_TEMP/$program"
+          done
+          cargo test --workspace --all-features --test conformance -- --skip lint::

@@ -8,38 +8,49 @@ permissions:
 concurrency:
   group: test-${{ github.ref }}
   cancel-in-progress: true
+env:
+  # A newer Rust has more lints, and warnings fail the tests.
+  RUSTUP_TOOLCHAIN: "1.95"
 jobs:
   compatibility:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 2
           persist-credentials: false
+      - name: Install the pinned Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
       # The first parent of a pull request's merge commit is its base branch.
       - run: cargo xtask crd diff HEAD^1 crds
   xtask:
-    name: ${{ matrix.command }}
-    runs-on: ubuntu-latest
+    name: ${{ matrix.command }} on ${{ matrix.machine }}
+    runs-on: ${{ matrix.machine }}
     timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
         command: [test, e2e]
+        machine: [ubuntu-latest, ubuntu-24.04-arm, macos-latest]
+        # These machines have no Docker.
+        exclude:
+          - {command: e2e, machine: macos-latest}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - name: Install the pinned Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
         with:
           key: ${{ matrix.command }}
           cache-directories: ~/.cache/kubewright
       - run: cargo xtask ${{ matrix.command }}
       - if: failure() && matrix.command == 'e2e'
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
-          name: e2e-failure
+          name: e2e-failure-${{ matrix.machine }}
           path: target/e2e/*/failure

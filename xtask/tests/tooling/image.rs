@@ -7,9 +7,8 @@ use anyhow::Result;
 use base64::Engine;
 use kubewright_tools::Supervised;
 use serde_json::{Value, json};
-use xtask::checkout::repository;
 
-use crate::{our_xtask, output};
+use crate::{AMD64, ARM64, executable, our_xtask, output};
 
 fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
     std::fs::write(directory.join("main.rs"), "fn main() {}")?;
@@ -25,7 +24,6 @@ fn program(directory: &Path, linking: &str) -> Result<PathBuf> {
 fn image(binary: &Path, archive: &Path) -> Command {
     let mut command = our_xtask();
     command
-        .current_dir(repository())
         .arg("image")
         .arg("--binary")
         .arg(binary)
@@ -74,6 +72,38 @@ fn an_image_is_reproducible_non_root_and_annotated() -> Result<()> {
         files.contains("etc/ssl/certs/ca-certificates.crt\noperator\n"),
         "{files}"
     );
+    Ok(())
+}
+
+#[test]
+fn an_index_has_an_image_and_an_sbom_for_each_platform() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let archive = scratch.path().join("image.tar");
+    let mut command = image(&executable(scratch.path(), AMD64)?, &archive);
+    let refusal = output(command.arg("--platform=linux/amd64,linux/arm64")).unwrap_err();
+    assert!(refusal.to_string().contains("no executable is for linux/arm64"));
+    let printed = output(command.arg("--binary").arg(executable(scratch.path(), ARM64)?))?;
+    assert!(
+        printed.contains("for linux/amd64 (") && printed.contains("and linux/arm64 ("),
+        "{printed}"
+    );
+
+    tar::Archive::new(std::fs::File::open(archive)?).unpack(scratch.path())?;
+    let read =
+        |path: &str| serde_json::from_slice::<Value>(&std::fs::read(scratch.path().join(path)).unwrap()).unwrap();
+    let blob = |it: &Value| read(&format!("blobs/{}", it["digest"].as_str().unwrap().replace(':', "/")));
+    let index = blob(&read("index.json")["manifests"][0]);
+    for (entries, architecture) in index["manifests"].as_array().unwrap().chunks(2).zip(["amd64", "arm64"]) {
+        assert_eq!(entries[0]["platform"]["architecture"], architecture);
+        assert_eq!(blob(&blob(&entries[0])["config"])["architecture"], architecture);
+        assert_eq!(
+            entries[1]["annotations"]["vnd.docker.reference.digest"],
+            entries[0]["digest"]
+        );
+        let packages = blob(&blob(&entries[1])["layers"][0])["predicate"]["packages"].to_string();
+        assert!(packages.contains("pkg:cargo/rustls@") && !packages.contains("kubewright-test"));
+    }
+    assert_eq!(index["manifests"].as_array().unwrap().len(), 4);
     Ok(())
 }
 
@@ -147,6 +177,43 @@ async fn a_push_uses_the_credentials_of_docker_login() -> Result<()> {
             )),
             "{printed}"
         );
+    }
+
+    let mut index = image(&binary, &scratch.join("image.tar"));
+    index.arg("--binary").arg(executable(
+        scratch,
+        if cfg!(target_arch = "aarch64") { AMD64 } else { ARM64 },
+    )?);
+    std::fs::write(scratch.join("config.json"), login("pass:word").to_string())?;
+    output(
+        index
+            .env("DOCKER_CONFIG", scratch)
+            .args(["--push", "--tag", &format!("{address}/team/operator:both")]),
+    )?;
+    let project = crate::sets::project("", &[("deploy/icon.svg", "<svg/>")])?;
+    let package = std::fs::read_to_string(xtask::checkout::repository().join("deploy/package.yaml"))?;
+    std::fs::write(
+        project.path().join("deploy/package.yaml"),
+        package.replace("registry.example.com", &address),
+    )?;
+    let mut bundle = our_xtask();
+    bundle
+        .current_dir(project.path())
+        .env_remove("CARGO_TARGET_DIR")
+        .env("DOCKER_CONFIG", scratch);
+    output(bundle.args(["bundle", "--image=op:1", "--version=1.0.0", "--push"]))?;
+    for (path, kind, list, length) in [
+        ("operator/manifests/both", "index", "manifests", 4),
+        ("webapp-operator-bundle/manifests/v1.0.0", "manifest", "layers", 1),
+    ] {
+        let get = kubewright_tools::http_client()
+            .no_proxy()
+            .build()?
+            .get(format!("http://{address}/v2/team/{path}"));
+        let get = get.header("accept", format!("application/vnd.oci.image.{kind}.v1+json"));
+        let stored: Value =
+            serde_json::from_str(&get.basic_auth("user", Some("pass:word")).send().await?.text().await?)?;
+        assert_eq!(stored[list].as_array().map(Vec::len), Some(length), "{stored}");
     }
     Ok(())
 }

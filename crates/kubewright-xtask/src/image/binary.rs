@@ -3,17 +3,30 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use kubewright_tools::{Tool, built_program};
 
+use super::platform::{Platform, Toolchain};
 use crate::project::Project;
 use crate::shell::{Run, step};
 
-/// `profile` is Cargo's. A build in Docker is always a release build.
-pub(super) fn build(project: &Project, profile: &str, in_docker: bool) -> Result<Vec<u8>> {
-    if in_docker || !cfg!(target_os = "linux") {
-        return build_in_docker(project).context("this system builds Linux executables with Docker");
-    }
-    step(format!("Building a static {}", project.operator));
+const ZIGBUILD_VERSION: &str = "0.24.1";
+
+/// `profile` is Cargo's.
+pub(super) async fn build(project: &Project, platform: Platform, profile: &str) -> Result<Vec<u8>> {
+    let (mut cargo, target) = match platform.toolchain(project)? {
+        Toolchain::Glibc { target, compiler } => {
+            let mut cargo = project.cargo();
+            let linker = format!("CARGO_TARGET_{}_LINKER", target.to_uppercase().replace('-', "_"));
+            if compiler != "cc" && std::env::var_os(&linker).is_none() {
+                cargo.env(linker, compiler);
+            }
+            cargo.arg("build");
+            (cargo, target)
+        }
+        Toolchain::Musl { target } => (zigbuild(project).await?, target),
+    };
+    step(format!("Building a static {} for {target}", project.operator));
     let home = std::env::var("CARGO_HOME")
         .ok()
         .or_else(|| Some(std::env::home_dir()?.join(".cargo").display().to_string()));
@@ -23,23 +36,37 @@ pub(super) fn build(project: &Project, profile: &str, in_docker: bool) -> Result
     flags.extend((profile != "release").then(|| "-Cstrip=debuginfo".to_owned()));
     // Panic messages hold the paths of dependencies, which would differ between machines.
     flags.extend(home.map(|home| format!("--remap-path-prefix={home}=/cargo")));
-    let mut cargo = project.cargo();
     // Naming the target keeps the flags away from procedural macros, which cannot be static.
     cargo.args([
-        "build",
         "--profile",
         profile,
-        "--target=host-tuple",
+        "--target",
+        &target,
         "--package",
         &project.operator,
     ]);
-    let executable = project.executable(cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")));
-    Ok(fs::read(executable.context(
-        "if the linker lacks libc.a, install it (glibc-static on Fedora) or pass --docker",
+    Ok(fs::read(project.executable(
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")),
     )?)?)
 }
 
-fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
+/// `cargo build`, with zig as the C compiler and the linker.
+async fn zigbuild(project: &Project) -> Result<Command> {
+    let zig = Tool::ZIG.path().await?;
+    let program = match Command::new("cargo-zigbuild").arg("--version").read() {
+        Ok(_) => "cargo-zigbuild".into(),
+        Err(_) => built_program("cargo-zigbuild", ZIGBUILD_VERSION)?,
+    };
+    let mut command = Command::new(program);
+    command
+        .current_dir(&project.root)
+        .env("CARGO_ZIGBUILD_ZIG_PATH", zig)
+        .arg("zigbuild");
+    Ok(command)
+}
+
+/// It is always a release build. Docker emulates another platform than its own, which is slow.
+pub(super) fn build_in_docker(project: &Project, platform: Platform) -> Result<Vec<u8>> {
     step(format!("Building {} by the Dockerfile", project.operator));
     let tag = format!("{}:build", project.label());
     let scratch = tempfile::tempdir()?;
@@ -47,7 +74,14 @@ fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
     let copy = scratch.path().join("operator");
     // With no value, Docker takes the argument from the environment if it is set there.
     docker()
-        .args(["build", "--build-arg=RUST_IMAGE", "--tag", &tag])
+        .args([
+            "build",
+            "--build-arg=RUST_IMAGE",
+            "--tag",
+            &tag,
+            "--platform",
+            &platform.to_string(),
+        ])
         .arg(&project.root)
         .stdout(std::io::stderr())
         .run()?;
@@ -60,8 +94,8 @@ fn build_in_docker(project: &Project) -> Result<Vec<u8>> {
     Ok(fs::read(copy)?)
 }
 
-/// The OCI name of an executable's architecture. It must be static, since the image has no loader.
-pub(super) fn architecture(binary: &[u8]) -> Result<&'static str> {
+/// What an executable runs on. It must be static, since the image has no loader.
+pub(super) fn platform_of(binary: &[u8]) -> Result<Platform> {
     const INTERPRETER: usize = 3;
     ensure!(
         binary.starts_with(b"\x7fELF\x02\x01"),
@@ -88,11 +122,7 @@ pub(super) fn architecture(binary: &[u8]) -> Result<&'static str> {
             "the executable is dynamically linked; build it with `-C target-feature=+crt-static`, or for musl"
         );
     }
-    Ok(match number(0x12, 2)? {
-        21 => "ppc64le",
-        62 => "amd64",
-        183 => "arm64",
-        243 => "riscv64",
-        other => bail!("the executable is for ELF machine {other}, which Kubernetes does not run on"),
-    })
+    let machine = number(0x12, 2)?;
+    Platform::of_elf_machine(machine)
+        .with_context(|| format!("the executable is for ELF machine {machine}, which Kubernetes does not run on"))
 }

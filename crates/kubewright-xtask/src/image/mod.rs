@@ -1,19 +1,28 @@
 //! `cargo xtask image`.
 
+mod artifact;
 mod binary;
 mod oci;
+mod platform;
 mod registry;
+mod sbom;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use oci_client::Reference;
 
+use self::artifact::Artifact;
 use self::oci::{Image, Provenance};
+use self::platform::Platform;
 use crate::kind;
 use crate::project::Project;
 use crate::shell::step;
+
+const REGISTRY_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,56 +38,108 @@ pub(crate) struct Args {
     /// Push the image, with the credentials of `docker login`
     #[arg(long, requires = "tag")]
     push: bool,
-    /// Pack this static Linux executable, such as one from a cross compiler, and build nothing
+    /// Make an index, with an image and an SBOM for each of these: linux/amd64,linux/arm64. The default is a plain
+    /// image for this machine's processor
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    platform: Vec<Platform>,
+    /// Pack this static Linux executable, such as one from a cross compiler, and build nothing. Repeat it for an index
     #[arg(long, value_name = "FILE")]
-    binary: Option<PathBuf>,
-    /// Compile in Docker, by the Dockerfile. This is the default on systems other than Linux
+    binary: Vec<PathBuf>,
+    /// Compile in Docker, by the Dockerfile
     #[arg(long, conflicts_with = "binary")]
     docker: bool,
     /// Pack this directory in place of the operator, as the root of an image for this machine's processor
-    #[arg(long, value_name = "DIRECTORY", requires_all = ["tag", "output"], conflicts_with_all = ["binary", "docker"])]
+    #[arg(long, value_name = "DIRECTORY", requires_all = ["tag", "output"], conflicts_with_all = ["binary", "docker", "platform"])]
     files: Option<PathBuf>,
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let tag = args.tag.clone().unwrap_or_else(|| format!("{}:dev", project.label()));
     let reference = reference(&tag)?;
-    let image = match (&args.files, &args.binary) {
-        (Some(root), _) => pack_directory(root)?,
-        (None, Some(path)) => pack(
-            project,
-            &fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
-        )?,
-        (None, None) => pack(project, &binary::build(project, "release", args.docker)?)?,
+    let artifact = match &args.files {
+        Some(root) => pack_directory(root, Vec::new())?,
+        None => pack(project, &binaries(project, args).await?, !args.platform.is_empty())?,
     };
-    let archive = args
-        .output
-        .clone()
-        .unwrap_or_else(|| project.target.join(format!("image/{}.tar", project.operator)));
-    save(&image, &reference, &archive)?;
+    let default_archive = || project.target.join(format!("image/{}.tar", project.operator));
+    let archive = args.output.clone().unwrap_or_else(default_archive);
+    save(&artifact, &reference, &archive)?;
+    remember(project, &reference, &artifact.platforms())?;
     if let Some(cluster) = &args.kind {
         step(format!("Loading {tag} into the kind cluster {cluster}"));
         kind::load(cluster, &archive).await?;
     }
     if args.push {
         step(format!("Pushing {reference}"));
-        registry::push(&image, &reference).await?;
+        registry::push(&artifact, &reference).await?;
     }
-    println!("{tag}@{}", image.digest());
+    println!("{tag}@{}", artifact.digest());
     Ok(())
 }
 
-/// Builds the image into `archive`, and returns its name, whose tag changes with its content.
-pub(crate) fn build_for_tests(project: &Project, release: bool, archive: &Path) -> Result<String> {
-    let image = pack(
-        project,
-        &binary::build(project, if release { "release" } else { "dev" }, false)?,
-    )?;
-    let tag = format!("{}:e2e-{}", project.label(), &image.digest()["sha256:".len()..][..12]);
-    save(&image, &reference(&tag)?, archive).map(|()| tag)
+/// The operator's executable for each platform.
+async fn binaries(project: &Project, args: &Args) -> Result<BTreeMap<Platform, Vec<u8>>> {
+    let mut binaries = BTreeMap::new();
+    for path in &args.binary {
+        let content = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let platform = binary::platform_of(&content)?;
+        let is_wanted = args.platform.is_empty() || args.platform.contains(&platform);
+        ensure!(
+            is_wanted,
+            "{} is for {platform}, which --platform does not name",
+            path.display()
+        );
+        ensure!(
+            binaries.insert(platform, content).is_none(),
+            "two executables are for {platform}; give one"
+        );
+    }
+    let wanted = match args.platform.is_empty() && binaries.is_empty() {
+        true => vec![Platform::of_this_machine()?],
+        false => args.platform.clone(),
+    };
+    for platform in wanted {
+        if binaries.contains_key(&platform) {
+            continue;
+        }
+        ensure!(
+            args.binary.is_empty(),
+            "no executable is for {platform}; give one with --binary"
+        );
+        let content = match args.docker {
+            true => binary::build_in_docker(project, platform)?,
+            false => binary::build(project, platform, "release").await?,
+        };
+        binaries.insert(binary::platform_of(&content)?, content);
+    }
+    Ok(binaries)
 }
 
-fn reference(tag: &str) -> Result<Reference> {
+/// Builds the image into `archive`, and returns its name, whose tag changes with its content.
+pub(crate) async fn build_for_tests(project: &Project, release: bool, archive: &Path) -> Result<String> {
+    let profile = if release { "release" } else { "dev" };
+    let content = binary::build(project, Platform::of_this_machine()?, profile).await?;
+    let artifact = pack(project, &[(binary::platform_of(&content)?, content)].into(), false)?;
+    let tag = format!(
+        "{}:e2e-{}",
+        project.label(),
+        &artifact.digest()["sha256:".len()..][..12]
+    );
+    save(&artifact, &reference(&tag)?, archive).map(|()| tag)
+}
+
+/// Pushes an image of the files in `root`, with these labels. Returns its digest.
+pub(crate) async fn push_directory(
+    root: &Path,
+    labels: Vec<(String, String)>,
+    reference: &Reference,
+) -> Result<String> {
+    let artifact = pack_directory(root, labels)?;
+    step(format!("Pushing {reference}"));
+    registry::push(&artifact, reference).await?;
+    Ok(artifact.digest())
+}
+
+pub(crate) fn reference(tag: &str) -> Result<Reference> {
     let help =
         || format!("`{tag}` is not an image name; write it in lowercase, like registry.example.com/team/operator:1.0");
     let reference: Reference = tag.parse().with_context(help)?;
@@ -89,7 +150,7 @@ fn reference(tag: &str) -> Result<Reference> {
     Ok(reference)
 }
 
-fn pack(project: &Project, binary: &[u8]) -> Result<Image> {
+fn provenance(project: &Project) -> Result<Provenance> {
     let field = |name: &str| project.package[name].as_str().map(str::to_owned);
     let time = std::env::var("SOURCE_DATE_EPOCH")
         .ok()
@@ -102,7 +163,8 @@ fn pack(project: &Project, binary: &[u8]) -> Result<Image> {
         ("source", field("repository")),
         ("revision", project.git(&["rev-parse", "--verify", "HEAD"])),
     ];
-    let provenance = Provenance {
+    Ok(Provenance {
+        labels: Vec::new(),
         created: time
             .map_or(Ok(0), |time| time.parse())
             .context("SOURCE_DATE_EPOCH must be a number of seconds")?,
@@ -110,37 +172,78 @@ fn pack(project: &Project, binary: &[u8]) -> Result<Image> {
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?)))
             .collect(),
-    };
-    Image::new(binary, binary::architecture(binary)?, &provenance)
+    })
 }
 
-fn pack_directory(root: &Path) -> Result<Image> {
+fn pack(project: &Project, binaries: &BTreeMap<Platform, Vec<u8>>, wants_index: bool) -> Result<Artifact> {
+    let provenance = provenance(project)?;
+    let mut parts = Vec::new();
+    for (platform, binary) in binaries {
+        let image = Image::new(binary, *platform, &provenance)?;
+        if !wants_index && binaries.len() == 1 {
+            return Ok(Artifact::single(image));
+        }
+        let sbom = sbom::document(project, *platform, &image.digest(), &provenance.time()?)?;
+        parts.push((image, sbom));
+    }
+    Ok(Artifact::index(parts))
+}
+
+fn pack_directory(root: &Path, labels: Vec<(String, String)>) -> Result<Artifact> {
     ensure!(
         root.is_dir(),
         "{} is no directory; --files takes the image's root",
         root.display()
     );
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
     // The project's name, version and licence are not those of these files.
     let provenance = Provenance {
-        created: 0,
-        annotations: Vec::new(),
+        labels,
+        ..Provenance::default()
     };
-    Image::of_directory(root, architecture, &provenance).with_context(|| format!("cannot pack {}", root.display()))
+    let image = Image::of_directory(root, Platform::of_this_machine()?, &provenance);
+    Ok(Artifact::single(
+        image.with_context(|| format!("cannot pack {}", root.display()))?,
+    ))
 }
 
-fn save(image: &Image, reference: &Reference, archive: &Path) -> Result<()> {
-    let content = image.archive(reference)?;
-    let written = fs::create_dir_all(archive.parent().unwrap_or(archive)).and_then(|()| fs::write(archive, content));
-    written.with_context(|| format!("cannot write {}", archive.display()))?;
-    step(format!(
-        "Wrote {} ({:.1} MB compressed)",
-        archive.display(),
-        image.layer.len() as f64 / 1e6
-    ));
+fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let written = fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, content));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn save(artifact: &Artifact, reference: &Reference, archive: &Path) -> Result<()> {
+    write(archive, &artifact.archive(reference)?)?;
+    let size = |image: &Image| {
+        format!(
+            "{} ({:.1} MB compressed)",
+            image.platform,
+            image.layer.len() as f64 / 1e6
+        )
+    };
+    let sizes: Vec<String> = artifact.images.iter().map(size).collect();
+    step(format!("Wrote {} for {}", archive.display(), sizes.join(" and ")));
     Ok(())
+}
+
+/// The file that says which platforms the last image of this name was built for.
+fn record(project: &Project, reference: &Reference) -> PathBuf {
+    let name = oci::digest(reference.whole().as_bytes()).replace(':', "-");
+    project.target.join("image/platforms").join(name)
+}
+
+fn remember(project: &Project, reference: &Reference, platforms: &[String]) -> Result<()> {
+    write(&record(project, reference), platforms.join(",").as_bytes())
+}
+
+/// The platforms of an image, by its registry, or else by the last build here. `None` if neither can tell.
+pub(crate) async fn platforms_of(project: &Project, image: &str) -> Option<Vec<String>> {
+    let reference: Reference = image.parse().ok()?;
+    // A bare name, such as `my-operator:dev`, is one that was loaded into the nodes.
+    if image.contains('/')
+        && let Ok(Ok(found)) = tokio::time::timeout(REGISTRY_PATIENCE, registry::platforms(&reference)).await
+    {
+        return Some(found).filter(|found| !found.is_empty());
+    }
+    let recorded = fs::read_to_string(record(project, &reference)).ok()?;
+    Some(recorded.split(',').map(str::to_owned).collect())
 }

@@ -9,21 +9,30 @@ use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use k8s_openapi::jiff::Timestamp;
-use oci_client::Reference;
-use oci_client::manifest::{
-    IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
-};
+use oci_client::manifest::{IMAGE_CONFIG_MEDIA_TYPE, IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::platform::Platform;
+
+#[derive(Default)]
 pub(super) struct Provenance {
     /// In Unix seconds.
     pub(super) created: i64,
     /// Each name follows `org.opencontainers.image.`.
     pub(super) annotations: Vec<(&'static str, String)>,
+    /// More labels, with their whole names.
+    pub(super) labels: Vec<(String, String)>,
+}
+
+impl Provenance {
+    pub(super) fn time(&self) -> Result<String> {
+        Ok(Timestamp::from_second(self.created)?.to_string())
+    }
 }
 
 pub(super) struct Image {
+    pub(super) platform: Platform,
     pub(super) layer: Vec<u8>,
     pub(super) config: Vec<u8>,
     pub(super) manifest: Vec<u8>,
@@ -33,17 +42,17 @@ pub(super) fn digest(content: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(content)))
 }
 
-fn descriptor(media_type: &str, content: &[u8]) -> Value {
+pub(super) fn descriptor(media_type: &str, content: &[u8]) -> Value {
     json!({"mediaType": media_type, "digest": digest(content), "size": content.len()})
 }
 
-fn encode(mut value: Value) -> Vec<u8> {
+pub(super) fn encode(mut value: Value) -> Vec<u8> {
     value.sort_all_objects();
     value.to_string().into_bytes()
 }
 
 impl Image {
-    pub(super) fn new(binary: &[u8], architecture: &str, provenance: &Provenance) -> Result<Self> {
+    pub(super) fn new(binary: &[u8], platform: Platform, provenance: &Provenance) -> Result<Self> {
         let files = tar(&[
             ("etc/", 0o755, b""),
             ("etc/group", 0o644, b"nonroot:x:65532:\n"),
@@ -53,11 +62,11 @@ impl Image {
             ("etc/ssl/certs/ca-certificates.crt", 0o644, roots().as_bytes()),
             ("operator", 0o755, binary),
         ])?;
-        Self::of_layer(&files, json!(["/operator"]), architecture, provenance)
+        Self::of_layer(&files, json!(["/operator"]), platform, provenance)
     }
 
     /// An image whose root is this directory. Links are followed, so it needs nothing outside.
-    pub(super) fn of_directory(root: &Path, architecture: &str, provenance: &Provenance) -> Result<Self> {
+    pub(super) fn of_directory(root: &Path, platform: Platform, provenance: &Provenance) -> Result<Self> {
         let mut archive = tar::Builder::new(Vec::new());
         archive.mode(tar::HeaderMode::Deterministic);
         for entry in walkdir::WalkDir::new(root)
@@ -68,14 +77,14 @@ impl Image {
             let entry = entry?;
             archive.append_path_with_name(entry.path(), entry.path().strip_prefix(root)?)?;
         }
-        Self::of_layer(&archive.into_inner()?, json!([]), architecture, provenance)
+        Self::of_layer(&archive.into_inner()?, json!([]), platform, provenance)
     }
 
-    fn of_layer(files: &[u8], entrypoint: Value, architecture: &str, provenance: &Provenance) -> Result<Self> {
+    fn of_layer(files: &[u8], entrypoint: Value, platform: Platform, provenance: &Provenance) -> Result<Self> {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
         gzip.write_all(files)?;
         let layer = gzip.finish()?;
-        let created = Timestamp::from_second(provenance.created)?.to_string();
+        let created = provenance.time()?;
         let annotations = provenance
             .annotations
             .iter()
@@ -83,10 +92,11 @@ impl Image {
             .chain([("created", created.clone())]);
         let annotations: Value = annotations
             .map(|(name, value)| (format!("org.opencontainers.image.{name}"), value))
+            .chain(provenance.labels.iter().cloned())
             .collect();
         let config = encode(json!({
             "os": "linux",
-            "architecture": architecture,
+            "architecture": platform.architecture,
             "created": created,
             "config": {"Entrypoint": entrypoint, "User": "65532:65532", "WorkingDir": "/", "Labels": annotations},
             "rootfs": {"type": "layers", "diff_ids": [digest(files)]},
@@ -99,6 +109,7 @@ impl Image {
             "annotations": annotations,
         }));
         Ok(Self {
+            platform,
             layer,
             config,
             manifest,
@@ -107,32 +118,6 @@ impl Image {
 
     pub(super) fn digest(&self) -> String {
         digest(&self.manifest)
-    }
-
-    /// An OCI layout, with the `manifest.json` that Docker wants.
-    pub(super) fn archive(&self, reference: &Reference) -> Result<Vec<u8>> {
-        let [layer, config, manifest] =
-            [&self.layer, &self.config, &self.manifest].map(|blob| format!("blobs/{}", digest(blob).replace(':', "/")));
-        let mut entry = descriptor(OCI_IMAGE_MEDIA_TYPE, &self.manifest);
-        entry["annotations"] = json!({"io.containerd.image.name": reference.whole(), "org.opencontainers.image.ref.name": reference.tag()});
-        tar(&[
-            ("blobs/", 0o755, b""),
-            ("blobs/sha256/", 0o755, b""),
-            (&layer, 0o644, &self.layer),
-            (&config, 0o644, &self.config),
-            (&manifest, 0o644, &self.manifest),
-            (
-                "index.json",
-                0o644,
-                &encode(json!({"schemaVersion": 2, "mediaType": OCI_IMAGE_INDEX_MEDIA_TYPE, "manifests": [entry]})),
-            ),
-            (
-                "manifest.json",
-                0o644,
-                &encode(json!([{"Config": config, "Layers": [layer], "RepoTags": [reference.whole()]}])),
-            ),
-            ("oci-layout", 0o644, br#"{"imageLayoutVersion":"1.0.0"}"#),
-        ])
     }
 }
 
@@ -149,7 +134,7 @@ fn roots() -> String {
 }
 
 /// Entries are a path, a mode and content. They belong to root, and date from 1970.
-fn tar(entries: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
+pub(super) fn tar(entries: &[(&str, u32, &[u8])]) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, mode, content) in entries {
         let mut header = tar::Header::new_ustar();

@@ -1,4 +1,4 @@
-//! Pushing, with the credentials of `docker login`.
+//! Talks to a registry, with the credentials of `docker login`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,16 +6,18 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use http::HeaderValue;
 use oci_client::client::{ClientConfig, ClientProtocol};
-use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::oci::{Image, digest};
+use super::artifact::Artifact;
+use super::oci::digest;
 use crate::shell::Run;
 
-pub(super) async fn push(image: &Image, reference: &Reference) -> Result<()> {
+fn client(reference: &Reference) -> Result<(Client, RegistryAuth)> {
     // This installs a rustls provider.
     drop(kubewright_tools::http_client());
     let registry = reference.resolve_registry();
@@ -31,27 +33,60 @@ pub(super) async fn push(image: &Image, reference: &Reference) -> Result<()> {
         use_monolithic_push: true,
         ..ClientConfig::default()
     })?;
-    let credentials = credentials(registry)?;
+    Ok((client, credentials(registry)?))
+}
+
+pub(super) async fn push(artifact: &Artifact, reference: &Reference) -> Result<()> {
+    let (client, credentials) = client(reference)?;
     let pushed = async {
-        client.store_auth_if_needed(registry, &credentials).await;
-        client.auth(reference, &credentials, RegistryOperation::Push).await?;
-        for blob in [&image.layer, &image.config] {
-            client.push_blob(reference, blob.clone(), &digest(blob)).await?;
-        }
         client
-            .push_manifest_raw(
-                reference,
-                image.manifest.clone(),
-                http::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE),
-            )
+            .store_auth_if_needed(reference.resolve_registry(), &credentials)
+            .await;
+        client.auth(reference, &credentials, RegistryOperation::Push).await?;
+        for part in artifact.parts() {
+            for blob in [&part.layer, &part.config] {
+                client.push_blob(reference, blob.clone(), &digest(blob)).await?;
+            }
+            let media_type = HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
+            let by_digest = reference.clone_with_digest(part.digest());
+            client
+                .push_manifest_raw(&by_digest, part.manifest.clone(), media_type)
+                .await?;
+        }
+        // The tag comes last, so that it never names something incomplete.
+        let (media_type, root) = artifact.root();
+        client
+            .push_manifest_raw(reference, root.to_vec(), HeaderValue::from_static(media_type))
             .await
     };
-    pushed.await.map(drop).with_context(|| {
+    let fix = || {
         format!(
             "cannot push {reference}; check the name, and `docker login {}`",
             reference.registry()
         )
-    })
+    };
+    pushed.await.map(drop).with_context(fix)
+}
+
+/// As in `linux/arm64`.
+pub(super) async fn platforms(reference: &Reference) -> Result<Vec<String>> {
+    let (client, credentials) = client(reference)?;
+    let described = match client.pull_manifest(reference, &credentials).await?.0 {
+        OciManifest::ImageIndex(index) => index.manifests.iter().map(|entry| json!(entry.platform)).collect(),
+        OciManifest::Image(_) => vec![
+            client
+                .pull_manifest_and_config(reference, &credentials)
+                .await?
+                .2
+                .parse()?,
+        ],
+    };
+    let name = |it: &Value| Some(format!("{}/{}", it["os"].as_str()?, it["architecture"].as_str()?));
+    Ok(described
+        .iter()
+        .filter_map(name)
+        .filter(|name| name != "unknown/unknown")
+        .collect())
 }
 
 fn credentials(registry: &str) -> Result<RegistryAuth> {
