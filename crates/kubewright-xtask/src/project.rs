@@ -70,6 +70,10 @@ impl Project {
         self.operator.replace('_', "-").to_lowercase()
     }
 
+    pub(crate) fn version(&self) -> &str {
+        self.package["version"].as_str().unwrap_or("0.0.0")
+    }
+
     pub(crate) fn cargo(&self) -> Command {
         let mut command = cargo();
         command.current_dir(&self.root);

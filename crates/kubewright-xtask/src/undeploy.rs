@@ -1,15 +1,18 @@
 //! `cargo xtask undeploy`: objects go while the operator can still clean up after them, then the webhooks while it can
 //! still answer them, then the operator, and its rights last.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
 use kubewright_internal::description::{Description, is_converted};
+use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
-use crate::deploy::{Rendered, Rendering, render};
-use crate::kubectl::{Destination, Kubectl};
+use crate::deploy::{Rendering, inventory, render};
 use crate::project::Project;
-use crate::shell::{Run, step};
-use crate::yaml;
+use crate::session::{Destination, Session, Timeout, name_of, reference};
+use crate::shell::step;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,83 +27,67 @@ pub(crate) struct Args {
     /// Go on although objects hold the operator's finalizers. They cannot be deleted until it is deployed again
     #[arg(long, conflicts_with = "delete_crds")]
     leave_finalizers: bool,
-    /// How long to wait for each step, as kubectl takes it
+    /// How long to wait for each step, such as 90s or 5m
     #[arg(long, default_value = "5m", value_name = "DURATION")]
-    timeout: String,
+    timeout: Timeout,
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
-    let kubectl = Kubectl::new(&args.destination).await?;
+    let session = Session::open(&args.destination).await?;
     let description = project.describe()?;
-    let Rendered {
-        objects,
-        name,
-        namespace,
-        ..
-    } = render(
-        project,
-        &Rendering {
-            overlay: args.overlay.clone(),
-            image: None,
-        },
-    )
-    .await?;
-    step(format!("Removing {name} from the namespace {namespace} in {kubectl}"));
-    let served = kubectl.command(&["api-resources", "--output=name"]).read()?;
-    let is_served = |resource: &str| served.lines().any(|line| line == resource);
-    let crds = description.crds.iter().filter_map(|crd| crd.metadata.name.as_deref());
-    let crds: Vec<&str> = crds.filter(|crd| is_served(crd)).collect();
-    let timeout = format!("--timeout={}", args.timeout);
+    let rendering = Rendering {
+        overlay: args.overlay.clone(),
+        image: None,
+    };
+    let rendered = render(project, &rendering).await?;
+    let namespace = &rendered.namespace;
+    step(format!(
+        "Removing {} from the namespace {namespace} in {session}",
+        rendered.name
+    ));
 
-    let doomed = if args.delete_crds { &crds[..] } else { &[] };
+    let crds = description.crds.iter().map(ResourceExt::name_any);
+    let doomed: Vec<String> = crds.filter(|_| args.delete_crds).collect();
     if !args.leave_finalizers {
-        refuse_to_strand(&kubectl, &description, |resource| {
-            is_served(resource) && !doomed.contains(&resource)
-        })?;
+        refuse_to_strand(&session, &description, &doomed).await?;
     }
-    for crd in doomed {
-        let deleted = kubectl
-            .command(&[
-                "delete",
-                crd,
-                "--all",
-                "--all-namespaces",
-                "--cascade=foreground",
-                &timeout,
-            ])
-            .run();
+    let (background, foreground) = (DeleteParams::background(), DeleteParams::foreground());
+    for crd in &doomed {
+        let deleted = session
+            .delete(&session.list(crd, None, "").await?, &foreground, args.timeout)
+            .await;
         deleted.with_context(|| {
             format!("some {crd} have not gone, so the operator stays; their Ready condition says why")
         })?;
     }
 
-    let delete = |cascade: &str, objects: Vec<Value>| {
-        if !objects.is_empty() {
-            let mut delete = kubectl.command(&["delete", "--ignore-not-found", cascade, &timeout, "--filename=-"]);
-            eprint!("{}", delete.feed(&yaml::write(&objects)?)?);
-        }
-        anyhow::Ok(())
-    };
-    let in_phase = |wanted: Phase| {
-        objects
-            .iter()
-            .filter(|object| phase(object) == wanted)
-            .cloned()
-            .collect::<Vec<_>>()
-    };
+    let in_phase = |wanted: Phase| Vec::from_iter(rendered.objects.iter().filter(|it| phase(it) == wanted).cloned());
     if args.delete_crds {
-        delete("--cascade=background", in_phase(Phase::Crds))?;
+        session
+            .delete(&in_phase(Phase::Crds), &background, args.timeout)
+            .await?;
     } else {
-        stop_serving_converted_versions(&kubectl, &description, &crds)?;
+        stop_serving_converted_versions(&session, &description).await?;
     }
-    delete("--cascade=background", in_phase(Phase::Webhooks))?;
-    delete("--cascade=foreground", in_phase(Phase::Operator))?;
-    let made_at_run_time = [("v1", "Secret", description.names().certificate_secret()), ("coordination.k8s.io/v1", "Lease", description.name.clone())]
-        .map(|(version, kind, name)| json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": namespace}}));
-    delete(
-        "--cascade=background",
-        [in_phase(Phase::Rest), made_at_run_time.into()].concat(),
-    )?;
+    session
+        .delete(&in_phase(Phase::Webhooks), &background, args.timeout)
+        .await?;
+    session
+        .delete(&in_phase(Phase::Operator), &foreground, args.timeout)
+        .await?;
+    let mut rest = in_phase(Phase::Rest);
+    rest.extend([
+        reference(
+            "v1",
+            "Secret",
+            Some(namespace),
+            &description.names().certificate_secret(),
+        ),
+        reference("coordination.k8s.io/v1", "Lease", Some(namespace), &description.name),
+        inventory::map_of(&rendered),
+    ]);
+    session.delete(&rest, &background, args.timeout).await?;
+
     let kept = if args.delete_crds {
         ""
     } else {
@@ -131,68 +118,55 @@ fn phase(object: &Value) -> Phase {
     }
 }
 
-fn refuse_to_strand(kubectl: &Kubectl, description: &Description, stays: impl Fn(&str) -> bool) -> Result<()> {
+/// The objects of the `doomed` resources are about to be deleted, so their finalizers do not count.
+async fn refuse_to_strand(session: &Session, description: &Description, doomed: &[String]) -> Result<()> {
     for finalizer in description
         .finalizers
         .iter()
-        .filter(|finalizer| stays(&finalizer.resource))
+        .filter(|it| !doomed.contains(&it.resource))
     {
-        let list = kubectl.json(&["get", &finalizer.resource, "--all-namespaces"])?;
-        let metadata = list["items"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|item| &item["metadata"]);
-        let held: Vec<String> = metadata
-            .filter(|metadata| {
-                metadata["finalizers"]
-                    .as_array()
-                    .is_some_and(|names| names.contains(&json!(finalizer.name)))
-            })
-            .map(|metadata| {
-                ["namespace", "name"]
-                    .iter()
-                    .filter_map(|field| metadata[field].as_str())
-                    .collect::<Vec<_>>()
-                    .join("/")
-            })
-            .collect();
-        ensure!(
-            held.is_empty(),
-            "nothing was removed: {} {} hold the finalizer {}, such as {}, and could not be deleted without the operator. \
-             Delete them first, or pass --delete-crds or --leave-finalizers",
-            held.len(),
-            finalizer.resource,
-            finalizer.name,
-            held[0],
-        );
+        let mut held = session.list(&finalizer.resource, None, "").await?;
+        held.retain(|object| items(&object["metadata"]["finalizers"]).any(|name| *name == finalizer.name));
+        if let Some(first) = held.first() {
+            let namespace = first["metadata"]["namespace"].as_str().map(|it| format!("{it}/"));
+            bail!(
+                "nothing was removed: {} {} hold the finalizer {}, such as {}{}, and could not be deleted without the \
+                 operator. Delete them first, or pass --delete-crds or --leave-finalizers",
+                held.len(),
+                finalizer.resource,
+                finalizer.name,
+                namespace.unwrap_or_default(),
+                name_of(first),
+            );
+        }
     }
     Ok(())
 }
 
 /// Without its webhook such a version fails every request, which stalls the garbage collector and namespace deletion.
-fn stop_serving_converted_versions(kubectl: &Kubectl, description: &Description, installed: &[&str]) -> Result<()> {
-    let converted = description
+async fn stop_serving_converted_versions(session: &Session, description: &Description) -> Result<()> {
+    let crds = Api::<CustomResourceDefinition>::all(session.client.clone());
+    for name in description
         .crds
         .iter()
         .filter(|crd| is_converted(crd))
-        .filter_map(|crd| crd.metadata.name.as_deref());
-    for name in converted.filter(|name| installed.contains(name)) {
-        let crd = kubectl.json(&["get", "customresourcedefinition", name])?;
-        let versions = crd["spec"]["versions"].as_array().into_iter().flatten().enumerate();
-        let edits = versions.map(|(index, version)| json!({"op": "replace", "path": format!("/spec/versions/{index}/served"), "value": version["storage"]}));
-        kubectl
-            .command(&[
-                "patch",
-                "customresourcedefinition",
-                name,
-                "--type=json",
-                "--patch",
-                &edits.collect::<Value>().to_string(),
-            ])
-            .read()?;
+        .map(ResourceExt::name_any)
+    {
+        let Some(mut crd) = crds.get_opt(&name).await? else {
+            continue;
+        };
+        for version in &mut crd.spec.versions {
+            version.served = version.storage;
+        }
+        let metadata = json!({"resourceVersion": crd.resource_version()});
+        let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"versions": crd.spec.versions}}));
+        crds.patch(&name, &PatchParams::default(), &patch).await?;
         eprintln!("{name} serves only its storage version until the operator is deployed again");
-        if crd["status"]["storedVersions"][1].is_string() {
+        if crd
+            .status
+            .and_then(|status| status.stored_versions)
+            .is_some_and(|stored| stored.len() > 1)
+        {
             eprintln!(
                 "warning: {name} may have objects stored in older versions, which cannot be read without the operator"
             );

@@ -4,6 +4,7 @@ mod diagnostics;
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kubewright_tools::Janitor;
@@ -11,8 +12,9 @@ use sha2::{Digest, Sha256};
 
 use crate::deploy::{self, Rendering};
 use crate::kind::Kind;
-use crate::kubectl::{Destination, Kubectl};
+use crate::kubectl::Kubectl;
 use crate::project::Project;
+use crate::session::{Destination, Session, Timeout};
 use crate::shell::{Run, step};
 use crate::{image, manifests};
 
@@ -50,7 +52,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         .context("`cargo xtask e2e` is already running in this checkout")?;
 
     // Everything is built first, so that the cluster does not compete with the compiler.
-    let tag = image::build_for_tests(project, args.release, &directory.join("image.tar"))?;
+    let tag = image::build_for_tests(project, args.release, &directory.join("image.tar")).await?;
     let tests = || {
         let mut cargo = project.cargo();
         cargo.args(["test", "--workspace", "--all-features", "--test", "e2e"]);
@@ -73,8 +75,9 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
         Some(Janitor::new(kind.deletion())?)
     };
     kind.start()?;
-    let kubectl = Kubectl::new(&Destination::at(&kind.kubeconfig)).await?;
-    let tested = kind.load(&directory.join("image.tar")).and_then(|()| {
+    let kubectl = Kubectl::new(&kind.kubeconfig).await?;
+    let tested = async {
+        kind.load(&directory.join("image.tar"))?;
         let imported = project.root.join(kubewright_install::IMPORTED_CRDS);
         if fs::read_dir(&imported).is_ok_and(|mut files| files.next().is_some()) {
             kubectl
@@ -82,7 +85,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
                 .arg(imported)
                 .run()?;
         }
-        deploy::install(&kubectl, &rendered, "3m")?;
+        let session = Session::open(&Destination::at(&kind.kubeconfig)).await?;
+        deploy::install(&session, &rendered, Timeout(Duration::from_secs(180))).await?;
         step("Running the e2e tests");
         let mut tests = tests();
         // KUBECONFIG is for any kubectl or helm that a test runs.
@@ -99,16 +103,17 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
             .args(["--", "--include-ignored", "--test-threads=1"])
             .args(&args.filter)
             .run()
-    });
-    let tested = tested.map_err(
-        |error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
-            Ok(()) => error.context(format!(
-                "the operator's logs, Events and objects are in {}",
-                directory.join("failure").display()
-            )),
-            Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
-        },
-    );
+    };
+    let tested =
+        tested.await.map_err(
+            |error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
+                Ok(()) => error.context(format!(
+                    "the operator's logs, Events and objects are in {}",
+                    directory.join("failure").display()
+                )),
+                Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
+            },
+        );
     step(if args.keep {
         format!("The cluster is kept: KUBECONFIG={}", kind.kubeconfig.display())
     } else {
