@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use kubewright_internal::GIVE_WAY_PREFIX;
 
 use crate::project::Project;
-use crate::{checks, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade};
+use crate::{bundle, checks, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade};
 
 /// The chores of a Kubewright project
 #[derive(Parser)]
@@ -36,6 +36,9 @@ enum Command {
     /// Build the operator's OCI image, without Docker
     #[command(after_help = "Example: cargo xtask image --tag registry.example.com/team/operator:1.0 --push")]
     Image(image::Args),
+    /// Write an OLM bundle of this version, and a catalog of every version, for OpenShift and OperatorHub
+    #[command(after_help = "Example: cargo xtask bundle --image registry.example.com/team/operator:1.0 --push")]
+    Bundle(bundle::Args),
     /// Print an overlay as one YAML file
     #[command(after_help = "Example: cargo xtask render --image registry.example.com/team/operator:1.0 > install.yaml")]
     Render(deploy::Rendering),
@@ -122,6 +125,7 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
             Command::Explore(args) => explore::run(&Project::find()?, &args),
             Command::Dev(args) => dev::run(&Project::find()?, &args).await,
             Command::Image(args) => image::run(&Project::find()?, &args).await,
+            Command::Bundle(args) => bundle::run(&Project::find()?, &args).await,
             Command::Render(args) => deploy::print(&Project::find()?, &args).await,
             Command::Deploy(args) => deploy::run(&Project::find()?, &args).await,
             Command::Undeploy(args) => undeploy::run(&Project::find()?, &args).await,

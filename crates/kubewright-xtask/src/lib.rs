@@ -2,6 +2,7 @@
 //!
 //! They never link the operator. They build it and run `<operator> describe`, so they start even while it is broken.
 
+mod bundle;
 mod change;
 mod checks;
 mod cli;
@@ -18,8 +19,10 @@ mod imported;
 mod kind;
 mod kubectl;
 mod manifests;
+mod package;
 mod project;
 mod rights;
+mod session;
 mod shell;
 mod sources;
 mod undeploy;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::{our_xtask, output};
 
-fn project(settings: &str, files: &[(&str, &str)]) -> Result<tempfile::TempDir> {
+pub(crate) fn project(settings: &str, files: &[(&str, &str)]) -> Result<tempfile::TempDir> {
     let directory = tempfile::tempdir()?;
     let manifest = format!(
         "[package]\nname = \"op\"\nedition = \"2024\"\n[workspace.metadata.kubewright]\noperator = \"op\"\n{settings}"
@@ -23,17 +23,17 @@ fn project(settings: &str, files: &[(&str, &str)]) -> Result<tempfile::TempDir> 
     Ok(directory)
 }
 
-fn describe(project: &Path, mut description: Value) -> Result<()> {
+pub(crate) fn describe(project: &Path, mut description: Value) -> Result<()> {
     description["format"] = 1.into();
     description["name"] = "op".into();
     description["domain"] = "example.com".into();
     for list in ["crds", "rules", "certificate_rules", "webhooks", "finalizers"] {
-        description[list] = json!([]);
+        description.as_object_mut().unwrap().entry(list).or_insert(json!([]));
     }
     Ok(fs::write(project.join("description.json"), description.to_string())?)
 }
 
-fn manifests(project: &Path, flags: &[&str]) -> Result<String> {
+pub(crate) fn manifests(project: &Path, flags: &[&str]) -> Result<String> {
     let mut command = our_xtask();
     command.current_dir(project).env_remove("CARGO_TARGET_DIR");
     output(command.arg("manifests").args(flags))
