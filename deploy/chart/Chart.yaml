@@ -2,5 +2,7 @@
 apiVersion: v2
 name: webapp-operator
 appVersion: "0.1.0"
-description: Installs webapp-operator.
+description: Runs a WebApp as a Deployment and a Service.
+keywords:
+- example
 version: "0.1.0"

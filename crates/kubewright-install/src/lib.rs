@@ -97,6 +97,16 @@ impl<'a> Install<'a> {
         webhooks::configurations(self, webhooks::Coverage::Cluster)
     }
 
+    /// The same, for an operator that works only in its own namespace.
+    pub fn own_namespace_webhook_configurations(self) -> Vec<Value> {
+        webhooks::configurations(self, webhooks::Coverage::OwnNamespace)
+    }
+
+    /// The rules of the chart's hook: those that it always needs, and those for releasing finalizers.
+    pub fn after_uninstall_rules(self) -> [Value; 2] {
+        rbac::after_uninstall(self).map(|rules| value(&rules))
+    }
+
     pub fn components(self) -> Vec<Component> {
         components::all(self)
     }

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
 use crate::workload::{metrics_service, selector};
-use crate::{Component, Install, value};
+use crate::{Component, Install, rbac, value};
 
 /// Name, severity, how long it must hold, query, and what to tell the person on call.
 const ALERTS: [[&str; 5]; 8] = [
@@ -190,26 +190,30 @@ pub(crate) fn component(install: Install<'_>) -> Component {
 
     // The operator's metrics certificate is self-signed.
     let endpoint = json!({"port": "metrics", "scheme": "https", "tlsConfig": {"insecureSkipVerify": true},
-        "bearerTokenFile": "/var/run/secrets/kubernetes.io/serviceaccount/token"});
+        "authorization": {"credentials": {"name": rbac::scraper_name(install), "key": "token"}}});
     let object = |kind: &str, spec: Value| json!({"apiVersion": "monitoring.coreos.com/v1", "kind": kind, "metadata": install.meta(install.name()), "spec": spec});
     Component {
         name: "monitoring",
         about: "A ServiceMonitor and alert rules for the Prometheus operator, and a Grafana dashboard.",
-        objects: vec![
-            object(
-                "ServiceMonitor",
-                json!({"selector": selector(install), "endpoints": [endpoint]}),
-            ),
-            object(
-                "PrometheusRule",
-                json!({"groups": [{"name": install.name(), "rules": rules.collect::<Value>()}]}),
-            ),
-            value(&ConfigMap {
-                metadata,
-                data,
-                ..ConfigMap::default()
-            }),
-        ],
+        objects: [
+            rbac::for_scraper(install),
+            vec![
+                object(
+                    "ServiceMonitor",
+                    json!({"selector": selector(install), "endpoints": [endpoint]}),
+                ),
+                object(
+                    "PrometheusRule",
+                    json!({"groups": [{"name": install.name(), "rules": rules.collect::<Value>()}]}),
+                ),
+                value(&ConfigMap {
+                    metadata,
+                    data,
+                    ..ConfigMap::default()
+                }),
+            ],
+        ]
+        .concat(),
         patches: Vec::new(),
     }
 }

@@ -1,18 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
-use kubewright_internal::description::{EXPLAIN_PATH, NON_RESOURCE_GROUP, Reach, Rule};
+use kubewright_internal::description::{EXPLAIN_PATH, METRICS_PATH, NON_RESOURCE_GROUP, Reach, Rule, is_converted};
 use serde_json::Value;
 
 use crate::{Install, some, value};
 
 pub(crate) fn for_operator(install: Install<'_>) -> Vec<Value> {
     let rules = &install.description.rules;
-    let account = value(&ServiceAccount {
-        metadata: install.meta(install.name()),
-        ..ServiceAccount::default()
-    });
     // `explain` in the operator's own pod asks with the operator's token.
     let cluster = bound(
         install,
@@ -22,7 +18,7 @@ pub(crate) fn for_operator(install: Install<'_>) -> Vec<Value> {
     );
     let own = bound(install, "own", false, policy(rules, Reach::Own));
     [
-        vec![account],
+        vec![account(install)],
         watched(install, true),
         cluster,
         own,
@@ -51,17 +47,70 @@ pub(crate) fn for_remote(install: Install<'_>, site: &str) -> Vec<Value> {
         description: &description,
         ..install
     };
-    let account = value(&ServiceAccount {
-        metadata: remote.meta(remote.name()),
-        ..ServiceAccount::default()
-    });
     [
-        vec![install.namespace_object(), account],
+        vec![install.namespace_object(), account(remote)],
         bound(remote, "watched", true, policy(&rules, Reach::Watched)),
         bound(remote, "cluster", true, policy(&rules, Reach::Cluster)),
         bound(remote, "own", false, policy(&rules, Reach::Own)),
     ]
     .concat()
+}
+
+pub(crate) fn scraper_name(install: Install<'_>) -> String {
+    format!("{}-scraper", install.name())
+}
+
+/// An account that may only read the metrics, and its token. OpenShift does not let a ServiceMonitor use Prometheus's own.
+pub(crate) fn for_scraper(install: Install<'_>) -> Vec<Value> {
+    let mut description = install.description.clone();
+    description.name = scraper_name(install);
+    let scraper = Install {
+        description: &description,
+        ..install
+    };
+    let mut token = scraper.meta(scraper.name());
+    token.annotations = Some([("kubernetes.io/service-account.name".to_owned(), scraper_name(install))].into());
+    let token = Secret {
+        metadata: token,
+        type_: some("kubernetes.io/service-account-token"),
+        ..Secret::default()
+    };
+    let role = bound(scraper, "metrics", true, vec![may_get(&[METRICS_PATH])]);
+    [vec![account(scraper), value(&token)], role].concat()
+}
+
+fn account(install: Install<'_>) -> Value {
+    value(&ServiceAccount {
+        metadata: install.meta(install.name()),
+        ..ServiceAccount::default()
+    })
+}
+
+/// What the chart's hook needs once the operator has gone: in the whole cluster, and with the finalizers to release.
+pub(crate) fn after_uninstall(install: Install<'_>) -> [Vec<PolicyRule>; 2] {
+    let named = |rule: PolicyRule, name: String| PolicyRule {
+        resource_names: Some(vec![name]),
+        ..rule
+    };
+    let service = named(
+        rule("", "services", ["get"]),
+        install.description.names().metrics_service(),
+    );
+    let converted = install.description.crds.iter().filter(|crd| is_converted(crd));
+    let crds = converted.filter_map(|crd| crd.metadata.name.clone());
+    let crd = || rule("apiextensions.k8s.io", "customresourcedefinitions", ["get", "patch"]);
+    let held: BTreeSet<&str> = install.description.finalizers.iter().map(|it| &*it.resource).collect();
+    let held = held.into_iter().map(|resource| {
+        let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+        rule(group, plural, ["list", "patch"])
+    });
+    [
+        [service]
+            .into_iter()
+            .chain(crds.map(|name| named(crd(), name)))
+            .collect(),
+        held.collect(),
+    ]
 }
 
 pub(crate) fn namespaces(install: Install<'_>) -> Vec<Value> {

@@ -60,7 +60,7 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
     let mut namespace_selector = hook.namespace_selector.clone();
     let mut object_selector = hook.object_selector.clone();
     // A webhook on a built-in kind could refuse the very pods, Secret and Lease that it needs in order to come back.
-    let built_in = !hook.group.contains('.') || hook.group.ends_with(".k8s.io");
+    let built_in = hook.is_on_a_built_in_kind();
     if coverage == Coverage::OwnNamespace {
         require(&mut namespace_selector, NAMESPACE_NAME, "In", &[install.namespace]);
         // What is sent for a connection has no metadata, so it would match no selector at all.

@@ -15,7 +15,7 @@ use crate::{Install, some, value};
 pub const CONTAINER: &str = "operator";
 
 pub(crate) fn metrics_service(install: Install<'_>) -> String {
-    format!("{}-metrics", install.name())
+    install.description.names().metrics_service()
 }
 
 pub(crate) fn selector(install: Install<'_>) -> LabelSelector {

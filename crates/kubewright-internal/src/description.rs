@@ -145,6 +145,12 @@ pub struct Webhook {
     pub object_selector: Option<LabelSelector>,
 }
 
+impl Webhook {
+    pub fn is_on_a_built_in_kind(&self) -> bool {
+        !self.group.contains('.') || self.group.ends_with(".k8s.io")
+    }
+}
+
 /// What an operator's requests call themselves. The API server takes the part before the slash for the field manager of
 /// a write that names none.
 pub fn user_agent(operator: &str) -> String {
@@ -159,6 +165,10 @@ impl Names<'_> {
     /// The namespace that the manifests use unless an overlay changes it.
     pub fn namespace(self) -> String {
         format!("{}-system", self.0)
+    }
+
+    pub fn metrics_service(self) -> String {
+        format!("{}-metrics", self.0)
     }
 
     pub fn webhook_service(self) -> String {

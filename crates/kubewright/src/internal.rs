@@ -1,6 +1,6 @@
-//! What the test kit needs of an operator, and authors do not. It is not public API.
+//! What the test kit and the xtask need of an operator, and authors do not. It is not public API.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kubewright_internal::description::Description;
 use kubewright_runtime::Runtime;
@@ -36,4 +36,12 @@ pub async fn plan(operator: Operator, flags: &[&str], client: kube::Client) -> R
 /// The client that an operator's own process would have with this kubeconfig.
 pub async fn client(operator: &str, kubeconfig: &Path) -> Result<kube::Client, String> {
     connect::from_file(operator, kubeconfig.to_owned()).await
+}
+
+/// A client for this context of this kubeconfig, or for the current ones. Also returns the server's address.
+pub async fn client_for(
+    kubeconfig: Option<PathBuf>,
+    context: Option<String>,
+) -> Result<(kube::Client, String), String> {
+    connect::chosen(kubeconfig, context).await
 }

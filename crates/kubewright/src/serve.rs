@@ -46,7 +46,12 @@ pub(crate) async fn run(
             Some(directory) => from_files(&mut supervisor, directory),
             None => {
                 let certificate = Certificate::default();
-                managed = Some((ManagedCertificate::new(&description), certificate.clone()));
+                let keeper = ManagedCertificate::new(&description);
+                let keeper = match &flags.webhook_name_suffix {
+                    Some(suffix) => keeper.beside_another(suffix),
+                    None => keeper,
+                };
+                managed = Some((keeper, certificate.clone()));
                 certificate
             }
         };

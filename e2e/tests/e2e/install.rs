@@ -45,11 +45,8 @@ async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
     let namespace = home.name();
     let tag = image().rsplit(':').next().unwrap().to_owned();
     assert_ne!(namespace, operator_namespace());
-    run(
-        &helm,
-        &format!("install it deploy/chart -n {namespace} --set image.tag={tag},singleNamespace=true --wait"),
-    )
-    .await?;
+    let install = format!("install it deploy/chart -n {namespace} --set image.tag={tag},singleNamespace=true --wait");
+    run(&helm, &install).await?;
     elsewhere.apply(&webapp("web")).await?;
     home.apply(&webapp("web")).await?;
     home.wait_ready::<WebApp>("web").await?;
@@ -62,6 +59,11 @@ async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
 
     run(&helm, &format!("uninstall it -n {namespace} --wait")).await?;
     assert!(home.get::<WebApp>("web").await?.is_some());
+    elsewhere.delete::<Namespace>(elsewhere.name()).await?;
+    elsewhere.wait_gone::<Namespace>(elsewhere.name()).await?;
+    run(&helm, &install).await?;
+    assert!(home.get::<webapp_api::v1alpha1::WebApp>("web").await?.is_some());
+    run(&helm, &format!("uninstall it -n {namespace} --wait --no-hooks")).await?;
     kubectl(&format!(
         "delete secret webapp-operator-webhook-certificate -n {namespace}"
     ))

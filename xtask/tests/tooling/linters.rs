@@ -39,8 +39,10 @@ async fn the_workflows_pass_actionlint() -> Result<()> {
 fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
     let text = std::fs::read_to_string(repository().join("deploy/components/monitoring/resources.yaml"))?;
     let objects: Vec<Value> = serde_saphyr::from_multiple(&text)?;
-    let mut rules = objects[1]["spec"].clone();
-    let dashboard: Value = serde_json::from_str(objects[2]["data"]["webapp-operator.json"].as_str().unwrap())?;
+    let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    let mut rules = of_kind("PrometheusRule")["spec"].clone();
+    let dashboard: Value =
+        serde_json::from_str(of_kind("ConfigMap")["data"]["webapp-operator.json"].as_str().unwrap())?;
     let panels = dashboard["panels"].as_array().unwrap().iter();
     let queries = panels.map(
         |panel| serde_json::json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"]}),

@@ -5,8 +5,12 @@
     reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
 )]
 
+mod bundle;
+mod chart;
 mod crds;
+mod deploy;
 mod doctor;
+mod gitops;
 mod image;
 mod linters;
 mod manifests;
@@ -15,12 +19,17 @@ mod packages;
 mod projects;
 mod sets;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kubewright_test::Cluster;
 use kubewright_tools::Tool;
+use serde_json::Value;
+use xtask::checkout::repository;
+
+/// The commit of the first release.
+const FIRST_RELEASE: &str = "99089d0";
 
 /// Standard output and standard error, as the result or as the error.
 fn output(command: &mut Command) -> Result<String> {
@@ -39,7 +48,9 @@ fn xtask(directory: &Path) -> Command {
 
 /// This repository's own xtask, which has been built already.
 fn our_xtask() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_xtask"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
+    command.current_dir(repository());
+    command
 }
 
 fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
@@ -70,3 +81,37 @@ async fn kubectl(cluster: &Cluster) -> Result<Command> {
         .env("KUBECACHEDIR", cluster.kubeconfig().with_file_name("cache"));
     Ok(command)
 }
+
+/// What kubectl prints as JSON.
+async fn get(cluster: &Cluster, line: &str) -> Result<Value> {
+    let mut command = kubectl(cluster).await?;
+    Ok(serde_json::from_str(&output(
+        command.args(["get", "-o=json"]).args(line.split(' ')),
+    )?)?)
+}
+
+fn first_release() -> Result<tempfile::TempDir> {
+    let release = tempfile::tempdir()?;
+    output(
+        Command::new("git")
+            .args(["clone", "--quiet"])
+            .arg(repository())
+            .arg(release.path()),
+    )?;
+    git(release.path(), &format!("checkout --quiet {FIRST_RELEASE}"))
+        .context("this clone lacks the first release; run `git fetch --unshallow`")?;
+    Ok(release)
+}
+
+/// The head of a static executable for this ELF machine number, which is all that packing looks at.
+fn executable(directory: &Path, machine: u8) -> Result<PathBuf> {
+    let mut head = [0; 64];
+    head[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
+    (head[16], head[18], head[20], head[52], head[54], head[58]) = (2, machine, 1, 64, 56, 64);
+    let path = directory.join(format!("for-{machine}"));
+    std::fs::write(&path, head)?;
+    Ok(path)
+}
+
+const AMD64: u8 = 62;
+const ARM64: u8 = 183;

@@ -9,7 +9,7 @@ use kubewright_tools::Tool;
 use serde_json::{Value, json};
 use xtask::checkout::repository;
 
-use crate::{kubectl, output};
+use crate::{kubectl, our_xtask, output};
 
 const COMPONENTS: [(&str, &str); 7] = [
     ("high-availability", "highAvailability=true"),
@@ -21,8 +21,15 @@ const COMPONENTS: [(&str, &str); 7] = [
     ("sharding", "shards={a,b}"),
 ];
 
+pub(crate) const RELEASE_LABELS: [&str; 4] = [
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
+    "app.kubernetes.io/version",
+    "helm.sh/chart",
+];
+
 /// A copy of the manifests, with an overlay `mine` that sets the namespace and the image, and adds these components.
-fn overlay(namespace: &str, components: &[&str]) -> Result<tempfile::TempDir> {
+pub(crate) fn overlay(namespace: &str, components: &[&str]) -> Result<tempfile::TempDir> {
     let copy = tempfile::tempdir()?;
     output(
         Command::new("cp")
@@ -42,7 +49,7 @@ fn overlay(namespace: &str, components: &[&str]) -> Result<tempfile::TempDir> {
 }
 
 /// The objects that a command prints, in a fixed order, and without what only one of the two tools has.
-fn objects(command: &mut Command) -> Result<Vec<Value>> {
+pub(crate) fn objects(command: &mut Command) -> Result<Vec<Value>> {
     let printed = command.output()?;
     anyhow::ensure!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr));
     let mut objects: Vec<Value> = serde_saphyr::from_multiple(&String::from_utf8(printed.stdout)?)?;
@@ -68,7 +75,17 @@ async fn helm(namespace: &str, values: &str) -> Result<Vec<Value>> {
     helm.env("KUBECONFIG", "/dev/null")
         .arg("template")
         .arg(repository().join("deploy/chart"));
-    objects(helm.args(["--namespace", namespace, "--set", values]))
+    let mut objects = objects(helm.args(["--no-hooks", "--namespace", namespace, "--set", values]))?;
+    for object in &mut objects {
+        for path in ["/metadata/labels", "/spec/template/metadata/labels"] {
+            if let Some(Value::Object(labels)) = object.pointer_mut(path) {
+                labels.retain(|name, _| !RELEASE_LABELS.contains(&name.as_str()));
+            }
+        }
+        let metadata = object["metadata"].as_object_mut().unwrap();
+        metadata.retain(|_, value| *value != json!({}));
+    }
+    Ok(objects)
 }
 
 #[track_caller]
@@ -83,7 +100,7 @@ fn assert_same(kustomize: &[Value], helm: &[Value]) {
 async fn the_chart_renders_what_kustomize_builds_in_any_namespace() -> Result<()> {
     assert_same(
         &kustomize(&repository().join("deploy/overlays/default")).await?,
-        &helm("webapp-operator-system", "").await?,
+        &helm("webapp-operator-system", "image.tag=dev").await?,
     );
     for chosen in COMPONENTS.chunks(1).chain([&COMPONENTS[..]]) {
         let (names, switches): (Vec<_>, Vec<_>) = chosen
@@ -122,9 +139,8 @@ async fn the_chart_renders_what_kustomize_builds_in_any_namespace() -> Result<()
 async fn every_shard_gets_the_image_and_pods_of_its_own() -> Result<()> {
     let cluster = Cluster::start().await?;
     let copy = overlay("team-a", &["high-availability", "sharding"])?;
-    let mut render = Command::new(env!("CARGO_BIN_EXE_xtask"));
+    let mut render = our_xtask();
     render
-        .current_dir(repository())
         .args(["render", "--image=other:2", "--overlay"])
         .arg(copy.path().join("mine"));
     std::fs::write(copy.path().join("all.yaml"), render.output()?.stdout)?;

@@ -54,6 +54,15 @@ impl ManagedCertificate {
         }
     }
 
+    /// For an install beside another, whose names end in `suffix`. The first one converts the CRDs' versions.
+    pub fn beside_another(mut self, suffix: &str) -> Self {
+        self.callers.retain(|(kind, _)| kind.kind != "CustomResourceDefinition");
+        for (_, name) in &mut self.callers {
+            name.push_str(suffix);
+        }
+        self
+    }
+
     /// The RBAC rules that this needs. Each is limited to one name; so is `create`, since it happens through an apply.
     pub fn grants(&self) -> Vec<Grant> {
         let verbs = ["get", "list", "watch", "patch"];

@@ -1,6 +1,7 @@
 //! `cargo xtask manifests`.
 
 mod api;
+mod argocd;
 mod chart;
 mod files;
 mod kustomize;
@@ -12,6 +13,7 @@ use anyhow::{Result, bail, ensure};
 
 use self::files::Files;
 use crate::change::{self, Change};
+use crate::package::Package;
 use crate::project::Project;
 use crate::shell::step;
 
@@ -48,8 +50,10 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
     chart::add(
         &mut files,
         &description,
-        project.package["version"].as_str().unwrap_or("0.0.0"),
+        project.version(),
+        &Package::read(&project.root)?,
     )?;
+    argocd::add(&mut files, &description)?;
     files.add(
         "Dockerfile",
         &include_str!("../../assets/Dockerfile").replace("@OPERATOR@", &project.operator),

@@ -23,6 +23,23 @@ pub(crate) enum Command {
     /// Rewrite stored objects in their storage version, so that an older version can be dropped from the CRD
     #[command(after_help = "It needs your own rights, not the operator's. It is safe to interrupt and to run again.")]
     Migrate(Destination),
+    /// Leave the cluster able to do without the operator. The chart runs this, and it is not public
+    #[command(hide = true, name = "chart-hook")]
+    AfterUninstall(AfterUninstall),
+}
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct AfterUninstall {
+    /// Leave the CRDs as they are, since they are another release's
+    #[arg(long)]
+    pub(crate) keep_conversion: bool,
+    /// Remove the operator's finalizers, without their cleanup
+    #[arg(long)]
+    pub(crate) release_finalizers: bool,
+    /// Remove those only in the operator's own namespace
+    #[arg(long)]
+    pub(crate) own_namespace_only: bool,
 }
 
 #[derive(Debug, clap::Args)]

@@ -54,6 +54,11 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse_duration)]
     pub(crate) webhook_shutdown_delay: Duration,
 
+    /// For a second install in one cluster: what the names of its webhook configurations end in. It then leaves the CRDs'
+    /// conversion to the first
+    #[arg(long, value_name = "SUFFIX", allow_hyphen_values = true)]
+    pub(crate) webhook_name_suffix: Option<String>,
+
     /// Reconcile only while holding a Lease, so that several replicas can run
     #[arg(long)]
     pub(crate) leader_elect: bool,

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
-pub(crate) use self::commands::{Command, Explain, Plan};
+pub(crate) use self::commands::{AfterUninstall, Command, Explain, Plan};
 pub(crate) use self::flags::{Address, Flags, Format, Scope};
 
 /// The author's flags: how to add them to the command line, and what to do with their values.

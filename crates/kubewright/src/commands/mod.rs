@@ -3,6 +3,7 @@
 mod explain;
 mod migrate;
 pub(crate) mod plan;
+mod uninstall;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -61,6 +62,12 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
             return Ok(plan.exit_status());
         }
         Command::Explain(args) => print(&explain::ask(&args, &flags).await?)?,
+        Command::AfterUninstall(args) => {
+            let description = operator.outline().map_err(|error| error.to_string())?;
+            let (client, _) = connect::once(&operator.name, None).await?;
+            let done = uninstall::run(connect::with_retries(client), &description, &args).await;
+            done.map_err(|error| error.to_string())?;
+        }
         Command::Migrate(destination) => {
             let crds = operator.outline().map_err(|error| error.to_string())?.crds;
             let (client, host) = connect::once(&operator.name, destination.context).await?;

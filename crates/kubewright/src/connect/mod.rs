@@ -54,6 +54,12 @@ pub(crate) async fn from_file(operator: &str, kubeconfig: PathBuf) -> Result<Cli
     Ok(open(operator, origin).await?.0)
 }
 
+/// For the xtask, which finds a cluster as kubectl does.
+pub(crate) async fn chosen(file: Option<PathBuf>, context: Option<String>) -> Result<(Client, String), String> {
+    let (client, host) = open("xtask", Origin { file, context }).await?;
+    Ok((with_retries(client), host))
+}
+
 /// For a cluster that a Target names. Its credentials are replaced by a new client, and are never read again.
 pub(crate) fn to_remote_cluster(config: kube::Config) -> BoxFuture<'static, Result<Client, String>> {
     Box::pin(async {

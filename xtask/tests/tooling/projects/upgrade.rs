@@ -7,24 +7,13 @@ use anyhow::{Context, Result};
 use xtask::checkout::{cargo, repository};
 
 use super::project::{Project, generate_from, published_snapshot, refuses, run};
-use crate::{commit, edit, git, output};
-
-/// The commit of the first release.
-const FIRST_RELEASE: &str = "99089d0";
+use crate::{commit, edit, first_release, git, output};
 
 /// The project's own vendored xtask does the upgrade, as it would for its author.
 #[tokio::test]
 #[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_checks() -> Result<()> {
-    let release = tempfile::tempdir()?;
-    output(
-        Command::new("git")
-            .args(["clone", "--quiet"])
-            .arg(repository())
-            .arg(release.path()),
-    )?;
-    git(release.path(), &format!("checkout --quiet {FIRST_RELEASE}"))
-        .context("this clone lacks the first release; run `git fetch --unshallow`")?;
+    let release = first_release()?;
     let source = ["--path", release.path().to_str().unwrap()];
     let project = &Project::made_by(|parent| generate_from(&source, parent, "my-operator", &[])).await?;
     assert!(!project.join("vendor/kubewright/kubewright-internal").exists());

@@ -1,0 +1,14 @@
+{{- include "@NAME@.prepare" . }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "@NAME@.serviceAccountName" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (include "@NAME@.labels" . | fromYaml) (.Values.serviceAccount.labels | default dict) | toYaml | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
