@@ -119,7 +119,7 @@ pub(crate) fn deployment(install: Install<'_>, shard: Option<&str>) -> Deploymen
             labels: Some(labels),
             ..install.meta(name)
         },
-        spec: Some(spec),
+        spec: spec.into(),
         status: None,
     }
 }

@@ -8,6 +8,7 @@
 mod build;
 mod decide;
 mod handles;
+mod spec;
 
 pub use build::{Amount, Component, ContainerExt, PodTemplateExt, ServiceExt, container, volume_claim};
 pub use handles::{ConfigMaps, Jobs, Member, Password, Pods, Secrets, StatefulSets};

@@ -146,7 +146,7 @@ impl Component {
         };
         Deployment {
             metadata: self.metadata(),
-            spec: Some(spec),
+            spec: spec.into(),
             status: None,
         }
     }
@@ -176,7 +176,7 @@ impl Component {
         };
         StatefulSet {
             metadata: self.metadata(),
-            spec: Some(spec),
+            spec: spec.into(),
             status: None,
         }
     }

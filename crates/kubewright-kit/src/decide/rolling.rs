@@ -6,6 +6,7 @@ use kube::ResourceExt;
 
 use super::members::{is_ready, revision};
 use crate::build::names;
+use crate::spec;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step<'a> {
@@ -35,7 +36,7 @@ pub(crate) fn next_step<'a>(set: &StatefulSet, pods: impl IntoIterator<Item = &'
     if let Some(stopping) = pods.iter().find(|pod| pod.metadata.deletion_timestamp.is_some()) {
         return Step::Wait(format!("waiting for the pod {} to stop", stopping.name_any()));
     }
-    let replicas = set.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
+    let replicas = spec::of(set).replicas.unwrap_or(1);
     if usize::try_from(replicas) != Ok(pods.len()) {
         return Step::Wait(format!(
             "waiting until there are {replicas} pods, and not {}",

@@ -13,7 +13,7 @@ use kubewright_runtime::{
 use serde_json::json;
 
 use super::{exec, has_code, namespace_or_home};
-use crate::Component;
+use crate::{Component, spec};
 use crate::build::{APP, INSTANCE, names};
 use crate::decide::members;
 use crate::decide::rolling::{self, Step};
@@ -191,11 +191,8 @@ impl Pods {
         F: Future<Output = Result<Outcome>>,
     {
         let set = set.object()?;
-        let strategy = set
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.update_strategy.as_ref()?.type_.as_deref());
-        if strategy != Some("OnDelete") {
+        let strategy = spec::of(&set).update_strategy.and_then(|strategy| strategy.type_);
+        if strategy.as_deref() != Some("OnDelete") {
             let problem = format!(
                 "Kubernetes updates the StatefulSet {} too; set its update strategy to OnDelete",
                 set.name_any()
@@ -221,7 +218,7 @@ impl Pods {
     }
 
     async fn are_unchanged<T>(&self, pass: &Pass<T>, set: &StatefulSet, members: &[Member]) -> Result<bool> {
-        let selector = Selector::try_from(set.spec.clone().unwrap_or_default().selector)?;
+        let selector = Selector::try_from(spec::of(&set).selector)?;
         let api = self
             .live
             .namespaced(pass, namespace_or_home(pass, set.metadata.namespace.as_deref())?);

@@ -12,7 +12,7 @@ use kubewright_runtime::{
 use serde_json::json;
 
 use super::namespace_or_home;
-use crate::Amount;
+use crate::{Amount, spec};
 use crate::build::names;
 use crate::decide::growth;
 
@@ -63,8 +63,8 @@ impl StatefulSets {
             .get_in(pass, &namespace, &name)?
             .map(|live| live.object())
             .transpose()?;
-        let live = live.and_then(|live| live.spec).unwrap_or_default();
-        let spec = set.spec.get_or_insert_default();
+        let live = live.as_ref().map(spec::of).unwrap_or_default();
+        let mut spec = spec::of(&set);
         let first = i64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
         let in_use = first..first + i64::from(spec.replicas.or(live.replicas).unwrap_or(1));
 
@@ -79,6 +79,7 @@ impl StatefulSets {
                     .await?,
             );
         }
+        set.spec = spec.into();
         Ok((self.sets.apply(pass, set).await?, outcome))
     }
 

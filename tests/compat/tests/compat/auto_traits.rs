@@ -221,6 +221,7 @@ fn public_futures() -> Findings {
         "Harness::pass" => a::<Harness>().pass::<Pod>(""),
         "Harness::pass_of" => a::<Harness>().pass_of("", any()),
         "Harness::with_flags" => Harness::with_flags(any(), &[]),
+        "Cluster::remote_kubeconfig" => a::<Cluster>().remote_kubeconfig(any(), ""),
         "Jobs::run_on_schedule" => a::<Jobs>().run_on_schedule(pass(), any(), any()),
         "Jobs::run_once" => a::<Jobs>().run_once(pass(), any()),
         "Listener::bind" => Listener::bind(any()),

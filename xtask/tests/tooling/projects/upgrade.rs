@@ -1,9 +1,8 @@
 //! Moving a generated project from one commit of the framework to another.
 
 use std::fs;
-use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xtask::checkout::{cargo, repository};
 
 use super::project::{Project, generate_from, published_snapshot, refuses, run};
