@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
 use kubewright_internal::description::{EXPLAIN_PATH, METRICS_PATH, NON_RESOURCE_GROUP, Reach, Rule, is_converted};
+use kubewright_internal::field;
 use serde_json::Value;
 
 use crate::{Install, some, value};
@@ -175,7 +176,7 @@ fn bound(install: Install<'_>, suffix: &str, everywhere: bool, rules: Vec<Policy
         api_group: None,
     }]);
     let role_ref = |kind: &str| RoleRef {
-        api_group: "rbac.authorization.k8s.io".to_owned(),
+        api_group: field("rbac.authorization.k8s.io".to_owned()),
         kind: kind.to_owned(),
         name: name.clone(),
     };

@@ -13,10 +13,10 @@ use kubewright_runtime::{
 use serde_json::json;
 
 use super::{exec, has_code, namespace_or_home};
-use crate::{Component, spec};
 use crate::build::{APP, INSTANCE, names};
 use crate::decide::members;
 use crate::decide::rolling::{self, Step};
+use crate::{Component, spec};
 
 /// No watch tells when a budget allows an eviction again, or when an application has caught up.
 const ASK_AGAIN: Duration = Duration::from_secs(2);
@@ -218,7 +218,7 @@ impl Pods {
     }
 
     async fn are_unchanged<T>(&self, pass: &Pass<T>, set: &StatefulSet, members: &[Member]) -> Result<bool> {
-        let selector = Selector::try_from(spec::of(&set).selector)?;
+        let selector = Selector::try_from(spec::of(set).selector)?;
         let api = self
             .live
             .namespaced(pass, namespace_or_home(pass, set.metadata.namespace.as_deref())?);

@@ -12,9 +12,9 @@ use kubewright_runtime::{
 use serde_json::json;
 
 use super::namespace_or_home;
-use crate::{Amount, spec};
 use crate::build::names;
 use crate::decide::growth;
+use crate::{Amount, spec};
 
 /// The Target's StatefulSets, with volumes that grow.
 ///

@@ -117,7 +117,7 @@ impl Authorizer {
         let _permit = self.reviews.acquire().await;
         let review = TokenReview {
             spec: TokenReviewSpec {
-                token: Some(token),
+                token: kubewright_internal::field(token),
                 audiences: None,
             },
             ..TokenReview::default()

@@ -159,7 +159,7 @@ mod tests {
             .encode_utf16()
             .flat_map(u16::to_le_bytes)
             .collect();
-        let json = serde_json::to_string(&objects(CLEAN.as_bytes())[0]).unwrap();
+        let json = serde_json::to_string(&*objects(CLEAN.as_bytes())[0]).unwrap();
         for content in [
             format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into_bytes(),
             format!("---\n# Source: empty.yaml\n---\n{CLEAN}...\n---\n").into_bytes(),
