@@ -1,5 +1,9 @@
 //! Lists, a page at a time.
 
+use std::io::Write;
+
+use flate2::write::GzDecoder;
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderValue};
 use http_body_util::BodyExt;
 use kube::core::ListMeta;
 use kube::core::params::ListParams;
@@ -86,20 +90,28 @@ impl Transport {
                 format!("the list of {kind} is not in the API's format"),
             )
         };
-        let request = if listing.metadata_only {
+        let mut request = if listing.metadata_only {
             kind.requests(namespace).list_metadata(&pager.params)
         } else {
             kind.requests(namespace).list(&pager.params)
         };
-        let mut body = match self.stream(request, Access::AnyReplica).await.map_err(failure) {
+        if let Ok(request) = &mut request {
+            let headers = request.headers_mut();
+            headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        let response = match self.stream(request, Access::AnyReplica).await.map_err(failure) {
             // The pages came too slowly for the server's history, and would again. One page with everything cannot.
             Err(error) if error.code() == Some(410) && !pager.is_at_start() => {
                 pager.params.continue_token = None;
                 pager.params.limit = None;
                 return Ok(true);
             }
-            body => body?,
+            response => response?,
         };
+        // The API server compresses only a page of 128 KiB or more.
+        let is_compressed = response.headers().get(CONTENT_ENCODING).is_some_and(|it| it == "gzip");
+        let mut decoder = is_compressed.then(|| GzDecoder::new(Vec::new()));
+        let mut body = response.into_body();
         let mut size = Size::default();
         let mut each = |item: &RawValue| {
             size.items += 1;
@@ -115,7 +127,17 @@ impl Transport {
         };
         while let Some(frame) = tokio::time::timeout(DEADLINE, body.frame()).await.map_err(stopped)? {
             let piece = frame.map_err(failure)?.into_data().unwrap_or_default();
-            reader.push(&piece, &mut each).map_err(malformed)?;
+            let Some(decoder) = &mut decoder else {
+                reader.push(&piece, &mut each).map_err(malformed)?;
+                continue;
+            };
+            // A piece can grow a thousandfold, so it is unpacked a little at a time.
+            for part in piece.chunks(1024) {
+                let unpacked = decoder.write_all(part).and_then(|()| decoder.flush());
+                unpacked.map_err(|_| malformed(Malformed))?;
+                reader.push(decoder.get_ref(), &mut each).map_err(malformed)?;
+                decoder.get_mut().clear();
+            }
         }
         let metadata = reader.finish(&mut each).map_err(malformed)?;
         Ok(pager.turn(&size, metadata))

@@ -302,3 +302,43 @@ async fn a_target_that_leaves_the_selector_keeps_its_children() -> Result<()> {
     assert!(bench.has_map("c").await? && bench.passes("a").len() == 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_large_list_arrives_compressed() -> Result<()> {
+    let bench = Bench::new().await?;
+    let text = "a line of settings\n".repeat(20_000);
+    let large: ConfigMap = from(json!({"metadata": {"name": "large"}, "data": {"text": text}}));
+    bench.apply(&large).await?;
+    let operator = bench.scripted(
+        |setup| (usual(setup), setup.watches::<ConfigMap>()),
+        |(usual, maps), _, pass| {
+            Box::pin(async move {
+                let length = maps.get(pass, "large")?.unwrap().data.as_ref().unwrap()["text"].len();
+                usual
+                    .status
+                    .update(pass, |status| status.note = Some(length.to_string()));
+                Ok(Outcome::done())
+            })
+        },
+    );
+    let (encodings, mut seen) = tokio::sync::mpsc::unbounded_channel();
+    let note_encodings = move |client: kube::Client| {
+        let send = move |request| {
+            let (client, encodings) = (client.clone(), encodings.clone());
+            async move {
+                let response = client.send(request).await?;
+                response
+                    .headers()
+                    .get("content-encoding")
+                    .map(|it| encodings.send(it.clone()));
+                Ok::<_, kube::Error>(response)
+            }
+        };
+        kube::Client::new(tower::service_fn(send), "default")
+    };
+    let _operator = bench.launch(operator).wrap_client(note_encodings).start().await?;
+    let widget = bench.reach("a", json!({}), "True").await?;
+    assert_eq!(widget.status.unwrap().note, Some(text.len().to_string()));
+    assert_eq!(seen.try_recv()?, "gzip");
+    Ok(())
+}
