@@ -168,16 +168,19 @@ fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -
         .scope
         .limit(runtime)
         .shutdown_timeout(flags.graceful_shutdown_timeout);
-    if !flags.leader_elect {
+    if !flags.leader_elect && !flags.auto_shard {
         return runtime;
     }
     let namespace = flags.leader_election_namespace.as_deref().unwrap_or(own_namespace);
-    runtime.leader_election(
-        LeaderElection::new(namespace, flags.leader_election_id.as_deref().unwrap_or(name))
-            .lease_duration(flags.leader_elect_lease_duration)
-            .renew_deadline(flags.leader_elect_renew_deadline)
-            .retry_period(flags.leader_elect_retry_period),
-    )
+    let election = LeaderElection::new(namespace, flags.leader_election_id.as_deref().unwrap_or(name))
+        .lease_duration(flags.leader_elect_lease_duration)
+        .renew_deadline(flags.leader_elect_renew_deadline)
+        .retry_period(flags.leader_elect_retry_period);
+    runtime.leader_election(if flags.auto_shard {
+        election.auto_shard()
+    } else {
+        election
+    })
 }
 
 fn certificate_check(health: Health, name: &str, certificate: &Certificate) -> Health {

@@ -12,6 +12,7 @@ use kubewright_internal::LogOnce;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::lease::{self, Observation, holder};
+use super::slots::SHARING_SUFFIX;
 use super::{LeaderElection, Leadership, Term};
 use crate::cluster::Cluster;
 use crate::model::{Class, Clock, Environment, KindInfo};
@@ -32,7 +33,8 @@ impl Candidate {
     pub(super) fn new(election: LeaderElection, cluster: &Cluster) -> Self {
         let api = Api::namespaced(cluster.transport.client(Access::AnyReplica), &election.namespace);
         let Environment { clock, random, replica } = &cluster.environment;
-        let me = format!("{replica}_{}", random.suffix());
+        let sort = if election.shares_slots { SHARING_SUFFIX } else { "" };
+        let me = format!("{replica}_{}{sort}", random.suffix());
         Self {
             election,
             api,
@@ -41,6 +43,10 @@ impl Candidate {
             may_hold: false,
             failure: LogOnce::default(),
         }
+    }
+
+    pub(super) fn identity(&self) -> &str {
+        &self.me
     }
 
     fn now(&self) -> MicroTime {
@@ -183,18 +189,21 @@ impl Candidate {
     }
 
     /// Lets a standby take over at once. If this fails, the Lease expires instead.
-    pub(super) async fn release(&self) {
+    ///
+    /// While another replica still works in slots, the Lease goes straight to that `successor`. A standby that does not
+    /// share the slots would otherwise take it, and work on every Target.
+    pub(super) async fn release(&self, successor: Option<&str>) {
         let release = async {
             let Some(lease) = self.api.get_opt(&self.election.name).await? else {
                 return Ok(());
             };
             if holder(&lease) == Some(&self.me) {
+                let lease = match successor {
+                    Some(successor) => lease::held(lease, successor, self.election.lease_duration, self.now()),
+                    None => lease::released(lease, self.now()),
+                };
                 self.api
-                    .replace(
-                        &self.election.name,
-                        &PostParams::default(),
-                        &lease::released(lease, self.now()),
-                    )
+                    .replace(&self.election.name, &PostParams::default(), &lease)
                     .await?;
                 tracing::info!(lease = self.election.name, "released the Lease");
             }

@@ -15,6 +15,7 @@ pub struct LeaderElection {
     pub(super) lease_duration: Duration,
     pub(super) renew_deadline: Duration,
     pub(super) retry_period: Duration,
+    pub(crate) shares_slots: bool,
 }
 
 impl LeaderElection {
@@ -26,6 +27,7 @@ impl LeaderElection {
             lease_duration: Duration::from_secs(15),
             renew_deadline: Duration::from_secs(10),
             retry_period: Duration::from_secs(2),
+            shares_slots: false,
         }
     }
 
@@ -47,6 +49,13 @@ impl LeaderElection {
         self
     }
 
+    /// Has every replica reconcile a share of the Targets, and not only the leader. The shares follow as replicas come
+    /// and go, and a Target has one writer at all times. The timings apply to each replica's own Lease too.
+    pub fn auto_shard(mut self) -> Self {
+        self.shares_slots = true;
+        self
+    }
+
     /// The RBAC rule that leader election needs.
     pub fn grant() -> Grant {
         Grant::of::<Lease>(["get", "list", "watch", "create", "update"]).in_own_namespace()
@@ -59,6 +68,7 @@ impl LeaderElection {
             lease_duration,
             renew_deadline,
             retry_period,
+            ..
         } = self;
         if !is_dns_label(namespace) || !is_dns_subdomain(name) {
             return Some(format!(

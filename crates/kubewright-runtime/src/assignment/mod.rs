@@ -1,12 +1,14 @@
-//! Which work is this replica's: leader election with client-go's Lease protocol, and shards.
+//! Which work is this replica's: leader election with client-go's Lease protocol, labelled shards, and slots.
 
 mod candidate;
 mod election;
 mod leadership;
 mod lease;
 mod shard;
+mod slots;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -15,13 +17,26 @@ pub use self::election::LeaderElection;
 pub(crate) use self::leadership::Leadership;
 use self::leadership::Term;
 pub(crate) use self::shard::Shard;
+use self::slots::Member;
+pub(crate) use self::slots::{Share, Tenure};
 use crate::cluster::Cluster;
+
+/// What a replica that shares the slots has beside its part in the election.
+pub(crate) struct Sharing {
+    pub(crate) share: Arc<Share>,
+    /// Whether it may work in its slots.
+    pub(crate) term: Arc<Leadership>,
+    /// How long work gets to end in a slot that is given up.
+    pub(crate) grace: Duration,
+    pub(crate) stop: CancellationToken,
+}
 
 /// Leads, or stands by, until `release`. Without an election this replica leads all the time.
 pub(crate) async fn lead(
     election: Option<LeaderElection>,
     cluster: Arc<Cluster>,
     leadership: Arc<Leadership>,
+    sharing: Option<Sharing>,
     release: CancellationToken,
 ) {
     let Some(election) = election else {
@@ -30,8 +45,22 @@ pub(crate) async fn lead(
         leadership.set(Term::None);
         return;
     };
-    let mut candidate = Candidate::new(election, &cluster);
-    release.run_until_cancelled(candidate.campaign(&leadership)).await;
+    let mut candidate = Candidate::new(election.clone(), &cluster);
+    let identity = candidate.identity().to_owned();
+    let taking_part = async {
+        let Sharing {
+            share,
+            term,
+            grace,
+            stop,
+        } = &sharing?;
+        // Boxing keeps this large future out of an operator that does not use it.
+        Box::pin(Member::new(&election, &cluster, share, term, *grace).run(&identity, stop)).await
+    };
+    let (_, successor) = tokio::join!(
+        release.run_until_cancelled(candidate.campaign(&leadership)),
+        taking_part
+    );
     leadership.set(Term::None);
-    candidate.release().await;
+    candidate.release(successor.as_deref()).await;
 }

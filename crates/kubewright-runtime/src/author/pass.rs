@@ -51,6 +51,13 @@ impl<T> Pass<T> {
         self.context.cluster().is_dry_run()
     }
 
+    /// With `--auto-shard`, a number that rises whenever the Target goes to another replica. Send it with each write to an
+    /// outside system, and have that refuse a lower one than it has seen for this Target. A replica that was frozen
+    /// then cannot undo its successor's work.
+    pub fn fencing_token(&self) -> Option<u64> {
+        self.context.tenure.as_ref().map(|tenure| tenure.epoch)
+    }
+
     /// Records a Normal Event on the Target. Repeats are counted, floods are dropped, and the pass never waits for it.
     pub fn event(&self, reason: &str, note: impl Into<String>) {
         self.context.event(Severity::Normal, reason, &note.into());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -11,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::Controller;
 use super::turn::TakenTurn;
 use crate::assignment::Leadership;
-use crate::model::{Bucket, Cause};
+use crate::model::{Bucket, Cause, Holdings};
 use crate::queue::{Capacity, Queue, Schedule, Turn};
 
 /// While the API server is away, passes start this far apart, which is enough to notice its return.
@@ -87,6 +88,8 @@ impl Workers<'_> {
             .map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));
         let mut resync = Box::pin(sleep(pacing.resync));
         let mut last_start = Instant::now();
+        let mut openings = runner.share.as_ref().map(|share| share.openings());
+        let mut opened = openings.as_ref().map(|it| it.borrow().clone()).unwrap_or_default();
         loop {
             let not_before = offline.borrow().then_some(last_start + OFFLINE_PACE);
             tokio::select! {
@@ -102,6 +105,10 @@ impl Workers<'_> {
                     }
                 }
                 _ = settlements.changed() => queue.with(Schedule::reconnected),
+                Some(Ok(counts)) = OptionFuture::from(openings.as_mut().map(next_openings)) => {
+                    self.controller.take_up_slots(&opened, &counts);
+                    opened = counts;
+                }
                 () = &mut resync => {
                     for target in runner.targets.all() {
                         queue.wake(&target.key, Cause::Resync);
@@ -111,7 +118,8 @@ impl Workers<'_> {
                 turn = next_turn(queue, pacing.workers, bucket.as_mut(), not_before) => {
                     last_start = Instant::now();
                     // A turn that is put off is no pass, so it must not use up the rate limit.
-                    if let Some(bucket) = &mut bucket && !self.controller.waits_for_caches(&turn.key) {
+                    let is_ours = || runner.share.as_ref().is_none_or(|share| share.enter(&turn.key).is_some());
+                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.waits_for_caches(&turn.key) {
                         bucket.take(last_start);
                     }
                     self.passes.spawn(TakenTurn::new(self.controller.clone(), turn).run());
@@ -135,6 +143,11 @@ impl Drop for Workers<'_> {
         self.passes.abort_all();
         self.controller.runner.actions.cancel_all();
     }
+}
+
+async fn next_openings(openings: &mut watch::Receiver<Holdings>) -> Result<Holdings, watch::error::RecvError> {
+    openings.changed().await?;
+    Ok(openings.borrow_and_update().clone())
 }
 
 /// Waits for the pace and the rate limit, and then for a key. Cancelling this loses no turn.

@@ -24,9 +24,9 @@ pub(crate) use self::dispatch::dispatch;
 use self::history::History;
 pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
-use crate::assignment::Shard;
+use crate::assignment::{Shard, Share, Tenure};
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Cause, Key, KindInfo};
+use crate::model::{ApiError, Cause, Holdings, Key, KindInfo, slot_of};
 use crate::pass::{Reads, Runner};
 use crate::queue::Queue;
 use crate::store::{Cache, Dependent, Knowledge, Role, Source};
@@ -54,6 +54,7 @@ impl Controller {
         cluster: &Arc<Cluster>,
         targets: &Arc<Source>,
         shard: Option<Shard>,
+        share: Option<Arc<Share>>,
     ) -> Result<Self, ApiError> {
         let Config {
             definition,
@@ -74,7 +75,14 @@ impl Controller {
         }
         let targets = cluster.caches.get(targets)?.clone();
         wakeups.connect(&targets);
-        let runner = Runner::new(definition, cluster.clone(), targets, shard, wakeups.queue.clone());
+        let runner = Runner::new(
+            definition,
+            cluster.clone(),
+            targets,
+            shard,
+            share,
+            wakeups.queue.clone(),
+        );
         Ok(Self {
             runner: Arc::new(runner),
             pacing: config.pacing,
@@ -123,6 +131,22 @@ impl Controller {
         for key in self.runner.known_targets() {
             self.queue.wake(&key, Cause::Start);
         }
+    }
+
+    /// Queues a pass for everything in the slots that have been opened between two counts.
+    fn take_up_slots(&self, before: &Holdings, after: &Holdings) {
+        for key in self.runner.known_targets() {
+            let slot = slot_of(&key);
+            if before.get(&slot) != after.get(&slot) {
+                self.queue.wake(&key, Cause::Start);
+            }
+        }
+    }
+
+    /// Whether every cache has all that the slot's last holder wrote.
+    fn has_caught_up(&self, target: &Key, tenure: &Tenure) -> bool {
+        let has_listed = |cache: &Arc<Cache>| cache.has_listed(tenure.slot, tenure.epoch, target.namespace());
+        self.caches.iter().all(has_listed)
     }
 
     /// Whether a cache is in doubt, or has yet to sync a namespace that has just been added.

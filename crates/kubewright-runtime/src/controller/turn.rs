@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{Controller, report};
+use crate::assignment::Tenure;
 use crate::model::{Backoff, Object, panics};
 use crate::pass::{self, Ending, Handover, PassContext};
 use crate::queue::{Next, Turn};
@@ -47,6 +49,15 @@ impl TakenTurn {
     async fn work(&mut self) -> Next {
         let runner = &self.controller.runner;
         self.controller.stats.queue_time.observe(self.turn.waited.as_secs_f64());
+        let tenure = runner.share.as_ref().map(|share| share.enter(&self.turn.key));
+        match &tenure {
+            Some(None) => return self.let_go(),
+            Some(Some(tenure)) if !self.controller.has_caught_up(&self.turn.key, tenure) => {
+                return self.wait_for_caches();
+            }
+            _ => {}
+        }
+        let tenure = tenure.flatten();
         let target = runner.target(&self.turn.key);
         runner.actions.cancel_outdated(&self.turn.key, target.as_deref());
         match target {
@@ -54,17 +65,37 @@ impl TakenTurn {
             None => Box::pin(self.without_target()).await,
             Some(target) => match self.postponement(&target) {
                 Some(later) => later,
-                None => self.run_pass(target).await,
+                None => {
+                    let overdue = OptionFuture::from(tenure.as_ref().map(|tenure| tenure.overdue.cancelled()));
+                    tokio::select! {
+                        biased;
+                        Some(()) = overdue => Next::Cancelled,
+                        next = self.run_pass(target, tenure.clone()) => next,
+                    }
+                }
             },
         }
+    }
+
+    /// Forgets a Target that is no longer this replica's to work on.
+    fn let_go(&self) -> Next {
+        let Self { controller, turn, .. } = self;
+        controller.runner.actions.cancel_outdated(&turn.key, None);
+        controller.history.lock().forget(&turn.key);
+        controller.runner.memory.forget(&turn.key);
+        Next::Idle
+    }
+
+    /// The end of a list brings the key back sooner.
+    fn wait_for_caches(&self) -> Next {
+        Next::Offline(self.delay(&Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2))))
     }
 
     /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
     async fn without_target(&self) -> Next {
         let controller = &self.controller;
         let key = &self.turn.key;
-        controller.history.lock().forget(key);
-        controller.runner.memory.forget(key);
+        self.let_go();
         let Some(handover) = Handover::new(&controller.runner) else {
             return Next::Idle;
         };
@@ -88,16 +119,14 @@ impl TakenTurn {
         {
             return Some(Next::Held(hold));
         }
-        if self.controller.waits_for_caches(&target.key) {
-            let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
-            return Some(Next::Offline(self.delay(&backoff)));
-        }
-        None
+        self.controller
+            .waits_for_caches(&target.key)
+            .then(|| self.wait_for_caches())
     }
 
-    async fn run_pass(&mut self, target: Arc<Object>) -> Next {
+    async fn run_pass(&mut self, target: Arc<Object>, tenure: Option<Arc<Tenure>>) -> Next {
         let started = Instant::now();
-        let pass = PassContext::new(self.controller.runner.clone(), target, self.turn.cause.clone());
+        let pass = PassContext::new(self.controller.runner.clone(), target, tenure, self.turn.cause.clone());
         self.pass = Some(pass.clone());
         let Self { controller, turn, .. } = &*self;
         let span = tracing::error_span!(

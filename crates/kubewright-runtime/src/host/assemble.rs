@@ -7,12 +7,12 @@ use futures::FutureExt;
 use kube::core::Selector;
 use tokio::task::JoinSet;
 
-use crate::assignment::Shard;
+use crate::assignment::{Shard, Share};
 use crate::author::Declarations;
 use crate::cluster::{Cluster, Namespaces};
 use crate::controller::{Config, Controller};
 use crate::model::ApiError;
-use crate::store::{CachePlan, Source};
+use crate::store::{CachePlan, Division, Source};
 use crate::transport::{Policy, Transport};
 
 /// The part of the cluster that the operator is limited to.
@@ -24,6 +24,7 @@ pub(super) struct Scope {
     /// The label selector for every controller's Targets.
     pub(super) selector: Selector,
     pub(super) shard: Option<Shard>,
+    pub(super) share: Option<Arc<Share>>,
 }
 
 /// Where the runtime is to work, and what becomes of its writes there.
@@ -55,6 +56,9 @@ pub(super) fn assemble(
         .map(|config| declarations.cache_plan.add(scoped_targets(config, &scope)))
         .collect();
 
+    if let Some(share) = &scope.share {
+        divide(&configs, &targets, &mut declarations, share);
+    }
     // A staged pass looks at one Target as it is, so it gathers no children from other shards.
     let is_staged = policy.journal.is_some();
     let rules = declarations.grants.into_iter().map(Into::into).collect();
@@ -75,7 +79,7 @@ pub(super) fn assemble(
         } else {
             None
         };
-        let controller = Controller::new(config, &cluster, targets, shard)?;
+        let controller = Controller::new(config, &cluster, targets, shard, scope.share.clone())?;
         if !is_staged {
             controller.runner.follow_arrivals();
         }
@@ -121,11 +125,28 @@ fn narrow_to_shard(configs: &mut Vec<Config>, plan: &mut CachePlan, shard: &Shar
     }
 }
 
+/// Has the caches of Targets and children keep only those in this replica's slots.
+fn divide(configs: &[Config], targets: &[Arc<Source>], declarations: &mut Declarations, share: &Share) {
+    let division = |children_label| Division {
+        slots: share.cached(),
+        children_label,
+    };
+    for source in targets.iter().filter(|source| source.is_divided) {
+        declarations.cache_plan.divide(source, division(None));
+    }
+    let children = configs.iter().flat_map(|config| &config.definition.handles.children);
+    for handle in children.filter(|handle| !handle.source.is_unsharded) {
+        let label = declarations.identity.slot_label.clone();
+        declarations.cache_plan.divide(&handle.source, division(Some(label)));
+    }
+}
+
 fn scoped_targets(config: &Config, scope: &Scope) -> Source {
     let mut source = config.targets.clone();
     if config.definition.origin.is_cluster() {
         source.selector.extend(scope.selector.clone());
         source.selector.extend(scope.shard.as_ref().map(Shard::selector));
+        source.is_divided = scope.share.is_some();
     }
     source
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, ReadState};
 
 use crate::controller::Controller;
-use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics};
+use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics, slot_of};
 use crate::pass::places::Holding;
 use crate::store::Query;
 
@@ -45,6 +45,14 @@ pub(super) fn explain(
         "needs a namespace; write NAMESPACE/NAME".to_owned()
     } else if let Some(why) = first.runner.targets.staleness(key.namespace()) {
         format!("is not known, as the cache has not synced: {why}")
+    } else if first
+        .runner
+        .share
+        .as_ref()
+        .is_some_and(|share| share.enter(key).is_none())
+    {
+        let fix = "the Lease whose name ends in .slots.table says which one has it";
+        format!("is in slot {}, which is another replica's; {fix}", slot_of(key))
     } else {
         "does not exist, or is outside this operator's namespaces, selector or shard".to_owned()
     };

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::explain;
 use super::metrics::Exporter;
-use crate::assignment::Leadership;
+use crate::assignment::{Leadership, Share};
 use crate::cluster::Cluster;
 use crate::controller::Controller;
 use crate::model::{Key, Later, RuntimeError};
@@ -18,6 +18,7 @@ pub(super) struct Started {
     pub(super) controllers: Vec<Arc<Controller>>,
     /// The name of the Lease, if there is an election.
     pub(super) lease: Option<String>,
+    pub(super) share: Option<Arc<Share>>,
 }
 
 /// Observes a [`Runtime`](crate::Runtime): whether its caches have synced, whether it leads, and its metrics.
@@ -84,7 +85,9 @@ impl Monitor {
             .started
             .get()
             .ok_or_else(|| RuntimeError("the operator has no cluster yet".to_owned()))?;
-        let explanation = explain::explain(&started.controllers, kind, key, self.is_leader()).map_err(RuntimeError)?;
+        let works_on_it = started.cluster.transport.policy.fence.may_write()
+            && started.share.as_ref().is_none_or(|share| share.enter(key).is_some());
+        let explanation = explain::explain(&started.controllers, kind, key, works_on_it).map_err(RuntimeError)?;
         Ok(json!(explanation))
     }
 

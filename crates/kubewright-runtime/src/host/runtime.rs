@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
@@ -10,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::assemble::{Assembly, Connection, Scope, assemble, first_failure};
 use super::monitor::Started;
 use super::{Monitor, conflicts, machine};
-use crate::assignment::{self, LeaderElection, Shard};
+use crate::assignment::{self, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
 use crate::author::{Declarations, Reconciler, Setup};
 use crate::cluster::sites::AllowedServer;
@@ -203,8 +204,14 @@ impl Runtime {
     }
 
     /// Starts the watches and the background tasks, but no pass.
-    pub(super) fn start(self, client: kube::Client, policy: Policy) -> Result<Assembly, RuntimeError> {
+    pub(super) fn start(
+        mut self,
+        client: kube::Client,
+        policy: Policy,
+        share: Option<Arc<Share>>,
+    ) -> Result<Assembly, RuntimeError> {
         self.check()?;
+        self.scope.share.clone_from(&share);
         let lease = self.lease().map(|election| election.name);
         let connection = Connection {
             client,
@@ -220,6 +227,7 @@ impl Runtime {
             cluster: cluster.clone(),
             controllers: controllers.clone(),
             lease,
+            share,
         });
         Ok(assembly)
     }
@@ -232,23 +240,32 @@ impl Runtime {
         let lease = self.lease();
         let grace = self.grace;
         let leadership = self.monitor.leadership.clone();
+        let stop = CancellationToken::new();
+        let sharing = lease.as_ref().is_some_and(|it| it.shares_slots).then(|| Sharing {
+            share: Arc::default(),
+            term: Arc::default(),
+            grace,
+            stop: stop.clone(),
+        });
+        let may_work = sharing.as_ref().map_or(&leadership, |sharing| &sharing.term).clone();
+        let share = sharing.as_ref().map(|sharing| sharing.share.clone());
         let Assembly {
             cluster,
             controllers,
             mut background,
-        } = self.start(client, Policy::live(leadership.clone()))?;
+        } = self.start(client, Policy::live(may_work.clone()), share)?;
         let release = CancellationToken::new();
         let mut election = JoinSet::new();
         election.spawn(assignment::lead(
             lease,
             cluster.clone(),
-            leadership.clone(),
+            leadership,
+            sharing,
             release.clone(),
         ));
-        let stop = CancellationToken::new();
         let mut dispatchers = JoinSet::new();
         for controller in controllers {
-            dispatchers.spawn(dispatch(controller, leadership.clone(), stop.clone(), grace));
+            dispatchers.spawn(dispatch(controller, may_work.clone(), stop.clone(), grace));
         }
 
         let death = tokio::select! {

@@ -59,7 +59,7 @@ impl Stage {
             Staging::DryRun => Policy::dry_run(),
             Staging::Simulated => Policy::simulated(),
         };
-        runtime.start(client, policy).map(Self)
+        runtime.start(client, policy, None).map(Self)
     }
 
     fn must_stay_inside(&self, controller: &Controller) -> bool {
@@ -145,6 +145,7 @@ impl Stage {
         let context = PassContext::new(
             controller.runner.clone(),
             controller.runner.targets.peek(key)?,
+            None,
             Cause::Start,
         );
         let running = pass::run(&context, 0);

@@ -15,6 +15,7 @@ pub(crate) struct Identity {
     /// The label that selects children. Its value is `name`.
     pub(crate) label: String,
     pub(crate) shard_label: String,
+    pub(crate) slot_label: String,
     pub(crate) owner_annotation: String,
     pub(crate) hash_annotation: String,
     pub(crate) outline_annotation: String,
@@ -31,6 +32,7 @@ impl Identity {
             domain: domain.to_owned(),
             label: format!("{domain}/managed-by"),
             shard_label: format!("{domain}/shard"),
+            slot_label: format!("{domain}/slot"),
             owner_annotation: format!("{domain}/owner"),
             hash_annotation: description::hash_annotation(domain),
             outline_annotation: description::outline_annotation(domain),

@@ -10,6 +10,7 @@ use super::ledger::Ledger;
 use super::places::Visit;
 use super::status::Draft;
 use super::{Definition, Origin, Reads, Runner, doubt};
+use crate::assignment::Tenure;
 use crate::cluster::events::{Severity, Subject};
 use crate::cluster::{Cluster, Signature, Writer};
 use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner, SiteName};
@@ -20,6 +21,8 @@ pub(crate) struct PassContext {
     pub(crate) runner: Arc<Runner>,
     /// The version that the pass started from.
     pub(crate) target: Arc<Object>,
+    /// Set if the replicas share the slots.
+    pub(crate) tenure: Option<Arc<Tenure>>,
     pub(crate) ledger: Ledger,
     /// The Target, as the caches know whom to wake.
     dependent: Dependent,
@@ -46,14 +49,25 @@ pub(crate) struct PassContext {
 }
 
 impl PassContext {
-    pub(crate) fn new(runner: Arc<Runner>, target: Arc<Object>, cause: Cause) -> Arc<Self> {
+    pub(crate) fn new(
+        runner: Arc<Runner>,
+        target: Arc<Object>,
+        tenure: Option<Arc<Tenure>>,
+        cause: Cause,
+    ) -> Arc<Self> {
         let lost_a_child = runner.memory.of(&target.key, |it| std::mem::take(&mut it.lost_a_child));
-        Self::beginning(runner, target, cause, lost_a_child)
+        Self::beginning(runner, target, tenure, cause, lost_a_child)
     }
 
     /// A pass for the same Target that has declared nothing, and has connected nowhere.
     pub(super) fn sibling(&self) -> Arc<Self> {
-        Self::beginning(self.runner.clone(), self.target.clone(), self.cause.clone(), false)
+        Self::beginning(
+            self.runner.clone(),
+            self.target.clone(),
+            self.tenure.clone(),
+            self.cause.clone(),
+            false,
+        )
     }
 
     /// Has the Target woken for what a sibling has read.
@@ -61,7 +75,13 @@ impl PassContext {
         self.reads.lock().keep(sibling.take_reads());
     }
 
-    fn beginning(runner: Arc<Runner>, target: Arc<Object>, cause: Cause, lost_a_child: bool) -> Arc<Self> {
+    fn beginning(
+        runner: Arc<Runner>,
+        target: Arc<Object>,
+        tenure: Option<Arc<Tenure>>,
+        cause: Cause,
+        lost_a_child: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             visits: runner
                 .definition
@@ -79,6 +99,7 @@ impl PassContext {
             lists_at_start: runner.targets.standing(target.key.namespace()).lists,
             runner,
             target,
+            tenure,
             ledger: Ledger::default(),
             cause,
             reads: Mutex::default(),

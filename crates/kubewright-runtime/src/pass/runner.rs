@@ -11,7 +11,7 @@ use super::memory::Memory;
 use super::stats::PassStats;
 use super::takeover::Inheritance;
 use super::{Definition, Origin};
-use crate::assignment::Shard;
+use crate::assignment::{Shard, Share};
 use crate::cluster::Cluster;
 use crate::model::{Key, KindInfo, Object, Owner};
 use crate::store::{Cache, Wake, departed};
@@ -23,6 +23,8 @@ pub(crate) struct Runner {
     pub(crate) targets: Arc<Cache>,
     /// Set if the Targets are split between several processes.
     pub(crate) shard: Option<Shard>,
+    /// Set if the replicas share the slots.
+    pub(crate) share: Option<Arc<Share>>,
     pub(super) waker: Arc<dyn Wake>,
     pub(crate) stats: PassStats,
     pub(crate) fights: Mutex<Fights>,
@@ -41,6 +43,7 @@ impl Runner {
         cluster: Arc<Cluster>,
         targets: Arc<Cache>,
         shard: Option<Shard>,
+        share: Option<Arc<Share>>,
         waker: Arc<dyn Wake>,
     ) -> Self {
         let actions = Register::new(definition.name.clone(), cluster.transport.policy.clone(), waker.clone());
@@ -49,6 +52,7 @@ impl Runner {
             cluster,
             targets,
             shard,
+            share,
             waker,
             stats: PassStats::default(),
             fights: Mutex::default(),

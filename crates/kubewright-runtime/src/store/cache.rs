@@ -7,16 +7,17 @@ use tokio::sync::{Notify, watch};
 
 use super::contents::Contents;
 use super::{
-    Change, ControllerId, Dependent, Indexer, Knowledge, Partition, Phase, Query, Response, Role, Source, Standing,
-    View, Wake,
+    Change, ControllerId, Dependent, Division, Indexer, Knowledge, Partition, Phase, Query, Response, Role, Source,
+    Standing, View, Wake,
 };
-use crate::model::{ApiError, Class, Key, KindInfo, Object, Version};
+use crate::model::{ApiError, Class, Key, KindInfo, Object, Slot, Version};
 
 /// The objects of one source in one cluster.
 pub(crate) struct Cache {
     pub(crate) source: Arc<Source>,
     /// The source's selector, and for children the shard's too.
     pub(crate) selector: Selector,
+    pub(crate) division: Option<Division>,
     indexers: Vec<Indexer>,
     contents: Mutex<Contents>,
     /// Whether the first set of views has synced. Namespaces that are added later do not reset it.
@@ -26,11 +27,17 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(super) fn new(source: Arc<Source>, selector: Selector, indexers: Vec<Indexer>) -> Self {
+    pub(super) fn new(
+        source: Arc<Source>,
+        selector: Selector,
+        division: Option<Division>,
+        indexers: Vec<Indexer>,
+    ) -> Self {
         let contents = Mutex::new(Contents::new(indexers.len()));
         Self {
             source,
             selector,
+            division,
             indexers,
             contents,
             first_sync: watch::Sender::new(false),
@@ -150,6 +157,24 @@ impl Cache {
         }
     }
 
+    /// Whether it has been listed since this replica got the slot, and so has all that the last holder wrote. Another
+    /// namespace than the Target's is not waited for while its watch fails.
+    pub(crate) fn has_listed(&self, slot: Slot, epoch: u64, namespace: Option<&str>) -> bool {
+        if self.division.is_none() {
+            return true;
+        }
+        let contents = self.contents.lock();
+        let is_done = |(partition, View { standing, .. }): (&Partition, &View)| {
+            let is_elsewhere = partition.is_some() && partition.as_deref() != namespace;
+            standing
+                .slots
+                .as_ref()
+                .is_some_and(|slots| slots.get(&slot) == Some(&epoch))
+                || (is_elsewhere && standing.trouble.is_some())
+        };
+        !contents.served || contents.views.iter().all(is_done)
+    }
+
     pub(crate) fn edit_standing(&self, partition: &Partition, edit: impl FnOnce(&mut Standing)) {
         if let Some(view) = self.contents.lock().views.get_mut(partition) {
             edit(&mut view.standing);
@@ -227,8 +252,24 @@ impl Cache {
         } else {
             Phase::Loading
         };
-        let changes = edit(view);
+        let slots_before = view.standing.slots.clone();
+        let mut changes = edit(view);
         let has_just_synced = phase == Phase::Loading && view.is_synced();
+        if let (Some(division), Some(before), Some(after)) = (&self.division, &slots_before, &view.standing.slots)
+            && before != after
+        {
+            // Nothing has happened to an object that only comes or goes with its slot.
+            let has_moved = |change: &mut Change| {
+                let slot = change
+                    .new
+                    .as_ref()
+                    .or(change.old.as_ref())
+                    .and_then(|it| division.slot(it));
+                slot.is_some_and(|slot| before.get(&slot) != after.get(&slot))
+            };
+            let moved: Vec<Change> = changes.extract_if(.., has_moved).collect();
+            contents.propagate(&moved, &self.kind().name, Phase::Loading);
+        }
         contents.propagate(&changes, &self.kind().name, phase);
         if has_just_synced {
             self.announce_views(&contents);
@@ -281,7 +322,9 @@ impl Cache {
     }
 
     fn selects(&self, object: &Object) -> bool {
-        self.selector.selects_all() || self.selector.matches(&object.meta().labels)
+        let is_in_our_slots = |division: &Division| division.keeps(object, &division.current());
+        (self.selector.selects_all() || self.selector.matches(&object.meta().labels))
+            && self.division.as_ref().is_none_or(is_in_our_slots)
     }
 
     pub(super) fn begin_write(&self, key: &Key, writer: &Dependent) {

@@ -6,7 +6,7 @@ use kube::core::Expression;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Cache, Coverage, Dependent, IndexId, Indexer, Response, Source};
+use super::{Cache, Coverage, Dependent, Division, IndexId, Indexer, Response, Source};
 use crate::model::{ApiError, Class, Key, KindInfo, Version};
 
 /// The caches that a cluster is to have.
@@ -16,6 +16,7 @@ pub(crate) struct CachePlan(Vec<PlannedCache>);
 struct PlannedCache {
     source: Arc<Source>,
     extra_requirement: Option<Expression>,
+    division: Option<Division>,
     indexers: Vec<Indexer>,
 }
 
@@ -38,6 +39,11 @@ impl CachePlan {
         self.entry(source.clone()).extra_requirement = Some(requirement);
     }
 
+    /// Leaves out of a cache the objects of other replicas' slots.
+    pub(crate) fn divide(&mut self, source: &Source, division: Division) {
+        self.entry(source.clone()).division = Some(division);
+    }
+
     fn entry(&mut self, source: Source) -> &mut PlannedCache {
         // Each controller fills its own cache of local Targets, so those are never shared.
         let is_shared = source.coverage != Coverage::Local;
@@ -46,6 +52,7 @@ impl CachePlan {
             self.0.push(PlannedCache {
                 source: Arc::new(source),
                 extra_requirement: None,
+                division: None,
                 indexers: Vec::new(),
             });
             self.0.len() - 1
@@ -58,7 +65,12 @@ impl CachePlan {
         let build = |planned: &PlannedCache| {
             let mut selector = planned.source.selector.clone();
             selector.extend(planned.extra_requirement.clone());
-            Arc::new(Cache::new(planned.source.clone(), selector, planned.indexers.clone()))
+            Arc::new(Cache::new(
+                planned.source.clone(),
+                selector,
+                planned.division.clone(),
+                planned.indexers.clone(),
+            ))
         };
         Caches(Arc::new(CacheList {
             caches: self.0.iter().map(build).collect(),
@@ -96,7 +108,7 @@ impl Caches {
             return known.clone();
         }
         let selector = source.selector.clone();
-        let cache = Arc::new(Cache::new(Arc::new(source), selector, Vec::new()));
+        let cache = Arc::new(Cache::new(Arc::new(source), selector, None, Vec::new()));
         self.0.caches.push(cache.clone());
         self.0.added.notify_one();
         cache

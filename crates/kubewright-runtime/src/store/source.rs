@@ -13,6 +13,8 @@ pub(crate) struct Source {
     pub(crate) optional: bool,
     /// For children, whether every shard watches them all. They then have no shard label.
     pub(crate) is_unsharded: bool,
+    /// Whether it has only the Targets in this replica's slots, so that a handle for the same kind cannot share it.
+    pub(crate) is_divided: bool,
 }
 
 /// Where a source's objects come from.
@@ -45,6 +47,7 @@ impl Source {
             coverage,
             optional: false,
             is_unsharded: false,
+            is_divided: false,
         }
     }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::model::{ApiError, Key, Object, Version};
+use crate::model::{ApiError, Holdings, Key, Object, Version};
 
 /// What a response says about an object.
 #[derive(Clone)]
@@ -69,6 +69,8 @@ pub(crate) struct Standing {
     pub(crate) is_in_doubt: bool,
     /// How many lists have replaced its content.
     pub(crate) lists: u64,
+    /// In a divided cache, the slots that the latest list was for.
+    pub(crate) slots: Option<Arc<Holdings>>,
 }
 
 /// A response that the watch has not caught up with.

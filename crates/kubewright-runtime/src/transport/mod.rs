@@ -116,25 +116,25 @@ impl Transport {
         kube::Client::new(service, self.wire.default_namespace())
     }
 
-    /// The body of a successful answer, as soon as it begins.
-    pub(crate) async fn stream(&self, mut request: BuiltRequest, access: Access) -> kube::Result<Body> {
+    /// A successful answer, as soon as it begins.
+    pub(crate) async fn stream(&self, mut request: BuiltRequest, access: Access) -> kube::Result<Response<Body>> {
         if let Ok(request) = &mut request {
             request.extensions_mut().insert(Streamed);
         }
-        self.body(request, access).await
+        self.success(request, access).await
     }
 
     /// The text of a successful answer.
     pub(crate) async fn text(&self, request: BuiltRequest, access: Access) -> kube::Result<String> {
-        read(self.body(request, access).await?).await
+        read(self.success(request, access).await?.into_body()).await
     }
 
-    async fn body(&self, request: BuiltRequest, access: Access) -> kube::Result<Body> {
+    async fn success(&self, request: BuiltRequest, access: Access) -> kube::Result<Response<Body>> {
         let request = request.map_err(kube::Error::BuildRequest)?.map(Into::into);
         let response = self.send(request, access).await;
         let response = response.map_err(|error| kube::Error::Service(error.into()))?;
         if response.status().is_success() {
-            return Ok(response.into_body());
+            return Ok(response);
         }
         let retry_after = retry::retry_after(&response);
         let (head, body) = response.into_parts();

@@ -62,6 +62,9 @@ pub(crate) struct Flags {
     /// Reconcile only while holding a Lease, so that several replicas can run
     #[arg(long)]
     pub(crate) leader_elect: bool,
+    /// Have every replica reconcile a share of the objects, and not only the leader. It implies --leader-elect
+    #[arg(long)]
+    pub(crate) auto_shard: bool,
     /// The Lease's namespace. The default is the operator's own
     #[arg(long, value_name = "NAME")]
     pub(crate) leader_election_namespace: Option<String>,

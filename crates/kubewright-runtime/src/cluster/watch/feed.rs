@@ -19,8 +19,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Class, Object, Packer, Version};
-use crate::store::{Cache, Change, Partition, View};
+use crate::model::{ApiError, Class, Holdings, Object, Packer, Version};
+use crate::store::{Cache, Change, Division, Partition, View};
 use crate::transport::{Access, Listing, Pager, describe_failure};
 
 /// The server ends each watch after some time in this range, so that they do not all start again together.
@@ -46,6 +46,8 @@ pub(super) struct Feed<'a> {
     has_broken_off: bool,
     /// How many outages there had been when the last watch started.
     outages: u64,
+    /// In a divided cache, the slots that the latest list was for.
+    slots: Option<Arc<Holdings>>,
 }
 
 impl<'a> Feed<'a> {
@@ -64,6 +66,7 @@ impl<'a> Feed<'a> {
             position: None,
             has_broken_off: false,
             outages: 0,
+            slots: None,
         }
     }
 
@@ -126,6 +129,7 @@ impl<'a> Feed<'a> {
     async fn list(&mut self) -> Result<(), ApiError> {
         let (cluster, listing) = (self.cluster, self.listing());
         let _turn = self.list_turns.acquire().await;
+        self.slots = self.cache.division.as_ref().map(Division::current);
         let mut pager = Pager::new(ListParams {
             label_selector: self.selector(),
             ..ListParams::default()
@@ -135,7 +139,8 @@ impl<'a> Feed<'a> {
                 self.edit(View::begin_list);
             }
             let keep = |item: &RawValue| {
-                if let Some(object) = self.object(item) {
+                if let Some(object) = self.object(item).filter(|object| self.keeps(object)) {
+                    let object = self.stored(object);
                     self.edit(|view| view.listed(object));
                 }
             };
@@ -144,7 +149,10 @@ impl<'a> Feed<'a> {
             }
         }
         self.cache.set_served(true);
-        self.update(View::end_list);
+        self.update(|view| {
+            view.standing.slots.clone_from(&self.slots);
+            view.end_list()
+        });
         if let Some(version) = pager.version {
             self.advance(version);
         }
@@ -254,7 +262,12 @@ impl<'a> Feed<'a> {
                 .headers_mut()
                 .insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        self.cluster.transport.stream(request, Access::AnyReplica).await
+        Ok(self
+            .cluster
+            .transport
+            .stream(request, Access::AnyReplica)
+            .await?
+            .into_body())
     }
 
     fn event(&mut self, line: &[u8]) -> Result<(), ApiError> {
@@ -289,7 +302,9 @@ impl<'a> Feed<'a> {
                         return Err(self.cluster.lose_history(self.cache.kind()));
                     }
                     self.position = Some(object.version.clone());
-                    self.update(|view| view.watched(object, r#type == "DELETED"));
+                    let is_gone = r#type == "DELETED" || !self.keeps(&object);
+                    let object = if is_gone { Arc::new(object) } else { self.stored(object) };
+                    self.update(|view| view.watched(object, is_gone));
                 }
             }
         }
@@ -297,7 +312,7 @@ impl<'a> Feed<'a> {
     }
 
     /// Nothing of it is decoded but the metadata, so no stored value can fail a list.
-    fn object(&mut self, json: &RawValue) -> Option<Arc<Object>> {
+    fn object(&self, json: &RawValue) -> Option<Object> {
         let mut object = match Object::parse(json.get(), &self.cluster.identity) {
             Ok(object) if self.cache.source.metadata_only => object.metadata_only(),
             Ok(object) => object,
@@ -312,11 +327,28 @@ impl<'a> Feed<'a> {
         if object.version.as_str().is_empty() {
             object.version = Version::of_content(json.get());
         }
-        Some(self.cache.index(object.packed(&mut self.packer)))
+        Some(object)
+    }
+
+    fn stored(&mut self, object: Object) -> Arc<Object> {
+        self.cache.index(object.packed(&mut self.packer))
+    }
+
+    fn division(&self) -> Option<(&Division, &Holdings)> {
+        self.cache.division.as_ref().zip(self.slots.as_deref())
+    }
+
+    fn keeps(&self, object: &Object) -> bool {
+        self.division()
+            .is_none_or(|(division, slots)| division.keeps(object, slots))
     }
 
     fn selector(&self) -> Option<String> {
-        let selector = &self.cache.selector;
+        let mut selector = self.cache.selector.clone();
+        selector.extend(
+            self.division()
+                .and_then(|(division, slots)| division.requirement(slots)),
+        );
         if selector.selects_all() {
             None
         } else {

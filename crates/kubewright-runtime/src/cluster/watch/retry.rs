@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use kubewright_internal::LogOnce;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -53,11 +54,13 @@ pub(super) async fn keep_watching(
     };
     let mut offline = cluster.transport.health.offline();
     let mut losses = cluster.history.losses();
+    let mut slots = cache.division.as_ref().map(|division| division.slots.clone());
     let mut feed = Feed::new(&cluster, &cache, &partition, &siblings.list_turns);
     loop {
         let followed = tokio::select! {
             biased;
             _ = losses.changed() => None,
+            Some(Ok(())) = OptionFuture::from(slots.as_mut().map(|slots| slots.changed())) => None,
             result = feed.follow(|| streak.end()) => Some(result),
         };
         let error = match followed {

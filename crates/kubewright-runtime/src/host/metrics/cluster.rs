@@ -36,6 +36,16 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
         leading.collect(),
     )?;
 
+    let slots = started
+        .share
+        .iter()
+        .map(|share| (Vec::new(), count(share.open_slots())));
+    scrape.family(
+        "kubewright_slots",
+        "How many of the 64 slots this replica works in.",
+        slots.collect(),
+    )?;
+
     encode_sites(scrape, started)?;
     let mut kinds: BTreeMap<&str, Totals> = BTreeMap::new();
     for cache in started.cluster.caches.iter() {

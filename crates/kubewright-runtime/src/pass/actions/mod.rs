@@ -30,7 +30,7 @@ pub(crate) fn declare(
     pass.ledger.declare_action(name);
     pass.runner
         .actions
-        .start(&pass.target, name, Declarer::of(step), action, options)
+        .start(pass, name, Declarer::of(step), action, options)
 }
 
 /// The stretch of a Target's life that an action belongs to. A cleanup can have actions too, so the Target's deletion
@@ -82,7 +82,7 @@ impl Register {
 
     fn start(
         self: &Arc<Self>,
-        target: &Object,
+        pass: &PassContext,
         name: &str,
         declarer: Declarer,
         action: impl Action,
@@ -92,20 +92,20 @@ impl Register {
             journal.note(Effect::Action(name.to_owned()));
             return ActionState::Running;
         }
-        let key = target.key.clone();
-        let cancel = CancellationToken::new();
+        let (key, tenure) = (pass.key().clone(), pass.tenure.clone());
+        let cancel = tenure.as_ref().map(|it| it.closing.child_token()).unwrap_or_default();
         {
             let mut entries = self.entries.lock();
             if let Some(entry) = entries.get_mut(&key).and_then(|entries| entries.get_mut(name)) {
                 entry.declarer = declarer;
                 return entry.state;
             }
-            // A pass can get this far after the lead was lost and every action was cancelled.
-            if !self.policy.fence.may_write() {
+            // A pass can get this far after the lead or its slot was lost and every action was cancelled.
+            if !self.policy.fence.may_write() || cancel.is_cancelled() {
                 return ActionState::Running;
             }
             let entry = Entry {
-                life: Life::of(target),
+                life: Life::of(&pass.target),
                 declarer,
                 state: ActionState::Running,
                 cancel: cancel.clone(),
@@ -121,6 +121,8 @@ impl Register {
         let task = async move {
             let ending = action::run_to_its_end(action, options, cancel).await;
             register.end(&key, &name, ending);
+            // The slot may go to another replica only now.
+            drop(tenure);
         };
         tokio::spawn(task.instrument(span));
         ActionState::Running

@@ -10,7 +10,7 @@ use crate::pass::PassContext;
 
 pub(super) struct Desired {
     pub(super) key: Key,
-    /// It has no shard label, so that a move to another shard does not look like a change. Nor does it have the
+    /// It has no shard or slot label, so that a move to another shard does not look like a change. Nor does it have the
     /// annotations that release 0.1.0 did not write, so that an upgrade does not.
     pub(super) body: Value,
     pub(super) hashes: ApplyHashes,
@@ -46,6 +46,9 @@ impl Desired {
         let mut metadata = metadata(&given, &key, handle, owner);
         if let Some(shard) = &pass.runner.shard {
             metadata["labels"][&shard.label] = Value::Null;
+        }
+        if pass.tenure.is_some() {
+            metadata["labels"][&owner.identity.slot_label] = Value::Null;
         }
         metadata["annotations"][&owner.identity.outline_annotation] = Value::Null;
         metadata["annotations"][&owner.identity.place_annotation] = Value::Null;
@@ -97,6 +100,9 @@ impl Desired {
             && let Some(name) = &shard.name
         {
             body["metadata"]["labels"][&shard.label] = name.as_str().into();
+        }
+        if let Some(slot) = handle.slot(pass) {
+            body["metadata"]["labels"][&identity.slot_label] = slot.into();
         }
         body
     }

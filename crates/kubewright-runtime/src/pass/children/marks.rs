@@ -36,8 +36,12 @@ impl Marks<'_> {
         // A child of release 0.1.0 has neither of these, and must not be written for that.
         let has = |annotation| meta.annotations.contains_key(annotation);
         let has_lost_its_place = has(&owner.identity.outline_annotation) && !has(&owner.identity.place_annotation);
+        // A child without a slot label reaches every replica, but one with the wrong label may not reach its own.
+        let slots = (meta.labels.get(&owner.identity.slot_label), self.handle.slot(self.pass));
+        let is_in_another_slot = matches!(slots, (Some(found), Some(wanted)) if *found != wanted);
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
             && !has_lost_its_place
+            && !is_in_another_slot
             && self.handle.is_in_shard(self.pass, child)
             && (!needs_reference || owner.controls(&child.key, meta))
             && !self.pass.definition().rules.predecessor.holds_fields_of(child)
@@ -49,6 +53,9 @@ impl Marks<'_> {
         let mut labels = json!({&identity.label: identity.name});
         if let Some(shard) = self.handle.shard(self.pass) {
             labels[&shard.label] = json!(shard.name);
+        }
+        if let Some(slot) = self.handle.slot(self.pass) {
+            labels[&identity.slot_label] = slot.into();
         }
         let annotations = json!({
             &identity.owner_annotation: owner.stamp(self.handle.retain, self.step).to_text(),

@@ -114,6 +114,12 @@ impl ChildKind {
         self.shard(pass).is_none_or(|shard| shard.holds(child))
     }
 
+    /// The value of the children's slot label.
+    fn slot(&self, pass: &PassContext) -> Option<String> {
+        let tenure = pass.tenure.as_ref().filter(|_| !self.source.is_unsharded)?;
+        Some(tenure.slot.to_string())
+    }
+
     /// Declares the child of this name, if the input that has this hash is already known to change nothing in it. This
     /// spares most applies from building a body and decoding the child.
     pub(crate) fn keep_if_unchanged(

@@ -1,0 +1,120 @@
+//! The slots that this replica works in, and the work that is under way in each.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Holdings, Key, Slot, slot_of};
+
+/// How long cancelled work gets to stop.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
+/// This replica's right to work in one slot. Each pass and each action keeps a reference, and the slot is not given up
+/// while one does.
+pub(crate) struct Tenure {
+    pub(crate) slot: Slot,
+    pub(crate) epoch: u64,
+    /// No more passes start, and actions are to end.
+    pub(crate) closing: CancellationToken,
+    /// Passes are cancelled.
+    pub(crate) overdue: CancellationToken,
+}
+
+#[derive(Default)]
+pub(crate) struct Share {
+    /// Each that is closing has the time at which it is overdue.
+    tenures: Mutex<Vec<(Arc<Tenure>, Option<Instant>)>>,
+    cached: watch::Sender<Arc<Holdings>>,
+    /// For each slot, how often it has been opened.
+    openings: watch::Sender<Holdings>,
+}
+
+impl Share {
+    /// `None` unless a pass for this Target may start here.
+    pub(crate) fn enter(&self, target: &Key) -> Option<Arc<Tenure>> {
+        self.tenure_of(slot_of(target))
+    }
+
+    pub(super) fn tenure_of(&self, slot: Slot) -> Option<Arc<Tenure>> {
+        let tenures = self.tenures.lock();
+        let open = tenures
+            .iter()
+            .find(|(it, deadline)| it.slot == slot && deadline.is_none());
+        open.map(|(tenure, _)| tenure.clone())
+    }
+
+    pub(crate) fn open_slots(&self) -> usize {
+        self.tenures.lock().iter().filter(|(_, due)| due.is_none()).count()
+    }
+
+    /// The slots that the caches are to hold.
+    pub(crate) fn cached(&self) -> watch::Receiver<Arc<Holdings>> {
+        self.cached.subscribe()
+    }
+
+    /// A slot's number rises when its Targets all need a pass.
+    pub(crate) fn openings(&self) -> watch::Receiver<Holdings> {
+        self.openings.subscribe()
+    }
+
+    /// Opens and closes slots. Work gets `grace` to end in one that is being given up, and none in one that is no longer
+    /// held. Returns the slots in which work is under way, or may still start.
+    pub(super) fn follow(
+        &self,
+        held: &Holdings,
+        giving: &BTreeSet<Slot>,
+        grace: Duration,
+        now: Instant,
+    ) -> BTreeSet<Slot> {
+        let mut tenures = self.tenures.lock();
+        tenures.retain_mut(|(tenure, deadline)| {
+            if held.get(&tenure.slot) != Some(&tenure.epoch) {
+                *deadline = Some(deadline.map_or(now, |earlier| earlier.min(now)));
+            } else if giving.contains(&tenure.slot) {
+                deadline.get_or_insert(now + grace);
+            }
+            let Some(deadline) = *deadline else { return true };
+            tenure.closing.cancel();
+            if now >= deadline {
+                tenure.overdue.cancel();
+            }
+            Arc::strong_count(tenure) > 1 && now < deadline + LAST_CALL
+        });
+        let mut busy: Holdings = tenures.iter().map(|(it, _)| (it.slot, it.epoch)).collect();
+        let mut opened = Vec::new();
+        for (&slot, &epoch) in held {
+            if !giving.contains(&slot) && !busy.contains_key(&slot) {
+                let (closing, overdue) = Default::default();
+                tenures.push((
+                    Arc::new(Tenure {
+                        slot,
+                        epoch,
+                        closing,
+                        overdue,
+                    }),
+                    None,
+                ));
+                busy.insert(slot, epoch);
+                opened.push(slot);
+            }
+        }
+        drop(tenures);
+
+        // A pass that is still running must not see its children vanish.
+        let mut cached = held.clone();
+        cached.extend(&busy);
+        if **self.cached.borrow() != cached {
+            self.cached.send_replace(cached.into());
+        }
+        for slot in opened {
+            self.openings
+                .send_modify(|counts| *counts.entry(slot).or_default() += 1);
+        }
+        busy.into_keys().collect()
+    }
+}

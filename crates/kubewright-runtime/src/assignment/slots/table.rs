@@ -1,0 +1,138 @@
+//! Who holds which slot, and what would be fair. Pure.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Holdings, SLOTS, Slot};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub(super) struct Table {
+    /// The latest that has been given out.
+    epoch: u64,
+    /// In the order in which they joined.
+    pub(super) members: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(super) struct Entry {
+    pub(super) name: String,
+    /// The name of its Lease.
+    pub(super) seat: String,
+    pub(super) state: State,
+    pub(super) slots: Holdings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(super) enum State {
+    /// It may still be working by a table that has been lost, so no slot is given out until it answers or dies.
+    Awaited,
+    Working,
+    Leaving,
+}
+
+impl Entry {
+    /// The hash of the pod template, if the name starts as that of a Deployment's pod does.
+    fn revision(&self) -> Option<&str> {
+        let mut parts = self.name.split('_').next()?.rsplit('-');
+        let (pod, hash, _deployment) = (parts.next()?, parts.next()?, parts.next()?);
+        let is_generated = |part: &str| part.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c));
+        (pod.len() == 5 && is_generated(pod) && is_generated(hash)).then_some(hash)
+    }
+}
+
+impl Table {
+    /// `None` if it has been damaged.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let table: Self = serde_json::from_str(text).ok()?;
+        let (mut names, mut slots) = (BTreeSet::new(), BTreeSet::new());
+        let is_sound = table
+            .members
+            .iter()
+            .all(|it| names.insert(&it.name) && it.slots.keys().all(|slot| *slot < SLOTS && slots.insert(*slot)));
+        is_sound.then_some(table)
+    }
+
+    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
+        self.members.iter().find(|entry| entry.name == name)
+    }
+
+    /// Adds a member, or changes its state.
+    pub(super) fn enter(&mut self, name: &str, seat: &str, state: State) {
+        match self.members.iter_mut().find(|entry| entry.name == name) {
+            Some(entry) => entry.state = state,
+            None => self.members.push(Entry {
+                name: name.to_owned(),
+                seat: seat.to_owned(),
+                state,
+                slots: Holdings::new(),
+            }),
+        }
+    }
+
+    pub(super) fn free(&mut self, slots: &BTreeSet<Slot>) {
+        for entry in &mut self.members {
+            entry.slots.retain(|slot, _| !slots.contains(slot));
+        }
+    }
+
+    fn working(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.members.iter().filter(|entry| entry.state == State::Working)
+    }
+
+    /// Those that may be given slots, each with its fair number. In a rolling update the old pods are about to end, so
+    /// only the revision that joined last counts.
+    fn quotas(&self) -> Vec<(&Entry, usize)> {
+        let newest = self.working().next_back().and_then(Entry::revision);
+        let takers: Vec<&Entry> = self.working().filter(|entry| entry.revision() == newest).collect();
+        let quota = |place: usize| (place..SLOTS.into()).step_by(takers.len()).count();
+        takers
+            .iter()
+            .enumerate()
+            .map(|(place, entry)| (*entry, quota(place)))
+            .collect()
+    }
+
+    /// Whom a member that leaves passes the lead to.
+    pub(super) fn successor(&self) -> Option<&str> {
+        self.quotas().first().map(|(entry, _)| entry.name.as_str())
+    }
+
+    /// The slots that a member has beyond its fair number, among those that it has had longest. There are none during
+    /// a rolling update, which would only move them again.
+    pub(super) fn surplus(&self, name: &str) -> BTreeSet<Slot> {
+        let quotas = self.quotas();
+        let is_stable = quotas.len() == self.members.len();
+        let Some((entry, quota)) = quotas.into_iter().find(|(entry, _)| is_stable && entry.name == name) else {
+            return BTreeSet::new();
+        };
+        let mut slots: Vec<Slot> = entry.slots.keys().copied().collect();
+        slots.sort_by_key(|slot| entry.slots.get(slot));
+        slots.truncate(slots.len().saturating_sub(quota));
+        slots.into_iter().collect()
+    }
+
+    /// Gives each free slot to whoever lacks the most. Epochs start from the time of day, so that they go on rising
+    /// after a table has been lost.
+    pub(super) fn fill(&mut self, unix_milliseconds: u64) {
+        if self.members.iter().any(|entry| entry.state == State::Awaited) {
+            return;
+        }
+        let epoch = self.epoch.saturating_add(1).max(unix_milliseconds);
+        for slot in 0..SLOTS {
+            if self.members.iter().any(|entry| entry.slots.contains_key(&slot)) {
+                continue;
+            }
+            let lack = |(entry, quota): &(&Entry, usize)| *quota as isize - entry.slots.len() as isize;
+            let taker = self
+                .quotas()
+                .into_iter()
+                .max_by_key(lack)
+                .map(|(it, _)| it.name.clone());
+            if let Some(entry) = self.members.iter_mut().find(|it| Some(&it.name) == taker.as_ref()) {
+                entry.slots.insert(slot, epoch);
+                self.epoch = epoch;
+            }
+        }
+    }
+}
