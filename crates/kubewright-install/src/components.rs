@@ -16,6 +16,7 @@ use crate::{Component, Install, monitoring, rbac, secret_access, some, value};
 pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
     let mut all = vec![
         high_availability(install),
+        auto_sharding(install),
         network_policy(install),
         single_namespace(install),
         namespace_selector(install),
@@ -72,6 +73,19 @@ fn high_availability(install: Install<'_>) -> Component {
         patches: vec![deployment_patch(
             install,
             json!({"replicas": 2, "template": {"spec": {"topologySpreadConstraints": spread}}}),
+        )],
+    }
+}
+
+fn auto_sharding(install: Install<'_>) -> Component {
+    let variable = json!({"name": "OPERATOR_AUTO_SHARD", "value": "true"});
+    Component {
+        name: "auto-sharding",
+        about: "Has every replica reconcile a share of the objects, and not only the leader.",
+        objects: Vec::new(),
+        patches: vec![deployment_patch(
+            install,
+            json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": [variable]}]}}}),
         )],
     }
 }

@@ -11,7 +11,8 @@ use xtask::checkout::repository;
 
 use crate::{kubectl, our_xtask, output};
 
-const COMPONENTS: [(&str, &str); 7] = [
+const COMPONENTS: [(&str, &str); 8] = [
+    ("auto-sharding", "autoSharding=true"),
     ("high-availability", "highAvailability=true"),
     ("network-policy", "networkPolicy=true"),
     ("single-namespace", "singleNamespace=true"),

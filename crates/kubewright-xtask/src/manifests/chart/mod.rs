@@ -65,7 +65,8 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str, p
     ];
     // The objects of these two are roles, which the templates make.
     let components = install.components().into_iter();
-    let components = components.filter(|it| !["single-namespace", "namespace-selector"].contains(&it.name));
+    let components =
+        components.filter(|it| !["auto-sharding", "single-namespace", "namespace-selector"].contains(&it.name));
     data.extend(components.map(|component| (component.name, component.objects)));
     for (file, objects) in data.iter().filter(|(_, objects)| !objects.is_empty()) {
         add(&format!("files/{file}.yaml"), &yaml::write(objects)?);
