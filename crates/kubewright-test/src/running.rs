@@ -125,6 +125,14 @@ impl Running {
         Ok(())
     }
 
+    /// Stops a program where it is, as a paused virtual machine would, or lets it go on.
+    pub fn set_frozen(&self, frozen: bool) -> Result<()> {
+        match &self.body {
+            Body::Task { .. } => bail!("only a program can be frozen; start it with `Cluster::launch_program`"),
+            Body::Process(process) => Ok(process.set_frozen(frozen)?),
+        }
+    }
+
     /// Shuts it down and waits. It is an error if the operator does not end cleanly.
     pub async fn stop(&mut self) -> Result<()> {
         self.terminate()?;

@@ -5,7 +5,7 @@ use anyhow::ensure;
 use kube::Api;
 use kube::api::PostParams;
 use kubewright_test::{Cluster, Result, eventually};
-use serde_json::json;
+use serde_json::{Value, json};
 use webapp_api::v1::WebApp;
 
 use crate::{image, kubectl, operator_namespace, ready_webapp, webapp, xtask};
@@ -92,4 +92,30 @@ async fn a_rolling_update_fails_no_webhook_call() -> Result<()> {
     let (calls, ()) = tokio::try_join!(call, update)?;
     println!("{calls} calls were answered during the update");
     Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs `cargo xtask e2e`"]
+async fn replicas_share_the_slots_with_no_restart_of_an_app() -> Result<()> {
+    let sandbox = ready_webapp(&Cluster::e2e().await?).await?;
+    let pods = format!("get pods -o name -n {}", sandbox.name());
+    let before = kubectl(&pods).await?;
+    xtask(&format!("deploy --overlay auto-sharding --image {}", image())).await?;
+    let table = format!(
+        "get lease webapp-operator.slots.table -o json -n {}",
+        operator_namespace()
+    );
+    eventually(async || {
+        let lease: Value = serde_json::from_str(&kubectl(&table).await?)?;
+        let table = lease["metadata"]["annotations"]["demo.example.com/slots"].as_str();
+        let table: Value = serde_json::from_str(table.unwrap_or_default())?;
+        let members = table["members"].as_array().into_iter().flatten();
+        let shares: Vec<usize> = members.filter_map(|it| Some(it["slots"].as_object()?.len())).collect();
+        ensure!(shares == [22, 21, 21], "{table}");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(kubectl(&pods).await?, before);
+    sandbox.patch::<WebApp>("web", json!({"spec": {"replicas": 2}})).await?;
+    sandbox.wait_ready::<WebApp>("web").await.map(drop)
 }

@@ -52,6 +52,10 @@ impl Proxy {
         self.0.send_replace(Mode::Open);
     }
 
+    pub(crate) fn stall(&self) {
+        self.0.send_replace(Mode::Stalled);
+    }
+
     pub(crate) fn refuse(&self) {
         self.0.send_replace(Mode::Refusing);
     }
@@ -157,7 +161,7 @@ async fn a_leader_behind_a_stalled_connection_never_writes_beside_its_successor(
     let failover = async {
         let before = work(&first);
         eventually(async || Ok(anyhow::ensure!(work(&first) > before + 4))).await?;
-        proxy.0.send_replace(Mode::Stalled);
+        proxy.stall();
         wait_for_log(&second, "reconciling").await?;
         assert!(
             first.log().contains("no longer leading"),

@@ -11,6 +11,7 @@ mod histories;
 mod leaders;
 mod process;
 mod reconcile;
+mod slots;
 mod telemetry;
 mod webhooks;
 

@@ -32,6 +32,7 @@ mod sets;
 mod shards;
 mod signs;
 mod sites;
+mod slots;
 mod staleness;
 mod stand_ins;
 mod status;
