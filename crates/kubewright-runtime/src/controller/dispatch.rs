@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -27,11 +28,6 @@ pub(crate) async fn dispatch(
 ) -> Result<(), String> {
     let mut leading = leadership.subscribe();
     while stop.run_until_cancelled(wait_to_start(&controller, &mut leading)).await == Some(true) {
-        tracing::info!(
-            controller = controller.name(),
-            workers = controller.pacing.workers.working,
-            "reconciling"
-        );
         let mut workers = Workers {
             controller: &controller,
             passes: JoinSet::new(),
@@ -53,7 +49,7 @@ pub(crate) async fn dispatch(
     Ok(())
 }
 
-/// Waits for the caches, the prerequisites and the lead. Returns false if the lead can never come.
+/// Waits for the lead, and for what a first pass needs. Returns false if the lead can never come.
 async fn wait_to_start(controller: &Controller, leading: &mut watch::Receiver<bool>) -> bool {
     loop {
         controller.stand_by();
@@ -64,7 +60,7 @@ async fn wait_to_start(controller: &Controller, leading: &mut watch::Receiver<bo
         tokio::select! {
             biased;
             _ = leading.changed() => {}
-            () = controller.prepared() => return true,
+            () = controller.prepared_for_changes() => return true,
         }
     }
 }
@@ -90,6 +86,8 @@ impl Workers<'_> {
         let mut last_start = Instant::now();
         let mut openings = runner.share.as_ref().map(|share| share.openings());
         let mut opened = openings.as_ref().map(|it| it.borrow().clone()).unwrap_or_default();
+        let mut prepared = Box::pin(self.controller.prepared().fuse());
+        queue.with(|schedule, _| schedule.serves_only_changes = true);
         loop {
             let not_before = offline.borrow().then_some(last_start + OFFLINE_PACE);
             tokio::select! {
@@ -98,6 +96,10 @@ impl Workers<'_> {
                     if let Err(panic) = ended {
                         return panic.to_string();
                     }
+                }
+                () = &mut prepared => {
+                    queue.with(|schedule, _| schedule.serves_only_changes = false);
+                    tracing::info!(controller = self.controller.name(), workers = pacing.workers.working, "reconciling");
                 }
                 _ = offline.changed() => {
                     if !*offline.borrow() {

@@ -26,7 +26,7 @@ pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
 use crate::assignment::{Shard, Share, Tenure};
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Cause, Holdings, Key, KindInfo, slot_of};
+use crate::model::{Object, ApiError, Cause, Holdings, Key, KindInfo, slot_of};
 use crate::pass::{Reads, Runner};
 use crate::queue::Queue;
 use crate::store::{Cache, Dependent, Knowledge, Role, Source};
@@ -112,6 +112,26 @@ impl Controller {
             cache.synced().await;
         }
         join_all(self.prerequisites.clone()).await;
+    }
+
+    /// Like `prepared`, but if the controller has early passes, it does not wait for the children.
+    async fn prepared_for_changes(&self) {
+        for cache in self.caches.iter().filter(|cache| !self.can_start_without(cache)) {
+            cache.synced().await;
+        }
+        join_all(self.prerequisites.clone()).await;
+    }
+
+    fn can_start_without(&self, cache: &Arc<Cache>) -> bool {
+        self.runner.has_early_passes() && self.runner.holds_children(cache)
+    }
+
+    /// Whether a pass can run now, although some of the caches that it waits for have not synced.
+    fn may_run_early(&self, target: &Object) -> bool {
+        let namespace = target.key.namespace();
+        let is_enough =
+            |cache: &Arc<Cache>| self.can_start_without(cache) || cache.knowledge(namespace) != Knowledge::Unsynced;
+        self.runner.may_run_early(target) && self.caches.iter().all(is_enough) && !self.runner.is_in_doubt(namespace)
     }
 
     /// Lets go of all that only a leader needs, so that a standby's memory does not grow as Targets come and go.

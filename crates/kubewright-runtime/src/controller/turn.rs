@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::{Controller, report};
 use crate::assignment::Tenure;
-use crate::model::{Backoff, Object, panics};
+use crate::model::{Cause, Backoff, Object, panics};
 use crate::pass::{self, Ending, Handover, PassContext};
 use crate::queue::{Next, Turn};
 use crate::transport::on_long_wait;
@@ -119,9 +119,11 @@ impl TakenTurn {
         {
             return Some(Next::Held(hold));
         }
-        self.controller
-            .waits_for_caches(&target.key)
-            .then(|| self.wait_for_caches())
+        let is_early_change = || self.turn.cause == Cause::Changed && self.controller.may_run_early(target);
+        if self.controller.waits_for_caches(&target.key) && !is_early_change() {
+            return Some(self.wait_for_caches());
+        }
+        None
     }
 
     async fn run_pass(&mut self, target: Arc<Object>, tenure: Option<Arc<Tenure>>) -> Next {

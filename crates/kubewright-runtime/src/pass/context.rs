@@ -29,6 +29,10 @@ pub(crate) struct PassContext {
     pub(super) cause: Cause,
     /// How often the Target's view had been listed when the pass began.
     pub(super) lists_at_start: u64,
+    /// Whether the children were still being listed when the pass began. See `early.rs`.
+    pub(super) is_early: bool,
+    /// Set once an early pass has asked a cache what that cannot tell yet.
+    pub(super) has_met_a_gap: AtomicBool,
     reads: Mutex<Reads>,
     pub(super) status: Mutex<Draft>,
     /// The notes that this pass has set or removed.
@@ -97,6 +101,8 @@ impl PassContext {
                 key: target.key.clone(),
             },
             lists_at_start: runner.targets.standing(target.key.namespace()).lists,
+            is_early: runner.has_early_passes() && runner.is_listing_children(&target),
+            has_met_a_gap: AtomicBool::new(false),
             runner,
             target,
             tenure,
@@ -218,7 +224,7 @@ impl PassContext {
         let found = cache.read(&query, Some(&self.dependent));
         let trust = doubt::require_trust(cache, query.namespace());
         self.reads.lock().add(cache.clone(), query);
-        trust.and(found)
+        self.noting_a_gap(trust.and(found))
     }
 
     /// Like `read`, for one object.

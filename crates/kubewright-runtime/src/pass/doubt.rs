@@ -1,6 +1,8 @@
 //! Keeps a pass from acting on what may be a lost history. See `Standing::is_in_doubt`.
 
-use super::{PassContext, Runner};
+use std::sync::atomic::Ordering;
+
+use super::{early, PassContext, Runner};
 use crate::cluster::{Premise, Write};
 use crate::model::{ApiError, Class};
 use crate::store::Cache;
@@ -33,6 +35,9 @@ impl Premise for PassContext {
         // A status can hold what must not be lost, such as the ID of an outside resource.
         if matches!(write, Write::PatchStatus(_)) || !self.definition().origin.is_cluster() {
             return Ok(());
+        }
+        if self.has_met_a_gap.load(Ordering::Relaxed) {
+            return Err(early::must_run_again());
         }
         let targets = &self.runner.targets;
         let standing = targets.standing(self.key().namespace());

@@ -9,6 +9,7 @@ mod confirm;
 mod context;
 mod definition;
 mod doubt;
+mod early;
 mod ending;
 mod fields;
 mod fights;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fights::Postponed;
 use super::target::Presence;
-use super::{Ending, Handover, PassContext, Section, children, finalizers, prune, status, takeover};
+use super::{early, Ending, Handover, PassContext, Section, children, finalizers, prune, status, takeover};
 use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
 use crate::store::Knowledge;
 
@@ -59,7 +59,11 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
     if finalizers::add(pass, meta).await? == Presence::Gone {
         return Ok(Ending::Released);
     }
-    let mut outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
+    let result = pass.definition().logic.run(pass.clone(), Section::Reconcile).await;
+    if pass.is_early {
+        return Err(early::must_run_again().into());
+    }
+    let mut outcome = result?;
     children::take_back_kept(pass).await;
     if let Some(complete) = pass.ledger.complete(&outcome) {
         match &pass.definition().handles.places {

@@ -61,6 +61,16 @@ impl Cache {
         self.contents.lock().dependents.subscribe(controller, role, waker);
     }
 
+    pub(crate) fn holds_targets(&self) -> bool {
+        let contents = self.contents.lock();
+        contents.dependents.roles().any(|it| matches!(it, Role::Targets { .. }))
+    }
+
+    pub(crate) fn holds_children(&self) -> bool {
+        let contents = self.contents.lock();
+        contents.dependents.roles().any(|it| matches!(it, Role::Children))
+    }
+
     /// `observer` is called under the cache's lock, before anyone is woken. It must be quick and read no cache.
     pub(crate) fn observe(&self, observer: impl Fn(&Change, Phase) + Send + Sync + 'static) {
         self.contents.lock().dependents.observe(Box::new(observer));

@@ -20,6 +20,7 @@ struct State {
     held: HashSet<&'static str>,
     expiries: HashMap<&'static str, u32>,
     stalled: HashSet<&'static str>,
+    stalled_lists: HashSet<&'static str>,
     /// Watches that are older than the last change of this stay open, and say nothing.
     mutings: u32,
     slow_responses: bool,
@@ -45,10 +46,16 @@ impl Faults {
         self.state.send_modify(|state| state.stalled.extend([resource]));
     }
 
+    /// Lists of this resource get no answer until `resume`. Requests for single objects do.
+    pub(crate) fn stall_lists(&self, resource: &'static str) {
+        self.state.send_modify(|state| state.stalled_lists.extend([resource]));
+    }
+
     pub(crate) fn resume(&self, resource: &'static str) {
         self.state.send_modify(|state| {
             state.held.remove(resource);
             state.stalled.remove(resource);
+            state.stalled_lists.remove(resource);
         });
     }
 
@@ -90,6 +97,8 @@ impl Faults {
                 let writing = !request.method().is_safe();
                 let mut follow = watching.then(|| positions.follow(request.uri()));
                 let _ = state.wait_for(|state| !state.stalled.iter().any(&concerns)).await;
+                let is_listed = |resource: &&str| request.uri().path().ends_with(resource);
+                let _ = state.wait_for(|state| !state.stalled_lists.iter().any(is_listed)).await;
                 if state.borrow().offline {
                     return Err(kube::Error::Service("connection refused".into()));
                 }

@@ -11,6 +11,7 @@ mod certificates;
 mod children;
 mod connections;
 mod contract;
+mod early;
 mod exploring;
 mod faults;
 mod fields;

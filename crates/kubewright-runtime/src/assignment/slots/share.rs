@@ -89,16 +89,13 @@ impl Share {
         let mut opened = Vec::new();
         for (&slot, &epoch) in held {
             if !giving.contains(&slot) && !busy.contains_key(&slot) {
-                let (closing, overdue) = Default::default();
-                tenures.push((
-                    Arc::new(Tenure {
-                        slot,
-                        epoch,
-                        closing,
-                        overdue,
-                    }),
-                    None,
-                ));
+                let tenure = Tenure {
+                    slot,
+                    epoch,
+                    closing: CancellationToken::new(),
+                    overdue: CancellationToken::new(),
+                };
+                tenures.push((Arc::new(tenure), None));
                 busy.insert(slot, epoch);
                 opened.push(slot);
             }

@@ -5,13 +5,18 @@ mod retry;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::retry::Siblings;
 use super::Cluster;
 use crate::store::{Cache, Coverage, Partition, Phase};
+
+/// The first list of children waits for that of the Targets, but no longer than this. Their CRD may be missing.
+const HEAD_START: Duration = Duration::from_secs(2);
 
 /// The namespaces that an operator is limited to. With neither names nor a selector, it has the whole cluster.
 pub(crate) struct Namespaces {
@@ -129,13 +134,24 @@ impl Watches {
         }
         // Every cache has its view before any watch starts, so no Target can be seen before its children's views exist.
         for (place, cache, partition) in opened {
-            let task = self.tasks.spawn(retry::keep_watching(
-                self.cluster.clone(),
-                cache.clone(),
-                partition.clone(),
-                self.siblings[place].clone(),
-            ));
+            let (cluster, cache) = (self.cluster.clone(), cache.clone());
+            let siblings = self.siblings[place].clone();
+            let watching = retry::keep_watching(cluster.clone(), cache.clone(), partition.clone(), siblings);
+            let task = self.tasks.spawn(async move {
+                let_targets_go_first(&cluster, &cache).await;
+                watching.await;
+            });
             self.running.insert((place, partition), task);
         }
     }
+}
+
+/// A change is seen only once its Target has been listed, and the API server lists sooner what has no competition.
+async fn let_targets_go_first(cluster: &Cluster, cache: &Cache) {
+    if !cache.holds_children() || cache.holds_targets() {
+        return;
+    }
+    let is_listed_first = |other: &&Arc<Cache>| other.holds_targets() && other.source.coverage != Coverage::Local;
+    let targets = cluster.caches.iter().filter(is_listed_first);
+    let _ = tokio::time::timeout(HEAD_START, join_all(targets.map(|targets| targets.synced()))).await;
 }

@@ -37,7 +37,7 @@ impl ChildKind {
 
     /// The object with our label that has this key, whoever's it is.
     pub(super) fn known(&self, pass: &PassContext, key: &Key) -> Result<Live, ApiError> {
-        pass.cache(&self.source)?.get(key)
+        pass.noting_a_gap(pass.cache(&self.source)?.get(key))
     }
 
     /// The objects whose owner annotation names the Target, by namespace and name. That is no proof.
@@ -61,7 +61,7 @@ impl ChildKind {
         } else {
             self.kind().scope(pass.key().namespace())
         };
-        cache.require_synced(namespace)?;
+        pass.noting_a_gap(cache.require_synced(namespace))?;
         let mut children = self.candidates(pass)?;
         children.retain(|child| self.visible_claim(pass, child, &child.meta()).is_certain());
         Ok(children)

@@ -200,7 +200,12 @@ impl ChildKind {
     async fn apply(&self, pass: &PassContext, desired: &Desired, step: Option<&str>) -> Result<Live, ApiError> {
         let kind = self.kind();
         let key = &desired.key;
-        let mut cached = self.known(pass, key)?;
+        let mut cached = match pass.cache(&self.source)?.get(key) {
+            Err(error) if pass.is_early && error.class == Class::Unsynced => {
+                pass.writer(kind, key)?.refresh(None).await?
+            }
+            known => known?,
+        };
         // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
         if cached.is_none() && desired.mode == Mode::Update {
             cached = pass.writer(kind, key)?.refresh(None).await?;
