@@ -38,7 +38,7 @@ def print_phase(phase: str, figures: Json) -> None:
 def run(args: argparse.Namespace, directory: Path, result: Json) -> None:
     ports = [args.port + offset for offset in range(3)] if args.port else free_ports(3)
     with ExitStack() as stack:
-        cluster = Cluster(directory, ports)
+        cluster = Cluster(directory, ports, args.operator_port)
         stack.callback(cluster.stop)
         cluster.start()
         result["environment"] = cluster.versions()
@@ -60,6 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="write the results here")
     parser.add_argument("--skip", action="append", default=[], choices=OPTIONAL_PHASES)
     parser.add_argument("--port", type=int, help="first of three ports (default: any free ones)")
+    parser.add_argument("--operator-port", type=int, help="of a relay to the API server")
     parser.add_argument("--limit", type=int, default=1800, help="seconds for the whole run")
     parser.add_argument("--logs", type=Path, help="copy the logs and the audit log here")
     args = parser.parse_args()

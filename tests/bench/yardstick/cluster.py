@@ -109,9 +109,10 @@ class Process:
 class Cluster:
     """etcd and kube-apiserver on loopback, and an administrator's client for them."""
 
-    def __init__(self, directory: Path, ports: list[int]) -> None:
+    def __init__(self, directory: Path, ports: list[int], operator_port: int | None = None) -> None:
         self.directory = directory
         self.etcd_port, self.peer_port, self.port = ports
+        self.operator_port = operator_port or self.port
         self.binaries = Path(os.environ["K8S_BIN"])
         self.etcd = os.environ.get("ETCD", str(self.binaries / "etcd"))
         self.tokens = {user: secrets.token_hex(16) for user in ("admin", "operator")}
@@ -133,7 +134,7 @@ class Cluster:
         )
         (here / "audit.json").write_text(json.dumps(AUDIT_POLICY))
         server = {
-            "server": f"https://{HOST}:{self.port}",
+            "server": f"https://{HOST}:{self.operator_port}",
             "certificate-authority": str(self.certificate),
         }
         kubeconfig = {

@@ -13,7 +13,7 @@ const TOP: usize = 64;
 pub(super) fn draw(rows: &[Row]) -> String {
     let rows: Vec<&Row> = rows
         .iter()
-        .filter(|row| row.target.is_some_and(|target| target != 1.0))
+        .filter(|row| row.target.is_some() && !row.measure.starts_with("Writes"))
         .collect();
     let bottom = TOP + rows.len() * STEP;
     let rival = LEFT + UNIT;

@@ -5,45 +5,38 @@ use serde_json::Value;
 use super::{LARGE, OURS, PLAIN, RIVAL, SMALL};
 
 /// What is measured, with how many objects, where a result has it, and the highest ratio to client-go that we accept.
-const MEASURES: [(&str, u64, &str, Option<f64>); 18] = [
-    ("CPU, cold start (s)", SMALL, "/cold/cpu_s", Some(0.6)),
-    ("CPU per change (ms)", SMALL, "/latency/cpu_ms_per_change", Some(0.6)),
-    ("RSS with no objects (MiB)", SMALL, "/idle/rss_mib", Some(0.85)),
-    ("RSS after a cold start (MiB)", SMALL, "/cold/rss_mib", Some(0.6)),
-    (
-        "RSS beside unrelated ConfigMaps (MiB)",
-        SMALL,
-        "/noise/rss_mib",
-        Some(0.6),
-    ),
+type Measure = (&'static str, u64, &'static str, Option<f64>);
+
+#[rustfmt::skip]
+pub(super) const ON_LOOPBACK: [Measure; 19] = [
+    ("CPU, cold start (s)", SMALL, "/cold/cpu_s", Some(0.5)),
+    ("CPU per change (ms)", SMALL, "/latency/cpu_ms_per_change", Some(0.5)),
+    ("Control plane CPU, cold start (s)", SMALL, "/cold/control_plane_cpu_s", Some(1.0)),
+    ("Time to converge (s)", SMALL, "/cold/converge_s", Some(1.0)),
     ("Change latency, p50 (ms)", SMALL, "/latency/p50_ms", Some(1.15)),
-    ("Time to converge (s)", SMALL, "/cold/converge_s", Some(1.15)),
-    (
-        "Control plane CPU, cold start (s)",
-        SMALL,
-        "/cold/control_plane_cpu_s",
-        None,
-    ),
+    ("RSS with no objects (MiB)", SMALL, "/idle/rss_mib", Some(0.7)),
+    ("RSS after a cold start (MiB)", SMALL, "/cold/rss_mib", Some(0.45)),
+    ("RSS beside unrelated ConfigMaps (MiB)", SMALL, "/noise/rss_mib", Some(0.6)),
     ("Writes per new object", SMALL, "/cold/writes_per_object", Some(1.0)),
     ("Writes per change", SMALL, "/latency/writes_per_change", Some(1.0)),
     ("Writes after a restart", SMALL, "/restart/needless_writes", Some(1.0)),
     ("CPU, cold start (s)", LARGE, "/cold/cpu_s", None),
     ("CPU per change (ms)", LARGE, "/latency/cpu_ms_per_change", None),
-    ("RSS after a cold start (MiB)", LARGE, "/cold/rss_mib", Some(0.35)),
-    (
-        "Peak RSS over a restart (MiB)",
-        LARGE,
-        "/restart/peak_rss_mib",
-        Some(0.4),
-    ),
-    (
-        "Restart to first change (ms)",
-        LARGE,
-        "/restart/start_to_change_ms",
-        Some(0.75),
-    ),
+    ("Control plane CPU, cold start (s)", LARGE, "/cold/control_plane_cpu_s", None),
     ("Time to converge (s)", LARGE, "/cold/converge_s", None),
+    ("RSS after a cold start (MiB)", LARGE, "/cold/rss_mib", Some(0.2)),
+    ("Peak RSS over a restart (MiB)", LARGE, "/restart/peak_rss_mib", Some(0.25)),
+    ("Restart to first change (ms)", LARGE, "/restart/start_to_change_ms", Some(0.4)),
     ("Writes after a restart", LARGE, "/restart/needless_writes", Some(1.0)),
+];
+
+#[rustfmt::skip]
+pub(super) const AT_A_DISTANCE: [Measure; 5] = [
+    ("CPU, cold start (s)", SMALL, "/cold/cpu_s", None),
+    ("Control plane CPU, cold start (s)", SMALL, "/cold/control_plane_cpu_s", None),
+    ("Time to converge (s)", SMALL, "/cold/converge_s", None),
+    ("Change latency, p50 (ms)", SMALL, "/latency/p50_ms", None),
+    ("Restart to first change (ms)", SMALL, "/restart/start_to_change_ms", None),
 ];
 
 pub(super) struct Row {
@@ -53,14 +46,26 @@ pub(super) struct Row {
     ours: f64,
     rival: f64,
     plain: Option<f64>,
+    /// The ratio of each round, whose two runs follow one another.
+    rounds: Vec<f64>,
+}
+
+fn ratio(ours: f64, rival: f64) -> f64 {
+    if ours == rival { 1.0 } else { ours / rival }
 }
 
 impl Row {
     pub(super) fn ratio(&self) -> f64 {
-        if self.ours == self.rival {
-            1.0
-        } else {
-            self.ours / self.rival
+        ratio(self.ours, self.rival)
+    }
+
+    /// The lowest and the highest ratio of one round. It is empty if there was only one.
+    fn spread(&self) -> String {
+        let lowest = self.rounds.iter().copied().fold(f64::INFINITY, f64::min);
+        let highest = self.rounds.iter().copied().fold(0.0, f64::max);
+        match self.rounds.len() {
+            0 | 1 => String::new(),
+            _ => format!("{lowest:.2} to {highest:.2}"),
         }
     }
 
@@ -75,22 +80,23 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 }
 
 /// The measures that both we and client-go have a result for.
-pub(super) fn rows(runs: &[Value]) -> Vec<Row> {
-    let row = |(measure, objects, pointer, target)| {
-        let of = |name: &str| {
+pub(super) fn rows(measures: &[Measure], runs: &[Value]) -> Vec<Row> {
+    let row = |&(measure, objects, pointer, target): &Measure| {
+        let of = |name: &str| -> Vec<f64> {
             let runs = runs.iter().filter(|run| run["name"] == name && run["n"] == objects);
-            median(runs.filter_map(|run| run.pointer(pointer)?.as_f64()).collect())
+            runs.filter_map(|run| run.pointer(pointer)?.as_f64()).collect()
         };
         Some(Row {
             measure,
             objects,
             target,
-            ours: of(OURS)?,
-            rival: of(RIVAL)?,
-            plain: of(PLAIN),
+            ours: median(of(OURS))?,
+            rival: median(of(RIVAL))?,
+            plain: median(of(PLAIN)),
+            rounds: of(OURS).into_iter().zip(of(RIVAL)).map(|(ours, rival)| ratio(ours, rival)).collect(),
         })
     };
-    MEASURES.into_iter().filter_map(row).collect()
+    measures.iter().filter_map(row).collect()
 }
 
 pub(super) fn table(rows: &[Row]) -> String {
@@ -108,11 +114,12 @@ pub(super) fn table(rows: &[Row]) -> String {
         let measure = row.measure;
         let objects = row.objects;
         let ratio = row.ratio();
+        let spread = row.spread();
         let target = target.unwrap_or_default();
-        format!("| {measure} | {objects} | {plain} | {rival} | {ours} | {ratio:.2} | {target} |\n")
+        format!("| {measure} | {objects} | {plain} | {rival} | {ours} | {ratio:.2} | {spread} | {target} |\n")
     });
     let head =
-        "| Measure | Objects | Plain kube | client-go | Kubewright | Ratio | Target |\n|---|--:|--:|--:|--:|--:|--:|\n";
+        "| Measure | Objects | Plain kube | client-go | Kubewright | Ratio | Spread | Target |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
     lines.fold(head.to_owned(), |table, line| table + &line)
 }
 
@@ -141,10 +148,10 @@ mod tests {
             run(RIVAL, 1.0),
             run(RIVAL, 3.0),
         ];
-        let table = table(&rows(&runs));
+        let table = table(&rows(&ON_LOOPBACK, &runs));
         let expected = [
-            "| CPU, cold start (s) | 1000 |  | 2 | 1.50 | 0.75 | 0.6, **missed** |",
-            "| Writes after a restart | 1000 |  | 0 | 0 | 1.00 | 1 |",
+            "| CPU, cold start (s) | 1000 |  | 2 | 1.50 | 0.75 | 0.33 to 9.00 | 0.5, **missed** |",
+            "| Writes after a restart | 1000 |  | 0 | 0 | 1.00 | 1.00 to 1.00 | 1 |",
         ];
         assert_eq!(table.lines().skip(2).collect::<Vec<_>>(), expected);
     }
