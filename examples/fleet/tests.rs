@@ -79,7 +79,7 @@ async fn fleet_works_on_while_one_of_its_clusters_hangs() -> Result<()> {
     a_east.wait_greeting("Hello").await?;
     let before = b_west.wait_greeting("Hello").await?;
 
-    west.set_hanging(true)?;
+    west.set_frozen(true)?;
     set(&b, "greeting", "Held").await?;
     set(&a, "greeting", "Prompt").await?;
     a_east.wait_greeting("Prompt").await?;
@@ -96,7 +96,7 @@ async fn fleet_works_on_while_one_of_its_clusters_hangs() -> Result<()> {
         Ok(())
     })
     .await?;
-    west.set_hanging(false)?;
+    west.set_frozen(false)?;
     assert_eq!(b_west.wait_greeting("Held").await?.metadata.uid, before.metadata.uid);
 
     // A move to another Secret empties the old cluster.
@@ -111,7 +111,7 @@ async fn fleet_works_on_while_one_of_its_clusters_hangs() -> Result<()> {
     a_east.wait_greeting("Prompt").await?;
     wait_left_behind(&a, "now leads to another cluster").await?;
 
-    west.set_hanging(true)?;
+    west.set_frozen(true)?;
     b.delete::<Agent>("agent").await?;
     b.wait_condition::<Agent>("agent", "Ready", "ClusterUnreachable")
         .await?;

@@ -156,9 +156,9 @@ impl Cluster {
         install::as_a_site(&self.connection, &kubewright::internal::describe(operator)?, site).await
     }
 
-    /// Makes the API server hang, or answer again. While it hangs, connections are accepted and nothing comes back.
-    pub fn set_hanging(&self, hanging: bool) -> Result<()> {
-        self.connection.plane()?.set_hanging(hanging)
+    /// Freezes the API server, or thaws it. While it is frozen, connections are accepted and nothing comes back.
+    pub fn set_frozen(&self, frozen: bool) -> Result<()> {
+        self.connection.plane()?.set_frozen(frozen)
     }
 
     /// Kills the API server, and starts it again after `outage`. Returns once it is ready.

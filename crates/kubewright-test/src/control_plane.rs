@@ -127,12 +127,12 @@ impl ControlPlane {
         self.disabled_controllers.lock().extend(names);
     }
 
-    pub(crate) fn set_hanging(&self, hanging: bool) -> Result<()> {
+    pub(crate) fn set_frozen(&self, frozen: bool) -> Result<()> {
         let servers = self.servers.lock();
         Ok(servers
             .get(1)
             .context("the API server is restarting")?
-            .set_frozen(hanging)?)
+            .set_frozen(frozen)?)
     }
 
     pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {

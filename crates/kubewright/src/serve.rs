@@ -210,12 +210,17 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
             })
         })
         .information("caches", move || {
-            ready(match caches.unsynced().zip(caches.stale_caches()) {
-                Some((_, stale)) if stale.is_empty() => Ok(()),
-                Some((kinds, stale)) if kinds.is_empty() => Err(format!("not current: {}", stale.join("; "))),
-                Some((kinds, _)) => Err(format!("waiting for {}", kinds.join(", "))),
-                None => Err("waiting for a cluster".to_owned()),
-            })
+            ready(
+                match caches
+                    .unsynced()
+                    .zip(kubewright_runtime::internal::stale_caches(&caches))
+                {
+                    Some((_, stale)) if stale.is_empty() => Ok(()),
+                    Some((kinds, stale)) if kinds.is_empty() => Err(format!("not current: {}", stale.join("; "))),
+                    Some((kinds, _)) => Err(format!("waiting for {}", kinds.join(", "))),
+                    None => Err("waiting for a cluster".to_owned()),
+                },
+            )
         })
         .information("leader", move || {
             ready(if lease.is_leader() { Ok(()) } else { Err("standing by") })

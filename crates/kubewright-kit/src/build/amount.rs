@@ -34,18 +34,6 @@ impl Amount {
         Self { nanos }
     }
 
-    /// The sum.
-    pub fn plus(self, other: Self) -> Self {
-        let nanos = self.nanos.saturating_add(other.nanos);
-        Self { nanos }
-    }
-
-    /// The difference, which may be negative.
-    pub fn minus(self, other: Self) -> Self {
-        let nanos = self.nanos.saturating_sub(other.nanos);
-        Self { nanos }
-    }
-
     /// In bytes or cores, without the fraction.
     pub fn whole(self) -> i64 {
         (self.nanos / BILLION).clamp(i64::MIN.into(), i64::MAX.into()) as i64
@@ -77,15 +65,15 @@ mod tests {
 
     #[test]
     fn arithmetic_is_exact() {
-        assert_eq!(of("1Gi").plus(of("512Mi")).quantity().0, "1536Mi");
-        assert_eq!(of("1").minus(of("250m")).quantity().0, "750m");
+        assert_eq!(of("1Gi").percent(150).quantity().0, "1536Mi");
+        assert_eq!(of("1").percent(75).quantity().0, "750m");
         assert_eq!(of("2Gi").percent(150).quantity().0, "3Gi");
         assert_eq!(of("1500m").whole(), 1);
     }
 
     #[test]
     fn extremes_saturate_and_nonsense_is_named() {
-        assert_eq!(of("1e29").percent(u32::MAX).plus(of("1e29")).whole(), i64::MAX);
+        assert_eq!(of("1e29").percent(u32::MAX).whole(), i64::MAX);
         let error = Amount::of(&Quantity("1 GB".into())).unwrap_err();
         assert!(error.to_string().contains("`1 GB`"), "{error}");
     }

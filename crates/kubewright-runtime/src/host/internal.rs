@@ -7,9 +7,9 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use kubewright_internal::description::{Finalizer, RemoteRules, ShippedKind};
 
-use super::Runtime;
 pub use super::probe::{CacheContents, Probe};
 pub use super::stage::{Stage, StagedController, StagedPass, Staging};
+use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
 use crate::model::Later;
 pub use crate::model::{CreatedOnce, Effect};
@@ -36,6 +36,10 @@ pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {
 pub fn pending<T: Send + Sync + 'static>() -> (Shared<T>, impl Fn(T) + Send + Sync) {
     let value = Later::default();
     (Shared::plain(value.clone()), move |given| value.set(given))
+}
+
+pub fn stale_caches(monitor: &Monitor) -> Option<Vec<String>> {
+    monitor.stale_caches()
 }
 
 pub fn remote_rules(runtime: &Runtime) -> Vec<RemoteRules> {

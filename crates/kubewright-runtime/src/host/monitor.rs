@@ -45,7 +45,7 @@ impl Monitor {
 
     /// Why each cache that is not current is not: its first list has not arrived, or its watch is failing. `None` if the
     /// runtime has not started.
-    pub fn stale_caches(&self) -> Option<Vec<String>> {
+    pub(super) fn stale_caches(&self) -> Option<Vec<String>> {
         let caches = self.started.get()?.cluster.caches.clone();
         Some(caches.iter().filter_map(|cache| cache.staleness(None)).collect())
     }

@@ -9,22 +9,47 @@ use serde::{Deserialize, Serialize};
 /// [`HookOptions::subresource_of`](crate::HookOptions::subresource_of).
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct ConnectOptions {
-    /// The container, for `exec` and `attach`.
-    pub container: Option<String>,
-    /// The command, for `exec`.
-    pub command: Vec<String>,
-    /// Whether standard input is passed on.
-    pub stdin: bool,
-    /// Whether a terminal is asked for.
-    pub tty: bool,
-    /// The ports, for `portforward`. Most clients name them only later, inside the connection.
-    pub ports: Vec<i32>,
-    /// The path, for `proxy`.
-    pub path: Option<String>,
+    container: Option<String>,
+    command: Vec<String>,
+    stdin: bool,
+    tty: bool,
+    ports: Vec<i32>,
+    path: Option<String>,
     #[serde(skip)]
     metadata: ObjectMeta,
+}
+
+impl ConnectOptions {
+    /// The container, for `exec` and `attach`.
+    pub fn container(&self) -> Option<&str> {
+        self.container.as_deref()
+    }
+
+    /// The command, for `exec`.
+    pub fn command(&self) -> &[String] {
+        &self.command
+    }
+
+    /// Whether standard input is passed on.
+    pub fn has_stdin(&self) -> bool {
+        self.stdin
+    }
+
+    /// Whether a terminal is asked for.
+    pub fn has_tty(&self) -> bool {
+        self.tty
+    }
+
+    /// The ports, for `portforward`. Most clients name them only later, inside the connection.
+    pub fn ports(&self) -> &[i32] {
+        &self.ports
+    }
+
+    /// The path, for `proxy`.
+    pub fn path(&self) -> Option<&str> {
+        self.path.as_deref()
+    }
 }
 
 pub(super) const KIND: &str = "ConnectOptions";

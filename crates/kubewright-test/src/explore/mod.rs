@@ -25,7 +25,6 @@ mod tamper;
 mod view;
 
 use std::ops::Range;
-use std::time::Duration;
 
 use kubewright::{Kind, Operator};
 use serde_json::{Value, json};
@@ -125,12 +124,6 @@ impl Explore {
     /// How many steps a history has. The default is 10.
     pub fn steps(mut self, steps: usize) -> Self {
         self.plan.steps = steps;
-        self
-    }
-
-    /// How long the operator gets to go quiet after a step. The default is a minute.
-    pub fn patience(mut self, patience: Duration) -> Self {
-        self.plan.patience = patience;
         self
     }
 
