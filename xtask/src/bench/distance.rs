@@ -32,7 +32,10 @@ fn forward(mut from: TcpStream, mut to: TcpStream, delay: Duration) -> io::Resul
     thread::spawn(move || {
         let mut buffer = [0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            if sender.send((Instant::now() + delay, buffer[..length].to_vec())).is_err() {
+            if sender
+                .send((Instant::now() + delay, buffer[..length].to_vec()))
+                .is_err()
+            {
                 break;
             }
         }

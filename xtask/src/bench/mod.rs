@@ -128,7 +128,9 @@ impl Bench {
             // The operator inherits the environment, and kube would send even loopback requests through a proxy.
             yardstick.env_remove("HTTPS_PROXY").env_remove("https_proxy");
             yardstick.args(["--name", name]).args(flags);
-            yardstick.arg("--json").arg(results.join(format!("{run:03}-{name}.json")));
+            yardstick
+                .arg("--json")
+                .arg(results.join(format!("{run:03}-{name}.json")));
             check(yardstick.arg(if name == OURS {
                 self.operator.clone()
             } else {

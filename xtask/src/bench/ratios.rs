@@ -93,7 +93,11 @@ pub(super) fn rows(measures: &[Measure], runs: &[Value]) -> Vec<Row> {
             ours: median(of(OURS))?,
             rival: median(of(RIVAL))?,
             plain: median(of(PLAIN)),
-            rounds: of(OURS).into_iter().zip(of(RIVAL)).map(|(ours, rival)| ratio(ours, rival)).collect(),
+            rounds: of(OURS)
+                .into_iter()
+                .zip(of(RIVAL))
+                .map(|(ours, rival)| ratio(ours, rival))
+                .collect(),
         })
     };
     measures.iter().filter_map(row).collect()
@@ -118,8 +122,7 @@ pub(super) fn table(rows: &[Row]) -> String {
         let target = target.unwrap_or_default();
         format!("| {measure} | {objects} | {plain} | {rival} | {ours} | {ratio:.2} | {spread} | {target} |\n")
     });
-    let head =
-        "| Measure | Objects | Plain kube | client-go | Kubewright | Ratio | Spread | Target |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
+    let head = "| Measure | Objects | Plain kube | client-go | Kubewright | Ratio | Spread | Target |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
     lines.fold(head.to_owned(), |table, line| table + &line)
 }
 

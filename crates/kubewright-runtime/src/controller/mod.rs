@@ -26,7 +26,7 @@ pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
 use crate::assignment::{Shard, Share, Tenure};
 use crate::cluster::Cluster;
-use crate::model::{Object, ApiError, Cause, Holdings, Key, KindInfo, slot_of};
+use crate::model::{ApiError, Cause, Holdings, Key, KindInfo, Object, slot_of};
 use crate::pass::{Reads, Runner};
 use crate::queue::Queue;
 use crate::store::{Cache, Dependent, Knowledge, Role, Source};

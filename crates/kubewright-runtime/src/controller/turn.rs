@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::{Controller, report};
 use crate::assignment::Tenure;
-use crate::model::{Cause, Backoff, Object, panics};
+use crate::model::{Backoff, Cause, Object, panics};
 use crate::pass::{self, Ending, Handover, PassContext};
 use crate::queue::{Next, Turn};
 use crate::transport::on_long_wait;

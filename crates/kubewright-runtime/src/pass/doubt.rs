@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{early, PassContext, Runner};
+use super::{PassContext, Runner, early};
 use crate::cluster::{Premise, Write};
 use crate::model::{ApiError, Class};
 use crate::store::Cache;

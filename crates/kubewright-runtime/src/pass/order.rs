@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fights::Postponed;
 use super::target::Presence;
-use super::{early, Ending, Handover, PassContext, Section, children, finalizers, prune, status, takeover};
+use super::{Ending, Handover, PassContext, Section, children, early, finalizers, prune, status, takeover};
 use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
 use crate::store::Knowledge;
 

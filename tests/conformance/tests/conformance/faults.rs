@@ -97,8 +97,10 @@ impl Faults {
                 let writing = !request.method().is_safe();
                 let mut follow = watching.then(|| positions.follow(request.uri()));
                 let _ = state.wait_for(|state| !state.stalled.iter().any(&concerns)).await;
-                let is_listed = |resource: &&str| request.uri().path().ends_with(resource);
-                let _ = state.wait_for(|state| !state.stalled_lists.iter().any(is_listed)).await;
+                let last_segment = request.uri().path().rsplit('/').next().unwrap().to_owned();
+                let _ = state
+                    .wait_for(|state| !state.stalled_lists.contains(&*last_segment))
+                    .await;
                 if state.borrow().offline {
                     return Err(kube::Error::Service("connection refused".into()));
                 }
