@@ -1,5 +1,17 @@
 //! Write a Kubernetes operator in Rust: CRD types and a [`Reconciler`], joined by an [`Operator`].
 //!
+//! An operator keeps a cluster in the state that its users ask for. With Kubewright, you write a function that says what
+//! should exist for one object, and the runtime makes that so. Four words describe it:
+//!
+//! - The **Target** is the object that a user writes, such as a WebApp.
+//! - A **pass** is one run of your `reconcile` function for one Target.
+//! - A **child** is an object that a pass declares, such as a Deployment. It is created, kept as declared, and deleted once
+//!   no pass declares it.
+//! - A **handle** is a field of your reconciler through which a pass reaches one kind of object. The operator's watches and
+//!   permissions are derived from its handles.
+//!
+//! This operator gives each Namespace, its Target, one child:
+//!
 //! ```no_run
 //! use kubewright::k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 //! use kubewright::{Operator, Outcome, Owned, Pass, Reconciler, Result, Setup};
@@ -26,6 +38,9 @@
 //!         .main()
 //! }
 //! ```
+//!
+//! [`Setup`] makes the handles, and each has an example. Start with [`Owned`] for children, [`Watched`] for others' objects
+//! and [`Status`]. The [`kit`] has more, for stateful workloads.
 //!
 //! The cargo features `otlp` and `sentry` add trace export and error reports, and `allocator` sets a quicker global allocator.
 

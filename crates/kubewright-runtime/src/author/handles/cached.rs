@@ -9,6 +9,14 @@ use crate::store::{Caches, Query, Source};
 ///
 /// A read waits until the cache has synced. It can be a moment behind the API server, so it cannot enforce uniqueness
 /// between requests that arrive together.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::ConfigMap;
+/// # use kubewright_runtime::{Cached, Result};
+/// async fn is_frozen(settings: &Cached<ConfigMap>, namespace: &str) -> Result<bool> {
+///     Ok(settings.get(Some(namespace), "change-freeze").await?.is_some())
+/// }
+/// ```
 pub struct Cached<K> {
     source: Arc<Source>,
     caches: Later<Caches>,

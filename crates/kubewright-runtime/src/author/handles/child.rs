@@ -8,6 +8,14 @@ use crate::model::{ApiError, Object, Readiness};
 use crate::pass::children::ChildKind;
 
 /// A child as it is stored. It is decoded only when you ask.
+///
+/// ```
+/// # use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
+/// # use kubewright_runtime::{Child, Result};
+/// fn ready_pods(deployment: &Child<Deployment>) -> Result<i32> {
+///     Ok(deployment.status::<DeploymentStatus>()?.ready_replicas.unwrap_or(0))
+/// }
+/// ```
 pub struct Child<K> {
     handle: Arc<ChildKind>,
     pub(in crate::author) object: Arc<Object>,

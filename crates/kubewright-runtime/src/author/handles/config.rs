@@ -11,6 +11,22 @@ use crate::model::{Later, panics};
 const POLL: Duration = Duration::from_millis(500);
 
 /// A YAML or JSON file that is read again when it changes. A change wakes every Target, and a bad one is not taken up.
+///
+/// ```
+/// # use kubewright_runtime::{ConfigFile, Reconciler, Setup};
+/// #[derive(serde::Deserialize)]
+/// struct Images {
+///     server: String,
+/// }
+///
+/// fn declare<R: Reconciler>(setup: &mut Setup<R>) -> ConfigFile<Images> {
+///     setup.config_file(async { "/etc/operator/images.yaml".into() })
+/// }
+///
+/// async fn server_image(images: &ConfigFile<Images>) -> String {
+///     images.get().await.server.clone()
+/// }
+/// ```
 pub struct ConfigFile<T> {
     value: Later<T>,
     problem: Arc<Mutex<Option<String>>>,

@@ -10,6 +10,18 @@ use crate::model::{Kind, SiteName};
 ///
 /// A verb that no handle declared is refused before it is sent, and so is a write from a replica that does not lead.
 /// Its writes bypass the cache, so the next pass may not see them yet.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Node;
+/// # use kubewright_runtime::{Direct, Pass, Reconciler, Result, Setup};
+/// fn declare<R: Reconciler>(setup: &mut Setup<R>) -> Direct<Node> {
+///     setup.direct(["get"])
+/// }
+///
+/// async fn read_live<T>(nodes: &Direct<Node>, pass: &Pass<T>, name: &str) -> Result<Node> {
+///     Ok(nodes.all(pass).get(name).await?)
+/// }
+/// ```
 pub struct Direct<K> {
     site: Option<SiteName>,
     kind: PhantomData<fn() -> K>,

@@ -9,6 +9,19 @@ use crate::model::{ApiError, Class, IndexValue};
 use crate::store::{IndexId, Query, Source};
 
 /// Finds objects by a value computed from each. A lookup wakes its Target when its answer changes, and only then.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Pod;
+/// # use kubewright_runtime::{Index, Pass, Reconciler, Result, Setup, WatchOptions};
+/// fn declare<R: Reconciler>(setup: &mut Setup<R>) -> Index<Pod> {
+///     let node_of = |pod: &Pod| pod.spec.iter().filter_map(|spec| spec.node_name.clone()).collect();
+///     setup.index(WatchOptions::default(), node_of)
+/// }
+///
+/// fn pods_on<T>(by_node: &Index<Pod>, pass: &Pass<T>, node: &str) -> Result<usize> {
+///     Ok(by_node.lookup(pass, node)?.len())
+/// }
+/// ```
 pub struct Index<K> {
     source: Arc<Source>,
     index: IndexId,

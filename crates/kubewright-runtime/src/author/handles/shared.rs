@@ -8,6 +8,17 @@ const ATTEMPTS: u32 = 5;
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// State of your own, such as a connection pool, that is built once when the operator starts.
+///
+/// ```
+/// # use kubewright_runtime::{Reconciler, Setup, Shared};
+/// fn declare<R: Reconciler>(setup: &mut Setup<R>) -> Shared<String> {
+///     setup.shared("licence", || async { Ok(std::env::var("LICENCE")?) })
+/// }
+///
+/// async fn is_a_trial(licence: &Shared<String>) -> bool {
+///     licence.get().await.starts_with("trial-")
+/// }
+/// ```
 pub struct Shared<T> {
     value: Later<T>,
     /// False for a plain value, such as flags.

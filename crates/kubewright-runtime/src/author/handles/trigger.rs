@@ -2,6 +2,13 @@ use crate::controller::Wakeups;
 use crate::model::{Cause, Key};
 
 /// Wakes a controller's Targets from anywhere: a route, a task, a message from an outside system.
+///
+/// ```
+/// # use kubewright_runtime::{Key, Trigger};
+/// fn on_message(trigger: &Trigger, namespace: &str, name: &str) {
+///     trigger.wake(&Key::new(Some(namespace), name));
+/// }
+/// ```
 #[derive(Clone, Default)]
 pub struct Trigger(pub(in crate::author) Wakeups);
 

@@ -19,6 +19,31 @@ use crate::pass::children::worst_readiness;
 use crate::pass::stats::StepStats;
 
 /// Named steps, from [`Setup::workflow`](crate::Setup::workflow). Each has its own span, log field and metrics.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Namespace;
+/// # use kubewright_runtime::*;
+/// struct Tenants {
+///     workflow: Workflow<Self>,
+/// }
+///
+/// impl Tenants {
+///     fn new(setup: &mut Setup<Self>) -> Self {
+///         let steps = [Step::new("quota", Self::quota), Step::new("access", Self::access).requires(["quota"])];
+///         Self { workflow: setup.workflow("tenant", steps) }
+///     }
+/// #   async fn quota(&self, _: &Namespace, _: &Pass<Namespace>) -> Result<Outcome> { Ok(Outcome::done()) }
+/// #   async fn access(&self, _: &Namespace, _: &Pass<Namespace>) -> Result<Outcome> { Ok(Outcome::done()) }
+/// }
+///
+/// impl Reconciler for Tenants {
+///     type Target = Namespace;
+///
+///     async fn reconcile(&self, tenant: &Namespace, pass: &Pass<Namespace>) -> Result<Outcome> {
+///         self.workflow.run(self, tenant, pass).await
+///     }
+/// }
+/// ```
 pub struct Workflow<R: Reconciler> {
     pub(super) steps: Arc<Steps<R>>,
     concurrent: bool,
