@@ -14,6 +14,7 @@ mod gitops;
 mod image;
 mod linters;
 mod manifests;
+mod manual;
 mod messages;
 mod packages;
 mod projects;
