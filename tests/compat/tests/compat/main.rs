@@ -62,16 +62,14 @@ fn account(namespace: &str) -> String {
         .to_string()
 }
 
-async fn wait_ready(cluster: &Cluster, namespace: &str, name: &str) -> Result<()> {
+async fn wait_ready(cluster: &Cluster, kind: &str, namespace: &str, name: &str) -> Result<()> {
     eventually(async || {
-        let site = api(cluster, "frozen.example.com/v1", "Site", namespace)
-            .get(name)
-            .await?;
-        let mut conditions = site.data["status"]["conditions"].as_array().into_iter().flatten();
+        let target = api(cluster, "frozen.example.com/v1", kind, namespace).get(name).await?;
+        let mut conditions = target.data["status"]["conditions"].as_array().into_iter().flatten();
         ensure!(
             conditions.any(|it| it["type"] == "Ready" && it["status"] == "True"),
             "{}",
-            site.data
+            target.data
         );
         Ok(())
     })

@@ -44,7 +44,7 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     assert!(format!("{refusal:#}").contains("pin it"), "{refusal:#}");
     sandbox.apply_yaml(&account(namespace)).await?;
     sandbox.apply_yaml(&site(namespace, "a", "web").to_string()).await?;
-    wait_ready(&cluster, namespace, "a").await?;
+    wait_ready(&cluster, "Site", namespace, "a").await?;
     let old = json!(
         api(&cluster, "frozen.example.com/v1alpha1", "Site", namespace)
             .get("a")
@@ -93,7 +93,7 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     let mut held = site(namespace, "held", "web:1");
     held["metadata"]["finalizers"] = json!(["example.com/test"]);
     sandbox.apply_yaml(&held.to_string()).await?;
-    wait_ready(&cluster, namespace, "held").await?;
+    wait_ready(&cluster, "Site", namespace, "held").await?;
     sites.delete("held", &Default::default()).await?;
     let scrape = eventually(async || {
         let drift = json!({"metadata": {"annotations": {"frozen.example.com/applied-hash": "0"}}});

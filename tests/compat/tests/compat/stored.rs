@@ -1,152 +1,232 @@
 //! What each release left in a cluster, put back into etcd as a restored backup is.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kubewright_test::{Cluster, Running, eventually};
 use serde_json::{Map, Value, json};
 
-use crate::{OPERATOR, account, api, here, site, wait_ready};
+use crate::{OPERATOR, api, here, wait_ready};
 
 const NAMESPACE: &str = "team";
 const OWN_NAMESPACE: &str = "frozen-system";
-const SITES: [&str; 2] = ["plain", "sharded"];
+
+/// A release, with the operator that was frozen for it.
+struct Release {
+    version: &'static str,
+    operator: &'static str,
+    /// One process runs for each of these flags.
+    processes: &'static [&'static str],
+    /// How many passes each process has to finish.
+    passes: f64,
+    /// How many pods its workloads have.
+    pods: usize,
+    /// Promised metrics that `api/metrics.txt` lacks, as the first operator has no use for them.
+    metrics: &'static [&'static str],
+}
+
+const FIRST: Release = Release {
+    version: "0.1.0",
+    operator: OPERATOR,
+    processes: &["--sharded", "--shard=a"],
+    passes: 2.0,
+    pods: 2,
+    metrics: &[],
+};
+
+const SECOND: Release = Release {
+    version: "0.2.0",
+    operator: env!("CARGO_BIN_EXE_frozen-operator-0-2"),
+    processes: &["--auto-shard"],
+    passes: 3.0,
+    pods: 3,
+    metrics: &["kubewright_slots", "kubewright_site_connections"],
+};
+
+impl Release {
+    fn fixture(&self) -> PathBuf {
+        here("stored").join(format!("{}.json", self.version))
+    }
+
+    async fn start(&self, cluster: &Cluster, validity: &str) -> Result<Vec<Running>> {
+        let mut processes = Vec::new();
+        for flag in self.processes {
+            let launch = cluster
+                .launch_program(self.operator)
+                .env("HOSTNAME", "frozen-0")
+                .flag(*flag)
+                .flag(format!("--webhook-cert-validity={validity}"))
+                .flag("--leader-elect")
+                .flag("--leader-elect-lease-duration=6s")
+                .flag("--leader-elect-renew-deadline=5s")
+                .flag("--leader-elect-retry-period=1s");
+            processes.push(launch.start().await?);
+        }
+        Ok(processes)
+    }
+}
 
 async fn cluster() -> Result<Cluster> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;
+    let sandbox = cluster.sandbox().await?;
     for name in [NAMESPACE, OWN_NAMESPACE] {
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-        cluster.sandbox().await?.apply_yaml(&namespace.to_string()).await?;
+        sandbox.apply_yaml(&namespace.to_string()).await?;
     }
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": {"namespace": NAMESPACE, "name": "tenant"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": "tenant"}],
+    });
+    sandbox.apply_yaml(&binding.to_string()).await?;
     Ok(cluster)
 }
 
-async fn start(cluster: &Cluster, validity: &str) -> Result<[Running; 2]> {
-    let timings = [
-        "--leader-elect",
-        "--leader-elect-lease-duration=6s",
-        "--leader-elect-renew-deadline=5s",
-        "--leader-elect-retry-period=1s",
-    ];
-    let launch = |shard| {
-        let launch = cluster
-            .launch_program(OPERATOR)
-            .flag(format!("--webhook-cert-validity={validity}"))
-            .flag(shard);
-        timings.iter().fold(launch, |launch, flag| launch.flag(*flag)).start()
-    };
-    Ok([launch("--sharded").await?, launch("--shard=a").await?])
+async fn restore(cluster: &Cluster, release: &Release) -> Result<()> {
+    let client = kubewright_tools::http_client().no_proxy().build()?;
+    let url = std::fs::read_to_string(cluster.kubeconfig().with_file_name("etcd-url"))? + "/v3/kv/put";
+    for (key, object) in serde_json::from_slice::<Map<String, Value>>(&std::fs::read(release.fixture())?)? {
+        let put = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(object.to_string())});
+        client
+            .post(&url)
+            .body(put.to_string())
+            .send()
+            .await?
+            .error_for_status()?;
+    }
+    eventually(async || {
+        let mut available = 0;
+        for kind in ["Deployment", "StatefulSet"] {
+            let workloads = api(cluster, "apps/v1", kind, NAMESPACE)
+                .list(&Default::default())
+                .await?;
+            available += workloads
+                .iter()
+                .filter(|it| it.data["status"]["availableReplicas"] == 1)
+                .count();
+        }
+        Ok(ensure!(
+            available == release.pods,
+            "{available} workloads are available"
+        ))
+    })
+    .await
 }
 
 async fn pods(cluster: &Cluster) -> Result<Vec<Option<String>>> {
-    Ok(api(cluster, "v1", "Pod", NAMESPACE)
-        .list(&Default::default())
-        .await?
-        .iter()
-        .map(|pod| pod.uid())
-        .collect())
+    let pods = kube::Api::<Pod>::namespaced(cluster.client(), NAMESPACE);
+    Ok(pods.list(&Default::default()).await?.iter().map(Pod::uid).collect())
 }
 
-#[tokio::test]
-async fn what_a_release_stored_is_taken_up_with_no_write_and_no_restart() -> Result<()> {
-    let fixtures: Vec<_> = std::fs::read_dir(here("stored"))?.collect::<Result<_, _>>()?;
-    assert!(!fixtures.is_empty());
-    for fixture in fixtures {
-        let cluster = cluster().await?;
-        let client = kubewright_tools::http_client().no_proxy().build()?;
-        for (key, object) in serde_json::from_slice::<Map<String, Value>>(&std::fs::read(fixture.path())?)? {
-            let put = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(object.to_string())}).to_string();
-            client
-                .post(std::fs::read_to_string(cluster.kubeconfig().with_file_name("etcd-url"))? + "/v3/kv/put")
-                .body(put)
-                .send()
-                .await?
-                .error_for_status()?;
+async fn is_taken_up_with_no_write_and_no_restart(release: &Release) -> Result<()> {
+    let cluster = cluster().await?;
+    restore(&cluster, release).await?;
+    let before = pods(&cluster).await?;
+    for operator in &mut release.start(&cluster, "365days").await? {
+        let passes = async || {
+            operator
+                .metric("controller_runtime_reconcile_total", &["success"])
+                .await
+        };
+        eventually(async || Ok(ensure!(passes().await? >= release.passes))).await?;
+        for name in release.metrics {
+            assert!(operator.metric(name, &[]).await? > 0.0, "{name}");
         }
-        for name in SITES {
-            let deployments = api(&cluster, "apps/v1", "Deployment", NAMESPACE);
-            eventually(async || {
-                Ok(ensure!(
-                    deployments.get(name).await?.data["status"]["availableReplicas"] == 1
-                ))
-            })
-            .await?;
-        }
-        let before = pods(&cluster).await?;
-
-        let mut operators = start(&cluster, "365days").await?;
-        for operator in &mut operators {
-            let passes = async || {
-                operator
-                    .metric("controller_runtime_reconcile_total", &["success"])
-                    .await
-            };
-            eventually(async || Ok(ensure!(passes().await? >= 2.0))).await?;
-            operator.stop().await?;
-            // The Lease changes hands, and the CA goes into the manifests that have just been installed.
-            let expected = |resource: &str| resource == "leases" || resource.ends_with("tions");
-            let requests = operator.requests()?;
-            let writes: Vec<_> = requests
-                .iter()
-                .filter(|it| it.is_write() && !expected(it.resource()))
-                .collect();
-            assert!(writes.is_empty(), "{:?}: {writes:?}", fixture.file_name());
-            assert!(
-                requests.iter().all(|it| it.to_string() != "create leases 201"),
-                "a Lease has another name"
-            );
-        }
-        assert_eq!((before.len(), &before), (2, &pods(&cluster).await?));
+        operator.stop().await?;
+        // The Leases change hands, and the CA goes into the manifests that have just been installed.
+        let expected = |resource: &str| resource == "leases" || resource.ends_with("tions");
+        let requests = operator.requests()?;
+        let writes: Vec<_> = requests
+            .iter()
+            .filter(|it| it.is_write() && !expected(it.resource()))
+            .collect();
+        assert!(writes.is_empty(), "{writes:?}");
+        // A replica that shares the slots needs a seat of its own beside the restored one.
+        let new_seats = usize::from(release.processes.contains(&"--auto-shard"));
+        let new_leases = requests.iter().filter(|it| it.to_string() == "create leases 201");
+        assert_eq!(new_leases.count(), new_seats, "a Lease has another name");
     }
+    assert_eq!((before.len(), &before), (release.pods, &pods(&cluster).await?));
     Ok(())
 }
 
 #[tokio::test]
+async fn what_the_first_release_stored_is_taken_up() -> Result<()> {
+    is_taken_up_with_no_write_and_no_restart(&FIRST).await
+}
+
+#[tokio::test]
+async fn what_the_second_release_stored_is_taken_up() -> Result<()> {
+    is_taken_up_with_no_write_and_no_restart(&SECOND).await
+}
+
+/// What the newest frozen operator stores: the API version, the kind, its prefix in etcd, and the namespace.
+const RECORDED: [(&str, &str, &str, &str); 13] = [
+    ("frozen.example.com/v1", "Store", "frozen.example.com/stores", NAMESPACE),
+    ("frozen.example.com/v1", "Front", "frozen.example.com/fronts", NAMESPACE),
+    (
+        "frozen.example.com/v1",
+        "Bundle",
+        "frozen.example.com/bundles",
+        NAMESPACE,
+    ),
+    ("apps/v1", "Deployment", "deployments", NAMESPACE),
+    ("apps/v1", "StatefulSet", "statefulsets", NAMESPACE),
+    ("batch/v1", "Job", "jobs", NAMESPACE),
+    ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", NAMESPACE),
+    ("v1", "ConfigMap", "configmaps", NAMESPACE),
+    ("v1", "Secret", "secrets", NAMESPACE),
+    ("v1", "Service", "services/specs", NAMESPACE),
+    ("v1", "ServiceAccount", "serviceaccounts", NAMESPACE),
+    ("v1", "Secret", "secrets", OWN_NAMESPACE),
+    ("coordination.k8s.io/v1", "Lease", "leases", OWN_NAMESPACE),
+];
+
+#[tokio::test]
 #[ignore = "it writes the fixture of a new release"]
 async fn record() -> Result<()> {
-    let path = here("stored").join(concat!(env!("CARGO_PKG_VERSION"), ".json"));
+    let path = SECOND.fixture();
     ensure!(!path.exists(), "{} is never written again", path.display());
     let cluster = cluster().await?;
-    let _operators = start(&cluster, "3650days").await?;
+    let _operators = SECOND.start(&cluster, "3650days").await?;
     let sandbox = cluster.sandbox().await?;
-    let mut sites = SITES.map(|name| site(NAMESPACE, name, "web:1"));
-    sites[1]["metadata"]["labels"] = json!({"frozen.example.com/shard": "a"});
-    sandbox.apply_yaml(&account(NAMESPACE)).await?;
-    for (name, site) in SITES.iter().zip(sites) {
-        sandbox.apply_yaml(&site.to_string()).await?;
-        wait_ready(&cluster, NAMESPACE, name).await?;
+    let named = |name| json!({"namespace": NAMESPACE, "name": name});
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": named("tenant")});
+    sandbox.apply_yaml(&account.to_string()).await?;
+    for (kind, name, spec) in [
+        ("Store", "store", json!({"image": "store:1", "size": "1Gi"})),
+        ("Front", "front", json!({"image": "web:1", "replicas": 1})),
+        ("Bundle", "bundle", json!({"image": "bundle:1"})),
+    ] {
+        let target =
+            json!({"apiVersion": "frozen.example.com/v1", "kind": kind, "metadata": named(name), "spec": spec});
+        sandbox.apply_yaml(&target.to_string()).await?;
+        wait_ready(&cluster, kind, NAMESPACE, name).await?;
     }
     let mut stored = Map::new();
-    for (api_version, kind, prefix, namespace) in [
-        ("frozen.example.com/v1", "Site", "frozen.example.com/sites", NAMESPACE),
-        ("apps/v1", "Deployment", "deployments", NAMESPACE),
-        ("v1", "Secret", "secrets", NAMESPACE),
-        ("v1", "ServiceAccount", "serviceaccounts", NAMESPACE),
-        ("v1", "ConfigMap", "configmaps", "default"),
-        ("v1", "Secret", "secrets", OWN_NAMESPACE),
-        ("coordination.k8s.io/v1", "Lease", "leases", OWN_NAMESPACE),
-    ] {
+    for (api_version, kind, prefix, namespace) in RECORDED {
         let objects = api(&cluster, api_version, kind, namespace)
             .list(&Default::default())
             .await?;
-        for mut object in objects
-            .into_iter()
-            .filter(|it| !["default", "kube-root-ca.crt"].contains(&&*it.name_any()))
-        {
+        for mut object in objects {
+            if ["default", "kube-root-ca.crt"].contains(&&*object.name_any()) {
+                continue;
+            }
             let key = format!("/registry/{prefix}/{namespace}/{}", object.name_any());
             object.metadata.resource_version = None;
             let mut object = json!(object);
             object["apiVersion"] = api_version.into();
             object["kind"] = kind.into();
-            if kind == "Deployment" {
+            if api_version == "apps/v1" {
                 // Its pods are not kept.
                 object["status"] = json!({});
-            }
-            // The Lease's holder starts with this machine's name.
-            if let Some(holder) = object.pointer_mut("/spec/holderIdentity") {
-                *holder = "frozen-0_1".into();
             }
             stored.insert(key, object);
         }
