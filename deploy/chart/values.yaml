@@ -102,6 +102,9 @@ uninstall:
 # Two replicas, spread over nodes and zones, with a disruption budget.
 highAvailability: false
 
+# Has every replica reconcile a share of the objects, and not only the leader.
+autoSharding: false
+
 # Admits only webhook calls, and scrapes from namespaces labelled metrics=enabled.
 networkPolicy: false
 

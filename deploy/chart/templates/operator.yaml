@@ -14,6 +14,7 @@
 {{- end }}
 {{- if $values.certManager }}{{ $_ := set $ours "WEBHOOK_CERT_PATH" "/etc/webhook-certificate" }}{{ end }}
 {{- if $values.namespaceSelector }}{{ $_ := set $ours "NAMESPACE_SELECTOR" "demo.example.com/enabled=true" }}{{ end }}
+{{- if $values.autoSharding }}{{ $_ := set $ours "AUTO_SHARD" "true" }}{{ end }}
 {{- if $values.shards }}{{ $_ := set $ours "SHARDED" "true" }}{{ end }}
 {{- $fields := dict }}
 {{- if $values.singleNamespace }}{{ $_ := set $fields "WATCH_NAMESPACE" "metadata.namespace" }}{{ end }}
