@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Controller;
 use super::turn::TakenTurn;
 use crate::assignment::Leadership;
-use crate::model::{Bucket, Cause, Holdings};
+use crate::model::{Bucket, Cause, Openings};
 use crate::queue::{Capacity, Queue, Schedule, Turn};
 
 /// While the API server is away, passes start this far apart, which is enough to notice its return.
@@ -121,7 +121,7 @@ impl Workers<'_> {
                     last_start = Instant::now();
                     // A turn that is put off is no pass, so it must not use up the rate limit.
                     let is_ours = || runner.share.as_ref().is_none_or(|share| share.enter(&turn.key).is_some());
-                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.waits_for_caches(&turn.key) {
+                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.must_wait(&turn) {
                         bucket.take(last_start);
                     }
                     self.passes.spawn(TakenTurn::new(self.controller.clone(), turn).run());
@@ -147,7 +147,7 @@ impl Drop for Workers<'_> {
     }
 }
 
-async fn next_openings(openings: &mut watch::Receiver<Holdings>) -> Result<Holdings, watch::error::RecvError> {
+async fn next_openings(openings: &mut watch::Receiver<Openings>) -> Result<Openings, watch::error::RecvError> {
     openings.changed().await?;
     Ok(openings.borrow_and_update().clone())
 }

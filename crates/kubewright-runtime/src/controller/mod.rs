@@ -26,9 +26,9 @@ pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
 use crate::assignment::{Shard, Share, Tenure};
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Cause, Holdings, Key, KindInfo, Object, slot_of};
+use crate::model::{ApiError, Cause, Key, KindInfo, Object, Openings, slot_of};
 use crate::pass::{Reads, Runner};
-use crate::queue::Queue;
+use crate::queue::{Queue, Turn};
 use crate::store::{Cache, Dependent, Knowledge, Role, Source};
 
 /// A controller that has been given a cluster.
@@ -83,6 +83,7 @@ impl Controller {
             share,
             wakeups.queue.clone(),
         );
+        runner.list_targets_first();
         Ok(Self {
             runner: Arc::new(runner),
             pacing: config.pacing,
@@ -123,7 +124,14 @@ impl Controller {
     }
 
     fn can_start_without(&self, cache: &Arc<Cache>) -> bool {
-        self.runner.has_early_passes() && self.runner.holds_children(cache)
+        self.runner.has_early_passes() && self.runner.is_child_cache(cache)
+    }
+
+    /// Whether this turn has to be put off until the caches are ready.
+    fn must_wait(&self, turn: &Turn) -> bool {
+        let target = || self.runner.target(&turn.key);
+        let is_early = || turn.cause == Cause::Changed && target().is_some_and(|it| self.may_run_early(&it));
+        self.waits_for_caches(&turn.key) && !is_early()
     }
 
     /// Whether a pass can run now, although some of the caches that it waits for have not synced.
@@ -131,7 +139,9 @@ impl Controller {
         let namespace = target.key.namespace();
         let is_enough =
             |cache: &Arc<Cache>| self.can_start_without(cache) || cache.knowledge(namespace) != Knowledge::Unsynced;
-        self.runner.may_run_early(target) && self.caches.iter().all(is_enough) && !self.runner.is_in_doubt(namespace)
+        self.runner.allows_early_pass_for(target)
+            && self.caches.iter().all(is_enough)
+            && !self.runner.is_in_doubt(namespace)
     }
 
     /// Lets go of all that only a leader needs, so that a standby's memory does not grow as Targets come and go.
@@ -154,7 +164,7 @@ impl Controller {
     }
 
     /// Queues a pass for everything in the slots that have been opened between two counts.
-    fn take_up_slots(&self, before: &Holdings, after: &Holdings) {
+    fn take_up_slots(&self, before: &Openings, after: &Openings) {
         for key in self.runner.known_targets() {
             let slot = slot_of(&key);
             if before.get(&slot) != after.get(&slot) {

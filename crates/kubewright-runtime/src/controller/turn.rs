@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::{Controller, report};
 use crate::assignment::Tenure;
-use crate::model::{Backoff, Cause, Object, panics};
+use crate::model::{Backoff, Object, panics};
 use crate::pass::{self, Ending, Handover, PassContext};
 use crate::queue::{Next, Turn};
 use crate::transport::on_long_wait;
@@ -33,7 +33,8 @@ impl TakenTurn {
     }
 
     pub(super) async fn run(mut self) {
-        let (queue, key) = (self.controller.queue.clone(), self.turn.key.clone());
+        let queue = self.controller.queue.clone();
+        let key = self.turn.key.clone();
         let work = on_long_wait(move || queue.with(|schedule, _| schedule.lingers(&key)), self.work());
         // The pass catches a panic in `reconcile`. This is for the author's other code, such as an error's `Display`.
         self.next = match panics::catch_async(work).await {
@@ -119,8 +120,7 @@ impl TakenTurn {
         {
             return Some(Next::Held(hold));
         }
-        let is_early_change = || self.turn.cause == Cause::Changed && self.controller.may_run_early(target);
-        if self.controller.waits_for_caches(&target.key) && !is_early_change() {
+        if self.controller.must_wait(&self.turn) {
             return Some(self.wait_for_caches());
         }
         None
@@ -142,6 +142,11 @@ impl TakenTurn {
             otel.status_code = tracing::field::Empty,
         );
         let ending = pass::run(&pass, turn.failures).instrument(span.clone()).await;
+
+        // It is the whole pass that counts, and that has to follow as soon as the lists end.
+        if pass.is_early {
+            return self.wait_for_caches();
+        }
 
         let verdict = ending.verdict();
         let next = report::next(&pass, &ending, || self.delay(&controller.pacing.backoff));

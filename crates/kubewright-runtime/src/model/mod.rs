@@ -47,6 +47,6 @@ pub(crate) use self::ownership::{Claim, Owner};
 pub(crate) use self::packed::Packer;
 pub(crate) use self::rate::Bucket;
 pub(crate) use self::readiness::Readiness;
-pub(crate) use self::slot::{Holdings, SLOTS, Slot, slot_of};
+pub(crate) use self::slot::{Holdings, Openings, SLOTS, Slot, slot_of};
 pub(crate) use self::stage::Stage;
 pub(crate) use self::version::Version;

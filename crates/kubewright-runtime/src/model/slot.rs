@@ -14,6 +14,9 @@ pub(crate) type Slot = u8;
 /// Slots, each with the epoch at which its holder got it.
 pub(crate) type Holdings = BTreeMap<Slot, u64>;
 
+/// For each slot, how often this replica has opened it.
+pub(crate) type Openings = BTreeMap<Slot, u64>;
+
 /// It goes by the name and not the uid, so that a Target which is created again stays with its retained children.
 /// Replicas of different releases have to agree on this, so it must never change.
 pub(crate) fn slot_of(target: &Key) -> Slot {

@@ -30,8 +30,8 @@ pub(crate) struct PassContext {
     /// How often the Target's view had been listed when the pass began.
     pub(super) lists_at_start: u64,
     /// Whether the children were still being listed when the pass began. See `early.rs`.
-    pub(super) is_early: bool,
-    /// Set once an early pass has asked a cache what that cannot tell yet.
+    pub(crate) is_early: bool,
+    /// Set once an early pass has had a read fail because its cache is still being listed.
     pub(super) has_met_a_gap: AtomicBool,
     reads: Mutex<Reads>,
     pub(super) status: Mutex<Draft>,
@@ -76,7 +76,8 @@ impl PassContext {
 
     /// Has the Target woken for what a sibling has read.
     pub(super) fn adopt_reads(&self, sibling: &Self) {
-        self.reads.lock().keep(sibling.take_reads());
+        let reads = sibling.take_reads();
+        self.reads.lock().keep(reads);
     }
 
     fn beginning(

@@ -1,8 +1,6 @@
 //! Keeps a pass from acting on what may be a lost history. See `Standing::is_in_doubt`.
 
-use std::sync::atomic::Ordering;
-
-use super::{PassContext, Runner, early};
+use super::{PassContext, Runner};
 use crate::cluster::{Premise, Write};
 use crate::model::{ApiError, Class};
 use crate::store::Cache;
@@ -32,12 +30,10 @@ pub(super) fn require_trust(cache: &Cache, namespace: Option<&str>) -> Result<()
 /// A pass can outlast the outage during which its Target was taken back to an earlier spec.
 impl Premise for PassContext {
     fn check(&self, write: &Write) -> Result<(), ApiError> {
+        self.require_no_gap()?;
         // A status can hold what must not be lost, such as the ID of an outside resource.
         if matches!(write, Write::PatchStatus(_)) || !self.definition().origin.is_cluster() {
             return Ok(());
-        }
-        if self.has_met_a_gap.load(Ordering::Relaxed) {
-            return Err(early::must_run_again());
         }
         let targets = &self.runner.targets;
         let standing = targets.standing(self.key().namespace());

@@ -2,7 +2,7 @@
 //!
 //! Listing many thousands of children takes seconds, and a changed Target need not wait for that. An early pass reads each
 //! child that it applies from the API server. It cannot know which other children there are, so it prunes nothing and
-//! reports nothing, and a whole pass follows it.
+//! sets no standard condition, and a whole pass follows it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,25 +12,37 @@ use crate::model::{ApiError, Class, Object};
 use crate::store::{Cache, Knowledge};
 
 impl Runner {
-    /// Whether it can have early passes at all. The features that are named here need all the children from the start.
+    /// Whether it can have early passes at all. Most of what is named here needs all the children from the start. A write to
+    /// an outside system cannot be stopped when a read turns out to be too early.
     pub(crate) fn has_early_passes(&self) -> bool {
         let definition = &self.definition;
         definition.origin.is_cluster()
+            && !definition.reaches_outside
             && self.shard.is_none()
             && self.share.is_none()
             && definition.handles.places.is_none()
             && !definition.rules.predecessor.is_named()
     }
 
-    pub(crate) fn holds_children(&self, cache: &Arc<Cache>) -> bool {
+    /// No change is noticed before the Targets are listed, and one list alone is faster than several at once.
+    pub(crate) fn list_targets_first(&self) {
+        if !self.has_early_passes() {
+            return;
+        }
+        for (_, cache) in self.child_caches() {
+            cache.listed_after.get_or_init(|| Arc::downgrade(&self.targets));
+        }
+    }
+
+    pub(crate) fn is_child_cache(&self, cache: &Arc<Cache>) -> bool {
         self.child_caches().any(|(_, other)| Arc::ptr_eq(cache, other))
     }
 
     /// Whether this Target may have a pass although some of its children have not been listed.
-    pub(crate) fn may_run_early(&self, target: &Object) -> bool {
+    pub(crate) fn allows_early_pass_for(&self, target: &Object) -> bool {
         let namespace = target.key.namespace();
         let is_failing = |cache: &Cache| cache.standing(namespace).trouble.is_some();
-        // A new Target would pay a read for each child, only to learn that there is none.
+        // Generation 1 usually means a new Target. It has no children, so reading each from the API server would be wasted.
         let has_been_edited = target.generation.is_some_and(|generation| generation > 1);
         self.has_early_passes()
             && has_been_edited
@@ -52,6 +64,13 @@ impl PassContext {
             self.has_met_a_gap.store(true, Ordering::Relaxed);
         }
         read
+    }
+
+    pub(crate) fn require_no_gap(&self) -> Result<(), ApiError> {
+        if self.has_met_a_gap.load(Ordering::Relaxed) {
+            return Err(must_run_again());
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,11 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
     }
     let ending = match isolated(pass, work(pass, &meta, failures)).await {
         Ok(ending) => ending,
+        // Whatever went wrong may be because a read came too early. If it is not, the whole pass fails in the same way.
+        Err(error) if pass.is_early => {
+            tracing::debug!("the early pass has ended: {error}");
+            Ending::Failed(early::must_run_again().into())
+        }
         // Its namespace left the operator's during the pass, which is why the pass failed.
         Err(_) if pass.runner.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
             return Ending::Released;
@@ -59,11 +64,10 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
     if finalizers::add(pass, meta).await? == Presence::Gone {
         return Ok(Ending::Released);
     }
-    let result = pass.definition().logic.run(pass.clone(), Section::Reconcile).await;
+    let mut outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
     if pass.is_early {
         return Err(early::must_run_again().into());
     }
-    let mut outcome = result?;
     children::take_back_kept(pass).await;
     if let Some(complete) = pass.ledger.complete(&outcome) {
         match &pass.definition().handles.places {

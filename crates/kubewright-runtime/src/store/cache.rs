@@ -1,5 +1,5 @@
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use kube::core::{Selector, SelectorExt};
 use parking_lot::Mutex;
@@ -24,6 +24,8 @@ pub(crate) struct Cache {
     first_sync: watch::Sender<bool>,
     /// Tells the feeds of a kind that was not served that a write to it has succeeded.
     pub(crate) now_served: Notify,
+    /// The cache whose first list goes before this one's.
+    pub(crate) listed_after: OnceLock<Weak<Cache>>,
 }
 
 impl Cache {
@@ -42,6 +44,7 @@ impl Cache {
             contents,
             first_sync: watch::Sender::new(false),
             now_served: Notify::new(),
+            listed_after: OnceLock::new(),
         }
     }
 
@@ -59,16 +62,6 @@ impl Cache {
 
     pub(crate) fn subscribe(&self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
         self.contents.lock().dependents.subscribe(controller, role, waker);
-    }
-
-    pub(crate) fn holds_targets(&self) -> bool {
-        let contents = self.contents.lock();
-        contents.dependents.roles().any(|it| matches!(it, Role::Targets { .. }))
-    }
-
-    pub(crate) fn holds_children(&self) -> bool {
-        let contents = self.contents.lock();
-        contents.dependents.roles().any(|it| matches!(it, Role::Children))
     }
 
     /// `observer` is called under the cache's lock, before anyone is woken. It must be quick and read no cache.

@@ -118,10 +118,6 @@ impl Dependents {
         self.subscribers.iter().any(|it| it.controller == controller)
     }
 
-    pub(super) fn roles(&self) -> impl Iterator<Item = &Role> {
-        self.subscribers.iter().map(|subscriber| &subscriber.role)
-    }
-
     pub(super) fn register(&mut self, query: Query, reader: &Dependent) {
         self.readers.entry(query).or_default().insert(reader.clone());
     }

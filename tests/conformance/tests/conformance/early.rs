@@ -59,17 +59,23 @@ async fn a_pass_that_takes_an_unlisted_child_for_absent_writes_nothing() -> Resu
     let careless: Body = |handles, widget, pass| {
         Box::pin(async move {
             if handles.maps.list(pass).unwrap_or_default().is_empty() {
-                handles.maps.apply(pass, config_map("kept", 99)).await?;
+                handles
+                    .status
+                    .update(pass, |status| status.note = Some("it has no children".into()));
+                let _ = handles.maps.apply(pass, config_map("kept", 99)).await;
+                assert!(widget.spec.n != 1, "a panic is not reported either");
             }
             declare_children(handles, widget, pass).await
         })
     };
     let operator = restart_with_a_slow_list(&bench, careless).await?;
-    for n in [1, 2] {
+    for n in [1, 2, 3] {
         bench.set("a", json!({"children": ["kept", "old"], "n": n})).await?;
         bench.wait_passes("a", |seen| seen.contains(&n)).await?;
     }
-    assert_eq!(writes(&operator, "configmaps"), [""; 0]);
+    for resource in ["configmaps", "widgets/status", "events"] {
+        assert_eq!(writes(&operator, resource), [""; 0]);
+    }
     bench.faults.resume("configmaps");
-    bench.wait_for("kept", |map| has_number(map, "2")).await.map(drop)
+    bench.wait_for("kept", |map| has_number(map, "3")).await.map(drop)
 }

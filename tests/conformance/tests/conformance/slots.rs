@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
-use kubewright::{Actions, Outcome, Pass, Reconciler, Singleton};
+use kubewright::{Action, ActionState, Actions, Outcome, Pass, Reconciler, Singleton};
 use kubewright_test::{Result, Running, eventually};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -189,6 +189,46 @@ async fn sharing_begins_rebalances_and_ends_with_one_writer_and_no_write() -> Re
     c.stop().await?;
     all_daemons_run().await?;
     assert_eq!(writes(&[&plain])?, 0);
+    assert_eq!(outside.lock().faults, [""; 0]);
+    Ok(())
+}
+
+/// An action whose final step never ends.
+struct Clinging(Arc<Mutex<Outside>>, String);
+
+impl Action for Clinging {
+    async fn run(&self) -> kubewright::Result<()> {
+        let _alone = Exclusive::begin(&self.0, self.1.clone());
+        *self.0.lock().tokens.entry(self.1.clone()).or_default() += 1;
+        std::future::pending().await
+    }
+
+    async fn finish(&self, _: &ActionState) {
+        let _alone = Exclusive::begin(&self.0, self.1.clone());
+        std::future::pending().await
+    }
+}
+
+#[tokio::test]
+async fn an_actions_final_step_does_not_outlast_its_slot() -> Result<()> {
+    let bench = Bench::new().await?;
+    let outside = Arc::<Mutex<Outside>>::default();
+    for n in 0..20 {
+        bench.set(&format!("w{n}"), json!({})).await?;
+    }
+    let mut replicas = Vec::new();
+    for starts in [1, 2] {
+        let operator = bench.scripted(
+            |setup| (setup.actions(Default::default()), outside.clone()),
+            |(actions, outside), widget, pass| {
+                actions.declare(pass, "cling", Clinging(outside.clone(), widget.name_any()));
+                Box::pin(async { Ok(Outcome::done()) })
+            },
+        );
+        let launch = bench.launch(operator).flag(FLAG).flag("--graceful-shutdown-timeout=1s");
+        replicas.push(launch.flag("--leader-elect-retry-period=300ms").start().await?);
+        eventually(async || Ok(ensure!(outside.lock().tokens.values().any(|it| *it == starts)))).await?;
+    }
     assert_eq!(outside.lock().faults, [""; 0]);
     Ok(())
 }

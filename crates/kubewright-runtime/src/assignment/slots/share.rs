@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Holdings, Key, Slot, slot_of};
+use crate::model::{Holdings, Key, Openings, Slot, slot_of};
 
 /// How long cancelled work gets to stop.
 const LAST_CALL: Duration = Duration::from_secs(1);
@@ -25,13 +25,25 @@ pub(crate) struct Tenure {
     pub(crate) overdue: CancellationToken,
 }
 
+impl Tenure {
+    /// Completes shortly before the slot is given up, whatever still runs in it. Even an action's final step must end then.
+    pub(crate) async fn nearly_over(&self) {
+        self.overdue.cancelled().await;
+        tokio::time::sleep(LAST_CALL / 2).await;
+    }
+}
+
+struct Held {
+    tenure: Arc<Tenure>,
+    /// Set once it is closing.
+    overdue_at: Option<Instant>,
+}
+
 #[derive(Default)]
 pub(crate) struct Share {
-    /// Each that is closing has the time at which it is overdue.
-    tenures: Mutex<Vec<(Arc<Tenure>, Option<Instant>)>>,
+    tenures: Mutex<Vec<Held>>,
     cached: watch::Sender<Arc<Holdings>>,
-    /// For each slot, how often it has been opened.
-    openings: watch::Sender<Holdings>,
+    openings: watch::Sender<Openings>,
 }
 
 impl Share {
@@ -44,12 +56,16 @@ impl Share {
         let tenures = self.tenures.lock();
         let open = tenures
             .iter()
-            .find(|(it, deadline)| it.slot == slot && deadline.is_none());
-        open.map(|(tenure, _)| tenure.clone())
+            .find(|held| held.tenure.slot == slot && held.overdue_at.is_none());
+        open.map(|held| held.tenure.clone())
     }
 
     pub(crate) fn open_slots(&self) -> usize {
-        self.tenures.lock().iter().filter(|(_, due)| due.is_none()).count()
+        self.tenures
+            .lock()
+            .iter()
+            .filter(|held| held.overdue_at.is_none())
+            .count()
     }
 
     /// The slots that the caches are to hold.
@@ -58,7 +74,7 @@ impl Share {
     }
 
     /// A slot's number rises when its Targets all need a pass.
-    pub(crate) fn openings(&self) -> watch::Receiver<Holdings> {
+    pub(crate) fn openings(&self) -> watch::Receiver<Openings> {
         self.openings.subscribe()
     }
 
@@ -72,20 +88,25 @@ impl Share {
         now: Instant,
     ) -> BTreeSet<Slot> {
         let mut tenures = self.tenures.lock();
-        tenures.retain_mut(|(tenure, deadline)| {
-            if held.get(&tenure.slot) != Some(&tenure.epoch) {
-                *deadline = Some(deadline.map_or(now, |earlier| earlier.min(now)));
-            } else if giving.contains(&tenure.slot) {
-                deadline.get_or_insert(now + grace);
-            }
-            let Some(deadline) = *deadline else { return true };
-            tenure.closing.cancel();
-            if now >= deadline {
-                tenure.overdue.cancel();
-            }
-            Arc::strong_count(tenure) > 1 && now < deadline + LAST_CALL
-        });
-        let mut busy: Holdings = tenures.iter().map(|(it, _)| (it.slot, it.epoch)).collect();
+        tenures.retain_mut(
+            |Held {
+                 tenure,
+                 overdue_at: deadline,
+             }| {
+                if held.get(&tenure.slot) != Some(&tenure.epoch) {
+                    *deadline = Some(deadline.map_or(now, |earlier| earlier.min(now)));
+                } else if giving.contains(&tenure.slot) {
+                    deadline.get_or_insert(now + grace);
+                }
+                let Some(deadline) = *deadline else { return true };
+                tenure.closing.cancel();
+                if now >= deadline {
+                    tenure.overdue.cancel();
+                }
+                Arc::strong_count(tenure) > 1 && now < deadline + LAST_CALL
+            },
+        );
+        let mut busy: Holdings = tenures.iter().map(|it| (it.tenure.slot, it.tenure.epoch)).collect();
         let mut opened = Vec::new();
         for (&slot, &epoch) in held {
             if !giving.contains(&slot) && !busy.contains_key(&slot) {
@@ -95,7 +116,10 @@ impl Share {
                     closing: CancellationToken::new(),
                     overdue: CancellationToken::new(),
                 };
-                tenures.push((Arc::new(tenure), None));
+                tenures.push(Held {
+                    tenure: Arc::new(tenure),
+                    overdue_at: None,
+                });
                 busy.insert(slot, epoch);
                 opened.push(slot);
             }

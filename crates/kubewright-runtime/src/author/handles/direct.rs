@@ -36,7 +36,8 @@ impl<K: Kind> Direct<K> {
     }
 
     fn client<T>(&self, pass: &Pass<T>) -> kube::Client {
-        match pass.context.cluster_at(self.site.as_ref()) {
+        let context = &pass.context;
+        match context.require_no_gap().and(context.cluster_at(self.site.as_ref())) {
             Ok(cluster) => cluster.author_client.clone(),
             // An `Api` cannot fail until it is used.
             Err(error) => {

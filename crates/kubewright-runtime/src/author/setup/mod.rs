@@ -199,6 +199,7 @@ impl<R: Reconciler> Setup<R> {
             origin: self.origin,
             handles: self.handles,
             rules: self.rules,
+            reaches_outside: self.plan_safety.reaches_outside,
             logic: Box::new(TypedLogic {
                 reconciler,
                 cleanups: self.cleanups,

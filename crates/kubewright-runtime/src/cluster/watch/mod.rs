@@ -4,10 +4,9 @@ mod feed;
 mod retry;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -103,7 +102,7 @@ struct Watches {
     /// One for each cache, in the cluster's order.
     siblings: Vec<Arc<Siblings>>,
     tasks: JoinSet<()>,
-    /// By the cache's place among the cluster's.
+    /// By the cache's position among the cluster's.
     running: HashMap<(usize, Partition), AbortHandle>,
 }
 
@@ -111,8 +110,8 @@ impl Watches {
     /// `operator_namespaces` is `None` until they are known. Caches that do not follow them are watched meanwhile.
     fn adjust(&mut self, operator_namespaces: Option<&BTreeSet<Partition>>) {
         let mut opened = Vec::new();
-        for (place, cache) in self.cluster.caches.iter().enumerate() {
-            if place == self.siblings.len() {
+        for (index, cache) in self.cluster.caches.iter().enumerate() {
+            if index == self.siblings.len() {
                 self.siblings.push(Arc::default());
             }
             let wanted = match (&cache.source.coverage, operator_namespaces) {
@@ -123,35 +122,27 @@ impl Watches {
             };
             let unwanted = self
                 .running
-                .extract_if(|(other, partition), _| *other == place && !wanted.contains(partition));
+                .extract_if(|(other, partition), _| *other == index && !wanted.contains(partition));
             for (_, task) in unwanted {
                 task.abort();
             }
             let new = cache.set_partitions(&wanted);
             if cache.source.coverage != Coverage::Local {
-                opened.extend(new.into_iter().map(|partition| (place, cache, partition)));
+                opened.extend(new.into_iter().map(|partition| (index, cache, partition)));
             }
         }
         // Every cache has its view before any watch starts, so no Target can be seen before its children's views exist.
-        for (place, cache, partition) in opened {
-            let (cluster, cache) = (self.cluster.clone(), cache.clone());
-            let siblings = self.siblings[place].clone();
-            let watching = retry::keep_watching(cluster.clone(), cache.clone(), partition.clone(), siblings);
+        for (index, cache, partition) in opened {
+            let goes_first = cache.listed_after.get().and_then(Weak::upgrade);
+            let siblings = self.siblings[index].clone();
+            let watching = retry::keep_watching(self.cluster.clone(), cache.clone(), partition.clone(), siblings);
             let task = self.tasks.spawn(async move {
-                let_targets_go_first(&cluster, &cache).await;
+                if let Some(targets) = goes_first {
+                    let _ = tokio::time::timeout(HEAD_START, targets.synced()).await;
+                }
                 watching.await;
             });
-            self.running.insert((place, partition), task);
+            self.running.insert((index, partition), task);
         }
     }
-}
-
-/// A change is seen only once its Target has been listed, and the API server lists sooner what has no competition.
-async fn let_targets_go_first(cluster: &Cluster, cache: &Cache) {
-    if !cache.holds_children() || cache.holds_targets() {
-        return;
-    }
-    let is_listed_first = |other: &&Arc<Cache>| other.holds_targets() && other.source.coverage != Coverage::Local;
-    let targets = cluster.caches.iter().filter(is_listed_first);
-    let _ = tokio::time::timeout(HEAD_START, join_all(targets.map(|targets| targets.synced()))).await;
 }

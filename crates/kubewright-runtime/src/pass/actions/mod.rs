@@ -5,6 +5,7 @@ mod action;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -28,6 +29,9 @@ pub(crate) fn declare(
     options: ActionOptions,
 ) -> ActionState {
     pass.ledger.declare_action(name);
+    if pass.require_no_gap().is_err() {
+        return ActionState::Running;
+    }
     pass.runner
         .actions
         .start(pass, name, Declarer::of(step), action, options)
@@ -119,7 +123,10 @@ impl Register {
         let register = self.clone();
         let name: Arc<str> = name.into();
         let task = async move {
-            let ending = action::run_to_its_end(action, options, cancel).await;
+            let ending = tokio::select! {
+                ending = action::run_to_its_end(action, options, cancel) => ending,
+                Some(()) = OptionFuture::from(tenure.as_ref().map(|it| it.nearly_over())) => ActionState::Cancelled,
+            };
             register.end(&key, &name, ending);
             // The slot may go to another replica only now.
             drop(tenure);
