@@ -55,19 +55,23 @@ pub(super) async fn every_place(pass: &PassContext) -> Result<Outcome> {
     for place in std::mem::take(&mut record.places) {
         if let Some(site) = place.site_in(pass) {
             let is_overdue = is_out_of_patience(pass, site);
-            unfinished = match vacate(pass, site, &place, record.home.as_deref(), is_overdue).await {
+            let result = match vacate(pass, site, &place, record.home.as_deref(), is_overdue).await {
                 Ok(Progress::Over) => continue,
-                Ok(Progress::Lingering(child)) => Some(Ok(Outcome::waiting(
+                Ok(Progress::Lingering(child)) => Ok(Outcome::waiting(
                     "Terminating",
                     format!("{child} is still being deleted"),
-                ))),
+                )),
                 Err(error) if error.is_lasting() => {
                     let limit = site.patience.as_secs();
                     let message = format!("{error}. Its children are given up {limit} s after the deletion began");
-                    Some(Ok(Outcome::waiting("ClusterUnreachable", message)))
+                    Ok(Outcome::waiting("ClusterUnreachable", message))
                 }
-                Err(error) => Some(Err(error)),
+                Err(error) => Err(error),
             };
+            // Waiting for one place must not hide an error at another.
+            if !matches!(unfinished, Some(Err(_))) {
+                unfinished = Some(result);
+            }
         }
         record.places.push(place);
     }
