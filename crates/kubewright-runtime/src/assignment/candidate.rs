@@ -132,8 +132,7 @@ impl Candidate {
             let attempt = async {
                 sleep(self.election.retry_period).await;
                 let sent = Instant::now();
-                // One dead connection must not use up the whole term.
-                let patience = self.election.renew_deadline / 2;
+                let patience = self.election.patience();
                 (sent, timeout(patience, self.renew_once(known.take())).await)
             };
             match timeout_at(end, attempt).await {
@@ -170,7 +169,6 @@ impl Candidate {
     async fn write(&mut self, current: Option<Lease>) -> kube::Result<Lease> {
         self.may_hold = true;
         let name = &self.election.name;
-        let exists = current.is_some();
         let mut lease = lease::held(
             current.unwrap_or_default(),
             &self.me,
@@ -178,12 +176,7 @@ impl Candidate {
             self.now(),
         );
         lease.metadata.name = Some(name.clone());
-        let params = PostParams::default();
-        let stored = if exists {
-            self.api.replace(name, &params, &lease).await?
-        } else {
-            self.api.create(&params, &lease).await?
-        };
+        let stored = lease::store(&self.api, &lease).await?;
         self.failure.recover();
         Ok(stored)
     }

@@ -19,6 +19,11 @@ pub struct LeaderElection {
 }
 
 impl LeaderElection {
+    /// How long one request may take. One dead connection must not use up the whole term.
+    pub(super) fn patience(&self) -> Duration {
+        self.renew_deadline / 2
+    }
+
     /// Uses the Lease `name` in `namespace`.
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self {

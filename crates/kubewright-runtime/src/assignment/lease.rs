@@ -4,7 +4,18 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::PostParams;
+use kube::{Api, ResourceExt};
 use tokio::time::Instant;
+
+/// Replaces exactly this version of a Lease, or creates it if it has none.
+pub(super) async fn store(api: &Api<Lease>, lease: &Lease) -> kube::Result<Lease> {
+    let params = PostParams::default();
+    match lease.resource_version() {
+        Some(_) => api.replace(&lease.name_any(), &params, lease).await,
+        None => api.create(&params, lease).await,
+    }
+}
 
 pub(super) fn holder(lease: &Lease) -> Option<&str> {
     lease

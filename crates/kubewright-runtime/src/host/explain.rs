@@ -7,7 +7,7 @@ use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, 
 
 use crate::controller::Controller;
 use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics, slot_of};
-use crate::pass::places::Holding;
+use crate::pass::places::ChildLocation;
 use crate::store::Query;
 
 /// `kind` is as the user typed it. The error says why there is nothing to explain.
@@ -93,7 +93,7 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
     let holdings = runner.holdings(&target.key);
     let at_home = runner.possible_children(&target.key).into_iter();
     let mut possible: Vec<_> = at_home.map(|(handle, child)| (handle, None, child)).collect();
-    for Holding { handle, cache, origin } in &holdings {
+    for ChildLocation { handle, cache, origin } in &holdings {
         let found = cache.children_of(&target.key).into_iter();
         possible.extend(found.map(|child| (handle, origin.as_deref(), child)));
     }

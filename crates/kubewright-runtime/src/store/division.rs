@@ -40,7 +40,9 @@ impl Division {
     pub(crate) fn requirement(&self, slots: &Holdings) -> Option<Expression> {
         let others = (0..SLOTS).filter(|slot| !slots.contains_key(slot));
         let others: BTreeSet<String> = others.map(|slot| slot.to_string()).collect();
-        let label = self.children_label.clone().filter(|_| !others.is_empty())?;
-        Some(Expression::NotIn(label, others))
+        if others.is_empty() {
+            return None;
+        }
+        Some(Expression::NotIn(self.children_label.clone()?, others))
     }
 }

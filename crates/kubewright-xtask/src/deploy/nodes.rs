@@ -12,7 +12,7 @@ use crate::image;
 use crate::project::Project;
 use crate::session::Session;
 
-/// It refuses only what it is sure of.
+/// Fails only if the nodes' and the image's platforms are both known, and none matches.
 pub(super) async fn refuse_an_image_for_others(
     session: &Session,
     project: &Project,
@@ -28,11 +28,11 @@ pub(super) async fn refuse_an_image_for_others(
         };
         let labels = nodes.iter().map(|node| &node["metadata"]["labels"]);
         let offered: BTreeSet<String> = labels.filter(is_selected).filter_map(platform).collect();
+        if offered.is_empty() {
+            continue;
+        }
         let container = items(&pod["containers"]).find(|container| container["name"] == CONTAINER);
-        let Some(name) = container
-            .and_then(|it| it["image"].as_str())
-            .filter(|_| !offered.is_empty())
-        else {
+        let Some(name) = container.and_then(|it| it["image"].as_str()) else {
             continue;
         };
         let Some(built) = image::platforms_of(project, name).await else {

@@ -65,7 +65,7 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
             _ => documents.push(format!("{text}\n")),
         }
     }
-    // A shard's name is longer.
+    // Each shard's Deployment has a longer name, so the shortest is the operator's own.
     let deployment = objects
         .iter()
         .filter(|object| runs_operator(object))

@@ -8,7 +8,6 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::PostParams;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use tokio::sync::{Notify, watch};
@@ -188,7 +187,8 @@ impl<'a> Member<'a> {
             match self.store(self.renewed(seat.clone(), name)).await {
                 Ok(renewed) => return Some((renewed, sent)),
                 Err(Some(404 | 409)) => {
-                    if let Ok(Ok(current)) = timeout(self.patience(), self.api.get_opt(&seat.name_any())).await {
+                    if let Ok(Ok(current)) = timeout(self.election.patience(), self.api.get_opt(&seat.name_any())).await
+                    {
                         seat = current.filter(|it| it.uid() == seat.uid() && holder(it) == Some(name))?;
                     }
                 }
@@ -248,7 +248,7 @@ impl<'a> Member<'a> {
     /// If this fails, the seat expires instead.
     async fn release_seat(&self, name: &str, seat: &str) {
         self.term.set(Term::None);
-        if let Ok(Ok(seat)) = timeout(self.patience(), self.api.get(seat)).await
+        if let Ok(Ok(seat)) = timeout(self.election.patience(), self.api.get(seat)).await
             && holder(&seat) == Some(name)
         {
             let _ = self.store(lease::released(seat, self.time())).await;
@@ -257,14 +257,7 @@ impl<'a> Member<'a> {
 
     /// Replaces exactly this version, or creates it. The error has the HTTP status, if there was an answer.
     async fn store(&self, lease: Lease) -> Result<Lease, Option<u16>> {
-        let params = PostParams::default();
-        let request = async {
-            match lease.resource_version() {
-                Some(_) => self.api.replace(&lease.name_any(), &params, &lease).await,
-                None => self.api.create(&params, &lease).await,
-            }
-        };
-        match timeout(self.patience(), request).await {
+        match timeout(self.election.patience(), lease::store(&self.api, &lease)).await {
             Ok(Ok(stored)) => Ok(stored),
             Ok(Err(kube::Error::Api(status))) => Err(Some(status.code)),
             Ok(Err(_)) | Err(_) => Err(None),
@@ -273,11 +266,6 @@ impl<'a> Member<'a> {
 
     fn renewed(&self, seat: Lease, name: &str) -> Lease {
         lease::held(seat, name, self.election.lease_duration, self.time())
-    }
-
-    /// One dead connection must not use up the whole term.
-    fn patience(&self) -> Duration {
-        self.election.renew_deadline / 2
     }
 
     fn time(&self) -> MicroTime {

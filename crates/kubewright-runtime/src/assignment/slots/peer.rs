@@ -103,7 +103,7 @@ impl Peer {
         known.extend(seats.iter().map(|(name, seat)| ((*name).to_owned(), seat.name_any())));
         match &self.table {
             Some(table) => known.extend(table.members.iter().map(|it| (it.name.clone(), it.seat.clone()))),
-            // The members of a lost table may not know yet.
+            // The table is gone, but its members may still be working by it. They are kept, so that the new table waits for them.
             None => known.extend(self.pulses.iter().map(|(name, it)| (name.clone(), it.seat.clone()))),
         }
         self.pulses.retain(|name, _| known.contains_key(name));

@@ -96,7 +96,8 @@ impl Manifests {
         objects.sort_by_key(|(handle, _)| handle.stage);
         let mut outcome = Outcome::done();
         let last_stage = objects.last().and_then(|(handle, _)| handle.stage);
-        let (mut stage, mut mode) = (None, Mode::ApplyInBatch);
+        let mut stage = None;
+        let mut mode = Mode::ApplyInBatch;
         for (handle, document) in objects {
             if handle.stage != stage && !outcome.is_done() {
                 mode = Mode::Repair;

@@ -259,7 +259,8 @@ impl Keeper {
         }
         let mirror = self.pool.mirror(&self.home, &self.viewpoint(&client, &id).await?);
         mirror.admit(&self.line, client.clone());
-        let (host, lifeline) = (self.pool.host_label(), self.line.lifeline.clone());
+        let host = self.pool.host_label();
+        let lifeline = self.line.lifeline.clone();
         let transport = &self.home.transport;
         let transport = transport.to_site(client, &host, self.pool.rules.clone(), Some(lifeline));
         let shared = &mirror.cluster;

@@ -59,7 +59,9 @@ impl Mirror {
             .to_site(client, &pool.host_label(), pool.rules.clone(), None);
         let cluster = home.site(transport, caches, Arc::default());
         let namespaces_changed = Arc::new(Notify::new());
-        let (watched, changed, users) = (cluster.clone(), namespaces_changed.clone(), members.clone());
+        let watched = cluster.clone();
+        let changed = namespaces_changed.clone();
+        let users = members.clone();
         let watches = tokio::spawn(async move {
             // The first member joins just after this has been opened.
             changed.notified().await;

@@ -104,9 +104,12 @@ impl<'a> Feed<'a> {
     /// A server accepts a watch from a version that it has not reached, and then says nothing. So after a break, it is
     /// asked how far it has got.
     async fn check_position(&mut self) -> Result<(), ApiError> {
-        let Some(position) = self.position.as_ref().filter(|_| self.has_broken_off) else {
+        let Some(position) = &self.position else {
             return Ok(());
         };
+        if !self.has_broken_off {
+            return Ok(());
+        }
         let mut pager = Pager::new(ListParams::default().limit(1));
         let turn = self.list_turns.acquire().await;
         self.cluster
@@ -127,7 +130,8 @@ impl<'a> Feed<'a> {
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
-        let (cluster, listing) = (self.cluster, self.listing());
+        let cluster = self.cluster;
+        let listing = self.listing();
         let _turn = self.list_turns.acquire().await;
         self.slots = self.cache.division.as_ref().map(Division::current);
         let mut pager = Pager::new(ListParams {

@@ -19,17 +19,17 @@ pub(super) struct ApplyChild<'a> {
     handle: &'a ChildKind,
     desired: &'a Desired,
     marks: Marks<'a>,
-    /// The stage of the write that was decided last.
-    decided: Stage,
-    /// The latest stage whose write has succeeded.
-    done: Option<Stage>,
+    /// The kind of the write that was decided last.
+    decided: WriteKind,
+    /// The latest kind whose write has succeeded.
+    done: Option<WriteKind>,
     /// What to send next, for the version that was just refused.
     repair: Option<Repair>,
 }
 
 /// A child that nobody else has touched needs only the last of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum WriteKind {
     /// A patch puts lost marks back. It comes first, so the child is ours again even if its apply is refused.
     Mark,
     /// A patch removes what an apply would leave. It sets the new values too, so pods restart once at most.
@@ -46,7 +46,7 @@ impl<'a> ApplyChild<'a> {
             handle: marks.handle,
             desired,
             marks,
-            decided: Stage::Apply,
+            decided: WriteKind::Apply,
             done: None,
             repair: None,
         }
@@ -60,7 +60,7 @@ impl<'a> ApplyChild<'a> {
         &self.pass.definition().field_manager
     }
 
-    async fn next_write(&self, live: Option<&Object>) -> Result<Option<(Stage, Write)>, ApiError> {
+    async fn next_write(&self, live: Option<&Object>) -> Result<Option<(WriteKind, Write)>, ApiError> {
         let Self {
             pass, handle, desired, ..
         } = *self;
@@ -70,7 +70,7 @@ impl<'a> ApplyChild<'a> {
             }
             refusal::recall(pass, handle, desired, None)?;
             pass.confirm_after_a_loss().await?;
-            return Ok(Some((Stage::Apply, desired.apply(self.body()))));
+            return Ok(Some((WriteKind::Apply, desired.apply(self.body()))));
         };
         let meta = live.meta();
         if desired.mode == Mode::Repair && !self.has_our_hash(&meta) {
@@ -80,10 +80,10 @@ impl<'a> ApplyChild<'a> {
         if handle.is_let_go(pass, live, &meta, &claim) {
             return Ok(None);
         }
-        if self.done < Some(Stage::Mark)
+        if self.done < Some(WriteKind::Mark)
             && let Some(patch) = self.marks.mend(live, &meta, &claim).await?
         {
-            return Ok(Some((Stage::Mark, patch)));
+            return Ok(Some((WriteKind::Mark, patch)));
         }
         // When a deletion ends, the owner is woken, and creates the child again.
         if desired.mode == Mode::CreateOnce || live.terminating {
@@ -121,23 +121,23 @@ impl<'a> ApplyChild<'a> {
     }
 
     /// The next write to a child that is ours and differs.
-    fn change(&self, live: &Object, meta: &Meta) -> (Stage, Write) {
+    fn change(&self, live: &Object, meta: &Meta) -> (WriteKind, Write) {
         let mut body = self.body();
         // A plan's earlier writes were not stored, so the API server would try an apply out on another object than `live`.
         let cache = self.pass.cache(&self.handle.source);
         let must_patch = cache.is_ok_and(|cache| cache.is_pretended(&live.key));
         if !must_patch && self.changes_only_values(live, meta, &body) {
-            return (Stage::Apply, self.desired.apply(body));
+            return (WriteKind::Apply, self.desired.apply(body));
         }
         let (drift, to_keep) = self.drift(live, meta);
-        if self.done < Some(Stage::Tidy) && (must_patch || drift.outlasts_apply(&to_keep)) {
-            return (Stage::Tidy, Write::Patch(drift.patch_to(&drift.tidied(&to_keep))));
+        if self.done < Some(WriteKind::Tidy) && (must_patch || drift.outlasts_apply(&to_keep)) {
+            return (WriteKind::Tidy, Write::Patch(drift.patch_to(&drift.tidied(&to_keep))));
         }
         // For as long as nobody has taken such a field, leaving it out of the apply would remove it.
         for field in self.handle.handed_over.iter().filter(|field| drift.is_ours(field)) {
             drift.carry(field, &mut body);
         }
-        (Stage::Apply, self.desired.apply(body))
+        (WriteKind::Apply, self.desired.apply(body))
     }
 
     /// Whether `body` has the fields of the last apply, and nobody else has written. Most changes are like that.
@@ -187,7 +187,7 @@ impl<'a> ApplyChild<'a> {
             return deletion.through(writer, live).await;
         }
 
-        let may_be_repaired = refusal.class == Class::Invalid(422) && self.done < Some(Stage::Repair);
+        let may_be_repaired = refusal.class == Class::Invalid(422) && self.done < Some(WriteKind::Repair);
         // If the child would be refused in an empty namespace too, the live one is not to blame.
         if !may_be_repaired || writer.try_create(&afresh).await.is_err_and(|error| error.is_hopeless()) {
             return Err(refusal);
@@ -214,21 +214,21 @@ impl Intent for ApplyChild<'_> {
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let next = match self.repair.take() {
-            Some(repair) => Some((Stage::Repair, Write::Patch(repair.patch))),
+            Some(repair) => Some((WriteKind::Repair, Write::Patch(repair.patch))),
             None => self.next_write(live).await?,
         };
-        let Some((stage, write)) = next else { return Ok(None) };
-        self.decided = stage;
+        let Some((kind, write)) = next else { return Ok(None) };
+        self.decided = kind;
         Ok(Some(write))
     }
 
     fn goes_on(&mut self) -> bool {
         self.done = Some(self.decided);
         match self.decided {
-            Stage::Mark => true,
+            WriteKind::Mark => true,
             // The apply that follows only makes the fields ours, so a plan has nothing more to show.
-            Stage::Tidy | Stage::Repair => !self.pass.cluster().is_dry_run(),
-            Stage::Apply => false,
+            WriteKind::Tidy | WriteKind::Repair => !self.pass.cluster().is_dry_run(),
+            WriteKind::Apply => false,
         }
     }
 
@@ -247,12 +247,12 @@ impl Intent for ApplyChild<'_> {
                 Err(confirm::is_going(pass.key()))
             }
             // Unlike an apply, a patch of an object that has gone is no clash.
-            (Class::Refused(404), Some(live)) if self.decided != Stage::Apply => {
+            (Class::Refused(404), Some(live)) if self.decided != WriteKind::Apply => {
                 self.start_over();
                 writer.refresh(Some(&live)).await
             }
             // Boxing keeps this rare and large future out of every other apply.
-            (Class::Invalid(_) | Class::Immutable, Some(live)) if self.decided != Stage::Mark => {
+            (Class::Invalid(_) | Class::Immutable, Some(live)) if self.decided != WriteKind::Mark => {
                 Box::pin(self.get_around(refusal, live, writer)).await
             }
             _ => Err(refusal),

@@ -116,8 +116,10 @@ impl ChildKind {
 
     /// The value of the children's slot label.
     fn slot(&self, pass: &PassContext) -> Option<String> {
-        let tenure = pass.tenure.as_ref().filter(|_| !self.source.is_unsharded)?;
-        Some(tenure.slot.to_string())
+        if self.source.is_unsharded {
+            return None;
+        }
+        Some(pass.tenure.as_ref()?.slot.to_string())
     }
 
     /// Declares the child of this name, if the input that has this hash is already known to change nothing in it. This

@@ -1,7 +1,6 @@
 //! Connects a pass to a site, or says at once why that cannot be done now.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use k8s_openapi::ByteString;
@@ -10,16 +9,15 @@ use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 
 use super::current::{not_yet, require_current, when_staged_wait};
 use super::record::Record;
-use super::{HeldStay, Site, Visit};
-use crate::cluster::sites::{Arrival, Credentials, Pool, Stay};
+use super::stays::{last_stay, stay_with};
+use super::{Site, Visit};
+use crate::cluster::sites::{Arrival, Credentials, Pool};
 use crate::model::{ApiError, Class, Error, Key, KindInfo, Result, SiteName};
 use crate::pass::{PassContext, finalizers};
 use crate::transport::Condition;
 
 /// The keys that Cluster API, Flux, Crossplane and vcluster use.
 const KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
-/// A Target that never completes a pass must not collect a connection for each credential that it has had.
-const MOST_STAYS: usize = 8;
 
 /// `via` names the kubeconfig's Secret, or the ServiceAccount.
 pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
@@ -63,9 +61,9 @@ pub(super) fn enter(pass: &PassContext, site: &Site, arrival: Arrival, via: &str
     } else {
         "account"
     };
-    let mut slots = pass.definition().handles.sites.iter().zip(&pass.visits);
-    if let Some((_, slot)) = slots.find(|(other, _)| other.pool.name == *name) {
-        slot.get_or_init(|| Visit {
+    let mut visits = pass.definition().handles.sites.iter().zip(&pass.visits);
+    if let Some((_, visit)) = visits.find(|(other, _)| other.pool.name == *name) {
+        visit.get_or_init(|| Visit {
             cluster: arrival.cluster,
             origin: format!("{origin}/{}", name.name),
             via: via.to_owned(),
@@ -145,60 +143,4 @@ fn kubeconfig_in(data: &BTreeMap<String, ByteString>) -> Result<&[u8], String> {
         (None, Some((_, only))) if data.len() == 1 => Ok(&only.0),
         _ => Err("cannot be found; put it under the key `kubeconfig`".to_owned()),
     }
-}
-
-/// The Target's earlier stays go on, so that a mirror outlasts the time in which a new credential is checked.
-fn stay_with(pass: &PassContext, site: &Site, via: &str, credentials: Credentials) -> Arc<Stay> {
-    let connection = site.pool.connection(&pass.runner.cluster, credentials);
-    pass.runner.memory.of(pass.key(), |it| {
-        let stays = &mut it.whereabouts.get_or_insert_default().stays;
-        let is_it = |held: &HeldStay| held.via == via && Arc::ptr_eq(&held.stay.connection, &connection);
-        let held = match stays.iter().position(is_it) {
-            Some(at) => stays.remove(at),
-            None => HeldStay {
-                site: site.pool.name.clone(),
-                via: via.to_owned(),
-                stay: Arc::new(connection.stay(pass.key())),
-            },
-        };
-        let stay = held.stay.clone();
-        stays.push(held);
-        if stays.len() > MOST_STAYS {
-            stays.remove(0);
-        }
-        stay
-    })
-}
-
-fn last_stay(pass: &PassContext, site: &Site, via: &str) -> Option<Arc<Stay>> {
-    pass.runner.memory.of(pass.key(), |it| {
-        let mut stays = it.whereabouts.as_ref()?.stays.iter();
-        let held = stays.rfind(|held| held.site == site.pool.name && held.via == via)?;
-        Some(held.stay.clone())
-    })
-}
-
-/// Keeps only the latest stay for each Secret or account that this pass has used, or that the record still names.
-pub(super) fn end_other_stays(pass: &PassContext, record: &Record) {
-    let is_needed = |held: &HeldStay| {
-        pass.visit(&held.site).is_some_and(|visit| visit.via == held.via)
-            || record
-                .places
-                .iter()
-                .any(|it| it.site.as_deref() == Some(&held.site.name) && it.via == held.via)
-    };
-    pass.runner.memory.of(pass.key(), |it| {
-        let Some(mut whereabouts) = it.whereabouts.take() else {
-            return;
-        };
-        let mut kept: Vec<HeldStay> = Vec::new();
-        for held in whereabouts.stays.drain(..).filter(is_needed) {
-            kept.retain(|earlier| earlier.site != held.site || earlier.via != held.via);
-            kept.push(held);
-        }
-        if !kept.is_empty() {
-            whereabouts.stays = kept;
-            it.whereabouts = Some(whereabouts);
-        }
-    });
 }

@@ -7,6 +7,7 @@ mod connect;
 mod current;
 mod discovery;
 mod record;
+mod stays;
 mod vacate;
 
 use std::sync::Arc;
@@ -53,7 +54,7 @@ pub(super) struct Visit {
 pub(super) struct Whereabouts {
     /// These keep its connections open. The one that was used last comes last.
     stays: Vec<HeldStay>,
-    holdings: Vec<Holding>,
+    holdings: Vec<ChildLocation>,
 }
 
 struct HeldStay {
@@ -64,7 +65,7 @@ struct HeldStay {
 
 /// Where a Target's last pass had children, for `explain`.
 #[derive(Clone)]
-pub(crate) struct Holding {
+pub(crate) struct ChildLocation {
     pub(crate) handle: Arc<ChildKind>,
     pub(crate) cache: Arc<Cache>,
     pub(crate) origin: Option<String>,
@@ -72,7 +73,7 @@ pub(crate) struct Holding {
 
 impl Runner {
     /// Those at home with a handle of their own are left out.
-    pub(crate) fn holdings(&self, target: &Key) -> Vec<Holding> {
+    pub(crate) fn holdings(&self, target: &Key) -> Vec<ChildLocation> {
         let holdings = |it: &mut super::memory::Recollection| Some(it.whereabouts.as_ref()?.holdings.clone());
         self.memory.of(target, holdings).unwrap_or_default()
     }
@@ -104,7 +105,7 @@ impl Places for Recorded {
             }
             let recheck = vacate::former_places(pass, &mut record, complete).await;
             record.store(pass).await?;
-            connect::end_other_stays(pass, &record);
+            stays::end_other_stays(pass, &record);
             Ok(recheck)
         };
         work.boxed()
@@ -121,7 +122,7 @@ impl Places for Recorded {
             if let Ok(cache) = pass.cache(&handle.source)
                 && !pass.definition().handles.children.iter().any(is_planned)
             {
-                holdings.push(Holding {
+                holdings.push(ChildLocation {
                     cache: cache.clone(),
                     origin: handle.owner(pass).origin.map(str::to_owned),
                     handle,

@@ -1,0 +1,67 @@
+//! Which connections a Target keeps open between its passes. Its use of one is a stay.
+
+use std::sync::Arc;
+
+use super::record::Record;
+use super::{HeldStay, Site};
+use crate::cluster::sites::{Credentials, Stay};
+use crate::pass::PassContext;
+
+/// A Target that never completes a pass must not collect a connection for each credential that it has had.
+const MOST_STAYS: usize = 8;
+
+/// The Target's earlier stays go on, so that a mirror outlasts the time in which a new credential is checked.
+pub(super) fn stay_with(pass: &PassContext, site: &Site, via: &str, credentials: Credentials) -> Arc<Stay> {
+    let connection = site.pool.connection(&pass.runner.cluster, credentials);
+    pass.runner.memory.of(pass.key(), |it| {
+        let stays = &mut it.whereabouts.get_or_insert_default().stays;
+        let is_it = |held: &HeldStay| held.via == via && Arc::ptr_eq(&held.stay.connection, &connection);
+        let held = match stays.iter().position(is_it) {
+            Some(at) => stays.remove(at),
+            None => HeldStay {
+                site: site.pool.name.clone(),
+                via: via.to_owned(),
+                stay: Arc::new(connection.stay(pass.key())),
+            },
+        };
+        let stay = held.stay.clone();
+        stays.push(held);
+        if stays.len() > MOST_STAYS {
+            stays.remove(0);
+        }
+        stay
+    })
+}
+
+pub(super) fn last_stay(pass: &PassContext, site: &Site, via: &str) -> Option<Arc<Stay>> {
+    pass.runner.memory.of(pass.key(), |it| {
+        let mut stays = it.whereabouts.as_ref()?.stays.iter();
+        let held = stays.rfind(|held| held.site == site.pool.name && held.via == via)?;
+        Some(held.stay.clone())
+    })
+}
+
+/// Keeps only the latest stay for each Secret or account that this pass has used, or that the record still names.
+pub(super) fn end_other_stays(pass: &PassContext, record: &Record) {
+    let is_needed = |held: &HeldStay| {
+        pass.visit(&held.site).is_some_and(|visit| visit.via == held.via)
+            || record
+                .places
+                .iter()
+                .any(|it| it.site.as_deref() == Some(&held.site.name) && it.via == held.via)
+    };
+    pass.runner.memory.of(pass.key(), |it| {
+        let Some(mut whereabouts) = it.whereabouts.take() else {
+            return;
+        };
+        let mut kept: Vec<HeldStay> = Vec::new();
+        for held in whereabouts.stays.drain(..).filter(is_needed) {
+            kept.retain(|earlier| earlier.site != held.site || earlier.via != held.via);
+            kept.push(held);
+        }
+        if !kept.is_empty() {
+            whereabouts.stays = kept;
+            it.whereabouts = Some(whereabouts);
+        }
+    });
+}
