@@ -108,13 +108,16 @@ async fn token(cluster: &Connection, namespace: &str, account: &str) -> Result<S
         ..TokenRequestSpec::default()
     };
     let request = TokenRequest {
-        spec,
+        spec: kubewright_internal::field(spec),
         ..TokenRequest::default()
     };
     let issued = accounts
         .create_token_request(account, &PostParams::default(), &request)
         .await?;
-    Ok(issued.status.context("the API server issued no token")?.token)
+    let token: Option<String> = issued
+        .status
+        .and_then(|status| kubewright_internal::field(status.token));
+    token.context("the API server issued no token")
 }
 
 /// Installs the account that an operator in another cluster uses, and returns a kubeconfig for it.
