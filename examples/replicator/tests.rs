@@ -75,6 +75,7 @@ async fn replicator_follows_the_selector_past_a_failing_namespace() -> Result<()
 }
 
 #[tokio::test]
+#[ignore = "it takes a minute or more; `.ci/run --all` runs this"]
 async fn replicator_ends_the_same_after_any_fault() -> Result<()> {
     let cluster = Cluster::start().await?;
     let receiver = cluster.sandbox().await?;

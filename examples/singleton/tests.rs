@@ -94,6 +94,7 @@ async fn singleton_follows_its_file_reports_and_gives_up() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "it takes a minute or more; `.ci/run --all` runs this"]
 async fn singleton_ends_the_same_after_any_fault() -> Result<()> {
     let cluster = Cluster::start().await?;
     let file = tempfile::NamedTempFile::new()?;

@@ -86,6 +86,7 @@ async fn workflow_installs_upgrades_in_order_and_keeps_the_data() -> Result<()> 
 }
 
 #[tokio::test]
+#[ignore = "it takes a minute or more; `.ci/run --all` runs this"]
 async fn workflow_ends_the_same_after_any_fault() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;

@@ -39,6 +39,7 @@ async fn back_up(sandbox: &Sandbox) -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "it takes a minute or more; `.ci/run --all` runs this"]
 async fn cache_backs_up_once_after_any_fault() -> Result<()> {
     let (cluster, _) = simulated_cluster().await?;
     Sweep::new(&cluster, operator).run_after(install, back_up).await
