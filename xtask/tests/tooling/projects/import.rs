@@ -237,15 +237,10 @@ async fn an_owned_crd_is_shipped_as_it_is_and_its_objects_are_taken_over() -> Re
     run(project, &own)?;
     let shipped = fs::read_to_string(project.join("crds/databases.db.example.com.yaml"))?;
     assert_eq!(shipped.split_once('\n').unwrap().1, DATABASE);
-    let chart: Value = serde_saphyr::from_str(&fs::read_to_string(project.join("deploy/chart/files/base.yaml"))?)?;
+    let chart = fs::read_to_string(project.join("deploy/chart/files/crds.yaml"))?;
+    let in_chart: Vec<Value> = serde_saphyr::from_multiple(&chart)?;
     let original: Value = serde_saphyr::from_str(DATABASE)?;
-    assert!(
-        chart["objects"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|it| it["spec"] == original["spec"])
-    );
+    assert!(in_chart.iter().any(|it| it["spec"] == original["spec"]));
     assert!(run(project, "remove import Database")?.contains("deleting it deletes every Database"));
     assert_eq!(git(project, "status --porcelain")? + &git(project, "diff")?, "");
 
