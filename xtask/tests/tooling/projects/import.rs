@@ -265,7 +265,9 @@ async fn an_owned_crd_is_shipped_as_it_is_and_its_objects_are_taken_over() -> Re
     let second = "  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://old.example.com'}}}\n  \
         versions:\n  - {name: v0, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}\n";
     edit(&project.join(yaml), "  versions:\n", second)?;
-    assert!(run(project, &format!("crd import {yaml}"))?.contains("needs a conversion for v0"));
+    // The types are written, and the command fails because a step is left to the author.
+    let unfinished = run(project, &format!("crd import {yaml}")).unwrap_err();
+    assert!(format!("{unfinished:#}").contains("needs a conversion for v0"));
     let conversion = "use crate::imported::{database::Database, database_v0::Database as Old};
         impl From<Old> for Database { fn from(old: Old) -> Self { Self { metadata: old.metadata, ..Self::default() } } }
         impl From<Database> for Old { fn from(new: Database) -> Self { Self { metadata: new.metadata } } }
