@@ -171,7 +171,8 @@ async fn rearranged_code_gets_the_lines_to_add() -> Result<()> {
         "tracing.workspace = true\n",
         "# No tracing.\n",
     )?;
-    let report = run(project, "new controller Namespace")?;
+    // The command fails, because a step is left to the author.
+    let report = format!("{:#}", run(project, "new controller Namespace").unwrap_err());
     assert!(
         report.contains("\n.controller(\"namespace\", controller::NamespaceReconciler::new)"),
         "{report}"
