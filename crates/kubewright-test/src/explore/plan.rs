@@ -10,6 +10,9 @@ use super::snapshot::Snapshot;
 use crate::Result;
 use crate::rig::Recipe;
 
+/// How long the operator gets to go quiet after a step.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+
 /// From an object and a random number to a JSON merge patch.
 type Editor = Box<dyn Fn(&Value, u64) -> Result<Value>>;
 type Invariant = Box<dyn Fn(&Snapshot<'_>) -> Result<()>>;
@@ -25,7 +28,6 @@ pub(super) struct Plan {
     pub(super) outside: Option<Outside>,
     pub(super) seeds: Range<u64>,
     pub(super) steps: usize,
-    pub(super) patience: Duration,
     pub(super) serial: bool,
 }
 
@@ -40,7 +42,6 @@ impl Plan {
             outside: None,
             seeds: 0..16,
             steps: 10,
-            patience: Duration::from_secs(60),
             serial: false,
         }
     }

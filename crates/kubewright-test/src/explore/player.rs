@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::id::{Id, Objects, meta};
 use super::marks::Marks;
-use super::plan::Plan;
+use super::plan::{PATIENCE, Plan};
 use super::record::Record;
 use super::replicas::Replicas;
 use super::rules::{State, Violation};
@@ -123,7 +123,7 @@ impl<'a> Player<'a> {
 
     /// For what depends on the cluster alone, so that it is no violation if it does not happen.
     pub(super) async fn wait_for(&mut self, what: &str, holds: impl Fn(&Self) -> bool) -> Result<()> {
-        let deadline = Instant::now() + self.setting.plan.patience;
+        let deadline = Instant::now() + PATIENCE;
         while !holds(self) {
             anyhow::ensure!(Instant::now() < deadline, "gave up waiting until {what}");
             self.tick().await?;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::id::{Id, is_terminating};
+use super::plan::PATIENCE;
 use super::player::Player;
 use super::rules::{self, Problem, QUIET, State, Violation, problem};
 use super::site::name_of;
@@ -97,7 +98,7 @@ impl<'a> Player<'a> {
             }
             match self.unfinished(started.elapsed()) {
                 None => return Ok(()),
-                Some(why) if started.elapsed() > self.setting.plan.patience => return Err(Violation::of(QUIET, why)),
+                Some(why) if started.elapsed() > PATIENCE => return Err(Violation::of(QUIET, why)),
                 Some(_) => {}
             }
         }
