@@ -11,6 +11,12 @@ pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {
             text = format!("{text}: {more}");
         }
     }
+    // kube words a refusal twice, the second time as a dump of its struct, which is no use in a condition.
+    for link in std::iter::successors(Some(error), |&error| error.source()) {
+        if let Some(refusal @ kube::Error::Api(status)) = link.downcast_ref() {
+            text = text.replace(&refusal.to_string(), &status.to_string());
+        }
+    }
     text
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::PropagationPolicy;
 use kube::{Resource, ResourceExt};
-use kubewright::{Outcome, Setup, Watched};
+use kubewright::{Direct, Outcome, Setup, Watched};
 use kubewright_test::Result;
 use serde_json::json;
 
@@ -98,5 +98,22 @@ async fn metadata_is_read_with_no_request() -> Result<()> {
             .iter()
             .any(|it| it.verb() == "get" && it.resource() == "secrets")
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refusal_of_a_direct_request_reads_as_the_server_worded_it() -> Result<()> {
+    let bench = Bench::new().await?;
+    let declare = |setup: &mut Setup<_>| (setup.direct(["get"]), usual(setup));
+    let started = bench.start(declare, |(secrets, _): &(Direct<Secret>, Usual), _, pass| {
+        Box::pin(async move {
+            let namespace = pass.key().namespace().unwrap();
+            secrets.namespaced(pass, namespace).get("absent").await?;
+            Ok(Outcome::done())
+        })
+    });
+    let _operator = started.await?;
+    let widget = bench.reach("a", json!({}), "False").await?;
+    assert_eq!(message(&widget, "Ready"), r#"secrets "absent" not found: NotFound"#);
     Ok(())
 }
