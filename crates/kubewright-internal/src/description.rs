@@ -190,6 +190,11 @@ impl Names<'_> {
     }
 }
 
+/// The annotation in which a child names its Target.
+pub fn owner_annotation(domain: &str) -> String {
+    format!("{domain}/owner")
+}
+
 /// The annotation in which a child has the hash of what was last applied to it.
 pub fn hash_annotation(domain: &str) -> String {
     format!("{domain}/applied-hash")

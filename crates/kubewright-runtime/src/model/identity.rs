@@ -33,7 +33,7 @@ impl Identity {
             label: format!("{domain}/managed-by"),
             shard_label: format!("{domain}/shard"),
             slot_label: format!("{domain}/slot"),
-            owner_annotation: format!("{domain}/owner"),
+            owner_annotation: description::owner_annotation(domain),
             hash_annotation: description::hash_annotation(domain),
             outline_annotation: description::outline_annotation(domain),
             place_annotation: description::place_annotation(domain),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation};
+use kubewright_internal::description::{hash_annotation, outline_annotation, owner_annotation, place_annotation};
 use kubewright_internal::json::{Difference, differences, drop_nulls, entries};
 use kubewright_runtime::internal::Effect;
 use serde::Serialize;
@@ -32,6 +32,9 @@ pub(super) struct Change {
     fields: Vec<Difference>,
     /// What would be created.
     object: Option<Value>,
+    /// The path among `fields` of the annotation that names the Target. The text sums it up, as its value is long.
+    #[serde(skip)]
+    mark: Option<String>,
 }
 
 impl Change {
@@ -44,6 +47,7 @@ impl Change {
             deletes: false,
             fields: Vec::new(),
             object: None,
+            mark: None,
         }
     }
 
@@ -112,8 +116,11 @@ impl Change {
                 // The items of a list of a built-in kind come without these, but a write's response has them.
                 fields.retain(|field| field.path != "apiVersion" && field.path != "kind");
                 let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &field.path));
+                let mark = format!("metadata.annotations.{}", owner_annotation(domain));
+                let is_marked = fields.iter().any(|field| field.path == mark && !field.new.is_null());
                 (!fields.is_empty()).then(|| Self {
                     restarts_pods,
+                    mark: is_marked.then_some(mark),
                     fields,
                     ..new(Action::Change)
                 })
@@ -208,6 +215,7 @@ impl fmt::Display for Change {
             restarts_pods,
             fields,
             object,
+            mark,
             ..
         } = self;
         let restarts = if *restarts_pods { " (restarts pods)" } else { "" };
@@ -218,13 +226,18 @@ impl fmt::Display for Change {
             Action::Delete => '-',
             Action::Change => '~',
         };
-        writeln!(f, "  {sign} {kind} {name}{restarts}")?;
+        let marked = if mark.is_some() {
+            " (is marked as its child)"
+        } else {
+            ""
+        };
+        writeln!(f, "  {sign} {kind} {name}{restarts}{marked}")?;
         if let Some(object) = object {
             for line in serde_saphyr::to_string(object).map_err(|_| fmt::Error)?.lines() {
                 writeln!(f, "      {line}")?;
             }
         }
-        for Difference { path, old, new } in fields {
+        for Difference { path, old, new } in fields.iter().filter(|field| Some(&field.path) != mark.as_ref()) {
             match (old, new) {
                 (Value::Null, _) => writeln!(f, "      + {path}: {new}")?,
                 (_, Value::Null) => writeln!(f, "      - {path}: {old}")?,
