@@ -1,4 +1,4 @@
-//! Whether a child is ready. The rules never trust a status from an earlier generation. They follow kstatus, and
+//! Whether a child is ready. The rules never trust a status that is about an earlier spec. They follow kstatus, and
 //! `docs/children.md` lists where they differ.
 
 use kubewright_internal::json::items;
@@ -44,10 +44,23 @@ struct Spec {
 impl Readiness {
     /// By the built-in rule for the kind.
     pub(crate) fn of(kind: &KindInfo, object: &Object) -> Self {
+        Self::by_facts(kind, object, &object.part().unwrap_or_default())
+    }
+
+    /// The same, for an object whose status is known to be about its present spec.
+    pub(crate) fn by_status_alone(kind: &KindInfo, object: &Object) -> Self {
+        let facts = Facts {
+            metadata: Metadata { generation: None },
+            ..object.part().unwrap_or_default()
+        };
+        Self::by_facts(kind, object, &facts)
+    }
+
+    fn by_facts(kind: &KindInfo, object: &Object, facts: &Facts) -> Self {
         if object.terminating {
             return Progressing("it is being deleted".into());
         }
-        judge(&kind.qualified, &object.part().unwrap_or_default())
+        judge(&kind.qualified, facts)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::children::ChildKind;
+use super::children::{ChildKind, SeenSpecs};
 use crate::model::{Identity, KindInfo, Stage};
 use crate::store::{Coverage, Source};
 
@@ -41,6 +41,7 @@ impl SetRules {
         ChildKind {
             retain: is_retained(&source.kind),
             is_shared: is_shared(&source.kind),
+            seen_specs: SeenSpecs::default(),
             source,
             adopt: self.adopt,
             recreate: self.recreate,

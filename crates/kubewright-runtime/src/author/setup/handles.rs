@@ -17,7 +17,7 @@ use crate::author::{Reconciler, Step, Workflow};
 use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics};
 use crate::pass::FieldsOf;
 use crate::pass::actions::ActionOptions;
-use crate::pass::children::{ChildKind, ReadinessRule};
+use crate::pass::children::{ChildKind, ReadinessRule, SeenSpecs};
 use crate::store::{Coverage, Role, Source};
 
 impl<R: Reconciler> Setup<R> {
@@ -89,6 +89,7 @@ impl<R: Reconciler> Setup<R> {
             stage: None,
             is_deleted_in_order: false,
             is_shared: false,
+            seen_specs: SeenSpecs::default(),
         });
         Owned::new(handle, K::meta)
     }

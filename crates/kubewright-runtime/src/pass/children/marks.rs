@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::ChildKind;
+use crate::cluster::events::Severity;
 use crate::cluster::{Intent, Live, Write};
 use crate::model::{ApiError, Claim, Meta, Object};
 use crate::pass::PassContext;
@@ -26,7 +27,20 @@ impl Marks<'_> {
         // The Target's deletion may be why a mark is missing, or its move to another shard. A new reference to a Target
         // that has gone would have the garbage collector delete the child.
         self.pass.runner.confirm(&self.pass.target).await?;
+        self.handle.seen_specs.note_before_marking(self.handle.kind(), child);
+        self.announce(child);
         Ok(Some(Write::Patch(self.patch(child, meta))))
+    }
+
+    fn announce(&self, child: &Object) {
+        let kind = self.handle.kind();
+        if self.pass.definition().rules.predecessor.holds_fields_of(child) {
+            let note = format!("taking over {kind} {} from the earlier operator", child.key.name());
+            tracing::info!("{note}");
+            self.pass.event(Severity::Normal, "TakingOver", &note);
+        } else {
+            tracing::info!(child = %child.key, "marking {kind} as a child");
+        }
     }
 
     fn are_intact(&self, child: &Object, meta: &Meta, claim: &Claim) -> bool {

@@ -10,6 +10,7 @@ mod predecessor;
 mod recreate;
 mod refusal;
 mod repair;
+mod seen_specs;
 
 use std::sync::{Arc, LazyLock};
 
@@ -23,6 +24,7 @@ use self::desired::Desired;
 use self::marks::Marks;
 pub(crate) use self::predecessor::Predecessor;
 pub(super) use self::refusal::Refusal;
+pub(crate) use self::seen_specs::SeenSpecs;
 use super::ledger::DeclaredChild;
 use super::{PassContext, unchanged};
 use crate::assignment::Shard;
@@ -47,6 +49,7 @@ pub(crate) struct ChildKind {
     pub(crate) is_deleted_in_order: bool,
     /// Whether all Targets have the same children of this kind. Those are retained too.
     pub(crate) is_shared: bool,
+    pub(crate) seen_specs: SeenSpecs,
 }
 
 static EVERY_TARGET: LazyLock<Key> = LazyLock::new(|| Key::new(None, Stamp::EVERY_TARGET));
@@ -275,6 +278,7 @@ impl ChildKind {
     pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
         match &self.readiness {
             Some(rule) if !child.terminating => rule(child),
+            _ if self.seen_specs.status_is_current(child) => Readiness::by_status_alone(self.kind(), child),
             _ => Readiness::of(self.kind(), child),
         }
     }

@@ -1,9 +1,13 @@
 //! Taking over from an operator that wrote its children with create and update, and going back to it.
 
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::Patch;
 use kube::{Resource, ResourceExt};
-use kubewright::{Operator, Outcome, Pass, Setup, Status};
+use kubewright::{Operator, Outcome, Owned, Pass, Setup, Status};
 use kubewright_test::Result;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::scene::*;
@@ -93,11 +97,12 @@ async fn a_plan_shows_the_takeover_and_the_operator_then_does_just_that() -> Res
         &format!("- ConfigMap {namespace}/obsolete"),
         "- data.dropped",
         "- spec.minReadySeconds",
-        &format!("~ PersistentVolumeClaim {namespace}/data"),
+        &format!("~ PersistentVolumeClaim {namespace}/data (is marked as its child)"),
         "Create: 0, change: 5, delete: 1. Pod restarts: 0. Failures: 0.",
     ] {
         assert!(text.contains(line), "{line}\n{text}");
     }
+    assert!(!text.contains(&format!("{DOMAIN}/owner")), "{text}");
     assert_eq!(bench.live(&password).await?, old_password);
 
     let operator = bench.launch(successor(&bench)).start().await?;
@@ -115,12 +120,56 @@ async fn a_plan_shows_the_takeover_and_the_operator_then_does_just_that() -> Res
     assert_eq!(bench.live(&password).await?["data"], old_password["data"]);
     assert!(!bench.has_map("obsolete").await? && bench.has_map("theirs").await?);
     assert!(bench.live(&claim()).await?.is_object());
+    for child in ["Deployment web", "ConfigMap unowned"] {
+        bench.wait_event("a", &format!("taking over {child} from")).await?;
+    }
     bench.wait_until_idle(&operator).await?;
     let text = plan().await?;
     assert!(text.contains("Create: 0, change: 0, delete: 0."), "{text}");
 
     bench.delete::<Widget>("a").await?;
     bench.wait_gone::<Widget>("a").await
+}
+
+/// The Deployments, and whether the one that each pass applied was ready.
+type Judge = (Owned<Deployment>, Arc<Mutex<Vec<bool>>>);
+
+/// Our annotations raise a Deployment's generation, so the response to each of our writes is ahead of its status.
+#[tokio::test]
+async fn a_deployment_stays_ready_while_it_is_taken_over() -> Result<()> {
+    let bench = Bench::new().await?;
+    let deployment = |image: u32| {
+        let deployment = workload("Deployment", "web", json!({"image": format!("main:{image}")}));
+        with(&deployment, json!({"spec": {"replicas": 0}}))
+    };
+    let widget = bench.set("a", json!({})).await?;
+    let reference = json!({"metadata": {"ownerReferences": [widget.controller_owner_ref(&())]}});
+    bench.create_as("manager", &with(&deployment(0), reference)).await?;
+    bench
+        .wait_live(&deployment(0), |live| {
+            live["status"]["observedGeneration"] == live["metadata"]["generation"]
+        })
+        .await?;
+
+    let verdicts = Arc::new(Mutex::new(Vec::new()));
+    let declare = |setup: &mut Setup<Script<Judge>>| {
+        setup.take_over_from(["manager"]).status::<WidgetStatus>();
+        (setup.owns(), verdicts.clone())
+    };
+    let started = bench.start(declare, move |(deployments, verdicts), widget, pass| {
+        Box::pin(async move {
+            let child = deployments.apply(pass, from(deployment(widget.spec.n))).await?;
+            verdicts.lock().push(child.is_ready());
+            Ok(Outcome::done())
+        })
+    });
+    let _operator = started.await?;
+    bench.wait_ready::<Widget>("a").await?;
+    assert!(!verdicts.lock().contains(&false), "{verdicts:?}");
+
+    bench.reach("a", json!({"n": 1}), "True").await?;
+    assert!(verdicts.lock().contains(&false), "a new spec has to be seen first");
+    Ok(())
 }
 
 #[tokio::test]
