@@ -10,7 +10,7 @@ use super::marks::Marks;
 use super::repair::Repair;
 use super::{ChildKind, DeleteChild, Desired, Mode, Proof, recreate, refusal, repair};
 use crate::cluster::events::Severity;
-use crate::cluster::{Intent, Live, Write, Writer};
+use crate::cluster::{Dependents, Intent, Live, Write, Writer};
 use crate::model::{ApiError, Class, Meta, Object};
 use crate::pass::{PassContext, confirm, unchanged};
 
@@ -177,7 +177,12 @@ impl<'a> ApplyChild<'a> {
                 recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
             let trial = writer.try_create(&afresh).await;
             trial.map_err(|error| error.adding("the old one stays, although an immutable field has changed"))?;
-            tracing::info!(child = %live.key, "recreating {kind}: {refusal}");
+            if matches!(dependents, Dependents::Orphaned) {
+                // This is how volumes grow. The refusal says `Forbidden`, and names no field that would help.
+                tracing::info!(child = %live.key, "replacing {kind} to change an immutable field; its pods and claims stay");
+            } else {
+                tracing::info!(child = %live.key, "recreating {kind}: {refusal}");
+            }
             let deletion = DeleteChild {
                 pass,
                 handle,
