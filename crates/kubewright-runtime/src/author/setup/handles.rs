@@ -23,12 +23,13 @@ use crate::store::{Coverage, Role, Source};
 impl<R: Reconciler> Setup<R> {
     /// A handle for the Target's children of the kind `K`.
     pub fn owns<K: Kind>(&mut self) -> Owned<K> {
-        self.owns_with(OwnedOptions::default())
+        // Going through `owns_with` would link the decoder of `K` for a readiness rule, and that of a pod is large.
+        self.children(KindInfo::of::<K>(), OwnedOptions::default(), None)
     }
 
     /// Like [`owns`](Self::owns), with options.
     pub fn owns_with<K: Kind>(&mut self, options: OwnedOptions<K>) -> Owned<K> {
-        self.children(KindInfo::of::<K>(), options)
+        self.children_with_rule(KindInfo::of::<K>(), options)
     }
 
     /// Like [`owns_with`](Self::owns_with), for a kind that has no Rust type.
@@ -38,13 +39,26 @@ impl<R: Reconciler> Setup<R> {
         scope: Scope,
         options: OwnedOptions<DynamicObject>,
     ) -> Owned<DynamicObject> {
-        self.children(KindInfo::dynamic(kind, &scope), options)
+        self.children_with_rule(KindInfo::dynamic(kind, &scope), options)
+    }
+
+    fn children_with_rule<K: kube::Resource + Serialize + DeserializeOwned + 'static>(
+        &mut self,
+        kind: KindInfo,
+        mut options: OwnedOptions<K>,
+    ) -> Owned<K> {
+        let rule = options
+            .ready
+            .take()
+            .map(|is_ready| readiness_rule(kind.clone(), is_ready));
+        self.children(kind, options, rule)
     }
 
     fn children<K: kube::Resource + Serialize + DeserializeOwned + 'static>(
         &mut self,
         kind: KindInfo,
         options: OwnedOptions<K>,
+        readiness: Option<ReadinessRule>,
     ) -> Owned<K> {
         if self.awaited == Some(Awaited::TargetKind) {
             self.problem("call `target_kind` before declaring children");
@@ -56,7 +70,7 @@ impl<R: Reconciler> Setup<R> {
             other_namespaces,
             optional,
             handed_over,
-            ready,
+            ready: _,
         } = options;
         let retain = retain.unwrap_or(kind.is("", "PersistentVolumeClaim") || kind.is("", "Namespace"));
         let owner_has_namespace = self.targets.kind.namespaced;
@@ -74,10 +88,9 @@ impl<R: Reconciler> Setup<R> {
         let kind = self.here(kind);
         let source = Source {
             optional,
-            ..Source::of_children(&self.declarations.identity, kind.clone(), coverage)
+            ..Source::of_children(&self.declarations.identity, kind, coverage)
         };
         let source = self.watch(source, Role::Children, &["get", "create", "patch", "delete"]);
-        let readiness = ready.map(|is_ready| readiness_rule(kind, is_ready));
         let handle = self.add_children(ChildKind {
             source,
             retain,
