@@ -23,7 +23,8 @@ pub(crate) struct Config {
     pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) prerequisites: Vec<Prerequisite>,
     pub(crate) pacing: Pacing,
-    pub(crate) plan_safety: PlanSafety,
+    /// Whether the author lets a plan use `Shared` state and outside sources.
+    pub(crate) allows_plan: bool,
     /// Whether each Target's creation and deletion time is exported.
     pub(crate) timestamp_metrics: bool,
     pub(crate) wakeups: Wakeups,
@@ -52,15 +53,6 @@ impl Default for Pacing {
             rate_limit: None,
         }
     }
-}
-
-/// What `plan` needs to know so that it has no effect outside the cluster.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct PlanSafety {
-    /// Whether the setup has declared `Shared` state or an outside source.
-    pub(crate) reaches_outside: bool,
-    /// Whether the author allows a plan to use those.
-    pub(crate) is_allowed: bool,
 }
 
 /// How a controller uses a source.

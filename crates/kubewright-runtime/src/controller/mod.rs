@@ -19,7 +19,7 @@ use kubewright_internal::explanation::PastPass;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-pub(crate) use self::config::{Config, Pacing, PlanSafety, Prerequisite, RateLimit, Subscription};
+pub(crate) use self::config::{Config, Pacing, Prerequisite, RateLimit, Subscription};
 pub(crate) use self::dispatch::dispatch;
 use self::history::History;
 pub(crate) use self::stats::DispatchStats;
@@ -35,7 +35,7 @@ use crate::store::{Cache, Dependent, Knowledge, Role, Source};
 pub(crate) struct Controller {
     pub(crate) runner: Arc<Runner>,
     pub(crate) pacing: Pacing,
-    pub(crate) plan_safety: PlanSafety,
+    pub(crate) allows_plan: bool,
     pub(crate) timestamp_metrics: bool,
     /// Every cache that must have synced before a pass starts.
     caches: Vec<Arc<Cache>>,
@@ -87,7 +87,7 @@ impl Controller {
         Ok(Self {
             runner: Arc::new(runner),
             pacing: config.pacing,
-            plan_safety: config.plan_safety,
+            allows_plan: config.allows_plan,
             timestamp_metrics: config.timestamp_metrics,
             caches,
             prerequisites: config.prerequisites,

@@ -101,7 +101,7 @@ pub(super) fn assemble(
     );
     background.spawn(sending_events.map(Ok));
     declarations.caches.set(cluster.caches.clone());
-    if !cluster.is_dry_run() || controllers.iter().any(|controller| controller.plan_safety.is_allowed) {
+    if !cluster.is_dry_run() || controllers.iter().any(|controller| controller.allows_plan) {
         declarations.tasks.append(&mut declarations.outside_tasks);
     }
     for task in declarations.tasks {

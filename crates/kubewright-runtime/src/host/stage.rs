@@ -63,11 +63,11 @@ impl Stage {
     }
 
     fn must_stay_inside(&self, controller: &Controller) -> bool {
-        self.0.cluster.is_dry_run() && !controller.plan_safety.is_allowed
+        self.0.cluster.is_dry_run() && !controller.allows_plan
     }
 
     fn is_skipped(&self, controller: &Controller) -> bool {
-        self.must_stay_inside(controller) && controller.plan_safety.reaches_outside
+        self.must_stay_inside(controller) && controller.runner.definition.reaches_outside
     }
 
     /// Waits for the caches. Unlike a running operator it gives up at the first failure.

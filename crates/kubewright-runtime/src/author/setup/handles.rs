@@ -264,7 +264,7 @@ impl<R: Reconciler> Setup<R> {
     {
         let shared = self.declarations.shared(name, build);
         let awaited = shared.clone();
-        self.plan_safety.reaches_outside = true;
+        self.reaches_outside = true;
         self.start_after(async move { drop(awaited.get().await) });
         shared
     }

@@ -21,7 +21,7 @@ use super::target::sealed::{Sealed, TargetType};
 use super::{Declarations, Reconciler};
 use crate::cluster::events;
 use crate::controller::relay::{self, Filter};
-use crate::controller::{Config, Pacing, PlanSafety, Prerequisite, Subscription, Wakeups};
+use crate::controller::{Config, Pacing, Prerequisite, Subscription, Wakeups};
 use crate::pass::children::ChildKind;
 use crate::pass::{Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
 use crate::store::{ControllerId, Role, Source};
@@ -40,7 +40,8 @@ pub struct Setup<R: Reconciler> {
     ending_hook: Option<EndingHook<R::Target>>,
     rules: Rules,
     pacing: Pacing,
-    plan_safety: PlanSafety,
+    reaches_outside: bool,
+    allows_plan: bool,
     timestamp_metrics: bool,
     target_filter: Option<Filter>,
     subscriptions: Vec<Subscription>,
@@ -78,7 +79,8 @@ impl<R: Reconciler> Setup<R> {
             cleanups: Vec::new(),
             ending_hook: None,
             pacing: Pacing::default(),
-            plan_safety: PlanSafety::default(),
+            reaches_outside: false,
+            allows_plan: false,
             timestamp_metrics: false,
             target_filter: None,
             subscriptions: Vec::new(),
@@ -199,7 +201,7 @@ impl<R: Reconciler> Setup<R> {
             origin: self.origin,
             handles: self.handles,
             rules: self.rules,
-            reaches_outside: self.plan_safety.reaches_outside,
+            reaches_outside: self.reaches_outside,
             logic: Box::new(TypedLogic {
                 reconciler,
                 cleanups: self.cleanups,
@@ -213,7 +215,7 @@ impl<R: Reconciler> Setup<R> {
             subscriptions: self.subscriptions,
             prerequisites: self.prerequisites,
             pacing: self.pacing,
-            plan_safety: self.plan_safety,
+            allows_plan: self.allows_plan,
             timestamp_metrics: self.timestamp_metrics,
             wakeups: self.wakeups,
         };

@@ -55,7 +55,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
         F: Future<Output = Result<Vec<(String, T)>>> + Send,
     {
         self.awaited = None;
-        self.plan_safety.reaches_outside = true;
+        self.reaches_outside = true;
         let fill = self.filler();
         let controller = self.name.clone();
         let random = self.declarations.environment.random.clone();

@@ -102,7 +102,7 @@ impl<R: Reconciler> Setup<R> {
     /// Lets `<operator> plan` run this controller although it uses `Shared` state or an outside source, which are then
     /// set up as usual. Guard each of your own side effects with [`Pass::is_dry_run`](crate::Pass::is_dry_run).
     pub fn allow_plan(&mut self) -> &mut Self {
-        self.plan_safety.is_allowed = true;
+        self.allows_plan = true;
         self
     }
 
