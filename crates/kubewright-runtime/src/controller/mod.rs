@@ -109,10 +109,10 @@ impl Controller {
 
     /// Completes when the caches have synced, and whatever else passes wait for is there.
     pub(crate) async fn prepared(&self) {
+        self.prepared_for_changes().await;
         for cache in &self.caches {
             cache.synced().await;
         }
-        join_all(self.prerequisites.clone()).await;
     }
 
     /// Like `prepared`, but if the controller has early passes, it does not wait for the children.

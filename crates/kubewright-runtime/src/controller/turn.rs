@@ -50,41 +50,39 @@ impl TakenTurn {
     async fn work(&mut self) -> Next {
         let runner = &self.controller.runner;
         self.controller.stats.queue_time.observe(self.turn.waited.as_secs_f64());
-        let tenure = runner.share.as_ref().map(|share| share.enter(&self.turn.key));
-        match &tenure {
-            Some(None) => return self.let_go(),
-            Some(Some(tenure)) if !self.controller.has_caught_up(&self.turn.key, tenure) => {
+        let mut tenure = None;
+        if let Some(share) = &runner.share {
+            let Some(held) = share.enter(&self.turn.key) else {
+                self.let_go();
+                return Next::Idle;
+            };
+            if !self.controller.has_caught_up(&self.turn.key, &held) {
                 return self.wait_for_caches();
             }
-            _ => {}
+            tenure = Some(held);
         }
-        let tenure = tenure.flatten();
-        let target = runner.target(&self.turn.key);
-        runner.actions.cancel_outdated(&self.turn.key, target.as_deref());
-        match target {
+        let Some(target) = runner.target(&self.turn.key) else {
             // Boxing keeps this rare and large future out of every other turn.
-            None => Box::pin(self.without_target()).await,
-            Some(target) => match self.postponement(&target) {
-                Some(later) => later,
-                None => {
-                    let overdue = OptionFuture::from(tenure.as_ref().map(|tenure| tenure.overdue.cancelled()));
-                    tokio::select! {
-                        biased;
-                        Some(()) = overdue => Next::Cancelled,
-                        next = self.run_pass(target, tenure.clone()) => next,
-                    }
-                }
-            },
+            return Box::pin(self.without_target()).await;
+        };
+        runner.actions.cancel_outdated(&self.turn.key, Some(&target));
+        if let Some(later) = self.postponement(&target) {
+            return later;
+        }
+        let overdue = OptionFuture::from(tenure.as_ref().map(|tenure| tenure.overdue.cancelled()));
+        tokio::select! {
+            biased;
+            Some(()) = overdue => Next::Cancelled,
+            next = self.run_pass(target, tenure.clone()) => next,
         }
     }
 
     /// Forgets a Target that is no longer this replica's to work on.
-    fn let_go(&self) -> Next {
+    fn let_go(&self) {
         let Self { controller, turn, .. } = self;
         controller.runner.actions.cancel_outdated(&turn.key, None);
         controller.history.lock().forget(&turn.key);
         controller.runner.memory.forget(&turn.key);
-        Next::Idle
     }
 
     /// The end of a list brings the key back sooner.
