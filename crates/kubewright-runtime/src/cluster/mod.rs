@@ -2,9 +2,9 @@
 //!
 //! This layer knows nothing of passes. A write says who makes it with a [`Signature`].
 
+mod continuity;
 mod discovery;
 pub(crate) mod events;
-mod history;
 mod reads;
 pub(crate) mod sites;
 mod watch;
@@ -12,9 +12,9 @@ mod writer;
 
 use std::sync::Arc;
 
+use self::continuity::Continuity;
 use self::discovery::Discovered;
 use self::events::Events;
-use self::history::History;
 use self::sites::Dialer;
 pub(crate) use self::watch::Namespaces;
 pub(crate) use self::writer::{Attempt, Dependents, Intent, Live, Premise, Signature, Witness, Write, Writer};
@@ -28,7 +28,7 @@ pub(crate) struct Cluster {
     pub(crate) environment: Environment,
     pub(crate) transport: Arc<Transport>,
     pub(crate) caches: Caches,
-    pub(crate) history: Arc<History>,
+    pub(crate) continuity: Arc<Continuity>,
     pub(crate) events: Events,
     /// What `Direct` hands to the author.
     pub(crate) author_client: kube::Client,
@@ -54,7 +54,7 @@ impl Cluster {
                 environment,
                 transport,
                 caches,
-                history: Arc::default(),
+                continuity: Arc::default(),
                 dialer,
                 discovered: Discovered::default(),
                 events,
@@ -65,14 +65,14 @@ impl Cluster {
     }
 
     /// A site of this cluster's. Events still go to this cluster, where the Targets are.
-    fn site(&self, transport: Arc<Transport>, caches: Caches, history: Arc<History>) -> Arc<Self> {
+    fn site(&self, transport: Arc<Transport>, caches: Caches, continuity: Arc<Continuity>) -> Arc<Self> {
         Arc::new(Self {
             identity: self.identity.clone(),
             environment: self.environment.clone(),
             author_client: transport.client(Access::Author),
             transport,
             caches,
-            history,
+            continuity,
             events: self.events.clone(),
             dialer: self.dialer.clone(),
             discovered: Discovered::default(),

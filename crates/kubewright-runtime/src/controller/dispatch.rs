@@ -78,7 +78,7 @@ impl Workers<'_> {
             queue, pacing, runner, ..
         } = &**self.controller;
         let mut offline = runner.cluster.transport.health.offline();
-        let mut settlements = runner.cluster.history.settlements();
+        let mut settlements = runner.cluster.continuity.settlements();
         let mut bucket = pacing
             .rate_limit
             .map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));

@@ -2,9 +2,9 @@
 
 mod config;
 mod dispatch;
-mod history;
 #[cfg(test)]
 mod model_tests;
+mod past_passes;
 pub(crate) mod relay;
 mod report;
 mod stats;
@@ -21,7 +21,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::config::{Config, Pacing, Prerequisite, RateLimit, Subscription};
 pub(crate) use self::dispatch::dispatch;
-use self::history::History;
+use self::past_passes::PastPasses;
 pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
 use crate::assignment::{Shard, Share, Tenure};
@@ -44,7 +44,7 @@ pub(crate) struct Controller {
     pub(crate) stats: DispatchStats,
     /// What each Target is woken for, beside itself and its children.
     reads: Mutex<HashMap<Key, Reads>>,
-    history: Mutex<History>,
+    past_passes: Mutex<PastPasses>,
 }
 
 impl Controller {
@@ -94,7 +94,7 @@ impl Controller {
             queue: wakeups.queue,
             stats: DispatchStats::default(),
             reads: Mutex::default(),
-            history: Mutex::default(),
+            past_passes: Mutex::default(),
         })
     }
 
@@ -202,7 +202,7 @@ impl Controller {
 
     /// The Target's last few passes, the latest first.
     pub(crate) fn past_passes(&self, target: &Key) -> Vec<PastPass> {
-        self.history.lock().of(target, Instant::now())
+        self.past_passes.lock().of(target, Instant::now())
     }
 
     /// Makes `reads` what the Target is woken for. With `keep_earlier`, it is still woken for its earlier reads too.

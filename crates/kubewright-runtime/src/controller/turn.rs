@@ -81,7 +81,7 @@ impl TakenTurn {
     fn let_go(&self) {
         let Self { controller, turn, .. } = self;
         controller.runner.actions.cancel_outdated(&turn.key, None);
-        controller.history.lock().forget(&turn.key);
+        controller.past_passes.lock().forget(&turn.key);
         controller.runner.memory.forget(&turn.key);
     }
 
@@ -155,7 +155,7 @@ impl TakenTurn {
         }
         controller.stats.count(failed, &next);
         controller.stats.pass_time.observe(started.elapsed().as_secs_f64());
-        controller.history.lock().add(
+        controller.past_passes.lock().add(
             &turn.key,
             turn.cause.clone(),
             &verdict,

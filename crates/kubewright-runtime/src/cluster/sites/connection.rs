@@ -225,7 +225,7 @@ impl Keeper {
     async fn rest(&self) {
         let arrival = self.line.state.lock().arrival.clone();
         let Some(arrival) = arrival else { return };
-        let mut settlements = arrival.cluster.history.settlements();
+        let mut settlements = arrival.cluster.continuity.settlements();
         self.line.wake_waiting();
         let relay = async {
             while settlements.changed().await.is_ok() {
@@ -264,7 +264,9 @@ impl Keeper {
         let transport = &self.home.transport;
         let transport = transport.to_site(client, &host, self.pool.rules.clone(), Some(lifeline));
         let shared = &mirror.cluster;
-        let cluster = self.home.site(transport, shared.caches.clone(), shared.history.clone());
+        let cluster = self
+            .home
+            .site(transport, shared.caches.clone(), shared.continuity.clone());
         Ok(Some(Arrival { cluster, id, mirror }))
     }
 

@@ -176,7 +176,7 @@ impl<'a> Feed<'a> {
         self.has_broken_off = false;
         self.cache
             .edit_standing(self.partition, |standing| standing.is_in_doubt = false);
-        self.cluster.history.settle();
+        self.cluster.continuity.settle();
     }
 
     fn advance(&mut self, version: Version) {

@@ -53,7 +53,7 @@ pub(super) async fn keep_watching(
         failures: 0,
     };
     let mut offline = cluster.transport.health.offline();
-    let mut losses = cluster.history.losses();
+    let mut losses = cluster.continuity.losses();
     let mut slots = cache.division.as_ref().map(|division| division.slots.clone());
     let mut feed = Feed::new(&cluster, &cache, &partition, &siblings.list_turns);
     loop {

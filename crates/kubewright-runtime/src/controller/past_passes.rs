@@ -23,9 +23,9 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct History(HashMap<Key, VecDeque<Entry>>);
+pub(super) struct PastPasses(HashMap<Key, VecDeque<Entry>>);
 
-impl History {
+impl PastPasses {
     pub(super) fn add(&mut self, key: &Key, cause: Cause, verdict: &Verdict, took: Duration, ended: Instant) {
         if self.0.len() >= OBJECTS {
             self.forget_half();
@@ -78,11 +78,11 @@ mod tests {
 
     #[test]
     fn it_is_bounded_and_forgets_healthy_objects_first() {
-        let mut history = History::default();
+        let mut passes = PastPasses::default();
         let now = Instant::now();
         let stuck = Key::new(None, "stuck");
         for _ in 0..20 {
-            history.add(
+            passes.add(
                 &stuck,
                 Cause::Retry,
                 &Ending::Failed("x".repeat(9999).into()).verdict(),
@@ -92,7 +92,7 @@ mod tests {
         }
         for n in 1..9999 {
             let key = Key::new(None, &n.to_string());
-            history.add(
+            passes.add(
                 &key,
                 Cause::Start,
                 &Ending::Released.verdict(),
@@ -100,8 +100,8 @@ mod tests {
                 now + Duration::from_secs(n),
             );
         }
-        assert!(history.0.len() <= OBJECTS);
-        let kept: usize = history.of(&stuck, now).iter().map(|past| past.message.len()).sum();
+        assert!(passes.0.len() <= OBJECTS);
+        let kept: usize = passes.of(&stuck, now).iter().map(|past| past.message.len()).sum();
         assert_eq!(kept, PASSES * MESSAGE_LIMIT);
     }
 }

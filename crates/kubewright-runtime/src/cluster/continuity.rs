@@ -7,12 +7,12 @@ use crate::model::{ApiError, Class, KindInfo};
 use crate::store::Coverage;
 
 #[derive(Default)]
-pub(crate) struct History {
+pub(crate) struct Continuity {
     lost: watch::Sender<()>,
     settled: watch::Sender<()>,
 }
 
-impl History {
+impl Continuity {
     /// It changes when every view has to be listed again.
     pub(super) fn losses(&self) -> watch::Receiver<()> {
         self.lost.subscribe()
@@ -42,7 +42,7 @@ impl Cluster {
                 cache.edit_standing(&partition, |standing| standing.is_in_doubt = true);
             }
         }
-        self.history.lost.send_replace(());
+        self.continuity.lost.send_replace(());
         ApiError::new(Class::Outdated, message)
     }
 }
