@@ -51,7 +51,7 @@ pub(super) async fn former_places(pass: &PassContext, record: &mut Record, compl
 /// For a terminating Target. One place that is out of reach does not hold the others up.
 pub(super) async fn every_place(pass: &PassContext) -> Result<Outcome> {
     let mut record = Record::of(pass)?;
-    let mut unfinished = None;
+    let mut unfinished = Vec::new();
     for place in std::mem::take(&mut record.places) {
         if let Some(site) = place.site_in(pass) {
             let is_overdue = is_out_of_patience(pass, site);
@@ -68,14 +68,11 @@ pub(super) async fn every_place(pass: &PassContext) -> Result<Outcome> {
                 }
                 Err(error) => Err(error),
             };
-            // Waiting for one place must not hide an error at another.
-            if !matches!(unfinished, Some(Err(_))) {
-                unfinished = Some(result);
-            }
+            unfinished.push(result);
         }
         record.places.push(place);
     }
-    if let Some(unfinished) = unfinished {
+    if let Some(unfinished) = most_pressing(unfinished) {
         record.store(pass).await?;
         return unfinished;
     }
@@ -83,6 +80,11 @@ pub(super) async fn every_place(pass: &PassContext) -> Result<Outcome> {
         discovery::open_recorded(pass, place).await?;
     }
     Ok(Outcome::done())
+}
+
+/// Waiting for one place must not hide an error at another.
+fn most_pressing(results: Vec<Result<Outcome>>) -> Option<Result<Outcome>> {
+    results.into_iter().min_by_key(Result::is_ok)
 }
 
 async fn vacate(
@@ -133,4 +135,17 @@ fn give_up(pass: &PassContext, site: &Site, place: &Place, why: &str) -> Progres
     tracing::error!("{note}");
     pass.event(Severity::Warning, "ChildrenLeftBehind", &note);
     Progress::Over
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_at_one_place_outranks_a_wait_at_another() {
+        let wait = || Ok(Outcome::waiting("Terminating", "a child lingers"));
+        for results in [vec![wait(), Err("refused".into())], vec![Err("refused".into()), wait()]] {
+            assert!(most_pressing(results).is_some_and(|result| result.is_err()));
+        }
+    }
 }
