@@ -156,7 +156,7 @@ impl Fronts {
     fn new(setup: &mut Setup<Self>) -> Self {
         setup.take_over_from(["earlier"]).finalizer_named("example.com/front", Self::clean_up).never_pause();
         setup.status_from_ending(|status: &Status<FrontStatus>, pass, ending: &PassEnding| {
-            let phases = [("Paused", ending.is_paused()), ("Stuck", ending.is_stalled()), ("Failed", ending.is_failed())];
+            let phases = [("Paused", ending.reason() == "Paused"), ("Stuck", ending.is_stalled()), ("Failed", ending.is_failed())];
             let phase = phases.iter().find(|(_, holds)| *holds).map_or("Running", |(phase, _)| phase);
             status.update(pass, |status| (status.phase, status.seen) = (phase.to_owned(), ending.generation()));
             status.set_condition(pass, "Ready", ending.is_ready(), ending.reason(), ending.message());

@@ -27,12 +27,7 @@ impl PassEnding {
         matches!(self.verdict.state, State::Stalled | State::ChildFailed)
     }
 
-    /// Whether an annotation kept `reconcile` from running.
-    pub fn is_paused(&self) -> bool {
-        self.verdict.state == State::Paused
-    }
-
-    /// The reason that `Ready` would have, such as `Reconciled` or `ChildNotReady`.
+    /// The reason that `Ready` would have, such as `Reconciled`, `ChildNotReady` or `Paused`.
     pub fn reason(&self) -> &str {
         self.verdict.reason_and_message().0
     }
