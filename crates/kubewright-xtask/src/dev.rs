@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use kubewright_test::{Cluster, Running};
+use kubewright_test::{Cluster, Containers, Running};
 use kubewright_tools::Tool;
 
 use crate::project::Project;
@@ -17,6 +17,9 @@ pub(crate) struct Args {
     /// Run this cargo example in place of the operator
     #[arg(long, value_name = "NAME")]
     example: Option<String>,
+    /// Start only the control plane, in order to run operators on it by hand
+    #[arg(long, conflicts_with_all = ["example", "flags"])]
+    no_operator: bool,
     /// Flags for the operator
     #[arg(last = true)]
     flags: Vec<String>,
@@ -25,9 +28,13 @@ pub(crate) struct Args {
 /// Ctrl-C ends this process, and the cluster and the operator go with it.
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     step("Starting a local control plane");
-    let (cluster, kubectl) = tokio::try_join!(Cluster::start(), Tool::KUBECTL.path())?;
-    cluster.simulate_pods().await?;
-    let quote = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    let (cluster, kubectl) = tokio::try_join!(simulated_cluster(), Tool::KUBECTL.path())?;
+    let export = export_line(cluster.kubeconfig(), &kubectl);
+    if args.no_operator {
+        step("It is running, with no operator and no CRD. Ctrl-C removes it. In another terminal:");
+        println!("{export}");
+        return std::future::pending().await;
+    }
     let mut operator: Option<Running> = None;
     loop {
         let built_from = sources(&project.root);
@@ -56,11 +63,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
                     args.example.as_ref().unwrap_or(&project.operator),
                     running.metrics_url()
                 ));
-                println!(
-                    "export KUBECONFIG={} PATH={}:\"$PATH\"",
-                    quote(cluster.kubeconfig()),
-                    quote(kubectl.parent().unwrap_or(&kubectl))
-                );
+                println!("{export}");
                 eprintln!("kubectl apply -f deploy/samples");
                 operator = Some(running);
             }
@@ -71,6 +74,37 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
     }
+}
+
+/// A control plane with every stand-in, so that a stateful operator gets as far as a stateless one.
+async fn simulated_cluster() -> Result<Cluster> {
+    let cluster = Cluster::start().await?;
+    let containers = Containers::default().exec(|call| {
+        // The arguments are left out, as they may hold a password.
+        let program = call.command().first().map_or("", String::as_str);
+        eprintln!(
+            "Pretending to run {program} in the pod {}/{}",
+            call.namespace(),
+            call.pod()
+        );
+        Ok(String::new())
+    });
+    cluster.simulate_containers(containers).await?;
+    cluster.simulate_pods().await?;
+    cluster.simulate_volumes().await?;
+    eprintln!("Volumes are simulated too, and every exec succeeds with no output.");
+    Ok(cluster)
+}
+
+/// The shell command that gives a terminal this cluster and this kubectl.
+fn export_line(kubeconfig: &Path, kubectl: &Path) -> String {
+    let quote = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
+    let programs = kubectl.parent().unwrap_or(kubectl);
+    format!(
+        "export KUBECONFIG={} PATH={}:\"$PATH\"",
+        quote(kubeconfig),
+        quote(programs)
+    )
 }
 
 /// When each Rust and TOML file was last changed.

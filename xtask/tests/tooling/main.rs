@@ -9,6 +9,7 @@ mod bundle;
 mod chart;
 mod crds;
 mod deploy;
+mod dev;
 mod doctor;
 mod gitops;
 mod image;
