@@ -9,7 +9,7 @@ use super::{Format, Output, report};
 use crate::edit::Edits;
 use crate::grow::Import;
 use crate::project::Project;
-use crate::shell::print;
+use crate::shell::{print, step};
 use crate::sources;
 
 #[derive(clap::Args)]
@@ -53,6 +53,13 @@ pub(super) fn run(args: &Args) -> Result<bool> {
     match args.output.format {
         Format::Json => print(format_args!("{:#}\n", json!({"imported": imported})))?,
         Format::Text => print(imported.iter().map(|it| format!("{}\n", it.r#type)).collect::<String>())?,
+    }
+    if args.own && !args.dry_run {
+        step(
+            "Those are the Rust types, and the reconcilers are in crates/controller/src. If the earlier operator has \
+             made objects, call `setup.take_over_from` there, so that its fields and children become yours. \
+             vendor/kubewright/docs/migrating.md has the steps",
+        );
     }
     Ok(true)
 }

@@ -107,7 +107,7 @@ impl Import {
         }
         if self.is_owned && self.crd["spec"]["conversion"]["strategy"] == "Webhook" && !was_owned {
             edits.leave_to_author(format!(
-                "{name} has a conversion webhook, which this operator now has to serve; see docs/migrating.md"
+                "{name} has a conversion webhook, which this operator now has to serve; see vendor/kubewright/docs/migrating.md"
             ));
         }
         let each = kinds.into_iter().map(|kind| Imported {

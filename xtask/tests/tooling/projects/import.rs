@@ -234,7 +234,8 @@ async fn an_owned_crd_is_shipped_as_it_is_and_its_objects_are_taken_over() -> Re
         format!("kind: Namespace\n---\n{DATABASE}---\nkind: Deployment\n").replace('\n', "\r\n"),
     )?;
     let own = format!("crd import --own {}", file.display());
-    run(project, &own)?;
+    assert!(run(project, &own)?.contains("`setup.take_over_from`"));
+    assert!(project.join("vendor/kubewright/docs/migrating.md").exists());
     let shipped = fs::read_to_string(project.join("crds/databases.db.example.com.yaml"))?;
     assert_eq!(shipped.split_once('\n').unwrap().1, DATABASE);
     let chart = fs::read_to_string(project.join("deploy/chart/files/crds.yaml"))?;
