@@ -2,7 +2,9 @@
 
 mod artifact;
 mod binary;
+mod built;
 mod oci;
+mod packing;
 mod platform;
 mod registry;
 mod sbom;
@@ -10,19 +12,18 @@ mod sbom;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use oci_client::Reference;
 
 use self::artifact::Artifact;
-use self::oci::{Image, Provenance};
+pub(crate) use self::built::platforms_of;
+use self::oci::Image;
+use self::packing::{pack, pack_directory, write};
 use self::platform::Platform;
 use crate::kind;
 use crate::project::Project;
 use crate::shell::step;
-
-const REGISTRY_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -63,7 +64,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let default_archive = || project.target.join(format!("image/{}.tar", project.operator));
     let archive = args.output.clone().unwrap_or_else(default_archive);
     save(&artifact, &reference, &archive)?;
-    remember(project, &reference, &artifact.platforms())?;
+    built::remember(project, &reference, &artifact.platforms())?;
     if let Some(cluster) = &args.kind {
         step(format!("Loading {tag} into the kind cluster {cluster}"));
         kind::load(cluster, &archive).await?;
@@ -150,67 +151,6 @@ pub(crate) fn reference(tag: &str) -> Result<Reference> {
     Ok(reference)
 }
 
-fn provenance(project: &Project) -> Result<Provenance> {
-    let field = |name: &str| project.package[name].as_str().map(str::to_owned);
-    let time = std::env::var("SOURCE_DATE_EPOCH")
-        .ok()
-        .or_else(|| project.git(&["log", "-1", "--format=%ct"]));
-    let annotations = [
-        ("title", Some(project.operator.clone())),
-        ("description", field("description")),
-        ("version", field("version")),
-        ("licenses", field("license")),
-        ("source", field("repository")),
-        ("revision", project.git(&["rev-parse", "--verify", "HEAD"])),
-    ];
-    Ok(Provenance {
-        labels: Vec::new(),
-        created: time
-            .map_or(Ok(0), |time| time.parse())
-            .context("SOURCE_DATE_EPOCH must be a number of seconds")?,
-        annotations: annotations
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .collect(),
-    })
-}
-
-fn pack(project: &Project, binaries: &BTreeMap<Platform, Vec<u8>>, wants_index: bool) -> Result<Artifact> {
-    let provenance = provenance(project)?;
-    let mut parts = Vec::new();
-    for (platform, binary) in binaries {
-        let image = Image::new(binary, *platform, &provenance)?;
-        if !wants_index && binaries.len() == 1 {
-            return Ok(Artifact::single(image));
-        }
-        let sbom = sbom::document(project, *platform, &image.digest(), &provenance.time()?)?;
-        parts.push((image, sbom));
-    }
-    Ok(Artifact::index(parts))
-}
-
-fn pack_directory(root: &Path, labels: Vec<(String, String)>) -> Result<Artifact> {
-    ensure!(
-        root.is_dir(),
-        "{} is no directory; --files takes the image's root",
-        root.display()
-    );
-    // The project's name, version and licence are not those of these files.
-    let provenance = Provenance {
-        labels,
-        ..Provenance::default()
-    };
-    let image = Image::of_directory(root, Platform::of_this_machine()?, &provenance);
-    Ok(Artifact::single(
-        image.with_context(|| format!("cannot pack {}", root.display()))?,
-    ))
-}
-
-fn write(path: &Path, content: &[u8]) -> Result<()> {
-    let written = fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, content));
-    written.with_context(|| format!("cannot write {}", path.display()))
-}
-
 fn save(artifact: &Artifact, reference: &Reference, archive: &Path) -> Result<()> {
     write(archive, &artifact.archive(reference)?)?;
     let size = |image: &Image| {
@@ -223,27 +163,4 @@ fn save(artifact: &Artifact, reference: &Reference, archive: &Path) -> Result<()
     let sizes: Vec<String> = artifact.images.iter().map(size).collect();
     step(format!("Wrote {} for {}", archive.display(), sizes.join(" and ")));
     Ok(())
-}
-
-/// The file that says which platforms the last image of this name was built for.
-fn record(project: &Project, reference: &Reference) -> PathBuf {
-    let name = oci::digest(reference.whole().as_bytes()).replace(':', "-");
-    project.target.join("image/platforms").join(name)
-}
-
-fn remember(project: &Project, reference: &Reference, platforms: &[String]) -> Result<()> {
-    write(&record(project, reference), platforms.join(",").as_bytes())
-}
-
-/// The platforms of an image, by its registry, or else by the last build here. `None` if neither can tell.
-pub(crate) async fn platforms_of(project: &Project, image: &str) -> Option<Vec<String>> {
-    let reference: Reference = image.parse().ok()?;
-    // A bare name, such as `my-operator:dev`, is one that was loaded into the nodes.
-    if image.contains('/')
-        && let Ok(Ok(found)) = tokio::time::timeout(REGISTRY_PATIENCE, registry::platforms(&reference)).await
-    {
-        return Some(found).filter(|found| !found.is_empty());
-    }
-    let recorded = fs::read_to_string(record(project, &reference)).ok()?;
-    Some(recorded.split(',').map(str::to_owned).collect())
 }
