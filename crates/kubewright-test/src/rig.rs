@@ -102,7 +102,8 @@ impl Rig<'_> {
         let probe = clock.govern(kubewright::internal::runtime(&mut operator));
         let crash = Crash::default();
         let client = wire.client(self.account.clone(), crash.clone());
-        let (wire, crashes) = (wire.clone(), crash.clone());
+        let wire = wire.clone();
+        let crashes = crash.clone();
         let through_the_wire = move |client| wire.client(client, crashes.clone());
         wrap_remote_clients(kubewright::internal::runtime(&mut operator), through_the_wire);
         let (stop, stopped) = oneshot::channel();

@@ -57,7 +57,8 @@ pub(crate) fn finish(kind: &str, object: &Value) -> Value {
 
 /// The members of the status by which it shows that the work is done.
 fn signs(kind: &str, object: &Value) -> Value {
-    let (spec, generation) = (&object["spec"], &object["metadata"]["generation"]);
+    let spec = &object["spec"];
+    let generation = &object["metadata"]["generation"];
     let counts = |names: &[&str], count: &Value| {
         let counts = names.iter().map(|name| (*name, count.clone()));
         counts.chain([("observedGeneration", generation.clone())]).collect()

@@ -63,12 +63,14 @@ impl Fetcher {
         if let Some(directory) = self.cached(download) {
             return Ok(directory);
         }
-        let (cache, stem) = (&self.cache, self.stem(download));
+        let cache = &self.cache;
+        let stem = self.stem(download);
         fs::create_dir_all(cache)
             .with_context(|| format!("cannot create {}; set KUBEWRIGHT_CACHE", cache.display()))?;
         let lock = File::create(cache.join(format!("{stem}.lock")))?;
         let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-        let (home, staging) = (cache.join(&stem), cache.join(format!("{stem}.partial")));
+        let home = cache.join(&stem);
+        let staging = cache.join(format!("{stem}.partial"));
         if !home.exists() {
             let (name, file) = self.checked_file(download).await?;
             if staging.exists() {

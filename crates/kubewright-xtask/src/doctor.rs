@@ -144,7 +144,8 @@ fn cached(tool: Tool) -> Result<String> {
 async fn cluster(destination: &Destination) -> Result<String> {
     let session = Session::open(destination).await;
     let session = session.context("only `deploy` needs one; choose it with --context or --kubeconfig")?;
-    let (client, server) = (session.client, session.server);
+    let client = session.client;
+    let server = session.server;
     let version = client.apiserver_version().await;
     let version = version
         .with_context(|| format!("check your network and login: cannot ask {server}"))?

@@ -51,7 +51,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     if !args.leave_finalizers {
         refuse_to_strand(&session, &description, &doomed).await?;
     }
-    let (background, foreground) = (DeleteParams::background(), DeleteParams::foreground());
+    let background = DeleteParams::background();
+    let foreground = DeleteParams::foreground();
     for crd in &doomed {
         let deleted = session
             .delete(&session.list(crd, None, "").await?, &foreground, args.timeout)

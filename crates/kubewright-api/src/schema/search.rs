@@ -43,7 +43,9 @@ pub(super) fn unreadable_values(schema: &Value, reader: Reader, problems: &mut P
     let mut reported = Vec::new();
     for find in finds.into_iter().filter(|find| !find.is_excused) {
         if !reported.contains(&find.path) {
-            let (value, why, fix) = (brief(&find.value), find.refusal.message, find.fix);
+            let value = brief(&find.value);
+            let why = find.refusal.message;
+            let fix = find.fix;
             let problem = format!(
                 "the API server would store {value}, which the type cannot read ({why}); {fix}. To accept that, \
                  add `#[schemars(extend({UNCHECKED:?} = true))]` to the field"

@@ -49,7 +49,8 @@ impl Reference {
 
     /// The part of `data` that a pod gets, or a message that says what is missing.
     pub(crate) fn select(&self, referent: &Referent, data: Option<Data>) -> Result<Data, String> {
-        let (kind, name) = (referent.kind, &self.name);
+        let kind = referent.kind;
+        let name = &self.name;
         match (data, &self.key) {
             (None, _) if self.is_optional => Ok(Data::new()),
             (None, None) => Err(format!("there is no {kind} {name} in this namespace; create it")),

@@ -125,7 +125,8 @@ impl Endpoint {
     }
 
     fn check_kind(&self, request: &Request) -> Result<(), Refusal> {
-        let (sent, kind) = (&request.kind, &self.kind);
+        let sent = &request.kind;
+        let kind = &self.kind;
         let is_connection = kind.kind == connect::KIND && request.operation == Operation::Connect;
         if is_connection || (&sent.group, &sent.version, &sent.kind) == (&kind.group, &kind.version, &kind.kind) {
             return Ok(());

@@ -46,8 +46,11 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     )
     .await?;
 
-    let (started, progress) = (Instant::now(), Progress::new());
-    let (seeds, passed, failed) = (RefCell::new(seeds), Cell::new(0), RefCell::new(None));
+    let started = Instant::now();
+    let progress = Progress::new();
+    let seeds = RefCell::new(seeds);
+    let passed = Cell::new(0);
+    let failed = RefCell::new(None);
     let work = async |view: &mut View| {
         while failed.borrow().is_none() && started.elapsed() < duration {
             let Some(seed) = seeds.borrow_mut().next() else { break };
@@ -65,7 +68,8 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
         bail!(report::describe(*seed, failure, Err(anyhow!("{error:#}"))));
     }
     worked?;
-    let (passed, seconds) = (passed.get(), started.elapsed().as_secs());
+    let passed = passed.get();
+    let seconds = started.elapsed().as_secs();
     progress::show(format_args!(
         "{passed} histories of {} steps passed in {seconds} s",
         plan.steps

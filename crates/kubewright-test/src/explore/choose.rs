@@ -47,7 +47,8 @@ pub(super) fn step(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> R
 }
 
 fn edit(player: &Player<'_>, object: Id, random: &mut Rng) -> Result<Option<Action>> {
-    let (setting, input) = (player.setting, &player.inputs[&object]);
+    let setting = player.setting;
+    let input = &player.inputs[&object];
     if let Some(editor) = setting.plan.editors.get(object.kind()) {
         let patch = editor(input, random.u64(..))?;
         return Ok(Some(Action::Edit { object, patch }));

@@ -30,7 +30,8 @@ pub(super) struct Violation {
 
 impl Violation {
     pub(super) fn of(rule: &str, detail: impl ToString) -> anyhow::Error {
-        let (rule, details) = (rule.to_owned(), vec![detail.to_string()]);
+        let rule = rule.to_owned();
+        let details = vec![detail.to_string()];
         Self { rule, details }.into()
     }
 }
@@ -51,7 +52,8 @@ pub(super) struct Problem {
 }
 
 pub(super) fn problem(place: impl ToString, what: impl ToString) -> Problem {
-    let (place, what) = (place.to_string(), what.to_string());
+    let place = place.to_string();
+    let what = what.to_string();
     Problem { place, what }
 }
 
@@ -143,8 +145,10 @@ impl State<'_> {
 
     /// How this differs from a fresh install of the same specs.
     pub(super) fn beside(&self, fresh: &Self) -> Vec<Problem> {
-        let (found, expected) = (self.without_uids(), fresh.without_uids());
-        let (ever, ensured) = (&self.record.ever_declared, &fresh.record.ensured);
+        let found = self.without_uids();
+        let expected = fresh.without_uids();
+        let ever = &self.record.ever_declared;
+        let ensured = &fresh.record.ensured;
         let declared = fresh.record.ever_declared.keys().chain(ensured);
         let mut problems = Vec::new();
         for (id, expected) in declared.filter_map(|id| expected.get_key_value(id)) {
@@ -197,7 +201,8 @@ impl State<'_> {
         };
         let mut problems = Vec::new();
         for field in fields.iter().filter(|field| !self.marks.is_bookkeeping(field, found)) {
-            let (found, expected) = (field.get(found), field.get(expected));
+            let found = field.get(found);
+            let expected = field.get(expected);
             // Others may fill a struct that is declared empty, and an empty one means no more than an absent one.
             let is_empty = |value: Option<&Value>| value.is_some_and(|it| *it == json!({}));
             let differs = match field.is_a_container(fields) {

@@ -66,7 +66,8 @@ impl<'a> Player<'a> {
         let is_armed = |player: &Self| player.replicas.wire.traffic.lock().armed.is_some();
         let mut changes = Vec::new();
         for _ in 0..ROUNDS {
-            let (before, was_armed) = (self.view.objects.clone(), is_armed(self));
+            let before = self.view.objects.clone();
+            let was_armed = is_armed(self);
             if self.replicas.leader().is_some_and(|leader| !leader.probe.hurry()) {
                 return Ok(());
             }

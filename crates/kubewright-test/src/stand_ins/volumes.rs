@@ -28,7 +28,8 @@ pub(crate) async fn start(client: Client, stand_ins: &StandIns) -> Result<()> {
 async fn provide(client: Client, claim: PersistentVolumeClaim) -> kube::Result<()> {
     let name = format!("simulated-{}", claim.uid().unwrap_or_default());
     let shown = json!(claim);
-    let (spec, status) = (&shown["spec"], &shown["status"]);
+    let spec = &shown["spec"];
+    let status = &shown["status"];
     let capacity = json!({"storage": spec["resources"]["requests"]["storage"]});
     let has_another_volume = spec["volumeName"].as_str().is_some_and(|volume| volume != name);
     if has_another_volume || status["capacity"] == capacity || claim.metadata.deletion_timestamp.is_some() {
@@ -48,7 +49,8 @@ async fn provide(client: Client, claim: PersistentVolumeClaim) -> kube::Result<(
 }
 
 fn volume(name: &str, claim: &Value, capacity: &Value) -> Value {
-    let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
+    let metadata = &claim["metadata"];
+    let spec = &claim["spec"];
     json!({
         "apiVersion": "v1",
         "kind": "PersistentVolume",

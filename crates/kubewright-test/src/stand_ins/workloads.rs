@@ -25,7 +25,8 @@ fn roll_out<K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug>(
     stand_ins.follow(client, move |workload: K| {
         let api = Api::<K>::namespaced(writer.clone(), &workload.namespace().unwrap_or_default());
         async move {
-            let (kind, object) = (K::kind(&()), json!(workload));
+            let kind = K::kind(&());
+            let object = json!(workload);
             if !rollouts::is_finished(&kind, &object) {
                 let patch = Patch::Merge(json!({"status": rollouts::finish(&kind, &object)}));
                 api.patch_status(&workload.name_any(), &PatchParams::default(), &patch)

@@ -138,14 +138,16 @@ impl Sweep {
         let runs = stream::iter(&faults).map(async |(fault, point)| {
             let run = prepare(Some((*fault, point.clone())), scoped).await?;
             run.play(&prelude, &scenario, Some(&ends)).await.map_err(|error| {
-                let (name, sandbox) = (format!("{fault} {point}"), run.sandbox.name());
+                let name = format!("{fault} {point}");
+                let sandbox = run.sandbox.name();
                 let replay = format!("{REPLAY}='{}'", name.replace('\'', r"'\''"));
                 anyhow!("with {name}, in {sandbox}, {error:#}\nTo replay only this, run the test with {replay}")
             })?;
             anyhow::Ok(run.wire.traffic.lock().injected)
         });
         let mut runs = runs.buffer_unordered(if scoped { CONCURRENT_RUNS } else { 1 });
-        let (progress, all) = (Progress::new(), faults.len());
+        let progress = Progress::new();
+        let all = faults.len();
         let (mut done, mut reached) = (0, 0);
         while let Some(injected) = runs.try_next().await? {
             done += 1;

@@ -10,7 +10,8 @@ pub(super) fn warnings(crds: &[Value], webhooks: &[Webhook]) -> Vec<String> {
     for crd in crds {
         let spec = &crd["spec"];
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (plural, kind) = (text(&spec["names"]["plural"]), text(&spec["names"]["kind"]));
+        let plural = text(&spec["names"]["plural"]);
+        let kind = text(&spec["names"]["kind"]);
         let validators_of = |resource: String| {
             webhooks.iter().filter(move |hook| {
                 !hook.mutating

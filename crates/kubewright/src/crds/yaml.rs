@@ -21,7 +21,8 @@ pub(super) fn crd(name: &str, text: &str, registrations: &[&Registration]) -> Re
     }
     let versions: Vec<&String> = crd.spec.versions.iter().map(|version| &version.name).collect();
     if let Some(stray) = registrations.iter().find(|it| !versions.contains(&&(it.version)())) {
-        let (version, rust_type) = ((stray.version)(), stray.rust_type);
+        let version = (stray.version)();
+        let rust_type = stray.rust_type;
         return Err(format!(
             "has no version {version}, which {rust_type} is; import it again"
         ));

@@ -35,7 +35,9 @@ impl Entry {
     /// The hash of the pod template, if the name starts as that of a Deployment's pod does.
     fn revision(&self) -> Option<&str> {
         let mut parts = self.name.split('_').next()?.rsplit('-');
-        let (pod, hash, _deployment) = (parts.next()?, parts.next()?, parts.next()?);
+        let pod = parts.next()?;
+        let hash = parts.next()?;
+        let _deployment = parts.next()?;
         let is_generated = |part: &str| part.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c));
         (pod.len() == 5 && is_generated(pod) && is_generated(hash)).then_some(hash)
     }

@@ -55,7 +55,8 @@ fn held(rule: &Value) -> Vec<Grant> {
 
 /// `None` if the operator has the role's rules anyway.
 fn to_bind(set: &ManifestSet, role: &Value) -> Option<Grant> {
-    let (kind, name) = (role["kind"].as_str()?, role["name"].as_str()?);
+    let kind = role["kind"].as_str()?;
+    let name = role["name"].as_str()?;
     let is_held = |it: &Document| it.is(RBAC, kind) && it.has_name(name) && !is_aggregated(it);
     if set.documents.iter().any(is_held) {
         return None;

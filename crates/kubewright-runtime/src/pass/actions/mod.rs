@@ -96,7 +96,8 @@ impl Register {
             journal.note(Effect::Action(name.to_owned()));
             return ActionState::Running;
         }
-        let (key, tenure) = (pass.key().clone(), pass.tenure.clone());
+        let key = pass.key().clone();
+        let tenure = pass.tenure.clone();
         let cancel = tenure.as_ref().map(|it| it.closing.child_token()).unwrap_or_default();
         {
             let mut entries = self.entries.lock();

@@ -48,7 +48,8 @@ impl Predecessor {
         }
         let text = |entry: &Value, field: &str| entry[field].as_str().unwrap_or_default().to_owned();
         let is_taken = |entry: &Value| {
-            let (manager, subresource) = (text(entry, "manager"), text(entry, "subresource"));
+            let manager = text(entry, "manager");
+            let subresource = text(entry, "subresource");
             self.wrote(&manager, &subresource)
                 || (manager == us && subresource.is_empty() && entry["operation"] == "Apply")
         };

@@ -72,7 +72,8 @@ pub(super) fn enter(pass: &PassContext, site: &Site, arrival: Arrival, via: &str
 }
 
 async fn home_id(pass: &PassContext) -> Result<String, ApiError> {
-    let (kind, key) = (KindInfo::of::<Namespace>(), Key::new(None, "kube-system"));
+    let kind = KindInfo::of::<Namespace>();
+    let key = Key::new(None, "kube-system");
     let found = pass.cluster().fetch(&kind, &key).await?;
     // Only the harness has no such namespace.
     Ok(found.map(|namespace| namespace.uid.to_string()).unwrap_or_default())
