@@ -42,25 +42,14 @@ struct Spec {
 }
 
 impl Readiness {
-    /// By the built-in rule for the kind.
-    pub(crate) fn of(kind: &KindInfo, object: &Object) -> Self {
-        Self::by_facts(kind, object, &object.part().unwrap_or_default())
-    }
-
-    /// The same, for an object whose status is known to be about its present spec.
-    pub(crate) fn by_status_alone(kind: &KindInfo, object: &Object) -> Self {
-        let facts = Facts {
-            metadata: Metadata { generation: None },
-            ..object.part().unwrap_or_default()
-        };
-        Self::by_facts(kind, object, &facts)
-    }
-
-    fn by_facts(kind: &KindInfo, object: &Object, facts: &Facts) -> Self {
+    /// By the built-in rule for the kind. `same_spec_since` is an earlier generation whose status counts too.
+    pub(crate) fn of(kind: &KindInfo, object: &Object, same_spec_since: Option<i64>) -> Self {
         if object.terminating {
             return Progressing("it is being deleted".into());
         }
-        judge(&kind.qualified, facts)
+        let mut facts: Facts = object.part().unwrap_or_default();
+        facts.metadata.generation = same_spec_since.or(facts.metadata.generation);
+        judge(&kind.qualified, &facts)
     }
 }
 

@@ -45,6 +45,9 @@ pub(crate) trait Intent: Send {
     /// The write that this version needs, if it needs one.
     fn decide(&mut self, live: Option<&Object>) -> impl Future<Output = Result<Option<Write>, ApiError>> + Send;
 
+    /// The write that was just decided has turned `before` into `after`. A creation or a deletion is not told.
+    fn changed(&self, _before: &Object, _after: &Object) {}
+
     /// The write that was just decided has succeeded. Returns true if it only prepared the object, so that there is
     /// more to decide. That must not go on for ever.
     fn goes_on(&mut self) -> bool {

@@ -62,6 +62,9 @@ impl<'a> Writer<'a> {
             }
             let refusal = match self.send(&write, live.as_deref()).await {
                 Ok(after) => {
+                    if let (Some(before), Some(after)) = (&live, &after) {
+                        intent.changed(before, after);
+                    }
                     live = after;
                     was_written = true;
                     if intent.goes_on() {

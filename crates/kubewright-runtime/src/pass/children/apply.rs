@@ -227,6 +227,16 @@ impl Intent for ApplyChild<'_> {
         Ok(Some(write))
     }
 
+    fn changed(&self, before: &Object, after: &Object) {
+        let seen_specs = &self.handle.seen_specs;
+        if self.decided == WriteKind::Mark {
+            self.marks.changed(before, after);
+        } else if seen_specs.first_with_spec_of(before).is_some() {
+            // The apply that follows the marks may change only annotations too. Other applies are spared the comparison.
+            seen_specs.note(self.handle.kind(), before, after);
+        }
+    }
+
     fn goes_on(&mut self) -> bool {
         self.done = Some(self.decided);
         match self.decided {

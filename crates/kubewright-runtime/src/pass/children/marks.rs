@@ -27,19 +27,17 @@ impl Marks<'_> {
         // The Target's deletion may be why a mark is missing, or its move to another shard. A new reference to a Target
         // that has gone would have the garbage collector delete the child.
         self.pass.runner.confirm(&self.pass.target).await?;
-        self.handle.seen_specs.note_before_marking(self.handle.kind(), child);
-        self.announce(child);
         Ok(Some(Write::Patch(self.patch(child, meta))))
     }
 
     fn announce(&self, child: &Object) {
         let kind = self.handle.kind();
         if self.pass.definition().rules.predecessor.holds_fields_of(child) {
-            let note = format!("taking over {kind} {} from the earlier operator", child.key.name());
+            let note = format!("took over {kind} {} from the earlier operator", child.key.name());
             tracing::info!("{note}");
-            self.pass.event(Severity::Normal, "TakingOver", &note);
+            self.pass.event(Severity::Normal, "TookOver", &note);
         } else {
-            tracing::info!(child = %child.key, "marking {kind} as a child");
+            tracing::info!(child = %child.key, "marked {kind} as a child");
         }
     }
 
@@ -108,5 +106,10 @@ impl Intent for Marks<'_> {
             return Ok(None);
         }
         self.mend(child, &meta, &claim).await
+    }
+
+    fn changed(&self, before: &Object, after: &Object) {
+        self.handle.seen_specs.note(self.handle.kind(), before, after);
+        self.announce(before);
     }
 }

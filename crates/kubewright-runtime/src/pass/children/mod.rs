@@ -278,8 +278,7 @@ impl ChildKind {
     pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
         match &self.readiness {
             Some(rule) if !child.terminating => rule(child),
-            _ if self.seen_specs.status_is_current(child) => Readiness::by_status_alone(self.kind(), child),
-            _ => Readiness::of(self.kind(), child),
+            _ => Readiness::of(self.kind(), child, self.seen_specs.first_with_spec_of(child)),
         }
     }
 }

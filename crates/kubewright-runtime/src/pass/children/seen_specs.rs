@@ -8,49 +8,45 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::model::{Key, KindInfo, Object, stable_hash};
+use crate::model::{KindInfo, Object};
 
-/// What each Deployment was like just before it was marked. A restart loses this, and a Target then only waits.
+/// Past this many entries the record starts afresh, since it is not told of deletions.
+const REMEMBERED: usize = 16_384;
+
+/// By uid, the generations of a Deployment that are known to have one spec. If an entry is lost, a Target only waits.
 #[derive(Default)]
-pub(crate) struct SeenSpecs(Mutex<HashMap<Key, Unmarked>>);
+pub(crate) struct SeenSpecs(Mutex<HashMap<Box<str>, Generations>>);
 
-#[derive(Clone)]
-struct Unmarked {
-    uid: Box<str>,
-    generation: i64,
-    spec: u64,
+#[derive(Clone, Copy)]
+struct Generations {
+    first: i64,
+    last: i64,
 }
 
 impl SeenSpecs {
-    pub(super) fn note_before_marking(&self, kind: &KindInfo, child: &Object) {
-        if kind.is("apps", "Deployment")
-            && let Some(generation) = child.generation
-        {
-            let unmarked = Unmarked {
-                uid: child.uid.clone(),
-                generation,
-                spec: spec_hash(child),
-            };
-            self.0.lock().insert(child.key.clone(), unmarked);
+    /// Follows a write of ours that turned `before` into `after`.
+    pub(super) fn note(&self, kind: &KindInfo, before: &Object, after: &Object) {
+        let (Some(old), Some(last)) = (before.generation, after.generation) else {
+            return;
+        };
+        if !kind.is("apps", "Deployment") || last == old || spec(before) != spec(after) {
+            return;
         }
+        let first = self.first_with_spec_of(before).unwrap_or(old);
+        let mut all = self.0.lock();
+        if all.len() >= REMEMBERED {
+            all.clear();
+        }
+        all.insert(after.uid.clone(), Generations { first, last });
     }
 
-    /// Whether the child's status is known to be about the spec that it has now, whatever its generation says.
-    pub(super) fn status_is_current(&self, child: &Object) -> bool {
-        let Some(unmarked) = self.0.lock().get(&child.key).cloned() else {
-            return false;
-        };
-        // The patch with our marks made this generation, so it has the same spec. A later one may not have.
-        let marked = unmarked.generation.saturating_add(1);
-        let observed = child.status()["observedGeneration"].as_i64().unwrap_or(0);
-        if unmarked.uid != child.uid || observed > marked || unmarked.spec != spec_hash(child) {
-            self.0.lock().remove(&child.key);
-            return false;
-        }
-        observed >= unmarked.generation
+    /// An earlier generation that had the spec which `child` has now, if one is known.
+    pub(super) fn first_with_spec_of(&self, child: &Object) -> Option<i64> {
+        let known = *self.0.lock().get(&child.uid)?;
+        (child.generation == Some(known.last)).then_some(known.first)
     }
 }
 
-fn spec_hash(child: &Object) -> u64 {
-    stable_hash(&mut child.part::<Value>().unwrap_or_default()["spec"])
+fn spec(child: &Object) -> Option<Value> {
+    child.part::<Value>()?.get_mut("spec").map(Value::take)
 }

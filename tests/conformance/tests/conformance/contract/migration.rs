@@ -121,7 +121,7 @@ async fn a_plan_shows_the_takeover_and_the_operator_then_does_just_that() -> Res
     assert!(!bench.has_map("obsolete").await? && bench.has_map("theirs").await?);
     assert!(bench.live(&claim()).await?.is_object());
     for child in ["Deployment web", "ConfigMap unowned"] {
-        bench.wait_event("a", &format!("taking over {child} from")).await?;
+        bench.wait_event("a", &format!("took over {child} from")).await?;
     }
     bench.wait_until_idle(&operator).await?;
     let text = plan().await?;
