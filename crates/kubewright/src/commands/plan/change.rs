@@ -32,7 +32,7 @@ pub(super) struct Change {
     fields: Vec<Difference>,
     /// What would be created.
     object: Option<Value>,
-    /// The path among `fields` of the annotation that names the Target. The text sums it up, as its value is long.
+    /// The path among `fields` of the annotation that names the Target, if it is new. The text sums it up, as its value is long.
     #[serde(skip)]
     mark: Option<String>,
 }
@@ -117,7 +117,7 @@ impl Change {
                 fields.retain(|field| field.path != "apiVersion" && field.path != "kind");
                 let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &field.path));
                 let mark = format!("metadata.annotations.{}", owner_annotation(domain));
-                let is_marked = fields.iter().any(|field| field.path == mark && !field.new.is_null());
+                let is_marked = fields.iter().any(|field| field.path == mark && field.old.is_null());
                 (!fields.is_empty()).then(|| Self {
                     restarts_pods,
                     mark: is_marked.then_some(mark),
