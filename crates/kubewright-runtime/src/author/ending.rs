@@ -22,7 +22,7 @@ impl PassEnding {
         self.verdict.state == State::Failed || self.is_stalled()
     }
 
-    /// Whether it failed in a way that a retry cannot mend.
+    /// Whether `Stalled` would be true: the pass or a child has failed in a way that a retry cannot mend.
     pub fn is_stalled(&self) -> bool {
         matches!(self.verdict.state, State::Stalled | State::ChildFailed)
     }

@@ -35,6 +35,8 @@ pub struct StagedPass {
     pub result: PassEnd,
     pub reason: String,
     pub message: String,
+    /// The reason of `Outcome::not_ready`.
+    pub not_ready: Option<String>,
     pub recheck: Option<Duration>,
     pub effects: Vec<Effect>,
     /// The children that the pass declared, as they are stored.
@@ -175,6 +177,7 @@ impl Stage {
             result: verdict.state.pass_end(),
             reason: verdict.reason,
             message: verdict.message,
+            not_ready: ending.not_ready_reason().map(str::to_owned),
             recheck: ending.recheck(),
             effects,
             declared: declared.collect(),
@@ -188,6 +191,7 @@ impl StagedPass {
             result: PassEnd::Skipped,
             reason: String::new(),
             message: String::new(),
+            not_ready: None,
             recheck: None,
             effects: Vec::new(),
             declared: Vec::new(),

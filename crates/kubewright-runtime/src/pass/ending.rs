@@ -97,6 +97,14 @@ impl Ending {
         }
     }
 
+    /// The reason of `Outcome::not_ready`, if the pass was complete and returned that.
+    pub(crate) fn not_ready_reason(&self) -> Option<&str> {
+        match self {
+            Self::Reconciled(outcome, _) if outcome.waiting.is_none() => Some(&outcome.unready.as_ref()?.reason),
+            _ => None,
+        }
+    }
+
     /// Whether the pass failed only because it could not write at all.
     pub(crate) fn is_offline(&self) -> bool {
         matches!(self, Self::Failed(error) if error.is_offline())

@@ -12,7 +12,12 @@ pub struct PassResult(pub(super) StagedPass);
 impl PassResult {
     /// Whether `reconcile`, or every cleanup, returned `Outcome::done()`.
     pub fn is_done(&self) -> bool {
-        matches!(self.0.result, PassEnd::Done | PassEnd::Released)
+        matches!(self.0.result, PassEnd::Done | PassEnd::Released) && self.not_ready().is_none()
+    }
+
+    /// The reason of `Outcome::not_ready`.
+    pub fn not_ready(&self) -> Option<&str> {
+        self.0.not_ready.as_deref()
     }
 
     /// The reason of `Outcome::waiting`.
@@ -25,7 +30,7 @@ impl PassResult {
         self.0.result.is_failure().then_some(&self.0.message)
     }
 
-    /// Whether it failed, and would not be retried.
+    /// Whether the pass itself failed, and would not be retried. A child that has failed shows only in the status.
     pub fn is_stalled(&self) -> bool {
         self.0.result == PassEnd::Stalled
     }

@@ -136,3 +136,16 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_pass_that_says_it_is_not_ready_is_not_done() -> Result<()> {
+    let operator = script(Operator::new("op", DOMAIN), usual, |_, _, _| {
+        Box::pin(async { Ok(Outcome::not_ready("Lagging", "a replica is behind")) })
+    });
+    let harness = Harness::new(operator).await?;
+    harness.given(&Widget::new("a", from(json!({}))))?;
+    let pass = harness.pass::<Widget>("a").await?;
+    assert!(!pass.is_done(), "{pass:?}");
+    assert_eq!((pass.not_ready(), pass.waiting()), (Some("Lagging"), None));
+    Ok(())
+}
