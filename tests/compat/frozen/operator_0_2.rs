@@ -249,7 +249,7 @@ impl Reconciler for Bundles {
         set.add(&from_value::<ServiceAccount>(json!({"metadata": {"name": "bundle"}}))?)?;
         set.remove::<ConfigMap>("unwanted")?.image("bundle", &bundle.spec.image)?;
         set.edit("bundle", |map: &mut ConfigMap| map.data = Some([("a".to_owned(), "b".to_owned())].into()))?;
-        set.edit_dynamic("Deployment", "bundle", |deployment| deployment["spec"]["replicas"] = 1.into())?;
+        set.edit_dynamic(&ApiResource::erase::<Deployment>(&()), "bundle", |deployment| deployment.data["spec"]["replicas"] = 1.into())?;
         set.namespace(pass.key().namespace().unwrap_or_default()).label("bundle", pass.key().name());
         let outcome = self.files.apply(pass, set).await?;
 

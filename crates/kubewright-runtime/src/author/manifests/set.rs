@@ -3,6 +3,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use kube::core::{ApiResource, DynamicObject};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::documents::{self, Document};
@@ -40,14 +43,33 @@ impl ManifestSet {
 
     /// Takes out the object of this kind and name. It is an error if there is none.
     pub fn remove<K: Kind>(&mut self, name: &str) -> Result<&mut Self> {
-        let place = self.find(Some(&K::group(&())), &K::kind(&()), name)?;
+        let place = self.find(&K::group(&()), &K::kind(&()), name)?;
         self.documents.remove(place);
         Ok(self)
     }
 
     /// Changes the object of this kind and name. Fields that `K` does not know are kept.
     pub fn edit<K: Kind>(&mut self, name: &str, edit: impl FnOnce(&mut K)) -> Result<&mut Self> {
-        let place = self.find(Some(&K::group(&())), &K::kind(&()), name)?;
+        let place = self.find(&K::group(&()), &K::kind(&()), name)?;
+        self.edit_as(place, edit)
+    }
+
+    /// Like [`edit`](Self::edit), for a kind that has no Rust type, such as `ServiceMonitor`.
+    pub fn edit_dynamic(
+        &mut self,
+        kind: &ApiResource,
+        name: &str,
+        edit: impl FnOnce(&mut DynamicObject),
+    ) -> Result<&mut Self> {
+        let place = self.find(&kind.group, &kind.kind, name)?;
+        self.edit_as(place, edit)
+    }
+
+    fn edit_as<K: Serialize + DeserializeOwned>(
+        &mut self,
+        place: usize,
+        edit: impl FnOnce(&mut K),
+    ) -> Result<&mut Self> {
         let original = json!(*self.documents[place].object);
         let mut typed: K = serde_path_to_error::deserialize(&original).map_err(|error| {
             let problem = format!("does not fit its Rust type at `{}`; correct that field", error.path());
@@ -56,14 +78,6 @@ impl ManifestSet {
         let before = serde_json::to_value(&typed)?;
         edit(&mut typed);
         self.replace(place, edits::replay(original, &before, serde_json::to_value(&typed)?))
-    }
-
-    /// Like [`edit`](Self::edit), for a kind that has no Rust type, such as `ServiceMonitor`.
-    pub fn edit_dynamic(&mut self, kind: &str, name: &str, edit: impl FnOnce(&mut Value)) -> Result<&mut Self> {
-        let place = self.find(None, kind, name)?;
-        let mut value = json!(*self.documents[place].object);
-        edit(&mut value);
-        self.replace(place, value)
     }
 
     /// Moves every object that is not in `kube-system` to this namespace. The references of bindings, webhooks and
@@ -121,8 +135,8 @@ impl ManifestSet {
         Ok(())
     }
 
-    fn find(&self, group: Option<&str>, kind: &str, name: &str) -> Result<usize> {
-        let is_it = |it: &Document| it.is(group.unwrap_or(&it.kind.group), kind) && it.has_name(name);
+    fn find(&self, group: &str, kind: &str, name: &str) -> Result<usize> {
+        let is_it = |it: &Document| it.is(group, kind) && it.has_name(name);
         let mut found = self.documents.iter().enumerate().filter(|(_, it)| is_it(it));
         match (found.next(), found.next()) {
             (Some((place, _)), None) => Ok(place),
@@ -188,6 +202,24 @@ mod tests {
         let expected = json!([{"name": "b", "image": "r:5000/ab@sha256:0", "novel": "b",
             "resources": {"limits": {"cpu": 1}}, "workingDir": "x\n---\nkind: Secret"}]);
         assert_eq!(at(&set, 0, "/spec/template/spec/containers"), expected);
+    }
+
+    #[test]
+    fn a_dynamic_edit_tells_kinds_of_one_name_apart_by_their_groups() {
+        let mut set = set("
+- {apiVersion: v1, kind: Service, metadata: {name: s}}
+- {apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: s}}");
+        let knative = ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(
+            "serving.knative.dev",
+            "v1",
+            "Service",
+        ));
+        set.edit_dynamic(&knative, "s", |it| it.data["spec"]["a"] = 1.into())
+            .unwrap();
+        assert_eq!(
+            [at(&set, 0, "/spec/a"), at(&set, 1, "/spec/a")],
+            [Value::Null, 1.into()]
+        );
     }
 
     #[test]
