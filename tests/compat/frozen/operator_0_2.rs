@@ -154,7 +154,7 @@ struct Fronts {
 
 impl Fronts {
     fn new(setup: &mut Setup<Self>) -> Self {
-        setup.take_over_from(["earlier"]).finalizer_named("example.com/front", Self::clean_up).never_pause();
+        setup.take_over_from(["earlier"]).finalizer_named("example.com/front", Self::clean_up).without_default_pause();
         setup.status_from_ending(|status: &Status<FrontStatus>, pass, ending: &PassEnding| {
             let phases = [("Paused", ending.reason() == "Paused"), ("Stuck", ending.is_stalled()), ("Failed", ending.is_failed())];
             let phase = phases.iter().find(|(_, holds)| *holds).map_or("Running", |(phase, _)| phase);

@@ -7,6 +7,7 @@ use super::Setup;
 use crate::author::Reconciler;
 use crate::controller::RateLimit;
 use crate::model::Backoff;
+use crate::pass::Rules;
 use crate::queue::Capacity;
 
 impl<R: Reconciler> Setup<R> {
@@ -69,9 +70,13 @@ impl<R: Reconciler> Setup<R> {
         self
     }
 
-    /// Makes no annotation pause a Target, but for those that [`pause_annotation`](Self::pause_annotation) adds later.
-    pub fn never_pause(&mut self) -> &mut Self {
-        self.rules.pause_annotations.clear();
+    /// Ignores `<domain>/paused` and `cluster.x-k8s.io/paused`. Nothing then pauses a Target, unless you have a
+    /// [`pause_annotation`](Self::pause_annotation) of your own.
+    pub fn without_default_pause(&mut self) -> &mut Self {
+        let defaults = Rules::new(&self.declarations.identity).pause_annotations;
+        self.rules
+            .pause_annotations
+            .retain(|annotation| !defaults.contains(annotation));
         self
     }
 

@@ -210,7 +210,7 @@ async fn without_the_option_nothing_of_an_earlier_operator_is_removed() -> Resul
 }
 
 #[tokio::test]
-async fn a_hook_keeps_another_status_shape_and_no_annotation_pauses() -> Result<()> {
+async fn a_hook_keeps_another_status_shape_and_only_its_own_annotation_pauses() -> Result<()> {
     #[derive(Default, serde::Deserialize, serde::Serialize)]
     struct OldStatus {
         note: String,
@@ -218,7 +218,8 @@ async fn a_hook_keeps_another_status_shape_and_no_annotation_pauses() -> Result<
     let bench = Bench::new().await?;
     let declare = |setup: &mut Setup<_>| {
         setup
-            .never_pause()
+            .pause_annotation("old.example.com/hold")
+            .without_default_pause()
             .status_from_ending(|status: &Status<OldStatus>, pass, ending| {
                 assert_ne!(ending.message(), "break the hook");
                 let note = format!("{:?} {} {}", ending.generation(), ending.is_stalled(), ending.reason());
@@ -254,7 +255,14 @@ async fn a_hook_keeps_another_status_shape_and_no_annotation_pauses() -> Result<
     );
 
     bench.set("a", json!({"mode": "break the hook"})).await?;
-    bench.wait_event("a", "the status hook panicked").await
+    bench.wait_event("a", "the status hook panicked").await?;
+
+    let held = json!({"metadata": {"annotations": {"old.example.com/hold": ""}}});
+    bench.patch::<Widget>("a", held).await?;
+    bench
+        .wait_condition::<Widget>("a", "Available", "Paused")
+        .await
+        .map(drop)
 }
 
 #[test]
