@@ -165,7 +165,7 @@ impl Fronts {
             deployments: setup.owns_with(OwnedOptions::default().hand_over("spec.replicas")),
             keys: setup.owns(),
             accounts: setup.watches(),
-            account_fields: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain()),
+            account_fields: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain(true)),
         }
     }
 

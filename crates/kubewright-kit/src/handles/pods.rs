@@ -99,7 +99,7 @@ impl Pods {
             app,
             by_instance: setup.index(of_the_app.clone(), instance),
             all: setup.watches_with(of_the_app.clone()),
-            labels: setup.fields_with(of_the_app, FieldsOptions::default().force().retain()),
+            labels: setup.fields_with(of_the_app, FieldsOptions::default().force().retain(true)),
             // An API server before 1.35 asks for `get` on exec over WebSocket, and later ones ask for `create` too.
             live: setup.direct(["list", "create/eviction", "get/exec", "create/exec"]),
         }

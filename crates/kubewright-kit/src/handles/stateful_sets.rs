@@ -47,7 +47,7 @@ impl StatefulSets {
             sets: setup.owns_with(OwnedOptions::default().recreate()),
             claims_by_stem: setup.index(WatchOptions::default(), stem),
             claims: setup.watches(),
-            sizes: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain()),
+            sizes: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain(true)),
         }
     }
 

@@ -75,7 +75,7 @@ async fn forced_fields_are_taken_and_retained_ones_outlive_the_target() -> Resul
     let bench = Bench::new().await?;
     bench.apply(&config_map("theirs", 1)).await?;
     let declare = |setup: &mut Setup<_>| {
-        let options = FieldsOptions::default().force().retain();
+        let options = FieldsOptions::default().force().retain(true);
         (
             setup.fields_with(WatchOptions::default(), options),
             setup.watches(),

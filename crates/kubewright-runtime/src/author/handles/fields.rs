@@ -59,8 +59,8 @@ impl FieldsOptions {
 
     /// Leaves the fields on an object that a pass does not set them on, and when the Target is deleted, which then needs no
     /// finalizer. A later `apply` to the same object still replaces them all.
-    pub fn retain(mut self) -> Self {
-        self.0.retain = true;
+    pub fn retain(mut self, retain: bool) -> Self {
+        self.0.retain = retain;
         self
     }
 }
