@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,8 +47,15 @@ pub struct Pods {
 }
 
 /// A pod of a workload, as the pass saw it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Member(Arc<Pod>);
+
+/// It shows only the name, as a pod's variables may hold a password.
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Member").field(&self.name()).finish()
+    }
+}
 
 impl Member {
     /// Its name.

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::fmt;
 
 use kube::core::{NamespaceResourceScope, ObjectMeta, Resource};
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// Give it as the hook's `Object`, and name the subresource with
 /// [`HookOptions::subresource_of`](crate::HookOptions::subresource_of).
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct ConnectOptions {
     container: Option<String>,
@@ -18,6 +19,16 @@ pub struct ConnectOptions {
     path: Option<String>,
     #[serde(skip)]
     metadata: ObjectMeta,
+}
+
+/// It leaves out the command's arguments and the path, as those may hold a password.
+impl fmt::Debug for ConnectOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ConnectOptions")
+            .field("container", &self.container)
+            .field("program", &self.command.first())
+            .finish_non_exhaustive()
+    }
 }
 
 impl ConnectOptions {
@@ -81,5 +92,17 @@ impl Resource for ConnectOptions {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_shows_the_program_and_no_argument() {
+        let options: ConnectOptions = serde_json::from_str(r#"{"command": ["psql", "hunter2"]}"#).unwrap();
+        let shown = format!("{options:?}");
+        assert!(shown.contains("psql") && !shown.contains("hunter2"), "{shown}");
     }
 }
