@@ -37,7 +37,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     }
     let mut operator: Option<Running> = None;
     loop {
-        let built_from = sources(&project.root);
+        let built_from = sources(&project.root, &project.root);
         let restarted = async {
             let program = args
                 .example
@@ -70,7 +70,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
             Err(error) => eprintln!("error: {error:#}"),
         }
         step("Waiting for the sources to change. Ctrl-C removes the cluster");
-        while sources(&project.root) == built_from {
+        while sources(&project.root, &project.root) == built_from {
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
     }
@@ -107,8 +107,17 @@ fn export_line(kubeconfig: &Path, kubectl: &Path) -> String {
     )
 }
 
-/// When each Rust and TOML file was last changed.
-fn sources(directory: &Path) -> BTreeMap<PathBuf, SystemTime> {
+/// Whether the build reads this file, given its path within the project. YAML beside the code is embedded in it.
+fn is_source(path: &Path) -> bool {
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("rs" | "toml") => true,
+        Some("json" | "yaml" | "yml") => path.iter().any(|directory| directory == "src"),
+        _ => false,
+    }
+}
+
+/// When each source file under `directory` was last changed.
+fn sources(root: &Path, directory: &Path) -> BTreeMap<PathBuf, SystemTime> {
     let mut found = BTreeMap::new();
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else {
@@ -119,13 +128,27 @@ fn sources(directory: &Path) -> BTreeMap<PathBuf, SystemTime> {
         }
         // Cargo tags its build directory, whatever its name.
         if metadata.is_dir() && !path.join("CACHEDIR.TAG").exists() {
-            found.append(&mut sources(&path));
-        } else if path
-            .extension()
-            .is_some_and(|extension| extension == "rs" || extension == "toml")
-        {
+            found.append(&mut sources(root, &path));
+        } else if path.strip_prefix(root).is_ok_and(is_source) {
             found.extend(metadata.modified().map(|time| (path, time)));
         }
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn embedded_yaml_is_watched_and_generated_yaml_is_not() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().join("src/project");
+        for file in ["crates/api/src/imported/db.yaml", "deploy/base/rbac.yaml"].map(|file| root.join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        let watched: Vec<PathBuf> = sources(&root, &root).into_keys().collect();
+        assert_eq!(watched, [root.join("crates/api/src/imported/db.yaml")]);
+    }
 }
