@@ -57,7 +57,7 @@ async fn every_step_works_and_the_tests_pass() -> Result<()> {
         }
     }
     assert!(
-        printed.contains("no_fault_loses_a_job_or_runs_it_twice ... ok"),
+        printed.contains("no_crash_or_lost_request_loses_a_job_or_runs_it_twice ... ok"),
         "{printed}"
     );
     Ok(())
