@@ -88,6 +88,7 @@ impl<'a> Player<'a> {
         State {
             marks: &self.setting.marks,
             objects: self.view.objects.clone(),
+            spec_since: self.view.spec_since.clone(),
             targets: self.setting.targets.clone(),
             record: self.record.clone(),
         }

@@ -1,6 +1,6 @@
 //! The rules that every history is judged by. Each returns what breaks it. Pure.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -62,6 +62,8 @@ pub(super) fn problem(place: impl ToString, what: impl ToString) -> Problem {
 pub(super) struct State<'a> {
     pub(super) marks: &'a Marks,
     pub(super) objects: Objects,
+    /// The generation since which each object has had its present spec.
+    pub(super) spec_since: BTreeMap<Id, i64>,
     pub(super) targets: Vec<Id>,
     pub(super) record: Record,
 }
@@ -91,6 +93,15 @@ impl State<'_> {
             .collect()
     }
 
+    /// An annotation raises a Deployment's generation too, so a status counts from the last change of the spec.
+    fn has_rolled_out(&self, id: &Id, workload: &Value) -> bool {
+        let observed = workload["status"]["observedGeneration"].as_i64().unwrap_or(0);
+        let mut as_observed = workload.clone();
+        as_observed["metadata"]["generation"] = observed.into();
+        self.spec_since.get(id).is_some_and(|since| observed >= *since)
+            && rollouts::is_finished(id.kind(), &as_observed)
+    }
+
     pub(super) fn lies(&self) -> Vec<Problem> {
         let mut lies = Vec::new();
         for (id, target) in self.among(&self.targets).filter(|(_, it)| !is_terminating(it)) {
@@ -102,7 +113,7 @@ impl State<'_> {
                 lies.push(problem(id, "is Ready only for an earlier generation"));
             }
             for (child_id, child) in self.children_of(target) {
-                if rollouts::runs_pods_for_good(child_id.kind()) && !rollouts::is_finished(child_id.kind(), child) {
+                if rollouts::runs_pods_for_good(child_id.kind()) && !self.has_rolled_out(child_id, child) {
                     lies.push(problem(
                         format!("{child_id}.status"),
                         format!("has not rolled out, but {id} is Ready"),

@@ -28,6 +28,8 @@ pub(super) struct View {
     versions: BTreeMap<Id, u64>,
     /// The uids of the objects that have gone.
     pub(super) deleted: BTreeSet<String>,
+    /// The generation since which each object has had its present spec.
+    pub(super) spec_since: BTreeMap<Id, i64>,
 }
 
 /// How the view shows that it has caught up with a write.
@@ -75,6 +77,7 @@ impl View {
             objects: Objects::new(),
             versions: BTreeMap::new(),
             deleted: BTreeSet::new(),
+            spec_since: BTreeMap::new(),
         };
         while view.listing > 0 {
             view.next().await?;
@@ -111,7 +114,12 @@ impl View {
         if is_gone {
             self.deleted.insert(meta(&object, "uid").to_owned());
             self.objects.remove(&id);
+            self.spec_since.remove(&id);
         } else {
+            let has_a_new_spec = self.objects.get(&id).is_none_or(|old| old["spec"] != object["spec"]);
+            if has_a_new_spec && let Some(generation) = metadata.generation {
+                self.spec_since.insert(id.clone(), generation);
+            }
             self.objects.insert(id, Arc::new(object));
         }
         Ok(())
