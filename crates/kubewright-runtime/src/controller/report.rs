@@ -10,18 +10,28 @@ use crate::queue::Next;
 /// A waiting cleanup blocks a deletion, so it is polled at least this often.
 const CLEANUP_POLL: Duration = Duration::from_secs(30);
 
-/// `backoff` gives the delay after a failure. It may be the author's code, so it is called only when it is needed.
-pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Duration) -> Next {
+/// What a delay is for. The two are counted apart, so that an outage does not lengthen the wait after a real failure.
+#[derive(Clone, Copy)]
+pub(super) enum Setback {
+    Failure,
+    /// The API server or a cache was not there.
+    Interruption,
+}
+
+/// `backoff` gives the delay after a setback. It may be the author's code, so it is called only when it is needed.
+pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback) -> Duration) -> Next {
     let next = match ending {
         Ending::Paused { .. } | Ending::Released => Next::Idle,
         Ending::Reconciled(..) | Ending::Cleaning(_) if let Some(delay) = ending.recheck() => Next::Recheck(delay),
         Ending::Reconciled(..) => Next::Idle,
-        Ending::Cleaning(_) => Next::Retry(backoff().min(CLEANUP_POLL)),
-        Ending::Failed(error) if error.is_offline() => Next::Offline(backoff()),
+        Ending::Cleaning(_) => Next::Retry(backoff(Setback::Failure).min(CLEANUP_POLL)),
+        Ending::Failed(error) if error.is_offline() => Next::Offline(backoff(Setback::Interruption)),
         Ending::Failed(error) => match error.retry {
             // Whatever went wrong, it may be because the API server is away.
-            Retry::Backoff if pass.cluster().transport.health.is_offline() => Next::Offline(backoff()),
-            Retry::Backoff => Next::Retry(backoff().max(error.asked_delay().unwrap_or_default())),
+            Retry::Backoff if pass.cluster().transport.health.is_offline() => {
+                Next::Offline(backoff(Setback::Interruption))
+            }
+            Retry::Backoff => Next::Retry(backoff(Setback::Failure).max(error.asked_delay().unwrap_or_default())),
             Retry::After(delay) => Next::Retry(delay),
             Retry::Never if error.is_hopeless() => Next::StalledFor(ApiError::SECOND_LOOK),
             Retry::Never => Next::Stalled,
@@ -42,7 +52,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn() -> Du
     let poll = abandon_after.clamp(Duration::from_secs(1), CLEANUP_POLL);
     match next {
         Next::Retry(delay) | Next::Recheck(delay) => Next::Retry(delay.min(poll)),
-        Next::Stalled | Next::StalledFor(_) => Next::Retry(backoff().min(CLEANUP_POLL)),
+        Next::Stalled | Next::StalledFor(_) => Next::Retry(backoff(Setback::Failure).min(CLEANUP_POLL)),
         next => next,
     }
 }

@@ -7,7 +7,8 @@ use futures::future::OptionFuture;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Controller, report};
+use super::Controller;
+use super::report::{self, Setback};
 use crate::assignment::Tenure;
 use crate::model::{Backoff, Object, panics};
 use crate::pass::{self, Ending, Handover, PassContext};
@@ -42,7 +43,7 @@ impl TakenTurn {
             Err(panic) => {
                 self.controller.runner.stats.panics.inc();
                 tracing::error!(controller = self.controller.name(), object = %self.turn.key, "the pass {panic}");
-                Next::Retry(self.delay(&Backoff::default()))
+                Next::Retry(self.delay(&Backoff::default(), Setback::Failure))
             }
         };
     }
@@ -87,7 +88,8 @@ impl TakenTurn {
 
     /// The end of a list brings the key back sooner.
     fn wait_for_caches(&self) -> Next {
-        Next::Offline(self.delay(&Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2))))
+        let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
+        Next::Offline(self.delay(&backoff, Setback::Interruption))
     }
 
     /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
@@ -102,7 +104,7 @@ impl TakenTurn {
             return Next::Idle;
         };
         tracing::warn!(controller = controller.name(), object = %key, "cannot hand the children over: {error}");
-        Next::Retry(self.delay(&controller.pacing.backoff))
+        Next::Retry(self.delay(&controller.pacing.backoff, Setback::Failure))
     }
 
     /// What to do in place of a pass, if it is too early for one.
@@ -147,7 +149,9 @@ impl TakenTurn {
         }
 
         let verdict = ending.verdict();
-        let next = report::next(&pass, &ending, || self.delay(&controller.pacing.backoff));
+        let next = report::next(&pass, &ending, |setback| {
+            self.delay(&controller.pacing.backoff, setback)
+        });
         span.in_scope(|| report::announce(&pass, &verdict, &next));
         let failed = matches!(ending, Ending::Failed(_));
         if failed {
@@ -165,10 +169,14 @@ impl TakenTurn {
         next
     }
 
-    /// The delay that follows if this turn counts as one more failure.
-    fn delay(&self, backoff: &Backoff) -> Duration {
+    /// The delay that follows if this turn counts as one more setback of this sort.
+    fn delay(&self, backoff: &Backoff, setback: Setback) -> Duration {
+        let earlier = match setback {
+            Setback::Failure => self.turn.failures,
+            Setback::Interruption => self.turn.setbacks,
+        };
         backoff.delay(
-            self.turn.setbacks.saturating_add(1),
+            earlier.saturating_add(1),
             &self.controller.runner.cluster.environment.random,
         )
     }

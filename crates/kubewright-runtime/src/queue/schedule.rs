@@ -106,7 +106,7 @@ pub(crate) struct Turn {
     pub(crate) waited: Duration,
     /// Failures in a row before this pass.
     pub(crate) failures: u32,
-    /// Those and the interruptions since, which together decide the backoff.
+    /// Those and the interruptions since, which together decide the delay after another interruption.
     pub(crate) setbacks: u32,
 }
 

@@ -64,9 +64,14 @@ async fn a_healthy_change_is_applied_while_the_writes_of_more_objects_than_worke
 }
 
 #[tokio::test]
-async fn an_outage_does_not_use_up_the_retry_limit() -> Result<()> {
+async fn an_outage_neither_uses_up_the_retry_limit_nor_lengthens_the_backoff() -> Result<()> {
     let bench = Bench::new().await?;
-    let quick = Backoff::custom(|_| Duration::from_millis(10));
+    let counts = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let asked = counts.clone();
+    let quick = Backoff::custom(move |count| {
+        asked.lock().push(count);
+        Duration::from_millis(10)
+    });
     let declare = |setup: &mut Setup<_>| usual(setup.retry_limit(3).backoff(quick));
     let operator = bench
         .start(declare, |handles, widget, pass| {
@@ -83,6 +88,8 @@ async fn an_outage_does_not_use_up_the_retry_limit() -> Result<()> {
     bench.faults.set_offline(false);
     let stalled: Widget = bench.wait_condition("a", "Ready", "GaveUp").await?;
     assert!(message(&stalled, "Ready").contains("after 3 failures"), "{stalled:?}");
+    // The outage counted up from 1, and the real failures start again.
+    assert!(counts.lock()[1..].ends_with(&[1, 2]), "{counts:?}");
     Ok(())
 }
 
