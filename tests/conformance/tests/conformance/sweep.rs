@@ -109,33 +109,51 @@ async fn sweep(cluster: &kubewright_test::Cluster, bug: &'static str) -> Result<
     swept.await
 }
 
-#[tokio::test]
-async fn planted_bugs_are_found_and_their_correction_passes() -> Result<()> {
-    for (bug, expected) in [
-        ("none", &[][..]),
-        (
-            "trusts its status",
-            &["with a crash", "outside is 2, and was 1", "KUBEWRIGHT_SWEEP='a crash"],
-        ),
-        ("random name", &["a restart changes", "ConfigMap SANDBOX/c"]),
-        ("timestamp", &["a restart changes", "Widget SANDBOX/a.status.note"]),
-        ("runs twice", &["configmaps/job are 2, and were 1 in the clean run"]),
-        (
-            "releases early",
-            &["for DELETE configmaps/unowned #1", "ConfigMap SANDBOX/unowned is extra"],
-        ),
-    ] {
-        let message = sweep(&kubewright_test::Cluster::start().await?, bug)
-            .await
-            .err()
-            .map(|error| format!("{error:#}"))
-            .unwrap_or_default();
-        assert!(
-            expected.iter().all(|part| message.contains(part)) && message.is_empty() == (bug == "none"),
-            "{bug}: {message}"
-        );
-    }
+async fn finds(bug: &'static str, expected: &[&str]) -> Result<()> {
+    let message = format!(
+        "{:#}",
+        sweep(&kubewright_test::Cluster::start().await?, bug).await.unwrap_err()
+    );
+    assert!(expected.iter().all(|part| message.contains(part)), "{message}");
     Ok(())
+}
+
+#[tokio::test]
+async fn an_operator_with_no_planted_bug_passes() -> Result<()> {
+    sweep(&kubewright_test::Cluster::start().await?, "none").await
+}
+
+#[tokio::test]
+async fn trusting_the_status_is_found() -> Result<()> {
+    finds(
+        "trusts its status",
+        &["with a crash", "outside is 2, and was 1", "KUBEWRIGHT_SWEEP='a crash"],
+    )
+    .await
+}
+
+#[tokio::test]
+async fn a_random_name_is_found() -> Result<()> {
+    finds("random name", &["a restart changes", "ConfigMap SANDBOX/c"]).await
+}
+
+#[tokio::test]
+async fn a_timestamp_in_the_status_is_found() -> Result<()> {
+    finds("timestamp", &["a restart changes", "Widget SANDBOX/a.status.note"]).await
+}
+
+#[tokio::test]
+async fn work_that_runs_twice_is_found() -> Result<()> {
+    finds("runs twice", &["configmaps/job are 2, and were 1 in the clean run"]).await
+}
+
+#[tokio::test]
+async fn a_finalizer_that_is_released_early_is_found() -> Result<()> {
+    finds(
+        "releases early",
+        &["for DELETE configmaps/unowned #1", "ConfigMap SANDBOX/unowned is extra"],
+    )
+    .await
 }
 
 #[tokio::test]
