@@ -23,7 +23,8 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::{Message, Role};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Message, Role};
 
 use super::containers::{ContainerCall, Containers};
 use super::{NODE, StandIns, node};
@@ -157,7 +158,12 @@ async fn send_result(request: Request<Incoming>, call: ContainerCall, result: Re
             .send(Message::binary([&[channel], text.as_bytes()].concat()))
             .await?;
     }
-    socket.close(None).await?;
+    // kubectl takes a close with no code for a failure.
+    let normal = CloseFrame {
+        code: CloseCode::Normal,
+        reason: "".into(),
+    };
+    socket.close(Some(normal)).await?;
     // Hanging up before the caller has would reset the connection, and it might lose the result.
     while let Some(Ok(_)) = socket.next().await {}
     Ok(())
