@@ -16,7 +16,7 @@ use crate::output;
 /// The compiled `kubewright` crate. `cargo xtask test` has already run this very build, so it takes no time.
 fn library() -> Result<PathBuf> {
     let built = cargo(repository())
-        .args(["build", "--workspace", "--lib", "--message-format=json"])
+        .args(["build", "--workspace", "--bin=webapp-operator", "--message-format=json"])
         .output()?;
     let mut messages = serde_json::Deserializer::from_slice(&built.stdout)
         .into_iter::<Value>()
