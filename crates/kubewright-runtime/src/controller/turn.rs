@@ -86,10 +86,15 @@ impl TakenTurn {
         controller.runner.memory.forget(&turn.key);
     }
 
-    /// The end of a list brings the key back sooner.
+    /// The turn comes again with the same cause, since the cause decides how a pass treats fights and refusals.
     fn wait_for_caches(&self) -> Next {
+        Next::PutOff(self.delay_for_caches(), self.turn.cause.clone())
+    }
+
+    /// The end of a list brings the key back sooner.
+    fn delay_for_caches(&self) -> Duration {
         let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
-        Next::Offline(self.delay(&backoff, Setback::Interruption))
+        self.delay(&backoff, Setback::Interruption)
     }
 
     /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
@@ -145,7 +150,7 @@ impl TakenTurn {
 
         // It is the whole pass that counts, and that has to follow as soon as the lists end.
         if pass.is_early {
-            return self.wait_for_caches();
+            return Next::Offline(self.delay_for_caches());
         }
 
         let verdict = ending.verdict();

@@ -28,6 +28,8 @@ pub(crate) enum Next {
     Retry(Duration),
     /// Like `Retry`, but no failure of the object's. It is cut short when the API server answers again.
     Offline(Duration),
+    /// Like `Offline`, for a turn whose pass had to wait for a cache. That pass is still owed, for this cause.
+    PutOff(Duration, Cause),
     /// The pass, or one of its writes, was put off to slow a fight down.
     Held(Duration),
     /// Only a change runs it again.
@@ -63,6 +65,8 @@ struct Entry {
     /// The number of the key's current place in a lane. Places with another number are ones that it has left.
     ticket: u64,
     timer: Option<Timer>,
+    /// The change that caused the last turn, if that was put off.
+    put_off: Option<Cause>,
     /// How many passes have failed in a row.
     failures: u32,
     /// How many passes in a row could not be done, for a reason that is not the object's.
@@ -79,7 +83,19 @@ enum Priority {
     Background,
 }
 
+/// Whether any real change is a better cause than this.
+fn is_routine(cause: &Cause) -> bool {
+    cause.is_background() || *cause == Cause::Retry
+}
+
 impl Entry {
+    /// The cause of the next pass, given the latest reason to run it. A change that was put off is kept unless new input
+    /// has come since, because a pass for a child neither repeats a refused write nor overrides the hold of a fight.
+    fn cause<'a>(&'a self, latest: &'a Cause) -> &'a Cause {
+        let adds_nothing = is_routine(latest) || matches!(latest, Cause::Reconnected | Cause::Child(..));
+        self.put_off.as_ref().filter(|_| adds_nothing).unwrap_or(latest)
+    }
+
     fn priority(&self) -> Option<Priority> {
         let cause = &self.wanted.as_ref()?.cause;
         Some(if self.failed_slowly || *cause == Cause::Retry {
@@ -137,7 +153,6 @@ impl Schedule {
         if cause == Cause::Resync && (entry.stalled || entry.failures > 0) {
             return;
         }
-        let is_routine = |cause: &Cause| cause.is_background() || *cause == Cause::Retry;
         let priority = entry.priority();
         match &mut entry.wanted {
             Some(wanted) if is_routine(&wanted.cause) && !is_routine(&cause) => wanted.cause = cause,
@@ -222,7 +237,7 @@ impl Schedule {
         self.workers.0.insert(key.clone(), running);
         Some(Turn {
             key,
-            cause: wanted.cause,
+            cause: entry.cause(&wanted.cause).clone(),
             waited: now - wanted.since,
             failures: entry.failures,
             setbacks: entry.failures.saturating_add(entry.interruptions),
@@ -240,17 +255,21 @@ impl Schedule {
         let was_slow = self.workers.0.remove(key).is_some_and(|pass| now - pass.since >= SLOW);
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.stalled = next.is_stall();
+        entry.put_off = match next {
+            Next::PutOff(_, cause) if !is_routine(cause) && *cause != Cause::Reconnected => Some(cause.clone()),
+            _ => None,
+        };
         entry.failures = match next {
             Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) => 0,
             Next::Retry(_) => entry.failures.saturating_add(1),
-            Next::Offline(_) | Next::Held(_) | Next::Cancelled => entry.failures,
+            Next::Offline(_) | Next::PutOff(..) | Next::Held(_) | Next::Cancelled => entry.failures,
         };
         entry.interruptions = match next {
-            Next::Offline(_) => entry.interruptions.saturating_add(1),
+            Next::Offline(_) | Next::PutOff(..) => entry.interruptions.saturating_add(1),
             _ => 0,
         };
         entry.failed_slowly = match next {
-            Next::Offline(_) | Next::Cancelled => entry.failed_slowly,
+            Next::Offline(_) | Next::PutOff(..) | Next::Cancelled => entry.failed_slowly,
             _ => was_slow && matches!(next, Next::Retry(_)),
         };
         let after = |delay: Duration, cause| {
@@ -263,7 +282,7 @@ impl Schedule {
             Next::Idle | Next::Stalled => None,
             Next::Recheck(delay) | Next::StalledFor(delay) => after(delay, Cause::Recheck),
             Next::Retry(delay) => after(delay, Cause::Retry),
-            Next::Offline(delay) => after(delay, Cause::Reconnected),
+            Next::Offline(delay) | Next::PutOff(delay, _) => after(delay, Cause::Reconnected),
             Next::Held(delay) => after(delay, Cause::Held),
             Next::Cancelled => after(Duration::ZERO, Cause::Start),
         };
@@ -284,10 +303,12 @@ impl Schedule {
         };
         match self.entries.get(key) {
             _ if self.workers.0.contains_key(key) => only(QueueState::Running),
-            Some(Entry {
-                wanted: Some(wanted), ..
-            }) => NextPass {
-                cause: Some(wanted.cause.to_string()),
+            Some(
+                entry @ Entry {
+                    wanted: Some(wanted), ..
+                },
+            ) => NextPass {
+                cause: Some(entry.cause(&wanted.cause).to_string()),
                 ..only(QueueState::Queued)
             },
             Some(Entry {
@@ -296,9 +317,9 @@ impl Schedule {
                 in_seconds: timer.as_ref().map(|timer| (timer.due - now).as_secs_f64()),
                 ..only(QueueState::Stalled)
             },
-            Some(Entry { timer: Some(timer), .. }) => NextPass {
+            Some(entry @ Entry { timer: Some(timer), .. }) => NextPass {
                 state: QueueState::Scheduled,
-                cause: Some(timer.cause.to_string()),
+                cause: Some(entry.cause(&timer.cause).to_string()),
                 in_seconds: Some((timer.due - now).as_secs_f64()),
             },
             _ => only(QueueState::Idle),
@@ -309,7 +330,7 @@ impl Schedule {
         self.timers.first().map(|(due, _)| *due)
     }
 
-    /// Runs the keys that failed because the API server was away.
+    /// Runs the keys that failed because the API server was away, and those that waited for a cache.
     pub(crate) fn reconnected(&mut self, now: Instant) {
         let was_offline = |entry: &Entry| {
             entry

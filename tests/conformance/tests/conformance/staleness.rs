@@ -149,3 +149,25 @@ async fn a_mapper_sees_a_secrets_data() -> Result<()> {
     }
     bench.wait_passes("a", |seen| seen.len() == 2).await
 }
+
+#[tokio::test]
+async fn a_pass_that_waits_for_a_cache_keeps_its_cause() -> Result<()> {
+    let bench = Bench::new().await?;
+    let operator = bench.start(usual, declare_children).await?;
+    bench.reach("a", json!({"children": ["c"]}), "True").await?;
+    bench.wait_until_idle(&operator).await?;
+    bench.faults.expire("widgets");
+    bench.faults.stall_lists("widgets");
+    wait_for_metric(&operator, "kubewright_caches_unsynced", &["Widget"], |it| it == 1.0).await?;
+
+    // The cause decides whether a fight is counted and held back, and whether a refused write is sent again.
+    bench.delete::<ConfigMap>("c").await?;
+    let next = eventually(async || {
+        let next = bench.next_pass(&operator, "a").await?;
+        ensure!(next["inSeconds"].is_number(), "{next}");
+        Ok(next)
+    });
+    assert_eq!(next.await?["cause"], format!("child:ConfigMap/{}/c", bench.name()));
+    bench.faults.resume("widgets");
+    bench.wait_for("c", |_: &ConfigMap| true).await.map(drop)
+}
