@@ -1,8 +1,10 @@
 //! An object that is rewritten again and again.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, Patch, PatchParams};
 use kubewright::Outcome;
@@ -19,6 +21,13 @@ async fn patch_as_rival(bench: &Bench, name: &str, patch: serde_json::Value) -> 
     };
     let api = Api::<ConfigMap>::namespaced(bench.cluster.client(), bench.name());
     Ok(api.patch(name, &params, &Patch::Merge(patch)).await?)
+}
+
+/// Before the repair, another such patch would change nothing.
+async fn undo_and_wait_for_repair(bench: &Bench) -> Result<()> {
+    patch_as_rival(bench, "c", json!({"data": {"n": "theirs"}})).await?;
+    let is_repaired = |map: &ConfigMap| json!(map)["data"]["n"] != "theirs";
+    bench.wait_for("c", is_repaired).await.map(drop)
 }
 
 /// Keeps patching the ConfigMap `c` until its repair is held back, and an Event says `expected`.
@@ -77,12 +86,44 @@ async fn a_fight_is_noticed_at_a_slow_pace() -> Result<()> {
     for _ in 0..5 {
         bench.wait_until_idle(&operator).await?;
         skip(Duration::from_secs(20)).await;
-        patch_as_rival(&bench, "c", json!({"data": {"n": "theirs"}})).await?;
-        // Before the repair, the next patch would change nothing.
-        let is_repaired = |map: &ConfigMap| json!(map)["data"]["n"] != "theirs";
-        bench.wait_for("c", is_repaired).await?;
+        undo_and_wait_for_repair(&bench).await?;
     }
     bench.wait_event("a", "the manager rival keeps changing data.n").await
+}
+
+#[tokio::test]
+async fn a_fight_is_noticed_and_slowed_although_each_repair_needs_a_second_pass() -> Result<()> {
+    let bench = Bench::new().await?;
+    let must_fail = Arc::new(AtomicBool::new(false));
+    let fails = must_fail.clone();
+    let operator = bench.start(usual, move |handles, widget, pass| {
+        if fails.swap(false, Ordering::SeqCst) {
+            return Box::pin(async { Err(anyhow!("the database is busy").into()) });
+        }
+        declare_children(handles, widget, pass)
+    });
+    let operator = operator.await?;
+    bench.reach("a", json!({"children": ["c"]}), "True").await?;
+    for _ in 0..5 {
+        bench.wait_until_idle(&operator).await?;
+        must_fail.store(true, Ordering::SeqCst);
+        undo_and_wait_for_repair(&bench).await?;
+    }
+    bench.wait_event("a", "the manager rival keeps changing data.n").await?;
+    // The holds grow, so one comes to outlast a round, however slow that is.
+    eventually(async || {
+        bench.wait_until_idle(&operator).await?;
+        must_fail.store(true, Ordering::SeqCst);
+        patch_as_rival(&bench, "c", json!({"data": {"n": "theirs"}})).await?;
+        let was_held = eventually(async || {
+            let is_held = bench.next_pass(&operator, "a").await?["cause"] == "held";
+            let is_repaired = json!(bench.get::<ConfigMap>("c").await?)["data"]["n"] != "theirs";
+            ensure!(is_held || is_repaired);
+            Ok(is_held)
+        });
+        Ok(ensure!(was_held.await?, "the repair was not held back"))
+    })
+    .await
 }
 
 #[tokio::test]

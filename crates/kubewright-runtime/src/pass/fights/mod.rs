@@ -33,6 +33,8 @@ struct Rewrite {
     generation: Option<i64>,
     /// A hash of what is written.
     content: u64,
+    /// Whether its pass repeats one that failed. New input may have caused that one, and would explain a new value.
+    is_a_second_try: bool,
 }
 
 /// What one Target keeps writing.
@@ -99,7 +101,8 @@ impl Fights {
             streak.repeats = last.repeats.saturating_add(1);
         }
         // A status that differs from the last one is reporting progress, as in a rollout.
-        if now < last.free_at + GAP && (is_the_same || !is_a_status) {
+        let may_differ = is_a_status || rewrite.is_a_second_try;
+        if now < last.free_at + GAP && (is_the_same || !may_differ) {
             streak.quick = last.quick.saturating_add(1);
         }
         streak.free_at += hold_after(streak.repeats.max(streak.quick));
@@ -197,6 +200,7 @@ mod tests {
                 contest: contest.clone(),
                 generation: Some(generation),
                 content,
+                is_a_second_try: false,
             };
             if fights.count(rewrite, now).is_a_fight() {
                 reported.get_or_insert(round);
@@ -220,6 +224,33 @@ mod tests {
         for pause in [0, 15, 24 * 3600] {
             assert_eq!(fight(false, pause, |_| (1, 0)), (Some(5), HOLDS.into()));
         }
+    }
+
+    #[test]
+    fn second_tries_are_a_fight_only_if_they_write_the_same() {
+        let target = Key::new(None, "a");
+        let child = ObjectId {
+            site: None,
+            kind: "A".into(),
+            key: target.clone(),
+        };
+        let is_reported = |content: fn(u64) -> u64| {
+            let mut fights = Fights::default();
+            (1..=20).any(|round| {
+                let rewrite = Rewrite {
+                    contest: Contest {
+                        target: target.clone(),
+                        object: Some(child.clone()),
+                    },
+                    generation: Some(1),
+                    content: content(round),
+                    is_a_second_try: true,
+                };
+                fights.count(rewrite, Instant::now()).is_a_fight()
+            })
+        };
+        assert!(is_reported(|_| 0));
+        assert!(!is_reported(|round| round));
     }
 
     #[test]

@@ -26,7 +26,7 @@ impl Witness for PassContext {
     fn postpones(&self, attempt: &Attempt<'_>) -> bool {
         // A fight over the Target itself holds the whole pass back, before it starts.
         let contest = contest(self, attempt);
-        if contest.object.is_none() || !is_unexplained(self, attempt) {
+        if contest.object.is_none() || !counts(self, attempt) {
             return false;
         }
         let hold = self
@@ -44,7 +44,7 @@ impl Witness for PassContext {
     }
 
     fn wants_managers(&self, attempt: &Attempt<'_>) -> bool {
-        if !is_unexplained(self, attempt) {
+        if !counts(self, attempt) {
             return false;
         }
         let rewrite = rewrite(self, attempt);
@@ -56,7 +56,7 @@ impl Witness for PassContext {
     }
 
     fn changed(&self, attempt: &Attempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>) {
-        if !is_unexplained(self, attempt) {
+        if !counts(self, attempt) {
             // Most writes end here, and those of a status are not worth a hash.
             if !is_about_target(self, attempt) {
                 let rewrite = rewrite(self, attempt);
@@ -73,8 +73,20 @@ impl Witness for PassContext {
     }
 }
 
-/// A write counts only if a change to a child, or to the written object itself, caused the pass. Anything else is new
-/// input, which explains the write.
+/// A repair that gets through only at the second try, as behind a slow webhook, is part of a fight too. A
+/// creation or a deletion in such a pass is not, since rebuilding a site's cluster repeats the one, and replacing an
+/// immutable child repeats the other.
+fn counts(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
+    let is_an_update = attempt.before.is_some() && !matches!(attempt.write, Write::Delete(_));
+    is_unexplained(pass, attempt) || (is_a_second_try(pass) && is_an_update && !is_about_target(pass, attempt))
+}
+
+fn is_a_second_try(pass: &PassContext) -> bool {
+    matches!(pass.cause, Cause::Retry | Cause::Reconnected)
+}
+
+/// Whether a change to a child, or to the written object itself, caused the pass. Any other change is new input, which
+/// explains the write.
 fn is_unexplained(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
     match &pass.cause {
         Cause::Child(..) | Cause::Held => true,
@@ -120,6 +132,7 @@ fn rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Rewrite {
         contest: contest(pass, attempt),
         generation: generation(pass, attempt),
         content,
+        is_a_second_try: is_a_second_try(pass),
     }
 }
 
