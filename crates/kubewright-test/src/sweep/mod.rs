@@ -121,6 +121,7 @@ impl Sweep {
                 fault,
                 sandbox,
                 scoped,
+                probe: Default::default(),
             })
         };
         let clean = prepare(None, false).await?;

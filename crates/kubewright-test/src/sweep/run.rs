@@ -8,6 +8,8 @@ use anyhow::{Context, bail, ensure};
 use http::Method;
 use kubewright_internal::description::Description;
 use kubewright_internal::json::entries;
+use kubewright_runtime::internal::Probe;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -30,6 +32,8 @@ pub(super) struct Run<'a> {
     pub(super) wire: Arc<Wire>,
     /// Whether the operator is limited to the sandbox.
     pub(super) scoped: bool,
+    /// That of the replica which is running.
+    pub(super) probe: Mutex<Option<Arc<Probe>>>,
 }
 
 pub(super) struct Ends {
@@ -113,6 +117,7 @@ impl Run<'_> {
         let flags = Vec::from_iter(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
         loop {
             let mut replica = self.rig.start(&self.wire, self.sandbox.clock(), flags.clone());
+            *self.probe.lock() = Some(replica.probe.clone());
             tokio::select! {
                 death = replica.death() => return death,
                 () = self.wire.crashed.notified() => self.wire.stir(QUIET),
@@ -138,6 +143,9 @@ impl Run<'_> {
 
     /// Waits until the operator is quiet and the state is `expected`. With `emptied`, only retained children may be left.
     async fn settle(&self, expected: Option<&Value>, emptied: bool) -> Result<Value> {
+        if expected.is_none() {
+            self.wait_until_idle().await;
+        }
         let started = Instant::now();
         let quiet = if expected.is_some() { QUIET } else { CLEAN_QUIET };
         self.wire.stir(Duration::ZERO);
@@ -169,6 +177,16 @@ impl Run<'_> {
         }
     }
 
+    /// A slow start or a slow pass is silent too, so silence alone does not show that the operator is done. One that is
+    /// never idle is judged by its silence after all.
+    async fn wait_until_idle(&self) {
+        let is_idle = |probe: &Arc<Probe>| probe.caches().is_some() && probe.is_idle();
+        let started = Instant::now();
+        while !self.probe.lock().as_ref().is_some_and(is_idle) && started.elapsed() < self.sweep.patience {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
     fn is_leak(&self, object: &Value) -> bool {
         let stamp = object["metadata"]["annotations"][format!("{}/owner", self.rig.description.domain)].as_str();
         // A retained child's stamp has no uid, and nor has that of a Singleton, which is never deleted.
@@ -178,6 +196,7 @@ impl Run<'_> {
 
     async fn check_restart(&self, end: &Value) -> Result<()> {
         let before = self.wire.traffic.lock().points.len();
+        *self.probe.lock() = None;
         self.wire.crashed.notify_one();
         let after = self.settle(None, false).await.context("after a restart")?;
         let mut problems = state::compare(end, &after, &self.sweep.ignored);

@@ -40,6 +40,8 @@ fn reconcile<'a>(
         };
         cloud.lock().extend((!exists).then(|| namespace.clone()));
         let note = if *bug == "timestamp" {
+            // The pass is silent for longer than a sweep would take silence to mean that all is done.
+            tokio::time::sleep(Duration::from_secs(3)).await;
             format!("{:?}", std::time::SystemTime::now())
         } else {
             "created".to_owned()
@@ -100,7 +102,7 @@ async fn sweep(cluster: &kubewright_test::Cluster, bug: &'static str) -> Result<
     let sweep = if bug == "none" {
         sweep
     } else {
-        sweep.patience(Duration::from_secs(10))
+        sweep.patience(Duration::from_secs(30))
     };
     let swept = sweep.run(async |sandbox| {
         sandbox.apply(&Widget::new("a", WidgetSpec::default())).await?;
@@ -138,7 +140,7 @@ async fn a_random_name_is_found() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_timestamp_in_the_status_is_found() -> Result<()> {
+async fn a_timestamp_in_the_status_is_found_though_the_pass_is_slow() -> Result<()> {
     finds("timestamp", &["a restart changes", "Widget SANDBOX/a.status.note"]).await
 }
 
