@@ -309,9 +309,11 @@ async fn the_rate_limit_holds_passes_back_after_the_burst() -> Result<()> {
     let operator = bench
         .start(|setup| usual(setup.rate_limit(0.0001, 2)), declare_children)
         .await?;
+    bench.wait_until_idle(&operator).await?;
     for name in ["a", "b"] {
         bench.reach(name, json!({}), "True").await?;
     }
+    bench.wait_until_idle(&operator).await?;
     bench.set("c", json!({})).await?;
     wait_for_metric(&operator, "workqueue_depth", &[], |depth| depth == 1.0).await?;
     assert!(bench.passes("c").is_empty() && operator.metric("controller_runtime_reconcile_total", &[]).await? == 2.0);

@@ -70,6 +70,11 @@ impl Positions {
     /// Waits until the operator has been given every change, and has no pass queued or running.
     pub(crate) async fn wait_until_idle(&self, admin: &Client, operator: &Running) -> Result<()> {
         eventually(async || {
+            // While a cache is not current, a pass that is owed waits outside the queue.
+            ensure!(
+                operator.metric("kubewright_caches_unsynced", &[]).await? == 0.0,
+                "a cache is not current"
+            );
             let before = self.caught_up(admin).await?;
             // A key goes from the queue to a worker and never back without being added again, so this order and the
             // unchanged count leave no gap in which one could hide.
