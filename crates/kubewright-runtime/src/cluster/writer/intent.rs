@@ -45,7 +45,7 @@ pub(crate) trait Intent: Send {
     /// The write that this version needs, if it needs one.
     fn decide(&mut self, live: Option<&Object>) -> impl Future<Output = Result<Option<Write>, ApiError>> + Send;
 
-    /// The write that was just decided has turned `before` into `after`. A creation or a deletion is not told.
+    /// The write that was just decided has turned `before` into `after`. It is called only if there are both.
     fn changed(&self, _before: &Object, _after: &Object) {}
 
     /// The write that was just decided has succeeded. Returns true if it only prepared the object, so that there is
