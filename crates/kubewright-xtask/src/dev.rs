@@ -1,13 +1,13 @@
 //! `cargo xtask dev`.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use kubewright_test::{Cluster, Containers, Running};
 use kubewright_tools::Tool;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::project::Project;
 use crate::shell::step;
@@ -37,7 +37,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     }
     let mut operator: Option<Running> = None;
     loop {
-        let built_from = sources(&project.root, &project.root);
+        let built_from = sources(&project.root);
         let restarted = async {
             let program = args
                 .example
@@ -70,7 +70,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
             Err(error) => eprintln!("error: {error:#}"),
         }
         step("Waiting for the sources to change. Ctrl-C removes the cluster");
-        while sources(&project.root, &project.root) == built_from {
+        while sources(&project.root) == built_from {
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
     }
@@ -116,39 +116,43 @@ fn is_source(path: &Path) -> bool {
     }
 }
 
-/// When each source file under `directory` was last changed.
-fn sources(root: &Path, directory: &Path) -> BTreeMap<PathBuf, SystemTime> {
-    let mut found = BTreeMap::new();
-    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-        let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else {
-            continue;
-        };
-        if entry.file_name().to_string_lossy().starts_with('.') {
-            continue;
-        }
-        // Cargo tags its build directory, whatever its name.
-        if metadata.is_dir() && !path.join("CACHEDIR.TAG").exists() {
-            found.append(&mut sources(root, &path));
-        } else if path.strip_prefix(root).is_ok_and(is_source) {
-            found.extend(metadata.modified().map(|time| (path, time)));
-        }
-    }
-    found
+/// When each source file of the project was last changed.
+fn sources(root: &Path) -> BTreeMap<PathBuf, SystemTime> {
+    // Cargo tags its build directory, whatever its name.
+    let is_skipped = |entry: &DirEntry| {
+        entry.file_name().to_string_lossy().starts_with('.') || entry.path().join("CACHEDIR.TAG").exists()
+    };
+    let entries = WalkDir::new(root).min_depth(1).into_iter();
+    entries
+        .filter_entry(|entry| !is_skipped(entry))
+        .flatten()
+        .filter(|entry| entry.path().strip_prefix(root).is_ok_and(is_source))
+        .filter_map(|entry| Some((entry.path().to_owned(), entry.metadata().ok()?.modified().ok()?)))
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
-    fn embedded_yaml_is_watched_and_generated_yaml_is_not() {
+    fn embedded_yaml_is_watched_and_generated_or_hidden_files_are_not() {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().join("src/project");
-        for file in ["crates/api/src/imported/db.yaml", "deploy/base/rbac.yaml"].map(|file| root.join(file)) {
+        let files = [
+            "crates/api/src/imported/db.yaml",
+            "deploy/base/rbac.yaml",
+            "out/CACHEDIR.TAG",
+            "out/a.rs",
+            ".git/a.rs",
+        ];
+        for file in files.map(|file| root.join(file)) {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, "").unwrap();
         }
-        let watched: Vec<PathBuf> = sources(&root, &root).into_keys().collect();
+        let watched: Vec<PathBuf> = sources(&root).into_keys().collect();
         assert_eq!(watched, [root.join("crates/api/src/imported/db.yaml")]);
     }
 }
