@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kubewright_test::eventually;
 use kubewright_tools::{Supervised, Tool};
 use xtask::checkout::repository;
 
-use crate::output;
+use crate::{output, printed_kubeconfig};
 
 const DATABASE: &str = "
 apiVersion: apps/v1
@@ -34,12 +34,7 @@ async fn without_an_operator_it_binds_volumes_and_answers_exec() -> Result<()> {
             .stdout(stdout)
             .stderr(stderr)
     })?;
-    let kubeconfig = eventually(async || {
-        let printed = fs::read_to_string(&log)?;
-        let (_, rest) = printed.split_once("export KUBECONFIG='").context(printed.clone())?;
-        Ok(rest.split_once('\'').context("the line is not whole")?.0.to_owned())
-    })
-    .await?;
+    let kubeconfig = eventually(async || printed_kubeconfig(&fs::read_to_string(&log)?)).await?;
     let program = Tool::KUBECTL.path().await?;
     let kubectl = |line: &str| {
         let mut command = Command::new(&program);

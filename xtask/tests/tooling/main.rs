@@ -55,6 +55,12 @@ fn our_xtask() -> Command {
     command
 }
 
+/// The kubeconfig that `cargo xtask dev` has named in its output.
+fn printed_kubeconfig(printed: &str) -> Result<String> {
+    let (_, rest) = printed.split_once("export KUBECONFIG='").context(printed.to_owned())?;
+    Ok(rest.split_once('\'').context("the line is not whole")?.0.to_owned())
+}
+
 fn edit(path: &Path, from: &str, to: &str) -> Result<()> {
     let text = std::fs::read_to_string(path)?;
     ensure!(text.contains(from), "{} has no {from:?}", path.display());

@@ -10,7 +10,7 @@ use kubewright_tools::{Supervised, Tool};
 use xtask::checkout::{cargo, target_directory};
 
 use super::project::{Project, generate_from, published_snapshot, refuses, run};
-use crate::{edit, git, kubectl, output, xtask};
+use crate::{edit, git, kubectl, output, printed_kubeconfig, xtask};
 
 #[tokio::test]
 #[ignore = "it builds a project; `.ci/run --all` runs this"]
@@ -227,12 +227,7 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
             eventually(read).await
         }
     };
-    let printed = wait_for_start(1).await?;
-    let kubeconfig = printed
-        .split("export KUBECONFIG='")
-        .nth(1)
-        .and_then(|rest| rest.split('\'').next())
-        .context(printed.clone())?;
+    let kubeconfig = printed_kubeconfig(&wait_for_start(1).await?)?;
     edit(
         &project.join("crates/controller/src/app_webhook.rs"),
         "name.len() > 63",
@@ -241,7 +236,7 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
     wait_for_start(2).await?;
     let mut apply = Command::new(Tool::KUBECTL.path().await?);
     apply
-        .env("KUBECONFIG", kubeconfig)
+        .env("KUBECONFIG", &kubeconfig)
         .env("KUBECACHEDIR", project.join("target/kube"))
         .current_dir(project)
         .args(["apply", "-f", "deploy/samples"]);
@@ -252,7 +247,7 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
     .await?;
 
     // Each process has the cluster's directory as its own, or its kubeconfig in its environment.
-    let directory = Path::new(kubeconfig).parent().unwrap();
+    let directory = Path::new(&kubeconfig).parent().unwrap();
     let survivors = || {
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
         let traces = processes.map(|p| {
