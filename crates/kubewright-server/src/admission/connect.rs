@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The object of a hook for `exec`, `attach`, `portforward` or `proxy`: what the user asks of the connection.
 ///
 /// Give it as the hook's `Object`, and name the subresource with
-/// [`HookOptions::subresource_of`](crate::HookOptions::subresource_of).
+/// [`HookOptions::subresource_of`](crate::HookOptions::subresource_of). No rule can be about the ports of a
+/// `portforward`, as most clients name them only later, inside the connection.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct ConnectOptions {
@@ -15,7 +16,6 @@ pub struct ConnectOptions {
     command: Vec<String>,
     stdin: bool,
     tty: bool,
-    ports: Vec<i32>,
     path: Option<String>,
     #[serde(skip)]
     metadata: ObjectMeta,
@@ -50,11 +50,6 @@ impl ConnectOptions {
     /// Whether a terminal is asked for.
     pub fn has_tty(&self) -> bool {
         self.tty
-    }
-
-    /// The ports, for `portforward`. Most clients name them only later, inside the connection.
-    pub fn ports(&self) -> &[i32] {
-        &self.ports
     }
 
     /// The path, for `proxy`.
