@@ -65,8 +65,14 @@ fn no_wake_is_lost_and_no_key_runs_twice_at_once() {
                 2 if busy => running.first().into_iter().for_each(|key| schedule.lingers(key)),
                 3 | 4 if !running.is_empty() => {
                     let key = running.swap_remove(random.usize(..running.len()));
-                    let endings = [Next::Idle, Next::Retry(delay), Next::Recheck(delay), Next::Cancelled];
-                    let next = &endings[if busy { random.usize(..4) } else { 0 }];
+                    let endings = [
+                        Next::Idle,
+                        Next::Retry(delay),
+                        Next::Recheck(delay),
+                        Next::PutOff(delay, Cause::Start),
+                        Next::Cancelled,
+                    ];
+                    let next = &endings[if busy { random.usize(..endings.len()) } else { 0 }];
                     schedule.finish(&key, next, now);
                     owed.extend((*next != Next::Idle).then_some(key));
                 }
