@@ -169,3 +169,39 @@ fn a_closed_schedule_keeps_nothing() {
     schedule.finish(&turn.key, &Next::Cancelled, now);
     assert!(schedule.entries.is_empty() && schedule.next_timer().is_none() && schedule.running(now).is_empty());
 }
+
+#[test]
+fn a_turn_that_is_put_off_comes_back_with_the_cause_that_asks_for_most() {
+    let child = || Cause::Child("A".into(), key("c"));
+    let cases = [
+        (child(), None, child()),
+        (child(), Some(Cause::Resync), child()),
+        (child(), Some(Cause::Changed), Cause::Changed),
+        (Cause::Triggered, Some(child()), Cause::Triggered),
+    ];
+    for (first, meanwhile, expected) in cases {
+        let mut schedule = Schedule::default();
+        let now = Instant::now();
+        schedule.wake(&key("a"), first, now);
+        let turn = schedule.pop(PLENTY, now).unwrap();
+        schedule.finish(&turn.key, &Next::PutOff(Duration::from_secs(1), turn.cause), now);
+        match meanwhile {
+            Some(cause) => schedule.wake(&key("a"), cause, now),
+            None => schedule.reconnected(now),
+        }
+        assert_eq!(schedule.pop(PLENTY, now).unwrap().cause, expected);
+    }
+}
+
+#[test]
+fn a_resync_that_took_the_place_of_a_retry_is_not_lost_when_it_is_put_off() {
+    let mut schedule = Schedule::default();
+    let now = Instant::now();
+    schedule.wake(&key("a"), Cause::Start, now);
+    let turn = schedule.pop(PLENTY, now).unwrap();
+    schedule.wake(&key("a"), Cause::Resync, now);
+    schedule.finish(&turn.key, &Next::Retry(Duration::from_secs(1)), now);
+    let turn = schedule.pop(PLENTY, now).unwrap();
+    schedule.finish(&turn.key, &Next::PutOff(Duration::ZERO, turn.cause), now);
+    assert!(schedule.pop(PLENTY, now).is_some());
+}
