@@ -136,5 +136,17 @@ mod tests {
         let stamp: Stamp = serde_json::from_str(text).unwrap();
         assert_eq!(stamp.owner(), Key::new(Some("a"), "b"));
         assert_eq!(serde_json::to_string(&stamp).unwrap(), text);
+
+        let text =
+            r#"{"controller":"op/web","kind":"K","name":"*","step":"s","origin":"hub/member","unreferenced":true}"#;
+        let stamp: Stamp = serde_json::from_str(text).unwrap();
+        assert_eq!(stamp.name, Stamp::EVERY_TARGET);
+        assert_eq!(stamp.to_text(), text);
+    }
+
+    #[test]
+    fn the_annotation_of_a_child_outside_the_steps_is_fixed() {
+        let identity = Identity::new("op", "example.com");
+        assert_eq!(identity.stepless_annotation, "example.com/outside-steps");
     }
 }

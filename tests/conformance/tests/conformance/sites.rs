@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::authentication::v1::TokenRequest;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use kube::{Api, ResourceExt};
 use kubewright::{Operator, Outcome, Owned, Pass, Setup, Site};
 use kubewright_test::{Result, Running};
@@ -179,6 +179,10 @@ async fn a_restored_target_takes_its_children_back_and_another_hubs_does_not() -
     let child = bench.get::<ConfigMap>("c").await?.unwrap();
     assert!(child.owner_references().is_empty());
     let record: Value = bench.get::<Widget>("a").await?.unwrap().annotations()[RECORD].parse()?;
+    // Later releases know the child by this text, so it can never change.
+    let hub = Api::<Namespace>::all(bench.cluster.client()).get("kube-system").await?;
+    let stamp: Value = child.annotations()["test.example.com/owner"].parse()?;
+    assert_eq!(stamp["origin"], format!("{}/member", hub.uid().unwrap()));
     let mut foreign = record.clone();
     foreign["home"] = "another-hub".into();
     for (record, reason) in [(foreign, "NotOwned"), (record, "True")] {

@@ -138,3 +138,21 @@ impl Table {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Replicas of two releases share the table during a rollout. One that cannot read it would take it for damaged.
+    #[test]
+    fn the_stored_form_of_the_table_is_fixed() {
+        let stored = json!({"epoch": 9, "members": [
+            {"name": "a", "seat": "op.slots.seat-0", "state": "Working", "slots": {"0": 7, "63": 9}},
+            {"name": "b", "seat": "op.slots.seat-1", "state": "Leaving", "slots": {"1": 8}},
+            {"name": "c", "seat": "op.slots.seat-2", "state": "Awaited", "slots": {}},
+        ]});
+        assert_eq!(json!(Table::parse(&stored.to_string())), stored);
+    }
+}

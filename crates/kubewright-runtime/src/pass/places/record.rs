@@ -136,7 +136,28 @@ impl Place {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+
+    #[test]
+    fn the_stored_form_of_the_record_is_fixed() {
+        let stages = [
+            "definitions",
+            "roles",
+            "configuration",
+            "workloads",
+            "webhooks",
+            "instances",
+        ];
+        let kinds = stages.map(|stage| json!({"group": "g", "version": "v1", "kind": "K", "stage": stage}));
+        let stored = json!({"home": "hub", "places": [
+            {"kinds": kinds},
+            {"site": "member", "cluster": "old", "via": "secret", "leftAt": "2030-01-01T00:00:00Z"},
+        ]});
+        let record: Record = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(json!(record), stored);
+    }
 
     #[test]
     fn a_cluster_is_left_only_for_another_and_can_be_returned_to() {
