@@ -281,3 +281,25 @@ pub fn volume_claim(name: &str, size: &Quantity) -> PersistentVolumeClaim {
         status: None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Namespace;
+
+    use super::*;
+
+    #[test]
+    fn parts_are_named_and_selected_as_clusters_have_them() {
+        let mut shop = Namespace::default();
+        shop.metadata.name = Some("shop".into());
+        let main = Component::new(&shop, "nginx");
+        for (component, name, label) in [
+            (main.clone(), "shop", "main"),
+            (main.part("main"), "shop-main", "main-part"),
+            (main.part("a").part("b"), "shop-a-b", "a-b"),
+        ] {
+            assert_eq!(component.name(), name);
+            assert_eq!(component.selector()["app.kubernetes.io/component"], label);
+        }
+    }
+}

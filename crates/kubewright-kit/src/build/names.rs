@@ -39,6 +39,8 @@ mod tests {
         assert_eq!(fit("db-backup"), "db-backup");
         assert_eq!(fit("abc."), "abc-5ac9481b");
         assert_eq!(fit("1"), "x1-6b86b273");
+        assert_eq!(fit(&"a".repeat(52)), "a".repeat(52));
+        assert_eq!(fit(&"a".repeat(53)), "a".repeat(43) + "-abe346a7");
     }
 
     #[test]

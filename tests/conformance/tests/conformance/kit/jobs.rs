@@ -137,6 +137,11 @@ async fn a_schedule_makes_up_for_one_run_never_overlaps_and_keeps_the_newest() -
     advance(HOUR + HOUR / 2).await?;
     let missed: Widget = bench.wait_condition("a", "Ready", "RunMissed").await?;
     assert!(message(&missed, "Ready").contains("2030-01-01T04:30:00Z"));
+    // Later releases go on from this note, so its name and its form can never change.
+    assert_eq!(
+        missed.annotations()[&format!("{DOMAIN}/note.runs.a")],
+        "1893472200 missed"
+    );
     advance(HOUR / 2).await?;
     bench.succeed_job("a-31557930").await?;
     bench.wait_ready::<Widget>("a").await?;

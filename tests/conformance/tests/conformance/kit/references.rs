@@ -71,6 +71,11 @@ async fn what_is_missing_is_named_and_only_a_used_key_restarts_pods() -> Result<
     bench.reach("b", json!({}), "True").await?;
     let of = async |name| anyhow::Ok(checksums(&bench.get(name).await?.unwrap()));
     let first = of("a").await?;
+    // If a later release had another checksum for the same data, it would restart the pods.
+    assert_eq!(
+        first["checksum/config-maps"],
+        "f94e1fbaa0340d2a08eacc2b7b4f552ef0bf8e34dca535f8d1eed0d86114249b"
+    );
     assert_ne!(
         first["checksum/secrets"],
         of("b").await?["checksum/secrets"],
