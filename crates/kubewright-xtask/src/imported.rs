@@ -47,3 +47,18 @@ pub(crate) fn stale_types(root: &Path) -> Vec<String> {
     });
     each.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    /// Projects have this line in their modules. Another would tell them all that their types are stale.
+    #[test]
+    fn the_fingerprint_is_fixed() {
+        let crd = json!({"spec": {"versions": [{"served": true, "name": "v1"}]}});
+        assert_eq!(
+            super::fingerprint(&crd),
+            "// The fingerprint of its versions is 8152b6ad4486b808.\n"
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use kubewright_test::Cluster;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::manifests::overlay;
 use crate::{ARM64, executable, get, kubectl, our_xtask, output};
@@ -45,9 +45,15 @@ async fn it_prunes_when_asked_and_refuses_an_image_that_no_node_can_run() -> Res
         "{report}"
     );
     get(&cluster, "-n=team-a pdb/webapp-operator").await?;
+    // Later releases prune by this list, so its name and its form can never change.
+    let inventory = get(&cluster, "-n=team-a configmap/webapp-operator-inventory").await?;
+    let listed: Vec<Value> = serde_json::from_str(inventory["data"]["objects"].as_str().unwrap())?;
+    let metadata = json!({"name": "webapp-operator", "namespace": "team-a"});
+    let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata});
+    assert!(listed.contains(&budget), "{listed:?}");
     // What someone has made again under the same name is theirs.
     let mut theirs = get(&cluster, "-n=team-a networkpolicy/webapp-operator").await?;
-    theirs["metadata"] = json!({"name": "webapp-operator", "namespace": "team-a"});
+    theirs["metadata"] = metadata;
     let file = scratch.path().join("theirs.json");
     std::fs::write(&file, theirs.to_string())?;
     output(kubectl(&cluster).await?.args(["replace", "--force", "-f"]).arg(file))?;

@@ -111,3 +111,21 @@ fn a_kind_cannot_vanish_unrecorded_and_a_site_gets_its_rbac() -> Result<()> {
     assert!(!root.join("deploy/remote").exists());
     Ok(())
 }
+
+#[test]
+fn the_stored_form_of_the_shipped_kinds_is_fixed() -> Result<()> {
+    let project = project("", &[])?;
+    let root = project.path();
+    let kinds = json!([
+        {"controller": "c", "kind": "Job.batch", "is_retired": true},
+        {"controller": "c", "site": "member", "kind": "Service", "is_retired": false},
+    ]);
+    describe(root, json!({"shipped_kinds": kinds}))?;
+    manifests(root, &[])?;
+    let record = fs::read_to_string(root.join("deploy/shipped-kinds.txt"))?;
+    assert!(
+        record.ends_with("\nc Job.batch retired\nc/member Service\n"),
+        "{record}"
+    );
+    Ok(())
+}
