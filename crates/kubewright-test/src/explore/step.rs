@@ -128,6 +128,20 @@ mod tests {
         {"do":"restart"}
         {"do":"change-leader"}
         {"after":1,"do":"inject","fault":"lost-reply"}
+        {"do":"add","object":"B b","what":"label"}
+        {"do":"add","object":"B b","what":"annotation"}
+        {"do":"add","object":"B b","what":"data"}
+        {"do":"strip","object":"B b","what":"labels"}
+        {"do":"strip","object":"B b","what":"annotations"}
+        {"do":"strip","object":"B b","what":"ownerReferences"}
+        {"after":0,"do":"inject","fault":"crash-before"}
+        {"after":0,"do":"inject","fault":"crash-after"}
+        {"after":0,"do":"inject","fault":"conflict"}
+        {"after":0,"do":"inject","fault":"throttled"}
+        {"after":0,"do":"inject","fault":"server-error"}
+        {"after":0,"do":"inject","fault":"delayed-watches"}
+        {"after":0,"do":"inject","fault":"coalesced-watches"}
+        {"after":0,"do":"inject","fault":"expired-watches"}
     "#;
 
     #[test]
