@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{OPERATOR, account, api, check, site, wait_ready};
 
 /// Each family as `name type`, and each label of it as `name label`.
-fn metrics(text: &str) -> BTreeSet<String> {
+pub(crate) fn metrics(text: &str) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     let mut family = "";
     for line in text.lines().filter(|line| !line.contains("frozen_visits")) {

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use kubewright_test::{Cluster, Running, eventually};
 use serde_json::{Map, Value, json};
 
-use crate::{OPERATOR, api, here, wait_ready};
+use crate::{OPERATOR, api, here, served, wait_ready};
 
 const NAMESPACE: &str = "team";
 const OWN_NAMESPACE: &str = "frozen-system";
@@ -25,7 +25,7 @@ struct Release {
     passes: f64,
     /// How many pods its workloads have.
     pods: usize,
-    /// Promised metrics that `api/metrics.txt` lacks, as the first operator has no use for them.
+    /// Promised lines that `api/metrics.txt` lacks, as the first operator has no use for their metrics.
     metrics: &'static [&'static str],
 }
 
@@ -44,7 +44,13 @@ const SECOND: Release = Release {
     processes: &["--auto-shard"],
     passes: 3.0,
     pods: 3,
-    metrics: &["kubewright_slots", "kubewright_site_connections"],
+    metrics: &[
+        "kubewright_site_connections has the label controller",
+        "kubewright_site_connections has the label site",
+        "kubewright_site_connections has the label state",
+        "kubewright_site_connections is a gauge",
+        "kubewright_slots is a gauge",
+    ],
 };
 
 impl Release {
@@ -129,6 +135,7 @@ async fn is_taken_up_with_no_write_and_no_restart(release: &Release) -> Result<(
     let cluster = cluster().await?;
     restore(&cluster, release).await?;
     let before = pods(&cluster).await?;
+    let client = kubewright_tools::http_client().no_proxy().build()?;
     for operator in &mut release.start(&cluster, "365days").await? {
         let passes = async || {
             operator
@@ -136,8 +143,10 @@ async fn is_taken_up_with_no_write_and_no_restart(release: &Release) -> Result<(
                 .await
         };
         eventually(async || Ok(ensure!(passes().await? >= release.passes))).await?;
-        for name in release.metrics {
-            assert!(operator.metric(name, &[]).await? > 0.0, "{name}");
+        let scrape = client.get(operator.metrics_url() + "/metrics").send().await?;
+        let found = served::metrics(&scrape.text().await?);
+        for line in release.metrics {
+            assert!(found.contains(*line), "it no longer holds that {line}");
         }
         operator.stop().await?;
         // The Leases change hands, and the CA goes into the manifests that have just been installed.
