@@ -1,13 +1,15 @@
 //! Imports go one way. `docs/architecture.md` describes the layers that this holds the source to.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::{Item, UseTree};
-use xtask::checkout::{files, repository};
+
+use self::sources::{Sources, framework};
+
+mod sources;
 
 /// Each layer of the runtime, and the layers that it may use.
 const RUNTIME_LAYERS: [(&str, &str); 10] = [
@@ -29,25 +31,8 @@ const RUNTIME_LAYERS: [(&str, &str); 10] = [
     ),
 ];
 
-/// The source files of a crate, by their paths from `src`.
-type Sources = BTreeMap<PathBuf, String>;
-
 /// For each top-level module, the other top-level modules that it names.
 type Imports = BTreeMap<String, BTreeSet<String>>;
-
-fn framework() -> Result<BTreeMap<String, Sources>> {
-    let mut crates = BTreeMap::new();
-    for entry in fs::read_dir(repository().join("crates"))? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if name.starts_with("kubewright") {
-            let source = entry.path().join("src");
-            let read = |path: PathBuf| Ok((path.clone(), fs::read_to_string(source.join(path))?));
-            crates.insert(name, files(&source, "")?.into_iter().map(read).collect::<Result<_>>()?);
-        }
-    }
-    Ok(crates)
-}
 
 /// The modules that lead to a file: `a/b.rs` and `a/b/mod.rs` both give `a` and `b`.
 fn module_path(file: &Path) -> Vec<String> {
