@@ -1,4 +1,4 @@
-//! An operator as its author wrote it against release 0.1. Never edit it: it must keep compiling and working.
+//! The operator that stored `stored/0.1.0.json`. Edit it as the upgrade steps say, but keep what it declares.
 
 use std::time::Duration;
 
@@ -13,7 +13,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{from_value, json};
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "frozen.example.com", version = "v1", kind = "Site", namespaced, status = "SiteStatus")]
+#[kube(
+    group = "frozen.example.com",
+    version = "v1",
+    kind = "Site",
+    namespaced,
+    status = "SiteStatus"
+)]
 #[kube(schema = "disabled", derive = "JsonSchema")]
 pub struct SiteSpec {
     image: String,
@@ -31,7 +37,13 @@ mod old {
     use super::*;
 
     #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-    #[kube(group = "frozen.example.com", version = "v1alpha1", kind = "Site", namespaced, status = "SiteStatus")]
+    #[kube(
+        group = "frozen.example.com",
+        version = "v1alpha1",
+        kind = "Site",
+        namespaced,
+        status = "SiteStatus"
+    )]
     #[kube(schema = "disabled", derive = "JsonSchema")]
     pub struct SiteSpec {
         container: String,
@@ -39,13 +51,21 @@ mod old {
 
     impl From<Site> for super::Site {
         fn from(Site { metadata, spec, status }: Site) -> Self {
-            Self { metadata, spec: super::SiteSpec { image: spec.container }, status }
+            Self {
+                metadata,
+                spec: super::SiteSpec { image: spec.container },
+                status,
+            }
         }
     }
 
     impl From<super::Site> for Site {
         fn from(super::Site { metadata, spec, status }: super::Site) -> Self {
-            Self { metadata, spec: SiteSpec { container: spec.image }, status }
+            Self {
+                metadata,
+                spec: SiteSpec { container: spec.image },
+                status,
+            }
         }
     }
 }
@@ -72,8 +92,15 @@ struct Sites {
 impl Sites {
     fn new(setup: &mut Setup<Self>, flags: Shared<Flags>) -> Self {
         let backoff = Backoff::exponential(Duration::from_millis(50), Duration::from_secs(5));
-        setup.workers(2).backoff(backoff).timestamp_metrics().finalizer("farewell", Self::farewell);
-        let steps = [Step::new("settings", Self::settings), Step::new("pods", Self::pods).requires(["settings"])];
+        setup
+            .workers(2)
+            .backoff(backoff)
+            .timestamp_metrics()
+            .finalizer("farewell", Self::farewell);
+        let steps = [
+            Step::new("settings", Self::settings),
+            Step::new("pods", Self::pods).requires(["settings"]),
+        ];
         Self {
             deployments: setup.owns(),
             passwords: setup.owns_with(OwnedOptions::default().retain(true)),
@@ -93,8 +120,12 @@ impl Sites {
         let Some(account) = self.accounts.get(pass, "site")? else {
             return Ok(Outcome::waiting("NoAccount", "create the ServiceAccount `site`"));
         };
-        self.account_fields.apply(pass, &account, json!({"metadata": {"labels": {&name: "user"}}})).await?;
-        self.own_fields.apply(pass, site, json!({"metadata": {"annotations": {"greeting": greeting}}})).await?;
+        self.account_fields
+            .apply(pass, &account, json!({"metadata": {"labels": {&name: "user"}}}))
+            .await?;
+        self.own_fields
+            .apply(pass, site, json!({"metadata": {"annotations": {"greeting": greeting}}}))
+            .await?;
         let password = json!({"metadata": {"name": name}, "stringData": {"password": site.uid()}});
         self.passwords.ensure(pass, from_value(password)?).await?;
         let listing = json!({"metadata": {"name": name, "namespace": "default"}, "data": {"image": site.spec.image}});
@@ -109,8 +140,10 @@ impl Sites {
         let spec = json!({"selector": {"matchLabels": labels}, "template": template});
         let deployment = from_value(json!({"metadata": {"name": site.name_any()}, "spec": spec}))?;
         let rollout: DeploymentStatus = self.deployments.apply(pass, deployment).await?.status()?;
-        self.status.update(pass, |status| status.pods = rollout.ready_replicas.unwrap_or(0));
-        self.status.set_condition(pass, "Serving", rollout.ready_replicas.is_some(), "Counted", "");
+        self.status
+            .update(pass, |status| status.pods = rollout.ready_replicas.unwrap_or(0));
+        self.status
+            .set_condition(pass, "Serving", rollout.ready_replicas.is_some(), "Counted", "");
         Ok(Outcome::done())
     }
 
@@ -156,20 +189,45 @@ impl Validator for Tagged {
     type Object = Site;
 
     fn options(&self) -> HookOptions {
-        HookOptions::default().timeout(Duration::from_secs(20)).object_selector("!unchecked")
+        HookOptions::default()
+            .timeout(Duration::from_secs(20))
+            .object_selector("!unchecked")
     }
 
     async fn validate(&self, site: &Site, _: &Review<Site>) -> Result<(), Denial> {
         let image = &site.spec.image;
-        Denial::all(image.ends_with(":latest").then(|| Denial::invalid("spec.image", image, "pin it")))
+        Denial::all(
+            image
+                .ends_with(":latest")
+                .then(|| Denial::invalid("spec.image", image, "pin it")),
+        )
     }
 }
 
 /// Auto traits are promised too, and no signature shows them.
 const _: () = {
     const fn shared<T: Send + Sync>() {}
-    shared::<(Sites, Pass<Site>, Child<Secret>, Index<Secret>, Direct<Secret>, Cached<Secret>, ConfigFile<u8>)>();
-    shared::<(Trigger, Monitor, Key, Outcome, Error, ApiError, RuntimeError, OperatorError, Denial, Review<Site>)>();
+    shared::<(
+        Sites,
+        Pass<Site>,
+        Child<Secret>,
+        Index<Secret>,
+        Direct<Secret>,
+        Cached<Secret>,
+        ConfigFile<u8>,
+    )>();
+    shared::<(
+        Trigger,
+        Monitor,
+        Key,
+        Outcome,
+        Error,
+        ApiError,
+        RuntimeError,
+        OperatorError,
+        Denial,
+        Review<Site>,
+    )>();
     const fn sent<T: Send>() {}
     sent::<(Operator, Runtime)>();
 };

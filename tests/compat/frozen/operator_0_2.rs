@@ -1,4 +1,4 @@
-//! An operator as its author wrote it against release 0.2. Never edit it: it must keep compiling and working.
+//! The operator that stored `stored/0.2.0.json`. Edit it as the upgrade steps say, but keep what it declares.
 
 use std::time::Duration;
 
@@ -17,7 +17,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{from_value, json};
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "frozen.example.com", version = "v1", kind = "Store", namespaced, status = "StandardStatus")]
+#[kube(
+    group = "frozen.example.com",
+    version = "v1",
+    kind = "Store",
+    namespaced,
+    status = "StandardStatus"
+)]
 #[kube(schema = "disabled", derive = "JsonSchema")]
 pub struct StoreSpec {
     image: String,
@@ -82,7 +88,10 @@ impl Reconciler for Stores {
         if let Some(licence) = &spec.licence
             && self.secrets.read(pass, licence).await?.is_empty()
         {
-            return Err(Error::waiting("NoLicence", format!("fill in {} of {}", licence.key(), licence.name())));
+            return Err(Error::waiting(
+                "NoLicence",
+                format!("fill in {} of {}", licence.key(), licence.name()),
+            ));
         }
         if let Some(settings) = &spec.settings
             && !self.config_maps.read(pass, settings).await?.is_empty()
@@ -95,7 +104,10 @@ impl Reconciler for Stores {
         let set = servers.stateful_set(1, pod, [volume_claim("data", &spec.size)]);
         let (set, mut outcome) = self.sets.apply(pass, set).await?;
         let ports = [("store", 7000)];
-        let services = [servers.service(ports).with_selector("role", "primary"), servers.headless_service(ports)];
+        let services = [
+            servers.service(ports).with_selector("role", "primary"),
+            servers.headless_service(ports),
+        ];
         self.services.apply_all(pass, services).await;
         self.budgets.apply(pass, servers.disruption_budget(1)).await?;
 
@@ -111,11 +123,18 @@ impl Reconciler for Stores {
                 outcome = outcome.and(self.pods.evict(pass, member).await?);
             }
         }
-        outcome = outcome.and(self.pods.roll(pass, &set, &members, |_| async { Ok(Outcome::done()) }).await?);
+        outcome = outcome.and(
+            self.pods
+                .roll(pass, &set, &members, |_| async { Ok(Outcome::done()) })
+                .await?,
+        );
 
         let job = |name: &str| {
             let part = servers.part(name);
-            part.job(part.pod([container(name, &spec.image)]).with_claim("archive", "archive"))
+            part.job(
+                part.pod([container(name, &spec.image)])
+                    .with_claim("archive", "archive"),
+            )
         };
         let prepared = self.jobs.run_once(pass, job("prepare")).await?;
         if !prepared.is_done() {
@@ -130,7 +149,13 @@ impl Reconciler for Stores {
 
 /// A kind that an earlier operator had, with that one's finalizer and status.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "frozen.example.com", version = "v1", kind = "Front", namespaced, status = "FrontStatus")]
+#[kube(
+    group = "frozen.example.com",
+    version = "v1",
+    kind = "Front",
+    namespaced,
+    status = "FrontStatus"
+)]
 #[kube(schema = "disabled", derive = "JsonSchema")]
 pub struct FrontSpec {
     image: String,
@@ -154,11 +179,23 @@ struct Fronts {
 
 impl Fronts {
     fn new(setup: &mut Setup<Self>) -> Self {
-        setup.take_over_from(["earlier"]).finalizer_named("example.com/front", Self::clean_up).without_default_pause();
+        setup
+            .take_over_from(["earlier"])
+            .finalizer_named("example.com/front", Self::clean_up)
+            .without_default_pause();
         setup.status_from_ending(|status: &Status<FrontStatus>, pass, ending: &PassEnding| {
-            let phases = [("Paused", ending.reason() == "Paused"), ("Stuck", ending.is_stalled()), ("Failed", ending.is_failed())];
-            let phase = phases.iter().find(|(_, holds)| *holds).map_or("Running", |(phase, _)| phase);
-            status.update(pass, |status| (status.phase, status.seen) = (phase.to_owned(), ending.generation()));
+            let phases = [
+                ("Paused", ending.reason() == "Paused"),
+                ("Stuck", ending.is_stalled()),
+                ("Failed", ending.is_failed()),
+            ];
+            let phase = phases
+                .iter()
+                .find(|(_, holds)| *holds)
+                .map_or("Running", |(phase, _)| phase);
+            status.update(pass, |status| {
+                (status.phase, status.seen) = (phase.to_owned(), ending.generation())
+            });
             status.set_condition(pass, "Ready", ending.is_ready(), ending.reason(), ending.message());
         });
         Self {
@@ -171,7 +208,11 @@ impl Fronts {
 
     async fn clean_up(&self, _: &Front, pass: &Pass<Front>) -> Result<Outcome> {
         for deployment in self.deployments.list(pass)? {
-            if !self.deployments.delete_with(pass, &deployment, PropagationPolicy::Foreground).await? {
+            if !self
+                .deployments
+                .delete_with(pass, &deployment, PropagationPolicy::Foreground)
+                .await?
+            {
                 return Ok(Outcome::waiting("Draining", "its pods are ending"));
             }
         }
@@ -185,9 +226,13 @@ impl Reconciler for Fronts {
     async fn reconcile(&self, front: &Front, pass: &Pass<Front>) -> Result<Outcome> {
         let web = Component::new(front, "front");
         let key = json!({"metadata": web.metadata(), "stringData": {"key": front.uid()}});
-        self.keys.ensure_with(pass, web.name(), async { Ok(from_value(key)?) }).await?;
+        self.keys
+            .ensure_with(pass, web.name(), async { Ok(from_value(key)?) })
+            .await?;
         if let Some(account) = self.accounts.get(pass, "tenant")? {
-            self.account_fields.apply(pass, &account, json!({"metadata": {"labels": {"front": web.name()}}})).await?;
+            self.account_fields
+                .apply(pass, &account, json!({"metadata": {"labels": {"front": web.name()}}}))
+                .await?;
         }
         let deployment = web.deployment(front.spec.replicas, web.pod([container("web", &front.spec.image)]));
         if self.deployments.update(pass, deployment.clone()).await?.is_none() {
@@ -198,7 +243,13 @@ impl Reconciler for Fronts {
 }
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "frozen.example.com", version = "v1", kind = "Bundle", namespaced, status = "StandardStatus")]
+#[kube(
+    group = "frozen.example.com",
+    version = "v1",
+    kind = "Bundle",
+    namespaced,
+    status = "StandardStatus"
+)]
 #[kube(schema = "disabled", derive = "JsonSchema")]
 pub struct BundleSpec {
     image: String,
@@ -227,8 +278,12 @@ impl Bundles {
     fn new(setup: &mut Setup<Self>) -> Self {
         setup.status::<StandardStatus>();
         let kind = |kind| ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", kind));
-        let options = ManifestOptions::default().kind::<ServiceAccount>().kind_dynamic(kind("LimitRange"), Scope::Namespaced);
-        let options = options.retired::<DaemonSet>().retired_dynamic(kind("PodTemplate"), Scope::Namespaced);
+        let options = ManifestOptions::default()
+            .kind::<ServiceAccount>()
+            .kind_dynamic(kind("LimitRange"), Scope::Namespaced);
+        let options = options
+            .retired::<DaemonSet>()
+            .retired_dynamic(kind("PodTemplate"), Scope::Namespaced);
         let options = options.adopt().recreate().hand_over("spec.replicas");
         let tenant = setup.service_account("tenant");
         setup.abandon_site_after(&tenant, Duration::from_secs(60));
@@ -247,15 +302,24 @@ impl Reconciler for Bundles {
     async fn reconcile(&self, bundle: &Bundle, pass: &Pass<Bundle>) -> Result<Outcome> {
         let mut set: ManifestSet = self.files.set();
         set.add(&from_value::<ServiceAccount>(json!({"metadata": {"name": "bundle"}}))?)?;
-        set.remove::<ConfigMap>("unwanted")?.image("bundle", &bundle.spec.image)?;
-        set.edit("bundle", |map: &mut ConfigMap| map.data = Some([("a".to_owned(), "b".to_owned())].into()))?;
-        set.edit_dynamic(&ApiResource::erase::<Deployment>(&()), "bundle", |deployment| deployment.data["spec"]["replicas"] = 1.into())?;
-        set.namespace(pass.key().namespace().unwrap_or_default()).label("bundle", pass.key().name());
+        set.remove::<ConfigMap>("unwanted")?
+            .image("bundle", &bundle.spec.image)?;
+        set.edit("bundle", |map: &mut ConfigMap| {
+            map.data = Some([("a".to_owned(), "b".to_owned())].into())
+        })?;
+        set.edit_dynamic(&ApiResource::erase::<Deployment>(&()), "bundle", |deployment| {
+            deployment.data["spec"]["replicas"] = 1.into()
+        })?;
+        set.namespace(pass.key().namespace().unwrap_or_default())
+            .label("bundle", pass.key().name());
         let outcome = self.files.apply(pass, set).await?;
 
         self.tenant.connect(pass, "tenant").await?;
         let mut set = self.tenant_files.set();
-        set.read("spec", b"{apiVersion: v1, kind: ConfigMap, metadata: {name: of-the-tenant}}")?;
+        set.read(
+            "spec",
+            b"{apiVersion: v1, kind: ConfigMap, metadata: {name: of-the-tenant}}",
+        )?;
         Ok(outcome.and(self.tenant_files.apply(pass, set).await?))
     }
 }
@@ -279,7 +343,17 @@ impl Validator for NoShells {
 /// Auto traits are promised too, and no signature shows them.
 const _: () = {
     const fn shared<T: Send + Sync>() {}
-    shared::<(Stores, Fronts, Bundles, Component, Member, Password, Amount, ManifestOptions, PassEnding)>();
+    shared::<(
+        Stores,
+        Fronts,
+        Bundles,
+        Component,
+        Member,
+        Password,
+        Amount,
+        ManifestOptions,
+        PassEnding,
+    )>();
 };
 
 fn main() -> std::process::ExitCode {

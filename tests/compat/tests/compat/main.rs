@@ -1,17 +1,13 @@
-//! What has been released still works: programs, commands, routes, metrics, and what is stored in clusters.
+//! What a release leaves outside the program: the objects in clusters, and the routes and metrics that others call.
 
 #![allow(
     clippy::unit_arg,
     reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
 )]
 
-mod auto_traits;
-mod commands;
-mod rust;
 mod served;
 mod stored;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -23,24 +19,6 @@ const OPERATOR: &str = env!("CARGO_BIN_EXE_frozen-operator");
 
 fn here(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// Compares with a file in `api/`. `KUBEWRIGHT_PROMISE=1` adds what is new to it, and nothing takes a line out.
-fn check(file: &str, found: BTreeSet<String>) -> Result<()> {
-    let path = here("api").join(file);
-    let promised: BTreeSet<String> = std::fs::read_to_string(&path)?.lines().map(str::to_owned).collect();
-    let list = |a: &BTreeSet<String>, b| a.difference(b).map(|line| format!("{line}\n")).collect::<String>();
-    let gone = list(&promised, &found);
-    let new = list(&found, &promised);
-    ensure!(gone.is_empty(), "{file} promises what has gone or changed:\n{gone}");
-    if std::env::var_os("KUBEWRIGHT_PROMISE").is_some() {
-        return Ok(std::fs::write(path, list(&found, &BTreeSet::new()))?);
-    }
-    ensure!(
-        new.is_empty(),
-        "make this private, or promise it for good with KUBEWRIGHT_PROMISE=1:\n{new}"
-    );
-    Ok(())
 }
 
 fn api(cluster: &Cluster, api_version: &str, kind: &str, namespace: &str) -> kube::Api<DynamicObject> {

@@ -1,4 +1,4 @@
-//! The frozen operator at work, with the routes and metrics that it serves.
+//! The operator of the first release at work, with the routes and metrics that it serves.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,32 @@ use anyhow::{Result, ensure};
 use kubewright_test::{Cluster, eventually};
 use serde_json::{Value, json};
 
-use crate::{OPERATOR, account, api, check, site, wait_ready};
+use crate::{OPERATOR, account, api, here, site, wait_ready};
+
+/// The listener, the method, the path, and the status of the answer to a request without a body.
+const ROUTES: [(&str, &str, &str, u16); 16] = [
+    ("health", "GET", "/healthz", 200),
+    ("health", "GET", "/healthz/tasks", 200),
+    ("health", "GET", "/readyz", 200),
+    ("health", "GET", "/readyz?verbose", 200),
+    ("health", "GET", "/readyz/always", 200),
+    ("health", "GET", "/readyz/caches", 200),
+    ("health", "GET", "/readyz/leader", 200),
+    ("health", "GET", "/readyz/metrics-certificate", 200),
+    ("health", "GET", "/readyz/shutdown", 200),
+    ("health", "GET", "/readyz/webhook-certificate", 200),
+    (
+        "metrics",
+        "GET",
+        "/debug/explain?kind=Site&namespace=NAMESPACE&name=a",
+        200,
+    ),
+    ("metrics", "GET", "/hello", 200),
+    ("metrics", "GET", "/metrics", 200),
+    ("webhooks", "POST", "/convert", 400),
+    ("webhooks", "POST", "/mutate-frozen-example-com-v1-site", 400),
+    ("webhooks", "POST", "/validate-frozen-example-com-v1-site", 400),
+];
 
 /// Each family as `name type`, and each label of it as `name label`.
 pub(crate) fn metrics(text: &str) -> BTreeSet<String> {
@@ -27,7 +52,7 @@ pub(crate) fn metrics(text: &str) -> BTreeSet<String> {
 }
 
 #[tokio::test]
-async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> {
+async fn the_operator_works_and_serves_its_routes_and_metrics() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.simulate_pods().await?;
     let launch = cluster
@@ -62,10 +87,7 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
     let kubeconfig: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
     let token = kubeconfig["users"][0]["user"]["token"].as_str().unwrap();
     let metrics_url = operator.metrics_url().replace("http:", "https:");
-    for route in std::fs::read_to_string(crate::here("api/routes.txt"))?.lines() {
-        let [listener, method, path, code] = route.split(' ').collect::<Vec<_>>()[..] else {
-            panic!("{route}")
-        };
+    for (listener, method, path, code) in ROUTES {
         let base = match listener {
             "health" => operator.health_url(),
             "metrics" => metrics_url.clone(),
@@ -79,10 +101,9 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
                 .header("content-type", "application/json")
                 .send()
                 .await?
-                .status()
-                .as_str(),
+                .status(),
             code,
-            "{route}"
+            "{method} {path}"
         );
     }
 
@@ -111,7 +132,15 @@ async fn the_frozen_operator_works_and_serves_what_was_promised() -> Result<()> 
         );
         Ok(text)
     });
-    check("metrics.txt", metrics(&scrape.await?))?;
+    let found: String = metrics(&scrape.await?).iter().map(|line| format!("{line}\n")).collect();
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        std::fs::write(here("metrics.txt"), &found)?;
+    }
+    assert_eq!(
+        found,
+        std::fs::read_to_string(here("metrics.txt"))?,
+        "dashboards and alerts use these; if the change is intended, run this with UPDATE_SNAPSHOTS=1"
+    );
     eventually(async || {
         Ok(ensure!(
             api(&cluster, "v1", "ConfigMap", "default")

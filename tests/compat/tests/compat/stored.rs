@@ -25,7 +25,7 @@ struct Release {
     passes: f64,
     /// How many pods its workloads have.
     pods: usize,
-    /// Promised lines that `api/metrics.txt` lacks, as the first operator has no use for their metrics.
+    /// Lines that `metrics.txt` lacks, as the first operator has no use for their metrics.
     metrics: &'static [&'static str],
 }
 
