@@ -29,6 +29,7 @@ mod install;
 mod launch;
 mod logging;
 mod objects;
+mod options;
 mod ports;
 mod progress;
 mod rig;

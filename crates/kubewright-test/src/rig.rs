@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use kube::Client;
-use kubewright::{Operator, OperatorError};
+use kubewright::OperatorError;
 use kubewright_install::Install;
 use kubewright_internal::description::Description;
 use kubewright_runtime::internal::{Probe, wrap_remote_clients};
@@ -12,9 +12,10 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use crate::options::Options;
 use crate::usage::Usage;
 use crate::wire::{Crash, Wire};
-use crate::{Clock, Cluster, Result, Running, install, objects};
+use crate::{Clock, Result, Running, install, objects};
 
 const NEVER_FREE: &str = "never-free";
 
@@ -26,16 +27,9 @@ pub(crate) fn standby_flags() -> Vec<String> {
     ]
 }
 
-/// What an author has said about how to run the operator.
-pub(crate) struct Recipe {
-    pub(crate) cluster: Cluster,
-    pub(crate) operator: Box<dyn Fn() -> Operator>,
-    pub(crate) flags: Vec<String>,
-}
-
 /// The operator's CRDs, RBAC and webhooks are in the cluster.
 pub(crate) struct Rig<'a> {
-    recipe: &'a Recipe,
+    options: &'a Options,
     pub(crate) description: Description,
     /// The operator's ServiceAccount.
     account: Client,
@@ -43,19 +37,11 @@ pub(crate) struct Rig<'a> {
     _usage: Usage,
 }
 
-impl Recipe {
-    pub(crate) fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            operator: Box::new(operator),
-            flags: Vec::new(),
-        }
-    }
-
-    pub(crate) async fn install(&self) -> Result<Rig<'_>> {
-        let description = kubewright::internal::describe(&(self.operator)())?;
+impl<'a> Rig<'a> {
+    pub(crate) async fn install(options: &'a Options) -> Result<Self> {
+        let description = kubewright::internal::describe(&(options.operator)())?;
         let namespace = description.names().namespace();
-        let connection = &self.cluster.connection;
+        let connection = &options.cluster.connection;
         let name = format!("rig-{:016x}", fastrand::u64(..));
         let kubeconfig = connection.plane()?.directory.join(name);
         let install = Install {
@@ -69,13 +55,13 @@ impl Recipe {
             "metadata": {"name": NEVER_FREE},
             "spec": {"holderIdentity": "the-test", "leaseDurationSeconds": 30 * 86_400},
         });
-        objects::apply(&self.cluster.client(), &lease, &namespace).await?;
+        objects::apply(&options.cluster.client(), &lease, &namespace).await?;
         let _webhooks = match description.serves_webhooks() {
-            true => Some(self.serve_webhooks().await?),
+            true => Some(serve_webhooks(options).await?),
             false => None,
         };
-        Ok(Rig {
-            recipe: self,
+        Ok(Self {
+ options,
             description,
             account,
             _webhooks,
@@ -83,22 +69,11 @@ impl Recipe {
         })
     }
 
-    /// Webhooks must outlive the crashes, so a standby serves them.
-    async fn serve_webhooks(&self) -> Result<Running> {
-        let mut launch = self.cluster.launch((self.operator)());
-        for flag in self.flags.iter().chain(&standby_flags()) {
-            launch = launch.flag(flag);
-        }
-        launch.start().await
-    }
-}
-
-impl Rig<'_> {
     /// Starts a replica with these flags and the author's. It has no listeners.
     pub(crate) fn start(&self, wire: &Arc<Wire>, clock: &Clock, mut flags: Vec<String>) -> Replica {
         flags.extend(["--health-probe-bind-address=0", "--metrics-bind-address=0"].map(String::from));
-        flags.extend(self.recipe.flags.iter().cloned());
-        let mut operator = (self.recipe.operator)();
+        flags.extend(self.options.flags.iter().cloned());
+        let mut operator = (self.options.operator)();
         let probe = clock.govern(kubewright::internal::runtime(&mut operator));
         let crash = Crash::default();
         let client = wire.client(self.account.clone(), crash.clone());
@@ -114,6 +89,15 @@ impl Rig<'_> {
             probe,
         }
     }
+}
+
+/// Webhooks must outlive the crashes, so a standby serves them.
+async fn serve_webhooks(options: &Options) -> Result<Running> {
+    let mut launch = options.cluster.launch((options.operator)());
+    for flag in options.flags.iter().chain(&standby_flags()) {
+        launch = launch.flag(flag);
+    }
+    launch.start().await
 }
 
 /// Dropping it is a crash.

@@ -119,7 +119,7 @@ fn extent(plan: &Plan) -> Result<(Range<u64>, Duration)> {
 
 /// Installs the operator, and finds out which kinds matter.
 async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
-    let cluster = &plan.recipe.cluster;
+    let cluster = &plan.options.cluster;
     let plane = cluster.connection.plane()?;
     ensure!(
         plane.has_controller_manager(),
@@ -131,7 +131,7 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
         plane.disable_controllers(&rollouts::CONTROLLERS);
         plane.restart_controller_manager()?;
     }
-    let rig = plan.recipe.install().await?;
+    let rig = Rig::install(&plan.options).await?;
 
     let (mut kinds, mut samples, mut order) = (Vec::new(), Inputs::new(), Vec::new());
     for text in &plan.samples {
@@ -189,7 +189,7 @@ async fn spec_schemas(client: &Client, kinds: &[Kind]) -> Result<BTreeMap<String
 async fn add_cached_kinds(plan: &Plan, rig: &Rig<'_>, kinds: &mut Vec<Kind>) -> Result<Vec<ApiResource>> {
     let mut standby = rig.start(
         &Wire::new("none"),
-        plan.recipe.cluster.clock(),
+        plan.options.cluster.clock(),
         crate::rig::standby_flags(),
     );
     let probe = standby.probe.clone();
@@ -216,7 +216,7 @@ fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) {
 
 /// As many sites as are wanted, or a single one that is the whole cluster.
 async fn open_sites(setting: &mut Setting<'_>, wanted: u64) -> Result<Vec<View>> {
-    let cluster = &setting.plan.recipe.cluster;
+    let cluster = &setting.plan.options.cluster;
     let open = async |kinds: &[Kind], is_everywhere| View::open(Site::new(cluster, kinds, is_everywhere).await?).await;
     loop {
         let mut everywhere = open(&setting.kinds, true).await?;
@@ -233,7 +233,7 @@ async fn open_sites(setting: &mut Setting<'_>, wanted: u64) -> Result<Vec<View>>
                     add_kind(&mut setting.kinds, cache.kind, cache.namespaced);
                 }
             }
-            Survey::StaysAtHome if !setting.plan.serial => {
+            Survey::StaysAtHome if !setting.plan.options.serial => {
                 return try_join_all((0..wanted).map(|_| open(&setting.kinds, false))).await;
             }
             Survey::StaysAtHome | Survey::GoesOutside => return Ok(vec![everywhere]),

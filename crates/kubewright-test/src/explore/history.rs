@@ -202,7 +202,7 @@ impl<'a> Player<'a> {
         // A write that changed only what is ignored is excused. One that changed nothing is not.
         let is_excused = |written: &&String| {
             let mut made = changes.iter().filter(|change| change.starts_with(*written)).peekable();
-            made.peek().is_some() && made.all(|change| self.setting.plan.ignores(change))
+            made.peek().is_some() && made.all(|change| self.setting.plan.options.ignores(change))
         };
         let writes = self.recent_writes.iter().filter(|written| !is_excused(written));
         let writes = writes.map(|place| problem(place, "was written"));
@@ -238,7 +238,7 @@ impl<'a> Player<'a> {
     }
 
     fn outside(&self) -> Value {
-        let outside = self.setting.plan.outside.as_ref();
+        let outside = self.setting.plan.options.outside.as_ref();
         outside.map_or(Value::Null, |state| state(&self.view.site.home))
     }
 

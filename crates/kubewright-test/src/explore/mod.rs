@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 
 use self::plan::Plan;
 pub use self::snapshot::Snapshot;
-use crate::rig::Recipe;
+use crate::options::{Options, option_methods};
 use crate::{Cluster, Result};
 
 /// Runs an operator through random histories, and checks after each that history did not matter.
@@ -67,7 +67,7 @@ impl Explore {
     /// If the cluster [simulates pods](Cluster::simulate_pods), workloads roll out through Kubernetes' controllers.
     /// Otherwise those are turned off and the status is written for them, which is several times quicker.
     pub fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
-        let plan = Plan::new(Recipe::new(cluster, operator));
+        let plan = Plan::new(Options::new(cluster, operator));
         Self { plan }
     }
 
@@ -77,18 +77,7 @@ impl Explore {
         self
     }
 
-    /// Adds a flag for the operator.
-    pub fn flag(mut self, flag: impl Into<String>) -> Self {
-        self.plan.recipe.flags.push(flag.into());
-        self
-    }
-
-    /// Marks what is meant to depend on history. An object or a field is left out of the checks if its name contains this, as a
-    /// failure shows it: `Job db-before-`, or `Database db.status.id`.
-    pub fn ignore(mut self, path: impl Into<String>) -> Self {
-        self.plan.ignored.push(path.into());
-        self
-    }
+    option_methods!(plan.options);
 
     /// Makes the edits of this kind, in place of the CRD's schema. `edit` also gets a random number to choose by.
     pub fn edits<K: Kind>(mut self, edit: impl Fn(&mut K, u64) + 'static) -> Self {
@@ -109,12 +98,6 @@ impl Explore {
         self
     }
 
-    /// Checks that deletion leaves nothing in a fake outside system. `state` describes what it holds for one namespace.
-    pub fn outside(mut self, state: impl Fn(&str) -> Value + 'static) -> Self {
-        self.plan.outside = Some(Box::new(state));
-        self
-    }
-
     /// One history is run for each seed. The default is `0..16`, and `cargo xtask explore` overrides it.
     pub fn seeds(mut self, seeds: Range<u64>) -> Self {
         self.plan.seeds = seeds;
@@ -124,13 +107,6 @@ impl Explore {
     /// How many steps a history has. The default is 10.
     pub fn steps(mut self, steps: usize) -> Self {
         self.plan.steps = steps;
-        self
-    }
-
-    /// Runs one history at a time, with the operator watching the whole cluster. That happens anyway if the samples or
-    /// their children are outside the sandbox. Ask for it if the operator reads there, or if an edit can make it write there.
-    pub fn serial(mut self) -> Self {
-        self.plan.serial = true;
         self
     }
 

@@ -70,7 +70,7 @@ pub(super) struct Player<'a> {
 impl<'a> Player<'a> {
     pub(super) fn new(setting: &'a Setting<'a>, view: &'a mut View) -> Self {
         Self {
-            replicas: Replicas::new(&setting.rig, setting.plan.recipe.cluster.clock(), &view.site),
+            replicas: Replicas::new(&setting.rig, setting.plan.options.cluster.clock(), &view.site),
             setting,
             view,
             record: Record::default(),

@@ -51,7 +51,7 @@ impl<'a> Player<'a> {
     }
 
     pub(super) fn judge(&self, rule: &str, problems: Vec<Problem>) -> Result<()> {
-        let heeded = problems.iter().filter(|it| !self.setting.plan.ignores(&it.place));
+        let heeded = problems.iter().filter(|it| !self.setting.plan.options.ignores(&it.place));
         let details: Vec<String> = heeded.map(|it| format!("{} {}", it.place, it.what)).collect();
         if details.is_empty() {
             return Ok(());
@@ -73,7 +73,7 @@ impl<'a> Player<'a> {
             }
             self.wait_until_idle().await?;
             changes = rules::changes(&before, &self.view.objects);
-            changes.retain(|place| !self.setting.plan.ignores(place));
+            changes.retain(|place| !self.setting.plan.options.ignores(place));
             // A retry that met the fault has not had its chance.
             if changes.is_empty() && was_armed == is_armed(self) {
                 return Ok(());

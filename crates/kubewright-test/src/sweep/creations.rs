@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::options::Options;
 use crate::wire::Written;
 
 /// The counts by path, with the sandbox's name left out.
@@ -26,7 +27,7 @@ impl Creations {
     ///
     /// A name that the clean run did not have is no fault by itself, as it may hold a time or a hash. It is one if the
     /// run also made more objects of that kind.
-    pub(super) fn beyond(&self, clean: &Self, ignored: &[String]) -> Vec<String> {
+    pub(super) fn beyond(&self, clean: &Self, options: &Options) -> Vec<String> {
         let mut problems = Vec::new();
         for (path, count) in &self.0 {
             let expected = clean.0.get(path).copied().unwrap_or(0);
@@ -34,7 +35,7 @@ impl Creations {
                 0 => self.of_the_kind_of(path) > clean.of_the_kind_of(path),
                 _ => *count > expected,
             };
-            if is_too_often && !ignored.iter().any(|part| path.contains(part)) {
+            if is_too_often && !options.ignores(path) {
                 problems.push(format!(
                     "the creations of {path} are {count}, and were {expected} in the clean run"
                 ));

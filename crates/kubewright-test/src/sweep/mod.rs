@@ -9,18 +9,16 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use kubewright::Operator;
-use serde_json::Value;
 
 use self::run::Run;
 use crate::progress::Progress;
-use crate::rig::Recipe;
+use crate::rig::Rig;
+use crate::options::{Options, option_methods};
 use crate::wire::{Fault, Wire};
 use crate::{Cluster, Result, Sandbox, logging};
 
 const REPLAY: &str = "KUBEWRIGHT_SWEEP";
 const CONCURRENT_RUNS: usize = 8;
-
-type Outside = dyn Fn(&str) -> Value;
 
 /// Records a clean run of a scenario, and repeats it with one fault at each write that the operator made.
 ///
@@ -44,55 +42,24 @@ type Outside = dyn Fn(&str) -> Value;
 /// ```
 #[must_use]
 pub struct Sweep {
-    recipe: Recipe,
-    ignored: Vec<String>,
-    outside: Option<Box<Outside>>,
+    options: Options,
     patience: Duration,
-    serial: bool,
 }
 
 impl Sweep {
     /// `operator` is called for each run, and again after each crash. Nothing else may run this operator on the cluster.
     pub fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
-        let patience = Duration::from_secs(60);
         Self {
-            recipe: Recipe::new(cluster, operator),
-            ignored: Vec::new(),
-            outside: None,
-            patience,
-            serial: false,
+            options: Options::new(cluster, operator),
+            patience: Duration::from_secs(60),
         }
     }
 
-    /// Adds a flag for the operator.
-    pub fn flag(mut self, flag: impl Into<String>) -> Self {
-        self.recipe.flags.push(flag.into());
-        self
-    }
-
-    /// Leaves out of the comparison every field whose path contains this, such as `status.id`. A part of an object's
-    /// path, such as `jobs/backup`, allows that object to be created more often.
-    pub fn ignore(mut self, path: impl Into<String>) -> Self {
-        self.ignored.push(path.into());
-        self
-    }
-
-    /// Compares a fake outside system too. `state` describes what it holds for the objects of one namespace.
-    pub fn outside(mut self, state: impl Fn(&str) -> Value + 'static) -> Self {
-        self.outside = Some(Box::new(state));
-        self
-    }
+    option_methods!(options);
 
     /// How long a run gets to reach the clean run's state. The default is a minute.
     pub fn patience(mut self, patience: Duration) -> Self {
         self.patience = patience;
-        self
-    }
-
-    /// Runs one at a time, with the operator watching the whole cluster. That happens anyway if the clean run writes
-    /// outside its sandbox. Ask for it if the operator only reads there.
-    pub fn serial(mut self) -> Self {
-        self.serial = true;
         self
     }
 
@@ -111,11 +78,12 @@ impl Sweep {
         scenario: impl AsyncFn(&Sandbox) -> Result<()>,
     ) -> Result<()> {
         logging::to_test_output();
-        let rig = self.recipe.install().await?;
+        let rig = Rig::install(&self.options).await?;
         let prepare = async |fault, scoped| {
-            let sandbox = self.recipe.cluster.sandbox().await?.with_its_own_clock();
+            let sandbox = self.options.cluster.sandbox().await?.with_its_own_clock();
             anyhow::Ok(Run {
-                sweep: &self,
+                options: &self.options,
+patience: self.patience,
                 rig: &rig,
                 wire: Wire::new(sandbox.name()),
                 fault,
@@ -133,7 +101,7 @@ impl Sweep {
             "the operator wrote nothing, so there is nothing to sweep; wait for the scenario's result"
         );
         let home = format!("/namespaces/{}/", clean.sandbox.name());
-        let scoped = !self.serial && clean.paths().iter().all(|path| path.contains(&home));
+        let scoped = !self.options.serial && clean.paths().iter().all(|path| path.contains(&home));
 
         let faults = faults_at(&points)?;
         let runs = stream::iter(&faults).map(async |(fault, point)| {

@@ -14,7 +14,8 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::creations::Creations;
-use super::{Sweep, state};
+use super::state;
+use crate::options::Options;
 use crate::rig::Rig;
 use crate::wire::{Fault, When, Wire};
 use crate::{Result, Sandbox};
@@ -24,7 +25,8 @@ const CLEAN_QUIET: Duration = Duration::from_millis(1500);
 const QUIET: Duration = Duration::from_millis(300);
 
 pub(super) struct Run<'a> {
-    pub(super) sweep: &'a Sweep,
+    pub(super) options: &'a Options,
+ pub(super) patience: Duration,
     pub(super) rig: &'a Rig<'a>,
     /// The fault, and the name of the write that gets it.
     pub(super) fault: Option<(Fault, String)>,
@@ -73,7 +75,7 @@ impl Run<'_> {
                 .context("after its objects were deleted")?;
             let creations = Creations::of(&self.wire.traffic.lock().written, self.sandbox.name());
             if let Some(clean) = clean {
-                let problems = creations.beyond(&clean.creations, &self.sweep.ignored);
+                let problems = creations.beyond(&clean.creations, self.options);
                 ensure!(problems.is_empty(), "{}", problems.join("\n"));
             }
             anyhow::Ok(Ends {
@@ -135,7 +137,7 @@ impl Run<'_> {
     async fn state(&self) -> Result<Value> {
         let Description { name, domain, .. } = &self.rig.description;
         let mut state = state::read(&self.sandbox.client(), &self.paths(), name, domain).await?;
-        if let Some(outside) = &self.sweep.outside {
+        if let Some(outside) = &self.options.outside {
             state["outside"] = outside(self.sandbox.name());
         }
         Ok(state::normalize(&state, self.sandbox.name()))
@@ -154,7 +156,7 @@ impl Run<'_> {
             tokio::time::sleep_until(still_at).await;
             let state = self.state().await?;
             let mut problems = match expected {
-                Some(expected) => state::compare(expected, &state, &self.sweep.ignored),
+                Some(expected) => state::compare(expected, &state, self.options),
                 None => entries(&state)
                     .filter(|(_, it)| emptied && self.is_leak(it))
                     .map(|(name, _)| format!("{name} is left behind"))
@@ -171,7 +173,7 @@ impl Run<'_> {
             }
             match problems.is_empty() {
                 true => return Ok(state),
-                false if started.elapsed() > self.sweep.patience => bail!("{}", problems.join("\n")),
+                false if started.elapsed() > self.patience => bail!("{}", problems.join("\n")),
                 false => sleep(Duration::from_millis(100)).await,
             }
         }
@@ -182,7 +184,7 @@ impl Run<'_> {
     async fn wait_until_idle(&self) {
         let is_idle = |probe: &Arc<Probe>| probe.caches().is_some() && probe.is_idle();
         let started = Instant::now();
-        while !self.probe.lock().as_ref().is_some_and(is_idle) && started.elapsed() < self.sweep.patience {
+        while !self.probe.lock().as_ref().is_some_and(is_idle) && started.elapsed() < self.patience {
             sleep(Duration::from_millis(20)).await;
         }
     }
@@ -199,7 +201,7 @@ impl Run<'_> {
         *self.probe.lock() = None;
         self.wire.crashed.notify_one();
         let after = self.settle(None, false).await.context("after a restart")?;
-        let mut problems = state::compare(end, &after, &self.sweep.ignored);
+        let mut problems = state::compare(end, &after, self.options);
         // The points of this check are none that a run with a fault would reach.
         self.wire.traffic.lock().points.truncate(before);
         problems.truncate(10);

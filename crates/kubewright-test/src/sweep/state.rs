@@ -7,6 +7,7 @@ use kubewright_internal::json::{differences, drop_nulls};
 use serde_json::{Value, json};
 
 use crate::Result;
+use crate::options::Options;
 
 /// The fields that differ between any two runs, as JSON pointers.
 const INCIDENTAL: [&str; 15] = [
@@ -124,11 +125,11 @@ fn blank(text: &str, namespace: &str) -> String {
     uids.fold(text.replace(namespace, "SANDBOX"), |text, uid| text.replace(uid, "UID"))
 }
 
-/// One line for each difference, except at the paths that contain one of `ignored`.
-pub(super) fn compare(clean: &Value, found: &Value, ignored: &[String]) -> Vec<String> {
+/// One line for each difference, except at the paths that are ignored.
+pub(super) fn compare(clean: &Value, found: &Value, options: &Options) -> Vec<String> {
     let all = differences(clean, found)
         .into_iter()
-        .filter(|it| !ignored.iter().any(|part| it.path.contains(part)));
+        .filter(|it| !options.ignores(&it.path));
     let each = all.map(|it| match (&it.old, &it.new) {
         (Value::Null, new) => format!("{} is extra: {:.200}", it.path, new.to_string()),
         (_, Value::Null) => format!("{} is missing", it.path),

@@ -1,0 +1,68 @@
+//! What an author can tell both `Sweep` and `Explore`.
+
+use kubewright::Operator;
+use serde_json::Value;
+
+use crate::Cluster;
+
+/// Describes what a fake outside system holds for one namespace.
+type Outside = Box<dyn Fn(&str) -> Value>;
+
+pub(crate) struct Options {
+    pub(crate) cluster: Cluster,
+    pub(crate) operator: Box<dyn Fn() -> Operator>,
+    pub(crate) flags: Vec<String>,
+    pub(crate) ignored: Vec<String>,
+    pub(crate) outside: Option<Outside>,
+    pub(crate) serial: bool,
+}
+
+impl Options {
+    pub(crate) fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            operator: Box::new(operator),
+            flags: Vec::new(),
+            ignored: Vec::new(),
+            outside: None,
+            serial: false,
+        }
+    }
+
+    pub(crate) fn ignores(&self, path: &str) -> bool {
+        self.ignored.iter().any(|part| path.contains(part))
+    }
+}
+
+/// The methods of a builder whose `Options` are in this field. A trait would make every author import it.
+macro_rules! option_methods {
+    ($($field:ident).+) => {
+        /// Adds a flag for the operator.
+        pub fn flag(mut self, flag: impl Into<String>) -> Self {
+            self.$($field).+.flags.push(flag.into());
+            self
+        }
+
+        /// Marks what rightly differs from run to run. An object or a field is not compared if its name contains this, as a
+        /// failure shows it: `status.id`, `Job db-before-`, or in a sweep `jobs/backup`, which may then be created more often.
+        pub fn ignore(mut self, path: impl Into<String>) -> Self {
+            self.$($field).+.ignored.push(path.into());
+            self
+        }
+
+        /// Checks a fake outside system too. `state` describes what it holds for the objects of one namespace.
+        pub fn outside(mut self, state: impl Fn(&str) -> serde_json::Value + 'static) -> Self {
+            self.$($field).+.outside = Some(Box::new(state));
+            self
+        }
+
+        /// Runs one at a time, with the operator watching the whole cluster. That happens anyway if the first run writes
+        /// outside its sandbox. Ask for it if the operator only reads there, or writes there only after some edits.
+        pub fn serial(mut self) -> Self {
+            self.$($field).+.serial = true;
+            self
+        }
+    };
+}
+
+pub(crate) use option_methods;
