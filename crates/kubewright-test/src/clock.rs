@@ -39,7 +39,7 @@ impl Clock {
     }
 
     /// Makes this the operator's clock. Its timers follow for as long as the result lives.
-    pub(crate) fn govern(&self, runtime: &mut Runtime) -> Arc<Probe> {
+    pub(crate) fn attach(&self, runtime: &mut Runtime) -> Arc<Probe> {
         let clock = self.clone();
         let probe = Arc::new(Probe::attach(runtime, move || clock.now()));
         let mut operators = self.operators.lock();

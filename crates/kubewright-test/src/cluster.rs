@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::connection::Connection;
 use crate::control_plane::ControlPlane;
-use crate::launch::Subject;
+use crate::launch::Launched;
 use crate::stand_ins::{kubelet, pods, volumes, workloads};
 use crate::{Clock, Containers, Launch, Result, Running, Sandbox, install, logging, progress};
 
@@ -127,12 +127,12 @@ impl Cluster {
 
     /// Like [`run`](Self::run), with options.
     pub fn launch(&self, operator: Operator) -> Launch {
-        Launch::new(self.connection.clone(), Subject::InProcess(Box::new(operator)))
+        Launch::new(self.connection.clone(), Launched::InProcess(Box::new(operator)))
     }
 
     /// Like [`launch`](Self::launch), for an operator's executable, which gets a process of its own.
     pub fn launch_program(&self, program: impl Into<PathBuf>) -> Launch {
-        Launch::new(self.connection.clone(), Subject::Program(program.into()))
+        Launch::new(self.connection.clone(), Launched::Program(program.into()))
     }
 
     /// For a [`Runtime`] that a program embeds: installs its RBAC, and returns a client for the ServiceAccount `name` in
@@ -144,7 +144,7 @@ impl Cluster {
         let namespace = description.names().namespace();
         let kubeconfig = self.connection.plane()?.directory.join(format!("runtime-{name}"));
         Ok(
-            install::and_sign_in(&self.connection, Install::new(&description, &namespace), &kubeconfig)
+            install::with_service_account(&self.connection, Install::new(&description, &namespace), &kubeconfig)
                 .await?
                 .0,
         )

@@ -90,8 +90,8 @@ impl ControlPlane {
                 .await?;
             Ok(None)
         });
-        if let Some(death) = outcome.await.with_context(|| tail(&log(&directory, &api_server)))? {
-            bail!(death);
+        if let Some(unexpected_exit) = outcome.await.with_context(|| tail(&log(&directory, &api_server)))? {
+            bail!(unexpected_exit);
         }
         let plane = Self {
             controller_manager: Mutex::default(),

@@ -59,7 +59,7 @@ async fn is_served(client: &Client, crd: &Value) -> Result<bool> {
 }
 
 /// Installs the operator, and writes a kubeconfig for its ServiceAccount. Returns that account's client, and the record of its requests.
-pub(crate) async fn and_sign_in(
+pub(crate) async fn with_service_account(
     cluster: &Connection,
     install: Install<'_>,
     kubeconfig: &Path,

@@ -12,10 +12,10 @@ use tokio::sync::oneshot;
 
 use crate::connection::Connection;
 use crate::ports::Port;
-use crate::running::{Body, Ports};
+use crate::running::{Execution, Ports};
 use crate::{Result, Running, install, logging, objects};
 
-pub(crate) enum Subject {
+pub(crate) enum Launched {
     InProcess(Box<Operator>),
     Program(PathBuf),
 }
@@ -24,7 +24,7 @@ pub(crate) enum Subject {
 #[must_use]
 pub struct Launch {
     cluster: Connection,
-    subject: Subject,
+    launched: Launched,
     flags: Vec<String>,
     variables: Vec<(String, String)>,
     wrap: Box<dyn FnOnce(Client) -> Client + Send>,
@@ -32,10 +32,10 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn new(cluster: Connection, subject: Subject) -> Self {
+    pub(crate) fn new(cluster: Connection, launched: Launched) -> Self {
         Self {
             cluster,
-            subject,
+            launched,
             flags: Vec::new(),
             variables: Vec::new(),
             wrap: Box::new(|client| client),
@@ -69,10 +69,10 @@ impl Launch {
 
     /// Installs the operator's CRDs, RBAC and webhooks, starts it as its ServiceAccount, and waits until it is ready.
     pub async fn start(self) -> Result<Running> {
-        let Self { cluster, subject, .. } = self;
-        let description = match &subject {
-            Subject::InProcess(operator) => kubewright::internal::describe(operator)?,
-            Subject::Program(program) => describe(program)?,
+        let Self { cluster, launched, .. } = self;
+        let description = match &launched {
+            Launched::InProcess(operator) => kubewright::internal::describe(operator)?,
+            Launched::Program(program) => describe(program)?,
         };
         let is_secure_flag = |flag: &String| flag == "--metrics-secure" || flag == "--metrics-secure=true";
         let is_secure_variable =
@@ -98,7 +98,7 @@ impl Launch {
                 objects::apply(&cluster.client(), &object, "").await?;
             }
         }
-        let (client, usage) = install::and_sign_in(&cluster, install, &kubeconfig).await?;
+        let (client, usage) = install::with_service_account(&cluster, install, &kubeconfig).await?;
 
         let mut flags = vec![
             format!("--health-probe-bind-address={}", ports.health.address()),
@@ -110,22 +110,22 @@ impl Launch {
                 .then(|| format!("--webhook-bind-address={}", ports.webhook.address())),
         );
         flags.extend(self.flags);
-        let body = match subject {
-            Subject::InProcess(mut operator) => {
+        let execution = match launched {
+            Launched::InProcess(mut operator) => {
                 logging::to_test_output();
-                let _timers = cluster.clock.govern(kubewright::internal::runtime(&mut operator));
+                let _timers = cluster.clock.attach(kubewright::internal::runtime(&mut operator));
                 let (stop, stopped) = oneshot::channel();
                 let task = tokio::spawn(operator.run((self.wrap)(client), flags, async { drop(stopped.await) }));
-                Body::Task {
+                Execution::Task {
                     task,
                     stop: Some(stop),
                     _timers,
                 }
             }
-            Subject::Program(program) => {
+            Launched::Program(program) => {
                 let log = File::create(kubeconfig.with_extension("log"))?;
                 let output = log.try_clone()?;
-                Body::Process(Supervised::spawn(program, |command| {
+                Execution::Process(Supervised::spawn(program, |command| {
                     let command = command.args(flags).env("KUBECONFIG", &kubeconfig).envs(self.variables);
                     if self.inherit_output {
                         command
@@ -135,7 +135,7 @@ impl Launch {
                 })?)
             }
         };
-        Running::new(body, ports, kubeconfig, usage, cluster).ready().await
+        Running::new(execution, ports, kubeconfig, usage, cluster).ready().await
     }
 }
 

@@ -59,13 +59,13 @@ pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> R
     let params = PatchParams::apply(MANAGER).force().validation_strict();
     let patch = Patch::Apply(object);
     Ok((
-        past_webhook_start(async || api.patch(name, &params, &patch).await).await?,
+        retry_until_webhooks_answer(async || api.patch(name, &params, &patch).await).await?,
         format!("{}/{name}", api.resource_url()),
     ))
 }
 
 /// Retries for a moment while a webhook cannot be called: the API server learns its address and CA through a watch.
-pub(crate) async fn past_webhook_start<T>(request: impl AsyncFn() -> kube::Result<T>) -> Result<T> {
+pub(crate) async fn retry_until_webhooks_answer<T>(request: impl AsyncFn() -> kube::Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match request().await {

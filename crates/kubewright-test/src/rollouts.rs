@@ -29,7 +29,7 @@ pub(crate) fn is_finished(kind: &str, object: &Value) -> bool {
         // A count of zero is left out.
         found == wanted || (found.is_null() && *wanted == 0)
     };
-    entries(&signs(kind, object)).all(holds)
+    entries(&finished_status(kind, object)).all(holds)
 }
 
 /// A JSON merge patch of the status.
@@ -51,12 +51,12 @@ pub(crate) fn finish(kind: &str, object: &Value) -> Value {
         "PersistentVolumeClaim" => json!({"accessModes": spec["accessModes"]}),
         _ => json!({}),
     };
-    json_patch::merge(&mut status, &signs(kind, object));
+    json_patch::merge(&mut status, &finished_status(kind, object));
     status
 }
 
 /// The members of the status by which it shows that the work is done.
-fn signs(kind: &str, object: &Value) -> Value {
+fn finished_status(kind: &str, object: &Value) -> Value {
     let spec = &object["spec"];
     let generation = &object["metadata"]["generation"];
     let counts = |names: &[&str], count: &Value| {

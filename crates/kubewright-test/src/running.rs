@@ -14,7 +14,7 @@ use crate::ports::Port;
 use crate::usage::Usage;
 use crate::{Request, Result, eventually};
 
-pub(crate) enum Body {
+pub(crate) enum Execution {
     Task {
         task: JoinHandle<Result<(), OperatorError>>,
         stop: Option<oneshot::Sender<()>>,
@@ -34,7 +34,7 @@ pub(crate) struct Ports {
 /// An operator that is running. Dropping it is a crash: nothing is drained or released.
 #[must_use = "the operator stops when this is dropped"]
 pub struct Running {
-    body: Body,
+    execution: Execution,
     /// How it ended, once that is known.
     ended: Option<Result<(), String>>,
     ports: Ports,
@@ -45,9 +45,15 @@ pub struct Running {
 }
 
 impl Running {
-    pub(crate) fn new(body: Body, ports: Ports, kubeconfig: PathBuf, usage: Usage, cluster: Connection) -> Self {
+    pub(crate) fn new(
+        execution: Execution,
+        ports: Ports,
+        kubeconfig: PathBuf,
+        usage: Usage,
+        cluster: Connection,
+    ) -> Self {
         Self {
-            body,
+            execution,
             ended: None,
             ports,
             kubeconfig,
@@ -58,15 +64,15 @@ impl Running {
 
     pub(crate) async fn ready(mut self) -> Result<Self> {
         let url = self.health_url() + "/readyz";
-        let ended = eventually(async || match self.ending().await? {
-            Some(ending) => Ok(Some(ending)),
+        let ended = eventually(async || match self.exit().await? {
+            Some(exit) => Ok(Some(exit)),
             None => get(&url).await.map(|_| None),
         });
         match ended
             .await
             .with_context(|| format!("the operator is not ready\n{}", self.tail()))?
         {
-            Some(ending) => bail!("the operator ended as it started: {}", ending.err().unwrap_or_default()),
+            Some(exit) => bail!("the operator ended as it started: {}", exit.err().unwrap_or_default()),
             None => Ok(self),
         }
     }
@@ -118,38 +124,38 @@ impl Running {
 
     /// Asks it to shut down, as SIGTERM does, without waiting.
     pub fn terminate(&mut self) -> Result<()> {
-        match &mut self.body {
-            Body::Task { stop, .. } => drop(stop.take()),
-            Body::Process(process) => process.terminate()?,
+        match &mut self.execution {
+            Execution::Task { stop, .. } => drop(stop.take()),
+            Execution::Process(process) => process.terminate()?,
         }
         Ok(())
     }
 
     /// Stops a program where it is, as a paused virtual machine would, or lets it go on.
     pub fn set_frozen(&self, frozen: bool) -> Result<()> {
-        match &self.body {
-            Body::Task { .. } => bail!("only a program can be frozen; start it with `Cluster::launch_program`"),
-            Body::Process(process) => Ok(process.set_frozen(frozen)?),
+        match &self.execution {
+            Execution::Task { .. } => bail!("only a program can be frozen; start it with `Cluster::launch_program`"),
+            Execution::Process(process) => Ok(process.set_frozen(frozen)?),
         }
     }
 
     /// Shuts it down and waits. It is an error if the operator does not end cleanly.
     pub async fn stop(&mut self) -> Result<()> {
         self.terminate()?;
-        let ending = eventually(async || self.ending().await?.context("the operator is still running")).await?;
-        ending.map_err(|cause| anyhow!("the operator failed: {cause}"))
+        let exit = eventually(async || self.exit().await?.context("the operator is still running")).await?;
+        exit.map_err(|cause| anyhow!("the operator failed: {cause}"))
     }
 
-    async fn ending(&mut self) -> Result<Option<Result<(), String>>> {
+    async fn exit(&mut self) -> Result<Option<Result<(), String>>> {
         let tail = || tail(&self.kubeconfig.with_extension("log"));
-        self.ended = match &mut self.body {
+        self.ended = match &mut self.execution {
             _ if self.ended.is_some() => self.ended.take(),
-            Body::Task { task, .. } if task.is_finished() => Some(match task.await {
+            Execution::Task { task, .. } if task.is_finished() => Some(match task.await {
                 Ok(ended) => ended.map_err(|error| error.to_string()),
                 Err(panic) => Err(panic.to_string()),
             }),
-            Body::Task { .. } => None,
-            Body::Process(process) => process.status()?.map(|status| {
+            Execution::Task { .. } => None,
+            Execution::Process(process) => process.status()?.map(|status| {
                 if status.success() {
                     Ok(())
                 } else {
@@ -167,13 +173,13 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        match &self.body {
-            Body::Task { task, .. } => task.abort(),
+        match &self.execution {
+            Execution::Task { task, .. } => task.abort(),
             // The harness shows this only if the test fails.
-            Body::Process(_) if self.ended != Some(Ok(())) && !self.tail().is_empty() => {
+            Execution::Process(_) if self.ended != Some(Ok(())) && !self.tail().is_empty() => {
                 eprintln!("The operator's log ends:\n{}", self.tail())
             }
-            Body::Process(_) => {}
+            Execution::Process(_) => {}
         }
     }
 }

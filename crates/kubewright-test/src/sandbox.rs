@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::connection::Connection;
-use crate::objects::{self, past_webhook_start};
+use crate::objects::{self, retry_until_webhooks_answer};
 use crate::stand_ins::{jobs, pods};
 use crate::{Clock, Result, eventually};
 
@@ -37,7 +37,7 @@ impl Sandbox {
             ..Namespace::default()
         };
         let created: Namespace =
-            past_webhook_start(async || api.create(&PostParams::default(), &namespace).await).await?;
+            retry_until_webhooks_answer(async || api.create(&PostParams::default(), &namespace).await).await?;
         Ok(Self {
             cluster,
             name: created.name_any(),
@@ -92,19 +92,22 @@ impl Sandbox {
     /// Changes an object by a JSON merge patch.
     pub async fn patch<K: Kind>(&self, name: &str, patch: Value) -> Result<K> {
         let ((api, name), patch) = (self.locate::<K>(name), Patch::Merge(patch));
-        decode(&past_webhook_start(async || api.patch(name, &PatchParams::default(), &patch).await).await?)
+        decode(&retry_until_webhooks_answer(async || api.patch(name, &PatchParams::default(), &patch).await).await?)
     }
 
     /// The same for its status, as in `{"status": {"phase": "Bound"}}`. It stands in for a controller that is not there.
     pub async fn patch_status<K: Kind>(&self, name: &str, patch: Value) -> Result<K> {
         let ((api, name), patch) = (self.locate::<K>(name), Patch::Merge(patch));
-        decode(&past_webhook_start(async || api.patch_status(name, &PatchParams::default(), &patch).await).await?)
+        decode(
+            &retry_until_webhooks_answer(async || api.patch_status(name, &PatchParams::default(), &patch).await)
+                .await?,
+        )
     }
 
     /// Starts to delete an object.
     pub async fn delete<K: Kind>(&self, name: &str) -> Result<()> {
         let (api, name) = self.locate::<K>(name);
-        past_webhook_start(async || api.delete(name, &DeleteParams::background()).await)
+        retry_until_webhooks_answer(async || api.delete(name, &DeleteParams::background()).await)
             .await
             .map(drop)
     }
@@ -112,7 +115,7 @@ impl Sandbox {
     /// The object, if it exists now.
     pub async fn get<K: Kind>(&self, name: &str) -> Result<Option<K>> {
         let (api, name) = self.locate::<K>(name);
-        past_webhook_start(async || api.get_opt(name).await)
+        retry_until_webhooks_answer(async || api.get_opt(name).await)
             .await?
             .as_ref()
             .map(decode)
@@ -192,13 +195,13 @@ impl Sandbox {
     /// Waits for a Job that is held, and lets its pods succeed until it is complete.
     pub async fn succeed_job(&self, name: &str) -> Result<()> {
         let (namespace, name) = self.split(name);
-        jobs::finish(&self.client(), namespace, name, jobs::Ending::Complete).await
+        jobs::finish(&self.client(), namespace, name, jobs::JobResult::Complete).await
     }
 
     /// Waits for a Job that is held, and fails it as if its retries were used up.
     pub async fn fail_job(&self, name: &str) -> Result<()> {
         let (namespace, name) = self.split(name);
-        jobs::finish(&self.client(), namespace, name, jobs::Ending::Failed).await
+        jobs::finish(&self.client(), namespace, name, jobs::JobResult::Failed).await
     }
 
     async fn wait<K: Kind>(&self, name: &str, holds: impl Fn(&Value) -> bool) -> Result<K> {

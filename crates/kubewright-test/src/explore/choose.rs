@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 
 use super::field::Field;
 use super::id::{Id, NEIGHBOUR};
-use super::player::Player;
-use super::rules::State;
+use super::rules::ClusterState;
+use super::runner::Runner;
 use super::step::{Action, Addition, Metadata, Step};
-use super::{spec_edits, tamper};
+use super::{drift, spec_edits};
 use crate::Result;
-use crate::wire::Fault;
+use crate::proxy::Fault;
 
 /// `None` if the kind of step that was drawn has nothing to work on.
-pub(super) fn step(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Result<Option<Step>> {
-    let target = random.choice(&player.setting.targets).cloned();
+pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) -> Result<Option<Step>> {
+    let target = random.choice(&runner.fixture.targets).cloned();
     let action = match random.u8(..100) {
-        _ if !player.absent.is_empty() && random.bool() => random
-            .choice(&player.absent)
+        _ if !runner.absent.is_empty() && random.bool() => random
+            .choice(&runner.absent)
             .map(|id| Action::Create { object: id.clone() }),
-        0..25 => target.map(|id| edit(player, id, random)).transpose()?.flatten(),
+        0..25 => target.map(|id| edit(runner, id, random)).transpose()?.flatten(),
         25..28 => target.map(|object| Action::Delete { object }),
         28..31 => target.map(|object| Action::Orphan { object }),
         31..34 => Some(Action::Backup),
@@ -34,7 +34,7 @@ pub(super) fn step(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> R
             let after = random.usize(..3);
             Action::Inject { fault, after }
         }),
-        _ => on_a_child(player, rest, random),
+        _ => on_a_child(runner, rest, random),
     };
     Ok(action.map(|action| Step {
         rush: match action {
@@ -46,26 +46,26 @@ pub(super) fn step(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> R
     }))
 }
 
-fn edit(player: &Player<'_>, object: Id, random: &mut Rng) -> Result<Option<Action>> {
-    let setting = player.setting;
-    let input = &player.inputs[&object];
-    if let Some(editor) = setting.plan.editors.get(object.kind()) {
+fn edit(runner: &Runner<'_>, object: Id, random: &mut Rng) -> Result<Option<Action>> {
+    let fixture = runner.fixture;
+    let input = &runner.inputs[&object];
+    if let Some(editor) = fixture.config.editors.get(object.kind()) {
         let patch = editor(input, random.u64(..))?;
         return Ok(Some(Action::Edit { object, patch }));
     }
-    let Some(schema) = setting.schemas.get(object.kind_name()) else {
+    let Some(schema) = fixture.schemas.get(object.kind_name()) else {
         return Ok(None);
     };
-    let spec = spec_edits::edited(schema, &input["spec"], &setting.samples[&object]["spec"], random);
+    let spec = spec_edits::edited(schema, &input["spec"], &fixture.samples[&object]["spec"], random);
     let mut patch = json!({"spec": spec_edits::merge_patch(&input["spec"], &spec)});
-    if setting.has_real_rollouts {
+    if fixture.has_real_rollouts {
         spec_edits::keep_numbers_small(&mut patch);
     }
     Ok(Some(Action::Edit { object, patch }))
 }
 
-fn on_a_child(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Option<Action> {
-    let marks = &player.setting.marks;
+fn on_a_child(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) -> Option<Action> {
+    let ownership = &runner.fixture.ownership;
     // A child with more fields has more that can go wrong, so each field has the same chance.
     let children = rest
         .record
@@ -75,22 +75,22 @@ fn on_a_child(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Option
     let mut fields: Vec<(&Id, &Value, Field)> = Vec::new();
     for (id, child) in children {
         let declared = rest.record.ever_declared.get(id).cloned();
-        let declared: BTreeSet<Field> = declared.unwrap_or_else(|| Field::applied_by(&marks.operator, child));
+        let declared: BTreeSet<Field> = declared.unwrap_or_else(|| Field::applied_by(&ownership.operator, child));
         let present = declared.into_iter().filter(|field| field.get(child).is_some());
         fields.extend(present.map(|field| (id, &**child, field)));
     }
     let (id, child, field) = random.choice(fields)?;
     let object = id.clone();
     // Kubernetes holds a claim for as long as a pod uses it.
-    let can_go = !player.setting.has_real_rollouts || id.kind() != "PersistentVolumeClaim";
+    let can_go = !runner.fixture.has_real_rollouts || id.kind() != "PersistentVolumeClaim";
     match random.u8(..100) {
         // The rest of an ensured child is not the operator's to put back.
         0..52 if rest.record.ensured.contains(id) && !field.starts_with(&["metadata"]) => None,
-        0..28 if !marks.is_about_ownership(&field) => {
+        0..28 if !ownership.is_about_ownership(&field) => {
             let field = random
                 .choice(field.keys())
                 .map_or(field.clone(), |key| field.member(&key));
-            let to = tamper::other_value(id.kind(), field.get(child)?)?;
+            let to = drift::other_value(id.kind(), field.get(child)?)?;
             Some(Action::Change { object, field, to })
         }
         // Its reference has the Target's uid, which another run of these steps would not have.
@@ -102,7 +102,7 @@ fn on_a_child(player: &Player<'_>, rest: &State<'_>, random: &mut Rng) -> Option
             Some(Action::Replace { object, force })
         }
         86..93 => {
-            let to = match player.view.site.is_everywhere || random.bool() {
+            let to = match runner.view.scope.is_cluster_wide || random.bool() {
                 true => Id::new(id.kind_name(), id.namespace(), &format!("{}-copy", id.name())),
                 false => Id::new(id.kind_name(), Some(NEIGHBOUR), id.name()),
             };

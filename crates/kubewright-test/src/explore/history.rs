@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::choose;
 use super::id::Id;
-use super::player::{Inputs, Player, Setting};
 use super::record::Record;
-use super::rules::{self, Problem, State, Violation, problem};
-use super::site::name_of;
+use super::rules::{self, ClusterState, Problem, Violation, problem};
+use super::runner::{Fixture, Inputs, Runner};
+use super::scope::name_of;
 use super::step::Step;
 use super::view::View;
 use crate::Result;
@@ -18,7 +18,7 @@ use crate::Result;
 /// How many steps may be drawn for each one that has an effect.
 const DRAWS: usize = 30;
 /// Kubernetes puts these into every namespace.
-const FURNITURE: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
+const IN_EVERY_NAMESPACE: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
 
 #[derive(Clone, Copy)]
 pub(super) enum Script<'a> {
@@ -34,14 +34,14 @@ pub(super) struct Failure {
     pub(super) violation: Violation,
 }
 
-/// Leaves the site as empty as it found it.
-pub(super) async fn play(setting: &Setting<'_>, view: &mut View, script: Script<'_>) -> Result<Option<Failure>> {
+/// Leaves the scope as empty as it found it.
+pub(super) async fn run(fixture: &Fixture<'_>, view: &mut View, script: Script<'_>) -> Result<Option<Failure>> {
     let mut steps = Vec::new();
-    let mut player = Player::new(setting, view);
-    let result = player.play(script, &mut steps).await;
-    let tidied = player.tidy_up().await;
+    let mut runner = Runner::new(fixture, view);
+    let result = runner.run(script, &mut steps).await;
+    let cleaned = runner.clean_up().await;
     match result.map_err(|error| error.downcast()) {
-        Ok(()) => tidied.map(|()| None),
+        Ok(()) => cleaned.map(|()| None),
         Err(Ok(violation)) => Ok(Some(Failure { steps, violation })),
         Err(Err(error)) => Err(error),
     }
@@ -52,25 +52,25 @@ pub(super) enum Survey {
     /// The operator has come to watch these kinds, at a site or from its own CRDs, and they are not observed yet.
     MoreKinds(Vec<CacheContents>),
     /// All that was made is in the sandbox.
-    StaysAtHome,
-    GoesOutside,
+    InSandbox,
+    BeyondSandbox,
 }
 
 /// Installs the samples alone, which must become ready.
-pub(super) async fn survey(setting: &Setting<'_>, view: &mut View) -> Result<Survey> {
-    let mut player = Player::new(setting, view);
-    let installed = player.install(&setting.samples).await;
-    let caches = player.replicas.leader().and_then(|leader| leader.probe.caches());
+pub(super) async fn survey(fixture: &Fixture<'_>, view: &mut View) -> Result<Survey> {
+    let mut runner = Runner::new(fixture, view);
+    let installed = runner.install(&fixture.samples).await;
+    let caches = runner.replicas.leader().and_then(|leader| leader.probe.caches());
     let mut unobserved = caches.unwrap_or_default();
-    unobserved.retain(|cache| name_of(&setting.kinds, &cache.kind).is_empty());
-    player.tidy_up().await?;
+    unobserved.retain(|cache| name_of(&fixture.kinds, &cache.kind).is_empty());
+    runner.clean_up().await?;
     let state = installed?;
     if !unobserved.is_empty() {
         return Ok(Survey::MoreKinds(unobserved));
     }
-    player.judge("the samples become ready", state.unready())?;
+    runner.check("the samples become ready", state.unready())?;
     ensure!(
-        !setting.targets.is_empty() || !state.record.children.is_empty(),
+        !fixture.targets.is_empty() || !state.record.children.is_empty(),
         "there is no Target and no child, so there is nothing to explore; give `sample` a Target"
     );
     let Record {
@@ -81,21 +81,21 @@ pub(super) async fn survey(setting: &Setting<'_>, view: &mut View) -> Result<Sur
     let mut written = children
         .iter()
         .chain(ever_declared.keys())
-        .chain(setting.samples.keys());
-    let stays_at_home = written.all(|id| player.view.site.houses(id));
-    Ok(if stays_at_home {
-        Survey::StaysAtHome
+        .chain(fixture.samples.keys());
+    let is_in_sandbox = written.all(|id| runner.view.scope.is_in_its_namespaces(id));
+    Ok(if is_in_sandbox {
+        Survey::InSandbox
     } else {
-        Survey::GoesOutside
+        Survey::BeyondSandbox
     })
 }
 
-impl<'a> Player<'a> {
-    async fn play(&mut self, script: Script<'_>, done: &mut Vec<Step>) -> Result<()> {
+impl<'a> Runner<'a> {
+    async fn run(&mut self, script: Script<'_>, done: &mut Vec<Step>) -> Result<()> {
         let outside = self.outside();
-        let rest = self.install(&self.setting.samples).await?;
+        let rest = self.install(&self.fixture.samples).await?;
         match script {
-            Script::Seed(seed) => self.improvise(Rng::with_seed(seed), rest, done).await?,
+            Script::Seed(seed) => self.take_random_steps(Rng::with_seed(seed), rest, done).await?,
             Script::Trial(steps) => {
                 for step in steps {
                     self.take(step.clone(), done).await?;
@@ -103,32 +103,37 @@ impl<'a> Player<'a> {
             }
             Script::Replay(steps) => self.replay(steps, done).await?,
         }
-        let mut ends = vec![(rules::FRESH, self.come_to_rest().await?)];
+        let mut ends = vec![(rules::FRESH, self.converge().await?)];
         self.check_restart().await?;
         if !self.state().unready().is_empty() && self.revert_all().await? {
-            ends.push((rules::RECOVERS, self.come_to_rest().await?));
+            ends.push((rules::RECOVERS, self.converge().await?));
         }
         self.check_deletion(&outside).await?;
         for (rule, (inputs, end)) in ends {
-            self.tidy_up().await?;
+            self.clean_up().await?;
             let fresh = self.install(&inputs).await?;
-            self.judge(rule, differences(&end, &fresh))?;
+            self.check(rule, differences(&end, &fresh))?;
         }
         Ok(())
     }
 
-    async fn install(&mut self, inputs: &Inputs) -> Result<State<'a>> {
+    async fn install(&mut self, inputs: &Inputs) -> Result<ClusterState<'a>> {
         self.inputs = inputs.clone();
         self.checks_invariants = true;
-        for id in &self.setting.order {
+        for id in &self.fixture.order {
             self.create_input(id).await?;
         }
         self.settle().await?;
         Ok(self.state())
     }
 
-    async fn improvise(&mut self, mut random: Rng, mut rest: State<'a>, done: &mut Vec<Step>) -> Result<()> {
-        for _ in 0..self.setting.plan.steps {
+    async fn take_random_steps(
+        &mut self,
+        mut random: Rng,
+        mut rest: ClusterState<'a>,
+        done: &mut Vec<Step>,
+    ) -> Result<()> {
+        for _ in 0..self.fixture.config.steps {
             // Each step has its own numbers, so that one more draw for it does not change the later ones.
             let mut random = random.fork();
             for _ in 0..DRAWS {
@@ -175,18 +180,18 @@ impl<'a> Player<'a> {
     }
 
     /// Brings back the Targets that are absent, and ends the faults.
-    async fn come_to_rest(&mut self) -> Result<(Inputs, State<'a>)> {
+    async fn converge(&mut self) -> Result<(Inputs, ClusterState<'a>)> {
         for id in self.absent.clone() {
             self.create_again(&id).await?;
         }
         self.settle().await?;
-        self.replicas.wire.traffic.lock().armed = None;
+        self.replicas.proxy.traffic.lock().armed = None;
         Ok((self.inputs.clone(), self.state()))
     }
 
     async fn revert_all(&mut self) -> Result<bool> {
         let mut any = false;
-        for id in &self.setting.targets {
+        for id in &self.fixture.targets {
             any |= self.revert(id).await?;
         }
         Ok(any)
@@ -202,25 +207,25 @@ impl<'a> Player<'a> {
         // A write that changed only what is ignored is excused. One that changed nothing is not.
         let is_excused = |written: &&String| {
             let mut made = changes.iter().filter(|change| change.starts_with(*written)).peekable();
-            made.peek().is_some() && made.all(|change| self.setting.plan.options.ignores(change))
+            made.peek().is_some() && made.all(|change| self.fixture.config.options.ignores(change))
         };
         let writes = self.recent_writes.iter().filter(|written| !is_excused(written));
-        let writes = writes.map(|place| problem(place, "was written"));
-        self.judge(rules::RESTART, writes.collect())
+        let writes = writes.map(|path| problem(path, "was written"));
+        self.check(rules::RESTART, writes.collect())
     }
 
     async fn check_deletion(&mut self, outside_before: &Value) -> Result<()> {
-        if self.setting.targets.is_empty() {
+        if self.fixture.targets.is_empty() {
             return Ok(());
         }
         let before = self.state();
         self.delete_targets().await?;
-        for id in &self.setting.targets {
-            self.see_off(id).await?;
+        for id in &self.fixture.targets {
+            self.wait_for_deletion(id).await?;
         }
-        let leftovers = |player: &Self| {
-            let mut left = player.state().leftovers(&before);
-            let outside = player.outside();
+        let leftovers = |runner: &Self| {
+            let mut left = runner.state().leftovers(&before);
+            let outside = runner.outside();
             if outside != *outside_before {
                 left.push(problem("outside", format!("is {outside}, and was {outside_before}")));
             }
@@ -230,7 +235,7 @@ impl<'a> Player<'a> {
     }
 
     async fn delete_targets(&mut self) -> Result<()> {
-        for id in &self.setting.targets {
+        for id in &self.fixture.targets {
             self.absent.insert(id.clone());
             self.delete(id, "Background").await?;
         }
@@ -238,23 +243,24 @@ impl<'a> Player<'a> {
     }
 
     fn outside(&self) -> Value {
-        let outside = self.setting.plan.options.outside.as_ref();
-        outside.map_or(Value::Null, |state| state(&self.view.site.home))
+        let outside = self.fixture.config.options.outside.as_ref();
+        outside.map_or(Value::Null, |state| state(&self.view.scope.sandbox))
     }
 
     /// Removes all that the history has made, and forgets it.
-    async fn tidy_up(&mut self) -> Result<()> {
+    async fn clean_up(&mut self) -> Result<()> {
         self.checks_invariants = false;
         // A cleanup that is cut short would leave something outside for the next history to meet.
-        let mut targets = self.setting.targets.iter().filter_map(|id| self.view.objects.get(id));
+        let mut targets = self.fixture.targets.iter().filter_map(|id| self.view.objects.get(id));
         if targets.any(|target| !target["metadata"]["finalizers"].is_null()) {
             // If that breaks a rule, the history has broken it already.
             let _ = self.delete_targets().await;
         }
         self.stop_operator().await?;
         let is_ours = |id: &&Id| {
-            let is_housed = self.view.site.houses(id) && !FURNITURE.contains(&(id.kind(), id.name()));
-            is_housed || self.record.children.contains(id) || self.created.contains(id)
+            let is_in_a_sandbox =
+                self.view.scope.is_in_its_namespaces(id) && !IN_EVERY_NAMESPACE.contains(&(id.kind(), id.name()));
+            is_in_a_sandbox || self.record.children.contains(id) || self.created.contains(id)
         };
         let all: Vec<Id> = self.view.objects.keys().filter(is_ours).cloned().collect();
         self.destroy(&all).await?;
@@ -266,13 +272,13 @@ impl<'a> Player<'a> {
 }
 
 /// A spec that cannot become ready leaves the children of an earlier one, so those are not compared.
-fn differences(end: &State<'_>, fresh: &State<'_>) -> Vec<Problem> {
+fn differences(end: &ClusterState<'_>, fresh: &ClusterState<'_>) -> Vec<Problem> {
     match (end.unready(), fresh.unready()) {
-        (here, there) if here.is_empty() && there.is_empty() => end.beside(fresh),
+        (here, there) if here.is_empty() && there.is_empty() => end.differences_from(fresh),
         (here, there) if there.is_empty() => here,
         (here, there) if here.is_empty() => {
             let reworded =
-                |it: Problem| problem(it.place, format!("is Ready, but after a fresh install it {}", it.what));
+                |it: Problem| problem(it.path, format!("is Ready, but after a fresh install it {}", it.what));
             there.into_iter().map(reworded).collect()
         }
         _ => Vec::new(),

@@ -1,27 +1,27 @@
 //! Random histories of what people, controllers and faults do around an operator.
 //!
-//! `campaign` runs many histories, and shrinks one that fails. `history` is the course of one: `choose` draws each
+//! `search` runs many histories, and shrinks one that fails. `history` is the course of one: `choose` draws each
 //! `step`, `perform` carries it out, `settle` waits for the operator, and `rules` judges what there is then.
 
-mod campaign;
 mod choose;
+mod config;
+mod drift;
 mod field;
 mod history;
 mod id;
-mod marks;
+mod ownership;
 mod perform;
-mod plan;
-mod player;
 mod record;
 mod replicas;
 mod report;
 mod rules;
+mod runner;
+mod scope;
+mod search;
 mod settle;
-mod site;
 mod snapshot;
 mod spec_edits;
 mod step;
-mod tamper;
 mod view;
 
 use std::ops::Range;
@@ -29,7 +29,7 @@ use std::ops::Range;
 use kubewright::{Kind, Operator};
 use serde_json::{Value, json};
 
-use self::plan::Plan;
+use self::config::Config;
 pub use self::snapshot::Snapshot;
 use crate::options::{Options, option_methods};
 use crate::{Cluster, Result};
@@ -58,7 +58,7 @@ use crate::{Cluster, Result};
 /// ```
 #[must_use]
 pub struct Explore {
-    plan: Plan,
+    config: Config,
 }
 
 impl Explore {
@@ -67,17 +67,17 @@ impl Explore {
     /// If the cluster [simulates pods](Cluster::simulate_pods), workloads roll out through Kubernetes' controllers.
     /// Otherwise those are turned off and the status is written for them, which is several times quicker.
     pub fn new(cluster: &Cluster, operator: impl Fn() -> Operator + 'static) -> Self {
-        let plan = Plan::new(Options::new(cluster, operator));
-        Self { plan }
+        let config = Config::new(Options::new(cluster, operator));
+        Self { config }
     }
 
     /// Adds the documents of a YAML or JSON text: Targets, and whatever they need to become ready.
     pub fn sample(mut self, text: &str) -> Self {
-        self.plan.samples.push(text.to_owned());
+        self.config.samples.push(text.to_owned());
         self
     }
 
-    option_methods!(plan.options);
+    option_methods!(config.options);
 
     /// Makes the edits of this kind, in place of the CRD's schema. `edit` also gets a random number to choose by.
     pub fn edits<K: Kind>(mut self, edit: impl Fn(&mut K, u64) + 'static) -> Self {
@@ -87,36 +87,36 @@ impl Explore {
             edit(&mut object, random);
             Ok(spec_edits::merge_patch(&before, &json!(object)))
         };
-        self.plan.editors.insert(K::kind(&()).into_owned(), Box::new(patch));
+        self.config.editors.insert(K::kind(&()).into_owned(), Box::new(patch));
         self
     }
 
     /// Adds a rule that must hold at every moment. It is checked after each change to an object. Changes to one kind are
     /// seen in their order, but those to two kinds may not be.
     pub fn invariant(mut self, name: &str, holds: impl Fn(&Snapshot<'_>) -> Result<()> + 'static) -> Self {
-        self.plan.invariants.push((name.to_owned(), Box::new(holds)));
+        self.config.invariants.push((name.to_owned(), Box::new(holds)));
         self
     }
 
     /// One history is run for each seed. The default is `0..16`, and `cargo xtask explore` overrides it.
     pub fn seeds(mut self, seeds: Range<u64>) -> Self {
-        self.plan.seeds = seeds;
+        self.config.seeds = seeds;
         self
     }
 
     /// How many steps a history has. The default is 10.
     pub fn steps(mut self, steps: usize) -> Self {
-        self.plan.steps = steps;
+        self.config.steps = steps;
         self
     }
 
     /// Runs the histories, and fails at the first that breaks a rule. The operator's log is not shown.
     pub async fn run(self) -> Result<()> {
-        campaign::run(&self.plan).await
+        search::run(&self.config).await
     }
 
     /// Runs the one history that a failure printed, with the operator's log. It also fails if a step no longer does anything.
     pub async fn replay(self, steps: &str) -> Result<()> {
-        campaign::replay(&self.plan, &step::parse(steps)?).await
+        search::replay(&self.config, &step::parse(steps)?).await
     }
 }

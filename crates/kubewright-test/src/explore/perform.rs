@@ -7,35 +7,35 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::drift::exported;
 use super::id::{Id, NEIGHBOUR, Objects, is_terminating};
-use super::player::{Backup, Player};
 use super::replicas::new_lease_name;
 use super::rules::{self, problem};
-use super::site::Answer;
+use super::runner::{Backup, Runner};
+use super::scope::Response;
 use super::step::Action;
-use super::tamper::exported;
-use super::{marks, spec_edits};
+use super::{ownership, spec_edits};
 use crate::Result;
-use crate::wire::When;
+use crate::proxy::When;
 
 /// A write by hand is tried this often while the operator keeps changing the same child.
 const ATTEMPTS: usize = 10;
 
-impl Player<'_> {
+impl Runner<'_> {
     /// Returns whether the action had an effect.
     pub(super) async fn perform(&mut self, action: &Action) -> Result<bool> {
         match action {
             Action::Edit { object, patch } => return self.edit(object, patch).await,
-            Action::Delete { object } if self.inputs.contains_key(object) && !self.setting.targets.contains(object) => {
+            Action::Delete { object } if self.inputs.contains_key(object) && !self.fixture.targets.contains(object) => {
                 bail!("{object} is neither a Target nor a child")
             }
             Action::Delete { object } => {
-                if self.setting.targets.contains(object) {
+                if self.fixture.targets.contains(object) {
                     self.absent.insert(object.clone());
                 }
                 return self.delete(object, "Background").await;
             }
-            Action::Orphan { object } if !self.setting.targets.contains(object) => bail!("{object} is no Target"),
+            Action::Orphan { object } if !self.fixture.targets.contains(object) => bail!("{object} is no Target"),
             Action::Orphan { object } => return self.orphan(object).await,
             Action::Create { object } if self.absent.contains(object) => self.create_again(object).await?,
             Action::Create { .. } => return Ok(false),
@@ -43,20 +43,20 @@ impl Player<'_> {
             Action::Restore => return self.restore().await,
             Action::Change { object, field, to } => {
                 let change = |child: &mut Value| field.get_mut(child).map(|value| *value = to.clone());
-                return self.tamper(object, "kubectl-edit", change).await;
+                return self.update(object, "kubectl-edit", change).await;
             }
             Action::Remove { object, field } => {
                 return self
-                    .tamper(object, "kubectl-edit", |it| field.remove(it).map(drop))
+                    .update(object, "kubectl-edit", |it| field.remove(it).map(drop))
                     .await;
             }
-            Action::Add { object, what } => return self.tamper(object, "injector", |it| what.add_to(it)).await,
+            Action::Add { object, what } => return self.update(object, "injector", |it| what.add_to(it)).await,
             Action::Strip { object, what } => {
                 let strip = |child: &mut Value| {
                     what.strip_from(child);
                     Some(())
                 };
-                return self.tamper(object, "kubectl-patch", strip).await;
+                return self.update(object, "kubectl-patch", strip).await;
             }
             Action::Replace { object, force } => return self.replace(object, *force).await,
             Action::Copy { object, to } => return self.copy(object, to).await,
@@ -65,7 +65,7 @@ impl Player<'_> {
                     return Ok(false);
                 };
                 leader.crash.happen();
-                self.replicas.reap(&self.view.site).await?;
+                self.replicas.remove_exited(&self.view.scope).await?;
             }
             Action::Restart => return self.shut_leader_down().await,
             Action::ChangeLeader => {
@@ -77,7 +77,7 @@ impl Player<'_> {
                 return self.shut_leader_down().await;
             }
             Action::Inject { fault, after } => {
-                self.replicas.wire.traffic.lock().armed = Some((*fault, When::After(*after)));
+                self.replicas.proxy.traffic.lock().armed = Some((*fault, When::After(*after)));
             }
         }
         Ok(true)
@@ -93,15 +93,15 @@ impl Player<'_> {
             return Ok(false);
         }
         // The spec must do for a fresh install too, which a rule for updates alone would not show.
-        let trial = self.view.site.send(Method::POST, id, "?dryRun=All", &input).await?;
-        if matches!(trial, Answer::Refused(_)) {
+        let trial = self.view.scope.send(Method::POST, id, "?dryRun=All", &input).await?;
+        if matches!(trial, Response::Refused(_)) {
             return Ok(false);
         }
         if !self.absent.contains(id) {
             let answer = self
                 .write(Method::PATCH, id, "?fieldManager=kubectl-patch", patch)
                 .await?;
-            if !matches!(answer, Answer::Done(_)) {
+            if !matches!(answer, Response::Done(_)) {
                 return Ok(false);
             }
         }
@@ -111,7 +111,7 @@ impl Player<'_> {
 
     /// Gives a Target its sample's spec again. Returns false if it has that, or if admission does not let it go back.
     pub(super) async fn revert(&mut self, id: &Id) -> Result<bool> {
-        let patch = spec_edits::merge_patch(&self.inputs[id], &self.setting.samples[id]);
+        let patch = spec_edits::merge_patch(&self.inputs[id], &self.fixture.samples[id]);
         let was_absent = self.absent.remove(id);
         let reverted = self.edit(id, &patch).await;
         self.absent.extend(was_absent.then(|| id.clone()));
@@ -119,22 +119,22 @@ impl Player<'_> {
     }
 
     /// Waits for a deleted Target to go. Its spec may hold it on purpose, so that is reverted if it stays.
-    pub(super) async fn see_off(&mut self, id: &Id) -> Result<()> {
+    pub(super) async fn wait_for_deletion(&mut self, id: &Id) -> Result<()> {
         if self.view.objects.contains_key(id) {
             self.settle().await?;
         }
         if self.view.objects.contains_key(id) && self.revert(id).await? {
             self.settle().await?;
         }
-        let left = |player: &Self| {
-            let finalizers = player.view.objects.get(id).map(|it| &it["metadata"]["finalizers"]);
+        let left = |runner: &Self| {
+            let finalizers = runner.view.objects.get(id).map(|it| &it["metadata"]["finalizers"]);
             Vec::from_iter(finalizers.map(|names| problem(id, format!("is held by {names}"))))
         };
         self.require(rules::NOTHING_LEFT, left).await
     }
 
     pub(super) async fn create_again(&mut self, id: &Id) -> Result<()> {
-        self.see_off(id).await?;
+        self.wait_for_deletion(id).await?;
         self.create_input(id).await
     }
 
@@ -149,9 +149,9 @@ impl Player<'_> {
         }
         let children = Vec::from_iter(state.children_of(target));
         // An operator that misses the deletion can tell its kind only by the references that the children have lost.
-        if children.iter().all(|(_, child)| marks::controller(child).is_none()) {
-            self.replicas.wire.traffic.lock().armed = None;
-            let lag_ends = self.replicas.wire.traffic.lock().busy_until;
+        if children.iter().all(|(_, child)| ownership::controller(child).is_none()) {
+            self.replicas.proxy.traffic.lock().armed = None;
+            let lag_ends = self.replicas.proxy.traffic.lock().busy_until;
             self.wait_for("the watches are prompt again", |_| Some(Instant::now()) > lag_ends)
                 .await?;
             self.settle().await?;
@@ -162,15 +162,15 @@ impl Player<'_> {
         }
         self.absent.insert(id.clone());
         self.delete(id, "Orphan").await?;
-        self.see_off(id).await?;
+        self.wait_for_deletion(id).await?;
         self.record.protected = protected;
         Ok(true)
     }
 
-    /// Whether each child has a mark that outlasts its references.
+    /// Whether each child has an annotation that outlasts its references.
     fn children_would_be_known(&self, objects: &Objects) -> bool {
         let mut children = self.record.children.iter().filter_map(|id| objects.get(id));
-        children.all(|child| self.setting.marks.has_an_annotation(child))
+        children.all(|child| self.fixture.ownership.has_an_annotation(child))
     }
 
     fn back_up(&self) -> Backup {
@@ -192,17 +192,17 @@ impl Player<'_> {
         let lost = Vec::from_iter(self.record.children.iter().chain(self.inputs.keys()).cloned());
         self.destroy(&lost).await?;
         self.record.last_applied.clear();
-        self.absent = self.setting.targets.iter().cloned().collect();
+        self.absent = self.fixture.targets.iter().cloned().collect();
         self.inputs = backup.inputs;
         let mut objects = Vec::from_iter(&backup.objects);
-        let place = |id: &Id| self.setting.order.iter().position(|sample| sample == id);
+        let place = |id: &Id| self.fixture.order.iter().position(|sample| sample == id);
         objects.sort_by_key(|(id, _)| (id.kind() != "Namespace", place(id).unwrap_or(usize::MAX)));
         for (id, object) in objects {
             match self.create(id, "velero-server", &exported(id.kind(), object)).await? {
-                Answer::Done(stored) if self.inputs.contains_key(id) => self.record.protect(id, &stored),
-                Answer::Done(stored) => self.record.another_wrote(id, &stored, &self.setting.marks),
+                Response::Done(stored) if self.inputs.contains_key(id) => self.record.protect(id, &stored),
+                Response::Done(stored) => self.record.another_wrote(id, &stored, &self.fixture.ownership),
                 // A real tool also skips what it cannot restore.
-                Answer::Conflict | Answer::Refused(_) => continue,
+                Response::Conflict | Response::Refused(_) => continue,
             }
             self.absent.remove(id);
         }
@@ -210,28 +210,28 @@ impl Player<'_> {
     }
 
     /// Reads a child, changes it and writes it back, as `kubectl edit` does.
-    async fn tamper(&mut self, id: &Id, manager: &str, change: impl Fn(&mut Value) -> Option<()>) -> Result<bool> {
+    async fn update(&mut self, id: &Id, manager: &str, change: impl Fn(&mut Value) -> Option<()>) -> Result<bool> {
         for _ in 0..ATTEMPTS {
             let Some(old) = self.view.objects.get(id).cloned() else {
                 break;
             };
             let mut new = Value::clone(&old);
-            if change(&mut new).is_none() || new == *old || !self.setting.marks.has_any(&new) {
+            if change(&mut new).is_none() || new == *old || !self.fixture.ownership.has_any(&new) {
                 break;
             }
             match self
                 .write(Method::PUT, id, &format!("?fieldManager={manager}"), &new)
                 .await?
             {
-                Answer::Done(stored) => {
-                    self.record.another_wrote(id, &stored, &self.setting.marks);
+                Response::Done(stored) => {
+                    self.record.another_wrote(id, &stored, &self.fixture.ownership);
                     return Ok(true);
                 }
-                Answer::Conflict => {
+                Response::Conflict => {
                     let has_moved_on = |it: &Self| it.view.objects.get(id).is_none_or(|now| !Arc::ptr_eq(now, &old));
                     self.wait_for("the watch shows the other write", has_moved_on).await?;
                 }
-                Answer::Refused(_) => break,
+                Response::Refused(_) => break,
             }
         }
         Ok(false)
@@ -245,7 +245,7 @@ impl Player<'_> {
         let mut file = exported(id.kind(), saved.unwrap_or(&live));
         let references = &live["metadata"]["ownerReferences"];
         json_patch::merge(&mut file, &json!({"metadata": {"ownerReferences": references}}));
-        if !self.setting.marks.has_any(&file) {
+        if !self.fixture.ownership.has_any(&file) {
             return Ok(false);
         }
         // What comes back may be just what an earlier spec declared, and then it needs no apply.
@@ -257,11 +257,11 @@ impl Player<'_> {
                 child["metadata"]["resourceVersion"] = version;
                 Some(())
             };
-            return self.tamper(id, "kubectl-replace", overwrite).await;
+            return self.update(id, "kubectl-replace", overwrite).await;
         }
         self.delete(id, "Background").await?;
-        if let Answer::Done(stored) = self.create(id, "kubectl-replace", &file).await? {
-            self.record.another_wrote(id, &stored, &self.setting.marks);
+        if let Response::Done(stored) = self.create(id, "kubectl-replace", &file).await? {
+            self.record.another_wrote(id, &stored, &self.fixture.ownership);
         }
         Ok(true)
     }
@@ -275,7 +275,7 @@ impl Player<'_> {
             self.stop_operator().await?;
             self.replicas.watch_neighbour = true;
         }
-        let Answer::Done(copy) = self.create(to, "replicator", &exported(id.kind(), &original)).await? else {
+        let Response::Done(copy) = self.create(to, "replicator", &exported(id.kind(), &original)).await? else {
             return Ok(false);
         };
         self.record.protect(to, &copy);

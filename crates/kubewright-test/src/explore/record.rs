@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::field::Field;
 use super::id::{Id, meta};
-use super::marks::Marks;
+use super::ownership::Ownership;
 use super::step::Addition;
-use crate::wire::{How, Written};
+use crate::proxy::{Verb, Written};
 
 #[derive(Clone, Default)]
 pub(super) struct Record {
@@ -17,7 +17,7 @@ pub(super) struct Record {
     /// Those of them that it does not keep as it declared them.
     pub(super) ensured: BTreeSet<Id>,
     /// What it has written the status of.
-    pub(super) reporters: BTreeSet<Id>,
+    pub(super) status_written: BTreeSet<Id>,
     /// Every field that it has applied, and can be expected to remember.
     pub(super) ever_declared: BTreeMap<Id, BTreeSet<Field>>,
     /// Each object as the operator's last apply left it.
@@ -25,13 +25,13 @@ pub(super) struct Record {
     /// The objects that must not be deleted, by uid.
     pub(super) protected: BTreeMap<String, Id>,
     /// The objects that the history itself has deleted, by uid.
-    pub(super) given_up: BTreeSet<String>,
+    pub(super) deleted_by_test: BTreeSet<String>,
     /// What others have added to each child, and that child's uid.
     pub(super) additions: BTreeMap<Id, (String, Vec<Addition>)>,
 }
 
 impl Record {
-    pub(super) fn operator_wrote(&mut self, id: &Id, write: Written, marks: &Marks) {
+    pub(super) fn operator_wrote(&mut self, id: &Id, write: Written, ownership: &Ownership) {
         // Removing a CRD would end the watch of its kind, so it stays from one history to the next.
         if id.kind() == "CustomResourceDefinition" {
             return;
@@ -39,11 +39,11 @@ impl Record {
         if write.has_created {
             self.children.insert(id.clone());
         }
-        match (write.how, write.subresource.as_deref()) {
-            (_, Some("status")) => drop(self.reporters.insert(id.clone())),
-            (How::Ensure, None) => drop(self.ensured.insert(id.clone())),
-            (How::Apply, None) => {
-                let fields = Field::applied_by(&marks.operator, &write.response);
+        match (write.verb, write.subresource.as_deref()) {
+            (_, Some("status")) => drop(self.status_written.insert(id.clone())),
+            (Verb::Ensure, None) => drop(self.ensured.insert(id.clone())),
+            (Verb::Apply, None) => {
+                let fields = Field::applied_by(&ownership.operator, &write.response);
                 self.ever_declared.entry(id.clone()).or_default().extend(fields);
                 self.last_applied.insert(id.clone(), write.response);
             }
@@ -51,13 +51,13 @@ impl Record {
         }
     }
 
-    pub(super) fn another_wrote(&mut self, id: &Id, child: &Value, marks: &Marks) {
+    pub(super) fn another_wrote(&mut self, id: &Id, child: &Value, ownership: &Ownership) {
         let present = Addition::ALL.into_iter().filter(|it| it.field().get(child).is_some());
         let additions = (meta(child, "uid").to_owned(), present.collect());
         self.additions.insert(id.clone(), additions);
-        // With its outline gone, only `managedFields` can tell the operator what it once declared.
-        if !marks.has_an_outline(child) {
-            let still_known = Field::applied_by(&marks.operator, child);
+        // With the annotation `declared` gone, only `managedFields` can tell the operator what it once declared.
+        if !ownership.lists_declared_fields(child) {
+            let still_known = Field::applied_by(&ownership.operator, child);
             self.ever_declared.insert(id.clone(), still_known);
         }
     }

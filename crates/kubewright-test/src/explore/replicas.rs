@@ -8,28 +8,28 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::rules::{QUIET, Violation};
-use super::site::Site;
-use crate::rig::{Replica, Rig};
-use crate::wire::Wire;
+use super::scope::Scope;
+use crate::installed::{InstalledOperator, Replica};
+use crate::proxy::Proxy;
 use crate::{Clock, Result};
 
 pub(super) struct Replicas<'a> {
-    rig: &'a Rig<'a>,
+    installed: &'a InstalledOperator<'a>,
     clock: Clock,
-    pub(super) wire: Arc<Wire>,
+    pub(super) proxy: Arc<Proxy>,
     running: Vec<Replica>,
     /// The name of the Lease, once there are two replicas.
     pub(super) lease: Option<String>,
-    /// Whether they watch the site's second namespace too.
+    /// Whether they watch the scope's second namespace too.
     pub(super) watch_neighbour: bool,
 }
 
 impl<'a> Replicas<'a> {
-    pub(super) fn new(rig: &'a Rig<'a>, clock: &Clock, site: &Site) -> Self {
+    pub(super) fn new(installed: &'a InstalledOperator<'a>, clock: &Clock, scope: &Scope) -> Self {
         Self {
-            rig,
+            installed,
             clock: clock.clone(),
-            wire: Wire::new(&site.home),
+            proxy: Proxy::new(&scope.sandbox),
             running: Vec::new(),
             lease: None,
             watch_neighbour: false,
@@ -41,32 +41,33 @@ impl<'a> Replicas<'a> {
     }
 
     /// Starts as many as are missing.
-    pub(super) fn fill(&mut self, site: &Site) {
+    pub(super) fn start_missing(&mut self, scope: &Scope) {
         while self.running.len() < 1 + usize::from(self.lease.is_some()) {
             let mut flags = Vec::new();
-            if !site.is_everywhere {
-                flags.push(format!("--namespace={}", site.home));
-                flags.extend(self.watch_neighbour.then(|| format!("--namespace={}", site.neighbour)));
+            if !scope.is_cluster_wide {
+                flags.push(format!("--namespace={}", scope.sandbox));
+                flags.extend(self.watch_neighbour.then(|| format!("--namespace={}", scope.neighbour)));
             }
             if let Some(lease) = &self.lease {
                 flags.extend(["--leader-elect".to_owned(), format!("--leader-election-id={lease}")]);
             }
-            self.running.push(self.rig.start(&self.wire, &self.clock, flags));
+            self.running.push(self.installed.start(&self.proxy, &self.clock, flags));
         }
     }
 
     /// Removes the replicas that have crashed or were shut down. It fails if one has ended unasked.
-    pub(super) async fn reap(&mut self, site: &Site) -> Result<()> {
+    pub(super) async fn remove_exited(&mut self, scope: &Scope) -> Result<()> {
         let has_ended_unasked = |replica: &Replica| replica.has_ended() && !replica.is_terminating();
         if let Some(at) = self.running.iter().position(has_ended_unasked) {
-            return Err(Violation::of(QUIET, self.running.remove(at).death().await));
+            return Err(Violation::of(QUIET, self.running.remove(at).unexpected_exit().await));
         }
         let any_crashed = self.running.iter().any(|replica| replica.crash.has_happened());
         self.running.retain(|it| !it.has_ended() && !it.crash.has_happened());
         if let Some(lease) = self.lease.as_ref().filter(|_| any_crashed) {
             // This spares the standby the wait for the Lease to run out.
             let free = Patch::Merge(json!({"spec": {"holderIdentity": null}}));
-            let leases = Api::<Lease>::namespaced(site.client.clone(), &self.rig.description.names().namespace());
+            let leases =
+                Api::<Lease>::namespaced(scope.client.clone(), &self.installed.description.names().namespace());
             leases.patch(lease, &PatchParams::default(), &free).await?;
         }
         Ok(())

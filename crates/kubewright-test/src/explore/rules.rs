@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::field::Field;
 use super::id::{Id, Objects, is_terminating, meta};
-use super::marks::Marks;
+use super::ownership::Ownership;
 use super::record::Record;
 use crate::rollouts;
 
@@ -47,20 +47,20 @@ impl std::error::Error for Violation {}
 
 pub(super) struct Problem {
     /// The object, and the field if it is about one. `Explore::ignore` looks at this.
-    pub(super) place: String,
+    pub(super) path: String,
     pub(super) what: String,
 }
 
-pub(super) fn problem(place: impl ToString, what: impl ToString) -> Problem {
-    let place = place.to_string();
+pub(super) fn problem(path: impl ToString, what: impl ToString) -> Problem {
+    let path = path.to_string();
     let what = what.to_string();
-    Problem { place, what }
+    Problem { path, what }
 }
 
 /// A history at a moment when the operator was quiet.
 #[derive(Clone)]
-pub(super) struct State<'a> {
-    pub(super) marks: &'a Marks,
+pub(super) struct ClusterState<'a> {
+    pub(super) ownership: &'a Ownership,
     pub(super) objects: Objects,
     /// The generation since which each object has had its present spec.
     pub(super) spec_since: BTreeMap<Id, i64>,
@@ -68,14 +68,14 @@ pub(super) struct State<'a> {
     pub(super) record: Record,
 }
 
-impl State<'_> {
+impl ClusterState<'_> {
     fn among<'i>(&self, ids: impl IntoIterator<Item = &'i Id>) -> impl Iterator<Item = (&'i Id, &Value)> {
         ids.into_iter().filter_map(|id| Some((id, &**self.objects.get(id)?)))
     }
 
     pub(super) fn children_of<'s>(&'s self, target: &'s Value) -> impl Iterator<Item = (&'s Id, &'s Value)> {
         self.among(&self.record.children)
-            .filter(|(_, child)| self.marks.prove(child, target))
+            .filter(|(_, child)| self.ownership.prove(child, target))
     }
 
     pub(super) fn proven_children(&self) -> impl Iterator<Item = (&Id, &Value)> {
@@ -85,8 +85,8 @@ impl State<'_> {
 
     /// Why not everything is ready.
     pub(super) fn unready(&self) -> Vec<Problem> {
-        let reporters = self.among(&self.record.reporters);
-        let conditions = reporters.filter_map(|(id, object)| Some((id, ready_condition(object)?)));
+        let status_written = self.among(&self.record.status_written);
+        let conditions = status_written.filter_map(|(id, object)| Some((id, ready_condition(object)?)));
         conditions
             .filter(|(_, ready)| ready["status"] != "True")
             .map(|(id, ready)| problem(id, format!("is not Ready: {}", ready["message"])))
@@ -102,60 +102,60 @@ impl State<'_> {
             && rollouts::is_finished(id.kind(), &as_observed)
     }
 
-    pub(super) fn lies(&self) -> Vec<Problem> {
-        let mut lies = Vec::new();
+    pub(super) fn false_readiness(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
         for (id, target) in self.among(&self.targets).filter(|(_, it)| !is_terminating(it)) {
             let Some(ready) = ready_condition(target).filter(|ready| ready["status"] == "True") else {
                 continue;
             };
             let observed = ready.get("observedGeneration");
             if observed.is_some_and(|observed| *observed != target["metadata"]["generation"]) {
-                lies.push(problem(id, "is Ready only for an earlier generation"));
+                problems.push(problem(id, "is Ready only for an earlier generation"));
             }
             for (child_id, child) in self.children_of(target) {
                 if rollouts::runs_pods_for_good(child_id.kind()) && !self.has_rolled_out(child_id, child) {
-                    lies.push(problem(
+                    problems.push(problem(
                         format!("{child_id}.status"),
                         format!("has not rolled out, but {id} is Ready"),
                     ));
                 }
                 if let Some(applied) = self.record.last_applied.get(child_id) {
-                    let mut fields = Field::applied_by(&self.marks.operator, applied);
+                    let mut fields = Field::applied_by(&self.ownership.operator, applied);
                     // The child may have been taken back by a new Target since, which takes no apply.
-                    fields.retain(|field| !self.marks.is_about_ownership(field));
+                    fields.retain(|field| !self.ownership.is_about_ownership(field));
                     let source = format!("as declared, and {id} is Ready");
-                    lies.extend(self.unequal(child_id, &fields, child, applied, &source));
+                    problems.extend(self.unequal(child_id, &fields, child, applied, &source));
                 }
             }
         }
-        lies
+        problems
     }
 
     /// What others own or added, and what is retained, that is no longer there.
-    pub(super) fn losses(&self) -> Vec<Problem> {
+    pub(super) fn foreign_deletions(&self) -> Vec<Problem> {
         let Record {
             protected,
-            given_up,
+            deleted_by_test,
             additions,
             ..
         } = &self.record;
         let live = |id: &Id, uid: &str| self.objects.get(id).filter(|it| meta(it, "uid") == uid);
-        let mut losses = Vec::new();
-        for (uid, id) in protected.iter().filter(|(uid, _)| !given_up.contains(*uid)) {
+        let mut problems = Vec::new();
+        for (uid, id) in protected.iter().filter(|(uid, _)| !deleted_by_test.contains(*uid)) {
             if live(id, uid).is_none_or(|object| is_terminating(object)) {
-                losses.push(problem(id, "was deleted"));
+                problems.push(problem(id, "was deleted"));
             }
         }
         for (id, (uid, added)) in additions {
             let Some(child) = live(id, uid) else { continue };
             let lost = added.iter().map(|it| it.field()).filter(|it| it.get(child).is_none());
-            losses.extend(lost.map(|field| problem(format!("{id}{field}"), "was added by another, and is gone")));
+            problems.extend(lost.map(|field| problem(format!("{id}{field}"), "was added by another, and is gone")));
         }
-        losses
+        problems
     }
 
     /// How this differs from a fresh install of the same specs.
-    pub(super) fn beside(&self, fresh: &Self) -> Vec<Problem> {
+    pub(super) fn differences_from(&self, fresh: &Self) -> Vec<Problem> {
         let found = self.without_uids();
         let expected = fresh.without_uids();
         let ever = &self.record.ever_declared;
@@ -167,14 +167,14 @@ impl State<'_> {
                 problems.push(problem(id, "is missing"));
                 continue;
             };
-            let mut fields = Field::applied_by(&self.marks.operator, expected);
+            let mut fields = Field::applied_by(&self.ownership.operator, expected);
             fields.extend(ever.get(id).into_iter().flatten().cloned());
-            fields.retain(|field| !ensured.contains(id) || self.marks.is_about_ownership(field));
+            fields.retain(|field| !ensured.contains(id) || self.ownership.is_about_ownership(field));
             problems.extend(self.unequal(id, &fields, found, expected, "after a fresh install"));
         }
         let extras = self.proven_children().filter(|(id, _)| !expected.contains_key(id));
         problems.extend(extras.map(|(id, _)| problem(id, "is there, and a fresh install does not have it")));
-        for id in &fresh.record.reporters {
+        for id in &fresh.record.status_written {
             let [found, expected] = [&found, &expected].map(|all| all.get(id).map_or(Value::Null, |it| status(it)));
             for difference in differences(&found, &expected) {
                 let what = format!("is {}, and {} after a fresh install", difference.old, difference.new);
@@ -186,10 +186,10 @@ impl State<'_> {
 
     /// What is left of the Targets that `before` had.
     pub(super) fn leftovers(&self, before: &Self) -> Vec<Problem> {
-        let doomed = before.proven_children().map(|(id, _)| id).chain(&before.targets);
-        let mut left: Vec<Problem> = self.among(doomed).map(|(id, _)| problem(id, "is left")).collect();
+        let owned = before.proven_children().map(|(id, _)| id).chain(&before.targets);
+        let mut left: Vec<Problem> = self.among(owned).map(|(id, _)| problem(id, "is left")).collect();
         for (id, object) in self.among(self.record.ever_declared.keys()) {
-            let fields = Field::applied_by(&self.marks.operator, object);
+            let fields = Field::applied_by(&self.ownership.operator, object);
             if let Some(field) = fields.first().filter(|_| !self.record.children.contains(id)) {
                 left.push(problem(format!("{id}{field}"), "is left"));
             }
@@ -211,7 +211,10 @@ impl State<'_> {
             Some(value) => format!("{:.200}", value.to_string()),
         };
         let mut problems = Vec::new();
-        for field in fields.iter().filter(|field| !self.marks.is_bookkeeping(field, found)) {
+        for field in fields
+            .iter()
+            .filter(|field| !self.ownership.is_bookkeeping(field, found))
+        {
             let found = field.get(found);
             let expected = field.get(expected);
             // Others may fill a struct that is declared empty, and an empty one means no more than an absent one.
@@ -232,14 +235,19 @@ impl State<'_> {
     /// The objects, with each uid of one of them replaced by its name. A uid that is out of date stays, and so differs.
     fn without_uids(&self) -> Objects {
         let Record {
-            children, reporters, ..
+            children,
+            status_written,
+            ..
         } = &self.record;
         let named = children.iter().chain(&self.targets);
         let names: Vec<_> = self
             .among(named)
             .map(|(id, it)| (meta(it, "uid"), id.to_string()))
             .collect();
-        let relevant = children.iter().chain(reporters).chain(self.record.ever_declared.keys());
+        let relevant = children
+            .iter()
+            .chain(status_written)
+            .chain(self.record.ever_declared.keys());
         let relevant: BTreeSet<&Id> = relevant.collect();
         let rename = |(id, object): (&Id, &Value)| {
             let text = names
@@ -260,14 +268,14 @@ pub(super) fn changes(before: &Objects, after: &Objects) -> Vec<String> {
         "metadata.resourceVersion",
     ];
     let ids: BTreeSet<&Id> = before.keys().chain(after.keys()).collect();
-    let mut places = Vec::new();
+    let mut paths = Vec::new();
     for id in ids {
         let [old, new] = [before, after].map(|all| all.get(id).map_or(&Value::Null, |object| object));
         let mut found = differences(old, new);
         found.retain(|it| !incidental.iter().any(|start| it.path.starts_with(start)));
-        places.extend(found.iter().map(|it| format!("{id}.{}", it.path)));
+        paths.extend(found.iter().map(|it| format!("{id}.{}", it.path)));
     }
-    places
+    paths
 }
 
 fn ready_condition(object: &Value) -> Option<&Value> {

@@ -7,11 +7,11 @@ use kubewright_internal::json::items;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::config::PATIENCE;
 use super::id::{Id, is_terminating};
-use super::plan::PATIENCE;
-use super::player::Player;
-use super::rules::{self, Problem, QUIET, State, Violation, problem};
-use super::site::name_of;
+use super::rules::{self, ClusterState, Problem, QUIET, Violation, problem};
+use super::runner::Runner;
+use super::scope::name_of;
 use crate::Result;
 use crate::rollouts;
 
@@ -23,14 +23,16 @@ const GRACE: Duration = Duration::from_millis(1500);
 /// A real rollout may never end, as when its pods are refused.
 const LONGEST_ROLLOUT: Duration = Duration::from_secs(15);
 
-impl<'a> Player<'a> {
+impl<'a> Runner<'a> {
     /// Lets the operator and the rollouts run to their end. The rules that hold at any rest are checked on the way.
     pub(super) async fn settle(&mut self) -> Result<()> {
         for _ in 0..ROUNDS {
             self.wait_until_quiet().await?;
             self.protect_retained();
-            self.require(rules::KEPT, |player| player.state().losses()).await?;
-            self.require(rules::TRUTH, |player| player.state().lies()).await?;
+            self.require(rules::KEPT, |runner| runner.state().foreign_deletions())
+                .await?;
+            self.require(rules::TRUTH, |runner| runner.state().false_readiness())
+                .await?;
             if !self.finish_rollouts().await? {
                 return Ok(());
             }
@@ -40,19 +42,21 @@ impl<'a> Player<'a> {
 
     /// Fails if there are problems that are not ignored, and that do not pass.
     pub(super) async fn require(&mut self, rule: &str, problems: impl Fn(&Self) -> Vec<Problem>) -> Result<()> {
-        if self.judge(rule, problems(self)).is_ok() {
+        if self.check(rule, problems(self)).is_ok() {
             return Ok(());
         }
         let until = Instant::now() + GRACE;
         self.wait_for("the grace has passed", |_| Instant::now() >= until)
             .await?;
         self.wait_until_quiet().await?;
-        self.judge(rule, problems(self))
+        self.check(rule, problems(self))
     }
 
-    pub(super) fn judge(&self, rule: &str, problems: Vec<Problem>) -> Result<()> {
-        let heeded = problems.iter().filter(|it| !self.setting.plan.options.ignores(&it.place));
-        let details: Vec<String> = heeded.map(|it| format!("{} {}", it.place, it.what)).collect();
+    pub(super) fn check(&self, rule: &str, problems: Vec<Problem>) -> Result<()> {
+        let relevant = problems
+            .iter()
+            .filter(|it| !self.fixture.config.options.ignores(&it.path));
+        let details: Vec<String> = relevant.map(|it| format!("{} {}", it.path, it.what)).collect();
         if details.is_empty() {
             return Ok(());
         }
@@ -63,7 +67,7 @@ impl<'a> Player<'a> {
     /// Retries and rechecks are run at once. When they change nothing, the operator has done all that it can.
     async fn wait_until_quiet(&mut self) -> Result<()> {
         self.wait_until_idle().await?;
-        let is_armed = |player: &Self| player.replicas.wire.traffic.lock().armed.is_some();
+        let is_armed = |runner: &Self| runner.replicas.proxy.traffic.lock().armed.is_some();
         let mut changes = Vec::new();
         for _ in 0..ROUNDS {
             let before = self.view.objects.clone();
@@ -73,7 +77,7 @@ impl<'a> Player<'a> {
             }
             self.wait_until_idle().await?;
             changes = rules::changes(&before, &self.view.objects);
-            changes.retain(|place| !self.setting.plan.options.ignores(place));
+            changes.retain(|path| !self.fixture.config.options.ignores(path));
             // A retry that met the fault has not had its chance.
             if changes.is_empty() && was_armed == is_armed(self) {
                 return Ok(());
@@ -81,15 +85,15 @@ impl<'a> Player<'a> {
         }
         let changing = changes
             .iter()
-            .map(|place| problem(place, "changes with each retry or recheck"));
-        self.judge(QUIET, changing.collect())
+            .map(|path| problem(path, "changes with each retry or recheck"));
+        self.check(QUIET, changing.collect())
     }
 
     async fn wait_until_idle(&mut self) -> Result<()> {
         let started = Instant::now();
         let earlier = self.recent_writes.len();
         loop {
-            self.replicas.fill(&self.view.site);
+            self.replicas.start_missing(&self.view.scope);
             self.tick().await?;
             let writes = &self.recent_writes[earlier..];
             if let Some(last) = writes.last().filter(|last| !last.ends_with(".status"))
@@ -110,13 +114,13 @@ impl<'a> Player<'a> {
         let Some(probe) = self.replicas.leader().map(|leader| leader.probe.clone()) else {
             return Some("no replica leads".to_owned());
         };
-        let is_working = |player: &mut Self| {
-            let is_working = !probe.is_idle() || player.replicas.wire.traffic.lock().underway > 0;
-            player.take_in_writes();
-            is_working || !player.awaited.is_empty() || player.replicas.any_is_terminating()
+        let is_working = |runner: &mut Self| {
+            let is_working = !probe.is_idle() || runner.replicas.proxy.traffic.lock().underway > 0;
+            runner.record_writes();
+            is_working || !runner.expectations.is_empty() || runner.replicas.any_is_terminating()
         };
-        let working = |player: &Self| {
-            let last = player.recent_writes.last().map_or("nothing", String::as_str);
+        let working = |runner: &Self| {
+            let last = runner.recent_writes.last().map_or("nothing", String::as_str);
             Some(format!("it is still at work, and last wrote {last}"))
         };
         if is_working(self) {
@@ -127,7 +131,7 @@ impl<'a> Player<'a> {
         };
         let mut observed = caches
             .iter()
-            .filter(|it| !name_of(&self.view.site.kinds, &it.kind).is_empty());
+            .filter(|it| !name_of(&self.view.scope.kinds, &it.kind).is_empty());
         if let Some(cache) = observed.find(|cache| !self.view.agrees_with(cache)) {
             return Some(format!("its cache of {} differs from the cluster", cache.kind.kind));
         }
@@ -135,7 +139,7 @@ impl<'a> Player<'a> {
         if is_working(self) {
             return working(self);
         }
-        let waits_for_rollouts = self.setting.has_real_rollouts && waited < LONGEST_ROLLOUT;
+        let waits_for_rollouts = self.fixture.has_real_rollouts && waited < LONGEST_ROLLOUT;
         let mut objects = self.view.objects.iter();
         let busy = objects.find(|(id, object)| {
             self.is_being_collected(object) || (waits_for_rollouts && self.is_rolling_out(id, object))
@@ -162,7 +166,7 @@ impl<'a> Player<'a> {
     /// Returns false if there was none to finish.
     async fn finish_rollouts(&mut self) -> Result<bool> {
         let mut rolling = self.view.objects.clone();
-        rolling.retain(|id, object| !self.setting.has_real_rollouts && self.is_rolling_out(id, object));
+        rolling.retain(|id, object| !self.fixture.has_real_rollouts && self.is_rolling_out(id, object));
         for (id, object) in &rolling {
             let patch = json!({"status": rollouts::finish(id.kind(), object)});
             self.write(
@@ -177,10 +181,13 @@ impl<'a> Player<'a> {
     }
 
     fn protect_retained(&mut self) {
-        let State { objects, record, .. } = self.state();
-        let targets = Vec::from_iter(self.setting.targets.iter().filter_map(|id| objects.get(id)));
+        let ClusterState { objects, record, .. } = self.state();
+        let targets = Vec::from_iter(self.fixture.targets.iter().filter_map(|id| objects.get(id)));
         for (id, child) in record.children.iter().filter_map(|id| objects.get_key_value(id)) {
-            if targets.iter().any(|target| self.setting.marks.retain(child, target)) {
+            if targets
+                .iter()
+                .any(|target| self.fixture.ownership.retain(child, target))
+            {
                 self.record.protect(id, child);
             }
         }

@@ -5,7 +5,7 @@ use kube::core::ApiResource;
 use kubewright::Kind;
 use serde_json::Value;
 
-use super::site::name_of;
+use super::scope::name_of;
 use super::view::View;
 use crate::Result;
 
@@ -15,14 +15,14 @@ pub struct Snapshot<'a>(pub(super) &'a View);
 impl Snapshot<'_> {
     /// The namespace that the samples are in.
     pub fn namespace(&self) -> &str {
-        &self.0.site.home
+        &self.0.scope.sandbox
     }
 
     /// The objects of a kind in that namespace, or all of them if the kind has no namespace.
     ///
     /// It fails unless the kind is a sample's, or one that the operator watches. Pods are there if they are simulated.
     pub fn all<K: Kind>(&self) -> Result<Vec<K>> {
-        let kind = name_of(&self.0.site.kinds, &ApiResource::erase::<K>(&()));
+        let kind = name_of(&self.0.scope.kinds, &ApiResource::erase::<K>(&()));
         ensure!(
             !kind.is_empty(),
             "the kind {} is not observed; it needs a handle that watches it, or a sample",

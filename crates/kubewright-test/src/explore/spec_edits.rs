@@ -4,7 +4,7 @@ use fastrand::Rng;
 use kubewright_internal::json::{entries, items};
 use serde_json::{Map, Value, json};
 
-use super::tamper::other_value;
+use super::drift::other_value;
 
 /// `value` with one part changed, added or removed. `original` is that part of the sample. Null is an absent value.
 pub(super) fn edited(schema: &Value, value: &Value, original: &Value, random: &mut Rng) -> Value {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::field::Field;
 use super::id::Id;
 use crate::Result;
-use crate::wire::Fault;
+use crate::proxy::Fault;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(super) struct Step {

@@ -1,4 +1,4 @@
-//! The test's own view of a site, kept by watches that no fault touches.
+//! The test's own view of a scope, kept by watches that no fault touches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,13 +13,13 @@ use kubewright_runtime::internal::CacheContents;
 use serde_json::{Value, json};
 
 use super::id::{Id, Objects, is_terminating, meta};
-use super::site::{Site, name_of};
+use super::scope::{Scope, name_of};
 use crate::Result;
 
 type Events = BoxStream<'static, Result<(Arc<kube::core::ApiResource>, Event<DynamicObject>), watcher::Error>>;
 
 pub(super) struct View {
-    pub(super) site: Site,
+    pub(super) scope: Scope,
     events: SelectAll<Events>,
     /// How many watches have yet to finish their list.
     listing: usize,
@@ -32,13 +32,13 @@ pub(super) struct View {
     pub(super) spec_since: BTreeMap<Id, i64>,
 }
 
-/// How the view shows that it has caught up with a write.
-pub(super) enum Sign {
+/// A write that the view has to catch up with.
+pub(super) enum Expectation {
     Version(Id, u64),
     Deleted(Id, String),
 }
 
-impl Sign {
+impl Expectation {
     pub(super) fn of(id: &Id, is_a_deletion: bool, response: &Value) -> Self {
         // If the object goes at once, the response may be a Status.
         let uid = response["details"]["uid"].as_str().unwrap_or(meta(response, "uid"));
@@ -54,13 +54,13 @@ fn version(object: &Value) -> u64 {
 }
 
 impl View {
-    pub(super) async fn open(site: Site) -> Result<Self> {
+    pub(super) async fn open(scope: Scope) -> Result<Self> {
         let mut events = SelectAll::new();
-        for kind in &site.kinds {
-            let client = || site.client.clone();
-            let apis: Vec<Api<DynamicObject>> = if kind.namespaced && !site.is_everywhere {
+        for kind in &scope.kinds {
+            let client = || scope.client.clone();
+            let apis: Vec<Api<DynamicObject>> = if kind.namespaced && !scope.is_cluster_wide {
                 let within = |namespace: &String| Api::namespaced_with(client(), namespace, &kind.api);
-                vec![within(&site.home), within(&site.neighbour)]
+                vec![within(&scope.sandbox), within(&scope.neighbour)]
             } else {
                 vec![Api::all_with(client(), &kind.api)]
             };
@@ -71,7 +71,7 @@ impl View {
             }
         }
         let mut view = Self {
-            site,
+            scope,
             listing: events.len(),
             events,
             objects: Objects::new(),
@@ -105,7 +105,7 @@ impl View {
         };
         let DynamicObject { metadata, data, .. } = object;
         let name = metadata.name.as_deref().unwrap_or_default();
-        let id = self.site.id(&kind, metadata.namespace.as_deref(), name);
+        let id = self.scope.id(&kind, metadata.namespace.as_deref(), name);
         let mut object = data;
         object["apiVersion"] = json!(kind.api_version);
         object["kind"] = json!(kind.kind);
@@ -125,10 +125,10 @@ impl View {
         Ok(())
     }
 
-    pub(super) fn shows(&self, sign: &Sign) -> bool {
-        match sign {
-            Sign::Version(id, version) => self.versions.get(id).unwrap_or(&0) >= version,
-            Sign::Deleted(id, uid) => {
+    pub(super) fn satisfies(&self, expectation: &Expectation) -> bool {
+        match expectation {
+            Expectation::Version(id, version) => self.versions.get(id).unwrap_or(&0) >= version,
+            Expectation::Deleted(id, uid) => {
                 let is_going = |object: &Arc<Value>| meta(object, "uid") == uid && is_terminating(object);
                 uid.is_empty() || self.deleted.contains(uid) || self.objects.get(id).is_some_and(is_going)
             }
@@ -146,14 +146,14 @@ impl View {
         let of_kind = self
             .objects
             .iter()
-            .filter(|(id, _)| id.kind_name() == name_of(&self.site.kinds, &cache.kind));
+            .filter(|(id, _)| id.kind_name() == name_of(&self.scope.kinds, &cache.kind));
         let seen = of_kind.filter(|(_, object)| is_cached(object));
         let seen: BTreeMap<Id, &str> = seen.map(|(id, it)| (id.clone(), meta(it, "resourceVersion"))).collect();
         let cached = cache
             .versions
             .iter()
-            .filter(|(key, _)| self.site.observes(key.namespace()));
-        let id = |key: &kubewright::Key| self.site.id(&cache.kind, key.namespace(), key.name());
+            .filter(|(key, _)| self.scope.observes(key.namespace()));
+        let id = |key: &kubewright::Key| self.scope.id(&cache.kind, key.namespace(), key.name());
         seen == cached.map(|(key, version)| (id(key), version.as_str())).collect()
     }
 }

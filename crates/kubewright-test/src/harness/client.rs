@@ -14,21 +14,23 @@ use super::store::{Query, Store};
 use crate::stand_ins::kubelet;
 use crate::{Containers, Result};
 
+pub(super) const NAMESPACE: &str = "default";
+
 #[derive(Default)]
 pub(super) struct Backend {
     pub(super) store: Mutex<Store>,
     pub(super) containers: Mutex<Containers>,
 }
 
-type Reply = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
+type StoreResponse = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
 
 impl Backend {
     pub(super) fn client(self: Arc<Self>) -> kube::Client {
         let service = tower::service_fn(move |request| self.clone().answer(request));
-        kube::Client::new(service, super::NAMESPACE)
+        kube::Client::new(service, NAMESPACE)
     }
 
-    async fn answer(self: Arc<Self>, mut request: Request<Body>) -> Result<Reply> {
+    async fn answer(self: Arc<Self>, mut request: Request<Body>) -> Result<StoreResponse> {
         let query: Query = serde_urlencoded::from_str(request.uri().query().unwrap_or_default())?;
         if query.contains_key("watch") {
             return Ok(Response::new(
@@ -64,7 +66,7 @@ impl Backend {
     }
 
     /// An `exec` takes its connection over, so it needs a real one, even if that is in memory.
-    async fn ask_containers(&self, request: Request<Body>) -> Result<Reply> {
+    async fn ask_containers(&self, request: Request<Body>) -> Result<StoreResponse> {
         let (ours, theirs) = tokio::io::duplex(64 * 1024);
         tokio::spawn(kubelet::serve(theirs, self.containers.lock().clone(), None));
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(ours)).await?;

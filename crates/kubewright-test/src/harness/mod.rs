@@ -12,11 +12,9 @@ use kubewright::{Key, Kind, Operator};
 use kubewright_runtime::internal::{Stage, Staging};
 use serde_json::{Value, json};
 
-use self::client::Backend;
+use self::client::{Backend, NAMESPACE};
 pub use self::outcome::PassResult;
 use crate::{Clock, Containers, Result, logging, objects};
-
-const NAMESPACE: &str = "default";
 
 /// Runs an operator's passes one at a time against objects in memory, in milliseconds.
 ///
@@ -61,7 +59,7 @@ impl Harness {
         let backend = Arc::<Backend>::default();
         let clock = Clock::default();
         let mut runtime = kubewright::internal::into_runtime(operator, flags)?;
-        clock.govern(&mut runtime);
+        clock.attach(&mut runtime);
         let mut stage = Stage::start(runtime, backend.clone().client(), Staging::Simulated)?;
         stage.ready().await?;
         Ok(Self { stage, backend, clock })

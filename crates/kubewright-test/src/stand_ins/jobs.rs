@@ -9,55 +9,55 @@ use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
-use super::pods::{self, State};
+use super::pods::{self, PodState};
 use crate::{Result, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum JobResult {
     Complete,
     Failed,
 }
 
-pub(crate) async fn finish(client: &Client, namespace: &str, name: &str, wanted: Ending) -> Result<()> {
+pub(crate) async fn finish(client: &Client, namespace: &str, name: &str, wanted: JobResult) -> Result<()> {
     let jobs = Api::<Job>::namespaced(client.clone(), namespace);
     let pods = Api::<Pod>::namespaced(client.clone(), namespace);
-    let ending = eventually(async || {
+    let result = eventually(async || {
         let job = jobs.get(name).await?;
-        if let Some(ending) = ending_of(&job) {
-            return Ok(ending);
+        if let Some(result) = result_of(&job) {
+            return Ok(result);
         }
         let selector = format!("batch.kubernetes.io/controller-uid={}", job.uid().unwrap_or_default());
         let mut running = pods.list(&ListParams::default().labels(&selector)).await?.items;
         running.retain(|pod| pods::phase(pod) == "Running");
         for pod in &running {
             match wanted {
-                Ending::Complete => pods::report(&pods, pod, State::Succeeded).await?,
-                Ending::Failed => {
-                    doom(&jobs, name).await?;
-                    pods::report(&pods, pod, State::Failed).await?;
+                JobResult::Complete => pods::report(&pods, pod, PodState::Succeeded).await?,
+                JobResult::Failed => {
+                    set_failure_target(&jobs, name).await?;
+                    pods::report(&pods, pod, PodState::Failed).await?;
                 }
             }
         }
         Err(anyhow!("the Job {name} has not ended; call `simulate_pods` first"))
     });
-    match ending.await? {
-        ending if ending == wanted => Ok(()),
+    match result.await? {
+        result if result == wanted => Ok(()),
         other => bail!("the Job {name} is already {other:?}; call `hold_jobs` before it is created"),
     }
 }
 
-fn ending_of(job: &Job) -> Option<Ending> {
+fn result_of(job: &Job) -> Option<JobResult> {
     let conditions = job.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let mut holding = conditions.filter(|condition| condition.status == "True");
     holding.find_map(|condition| match condition.type_.as_str() {
-        "Complete" => Some(Ending::Complete),
-        "Failed" => Some(Ending::Failed),
+        "Complete" => Some(JobResult::Complete),
+        "Failed" => Some(JobResult::Failed),
         _ => None,
     })
 }
 
 /// The Job controller would retry for minutes. With this condition it starts no more pods, and ends the Job.
-async fn doom(jobs: &Api<Job>, name: &str) -> kube::Result<()> {
+async fn set_failure_target(jobs: &Api<Job>, name: &str) -> kube::Result<()> {
     let condition = json!({
         "type": "FailureTarget",
         "status": "True",

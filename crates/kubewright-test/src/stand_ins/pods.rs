@@ -15,7 +15,7 @@ use super::{NODE, StandIns, node};
 use crate::{Result, eventually, objects};
 
 #[derive(Clone, Copy)]
-pub(super) enum State {
+pub(super) enum PodState {
     Running { ready: bool },
     Succeeded,
     Failed,
@@ -56,9 +56,9 @@ async fn advance(api: Api<Pod>, pod: Pod, is_held: bool) -> kube::Result<()> {
             .await?;
     } else if phase(&pod) == "Pending" {
         let state = if is_held || spec.restart_policy.as_deref() == Some("Always") {
-            State::Running { ready: true }
+            PodState::Running { ready: true }
         } else {
-            State::Succeeded
+            PodState::Succeeded
         };
         report(&api, &pod, state).await?;
     }
@@ -73,7 +73,7 @@ pub(crate) async fn set_ready(api: &Api<Pod>, name: &str, ready: bool) -> Result
             phase == "Running",
             "the pod {name} is {phase}; call `simulate_pods` first"
         );
-        Ok(report(api, &pod, State::Running { ready }).await?)
+        Ok(report(api, &pod, PodState::Running { ready }).await?)
     })
     .await
 }
@@ -84,12 +84,12 @@ pub(super) fn phase(pod: &Pod) -> &str {
 }
 
 /// Fails if the pod has changed, so that an event which comes late cannot undo what a test has set.
-pub(super) async fn report(api: &Api<Pod>, pod: &Pod, state: State) -> kube::Result<()> {
+pub(super) async fn report(api: &Api<Pod>, pod: &Pod, state: PodState) -> kube::Result<()> {
     let now = Time(Timestamp::now());
     let (phase, ready, state) = match state {
-        State::Running { ready } => ("Running", ready, json!({"running": {"startedAt": now}})),
-        State::Succeeded => ("Succeeded", false, json!({"terminated": {"exitCode": 0}})),
-        State::Failed => ("Failed", false, json!({"terminated": {"exitCode": 1}})),
+        PodState::Running { ready } => ("Running", ready, json!({"running": {"startedAt": now}})),
+        PodState::Succeeded => ("Succeeded", false, json!({"terminated": {"exitCode": 0}})),
+        PodState::Failed => ("Failed", false, json!({"terminated": {"exitCode": 1}})),
     };
     let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
         json!({"name": container.name, "image": container.image, "imageID": "", "ready": ready, "restartCount": 0, "state": state})

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::options::Options;
-use crate::wire::Written;
+use crate::proxy::Written;
 
 /// The counts by path, with the sandbox's name left out.
 pub(super) struct Creations(BTreeMap<String, usize>);

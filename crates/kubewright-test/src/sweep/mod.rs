@@ -11,10 +11,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kubewright::Operator;
 
 use self::run::Run;
-use crate::progress::Progress;
-use crate::rig::Rig;
+use crate::installed::InstalledOperator;
 use crate::options::{Options, option_methods};
-use crate::wire::{Fault, Wire};
+use crate::progress::Progress;
+use crate::proxy::{Fault, Proxy};
 use crate::{Cluster, Result, Sandbox, logging};
 
 const REPLAY: &str = "KUBEWRIGHT_SWEEP";
@@ -78,14 +78,14 @@ impl Sweep {
         scenario: impl AsyncFn(&Sandbox) -> Result<()>,
     ) -> Result<()> {
         logging::to_test_output();
-        let rig = Rig::install(&self.options).await?;
+        let installed = InstalledOperator::install(&self.options).await?;
         let prepare = async |fault, scoped| {
             let sandbox = self.options.cluster.sandbox().await?.with_its_own_clock();
             anyhow::Ok(Run {
                 options: &self.options,
-patience: self.patience,
-                rig: &rig,
-                wire: Wire::new(sandbox.name()),
+                patience: self.patience,
+                installed: &installed,
+                proxy: Proxy::new(sandbox.name()),
                 fault,
                 sandbox,
                 scoped,
@@ -93,9 +93,9 @@ patience: self.patience,
             })
         };
         let clean = prepare(None, false).await?;
-        let ends = clean.play(&prelude, &scenario, None).await;
+        let ends = clean.execute(&prelude, &scenario, None).await;
         let ends = ends.context("the run without a fault fails")?;
-        let points = clean.wire.traffic.lock().points.clone();
+        let points = clean.proxy.traffic.lock().points.clone();
         ensure!(
             !points.is_empty(),
             "the operator wrote nothing, so there is nothing to sweep; wait for the scenario's result"
@@ -106,13 +106,13 @@ patience: self.patience,
         let faults = faults_at(&points)?;
         let runs = stream::iter(&faults).map(async |(fault, point)| {
             let run = prepare(Some((*fault, point.clone())), scoped).await?;
-            run.play(&prelude, &scenario, Some(&ends)).await.map_err(|error| {
+            run.execute(&prelude, &scenario, Some(&ends)).await.map_err(|error| {
                 let name = format!("{fault} {point}");
                 let sandbox = run.sandbox.name();
                 let replay = format!("{REPLAY}='{}'", name.replace('\'', r"'\''"));
                 anyhow!("with {name}, in {sandbox}, {error:#}\nTo replay only this, run the test with {replay}")
             })?;
-            anyhow::Ok(run.wire.traffic.lock().injected)
+            anyhow::Ok(run.proxy.traffic.lock().injected)
         });
         let mut runs = runs.buffer_unordered(if scoped { CONCURRENT_RUNS } else { 1 });
         let progress = Progress::new();

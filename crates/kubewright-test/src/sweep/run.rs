@@ -15,9 +15,9 @@ use tokio::time::{Instant, sleep};
 
 use super::creations::Creations;
 use super::state;
+use crate::installed::InstalledOperator;
 use crate::options::Options;
-use crate::rig::Rig;
-use crate::wire::{Fault, When, Wire};
+use crate::proxy::{Fault, Proxy, When};
 use crate::{Result, Sandbox};
 
 /// The clean run has nothing to be compared with, so it is over when it has been still for this long.
@@ -26,19 +26,19 @@ const QUIET: Duration = Duration::from_millis(300);
 
 pub(super) struct Run<'a> {
     pub(super) options: &'a Options,
- pub(super) patience: Duration,
-    pub(super) rig: &'a Rig<'a>,
+    pub(super) patience: Duration,
+    pub(super) installed: &'a InstalledOperator<'a>,
     /// The fault, and the name of the write that gets it.
     pub(super) fault: Option<(Fault, String)>,
     pub(super) sandbox: Sandbox,
-    pub(super) wire: Arc<Wire>,
+    pub(super) proxy: Arc<Proxy>,
     /// Whether the operator is limited to the sandbox.
     pub(super) scoped: bool,
     /// That of the replica which is running.
     pub(super) probe: Mutex<Option<Arc<Probe>>>,
 }
 
-pub(super) struct Ends {
+pub(super) struct EndStates {
     after_scenario: Value,
     after_deletion: Value,
     creations: Creations,
@@ -47,16 +47,16 @@ pub(super) struct Ends {
 impl Run<'_> {
     pub(super) fn paths(&self) -> BTreeSet<String> {
         let mut paths = self.sandbox.applied();
-        paths.extend(self.wire.traffic.lock().written.iter().map(|write| write.path.clone()));
+        paths.extend(self.proxy.traffic.lock().written.iter().map(|write| write.path.clone()));
         paths
     }
 
-    pub(super) async fn play(
+    pub(super) async fn execute(
         &self,
         prelude: &impl AsyncFn(&Sandbox) -> Result<()>,
         scenario: &impl AsyncFn(&Sandbox) -> Result<()>,
-        clean: Option<&Ends>,
-    ) -> Result<Ends> {
+        clean: Option<&EndStates>,
+    ) -> Result<EndStates> {
         let script = async {
             prelude(&self.sandbox).await.context("the prelude failed")?;
             self.arm();
@@ -73,12 +73,12 @@ impl Run<'_> {
                 .settle(clean.map(|ends| &ends.after_deletion), true)
                 .await
                 .context("after its objects were deleted")?;
-            let creations = Creations::of(&self.wire.traffic.lock().written, self.sandbox.name());
+            let creations = Creations::of(&self.proxy.traffic.lock().written, self.sandbox.name());
             if let Some(clean) = clean {
                 let problems = creations.beyond(&clean.creations, self.options);
                 ensure!(problems.is_empty(), "{}", problems.join("\n"));
             }
-            anyhow::Ok(Ends {
+            anyhow::Ok(EndStates {
                 after_scenario: end,
                 after_deletion: rest,
                 creations,
@@ -88,7 +88,7 @@ impl Run<'_> {
         let ends = tokio::select! {
             biased;
             ends = script => ends?,
-            error = self.operate() => return Err(error),
+            error = self.run_operator() => return Err(error),
         };
         // Retained children would meet the next run.
         if !self.scoped {
@@ -109,20 +109,20 @@ impl Run<'_> {
 
     /// Names the writes from here on, and has the fault injected at the one that it is meant for.
     fn arm(&self) {
-        let mut traffic = self.wire.traffic.lock();
+        let mut traffic = self.proxy.traffic.lock();
         traffic.forget_points();
         traffic.armed = self.fault.clone().map(|(fault, point)| (fault, When::At(point)));
     }
 
     /// Runs the operator, and starts it afresh after each crash.
-    async fn operate(&self) -> anyhow::Error {
+    async fn run_operator(&self) -> anyhow::Error {
         let flags = Vec::from_iter(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
         loop {
-            let mut replica = self.rig.start(&self.wire, self.sandbox.clock(), flags.clone());
+            let mut replica = self.installed.start(&self.proxy, self.sandbox.clock(), flags.clone());
             *self.probe.lock() = Some(replica.probe.clone());
             tokio::select! {
-                death = replica.death() => return death,
-                () = self.wire.crashed.notified() => self.wire.stir(QUIET),
+                unexpected_exit = replica.unexpected_exit() => return unexpected_exit,
+                () = self.proxy.crashed.notified() => self.proxy.mark_busy(QUIET),
             }
         }
     }
@@ -135,7 +135,7 @@ impl Run<'_> {
     }
 
     async fn state(&self) -> Result<Value> {
-        let Description { name, domain, .. } = &self.rig.description;
+        let Description { name, domain, .. } = &self.installed.description;
         let mut state = state::read(&self.sandbox.client(), &self.paths(), name, domain).await?;
         if let Some(outside) = &self.options.outside {
             state["outside"] = outside(self.sandbox.name());
@@ -150,9 +150,9 @@ impl Run<'_> {
         }
         let started = Instant::now();
         let quiet = if expected.is_some() { QUIET } else { CLEAN_QUIET };
-        self.wire.stir(Duration::ZERO);
+        self.proxy.mark_busy(Duration::ZERO);
         loop {
-            let still_at = self.wire.traffic.lock().busy_until.unwrap_or(started) + quiet;
+            let still_at = self.proxy.traffic.lock().busy_until.unwrap_or(started) + quiet;
             tokio::time::sleep_until(still_at).await;
             let state = self.state().await?;
             let mut problems = match expected {
@@ -163,7 +163,7 @@ impl Run<'_> {
                     .collect(),
             };
             {
-                let traffic = self.wire.traffic.lock();
+                let traffic = self.proxy.traffic.lock();
                 if traffic.busy_until.is_some_and(|until| until + quiet > still_at) {
                     problems.push(format!(
                         "the operator does not go quiet; its last write was {:?}",
@@ -190,20 +190,20 @@ impl Run<'_> {
     }
 
     fn is_leak(&self, object: &Value) -> bool {
-        let stamp = object["metadata"]["annotations"][format!("{}/owner", self.rig.description.domain)].as_str();
-        // A retained child's stamp has no uid, and nor has that of a Singleton, which is never deleted.
-        stamp.is_some_and(|stamp| stamp.contains("\"uid\":\"UID\""))
+        let owner = object["metadata"]["annotations"][format!("{}/owner", self.installed.description.domain)].as_str();
+        // A retained child's owner has no uid, and nor has that of a Singleton, which is never deleted.
+        owner.is_some_and(|owner| owner.contains("\"uid\":\"UID\""))
             || object["metadata"]["deletionGracePeriodSeconds"].is_number()
     }
 
     async fn check_restart(&self, end: &Value) -> Result<()> {
-        let before = self.wire.traffic.lock().points.len();
+        let before = self.proxy.traffic.lock().points.len();
         *self.probe.lock() = None;
-        self.wire.crashed.notify_one();
+        self.proxy.crashed.notify_one();
         let after = self.settle(None, false).await.context("after a restart")?;
         let mut problems = state::compare(end, &after, self.options);
         // The points of this check are none that a run with a fault would reach.
-        self.wire.traffic.lock().points.truncate(before);
+        self.proxy.traffic.lock().points.truncate(before);
         problems.truncate(10);
         ensure!(
             problems.is_empty(),

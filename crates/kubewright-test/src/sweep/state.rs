@@ -68,8 +68,8 @@ pub(super) async fn read(client: &Client, paths: &BTreeSet<String>, operator: &s
             object["status"] = Value::Null;
         }
         let hash = format!("/metadata/annotations/{domain}~1applied-hash");
-        let outline = format!("/metadata/annotations/{domain}~1declared");
-        for pointer in INCIDENTAL.into_iter().chain([&*hash, &*outline]) {
+        let declared = format!("/metadata/annotations/{domain}~1declared");
+        for pointer in INCIDENTAL.into_iter().chain([&*hash, &*declared]) {
             object.pointer_mut(pointer).map(Value::take);
         }
         // A generated password differs each time, and no value may be shown.

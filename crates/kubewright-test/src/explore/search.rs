@@ -15,20 +15,20 @@ use kube::{Api, Client};
 use kubewright_install::explore as variables;
 use serde_json::{Value, json};
 
+use super::config::Config;
 use super::history::{self, Failure, Script, Survey};
 use super::id::{Id, meta};
-use super::marks::Marks;
-use super::plan::Plan;
-use super::player::{Inputs, Setting};
+use super::ownership::Ownership;
 use super::report;
 use super::rules::Violation;
-use super::site::{Kind, Site, name_of};
+use super::runner::{Fixture, Inputs};
+use super::scope::{ObservedKind, Scope, name_of};
 use super::step::Step;
 use super::view::View;
+use crate::installed::InstalledOperator;
 use crate::progress::{self, Progress};
-use crate::rig::Rig;
+use crate::proxy::Proxy;
 use crate::rollouts;
-use crate::wire::Wire;
 use crate::{Result, eventually, logging, objects};
 
 /// A history spends much of its time waiting, so there are more at once than cores.
@@ -36,12 +36,12 @@ const CONCURRENT_HISTORIES: u64 = 12;
 /// How often a history is replayed before it counts as one that depends on timing.
 const REPLAYS: usize = 3;
 
-pub(super) async fn run(plan: &Plan) -> Result<()> {
+pub(super) async fn run(config: &Config) -> Result<()> {
     let _silence = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::new());
-    let (seeds, duration) = extent(plan)?;
-    let mut setting = prepare(plan).await?;
-    let mut views = open_sites(
-        &mut setting,
+    let (seeds, duration) = seeds_and_duration(config)?;
+    let mut fixture = prepare(config).await?;
+    let mut views = open_scopes(
+        &mut fixture,
         CONCURRENT_HISTORIES.min(seeds.end.saturating_sub(seeds.start)),
     )
     .await?;
@@ -54,8 +54,8 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     let work = async |view: &mut View| {
         while failed.borrow().is_none() && started.elapsed() < duration {
             let Some(seed) = seeds.borrow_mut().next() else { break };
-            let played = history::play(&setting, view, Script::Seed(seed)).await;
-            match played.with_context(|| format!("cannot play the history of seed {seed}"))? {
+            let result = history::run(&fixture, view, Script::Seed(seed)).await;
+            match result.with_context(|| format!("cannot play the history of seed {seed}"))? {
                 Some(failure) => drop(failed.borrow_mut().get_or_insert((seed, failure))),
                 None => passed.set(passed.get() + 1),
             }
@@ -72,7 +72,7 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     let seconds = started.elapsed().as_secs();
     progress::show(format_args!(
         "{passed} histories of {} steps passed in {seconds} s",
-        plan.steps
+        config.steps
     ));
     if let Some(path) = std::env::var_os(variables::COUNTS) {
         writeln!(std::fs::File::options().append(true).open(path)?, "{passed}")?;
@@ -84,22 +84,22 @@ pub(super) async fn run(plan: &Plan) -> Result<()> {
     progress::show(format_args!("shrinking seed {seed}, which {}", failure.violation));
     // A watch that nobody reads would fall behind.
     views.truncate(1);
-    let shrinking = shrink(&setting, &mut views[0], &mut failure).await;
+    let shrinking = shrink(&fixture, &mut views[0], &mut failure).await;
     Err(anyhow!(report::describe(seed, &failure, shrinking)))
 }
 
-pub(super) async fn replay(plan: &Plan, steps: &[Step]) -> Result<()> {
+pub(super) async fn replay(config: &Config, steps: &[Step]) -> Result<()> {
     logging::to_test_output();
-    let mut setting = prepare(plan).await?;
-    let mut views = open_sites(&mut setting, 1).await?;
-    match history::play(&setting, &mut views[0], Script::Replay(steps)).await? {
+    let mut fixture = prepare(config).await?;
+    let mut views = open_scopes(&mut fixture, 1).await?;
+    match history::run(&fixture, &mut views[0], Script::Replay(steps)).await? {
         Some(failure) => bail!("the history {}", failure.violation),
         None => Ok(()),
     }
 }
 
 /// The seeds, and for how long new ones are started. `cargo xtask explore` sets both.
-fn extent(plan: &Plan) -> Result<(Range<u64>, Duration)> {
+fn seeds_and_duration(config: &Config) -> Result<(Range<u64>, Duration)> {
     let number = |name: &str| {
         let parsed = std::env::var(name).ok().map(|text| text.parse::<u64>());
         parsed
@@ -108,7 +108,7 @@ fn extent(plan: &Plan) -> Result<(Range<u64>, Duration)> {
     };
     let (seeds, duration) = match (number(variables::SEED)?, number(variables::SECONDS)?) {
         (Some(first), Some(seconds)) => (first..u64::MAX, Duration::from_secs(seconds)),
-        _ => (plan.seeds.clone(), Duration::MAX),
+        _ => (config.seeds.clone(), Duration::MAX),
     };
     ensure!(
         !seeds.is_empty(),
@@ -118,8 +118,8 @@ fn extent(plan: &Plan) -> Result<(Range<u64>, Duration)> {
 }
 
 /// Installs the operator, and finds out which kinds matter.
-async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
-    let cluster = &plan.options.cluster;
+async fn prepare(config: &Config) -> Result<Fixture<'_>> {
+    let cluster = &config.options.cluster;
     let plane = cluster.connection.plane()?;
     ensure!(
         plane.has_controller_manager(),
@@ -131,10 +131,10 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
         plane.disable_controllers(&rollouts::CONTROLLERS);
         plane.restart_controller_manager()?;
     }
-    let rig = Rig::install(&plan.options).await?;
+    let installed = InstalledOperator::install(&config.options).await?;
 
     let (mut kinds, mut samples, mut order) = (Vec::new(), Inputs::new(), Vec::new());
-    for text in &plan.samples {
+    for text in &config.samples {
         for sample in objects::parse(text).context("cannot read a sample")? {
             let (api, namespaced) = objects::kind_of(&cluster.client(), &sample).await?;
             ensure!(
@@ -152,16 +152,16 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
             order.push(id);
         }
     }
-    let target_kinds = add_cached_kinds(plan, &rig, &mut kinds).await?;
+    let target_kinds = add_cached_kinds(config, &installed, &mut kinds).await?;
     if has_real_rollouts {
         add_kind(&mut kinds, ApiResource::erase::<Pod>(&()), true);
     }
     let is_a_target = |id: &&Id| target_kinds.iter().any(|kind| name_of(&kinds, kind) == id.kind_name());
     let targets = samples.keys().filter(is_a_target).cloned().collect();
-    Ok(Setting {
-        plan,
-        marks: Marks::new(&rig.description.name, &rig.description.domain),
-        rig,
+    Ok(Fixture {
+        config,
+        ownership: Ownership::new(&installed.description.name, &installed.description.domain),
+        installed,
         schemas: spec_schemas(&cluster.client(), &kinds).await?,
         order,
         kinds,
@@ -171,10 +171,10 @@ async fn prepare(plan: &Plan) -> Result<Setting<'_>> {
     })
 }
 
-async fn spec_schemas(client: &Client, kinds: &[Kind]) -> Result<BTreeMap<String, Value>> {
+async fn spec_schemas(client: &Client, kinds: &[ObservedKind]) -> Result<BTreeMap<String, Value>> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let mut schemas = BTreeMap::new();
-    for Kind { name, api, .. } in kinds.iter().filter(|kind| !kind.api.group.is_empty()) {
+    for ObservedKind { name, api, .. } in kinds.iter().filter(|kind| !kind.api.group.is_empty()) {
         let crd = crds.get_opt(&format!("{}.{}", api.plural, api.group)).await?;
         let mut versions = crd.iter().flat_map(|crd| &crd.spec.versions);
         if let Some(version) = versions.find(|version| version.name == api.version) {
@@ -186,15 +186,19 @@ async fn spec_schemas(client: &Client, kinds: &[Kind]) -> Result<BTreeMap<String
 }
 
 /// Asks a standby what it watches, since that writes nothing. Returns the kinds of its Targets.
-async fn add_cached_kinds(plan: &Plan, rig: &Rig<'_>, kinds: &mut Vec<Kind>) -> Result<Vec<ApiResource>> {
-    let mut standby = rig.start(
-        &Wire::new("none"),
-        plan.options.cluster.clock(),
-        crate::rig::standby_flags(),
+async fn add_cached_kinds(
+    config: &Config,
+    installed: &InstalledOperator<'_>,
+    kinds: &mut Vec<ObservedKind>,
+) -> Result<Vec<ApiResource>> {
+    let mut standby = installed.start(
+        &Proxy::new("none"),
+        config.options.cluster.clock(),
+        crate::installed::standby_flags(),
     );
     let probe = standby.probe.clone();
     let caches = tokio::select! {
-        death = standby.death() => return Err(death),
+        unexpected_exit = standby.unexpected_exit() => return Err(unexpected_exit),
         caches = eventually(async || probe.caches().context("the operator's caches do not sync")) => caches?,
     };
     for cache in caches {
@@ -203,7 +207,7 @@ async fn add_cached_kinds(plan: &Plan, rig: &Rig<'_>, kinds: &mut Vec<Kind>) -> 
     Ok(probe.target_kinds())
 }
 
-fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) {
+fn add_kind(kinds: &mut Vec<ObservedKind>, api: ApiResource, namespaced: bool) {
     if !name_of(kinds, &api).is_empty() {
         return;
     }
@@ -211,16 +215,18 @@ fn add_kind(kinds: &mut Vec<Kind>, api: ApiResource, namespaced: bool) {
         true => format!("{}.{}", api.kind, api.group),
         false => api.kind.clone(),
     };
-    kinds.push(Kind { name, api, namespaced });
+    kinds.push(ObservedKind { name, api, namespaced });
 }
 
-/// As many sites as are wanted, or a single one that is the whole cluster.
-async fn open_sites(setting: &mut Setting<'_>, wanted: u64) -> Result<Vec<View>> {
-    let cluster = &setting.plan.options.cluster;
-    let open = async |kinds: &[Kind], is_everywhere| View::open(Site::new(cluster, kinds, is_everywhere).await?).await;
+/// As many scopes as are wanted, or a single one that is the whole cluster.
+async fn open_scopes(fixture: &mut Fixture<'_>, wanted: u64) -> Result<Vec<View>> {
+    let cluster = &fixture.config.options.cluster;
+    let open = async |kinds: &[ObservedKind], is_cluster_wide| {
+        View::open(Scope::new(cluster, kinds, is_cluster_wide).await?).await
+    };
     loop {
-        let mut everywhere = open(&setting.kinds, true).await?;
-        let survey = history::survey(setting, &mut everywhere).await;
+        let mut cluster_wide = open(&fixture.kinds, true).await?;
+        let survey = history::survey(fixture, &mut cluster_wide).await;
         let survey = survey.map_err(|error| match error.downcast::<Violation>() {
             Ok(violation) => anyhow!("installing the samples alone {violation}"),
             Err(error) => error,
@@ -230,23 +236,23 @@ async fn open_sites(setting: &mut Setting<'_>, wanted: u64) -> Result<Vec<View>>
                 // Until the garbage collector knows a new kind, an orphan deletion does not spare its objects.
                 cluster.connection.plane()?.restart_controller_manager()?;
                 for cache in caches {
-                    add_kind(&mut setting.kinds, cache.kind, cache.namespaced);
+                    add_kind(&mut fixture.kinds, cache.kind, cache.namespaced);
                 }
             }
-            Survey::StaysAtHome if !setting.plan.options.serial => {
-                return try_join_all((0..wanted).map(|_| open(&setting.kinds, false))).await;
+            Survey::InSandbox if !fixture.config.options.serial => {
+                return try_join_all((0..wanted).map(|_| open(&fixture.kinds, false))).await;
             }
-            Survey::StaysAtHome | Survey::GoesOutside => return Ok(vec![everywhere]),
+            Survey::InSandbox | Survey::BeyondSandbox => return Ok(vec![cluster_wide]),
         }
     }
 }
 
 /// Leaves out each step, and each rush, that the same rule is broken without. Returns whether it is broken again
 /// at all.
-async fn shrink(setting: &Setting<'_>, view: &mut View, failure: &mut Failure) -> Result<bool> {
+async fn shrink(fixture: &Fixture<'_>, view: &mut View, failure: &mut Failure) -> Result<bool> {
     let rule = failure.violation.rule.clone();
     let mut fails = async |steps: &[Step]| {
-        let again = history::play(setting, view, Script::Trial(steps)).await?;
+        let again = history::run(fixture, view, Script::Trial(steps)).await?;
         anyhow::Ok(again.filter(|again| again.violation.rule == rule))
     };
     let mut replays = 0;

@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::options::Options;
+use crate::proxy::{Crash, Proxy};
 use crate::usage::Usage;
-use crate::wire::{Crash, Wire};
 use crate::{Clock, Result, Running, install, objects};
 
 const NEVER_FREE: &str = "never-free";
@@ -28,7 +28,7 @@ pub(crate) fn standby_flags() -> Vec<String> {
 }
 
 /// The operator's CRDs, RBAC and webhooks are in the cluster.
-pub(crate) struct Rig<'a> {
+pub(crate) struct InstalledOperator<'a> {
     options: &'a Options,
     pub(crate) description: Description,
     /// The operator's ServiceAccount.
@@ -37,18 +37,18 @@ pub(crate) struct Rig<'a> {
     _usage: Usage,
 }
 
-impl<'a> Rig<'a> {
+impl<'a> InstalledOperator<'a> {
     pub(crate) async fn install(options: &'a Options) -> Result<Self> {
         let description = kubewright::internal::describe(&(options.operator)())?;
         let namespace = description.names().namespace();
         let connection = &options.cluster.connection;
-        let name = format!("rig-{:016x}", fastrand::u64(..));
+        let name = format!("installed-{:016x}", fastrand::u64(..));
         let kubeconfig = connection.plane()?.directory.join(name);
         let install = Install {
             webhook_url: Some("https://127.0.0.1:1"),
             ..Install::new(&description, &namespace)
         };
-        let (account, _usage) = install::and_sign_in(connection, install, &kubeconfig).await?;
+        let (account, _usage) = install::with_service_account(connection, install, &kubeconfig).await?;
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
@@ -61,7 +61,7 @@ impl<'a> Rig<'a> {
             false => None,
         };
         Ok(Self {
- options,
+            options,
             description,
             account,
             _webhooks,
@@ -70,17 +70,17 @@ impl<'a> Rig<'a> {
     }
 
     /// Starts a replica with these flags and the author's. It has no listeners.
-    pub(crate) fn start(&self, wire: &Arc<Wire>, clock: &Clock, mut flags: Vec<String>) -> Replica {
+    pub(crate) fn start(&self, proxy: &Arc<Proxy>, clock: &Clock, mut flags: Vec<String>) -> Replica {
         flags.extend(["--health-probe-bind-address=0", "--metrics-bind-address=0"].map(String::from));
         flags.extend(self.options.flags.iter().cloned());
         let mut operator = (self.options.operator)();
-        let probe = clock.govern(kubewright::internal::runtime(&mut operator));
+        let probe = clock.attach(kubewright::internal::runtime(&mut operator));
         let crash = Crash::default();
-        let client = wire.client(self.account.clone(), crash.clone());
-        let wire = wire.clone();
+        let client = proxy.client(self.account.clone(), crash.clone());
+        let proxy = proxy.clone();
         let crashes = crash.clone();
-        let through_the_wire = move |client| wire.client(client, crashes.clone());
-        wrap_remote_clients(kubewright::internal::runtime(&mut operator), through_the_wire);
+        let through_the_proxy = move |client| proxy.client(client, crashes.clone());
+        wrap_remote_clients(kubewright::internal::runtime(&mut operator), through_the_proxy);
         let (stop, stopped) = oneshot::channel();
         Replica {
             task: tokio::spawn(operator.run(client, flags, async { drop(stopped.await) })),
@@ -123,7 +123,7 @@ impl Replica {
     }
 
     /// Waits for an end that nobody asked for, and describes it.
-    pub(crate) async fn death(&mut self) -> anyhow::Error {
+    pub(crate) async fn unexpected_exit(&mut self) -> anyhow::Error {
         match (&mut self.task).await {
             Ok(Ok(())) => anyhow!("the operator ended by itself"),
             Ok(Err(error)) => anyhow!("the operator ended: {error}"),

@@ -10,13 +10,13 @@ pub(crate) struct Written {
     /// The object's path, without any subresource.
     pub(crate) path: String,
     pub(crate) subresource: Option<String>,
-    pub(crate) how: How,
+    pub(crate) verb: Verb,
     pub(crate) has_created: bool,
     pub(crate) response: Value,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum How {
+pub(crate) enum Verb {
     Apply,
     /// The apply that creates a child for `ensure`.
     Ensure,
@@ -49,17 +49,17 @@ impl Written {
             .headers
             .get(CONTENT_TYPE)
             .is_some_and(|it| it == "application/apply-patch+yaml");
-        let how = match request.method {
-            Method::DELETE => How::Delete,
-            _ if request.extensions.get::<CreatedOnce>().is_some() => How::Ensure,
-            _ if is_an_apply => How::Apply,
-            _ => How::Other,
+        let verb = match request.method {
+            Method::DELETE => Verb::Delete,
+            _ if request.extensions.get::<CreatedOnce>().is_some() => Verb::Ensure,
+            _ if is_an_apply => Verb::Apply,
+            _ => Verb::Other,
         };
         Some(Self {
             path,
             has_created: status == http::StatusCode::CREATED && subresource.is_none(),
             subresource,
-            how,
+            verb,
             response,
         })
     }

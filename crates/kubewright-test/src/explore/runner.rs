@@ -1,4 +1,4 @@
-//! The state of one history while it is played, and its own writes.
+//! The state of one history while it runs, and its own writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -8,17 +8,17 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
+use super::config::{Config, PATIENCE};
 use super::id::{Id, Objects, meta};
-use super::marks::Marks;
-use super::plan::{PATIENCE, Plan};
+use super::ownership::Ownership;
 use super::record::Record;
 use super::replicas::Replicas;
-use super::rules::{State, Violation};
-use super::site::{Answer, Kind};
+use super::rules::{ClusterState, Violation};
+use super::scope::{ObservedKind, Response};
 use super::snapshot::Snapshot;
-use super::view::{Sign, View};
+use super::view::{Expectation, View};
 use crate::Result;
-use crate::rig::Rig;
+use crate::installed::InstalledOperator;
 
 /// How often the operator is looked at while nothing changes.
 const TICK: Duration = Duration::from_millis(10);
@@ -27,11 +27,11 @@ const TICK: Duration = Duration::from_millis(10);
 pub(super) type Inputs = BTreeMap<Id, Value>;
 
 /// What all histories share.
-pub(super) struct Setting<'a> {
-    pub(super) plan: &'a Plan,
-    pub(super) rig: Rig<'a>,
-    pub(super) marks: Marks,
-    pub(super) kinds: Vec<Kind>,
+pub(super) struct Fixture<'a> {
+    pub(super) config: &'a Config,
+    pub(super) installed: InstalledOperator<'a>,
+    pub(super) ownership: Ownership,
+    pub(super) kinds: Vec<ObservedKind>,
     pub(super) samples: Inputs,
     /// The samples in the order in which they were given, since one may need another.
     pub(super) order: Vec<Id>,
@@ -49,8 +49,8 @@ pub(super) struct Backup {
     pub(super) objects: Objects,
 }
 
-pub(super) struct Player<'a> {
-    pub(super) setting: &'a Setting<'a>,
+pub(super) struct Runner<'a> {
+    pub(super) fixture: &'a Fixture<'a>,
     pub(super) view: &'a mut View,
     pub(super) replicas: Replicas<'a>,
     pub(super) record: Record,
@@ -61,35 +61,35 @@ pub(super) struct Player<'a> {
     /// The objects that the history itself has created.
     pub(super) created: BTreeSet<Id>,
     /// The operator's writes that the view does not show yet.
-    pub(super) awaited: Vec<Sign>,
+    pub(super) expectations: Vec<Expectation>,
     /// The objects that the operator has written since this was last cleared. A status is `Kind name.status`.
     pub(super) recent_writes: Vec<String>,
     pub(super) checks_invariants: bool,
 }
 
-impl<'a> Player<'a> {
-    pub(super) fn new(setting: &'a Setting<'a>, view: &'a mut View) -> Self {
+impl<'a> Runner<'a> {
+    pub(super) fn new(fixture: &'a Fixture<'a>, view: &'a mut View) -> Self {
         Self {
-            replicas: Replicas::new(&setting.rig, setting.plan.options.cluster.clock(), &view.site),
-            setting,
+            replicas: Replicas::new(&fixture.installed, fixture.config.options.cluster.clock(), &view.scope),
+            fixture,
             view,
             record: Record::default(),
             inputs: Inputs::new(),
             absent: BTreeSet::new(),
             backup: None,
             created: BTreeSet::new(),
-            awaited: Vec::new(),
+            expectations: Vec::new(),
             recent_writes: Vec::new(),
             checks_invariants: true,
         }
     }
 
-    pub(super) fn state(&self) -> State<'a> {
-        State {
-            marks: &self.setting.marks,
+    pub(super) fn state(&self) -> ClusterState<'a> {
+        ClusterState {
+            ownership: &self.fixture.ownership,
             objects: self.view.objects.clone(),
             spec_since: self.view.spec_since.clone(),
-            targets: self.setting.targets.clone(),
+            targets: self.fixture.targets.clone(),
             record: self.record.clone(),
         }
     }
@@ -98,28 +98,30 @@ impl<'a> Player<'a> {
     pub(super) async fn tick(&mut self) -> Result<()> {
         if let Ok(event) = timeout(TICK, self.view.next()).await {
             event?;
-            for (name, holds) in self.setting.plan.invariants.iter().filter(|_| self.checks_invariants) {
+            for (name, holds) in self.fixture.config.invariants.iter().filter(|_| self.checks_invariants) {
                 holds(&Snapshot(self.view)).map_err(|error| Violation::of(name, format!("{error:#}")))?;
             }
         }
-        self.take_in_writes();
-        self.replicas.reap(&self.view.site).await
+        self.record_writes();
+        self.replicas.remove_exited(&self.view.scope).await
     }
 
-    pub(super) fn take_in_writes(&mut self) {
-        let writes = std::mem::take(&mut self.replicas.wire.traffic.lock().written);
+    pub(super) fn record_writes(&mut self) {
+        let writes = std::mem::take(&mut self.replicas.proxy.traffic.lock().written);
         for write in writes {
-            let Some(id) = self.view.site.id_at(&write.path) else {
+            let Some(id) = self.view.scope.id_at(&write.path) else {
                 self.recent_writes.push(write.path);
                 continue;
             };
             let part = write.subresource.iter().map(|name| format!(".{name}"));
             self.recent_writes.push(format!("{id}{}", String::from_iter(part)));
-            let is_a_deletion = write.how == crate::wire::How::Delete;
-            self.awaited.push(Sign::of(&id, is_a_deletion, &write.response));
-            self.record.operator_wrote(&id, write, &self.setting.marks);
+            let is_a_deletion = write.verb == crate::proxy::Verb::Delete;
+            self.expectations
+                .push(Expectation::of(&id, is_a_deletion, &write.response));
+            self.record.operator_wrote(&id, write, &self.fixture.ownership);
         }
-        self.awaited.retain(|sign| !self.view.shows(sign));
+        self.expectations
+            .retain(|expectation| !self.view.satisfies(expectation));
     }
 
     /// For what depends on the cluster alone, so that it is no violation if it does not happen.
@@ -133,22 +135,23 @@ impl<'a> Player<'a> {
     }
 
     /// Sends a write, and waits until the view shows it.
-    pub(super) async fn write(&mut self, method: Method, id: &Id, rest: &str, body: &Value) -> Result<Answer> {
-        let answer = self.view.site.send(method.clone(), id, rest, body).await?;
-        if let Answer::Done(response) = &answer {
-            let sign = Sign::of(id, method == Method::DELETE, response);
-            if let Sign::Deleted(_, uid) = &sign {
-                self.record.given_up.insert(uid.clone());
+    pub(super) async fn write(&mut self, method: Method, id: &Id, rest: &str, body: &Value) -> Result<Response> {
+        let answer = self.view.scope.send(method.clone(), id, rest, body).await?;
+        if let Response::Done(response) = &answer {
+            let expectation = Expectation::of(id, method == Method::DELETE, response);
+            if let Expectation::Deleted(_, uid) = &expectation {
+                self.record.deleted_by_test.insert(uid.clone());
             }
             let what = format!("the watch shows the write to {id}");
-            self.wait_for(&what, |player| player.view.shows(&sign)).await?;
+            self.wait_for(&what, |runner| runner.view.satisfies(&expectation))
+                .await?;
         }
         Ok(answer)
     }
 
-    pub(super) async fn create(&mut self, id: &Id, manager: &str, object: &Value) -> Result<Answer> {
+    pub(super) async fn create(&mut self, id: &Id, manager: &str, object: &Value) -> Result<Response> {
         let mut object = object.clone();
-        let place = json!({"namespace": self.view.site.namespace(id)?, "name": id.name()});
+        let place = json!({"namespace": self.view.scope.namespace(id)?, "name": id.name()});
         json_patch::merge(&mut object, &json!({"metadata": place}));
         self.created.insert(id.clone());
         let query = format!("?fieldManager={manager}&fieldValidation=Strict");
@@ -163,9 +166,9 @@ impl<'a> Player<'a> {
             .with_context(|| format!("{id} is no sample"))?
             .clone();
         match self.create(id, "kubectl-create", &input).await? {
-            Answer::Done(stored) => self.record.protect(id, &stored),
-            Answer::Conflict => bail!("cannot create {id}, as it exists; give `Explore` a cluster of its own"),
-            Answer::Refused(why) => bail!("cannot create {id}: {why}"),
+            Response::Done(stored) => self.record.protect(id, &stored),
+            Response::Conflict => bail!("cannot create {id}, as it exists; give `Explore` a cluster of its own"),
+            Response::Refused(why) => bail!("cannot create {id}: {why}"),
         }
         self.absent.remove(id);
         Ok(())
@@ -175,16 +178,16 @@ impl<'a> Player<'a> {
     pub(super) async fn delete(&mut self, id: &Id, policy: &str) -> Result<bool> {
         let options = json!({"propagationPolicy": policy});
         let answer = self.write(Method::DELETE, id, "", &options).await?;
-        Ok(matches!(answer, Answer::Done(_)))
+        Ok(matches!(answer, Response::Done(_)))
     }
 
     /// Stops the operator, and waits for the writes that it had under way.
     pub(super) async fn stop_operator(&mut self) -> Result<()> {
         self.replicas.stop();
-        let has_no_write = |player: &Self| player.replicas.wire.traffic.lock().underway == 0;
+        let has_no_write = |runner: &Self| runner.replicas.proxy.traffic.lock().underway == 0;
         self.wait_for("the last write is answered", has_no_write).await?;
-        self.take_in_writes();
-        let is_current = |player: &Self| player.awaited.is_empty();
+        self.record_writes();
+        let is_current = |runner: &Self| runner.expectations.is_empty();
         self.wait_for("the watch shows the last write", is_current).await
     }
 
@@ -194,7 +197,7 @@ impl<'a> Player<'a> {
             let Some(object) = self.view.objects.get(id).cloned() else {
                 continue;
             };
-            self.record.given_up.insert(meta(&object, "uid").to_owned());
+            self.record.deleted_by_test.insert(meta(&object, "uid").to_owned());
             // Only its finalizers are lost, as a webhook may refuse any other change.
             if !object["metadata"]["finalizers"].is_null() {
                 let release = json!({"metadata": {"finalizers": null}});
@@ -202,9 +205,9 @@ impl<'a> Player<'a> {
             }
             self.delete(id, "Background").await?;
         }
-        let uids = self.record.given_up.clone();
+        let uids = self.record.deleted_by_test.clone();
         let is_left = |object: &std::sync::Arc<Value>| uids.contains(meta(object, "uid"));
-        let have_gone = |player: &Self| !ids.iter().filter_map(|id| player.view.objects.get(id)).any(is_left);
+        let have_gone = |runner: &Self| !ids.iter().filter_map(|id| runner.view.objects.get(id)).any(is_left);
         self.wait_for("the deleted objects have gone", have_gone).await
     }
 }

@@ -1,4 +1,4 @@
-//! What a child's marks say. This reads the stored formats itself, so that a fault in the runtime cannot hide from it.
+//! Whose a child is, by its labels, annotations and references. This reads the stored formats itself, so that a fault in the runtime cannot hide from it.
 
 use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation};
 use kubewright_internal::json::items;
@@ -7,71 +7,71 @@ use serde_json::Value;
 use super::field::Field;
 use super::id::meta;
 
-pub(super) struct Marks {
+pub(super) struct Ownership {
     pub(super) operator: String,
     label: String,
     owner: String,
-    place: String,
-    outline: String,
+    child: String,
+    declared: String,
     hash: String,
 }
 
-impl Marks {
+impl Ownership {
     pub(super) fn new(operator: &str, domain: &str) -> Self {
         Self {
             operator: operator.to_owned(),
             label: format!("{domain}/managed-by"),
             owner: format!("{domain}/owner"),
-            place: place_annotation(domain),
-            outline: outline_annotation(domain),
+            child: place_annotation(domain),
+            declared: outline_annotation(domain),
             hash: hash_annotation(domain),
         }
     }
 
-    fn stamp(&self, child: &Value) -> Value {
+    fn owner_annotation(&self, child: &Value) -> Value {
         let text = annotation(child, &self.owner).unwrap_or_default();
         serde_json::from_str(text).unwrap_or_default()
     }
 
-    /// Whether the marks prove that `child` is this very Target's. Only then may it be pruned.
+    /// Whether its metadata proves that `child` is this very Target's. Only then may it be pruned.
     pub(super) fn prove(&self, child: &Value, target: &Value) -> bool {
         child["metadata"]["labels"][&self.label] == self.operator
-            && annotation(child, &self.place).is_some()
-            && self.stamp(child)["uid"] == meta(target, "uid")
+            && annotation(child, &self.child).is_some()
+            && self.owner_annotation(child)["uid"] == meta(target, "uid")
     }
 
     /// A retained child names its Target without a uid.
     pub(super) fn retain(&self, child: &Value, target: &Value) -> bool {
-        let stamp = self.stamp(child);
-        stamp["uid"].is_null() && stamp["name"] == meta(target, "name")
+        let owner_annotation = self.owner_annotation(child);
+        owner_annotation["uid"].is_null() && owner_annotation["name"] == meta(target, "name")
     }
 
     /// Whether the operator would know the child even without its references.
     pub(super) fn has_an_annotation(&self, child: &Value) -> bool {
         annotation(child, &self.owner)
-            .or(annotation(child, &self.place))
+            .or(annotation(child, &self.child))
             .is_some()
     }
 
-    /// Without any mark a child is a stranger, which the operator must leave alone.
+    /// Without these annotations or a controller reference, a child is unowned, and the operator must leave it alone.
     pub(super) fn has_any(&self, child: &Value) -> bool {
         self.has_an_annotation(child) || controller(child).is_some()
     }
 
-    pub(super) fn has_an_outline(&self, child: &Value) -> bool {
-        annotation(child, &self.outline).is_some_and(|text| text.parse::<Value>().is_ok())
+    pub(super) fn lists_declared_fields(&self, child: &Value) -> bool {
+        annotation(child, &self.declared).is_some_and(|text| text.parse::<Value>().is_ok())
     }
 
     /// Whether another value in this field would make the child someone else's.
     pub(super) fn is_about_ownership(&self, field: &Field) -> bool {
-        field.starts_with(&["metadata", "ownerReferences"]) || is_annotation(field, &[&self.owner, &self.place])
+        field.starts_with(&["metadata", "ownerReferences"]) || is_annotation(field, &[&self.owner, &self.child])
     }
 
-    /// Whether the field is a note of the runtime's that `child` may lack. Release 0.1.0 wrote neither an outline nor a
-    /// place, so a child without both gets them only with its next change.
+    /// Whether the field is an annotation of the runtime's that `child` may lack. Release 0.1.0 wrote neither `declared` nor
+    /// `child`, so a child without both gets them only with its next change.
     pub(super) fn is_bookkeeping(&self, field: &Field, child: &Value) -> bool {
-        is_annotation(field, &[&self.hash, &self.outline])
-            || (is_annotation(field, &[&self.place]) && !self.has_an_outline(child))
+        is_annotation(field, &[&self.hash, &self.declared])
+            || (is_annotation(field, &[&self.child]) && !self.lists_declared_fields(child))
     }
 }
 

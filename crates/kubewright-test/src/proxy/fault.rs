@@ -1,4 +1,4 @@
-//! The faults that the wire can inject.
+//! The faults that the proxy can inject.
 
 use std::fmt;
 

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::fault::Fault;
 use self::watches::Lag;
-pub(crate) use self::written::{How, Written};
+pub(crate) use self::written::{Verb, Written};
 
 /// How long watches are held back.
 const LAG: Duration = Duration::from_millis(400);
@@ -80,7 +80,7 @@ impl Traffic {
 }
 
 /// One run's traffic. It outlives the operator's crashes.
-pub(crate) struct Wire {
+pub(crate) struct Proxy {
     namespace: String,
     pub(crate) traffic: Mutex<Traffic>,
     pub(crate) crashed: Notify,
@@ -109,7 +109,7 @@ fn reply(code: u16, body: Bytes) -> Reply {
     response
 }
 
-impl Wire {
+impl Proxy {
     pub(crate) fn new(namespace: &str) -> Arc<Self> {
         Arc::new(Self {
             namespace: namespace.to_owned(),
@@ -120,13 +120,13 @@ impl Wire {
     }
 
     pub(crate) fn client(self: &Arc<Self>, inner: Client, crash: Crash) -> Client {
-        let wire = self.clone();
+        let proxy = self.clone();
         let namespace = inner.default_namespace().to_owned();
-        let send = move |request| wire.clone().send(inner.clone(), crash.clone(), request);
+        let send = move |request| proxy.clone().send(inner.clone(), crash.clone(), request);
         Client::new(tower::service_fn(send), namespace)
     }
 
-    pub(crate) fn stir(&self, more: Duration) {
+    pub(crate) fn mark_busy(&self, more: Duration) {
         let mut traffic = self.traffic.lock();
         traffic.busy_until = traffic.busy_until.max(Some(Instant::now() + more));
     }
@@ -154,7 +154,7 @@ impl Wire {
         if is_a_question || is_an_event || is_an_election {
             return Ok(inner.send(request).await?.map(BodyExt::boxed_unsync));
         }
-        self.stir(Duration::ZERO);
+        self.mark_busy(Duration::ZERO);
         let due = self.traffic.lock().note(self.name(request.method(), path));
         let die = async || {
             crash.happen();
@@ -168,7 +168,7 @@ impl Wire {
                 return Ok(reply(code, status.to_string().into()));
             }
             Some(fault) if fault.holds_watches_back() => {
-                self.stir(LAG);
+                self.mark_busy(LAG);
                 let until = Instant::now() + LAG;
                 self.lag.send_replace(Some(Lag { fault, until }));
             }
@@ -176,11 +176,11 @@ impl Wire {
         }
         // A write that is under way at a crash still arrives, so it has a task of its own.
         self.traffic.lock().underway += 1;
-        let wire = self.clone();
+        let proxy = self.clone();
         let write = tokio::spawn(async move {
-            let answer = wire.write(&inner, request).await;
-            wire.traffic.lock().underway -= 1;
-            wire.stir(Duration::ZERO);
+            let answer = proxy.write(&inner, request).await;
+            proxy.traffic.lock().underway -= 1;
+            proxy.mark_busy(Duration::ZERO);
             answer
         });
         let answer = write.await.map_err(|error| kube::Error::Service(error.into()))??;

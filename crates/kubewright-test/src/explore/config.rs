@@ -17,7 +17,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 type Editor = Box<dyn Fn(&Value, u64) -> Result<Value>>;
 type Invariant = Box<dyn Fn(&Snapshot<'_>) -> Result<()>>;
 
-pub(super) struct Plan {
+pub(super) struct Config {
     pub(super) options: Options,
     pub(super) samples: Vec<String>,
     /// By kind.
@@ -27,7 +27,7 @@ pub(super) struct Plan {
     pub(super) steps: usize,
 }
 
-impl Plan {
+impl Config {
     pub(super) fn new(options: Options) -> Self {
         Self {
             options,
