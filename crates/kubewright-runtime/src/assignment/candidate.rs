@@ -26,6 +26,8 @@ pub(super) struct Candidate {
     me: String,
     /// Whether the Lease may name us, even if no response said so.
     may_hold: bool,
+    /// False while the Lease has been free from the first look on, so that nobody has led since this process listed.
+    may_follow_another: bool,
     failure: LogOnce<Class>,
 }
 
@@ -41,6 +43,7 @@ impl Candidate {
             clock: clock.clone(),
             me,
             may_hold: false,
+            may_follow_another: false,
             failure: LogOnce::default(),
         }
     }
@@ -61,6 +64,9 @@ impl Candidate {
                 "standing by for the Lease"
             );
             let (lease, end) = self.acquire().await;
+            if std::mem::replace(&mut self.may_follow_another, true) {
+                leadership.take_over();
+            }
             leadership.set(Term::Until(end));
             tracing::info!(lease = self.election.name, "leading");
             let why = self.renew(lease, end, leadership).await;
@@ -88,11 +94,12 @@ impl Candidate {
                 }
                 Err(error) => self.report("watch", error),
             };
+            self.may_follow_another = true;
             sleep(pause).await;
         }
     }
 
-    async fn wait_until_free(&self, seen: &mut Observation) -> kube::Result<()> {
+    async fn wait_until_free(&mut self, seen: &mut Observation) -> kube::Result<()> {
         let config = watcher::Config::default()
             .fields(&format!("metadata.name={}", self.election.name))
             .timeout(75);
@@ -120,6 +127,7 @@ impl Candidate {
                 }
                 Some(Err(_)) | None => return Err(kube::Error::Service("the watch ended".into())),
             };
+            self.may_follow_another |= lease.as_ref().and_then(holder).is_some();
             seen.see(lease, &self.me, self.election.lease_duration, Instant::now());
             free_at = seen.free_at;
         }

@@ -19,12 +19,22 @@ pub(super) enum Term {
 pub(crate) struct Leadership {
     term: Mutex<Term>,
     leading: watch::Sender<bool>,
+    took_over_at: Mutex<Option<Instant>>,
 }
 
 impl Leadership {
     /// It is true while this process leads.
     pub(crate) fn subscribe(&self) -> watch::Receiver<bool> {
         self.leading.subscribe()
+    }
+
+    /// When this process last got the lead that another may have had while it ran.
+    pub(crate) fn took_over_at(&self) -> Option<Instant> {
+        *self.took_over_at.lock()
+    }
+
+    pub(super) fn take_over(&self) {
+        *self.took_over_at.lock() = Some(Instant::now());
     }
 
     pub(super) fn set(&self, term: Term) {

@@ -27,7 +27,11 @@ pub(crate) async fn dispatch(
     grace: Duration,
 ) -> Result<(), String> {
     let mut leading = leadership.subscribe();
-    while stop.run_until_cancelled(wait_to_start(&controller, &mut leading)).await == Some(true) {
+    while stop
+        .run_until_cancelled(wait_to_start(&controller, &leadership, &mut leading))
+        .await
+        == Some(true)
+    {
         let mut workers = Workers {
             controller: &controller,
             passes: JoinSet::new(),
@@ -50,13 +54,13 @@ pub(crate) async fn dispatch(
 }
 
 /// Waits for the lead, and for what a first pass needs. Returns false if the lead can never come.
-async fn wait_to_start(controller: &Controller, leading: &mut watch::Receiver<bool>) -> bool {
+async fn wait_to_start(controller: &Controller, leadership: &Leadership, leading: &mut watch::Receiver<bool>) -> bool {
     loop {
         controller.stand_by();
         if leading.wait_for(|leading| *leading).await.is_err() {
             return false;
         }
-        controller.take_the_lead();
+        controller.take_the_lead(leadership.took_over_at());
         tokio::select! {
             biased;
             _ = leading.changed() => {}

@@ -45,6 +45,8 @@ pub(crate) struct Controller {
     /// What each Target is woken for, beside itself and its children.
     reads: Mutex<HashMap<Key, Reads>>,
     past_passes: Mutex<PastPasses>,
+    /// See [`Leadership::took_over_at`](crate::assignment::Leadership::took_over_at).
+    took_over_at: Mutex<Option<Instant>>,
 }
 
 impl Controller {
@@ -95,6 +97,7 @@ impl Controller {
             stats: DispatchStats::default(),
             reads: Mutex::default(),
             past_passes: Mutex::default(),
+            took_over_at: Mutex::default(),
         })
     }
 
@@ -131,7 +134,7 @@ impl Controller {
     fn must_wait(&self, turn: &Turn) -> bool {
         let target = || self.runner.target(&turn.key);
         let is_early = || turn.cause == Cause::Changed && target().is_some_and(|it| self.may_run_early(&it));
-        self.waits_for_caches(&turn.key) && !is_early()
+        !self.has_caught_up(turn.key.namespace(), None) || (self.waits_for_caches(&turn.key) && !is_early())
     }
 
     /// Whether a pass can run now, although some of the caches that it waits for have not synced.
@@ -155,7 +158,10 @@ impl Controller {
     }
 
     /// Queues a pass for everything. Those wait behind new changes, since the last leader has done most of them.
-    fn take_the_lead(&self) {
+    fn take_the_lead(&self, took_over_at: Option<Instant>) {
+        *self.took_over_at.lock() = took_over_at;
+        // This only starts the lists. Each turn waits for them.
+        self.has_caught_up(None, None);
         self.runner.memory.set_leading(true);
         self.queue.with(|schedule, _| schedule.open());
         for key in self.runner.known_targets() {
@@ -173,10 +179,17 @@ impl Controller {
         }
     }
 
-    /// Whether every cache has all that the slot's last holder wrote.
-    fn has_caught_up(&self, target: &Key, tenure: &Tenure) -> bool {
-        let has_listed = |cache: &Arc<Cache>| cache.has_listed(tenure.slot, tenure.epoch, target.namespace());
-        self.caches.iter().all(has_listed)
+    /// Whether every cache has all that the last leader, or the slot's last holder, saw and wrote. Otherwise a child that it
+    /// made for a newer Target than we know would look undeclared. Those that do not are listed again.
+    fn has_caught_up(&self, namespace: Option<&str>, tenure: Option<&Tenure>) -> bool {
+        let Some(since) = tenure.map(|tenure| tenure.since).or(*self.took_over_at.lock()) else {
+            return true;
+        };
+        let is_behind = |cache: &&Arc<Cache>| {
+            !cache.catch_up_to(since, namespace)
+                || tenure.is_some_and(|it| !cache.has_listed(it.slot, it.epoch, namespace))
+        };
+        self.caches.iter().filter(is_behind).count() == 0
     }
 
     /// Whether a cache is in doubt, or has yet to sync a namespace that has just been added.

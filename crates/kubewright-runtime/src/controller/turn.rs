@@ -57,7 +57,7 @@ impl TakenTurn {
                 self.let_go();
                 return Next::Idle;
             };
-            if !self.controller.has_caught_up(&self.turn.key, &held) {
+            if !self.controller.has_caught_up(self.turn.key.namespace(), Some(&held)) {
                 return self.wait_for_caches();
             }
             tenure = Some(held);

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use kube::core::{Selector, SelectorExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
 
 use super::contents::Contents;
 use super::{
@@ -24,6 +25,8 @@ pub(crate) struct Cache {
     first_sync: watch::Sender<bool>,
     /// Tells the feeds of a kind that was not served that a write to it has succeeded.
     pub(crate) now_served: Notify,
+    /// Every view is to have a list that began at this time or later.
+    pub(crate) list_wanted: watch::Sender<Option<Instant>>,
     /// The cache whose first list goes before this one's.
     pub(crate) listed_after: OnceLock<Weak<Cache>>,
 }
@@ -44,6 +47,7 @@ impl Cache {
             contents,
             first_sync: watch::Sender::new(false),
             now_served: Notify::new(),
+            list_wanted: watch::Sender::new(None),
             listed_after: OnceLock::new(),
         }
     }
@@ -176,6 +180,39 @@ impl Cache {
                 || (is_elsewhere && standing.trouble.is_some())
         };
         !contents.served || contents.views.iter().all(is_done)
+    }
+
+    /// Whether it has everything that was written before `time`. If not, it is listed again, since a watch can lag by any amount
+    /// and cannot tell. A kind that has gone is not waited for, nor is another namespace than the Target's while its watch fails.
+    pub(crate) fn catch_up_to(&self, time: Instant, namespace: Option<&str>) -> bool {
+        self.list_wanted
+            .send_if_modified(|wanted| std::mem::replace(wanted, (*wanted).max(Some(time))) < Some(time));
+        let contents = self.contents.lock();
+        let is_done = |(partition, View { standing, .. }): (&Partition, &View)| {
+            let is_elsewhere = partition.is_some() && partition.as_deref() != namespace;
+            let is_hopeless = |error: &ApiError| is_elsewhere || error.code() == Some(404);
+            // A namespace that is new has yet to be listed, and only its own Targets wait for that.
+            let is_new = is_elsewhere && standing.lists == 0;
+            standing.complete_up_to >= Some(time) || is_new || standing.trouble.as_ref().is_some_and(is_hopeless)
+        };
+        !contents.served || contents.views.iter().all(is_done)
+    }
+
+    /// Completes when `catch_up_to` has asked for a later list than this view has begun.
+    pub(crate) async fn needs_a_list(&self, partition: &Partition, wanted: &mut watch::Receiver<Option<Instant>>) {
+        // The sender is `self`'s, so the channel cannot close.
+        while wanted.changed().await.is_ok() {
+            let time = *wanted.borrow_and_update();
+            if self
+                .contents
+                .lock()
+                .views
+                .get(partition)
+                .is_some_and(|view| view.standing.list_began < time)
+            {
+                return;
+            }
+        }
     }
 
     pub(crate) fn edit_standing(&self, partition: &Partition, edit: impl FnOnce(&mut Standing)) {

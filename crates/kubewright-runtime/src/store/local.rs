@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::Cache;
 use crate::model::{Identity, Key, Object, stable_hash};
@@ -12,8 +13,9 @@ use crate::model::{Identity, Key, Object, stable_hash};
 const UID: &str = "local";
 
 impl Cache {
-    /// Replaces the contents by these IDs and items. An item's version is its hash, so only a changed one wakes.
-    pub(crate) fn fill(&self, items: Vec<(String, Value)>, identity: &Identity) {
+    /// Replaces the contents by these IDs and items. An item's version is its hash, so only a changed one wakes. `began` is
+    /// when their listing did.
+    pub(crate) fn fill(&self, items: Vec<(String, Value)>, began: Instant, identity: &Identity) {
         let mut objects = Vec::new();
         for (id, mut item) in items {
             let version = format!("h{:x}", stable_hash(&mut item));
@@ -23,6 +25,7 @@ impl Cache {
             }
         }
         self.update(&None, |view| {
+            view.standing.list_began = Some(began);
             view.begin_list();
             for object in objects {
                 view.listed(object);

@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use crate::model::{ApiError, Holdings, Key, Object, Version};
 
 /// What a response says about an object.
@@ -69,6 +71,10 @@ pub(crate) struct Standing {
     pub(crate) is_in_doubt: bool,
     /// How many lists have replaced its content.
     pub(crate) lists: u64,
+    /// When the latest list began, which may still be under way.
+    pub(crate) list_began: Option<Instant>,
+    /// When the list began that last replaced its content. It has every write from before then.
+    pub(crate) complete_up_to: Option<Instant>,
     /// In a divided cache, the slots that the latest list was for.
     pub(crate) slots: Option<Arc<Holdings>>,
 }
@@ -172,6 +178,7 @@ impl View {
             view.synced = true;
             view.standing.is_in_doubt = false;
             view.standing.lists += 1;
+            view.standing.complete_up_to = view.standing.list_began;
         })
     }
 

@@ -19,6 +19,8 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 pub(crate) struct Tenure {
     pub(crate) slot: Slot,
     pub(crate) epoch: u64,
+    /// The slot's last holder wrote nothing after this.
+    pub(crate) since: Instant,
     /// No more passes start, and actions are to end.
     pub(crate) closing: CancellationToken,
     /// Passes are cancelled.
@@ -113,6 +115,7 @@ impl Share {
                 let tenure = Tenure {
                     slot,
                     epoch,
+                    since: now,
                     closing: CancellationToken::new(),
                     overdue: CancellationToken::new(),
                 };

@@ -1,5 +1,6 @@
 //! Where the Targets come from, when their Rust type does not say.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::ApiResource;
@@ -8,31 +9,60 @@ use kubewright_internal::LogOnce;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::Setup;
 use crate::author::{Dynamic, External, Reconciler, Singleton};
-use crate::model::{Backoff, KindInfo, Result, panics};
+use crate::controller::Wakeups;
+use crate::model::{Backoff, Identity, KindInfo, Result, panics};
 use crate::store::Source;
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// The cache of a controller whose Targets no cluster stores. A named shard has none, and leaves them to the unnamed one.
+struct LocalTargets {
+    wakeups: Wakeups,
+    identity: Arc<Identity>,
+}
+
+impl LocalTargets {
+    fn fill(&self, items: Vec<(String, Value)>, began: Instant) {
+        if let Some(targets) = self.wakeups.targets() {
+            targets.fill(items, began, &self.identity);
+        }
+    }
+
+    /// Completes when this replica has gained Targets after `began`, and so needs a later listing.
+    async fn are_outdated(&self, began: Instant) {
+        let Some(targets) = self.wakeups.targets() else {
+            return std::future::pending().await;
+        };
+        // The sender is the cache's, so the channel cannot close.
+        let _ = targets
+            .list_wanted
+            .subscribe()
+            .wait_for(|wanted| *wanted > Some(began))
+            .await;
+    }
+}
+
 impl<R: Reconciler> Setup<R> {
-    /// Returns the function that replaces the Targets, for a controller whose Targets no cluster stores.
-    fn filler(&self) -> impl Fn(Vec<(String, Value)>) + Send + use<R> {
-        let wakeups = self.wakeups.clone();
-        let identity = self.declarations.identity.clone();
-        move |items| {
-            // There is no cache in a named shard, which leaves these Targets to the unnamed one.
-            if let Some(targets) = wakeups.targets() {
-                targets.fill(items, &identity);
-            }
+    fn local_targets(&self) -> LocalTargets {
+        LocalTargets {
+            wakeups: self.wakeups.clone(),
+            identity: self.declarations.identity.clone(),
         }
     }
 
     pub(super) fn provide_singleton(&mut self) {
-        let fill = self.filler();
-        self.declarations
-            .spawn(async move { fill(vec![(Singleton::key().name().to_owned(), Value::Null)]) });
+        let targets = self.local_targets();
+        self.declarations.spawn(async move {
+            loop {
+                let began = Instant::now();
+                targets.fill(vec![(Singleton::key().name().to_owned(), Value::Null)], began);
+                targets.are_outdated(began).await;
+            }
+        });
     }
 }
 
@@ -49,14 +79,14 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
     /// Takes the Targets from an outside system: `list` returns every item with its ID, and is called every `period`.
     ///
     /// A new or changed item gets a pass. One that is no longer listed loses its children and actions. A listing that
-    /// fails changes nothing. Every replica lists, so that a standby is ready to take over.
+    /// fails changes nothing. A replica that takes items over lists again before it acts on them.
     pub fn source<F>(&mut self, period: Duration, list: impl Fn() -> F + Send + Sync + 'static) -> &mut Self
     where
         F: Future<Output = Result<Vec<(String, T)>>> + Send,
     {
         self.awaited = None;
         self.reaches_outside = true;
-        let fill = self.filler();
+        let targets = self.local_targets();
         let controller = self.name.clone();
         let random = self.declarations.environment.random.clone();
         self.declarations.outside_tasks.push(Box::pin(async move {
@@ -64,11 +94,12 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
             let mut failures = 0_u32;
             let mut log = LogOnce::default();
             loop {
+                let began = Instant::now();
                 let listed =
                     panics::catch_async(async { list_as_json(list()).await.map_err(|error| error.to_string()) }).await;
                 let pause = match listed.unwrap_or_else(|panic| Err(format!("the source {panic}"))) {
                     Ok(items) => {
-                        fill(items);
+                        targets.fill(items, began);
                         failures = 0;
                         log.recover();
                         period
@@ -84,7 +115,7 @@ impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Targ
                         backoff.delay(failures, &random)
                     }
                 };
-                tokio::time::sleep(pause).await;
+                let _ = tokio::time::timeout(pause, targets.are_outdated(began)).await;
             }
         }));
         self

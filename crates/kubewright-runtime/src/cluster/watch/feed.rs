@@ -140,7 +140,10 @@ impl<'a> Feed<'a> {
         });
         loop {
             if pager.is_at_start() {
-                self.edit(View::begin_list);
+                self.edit(|view| {
+                    view.standing.list_began = Some(Instant::now());
+                    view.begin_list();
+                });
             }
             let keep = |item: &RawValue| {
                 if let Some(object) = self.object(item).filter(|object| self.keeps(object)) {

@@ -55,12 +55,14 @@ pub(super) async fn keep_watching(
     let mut offline = cluster.transport.health.offline();
     let mut losses = cluster.continuity.losses();
     let mut slots = cache.division.as_ref().map(|division| division.slots.clone());
+    let mut list_wanted = cache.list_wanted.subscribe();
     let mut feed = Feed::new(&cluster, &cache, &partition, &siblings.list_turns);
     loop {
         let followed = tokio::select! {
             biased;
             _ = losses.changed() => None,
             Some(Ok(())) = OptionFuture::from(slots.as_mut().map(|slots| slots.changed())) => None,
+            () = cache.needs_a_list(&partition, &mut list_wanted) => None,
             result = feed.follow(|| streak.end()) => Some(result),
         };
         let error = match followed {

@@ -8,3 +8,4 @@ mod migration;
 mod refusals;
 mod returning;
 mod scene;
+mod stale_views;
