@@ -162,6 +162,7 @@ impl Pods {
     }
 
     /// Evicts this very pod, and no later one of its name. While a disruption budget forbids that, the outcome is not ready.
+    /// It never prunes.
     pub async fn evict<T>(&self, pass: &Pass<T>, member: &Member) -> Result<Outcome> {
         let this_one = Preconditions {
             uid: member.0.uid(),
@@ -181,7 +182,8 @@ impl Pods {
             }
             Err(error) => return Err(error.into()),
         }
-        Ok(Outcome::done())
+        // The pod has yet to stop, and a pass that returns here may have more to declare.
+        Ok(Outcome::done().without_pruning())
     }
 
     /// Takes one step of updating a StatefulSet whose strategy is `OnDelete`. The outcome is not ready until all are taken.
@@ -215,7 +217,7 @@ impl Pods {
         };
         let verdict = is_safe(next.clone()).await?;
         if !verdict.is_done() {
-            return Ok(verdict.and(Outcome::done().recheck_after(ASK_AGAIN)));
+            return Ok(verdict.and(Outcome::done().without_pruning().recheck_after(ASK_AGAIN)));
         }
         let restarting = updating(format!("waiting for the pod {} to stop", next.name()));
         // The cache may not show the last eviction yet. When it does, the Target is woken.

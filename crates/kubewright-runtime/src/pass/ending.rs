@@ -26,7 +26,7 @@ pub(crate) enum State {
     Ready,
     ChildNotReady,
     ChildFailed,
-    /// The pass was complete, and the author says that it is not ready.
+    /// The author says that it is not ready.
     NotReady,
     Waiting,
     Paused,
@@ -97,7 +97,7 @@ impl Ending {
         }
     }
 
-    /// The reason of `Outcome::not_ready`, if the pass was complete and returned that.
+    /// The reason of `Outcome::not_ready` or `but_not_ready`, unless the pass is waiting too.
     pub(crate) fn not_ready_reason(&self) -> Option<&str> {
         match self {
             Self::Reconciled(outcome, _) if outcome.waiting.is_none() => Some(&outcome.unready.as_ref()?.reason),

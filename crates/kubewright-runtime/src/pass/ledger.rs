@@ -167,7 +167,7 @@ impl Ledger {
     /// `None` if the author's code stopped early, or if a write failed or was cancelled.
     pub(super) fn complete(&self, outcome: &Outcome) -> Option<Complete> {
         let entries = self.0.lock();
-        if outcome.waiting.is_some() || entries.unfinished > 0 {
+        if !outcome.prunes || entries.unfinished > 0 {
             return None;
         }
         Some(Complete {

@@ -73,7 +73,7 @@ impl StepStats {
 
     pub(crate) fn count(&self, ending: &Result<Outcome>, took: Duration) {
         match ending {
-            Ok(outcome) if outcome.waiting.is_some() || outcome.ends_pass => self.waiting.inc(),
+            Ok(outcome) if outcome.is_unfinished() => self.waiting.inc(),
             Ok(_) => self.complete.inc(),
             Err(_) => self.failed.inc(),
         };

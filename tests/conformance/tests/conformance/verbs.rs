@@ -13,13 +13,13 @@ use serde_json::json;
 use crate::bench::*;
 
 #[tokio::test]
-async fn a_pass_that_is_not_ready_prunes_and_a_reserved_condition_is_warned_of() -> Result<()> {
+async fn a_pass_that_is_done_but_not_ready_prunes_and_a_reserved_condition_is_warned_of() -> Result<()> {
     let bench = Bench::new().await?;
     let started = bench.start(usual, |handles, widget, pass| {
         Box::pin(async move {
             handles.status.set_condition(pass, "Ready", true, "Mine", "");
             let declared = declare_children(handles, widget, pass).await?;
-            Ok(declared.and(Outcome::not_ready("Lagging", "a replica is behind")))
+            Ok(declared.but_not_ready("Lagging", "a replica is behind"))
         })
     });
     let _operator = started.await?;

@@ -118,7 +118,7 @@ impl<R: Reconciler> Workflow<R> {
             };
             match &ending {
                 Ok(outcome) if outcome.ends_pass => pending.clear(),
-                Ok(outcome) if outcome.waiting.is_none() => complete.push(index),
+                Ok(outcome) if !outcome.is_unfinished() => complete.push(index),
                 _ => {}
             }
             endings.push((index, ending));
@@ -170,7 +170,7 @@ impl<R: Reconciler> Steps<R> {
         let pass = pass.in_step(&step.name);
         let work = async {
             let outcome = step.ensure.call(reconciler, target, &pass, Seal).await?;
-            if outcome.waiting.is_some() || outcome.ends_pass {
+            if outcome.is_unfinished() {
                 return Ok(outcome);
             }
             let readiness = match &step.ready {
