@@ -1,6 +1,7 @@
 //! What the handles should do next. These are pure functions of what the cluster shows.
 
 pub(crate) mod calendar;
+pub(crate) mod claims;
 pub(crate) mod growth;
 pub(crate) mod members;
 pub(crate) mod references;

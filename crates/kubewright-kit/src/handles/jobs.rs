@@ -16,7 +16,8 @@ use crate::build::names;
 use crate::decide::calendar::Calendar;
 use crate::decide::runs::{self, Run};
 
-/// Jobs that run once, or on a schedule. What has run is kept in the Target's [`Notes`], so no crash, TTL or restore repeats it.
+/// Jobs that run once, or on a schedule. What has run is kept in the Target's [`Notes`], so no crash, TTL, restore or
+/// `kubectl replace` repeats it.
 ///
 /// A Job that a pass does not ask for is deleted, as any child is.
 ///
@@ -70,9 +71,13 @@ impl Jobs {
         );
         let unreadable =
             || Error::terminal(format!("cannot tell whether the Job {name} has run; {again}")).reason("JobLost");
+        // No failure below may have the Job pruned.
+        if let Some(child) = self.child(pass, &slot.job)? {
+            self.jobs.keep(pass, &child);
+        }
         let noted = self
             .notes
-            .get(pass, &slot.note)
+            .declare(pass, &slot.note)
             .map(|text| Run::parse(&text).ok_or_else(unreadable));
         let run = self.advance(pass, &slot, noted.transpose()?).await?;
         if let Some(child) = self.child(pass, &slot.job)? {
@@ -106,9 +111,12 @@ impl Jobs {
                 prefix: format!("{time} "),
             }
         };
+        for child in self.runs_of(pass, &job, &stem)? {
+            self.jobs.keep(pass, &child);
+        }
         let noted = self
             .notes
-            .get(pass, &slot_at(now).note)
+            .declare(pass, &slot_at(now).note)
             .and_then(|text| runs::parse_scheduled(&text));
         let (mut time, mut run) = match noted {
             Some((time, run)) => (time, self.advance(pass, &slot_at(time), Some(run)).await?),
@@ -189,6 +197,22 @@ impl Jobs {
         count: usize,
         running: Option<&str>,
     ) -> Result<()> {
+        let mut runs = self.runs_of(pass, job, stem)?;
+        runs.sort_by_key(|child| Some(child.name()) != running);
+        for (place, child) in runs.iter().enumerate() {
+            let is_running = Some(child.name()) == running;
+            if place < count || is_running {
+                self.keep(pass, child, job, !is_running).await?;
+            } else {
+                // A pass that is not ready prunes nothing, and the runs must not pile up meanwhile.
+                self.jobs.delete(pass, child).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The Jobs of one schedule, the newest first.
+    fn runs_of<T>(&self, pass: &Pass<T>, job: &Job, stem: &str) -> Result<Vec<Child<Job>>> {
         let namespace = namespace_or_home(pass, job.metadata.namespace.as_deref())?;
         let minute = |child: &Child<Job>| {
             names::split_number(child.name())
@@ -197,11 +221,8 @@ impl Jobs {
         };
         let mut runs = self.jobs.list(pass)?;
         runs.retain(|child| child.namespace() == Some(namespace) && minute(child).is_some());
-        runs.sort_by_key(|child| (Some(child.name()) != running, Reverse(minute(child))));
-        for child in runs.iter().take(count) {
-            self.keep(pass, child, job, Some(child.name()) != running).await?;
-        }
-        Ok(())
+        runs.sort_by_key(|child| Reverse(minute(child)));
+        Ok(runs)
     }
 
     /// Spares a Job from pruning. Once its result is noted, it gets the TTL of `wanted`, and is suspended again: a restore drops

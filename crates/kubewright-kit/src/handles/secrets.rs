@@ -1,19 +1,26 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret};
+use kube::ResourceExt;
+use kube::api::ListParams;
 use kubewright_api::SecretKey;
-use kubewright_runtime::{Direct, Error, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, Watched};
+use kubewright_runtime::{Direct, Error, Notes, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, Watched};
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use super::{annotated, namespace_or_home};
 use crate::Component;
+use crate::build::INSTANCE;
+use crate::decide::claims::{self, OPENED_BY};
 use crate::decide::references::{self, Data, Reference, SECRET};
 
 const CURRENT: &str = "password";
 const PREVIOUS: &str = "previous";
 const ROTATION: &str = "rotation";
+/// The claims are not watched.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// The Secrets that a spec names, and generated ones. A change to one that a pass has used wakes the Target.
 ///
@@ -33,6 +40,8 @@ pub struct Secrets {
     all: Watched<Secret>,
     generated: Owned<Secret>,
     live: Direct<Secret>,
+    claims: Direct<PersistentVolumeClaim>,
+    notes: Notes,
 }
 
 /// Where a generated password is stored. It does not hold the value.
@@ -61,6 +70,8 @@ impl Secrets {
             // Volumes outlive the Target, and are of no use without their password.
             generated: setup.owns_with(OwnedOptions::default().retain(true)),
             live: setup.direct(["get"]),
+            claims: setup.direct(["list"]),
+            notes: setup.notes(),
         }
     }
 
@@ -74,37 +85,70 @@ impl Secrets {
     /// Keeps a random password of 48 hex digits in the Secret that has the part's name. It outlives the Target.
     ///
     /// It is replaced once each time that `rotation` is higher than ever before. So going back to an older spec changes nothing.
+    /// If the Secret is lost, this fails with the reason `SecretLost` until it is back, or `rotation` is raised.
     pub async fn generate<T>(&self, pass: &Pass<T>, part: &Component, rotation: u32) -> Result<Password> {
-        let fresh = random_password()?;
-        let stored = self
-            .generated
-            .ensure(pass, password_secret(part, &fresh, &fresh, rotation))
-            .await?;
-        let last_rotation = rotation_of(&data_of(&stored.object()?));
-        if rotation > last_rotation {
-            // If the cache were behind, a second rotation would drop a password that clients have.
-            let api = self.live.namespaced(pass, namespace_or_home(pass, part.namespace())?);
-            let live = data_of(&api.get(part.name()).await?);
-            if rotation > rotation_of(&live) {
-                let previous = live.get(CURRENT).unwrap_or(&fresh);
-                self.generated
-                    .apply(pass, password_secret(part, &fresh, previous, rotation))
-                    .await?;
-                pass.event(
-                    "PasswordRotated",
-                    format!("the Secret {} has a new password", part.name()),
-                );
+        let note = format!("key.{}", part.name());
+        let noted = self
+            .notes
+            .declare(pass, &note)
+            .and_then(|text| text.parse::<u32>().ok());
+        let name = part.name();
+        let stored = self.stored(pass, part, rotation).await?;
+        let secret = match &stored {
+            Some(data) if rotation <= rotation_of(data) => password_secret(part, data),
+            _ => password_secret(part, &rotated(stored.as_ref(), random_password()?, rotation)),
+        };
+        // Of a lost Secret, only the note knows the rotation.
+        let last_rotation = stored.as_ref().map(rotation_of).or(noted);
+        match last_rotation {
+            Some(last) if rotation > last => {
+                self.generated.apply(pass, secret.clone()).await?;
+                pass.event("PasswordRotated", format!("the Secret {name} has a new password"));
             }
-        } else if rotation < last_rotation {
-            let note = format!(
-                "the Secret {} is at rotation {last_rotation}; set a higher number to rotate it",
-                part.name()
-            );
-            pass.warning("RotationBehind", note);
+            Some(last) if rotation < last => {
+                let note = format!("the Secret {name} is at rotation {last}; set a higher number to rotate it");
+                pass.warning("RotationBehind", note);
+            }
+            Some(_) => {}
+            None => self.require_no_old_claim(pass, part).await?,
         }
+        self.generated.ensure(pass, secret).await?;
+        let reached = rotation.max(last_rotation.unwrap_or(0));
+        self.notes.set_later(pass, &note, Some(&reached.to_string()));
         Ok(Password {
-            secret: part.name().to_owned(),
+            secret: name.to_owned(),
         })
+    }
+
+    /// The data of a generated Secret. One that has lost its label is in no cache. And if the cache were behind, a second
+    /// rotation would drop a password that clients have.
+    async fn stored<T>(&self, pass: &Pass<T>, part: &Component, rotation: u32) -> Result<Option<Data>> {
+        let namespace = namespace_or_home(pass, part.namespace())?;
+        if let Some(cached) = self.generated.get_in(pass, namespace, part.name())? {
+            let data = data_of(&cached.object()?);
+            if rotation <= rotation_of(&data) {
+                return Ok(Some(data));
+            }
+        }
+        let live = self.live.namespaced(pass, namespace).get_opt(part.name()).await?;
+        Ok(live.as_ref().map(data_of))
+    }
+
+    /// A Target that was deleted and created again has no notes, but its claims are still there.
+    async fn require_no_old_claim<T>(&self, pass: &Pass<T>, part: &Component) -> Result<()> {
+        let api = self.claims.namespaced(pass, namespace_or_home(pass, part.namespace())?);
+        let of_the_target = ListParams::default().labels(&format!("{INSTANCE}={}", part.instance()));
+        let found = api.list(&of_the_target).await?;
+        let Some(claim) = found.iter().find(|claim| claims::is_opened_by(claim, part.name())) else {
+            return Ok(());
+        };
+        let message = format!(
+            "the Secret {} has gone, and a new password would not open the data on the claim {}; restore the Secret, or delete \
+             the claims, or ask for a new password by removing their annotation {OPENED_BY}",
+            part.name(),
+            claim.name_any()
+        );
+        Err(Error::waiting("SecretLost", message).retry_after(LOOK_AGAIN))
     }
 
     /// Adds the annotation `checksum/secrets`, of every key that the template uses in variables and volumes.
@@ -161,19 +205,22 @@ fn random_password() -> Result<Vec<u8>> {
     Ok(hex::encode(random).into_bytes())
 }
 
-fn password_secret(part: &Component, current: &[u8], previous: &[u8], rotation: u32) -> Secret {
-    let rotation = rotation.to_string();
+/// The data that has `fresh` for its password, and keeps the last one.
+fn rotated(last: Option<&Data>, fresh: Vec<u8>, rotation: u32) -> Data {
+    let previous = last.and_then(|last| last.get(CURRENT)).unwrap_or(&fresh).clone();
     let data = [
-        (CURRENT, current),
+        (CURRENT, fresh),
         (PREVIOUS, previous),
-        (ROTATION, rotation.as_bytes()),
+        (ROTATION, rotation.to_string().into_bytes()),
     ];
+    data.map(|(key, value)| (key.to_owned(), value)).into()
+}
+
+fn password_secret(part: &Component, data: &Data) -> Secret {
+    let data = data.iter().map(|(key, value)| (key.clone(), ByteString(value.clone())));
     Secret {
         metadata: part.metadata(),
-        data: Some(
-            data.map(|(key, value)| (key.to_owned(), ByteString(value.to_vec())))
-                .into(),
-        ),
+        data: Some(data.collect()),
         ..Secret::default()
     }
 }

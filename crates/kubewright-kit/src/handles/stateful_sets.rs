@@ -1,19 +1,20 @@
-use std::ops::Range;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
 use kubewright_runtime::{
-    Child, Fields, FieldsOptions, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, WatchOptions,
-    Watched,
+    Child, Direct, Fields, FieldsOptions, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
+    WatchOptions, Watched,
 };
 use serde_json::json;
 
-use super::namespace_or_home;
+use super::{has_code, namespace_or_home};
 use crate::build::names;
-use crate::decide::growth;
+use crate::decide::{claims, growth};
 use crate::{Amount, spec};
 
 /// The Target's StatefulSets, with volumes that grow.
@@ -35,6 +36,7 @@ pub struct StatefulSets {
     claims_by_stem: Index<PersistentVolumeClaim>,
     claims: Watched<PersistentVolumeClaim>,
     sizes: Fields<PersistentVolumeClaim>,
+    live: Direct<PersistentVolumeClaim>,
 }
 
 impl StatefulSets {
@@ -48,6 +50,7 @@ impl StatefulSets {
             claims_by_stem: setup.index(WatchOptions::default(), stem),
             claims: setup.watches(),
             sizes: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain(true)),
+            live: setup.direct(["patch"]),
         }
     }
 
@@ -58,19 +61,28 @@ impl StatefulSets {
     pub async fn apply<T>(&self, pass: &Pass<T>, mut set: StatefulSet) -> Result<(Child<StatefulSet>, Outcome)> {
         let name = set.name_any();
         let namespace = namespace_or_home(pass, set.metadata.namespace.as_deref())?.to_owned();
-        let live = self
-            .sets
-            .get_in(pass, &namespace, &name)?
-            .map(|live| live.object())
-            .transpose()?;
+        let live = self.sets.get_in(pass, &namespace, &name)?;
+        // No failure below may have it pruned.
+        if let Some(live) = &live {
+            self.sets.keep(pass, live);
+        }
+        let live = live.map(|live| live.object()).transpose()?;
         let live = live.as_ref().map(spec::of).unwrap_or_default();
         let mut spec = spec::of(&set);
         let first = i64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
         let in_use = first..first + i64::from(spec.replicas.or(live.replicas).unwrap_or(1));
 
+        let annotations = claims::annotations(&spec.template);
         let mut outcome = Outcome::done();
         for template in spec.volume_claim_templates.iter_mut().flatten() {
-            let claims = self.claims_of(pass, &namespace, &format!("{}-{name}", template.name_any()), &in_use)?;
+            let mut claims = self.claims_of(pass, &namespace, &format!("{}-{name}", template.name_any()))?;
+            for claim in &claims {
+                self.annotate(pass, &namespace, claim, &annotations).await?;
+            }
+            // A claim that is left from a scale-down grows when its pod is back, as only then can its file system.
+            claims.retain(|claim| {
+                names::split_number(&claim.name_any()).is_some_and(|(_, number)| in_use.contains(&number))
+            });
             let mut live_templates = live.volume_claim_templates.iter().flatten();
             let live_template = live_templates.find(|live| live.metadata.name == template.metadata.name);
             let Some(size) = size_in(template) else { continue };
@@ -113,22 +125,38 @@ impl StatefulSets {
         Ok(progress.map_or_else(Outcome::done, |progress| Outcome::not_ready("VolumeGrowing", progress)))
     }
 
-    /// A claim that is left from a scale-down grows when its pod is back, as only then can its file system.
-    fn claims_of<T>(
+    /// The annotations are not in the claim template, which cannot change.
+    async fn annotate<T>(
         &self,
         pass: &Pass<T>,
         namespace: &str,
-        stem: &str,
-        in_use: &Range<i64>,
-    ) -> Result<Vec<Arc<PersistentVolumeClaim>>> {
+        claim: &PersistentVolumeClaim,
+        annotations: &BTreeMap<&str, String>,
+    ) -> Result<()> {
+        let missing = claims::missing(annotations, claim);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let patch = Patch::Merge(json!({"metadata": {"uid": claim.uid(), "annotations": missing}}));
+        match self
+            .live
+            .namespaced(pass, namespace)
+            .patch(&claim.name_any(), &PatchParams::default(), &patch)
+            .await
+        {
+            Err(error) if !has_code(&error, &[404, 409]) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn claims_of<T>(&self, pass: &Pass<T>, namespace: &str, stem: &str) -> Result<Vec<Arc<PersistentVolumeClaim>>> {
         let mut claims = match pass.key().namespace() {
             Some(home) if home != namespace => self.claims.list_in(pass, namespace)?,
             _ => self.claims_by_stem.lookup(pass, stem)?,
         };
         claims.retain(|claim| {
-            let is_used = names::split_number(&claim.name_any())
-                .is_some_and(|(of, number)| of == stem && in_use.contains(&number));
-            is_used && claim.namespace().as_deref() == Some(namespace) && claim.metadata.deletion_timestamp.is_none()
+            let is_ours = names::split_number(&claim.name_any()).is_some_and(|(of, _)| of == stem);
+            is_ours && claim.namespace().as_deref() == Some(namespace) && claim.metadata.deletion_timestamp.is_none()
         });
         claims.sort_by_key(|claim| claim.name_any());
         Ok(claims)

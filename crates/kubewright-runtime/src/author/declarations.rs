@@ -10,7 +10,7 @@ use kubewright_internal::description::{RemoteRules, ShippedKind, is_dns_label};
 use super::handles::{Cached, Shared, WatchOptions};
 use crate::cluster::sites::Dialer;
 use crate::model::{Environment, Identity, Kind, KindInfo, Later, Result};
-use crate::store::{CachePlan, Caches, Source};
+use crate::store::{CachePlan, Caches, Coverage, Source};
 
 /// The longest operator or controller name, which leaves room for the suffixes of the names derived from it.
 const NAME_LIMIT: usize = 43;
@@ -109,9 +109,9 @@ pub(super) fn grant_for(source: &Source, subresource: &str, verbs: &[&str]) -> G
         &format!("{}{subresource}", api.plural),
         verbs.iter().copied(),
     );
-    if source.needs_cluster_wide_rights() {
-        grant.cluster_wide()
-    } else {
-        grant
+    match source.coverage {
+        Coverage::OperatorNamespaces => grant,
+        Coverage::OwnNamespace => grant.in_own_namespace(),
+        Coverage::WholeCluster | Coverage::Namespace(_) | Coverage::Local => grant.cluster_wide(),
     }
 }

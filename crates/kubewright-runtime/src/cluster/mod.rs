@@ -89,6 +89,11 @@ impl Cluster {
         Writer::new(self, kind, key, signature)
     }
 
+    /// The namespace that the operator runs in.
+    pub(crate) fn own_namespace(&self) -> &str {
+        self.author_client.default_namespace()
+    }
+
     pub(crate) fn is_dry_run(&self) -> bool {
         self.transport.policy.writes == Writes::DryRun
     }

@@ -18,11 +18,12 @@ pub(crate) async fn filter(
     mut changes: UnboundedReceiver<Change>,
     needs_pass: Filter,
     pause_annotations: Vec<String>,
+    our_prefix: String,
     queue: Arc<Queue>,
 ) {
     while let Some(Change { key, old, new }) = changes.recv().await {
         if let (Some(old), Some(new)) = (old, new)
-            && !concerns_the_runtime(&old, &new, &pause_annotations)
+            && !concerns_the_runtime(&old, &new, &pause_annotations, &our_prefix)
             && panics::catch(|| needs_pass(&old, &new)) == Ok(Some(false))
         {
             continue;
@@ -32,14 +33,18 @@ pub(crate) async fn filter(
 }
 
 /// Whether something changed that the pass itself acts on, before it gets to the author's code.
-fn concerns_the_runtime(old: &Object, new: &Object, pause_annotations: &[String]) -> bool {
+fn concerns_the_runtime(old: &Object, new: &Object, pause_annotations: &[String], our_prefix: &str) -> bool {
     let old_meta = old.meta();
     let new_meta = new.meta();
+    // A person removes a note, or gives a site up, by an annotation.
+    let annotations = old_meta.annotations.keys().chain(new_meta.annotations.keys());
+    let ours = annotations.filter(|name| name.starts_with(our_prefix));
     old.uid != new.uid
         || old.terminating != new.terminating
         || old_meta.finalizers != new_meta.finalizers
         || pause_annotations
             .iter()
+            .chain(ours)
             .any(|name| old_meta.annotations.get(name) != new_meta.annotations.get(name))
 }
 

@@ -62,6 +62,10 @@ impl TakenTurn {
             }
             tenure = Some(held);
         }
+        if let Err(error) = pass::late::delete_children(runner, &self.turn.key).await {
+            tracing::warn!(controller = self.controller.name(), object = %self.turn.key, "{error}");
+            return Next::Retry(self.delay(&self.controller.pacing.backoff, Setback::Failure));
+        }
         let Some(target) = runner.target(&self.turn.key) else {
             // Boxing keeps this rare and large future out of every other turn.
             return Box::pin(self.without_target()).await;

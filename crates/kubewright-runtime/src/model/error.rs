@@ -207,6 +207,8 @@ pub(crate) enum Class {
     Stranger,
     /// An object or a response does not have the expected shape.
     Unreadable,
+    /// A Secret or a Job that was made once has gone, and is not made again. It holds the reason for `Ready`.
+    Lost(&'static str),
     /// The cache cannot answer yet.
     Unsynced,
     /// The author's code asked for something that can never work.
@@ -247,6 +249,14 @@ impl ApiError {
         matches!(self.class, Class::Refused(409))
     }
 
+    /// Whether the request may still be carried out.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        matches!(
+            self.class,
+            Class::Unreachable | Class::Unanswered | Class::Refused(500..)
+        )
+    }
+
     /// Whether the API server would refuse the same write again.
     pub(crate) fn is_hopeless(&self) -> bool {
         matches!(self.class, Class::Invalid(_) | Class::Immutable)
@@ -262,6 +272,7 @@ impl ApiError {
             Class::Invalid(_) => "Invalid",
             Class::Immutable => "ImmutableField",
             Class::Stranger => "NotOwned",
+            Class::Lost(reason) => reason,
             Class::Unreadable => "Unreadable",
             Class::Misuse => "Misconfigured",
             Class::Refused(_)

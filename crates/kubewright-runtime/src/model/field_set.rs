@@ -24,6 +24,15 @@ impl ManagerEntry {
     pub(crate) fn is_apply(&self) -> bool {
         self.operation == "Apply" && self.subresource.is_empty()
     }
+
+    /// Whether it holds one of the `labels` or the `annotations`.
+    pub(crate) fn holds_metadata(&self, map: &str, name: &str) -> bool {
+        let map = self
+            .fields_v1
+            .field("metadata")
+            .and_then(|metadata| metadata.field(map));
+        map.is_some_and(|map| map.field(name).is_some())
+    }
 }
 
 /// The parts of one value that a manager owns. A set with no parts stands for the whole value.
@@ -67,6 +76,10 @@ impl FieldSet {
     /// Whether the value is owned as a whole, and not part by part.
     pub(crate) fn is_whole(&self) -> bool {
         self.fields.is_empty() && self.items.is_empty()
+    }
+
+    pub(crate) fn owns_itself(&self) -> bool {
+        self.owns_itself
     }
 
     /// What is owned of one field, if anything is.

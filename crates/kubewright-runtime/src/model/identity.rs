@@ -23,6 +23,10 @@ pub(crate) struct Identity {
     /// It is on a child that a controller with steps declared outside them all.
     pub(crate) stepless_annotation: String,
     pub(crate) pause_annotation: String,
+    /// The annotation that says whose a Target's notes are. It is also the label of their backup.
+    pub(crate) notes_index: String,
+    /// How the annotations begin that record `Fields`.
+    pub(crate) fields_prefix: String,
 }
 
 impl Identity {
@@ -39,11 +43,18 @@ impl Identity {
             place_annotation: description::place_annotation(domain),
             stepless_annotation: format!("{domain}/outside-steps"),
             pause_annotation: format!("{domain}/paused"),
+            notes_index: format!("{domain}/notes"),
+            fields_prefix: format!("{domain}/fields."),
         }
     }
 
     pub(crate) fn note_annotation(&self, name: &str) -> String {
         format!("{}/note.{name}", self.domain)
+    }
+
+    /// The annotation that records the `Fields` which this field manager has set.
+    pub(crate) fn fields_annotation(&self, manager: &str) -> String {
+        format!("{}{:016x}", self.fields_prefix, stable_hash(&mut manager.into()))
     }
 
     pub(crate) fn field_manager(&self, controller: &str) -> String {

@@ -9,7 +9,7 @@ use kube::discovery::Scope;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Key;
+use super::{Key, text};
 
 /// A Rust type for a Kubernetes kind: anything from `k8s-openapi`, or made by `#[derive(CustomResource)]`.
 #[diagnostic::on_unimplemented(
@@ -25,6 +25,15 @@ impl<K> Kind for K where
     K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + Serialize + Send + Sync + 'static
 {
 }
+
+const HOLDERS_OF_DATA: [&str; 6] = [
+    "CustomResourceDefinition.apiextensions.k8s.io",
+    "Namespace",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "VolumeSnapshot.snapshot.storage.k8s.io",
+    "VolumeSnapshotContent.snapshot.storage.k8s.io",
+];
 
 /// A kind without its Rust type, so that the cache and the pass loop are compiled once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,6 +115,20 @@ impl KindInfo {
         self.is("", "Secret")
     }
 
+    pub(crate) fn is_job(&self) -> bool {
+        self.is("batch", "Job")
+    }
+
+    /// Whether users' data would go with an object of this kind. Such children are retained, and never recreated.
+    pub(crate) fn holds_data(&self) -> bool {
+        HOLDERS_OF_DATA.contains(&&*self.qualified)
+    }
+
+    /// Whether another project defines it, and not Kubernetes.
+    pub(crate) fn is_custom(&self) -> bool {
+        self.api.group.contains('.') && !self.api.group.ends_with(".k8s.io")
+    }
+
     /// `namespace`, unless objects of this kind have none.
     pub(crate) fn scope<'a>(&self, namespace: Option<&'a str>) -> Option<&'a str> {
         if self.namespaced { namespace } else { None }
@@ -122,6 +145,16 @@ impl KindInfo {
     /// The value of a child's place annotation.
     pub(crate) fn place(&self, key: &Key) -> String {
         format!("{self} {key}")
+    }
+
+    /// The start of a command that changes the annotations of one object.
+    pub(crate) fn annotate_command(&self, key: &Key) -> String {
+        let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
+        format!(
+            "kubectl annotate{namespace} {} {}",
+            self.resource(),
+            text::quoted(key.name())
+        )
     }
 
     pub(crate) fn requests(&self, namespace: Option<&str>) -> Request {

@@ -30,7 +30,7 @@ pub(crate) struct Object {
     /// whether the object really is that Target's.
     pub(crate) owner: Option<Key>,
     /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
-    /// If others have written a child, all of its `managedFields` follow, in place of a manager with no name. The parts
+    /// If others have written a child, or an object with our `Fields`, all of its `managedFields` follow, in place of a manager with no name. The parts
     /// are separated by NUL, which JSON cannot hold.
     text: Text,
     /// What each index of its cache finds it under.
@@ -88,6 +88,11 @@ pub(crate) struct Meta {
 }
 
 impl Meta {
+    /// The name of the Velero restore that made the object. A copy of a restored object has it too.
+    pub(crate) fn restore(&self) -> Option<&str> {
+        self.labels.get("velero.io/restore-name").map(String::as_str)
+    }
+
     pub(crate) fn stamp(&self, identity: &Identity) -> Option<Stamp> {
         serde_json::from_str(self.annotations.get(&identity.owner_annotation)?).ok()
     }
@@ -170,8 +175,12 @@ impl Object {
                 .labels
                 .is_some_and(|labels| labels.get().contains(&identity.label))
         };
+        let has_our_fields = || {
+            let mut names = header.annotations.iter().flat_map(BTreeMap::keys);
+            names.any(|name| name.starts_with(&identity.fields_prefix))
+        };
         if others_have_written
-            && (may_be_a_child || has_our_label())
+            && (may_be_a_child || has_our_label() || has_our_fields())
             && let Some(managed) = managed
         {
             text.extend(["\0", ALL_MANAGERS, "\0", managed]);

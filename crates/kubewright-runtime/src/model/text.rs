@@ -42,6 +42,11 @@ pub(crate) fn reason(text: &str) -> String {
     }
 }
 
+/// One word for a shell. The names of some kinds, such as Role, may hold almost any character.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

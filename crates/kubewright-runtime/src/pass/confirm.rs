@@ -8,6 +8,7 @@ use kube::core::params::ListParams;
 use super::Runner;
 use crate::cluster::Live;
 use crate::model::{ApiError, Class, Key, Object};
+use crate::store::Knowledge;
 use crate::transport::Pager;
 
 impl Runner {
@@ -25,6 +26,15 @@ impl Runner {
             Some(_) => Ok(()),
             None => Err(is_going(&target.key)),
         }
+    }
+
+    /// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no copy.
+    pub(super) async fn has_gone(&self, target: &Key) -> Result<bool, ApiError> {
+        if self.targets.knowledge(target.namespace()) != Knowledge::Synced || self.targets.peek(target).is_some() {
+            return Ok(false);
+        }
+        // It may only be outside this operator's selector or shard.
+        Ok(Box::pin(self.live_target(target)).await?.is_none())
     }
 
     /// It is read by a list, because a controller without a status or a finalizer has no right to `get`.

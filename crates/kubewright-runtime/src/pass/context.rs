@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -7,6 +6,7 @@ use parking_lot::Mutex;
 use super::children::ChildKind;
 use super::fights::Postponed;
 use super::ledger::Ledger;
+use super::notes::PassNotes;
 use super::places::Visit;
 use super::status::Draft;
 use super::{Definition, Origin, Reads, Runner, doubt};
@@ -35,8 +35,7 @@ pub(crate) struct PassContext {
     pub(super) has_met_a_gap: AtomicBool,
     reads: Mutex<Reads>,
     pub(super) status: Mutex<Draft>,
-    /// The notes that this pass has set or removed.
-    pub(super) notes: Mutex<BTreeMap<String, Option<String>>>,
+    pub(super) notes: Mutex<PassNotes>,
     /// Set once a write has found that the Target no longer exists.
     pub(super) target_is_gone: AtomicBool,
     /// Whether a child went before this pass began, and the Target has not been confirmed since.

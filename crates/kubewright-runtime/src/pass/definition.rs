@@ -64,6 +64,8 @@ pub(crate) struct Handles {
     pub(crate) finalizers: Vec<String>,
     /// Set if some children cannot have an ownerReference, so that we have to delete them ourselves.
     pub(crate) children_finalizer: Option<String>,
+    /// Set if the controller keeps notes, its own or the runtime's.
+    pub(crate) note_backups: Option<Arc<Source>>,
     pub(crate) steps: Vec<Arc<StepStats>>,
     pub(crate) sites: Vec<Site>,
     pub(crate) discoveries: Vec<Discovery>,

@@ -1,19 +1,21 @@
 //! Writing some fields of an object that is not ours.
 //!
-//! Each Target has its own field manager. So the objects themselves say what there is to release, and a restart loses
-//! nothing.
+//! Each Target has its own field manager, and records its fields in an annotation too, since a restore drops the managers.
+//! So the objects themselves say what there is to release, and a restart loses nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kubewright_internal::description::RETAINED_MANAGER_SUFFIX;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
+use super::children::drift::Drift;
 use super::ledger::Declarer;
 use super::{PassContext, unchanged};
 use crate::cluster::{Intent, Live, Signature, Write, Writer};
 use crate::model::{
-    ApiError, ApplyHashes, Cause, Class, IndexValue, Key, KindInfo, Object, ObjectId, secret, stable_hash,
+    ApiError, ApplyHashes, Cause, Class, Identity, IndexValue, Key, KindInfo, Object, ObjectId, secret, stable_hash,
 };
 use crate::store::{IndexId, Query, Source};
 
@@ -21,7 +23,7 @@ use crate::store::{IndexId, Query, Source};
 #[derive(Clone)]
 pub(crate) enum FieldsOf {
     Target,
-    /// The objects of a source, which has an index by field manager.
+    /// The objects of a source, which has an index by [`traces_on`](Self::traces_on).
     Others {
         source: Arc<Source>,
         by_manager: IndexId,
@@ -37,6 +39,19 @@ pub(crate) struct FieldsPolicy {
 }
 
 impl FieldsOf {
+    /// Our field managers of an object, and the names of our records on it.
+    pub(crate) fn traces_on(object: &Object, identity: &Identity) -> Vec<String> {
+        let mut traces = object.managers();
+        traces.extend(
+            object
+                .meta()
+                .annotations
+                .into_keys()
+                .filter(|name| name.starts_with(&identity.fields_prefix)),
+        );
+        traces
+    }
+
     fn kind<'a>(&'a self, pass: &'a PassContext) -> &'a KindInfo {
         match self {
             Self::Target => pass.runner.kind(),
@@ -131,53 +146,86 @@ impl FieldsOf {
 
     /// The objects on which this Target has fields.
     fn holders(&self, pass: &PassContext) -> Result<Vec<Arc<Object>>, ApiError> {
+        let identity = &pass.cluster().identity;
         let manager = field_manager(pass);
+        let traces = [identity.fields_annotation(&manager), manager];
+        let mut holders = Vec::new();
         match self {
             Self::Target => {
-                let target = pass.runner.targets.peek(pass.key());
-                Ok(target
-                    .into_iter()
-                    .filter(|target| target.managers().contains(&manager))
-                    .collect())
+                let has_a_trace =
+                    |target: &Arc<Object>| Self::traces_on(target, identity).iter().any(|it| traces.contains(it));
+                holders.extend(pass.runner.targets.peek(pass.key()).filter(has_a_trace));
             }
             Self::Others { source, by_manager, .. } => {
-                let query = Query::Indexed {
-                    index: *by_manager,
-                    value: IndexValue::Is(manager),
-                    namespace: None,
-                };
-                pass.cache(source)?.read(&query, None)
+                for trace in traces {
+                    let query = Query::Indexed {
+                        index: *by_manager,
+                        value: IndexValue::Is(trace),
+                        namespace: None,
+                    };
+                    holders.extend(pass.cache(source)?.read(&query, None)?);
+                }
             }
         }
+        holders.sort_by(|a, b| a.key.cmp(&b.key));
+        holders.dedup_by(|a, b| a.key == b.key);
+        Ok(holders)
     }
 
     async fn set(&self, pass: &PassContext, object: Arc<Object>, fields: Value) -> Result<(), ApiError> {
         let kind = self.kind(pass);
         let FieldsPolicy { force, retain } = self.policy();
+        let ours = field_manager(pass);
         // Retained fields have a manager of their own, so that no other handle releases them.
-        let manager = field_manager(pass)
-            + if retain {
-                kubewright_internal::description::RETAINED_MANAGER_SUFFIX
-            } else {
-                ""
+        let manager = if retain {
+            ours.clone() + RETAINED_MANAGER_SUFFIX
+        } else {
+            ours.clone()
+        };
+        let keeper = format!("{ours}/replicas{RETAINED_MANAGER_SUFFIX}");
+        let annotation = pass.cluster().identity.fields_annotation(&manager);
+        let writer_for = |field_manager| {
+            let signature = Signature {
+                field_manager,
+                ..pass.signature()
             };
-        let hash = stable_hash(&mut json!([manager, fields]));
-        let mut intent = SetFields {
+            pass.cluster().writer(kind, &object.key, signature)
+        };
+        let intent_for = |manager, fields, is_recorded| SetFields {
             pass,
             kind,
             uid: &object.uid,
-            manager: &manager,
+            manager,
+            keeper: &keeper,
+            annotation: &annotation,
+            is_recorded,
             fields,
-            hash,
             always_force: force,
             force_next: false,
+            is_releasing: false,
+            has_released: false,
         };
-        let signature = Signature {
-            field_manager: &manager,
-            ..pass.signature()
-        };
-        let mut writer = pass.cluster().writer(kind, &object.key, signature);
-        let after = writer.carry_out(&mut intent, Some(object.clone())).await?.live;
+
+        let mut live = Some(object.clone());
+        let applied = object.applied_by(&manager);
+        // Releases before 0.3 left no record. To write one takes the others' managers, which the cache has only with one.
+        if applied.is_some() && !retain && fields != json!({}) && !object.meta().annotations.contains_key(&annotation) {
+            live = writer_for(&manager).refresh(Some(&object)).await?;
+        }
+        // Releasing `replicas` would scale the workload to 1, so a manager that is never released takes their value first.
+        let holds_replicas =
+            applied.is_some_and(|ours| ours.field("spec").is_some_and(|spec| spec.field("replicas").is_some()));
+        if holds_replicas && fields["spec"]["replicas"].is_null() {
+            let stored: Value = object.part().unwrap_or_default();
+            let mut intent = intent_for(
+                &keeper,
+                json!({"spec": {"replicas": stored["spec"]["replicas"]}}),
+                false,
+            );
+            live = writer_for(&keeper).carry_out(&mut intent, live).await?.live;
+        }
+        let mut intent = intent_for(&manager, fields, !retain);
+        let after = writer_for(&manager).carry_out(&mut intent, live).await?.live;
         // Nobody is woken for their own write, but no pass has seen the generation that this one made.
         if matches!(self, Self::Target) && after.is_some_and(|after| after.generation != object.generation) {
             pass.runner.waker.wake(pass.key(), Cause::Changed);
@@ -222,10 +270,33 @@ struct SetFields<'a> {
     kind: &'a KindInfo,
     uid: &'a str,
     manager: &'a str,
+    /// The manager of the `replicas` that were handed over.
+    keeper: &'a str,
+    /// The annotation for the record. Fields that are never released need none.
+    annotation: &'a str,
+    is_recorded: bool,
     fields: Value,
-    hash: u64,
     always_force: bool,
     force_next: bool,
+    /// Whether the write that was decided last is the patch that removes what an apply would leave.
+    is_releasing: bool,
+    has_released: bool,
+}
+
+impl SetFields<'_> {
+    fn drift(&self, live: &Object) -> Drift {
+        Drift::of_fields(live, &live.meta(), self.annotation, self.manager, self.keeper)
+    }
+
+    fn with_record(&self, drift: &Drift) -> Value {
+        let mut fields = self.fields.clone();
+        if fields != json!({}) && fields["metadata"].get("annotations").is_none_or(Value::is_object) {
+            // The record names itself, so that it is released with the rest.
+            fields["metadata"]["annotations"][self.annotation] = "".into();
+            fields["metadata"]["annotations"][self.annotation] = drift.record_of(&fields).into();
+        }
+        fields
+    }
 }
 
 impl Intent for SetFields<'_> {
@@ -237,11 +308,21 @@ impl Intent for SetFields<'_> {
         let Some(live) = live.filter(|live| *live.uid == *self.uid) else {
             return Ok(None);
         };
-        if unchanged::owns_exactly(&self.fields, self.hash, live, self.manager) {
+        let mut body = self.fields.clone();
+        if self.is_recorded {
+            let drift = self.drift(live);
+            body = self.with_record(&drift);
+            let patch = drift.patch_to_release(&body).filter(|_| !self.has_released);
+            self.is_releasing = patch.is_some();
+            if let Some(patch) = patch {
+                return Ok(Some(Write::Patch(patch)));
+            }
+        }
+        let hash = stable_hash(&mut json!([self.manager, body]));
+        if unchanged::owns_exactly(&body, hash, live, self.manager) {
             self.pass.runner.stats.applies_skipped.inc();
             return Ok(None);
         }
-        let mut body = self.fields.clone();
         body["apiVersion"] = self.kind.api.api_version.as_str().into();
         body["kind"] = self.kind.api.kind.as_str().into();
         body["metadata"]["name"] = live.key.name().into();
@@ -250,26 +331,29 @@ impl Intent for SetFields<'_> {
             body,
             force,
             hashes: ApplyHashes {
-                body: self.hash,
-                input: self.hash,
+                body: hash,
+                input: hash,
             },
         }))
     }
 
-    /// A manager that applied `labels: {}` owns the absent map, and so conflicts with the first label that anyone adds.
-    /// Forcing is harmless then, because no value of theirs is taken.
-    async fn recover(&mut self, refusal: ApiError, live: Live, _: &mut Writer<'_>) -> Result<Live, ApiError> {
-        let stored: Option<Value> = live.as_ref().and_then(|live| live.part());
-        self.force_next =
-            refusal.class == Class::Stranger && stored.is_some_and(|stored| !overwrites(&self.fields, &stored));
-        if self.force_next { Ok(live) } else { Err(refusal) }
+    fn goes_on(&mut self) -> bool {
+        self.has_released |= self.is_releasing;
+        self.is_releasing
     }
-}
 
-/// Whether `fields` gives another value to anything that `live` has.
-fn overwrites(fields: &Value, live: &Value) -> bool {
-    match (fields, live) {
-        (Value::Object(fields), Value::Object(_)) => fields.iter().any(|(name, field)| overwrites(field, &live[name])),
-        _ => !live.is_null() && fields != live,
+    fn start_over(&mut self) {
+        self.has_released = false;
+    }
+
+    /// Forcing is harmless if no value of another's is taken. A restore has become the manager of ours. And a manager that
+    /// applied `labels: {}` owns the absent map, and so conflicts with the first label that anyone adds.
+    async fn recover(&mut self, refusal: ApiError, live: Live, writer: &mut Writer<'_>) -> Result<Live, ApiError> {
+        if self.is_releasing && refusal.code() == Some(404) {
+            return writer.refresh(live.as_deref()).await;
+        }
+        let is_harmless = |live: &Arc<Object>| !self.drift(live).is_overwritten_by(&self.fields);
+        self.force_next = refusal.class == Class::Stranger && live.as_ref().is_some_and(is_harmless);
+        if self.force_next { Ok(live) } else { Err(refusal) }
     }
 }

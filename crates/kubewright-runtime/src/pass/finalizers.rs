@@ -9,17 +9,21 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::target::{self, AfterMove, Presence};
-use super::{Ending, PassContext, Section, prune};
+use super::{Ending, PassContext, Section, late, notes, prune};
 use crate::cluster::Write;
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Error, Key, KindInfo, Meta, Object, Outcome, Result};
 
 /// Whether one of this controller's finalizers holds the Target.
 pub(super) fn any_of_ours(pass: &PassContext, meta: &Meta) -> bool {
-    pass.definition()
-        .handles
-        .all_finalizers()
-        .any(|name| meta.finalizers.contains(name))
+    let mut cleanups = pass.definition().handles.finalizers.iter();
+    held_for_children(pass, meta).is_some() || cleanups.any(|name| meta.finalizers.contains(name))
+}
+
+/// The runtime's own finalizer, if the Target has it. An earlier build may have needed it although this one does not.
+fn held_for_children(pass: &PassContext, meta: &Meta) -> Option<String> {
+    let name = pass.cluster().identity.children_finalizer(&pass.definition().name);
+    meta.finalizers.contains(&name).then_some(name)
 }
 
 fn missing(pass: &PassContext, present: &[String]) -> Vec<String> {
@@ -58,13 +62,11 @@ pub(super) async fn add(pass: &PassContext, meta: &Meta) -> Result<Presence, Api
 /// Runs the cleanups in the reverse of the order they were registered in, and then deletes unreferenced children.
 pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
     let handles = &pass.definition().handles;
-    let mut children_finalizer = handles
-        .children_finalizer
-        .as_ref()
-        .filter(|name| meta.finalizers.contains(name));
+    let mut children_finalizer = held_for_children(pass, meta);
+    pass.look_for_orphaning().await?;
     // This comes first, because a restart during a long cleanup could make us forget that the children are to stay.
     if let Some(name) = children_finalizer.take_if(|_| pass.is_orphaning()) {
-        remove(pass, name).await?;
+        remove(pass, &name).await?;
     }
     let abandon = failures > 0 && should_abandon(pass, meta).await?;
     for (place, name) in handles.finalizers.iter().enumerate().rev() {
@@ -104,7 +106,12 @@ pub(super) async fn clean_up(pass: &Arc<PassContext>, meta: &Meta, failures: u32
                 format!("{child} is still being deleted"),
             )));
         }
-        remove(pass, name).await?;
+        if pass.definition().origin.is_cluster() {
+            late::expect(pass, Vec::new());
+        } else {
+            notes::delete_backup(pass).await?;
+        }
+        remove(pass, &name).await?;
     }
     Ok(Ending::Released)
 }
@@ -121,10 +128,15 @@ async fn should_abandon(pass: &PassContext, meta: &Meta) -> Result<bool, ApiErro
     let Some(allowed) = pass.definition().rules.abandon_cleanup_after else {
         return Ok(false);
     };
+    holds_up_its_namespace(pass, meta, allowed).await
+}
+
+/// Whether the Target has been terminating for this long, in a namespace that is being deleted.
+pub(super) async fn holds_up_its_namespace(pass: &PassContext, meta: &Meta, time: Duration) -> Result<bool, ApiError> {
     let Some(namespace) = pass.key().namespace() else {
         return Ok(false);
     };
-    if !has_terminated_for(meta, allowed, pass.cluster().environment.clock.now()) {
+    if !has_terminated_for(meta, time, pass.cluster().environment.clock.now()) {
         return Ok(false);
     }
     let found = pass

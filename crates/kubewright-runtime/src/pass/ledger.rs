@@ -18,6 +18,8 @@ pub(crate) struct Ledger(Mutex<Entries>);
 #[derive(Default)]
 struct Entries {
     children: BTreeMap<ObjectId, DeclaredChild>,
+    /// The hash of the value that each child was declared with, from before its write began.
+    values: BTreeMap<ObjectId, u64>,
     /// The objects that `Fields` were set on.
     fields: BTreeSet<ObjectId>,
     actions: BTreeSet<String>,
@@ -25,6 +27,10 @@ struct Entries {
     skipped_steps: BTreeSet<String>,
     /// How many writes are under way, have failed, or were cancelled.
     unfinished: usize,
+    /// Set if the author's code was refused something that it needs to declare children, and may have gone on without.
+    has_a_gap: bool,
+    /// The uids of the children that were due to go, and stay for the claims that they own.
+    spared: BTreeSet<Box<str>>,
     /// These fail the pass, even if the author's code ignores them.
     failures: Vec<ApiError>,
 }
@@ -38,6 +44,8 @@ pub(crate) struct DeclaredChild {
     pub(crate) step: Option<String>,
     /// Whether it was declared with `keep`, which looks at none of its marks.
     pub(super) is_only_kept: bool,
+    /// Whether it outlives the Target.
+    pub(super) is_retained: bool,
 }
 
 /// A write that has begun. If this is dropped, as when the write is cancelled, the pass prunes nothing.
@@ -135,6 +143,29 @@ impl Ledger {
         self.0.lock().children.insert(id, child);
     }
 
+    /// Returns false if this pass has declared the child with another value.
+    pub(super) fn declare_value(&self, child: ObjectId, hash: u64) -> bool {
+        *self.0.lock().values.entry(child).or_insert(hash) == hash
+    }
+
+    /// Lets a child that is absent be declared with another value.
+    pub(super) fn forget_value(&self, child: &ObjectId) {
+        self.0.lock().values.remove(child);
+    }
+
+    /// Keeps the pass from pruning, without failing it.
+    pub(super) fn stop_pruning(&self) {
+        self.0.lock().has_a_gap = true;
+    }
+
+    pub(super) fn spare(&self, child: &Object) {
+        self.0.lock().spared.insert(child.uid.clone());
+    }
+
+    pub(super) fn spared(&self) -> BTreeSet<Box<str>> {
+        self.0.lock().spared.clone()
+    }
+
     /// Returns false if this pass has set fields of the object already.
     pub(super) fn declare_fields(&self, object: ObjectId) -> bool {
         self.0.lock().fields.insert(object)
@@ -167,7 +198,7 @@ impl Ledger {
     /// `None` if the author's code stopped early, or if a write failed or was cancelled.
     pub(super) fn complete(&self, outcome: &Outcome) -> Option<Complete> {
         let entries = self.0.lock();
-        if !outcome.prunes || entries.unfinished > 0 {
+        if !outcome.prunes || entries.has_a_gap || entries.unfinished > 0 {
             return None;
         }
         Some(Complete {
@@ -221,6 +252,9 @@ mod tests {
             check(Outcome::waiting("A", "b"), |ledger| ledger.begin().succeed()),
             (false, None)
         );
+        assert_eq!(check(Outcome::not_ready("A", "b"), |_| ()), (false, None));
+        assert_eq!(check(Outcome::done().but_not_ready("A", "b"), |_| ()), (true, None));
+        assert_eq!(check(Outcome::done(), Ledger::stop_pruning), (false, None));
         assert_eq!(
             check(Outcome::done(), |ledger| ledger.begin().fail(&refusal)),
             (false, failed.clone())

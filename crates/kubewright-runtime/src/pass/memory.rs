@@ -26,6 +26,8 @@ pub(super) struct Recollection {
     pub(super) lost_a_child: bool,
     /// Whether the Target was seen with the finalizer of an orphan deletion.
     pub(super) orphans_its_children: bool,
+    /// How many creations at a site may still land.
+    pub(super) unanswered_creations: u32,
     /// By child.
     pub(super) refusals: BTreeMap<ObjectId, Refusal>,
     /// By the object that `Fields` were set on. Only a controller with steps needs this.
@@ -37,6 +39,7 @@ impl Recollection {
     fn is_empty(&self) -> bool {
         !self.lost_a_child
             && !self.orphans_its_children
+            && self.unanswered_creations == 0
             && self.refusals.is_empty()
             && self.field_declarers.is_empty()
             && self.whereabouts.is_none()

@@ -15,6 +15,7 @@ mod fields;
 mod fights;
 mod finalizers;
 mod handover;
+pub(crate) mod late;
 mod ledger;
 mod memory;
 pub(crate) mod notes;

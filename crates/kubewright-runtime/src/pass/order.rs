@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fights::Postponed;
 use super::target::Presence;
-use super::{Ending, Handover, PassContext, Section, children, early, finalizers, prune, status, takeover};
+use super::{Ending, Handover, PassContext, Section, children, early, finalizers, notes, prune, status, takeover};
 use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
 use crate::store::Knowledge;
 
@@ -14,7 +14,11 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
     if pass.target.terminating && !finalizers::any_of_ours(pass, &meta) {
         return Ending::Released;
     }
-    let ending = match isolated(pass, work(pass, &meta, failures)).await {
+    let worked = isolated(pass, work(pass, &meta, failures)).await;
+    let is_silent =
+        pass.is_early || matches!(&worked, Ok(Ending::Paused { .. })) || worked.as_ref().is_err_and(Error::is_offline);
+    let noted = if is_silent { Ok(()) } else { notes::store(pass).await };
+    let ending = match worked.and_then(|ending| Ok(noted.map(|()| ending)?)) {
         Ok(ending) => ending,
         // Whatever went wrong may be because a read came too early. If it is not, the whole pass fails in the same way.
         Err(error) if pass.is_early => {
@@ -47,6 +51,7 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
 }
 
 async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
+    notes::load(pass).await?;
     if let Some(annotation) = pausing_annotation(pass, meta)? {
         pass.runner.actions.cancel_all_of(pass.key());
         return Ok(Ending::Paused { annotation });
@@ -64,12 +69,18 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
     if finalizers::add(pass, meta).await? == Presence::Gone {
         return Ok(Ending::Released);
     }
+    if pass.definition().handles.children_finalizer.is_some() && pass.definition().origin.is_cluster() {
+        notes::prepare_for_orphaning(pass).await?;
+    }
     let mut outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
     if pass.is_early {
         return Err(early::must_run_again().into());
     }
     children::take_back_kept(pass).await;
     if let Some(complete) = pass.ledger.complete(&outcome) {
+        if !complete.has_skipped_steps() {
+            notes::retire_undeclared(pass);
+        }
         match &pass.definition().handles.places {
             Some(places) => outcome.recheck_no_later_than(places.prune(pass, &complete).await?),
             None => prune::undeclared(pass, &complete).await,

@@ -3,8 +3,8 @@
 //! The API server marks that with a finalizer, which the garbage collector removes as soon as it has removed the
 //! children's references. That is often before a pass has run.
 
-use super::PassContext;
-use crate::model::{Claim, Object};
+use super::{PassContext, notes};
+use crate::model::{ApiError, Claim, Object};
 
 const FINALIZER: &str = "orphan";
 
@@ -23,7 +23,15 @@ impl PassContext {
         })
     }
 
-    /// This is the trace that is left if the operator was not running to see the finalizer.
+    /// Looks for the trace that is left if the operator was not running to see the finalizer. It comes before `is_orphaning`.
+    pub(super) async fn look_for_orphaning(&self) -> Result<(), ApiError> {
+        if notes::is_backup_orphaned(self).await? {
+            self.runner.memory.of(self.key(), |it| it.orphans_its_children = true);
+        }
+        Ok(())
+    }
+
+    /// This is the only trace on a Target that has no backup of its notes.
     fn has_lost_every_reference(&self) -> bool {
         let owner = self.owner();
         let mut has_lost_one = false;

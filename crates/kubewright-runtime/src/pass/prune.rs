@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::children::claims::Claims;
 use super::children::{ChildKind, Proof};
 use super::ledger::{Complete, Declarer};
 use super::{FieldsOf, PassContext, fields};
-use crate::cluster::Dependents;
-use crate::model::{Claim, Object, ObjectId};
+use crate::cluster::Live;
+use crate::cluster::events::Severity;
+use crate::model::{ApiError, Claim, Object, ObjectId};
 
 /// Ends the children, fields and actions that a complete pass did not declare.
 pub(super) async fn undeclared(pass: &PassContext, complete: &Complete) {
@@ -69,7 +71,7 @@ pub(super) fn disposable_children(
     handles.sort_by_key(|handle| Reverse(handle.stage));
     let mut uids = BTreeSet::new();
     let mut children = Vec::new();
-    for handle in handles.iter().filter(|handle| !handle.retain) {
+    for handle in handles.iter().filter(|handle| !handle.retains_all()) {
         for child in handle.candidates(pass).into_iter().flatten() {
             if is_doomed(handle, &child)
                 && handle.claim(handle.owner(pass), &child, &child.meta()) == (Claim::Ours { retained: false })
@@ -86,11 +88,12 @@ pub(super) fn disposable_children(
 async fn delete_all(pass: &PassContext, doomed: Vec<(Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
     let mut lingering = None;
     let mut unfinished_stage = None;
+    let mut claims = Claims::default();
     for (handle, child) in doomed {
         if handle.stage.is_some() && handle.stage < unfinished_stage {
             continue;
         }
-        match handle.delete(pass, child, Proof::Marks, Dependents::Deleted).await {
+        match delete_unless_it_owns_claims(pass, &handle, child, &mut claims).await {
             Ok(Some(left)) if left.terminating => {
                 lingering = Some(format!("{} {}{}", handle.kind(), left.key, handle.kind().whereabouts()));
             }
@@ -100,4 +103,23 @@ async fn delete_all(pass: &PassContext, doomed: Vec<(Arc<ChildKind>, Arc<Object>
         unfinished_stage = unfinished_stage.max(handle.stage);
     }
     lingering
+}
+
+/// Returns what is still being deleted.
+async fn delete_unless_it_owns_claims(
+    pass: &PassContext,
+    handle: &ChildKind,
+    child: Arc<Object>,
+    claims: &mut Claims,
+) -> Result<Live, ApiError> {
+    match claims.allow_deleting(pass, handle, &child).await? {
+        Ok(dependents) => handle.delete(pass, child, Proof::Marks, dependents).await,
+        Err(why) => {
+            let remark =
+                format!("it is no longer needed, and is kept because {why}; delete it yourself once its data may go");
+            pass.event(Severity::Warning, "ChildKept", &handle.name_with(&child, &remark));
+            pass.ledger.spare(&child);
+            Ok(None)
+        }
+    }
 }

@@ -7,6 +7,7 @@ use super::actions::Register;
 use super::children::ChildKind;
 use super::fights::Fights;
 use super::handover::Arrivals;
+use super::late::Departures;
 use super::memory::Memory;
 use super::stats::PassStats;
 use super::takeover::Inheritance;
@@ -32,6 +33,7 @@ pub(crate) struct Runner {
     pub(crate) memory: Arc<Memory>,
     pub(super) arrivals: Arc<Arrivals>,
     pub(super) inheritance: Inheritance,
+    pub(super) departures: Departures,
     /// Setting a reserved condition is a mistake in the code, so one warning is enough.
     pub(super) has_warned_of_a_condition: AtomicBool,
 }
@@ -61,6 +63,7 @@ impl Runner {
             memory: Arc::default(),
             arrivals: Arc::default(),
             inheritance: Inheritance::default(),
+            departures: Departures::default(),
         };
         runner.feed_memory();
         runner

@@ -39,7 +39,7 @@ impl SetRules {
 
     pub(crate) fn handle(&self, source: Arc<Source>, stage: Stage) -> ChildKind {
         ChildKind {
-            retain: is_retained(&source.kind),
+            retain: None,
             is_shared: is_shared(&source.kind),
             seen_specs: SeenSpecs::default(),
             source,
@@ -58,9 +58,4 @@ impl SetRules {
 /// Two Targets that install one set both need these, and there can be only one of each.
 fn is_shared(kind: &KindInfo) -> bool {
     kind.is("apiextensions.k8s.io", "CustomResourceDefinition") || kind.is("", "Namespace")
-}
-
-/// Users' data would go with these.
-pub(crate) fn is_retained(kind: &KindInfo) -> bool {
-    is_shared(kind) || kind.is("", "PersistentVolumeClaim") || kind.is("", "PersistentVolume")
 }

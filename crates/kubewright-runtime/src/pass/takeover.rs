@@ -51,7 +51,7 @@ async fn list_once(pass: &PassContext) -> Result<(), ApiError> {
     let mut listed = inheritance.listed.lock().await;
     let mut caches: Vec<_> = pass.runner.child_caches().collect();
     // Nothing says which of two handles of a kind a child would belong to, so the one that never deletes comes first.
-    caches.sort_by_key(|(handle, _)| !handle.retain);
+    caches.sort_by_key(|(handle, _)| !handle.retains_all());
     let home = pass.key().namespace();
     for (handle, cache) in caches.into_iter().filter(|(_, cache)| cache.is_served()) {
         for partition in cache.partitions() {

@@ -25,6 +25,8 @@ pub(crate) enum Coverage {
     OperatorNamespaces,
     WholeCluster,
     Namespace(String),
+    /// The one that the operator runs in.
+    OwnNamespace,
     /// No cluster has them. The runtime fills the cache itself.
     Local,
 }
@@ -67,10 +69,5 @@ impl Source {
             coverage: Coverage::Local,
             ..Self::new(KindInfo::local(kind))
         }
-    }
-
-    /// Whether its RBAC rules must hold in the whole cluster, however the operator is installed.
-    pub(crate) fn needs_cluster_wide_rights(&self) -> bool {
-        self.coverage != Coverage::OperatorNamespaces
     }
 }

@@ -1,5 +1,6 @@
 //! What each release left in a cluster, put back into etcd as a restored backup is.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -25,6 +26,8 @@ struct Release {
     passes: f64,
     /// How many pods its workloads have.
     pods: usize,
+    /// The resources whose objects get a mark or a note that this release did not write.
+    may_be_written: &'static [&'static str],
     /// Lines that `metrics.txt` lacks, as the first operator has no use for their metrics.
     metrics: &'static [&'static str],
 }
@@ -35,6 +38,7 @@ const FIRST: Release = Release {
     processes: &["--sharded", "--shard=a"],
     passes: 2.0,
     pods: 2,
+    may_be_written: &[],
     metrics: &[],
 };
 
@@ -44,6 +48,14 @@ const SECOND: Release = Release {
     processes: &["--auto-shard"],
     passes: 3.0,
     pods: 3,
+    may_be_written: &[
+        "bundles",
+        "controllerrevisions",
+        "fronts",
+        "persistentvolumeclaims",
+        "secrets",
+        "stores",
+    ],
     metrics: &[
         "kubewright_site_connections has the label controller",
         "kubewright_site_connections has the label site",
@@ -131,7 +143,7 @@ async fn pods(cluster: &Cluster) -> Result<Vec<Option<String>>> {
     Ok(pods.list(&Default::default()).await?.iter().map(Pod::uid).collect())
 }
 
-async fn is_taken_up_with_no_write_and_no_restart(release: &Release) -> Result<()> {
+async fn is_taken_up_with_one_write_each_and_no_restart(release: &Release) -> Result<()> {
     let cluster = cluster().await?;
     restore(&cluster, release).await?;
     let before = pods(&cluster).await?;
@@ -152,11 +164,17 @@ async fn is_taken_up_with_no_write_and_no_restart(release: &Release) -> Result<(
         // The Leases change hands, and the CA goes into the manifests that have just been installed.
         let expected = |resource: &str| resource == "leases" || resource.ends_with("tions");
         let requests = operator.requests()?;
-        let writes: Vec<_> = requests
-            .iter()
-            .filter(|it| it.is_write() && !expected(it.resource()))
-            .collect();
-        assert!(writes.is_empty(), "{writes:?}");
+        let writes = requests.iter().filter(|it| it.is_write() && !expected(it.resource()));
+        let mut written = BTreeSet::new();
+        for write in writes {
+            // The backup of a Target's notes is a new object.
+            let is_first =
+                written.insert((write.resource(), write.name())) || write.resource() == "controllerrevisions";
+            assert!(
+                is_first && write.verb() != "delete" && release.may_be_written.contains(&write.resource()),
+                "{write:?}"
+            );
+        }
         // A replica that shares the slots needs a seat of its own beside the restored one.
         let new_seats = usize::from(release.processes.contains(&"--auto-shard"));
         let new_leases = requests.iter().filter(|it| it.to_string() == "create leases 201");
@@ -168,12 +186,12 @@ async fn is_taken_up_with_no_write_and_no_restart(release: &Release) -> Result<(
 
 #[tokio::test]
 async fn what_the_first_release_stored_is_taken_up() -> Result<()> {
-    is_taken_up_with_no_write_and_no_restart(&FIRST).await
+    is_taken_up_with_one_write_each_and_no_restart(&FIRST).await
 }
 
 #[tokio::test]
 async fn what_the_second_release_stored_is_taken_up() -> Result<()> {
-    is_taken_up_with_no_write_and_no_restart(&SECOND).await
+    is_taken_up_with_one_write_each_and_no_restart(&SECOND).await
 }
 
 /// What the newest frozen operator stores: the API version, the kind, its prefix in etcd, and the namespace.

@@ -203,7 +203,7 @@ async fn a_restored_target_takes_its_children_back_and_another_hubs_does_not() -
 }
 
 #[tokio::test]
-async fn a_deletion_ends_although_the_secret_has_gone() -> Result<()> {
+async fn a_deletion_uses_the_last_credentials_and_otherwise_waits_until_a_person_gives_up() -> Result<()> {
     let bench = Bench::new().await?;
     let mut running = start(&bench).await?;
     bench.reach("b", spec("k", "d", 1), "True").await?;
@@ -215,11 +215,55 @@ async fn a_deletion_ends_although_the_secret_has_gone() -> Result<()> {
 
     running.stop().await?;
     bench.delete::<Widget>("b").await?;
-    bench.clock().advance(Duration::from_secs(601));
-    let _running = bench.launch(operator(&bench)).start().await?;
+    let running = bench.launch(operator(&bench)).start().await?;
+    bench.wait_condition::<Widget>("b", "Ready", "NoKubeconfig").await?;
+    bench.clock().advance(Duration::from_secs(3600));
+    let touch = |annotations| json!({"metadata": {"annotations": annotations}});
+    bench.patch::<Widget>("b", touch(json!({"an-hour": "later"}))).await?;
+    bench.wait_until_idle(&running).await?;
+    let waiting = bench.get::<Widget>("b").await?.expect("it is waited for");
+    assert!(message(&waiting, "Ready").contains("test.example.com/abandon-sites=member"));
+
+    bench
+        .patch::<Widget>("b", touch(json!({"test.example.com/abandon-sites": "member"})))
+        .await?;
     bench.wait_gone::<Widget>("b").await?;
     bench.wait_event("b", "abandoning the cleanup").await?;
     bench.wait_event("b", "children may be left").await?;
     assert!(bench.has_map("d").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_site_that_is_out_of_reach_does_not_hold_a_namespace_for_ever() -> Result<()> {
+    let bench = Bench::new().await?;
+    start(&bench).await?.stop().await?;
+    let namespaces = Api::<Namespace>::all(bench.cluster.client());
+    namespaces.delete(bench.name(), &Default::default()).await?;
+    bench.wait_gone::<Secret>("k").await?;
+    bench
+        .wait_for("a", |it: &Widget| it.metadata.deletion_timestamp.is_some())
+        .await?;
+    bench.clock().advance(Duration::from_secs(601));
+    let _running = bench.launch(operator(&bench)).start().await?;
+    bench.wait_gone::<Widget>("a").await
+}
+
+#[tokio::test]
+async fn the_last_credentials_outlast_a_loss_of_the_lead() -> Result<()> {
+    let bench = Bench::new().await?;
+    store(&bench, "k", &kubeconfig(&bench).await?).await?;
+    let running = elect(bench.launch(operator(&bench))).start().await?;
+    bench.reach("a", spec("k", "c", 1), "True").await?;
+    let leads =
+        async |leads: f64| wait_for_metric(&running, "leader_election_master_status", &[], |it| it == leads).await;
+    bench.faults.stall("leases");
+    leads(0.0).await?;
+    wait_for_metric(&running, "kubewright_site_connections", &[], |open| open == 0.0).await?;
+    bench.delete::<Secret>("k").await?;
+    bench.delete::<Widget>("a").await?;
+    bench.faults.resume("leases");
+    bench.wait_gone::<Widget>("a").await?;
+    assert!(!bench.has_map("c").await?);
     Ok(())
 }

@@ -9,7 +9,8 @@ use crate::pass::{FieldsOf, FieldsPolicy};
 /// A few fields of objects that the Target does not own, or of the Target itself.
 ///
 /// It never creates an object, and never takes a field from another manager. Fields that a pass no longer declares are
-/// released when it returns `Outcome::done()`, and when the Target is deleted. [`FieldsOptions`] change both.
+/// released when it returns `Outcome::done()`, and when the Target is deleted, even after a restore. `spec.replicas` keeps its
+/// value. [`FieldsOptions`] change the rest.
 ///
 /// ```
 /// # use k8s_openapi::api::core::v1::Node;

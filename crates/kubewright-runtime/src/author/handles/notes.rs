@@ -4,7 +4,8 @@ use crate::pass::notes;
 
 /// Small facts that must not be forgotten, such as that a Job has run, or which pod is the primary.
 ///
-/// Each is the annotation `<domain>/note.<name>` of the Target. A restore from backup drops the status, and keeps these.
+/// Each is the annotation `<domain>/note.<name>` of the Target. They outlast a restore, `kubectl replace` and
+/// `kubectl rollout undo`, and a copy of the Target starts without them.
 ///
 /// ```
 /// # use kubewright_runtime::*;
@@ -26,6 +27,17 @@ impl Notes {
     /// The note as the pass found it, or as it has set it since.
     pub fn get<T>(&self, pass: &Pass<T>, name: &str) -> Option<String> {
         notes::get(&pass.context, name)
+    }
+
+    /// Like [`get`](Self::get), for a note about something that passes, such as one migration. It leaves the Target's
+    /// annotations when a pass is done without declaring it. The last 100 that have left can still be read.
+    pub fn declare<T>(&self, pass: &Pass<T>, name: &str) -> Option<String> {
+        notes::declare(&pass.context, name)
+    }
+
+    /// Stores a note at the end of the pass, in one write with all others. Use it for what the next pass could find out again.
+    pub fn set_later<T>(&self, pass: &Pass<T>, name: &str, value: Option<&str>) {
+        notes::set_later(&pass.context, name, value);
     }
 
     /// Stores a note now, or with `None`, removes it. `name` has at most 58 letters, digits, dots and dashes.

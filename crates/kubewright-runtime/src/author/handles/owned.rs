@@ -16,7 +16,7 @@ use crate::pass::children::{ChildKind, Input, Mode, Proof};
 ///
 /// A child that a pass does not declare, by [`apply`](Self::apply), [`apply_all`](Self::apply_all),
 /// [`ensure`](Self::ensure), [`update`](Self::update) or [`keep`](Self::keep), is deleted when the pass returns `Outcome::done()`. Any change
-/// to a child wakes its owner. An object that is not the Target's child is never written or deleted.
+/// to a child wakes its owner. Declaring one twice with different values is an error. A Job runs once for its name. An object that is not the Target's child is never written or deleted.
 ///
 /// ```
 /// # use k8s_openapi::api::batch::v1::Job;
@@ -94,6 +94,9 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     }
 
     /// Creates a child if it is absent, and otherwise leaves it as it is. Use it for a generated password.
+    ///
+    /// Such a Secret is retained, like a claim. If it is lost, no other is made: this fails with the reason `SecretLost`, and
+    /// says how to ask for a new one.
     pub async fn ensure<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
         self.write(pass, &child, Mode::CreateOnce).await
     }
@@ -107,7 +110,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         build: impl Future<Output = Result<K>>,
     ) -> Result<Child<K>> {
         if let Some(child) = self.get(pass, name)? {
-            self.keep(pass, &child);
+            self.handle.keep(&pass.context, child.object.clone(), pass.step(), true);
             return Ok(child);
         }
         let child = build.await?;
@@ -123,17 +126,19 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     }
 
     /// Like [`apply`](Self::apply), but it never creates the child, and returns `None` if there is none. Each such call
-    /// costs a read. Use it for a Job, which would run again.
+    /// costs a read.
     pub async fn update<T>(&self, pass: &Pass<T>, child: K) -> Result<Option<Child<K>>, ApiError> {
         self.write_if_allowed(pass, &child, Mode::Update).await
     }
 
     /// Spares a child from pruning in this pass, without writing it.
     pub fn keep<T>(&self, pass: &Pass<T>, child: &Child<K>) {
-        self.handle.keep(&pass.context, child.object.clone(), pass.step());
+        self.handle
+            .keep(&pass.context, child.object.clone(), pass.step(), false);
     }
 
-    /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target.
+    /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target. A Secret or a
+    /// Job that is deleted this way may be made again.
     pub async fn delete<T>(&self, pass: &Pass<T>, child: &Child<K>) -> Result<bool, ApiError> {
         self.delete_with(pass, child, PropagationPolicy::Background).await
     }
@@ -203,7 +208,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
             .hash_one((serde_json::to_vec(child).ok(), pass.key(), &context.target.uid, step));
         if let Some(unchanged) = self
             .handle
-            .keep_if_unchanged(context, (self.metadata)(child), hash, step)
+            .keep_if_unchanged(context, (self.metadata)(child), hash, step, mode)
         {
             return Ok(Some(self.child(unchanged)));
         }

@@ -28,7 +28,10 @@ impl<K> Default for OwnedOptions<K> {
 
 impl<K> OwnedOptions<K> {
     /// Retained children are never pruned and outlive their owner. A new owner of the same name takes them up again.
-    /// PersistentVolumeClaims and Namespaces are retained unless you pass `false`.
+    ///
+    /// By default, claims, volumes, their snapshots, Namespaces, CRDs and Secrets from `ensure` are retained, and a child
+    /// that owns a claim is not pruned. `false` says that the children hold nothing of value: they are all pruned, and
+    /// `ensure` replaces a lost Secret.
     pub fn retain(mut self, retain: bool) -> Self {
         self.retain = Some(retain);
         self
@@ -65,9 +68,9 @@ impl<K> OwnedOptions<K> {
     }
 
     /// Leaves a field as it is when a pass stops declaring it, so that another controller can go on from that value.
-    /// Without this it is removed, and `replicas` drops to 1 until an autoscaler sets it.
+    /// Without this it is removed. `spec.replicas` is always handed over.
     ///
-    /// `field` is a path such as `spec.replicas`, or `spec.template.spec.containers[db].resources` for a part of the
+    /// `field` is a path such as `spec.paused`, or `spec.template.spec.containers[db].resources` for a part of the
     /// list item that has that name.
     pub fn hand_over(mut self, field: impl Into<String>) -> Self {
         self.handed_over.push(field.into());

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
 use serde::Serialize;
@@ -72,12 +73,14 @@ impl<R: Reconciler> Setup<R> {
             handed_over,
             ready: _,
         } = options;
-        let retain = retain.unwrap_or(kind.is("", "PersistentVolumeClaim") || kind.is("", "Namespace"));
         let owner_has_namespace = self.targets.kind.namespaced;
         let can_be_elsewhere = other_namespaces || !kind.namespaced;
         let can_lack_a_reference = !self.origin.is_cluster() || (owner_has_namespace && can_be_elsewhere);
-        if can_lack_a_reference && !retain {
+        if can_lack_a_reference && !retain.unwrap_or(kind.holds_data()) {
             self.hold_for_children();
+        } else if can_lack_a_reference && retain.is_none() && self.origin.is_cluster() {
+            // Releases before 0.3 deleted some of these kinds, so Targets may have the finalizer for that.
+            self.declarations.grant(&self.targets, "", &["get", "patch"]);
         }
         let stays_with_owner = owner_has_namespace && !can_be_elsewhere;
         let coverage = if stays_with_owner {
@@ -108,6 +111,11 @@ impl<R: Reconciler> Setup<R> {
     }
 
     pub(super) fn add_children(&mut self, handle: ChildKind) -> Arc<ChildKind> {
+        let is_made_once = handle.kind().is_job() || (handle.guards_secrets() && handle.stage.is_none());
+        self.keeps_notes |= is_made_once;
+        if handle.kind().is_custom() && handle.retain.is_none() {
+            self.grant_listing_claims(handle.source.coverage.clone());
+        }
         let handle = Arc::new(handle);
         if let Some(site) = self.site() {
             site.children.push(handle.clone());
@@ -116,6 +124,15 @@ impl<R: Reconciler> Setup<R> {
             self.handles.children.push(handle.clone());
         }
         handle
+    }
+
+    /// Another project's object may own claims, and is pruned only if it does not.
+    pub(super) fn grant_listing_claims(&mut self, coverage: Coverage) {
+        let claims = Source {
+            coverage,
+            ..Source::new(KindInfo::of::<PersistentVolumeClaim>())
+        };
+        self.grant(grant_for(&claims, "", &["list"]));
     }
 
     /// A handle for reading objects of the kind `K` that others own.
@@ -171,7 +188,13 @@ impl<R: Reconciler> Setup<R> {
     /// Like [`fields`](Self::fields), with options.
     pub fn fields_with<K: Kind>(&mut self, options: WatchOptions, FieldsOptions(policy): FieldsOptions) -> Fields<K> {
         self.require_home("fields");
-        let managers = |object: &Object| object.managers().into_iter().map(IndexValue::Is).collect();
+        let identity = self.declarations.identity.clone();
+        let managers = move |object: &Object| {
+            FieldsOf::traces_on(object, &identity)
+                .into_iter()
+                .map(IndexValue::Is)
+                .collect()
+        };
         let source = self.declarations.source(KindInfo::of::<K>(), &options.whole_objects());
         let by_manager = self
             .declarations
@@ -204,11 +227,8 @@ impl<R: Reconciler> Setup<R> {
     }
 
     /// A handle for small facts that are kept on the Target, and that outlive a restore.
-    pub fn notes(&mut self) -> Notes
-    where
-        R::Target: Kind,
-    {
-        self.declarations.grant(&self.targets, "", &["get", "patch"]);
+    pub fn notes(&mut self) -> Notes {
+        self.keeps_notes = true;
         Notes::new()
     }
 

@@ -11,7 +11,7 @@ use crate::author::manifests::{ManifestOptions, ManifestSet, Manifests, kinds, r
 use crate::model::{KindInfo, Stage};
 use crate::pass::children::ChildKind;
 use crate::pass::places::Discovery;
-use crate::pass::sets::{SetRules, is_retained};
+use crate::pass::sets::SetRules;
 use crate::store::{Coverage, Role};
 
 /// What a kind is to a set.
@@ -77,7 +77,7 @@ impl<R: Reconciler> Setup<R> {
         if usage == Use::Shipped {
             verbs.push("create");
         }
-        if !is_retained(&kind) {
+        if !kind.holds_data() {
             verbs.push("delete");
             self.declarations.shipped_kinds.push(ShippedKind {
                 controller: self.name.clone(),
@@ -106,6 +106,11 @@ impl<R: Reconciler> Setup<R> {
             granted.push(grant.clone().into());
             self.grant(grant);
         }
+        self.grant_listing_claims(if rules.reaches_everywhere() {
+            Coverage::WholeCluster
+        } else {
+            rules.coverage.clone()
+        });
         self.record_places();
         self.handles.discoveries.push(Discovery { site, granted, rules });
     }

@@ -23,7 +23,7 @@ use crate::cluster::events;
 use crate::controller::relay::{self, Filter};
 use crate::controller::{Config, Pacing, Prerequisite, Subscription, Wakeups};
 use crate::pass::children::ChildKind;
-use crate::pass::{Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
+use crate::pass::{Definition, FieldsOf, Handles, Origin, Rules, StatusRole, notes};
 use crate::store::{ControllerId, Role, Source};
 
 /// Where a controller declares what it needs. Each handle adds its own RBAC rule and watch. Nothing here does I/O.
@@ -40,6 +40,7 @@ pub struct Setup<R: Reconciler> {
     ending_hook: Option<EndingHook<R::Target>>,
     rules: Rules,
     pacing: Pacing,
+    keeps_notes: bool,
     reaches_outside: bool,
     allows_plan: bool,
     timestamp_metrics: bool,
@@ -79,6 +80,7 @@ impl<R: Reconciler> Setup<R> {
             cleanups: Vec::new(),
             ending_hook: None,
             pacing: Pacing::default(),
+            keeps_notes: false,
             reaches_outside: false,
             allows_plan: false,
             timestamp_metrics: false,
@@ -125,6 +127,21 @@ impl<R: Reconciler> Setup<R> {
         self.handles.children_finalizer = Some(self.declarations.identity.children_finalizer(&self.name));
     }
 
+    /// The runtime keeps notes of its own on a Secret or a Job that it makes once. It needs their backup for its finalizer too.
+    fn provide_for_notes(&mut self) {
+        let is_in_cluster = self.origin.is_cluster();
+        if !self.keeps_notes && (self.handles.children_finalizer.is_none() || !is_in_cluster) {
+            return;
+        }
+        if is_in_cluster {
+            self.declarations.grant(&self.targets, "", &["get", "patch"]);
+        }
+        // Only whoever may delete an object may change its ownerReferences.
+        let verbs = ["get", "create", "patch", "delete"];
+        let backups = notes::backup::source(&self.declarations.identity, &self.targets);
+        self.handles.note_backups = Some(self.watch(backups, Role::Readable, &verbs));
+    }
+
     /// Adds the rights that depend on the Targets' kind and on all the handles, which are known only at the end.
     fn grant_on_targets(&mut self) {
         let Self {
@@ -137,7 +154,7 @@ impl<R: Reconciler> Setup<R> {
         let patches = has_finalizers || handles.fields.iter().any(|fields| matches!(fields, FieldsOf::Target));
         let writes_status = handles.status != StatusRole::None;
         let has_a_reference = |child: &Arc<ChildKind>| {
-            !child.retain && !child.is_deleted_in_order && (child.kind().namespaced || !targets.kind.namespaced)
+            !child.retains_all() && !child.is_deleted_in_order && (child.kind().namespaced || !targets.kind.namespaced)
         };
         let is_referenced =
             handles.children.iter().any(has_a_reference) || handles.discoveries.iter().any(|it| it.site.is_none());
@@ -178,6 +195,7 @@ impl<R: Reconciler> Setup<R> {
     pub(crate) fn finish(mut self, reconciler: R) -> (Declarations, Config) {
         self.check();
         self.finish_sites();
+        self.provide_for_notes();
         match self.origin {
             Origin::Cluster if self.awaited.is_none() => self.grant_on_targets(),
             Origin::Singleton(_) => self.provide_singleton(),
@@ -190,6 +208,7 @@ impl<R: Reconciler> Setup<R> {
                 changes,
                 filter,
                 pause_annotations,
+                format!("{}/", self.declarations.identity.domain),
                 self.wakeups.queue.clone(),
             ));
             sender

@@ -16,14 +16,12 @@ use crate::pass::children::ChildKind;
 use crate::pass::places;
 use crate::store::{Coverage, Role, Source};
 
-const PATIENCE: Duration = Duration::from_secs(600);
-
 pub(super) struct DeclaredSite {
     name: SiteName,
     pub(super) plan: SitePlan,
     pub(super) children: Vec<Arc<ChildKind>>,
     secrets: Option<Arc<Source>>,
-    patience: Duration,
+    patience: Option<Duration>,
 }
 
 impl<R: Reconciler> Setup<R> {
@@ -70,11 +68,12 @@ impl<R: Reconciler> Setup<R> {
     }
 
     /// How long a site may be out of reach, after a Target's deletion or its move to another cluster, before its
-    /// children there are given up with a Warning Event. The default is 10 minutes.
+    /// children there are given up with a Warning Event. By default they are waited for, until the Target's namespace
+    /// is deleted or a person gives them up.
     pub fn abandon_site_after(&mut self, site: &Site, after: Duration) -> &mut Self {
         self.at(site, |setup| {
             if let Some(site) = setup.site() {
-                site.patience = after;
+                site.patience = Some(after);
             }
         });
         self
@@ -95,8 +94,10 @@ impl<R: Reconciler> Setup<R> {
             plan: SitePlan::default(),
             children: Vec::new(),
             secrets,
-            patience: PATIENCE,
+            patience: None,
         });
+        // A namespace that is being deleted is not held up for ever.
+        self.declarations.grants.push(Grant::of::<Namespace>(["get"]));
         self.record_places();
         Site(name)
     }
@@ -106,6 +107,7 @@ impl<R: Reconciler> Setup<R> {
         if !self.origin.is_cluster() {
             self.problem("a site, or `discover`, needs Targets that are in the cluster, as it is recorded on them");
         }
+        self.keeps_notes = true;
         self.handles.places = Some(Box::new(places::Recorded));
     }
 
@@ -154,6 +156,7 @@ impl<R: Reconciler> Setup<R> {
                 children: site.children,
                 secrets: site.secrets,
                 patience: site.patience,
+                last_credentials: Default::default(),
                 home: Default::default(),
             });
         }

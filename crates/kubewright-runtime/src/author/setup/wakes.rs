@@ -27,7 +27,7 @@ impl<R: Reconciler> Setup<R> {
     }
 
     /// Runs a pass for a change to a Target only if `passes(old, new)` holds. Its creation, its deletion, and changes to
-    /// its finalizers and pause annotations always get one.
+    /// its finalizers, its pause annotations and those of your domain always get one.
     pub fn target_filter(
         &mut self,
         passes: impl Fn(&R::Target, &R::Target) -> bool + Send + Sync + 'static,

@@ -15,7 +15,7 @@ use self::report::Report;
 pub(crate) use self::report::{Severity, Subject};
 use self::sender::{Message, Sender};
 use crate::model::{Effect, Environment, Journal};
-use crate::store::Source;
+use crate::store::{Coverage, Source};
 use crate::transport::{Access, Transport};
 
 const BACKLOG: usize = 1024;
@@ -24,7 +24,7 @@ const BACKLOG: usize = 1024;
 pub(crate) fn grant(objects: &Source) -> Grant {
     let grant = Grant::of::<Event>(["create", "patch"]);
     // The Events of cluster-scoped objects go in the namespace `default`.
-    if objects.needs_cluster_wide_rights() {
+    if objects.coverage != Coverage::OperatorNamespaces {
         grant.cluster_wide()
     } else {
         grant

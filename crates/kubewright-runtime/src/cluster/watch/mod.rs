@@ -118,6 +118,7 @@ impl Watches {
                 (Coverage::OperatorNamespaces, None) => continue,
                 (Coverage::OperatorNamespaces, Some(partitions)) => partitions.clone(),
                 (Coverage::Namespace(namespace), _) => [Some(namespace.clone())].into(),
+                (Coverage::OwnNamespace, _) => [Some(self.cluster.own_namespace().to_owned())].into(),
                 (Coverage::WholeCluster | Coverage::Local, _) => [None].into(),
             };
             let unwanted = self

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::claims::Claims;
 use super::drift::{self, Drift};
 use super::marks::Marks;
 use super::repair::Repair;
@@ -25,7 +26,13 @@ pub(super) struct ApplyChild<'a> {
     done: Option<WriteKind>,
     /// What to send next, for the version that was just refused.
     repair: Option<Repair>,
+    may_create: bool,
+    /// The `replicas` of the child that was deleted to make room for this one.
+    former_replicas: Value,
 }
+
+/// Leaving it out would scale a workload to 1, so it is always handed over.
+const REPLICAS: &str = "spec.replicas";
 
 /// A child that nobody else has touched needs only the last of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +47,7 @@ enum WriteKind {
 }
 
 impl<'a> ApplyChild<'a> {
-    pub(super) fn new(marks: Marks<'a>, desired: &'a Desired) -> Self {
+    pub(super) fn new(marks: Marks<'a>, desired: &'a Desired, may_create: bool) -> Self {
         Self {
             pass: marks.pass,
             handle: marks.handle,
@@ -49,11 +56,23 @@ impl<'a> ApplyChild<'a> {
             decided: WriteKind::Apply,
             done: None,
             repair: None,
+            may_create,
+            former_replicas: Value::Null,
         }
     }
 
     fn body(&self) -> Value {
-        self.desired.marked_body(self.pass, self.handle)
+        let mut body = self.desired.marked_body(self.pass, self.handle);
+        if !self.former_replicas.is_null()
+            && let Some(Value::Object(spec)) = body.get_mut("spec")
+        {
+            spec.entry("replicas").or_insert(self.former_replicas.clone());
+        }
+        body
+    }
+
+    fn handed_over(&self) -> impl Iterator<Item = &str> {
+        self.handle.handed_over.iter().map(String::as_str).chain([REPLICAS])
     }
 
     fn manager(&self) -> &str {
@@ -65,7 +84,7 @@ impl<'a> ApplyChild<'a> {
             pass, handle, desired, ..
         } = *self;
         let Some(live) = live else {
-            if !desired.mode.creates() {
+            if !self.may_create {
                 return Ok(None);
             }
             refusal::recall(pass, handle, desired, None)?;
@@ -134,7 +153,7 @@ impl<'a> ApplyChild<'a> {
             return (WriteKind::Tidy, Write::Patch(drift.patch_to(&drift.tidied(&to_keep))));
         }
         // For as long as nobody has taken such a field, leaving it out of the apply would remove it.
-        for field in self.handle.handed_over.iter().filter(|field| drift.is_ours(field)) {
+        for field in self.handed_over().filter(|field| drift.is_ours(field)) {
             drift.carry(field, &mut body);
         }
         (WriteKind::Apply, self.desired.apply(body))
@@ -143,8 +162,13 @@ impl<'a> ApplyChild<'a> {
     /// Whether `body` has the fields of the last apply, and nobody else has written. Most changes are like that.
     fn changes_only_values(&self, live: &Object, meta: &Meta, body: &Value) -> bool {
         let annotation = &self.pass.cluster().identity.outline_annotation;
+        let holds_replicas = || {
+            let ours = live.applied_by(self.manager());
+            ours.is_some_and(|ours| ours.field("spec").is_some_and(|spec| spec.field("replicas").is_some()))
+        };
         meta.annotations.get(annotation).map(String::as_str) == body["metadata"]["annotations"][annotation].as_str()
             && self.handle.handed_over.is_empty()
+            && (!body["spec"]["replicas"].is_null() || !holds_replicas())
             && live.writers_beside(self.manager()).is_empty()
     }
 
@@ -152,7 +176,7 @@ impl<'a> ApplyChild<'a> {
     fn drift(&self, live: &Object, meta: &Meta) -> (Drift, Value) {
         let drift = Drift::of(live, meta, &self.pass.cluster().identity, self.manager());
         let mut to_keep = self.body();
-        for field in &self.handle.handed_over {
+        for field in self.handed_over() {
             drift.carry(field, &mut to_keep);
         }
         (drift, to_keep)
@@ -173,11 +197,15 @@ impl<'a> ApplyChild<'a> {
         let afresh = recreate::without_allocations(kind, &drift.live, &body);
 
         if refusal.class == Class::Immutable && handle.recreate && self.desired.mode.creates() {
-            let dependents =
+            let mut dependents =
                 recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
+            if matches!(dependents, Dependents::Deleted) {
+                let allowed = Claims::default().allow_deleting(pass, handle, &live).await?;
+                dependents = allowed.map_err(|why| refusal.clone().adding(format!("it is not recreated, as {why}")))?;
+            }
             let trial = writer.try_create(&afresh).await;
             trial.map_err(|error| error.adding("the old one stays, although an immutable field has changed"))?;
-            if matches!(dependents, Dependents::Orphaned) {
+            if kind.is("apps", "StatefulSet") {
                 // This is how volumes grow. The refusal says `Forbidden`, and names no field that would help.
                 tracing::info!(child = %live.key, "replacing {kind} to change an immutable field; its pods and claims stay");
             } else {
@@ -189,6 +217,8 @@ impl<'a> ApplyChild<'a> {
                 proof: Proof::Name,
                 dependents,
             };
+            self.may_create = true;
+            self.former_replicas = drift.live["spec"]["replicas"].clone();
             return deletion.through(writer, live).await;
         }
 

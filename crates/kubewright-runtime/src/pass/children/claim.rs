@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::ChildKind;
 use crate::cluster::Live;
-use crate::model::{ApiError, Claim, Class, Key, Meta, Object, Owner};
+use crate::model::{ApiError, Claim, Class, Key, Meta, Object, Owner, text};
 use crate::pass::PassContext;
-use crate::store::Knowledge;
 
 impl ChildKind {
     /// Whether the handle allows a child of `owner` to have this key.
@@ -77,7 +76,7 @@ impl ChildKind {
         let claim = self.claim(self.owner(pass), live, meta);
         let is_ours_to_write = match &claim {
             Claim::Ours { .. } | Claim::Returning | Claim::Presumed => true,
-            Claim::CopiedFrom(original) => self.adopt || has_gone(pass, original).await?,
+            Claim::CopiedFrom(original) => self.adopt || pass.runner.has_gone(original).await?,
             Claim::Unclaimed => self.adopt || pass.definition().rules.predecessor.made(live),
             Claim::Taken(_) => false,
         };
@@ -112,30 +111,12 @@ impl ChildKind {
         }
         let kind = self.kind();
         let identity = &pass.cluster().identity;
-        let namespace = key.namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
         let command = format!(
-            "kubectl annotate{namespace} {} {} --overwrite {} {}-",
-            kind.resource(),
-            quoted(key.name()),
-            quoted(&format!("{}={}", identity.place_annotation, kind.place(key))),
+            "{} --overwrite {} {}-",
+            kind.annotate_command(key),
+            text::quoted(&format!("{}={}", identity.place_annotation, kind.place(key))),
             identity.owner_annotation
         );
         format!("use another name, or hand it to this object with `{command}`. Delete it only if nothing needs it")
     }
-}
-
-/// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no
-/// replica that something keeps up to date.
-async fn has_gone(pass: &PassContext, target: &Key) -> Result<bool, ApiError> {
-    let targets = &pass.runner.targets;
-    if targets.knowledge(target.namespace()) != Knowledge::Synced || targets.peek(target).is_some() {
-        return Ok(false);
-    }
-    // It may only be outside this operator's selector or shard.
-    Ok(Box::pin(pass.runner.live_target(target)).await?.is_none())
-}
-
-/// One word for a shell. The names of some kinds, such as Role, may hold almost any character.
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

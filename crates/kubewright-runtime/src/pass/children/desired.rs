@@ -3,7 +3,7 @@
 use kubewright_internal::json::{drop_nulls, items};
 use serde_json::{Value, json};
 
-use super::{ChildKind, Input, Mode, drift};
+use super::{ChildKind, Input, Mode, drift, marks};
 use crate::cluster::Write;
 use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, secret, stable_hash};
 use crate::pass::PassContext;
@@ -15,17 +15,15 @@ pub(super) struct Desired {
     pub(super) body: Value,
     pub(super) hashes: ApplyHashes,
     pub(super) mode: Mode,
+    pub(super) is_retained: bool,
     is_outside_steps: bool,
 }
 
 impl Desired {
-    pub(super) fn new(pass: &PassContext, handle: &ChildKind, input: Input<'_>) -> Result<Self, ApiError> {
+    pub(super) fn new(pass: &PassContext, handle: &ChildKind, key: Key, input: Input<'_>) -> Result<Self, ApiError> {
         let kind = handle.kind();
         let owner = handle.owner(pass);
-        let value = input
-            .value
-            .map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
-        let Value::Object(mut body) = value else {
+        let Ok(Value::Object(mut body)) = input.value else {
             return Err(misuse(kind, "it does not serialize to an object"));
         };
         for (field, expected) in [("apiVersion", &kind.api.api_version), ("kind", &kind.api.kind)] {
@@ -41,9 +39,10 @@ impl Desired {
         }
         let mut given = body.remove("metadata").unwrap_or_default();
         disinherit(&mut given, pass);
-        let key = key(&given, handle, owner)?;
+        check_key(&key, handle, owner)?;
 
-        let mut metadata = metadata(&given, &key, handle, owner);
+        let is_retained = handle.retains(pass, &key, input.mode == Mode::CreateOnce);
+        let mut metadata = metadata(&given, &key, is_retained, owner);
         if let Some(shard) = &pass.runner.shard {
             metadata["labels"][&shard.label] = Value::Null;
         }
@@ -53,7 +52,7 @@ impl Desired {
         metadata["annotations"][&owner.identity.outline_annotation] = Value::Null;
         metadata["annotations"][&owner.identity.place_annotation] = Value::Null;
         metadata["annotations"][&owner.identity.stepless_annotation] = Value::Null;
-        let stamp = owner.stamp(handle.retain, input.step).to_text();
+        let stamp = owner.stamp(is_retained, input.step).to_text();
         metadata["annotations"][&owner.identity.owner_annotation] = stamp.into();
         // The hash covers its own annotation as an empty one, whatever the author's value had there.
         metadata["annotations"][&owner.identity.hash_annotation] = "".into();
@@ -61,6 +60,13 @@ impl Desired {
         body.remove("status");
         if kind.is_secret() {
             secret::fold_string_data(&mut body);
+        }
+        // The finished Job is the proof that it has run. Pruning deletes it once it is no longer declared.
+        if kind.is_job()
+            && !is_retained
+            && let Some(Value::Object(spec)) = body.get_mut("spec")
+        {
+            spec.remove("ttlSecondsAfterFinished");
         }
         // The rules of such a role are those of the roles that it selects, and a controller keeps them so.
         if kind.is("rbac.authorization.k8s.io", "ClusterRole")
@@ -83,6 +89,7 @@ impl Desired {
                 input: input.hash,
             },
             mode: input.mode,
+            is_retained,
             is_outside_steps: input.step.is_none() && pass.definition().handles.has_steps(),
         })
     }
@@ -122,42 +129,54 @@ fn misuse(kind: &KindInfo, problem: &str) -> ApiError {
     ApiError::new(Class::Misuse, format!("cannot apply a {kind}: {problem}"))
 }
 
-/// Where the child goes. `given` is the author's metadata.
-fn key(given: &Value, handle: &ChildKind, owner: Owner<'_>) -> Result<Key, ApiError> {
+/// Where the child goes, if the author's value says so.
+pub(super) fn named_key(value: &Value, handle: &ChildKind, pass: &PassContext) -> Option<Key> {
+    let text = |field: &str| value["metadata"][field].as_str().filter(|text| !text.is_empty());
+    if !handle.kind().namespaced {
+        return Some(Key::new(None, text("name")?));
+    }
+    let namespace = text("namespace").or(pass.key().namespace());
+    Some(Key::new(Some(namespace.filter(|it| !it.contains('/'))?), text("name")?))
+}
+
+/// Why `named_key` has no answer.
+pub(super) fn unnamed(input: &Input<'_>, handle: &ChildKind) -> ApiError {
     let kind = handle.kind();
-    let text = |field: &str| given[field].as_str().filter(|text| !text.is_empty());
-    let Some(name) = text("name") else {
-        return Err(misuse(
-            kind,
-            "set `metadata.name`; a generated name would differ on each pass",
-        ));
+    let metadata = match &input.value {
+        Ok(value) => &value["metadata"],
+        Err(error) => return ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")),
     };
-    if would_change_the_path(name) {
-        return Err(ApiError::new(
-            Class::Invalid(422),
-            format!("cannot apply a {kind}: {name:?} cannot be a name"),
-        ));
-    }
-    if !kind.namespaced {
-        return Ok(Key::new(None, name));
-    }
-    let home = owner.object.key.namespace();
-    let Some(namespace) = text("namespace").or(home) else {
-        return Err(misuse(
+    let text = |field: &str| metadata[field].as_str().filter(|text| !text.is_empty());
+    match (text("name"), text("namespace")) {
+        (None, _) => misuse(kind, "set `metadata.name`; a generated name would differ on each pass"),
+        (Some(name), None) => misuse(
             kind,
             &format!("set `metadata.namespace` on {name}, since its owner has none"),
-        ));
-    };
-    if would_change_the_path(namespace) {
-        let message = format!("cannot apply a {kind}: {namespace:?} cannot be a namespace");
-        return Err(ApiError::new(Class::Invalid(422), message));
+        ),
+        (Some(_), Some(namespace)) => impossible(kind, namespace, "namespace"),
     }
-    let key = Key::new(Some(namespace), name);
-    if !handle.allows(owner, &key) {
+}
+
+fn check_key(key: &Key, handle: &ChildKind, owner: Owner<'_>) -> Result<(), ApiError> {
+    let kind = handle.kind();
+    if would_change_the_path(key.name()) {
+        return Err(impossible(kind, key.name(), "name"));
+    }
+    if let Some(namespace) = key.namespace().filter(|it| would_change_the_path(it)) {
+        return Err(impossible(kind, namespace, "namespace"));
+    }
+    if !handle.allows(owner, key) {
         let fix = "give the handle the option `other_namespaces`";
         return Err(misuse(kind, &format!("{key} is outside its owner's namespace; {fix}")));
     }
-    Ok(key)
+    Ok(())
+}
+
+fn impossible(kind: &KindInfo, text: &str, what: &str) -> ApiError {
+    ApiError::new(
+        Class::Invalid(422),
+        format!("cannot apply a {kind}: {text:?} cannot be a {what}"),
+    )
 }
 
 /// A name is a part of the request's path, so some names would make it a request for something else.
@@ -195,7 +214,7 @@ fn disinherit(given: &mut Value, pass: &PassContext) {
 }
 
 /// Only what an author can mean is kept from `given`, so that a value which was read from the cluster can be applied.
-fn metadata(given: &Value, key: &Key, handle: &ChildKind, owner: Owner<'_>) -> Value {
+fn metadata(given: &Value, key: &Key, is_retained: bool, owner: Owner<'_>) -> Value {
     let mut metadata = json!({"name": key.name(), "namespace": key.namespace(), "labels": {}, "annotations": {}});
     for field in ["labels", "annotations"] {
         if given[field].is_object() {
@@ -207,11 +226,16 @@ fn metadata(given: &Value, key: &Key, handle: &ChildKind, owner: Owner<'_>) -> V
     }
     let others = items(&given["ownerReferences"]).filter(|other| other["uid"] != *owner.object.uid);
     let mut references: Vec<Value> = others.cloned().collect();
-    if !handle.retain && owner.can_be_referenced_by(key) {
+    if !is_retained && owner.can_be_referenced_by(key) {
         references.push(json!(owner.reference()));
     }
     if !references.is_empty() {
         metadata["ownerReferences"] = references.into();
+    }
+    if is_retained {
+        for (name, value) in marks::annotations_for_argo_cd(|field, name| !given[field][name].is_null()) {
+            metadata["annotations"][name] = value.into();
+        }
     }
     metadata["labels"][&owner.identity.label] = owner.identity.name.as_str().into();
     metadata

@@ -16,6 +16,20 @@ pub(super) struct Marks<'a> {
     pub(super) pass: &'a PassContext,
     pub(super) handle: &'a ChildKind,
     pub(super) step: Option<&'a str>,
+    pub(super) is_retained: bool,
+    /// Whether an apply follows. That makes the child a retained one by itself, in the same write.
+    pub(super) is_applied: bool,
+}
+
+/// Argo CD takes an object with this label and no owner for a part of the Application of that name, and would prune it.
+/// These are the annotations against that which a retained child lacks. `has` looks up a label or an annotation.
+pub(super) fn annotations_for_argo_cd(has: impl Fn(&str, &str) -> bool) -> Vec<(&'static str, &'static str)> {
+    let mut wanted = vec![
+        ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+        ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ];
+    wanted.retain(|(name, _)| has("labels", "app.kubernetes.io/instance") && !has("annotations", name));
+    wanted
 }
 
 impl Marks<'_> {
@@ -51,12 +65,26 @@ impl Marks<'_> {
         // A child without a slot label reaches every replica, but one with the wrong label may not reach its own.
         let slots = (meta.labels.get(&owner.identity.slot_label), self.handle.slot(self.pass));
         let is_in_another_slot = matches!(slots, (Some(found), Some(wanted)) if *found != wanted);
+        let is_unprotected = self.is_retained && (!retained || !self.missing_protection(meta).is_empty());
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
+            && (self.is_applied || !is_unprotected)
             && !has_lost_its_place
             && !is_in_another_slot
             && self.handle.is_in_shard(self.pass, child)
             && (!needs_reference || owner.controls(&child.key, meta))
             && !self.pass.definition().rules.predecessor.holds_fields_of(child)
+    }
+
+    fn missing_protection(&self, meta: &Meta) -> Vec<(&'static str, &'static str)> {
+        let has = |field: &str, name: &str| match field {
+            "labels" => meta.labels.contains_key(name),
+            _ => meta.annotations.contains_key(name),
+        };
+        if self.is_retained {
+            annotations_for_argo_cd(has)
+        } else {
+            Vec::new()
+        }
     }
 
     fn patch(&self, child: &Object, meta: &Meta) -> Value {
@@ -69,13 +97,16 @@ impl Marks<'_> {
         if let Some(slot) = self.handle.slot(self.pass) {
             labels[&identity.slot_label] = slot.into();
         }
-        let annotations = json!({
-            &identity.owner_annotation: owner.stamp(self.handle.retain, self.step).to_text(),
+        let mut annotations = json!({
+            &identity.owner_annotation: owner.stamp(self.is_retained, self.step).to_text(),
             &identity.place_annotation: self.handle.kind().place(&child.key),
         });
+        for (name, value) in self.missing_protection(meta) {
+            annotations[name] = value.into();
+        }
         let mut references = meta.owner_references.clone();
         references.retain(|reference| !owner.is_named_by(reference));
-        if !self.handle.retain && owner.can_be_referenced_by(&child.key) {
+        if !self.is_retained && owner.can_be_referenced_by(&child.key) {
             references.push(owner.reference());
         }
         let mut metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": references});

@@ -2,10 +2,12 @@
 
 mod apply;
 mod claim;
+pub(super) mod claims;
 mod delete;
 mod desired;
-mod drift;
+pub(super) mod drift;
 mod marks;
+mod once;
 mod predecessor;
 mod recreate;
 mod refusal;
@@ -22,11 +24,12 @@ use self::delete::DeleteChild;
 pub(crate) use self::delete::Proof;
 use self::desired::Desired;
 use self::marks::Marks;
+use self::once::Once;
 pub(crate) use self::predecessor::Predecessor;
 pub(super) use self::refusal::Refusal;
 pub(crate) use self::seen_specs::SeenSpecs;
 use super::ledger::DeclaredChild;
-use super::{PassContext, unchanged};
+use super::{PassContext, late, unchanged};
 use crate::assignment::Shard;
 use crate::cluster::{Dependents, Live};
 use crate::model::{ApiError, Class, Key, KindInfo, Object, Owner, Readiness, Stage, Stamp};
@@ -37,7 +40,8 @@ pub(crate) type ReadinessRule = Box<dyn Fn(&Object) -> Readiness + Send + Sync>;
 /// One `Owned` handle, without its Rust type. The methods of `OwnedOptions` say what each option means.
 pub(crate) struct ChildKind {
     pub(crate) source: Arc<Source>,
-    pub(crate) retain: bool,
+    /// `None` unless the author has chosen.
+    pub(crate) retain: Option<bool>,
     pub(crate) adopt: bool,
     pub(crate) recreate: bool,
     pub(crate) other_namespaces: bool,
@@ -88,6 +92,25 @@ impl ChildKind {
         &self.source.kind
     }
 
+    /// Whether every child outlives the Target.
+    pub(crate) fn retains_all(&self) -> bool {
+        self.retain.unwrap_or_else(|| self.kind().holds_data())
+    }
+
+    /// Whether it can make Secrets once. Those may be the only way into the data on a claim.
+    pub(crate) fn guards_secrets(&self) -> bool {
+        self.kind().is_secret() && self.retain != Some(false)
+    }
+
+    /// Whether one child outlives the Target. A Secret that was made once still does after it has been rotated.
+    fn retains(&self, pass: &PassContext, key: &Key, is_made_once: bool) -> bool {
+        let was_retained = || {
+            let live = pass.cache(&self.source).ok()?.peek(key)?;
+            Some(live.meta().stamp(&pass.cluster().identity)?.uid.is_none())
+        };
+        self.retains_all() || (self.guards_secrets() && (is_made_once || was_retained() == Some(true)))
+    }
+
     /// The Target, as this handle's children name it.
     pub(super) fn owner<'a>(&self, pass: &'a PassContext) -> Owner<'a> {
         let visit = self.kind().site.as_ref().and_then(|site| pass.visit(site));
@@ -133,7 +156,11 @@ impl ChildKind {
         metadata: &ObjectMeta,
         input_hash: u64,
         step: Option<&str>,
+        mode: Mode,
     ) -> Option<Arc<Object>> {
+        if Once::may_apply_to(self, mode) {
+            return None;
+        }
         let namespace = self
             .kind()
             .scope(metadata.namespace.as_deref().or(pass.key().namespace()));
@@ -141,7 +168,8 @@ impl ChildKind {
             .cache(&self.source)
             .ok()?
             .peek(&Key::new(namespace, metadata.name.as_deref()?))?;
-        if unchanged::checked_hashes(&live)?.input != input_hash {
+        let hashes = unchanged::checked_hashes(&live)?;
+        if hashes.input != input_hash || !pass.ledger.declare_value(self.kind().id(&live.key), hashes.body) {
             return None;
         }
         pass.runner.stats.applies_skipped.inc();
@@ -149,11 +177,29 @@ impl ChildKind {
         Some(live)
     }
 
-    /// Declares a child without writing it.
-    pub(crate) fn keep(self: &Arc<Self>, pass: &PassContext, child: Arc<Object>, step: Option<&str>) {
+    /// Declares a child without writing it. `is_made_once` says that it stands for an `ensure`.
+    pub(crate) fn keep(
+        self: &Arc<Self>,
+        pass: &PassContext,
+        child: Arc<Object>,
+        step: Option<&str>,
+        is_made_once: bool,
+    ) {
+        if is_made_once
+            && let Some(once) = Once::of(
+                pass,
+                self,
+                &child.key,
+                Mode::CreateOnce,
+                &child.part().unwrap_or_default(),
+            )
+        {
+            once.note_later(&child);
+        }
         let id = self.kind().id(&child.key);
         let child = DeclaredChild {
             handle: self.clone(),
+            is_retained: self.retains(pass, &child.key, is_made_once),
             object: Some(child),
             step: step.map(str::to_owned),
             is_only_kept: true,
@@ -167,6 +213,7 @@ impl ChildKind {
             object,
             step: step.map(str::to_owned),
             is_only_kept: false,
+            is_retained: false,
         };
         pass.ledger.declare_child(self.kind().id(key), child);
         if self.is_shared {
@@ -178,33 +225,55 @@ impl ChildKind {
     /// Declares a child, and writes it if it needs that. Only with a mode that does not create can the result be `None`.
     pub(crate) async fn write(self: &Arc<Self>, pass: &PassContext, input: Input<'_>) -> Result<Live, ApiError> {
         let underway = pass.ledger.begin();
-        let Input { step, mode, .. } = input;
-        let desired = match Desired::new(pass, self, input) {
-            Ok(desired) => desired,
-            // No child has an impossible name, so this one cannot be the reason why another is undeclared.
-            Err(error) if mode == Mode::ApplyInBatch && error.is_hopeless() => {
-                underway.fail_alone(&error);
-                return Err(error);
-            }
+        let mode = input.mode;
+        let named = input
+            .value
+            .as_ref()
+            .ok()
+            .and_then(|value| desired::named_key(value, self, pass));
+        let Some(key) = named else {
             // It is not known which child was meant, so pruning might delete that very one.
-            Err(error) => {
-                underway.fail(&error);
-                return Err(error);
-            }
+            let error = desired::unnamed(&input, self);
+            underway.fail(&error);
+            return Err(error);
         };
-        let result = self.apply(pass, &desired, step).await;
-        self.declare(pass, &desired.key, result.as_ref().ok().cloned().flatten(), step);
+        let result = self.declare_and_apply(pass, key, input).await;
         match &result {
             Ok(_) => underway.succeed(),
-            Err(error) if mode == Mode::ApplyInBatch => underway.fail_alone(error),
+            Err(error) if mode == Mode::ApplyInBatch && error.class != Class::Misuse => underway.fail_alone(error),
             Err(error) => underway.fail(error),
         }
         result
     }
 
+    /// The child is declared first, so that no failure of its write can have it pruned.
+    async fn declare_and_apply(
+        self: &Arc<Self>,
+        pass: &PassContext,
+        key: Key,
+        input: Input<'_>,
+    ) -> Result<Live, ApiError> {
+        let (kind, step) = (self.kind(), input.step);
+        self.declare(pass, &key, None, step);
+        let desired = Desired::new(pass, self, key.clone(), input)?;
+        if !pass.ledger.declare_value(kind.id(&key), desired.hashes.body) {
+            let fix = "declare it once, or give each of the two a name of its own";
+            let message = format!("{kind} {key} is declared twice in one pass, with different values or steps; {fix}");
+            return Err(ApiError::new(Class::Misuse, message));
+        }
+        let live = self.apply(pass, &desired, step).await?;
+        if live.is_none() {
+            pass.ledger.forget_value(&kind.id(&key));
+        }
+        self.declare(pass, &key, live.clone(), step);
+        Ok(live)
+    }
+
     async fn apply(&self, pass: &PassContext, desired: &Desired, step: Option<&str>) -> Result<Live, ApiError> {
         let kind = self.kind();
         let key = &desired.key;
+        let once = Once::of(pass, self, key, desired.mode, &desired.body);
+        let was_made = once.as_ref().is_some_and(Once::was_made);
         let mut cached = match pass.cache(&self.source)?.get(key) {
             Err(error) if pass.is_early && error.class == Class::Unsynced => {
                 pass.writer(kind, key)?.refresh(None).await?
@@ -212,27 +281,38 @@ impl ChildKind {
             known => known?,
         };
         // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
-        if cached.is_none() && desired.mode == Mode::Update {
+        if cached.is_none() && (desired.mode == Mode::Update || was_made) {
             cached = pass.writer(kind, key)?.refresh(None).await?;
         }
-        let mut intent = ApplyChild::new(
-            Marks {
-                pass,
-                handle: self,
-                step,
-            },
-            desired,
-        );
-        let conclusion = pass.writer(kind, key)?.carry_out(&mut intent, cached).await?;
+        let marks = Marks {
+            pass,
+            handle: self,
+            step,
+            is_retained: desired.is_retained,
+            is_applied: desired.mode != Mode::CreateOnce,
+        };
+        let mut intent = ApplyChild::new(marks, desired, desired.mode.creates() && !was_made);
+        let is_new = cached.is_none();
+        let creation = (is_new && kind.site.is_some()).then(|| late::Creation::begin(pass));
+        let conclusion = pass.writer(kind, key)?.carry_out(&mut intent, cached).await;
+        if let Some(creation) = creation {
+            creation.end(conclusion.as_ref().err());
+        }
+        let conclusion = conclusion?;
         if conclusion.was_written {
             tracing::debug!(child = %key, "applied {kind}");
         }
-        match conclusion.live {
-            Some(live) => Ok(Some(live)),
-            None if !desired.mode.creates() => Ok(None),
+        match (conclusion.live, once) {
+            (Some(live), Some(once)) if is_new => once.note_now(&live).await.map(|()| Some(live)),
+            (Some(live), once) => {
+                once.inspect(|once| once.note_later(&live));
+                Ok(Some(live))
+            }
+            (None, _) if !desired.mode.creates() => Ok(None),
+            (None, Some(once)) if was_made => once.in_place_of(desired.marked_body(pass, self)).map(Some),
             // Its creation was held back. An error would keep the author's code from its other children.
-            None if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
-            None => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
+            (None, _) if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
+            (None, _) => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
         }
     }
 
@@ -242,6 +322,8 @@ impl ChildKind {
             pass,
             handle: self,
             step: None,
+            is_retained: self.retains_all(),
+            is_applied: false,
         };
         marks.put_on(child).await.map(drop)
     }
@@ -259,6 +341,13 @@ impl ChildKind {
             return Ok(None);
         }
         let key = child.key.clone();
+        if proof == Proof::Name {
+            pass.ledger.forget_value(&self.kind().id(&key));
+            // The author's code has asked for this, so it may make the child again.
+            if let Some(once) = Once::of(pass, self, &key, Mode::CreateOnce, &child.part().unwrap_or_default()) {
+                once.forget().await?;
+            }
+        }
         DeleteChild {
             pass,
             handle: self,
@@ -286,13 +375,19 @@ impl ChildKind {
 /// Puts back the marks of the children that the pass kept without writing them. Failures go into the ledger.
 pub(super) async fn take_back_kept(pass: &PassContext) {
     for DeclaredChild {
-        handle, object, step, ..
+        handle,
+        object,
+        step,
+        is_retained,
+        ..
     } in pass.ledger.kept_children()
     {
         let marks = Marks {
             pass,
             handle: &handle,
             step: step.as_deref(),
+            is_retained,
+            is_applied: false,
         };
         // Boxing keeps this rare and large future out of every other pass.
         if let Some(child) = object

@@ -12,10 +12,7 @@ use crate::model::KindInfo;
 /// How `live` is deleted to make room for `new`, or why it must not be.
 pub(super) fn how_to_delete(kind: &KindInfo, live: &Value, new: &Value) -> Result<Dependents, String> {
     match &*kind.qualified {
-        "PersistentVolumeClaim"
-        | "PersistentVolume"
-        | "Namespace"
-        | "CustomResourceDefinition.apiextensions.k8s.io" => Err(format!(
+        _ if kind.holds_data() => Err(format!(
             "a {kind} is never recreated, since its data would go with it; undo the change, or use a new name"
         )),
         // The new one finds the pods and the claims by their names and labels, and rolls the pods at its own pace.
@@ -49,6 +46,7 @@ fn why_pods_are_lost(old: &Value, new: &Value) -> Option<String> {
     if let Some(added) = claims(new).into_iter().find(|name| !claims(old).contains(name)) {
         return Some(format!("they lack the new claim {added}"));
     }
+    // The new one is created by a later pass, when the old one has gone and cannot tell its number.
     if new["replicas"].is_null() && old["replicas"] != 1 {
         return Some(format!(
             "`replicas` is not declared, so there would be 1 in place of {}",

@@ -85,7 +85,10 @@ impl<'a> Handover<'a> {
     fn has_had_no_pass(&self, target: &Object) -> bool {
         let handles = &self.runner.definition.handles;
         handles.status == StatusRole::Owner
-            && !handles.children.iter().any(|handle| handle.retain)
+            && !handles
+                .children
+                .iter()
+                .any(|handle| handle.retains_all() || handle.guards_secrets())
             && target.meta().finalizers.is_empty()
             && target.conditions().is_none()
     }

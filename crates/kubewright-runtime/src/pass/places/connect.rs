@@ -9,11 +9,11 @@ use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 
 use super::current::{not_yet, require_current, when_staged_wait};
 use super::record::Record;
-use super::stays::{last_stay, stay_with};
-use super::{Site, Visit};
+use super::stays::stay_with;
+use super::{Site, Visit, abandon};
 use crate::cluster::sites::{Arrival, Credentials, Pool};
 use crate::model::{ApiError, Class, Error, Key, KindInfo, Result, SiteName};
-use crate::pass::{PassContext, finalizers};
+use crate::pass::PassContext;
 use crate::transport::Condition;
 
 /// The keys that Cluster API, Flux, Crossplane and vcluster use.
@@ -21,6 +21,13 @@ const KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
 
 /// `via` names the kubeconfig's Secret, or the ServiceAccount.
 pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
+    // If the author's code went on without the site, the children there would look undeclared.
+    try_to_connect(pass, name, via)
+        .await
+        .inspect_err(|_| pass.ledger.stop_pruning())
+}
+
+async fn try_to_connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
     let misuse = |problem: &str| Err(ApiError::new(Class::Misuse, format!("{name} {problem}")).into());
     let Some(site) = pass.definition().handles.sites.iter().find(|it| it.pool.name == *name) else {
         return misuse("is another controller's; take it from this one's setup");
@@ -30,11 +37,15 @@ pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> R
         Some(_) => return misuse("is connected twice in one pass; declare a site for each"),
         None => {}
     }
-    let arrival = reach(pass, site, via).await.inspect_err(|error| {
-        if error.is_lasting() && is_out_of_patience(pass, site) {
-            pass.has_given_up_a_site.store(true, Ordering::Relaxed);
+    let arrival = match reach(pass, site, via).await {
+        Err(error) if pass.target.terminating && error.is_lasting() => {
+            if abandon::is_due(pass, site, None).await? {
+                pass.has_given_up_a_site.store(true, Ordering::Relaxed);
+            }
+            return Err(error.reworded(|text| format!("{text}. {}", abandon::advice(pass, site))));
         }
-    })?;
+        reached => reached?,
+    };
     let mut record = Record::of(pass)?;
     let discovers = |it: &super::Discovery| it.site.as_ref() == Some(name);
     if !site.children.is_empty() || pass.definition().handles.discoveries.iter().any(discovers) {
@@ -46,11 +57,6 @@ pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> R
     record.store(pass).await?;
     enter(pass, site, arrival, via, record.home.as_deref());
     Ok(())
-}
-
-pub(super) fn is_out_of_patience(pass: &PassContext, site: &Site) -> bool {
-    let now = pass.cluster().environment.clock.now();
-    finalizers::has_terminated_for(&pass.target.meta(), site.patience, now)
 }
 
 /// Makes the site's handles lead to `arrival` for the rest of this pass.
@@ -65,6 +71,7 @@ pub(super) fn enter(pass: &PassContext, site: &Site, arrival: Arrival, via: &str
     if let Some((_, visit)) = visits.find(|(other, _)| other.pool.name == *name) {
         visit.get_or_init(|| Visit {
             cluster: arrival.cluster,
+            id: arrival.id,
             origin: format!("{origin}/{}", name.name),
             via: via.to_owned(),
         });
@@ -81,12 +88,14 @@ async fn home_id(pass: &PassContext) -> Result<String, ApiError> {
 
 /// Succeeds if the site answers and its caches are current. It sends nothing there.
 pub(super) async fn reach(pass: &PassContext, site: &Site, via: &str) -> Result<Arrival> {
-    let stay = match credentials(pass, site, via).await {
-        Ok(credentials) => stay_with(pass, site, via, credentials),
-        // The deletion of a namespace takes the Secret away just when the Target needs it for its cleanup.
-        Err(error) if pass.target.terminating && error.is_lasting() => last_stay(pass, site, via).ok_or(error)?,
-        Err(error) => return Err(error),
+    let credentials = match credentials(pass, site, via).await {
+        Err(error) if pass.target.terminating && error.is_lasting() => {
+            site.last_credentials.recall(pass, via).ok_or(error)?
+        }
+        read => read?,
     };
+    site.last_credentials.remember(pass, via, &credentials);
+    let stay = stay_with(pass, site, via, credentials);
     let check = || {
         stay.start_waiting();
         let arrival = match stay.connection.look() {

@@ -3,7 +3,9 @@
 //! Before the first write to such a place, the Target gets a [`record`] of it. That is how a later pass, or another
 //! process, knows where there is something to prune.
 
+mod abandon;
 mod connect;
+mod credentials;
 mod current;
 mod discovery;
 mod record;
@@ -18,6 +20,7 @@ use futures::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::connect::connect;
+pub(crate) use self::credentials::LastCredentials;
 pub(crate) use self::discovery::{Discovery, Wanted};
 use self::record::Record;
 use super::children::ChildKind;
@@ -34,8 +37,9 @@ pub(crate) struct Site {
     pub(crate) children: Vec<Arc<ChildKind>>,
     /// For another cluster, the Secrets at home that can hold its kubeconfig.
     pub(crate) secrets: Option<Arc<Source>>,
-    /// How long it may be out of reach before the children there are given up.
-    pub(crate) patience: Duration,
+    /// How long it may be out of reach before the children there are given up, if the author has set a limit.
+    pub(crate) patience: Option<Duration>,
+    pub(crate) last_credentials: LastCredentials,
     /// The id of the cluster that the Targets are in.
     pub(crate) home: OnceCell<String>,
 }
@@ -45,6 +49,8 @@ pub(super) struct Visit {
     pub(super) cluster: Arc<Cluster>,
     /// See [`Owner::origin`](crate::model::Owner::origin).
     pub(super) origin: String,
+    /// See [`Arrival::id`](crate::cluster::sites::Arrival::id).
+    pub(super) id: String,
     /// The Secret or the ServiceAccount that the pass named.
     via: String,
 }

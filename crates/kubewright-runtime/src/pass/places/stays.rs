@@ -33,11 +33,12 @@ pub(super) fn stay_with(pass: &PassContext, site: &Site, via: &str, credentials:
     })
 }
 
-pub(super) fn last_stay(pass: &PassContext, site: &Site, via: &str) -> Option<Arc<Stay>> {
+/// The stays that have to outlast the Target, because a child that it was creating at the site may still arrive.
+pub(super) fn stays_for_late_children(pass: &PassContext, site: &Site) -> Vec<Arc<Stay>> {
     pass.runner.memory.of(pass.key(), |it| {
-        let mut stays = it.whereabouts.as_ref()?.stays.iter();
-        let held = stays.rfind(|held| held.site == site.pool.name && held.via == via)?;
-        Some(held.stay.clone())
+        let stays = it.whereabouts.iter().flat_map(|whereabouts| &whereabouts.stays);
+        let needed = stays.filter(|held| held.site == site.pool.name && it.unanswered_creations > 0);
+        needed.map(|held| held.stay.clone()).collect()
     })
 }
 

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::connect::{enter, is_out_of_patience, reach};
+use k8s_openapi::jiff::Timestamp;
+
+use super::connect::{enter, reach};
 use super::record::{Place, Record};
-use super::{Site, discovery};
+use super::{Site, abandon, discovery, stays};
 use crate::cluster::events::Severity;
 use crate::model::{Outcome, Result};
 use crate::pass::ledger::Complete;
-use crate::pass::{PassContext, prune};
+use crate::pass::{PassContext, late, prune};
 
 /// How often a former place is tried, beside whenever its connection changes.
 const RECHECK: Duration = Duration::from_secs(30);
@@ -30,14 +32,16 @@ pub(super) async fn former_places(pass: &PassContext, record: &mut Record, compl
         if let Some(site) = place.site_in(pass)
             && !may_be_current
         {
-            let since = now.duration_since(*place.left_at.get_or_insert(now));
-            let is_overdue = Duration::try_from(since).is_ok_and(|since| since >= site.patience);
-            match vacate(pass, site, &place, record.home.as_deref(), is_overdue).await {
+            let left_at = *place.left_at.get_or_insert(now);
+            match vacate(pass, site, &place, record.home.as_deref(), Some(left_at)).await {
                 Ok(Progress::Over) => continue,
                 Ok(Progress::Lingering(_)) => {}
                 Err(error) if error.is_offline() => {}
                 Err(error) => {
-                    let note = format!("cannot yet delete the children in the former cluster: {error}");
+                    let note = format!(
+                        "cannot yet delete the children in the former cluster: {error}. {}",
+                        abandon::advice(pass, site)
+                    );
                     pass.event(Severity::Warning, "LeavingCluster", &note);
                 }
             }
@@ -54,16 +58,14 @@ pub(super) async fn every_place(pass: &PassContext) -> Result<Outcome> {
     let mut unfinished = Vec::new();
     for place in std::mem::take(&mut record.places) {
         if let Some(site) = place.site_in(pass) {
-            let is_overdue = is_out_of_patience(pass, site);
-            let result = match vacate(pass, site, &place, record.home.as_deref(), is_overdue).await {
+            let result = match vacate(pass, site, &place, record.home.as_deref(), None).await {
                 Ok(Progress::Over) => continue,
                 Ok(Progress::Lingering(child)) => Ok(Outcome::waiting(
                     "Terminating",
                     format!("{child} is still being deleted"),
                 )),
                 Err(error) if error.is_lasting() => {
-                    let limit = site.patience.as_secs();
-                    let message = format!("{error}. Its children are given up {limit} s after the deletion began");
+                    let message = format!("{error}. {}", abandon::advice(pass, site));
                     Ok(Outcome::waiting("ClusterUnreachable", message))
                 }
                 Err(error) => Err(error),
@@ -92,7 +94,7 @@ async fn vacate(
     site: &Site,
     place: &Place,
     home: Option<&str>,
-    is_overdue: bool,
+    left_at: Option<Timestamp>,
 ) -> Result<Progress> {
     // This pass's handles may lead to the Target's new cluster.
     let sibling = pass.sibling();
@@ -100,7 +102,9 @@ async fn vacate(
     pass.adopt_reads(&sibling);
     sibling.stop_pretending();
     match result {
-        Err(error) if is_overdue && error.is_lasting() => Ok(give_up(pass, site, place, &error.to_string())),
+        Err(error) if error.is_lasting() && abandon::is_due(pass, site, left_at).await? => {
+            Ok(give_up(pass, site, place, &error.to_string()))
+        }
         result => result,
     }
 }
@@ -115,6 +119,10 @@ async fn delete_children(pass: &PassContext, site: &Site, place: &Place, home: O
     discovery::open_recorded(pass, place).await?;
     let lingering = prune::at_sites(pass).await;
     pass.ledger.check(&Outcome::done())?;
+    let stays = stays::stays_for_late_children(pass, site);
+    if lingering.is_none() && pass.target.terminating && !stays.is_empty() {
+        late::expect(pass, stays);
+    }
     Ok(lingering.map_or(Progress::Over, Progress::Lingering))
 }
 

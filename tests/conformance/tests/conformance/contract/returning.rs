@@ -26,7 +26,7 @@ async fn stored(bench: &Bench) -> Result<Vec<Value>> {
     Ok(all)
 }
 
-/// Checks that the Widget takes its children back as they are, and can then prune them.
+/// Checks that the Widget takes its children back as they are, and can then prune all but the Secret.
 async fn assert_taken_back(bench: &Bench) -> Result<()> {
     let before = stored(bench).await?;
     let _operator = bench.start_plain().await?;
@@ -34,11 +34,13 @@ async fn assert_taken_back(bench: &Bench) -> Result<()> {
     assert_eq!(stored(bench).await?, before);
     for child in &children("") {
         let metadata = bench.live(child).await?["metadata"].take();
-        assert_eq!(metadata["ownerReferences"][0]["uid"], json!(widget.uid()), "{metadata}");
+        let owner = widget.uid().filter(|_| child["kind"] != "Secret");
+        assert_eq!(metadata["ownerReferences"][0]["uid"], json!(owner), "{metadata}");
         assert_eq!(metadata["labels"][format!("{DOMAIN}/managed-by")], bench.name());
     }
     bench.declare("a", &[]).await?;
-    assert_eq!(stored(bench).await?, vec![json!([null, null, null]); 3]);
+    let gone = json!([null, null, null]);
+    assert_eq!(stored(bench).await?, [gone.clone(), gone, before[2].clone()]);
     Ok(())
 }
 

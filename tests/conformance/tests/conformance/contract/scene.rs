@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
@@ -29,6 +30,7 @@ fn resource(kind: &str) -> ApiResource {
         "ClusterRole" => ApiResource::erase::<ClusterRole>(&()),
         "ConfigMap" => ApiResource::erase::<ConfigMap>(&()),
         "Deployment" => ApiResource::erase::<Deployment>(&()),
+        "Job" => ApiResource::erase::<Job>(&()),
         "PersistentVolumeClaim" => ApiResource::erase::<PersistentVolumeClaim>(&()),
         "Pod" => ApiResource::erase::<Pod>(&()),
         "Secret" => ApiResource::erase::<Secret>(&()),
@@ -79,6 +81,11 @@ pub(super) fn workload(kind: &str, name: &str, container: Value) -> Value {
         name,
         json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}),
     )
+}
+
+pub(super) fn claim(name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("PersistentVolumeClaim", name, json!({"spec": spec}))
 }
 
 /// `value` after a merge patch.
@@ -178,6 +185,17 @@ impl Bench {
         Ok(json!(
             api.replace(name(object), &post(manager), &from(object.clone())).await?
         ))
+    }
+
+    /// What `kubectl replace -f` does with a file that has no annotations.
+    pub(super) async fn replace_from_file(&self, widget: &str, spec: Value) -> Result<()> {
+        let file = object("Widget", widget, json!({"spec": spec}));
+        eventually(async || {
+            let version = self.live(&file).await?["metadata"]["resourceVersion"].take();
+            let guarded = with(&file, json!({"metadata": {"resourceVersion": version}}));
+            self.replace_as("kubectl-replace", &guarded).await.map(drop)
+        })
+        .await
     }
 
     pub(super) async fn patch_as(&self, manager: &str, object: &Value, patch: Patch<Value>) -> Result<Value> {

@@ -12,7 +12,7 @@ use kubewright_test::{Cluster, Result};
 use crate::bench::{Bench, Widget};
 
 /// A bench on a control plane of its own, whose pods and volumes are simulated.
-async fn simulated_bench() -> Result<Bench> {
+pub(crate) async fn simulated_bench() -> Result<Bench> {
     let cluster = Cluster::start().await?;
     cluster.install_crds([Widget::crd()]).await?;
     cluster.simulate_pods().await?;

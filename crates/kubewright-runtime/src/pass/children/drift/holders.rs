@@ -23,10 +23,9 @@ pub(super) enum Role {
 }
 
 impl Role {
-    /// `us` is our field manager, and `label` the label that all children have.
-    pub(super) fn of(entry: &ManagerEntry, us: &str, label: &str) -> Self {
-        let labels = entry.fields_v1.field("metadata").and_then(|it| it.field("labels"));
-        if entry.manager == us || labels.is_some_and(|labels| labels.field(label).is_some()) {
+    /// `us` is our field manager. `holds_our_mark` says whether the entry has a label or an annotation that only we set.
+    pub(super) fn of(entry: &ManagerEntry, us: &str, holds_our_mark: bool) -> Self {
+        if entry.manager == us || holds_our_mark {
             Self::Copier
         } else if entry.is_apply() && !entry.manager.starts_with("kubectl") {
             Self::Keeper
@@ -76,6 +75,11 @@ impl Holders<'_> {
 
     pub(super) fn include(&self, roles: &[Role]) -> bool {
         self.0.iter().any(|holder| roles.contains(&holder.role))
+    }
+
+    /// What the record says of the value.
+    pub(super) fn record(&self) -> Option<&FieldSet> {
+        Some(self.0.iter().find(|holder| holder.role == Role::Record)?.fields)
     }
 
     pub(super) fn was_declared(&self) -> bool {

@@ -3,6 +3,7 @@
 //! An apply removes a field that is no longer declared only if we are its one manager. After a restore or a hand edit
 //! we often are not. These functions find such fields, and build the object as it should be.
 
+mod foreign;
 mod holders;
 mod merge;
 mod outline;
@@ -18,15 +19,15 @@ use self::holders::{Holder, Holders, Role};
 pub(super) use self::outline::outline;
 pub(super) use self::path::Path;
 use self::stale::Stale;
-use crate::model::{FieldSet, Identity, Meta, Object};
+use crate::model::{FieldSet, Identity, ManagerEntry, Meta, Object};
 
 /// A refusal is rarely caused by a field that is more levels away than this from the one that it names.
 const REACH: usize = 2;
 
 /// A live child, and who holds what in it.
-pub(super) struct Drift {
+pub(in crate::pass) struct Drift {
     /// It has only what can be declared.
-    pub(super) live: Value,
+    pub(in crate::pass) live: Value,
     sets: Vec<(Role, String, FieldSet)>,
 }
 
@@ -34,12 +35,27 @@ impl Drift {
     /// `us` is our field manager.
     pub(super) fn of(child: &Object, meta: &Meta, identity: &Identity, us: &str) -> Self {
         let record = meta.annotations.get(&identity.outline_annotation);
+        Self::with_record(child, record, us, |entry| {
+            entry.holds_metadata("labels", &identity.label)
+        })
+    }
+
+    fn with_record(
+        child: &Object,
+        record: Option<&String>,
+        us: &str,
+        holds_our_mark: impl Fn(&ManagerEntry) -> bool,
+    ) -> Self {
         let record = record.and_then(|text| serde_json::from_str(text).ok());
         let mut sets = Vec::new();
         sets.extend(record.map(|fields| (Role::Record, us.to_owned(), fields)));
         sets.extend(child.applied_by(us).map(|fields| (Role::Us, us.to_owned(), fields)));
         for entry in child.writers_beside(us) {
-            sets.push((Role::of(&entry, us, &identity.label), entry.manager, entry.fields_v1));
+            sets.push((
+                Role::of(&entry, us, holds_our_mark(&entry)),
+                entry.manager,
+                entry.fields_v1,
+            ));
         }
         // At the top, a set with no parts holds nothing.
         sets.retain(|(_, _, fields)| !fields.is_whole());
@@ -106,7 +122,7 @@ impl Drift {
     }
 
     /// Whether we own `field` by an apply.
-    pub(super) fn is_ours(&self, field: &str) -> bool {
+    pub(in crate::pass) fn is_ours(&self, field: &str) -> bool {
         let (path, is_present) = Path::follow(field, &self.live);
         is_present && self.holders().at(&path, &self.live).include(&[Role::Us])
     }

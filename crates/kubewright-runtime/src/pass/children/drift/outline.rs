@@ -7,7 +7,7 @@ use kubewright_internal::json::entries;
 use serde_json::{Map, Value, json};
 
 /// All of an object's annotations may take 256 KiB.
-const LIMIT: usize = 16 * 1024;
+pub(super) const LIMIT: usize = 16 * 1024;
 const DEEPEST: usize = 16;
 
 /// The fields that tell the items of Kubernetes' own lists apart. The first set whose first field an item has is used.

@@ -1,0 +1,127 @@
+//! Children that must not be made twice: a Secret from `ensure`, and a Job.
+//!
+//! A new password would not open the old data, and a new Job would repeat its work. So the Target notes that each was made,
+//! and one that has gone since is not created again.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{ChildKind, Mode};
+use crate::model::{ApiError, Class, Key, KindInfo, Object, stable_hash};
+use crate::pass::{PassContext, notes};
+
+/// The longest name of a note.
+const NAME_LIMIT: usize = 58;
+
+pub(super) struct Once<'a> {
+    pass: &'a PassContext,
+    kind: &'a KindInfo,
+    key: Key,
+    note: String,
+    noted: Option<String>,
+}
+
+impl<'a> Once<'a> {
+    pub(super) fn may_apply_to(handle: &ChildKind, mode: Mode) -> bool {
+        handle.kind().is_job() || (handle.guards_secrets() && mode == Mode::CreateOnce)
+    }
+
+    /// `None` for a child that may be made again. A suspended Job is one, as creating it starts nothing.
+    pub(super) fn of(
+        pass: &'a PassContext,
+        handle: &'a ChildKind,
+        key: &Key,
+        mode: Mode,
+        body: &Value,
+    ) -> Option<Self> {
+        if !Self::may_apply_to(handle, mode) || body["spec"]["suspend"] == true {
+            return None;
+        }
+        let note = note_name(pass, handle, key, body);
+        Some(Self {
+            pass,
+            kind: handle.kind(),
+            key: key.clone(),
+            noted: notes::declare(pass, &note),
+            note,
+        })
+    }
+
+    pub(super) fn was_made(&self) -> bool {
+        self.noted.is_some()
+    }
+
+    /// For a child that has just been created. Nothing may come to rely on it before it is noted.
+    pub(super) async fn note_now(&self, live: &Object) -> Result<(), ApiError> {
+        notes::set(self.pass, &self.note, Some(&self.state_of(live))).await
+    }
+
+    pub(super) fn note_later(&self, live: &Object) {
+        notes::set_later(self.pass, &self.note, Some(&self.state_of(live)));
+    }
+
+    pub(super) async fn forget(&self) -> Result<(), ApiError> {
+        notes::set(self.pass, &self.note, None).await
+    }
+
+    /// The words for a Job are those of the kit's `Jobs`, so a Job can change from the one way to the other.
+    fn state_of(&self, live: &Object) -> String {
+        if !self.kind.is_job() {
+            return "made".to_owned();
+        }
+        let conditions = live.conditions().unwrap_or_default();
+        let has = |type_: &str| conditions.iter().any(|it| it.type_ == type_ && it.status == "True");
+        match (has("Complete"), has("Failed")) {
+            (true, _) => "succeeded".to_owned(),
+            (_, true) => "failed".to_owned(),
+            _ => format!("started {}", live.uid),
+        }
+    }
+
+    /// What the author's code gets for a child that was made and has gone. A Job that ended still has its result.
+    pub(super) fn in_place_of(&self, mut body: Value) -> Result<Arc<Object>, ApiError> {
+        let Self { kind, key, .. } = self;
+        let again = format!("`{}`", notes::removal_command(self.pass, &self.note));
+        let child = format!("{kind} {key}{}", kind.whereabouts());
+        if !kind.is_job() {
+            let message = format!(
+                "{child} was made once and has gone, and a new one would not open the data that it guards; \
+                 restore it, or ask for a new one with {again}"
+            );
+            return Err(ApiError::new(Class::Lost("SecretLost"), message));
+        }
+        let condition = match self.noted.as_deref() {
+            Some("succeeded") => json!({"type": "Complete", "status": "True"}),
+            Some("failed") => {
+                let message = format!("it failed, and has been deleted; run it again with {again}");
+                json!({"type": "Failed", "status": "True", "reason": "JobFailed", "message": message})
+            }
+            _ => {
+                let message = format!("{child} went before its result was seen; run it again with {again}");
+                return Err(ApiError::new(Class::Lost("JobLost"), message));
+            }
+        };
+        body["status"] = json!({"conditions": [condition]});
+        self.pass.cluster().parse(kind, &body.to_string())
+    }
+}
+
+/// The child's name is enough in the Target's own namespace. Elsewhere, a hash says where it is.
+fn note_name(pass: &PassContext, handle: &ChildKind, key: &Key, body: &Value) -> String {
+    let kind = handle.kind();
+    let prefix = if kind.is_job() { "job" } else { "made" };
+    let namespace = key.namespace().filter(|it| Some(*it) != pass.key().namespace());
+    let cluster = kind
+        .site
+        .as_ref()
+        .and_then(|site| Some((&*site.name, &pass.visit(site)?.id)));
+    // With this option, a changed Job is meant to run again under its old name.
+    let version = (kind.is_job() && handle.recreate).then(|| &body["spec"]["template"]["spec"]);
+    let plain = format!("{prefix}.{}", key.name());
+    if plain.len() <= NAME_LIMIT && namespace.is_none() && cluster.is_none() && version.is_none() {
+        return plain;
+    }
+    let hash = stable_hash(&mut json!([key.name(), namespace, cluster, version]));
+    format!("{plain:.41}-{hash:016x}")
+}
