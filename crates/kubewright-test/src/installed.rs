@@ -72,6 +72,8 @@ impl<'a> InstalledOperator<'a> {
     /// Starts a replica with these flags and the author's. It has no listeners.
     pub(crate) fn start(&self, proxy: &Arc<Proxy>, clock: &Clock, mut flags: Vec<String>) -> Replica {
         flags.extend(["--health-probe-bind-address=0", "--metrics-bind-address=0"].map(String::from));
+        // A crashed replica leaves its Lease held, and the next must not wait for that to run out.
+        flags.push("--allow-other-instances".to_owned());
         flags.extend(self.options.flags.iter().cloned());
         let mut operator = (self.options.operator)();
         let probe = clock.attach(kubewright::internal::runtime(&mut operator));

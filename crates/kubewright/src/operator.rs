@@ -10,6 +10,7 @@ use kubewright_server::{Mutator, Validator, Version};
 use prometheus_client::registry::Metric;
 
 use crate::cli::AuthorFlags;
+use crate::connect::Connected;
 use crate::crds::{Registration, Role};
 use crate::error::OperatorError;
 use crate::parts::Parts;
@@ -206,6 +207,11 @@ impl Operator {
         shutdown: impl Future<Output = ()>,
     ) -> Result<(), OperatorError> {
         let flags = self.parts.read_flags(flags.into_iter().map(Into::into))?;
-        serve::run(self.parts, flags, async { (client, None) }, shutdown).await
+        let connected = Connected {
+            client,
+            host: None,
+            is_in_a_pod: false,
+        };
+        serve::run(self.parts, flags, async { connected }, shutdown).await
     }
 }

@@ -10,6 +10,7 @@ use kubewright_server::{Certificate, Listener};
 use tokio_util::sync::CancellationToken;
 
 use crate::cli::{Address, Flags};
+use crate::connect::Connected;
 use crate::error::OperatorError;
 use crate::parts::Parts;
 use crate::routes;
@@ -19,7 +20,7 @@ use crate::supervisor::Supervisor;
 pub(crate) async fn run(
     operator: Parts,
     flags: Flags,
-    connect: impl Future<Output = (kube::Client, Option<String>)>,
+    connect: impl Future<Output = Connected>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), OperatorError> {
     let description = operator.outline()?;
@@ -106,7 +107,12 @@ pub(crate) async fn run(
         connected = connect => Some(connected),
         () = &mut shutdown => None,
     };
-    if let Some((client, host)) = connected {
+    if let Some(Connected {
+        client,
+        host,
+        is_in_a_pod,
+    }) = connected
+    {
         let namespace = flags
             .own_namespace
             .clone()
@@ -115,10 +121,19 @@ pub(crate) async fn run(
             runtime = runtime.host(host);
         }
         runtime = configure(runtime, &name, &namespace, &flags);
+        let is_started_by_hand = !is_in_a_pod && !flags.allow_other_instances;
+        if is_started_by_hand {
+            kubewright_runtime::internal::run_alone(&mut runtime);
+        }
         if let Some((managed, certificate)) = managed {
             runtime = managed.grants().into_iter().fold(runtime, Runtime::grant);
             let validity = flags.webhook_cert_validity;
+            let has_election = flags.leader_elect || flags.auto_shard;
             let keep = async move {
+                // Its CA must not replace the deployed operator's. A standby cannot wait, as it serves webhooks too.
+                if is_started_by_hand && !has_election {
+                    monitor.leading().await;
+                }
                 managed
                     .run(certificate, monitor.client().await, namespace, validity)
                     .await

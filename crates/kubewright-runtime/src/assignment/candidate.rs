@@ -184,6 +184,11 @@ impl Candidate {
             self.now(),
         );
         lease.metadata.name = Some(name.clone());
+        lease
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(self.election.annotations.clone());
         let stored = lease::store(&self.api, &lease).await?;
         self.failure.recover();
         Ok(stored)

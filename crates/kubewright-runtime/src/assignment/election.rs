@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
@@ -10,12 +11,14 @@ use super::Shard;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LeaderElection {
-    pub(super) namespace: String,
+    pub(crate) namespace: String,
     pub(crate) name: String,
     pub(super) lease_duration: Duration,
     pub(super) renew_deadline: Duration,
     pub(super) retry_period: Duration,
     pub(crate) shares_slots: bool,
+    /// What each of its Leases says about this instance of the operator.
+    pub(crate) annotations: BTreeMap<String, String>,
 }
 
 impl LeaderElection {
@@ -33,6 +36,7 @@ impl LeaderElection {
             renew_deadline: Duration::from_secs(10),
             retry_period: Duration::from_secs(2),
             shares_slots: false,
+            annotations: BTreeMap::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod candidate;
 mod election;
+mod instances;
 mod leadership;
 mod lease;
 mod shard;
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::candidate::Candidate;
 pub use self::election::LeaderElection;
+pub(crate) use self::instances::Instance;
 pub(crate) use self::leadership::Leadership;
 use self::leadership::Term;
 pub(crate) use self::shard::Shard;

@@ -5,6 +5,8 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use k8s_openapi::api::coordination::v1::Lease;
+use kubewright_api::Grant;
 use kubewright_internal::description::{Finalizer, RemoteRules, ShippedKind};
 
 pub use super::probe::{CacheContents, Probe};
@@ -36,6 +38,14 @@ pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {
 pub fn pending<T: Send + Sync + 'static>() -> (Shared<T>, impl Fn(T) + Send + Sync) {
     let value = Later::default();
     (Shared::plain(value.clone()), move |given| value.set(given))
+}
+
+/// Has the runtime end, and not work, while another instance of the operator runs in the cluster.
+pub fn run_alone(runtime: &mut Runtime) {
+    runtime.runs_alone = true;
+    // No manifest grants this. It only lets the requests through the transport.
+    let leases = Grant::of::<Lease>(["list", "watch"]).cluster_wide();
+    runtime.declarations.grants.push(leases);
 }
 
 pub fn stale_caches(monitor: &Monitor) -> Option<Vec<String>> {

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::assemble::{Assembly, Connection, Scope, assemble, first_failure};
 use super::monitor::Started;
 use super::{Monitor, conflicts, machine};
-use crate::assignment::{self, LeaderElection, Shard, Share, Sharing};
+use crate::assignment::{self, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
 use crate::author::{Declarations, Reconciler, Setup};
 use crate::cluster::sites::AllowedServer;
@@ -43,6 +43,8 @@ pub struct Runtime {
     pub(super) controllers: Vec<Config>,
     scope: Scope,
     election: Option<LeaderElection>,
+    /// Whether it ends when another instance of the operator runs in the cluster.
+    pub(super) runs_alone: bool,
     grace: Duration,
     host: String,
     monitor: Monitor,
@@ -64,6 +66,7 @@ impl Runtime {
             controllers: Vec::new(),
             scope: Scope::default(),
             election: None,
+            runs_alone: false,
             grace: Duration::from_secs(10),
             host: "the configured address".to_owned(),
             monitor: Monitor::new(),
@@ -200,7 +203,20 @@ impl Runtime {
 
     /// The Lease that this process competes for.
     fn lease(&self) -> Option<LeaderElection> {
-        Some(self.election.clone()?.for_shard(self.scope.shard.as_ref()))
+        let mut election = self.election.clone()?.for_shard(self.scope.shard.as_ref());
+        election.annotations = self.instance().lease_annotations();
+        Some(election)
+    }
+
+    fn instance(&self) -> Instance {
+        let is_namespaced = |config: &Config| config.definition.origin.is_cluster() && config.targets.kind.namespaced;
+        let is_confined = self.scope.selected_namespaces.is_none() && self.controllers.iter().all(is_namespaced);
+        Instance {
+            operator: self.declarations.identity.name.clone(),
+            domain: self.declarations.identity.domain.clone(),
+            namespaces: self.scope.namespaces.iter().filter(|_| is_confined).cloned().collect(),
+            lease: self.election.clone().map(|it| (it.namespace, it.name)),
+        }
     }
 
     /// Starts the watches and the background tasks, but no pass.
@@ -238,6 +254,7 @@ impl Runtime {
     /// cannot be built, or if one of its own tasks dies.
     pub async fn run(self, client: kube::Client, shutdown: impl Future<Output = ()>) -> Result<(), RuntimeError> {
         let lease = self.lease();
+        let lone_instance = self.runs_alone.then(|| self.instance());
         let grace = self.grace;
         let leadership = self.monitor.leadership.clone();
         let stop = CancellationToken::new();
@@ -255,14 +272,24 @@ impl Runtime {
             mut background,
         } = self.start(client, Policy::live(may_work.clone()), share)?;
         let release = CancellationToken::new();
+        let alone = CancellationToken::new();
         let mut election = JoinSet::new();
-        election.spawn(assignment::lead(
-            lease,
-            cluster.clone(),
-            leadership,
-            sharing,
-            release.clone(),
-        ));
+        let lead = assignment::lead(lease, cluster.clone(), leadership, sharing, release.clone());
+        election.spawn({
+            let (alone, release) = (alone.clone(), release.clone());
+            async move {
+                if release.run_until_cancelled(alone.cancelled()).await.is_some() {
+                    lead.await;
+                }
+            }
+        });
+        let another_instance = async {
+            let Some(instance) = lone_instance else {
+                alone.cancel();
+                return std::future::pending().await;
+            };
+            instance.watch_for_others(&cluster, &alone).await
+        };
         let mut dispatchers = JoinSet::new();
         for controller in controllers {
             dispatchers.spawn(dispatch(controller, may_work.clone(), stop.clone(), grace));
@@ -270,6 +297,7 @@ impl Runtime {
 
         let death = tokio::select! {
             () = shutdown => None,
+            refusal = another_instance => Some(refusal),
             failure = first_failure(&mut background) => Some(failure),
             Some(ended) = election.join_next() => Some(format!("leader election ended: {ended:?}")),
             Some(ended) = dispatchers.join_next() => Some(format!("a controller ended: {ended:?}")),

@@ -65,6 +65,10 @@ pub(crate) struct Flags {
     /// Have every replica reconcile a share of the objects, and not only the leader. It implies --leader-elect
     #[arg(long)]
     pub(crate) auto_shard: bool,
+    /// Outside a pod, run although another instance of this operator holds a Lease in the cluster. The two must not have
+    /// any object in common
+    #[arg(long)]
+    pub(crate) allow_other_instances: bool,
     /// The Lease's namespace. The default is the operator's own
     #[arg(long, value_name = "NAME")]
     pub(crate) leader_election_namespace: Option<String>,

@@ -23,12 +23,28 @@ use self::session::Session;
 use self::settings::Origin;
 pub(crate) use self::settings::{is_loopback, read_token};
 
-/// Waits until there is a kubeconfig or a ServiceAccount. Returns a client, and the server's address.
-pub(crate) async fn client(operator: &str) -> (Client, Option<String>) {
+/// A client, and what it does not reveal itself.
+pub(crate) struct Connected {
+    pub(crate) client: Client,
+    /// The server's address.
+    pub(crate) host: Option<String>,
+    /// Whether it has a pod's ServiceAccount, and no kubeconfig.
+    pub(crate) is_in_a_pod: bool,
+}
+
+/// Waits until there is a kubeconfig or a ServiceAccount.
+pub(crate) async fn client(operator: &str) -> Connected {
     let mut log = LogOnce::default();
     loop {
-        match open(operator, Origin::default()).await {
-            Ok((client, host)) => return (client, Some(host)),
+        let mut origin = Origin::default();
+        match open(operator, &mut origin).await {
+            Ok((client, host)) => {
+                return Connected {
+                    client,
+                    host: Some(host),
+                    is_in_a_pod: origin.context.is_none(),
+                };
+            }
             Err(cause) if log.is_new(()) => tracing::error!(
                 "no cluster is configured: {cause}. Set KUBECONFIG, or start a local one with `cargo xtask dev`. \
                  Retrying until there is one"
@@ -41,22 +57,22 @@ pub(crate) async fn client(operator: &str) -> (Client, Option<String>) {
 
 /// For a command, which does not wait.
 pub(crate) async fn once(operator: &str, context: Option<String>) -> Result<(Client, String), String> {
-    let opened = open(operator, Origin { file: None, context }).await;
+    let opened = open(operator, &mut Origin { file: None, context }).await;
     opened.map_err(|cause| format!("no cluster is configured: {cause}. Set KUBECONFIG"))
 }
 
 /// For the cluster of this one kubeconfig.
 pub(crate) async fn from_file(operator: &str, kubeconfig: PathBuf) -> Result<Client, String> {
-    let origin = Origin {
+    let mut origin = Origin {
         file: Some(kubeconfig),
         context: None,
     };
-    Ok(open(operator, origin).await?.0)
+    Ok(open(operator, &mut origin).await?.0)
 }
 
 /// For the xtask, which finds a cluster as kubectl does.
 pub(crate) async fn chosen(file: Option<PathBuf>, context: Option<String>) -> Result<(Client, String), String> {
-    let (client, host) = open("xtask", Origin { file, context }).await?;
+    let (client, host) = open("xtask", &mut Origin { file, context }).await?;
     Ok((with_retries(client), host))
 }
 
@@ -85,13 +101,13 @@ pub(crate) fn with_retries(client: Client) -> Client {
     Client::new(service, namespace)
 }
 
-async fn open(operator: &str, mut origin: Origin) -> Result<(Client, String), String> {
+async fn open(operator: &str, origin: &mut Origin) -> Result<(Client, String), String> {
     let config = origin.load().await?;
     let namespace = config.default_namespace.clone();
     let host = config.cluster_url.host().unwrap_or_default();
     let port = config.cluster_url.port();
     let host = port.map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-    let session = Arc::new(Session::open(operator, origin, config).await?);
+    let session = Arc::new(Session::open(operator, origin.clone(), config).await?);
     let service = tower::service_fn(move |request| session.clone().send(request));
     Ok((Client::new(service, namespace), host))
 }

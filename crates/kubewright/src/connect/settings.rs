@@ -9,7 +9,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use serde_json::Value;
 
 /// Where the settings come from.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Origin {
     /// Without this, `KUBECONFIG` or the home directory says.
     pub(super) file: Option<PathBuf>,

@@ -150,6 +150,7 @@ async fn files_are_reloaded_with_no_request() -> Result<()> {
     write("tls.key", &first.signing_key.serialize_pem())?;
     let operator = replica(&bench)
         .flag(format!("--webhook-cert-path={}", directory.path().display()))
+        .flag("--allow-other-instances")
         .start()
         .await?;
     handshake(first.cert.pem().as_bytes(), &operator, "localhost").await?;

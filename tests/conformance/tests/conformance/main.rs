@@ -20,6 +20,7 @@ mod finalizers;
 mod handles;
 mod harness;
 mod health;
+mod instances;
 mod isolation;
 mod kit;
 mod lint;

@@ -264,7 +264,8 @@ impl<'a> Member<'a> {
         }
     }
 
-    fn renewed(&self, seat: Lease, name: &str) -> Lease {
+    fn renewed(&self, mut seat: Lease, name: &str) -> Lease {
+        seat.annotations_mut().extend(self.election.annotations.clone());
         lease::held(seat, name, self.election.lease_duration, self.time())
     }
 
