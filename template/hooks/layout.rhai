@@ -10,7 +10,7 @@ for path in file::listdir("crates") {
     let name = name_of(path);
     if name.starts_with("kubewright") { file::rename(`crates/${name}`, `template/vendor/kubewright/${name}`); }
 }
-for name in ["LICENSE", "docs"] { file::rename(name, `template/vendor/kubewright/${name}`); }
+for name in ["CHANGELOG.md", "LICENSE", "docs"] { file::rename(name, `template/vendor/kubewright/${name}`); }
 file::delete("template/cargo-generate.toml");
 file::delete("template/wrong-directory.rhai");
 file::delete("template/hooks");

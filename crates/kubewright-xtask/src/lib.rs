@@ -4,6 +4,7 @@
 
 mod bundle;
 mod change;
+mod changelog;
 mod checks;
 mod cli;
 mod crd;

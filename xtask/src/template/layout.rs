@@ -58,11 +58,12 @@ pub(super) fn template_files() -> Result<Vec<File>> {
     Ok(found)
 }
 
-/// The framework's crates, its licence and its manual.
+/// The framework's crates, its changelog, its licence and its manual.
 pub(super) fn vendored_files() -> Result<Vec<File>> {
     let crates = files(repository(), "crates")?.into_iter();
     let framework = crates.filter(|path| path.to_string_lossy().starts_with("crates/kubewright"));
     let sources = framework
+        .chain(files(repository(), "CHANGELOG.md")?)
         .chain(files(repository(), "LICENSE")?)
         .chain(files(repository(), "docs")?);
     let vendored = sources.map(|source| {

@@ -6,6 +6,7 @@
 )]
 
 mod bundle;
+mod changelog;
 mod chart;
 mod crds;
 mod deploy;

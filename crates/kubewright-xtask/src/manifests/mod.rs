@@ -13,6 +13,7 @@ use anyhow::{Result, bail, ensure};
 
 use self::files::Files;
 use crate::change::{self, Change};
+use crate::changelog;
 use crate::package::Package;
 use crate::project::Project;
 use crate::shell::step;
@@ -65,6 +66,13 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+    let generated = generate(project, args).await;
+    // They come last, and also after a failure, since one of them may be why the operator does not build.
+    changelog::show_pending_steps(project)?;
+    generated
+}
+
+async fn generate(project: &Project, args: &Args) -> Result<()> {
     // The operator embeds these, so they come before it is built.
     settle(project, args, &render::changes(project).await?)?;
     let plan = plan(project)?;
@@ -90,7 +98,7 @@ fn settle(project: &Project, args: &Args, changes: &[Change]) -> Result<()> {
 
 /// Fails on stale manifests, which would install well and fail later. A new project has none yet, so it gets them.
 pub(crate) async fn require_current(project: &Project) -> Result<()> {
-    run(
+    generate(
         project,
         &Args {
             check: project.root.join("deploy/base").exists(),

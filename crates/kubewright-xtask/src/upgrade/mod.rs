@@ -16,6 +16,7 @@ use self::git::{blobs, git};
 use self::merge::{Merge, Sides};
 pub(crate) use self::record::Record;
 use crate::change::{self, Change};
+use crate::changelog;
 use crate::project::Project;
 use crate::shell::{Run, print, step};
 
@@ -95,6 +96,7 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
         for change in changes.iter() {
             print(change.diff())?;
         }
+        changelog::show_steps_to(&source, project)?;
         step("Nothing was changed. Without --dry-run, the framework and the manifests would be replaced too");
         return Ok(());
     }
@@ -110,6 +112,10 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     };
     write().context(UNDO)?;
     changes.iter().for_each(Change::announce);
+    // Otherwise the new xtask shows them, below the output of its build.
+    if !is_vendored || !conflicts.is_empty() {
+        changelog::show_steps_to(&source, project)?;
+    }
     if !is_vendored {
         step("The framework is not vendored here, so set its new `rev` in Cargo.toml yourself");
     }
