@@ -5,6 +5,7 @@ configurations:
 - references.yaml
 resources:
 - namespace.yaml
+- deletion-protection.yaml
 - rbac.yaml
 - user-roles.yaml
 - operator.yaml

@@ -3,3 +3,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: webapp-operator-system
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    demo.example.com/deletion-protection: "true"

@@ -7,6 +7,7 @@
 mod component;
 mod components;
 mod monitoring;
+pub mod protection;
 mod rbac;
 mod secret_access;
 mod webhooks;

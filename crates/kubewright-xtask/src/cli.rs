@@ -47,7 +47,7 @@ enum Command {
         after_help = "Example: cargo xtask deploy --context staging --image registry.example.com/team/operator:1.0"
     )]
     Deploy(deploy::Args),
-    /// Remove the operator from your cluster
+    /// Remove the operator from your cluster. Without --context it asks first
     #[command(after_help = "Example: cargo xtask undeploy --context staging")]
     Undeploy(undeploy::Args),
     /// Run the tests in e2e/ on a kind cluster. It needs Docker

@@ -2,11 +2,13 @@
 //!
 //! They never link the operator. They build it and run `<operator> describe`, so they start even while it is broken.
 
+mod accepted;
 mod bundle;
 mod change;
 mod changelog;
 mod checks;
 mod cli;
+mod consent;
 mod crd;
 mod deploy;
 mod dev;

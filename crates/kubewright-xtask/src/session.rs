@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::header::{CONTENT_TYPE, WARNING};
-use kube::api::{DeleteParams, DynamicObject, ListParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::Kubeconfig;
 use kube::core::{ApiResource, GroupVersionKind, TypeMeta};
 use kube::discovery::{self, ApiCapabilities, Scope};
@@ -66,7 +66,9 @@ impl Timeout {
 /// Objects are named by values with an `apiVersion`, a `kind` and `metadata`.
 pub(crate) struct Session {
     pub(crate) client: Client,
-    context: String,
+    pub(crate) context: String,
+    /// Whether the command line named the context, and did not just take the current one.
+    pub(crate) is_named: bool,
     pub(crate) server: String,
 }
 
@@ -89,10 +91,12 @@ impl Session {
         let (client, host) =
             opened.map_err(|why| anyhow!(why).context("choose a cluster with --context or --kubeconfig"))?;
         let file = || kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let is_named = context.is_some();
         let context = context.clone().or_else(|| file().ok()?.current_context);
         Ok(Self {
             client,
             context: context.unwrap_or_default(),
+            is_named,
             server: format!("https://{host}"),
         })
     }
@@ -163,11 +167,20 @@ impl Session {
 
     /// `text` is the object in YAML or JSON, which the server reads just as kubectl would.
     pub(crate) async fn apply(&self, object: &Value, text: &str) -> Result<()> {
+        self.send_apply(object, text, "").await.map(drop)
+    }
+
+    /// What the server would store.
+    pub(crate) async fn apply_as_dry_run(&self, object: &Value, text: &str) -> Result<Value> {
+        self.send_apply(object, text, "&dryRun=All").await
+    }
+
+    async fn send_apply(&self, object: &Value, text: &str, options: &str) -> Result<Value> {
         let title = title(object);
         let api = self.api_of(object).await?;
         let api =
             api.with_context(|| format!("the cluster does not serve the kind of the {title}; install its CRD"))?;
-        let query = format!("force=true&fieldManager={MANAGER}&fieldValidation=Strict");
+        let query = format!("force=true&fieldManager={MANAGER}&fieldValidation=Strict{options}");
         let request = http::Request::patch(format!("{}/{}?{query}", api.resource_url(), name_of(object)));
         let request = request.header(CONTENT_TYPE, "application/apply-patch+yaml");
         let response = self.client.send(request.body(text.as_bytes().to_vec().into())?).await;
@@ -183,6 +196,21 @@ impl Session {
                 "cannot apply the {title}: {}",
                 answer["message"].as_str().unwrap_or(head.status.as_str())
             );
+        }
+        Ok(answer)
+    }
+
+    /// Changes the metadata of those that exist, by a merge patch.
+    pub(crate) async fn patch_metadata(&self, objects: &[Value], metadata: Value) -> Result<()> {
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        for object in objects {
+            let Some(api) = self.api_of(object).await? else {
+                continue;
+            };
+            match api.patch(name_of(object), &PatchParams::default(), &patch).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => continue,
+                patched => patched.with_context(|| format!("cannot change the {}", title(object)))?,
+            };
         }
         Ok(())
     }

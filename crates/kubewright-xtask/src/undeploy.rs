@@ -5,11 +5,13 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
+use kubewright_install::protection;
 use kubewright_internal::description::{Description, is_converted};
 use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
-use crate::deploy::{Rendering, inventory, render};
+use crate::consent;
+use crate::deploy::{Rendered, Rendering, inventory, render};
 use crate::project::Project;
 use crate::session::{Destination, Session, Timeout, name_of, reference};
 use crate::shell::step;
@@ -41,76 +43,99 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     };
     let rendered = render(project, &rendering).await?;
     let namespace = &rendered.namespace;
-    step(format!(
-        "Removing {} from the namespace {namespace} in {session}",
-        rendered.name
-    ));
-
     let crds = description.crds.iter().map(ResourceExt::name_any);
     let doomed: Vec<String> = crds.filter(|_| args.delete_crds).collect();
     if !args.leave_finalizers {
         refuse_to_strand(&session, &description, &doomed).await?;
     }
+    let installed = installed(&session, &description, &rendered, args.delete_crds).await?;
+    let mut users_objects = Vec::new();
+    for crd in &doomed {
+        users_objects.extend(session.list(crd, None, "").await?);
+    }
+    consent::to_delete(&session, &[&users_objects[..], &installed].concat()).context("nothing was removed")?;
+    step(format!(
+        "Removing {} from the namespace {namespace} in {session}",
+        rendered.name
+    ));
+
     let background = DeleteParams::background();
     let foreground = DeleteParams::foreground();
-    for crd in &doomed {
-        let deleted = session
-            .delete(&session.list(crd, None, "").await?, &foreground, args.timeout)
-            .await;
-        deleted.with_context(|| {
-            format!("some {crd} have not gone, so the operator stays; their Ready condition says why")
-        })?;
-    }
+    let deleted = session.delete(&users_objects, &foreground, args.timeout).await;
+    deleted.context("some objects have not gone, so the operator stays; their Ready condition says why")?;
 
-    let in_phase = |wanted: Phase| Vec::from_iter(rendered.objects.iter().filter(|it| phase(it) == wanted).cloned());
+    let in_phase = |wanted: Phase| Vec::from_iter(installed.iter().filter(|it| phase(it) == wanted).cloned());
     if args.delete_crds {
-        session
-            .delete(&in_phase(Phase::Crds), &background, args.timeout)
-            .await?;
+        // The policy would refuse for a moment after its own deletion, but never refuses an object without the label.
+        let no_label = json!({"labels": {protection::label(&description.domain): null}});
+        session.patch_metadata(&in_phase(Phase::Crds), no_label).await?;
+        let no_finalizer = json!({"finalizers": null});
+        session.patch_metadata(&in_phase(Phase::Policy), no_finalizer).await?;
     } else {
         stop_serving_converted_versions(&session, &description).await?;
     }
-    session
-        .delete(&in_phase(Phase::Webhooks), &background, args.timeout)
-        .await?;
-    session
-        .delete(&in_phase(Phase::Operator), &foreground, args.timeout)
-        .await?;
-    let mut rest = in_phase(Phase::Rest);
-    rest.extend([
-        reference(
-            "v1",
-            "Secret",
-            Some(namespace),
-            &description.names().certificate_secret(),
-        ),
-        reference("coordination.k8s.io/v1", "Lease", Some(namespace), &description.name),
-        inventory::map_of(&rendered),
-    ]);
-    session.delete(&rest, &background, args.timeout).await?;
+    for (phase, how) in [
+        (Phase::Crds, &background),
+        (Phase::Webhooks, &background),
+        (Phase::Operator, &foreground),
+        (Phase::Rest, &background),
+        (Phase::Policy, &background),
+    ] {
+        session.delete(&in_phase(phase), how, args.timeout).await?;
+    }
 
     let kept = if args.delete_crds {
-        ""
+        format!("`kubectl delete namespace {namespace}` deletes it.")
     } else {
-        " So are the CRDs and their objects, which --delete-crds deletes."
+        "So are the CRDs and their objects, which --delete-crds deletes.".to_owned()
     };
     step(format!(
-        "Done. The namespace {namespace} is kept, as it may hold other things.{kept}"
+        "Done. The namespace {namespace} is kept, as it may hold other things. {kept}"
     ));
     Ok(())
 }
 
-#[derive(PartialEq)]
+/// The operator's own objects that are in the cluster, and are to go.
+async fn installed(
+    session: &Session,
+    description: &Description,
+    rendered: &Rendered,
+    deletes_crds: bool,
+) -> Result<Vec<Value>> {
+    let namespace = Some(rendered.namespace.as_str());
+    let made_later = [
+        reference("v1", "Secret", namespace, &description.names().certificate_secret()),
+        reference("coordination.k8s.io/v1", "Lease", namespace, &description.name),
+        inventory::map_of(rendered),
+    ];
+    let mut installed = Vec::new();
+    for object in rendered.objects.iter().chain(&made_later) {
+        let goes = match phase(object) {
+            Phase::Never => false,
+            Phase::Crds | Phase::Policy => deletes_crds,
+            Phase::Webhooks | Phase::Operator | Phase::Rest => true,
+        };
+        if goes && !session.get(object).await?.is_null() {
+            installed.push(object.clone());
+        }
+    }
+    Ok(installed)
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Crds,
     Webhooks,
     Operator,
     Rest,
+    /// The admission policy that keeps the CRDs and the Namespace.
+    Policy,
     Never,
 }
 
 fn phase(object: &Value) -> Phase {
     match object["kind"].as_str().unwrap_or_default() {
+        _ if protection::is_protection_policy(object) => Phase::Policy,
         "CustomResourceDefinition" => Phase::Crds,
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => Phase::Webhooks,
         "Deployment" => Phase::Operator,

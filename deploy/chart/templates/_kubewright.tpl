@@ -77,8 +77,18 @@ from the operator's code is ever read as a template.
         {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/webapp-operator-webhook" $root.Release.Namespace) }}
       {{- end }}
       {{- if $isCrd }}
+        {{- if not $root.Values.crds.keep }}
+          {{- $annotations = omit $annotations "argocd.argoproj.io/sync-options" "kustomize.toolkit.fluxcd.io/prune" }}
+        {{- end }}
+        {{- $given := get ($root.Values.crds.annotations | default dict) "argocd.argoproj.io/sync-options" }}
         {{- $annotations = merge (deepCopy ($root.Values.crds.annotations | default dict)) $annotations }}
-        {{- if $root.Values.crds.keep }}{{ $_ := set $annotations "helm.sh/resource-policy" "keep" }}{{ end }}
+        {{- if $root.Values.crds.keep }}
+          {{- $_ := set $annotations "helm.sh/resource-policy" "keep" }}
+          {{- with $given }}
+            {{- $options := concat (splitList "," (nospace .)) (list "Prune=false" "Delete=false") | uniq }}
+            {{- $_ := set $annotations "argocd.argoproj.io/sync-options" (join "," $options) }}
+          {{- end }}
+        {{- end }}
       {{- end }}
       {{- with $annotations }}{{ $_ := set $object.metadata "annotations" . }}{{ end }}
 ---

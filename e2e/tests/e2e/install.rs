@@ -13,13 +13,18 @@ const OURS: &str = "get -A -o name -l app.kubernetes.io/name=webapp-operator \
     all,secrets,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
     mutatingwebhookconfigurations,validatingwebhookconfigurations";
 
+async fn undeploy(flags: &str) -> Result<String> {
+    let context = kubectl("config current-context").await?;
+    xtask(&format!("undeploy --context {context} {flags}")).await
+}
+
 #[tokio::test]
 #[ignore = "needs `cargo xtask e2e`"]
 async fn uninstalling_leaves_nothing_stuck() -> Result<()> {
     let cluster = Cluster::e2e().await?;
     let kept = ready_webapp(&cluster).await?;
     let doomed = ready_webapp(&cluster).await?;
-    assert!(xtask("undeploy").await?.contains("in the context kind-"));
+    assert!(undeploy("").await?.contains("in the context kind-"));
     assert_eq!(kubectl(OURS).await?, "");
     assert!(kept.get::<WebApp>("web").await?.is_some() && kept.get::<Deployment>("web").await?.is_some());
     doomed.delete::<Namespace>(doomed.name()).await?;
@@ -27,7 +32,7 @@ async fn uninstalling_leaves_nothing_stuck() -> Result<()> {
 
     xtask(&format!("deploy --image {}", image())).await?;
     assert!(kept.get::<webapp_api::v1alpha1::WebApp>("web").await?.is_some());
-    xtask("undeploy --delete-crds").await?;
+    undeploy("--delete-crds").await?;
     kept.wait_gone::<Deployment>("web").await?;
     assert_eq!(kubectl("get crds -o name").await? + &kubectl(OURS).await?, "");
     xtask(&format!("deploy --image {}", image())).await.map(drop)
@@ -39,7 +44,7 @@ async fn uninstalling_leaves_nothing_stuck() -> Result<()> {
 async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
     let cluster = Cluster::e2e().await?;
     let helm = Tool::HELM.path().await?;
-    xtask("undeploy --delete-crds").await?;
+    undeploy("--delete-crds").await?;
     let home = cluster.sandbox().await?;
     let elsewhere = cluster.sandbox().await?;
     let namespace = home.name();

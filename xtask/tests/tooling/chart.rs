@@ -14,11 +14,11 @@ use crate::manifests::{RELEASE_LABELS, objects};
 use crate::sets::{manifests, project};
 use crate::{first_release, get, output};
 
-fn chart() -> PathBuf {
+pub(crate) fn chart() -> PathBuf {
     repository().join("deploy/chart")
 }
 
-async fn helm(kubeconfig: &Path, line: &str, chart: &Path) -> Result<Command> {
+pub(crate) async fn helm(kubeconfig: &Path, line: &str, chart: &Path) -> Result<Command> {
     let mut helm = Command::new(Tool::HELM.path().await?);
     helm.env("KUBECONFIG", kubeconfig)
         .env("KUBECACHEDIR", kubeconfig.with_file_name("cache"));

@@ -5,6 +5,7 @@ use kubewright_test::Cluster;
 use serde_json::{Value, json};
 
 use crate::manifests::overlay;
+use crate::sets::{describe, manifests, project};
 use crate::{ARM64, executable, get, kubectl, our_xtask, output};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -57,7 +58,14 @@ async fn it_prunes_when_asked_and_refuses_an_image_that_no_node_can_run() -> Res
     let file = scratch.path().join("theirs.json");
     std::fs::write(&file, theirs.to_string())?;
     output(kubectl(&cluster).await?.args(["replace", "--force", "-f"]).arg(file))?;
-    deploy(&[], &[image, "--any-platform", "--prune"])?;
+    let refusal = deploy(&[], &[image, "--any-platform", "--prune"])
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("would delete 1 object (1 PodDisruptionBudget)"),
+        "{refusal}"
+    );
+    deploy(&[], &[image, "--any-platform", "--prune", "--context=kubewright-local"])?;
     assert!(get(&cluster, "-n=team-a pdb/webapp-operator").await.is_err());
     get(
         &cluster,
@@ -65,4 +73,91 @@ async fn it_prunes_when_asked_and_refuses_an_image_that_no_node_can_run() -> Res
     )
     .await
     .map(drop)
+}
+
+/// A CRD as its author wrote it. The server stores `nullable: false` and `10.0` in another form.
+fn database_crd(fields: &str) -> String {
+    format!(
+        "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: databases.example.com
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {{kind: Database, plural: databases}}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec: {{type: object, nullable: false, properties: {{{fields}}}}}
+"
+    )
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_refuses_a_crd_that_breaks_the_live_one_until_the_break_is_accepted() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    if cluster.skips_without_controllers("a rollout") {
+        return Ok(());
+    }
+    cluster.simulate_pods().await?;
+    let project = project(
+        "",
+        &[("deploy/overlays/default/kustomization.yaml", "resources: [../../base]")],
+    )?;
+    let root = project.path();
+    let deploy = |fields: &str| {
+        let text = database_crd(fields);
+        let crds = kubewright_crd::crds(text.as_bytes()).unwrap();
+        describe(
+            root,
+            json!({"crds": crds, "crd_texts": {"databases.example.com": text}}),
+        )?;
+        let mut command = our_xtask();
+        command.current_dir(root).env_remove("CARGO_TARGET_DIR");
+        command
+            .args(["deploy", "--any-platform", "--kubeconfig"])
+            .arg(cluster.kubeconfig());
+        tokio::task::block_in_place(|| manifests(root, &[]).and_then(|_| output(&mut command)))
+    };
+    let live = async || get(&cluster, "crd/databases.example.com").await;
+    let size = "size: {type: number, maximum: 10.0}";
+    deploy(&format!("{size}, backup: {{type: string}}"))?;
+    deploy(&format!("{size}, backup: {{type: string}}, added: {{type: string}}"))?;
+    let before = live().await?;
+    assert_eq!(before["metadata"]["labels"]["example.com/deletion-protection"], "true");
+
+    let mut lines = Vec::new();
+    for (fields, broken) in [
+        (
+            format!("{size}, backup: {{type: integer}}, added: {{type: string}}"),
+            "spec.backup",
+        ),
+        (
+            "size: {type: number, maximum: 5}, backup: {type: string}, added: {type: string}".to_owned(),
+            "spec.size",
+        ),
+        (format!("{size}, added: {{type: string}}"), "spec.backup"),
+    ] {
+        let refusal = deploy(&fields).unwrap_err().to_string();
+        lines = Vec::from_iter(
+            refusal
+                .lines()
+                .filter(|it| it.starts_with("error: databases"))
+                .map(str::to_owned),
+        );
+        assert!(lines.len() == 1 && lines[0].contains(broken), "{refusal}");
+        assert!(refusal.contains("nothing was deployed"), "{refusal}");
+        assert_eq!(live().await?["spec"], before["spec"]);
+    }
+    std::fs::write(root.join("deploy/accepted-breaks.txt"), &lines[0])?;
+    assert!(deploy(size).unwrap_err().to_string().contains("spec.added"));
+    deploy(&format!("{size}, added: {{type: string}}"))?;
+    assert!(!live().await?["spec"].to_string().contains("backup"));
+    Ok(())
 }

@@ -20,6 +20,7 @@ mod manual;
 mod messages;
 mod packages;
 mod projects;
+mod removal;
 mod sets;
 
 use std::path::{Path, PathBuf};

@@ -54,11 +54,19 @@ pub(crate) fn objects(command: &mut Command) -> Result<Vec<Value>> {
     let printed = command.output()?;
     anyhow::ensure!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr));
     let mut objects: Vec<Value> = serde_saphyr::from_multiple(&String::from_utf8(printed.stdout)?)?;
-    objects.retain(|object| object.is_object() && object["kind"] != "Namespace");
+    // Helm keeps the CRDs by an annotation, so the chart has no policy for that.
+    let is_the_policy = |object: &Value| object["metadata"]["name"] == "webapp-operator-deletion-protection";
+    objects.retain(|object| object.is_object() && object["kind"] != "Namespace" && !is_the_policy(object));
     objects.sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]["name"]));
     for object in &mut objects {
         if object["kind"] == "CustomResourceDefinition" {
             object["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
+            let labels = object["metadata"]["labels"].as_object_mut();
+            labels.map(|labels| labels.remove("demo.example.com/deletion-protection"));
+            object["metadata"]
+                .as_object_mut()
+                .unwrap()
+                .retain(|_, value| *value != json!({}));
         }
         if let Some(Value::Array(variables)) = object.pointer_mut("/spec/template/spec/containers/0/env") {
             variables.sort_by_key(|variable| variable["name"].to_string());

@@ -6,14 +6,13 @@ mod memory;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kubewright_crd::{Finding, Severity};
 use serde_json::{Value, json};
 
 use crate::shell::print;
-use crate::sources;
+use crate::{accepted, sources};
 
-const ACCEPTED: &str = "deploy/accepted-breaks.txt";
 const EXIT: &str = "Exit status: 0 if there is no error, 1 if there is, and 2 if the input cannot be read.";
 
 #[derive(clap::Subcommand)]
@@ -106,30 +105,19 @@ fn lint(files: &[String], format: Format) -> Result<bool> {
 fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result<bool> {
     let before = sources::side(old, new)?;
     let after = sources::side(new, old)?;
-    let path = accept.or_else(|| Some(PathBuf::from(ACCEPTED)).filter(|path| path.exists()));
-    let read =
-        |path: &PathBuf| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-    let accepted = path.as_ref().map(read).transpose()?.unwrap_or_default();
-    let accepted: Vec<&str> = accepted
-        .lines()
-        .map(|line| line.trim_start_matches('\u{feff}').trim().trim_start_matches("error: "))
-        .collect();
-    let mut findings: Vec<_> = kubewright_crd::invalid_sides(&before, &after)
-        .into_iter()
-        .chain(kubewright_crd::diff(&before, &after))
-        .map(|finding| (None, finding))
-        .collect();
-    findings.sort_by_key(|(_, finding)| finding.severity);
-    for (_, finding) in findings.iter_mut().filter(|(_, it)| it.severity == Severity::Error) {
-        if accepted.contains(&finding.to_string().trim()) {
-            finding.severity = Severity::Accepted;
-        }
+    let path = accept.or_else(|| Some(PathBuf::from(accepted::FILE)).filter(|path| path.exists()));
+    let mut findings = kubewright_crd::invalid_sides(&before, &after);
+    findings.extend(kubewright_crd::diff(&before, &after));
+    findings.sort_by_key(|finding| finding.severity);
+    if let Some(path) = &path {
+        accepted::mark(&mut findings, path)?;
     }
+    let findings: Vec<_> = findings.into_iter().map(|finding| (None, finding)).collect();
     let passed = report(&findings, before.len(), format)?;
     if !passed && format == Format::Text {
         eprintln!(
             "If a break is intended, copy its line into {}.",
-            path.unwrap_or(ACCEPTED.into()).display()
+            path.unwrap_or(accepted::FILE.into()).display()
         );
     }
     Ok(passed)

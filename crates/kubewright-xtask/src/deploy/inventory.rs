@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use kube::api::DeleteParams;
+use kubewright_install::protection::{is_protected_kind, is_protection_policy};
 use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
-use super::Rendered;
+use super::overlay::Rendered;
 use crate::session::{MANAGER, Session, Timeout, name_of, reference, title};
 
 /// Release 0.1.0 kept no list, so its objects are looked for among these by their label.
@@ -78,8 +79,8 @@ impl Inventory {
             }
             None => labelled(session, rendered).await,
         };
-        // Deleting one of these would delete all that it holds.
-        let may_go = |object: &Value| object["kind"] != "CustomResourceDefinition" && object["kind"] != "Namespace";
+        // Deleting a CRD or a Namespace would delete all that it holds. Their policy stays for as long as they do.
+        let may_go = |object: &Value| !is_protected_kind(object) && !is_protection_policy(object);
         let current: Vec<Value> = rendered
             .objects
             .iter()
@@ -100,19 +101,29 @@ impl Inventory {
         session.apply(&map, &map.to_string()).await
     }
 
-    /// One that someone has replaced since is no longer ours, and stays.
-    pub(crate) async fn prune(mut self, session: &Session, timeout: Timeout) -> Result<()> {
+    /// The leftovers that are still there. One that someone has replaced since is no longer ours, and stays.
+    pub(super) async fn prunable(&self, session: &Session) -> Result<Vec<Value>> {
         let mut uids = Vec::new();
         for object in &self.current {
             uids.push(session.get(object).await?["metadata"]["uid"].take());
         }
-        for object in std::mem::take(&mut self.leftovers) {
-            let live = session.get(&object).await?;
+        let mut prunable = Vec::new();
+        for object in &self.leftovers {
+            let live = session.get(object).await?;
             // Two references can be to one object, as when an overlay gives a namespace to a kind that has none.
             if was_applied_by_us(&live) && !uids.contains(&live["metadata"]["uid"]) {
-                session.delete(&[object], &DeleteParams::background(), timeout).await?;
+                prunable.push(object.clone());
             }
         }
+        Ok(prunable)
+    }
+
+    /// Deletes those of `agreed` that are still prunable after the rollout, and forgets every leftover.
+    pub(super) async fn prune(mut self, session: &Session, agreed: &[Value], timeout: Timeout) -> Result<()> {
+        self.leftovers = agreed.to_vec();
+        let doomed = self.prunable(session).await?;
+        session.delete(&doomed, &DeleteParams::background(), timeout).await?;
+        self.leftovers.clear();
         self.store(session).await
     }
 }

@@ -1,22 +1,23 @@
 //! `cargo xtask render` and `cargo xtask deploy`.
 
+mod breaks;
 pub(crate) mod inventory;
 mod nodes;
 mod overlay;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use kubewright_internal::json::items;
 use serde_json::Value;
 
-use self::inventory::Inventory;
+pub(crate) use self::inventory::Inventory;
 use self::overlay::runs_operator;
 pub(crate) use self::overlay::{Rendered, Rendering, render};
-use crate::manifests;
 use crate::project::Project;
-use crate::session::{Destination, Session, Timeout, name_of, title};
+use crate::session::{Destination, Session, Timeout, title};
 use crate::shell::step;
+use crate::{consent, manifests};
 
 /// How long a CRD that has just been applied gets to be served.
 const NEW_KIND: Timeout = Timeout(Duration::from_secs(15));
@@ -30,7 +31,8 @@ pub(crate) struct Args {
     /// How long to wait for the rollout, such as 90s or 5m
     #[arg(long, default_value = "5m", value_name = "DURATION")]
     timeout: Timeout,
-    /// Once the operator is ready, delete what an earlier deploy applied and this one does not. CRDs and Namespaces stay
+    /// Once the operator is ready, delete what an earlier deploy applied and this one does not. CRDs and Namespaces stay.
+    /// Without --context it asks first
     #[arg(long)]
     prune: bool,
     /// Go on although no node can run the image, as when the cluster will add one that can
@@ -50,9 +52,16 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     if !args.any_platform {
         nodes::refuse_an_image_for_others(&session, project, &rendered).await?;
     }
-    let inventory = install(&session, &rendered, args.timeout).await?;
+    breaks::refuse_unaccepted(&session, project, &rendered).await?;
+    let inventory = Inventory::read(&session, &rendered).await?;
+    let mut doomed = Vec::new();
     if args.prune {
-        return inventory.prune(&session, args.timeout).await;
+        doomed = inventory.prunable(&session).await?;
+        consent::to_delete(&session, &doomed).context("nothing was deployed")?;
+    }
+    install(&session, &rendered, &inventory, args.timeout).await?;
+    if args.prune {
+        return inventory.prune(&session, &doomed, args.timeout).await;
     }
     for object in &inventory.leftovers {
         eprintln!(
@@ -63,28 +72,12 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// The API server would refuse such a CRD too, but only after the rest had been applied.
-async fn refuse_to_drop_stored_versions(session: &Session, rendered: &Rendered) -> Result<()> {
-    for crd in rendered
-        .objects
-        .iter()
-        .filter(|object| object["kind"] == "CustomResourceDefinition")
-    {
-        let live = session.get(crd).await?;
-        for stored in items(&live["status"]["storedVersions"]) {
-            ensure!(
-                items(&crd["spec"]["versions"]).any(|version| version["name"] == *stored),
-                "nothing was deployed: {} may have objects stored as {stored}, which this build drops. With a build \
-                 that still serves it but stores another version, deploy and then run `{} migrate`",
-                name_of(crd),
-                rendered.name,
-            );
-        }
-    }
-    Ok(())
-}
-
-pub(crate) async fn install(session: &Session, rendered: &Rendered, timeout: Timeout) -> Result<Inventory> {
+pub(crate) async fn install(
+    session: &Session,
+    rendered: &Rendered,
+    inventory: &Inventory,
+    timeout: Timeout,
+) -> Result<()> {
     let Rendered {
         objects,
         documents,
@@ -92,8 +85,6 @@ pub(crate) async fn install(session: &Session, rendered: &Rendered, timeout: Tim
         namespace,
     } = rendered;
     step(format!("Deploying {name} to the namespace {namespace} in {session}"));
-    refuse_to_drop_stored_versions(session, rendered).await?;
-    let inventory = Inventory::read(session, rendered).await?;
     let (namespaces, rest): (Vec<_>, Vec<_>) = objects
         .iter()
         .zip(documents)
@@ -122,7 +113,7 @@ pub(crate) async fn install(session: &Session, rendered: &Rendered, timeout: Tim
             format!("the operator is not ready; can the cluster pull its image? See `kubectl describe pods --namespace {namespace}`")
         })?;
     }
-    Ok(inventory)
+    Ok(())
 }
 
 /// What a Deployment's rollout still lacks.

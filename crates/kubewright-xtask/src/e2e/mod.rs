@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use kubewright_tools::Janitor;
 use sha2::{Digest, Sha256};
 
-use crate::deploy::{self, Rendering};
+use crate::deploy::{self, Inventory, Rendering};
 use crate::kind::Kind;
 use crate::kubectl::Kubectl;
 use crate::project::Project;
@@ -86,7 +86,8 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
                 .run()?;
         }
         let session = Session::open(&Destination::at(&kind.kubeconfig)).await?;
-        deploy::install(&session, &rendered, Timeout(Duration::from_secs(180))).await?;
+        let inventory = Inventory::read(&session, &rendered).await?;
+        deploy::install(&session, &rendered, &inventory, Timeout(Duration::from_secs(180))).await?;
         step("Running the e2e tests");
         let mut tests = tests();
         // KUBECONFIG is for any kubectl or helm that a test runs.

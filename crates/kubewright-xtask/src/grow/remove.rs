@@ -257,7 +257,7 @@ fn in_clusters(
     let rest = match what {
         What::Api(_) => format!(
             "before you deploy this, run `kubectl delete crd {plural}.{group}`, so that the running operator cleans up. \
-             It deletes every {name}. {hooks}"
+             It deletes every {name}, so the cluster may first ask you to remove a label. {hooks}"
         ),
         What::Controller(_) => format!(
             "the children of each {name} stay, and so do this controller's finalizers. Delete the objects before you \
@@ -266,8 +266,8 @@ fn in_clusters(
         // With no reconciler, webhook or shipped CRD, it was only types.
         What::Import { .. } if parts.iter().all(|part| part.registrations.is_empty()) => return None,
         What::Import { .. } => format!(
-            "leave the CRD of {name} installed, as deleting it deletes every {name}; Helm keeps it, but Flux and Argo CD \
-             may prune it. This operator's finalizers stay on the objects until you remove them. {hooks}"
+            "leave the CRD of {name} installed, as deleting it deletes every {name}. \
+             This operator's finalizers stay on the objects until you remove them. {hooks}"
         ),
         What::Webhook(_) => format!("deploy this, which takes {name} out of the webhook configurations. {hooks}"),
         What::Version { version, .. } => format!(

@@ -1,6 +1,7 @@
 //! `crds/`, `deploy/base` and `deploy/components`.
 
 use anyhow::Result;
+use kubewright_install::protection::{self, protected};
 use kubewright_install::{Component, Install};
 use kubewright_internal::description::Description;
 use serde_json::{Value, json};
@@ -18,7 +19,8 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
         ..Install::new(description, &namespace)
     };
     let mut base = Directory::new(files, "deploy/base");
-    base.resources("namespace.yaml", &[install.namespace_object()])?;
+    base.resources("namespace.yaml", &[protected(install, install.namespace_object())])?;
+    base.resources("deletion-protection.yaml", &protection::policy(install))?;
     base.resources("rbac.yaml", &install.rbac())?;
     base.resources("user-roles.yaml", &install.user_roles())?;
     base.resources("operator.yaml", &install.workload())?;
@@ -37,12 +39,20 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     if !description.crds.is_empty() {
         let mut crds = Directory::new(files, "crds");
         for crd in install.crds() {
+            let crd = protected(install, crd);
             let name = crd["metadata"]["name"].as_str().unwrap_or_default();
             // A conversion webhook needs this operator's address, and JSON has no place for the marker.
             let is_converted = crd["spec"]["conversion"]["strategy"] == "Webhook";
             match description.crd_texts.get(name) {
                 Some(text) if !is_converted && !text.starts_with('{') => {
-                    crds.text("resources", &format!("{name}.yaml"), text)
+                    crds.text("resources", &format!("{name}.yaml"), text);
+                    // The author's text stays as it is, so the protection is a patch. A merge would drop its nulls.
+                    let set = |field| json!({"op": "add", "path": format!("/metadata/{field}"), "value": crd["metadata"][field]});
+                    let patch = yaml::write(&[json!([set("labels"), set("annotations")])])?;
+                    crds.list(
+                        "patches",
+                        json!({"patch": patch, "target": {"name": name.replace('.', r"\.")}}),
+                    );
                 }
                 _ => crds.resources(&format!("{name}.yaml"), std::slice::from_ref(&crd))?,
             }
@@ -51,7 +61,12 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     }
     for site in description.remote_rules.iter().map(|remote| &remote.site) {
         let about = format!("# Apply this in each cluster that a kubeconfig for the site `{site}` leads to.\n");
-        let objects = yaml::write(&install.remote_rbac(site))?;
+        let protect = |object| match protection::is_protected_kind(&object) {
+            true => protected(install, object),
+            false => object,
+        };
+        let objects = install.remote_rbac(site).into_iter().map(protect);
+        let objects = yaml::write(&Vec::from_iter(objects.chain(protection::policy(install))))?;
         files.add(format!("deploy/remote/{site}.yaml"), &(about + &objects));
     }
 

@@ -185,7 +185,7 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
         refusal.contains("nothing was removed") && refusal.contains("/my-operator-app-children"),
         "{refusal}"
     );
-    on_cluster("undeploy --delete-crds").await?;
+    on_cluster("undeploy --delete-crds --context=kubewright-local").await?;
     assert_eq!(
         output(
             kubectl(&cluster)

@@ -7,6 +7,7 @@ mod values;
 
 use anyhow::Result;
 use kubewright_install::Install;
+use kubewright_install::protection::kept_by_gitops;
 use kubewright_internal::description::{Description, is_converted};
 use kubewright_internal::json::items;
 use serde_json::{Value, json};
@@ -54,7 +55,7 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str, p
 
     let mut data = vec![
         ("operator", vec![facts(install)]),
-        ("crds", install.crds()),
+        ("crds", install.crds().into_iter().map(kept_by_gitops).collect()),
         ("services", install.workload().split_off(1)),
         ("user-roles", install.user_roles()),
         ("webhooks", install.webhook_configurations()),

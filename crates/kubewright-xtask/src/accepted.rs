@@ -1,0 +1,23 @@
+//! The breaks of CRDs that the author has accepted, for `crd diff` and `deploy`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use kubewright_crd::{Finding, Severity};
+
+pub(crate) const FILE: &str = "deploy/accepted-breaks.txt";
+
+/// Marks as accepted each error that is a line of the file at `path`.
+pub(crate) fn mark(findings: &mut [Finding], path: &Path) -> Result<()> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let accepted: Vec<&str> = text
+        .lines()
+        .map(|line| line.trim_start_matches('\u{feff}').trim().trim_start_matches("error: "))
+        .collect();
+    for finding in findings.iter_mut().filter(|it| it.severity == Severity::Error) {
+        if accepted.contains(&finding.to_string().trim()) {
+            finding.severity = Severity::Accepted;
+        }
+    }
+    Ok(())
+}
