@@ -1,38 +1,29 @@
 //! Manifests as people have them: YAML or JSON, in any number of documents or Lists, however an editor saved them.
 
-use kubewright_internal::json::items;
+use kubewright_internal::yaml;
 use serde_json::Value;
-use serde_saphyr::{Error, UserMessageFormatter};
 
 /// The most bytes in one file.
 pub const SIZE_LIMIT: usize = 32 << 20;
-const DEPTH_LIMIT: usize = 120;
-/// YAML is slow to parse, so a file that would run out of memory is refused before it does.
-const NODE_LIMIT: usize = 1_500_000;
-/// How many nodes the aliases of one file may expand to.
-const ALIAS_LIMIT: usize = 500_000;
 
 /// Every object in a file, with Lists unpacked.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
     if bytes.len() > SIZE_LIMIT {
         return Err(format!("it is over the limit of {} MiB; split it", SIZE_LIMIT >> 20));
     }
-    let text = decode(bytes)?;
+    let text = yaml::text(bytes).map_err(|error| error.message)?;
     let is_directive = |line: &str| line.trim_start().starts_with("{{");
     let helm = |line: usize| format!("line {line} is part of an unrendered Helm template; run `helm template` first");
-    let parsed = parse(&text).map_err(|problem| {
+    let mut objects = yaml::values(bytes).map_err(|problem| {
         match text
             .lines()
             .position(|line| is_directive(line) || line.contains(": {{"))
         {
             Some(index) => helm(index + 1),
-            None => problem,
+            None => format!("it is not valid YAML or JSON: {problem}"),
         }
     })?;
-    let mut objects = Vec::new();
-    for document in parsed {
-        unpack(document, &mut objects);
-    }
+    objects.retain(Value::is_object);
     // A quoted directive is valid YAML.
     let name = objects
         .iter()
@@ -69,104 +60,17 @@ pub fn crds(bytes: &[u8]) -> Result<Vec<Value>, String> {
 
 /// The lines in which a file has `crd`, with their comments, if it is a YAML document by itself there.
 pub fn original_text(bytes: &[u8], crd: &Value) -> Option<String> {
-    let text = decode(bytes).ok()?.replace("\r\n", "\n");
+    let text = yaml::text(bytes).ok()?.replace("\r\n", "\n");
     let name = crd["metadata"]["name"].as_str()?;
     let lines: Vec<&str> = text.lines().collect();
     let pieces = lines.split(|line| line.trim_end() == "---" || line.starts_with("--- #"));
     pieces
         .map(|lines| lines.join("\n") + "\n")
         .filter(|piece| piece.contains(name) && !piece.trim_start().starts_with(['{', '[']))
-        .find(|piece| parse(piece).is_ok_and(|documents| documents == std::slice::from_ref(crd)))
-}
-
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let text = text
-        .filter(|text| !text.contains('\0'))
-        .ok_or("it is not UTF-8 text; save it as UTF-8")?;
-    // Files that were joined with `cat` have a byte-order mark each.
-    Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n"))
-}
-
-/// An unoptimised YAML parser needs more stack for each level than a thread has by default.
-fn parse(text: &str) -> Result<Vec<Value>, String> {
-    std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new()
-            .stack_size(64 << 20)
-            .spawn_scoped(scope, || parse_here(text));
-        parser
-            .map_err(|error| error.to_string())?
-            .join()
-            .map_err(|_| "it is not valid YAML or JSON".to_owned())?
-    })
-}
-
-fn parse_here(text: &str) -> Result<Vec<Value>, String> {
-    // jq prints one value after another, which is not YAML.
-    if text.trim_start().starts_with(['{', '['])
-        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
-    {
-        return Ok(values);
-    }
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_depth: DEPTH_LIMIT,
-            max_documents: SIZE_LIMIT,
-            max_events: SIZE_LIMIT,
-            max_nodes: NODE_LIMIT,
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIAS_LIMIT },
-    };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(&error))
-}
-
-/// The parser's own words for its limits are its field names.
-fn explain(error: &Error) -> String {
-    let message = error.render_with_formatter(&UserMessageFormatter);
-    if message.contains("too large or too complex") || message.contains("limit exceeded") {
-        format!(
-            "it is past the limits of {DEPTH_LIMIT} levels, {NODE_LIMIT} nodes, and {ALIAS_LIMIT} nodes from aliases; \
-             split it, or write its aliases out"
-        )
-    } else {
-        format!("it is not valid YAML or JSON: {message}")
-    }
-}
-
-fn unpack(mut document: Value, objects: &mut Vec<Value>) {
-    let listed = document["kind"]
-        .as_str()
-        .and_then(|kind| kind.strip_suffix("List"))
-        .map(str::to_owned);
-    let holds_objects = items(&document["items"]).all(Value::is_object);
-    match (listed, &mut document) {
-        (_, Value::Array(all)) => {
-            for item in all.drain(..) {
-                unpack(item, objects);
-            }
-        }
-        (Some(kind), list) if holds_objects && list.get("items").is_some() => {
-            for mut item in list["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
-                // The API server leaves these off the items of a typed list.
-                if item["kind"].is_null() {
-                    item["kind"] = kind.as_str().into();
-                    item["apiVersion"] = list["apiVersion"].clone();
-                }
-                unpack(item, objects);
-            }
-        }
-        (_, Value::Object(_)) => objects.push(document),
-        _ => {}
-    }
+        .find(|piece| {
+            let is_the_crd = |it: &yaml::Manifest| it.value == *crd && !it.position.contains("item");
+            yaml::manifests(piece.as_bytes()).is_ok_and(|found| matches!(&found[..], [only] if is_the_crd(only)))
+        })
 }
 
 #[cfg(test)]

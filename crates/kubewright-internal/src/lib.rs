@@ -12,6 +12,7 @@ pub mod json;
 mod log_once;
 pub mod quantity;
 pub mod selector;
+pub mod yaml;
 
 pub use log_once::LogOnce;
 

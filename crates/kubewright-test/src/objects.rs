@@ -19,16 +19,7 @@ pub(crate) fn is_namespaced<K: kubewright::Kind>() -> bool {
 
 /// The objects of a YAML or JSON text.
 pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
-    let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
-    let each =
-        documents
-            .into_iter()
-            .filter(|document| !document.is_null())
-            .flat_map(|document| match document["items"].as_array() {
-                Some(items) if document["kind"] == "List" => items.clone(),
-                _ => vec![document],
-            });
-    Ok(each.collect())
+    Ok(kubewright_internal::yaml::values(text.as_bytes())?)
 }
 
 /// The object's kind as the cluster serves it, and whether that is namespaced.

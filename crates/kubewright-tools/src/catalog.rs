@@ -1,7 +1,6 @@
 //! The programs that we use: which versions will do, and where each is downloaded from.
 
-use rattler_conda_types::Subdir;
-
+use crate::platform::Platform;
 use crate::releases::{self, Release};
 
 pub const KUBERNETES_VERSION: &str = "1.34.3";
@@ -149,14 +148,14 @@ impl Tool {
     }
 
     /// Where it can be had for a platform, the best first. It is empty if nobody publishes it.
-    pub(crate) fn downloads(self, platform: Subdir) -> Vec<Download> {
+    pub(crate) fn downloads(self, platform: Platform) -> Vec<Download> {
         let release = releases::find(self.program, platform).map(Download::Release);
         let conda = self.package.map(Download::Conda);
         match (self.program, platform) {
             // conda-forge's is older than Kubernetes supports, so it is only for where the makers' cannot be reached.
-            ("etcd", Subdir::Linux64) => release.into_iter().chain(conda).collect(),
-            ("kube-controller-manager", Subdir::Osx64) => Vec::new(),
-            (_, Subdir::Linux64) => Vec::from_iter(conda.or(release)),
+            ("etcd", Platform::Linux64) => release.into_iter().chain(conda).collect(),
+            ("kube-controller-manager", Platform::Osx64) => Vec::new(),
+            (_, Platform::Linux64) => Vec::from_iter(conda.or(release)),
             _ => Vec::from_iter(release.or(conda)),
         }
     }
@@ -177,10 +176,15 @@ mod tests {
             Tool::KIND,
             Tool::ZIG,
         ];
-        for platform in [Subdir::Linux64, Subdir::LinuxAarch64, Subdir::Osx64, Subdir::OsxArm64] {
+        for platform in [
+            Platform::Linux64,
+            Platform::LinuxAarch64,
+            Platform::Osx64,
+            Platform::OsxArm64,
+        ] {
             for tool in needed {
                 let is_pinned = match tool.downloads(platform)[0] {
-                    Download::Conda(_) => platform == Subdir::Linux64,
+                    Download::Conda(_) => platform == Platform::Linux64,
                     Download::Release(release) => [64, 128].contains(&release.checksum.len()),
                 };
                 assert!(is_pinned, "{} for {platform}", tool.program);

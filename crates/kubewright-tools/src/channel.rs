@@ -6,12 +6,13 @@ use std::io::{BufReader, IsTerminal, Seek, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use rattler_conda_types::{Channel, ChannelConfig, Subdir};
 use reqwest::Url;
 use serde::Deserialize;
 
 use crate::catalog::Package;
+use crate::platform::Platform;
 
+const NAMED_CHANNELS: &str = "https://conda.anaconda.org/";
 const ATTEMPTS: u32 = 3;
 
 /// A builder that trusts the system's CAs and follows its proxy settings.
@@ -25,17 +26,17 @@ pub fn http_client() -> reqwest::ClientBuilder {
 
 /// One platform's directory in a channel.
 pub(crate) struct Source {
-    platform: Subdir,
+    platform: Platform,
     url: Url,
 }
 
 impl Source {
     /// `channel` is a name, or the URL of a mirror.
-    pub(crate) fn new(channel: &str, platform: Subdir) -> Result<Self> {
-        let config = ChannelConfig::default_with_root_dir(std::env::temp_dir());
-        let channel = Channel::from_str(channel, &config).context("KUBEWRIGHT_CONDA_CHANNEL is not a channel")?;
+    pub(crate) fn new(channel: &str, platform: Platform) -> Result<Self> {
+        let host = if channel.contains("://") { "" } else { NAMED_CHANNELS };
+        let url = Url::parse(&format!("{host}{}/{platform}/", channel.trim_end_matches('/')));
         Ok(Self {
-            url: channel.platform_url(platform),
+            url: url.context("KUBEWRIGHT_CONDA_CHANNEL is not a channel")?,
             platform,
         })
     }
@@ -62,7 +63,7 @@ impl Source {
             sha256,
         } = package;
         let stem = format!("{name}-{version}-");
-        if self.platform == Subdir::Linux64 {
+        if self.platform == Platform::Linux64 {
             return Ok((format!("{stem}{build}"), sha256.to_owned()));
         }
         let index = "repodata.json.zst";

@@ -6,11 +6,11 @@ use std::io::{Read, Seek};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use rattler_conda_types::Subdir;
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::catalog::Download;
 use crate::channel::{Source, download};
+use crate::platform::Platform;
 use crate::unpack;
 
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
@@ -27,7 +27,7 @@ pub fn cache_directory() -> Result<PathBuf> {
 }
 
 pub(crate) struct Fetcher {
-    pub(crate) platform: Subdir,
+    pub(crate) platform: Platform,
     /// A conda channel's name, or the URL of a mirror.
     channel: String,
     /// A release's host and path are put after this.
@@ -38,7 +38,7 @@ pub(crate) struct Fetcher {
 impl Fetcher {
     pub(crate) fn from_environment() -> Result<Self> {
         Ok(Self {
-            platform: Subdir::current().context("unknown platform")?,
+            platform: Platform::current().context("unknown platform")?,
             channel: env::var("KUBEWRIGHT_CONDA_CHANNEL").unwrap_or_else(|_| "conda-forge".to_owned()),
             release_mirror: env::var("KUBEWRIGHT_RELEASE_MIRROR").ok().filter(|url| !url.is_empty()),
             cache: cache_directory()?,
@@ -162,7 +162,7 @@ mod tests {
     /// A channel that gives these answers in turn, each as (promised length, body), and reports the paths asked for.
     fn channel(
         answers: Vec<(usize, Vec<u8>)>,
-        platform: Subdir,
+        platform: Platform,
         cache: &tempfile::TempDir,
     ) -> (Fetcher, mpsc::Receiver<String>) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -200,7 +200,7 @@ mod tests {
         let archive = archive();
         fs::create_dir_all(cache.path().join("tool-1.0-linux-64.partial/bin/tool")).unwrap();
         let answers = vec![(archive.len(), archive[..9].to_vec()), (archive.len(), archive.clone())];
-        let (source, paths) = channel(answers, Subdir::Linux64, &cache);
+        let (source, paths) = channel(answers, Platform::Linux64, &cache);
         let fetch = || source.install(Download::Conda(package(&archive)));
         let (first, second) = tokio::try_join!(fetch(), fetch()).unwrap();
         assert_eq!(first, second);
@@ -215,7 +215,7 @@ mod tests {
     async fn a_wrong_checksum_installs_nothing() {
         let cache = tempfile::tempdir().unwrap();
         let archive = archive();
-        let (source, _paths) = channel(vec![(archive.len(), archive)], Subdir::Linux64, &cache);
+        let (source, _paths) = channel(vec![(archive.len(), archive)], Platform::Linux64, &cache);
         let error = source.install(Download::Conda(package(b"other"))).await.unwrap_err();
         assert!(error.to_string().contains("checksum"), "{error}");
         assert!(!cache.path().join("tool-1.0-linux-64").exists());
@@ -229,7 +229,7 @@ mod tests {
         let files = serde_json::json!({"tool-1.0-a_0.tar.bz2": record(0), "tool-1.0-b_1.tar.bz2": record(1), "tool-2.0-c_9.tar.bz2": record(9)});
         let index = zstd::encode_all(serde_json::json!({"packages": files}).to_string().as_bytes(), 0).unwrap();
         let answers = [&index, &archive, &index].map(|body| (body.len(), body.clone()));
-        let (source, paths) = channel(answers.into(), Subdir::OsxArm64, &cache);
+        let (source, paths) = channel(answers.into(), Platform::OsxArm64, &cache);
         source
             .install(Download::Conda(package(b"the linux build")))
             .await
@@ -268,7 +268,7 @@ mod tests {
         ] {
             let cache = tempfile::tempdir().unwrap();
             let answers = vec![(5, b"wrong".to_vec()), (content.len(), content.clone())];
-            let (source, paths) = channel(answers, Subdir::Osx64, &cache);
+            let (source, paths) = channel(answers, Platform::Osx64, &cache);
             let release = Download::Release(Release {
                 name: "tool-1",
                 directory: "example.com/v1",

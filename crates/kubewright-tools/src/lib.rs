@@ -8,6 +8,7 @@ mod catalog;
 mod channel;
 mod fetch;
 mod install;
+mod platform;
 mod process;
 mod releases;
 mod resolve;

@@ -1,6 +1,6 @@
 //! Downloads from the programs' own makers, each pinned by its checksum.
 
-use rattler_conda_types::Subdir::{self, Linux64, LinuxAarch64, Osx64, OsxArm64};
+use crate::platform::Platform::{self, Linux64, LinuxAarch64, Osx64, OsxArm64};
 
 /// One file.
 #[derive(Clone, Copy, Debug)]
@@ -21,7 +21,7 @@ struct Family {
     name: &'static str,
     directory: &'static str,
     programs: &'static [&'static str],
-    files: &'static [(Subdir, &'static str, &'static str)],
+    files: &'static [(Platform, &'static str, &'static str)],
 }
 
 /// The first that has a program is taken. Kubernetes publishes its servers for Linux alone, and envtest has no
@@ -159,7 +159,7 @@ const FAMILIES: &[Family] = &[
     },
 ];
 
-pub(crate) fn find(program: &str, platform: Subdir) -> Option<Release> {
+pub(crate) fn find(program: &str, platform: Platform) -> Option<Release> {
     let mut families = FAMILIES.iter().filter(|family| family.programs.contains(&program));
     families.find_map(|family| {
         let (_, file, checksum) = family

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use rattler_conda_types::Subdir;
 
 use crate::catalog::{Download, Tool, Version};
 use crate::channel::progress;
 use crate::fetch::{Fetcher, variable};
+use crate::platform::Platform;
 
 impl Tool {
     /// The variable that names this one program, such as `KUBEWRIGHT_KUBE_APISERVER`.
@@ -26,7 +26,7 @@ impl Tool {
 
     /// False if its variable says `none`, or if this machine has none and nobody publishes one for it.
     pub fn is_available(self) -> bool {
-        let is_published = || Subdir::current().is_some_and(|platform| !self.downloads(platform).is_empty());
+        let is_published = || Platform::current().is_some_and(|platform| !self.downloads(platform).is_empty());
         variable(&self.variable()).is_none_or(|value| value != *"none")
             && (self.installed().is_some() || is_published())
     }

@@ -39,9 +39,8 @@ fn release(text: &str) -> Vec<u32> {
 }
 
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
-    let oldest = project.package["rust_version"]
-        .as_str()
-        .unwrap_or(env!("CARGO_PKG_RUST_VERSION"));
+    let oldest = project.package.rust_version.as_ref();
+    let oldest = &oldest.map_or(env!("CARGO_PKG_RUST_VERSION").to_owned(), ToString::to_string);
     let rust = program("rustc --version", "install Rust with rustup").and_then(|found| {
         ensure!(
             release(&found) >= release(oldest),

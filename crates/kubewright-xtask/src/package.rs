@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use kubewright_internal::yaml;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -62,11 +63,7 @@ impl Package {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             read => read.with_context(|| format!("cannot read {FILE}"))?,
         };
-        let options = serde_saphyr::options! { legacy_octal_numbers: true };
-        let parsed: Result<Option<Self>, _> = serde_saphyr::from_reader_with_options(&bytes[..], options);
-        let explain = |error: serde_saphyr::Error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        Ok(parsed
-            .map_err(|error| anyhow!("correct {FILE}: {}", explain(error)))?
-            .unwrap_or_default())
+        let parsed: Option<Self> = yaml::settings(&bytes).with_context(|| format!("correct {FILE}"))?;
+        Ok(parsed.unwrap_or_default())
     }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use cargo_metadata::{Message, Metadata, MetadataCommand, Package};
 use kubewright_internal::description::{Description, FORMAT};
 use kubewright_tools::cargo;
 use serde::Deserialize;
@@ -16,8 +17,7 @@ pub(crate) struct Project {
     pub(crate) target: PathBuf,
     /// The operator's package, and its executable.
     pub(crate) operator: String,
-    /// Its entry in `cargo metadata`.
-    pub(crate) package: Value,
+    pub(crate) package: Package,
     pub(crate) quick: QuickTests,
     /// All of `[workspace.metadata.kubewright]`.
     pub(crate) settings: Value,
@@ -35,43 +35,35 @@ pub(crate) struct QuickTests {
 
 impl Project {
     pub(crate) fn find() -> Result<Self> {
-        let metadata: Value =
-            serde_json::from_str(&cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?)?;
-        let text = |value: &Value| value.as_str().map(str::to_owned);
-        let operator = text(&metadata["metadata"]["kubewright"]["operator"]).context(
+        let metadata = read_metadata(cargo().args(["metadata", "--no-deps"]))?;
+        let settings = metadata.workspace_metadata["kubewright"].clone();
+        let operator = settings["operator"].as_str().context(
             "name the operator's package in Cargo.toml: `[workspace.metadata.kubewright] operator = \"...\"`",
         )?;
-        let package = metadata["packages"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(|package| package["name"] == operator);
+        let package = metadata.packages.into_iter().find(|package| package.name == operator);
         let package =
             package.with_context(|| format!("`workspace.metadata.kubewright` names {operator}, which is no member"))?;
-        let quick = Option::<QuickTests>::deserialize(&metadata["metadata"]["kubewright"]["quick"]).context(
+        let quick = Option::<QuickTests>::deserialize(&settings["quick"]).context(
             "correct `workspace.metadata.kubewright.quick` in Cargo.toml; its `targets` and `skip` are lists of names",
         )?;
         Ok(Self {
+            root: metadata.workspace_root.into(),
+            target: metadata.target_directory.into(),
+            operator: operator.to_owned(),
+            package,
             quick: quick.unwrap_or_default(),
-            root: text(&metadata["workspace_root"])
-                .context("cargo names no workspace")?
-                .into(),
-            target: text(&metadata["target_directory"])
-                .context("cargo names no target directory")?
-                .into(),
-            package: package.clone(),
-            settings: metadata["metadata"]["kubewright"].clone(),
-            operator,
+            settings,
         })
+    }
+
+    /// The workspace's packages and all their dependencies on this machine.
+    pub(crate) fn all_packages(&self) -> Result<Vec<Package>> {
+        Ok(read_metadata(self.cargo().args(["metadata", "--filter-platform=host-tuple"]))?.packages)
     }
 
     /// The package's name as a DNS label, by the rule that the template names the operator with.
     pub(crate) fn label(&self) -> String {
         self.operator.replace('_', "-").to_lowercase()
-    }
-
-    pub(crate) fn version(&self) -> &str {
-        self.package["version"].as_str().unwrap_or("0.0.0")
     }
 
     pub(crate) fn cargo(&self) -> Command {
@@ -126,6 +118,10 @@ impl Project {
     }
 }
 
+fn read_metadata(command: &mut Command) -> Result<Metadata> {
+    Ok(MetadataCommand::parse(command.arg("--format-version=1").read()?)?)
+}
+
 /// Compiler errors that do not say what to do: two words of the message, and the fix.
 const HINTS: [(&str, &str, &str); 1] = [(
     "ByteString",
@@ -144,19 +140,20 @@ fn built(build: &mut Command, name: &str) -> Result<PathBuf> {
     let output = build.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     let mut executable = None;
     let mut hints = std::collections::BTreeSet::new();
-    for message in serde_json::Deserializer::from_slice(&output.stdout)
-        .into_iter::<Value>()
-        .map_while(Result::ok)
-    {
-        let summary = message["message"]["message"].as_str();
-        let rendered = message["message"]["rendered"].as_str();
-        eprint!("{}", rendered.unwrap_or_default());
-        let apt = HINTS
-            .iter()
-            .filter(|(a, b, _)| summary.is_some_and(|text| text.contains(a) && text.contains(b)));
-        hints.extend(apt.map(|(.., fix)| format!("; {fix}")));
-        if message["target"]["name"] == name {
-            executable = message["executable"].as_str().map(PathBuf::from).or(executable);
+    for message in Message::parse_stream(&output.stdout[..]) {
+        match message? {
+            Message::CompilerMessage(said) => {
+                eprint!("{}", said.message.rendered.unwrap_or_default());
+                let summary = said.message.message;
+                let apt = HINTS
+                    .iter()
+                    .filter(|(a, b, _)| summary.contains(a) && summary.contains(b));
+                hints.extend(apt.map(|(.., fix)| format!("; {fix}")));
+            }
+            Message::CompilerArtifact(artifact) if artifact.target.name == name => {
+                executable = artifact.executable.map(PathBuf::from).or(executable);
+            }
+            _ => {}
         }
     }
     ensure!(

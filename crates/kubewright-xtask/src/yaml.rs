@@ -16,13 +16,6 @@ pub(crate) fn write(documents: &[Value]) -> Result<String> {
     Ok(texts.collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
-pub(crate) fn read(text: &str) -> Result<Vec<Value>> {
-    // This is our own tools' output, so its size needs no limit.
-    let options = serde_saphyr::options! { budget: None, legacy_octal_numbers: true };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
-}
-
 struct Tidy<'a>(&'a Value);
 
 impl Serialize for Tidy<'_> {
@@ -76,6 +69,23 @@ mod tests {
 
     use super::*;
     use crate::shell::Run;
+
+    async fn as_kubectl_reads(text: &str) -> Value {
+        let mut kubectl = Command::new(Tool::KUBECTL.path().await.unwrap());
+        kubectl.env("KUBECONFIG", "/dev/null");
+        kubectl.args(["patch", "--local", "--type=merge", "-p={}", "-f=-", "-o=json"]);
+        serde_json::from_str(&kubectl.feed(text).unwrap()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn the_reader_takes_each_scalar_as_kubectl_does() {
+        let scalars = "0644 -0644 0o644 0 00 1_000 0x1f 0b11 +1 1.5 .5 1e-3 1.10 1.2.3 10Gi 100m yes Yes NO on Off y N true TRUE \
+                       ~ null Null 2001-01-01 2001-01-01T00:00:00Z 12:30:45 '0644' \"yes\" = 9007199254740993";
+        let list: String = scalars.split(' ').map(|scalar| format!("- {scalar}\n")).collect();
+        let text = format!("apiVersion: x.io/v1\nkind: T\nmetadata: {{name: t}}\nspec:\n{list}");
+        let ours = kubewright_internal::yaml::values(text.as_bytes()).unwrap();
+        assert_eq!(ours, [as_kubectl_reads(&text).await]);
+    }
 
     #[tokio::test]
     async fn awkward_strings_survive_kustomize_and_kubectl() {
@@ -141,19 +151,7 @@ mod tests {
             .read()
             .unwrap();
         for text in [write(std::slice::from_ref(&object)).unwrap(), built] {
-            let mut kubectl = Command::new(Tool::KUBECTL.path().await.unwrap());
-            kubectl.env("KUBECONFIG", "/dev/null").args([
-                "patch",
-                "--local",
-                "--type=merge",
-                "-p={}",
-                "-f=-",
-                "-o=json",
-            ]);
-            assert_eq!(
-                serde_json::from_str::<Value>(&kubectl.feed(&text).unwrap()).unwrap(),
-                object
-            );
+            assert_eq!(as_kubectl_reads(&text).await, object);
         }
     }
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::Severity;
 
 fn crd(field: &str) -> Value {
-    let field: Value = serde_saphyr::from_str(&format!("{{{field}}}")).unwrap();
+    let field: Value = kubewright_internal::yaml::settings(format!("{{{field}}}").as_bytes()).unwrap();
     let schema = json!({"type": "object", "properties": {"spec": field}});
     let version = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}});
     json!({"metadata": {"name": "a"}, "spec": {"scope": "Cluster", "versions": [version]}})

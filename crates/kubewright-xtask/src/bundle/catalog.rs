@@ -6,13 +6,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kubewright_internal::json::{drop_nulls, items};
+use kubewright_internal::yaml;
 use semver::Version;
 use serde_json::{Value, json};
 
 use super::LABEL_PREFIX;
 use super::csv::group_of;
 use crate::session::name_of;
-use crate::{sources, yaml};
+use crate::sources;
 
 /// One version's bundle.
 pub(super) struct Entry {
@@ -28,8 +29,7 @@ impl Entry {
     }
 
     fn read(directory: &Path) -> Result<Self> {
-        let document =
-            |path: &Path| Ok::<_, anyhow::Error>(yaml::read(&fs::read_to_string(path)?)?.pop().unwrap_or_default());
+        let document = |path: &Path| Ok::<_, anyhow::Error>(yaml::values(&fs::read(path)?)?.pop().unwrap_or_default());
         let mut manifests = sources::manifests(&directory.join("manifests"))?.into_iter();
         let csv = manifests.find(|path| path.to_string_lossy().ends_with(".clusterserviceversion.yaml"));
         let csv = document(&csv.context("it has no ClusterServiceVersion")?)?;

@@ -47,7 +47,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     let description = project.describe()?;
     let metadata = Package::read(&project.root)?.bundle;
-    let version = args.version.clone().map_or_else(|| project.version().parse(), Ok)?;
+    let version = args.version.as_ref().unwrap_or(&project.package.version).clone();
     let icon = csv::icon(&project.root, &metadata.icon);
     let parsed = args.image.parse::<oci_client::Reference>();
     parsed.with_context(|| format!("`{}` is not an image name; correct --image", args.image))?;

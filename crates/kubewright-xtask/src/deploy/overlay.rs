@@ -45,7 +45,7 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
         .arg("build")
         .arg(directory)
         .read()?;
-    let mut objects = yaml::read(&built)?;
+    let mut objects = kubewright_internal::yaml::values(built.as_bytes())?;
     let mut documents = Vec::new();
     for (object, text) in objects
         .iter_mut()

@@ -5,15 +5,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use kubewright_internal::json::items;
 use proc_macro2::TokenTree;
-use serde_json::Value;
 
 use super::Named;
 use crate::edit::names;
 use crate::edit::syntax::{parse, range};
 use crate::project::Project;
-use crate::shell::Run;
 
 pub(super) const API: &str = "crates/api/src";
 
@@ -176,17 +173,11 @@ fn from_constants(implementation: &syn::ItemImpl) -> Option<Kind> {
 }
 
 fn built_in(project: &Project) -> Result<Vec<Kind>> {
-    let metadata = project
-        .cargo()
-        .args(["metadata", "--format-version=1", "--filter-platform=host-tuple"])
-        .read()?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let package = items(&metadata["packages"]).find(|package| package["name"] == "k8s-openapi");
-    let manifest = package
-        .and_then(|it| it["manifest_path"].as_str())
-        .context("the project has no k8s-openapi")?;
+    let package = project.all_packages()?.into_iter().find(|it| it.name == "k8s-openapi");
+    let manifest = package.context("the project has no k8s-openapi")?.manifest_path;
     let release: Vec<_> = kubewright_tools::KUBERNETES_VERSION.split('.').take(2).collect();
-    let root = Path::new(manifest)
+    let root = manifest
+        .as_std_path()
         .with_file_name("src")
         .join(format!("v{}", release.join("_")));
     let kind = |path: &PathBuf| {

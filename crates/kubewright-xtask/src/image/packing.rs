@@ -13,16 +13,16 @@ use super::sbom;
 use crate::project::Project;
 
 fn provenance(project: &Project) -> Result<Provenance> {
-    let field = |name: &str| project.package[name].as_str().map(str::to_owned);
+    let package = &project.package;
     let time = std::env::var("SOURCE_DATE_EPOCH")
         .ok()
         .or_else(|| project.git(&["log", "-1", "--format=%ct"]));
     let annotations = [
         ("title", Some(project.operator.clone())),
-        ("description", field("description")),
-        ("version", field("version")),
-        ("licenses", field("license")),
-        ("source", field("repository")),
+        ("description", package.description.clone()),
+        ("version", Some(package.version.to_string())),
+        ("licenses", package.license.clone()),
+        ("source", package.repository.clone()),
         ("revision", project.git(&["rev-parse", "--verify", "HEAD"])),
     ];
     Ok(Provenance {

@@ -1,11 +1,8 @@
 //! Talks to a registry, with the credentials of `docker login`.
 
-use std::path::PathBuf;
-use std::process::Command;
-
-use anyhow::{Context, Result, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use anyhow::{Context, Result, bail};
+use docker_credential::CredentialRetrievalError::{CredentialDecodingError, CredentialMismatchError};
+use docker_credential::DockerCredential;
 use http::HeaderValue;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciManifest};
@@ -15,7 +12,6 @@ use serde_json::{Value, json};
 
 use super::artifact::Artifact;
 use super::oci::digest;
-use crate::shell::Run;
 
 fn client(reference: &Reference) -> Result<(Client, RegistryAuth)> {
     // This installs a rustls provider.
@@ -33,7 +29,7 @@ fn client(reference: &Reference) -> Result<(Client, RegistryAuth)> {
         use_monolithic_push: true,
         ..ClientConfig::default()
     })?;
-    Ok((client, credentials(registry)?))
+    Ok((client, credentials(reference)?))
 }
 
 pub(super) async fn push(artifact: &Artifact, reference: &Reference) -> Result<()> {
@@ -60,10 +56,12 @@ pub(super) async fn push(artifact: &Artifact, reference: &Reference) -> Result<(
             .await
     };
     let fix = || {
-        format!(
-            "cannot push {reference}; check the name, and `docker login {}`",
-            reference.registry()
-        )
+        let registry = reference.registry();
+        let sent = match credentials {
+            RegistryAuth::Anonymous => " (Docker's config.json has no login for it, or cannot be read)",
+            _ => "",
+        };
+        format!("cannot push {reference}; check the name, and `docker login {registry}`{sent}")
     };
     pushed.await.map(drop).with_context(fix)
 }
@@ -89,54 +87,22 @@ pub(super) async fn platforms(reference: &Reference) -> Result<Vec<String>> {
         .collect())
 }
 
-fn credentials(registry: &str) -> Result<RegistryAuth> {
-    let directory = std::env::var_os("DOCKER_CONFIG")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".docker")));
-    let Some((text, path)) = directory
-        .map(|path| path.join("config.json"))
-        .and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path)))
-    else {
-        return Ok(RegistryAuth::Anonymous);
+fn credentials(reference: &Reference) -> Result<RegistryAuth> {
+    let registry = reference.resolve_registry();
+    // Only Docker's default registry has a second name, and its login is stored under a URL.
+    let server = match registry == reference.registry() {
+        true => registry.to_owned(),
+        false => format!("https://{registry}/v1/"),
     };
-    let config: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .with_context(|| format!("{} is not JSON", path.display()))?;
-    // A key is a host, or a URL on it.
-    let entry = |section: &str| {
-        let mut entries = config[section].as_object()?.iter();
-        entries.find(|(key, _)| key.rsplit("://").next().and_then(|rest| rest.split('/').next()) == Some(registry))
-    };
-    let no_token = format!(
-        "the login to {registry} is an identity token, which is not supported; log in with a password or an access token"
-    );
-    let token = entry("auths").and_then(|(_, entry)| entry["identitytoken"].as_str());
-    ensure!(token.is_none_or(str::is_empty), no_token);
-    let helper = entry("credHelpers").map_or(&config["credsStore"], |(_, helper)| helper);
-    if let Some(helper) = helper.as_str().filter(|helper| !helper.is_empty()) {
-        let server = entry("credHelpers")
-            .or_else(|| entry("auths"))
-            .map_or(registry, |(key, _)| key);
-        // A helper fails when it has nothing for a registry.
-        let answer = Command::new(format!("docker-credential-{helper}"))
-            .arg("get")
-            .feed(server)
-            .unwrap_or_default();
-        let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
-        if let (Some(user), Some(secret)) = (answer["Username"].as_str(), answer["Secret"].as_str()) {
-            ensure!(user != "<token>", no_token);
-            return Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()));
+    match docker_credential::get_credential(&server) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
+        Ok(DockerCredential::IdentityToken(_)) => bail!(
+            "the login to {registry} is an identity token, which is not supported; log in with a password or an access token"
+        ),
+        Err(CredentialDecodingError | CredentialMismatchError) => {
+            bail!("Docker's config.json has a damaged entry for {registry}; log in again")
         }
+        // A helper fails when it has nothing for a registry, and its output is not for printing.
+        Err(_) => Ok(RegistryAuth::Anonymous),
     }
-    let Some(encoded) = entry("auths").and_then(|(_, entry)| entry["auth"].as_str()) else {
-        return Ok(RegistryAuth::Anonymous);
-    };
-    let decoded = STANDARD
-        .decode(encoded)
-        .ok()
-        .and_then(|bytes| String::from_utf8(bytes).ok())
-        .unwrap_or_default();
-    let (user, secret) = decoded
-        .split_once(':')
-        .with_context(|| format!("{} has a damaged entry for {registry}; log in again", path.display()))?;
-    Ok(RegistryAuth::Basic(user.to_owned(), secret.to_owned()))
 }

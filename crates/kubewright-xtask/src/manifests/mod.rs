@@ -51,7 +51,7 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
     chart::add(
         &mut files,
         &description,
-        project.version(),
+        &project.package.version.to_string(),
         &Package::read(&project.root)?,
     )?;
     argocd::add(&mut files, &description)?;

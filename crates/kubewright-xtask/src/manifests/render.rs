@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use kubewright_internal::yaml::values;
 use kubewright_tools::{KUBERNETES_VERSION, Tool};
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,8 +47,8 @@ impl Rendering {
         let mut command = self.command(project).await?;
         // Nothing is to depend on the cluster that happens to be the current one.
         command.current_dir(&project.root).env("KUBECONFIG", "/dev/null");
-        let mut objects = yaml::read(&command.read()?)?;
-        let again = yaml::read(&command.read()?)?;
+        let mut objects = values(command.read()?.as_bytes())?;
+        let again = values(command.read()?.as_bytes())?;
         if let Some((unstable, _)) = objects.iter().zip(&again).find(|(first, second)| first != second) {
             bail!(
                 "{} differs each time, as a generated password or certificate does, and would be built into the \

@@ -47,19 +47,9 @@ pub(super) fn crd(name: &str, text: &str, registrations: &[&Registration]) -> Re
     Ok(crd)
 }
 
-/// An unoptimised YAML parser needs more stack for each level than a test's thread has.
 fn parse(text: &str) -> Result<CustomResourceDefinition, String> {
-    let read = || {
-        let options = serde_saphyr::options! { with_snippet: false, budget: None };
-        let value: Value = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| error.render_with_formatter(&serde_saphyr::UserMessageFormatter))?;
-        serde_json::from_value(value).map_err(|_| "`cargo xtask crd lint` says what is wrong with it".to_owned())
-    };
-    std::thread::scope(|scope| {
-        let reader = std::thread::Builder::new()
-            .stack_size(64 << 20)
-            .spawn_scoped(scope, read);
-        let ended = reader.map_err(|error| error.to_string())?.join();
-        ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    let values = kubewright_internal::yaml::values(text.as_bytes()).map_err(|error| error.message)?;
+    let [value] =
+        <[Value; 1]>::try_from(values).map_err(|all| format!("it has {} documents, and needs one", all.len()))?;
+    serde_json::from_value(value).map_err(|_| "`cargo xtask crd lint` says what is wrong with it".to_owned())
 }

@@ -104,13 +104,11 @@ impl<T: DeserializeOwned + Send + Sync + 'static> ConfigFile<T> {
 /// The file's content, or why it cannot be read.
 type Reading = Result<Vec<u8>, String>;
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+fn parse<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, String> {
     if bytes.trim_ascii().is_empty() {
         return Err("it is empty".to_owned());
     }
-    // A reader follows a byte-order mark. Snippets are off, as the neighbouring lines may hold secrets.
-    let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_reader_with_options(bytes, options).map_err(|error| error.to_string())
+    kubewright_internal::yaml::settings(bytes).map_err(|error| error.message)
 }
 
 #[cfg(test)]

@@ -5,11 +5,8 @@ use std::sync::Arc;
 use kube::core::{DynamicObject, GroupVersionKind, ResourceExt};
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 use kubewright_internal::json::drop_nulls;
+use kubewright_internal::yaml::{self, Manifest, YamlError};
 use serde_json::Value;
-use serde_saphyr::Spanned;
-
-/// An unoptimised YAML parser needs more stack for each level than a thread has by default.
-const STACK: usize = 64 << 20;
 
 #[derive(Clone)]
 pub(super) struct Document {
@@ -89,57 +86,15 @@ impl Document {
 
 /// Empty documents are left out, and Lists are unpacked.
 pub(super) fn read(file: &str, content: &[u8]) -> Result<Vec<Document>, String> {
-    let parsed = std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new().stack_size(STACK);
-        parser.spawn_scoped(scope, || parse(file, content)).ok()?.join().ok()
-    });
-    let mut documents = Vec::new();
-    for (line, value) in parsed.ok_or_else(|| format!("{file} cannot be parsed"))?? {
-        unpack(&format!("{file}:{line}").into(), value, &mut documents)?;
-    }
-    Ok(documents)
-}
-
-fn parse(file: &str, mut content: &[u8]) -> Result<Vec<(u64, Value)>, String> {
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        // kubectl reads `defaultMode: 0644` as octal.
-        legacy_octal_numbers: true,
-        budget: serde_saphyr::budget! {
-            max_depth: 120,
-            max_documents: 100_000,
-            max_events: 4_000_000,
-            max_nodes: 2_000_000,
-            enforce_alias_anchor_ratio: false,
-        },
-    };
-    let explain = |error: serde_saphyr::Error| {
-        let (line, column) = error.location().map_or((1, 1), |place| (place.line(), place.column()));
+    let manifests = yaml::manifests(content).map_err(|YamlError { line, column, .. }| {
         let fix = "look for a tab, a repeated key, an open quote or a template that was not rendered";
         format!("{file}:{line}: this is not valid YAML at column {column}; {fix}")
+    })?;
+    let document = |Manifest { position, value }| {
+        let origin: Arc<str> = format!("{file}:{position}").into();
+        Document::new(origin.clone(), value).map_err(|why| format!("{origin}: {why}"))
     };
-    let documents = serde_saphyr::read_with_options::<_, Spanned<Value>>(&mut content, options);
-    documents
-        .map(|document| document.map(|it| (it.referenced.line(), it.value)).map_err(explain))
-        .collect()
-}
-
-fn unpack(origin: &Arc<str>, mut value: Value, documents: &mut Vec<Document>) -> Result<(), String> {
-    let is_a_list =
-        value["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) && value["metadata"]["name"].is_null();
-    if is_a_list {
-        value = value["items"].take();
-    }
-    match value {
-        Value::Null => {}
-        Value::Array(items) => {
-            for (index, item) in items.into_iter().enumerate() {
-                unpack(&format!("{origin}, item {}", index + 1).into(), item, documents)?;
-            }
-        }
-        value => documents.push(Document::new(origin.clone(), value).map_err(|why| format!("{origin}: {why}"))?),
-    }
-    Ok(())
+    manifests.into_iter().map(document).collect()
 }
 
 #[cfg(test)]

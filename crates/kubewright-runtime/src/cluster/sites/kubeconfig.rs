@@ -56,11 +56,8 @@ pub(crate) struct Kubeconfig {
 impl Kubeconfig {
     /// Only the current context is looked at. An error goes on from "the kubeconfig".
     pub(super) fn read(bytes: &[u8], dialer: &Dialer) -> Result<Self, String> {
-        let options = serde_saphyr::options! { with_snippet: false, budget: serde_saphyr::budget! { max_depth: 16 } };
-        let file: Value = serde_saphyr::from_reader_with_options(bytes, options).map_err(|error| {
-            let line = error.location().map_or(1, |place| place.line());
-            format!("is not valid YAML at line {line}; correct it")
-        })?;
+        let file: Value = kubewright_internal::yaml::settings(bytes)
+            .map_err(|error| format!("is not valid YAML at line {}; correct it", error.line))?;
         let context = match text(&file["current-context"]) {
             Some(_) => entry(&file, "context", &file["current-context"])?,
             None if items(&file["contexts"]).count() == 1 => &file["contexts"][0]["context"],
