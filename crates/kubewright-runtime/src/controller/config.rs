@@ -23,6 +23,8 @@ pub(crate) struct Config {
     pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) prerequisites: Vec<Prerequisite>,
     pub(crate) pacing: Pacing,
+    /// Whether the setup has declared `Shared` state or an outside source.
+    pub(crate) reaches_outside: bool,
     /// Whether the author lets a plan use `Shared` state and outside sources.
     pub(crate) allows_plan: bool,
     /// Whether each Target's creation and deletion time is exported.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -64,7 +63,7 @@ async fn wait_to_start(controller: &Controller, leadership: &Leadership, leading
         tokio::select! {
             biased;
             _ = leading.changed() => {}
-            () = controller.prepared_for_changes() => return true,
+            () = controller.prepared() => return true,
         }
     }
 }
@@ -90,8 +89,11 @@ impl Workers<'_> {
         let mut last_start = Instant::now();
         let mut openings = runner.share.as_ref().map(|share| share.openings());
         let mut opened = openings.as_ref().map(|it| it.borrow().clone()).unwrap_or_default();
-        let mut prepared = Box::pin(self.controller.prepared().fuse());
-        queue.with(|schedule, _| schedule.serves_only_changes = true);
+        tracing::info!(
+            controller = self.controller.name(),
+            workers = pacing.workers.working,
+            "reconciling"
+        );
         loop {
             let not_before = offline.borrow().then_some(last_start + OFFLINE_PACE);
             tokio::select! {
@@ -100,10 +102,6 @@ impl Workers<'_> {
                     if let Err(panic) = ended {
                         return panic.to_string();
                     }
-                }
-                () = &mut prepared => {
-                    queue.with(|schedule, _| schedule.serves_only_changes = false);
-                    tracing::info!(controller = self.controller.name(), workers = pacing.workers.working, "reconciling");
                 }
                 _ = offline.changed() => {
                     if !*offline.borrow() {
@@ -125,7 +123,7 @@ impl Workers<'_> {
                     last_start = Instant::now();
                     // A turn that is put off is no pass, so it must not use up the rate limit.
                     let is_ours = || runner.share.as_ref().is_none_or(|share| share.enter(&turn.key).is_some());
-                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.must_wait(&turn) {
+                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.must_wait(&turn.key) {
                         bucket.take(last_start);
                     }
                     self.passes.spawn(TakenTurn::new(self.controller.clone(), turn).run());

@@ -26,15 +26,16 @@ pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
 use crate::assignment::{Shard, Share, Tenure};
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Cause, Key, KindInfo, Object, Openings, slot_of};
+use crate::model::{ApiError, Cause, Key, KindInfo, Openings, slot_of};
 use crate::pass::{Reads, Runner};
-use crate::queue::{Queue, Turn};
+use crate::queue::Queue;
 use crate::store::{Cache, Dependent, Knowledge, Role, Source};
 
 /// A controller that has been given a cluster.
 pub(crate) struct Controller {
     pub(crate) runner: Arc<Runner>,
     pub(crate) pacing: Pacing,
+    pub(crate) reaches_outside: bool,
     pub(crate) allows_plan: bool,
     pub(crate) timestamp_metrics: bool,
     /// Every cache that must have synced before a pass starts.
@@ -85,10 +86,10 @@ impl Controller {
             share,
             wakeups.queue.clone(),
         );
-        runner.list_targets_first();
         Ok(Self {
             runner: Arc::new(runner),
             pacing: config.pacing,
+            reaches_outside: config.reaches_outside,
             allows_plan: config.allows_plan,
             timestamp_metrics: config.timestamp_metrics,
             caches,
@@ -112,39 +113,10 @@ impl Controller {
 
     /// Completes when the caches have synced, and whatever else passes wait for is there.
     pub(crate) async fn prepared(&self) {
-        self.prepared_for_changes().await;
         for cache in &self.caches {
             cache.synced().await;
         }
-    }
-
-    /// Like `prepared`, but if the controller has early passes, it does not wait for the children.
-    async fn prepared_for_changes(&self) {
-        for cache in self.caches.iter().filter(|cache| !self.can_start_without(cache)) {
-            cache.synced().await;
-        }
         join_all(self.prerequisites.clone()).await;
-    }
-
-    fn can_start_without(&self, cache: &Arc<Cache>) -> bool {
-        self.runner.has_early_passes() && self.runner.is_child_cache(cache)
-    }
-
-    /// Whether this turn has to be put off until the caches are ready.
-    fn must_wait(&self, turn: &Turn) -> bool {
-        let target = || self.runner.target(&turn.key);
-        let is_early = || turn.cause == Cause::Changed && target().is_some_and(|it| self.may_run_early(&it));
-        !self.has_caught_up(turn.key.namespace(), None) || (self.waits_for_caches(&turn.key) && !is_early())
-    }
-
-    /// Whether a pass can run now, although some of the caches that it waits for have not synced.
-    fn may_run_early(&self, target: &Object) -> bool {
-        let namespace = target.key.namespace();
-        let is_enough =
-            |cache: &Arc<Cache>| self.can_start_without(cache) || cache.knowledge(namespace) != Knowledge::Unsynced;
-        self.runner.allows_early_pass_for(target)
-            && self.caches.iter().all(is_enough)
-            && !self.runner.is_in_doubt(namespace)
     }
 
     /// Lets go of all that only a leader needs, so that a standby's memory does not grow as Targets come and go.
@@ -192,11 +164,13 @@ impl Controller {
         self.caches.iter().filter(is_behind).count() == 0
     }
 
-    /// Whether a cache is in doubt, or has yet to sync a namespace that has just been added.
-    fn waits_for_caches(&self, target: &Key) -> bool {
+    /// Whether a pass has to be put off: a cache is behind or in doubt, or has yet to sync a namespace that has just been added.
+    fn must_wait(&self, target: &Key) -> bool {
         let namespace = target.namespace();
         let is_unsynced = |cache: &Arc<Cache>| cache.knowledge(namespace) == Knowledge::Unsynced;
-        self.caches.iter().any(is_unsynced) || self.runner.is_in_doubt(namespace)
+        !self.has_caught_up(namespace, None)
+            || self.caches.iter().any(is_unsynced)
+            || self.runner.is_in_doubt(namespace)
     }
 
     /// Why each of its caches that is not current in this namespace is not.

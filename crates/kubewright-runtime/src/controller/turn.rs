@@ -90,15 +90,11 @@ impl TakenTurn {
         controller.runner.memory.forget(&turn.key);
     }
 
-    /// The turn comes again with the same cause, since the cause decides how a pass treats fights and refusals.
+    /// The turn comes again with the same cause, since the cause decides how a pass treats fights and refusals. The end of a
+    /// list brings it back sooner.
     fn wait_for_caches(&self) -> Next {
-        Next::PutOff(self.delay_for_caches(), self.turn.cause.clone())
-    }
-
-    /// The end of a list brings the key back sooner.
-    fn delay_for_caches(&self) -> Duration {
         let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
-        self.delay(&backoff, Setback::Interruption)
+        Next::PutOff(self.delay(&backoff, Setback::Interruption), self.turn.cause.clone())
     }
 
     /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
@@ -129,7 +125,7 @@ impl TakenTurn {
         {
             return Some(Next::Held(hold));
         }
-        if self.controller.must_wait(&self.turn) {
+        if self.controller.must_wait(&self.turn.key) {
             return Some(self.wait_for_caches());
         }
         None
@@ -151,11 +147,6 @@ impl TakenTurn {
             otel.status_code = tracing::field::Empty,
         );
         let ending = pass::run(&pass, turn.failures).instrument(span.clone()).await;
-
-        // It is the whole pass that counts, and that has to follow as soon as the lists end.
-        if pass.is_early {
-            return Next::Offline(self.delay_for_caches());
-        }
 
         let verdict = ending.verdict();
         let next = report::next(&pass, &ending, |setback| {

@@ -69,7 +69,7 @@ impl Stage {
     }
 
     fn is_skipped(&self, controller: &Controller) -> bool {
-        self.must_stay_inside(controller) && controller.runner.definition.reaches_outside
+        self.must_stay_inside(controller) && controller.reaches_outside
     }
 
     /// Waits for the caches. Unlike a running operator it gives up at the first failure.

@@ -29,10 +29,6 @@ pub(crate) struct PassContext {
     pub(super) cause: Cause,
     /// How often the Target's view had been listed when the pass began.
     pub(super) lists_at_start: u64,
-    /// Whether the children were still being listed when the pass began. See `early.rs`.
-    pub(crate) is_early: bool,
-    /// Set once an early pass has had a read fail because its cache is still being listed.
-    pub(super) has_met_a_gap: AtomicBool,
     reads: Mutex<Reads>,
     pub(super) status: Mutex<Draft>,
     pub(super) notes: Mutex<PassNotes>,
@@ -101,8 +97,6 @@ impl PassContext {
                 key: target.key.clone(),
             },
             lists_at_start: runner.targets.standing(target.key.namespace()).lists,
-            is_early: runner.has_early_passes() && runner.is_listing_children(&target),
-            has_met_a_gap: AtomicBool::new(false),
             runner,
             target,
             tenure,
@@ -224,7 +218,7 @@ impl PassContext {
         let found = cache.read(&query, Some(&self.dependent));
         let trust = doubt::require_trust(cache, query.namespace());
         self.reads.lock().add(cache.clone(), query);
-        self.noting_a_gap(trust.and(found))
+        trust.and(found)
     }
 
     /// Like `read`, for one object.

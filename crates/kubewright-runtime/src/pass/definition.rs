@@ -19,8 +19,6 @@ pub(crate) struct Definition {
     pub(crate) origin: Origin,
     pub(crate) handles: Handles,
     pub(crate) rules: Rules,
-    /// Whether the setup has declared `Shared` state or an outside source.
-    pub(crate) reaches_outside: bool,
     pub(crate) logic: Box<dyn Logic>,
 }
 

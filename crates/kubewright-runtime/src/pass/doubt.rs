@@ -30,7 +30,6 @@ pub(super) fn require_trust(cache: &Cache, namespace: Option<&str>) -> Result<()
 /// A pass can outlast the outage during which its Target was taken back to an earlier spec.
 impl Premise for PassContext {
     fn check(&self, write: &Write) -> Result<(), ApiError> {
-        self.require_no_gap()?;
         // A status can hold what must not be lost, such as the ID of an outside resource.
         if matches!(write, Write::PatchStatus(_)) || !self.definition().origin.is_cluster() {
             return Ok(());

@@ -9,7 +9,6 @@ mod confirm;
 mod context;
 mod definition;
 mod doubt;
-mod early;
 mod ending;
 mod fields;
 mod fights;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fights::Postponed;
 use super::target::Presence;
-use super::{Ending, Handover, PassContext, Section, children, early, finalizers, notes, prune, status, takeover};
+use super::{Ending, Handover, PassContext, Section, children, finalizers, notes, prune, status, takeover};
 use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
 use crate::store::Knowledge;
 
@@ -15,16 +15,10 @@ pub(crate) async fn run(pass: &Arc<PassContext>, failures: u32) -> Ending {
         return Ending::Released;
     }
     let worked = isolated(pass, work(pass, &meta, failures)).await;
-    let is_silent =
-        pass.is_early || matches!(&worked, Ok(Ending::Paused { .. })) || worked.as_ref().is_err_and(Error::is_offline);
+    let is_silent = matches!(&worked, Ok(Ending::Paused { .. })) || worked.as_ref().is_err_and(Error::is_offline);
     let noted = if is_silent { Ok(()) } else { notes::store(pass).await };
     let ending = match worked.and_then(|ending| Ok(noted.map(|()| ending)?)) {
         Ok(ending) => ending,
-        // Whatever went wrong may be because a read came too early. If it is not, the whole pass fails in the same way.
-        Err(error) if pass.is_early => {
-            tracing::debug!("the early pass has ended: {error}");
-            Ending::Failed(early::must_run_again().into())
-        }
         // Its namespace left the operator's during the pass, which is why the pass failed.
         Err(_) if pass.runner.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
             return Ending::Released;
@@ -73,9 +67,6 @@ async fn work(pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<End
         notes::prepare_for_orphaning(pass).await?;
     }
     let mut outcome = pass.definition().logic.run(pass.clone(), Section::Reconcile).await?;
-    if pass.is_early {
-        return Err(early::must_run_again().into());
-    }
     children::take_back_kept(pass).await;
     if let Some(complete) = pass.ledger.complete(&outcome) {
         if !complete.has_skipped_steps() {

@@ -137,8 +137,6 @@ pub(crate) struct Schedule {
     timers: BTreeSet<(Instant, Key)>,
     last_ticket: u64,
     is_closed: bool,
-    /// While this is set, first passes, resyncs and retries stay in their lanes.
-    pub(crate) serves_only_changes: bool,
     /// How often a key has come to be wanted, for the metrics.
     pub(crate) adds: u64,
 }
@@ -192,9 +190,6 @@ impl Schedule {
         }
         if !self.workers.has_room(capacity) {
             return None;
-        }
-        if self.serves_only_changes {
-            return self.pop_lane(Priority::Change, capacity, now);
         }
         let is_owed = |priority: Priority, share: u32| self.passed_over[priority as usize] >= share - 1;
         let owed = [

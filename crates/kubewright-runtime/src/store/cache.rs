@@ -1,5 +1,5 @@
 use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use kube::core::{Selector, SelectorExt};
 use parking_lot::Mutex;
@@ -27,8 +27,6 @@ pub(crate) struct Cache {
     pub(crate) now_served: Notify,
     /// Every view is to have a list that began at this time or later.
     pub(crate) list_wanted: watch::Sender<Option<Instant>>,
-    /// The cache whose first list goes before this one's.
-    pub(crate) listed_after: OnceLock<Weak<Cache>>,
 }
 
 impl Cache {
@@ -48,7 +46,6 @@ impl Cache {
             first_sync: watch::Sender::new(false),
             now_served: Notify::new(),
             list_wanted: watch::Sender::new(None),
-            listed_after: OnceLock::new(),
         }
     }
 

@@ -11,7 +11,6 @@ mod certificates;
 mod children;
 mod connections;
 mod contract;
-mod early;
 mod exploring;
 mod faults;
 mod fields;

@@ -36,8 +36,7 @@ impl<K: Kind> Direct<K> {
     }
 
     fn client<T>(&self, pass: &Pass<T>) -> kube::Client {
-        let context = &pass.context;
-        match context.require_no_gap().and(context.cluster_at(self.site.as_ref())) {
+        match pass.context.cluster_at(self.site.as_ref()) {
             Ok(cluster) => cluster.author_client.clone(),
             // An `Api` cannot fail until it is used.
             Err(error) => {

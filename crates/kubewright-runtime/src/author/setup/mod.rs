@@ -220,7 +220,6 @@ impl<R: Reconciler> Setup<R> {
             origin: self.origin,
             handles: self.handles,
             rules: self.rules,
-            reaches_outside: self.reaches_outside,
             logic: Box::new(TypedLogic {
                 reconciler,
                 cleanups: self.cleanups,
@@ -234,6 +233,7 @@ impl<R: Reconciler> Setup<R> {
             subscriptions: self.subscriptions,
             prerequisites: self.prerequisites,
             pacing: self.pacing,
+            reaches_outside: self.reaches_outside,
             allows_plan: self.allows_plan,
             timestamp_metrics: self.timestamp_metrics,
             wakeups: self.wakeups,

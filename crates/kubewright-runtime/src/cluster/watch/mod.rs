@@ -4,8 +4,7 @@ mod feed;
 mod retry;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use tokio::sync::Notify;
 use tokio::task::{AbortHandle, JoinSet};
@@ -13,9 +12,6 @@ use tokio::task::{AbortHandle, JoinSet};
 use self::retry::Siblings;
 use super::Cluster;
 use crate::store::{Cache, Coverage, Partition, Phase};
-
-/// The first list of children waits for that of the Targets, but no longer than this. Their CRD may be missing.
-const HEAD_START: Duration = Duration::from_secs(2);
 
 /// The namespaces that an operator is limited to. With neither names nor a selector, it has the whole cluster.
 pub(crate) struct Namespaces {
@@ -134,16 +130,9 @@ impl Watches {
         }
         // Every cache has its view before any watch starts, so no Target can be seen before its children's views exist.
         for (index, cache, partition) in opened {
-            let goes_first = cache.listed_after.get().and_then(Weak::upgrade);
             let siblings = self.siblings[index].clone();
             let watching = retry::keep_watching(self.cluster.clone(), cache.clone(), partition.clone(), siblings);
-            let task = self.tasks.spawn(async move {
-                if let Some(targets) = goes_first {
-                    let _ = tokio::time::timeout(HEAD_START, targets.synced()).await;
-                }
-                watching.await;
-            });
-            self.running.insert((index, partition), task);
+            self.running.insert((index, partition), self.tasks.spawn(watching));
         }
     }
 }

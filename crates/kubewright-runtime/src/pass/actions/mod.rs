@@ -29,9 +29,6 @@ pub(crate) fn declare(
     options: ActionOptions,
 ) -> ActionState {
     pass.ledger.declare_action(name);
-    if pass.require_no_gap().is_err() {
-        return ActionState::Running;
-    }
     pass.runner
         .actions
         .start(pass, name, Declarer::of(step), action, options)

@@ -36,7 +36,7 @@ impl ChildKind {
 
     /// The object with our label that has this key, whoever's it is.
     pub(super) fn known(&self, pass: &PassContext, key: &Key) -> Result<Live, ApiError> {
-        pass.noting_a_gap(pass.cache(&self.source)?.get(key))
+        pass.cache(&self.source)?.get(key)
     }
 
     /// The objects whose owner annotation names the Target, by namespace and name. That is no proof.
@@ -60,7 +60,7 @@ impl ChildKind {
         } else {
             self.kind().scope(pass.key().namespace())
         };
-        pass.noting_a_gap(cache.require_synced(namespace))?;
+        cache.require_synced(namespace)?;
         let mut children = self.candidates(pass)?;
         children.retain(|child| self.visible_claim(pass, child, &child.meta()).is_certain());
         Ok(children)

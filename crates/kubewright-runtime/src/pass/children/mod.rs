@@ -274,12 +274,7 @@ impl ChildKind {
         let key = &desired.key;
         let once = Once::of(pass, self, key, desired.mode, &desired.body);
         let was_made = once.as_ref().is_some_and(Once::was_made);
-        let mut cached = match pass.cache(&self.source)?.get(key) {
-            Err(error) if pass.is_early && error.class == Class::Unsynced => {
-                pass.writer(kind, key)?.refresh(None).await?
-            }
-            known => known?,
-        };
+        let mut cached = pass.cache(&self.source)?.get(key)?;
         // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
         if cached.is_none() && (desired.mode == Mode::Update || was_made) {
             cached = pass.writer(kind, key)?.refresh(None).await?;

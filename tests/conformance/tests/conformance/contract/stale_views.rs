@@ -47,6 +47,29 @@ async fn a_new_leader_whose_watch_of_the_targets_lags_prunes_nothing() -> Result
     Ok(())
 }
 
+#[tokio::test]
+async fn no_pass_runs_before_the_children_are_listed() -> Result<()> {
+    let bench = Bench::new().await?;
+    let mut first = bench.start(usual, declare_children).await?;
+    bench.reach("a", json!({"children": ["kept", "old"]}), "True").await?;
+    first.stop().await?;
+    bench.faults.stall_lists("configmaps");
+    let second = bench.start(usual, declare_children).await?;
+    wait_for_metric(&second, "kubewright_cache_objects", &["Widget"], |count| count == 1.0).await?;
+    bench.set("a", json!({"children": ["kept"], "n": 1})).await?;
+    bench.set("b", json!({})).await?;
+    wait_for_metric(&second, "kubewright_cache_objects", &["Widget"], |count| count == 2.0).await?;
+    assert!(!bench.passes("a").contains(&1));
+
+    bench.faults.resume("configmaps");
+    bench.wait_ready::<Widget>("a").await?;
+    assert_eq!(
+        writes(&second, "configmaps"),
+        ["patch configmaps 200", "delete configmaps 200"]
+    );
+    Ok(())
+}
+
 struct Items(Owned<ConfigMap>);
 
 impl Reconciler for Items {
