@@ -31,6 +31,18 @@ const RUNTIME_LAYERS: [(&str, &str); 10] = [
     ),
 ];
 
+/// The layers inside `pass`, from the lowest up. The modules of one layer may not use each other.
+const PASS_LAYERS: [&str; 8] = [
+    "decide stats",
+    "actions",
+    "state",
+    "writes",
+    "target",
+    "children",
+    "sharding sites takeover",
+    "run",
+];
+
 /// For each top-level module, the other top-level modules that it names.
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
@@ -167,12 +179,67 @@ fn no_layer_of_the_runtime_uses_one_above_it() -> Result<()> {
     Ok(())
 }
 
+/// The source of `pass`, as if it were a crate.
+fn pass_alone() -> Result<Sources> {
+    let mut sources = Sources::new();
+    for (file, text) in &framework()?["kubewright-runtime"] {
+        let Ok(inner) = file.strip_prefix("pass") else { continue };
+        let inner = if inner == Path::new("mod.rs") {
+            Path::new("lib.rs")
+        } else {
+            inner
+        };
+        let text = text
+            .replace("crate::", "outside::")
+            .replace("outside::pass::", "crate::");
+        sources.insert(inner.to_owned(), text);
+    }
+    Ok(sources)
+}
+
+#[test]
+fn no_layer_of_a_pass_uses_one_above_it() -> Result<()> {
+    let level = |module: &str| {
+        PASS_LAYERS
+            .iter()
+            .position(|layer| layer.split(' ').any(|it| it == module))
+    };
+    let imports = imports(&pass_alone()?);
+    assert!(imports["run"].contains("children"), "{imports:?}");
+    for (module, used) in imports {
+        assert!(level(&module).is_some(), "give {module} its place among the layers");
+        for other in used {
+            assert!(level(&other) < level(&module), "{module} must not use {other}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn how_a_child_is_applied_depends_on_no_mode() -> Result<()> {
+    let sources = pass_alone()?;
+    for file in ["apply", "declare", "delete", "desired", "refusal", "repair"] {
+        let text = sources[Path::new(&format!("children/{file}.rs"))].to_lowercase();
+        let words: BTreeSet<&str> = text.split(|c: char| !c.is_alphabetic()).collect();
+        for mode in ["assignment", "plan", "predecessor", "shard", "site", "slot", "step"] {
+            assert!(!words.contains(mode), "{file}.rs speaks of a {mode}");
+        }
+        assert!(!text.contains("dry_run"), "{file}.rs asks whether it is in a plan");
+    }
+    Ok(())
+}
+
 /// A method that a higher layer adds to a lower layer's type could be called from below with no import at all.
 #[test]
 fn a_type_of_the_runtime_has_all_its_own_methods_in_its_own_layer() -> Result<()> {
+    assert_methods_are_in_their_types_layer(&framework()?["kubewright-runtime"])?;
+    assert_methods_are_in_their_types_layer(&pass_alone()?)
+}
+
+fn assert_methods_are_in_their_types_layer(sources: &Sources) -> Result<()> {
     let mut types = BTreeSet::new();
     let mut extended = BTreeSet::new();
-    for (file, text) in &framework()?["kubewright-runtime"] {
+    for (file, text) in sources {
         let layer = module_path(file).remove(0);
         for item in syn::parse_file(text)?.items {
             match &item {

@@ -1,5 +1,6 @@
 //! Which work is this replica's: leader election with client-go's Lease protocol, labelled shards, and slots.
 
+mod assigner;
 mod candidate;
 mod election;
 mod instances;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::assigner::{Assigner, Assignment};
 use self::candidate::Candidate;
 pub use self::election::LeaderElection;
 pub(crate) use self::instances::Instance;

@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 use kubewright_api::Grant;
 use kubewright_internal::description::{RemoteRules, ShippedKind, is_dns_label};
 
-use super::handles::{Cached, Shared, WatchOptions};
+use super::handles::{Cached, Shared, Task, WatchOptions};
 use crate::cluster::sites::Dialer;
 use crate::model::{Environment, Identity, Kind, KindInfo, Later, Result};
 use crate::store::{CachePlan, Caches, Coverage, Source};
 
 /// The longest operator or controller name, which leaves room for the suffixes of the names derived from it.
 const NAME_LIMIT: usize = 43;
-
-/// Work that runs on every replica. If it fails, the runtime ends.
-pub(crate) type Task = BoxFuture<'static, Result<(), String>>;
 
 pub(crate) struct Declarations {
     pub(crate) identity: Arc<Identity>,

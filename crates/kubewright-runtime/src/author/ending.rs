@@ -1,4 +1,4 @@
-use crate::pass::{State, Verdict};
+use crate::pass::decide::ending::{State, Verdict};
 
 /// How a pass ended, for the hook of [`Setup::status_from_ending`](crate::Setup::status_from_ending).
 #[derive(Debug)]

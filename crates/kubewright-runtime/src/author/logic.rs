@@ -7,7 +7,9 @@ use futures::future::BoxFuture;
 use super::reconciler::sealed::Seal;
 use super::{Handler, Pass, PassEnding, Reconciler};
 use crate::model::{ApiError, Error, Outcome, Result};
-use crate::pass::{Ending, Logic, PassContext, Section};
+use crate::pass::decide::ending::Ending;
+use crate::pass::run::{Logic, Section};
+use crate::pass::state::PassContext;
 
 pub(super) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
 pub(super) type EndingHook<T> = Box<dyn Fn(&Pass<T>, &PassEnding) + Send + Sync>;
@@ -43,17 +45,12 @@ impl<R: Reconciler> Logic for TypedLogic<R> {
     }
 }
 
-/// The author does not see the shard label. A reconciler that copies the Target's labels to its pods would otherwise
-/// restart them whenever the Target moves to another shard.
 fn decode_target<R: Reconciler>(context: &PassContext) -> Result<R::Target, ApiError> {
-    let PassContext { runner, target, .. } = context;
-    let unlabelled = runner
-        .shard
-        .as_ref()
-        .and_then(|shard| shard.without_label(target, &runner.cluster.identity));
-    let decoded = unlabelled.as_ref().unwrap_or(target).decode(runner.kind());
+    let PassContext { controller, target, .. } = context;
+    let unlabelled = context.assignment.without_labels(target, &controller.cluster.identity);
+    let decoded = unlabelled.as_ref().unwrap_or(target).decode(controller.kind());
     if decoded.is_err() {
-        runner.stats.unreadable_targets.inc();
+        controller.stats.unreadable_targets.inc();
     }
     decoded
 }

@@ -15,7 +15,7 @@ mod setup;
 mod target;
 mod workflow;
 
-pub(crate) use self::declarations::{Declarations, Task};
+pub(crate) use self::declarations::Declarations;
 pub use self::ending::PassEnding;
 pub use self::manifests::{ManifestOptions, ManifestSet, Manifests};
 pub use self::pass::Pass;

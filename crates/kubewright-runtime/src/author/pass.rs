@@ -6,34 +6,30 @@ use k8s_openapi::jiff::Timestamp;
 
 use crate::cluster::events::Severity;
 use crate::model::Key;
-use crate::pass::PassContext;
+use crate::pass::decide::steps::Declarer;
+use crate::pass::state::PassContext;
 
 /// One run of a reconciler for one object. Handles take it, to know whose children and reads they deal with.
 pub struct Pass<T> {
     pub(super) context: Arc<PassContext>,
-    /// The workflow step that this is for.
-    step: Option<String>,
+    pub(super) declarer: Declarer,
     target: PhantomData<fn() -> T>,
 }
 
 impl<T> Pass<T> {
     pub(super) fn new(context: Arc<PassContext>) -> Self {
         Self {
+            declarer: context.definition().handles.outside_steps(),
             context,
-            step: None,
             target: PhantomData,
         }
     }
 
     pub(super) fn in_step(&self, step: &str) -> Self {
         Self {
-            step: Some(step.to_owned()),
+            declarer: Declarer::Step(step.into()),
             ..Self::new(self.context.clone())
         }
-    }
-
-    pub(super) fn step(&self) -> Option<&str> {
-        self.step.as_deref()
     }
 
     /// The Target's namespace and name.
@@ -55,7 +51,7 @@ impl<T> Pass<T> {
     /// outside system, and have that refuse a lower one than it has seen for this Target. A replica that was frozen
     /// then cannot undo its successor's work.
     pub fn fencing_token(&self) -> Option<u64> {
-        self.context.tenure.as_ref().map(|tenure| tenure.epoch)
+        self.context.assignment.fencing_token()
     }
 
     /// Records a Normal Event on the Target. Repeats are counted, floods are dropped, and the pass never waits for it.

@@ -2,10 +2,6 @@
 
 use tokio::sync::watch;
 
-use super::Cluster;
-use crate::model::{ApiError, Class, KindInfo};
-use crate::store::Coverage;
-
 #[derive(Default)]
 pub(crate) struct Continuity {
     lost: watch::Sender<()>,
@@ -23,26 +19,11 @@ impl Continuity {
         self.settled.subscribe()
     }
 
+    pub(super) fn lose(&self) {
+        self.lost.send_replace(());
+    }
+
     pub(super) fn settle(&self) {
         self.settled.send_replace(());
-    }
-}
-
-impl Cluster {
-    /// The server has shown an earlier version of this kind than we have seen. Returns the error for whoever noticed.
-    pub(super) fn lose_history(&self, kind: &KindInfo) -> ApiError {
-        let message = format!("the versions of {kind} went backwards, as they do when etcd is restored");
-        tracing::warn!(parent: None, "{message}. Listing everything again");
-        for cache in self
-            .caches
-            .iter()
-            .filter(|cache| cache.source.coverage != Coverage::Local)
-        {
-            for partition in cache.partitions() {
-                cache.edit_standing(&partition, |standing| standing.is_in_doubt = true);
-            }
-        }
-        self.continuity.lost.send_replace(());
-        ApiError::new(Class::Outdated, message)
     }
 }

@@ -1,26 +1,19 @@
 //! Asks the API server about a kind that is known only by its name.
 
-use std::collections::HashMap;
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::core::{ApiResource, GroupVersionKind};
 use kube::discovery::Scope;
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::Cluster;
 use crate::model::{ApiError, Class, KindInfo, text};
 use crate::transport::Access;
 
-/// The kinds that have been found. One that was not found is asked for again, as its CRD may have arrived.
-#[derive(Default)]
-pub(super) struct Discovered(Mutex<HashMap<GroupVersionKind, KindInfo>>);
-
 impl Cluster {
     /// `None` if the cluster does not serve this version of the kind.
     pub(crate) async fn discover(&self, wanted: &GroupVersionKind) -> Result<Option<KindInfo>, ApiError> {
-        if let Some(known) = self.discovered.0.lock().get(wanted) {
+        if let Some(known) = self.discovered.lock().get(wanted) {
             return Ok(Some(known.clone()));
         }
         let GroupVersionKind { group, version, kind } = wanted;
@@ -43,7 +36,7 @@ impl Cluster {
             Scope::Cluster
         };
         let found = KindInfo::dynamic(ApiResource::from_gvk_with_plural(wanted, &resource.name), &scope);
-        self.discovered.0.lock().insert(wanted.clone(), found.clone());
+        self.discovered.lock().insert(wanted.clone(), found.clone());
         Ok(Some(found))
     }
 
@@ -65,7 +58,7 @@ impl Cluster {
 
     /// Has the kind looked up again, because its watch says that it has gone.
     pub(crate) fn forget_discovery(&self, kind: &KindInfo) {
-        self.discovered.0.lock().retain(|_, known| known.api != kind.api);
+        self.discovered.lock().retain(|_, known| known.api != kind.api);
     }
 
     /// `None` if there is no such path.

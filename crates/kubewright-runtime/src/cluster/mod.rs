@@ -10,16 +10,19 @@ pub(crate) mod sites;
 mod watch;
 mod writer;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use kube::core::GroupVersionKind;
+use parking_lot::Mutex;
+
 use self::continuity::Continuity;
-use self::discovery::Discovered;
 use self::events::Events;
 use self::sites::Dialer;
 pub(crate) use self::watch::Namespaces;
-pub(crate) use self::writer::{Attempt, Dependents, Intent, Live, Premise, Signature, Witness, Write, Writer};
-use crate::model::{Environment, Identity, Key, KindInfo};
-use crate::store::Caches;
+pub(crate) use self::writer::{Attempt, Intent, Live, Premise, Remaining, Signature, Witness, Write, Writer};
+use crate::model::{ApiError, Class, Environment, Identity, KindInfo};
+use crate::store::{Caches, Coverage};
 use crate::transport::{Access, Transport, Writes};
 
 pub(crate) struct Cluster {
@@ -34,7 +37,8 @@ pub(crate) struct Cluster {
     pub(crate) author_client: kube::Client,
     /// How other clusters are reached from this one.
     dialer: Dialer,
-    discovered: Discovered,
+    /// The kinds that discovery has found. One that it has not is asked for again, as its CRD may have arrived.
+    discovered: Mutex<HashMap<GroupVersionKind, KindInfo>>,
 }
 
 impl Cluster {
@@ -56,7 +60,7 @@ impl Cluster {
                 caches,
                 continuity: Arc::default(),
                 dialer,
-                discovered: Discovered::default(),
+                discovered: Mutex::default(),
                 events,
                 author_client,
             }),
@@ -75,7 +79,7 @@ impl Cluster {
             continuity,
             events: self.events.clone(),
             dialer: self.dialer.clone(),
-            discovered: Discovered::default(),
+            discovered: Mutex::default(),
         })
     }
 
@@ -84,9 +88,21 @@ impl Cluster {
         self.transport.policy.journal.is_some()
     }
 
-    /// The writer for one object.
-    pub(crate) fn writer<'a>(&'a self, kind: &'a KindInfo, key: &'a Key, signature: Signature<'a>) -> Writer<'a> {
-        Writer::new(self, kind, key, signature)
+    /// The server has shown an earlier version of this kind than we have seen. Returns the error for whoever noticed.
+    fn lose_history(&self, kind: &KindInfo) -> ApiError {
+        let message = format!("the versions of {kind} went backwards, as they do when etcd is restored");
+        tracing::warn!(parent: None, "{message}. Listing everything again");
+        for cache in self
+            .caches
+            .iter()
+            .filter(|cache| cache.source.coverage != Coverage::Local)
+        {
+            for partition in cache.partitions() {
+                cache.edit_standing(&partition, |standing| standing.is_in_doubt = true);
+            }
+        }
+        self.continuity.lose();
+        ApiError::new(Class::Outdated, message)
     }
 
     /// The namespace that the operator runs in.

@@ -8,7 +8,9 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Wakeups;
 use crate::model::{ApiError, Backoff};
-use crate::pass::Definition;
+use crate::pass::run::Logic;
+use crate::pass::sites::Places;
+use crate::pass::state::Definition;
 use crate::queue::{Capacity, Queue};
 use crate::store::{Cache, Caches, Change, ControllerId, Phase, Role, Source};
 
@@ -17,6 +19,9 @@ pub(crate) type Prerequisite = Shared<BoxFuture<'static, ()>>;
 
 pub(crate) struct Config {
     pub(crate) definition: Definition,
+    pub(crate) logic: Box<dyn Logic>,
+    /// Set if the controller has sites, or kinds that come by discovery.
+    pub(crate) places: Option<Box<dyn Places>>,
     pub(crate) targets: Source,
     /// Where changes to the Targets go, if the author has a filter for them.
     pub(crate) target_filter: Option<UnboundedSender<Change>>,

@@ -78,16 +78,20 @@ impl Workers<'_> {
     /// Starts passes as keys come due. It returns only if one panicked, with the message.
     async fn serve(&mut self) -> String {
         let Controller {
-            queue, pacing, runner, ..
+            queue,
+            pacing,
+            context,
+            assigner,
+            ..
         } = &**self.controller;
-        let mut offline = runner.cluster.transport.health.offline();
-        let mut settlements = runner.cluster.continuity.settlements();
+        let mut offline = context.cluster.transport.health.offline();
+        let mut settlements = context.cluster.continuity.settlements();
         let mut bucket = pacing
             .rate_limit
             .map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));
         let mut resync = Box::pin(sleep(pacing.resync));
         let mut last_start = Instant::now();
-        let mut openings = runner.share.as_ref().map(|share| share.openings());
+        let mut openings = assigner.share.as_ref().map(|share| share.openings());
         let mut opened = openings.as_ref().map(|it| it.borrow().clone()).unwrap_or_default();
         tracing::info!(
             controller = self.controller.name(),
@@ -114,7 +118,7 @@ impl Workers<'_> {
                     opened = counts;
                 }
                 () = &mut resync => {
-                    for target in runner.targets.all() {
+                    for target in context.targets.all() {
                         queue.wake(&target.key, Cause::Resync);
                     }
                     resync = Box::pin(sleep(pacing.resync));
@@ -122,7 +126,7 @@ impl Workers<'_> {
                 turn = next_turn(queue, pacing.workers, bucket.as_mut(), not_before) => {
                     last_start = Instant::now();
                     // A turn that is put off is no pass, so it must not use up the rate limit.
-                    let is_ours = || runner.share.as_ref().is_none_or(|share| share.enter(&turn.key).is_some());
+                    let is_ours = || assigner.assign(&turn.key).is_some();
                     if let Some(bucket) = &mut bucket && is_ours() && !self.controller.must_wait(&turn.key) {
                         bucket.take(last_start);
                     }
@@ -135,7 +139,7 @@ impl Workers<'_> {
     /// Lets the running passes end, and then the actions' final steps.
     async fn drain(&mut self) {
         while self.passes.join_next().await.is_some() {}
-        let actions = &self.controller.runner.actions;
+        let actions = &self.controller.context.actions;
         actions.cancel_all();
         actions.idle().await;
     }
@@ -145,7 +149,7 @@ impl Drop for Workers<'_> {
     fn drop(&mut self) {
         // The passes go first, so that none declares an action after those have been cancelled.
         self.passes.abort_all();
-        self.controller.runner.actions.cancel_all();
+        self.controller.context.actions.cancel_all();
     }
 }
 

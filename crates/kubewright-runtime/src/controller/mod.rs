@@ -24,16 +24,19 @@ pub(crate) use self::dispatch::dispatch;
 use self::past_passes::PastPasses;
 pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
-use crate::assignment::{Shard, Share, Tenure};
+use crate::assignment::{Assigner, Tenure};
 use crate::cluster::Cluster;
 use crate::model::{ApiError, Cause, Key, KindInfo, Openings, slot_of};
-use crate::pass::{Reads, Runner};
+use crate::pass::run::Runner;
+use crate::pass::state::{ControllerContext, Reads};
 use crate::queue::Queue;
 use crate::store::{Cache, Dependent, Knowledge, Role, Source};
 
 /// A controller that has been given a cluster.
 pub(crate) struct Controller {
-    pub(crate) runner: Arc<Runner>,
+    pub(crate) context: Arc<ControllerContext>,
+    pub(crate) runner: Runner,
+    pub(crate) assigner: Assigner,
     pub(crate) pacing: Pacing,
     pub(crate) reaches_outside: bool,
     pub(crate) allows_plan: bool,
@@ -56,8 +59,7 @@ impl Controller {
         config: Config,
         cluster: &Arc<Cluster>,
         targets: &Arc<Source>,
-        shard: Option<Shard>,
-        share: Option<Arc<Share>>,
+        assigner: Assigner,
     ) -> Result<Self, ApiError> {
         let Config {
             definition,
@@ -78,16 +80,16 @@ impl Controller {
         }
         let targets = cluster.caches.get(targets)?.clone();
         wakeups.connect(&targets);
-        let runner = Runner::new(
+        let context = Arc::new(ControllerContext::new(
             definition,
             cluster.clone(),
             targets,
-            shard,
-            share,
             wakeups.queue.clone(),
-        );
+        ));
         Ok(Self {
-            runner: Arc::new(runner),
+            runner: Runner::new(&context, config.logic, config.places, assigner.shard.clone()),
+            context,
+            assigner,
             pacing: config.pacing,
             reaches_outside: config.reaches_outside,
             allows_plan: config.allows_plan,
@@ -103,12 +105,12 @@ impl Controller {
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.runner.definition.name
+        &self.context.definition.name
     }
 
     /// The Targets' kind.
     pub(crate) fn kind(&self) -> &KindInfo {
-        self.runner.kind()
+        self.context.kind()
     }
 
     /// Completes when the caches have synced, and whatever else passes wait for is there.
@@ -122,7 +124,7 @@ impl Controller {
     /// Lets go of all that only a leader needs, so that a standby's memory does not grow as Targets come and go.
     fn stand_by(&self) {
         self.queue.with(|schedule, _| schedule.close());
-        self.runner.memory.set_leading(false);
+        self.context.memory.set_leading(false);
         let readers: Vec<Key> = self.reads.lock().keys().cloned().collect();
         for target in readers {
             self.replace_reads(&target, Reads::default(), false);
@@ -134,16 +136,16 @@ impl Controller {
         *self.took_over_at.lock() = took_over_at;
         // This only starts the lists. Each turn waits for them.
         self.has_caught_up(None, None);
-        self.runner.memory.set_leading(true);
+        self.context.memory.set_leading(true);
         self.queue.with(|schedule, _| schedule.open());
-        for key in self.runner.known_targets() {
+        for key in self.context.known_targets() {
             self.queue.wake(&key, Cause::Start);
         }
     }
 
     /// Queues a pass for everything in the slots that have been opened between two counts.
     fn take_up_slots(&self, before: &Openings, after: &Openings) {
-        for key in self.runner.known_targets() {
+        for key in self.context.known_targets() {
             let slot = slot_of(&key);
             if before.get(&slot) != after.get(&slot) {
                 self.queue.wake(&key, Cause::Start);
@@ -170,7 +172,7 @@ impl Controller {
         let is_unsynced = |cache: &Arc<Cache>| cache.knowledge(namespace) == Knowledge::Unsynced;
         !self.has_caught_up(namespace, None)
             || self.caches.iter().any(is_unsynced)
-            || self.runner.is_in_doubt(namespace)
+            || self.context.is_in_doubt(namespace)
     }
 
     /// Why each of its caches that is not current in this namespace is not.
@@ -201,7 +203,7 @@ impl Controller {
             reads.supersede(
                 &earlier,
                 &Dependent {
-                    controller: self.runner.definition.id,
+                    controller: self.context.definition.id,
                     key: target.clone(),
                 },
             );

@@ -7,7 +7,7 @@ use kubewright_internal::explanation::{PassEnd, PastPass};
 use tokio::time::Instant;
 
 use crate::model::{Cause, Key, text};
-use crate::pass::Verdict;
+use crate::pass::decide::ending::Verdict;
 
 const PASSES: usize = 8;
 const MESSAGE_LIMIT: usize = 400;

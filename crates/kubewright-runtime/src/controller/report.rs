@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Retry};
-use crate::pass::{Ending, PassContext, State, Verdict};
+use crate::pass::decide::ending::{Ending, State, Verdict};
+use crate::pass::state::PassContext;
 use crate::queue::Next;
 
 /// A waiting cleanup blocks a deletion, so it is polled at least this often.
@@ -42,7 +43,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
         (Next::Recheck(delay) | Next::Retry(delay), Some(write)) if write.delay < delay => Next::Held(write.delay),
         (next, _) => next,
     };
-    let Some(abandon_after) = pass.runner.definition.rules.abandon_cleanup_after else {
+    let Some(abandon_after) = pass.controller.definition.rules.abandon_cleanup_after else {
         return next;
     };
     if !pass.target.terminating {

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Controller;
 use super::report::{self, Setback};
-use crate::assignment::Tenure;
+use crate::assignment::Assignment;
 use crate::model::{Backoff, Object, panics};
-use crate::pass::{self, Ending, Handover, PassContext};
+use crate::pass::children::late;
+use crate::pass::decide::ending::Ending;
+use crate::pass::state::PassContext;
 use crate::queue::{Next, Turn};
 use crate::transport::on_long_wait;
 
@@ -41,7 +42,7 @@ impl TakenTurn {
         self.next = match panics::catch_async(work).await {
             Ok(next) => next,
             Err(panic) => {
-                self.controller.runner.stats.panics.inc();
+                self.controller.context.stats.panics.inc();
                 tracing::error!(controller = self.controller.name(), object = %self.turn.key, "the pass {panic}");
                 Next::Retry(self.delay(&Backoff::default(), Setback::Failure))
             }
@@ -49,45 +50,43 @@ impl TakenTurn {
     }
 
     async fn work(&mut self) -> Next {
-        let runner = &self.controller.runner;
+        let context = &self.controller.context;
         self.controller.stats.queue_time.observe(self.turn.waited.as_secs_f64());
-        let mut tenure = None;
-        if let Some(share) = &runner.share {
-            let Some(held) = share.enter(&self.turn.key) else {
-                self.let_go();
-                return Next::Idle;
-            };
-            if !self.controller.has_caught_up(self.turn.key.namespace(), Some(&held)) {
-                return self.wait_for_caches();
-            }
-            tenure = Some(held);
+        let Some(assignment) = self.controller.assigner.assign(&self.turn.key) else {
+            self.let_go();
+            return Next::Idle;
+        };
+        if !self
+            .controller
+            .has_caught_up(self.turn.key.namespace(), assignment.tenure.as_deref())
+        {
+            return self.wait_for_caches();
         }
-        if let Err(error) = pass::late::delete_children(runner, &self.turn.key).await {
+        if let Err(error) = late::delete_children(context, &self.turn.key).await {
             tracing::warn!(controller = self.controller.name(), object = %self.turn.key, "{error}");
             return Next::Retry(self.delay(&self.controller.pacing.backoff, Setback::Failure));
         }
-        let Some(target) = runner.target(&self.turn.key) else {
+        let Some(target) = context.target(&self.turn.key) else {
             // Boxing keeps this rare and large future out of every other turn.
             return Box::pin(self.without_target()).await;
         };
-        runner.actions.cancel_outdated(&self.turn.key, Some(&target));
+        context.actions.cancel_outdated(&self.turn.key, Some(&target));
         if let Some(later) = self.postponement(&target) {
             return later;
         }
-        let overdue = OptionFuture::from(tenure.as_ref().map(|tenure| tenure.overdue.cancelled()));
         tokio::select! {
             biased;
-            Some(()) = overdue => Next::Cancelled,
-            next = self.run_pass(target, tenure.clone()) => next,
+            () = assignment.overdue() => Next::Cancelled,
+            next = self.run_pass(target, assignment.clone()) => next,
         }
     }
 
     /// Forgets a Target that is no longer this replica's to work on.
     fn let_go(&self) {
         let Self { controller, turn, .. } = self;
-        controller.runner.actions.cancel_outdated(&turn.key, None);
+        controller.context.actions.cancel_outdated(&turn.key, None);
         controller.past_passes.lock().forget(&turn.key);
-        controller.runner.memory.forget(&turn.key);
+        controller.context.memory.forget(&turn.key);
     }
 
     /// The turn comes again with the same cause, since the cause decides how a pass treats fights and refusals. The end of a
@@ -102,7 +101,7 @@ impl TakenTurn {
         let controller = &self.controller;
         let key = &self.turn.key;
         self.let_go();
-        let Some(handover) = Handover::new(&controller.runner) else {
+        let Some(handover) = &controller.runner.handover else {
             return Next::Idle;
         };
         let Err(error) = handover.forward(key).await else {
@@ -116,7 +115,7 @@ impl TakenTurn {
     fn postponement(&self, target: &Object) -> Option<Next> {
         let hold = self
             .controller
-            .runner
+            .context
             .fights
             .lock()
             .hold(&target.key, target.generation, Instant::now());
@@ -131,9 +130,14 @@ impl TakenTurn {
         None
     }
 
-    async fn run_pass(&mut self, target: Arc<Object>, tenure: Option<Arc<Tenure>>) -> Next {
+    async fn run_pass(&mut self, target: Arc<Object>, assignment: Assignment) -> Next {
         let started = Instant::now();
-        let pass = PassContext::new(self.controller.runner.clone(), target, tenure, self.turn.cause.clone());
+        let pass = PassContext::new(
+            self.controller.context.clone(),
+            target,
+            assignment,
+            self.turn.cause.clone(),
+        );
         self.pass = Some(pass.clone());
         let Self { controller, turn, .. } = &*self;
         let span = tracing::error_span!(
@@ -146,7 +150,11 @@ impl TakenTurn {
             cause = %turn.cause,
             otel.status_code = tracing::field::Empty,
         );
-        let ending = pass::run(&pass, turn.failures).instrument(span.clone()).await;
+        let ending = controller
+            .runner
+            .run(&pass, turn.failures)
+            .instrument(span.clone())
+            .await;
 
         let verdict = ending.verdict();
         let next = report::next(&pass, &ending, |setback| {
@@ -177,7 +185,7 @@ impl TakenTurn {
         };
         backoff.delay(
             earlier.saturating_add(1),
-            &self.controller.runner.cluster.environment.random,
+            &self.controller.context.cluster.environment.random,
         )
     }
 }

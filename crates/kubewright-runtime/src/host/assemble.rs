@@ -7,7 +7,7 @@ use futures::FutureExt;
 use kube::core::Selector;
 use tokio::task::JoinSet;
 
-use crate::assignment::{Shard, Share};
+use crate::assignment::{Assigner, Shard, Share};
 use crate::author::Declarations;
 use crate::cluster::{Cluster, Namespaces};
 use crate::controller::{Config, Controller};
@@ -42,6 +42,15 @@ pub(super) struct Assembly {
     pub(super) background: JoinSet<Result<(), String>>,
 }
 
+/// What there is to observe once the runtime has started.
+pub(super) struct Started {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) controllers: Vec<Arc<Controller>>,
+    /// The name of the Lease, if there is an election.
+    pub(super) lease: Option<String>,
+    pub(super) share: Option<Arc<Share>>,
+}
+
 pub(super) fn assemble(
     mut declarations: Declarations,
     mut configs: Vec<Config>,
@@ -59,8 +68,6 @@ pub(super) fn assemble(
     if let Some(share) = &scope.share {
         divide(&configs, &targets, &mut declarations, share);
     }
-    // A staged pass looks at one Target as it is, so it gathers no children from other shards.
-    let is_staged = policy.journal.is_some();
     let rules = declarations.grants.into_iter().map(Into::into).collect();
     let transport = Transport::new(client, host, &declarations.identity.name, rules, policy);
     let caches = declarations.cache_plan.build();
@@ -74,15 +81,11 @@ pub(super) fn assemble(
 
     let mut controllers = Vec::new();
     for (config, targets) in configs.into_iter().zip(&targets) {
-        let shard = if config.definition.origin.is_cluster() {
-            scope.shard.clone()
-        } else {
-            None
+        let assigner = Assigner {
+            shard: scope.shard.clone().filter(|_| config.definition.origin.is_cluster()),
+            share: scope.share.clone(),
         };
-        let controller = Controller::new(config, &cluster, targets, shard, scope.share.clone())?;
-        if !is_staged {
-            controller.runner.follow_arrivals();
-        }
+        let controller = Controller::new(config, &cluster, targets, assigner)?;
         controllers.push(Arc::new(controller));
     }
 

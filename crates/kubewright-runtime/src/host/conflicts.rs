@@ -1,7 +1,7 @@
 //! What two controllers of one runtime must not have in common.
 
 use crate::controller::Config;
-use crate::pass::StatusRole;
+use crate::pass::state::StatusRole;
 
 /// The mistake, if these two cannot run together.
 pub(super) fn between(a: &Config, b: &Config) -> Option<String> {

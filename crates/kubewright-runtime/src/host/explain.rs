@@ -7,7 +7,7 @@ use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, 
 
 use crate::controller::Controller;
 use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics, slot_of};
-use crate::pass::places::ChildLocation;
+use crate::pass::state::ChildLocation;
 use crate::store::Query;
 
 /// `kind` is as the user typed it. The error says why there is nothing to explain.
@@ -43,10 +43,10 @@ pub(super) fn explain(
     }
     let why = if kind.namespaced && key.namespace().is_none() {
         "needs a namespace; write NAMESPACE/NAME".to_owned()
-    } else if let Some(why) = first.runner.targets.staleness(key.namespace()) {
+    } else if let Some(why) = first.context.targets.staleness(key.namespace()) {
         format!("is not known, as the cache has not synced: {why}")
     } else if first
-        .runner
+        .assigner
         .share
         .as_ref()
         .is_some_and(|share| share.enter(key).is_none())
@@ -67,11 +67,17 @@ fn is_called(kind: &KindInfo, name: &str) -> bool {
 }
 
 fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
-    let target = controller.runner.targets.peek(key)?;
+    let target = controller.context.targets.peek(key)?;
     let passes = controller.past_passes(key);
     let mut stale_caches = controller.stale_caches(key.namespace());
-    let holdings = controller.runner.holdings(key);
-    stale_caches.extend(holdings.iter().filter_map(|it| it.cache.staleness(key.namespace())));
+    let holdings = controller.context.memory.locations(key);
+    stale_caches.extend(holdings.iter().filter_map(|it| {
+        it.cluster
+            .caches
+            .get(&it.handle.source)
+            .ok()?
+            .staleness(key.namespace())
+    }));
     Some(ControllerView {
         controller: controller.name().to_owned(),
         waits_for: passes
@@ -88,17 +94,23 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
 }
 
 fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
-    let runner = &controller.runner;
+    let context = &controller.context;
     let mut children = Vec::new();
-    let holdings = runner.holdings(&target.key);
-    let at_home = runner.possible_children(&target.key).into_iter();
+    let holdings = context.memory.locations(&target.key);
+    let at_home = context.possible_children(&target.key).into_iter();
     let mut possible: Vec<_> = at_home.map(|(handle, child)| (handle, None, child)).collect();
-    for ChildLocation { handle, cache, origin } in &holdings {
-        let found = cache.children_of(&target.key).into_iter();
+    for ChildLocation {
+        handle,
+        cluster,
+        origin,
+    } in &holdings
+    {
+        let cache = cluster.caches.get(&handle.source).into_iter();
+        let found = cache.flat_map(|cache| cache.children_of(&target.key));
         possible.extend(found.map(|child| (handle, origin.as_deref(), child)));
     }
     for (handle, origin, child) in possible {
-        let owner = handle.owner_with(runner.owner(target), origin);
+        let owner = handle.owner_with(context.owner(target), origin);
         if !handle.claim(owner, &child, &child.meta()).is_certain() {
             continue;
         }

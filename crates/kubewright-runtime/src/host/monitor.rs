@@ -4,22 +4,12 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
+use super::assemble::Started;
 use super::explain;
 use super::metrics::Exporter;
-use crate::assignment::{Leadership, Share};
-use crate::cluster::Cluster;
-use crate::controller::Controller;
+use crate::assignment::Leadership;
 use crate::model::{Key, Later, RuntimeError};
 use crate::transport::{Access, Fence};
-
-/// What there is to observe once the runtime has started.
-pub(super) struct Started {
-    pub(super) cluster: Arc<Cluster>,
-    pub(super) controllers: Vec<Arc<Controller>>,
-    /// The name of the Lease, if there is an election.
-    pub(super) lease: Option<String>,
-    pub(super) share: Option<Arc<Share>>,
-}
 
 /// Observes a [`Runtime`](crate::Runtime): whether its caches have synced, whether it leads, and its metrics.
 #[derive(Clone)]
@@ -93,7 +83,10 @@ impl Monitor {
 
     /// Adds the runtime's metrics to `registry`.
     pub fn register_metrics(&self, registry: &mut Registry) {
-        registry.register_collector(Box::new(Exporter(self.clone())));
+        registry.register_collector(Box::new(Exporter {
+            started: self.started.clone(),
+            leadership: self.leadership.clone(),
+        }));
     }
 }
 

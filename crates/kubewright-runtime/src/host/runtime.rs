@@ -8,8 +8,8 @@ use kubewright_internal::selector;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::assemble::Started;
 use super::assemble::{Assembly, Connection, Scope, assemble, first_failure};
-use super::monitor::Started;
 use super::{Monitor, conflicts, machine};
 use crate::assignment::{self, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};

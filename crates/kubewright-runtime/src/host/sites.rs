@@ -6,7 +6,7 @@ use crate::cluster::sites::{Arrival, Pool};
 use crate::controller::Controller;
 
 pub(super) fn pools(controllers: &[Arc<Controller>]) -> impl Iterator<Item = &Arc<Pool>> {
-    let sites = controllers.iter().flat_map(|it| &it.runner.definition.handles.sites);
+    let sites = controllers.iter().flat_map(|it| &it.context.definition.handles.sites);
     sites.map(|site| &site.pool)
 }
 

@@ -16,7 +16,7 @@ use super::{Runtime, sites};
 use crate::author::outside;
 use crate::controller::Controller;
 use crate::model::{Cause, Effect, Journal, Key, KindInfo, Object, RuntimeError};
-use crate::pass::{self, PassContext};
+use crate::pass::state::PassContext;
 use crate::store::{Caches, Response};
 use crate::transport::Policy;
 
@@ -93,7 +93,7 @@ impl Stage {
             name: controller.name().to_owned(),
             kind: controller.kind().api.clone(),
             targets: controller
-                .runner
+                .context
                 .targets
                 .all()
                 .iter()
@@ -107,7 +107,7 @@ impl Stage {
     /// The kinds of that name at home and at each site.
     fn kinds(&self, api_version: &str, kind: &str) -> Vec<&KindInfo> {
         let at_home = self.0.cluster.caches.iter().map(|cache| cache.kind());
-        let at_sites = sites::pools(&self.0.controllers).flat_map(|pool| pool.plan.caches.sources());
+        let at_sites = sites::pools(&self.0.controllers).flat_map(|pool| pool.sources());
         let all = at_home.chain(at_sites.map(|source| &source.kind));
         all.filter(|known| known.api.api_version == api_version && known.api.kind == kind)
             .collect()
@@ -145,12 +145,12 @@ impl Stage {
     pub async fn pass(&self, controller: &str, key: &Key) -> Option<StagedPass> {
         let controller = self.0.controllers.iter().find(|it| it.name() == controller)?;
         let context = PassContext::new(
-            controller.runner.clone(),
-            controller.runner.targets.peek(key)?,
-            None,
+            controller.context.clone(),
+            controller.context.targets.peek(key)?,
+            controller.assigner.assign(key)?,
             Cause::Start,
         );
-        let running = pass::run(&context, 0);
+        let running = controller.runner.run(&context, 0);
         let ending = if self.must_stay_inside(controller) {
             outside::forbid(running).await
         } else {

@@ -115,6 +115,15 @@ impl KindInfo {
         self.is("", "Secret")
     }
 
+    pub(crate) fn is_at_home(&self) -> bool {
+        self.site.is_none()
+    }
+
+    /// Whether its objects are in another cluster than the Targets.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.site.as_ref().is_some_and(|site| site.is_remote)
+    }
+
     pub(crate) fn is_job(&self) -> bool {
         self.is("batch", "Job")
     }

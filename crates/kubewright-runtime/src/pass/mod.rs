@@ -1,41 +1,27 @@
-//! One pass: what it may do, what it has done, and the order in which it does things.
+//! One pass. This layer knows neither when passes run, nor the author's types.
 //!
-//! This layer does not know when passes run, nor the author's types. A [`Runner`] holds what the passes of one
-//! controller share, and a [`PassContext`] what one pass knows.
+//! Start at `run/order.rs`, which is the counterpart of a `Reconcile` call. The modules are layers too, and each may use
+//! only those before it in this table. `docs/architecture.md` has the same.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `decide`, `stats` | Pure decisions, and counters |
+//! | `actions` | Work that outlives a pass |
+//! | `state` | What a controller and a pass know. It writes nothing |
+//! | `writes` | What every write of a pass is checked for |
+//! | `target` | Writes to the Target: its status and its notes |
+//! | `children` | Applying, deleting and pruning children, and `Fields` |
+//! | `sharding`, `sites`, `takeover` | What only some controllers do around a pass |
+//! | `run` | The order of it all, and finalizers |
 
 pub(crate) mod actions;
 pub(crate) mod children;
-mod confirm;
-mod context;
-mod definition;
-mod doubt;
-mod ending;
-mod fields;
-mod fights;
-mod finalizers;
-mod handover;
-pub(crate) mod late;
-mod ledger;
-mod memory;
-pub(crate) mod notes;
-mod order;
-mod orphaning;
-pub(crate) mod places;
-mod prune;
-mod reads;
-mod runner;
-pub(crate) mod sets;
+pub(crate) mod decide;
+pub(crate) mod run;
+pub(crate) mod sharding;
+pub(crate) mod sites;
+pub(crate) mod state;
 pub(crate) mod stats;
-pub(crate) mod status;
 mod takeover;
-mod target;
-mod unchanged;
-
-pub(crate) use self::context::PassContext;
-pub(crate) use self::definition::{Definition, Handles, Logic, Origin, Rules, Section, StandIn, StatusRole};
-pub(crate) use self::ending::{Ending, State, Verdict};
-pub(crate) use self::fields::{FieldsOf, FieldsPolicy};
-pub(crate) use self::handover::Handover;
-pub(crate) use self::order::run;
-pub(crate) use self::reads::Reads;
-pub(crate) use self::runner::Runner;
+pub(crate) mod target;
+mod writes;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
-use super::actions::ActionState;
 use crate::model::{Outcome, Result};
+use crate::pass::actions::ActionState;
 
 /// A histogram for times, in seconds.
 pub(crate) fn time_histogram() -> Histogram {
@@ -31,7 +31,7 @@ pub(crate) struct ActionStats {
 }
 
 impl ActionStats {
-    pub(super) fn count(&self, ending: ActionState) {
+    pub(crate) fn count(&self, ending: ActionState) {
         match ending {
             ActionState::Succeeded => self.succeeded.inc(),
             ActionState::TimedOut => self.timed_out.inc(),

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use kube::core::params::ListParams;
 use parking_lot::Mutex;
 
-use super::PassContext;
-use super::children::ChildKind;
-use crate::model::{ApiError, Key, Object};
+use crate::model::{ApiError, Key, Object, Result};
+use crate::pass::children::marks::Marks;
+use crate::pass::decide::steps::Declarer;
+use crate::pass::state::{ChildKind, PassContext};
 use crate::transport::Pager;
 
 #[derive(Default)]
-pub(super) struct Inheritance {
+pub(crate) struct Takeover {
     /// The kinds that have been listed, each with its namespace or with `None` for all. The lock is held while one is.
     listed: tokio::sync::Mutex<BTreeSet<(String, Option<String>)>>,
     /// What has yet to be marked, by the uid of the Target that controls it.
@@ -29,16 +30,23 @@ struct Inherited {
 }
 
 /// Marks the children that the predecessor made for this pass's Target.
-pub(super) async fn mark_children(pass: &PassContext) -> Result<(), ApiError> {
-    list_once(pass).await?;
-    let waiting = &pass.runner.inheritance.waiting;
+pub(crate) async fn mark_children(pass: &PassContext, takeover: &Takeover) -> Result<(), ApiError> {
+    list_once(pass, takeover).await?;
+    let waiting = &takeover.waiting;
     let inherited = waiting.lock().get(&*pass.target.uid).cloned().unwrap_or_default();
     for Inherited { handle, key } in inherited {
         // A listing has only the metadata, and may be old by now.
         if let Some(child) = pass.cluster().fetch(handle.kind(), &key).await?
             && pass.owner().controls(&key, &child.meta())
         {
-            handle.take_over(pass, child).await?;
+            let marks = Marks {
+                pass,
+                handle: &handle,
+                declarer: &Declarer::Unknown,
+                is_retained: handle.retains_all(),
+                is_applied: false,
+            };
+            marks.put_on(child).await?;
         }
     }
     waiting.lock().remove(&*pass.target.uid);
@@ -46,10 +54,9 @@ pub(super) async fn mark_children(pass: &PassContext) -> Result<(), ApiError> {
 }
 
 /// Lists each place where this Target can have children, unless an earlier pass has.
-async fn list_once(pass: &PassContext) -> Result<(), ApiError> {
-    let inheritance = &pass.runner.inheritance;
-    let mut listed = inheritance.listed.lock().await;
-    let mut caches: Vec<_> = pass.runner.child_caches().collect();
+async fn list_once(pass: &PassContext, takeover: &Takeover) -> Result<(), ApiError> {
+    let mut listed = takeover.listed.lock().await;
+    let mut caches: Vec<_> = pass.controller.child_caches().collect();
     // Nothing says which of two handles of a kind a child would belong to, so the one that never deletes comes first.
     caches.sort_by_key(|(handle, _)| !handle.retains_all());
     let home = pass.key().namespace();
@@ -62,7 +69,7 @@ async fn list_once(pass: &PassContext) -> Result<(), ApiError> {
                 continue;
             }
             let found = list(pass, handle, namespace).await?;
-            let mut waiting = inheritance.waiting.lock();
+            let mut waiting = takeover.waiting.lock();
             for (uid, key) in found {
                 let handle = handle.clone();
                 waiting.entry(uid).or_default().push(Inherited { handle, key });
@@ -95,7 +102,7 @@ async fn list(pass: &PassContext, handle: &ChildKind, namespace: Option<&str>) -
 fn target_of(pass: &PassContext, child: &Object) -> Option<String> {
     let references = child.meta().owner_references;
     let controller = references.into_iter().find(|it| it.controller == Some(true))?;
-    let is_inherited =
-        controller.kind == pass.runner.kind().api.kind && pass.definition().rules.predecessor.holds_fields_of(child);
+    let is_inherited = controller.kind == pass.controller.kind().api.kind
+        && pass.definition().rules.predecessor.holds_fields_of(child);
     is_inherited.then_some(controller.uid)
 }

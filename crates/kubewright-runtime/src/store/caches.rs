@@ -132,7 +132,7 @@ impl Caches {
             })
     }
 
-    fn of_kind<'a>(&'a self, kind: &'a KindInfo) -> impl Iterator<Item = &'a Arc<Cache>> {
+    pub(crate) fn of_kind<'a>(&'a self, kind: &'a KindInfo) -> impl Iterator<Item = &'a Arc<Cache>> {
         self.iter().filter(move |cache| cache.kind() == kind)
     }
 

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use crate::author::Pass;
 use crate::model::Result;
-use crate::pass::actions::{Action, ActionOptions, ActionState, Repeat, declare};
+use crate::pass::actions::{Action, ActionOptions, ActionState, Repeat};
 
 /// Runs a Target's long work in the background, without holding a worker.
 ///
@@ -33,12 +33,12 @@ impl Actions {
     /// Starts `action`, unless one of this name is running or has ended, and says how far that one is. Put whatever
     /// should start it afresh, such as a version, into the name.
     pub fn declare<T>(&self, pass: &Pass<T>, name: &str, action: impl Action) -> ActionState {
-        declare(&pass.context, name, pass.step(), action, self.0.clone())
+        declare(pass, name, action, self.0.clone())
     }
 
     /// Forgets how an action ended, so that the next `declare` starts it again.
     pub fn forget<T>(&self, pass: &Pass<T>, name: &str) {
-        pass.context.runner.actions.forget(pass.key(), name);
+        pass.context.controller.actions.forget(pass.key(), name);
     }
 
     /// Calls `tick` now, and again `period` after each call ends, for as long as passes declare it.
@@ -52,9 +52,8 @@ impl Actions {
         Work: Future<Output = Result<()>> + Send,
     {
         declare(
-            &pass.context,
+            pass,
             name,
-            pass.step(),
             Repeat(tick),
             ActionOptions {
                 retry_period: period,
@@ -70,4 +69,17 @@ impl Actions {
     {
         self.timer(pass, name, self.0.retry_period, daemon);
     }
+}
+
+fn declare<T>(pass: &Pass<T>, name: &str, action: impl Action, options: ActionOptions) -> ActionState {
+    let context = &pass.context;
+    context.ledger.declare_action(name);
+    let actions = &context.controller.actions;
+    actions.start(
+        (&context.target, &context.assignment),
+        name,
+        pass.declarer.clone(),
+        action,
+        options,
+    )
 }

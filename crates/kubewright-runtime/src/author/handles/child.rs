@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::model::{ApiError, Object, Readiness};
-use crate::pass::children::ChildKind;
+use crate::pass::state::ChildKind;
 
 /// A child as it is stored. It is decoded only when you ask.
 ///

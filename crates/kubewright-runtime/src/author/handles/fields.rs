@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use crate::author::Pass;
 use crate::model::{ApiError, Key, Kind};
-use crate::pass::{FieldsOf, FieldsPolicy};
+use crate::pass::children::fields;
+use crate::pass::state::{FieldsOf, FieldsPolicy};
 
 /// A few fields of objects that the Target does not own, or of the Target itself.
 ///
@@ -40,9 +41,15 @@ impl<K: Kind> Fields<K> {
     pub async fn apply<T>(&self, pass: &Pass<T>, object: &K, fields: Value) -> Result<(), ApiError> {
         let meta = object.meta();
         let key = Key::new(meta.namespace.as_deref(), meta.name.as_deref().unwrap_or_default());
-        self.objects
-            .apply(&pass.context, &key, meta.uid.as_deref(), pass.step(), fields)
-            .await
+        fields::apply(
+            &pass.context,
+            &self.objects,
+            &key,
+            meta.uid.as_deref(),
+            &pass.declarer,
+            fields,
+        )
+        .await
     }
 }
 

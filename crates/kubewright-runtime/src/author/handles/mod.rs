@@ -32,6 +32,7 @@ pub use self::notes::Notes;
 pub use self::owned::Owned;
 pub use self::owned_options::OwnedOptions;
 pub use self::shared::Shared;
+pub(crate) use self::shared::Task;
 pub use self::site::Site;
 pub use self::status::Status;
 pub use self::trigger::Trigger;

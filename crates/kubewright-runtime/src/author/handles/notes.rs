@@ -1,6 +1,6 @@
 use crate::author::Pass;
 use crate::model::ApiError;
-use crate::pass::notes;
+use crate::pass::target::notes;
 
 /// Small facts that must not be forgotten, such as that a Job has run, or which pod is the primary.
 ///

@@ -8,9 +8,12 @@ use serde::de::DeserializeOwned;
 
 use super::Child;
 use crate::author::Pass;
-use crate::cluster::Dependents;
 use crate::model::{ApiError, Class, Object, Result};
-use crate::pass::children::{ChildKind, Input, Mode, Proof};
+use crate::pass::children::declare::Children;
+use crate::pass::children::delete::{DeleteChild, Proof};
+use crate::pass::children::desired::{Input, Mode};
+use crate::pass::children::ownership;
+use crate::pass::state::ChildKind;
 
 /// The Target's children of the kind `K`.
 ///
@@ -110,7 +113,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         build: impl Future<Output = Result<K>>,
     ) -> Result<Child<K>> {
         if let Some(child) = self.get(pass, name)? {
-            self.handle.keep(&pass.context, child.object.clone(), pass.step(), true);
+            self.children(pass).keep(child.object.clone(), true);
             return Ok(child);
         }
         let child = build.await?;
@@ -133,8 +136,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
 
     /// Spares a child from pruning in this pass, without writing it.
     pub fn keep<T>(&self, pass: &Pass<T>, child: &Child<K>) {
-        self.handle
-            .keep(&pass.context, child.object.clone(), pass.step(), false);
+        self.children(pass).keep(child.object.clone(), false);
     }
 
     /// Deletes a child now, even a retained one. Returns whether it has gone; if not, its going wakes the Target. A Secret or a
@@ -150,15 +152,13 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         child: &Child<K>,
         policy: PropagationPolicy,
     ) -> Result<bool, ApiError> {
-        let dependents = match policy {
-            PropagationPolicy::Background => Dependents::Deleted,
-            PropagationPolicy::Foreground => Dependents::DeletedFirst,
-            PropagationPolicy::Orphan => Dependents::Orphaned,
+        let deletion = DeleteChild {
+            pass: &pass.context,
+            handle: &self.handle,
+            proof: Proof::Name,
+            dependents: policy,
         };
-        let deletion = self
-            .handle
-            .delete(&pass.context, child.object.clone(), Proof::Name, dependents);
-        let left = deletion.await?;
+        let left = deletion.delete(child.object.clone()).await?;
         Ok(left.is_none_or(|left| left.uid != child.object.uid))
     }
 
@@ -174,7 +174,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
 
     /// Every child of the Target, by namespace and name.
     pub fn list<T>(&self, pass: &Pass<T>) -> Result<Vec<Child<K>>, ApiError> {
-        let children = self.handle.list(&pass.context)?;
+        let children = ownership::list(&pass.context, &self.handle)?;
         Ok(children.into_iter().map(|child| self.child(child)).collect())
     }
 
@@ -186,7 +186,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     fn find<T>(&self, pass: &Pass<T>, namespace: Option<&str>, name: &str) -> Result<Option<Child<K>>, ApiError> {
         let context = &pass.context;
         let key = context.locate(self.handle.kind(), namespace, name)?;
-        Ok(self.handle.find(context, &key)?.map(|child| self.child(child)))
+        Ok(ownership::find(context, &self.handle, &key)?.map(|child| self.child(child)))
     }
 
     async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Child<K>, ApiError> {
@@ -201,26 +201,32 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         child: &K,
         mode: Mode,
     ) -> Result<Option<Child<K>>, ApiError> {
-        let context = &pass.context;
-        let step = pass.step();
-        let hash = self
-            .hasher
-            .hash_one((serde_json::to_vec(child).ok(), pass.key(), &context.target.uid, step));
-        if let Some(unchanged) = self
-            .handle
-            .keep_if_unchanged(context, (self.metadata)(child), hash, step, mode)
-        {
+        let children = self.children(pass);
+        let hash = self.hasher.hash_one((
+            serde_json::to_vec(child).ok(),
+            pass.key(),
+            &pass.context.target.uid,
+            &pass.declarer,
+        ));
+        if let Some(unchanged) = children.keep_if_unchanged((self.metadata)(child), hash, mode) {
             return Ok(Some(self.child(unchanged)));
         }
         let input = Input {
             value: serde_json::to_value(child),
             hash,
-            step,
             mode,
         };
         // Boxing keeps the author's future small, however many applies it has.
-        let written = Box::pin(self.handle.write(context, input)).await?;
+        let written = Box::pin(children.write(input)).await?;
         Ok(written.map(|object| self.child(object)))
+    }
+
+    fn children<'a, T>(&'a self, pass: &'a Pass<T>) -> Children<'a> {
+        Children {
+            pass: &pass.context,
+            handle: &self.handle,
+            declarer: &pass.declarer,
+        }
     }
 
     fn child(&self, object: Arc<Object>) -> Child<K> {

@@ -1,26 +1,20 @@
+use crate::pass::state::ChildOptions;
+
 type TypedRule<K> = dyn Fn(&K) -> bool + Send + Sync;
 
 /// Options for [`Setup::owns_with`](crate::Setup::owns_with).
 #[must_use]
 pub struct OwnedOptions<K> {
-    pub(in crate::author) retain: Option<bool>,
-    pub(in crate::author) adopt: bool,
-    pub(in crate::author) recreate: bool,
-    pub(in crate::author) other_namespaces: bool,
+    pub(in crate::author) common: ChildOptions,
     pub(in crate::author) optional: bool,
-    pub(in crate::author) handed_over: Vec<String>,
     pub(in crate::author) ready: Option<Box<TypedRule<K>>>,
 }
 
 impl<K> Default for OwnedOptions<K> {
     fn default() -> Self {
         Self {
-            retain: None,
-            adopt: false,
-            recreate: false,
-            other_namespaces: false,
+            common: ChildOptions::default(),
             optional: false,
-            handed_over: Vec::new(),
             ready: None,
         }
     }
@@ -33,7 +27,7 @@ impl<K> OwnedOptions<K> {
     /// that owns a claim is not pruned. `false` says that the children hold nothing of value: they are all pruned, and
     /// `ensure` replaces a lost Secret.
     pub fn retain(mut self, retain: bool) -> Self {
-        self.retain = Some(retain);
+        self.common.retain = Some(retain);
         self
     }
 
@@ -42,7 +36,7 @@ impl<K> OwnedOptions<K> {
     ///
     /// Whoever can create a Target can then make the operator overwrite and delete objects of the same name.
     pub fn adopt(mut self) -> Self {
-        self.adopt = true;
+        self.common.adopt = true;
         self
     }
 
@@ -51,13 +45,13 @@ impl<K> OwnedOptions<K> {
     /// A dry run first shows that the new child would be accepted. A StatefulSet is replaced under its running pods. If
     /// that cannot work, or the child is a claim, a volume, a Namespace or a CRD, the Target stalls.
     pub fn recreate(mut self) -> Self {
-        self.recreate = true;
+        self.common.recreate = true;
         self
     }
 
     /// Allows children outside the Target's namespace. The Target gets a finalizer, which deletes them.
     pub fn other_namespaces(mut self) -> Self {
-        self.other_namespaces = true;
+        self.common.other_namespaces = true;
         self
     }
 
@@ -73,7 +67,7 @@ impl<K> OwnedOptions<K> {
     /// `field` is a path such as `spec.paused`, or `spec.template.spec.containers[db].resources` for a part of the
     /// list item that has that name.
     pub fn hand_over(mut self, field: impl Into<String>) -> Self {
-        self.handed_over.push(field.into());
+        self.common.handed_over.push(field.into());
         self
     }
 

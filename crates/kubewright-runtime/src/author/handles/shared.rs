@@ -1,11 +1,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::author::{Task, outside};
+use futures::future::BoxFuture;
+
+use crate::author::outside;
 use crate::model::{Backoff, Later, Random, Result, panics};
 
 const ATTEMPTS: u32 = 5;
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Work that runs on every replica. If it fails, the runtime ends.
+pub(crate) type Task = BoxFuture<'static, Result<(), String>>;
 
 /// State of your own, such as a connection pool, that is built once when the operator starts.
 ///

@@ -1,6 +1,6 @@
 use crate::author::Pass;
 use crate::model::{Result, SiteName};
-use crate::pass::places;
+use crate::pass::sites;
 
 /// Somewhere else for handles to work: another cluster, or this one with the rights of a ServiceAccount.
 ///
@@ -44,6 +44,6 @@ impl Site {
     /// to none, the children in the earlier one are deleted.
     pub async fn connect<T>(&self, pass: &Pass<T>, name: &str) -> Result<()> {
         // Boxing keeps the author's future small.
-        Box::pin(places::connect(&pass.context, &self.0, name)).await
+        Box::pin(sites::connect(&pass.context, &self.0, name)).await
     }
 }

@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use crate::author::Pass;
 use crate::model::{ApiError, Class};
-use crate::pass::status::{self, ConditionEdit, EditedFields};
+use crate::pass::decide::conditions::ConditionEdit;
+use crate::pass::decide::status_draft::EditedFields;
+use crate::pass::target::status;
 
 /// The Target's status. It is written once, at the end of the pass, even a failed one, and only if it differs.
 ///

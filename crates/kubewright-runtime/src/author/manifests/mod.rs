@@ -20,8 +20,10 @@ pub use self::set::ManifestSet;
 use super::Pass;
 use super::handles::Owned;
 use crate::model::{Error, Outcome, Readiness, Result, SiteName, Stage};
-use crate::pass::children::{ChildKind, Mode};
-use crate::pass::places::{Discovery, Wanted};
+use crate::pass::children::desired::Mode;
+use crate::pass::sites::discovery;
+use crate::pass::sites::discovery::Wanted;
+use crate::pass::state::ChildKind;
 
 /// Nothing announces a kind that is not watched, so it is asked for again this often.
 const DISCOVERY_POLL: Duration = Duration::from_secs(10);
@@ -153,7 +155,7 @@ impl Manifests {
         let mut handles = self.handles.clone();
         if !wanted.is_empty() {
             // Boxing keeps the author's future small.
-            handles.extend(Box::pin(Discovery::handles(&pass.context, self.site.as_ref(), &wanted)).await?);
+            handles.extend(Box::pin(discovery::handles(&pass.context, self.site.as_ref(), &wanted)).await?);
         }
         Ok(handles)
     }

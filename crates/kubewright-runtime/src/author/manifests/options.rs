@@ -2,6 +2,7 @@ use kube::core::ApiResource;
 use kube::discovery::Scope;
 
 use crate::model::{Kind, KindInfo};
+use crate::pass::state::ChildOptions;
 
 /// Options for [`Setup::manifests_with`](crate::Setup::manifests_with).
 #[derive(Clone, Debug, Default)]
@@ -11,10 +12,7 @@ pub struct ManifestOptions {
     pub(in crate::author) retired: Vec<KindInfo>,
     /// Groups and resources.
     pub(in crate::author) discoverable: Vec<(String, String)>,
-    pub(in crate::author) other_namespaces: bool,
-    pub(in crate::author) adopt: bool,
-    pub(in crate::author) recreate: bool,
-    pub(in crate::author) handed_over: Vec<String>,
+    pub(in crate::author) common: ChildOptions,
 }
 
 impl ManifestOptions {
@@ -52,25 +50,25 @@ impl ManifestOptions {
 
     /// Allows objects outside the Target's namespace, and discovered kinds that have none.
     pub fn other_namespaces(mut self) -> Self {
-        self.other_namespaces = true;
+        self.common.other_namespaces = true;
         self
     }
 
     /// See [`OwnedOptions::adopt`](crate::OwnedOptions::adopt). Use it to take over what kubectl or Helm has installed.
     pub fn adopt(mut self) -> Self {
-        self.adopt = true;
+        self.common.adopt = true;
         self
     }
 
     /// See [`OwnedOptions::recreate`](crate::OwnedOptions::recreate).
     pub fn recreate(mut self) -> Self {
-        self.recreate = true;
+        self.common.recreate = true;
         self
     }
 
     /// See [`OwnedOptions::hand_over`](crate::OwnedOptions::hand_over).
     pub fn hand_over(mut self, field: impl Into<String>) -> Self {
-        self.handed_over.push(field.into());
+        self.common.handed_over.push(field.into());
         self
     }
 }

@@ -16,9 +16,9 @@ use crate::author::handles::{
 use crate::author::workflow::Teardown;
 use crate::author::{Reconciler, Step, Workflow};
 use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics};
-use crate::pass::FieldsOf;
 use crate::pass::actions::ActionOptions;
-use crate::pass::children::{ChildKind, ReadinessRule, SeenSpecs};
+use crate::pass::children::fields;
+use crate::pass::state::{ChildKind, FieldsOf, ReadinessRule};
 use crate::store::{Coverage, Role, Source};
 
 impl<R: Reconciler> Setup<R> {
@@ -64,17 +64,10 @@ impl<R: Reconciler> Setup<R> {
         if self.awaited == Some(Awaited::TargetKind) {
             self.problem("call `target_kind` before declaring children");
         }
-        let OwnedOptions {
-            retain,
-            adopt,
-            recreate,
-            other_namespaces,
-            optional,
-            handed_over,
-            ready: _,
-        } = options;
+        let OwnedOptions { common, optional, .. } = options;
+        let retain = common.retain;
         let owner_has_namespace = self.targets.kind.namespaced;
-        let can_be_elsewhere = other_namespaces || !kind.namespaced;
+        let can_be_elsewhere = common.other_namespaces || !kind.namespaced;
         let can_lack_a_reference = !self.origin.is_cluster() || (owner_has_namespace && can_be_elsewhere);
         if can_lack_a_reference && !retain.unwrap_or(kind.holds_data()) {
             self.hold_for_children();
@@ -95,17 +88,8 @@ impl<R: Reconciler> Setup<R> {
         };
         let source = self.watch(source, Role::Children, &["get", "create", "patch", "delete"]);
         let handle = self.add_children(ChildKind {
-            source,
-            retain,
-            adopt,
-            recreate,
-            other_namespaces,
-            handed_over,
             readiness,
-            stage: None,
-            is_deleted_in_order: false,
-            is_shared: false,
-            seen_specs: SeenSpecs::default(),
+            ..ChildKind::new(source, common)
         });
         Owned::new(handle, K::meta)
     }
@@ -113,7 +97,7 @@ impl<R: Reconciler> Setup<R> {
     pub(super) fn add_children(&mut self, handle: ChildKind) -> Arc<ChildKind> {
         let is_made_once = handle.kind().is_job() || (handle.guards_secrets() && handle.stage.is_none());
         self.keeps_notes |= is_made_once;
-        if handle.kind().is_custom() && handle.retain.is_none() {
+        if handle.kind().is_custom() && handle.options.retain.is_none() {
             self.grant_listing_claims(handle.source.coverage.clone());
         }
         let handle = Arc::new(handle);
@@ -190,7 +174,7 @@ impl<R: Reconciler> Setup<R> {
         self.require_home("fields");
         let identity = self.declarations.identity.clone();
         let managers = move |object: &Object| {
-            FieldsOf::traces_on(object, &identity)
+            fields::traces_on(object, &identity)
                 .into_iter()
                 .map(IndexValue::Is)
                 .collect()

@@ -9,9 +9,7 @@ use super::Setup;
 use crate::author::Reconciler;
 use crate::author::manifests::{ManifestOptions, ManifestSet, Manifests, kinds, rights};
 use crate::model::{KindInfo, Stage};
-use crate::pass::children::ChildKind;
-use crate::pass::places::Discovery;
-use crate::pass::sets::SetRules;
+use crate::pass::state::{ChildKind, Discovery, SetRules};
 use crate::store::{Coverage, Role};
 
 /// What a kind is to a set.
@@ -50,10 +48,7 @@ impl<R: Reconciler> Setup<R> {
                 || stages.any(|it| it >= Stage::Webhooks),
             coverage: self.coverage_of_targets(),
             has_namespaced_targets: self.targets.kind.namespaced,
-            other_namespaces: options.other_namespaces,
-            adopt: options.adopt,
-            recreate: options.recreate,
-            handed_over: options.handed_over.clone(),
+            options: options.common.clone(),
         };
         self.hold_for_children();
         for grant in rights::for_roles(&set, rules.reaches_everywhere()) {

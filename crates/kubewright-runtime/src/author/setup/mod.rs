@@ -10,20 +10,23 @@ mod status;
 mod wakes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
-use self::sites::DeclaredSite;
 use super::declarations::grant_for;
 use super::logic::{BoxHandler, EndingHook, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};
 use super::{Declarations, Reconciler};
 use crate::cluster::events;
+use crate::cluster::sites::SitePlan;
 use crate::controller::relay::{self, Filter};
 use crate::controller::{Config, Pacing, Prerequisite, Subscription, Wakeups};
-use crate::pass::children::ChildKind;
-use crate::pass::{Definition, FieldsOf, Handles, Origin, Rules, StatusRole, notes};
+use crate::model::SiteName;
+use crate::pass::sites::Places;
+use crate::pass::state::{ChildKind, Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
+use crate::pass::target::note_backup;
 use crate::store::{ControllerId, Role, Source};
 
 /// Where a controller declares what it needs. Each handle adds its own RBAC rule and watch. Nothing here does I/O.
@@ -49,8 +52,17 @@ pub struct Setup<R: Reconciler> {
     prerequisites: Vec<Prerequisite>,
     wakeups: Wakeups,
     sites: Vec<DeclaredSite>,
+    places: Option<Box<dyn Places>>,
     /// The place in `sites` of the one that handles are now being declared at.
     current_site: Option<usize>,
+}
+
+struct DeclaredSite {
+    name: SiteName,
+    plan: SitePlan,
+    children: Vec<Arc<ChildKind>>,
+    secrets: Option<Arc<Source>>,
+    patience: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,6 +101,7 @@ impl<R: Reconciler> Setup<R> {
             prerequisites: Vec::new(),
             wakeups: Wakeups::default(),
             sites: Vec::new(),
+            places: None,
             current_site: None,
         }
     }
@@ -138,7 +151,7 @@ impl<R: Reconciler> Setup<R> {
         }
         // Only whoever may delete an object may change its ownerReferences.
         let verbs = ["get", "create", "patch", "delete"];
-        let backups = notes::backup::source(&self.declarations.identity, &self.targets);
+        let backups = note_backup::source(&self.declarations.identity, &self.targets);
         self.handles.note_backups = Some(self.watch(backups, Role::Readable, &verbs));
     }
 
@@ -220,14 +233,15 @@ impl<R: Reconciler> Setup<R> {
             origin: self.origin,
             handles: self.handles,
             rules: self.rules,
+        };
+        let config = Config {
+            definition,
             logic: Box::new(TypedLogic {
                 reconciler,
                 cleanups: self.cleanups,
                 ending_hook: self.ending_hook,
             }),
-        };
-        let config = Config {
-            definition,
+            places: self.places,
             targets: self.targets,
             target_filter,
             subscriptions: self.subscriptions,

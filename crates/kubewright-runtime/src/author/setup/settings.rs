@@ -7,7 +7,7 @@ use super::Setup;
 use crate::author::Reconciler;
 use crate::controller::RateLimit;
 use crate::model::Backoff;
-use crate::pass::Rules;
+use crate::pass::state::Rules;
 use crate::queue::Capacity;
 
 impl<R: Reconciler> Setup<R> {

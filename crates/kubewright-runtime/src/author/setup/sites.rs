@@ -7,22 +7,14 @@ use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use kubewright_api::Grant;
 use kubewright_internal::description::RemoteRules;
 
-use super::Setup;
+use super::{DeclaredSite, Setup};
 use crate::author::Reconciler;
 use crate::author::handles::Site;
 use crate::cluster::sites::{Guests, Pool, SitePlan};
 use crate::model::{KindInfo, SiteName};
-use crate::pass::children::ChildKind;
-use crate::pass::places;
+use crate::pass::sites::Recorded;
+use crate::pass::state::SiteConfig;
 use crate::store::{Coverage, Role, Source};
-
-pub(super) struct DeclaredSite {
-    name: SiteName,
-    pub(super) plan: SitePlan,
-    pub(super) children: Vec<Arc<ChildKind>>,
-    secrets: Option<Arc<Source>>,
-    patience: Option<Duration>,
-}
 
 impl<R: Reconciler> Setup<R> {
     /// Another cluster, which each Target names by a Secret with a kubeconfig. `cargo xtask manifests` writes the RBAC
@@ -108,7 +100,7 @@ impl<R: Reconciler> Setup<R> {
             self.problem("a site, or `discover`, needs Targets that are in the cluster, as it is recorded on them");
         }
         self.keeps_notes = true;
-        self.handles.places = Some(Box::new(places::Recorded));
+        self.places = Some(Box::new(Recorded));
     }
 
     /// The one that handles are now being declared at.
@@ -151,7 +143,7 @@ impl<R: Reconciler> Setup<R> {
                 controller: self.id,
                 waker: self.wakeups.queue.clone(),
             };
-            self.handles.sites.push(places::Site {
+            self.handles.sites.push(SiteConfig {
                 pool: Arc::new(Pool::new(site.name, site.plan, guests)),
                 children: site.children,
                 secrets: site.secrets,

@@ -10,7 +10,7 @@ use crate::author::handles::Status;
 use crate::author::{Pass, PassEnding, Reconciler, Singleton};
 use crate::cluster::events;
 use crate::model::{Key, Kind, KindInfo};
-use crate::pass::{Origin, StandIn, StatusRole};
+use crate::pass::state::{Origin, StandIn, StatusRole};
 use crate::store::{Coverage, Role, Source};
 
 impl<R: Reconciler> Setup<R> {

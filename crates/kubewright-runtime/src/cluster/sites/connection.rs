@@ -1,6 +1,5 @@
 //! One set of credentials for a site. It is connected and probed in the background, so that no pass waits for that.
 
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,57 +10,20 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::mirror::{Mirror, Viewpoint};
-use super::{Kubeconfig, Pool, handshake};
+use super::line::{Arrival, Line};
+use super::mirror::{Mirrors, Viewpoint};
+use super::{Credentials, handshake};
 use crate::cluster::Cluster;
-use crate::model::{Backoff, Cause, Key};
-use crate::store::{Partition, Wake};
-use crate::transport::{Condition, Lifeline};
+use crate::model::{Backoff, Key};
+use crate::transport::Condition;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Slow requests ask for probes all the time, and passes must get their turn between those.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Credentials {
-    Kubeconfig(Kubeconfig),
-    /// Our own cluster, as the user of this name.
-    Impersonating(String),
-    /// The harness has one store, which stands in for every cluster.
-    Simulated,
-}
-
-/// What a connection leads to.
-#[derive(Clone)]
-pub(crate) struct Arrival {
-    /// It writes with the connection's own credentials, and has the mirror's caches.
-    pub(crate) cluster: Arc<Cluster>,
-    /// The uid of the cluster's namespace kube-system. It is empty for our own cluster.
-    pub(crate) id: String,
-    mirror: Arc<Mirror>,
-}
-
 pub(crate) struct Connection {
     line: Arc<Line>,
     _task: AbortOnDropHandle<()>,
-}
-
-/// What a connection shares with its task and its mirror.
-pub(super) struct Line {
-    pub(super) lifeline: Arc<Lifeline>,
-    /// The condition changes, and Targets are woken, only under this lock, so no wake-up is lost.
-    state: Mutex<State>,
-    waker: Arc<dyn Wake>,
-}
-
-#[derive(Default)]
-struct State {
-    /// It is kept while the cluster is down, and so are the caches.
-    arrival: Option<Arrival>,
-    /// The Targets that use it, and how many stays each has.
-    targets: HashMap<Key, usize>,
-    /// Those whose last pass was put off.
-    waiting: BTreeSet<Key>,
 }
 
 /// One Target's use of a connection. While it lasts, the Target's namespace is watched, and the Target is woken when the
@@ -72,15 +34,15 @@ pub(crate) struct Stay {
 }
 
 impl Connection {
-    pub(super) fn open(pool: Arc<Pool>, home: Arc<Cluster>, credentials: Credentials) -> Arc<Self> {
+    pub(super) fn open(mirrors: Arc<Mirrors>, home: Arc<Cluster>, credentials: Credentials) -> Arc<Self> {
         let line = Arc::new(Line {
             lifeline: Arc::default(),
             state: Mutex::default(),
-            waker: pool.guests.waker.clone(),
+            waker: mirrors.guests.waker.clone(),
         });
         let keeper = Keeper {
             line: line.clone(),
-            pool,
+            mirrors,
             home,
             credentials,
             client: None,
@@ -133,54 +95,10 @@ impl Drop for Stay {
     }
 }
 
-impl State {
-    fn announce_namespaces(&self) {
-        if let Some(arrival) = &self.arrival {
-            arrival.mirror.namespaces_changed.notify_one();
-        }
-    }
-}
-
-impl Line {
-    pub(super) fn namespaces(&self) -> BTreeSet<Partition> {
-        let state = self.state.lock();
-        let namespaces: BTreeSet<Option<&str>> = state.targets.keys().map(Key::namespace).collect();
-        namespaces.into_iter().map(|it| it.map(str::to_owned)).collect()
-    }
-
-    fn wake_waiting(&self) {
-        for target in std::mem::take(&mut self.state.lock().waiting) {
-            self.waker.wake(&target, Cause::Reconnected);
-        }
-    }
-
-    /// `arrival` is given if the connection leads to another cluster than before.
-    fn set(&self, condition: Condition, arrival: Option<Arrival>) {
-        let mut state = self.state.lock();
-        let before = self.lifeline.condition.send_replace(condition.clone());
-        let is_down = |condition: &Condition| matches!(condition, Condition::Down(_));
-        let is_news = arrival.is_some() || is_down(&before) != is_down(&condition);
-        if arrival.is_some() {
-            state.arrival = arrival;
-        }
-        let woken = if is_news {
-            state.waiting.clear();
-            state.targets.keys().cloned().collect()
-        } else if condition == Condition::Up {
-            std::mem::take(&mut state.waiting)
-        } else {
-            BTreeSet::new()
-        };
-        for target in woken {
-            self.waker.wake(&target, Cause::Reconnected);
-        }
-    }
-}
-
 /// The task of one connection.
 struct Keeper {
     line: Arc<Line>,
-    pool: Arc<Pool>,
+    mirrors: Arc<Mirrors>,
     home: Arc<Cluster>,
     credentials: Credentials,
     client: Option<kube::Client>,
@@ -216,8 +134,8 @@ impl Keeper {
 
     fn describe(&self) -> String {
         match &self.credentials {
-            Credentials::Kubeconfig(kubeconfig) => format!("{} at {}", self.pool.name, kubeconfig.server.url),
-            Credentials::Impersonating(_) | Credentials::Simulated => self.pool.name.to_string(),
+            Credentials::Kubeconfig(kubeconfig) => format!("{} at {}", self.mirrors.name, kubeconfig.server.url),
+            Credentials::Impersonating(_) | Credentials::Simulated => self.mirrors.name.to_string(),
         }
     }
 
@@ -257,17 +175,24 @@ impl Keeper {
         if known.as_ref() == Some(&id) {
             return Ok(None);
         }
-        let mirror = self.pool.mirror(&self.home, &self.viewpoint(&client, &id).await?);
+        let mirror = self
+            .mirrors
+            .find_or_open(&self.home, &self.viewpoint(&client, &id).await?);
         mirror.admit(&self.line, client.clone());
-        let host = self.pool.host_label();
+        let host = self.mirrors.host_label();
         let lifeline = self.line.lifeline.clone();
         let transport = &self.home.transport;
-        let transport = transport.to_site(client, &host, self.pool.rules.clone(), Some(lifeline));
+        let transport = transport.to_site(client, &host, self.mirrors.rules.clone(), Some(lifeline));
         let shared = &mirror.cluster;
         let cluster = self
             .home
             .site(transport, shared.caches.clone(), shared.continuity.clone());
-        Ok(Some(Arrival { cluster, id, mirror }))
+        Ok(Some(Arrival {
+            cluster,
+            id,
+            namespaces_changed: mirror.namespaces_changed.clone(),
+            _watches: mirror,
+        }))
     }
 
     async fn dial(&self) -> Result<kube::Client, String> {

@@ -1,22 +1,70 @@
 //! The caches of one site as one user sees it, and the watches that feed them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::{Arc, Weak};
 
 use http::{Request, Response, StatusCode};
 use kube::client::Body;
+use kubewright_internal::description::Rule;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 use tower::BoxError;
 
-use super::connection::Line;
+use super::Credentials;
 use super::kubeconfig::Server;
-use super::{Credentials, Pool};
+use super::line::Line;
 use crate::cluster::Cluster;
 use crate::cluster::watch::keep_watched;
-use crate::store::Partition;
+use crate::model::SiteName;
+use crate::store::{CachePlan, ControllerId, Partition, Role, Source, Wake};
 use crate::transport::Condition;
+
+/// What a controller's setup has declared at a site.
+#[derive(Default)]
+pub(crate) struct SitePlan {
+    pub(crate) caches: CachePlan,
+    pub(crate) subscriptions: Vec<(Arc<Source>, Role)>,
+    pub(crate) rules: Vec<Rule>,
+}
+
+/// The controller whose Targets use a site.
+#[derive(Clone)]
+pub(crate) struct Guests {
+    pub(crate) controller: ControllerId,
+    pub(crate) waker: Arc<dyn Wake>,
+}
+
+/// Those of one site. Each lasts for as long as a connection uses it.
+pub(super) struct Mirrors {
+    pub(super) name: SiteName,
+    pub(super) plan: SitePlan,
+    pub(super) rules: Arc<[Rule]>,
+    pub(super) guests: Guests,
+    open: Mutex<HashMap<Viewpoint, Weak<Mirror>>>,
+}
+
+impl Mirrors {
+    pub(super) fn new(name: SiteName, plan: SitePlan, guests: Guests) -> Self {
+        Self {
+            name,
+            rules: plan.rules.clone().into(),
+            plan,
+            guests,
+            open: Mutex::default(),
+        }
+    }
+
+    pub(super) fn find_or_open(&self, home: &Cluster, viewpoint: &Viewpoint) -> Arc<Mirror> {
+        find_or_make(&self.open, viewpoint, || Mirror::open(self, home))
+    }
+
+    /// The `host` of its requests in the metrics. Tenants choose the real ones, so those could be any number.
+    pub(super) fn host_label(&self) -> String {
+        format!("site/{}", self.name.name)
+    }
+}
 
 /// Connections with the same one may see the same objects.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -44,11 +92,11 @@ pub(super) struct Mirror {
 struct Members(Mutex<Vec<(Weak<Line>, kube::Client)>>);
 
 impl Mirror {
-    pub(super) fn open(pool: &Pool, home: &Cluster) -> Arc<Self> {
-        let caches = pool.plan.caches.build();
-        for (source, role) in &pool.plan.subscriptions {
+    fn open(mirrors: &Mirrors, home: &Cluster) -> Arc<Self> {
+        let caches = mirrors.plan.caches.build();
+        for (source, role) in &mirrors.plan.subscriptions {
             if let Ok(cache) = caches.get(source) {
-                cache.subscribe(pool.guests.controller, role.clone(), pool.guests.waker.clone());
+                cache.subscribe(mirrors.guests.controller, role.clone(), mirrors.guests.waker.clone());
             }
         }
         let members = Arc::new(Members::default());
@@ -56,7 +104,7 @@ impl Mirror {
         let client = kube::Client::new(tower::service_fn(move |request| senders.clone().send(request)), "");
         let transport = home
             .transport
-            .to_site(client, &pool.host_label(), pool.rules.clone(), None);
+            .to_site(client, &mirrors.host_label(), mirrors.rules.clone(), None);
         let cluster = home.site(transport, caches, Arc::default());
         let namespaces_changed = Arc::new(Notify::new());
         let watched = cluster.clone();
@@ -117,4 +165,19 @@ impl Members {
         }
         Ok(answer?)
     }
+}
+
+pub(super) fn find_or_make<K: Clone + Eq + Hash, T>(
+    all: &Mutex<HashMap<K, Weak<T>>>,
+    key: &K,
+    make: impl FnOnce() -> Arc<T>,
+) -> Arc<T> {
+    let mut all = all.lock();
+    if let Some(found) = all.get(key).and_then(Weak::upgrade) {
+        return found;
+    }
+    all.retain(|_, other| other.strong_count() > 0);
+    let made = make();
+    all.insert(key.clone(), Arc::downgrade(&made));
+    made
 }

@@ -5,13 +5,18 @@
 //! own credentials could not list, and a new token for the same user finds the caches as they were.
 
 mod connection;
+mod credentials;
 mod dialer;
 mod handshake;
 mod kubeconfig;
+mod line;
 mod mirror;
 mod pool;
 
-pub(crate) use self::connection::{Arrival, Connection, Credentials, Stay};
+pub(crate) use self::connection::{Connection, Stay};
+pub(crate) use self::credentials::Credentials;
 pub(crate) use self::dialer::{AllowedServer, Dialer};
 pub(crate) use self::kubeconfig::Kubeconfig;
-pub(crate) use self::pool::{Guests, Pool, SitePlan};
+pub(crate) use self::line::Arrival;
+pub(crate) use self::mirror::{Guests, SitePlan};
+pub(crate) use self::pool::Pool;

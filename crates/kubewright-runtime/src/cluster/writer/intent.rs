@@ -1,10 +1,10 @@
-//! What a caller gives to the [`Writer`].
+//! The values that a caller and the `Writer` exchange.
 
+use kube::api::PropagationPolicy;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Writer;
 use crate::model::{ApiError, ApplyHashes, Key, KindInfo, ManagerEntry, Object};
 use crate::store::Dependent;
 
@@ -25,47 +25,15 @@ pub(crate) enum Write {
     Patch(Value),
     /// A JSON merge patch of the status subresource.
     PatchStatus(Value),
-    Delete(Dependents),
+    Delete(PropagationPolicy),
 }
 
-/// What becomes of the objects that a deleted one owns.
-#[derive(Clone, Copy)]
-pub(crate) enum Dependents {
-    Deleted,
-    /// The owner stays until they have gone.
-    DeletedFirst,
-    Orphaned,
-}
-
-/// Something that should become true of one object. It is asked again whenever the object turns out to have changed.
-pub(crate) trait Intent: Send {
-    /// What it does to the object, as in "cannot ... ConfigMap a".
-    const VERB: &'static str;
-
-    /// The write that this version needs, if it needs one.
-    fn decide(&mut self, live: Option<&Object>) -> impl Future<Output = Result<Option<Write>, ApiError>> + Send;
-
-    /// The write that was just decided has turned `before` into `after`. It is called only if there are both.
-    fn changed(&self, _before: &Object, _after: &Object) {}
-
-    /// The write that was just decided has succeeded. Returns true if it only prepared the object, so that there is
-    /// more to decide. That must not go on for ever.
-    fn goes_on(&mut self) -> bool {
-        false
-    }
-
-    /// Someone else has written the object, and may have undone what earlier writes of this intent prepared.
-    fn start_over(&mut self) {}
-
-    /// Deals with a refusal that is no clash. Returning an object, or its absence, has the write decided again.
-    fn recover(
-        &mut self,
-        refusal: ApiError,
-        _live: Live,
-        _writer: &mut Writer<'_>,
-    ) -> impl Future<Output = Result<Live, ApiError>> + Send {
-        async { Err(refusal) }
-    }
+/// What is left of an intent after one of its writes.
+pub(crate) enum Remaining {
+    Nothing,
+    Changes,
+    /// An apply that changes only `managedFields`.
+    FieldOwnership,
 }
 
 /// How an intent ended, when it did not fail.
@@ -83,6 +51,21 @@ pub(crate) struct Signature<'a> {
     pub(crate) dependent: Option<&'a Dependent>,
     pub(crate) witness: Option<&'a dyn Witness>,
     pub(crate) premise: Option<&'a dyn Premise>,
+    /// Whether it is the runtime's own, such as a status. A plan is about what the author's code would change, and leaves it out.
+    pub(crate) is_bookkeeping: bool,
+}
+
+impl<'a> Signature<'a> {
+    /// For a write that is no pass's.
+    pub(crate) fn new(field_manager: &'a str) -> Self {
+        Self {
+            field_manager,
+            dependent: None,
+            witness: None,
+            premise: None,
+            is_bookkeeping: false,
+        }
+    }
 }
 
 /// What a write was decided from, beside the object that it goes to.
@@ -100,7 +83,7 @@ pub(crate) struct Attempt<'a> {
     pub(crate) before: Option<&'a Object>,
 }
 
-/// Follows writes, to notice an object that is rewritten again and again. Of several writes by one [`Writer`], it sees
+/// Follows writes, to notice an object that is rewritten again and again. Of several writes by one `Writer`, it sees
 /// only the first.
 pub(crate) trait Witness: Sync {
     /// Whether to leave this write, and the rest of its intent, for a later pass.

@@ -8,13 +8,49 @@ mod trials;
 
 use std::sync::Arc;
 
-pub(crate) use self::intent::{Attempt, Conclusion, Dependents, Intent, Live, Premise, Signature, Witness, Write};
+pub(crate) use self::intent::{Attempt, Conclusion, Live, Premise, Remaining, Signature, Witness, Write};
 use super::Cluster;
 use crate::model::{ApiError, Class, CreatedOnce, Effect, Key, KindInfo, Object};
 use crate::store::{Response, WriteUnderway};
 
 /// How often one intent may be refused, before the pass gives up and backs off.
 const ATTEMPTS: usize = 5;
+
+/// Something that should become true of one object. It is asked again whenever the object turns out to have changed.
+pub(crate) trait Intent: Send {
+    /// What it does to the object, as in "cannot ... ConfigMap a".
+    const VERB: &'static str;
+
+    /// The write that this version needs, if it needs one.
+    fn decide(&mut self, live: Option<&Object>) -> impl Future<Output = Result<Option<Write>, ApiError>> + Send;
+
+    /// The write that was just decided has turned `before` into `after`. It is called only if there are both.
+    fn changed(&self, _before: &Object, _after: &Object) {}
+
+    /// The same as the apply that was just decided, as a patch that holds the whole object. The API server would try an apply
+    /// out on what it has stored, and in a plan `live` may be what an earlier dry run would have stored.
+    fn as_patch(&mut self, _live: &Object) -> Option<Write> {
+        None
+    }
+
+    /// The write that was just decided has succeeded. Says whether there is more to decide, which must not go on for ever.
+    fn written(&mut self) -> Remaining {
+        Remaining::Nothing
+    }
+
+    /// Someone else has written the object, and may have undone what earlier writes of this intent prepared.
+    fn start_over(&mut self) {}
+
+    /// Deals with a refusal that is no clash. Returning an object, or its absence, has the write decided again.
+    fn recover(
+        &mut self,
+        refusal: ApiError,
+        _live: Live,
+        _writer: &mut Writer<'_>,
+    ) -> impl Future<Output = Result<Live, ApiError>> + Send {
+        async { Err(refusal) }
+    }
+}
 
 /// Writes one object, and tells the caches the result, so that the next read sees it.
 pub(crate) struct Writer<'a> {
@@ -27,7 +63,7 @@ pub(crate) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub(super) fn new(cluster: &'a Cluster, kind: &'a KindInfo, key: &'a Key, signature: Signature<'a>) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, kind: &'a KindInfo, key: &'a Key, signature: Signature<'a>) -> Self {
         Self {
             cluster,
             kind,
@@ -46,7 +82,8 @@ impl<'a> Writer<'a> {
         let mut was_written = false;
         let mut setbacks = 0;
         while setbacks < ATTEMPTS {
-            let Some(write) = intent.decide(live.as_deref()).await? else {
+            let decided = intent.decide(live.as_deref()).await?;
+            let Some(write) = decided.and_then(|write| self.for_dry_run(write, intent, live.as_deref())) else {
                 return Ok(Conclusion { live, was_written });
             };
             let attempt = self.attempt(&write, live.as_deref());
@@ -67,10 +104,12 @@ impl<'a> Writer<'a> {
                     }
                     live = after;
                     was_written = true;
-                    if intent.goes_on() {
-                        continue;
+                    match intent.written() {
+                        Remaining::Changes => continue,
+                        // A plan does not show who manages a field.
+                        Remaining::FieldOwnership if !self.cluster.is_dry_run() => continue,
+                        _ => return Ok(Conclusion { live, was_written }),
                     }
-                    return Ok(Conclusion { live, was_written });
                 }
                 Err(refusal) => refusal,
             };
@@ -90,6 +129,23 @@ impl<'a> Writer<'a> {
         }
         let message = format!("cannot {} {} {}: others keep changing it", I::VERB, self.kind, self.key);
         Err(ApiError::new(Class::Refused(409), message))
+    }
+
+    /// What a plan sends in place of `write`. Outside a plan it is the same.
+    fn for_dry_run(&self, write: Write, intent: &mut impl Intent, live: Option<&Object>) -> Option<Write> {
+        if !self.cluster.is_dry_run() {
+            return Some(write);
+        }
+        let is_from_dry_run = self
+            .cluster
+            .caches
+            .of_kind(self.kind)
+            .any(|cache| cache.is_pretended(self.key));
+        match (&write, live) {
+            _ if self.signature.is_bookkeeping => None,
+            (Write::Apply { .. }, Some(live)) if is_from_dry_run => intent.as_patch(live).or(Some(write)),
+            _ => Some(write),
+        }
     }
 
     /// Reads the object from the API server, and tells the caches. `known` is struck from them if it has gone.

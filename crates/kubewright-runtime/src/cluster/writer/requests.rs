@@ -1,10 +1,11 @@
 //! Builds the request for each write. Every one is guarded by the version that the write was decided for.
 
+use kube::api::PropagationPolicy;
 use kube::core::Request;
 use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde_json::Value;
 
-use super::{Dependents, Write};
+use super::Write;
 use crate::model::{Key, KindInfo, Object};
 use crate::transport::BuiltRequest;
 
@@ -57,9 +58,9 @@ impl Write {
                 };
                 // Without a propagation policy, a Job's pods would be orphaned.
                 let params = match dependents {
-                    Dependents::Deleted => DeleteParams::background(),
-                    Dependents::DeletedFirst => DeleteParams::foreground(),
-                    Dependents::Orphaned => DeleteParams::orphan(),
+                    PropagationPolicy::Background => DeleteParams::background(),
+                    PropagationPolicy::Foreground => DeleteParams::foreground(),
+                    PropagationPolicy::Orphan => DeleteParams::orphan(),
                 };
                 requests.delete(key.name(), &params.preconditions(preconditions))
             }

@@ -52,15 +52,9 @@ async fn check(clashes: u32) -> (String, String, Option<String>) {
     let cache = cluster.caches.iter().next().unwrap();
     cache.set_partitions(&[None].into());
     let live = cluster.parse(cache.kind(), &object(10).to_string()).unwrap();
-    let signature = Signature {
-        field_manager: "op/a",
-        dependent: None,
-        witness: None,
-        premise: None,
-    };
+    let signature = Signature::new("op/a");
     let mut intent = Label(Vec::new());
-    let result = cluster
-        .writer(cache.kind(), &live.key, signature)
+    let result = Writer::new(&cluster, cache.kind(), &live.key, signature)
         .carry_out(&mut intent, Some(live.clone()))
         .await;
     let cached = cache.peek(&live.key).unwrap().version.as_str().to_owned();

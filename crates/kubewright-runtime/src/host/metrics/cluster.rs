@@ -5,8 +5,8 @@ use std::fmt;
 
 use prometheus_client::encoding::EncodeMetric;
 
-use super::{Scrape, count};
-use crate::host::monitor::Started;
+use super::scrape::{Scrape, count};
+use crate::host::assemble::Started;
 use crate::transport::Condition;
 
 /// The sums over the caches of one kind.
@@ -81,7 +81,7 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
 fn encode_sites(scrape: &mut Scrape<'_, '_>, started: &Started) -> fmt::Result {
     let mut series = Vec::new();
     for controller in &started.controllers {
-        for site in &controller.runner.definition.handles.sites {
+        for site in &controller.context.definition.handles.sites {
             let connections = site.pool.connections();
             let conditions = connections.iter().map(|connection| connection.look().0);
             let down = conditions.filter(|it| matches!(it, Condition::Down(_))).count();

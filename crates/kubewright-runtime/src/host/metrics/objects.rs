@@ -7,10 +7,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::{Labels, Scrape, count, labels};
+use super::scrape::{Labels, Scrape, count, labels};
 use crate::controller::Controller;
 use crate::model::{Meta, Object, PAUSED, READY, RECONCILING, STALLED};
-use crate::pass::StatusRole;
+use crate::pass::state::StatusRole;
 
 /// The list is fixed, so that no object can add a label value.
 const CONDITIONS: [(&str, &str); 5] = [
@@ -28,7 +28,7 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result
     let mut deleted = Vec::new();
     for controller in scrape.controllers {
         let objects = subjects(controller);
-        if controller.runner.definition.handles.status == StatusRole::Owner {
+        if controller.context.definition.handles.status == StatusRole::Owner {
             conditions.extend(by_condition(controller, &objects));
         }
         deletion_ages.push((
@@ -57,11 +57,11 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result
 
 /// The Targets, or a Singleton's stand-in.
 fn subjects(controller: &Controller) -> Vec<Arc<Object>> {
-    let runner = &controller.runner;
-    let Some(stand_in) = runner.definition.origin.stand_in() else {
-        return runner.targets.all();
+    let context = &controller.context;
+    let Some(stand_in) = context.definition.origin.stand_in() else {
+        return context.targets.all();
     };
-    let cache = runner.cluster.caches.get(&stand_in.source).ok();
+    let cache = context.cluster.caches.get(&stand_in.source).ok();
     cache.and_then(|cache| cache.peek(&stand_in.key)).into_iter().collect()
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use prometheus_client::metrics::counter::ConstCounter;
 
-use super::{Scrape, count, labels, running, seconds};
+use super::scrape::{Scrape, count, labels, running, seconds};
 
 pub(super) fn encode(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
     let mut results = Vec::new();
@@ -23,20 +23,20 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
         |it| it.stats.stalled.clone(),
     )?;
     scrape.per_controller("controller_runtime_reconcile_panics", "Passes that panicked.", |it| {
-        it.runner.stats.panics.clone()
+        it.context.stats.panics.clone()
     })?;
     scrape.per_controller(
         "controller_runtime_reconcile_timeouts",
         "Passes that timed out.",
-        |it| it.runner.stats.timeouts.clone(),
+        |it| it.context.stats.timeouts.clone(),
     )?;
     scrape.per_controller(
         "kubewright_unreadable_targets",
         "Passes whose Target could not be decoded.",
-        |it| it.runner.stats.unreadable_targets.clone(),
+        |it| it.context.stats.unreadable_targets.clone(),
     )?;
     scrape.per_controller("kubewright_applies_skipped", "Applies that needed no request.", |it| {
-        it.runner.stats.applies_skipped.clone()
+        it.context.stats.applies_skipped.clone()
     })?;
     encode_fights(scrape)?;
     scrape.per_controller(
@@ -63,7 +63,7 @@ fn encode_fights(scrape: &mut Scrape<'_, '_>) -> fmt::Result {
     let escaped = |text: &str| text.replace(['"', '\\', '\n'], "_");
     let mut series = Vec::new();
     for controller in scrape.controllers {
-        for (dispute, writes) in &controller.runner.fights.lock().writes {
+        for (dispute, writes) in &controller.context.fights.lock().writes {
             let about = [
                 ("kind", &*dispute.kind),
                 ("field", &escaped(&dispute.field)),
@@ -84,7 +84,7 @@ pub(super) fn encode_steps_and_actions(scrape: &mut Scrape<'_, '_>) -> fmt::Resu
     let mut step_times = Vec::new();
     let mut action_results = Vec::new();
     for controller in scrape.controllers {
-        for step in &controller.runner.definition.handles.steps {
+        for step in &controller.context.definition.handles.steps {
             for (result, counter) in step.results() {
                 step_results.push((
                     labels(controller, &[("step", &step.name), ("result", result)]),
@@ -93,7 +93,7 @@ pub(super) fn encode_steps_and_actions(scrape: &mut Scrape<'_, '_>) -> fmt::Resu
             }
             step_times.push((labels(controller, &[("step", &step.name)]), step.time.clone()));
         }
-        for (result, counter) in controller.runner.actions.stats.results() {
+        for (result, counter) in controller.context.actions.stats.results() {
             action_results.push((labels(controller, &[("result", result)]), counter.clone()));
         }
     }
@@ -110,6 +110,6 @@ pub(super) fn encode_steps_and_actions(scrape: &mut Scrape<'_, '_>) -> fmt::Resu
     )?;
     let help = "Background actions, timers and daemons.";
     scrape.per_controller("kubewright_actions_running", help, |it| {
-        count(it.runner.actions.running())
+        count(it.context.actions.running())
     })
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use prometheus_client::encoding::EncodeMetric;
 use prometheus_client::metrics::counter::ConstCounter;
 
-use super::{Scrape, count, labels, running, seconds};
+use super::scrape::{Scrape, count, labels, running, seconds};
 use crate::controller::Controller;
 
 /// controller-runtime's priority for a change.

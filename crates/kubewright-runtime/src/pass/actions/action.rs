@@ -76,7 +76,7 @@ impl ActionOptions {
 }
 
 /// Runs the action until its check holds, its time is up or it is cancelled, and then runs its final step.
-pub(super) async fn run_to_its_end(
+pub(crate) async fn run_to_its_end(
     action: impl Action,
     options: ActionOptions,
     cancel: CancellationToken,

@@ -5,7 +5,6 @@ mod action;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -13,26 +12,12 @@ use tracing::Instrument;
 
 pub(crate) use self::action::Repeat;
 pub use self::action::{Action, ActionOptions, ActionState};
-use super::PassContext;
-use super::ledger::Declarer;
-use super::stats::ActionStats;
+use crate::assignment::Assignment;
 use crate::model::{Cause, Effect, Key, Object};
+use crate::pass::decide::steps::Declarer;
+use crate::pass::stats::ActionStats;
 use crate::store::Wake;
 use crate::transport::Policy;
-
-/// Starts `action` unless the Target has one of this name, and says how far that one is.
-pub(crate) fn declare(
-    pass: &PassContext,
-    name: &str,
-    step: Option<&str>,
-    action: impl Action,
-    options: ActionOptions,
-) -> ActionState {
-    pass.ledger.declare_action(name);
-    pass.runner
-        .actions
-        .start(pass, name, Declarer::of(step), action, options)
-}
 
 /// The stretch of a Target's life that an action belongs to. A cleanup can have actions too, so the Target's deletion
 /// begins a new one.
@@ -70,7 +55,7 @@ pub(crate) struct Register {
 }
 
 impl Register {
-    pub(super) fn new(controller: String, policy: Policy, waker: Arc<dyn Wake>) -> Self {
+    pub(crate) fn new(controller: String, policy: Policy, waker: Arc<dyn Wake>) -> Self {
         Self {
             controller,
             policy,
@@ -81,9 +66,10 @@ impl Register {
         }
     }
 
-    fn start(
+    /// Starts `action` unless the Target has one of this name, and says how far that one is.
+    pub(crate) fn start(
         self: &Arc<Self>,
-        pass: &PassContext,
+        (target, assignment): (&Object, &Assignment),
         name: &str,
         declarer: Declarer,
         action: impl Action,
@@ -93,21 +79,21 @@ impl Register {
             journal.note(Effect::Action(name.to_owned()));
             return ActionState::Running;
         }
-        let key = pass.key().clone();
-        let tenure = pass.tenure.clone();
-        let cancel = tenure.as_ref().map(|it| it.closing.child_token()).unwrap_or_default();
+        let key = target.key.clone();
+        let assignment = assignment.clone();
+        let cancel = assignment.cancellation();
         {
             let mut entries = self.entries.lock();
             if let Some(entry) = entries.get_mut(&key).and_then(|entries| entries.get_mut(name)) {
                 entry.declarer = declarer;
                 return entry.state;
             }
-            // A pass can get this far after the lead or its slot was lost and every action was cancelled.
+            // A pass can get this far after its Target was lost to another replica and every action was cancelled.
             if !self.policy.fence.may_write() || cancel.is_cancelled() {
                 return ActionState::Running;
             }
             let entry = Entry {
-                life: Life::of(&pass.target),
+                life: Life::of(target),
                 declarer,
                 state: ActionState::Running,
                 cancel: cancel.clone(),
@@ -123,11 +109,11 @@ impl Register {
         let task = async move {
             let ending = tokio::select! {
                 ending = action::run_to_its_end(action, options, cancel) => ending,
-                Some(()) = OptionFuture::from(tenure.as_ref().map(|it| it.nearly_over())) => ActionState::Cancelled,
+                () = assignment.nearly_over() => ActionState::Cancelled,
             };
             register.end(&key, &name, ending);
-            // The slot may go to another replica only now.
-            drop(tenure);
+            // The Target may go to another replica only now.
+            drop(assignment);
         };
         tokio::spawn(task.instrument(span));
         ActionState::Running
@@ -171,11 +157,11 @@ impl Register {
     }
 
     /// Cancels a Target's actions by their names, and by what declared them.
-    pub(super) fn cancel_where(&self, key: &Key, is_doomed: impl Fn(&str, &Declarer) -> bool) {
+    pub(crate) fn cancel_where(&self, key: &Key, is_doomed: impl Fn(&str, &Declarer) -> bool) {
         self.cancel(key, |name, entry| is_doomed(name, &entry.declarer));
     }
 
-    pub(super) fn cancel_all_of(&self, key: &Key) {
+    pub(crate) fn cancel_all_of(&self, key: &Key) {
         self.cancel(key, |_, _| true);
     }
 

@@ -1,21 +1,60 @@
 //! Which writes a declared child needs, and in which order.
 
+use kube::api::PropagationPolicy;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::claims::Claims;
-use super::drift::{self, Drift};
+use super::delete::{DeleteChild, Proof};
+use super::desired::{Desired, Mode};
 use super::marks::Marks;
+use super::once::Once;
 use super::repair::Repair;
-use super::{ChildKind, DeleteChild, Desired, Mode, Proof, recreate, refusal, repair};
+use super::{late, ownership, refusal, repair};
 use crate::cluster::events::Severity;
-use crate::cluster::{Dependents, Intent, Live, Write, Writer};
-use crate::model::{ApiError, Class, Meta, Object};
-use crate::pass::{PassContext, confirm, unchanged};
+use crate::cluster::{Intent, Live, Remaining, Write, Writer};
+use crate::model::{ApiError, Class, Meta, Object, Result};
+use crate::pass::decide::drift::Drift;
+use crate::pass::decide::{drift, recreate, unchanged};
+use crate::pass::state::{ChildKind, PassContext};
+use crate::pass::target::confirm;
+use crate::pass::writes;
 
-pub(super) struct ApplyChild<'a> {
+/// Writes a child if it needs that. Only with a mode that does not create can the result be `None`.
+pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, ApiError> {
+    let Marks { pass, handle, .. } = marks;
+    let (kind, key) = (handle.kind(), &desired.key);
+    let once = Once::of(pass, handle, key, desired.mode, &desired.body);
+    let was_made = once.as_ref().is_some_and(Once::was_made);
+    let mut writer = writes::writer(pass, kind, key)?;
+    let mut cached = pass.cache(&handle.source)?.get(key)?;
+    // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
+    if cached.is_none() && (desired.mode == Mode::Update || was_made) {
+        cached = writer.refresh(None).await?;
+    }
+    let is_new = cached.is_none();
+    let mut intent = ApplyChild::new(marks, desired, desired.mode.creates() && !was_made);
+    let conclusion = late::track(pass, is_new, writer.carry_out(&mut intent, cached)).await?;
+    if conclusion.was_written {
+        tracing::debug!(child = %key, "applied {kind}");
+    }
+    match (conclusion.live, once) {
+        (Some(live), Some(once)) if is_new => once.note_now(&live).await.map(|()| Some(live)),
+        (Some(live), once) => {
+            once.inspect(|once| once.note_later(&live));
+            Ok(Some(live))
+        }
+        (None, _) if !desired.mode.creates() => Ok(None),
+        (None, Some(once)) if was_made => once.in_place_of(intent.body()).map(Some),
+        // Its creation was held back. An error would keep the author's code from its other children.
+        (None, _) if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
+        (None, _) => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
+    }
+}
+
+struct ApplyChild<'a> {
     pass: &'a PassContext,
     handle: &'a ChildKind,
     desired: &'a Desired,
@@ -47,7 +86,7 @@ enum WriteKind {
 }
 
 impl<'a> ApplyChild<'a> {
-    pub(super) fn new(marks: Marks<'a>, desired: &'a Desired, may_create: bool) -> Self {
+    fn new(marks: Marks<'a>, desired: &'a Desired, may_create: bool) -> Self {
         Self {
             pass: marks.pass,
             handle: marks.handle,
@@ -62,7 +101,7 @@ impl<'a> ApplyChild<'a> {
     }
 
     fn body(&self) -> Value {
-        let mut body = self.desired.marked_body(self.pass, self.handle);
+        let mut body = self.marks.complete(&self.desired.key, &self.desired.body);
         if !self.former_replicas.is_null()
             && let Some(Value::Object(spec)) = body.get_mut("spec")
         {
@@ -72,7 +111,12 @@ impl<'a> ApplyChild<'a> {
     }
 
     fn handed_over(&self) -> impl Iterator<Item = &str> {
-        self.handle.handed_over.iter().map(String::as_str).chain([REPLICAS])
+        self.handle
+            .options
+            .handed_over
+            .iter()
+            .map(String::as_str)
+            .chain([REPLICAS])
     }
 
     fn manager(&self) -> &str {
@@ -88,15 +132,15 @@ impl<'a> ApplyChild<'a> {
                 return Ok(None);
             }
             refusal::recall(pass, handle, desired, None)?;
-            pass.confirm_after_a_loss().await?;
+            confirm::before_creating(pass).await?;
             return Ok(Some((WriteKind::Apply, desired.apply(self.body()))));
         };
         let meta = live.meta();
         if desired.mode == Mode::Repair && !self.has_our_hash(&meta) {
             return Ok(None);
         }
-        let claim = handle.claim_declared(pass, live, &meta).await?;
-        if handle.is_let_go(pass, live, &meta, &claim) {
+        let claim = ownership::claim_declared(pass, handle, live, &meta).await?;
+        if ownership::is_let_go(pass, handle, live, &meta, &claim) {
             return Ok(None);
         }
         if self.done < Some(WriteKind::Mark)
@@ -109,7 +153,7 @@ impl<'a> ApplyChild<'a> {
             return Ok(None);
         }
         if self.is_unchanged(live, &meta) {
-            pass.runner.stats.applies_skipped.inc();
+            pass.controller.stats.applies_skipped.inc();
             return Ok(None);
         }
         refusal::recall(pass, handle, desired, Some(live))?;
@@ -142,14 +186,11 @@ impl<'a> ApplyChild<'a> {
     /// The next write to a child that is ours and differs.
     fn change(&self, live: &Object, meta: &Meta) -> (WriteKind, Write) {
         let mut body = self.body();
-        // A plan's earlier writes were not stored, so the API server would try an apply out on another object than `live`.
-        let cache = self.pass.cache(&self.handle.source);
-        let must_patch = cache.is_ok_and(|cache| cache.is_pretended(&live.key));
-        if !must_patch && self.changes_only_values(live, meta, &body) {
+        if self.changes_only_values(live, meta, &body) {
             return (WriteKind::Apply, self.desired.apply(body));
         }
         let (drift, to_keep) = self.drift(live, meta);
-        if self.done < Some(WriteKind::Tidy) && (must_patch || drift.outlasts_apply(&to_keep)) {
+        if self.done < Some(WriteKind::Tidy) && drift.outlasts_apply(&to_keep) {
             return (WriteKind::Tidy, Write::Patch(drift.patch_to(&drift.tidied(&to_keep))));
         }
         // For as long as nobody has taken such a field, leaving it out of the apply would remove it.
@@ -167,7 +208,7 @@ impl<'a> ApplyChild<'a> {
             ours.is_some_and(|ours| ours.field("spec").is_some_and(|spec| spec.field("replicas").is_some()))
         };
         meta.annotations.get(annotation).map(String::as_str) == body["metadata"]["annotations"][annotation].as_str()
-            && self.handle.handed_over.is_empty()
+            && self.handle.options.handed_over.is_empty()
             && (!body["spec"]["replicas"].is_null() || !holds_replicas())
             && live.writers_beside(self.manager()).is_empty()
     }
@@ -196,10 +237,10 @@ impl<'a> ApplyChild<'a> {
         let body = self.body();
         let afresh = recreate::without_allocations(kind, &drift.live, &body);
 
-        if refusal.class == Class::Immutable && handle.recreate && self.desired.mode.creates() {
+        if refusal.class == Class::Immutable && handle.options.recreate && self.desired.mode.creates() {
             let mut dependents =
                 recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
-            if matches!(dependents, Dependents::Deleted) {
+            if matches!(dependents, PropagationPolicy::Background) {
                 let allowed = Claims::default().allow_deleting(pass, handle, &live).await?;
                 dependents = allowed.map_err(|why| refusal.clone().adding(format!("it is not recreated, as {why}")))?;
             }
@@ -267,13 +308,18 @@ impl Intent for ApplyChild<'_> {
         }
     }
 
-    fn goes_on(&mut self) -> bool {
+    fn as_patch(&mut self, live: &Object) -> Option<Write> {
+        let (drift, to_keep) = self.drift(live, &live.meta());
+        self.decided = WriteKind::Tidy;
+        Some(Write::Patch(drift.patch_to(&drift.tidied(&to_keep))))
+    }
+
+    fn written(&mut self) -> Remaining {
         self.done = Some(self.decided);
         match self.decided {
-            WriteKind::Mark => true,
-            // The apply that follows only makes the fields ours, so a plan has nothing more to show.
-            WriteKind::Tidy | WriteKind::Repair => !self.pass.cluster().is_dry_run(),
-            WriteKind::Apply => false,
+            WriteKind::Mark => Remaining::Changes,
+            WriteKind::Tidy | WriteKind::Repair => Remaining::FieldOwnership,
+            WriteKind::Apply => Remaining::Nothing,
         }
     }
 
@@ -285,10 +331,11 @@ impl Intent for ApplyChild<'_> {
         let Self {
             pass, handle, desired, ..
         } = *self;
-        let is_remote = handle.kind().site.as_ref().is_some_and(|site| site.is_remote);
         let result = match (refusal.class, live.clone()) {
             // The Target is in that namespace too, so it is about to be deleted.
-            (Class::NamespaceEnding, _) if !is_remote && desired.key.namespace() == pass.key().namespace() => {
+            (Class::NamespaceEnding, _)
+                if !handle.kind().is_remote() && desired.key.namespace() == pass.key().namespace() =>
+            {
                 Err(confirm::is_going(pass.key()))
             }
             // Unlike an apply, a patch of an object that has gone is no clash.

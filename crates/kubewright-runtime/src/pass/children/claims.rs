@@ -1,5 +1,6 @@
 //! Keeps the garbage collector from taking a PersistentVolumeClaim along with a child that the runtime deletes.
 
+use kube::api::PropagationPolicy;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -7,16 +8,15 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::core::params::ListParams;
 use serde_json::Value;
 
-use super::ChildKind;
-use crate::cluster::Dependents;
+use super::ownership;
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, KindInfo, Meta, Object, SiteName};
-use crate::pass::PassContext;
+use crate::model::{ApiError, KindInfo, Meta, Object, Result, SiteName};
+use crate::pass::state::{ChildKind, PassContext};
 use crate::transport::Pager;
 
 /// The claims that have an owner, by site and namespace. Each namespace is listed once for all the children that go together.
 #[derive(Default)]
-pub(in crate::pass) struct Claims(HashMap<(Option<SiteName>, Option<String>), Vec<Arc<Object>>>);
+pub(crate) struct Claims(HashMap<(Option<SiteName>, Option<String>), Vec<Arc<Object>>>);
 
 /// What a claim is to a child.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,33 +29,33 @@ enum Relation {
 
 impl Claims {
     /// How `child` can be deleted without a claim going with it, or why it cannot.
-    pub(in crate::pass) async fn allow_deleting(
+    pub(crate) async fn allow_deleting(
         &mut self,
         pass: &PassContext,
         handle: &ChildKind,
         child: &Object,
-    ) -> Result<Result<Dependents, String>, ApiError> {
+    ) -> Result<Result<PropagationPolicy, String>, ApiError> {
         let kind = handle.kind();
-        if handle.retain == Some(false) || child.terminating {
-            return Ok(Ok(Dependents::Deleted));
+        if handle.options.retain == Some(false) || child.terminating {
+            return Ok(Ok(PropagationPolicy::Background));
         }
         if kind.is("apps", "StatefulSet") && deletes_its_claims(&child.part().unwrap_or_default()) {
             return Ok(Err("its retention policy would delete its claims".to_owned()));
         }
         if !kind.is_custom() {
-            return Ok(Ok(Dependents::Deleted));
+            return Ok(Ok(PropagationPolicy::Background));
         }
         let doubt = match self.closest(pass, kind, child).await {
             Ok(Some((Relation::Owns, claim))) => return Ok(Err(format!("it owns the claim {claim}"))),
             Ok(Some((Relation::MayOwn, claim))) => format!("the claim {claim} may be among them"),
-            Ok(_) => return Ok(Ok(Dependents::Deleted)),
+            Ok(_) => return Ok(Ok(PropagationPolicy::Background)),
             // A tenant's account may lack the right.
             Err(error) if error.code() == Some(403) => format!("a claim may be among them: {error}"),
             Err(error) => return Err(error),
         };
         let note = format!("deleting {kind} {} without its dependents, as {doubt}", child.key);
         pass.event(Severity::Warning, "DependentsKept", &note);
-        Ok(Ok(Dependents::Orphaned))
+        Ok(Ok(PropagationPolicy::Orphan))
     }
 
     /// The claim that is most nearly the child's, with its name.
@@ -72,7 +72,11 @@ impl Claims {
         }
         let mut ours = vec![pass.target.uid.clone()];
         for handle in pass.child_handles() {
-            ours.extend(handle.candidates(pass)?.iter().map(|sibling| sibling.uid.clone()));
+            ours.extend(
+                ownership::candidates(pass, &handle)?
+                    .iter()
+                    .map(|sibling| sibling.uid.clone()),
+            );
         }
         let meta = child.meta();
         let claims = self.0.get(&place).into_iter().flatten();
@@ -111,7 +115,7 @@ fn relation(claim: &Meta, kind: &KindInfo, child: &Object, meta: &Meta, ours: &[
 }
 
 async fn list(pass: &PassContext, beside: &KindInfo, namespace: Option<&str>) -> Result<Vec<Arc<Object>>, ApiError> {
-    let cluster = pass.cluster_at(beside.site.as_ref())?;
+    let cluster = pass.cluster_of(beside)?;
     let kind = KindInfo::of::<PersistentVolumeClaim>().at(beside.site.clone());
     let mut pager = Pager::new(ListParams::default());
     let mut owned = Vec::new();

@@ -1,16 +1,20 @@
+use kube::api::PropagationPolicy;
 use std::sync::Arc;
 
-use super::ChildKind;
-use crate::cluster::{Dependents, Intent, Live, Write, Writer};
-use crate::model::{ApiError, Claim, Object};
-use crate::pass::PassContext;
+use super::once::Once;
+use super::ownership;
+use crate::cluster::{Intent, Live, Write, Writer};
+use crate::model::{ApiError, Claim, Object, Result};
+use crate::pass::state::{ChildKind, PassContext};
+use crate::pass::target::deletion;
+use crate::pass::writes;
 
 /// Deletes a child, for as long as it is ours.
-pub(super) struct DeleteChild<'a> {
-    pub(super) pass: &'a PassContext,
-    pub(super) handle: &'a ChildKind,
-    pub(super) proof: Proof,
-    pub(super) dependents: Dependents,
+pub(crate) struct DeleteChild<'a> {
+    pub(crate) pass: &'a PassContext,
+    pub(crate) handle: &'a ChildKind,
+    pub(crate) proof: Proof,
+    pub(crate) dependents: PropagationPolicy,
 }
 
 /// What shows that an object may be deleted.
@@ -23,8 +27,27 @@ pub(crate) enum Proof {
 }
 
 impl DeleteChild<'_> {
+    /// Deletes a child unless it stops being ours first. Returns what is still there.
+    pub(crate) async fn delete(self, child: Arc<Object>) -> Result<Live, ApiError> {
+        let Self { pass, handle, .. } = self;
+        // The child is about to stop being the Target's, which is all that a cleanup can wait for.
+        if deletion::is_orphaning(pass) {
+            return Ok(None);
+        }
+        let key = child.key.clone();
+        // The author's code has asked for this, so it may make the child again.
+        if self.proof == Proof::Name {
+            pass.ledger.forget_value(&handle.kind().id(&key));
+            if let Some(once) = Once::of_live(pass, handle, &child) {
+                once.forget().await?;
+            }
+        }
+        self.through(&mut writes::writer(pass, handle.kind(), &key)?, child)
+            .await
+    }
+
     /// Returns what is still there.
-    pub(super) async fn through(mut self, writer: &mut Writer<'_>, child: Arc<Object>) -> Result<Live, ApiError> {
+    pub(crate) async fn through(mut self, writer: &mut Writer<'_>, child: Arc<Object>) -> Result<Live, ApiError> {
         let conclusion = writer.carry_out(&mut self, Some(child.clone())).await?;
         if conclusion.was_written {
             tracing::info!(child = %child.key, "deleted {}", self.handle.kind());
@@ -39,23 +62,13 @@ impl Intent for DeleteChild<'_> {
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let pass = self.pass;
         let Some(child) = live else { return Ok(None) };
-        let meta = child.meta();
-        let claim = self.handle.visible_claim(pass, child, &meta);
+        let claim = ownership::visible_claim(pass, self.handle, child, &child.meta());
         let is_proven = match self.proof {
             Proof::Name => claim.holds_by_name(),
             Proof::Marks => claim == Claim::Ours { retained: false },
         };
-        if child.terminating || !is_proven || !self.handle.is_in_shard(pass, child) {
-            return Ok(None);
-        }
-        // If the Target has moved to another shard, this pass saw only the children that have not followed it yet, and
-        // may have drawn the wrong conclusion from that. A missing reference may be the start of an orphan deletion,
-        // and a child with another uid in its marks may be a newer Target's.
-        let owner = self.handle.owner(pass);
-        let lacks_reference = owner.can_be_referenced_by(&child.key) && !owner.controls(&child.key, &meta);
-        if pass.runner.shard.is_some() || lacks_reference || !matches!(claim, Claim::Ours { .. }) {
-            pass.runner.confirm(&pass.target).await?;
-        }
-        Ok(Some(Write::Delete(self.dependents)))
+        let may_go =
+            !child.terminating && is_proven && ownership::confirm_deletion(pass, self.handle, child, &claim).await?;
+        Ok(may_go.then_some(Write::Delete(self.dependents.clone())))
     }
 }

@@ -1,28 +1,53 @@
 //! Turns the author's value into the body of an apply.
 
-use kubewright_internal::json::{drop_nulls, items};
+use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
-use super::{ChildKind, Input, Mode, drift, marks};
+use super::marks::Marks;
 use crate::cluster::Write;
-use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, secret, stable_hash};
-use crate::pass::PassContext;
+use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, Result, secret, stable_hash};
+use crate::pass::state::{ChildKind, PassContext};
 
-pub(super) struct Desired {
-    pub(super) key: Key,
-    /// It has no shard or slot label, so that a move to another shard does not look like a change. Nor does it have the
-    /// annotations that release 0.1.0 did not write, so that an upgrade does not.
-    pub(super) body: Value,
-    pub(super) hashes: ApplyHashes,
-    pub(super) mode: Mode,
-    pub(super) is_retained: bool,
-    is_outside_steps: bool,
+/// How the author declared a child.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Apply,
+    /// One of a batch. The author's code does not see its failure, so that does not hold up pruning.
+    ApplyInBatch,
+    CreateOnce,
+    /// It is applied only if it exists.
+    Update,
+    /// It is applied only if its last apply had the same content, so that an edit is undone but no change begins.
+    Repair,
+}
+
+impl Mode {
+    pub(crate) fn creates(self) -> bool {
+        !matches!(self, Self::Update | Self::Repair)
+    }
+}
+
+/// A child as the author gave it.
+pub(crate) struct Input {
+    pub(crate) value: serde_json::Result<Value>,
+    /// See [`ApplyHashes::input`].
+    pub(crate) hash: u64,
+    pub(crate) mode: Mode,
+}
+
+pub(crate) struct Desired {
+    pub(crate) key: Key,
+    /// It has only the marks that count as a change.
+    pub(crate) body: Value,
+    pub(crate) hashes: ApplyHashes,
+    pub(crate) mode: Mode,
 }
 
 impl Desired {
-    pub(super) fn new(pass: &PassContext, handle: &ChildKind, key: Key, input: Input<'_>) -> Result<Self, ApiError> {
+    pub(crate) fn new(marks: Marks<'_>, key: Key, input: Input) -> Result<Self, ApiError> {
+        let Marks { pass, handle, .. } = marks;
         let kind = handle.kind();
-        let owner = handle.owner(pass);
+        let owner = pass.owner_of(handle);
         let Ok(Value::Object(mut body)) = input.value else {
             return Err(misuse(kind, "it does not serialize to an object"));
         };
@@ -41,19 +66,8 @@ impl Desired {
         disinherit(&mut given, pass);
         check_key(&key, handle, owner)?;
 
-        let is_retained = handle.retains(pass, &key, input.mode == Mode::CreateOnce);
-        let mut metadata = metadata(&given, &key, is_retained, owner);
-        if let Some(shard) = &pass.runner.shard {
-            metadata["labels"][&shard.label] = Value::Null;
-        }
-        if pass.tenure.is_some() {
-            metadata["labels"][&owner.identity.slot_label] = Value::Null;
-        }
-        metadata["annotations"][&owner.identity.outline_annotation] = Value::Null;
-        metadata["annotations"][&owner.identity.place_annotation] = Value::Null;
-        metadata["annotations"][&owner.identity.stepless_annotation] = Value::Null;
-        let stamp = owner.stamp(is_retained, input.step).to_text();
-        metadata["annotations"][&owner.identity.owner_annotation] = stamp.into();
+        let mut metadata = metadata(&given, &key);
+        marks.add_hashed(&key, &mut metadata);
         // The hash covers its own annotation as an empty one, whatever the author's value had there.
         metadata["annotations"][&owner.identity.hash_annotation] = "".into();
 
@@ -63,7 +77,7 @@ impl Desired {
         }
         // The finished Job is the proof that it has run. Pruning deletes it once it is no longer declared.
         if kind.is_job()
-            && !is_retained
+            && !marks.is_retained
             && let Some(Value::Object(spec)) = body.get_mut("spec")
         {
             spec.remove("ttlSecondsAfterFinished");
@@ -89,33 +103,11 @@ impl Desired {
                 input: input.hash,
             },
             mode: input.mode,
-            is_retained,
-            is_outside_steps: input.step.is_none() && pass.definition().handles.has_steps(),
         })
     }
 
-    /// The body with every mark.
-    pub(super) fn marked_body(&self, pass: &PassContext, handle: &ChildKind) -> Value {
-        let identity = &pass.cluster().identity;
-        let mut body = self.body.clone();
-        body["metadata"]["annotations"][&identity.outline_annotation] = drift::outline(&self.body).into();
-        body["metadata"]["annotations"][&identity.place_annotation] = handle.kind().place(&self.key).into();
-        if self.is_outside_steps {
-            body["metadata"]["annotations"][&identity.stepless_annotation] = "true".into();
-        }
-        if let Some(shard) = handle.shard(pass)
-            && let Some(name) = &shard.name
-        {
-            body["metadata"]["labels"][&shard.label] = name.as_str().into();
-        }
-        if let Some(slot) = handle.slot(pass) {
-            body["metadata"]["labels"][&identity.slot_label] = slot.into();
-        }
-        body
-    }
-
     /// The apply of a marked body. It is forced, because every field that we declare on our own child is ours to set.
-    pub(super) fn apply(&self, body: Value) -> Write {
+    pub(crate) fn apply(&self, body: Value) -> Write {
         Write::Apply {
             body,
             force: true,
@@ -129,31 +121,24 @@ fn misuse(kind: &KindInfo, problem: &str) -> ApiError {
     ApiError::new(Class::Misuse, format!("cannot apply a {kind}: {problem}"))
 }
 
-/// Where the child goes, if the author's value says so.
-pub(super) fn named_key(value: &Value, handle: &ChildKind, pass: &PassContext) -> Option<Key> {
+/// Where the child goes.
+pub(crate) fn key(input: &Input, kind: &KindInfo, target: &Key) -> Result<Key, ApiError> {
+    let value = input.value.as_ref();
+    let value = value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
     let text = |field: &str| value["metadata"][field].as_str().filter(|text| !text.is_empty());
-    if !handle.kind().namespaced {
-        return Some(Key::new(None, text("name")?));
-    }
-    let namespace = text("namespace").or(pass.key().namespace());
-    Some(Key::new(Some(namespace.filter(|it| !it.contains('/'))?), text("name")?))
-}
-
-/// Why `named_key` has no answer.
-pub(super) fn unnamed(input: &Input<'_>, handle: &ChildKind) -> ApiError {
-    let kind = handle.kind();
-    let metadata = match &input.value {
-        Ok(value) => &value["metadata"],
-        Err(error) => return ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")),
+    let Some(name) = text("name") else {
+        return Err(misuse(
+            kind,
+            "set `metadata.name`; a generated name would differ on each pass",
+        ));
     };
-    let text = |field: &str| metadata[field].as_str().filter(|text| !text.is_empty());
-    match (text("name"), text("namespace")) {
-        (None, _) => misuse(kind, "set `metadata.name`; a generated name would differ on each pass"),
-        (Some(name), None) => misuse(
+    match kind.scope(text("namespace").or(target.namespace())) {
+        None if kind.namespaced => Err(misuse(
             kind,
             &format!("set `metadata.namespace` on {name}, since its owner has none"),
-        ),
-        (Some(_), Some(namespace)) => impossible(kind, namespace, "namespace"),
+        )),
+        Some(namespace) if namespace.contains('/') => Err(impossible(kind, namespace, "namespace")),
+        namespace => Ok(Key::new(namespace, name)),
     }
 }
 
@@ -214,29 +199,17 @@ fn disinherit(given: &mut Value, pass: &PassContext) {
 }
 
 /// Only what an author can mean is kept from `given`, so that a value which was read from the cluster can be applied.
-fn metadata(given: &Value, key: &Key, is_retained: bool, owner: Owner<'_>) -> Value {
+fn metadata(given: &Value, key: &Key) -> Value {
     let mut metadata = json!({"name": key.name(), "namespace": key.namespace(), "labels": {}, "annotations": {}});
     for field in ["labels", "annotations"] {
         if given[field].is_object() {
             metadata[field] = given[field].clone();
         }
     }
-    if given["finalizers"].is_array() {
-        metadata["finalizers"] = given["finalizers"].clone();
-    }
-    let others = items(&given["ownerReferences"]).filter(|other| other["uid"] != *owner.object.uid);
-    let mut references: Vec<Value> = others.cloned().collect();
-    if !is_retained && owner.can_be_referenced_by(key) {
-        references.push(json!(owner.reference()));
-    }
-    if !references.is_empty() {
-        metadata["ownerReferences"] = references.into();
-    }
-    if is_retained {
-        for (name, value) in marks::annotations_for_argo_cd(|field, name| !given[field][name].is_null()) {
-            metadata["annotations"][name] = value.into();
+    for field in ["finalizers", "ownerReferences"] {
+        if given[field].is_array() {
+            metadata[field] = given[field].clone();
         }
     }
-    metadata["labels"][&owner.identity.label] = owner.identity.name.as_str().into();
     metadata
 }

@@ -2,127 +2,179 @@
 
 use std::sync::Arc;
 
+use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
-use super::ChildKind;
+use super::ownership;
+use crate::assignment::Assignment;
 use crate::cluster::events::Severity;
 use crate::cluster::{Intent, Live, Write};
-use crate::model::{ApiError, Claim, Meta, Object};
-use crate::pass::PassContext;
-
-/// The marks of the children that one handle declares, in one workflow step or outside any.
-#[derive(Clone, Copy)]
-pub(super) struct Marks<'a> {
-    pub(super) pass: &'a PassContext,
-    pub(super) handle: &'a ChildKind,
-    pub(super) step: Option<&'a str>,
-    pub(super) is_retained: bool,
-    /// Whether an apply follows. That makes the child a retained one by itself, in the same write.
-    pub(super) is_applied: bool,
-}
+use crate::model::{ApiError, Claim, Key, Meta, Object, Owner, Result};
+use crate::pass::decide::drift;
+use crate::pass::decide::predecessor::Predecessor;
+use crate::pass::decide::steps::Declarer;
+use crate::pass::state::{ChildKind, PassContext};
+use crate::pass::target::confirm;
+use crate::pass::writes;
 
 /// Argo CD takes an object with this label and no owner for a part of the Application of that name, and would prune it.
-/// These are the annotations against that which a retained child lacks. `has` looks up a label or an annotation.
-pub(super) fn annotations_for_argo_cd(has: impl Fn(&str, &str) -> bool) -> Vec<(&'static str, &'static str)> {
-    let mut wanted = vec![
-        ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
-        ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
-    ];
-    wanted.retain(|(name, _)| has("labels", "app.kubernetes.io/instance") && !has("annotations", name));
-    wanted
+const ARGO_CD_LABEL: &str = "app.kubernetes.io/instance";
+const ARGO_CD_KEEP: [(&str, &str); 2] = [
+    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+];
+
+/// The marks of one child.
+#[derive(Clone, Copy)]
+pub(crate) struct Marks<'a> {
+    pub(crate) pass: &'a PassContext,
+    pub(crate) handle: &'a ChildKind,
+    pub(crate) declarer: &'a Declarer,
+    pub(crate) is_retained: bool,
+    /// Whether an apply follows. That makes the child a retained one by itself, in the same write.
+    pub(crate) is_applied: bool,
 }
 
 impl Marks<'_> {
+    /// Adds the marks that the hash of an apply covers, and takes the others out of what the author gave.
+    pub(crate) fn add_hashed(&self, key: &Key, metadata: &mut Value) {
+        let owner = self.owner();
+        let identity = owner.identity;
+        for (label, _) in self.pass.assignment.labels(identity) {
+            metadata["labels"][label] = Value::Null;
+        }
+        for annotation in [
+            &identity.outline_annotation,
+            &identity.place_annotation,
+            &identity.stepless_annotation,
+        ] {
+            metadata["annotations"][annotation] = Value::Null;
+        }
+        let others = items(&metadata["ownerReferences"]).filter(|other| other["uid"] != *owner.object.uid);
+        let references: Vec<Value> = others.cloned().chain(self.reference(key)).collect();
+        metadata["ownerReferences"] = (!references.is_empty()).then_some(references).into();
+        let has_argo_cd_label = !metadata["labels"][ARGO_CD_LABEL].is_null();
+        for (name, value) in ARGO_CD_KEEP
+            .into_iter()
+            .filter(|_| self.is_retained && has_argo_cd_label)
+        {
+            if metadata["annotations"][name].is_null() {
+                metadata["annotations"][name] = value.into();
+            }
+        }
+        metadata["labels"][&identity.label] = identity.name.as_str().into();
+        metadata["annotations"][&identity.owner_annotation] = self.stamp().into();
+    }
+
+    /// `hashed`, with the other marks too. Those are left out of the hash so that neither a Target's move to another
+    /// replica, nor an upgrade from release 0.1.0, looks like a change.
+    pub(crate) fn complete(&self, key: &Key, hashed: &Value) -> Value {
+        let identity = &self.pass.cluster().identity;
+        let mut body = hashed.clone();
+        let metadata = &mut body["metadata"];
+        metadata["annotations"][&identity.outline_annotation] = drift::outline(hashed).into();
+        metadata["annotations"][&identity.place_annotation] = self.handle.kind().place(key).into();
+        if *self.declarer == Declarer::OutsideSteps {
+            metadata["annotations"][&identity.stepless_annotation] = "true".into();
+        }
+        for (label, value) in self.assignment().labels(identity) {
+            if let Some(value) = value {
+                metadata["labels"][label] = value.into();
+            }
+        }
+        body
+    }
+
     /// The patch that marks `child`, unless it has every mark. It changes nothing else, so no pod restarts.
-    pub(super) async fn mend(&self, child: &Object, meta: &Meta, claim: &Claim) -> Result<Option<Write>, ApiError> {
+    pub(crate) async fn mend(&self, child: &Object, meta: &Meta, claim: &Claim) -> Result<Option<Write>, ApiError> {
         if self.are_intact(child, meta, claim) {
             return Ok(None);
         }
-        // The Target's deletion may be why a mark is missing, or its move to another shard. A new reference to a Target
+        // The Target's deletion may be why a mark is missing, or its move to another replica. A new reference to a Target
         // that has gone would have the garbage collector delete the child.
-        self.pass.runner.confirm(&self.pass.target).await?;
+        confirm::target(self.pass).await?;
         Ok(Some(Write::Patch(self.patch(child, meta))))
     }
 
-    fn announce(&self, child: &Object) {
-        let kind = self.handle.kind();
-        if self.pass.definition().rules.predecessor.holds_fields_of(child) {
-            let note = format!("took over {kind} {} from the earlier operator", child.key.name());
-            tracing::info!("{note}");
-            self.pass.event(Severity::Normal, "TookOver", &note);
-        } else {
-            tracing::info!(child = %child.key, "marked {kind} as a child");
-        }
+    /// Marks a child that no apply will, for as long as it is ours. Returns what is there afterwards.
+    pub(crate) async fn put_on(mut self, child: Arc<Object>) -> Result<Live, ApiError> {
+        let key = child.key.clone();
+        let mut writer = writes::writer(self.pass, self.handle.kind(), &key)?;
+        Ok(writer.carry_out(&mut self, Some(child)).await?.live)
+    }
+
+    fn owner(&self) -> Owner<'_> {
+        self.pass.owner_of(self.handle)
+    }
+
+    fn assignment(&self) -> &Assignment {
+        self.pass.assignment.for_children(&self.handle.source)
+    }
+
+    fn predecessor(&self) -> &Predecessor {
+        &self.pass.definition().rules.predecessor
+    }
+
+    fn stamp(&self) -> String {
+        self.owner().stamp(self.is_retained, self.declarer.step()).to_text()
+    }
+
+    fn reference(&self, child: &Key) -> Option<Value> {
+        (!self.is_retained && self.owner().can_be_referenced_by(child)).then(|| json!(self.owner().reference()))
+    }
+
+    fn missing_for_argo_cd(&self, meta: &Meta) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let is_needed = self.is_retained && meta.labels.contains_key(ARGO_CD_LABEL);
+        ARGO_CD_KEEP
+            .into_iter()
+            .filter(move |(name, _)| is_needed && !meta.annotations.contains_key(*name))
     }
 
     fn are_intact(&self, child: &Object, meta: &Meta, claim: &Claim) -> bool {
         let Claim::Ours { retained } = claim else { return false };
-        let owner = self.handle.owner(self.pass);
+        let owner = self.owner();
         let needs_reference = !retained && owner.can_be_referenced_by(&child.key);
         // A child of release 0.1.0 has neither of these, and must not be written for that.
         let has = |annotation| meta.annotations.contains_key(annotation);
         let has_lost_its_place = has(&owner.identity.outline_annotation) && !has(&owner.identity.place_annotation);
-        // A child without a slot label reaches every replica, but one with the wrong label may not reach its own.
-        let slots = (meta.labels.get(&owner.identity.slot_label), self.handle.slot(self.pass));
-        let is_in_another_slot = matches!(slots, (Some(found), Some(wanted)) if *found != wanted);
-        let is_unprotected = self.is_retained && (!retained || !self.missing_protection(meta).is_empty());
+        let is_unprotected = self.is_retained && (!retained || self.missing_for_argo_cd(meta).next().is_some());
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
             && (self.is_applied || !is_unprotected)
             && !has_lost_its_place
-            && !is_in_another_slot
-            && self.handle.is_in_shard(self.pass, child)
+            && self.assignment().is_labelled(meta, owner.identity)
             && (!needs_reference || owner.controls(&child.key, meta))
-            && !self.pass.definition().rules.predecessor.holds_fields_of(child)
-    }
-
-    fn missing_protection(&self, meta: &Meta) -> Vec<(&'static str, &'static str)> {
-        let has = |field: &str, name: &str| match field {
-            "labels" => meta.labels.contains_key(name),
-            _ => meta.annotations.contains_key(name),
-        };
-        if self.is_retained {
-            annotations_for_argo_cd(has)
-        } else {
-            Vec::new()
-        }
+            && !self.predecessor().holds_fields_of(child)
     }
 
     fn patch(&self, child: &Object, meta: &Meta) -> Value {
-        let owner = self.handle.owner(self.pass);
+        let owner = self.owner();
         let identity = owner.identity;
         let mut labels = json!({&identity.label: identity.name});
-        if let Some(shard) = self.handle.shard(self.pass) {
-            labels[&shard.label] = json!(shard.name);
-        }
-        if let Some(slot) = self.handle.slot(self.pass) {
-            labels[&identity.slot_label] = slot.into();
+        for (label, value) in self.assignment().labels(identity) {
+            labels[label] = value.into();
         }
         let mut annotations = json!({
-            &identity.owner_annotation: owner.stamp(self.is_retained, self.step).to_text(),
+            &identity.owner_annotation: self.stamp(),
             &identity.place_annotation: self.handle.kind().place(&child.key),
         });
-        for (name, value) in self.missing_protection(meta) {
+        for (name, value) in self.missing_for_argo_cd(meta) {
             annotations[name] = value.into();
         }
-        let mut references = meta.owner_references.clone();
-        references.retain(|reference| !owner.is_named_by(reference));
-        if !self.is_retained && owner.can_be_referenced_by(&child.key) {
-            references.push(owner.reference());
-        }
+        let others = meta
+            .owner_references
+            .iter()
+            .filter(|reference| !owner.is_named_by(reference));
+        let references: Vec<Value> = others
+            .map(|other| json!(other))
+            .chain(self.reference(&child.key))
+            .collect();
         let mut metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": references});
-        if let Some(entries) = self.pass.definition().rules.predecessor.yield_to(owner.manager, child) {
+        if let Some(entries) = self.predecessor().yield_to(owner.manager, child) {
             metadata["managedFields"] = entries.into();
             // We now hold more than we last applied, so the next apply must not be skipped.
             metadata["annotations"][&identity.hash_annotation] = Value::Null;
         }
         json!({"metadata": metadata})
-    }
-
-    /// Marks a child that no apply will, for as long as it is ours. Returns what is there afterwards.
-    pub(super) async fn put_on(mut self, child: Arc<Object>) -> Result<Live, ApiError> {
-        let key = child.key.clone();
-        let mut writer = self.pass.writer(self.handle.kind(), &key)?;
-        Ok(writer.carry_out(&mut self, Some(child)).await?.live)
     }
 }
 
@@ -132,15 +184,22 @@ impl Intent for Marks<'_> {
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let Some(child) = live else { return Ok(None) };
         let meta = child.meta();
-        let claim = self.handle.claim(self.handle.owner(self.pass), child, &meta);
-        if !claim.holds_by_name() || self.handle.is_let_go(self.pass, child, &meta, &claim) {
+        let claim = ownership::visible_claim(self.pass, self.handle, child, &meta);
+        if !claim.holds_by_name() {
             return Ok(None);
         }
         self.mend(child, &meta, &claim).await
     }
 
     fn changed(&self, before: &Object, after: &Object) {
-        self.handle.seen_specs.note(self.handle.kind(), before, after);
-        self.announce(before);
+        let kind = self.handle.kind();
+        self.handle.seen_specs.note(kind, before, after);
+        if self.predecessor().holds_fields_of(before) {
+            let note = format!("took over {kind} {} from the earlier operator", before.key.name());
+            tracing::info!("{note}");
+            self.pass.event(Severity::Normal, "TookOver", &note);
+        } else {
+            tracing::info!(child = %before.key, "marked {kind} as a child");
+        }
     }
 }

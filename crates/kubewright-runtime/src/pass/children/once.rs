@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{ChildKind, Mode};
-use crate::model::{ApiError, Class, Key, KindInfo, Object, stable_hash};
-use crate::pass::{PassContext, notes};
+use super::desired::Mode;
+use crate::model::{ApiError, Class, Key, KindInfo, Object, Result, stable_hash};
+use crate::pass::state::{ChildKind, PassContext};
+use crate::pass::target::notes;
 
 /// The longest name of a note.
 const NAME_LIMIT: usize = 58;
 
-pub(super) struct Once<'a> {
+pub(crate) struct Once<'a> {
     pass: &'a PassContext,
     kind: &'a KindInfo,
     key: Key,
@@ -23,12 +24,12 @@ pub(super) struct Once<'a> {
 }
 
 impl<'a> Once<'a> {
-    pub(super) fn may_apply_to(handle: &ChildKind, mode: Mode) -> bool {
+    pub(crate) fn may_apply_to(handle: &ChildKind, mode: Mode) -> bool {
         handle.kind().is_job() || (handle.guards_secrets() && mode == Mode::CreateOnce)
     }
 
     /// `None` for a child that may be made again. A suspended Job is one, as creating it starts nothing.
-    pub(super) fn of(
+    pub(crate) fn of(
         pass: &'a PassContext,
         handle: &'a ChildKind,
         key: &Key,
@@ -48,20 +49,30 @@ impl<'a> Once<'a> {
         })
     }
 
-    pub(super) fn was_made(&self) -> bool {
+    pub(crate) fn of_live(pass: &'a PassContext, handle: &'a ChildKind, live: &Object) -> Option<Self> {
+        Self::of(
+            pass,
+            handle,
+            &live.key,
+            Mode::CreateOnce,
+            &live.part().unwrap_or_default(),
+        )
+    }
+
+    pub(crate) fn was_made(&self) -> bool {
         self.noted.is_some()
     }
 
     /// For a child that has just been created. Nothing may come to rely on it before it is noted.
-    pub(super) async fn note_now(&self, live: &Object) -> Result<(), ApiError> {
+    pub(crate) async fn note_now(&self, live: &Object) -> Result<(), ApiError> {
         notes::set(self.pass, &self.note, Some(&self.state_of(live))).await
     }
 
-    pub(super) fn note_later(&self, live: &Object) {
+    pub(crate) fn note_later(&self, live: &Object) {
         notes::set_later(self.pass, &self.note, Some(&self.state_of(live)));
     }
 
-    pub(super) async fn forget(&self) -> Result<(), ApiError> {
+    pub(crate) async fn forget(&self) -> Result<(), ApiError> {
         notes::set(self.pass, &self.note, None).await
     }
 
@@ -80,7 +91,7 @@ impl<'a> Once<'a> {
     }
 
     /// What the author's code gets for a child that was made and has gone. A Job that ended still has its result.
-    pub(super) fn in_place_of(&self, mut body: Value) -> Result<Arc<Object>, ApiError> {
+    pub(crate) fn in_place_of(&self, mut body: Value) -> Result<Arc<Object>, ApiError> {
         let Self { kind, key, .. } = self;
         let again = format!("`{}`", notes::removal_command(self.pass, &self.note));
         let child = format!("{kind} {key}{}", kind.whereabouts());
@@ -112,12 +123,9 @@ fn note_name(pass: &PassContext, handle: &ChildKind, key: &Key, body: &Value) ->
     let kind = handle.kind();
     let prefix = if kind.is_job() { "job" } else { "made" };
     let namespace = key.namespace().filter(|it| Some(*it) != pass.key().namespace());
-    let cluster = kind
-        .site
-        .as_ref()
-        .and_then(|site| Some((&*site.name, &pass.visit(site)?.id)));
+    let cluster = pass.cluster_name(kind);
     // With this option, a changed Job is meant to run again under its old name.
-    let version = (kind.is_job() && handle.recreate).then(|| &body["spec"]["template"]["spec"]);
+    let version = (kind.is_job() && handle.options.recreate).then(|| &body["spec"]["template"]["spec"]);
     let plain = format!("{prefix}.{}", key.name());
     if plain.len() <= NAME_LIMIT && namespace.is_none() && cluster.is_none() && version.is_none() {
         return plain;

@@ -2,38 +2,22 @@
 
 use tokio::time::Instant;
 
-use super::{ChildKind, Desired};
-use crate::model::{ApiError, Cause, Object};
-use crate::pass::PassContext;
+use super::desired::Desired;
+use crate::model::{ApiError, Cause, Object, Result};
+use crate::pass::state::{ChildKind, Circumstances, PassContext, Refusal};
 
-pub(in crate::pass) struct Refusal {
-    circumstances: Circumstances,
-    at: Instant,
-    error: ApiError,
-}
-
-/// What the API server's answer depended on.
-#[derive(PartialEq)]
-struct Circumstances {
-    body: u64,
-    /// The live child's uid, and its generation or else its version.
-    live: Option<(Box<str>, String)>,
-}
-
-impl Circumstances {
-    fn of(desired: &Desired, live: Option<&Object>) -> Self {
-        let state = |live: &Object| match live.generation {
-            Some(generation) => generation.to_string(),
-            None => live.version.as_str().to_owned(),
-        };
-        Self {
-            body: desired.hashes.body,
-            live: live.map(|live| (live.uid.clone(), state(live))),
-        }
+fn circumstances(desired: &Desired, live: Option<&Object>) -> Circumstances {
+    let state = |live: &Object| match live.generation {
+        Some(generation) => generation.to_string(),
+        None => live.version.as_str().to_owned(),
+    };
+    Circumstances {
+        body: desired.hashes.body,
+        live: live.map(|live| (live.uid.clone(), state(live))),
     }
 }
 
-pub(super) fn remember(
+pub(crate) fn remember(
     pass: &PassContext,
     handle: &ChildKind,
     desired: &Desired,
@@ -41,11 +25,11 @@ pub(super) fn remember(
     error: &ApiError,
 ) {
     let refusal = Refusal {
-        circumstances: Circumstances::of(desired, live),
+        circumstances: circumstances(desired, live),
         at: Instant::now(),
         error: error.clone(),
     };
-    pass.runner.memory.of(pass.key(), |it| {
+    pass.controller.memory.of(pass.key(), |it| {
         it.refusals
             .retain(|_, earlier| earlier.at.elapsed() < ApiError::SECOND_LOOK);
         it.refusals.insert(handle.kind().id(&desired.key), refusal);
@@ -53,20 +37,20 @@ pub(super) fn remember(
 }
 
 /// Fails as the same write did a short while ago. A pass that was not caused by a child always tries again.
-pub(super) fn recall(
+pub(crate) fn recall(
     pass: &PassContext,
     handle: &ChildKind,
     desired: &Desired,
     live: Option<&Object>,
 ) -> Result<(), ApiError> {
     let id = handle.kind().id(&desired.key);
-    pass.runner.memory.of(pass.key(), |it| {
+    pass.controller.memory.of(pass.key(), |it| {
         let Some(refusal) = it.refusals.get(&id) else {
             return Ok(());
         };
         if matches!(pass.cause, Cause::Child(..))
             && refusal.at.elapsed() < ApiError::SECOND_LOOK
-            && refusal.circumstances == Circumstances::of(desired, live)
+            && refusal.circumstances == circumstances(desired, live)
         {
             return Err(refusal.error.clone());
         }

@@ -5,21 +5,21 @@
 
 use serde_json::Value;
 
-use super::drift::Drift;
 use crate::cluster::Writer;
-use crate::model::{ApiError, Class, Object};
+use crate::model::{ApiError, Class, Object, Result};
+use crate::pass::decide::drift::Drift;
 
 /// The most dry runs that one search may cost.
 const TRIALS: usize = 24;
 
 /// A patch that the API server accepts, and that gives the child every declared field.
-pub(super) struct Repair {
-    pub(super) patch: Value,
+pub(crate) struct Repair {
+    pub(crate) patch: Value,
     /// The paths of the leftovers that it removes.
-    pub(super) removed: Vec<String>,
+    pub(crate) removed: Vec<String>,
 }
 
-pub(super) async fn search(
+pub(crate) async fn search(
     writer: &Writer<'_>,
     live: &Object,
     drift: &Drift,

@@ -1,0 +1,347 @@
+//! Writing some fields of an object that is not ours.
+//!
+//! Each Target has its own field manager, and records its fields in an annotation too, since a restore drops the managers.
+//! So the objects themselves say what there is to release, and a restart loses nothing.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kubewright_internal::description::RETAINED_MANAGER_SUFFIX;
+use kubewright_internal::json::drop_nulls;
+use serde_json::{Value, json};
+
+use crate::cluster::{Intent, Live, Remaining, Signature, Write, Writer};
+use crate::model::{
+    ApiError, ApplyHashes, Cause, Class, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, secret,
+    stable_hash,
+};
+use crate::pass::decide::drift::Drift;
+use crate::pass::decide::steps::Declarer;
+use crate::pass::decide::unchanged;
+use crate::pass::state::{FieldsOf, FieldsPolicy, PassContext};
+use crate::pass::writes;
+use crate::store::Query;
+
+/// Our field managers of an object, and the names of our records on it.
+pub(crate) fn traces_on(object: &Object, identity: &Identity) -> Vec<String> {
+    let mut traces = object.managers();
+    traces.extend(
+        object
+            .meta()
+            .annotations
+            .into_keys()
+            .filter(|name| name.starts_with(&identity.fields_prefix)),
+    );
+    traces
+}
+
+fn kind_of<'a>(pass: &'a PassContext, handle: &'a FieldsOf) -> &'a KindInfo {
+    match handle {
+        FieldsOf::Target => pass.controller.kind(),
+        FieldsOf::Others { source, .. } => &source.kind,
+    }
+}
+
+fn policy(handle: &FieldsOf) -> FieldsPolicy {
+    match handle {
+        FieldsOf::Target => FieldsPolicy::default(),
+        FieldsOf::Others { policy, .. } => *policy,
+    }
+}
+
+/// Declares and sets `fields` on the object that has this key and uid.
+pub(crate) async fn apply(
+    pass: &PassContext,
+    handle: &FieldsOf,
+    key: &Key,
+    uid: Option<&str>,
+    declarer: &Declarer,
+    fields: Value,
+) -> Result<(), ApiError> {
+    let underway = pass.ledger.begin();
+    if *declarer != Declarer::Unknown && !policy(handle).retain {
+        let object = kind_of(pass, handle).id(key);
+        pass.controller
+            .memory
+            .of(pass.key(), |it| it.field_declarers.insert(object, declarer.clone()));
+    }
+    let result = declare_and_set(pass, handle, key, uid, fields).await;
+    match &result {
+        Ok(()) => underway.succeed(),
+        Err(error) => underway.fail(error),
+    }
+    result
+}
+
+async fn declare_and_set(
+    pass: &PassContext,
+    handle: &FieldsOf,
+    key: &Key,
+    uid: Option<&str>,
+    mut fields: Value,
+) -> Result<(), ApiError> {
+    let kind = kind_of(pass, handle);
+    let misuse = |problem: &str| ApiError::new(Class::Misuse, format!("cannot set fields of {kind} {key}: {problem}"));
+    let Some(uid) = uid else {
+        return Err(misuse("pass the object as it was read, with its uid"));
+    };
+    let is_part_of_an_object = fields.is_object() && fields.get("metadata").is_none_or(Value::is_object);
+    if !is_part_of_an_object || fields.get("status").is_some() {
+        return Err(misuse("give a part of an object, without a status"));
+    }
+    if matches!(handle, FieldsOf::Target) && key != pass.key() {
+        return Err(misuse("it is not the Target; use `fields` in place of `target_fields`"));
+    }
+    if !policy(handle).retain && !pass.ledger.declare_fields(kind.id(key)) {
+        return Err(misuse("this pass has set some already; give them all in one call"));
+    }
+    let live = match handle {
+        FieldsOf::Target => pass.controller.targets.peek(key),
+        FieldsOf::Others { source, .. } => pass.read_object(source, key)?,
+    };
+    let Some(live) = live.filter(|live| *live.uid == *uid) else {
+        return Ok(());
+    };
+    drop_nulls(&mut fields);
+    if kind.is_secret()
+        && let Value::Object(secret) = &mut fields
+    {
+        secret::fold_string_data(secret);
+    }
+    set(pass, handle, live, fields).await
+}
+
+/// Gives up this Target's fields on each object that `is_doomed` picks. Failures go into the ledger.
+pub(crate) async fn release(pass: &PassContext, handle: &FieldsOf, is_doomed: impl Fn(&ObjectId) -> bool) {
+    let holders = match holders(pass, handle) {
+        Ok(holders) => holders,
+        Err(error) => return pass.ledger.fail(error),
+    };
+    for object in holders {
+        if is_doomed(&kind_of(pass, handle).id(&object.key))
+            && let Err(error) = set(pass, handle, object, json!({})).await
+        {
+            pass.ledger.fail(error);
+        }
+    }
+}
+
+/// The objects on which this Target has fields.
+fn holders(pass: &PassContext, handle: &FieldsOf) -> Result<Vec<Arc<Object>>, ApiError> {
+    let identity = &pass.cluster().identity;
+    let manager = field_manager(pass);
+    let traces = [identity.fields_annotation(&manager), manager];
+    let mut holders = Vec::new();
+    match handle {
+        FieldsOf::Target => {
+            let has_a_trace = |target: &Arc<Object>| traces_on(target, identity).iter().any(|it| traces.contains(it));
+            holders.extend(pass.controller.targets.peek(pass.key()).filter(has_a_trace));
+        }
+        FieldsOf::Others { source, by_manager, .. } => {
+            for trace in traces {
+                let query = Query::Indexed {
+                    index: *by_manager,
+                    value: IndexValue::Is(trace),
+                    namespace: None,
+                };
+                holders.extend(pass.cache(source)?.read(&query, None)?);
+            }
+        }
+    }
+    holders.sort_by(|a, b| a.key.cmp(&b.key));
+    holders.dedup_by(|a, b| a.key == b.key);
+    Ok(holders)
+}
+
+async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields: Value) -> Result<(), ApiError> {
+    let kind = kind_of(pass, handle);
+    let FieldsPolicy { force, retain } = policy(handle);
+    let ours = field_manager(pass);
+    // Retained fields have a manager of their own, so that no other handle releases them.
+    let manager = if retain {
+        ours.clone() + RETAINED_MANAGER_SUFFIX
+    } else {
+        ours.clone()
+    };
+    let keeper = format!("{ours}/replicas{RETAINED_MANAGER_SUFFIX}");
+    let annotation = pass.cluster().identity.fields_annotation(&manager);
+    let writer_for = |field_manager| {
+        let signature = Signature {
+            field_manager,
+            ..writes::signature(pass)
+        };
+        Writer::new(pass.cluster(), kind, &object.key, signature)
+    };
+    let intent_for = |manager, fields, is_recorded| SetFields {
+        pass,
+        kind,
+        uid: &object.uid,
+        manager,
+        keeper: &keeper,
+        annotation: &annotation,
+        is_recorded,
+        fields,
+        always_force: force,
+        force_next: false,
+        is_releasing: false,
+        has_released: false,
+    };
+
+    let mut live = Some(object.clone());
+    let applied = object.applied_by(&manager);
+    // Releases before 0.3 left no record. To write one takes the others' managers, which the cache has only with one.
+    if applied.is_some() && !retain && fields != json!({}) && !object.meta().annotations.contains_key(&annotation) {
+        live = writer_for(&manager).refresh(Some(&object)).await?;
+    }
+    // Releasing `replicas` would scale the workload to 1, so a manager that is never released takes their value first.
+    let holds_replicas =
+        applied.is_some_and(|ours| ours.field("spec").is_some_and(|spec| spec.field("replicas").is_some()));
+    if holds_replicas && fields["spec"]["replicas"].is_null() {
+        let stored: Value = object.part().unwrap_or_default();
+        let mut intent = intent_for(
+            &keeper,
+            json!({"spec": {"replicas": stored["spec"]["replicas"]}}),
+            false,
+        );
+        live = writer_for(&keeper).carry_out(&mut intent, live).await?.live;
+    }
+    let mut intent = intent_for(&manager, fields, !retain);
+    let after = writer_for(&manager).carry_out(&mut intent, live).await?.live;
+    // Nobody is woken for their own write, but no pass has seen the generation that this one made.
+    if matches!(handle, FieldsOf::Target) && after.is_some_and(|after| after.generation != object.generation) {
+        pass.controller.waker.wake(pass.key(), Cause::Changed);
+    }
+    Ok(())
+}
+
+/// What last declared the Target's fields on an object. Only this process remembers that.
+pub(crate) fn declarer_of(pass: &PassContext, object: &ObjectId) -> Declarer {
+    let remembered = pass
+        .controller
+        .memory
+        .of(pass.key(), |it| it.field_declarers.get(object).cloned());
+    remembered.unwrap_or(Declarer::Unknown)
+}
+
+/// Forgets what declared fields that are no longer set.
+pub(crate) fn forget_released(pass: &PassContext) {
+    let handles = &pass.definition().handles;
+    if pass
+        .controller
+        .memory
+        .of(pass.key(), |it| it.field_declarers.is_empty())
+    {
+        return;
+    }
+    let mut held = BTreeSet::new();
+    for handle in &handles.fields {
+        let holders = holders(pass, handle).into_iter().flatten();
+        held.extend(holders.map(|object| kind_of(pass, handle).id(&object.key)));
+    }
+    pass.controller.memory.of(pass.key(), |it| {
+        it.field_declarers.retain(|object, _| held.contains(object));
+    });
+}
+
+fn field_manager(pass: &PassContext) -> String {
+    pass.cluster()
+        .identity
+        .field_manager_for_target(&pass.definition().name, pass.key())
+}
+
+struct SetFields<'a> {
+    pass: &'a PassContext,
+    kind: &'a KindInfo,
+    uid: &'a str,
+    manager: &'a str,
+    /// The manager of the `replicas` that were handed over.
+    keeper: &'a str,
+    /// The annotation for the record. Fields that are never released need none.
+    annotation: &'a str,
+    is_recorded: bool,
+    fields: Value,
+    always_force: bool,
+    force_next: bool,
+    /// Whether the write that was decided last is the patch that removes what an apply would leave.
+    is_releasing: bool,
+    has_released: bool,
+}
+
+impl SetFields<'_> {
+    fn drift(&self, live: &Object) -> Drift {
+        Drift::of_fields(live, &live.meta(), self.annotation, self.manager, self.keeper)
+    }
+
+    fn with_record(&self, drift: &Drift) -> Value {
+        let mut fields = self.fields.clone();
+        if fields != json!({}) && fields["metadata"].get("annotations").is_none_or(Value::is_object) {
+            // The record names itself, so that it is released with the rest.
+            fields["metadata"]["annotations"][self.annotation] = "".into();
+            fields["metadata"]["annotations"][self.annotation] = drift.record_of(&fields).into();
+        }
+        fields
+    }
+}
+
+impl Intent for SetFields<'_> {
+    const VERB: &'static str = "set fields of";
+
+    async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
+        // The leave to force was given for one version, so it is used up here.
+        let force = std::mem::take(&mut self.force_next) || self.always_force;
+        let Some(live) = live.filter(|live| *live.uid == *self.uid) else {
+            return Ok(None);
+        };
+        let mut body = self.fields.clone();
+        if self.is_recorded {
+            let drift = self.drift(live);
+            body = self.with_record(&drift);
+            let patch = drift.patch_to_release(&body).filter(|_| !self.has_released);
+            self.is_releasing = patch.is_some();
+            if let Some(patch) = patch {
+                return Ok(Some(Write::Patch(patch)));
+            }
+        }
+        let hash = stable_hash(&mut json!([self.manager, body]));
+        if unchanged::owns_exactly(&body, hash, live, self.manager) {
+            self.pass.controller.stats.applies_skipped.inc();
+            return Ok(None);
+        }
+        body["apiVersion"] = self.kind.api.api_version.as_str().into();
+        body["kind"] = self.kind.api.kind.as_str().into();
+        body["metadata"]["name"] = live.key.name().into();
+        Ok(Some(Write::Apply {
+            is_once: false,
+            body,
+            force,
+            hashes: ApplyHashes {
+                body: hash,
+                input: hash,
+            },
+        }))
+    }
+
+    fn written(&mut self) -> Remaining {
+        self.has_released |= self.is_releasing;
+        if self.is_releasing {
+            Remaining::Changes
+        } else {
+            Remaining::Nothing
+        }
+    }
+
+    fn start_over(&mut self) {
+        self.has_released = false;
+    }
+
+    /// Forcing is harmless if no value of another's is taken. A restore has become the manager of ours. And a manager that
+    /// applied `labels: {}` owns the absent map, and so conflicts with the first label that anyone adds.
+    async fn recover(&mut self, refusal: ApiError, live: Live, writer: &mut Writer<'_>) -> Result<Live, ApiError> {
+        if self.is_releasing && refusal.code() == Some(404) {
+            return writer.refresh(live.as_deref()).await;
+        }
+        let is_harmless = |live: &Arc<Object>| !self.drift(live).is_overwritten_by(&self.fields);
+        self.force_next = refusal.class == Class::Stranger && live.as_ref().is_some_and(is_harmless);
+        if self.force_next { Ok(live) } else { Err(refusal) }
+    }
+}

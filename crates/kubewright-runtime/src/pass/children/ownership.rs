@@ -1,0 +1,120 @@
+//! Which objects are a Target's children, as one handle sees them.
+
+use std::sync::Arc;
+
+use crate::cluster::Live;
+use crate::model::{ApiError, Claim, Class, Key, Meta, Object, Result, text};
+use crate::pass::state::{ChildKind, PassContext};
+use crate::pass::target::{confirm, deletion};
+
+/// The claim by which the author's code may see and delete an object.
+pub(crate) fn visible_claim(pass: &PassContext, handle: &ChildKind, child: &Object, meta: &Meta) -> Claim {
+    let claim = handle.claim(pass.owner_of(handle), child, meta);
+    if is_let_go(pass, handle, child, meta, &claim) {
+        Claim::Unclaimed
+    } else {
+        claim
+    }
+}
+
+/// The objects whose owner annotation names the Target, by namespace and name. That is no proof.
+pub(crate) fn candidates(pass: &PassContext, handle: &ChildKind) -> Result<Vec<Arc<Object>>, ApiError> {
+    let mut found = pass.cache(&handle.source)?.children_of(pass.key());
+    found.sort_by(|a, b| a.key.cmp(&b.key));
+    Ok(found)
+}
+
+/// The child that has this key.
+pub(crate) fn find(pass: &PassContext, handle: &ChildKind, key: &Key) -> Result<Live, ApiError> {
+    let found = pass.cache(&handle.source)?.get(key)?;
+    Ok(found.filter(|child| visible_claim(pass, handle, child, &child.meta()).holds_by_name()))
+}
+
+/// Every child, by namespace and name.
+pub(crate) fn list(pass: &PassContext, handle: &ChildKind) -> Result<Vec<Arc<Object>>, ApiError> {
+    let cache = pass.cache(&handle.source)?;
+    let namespace = if handle.options.other_namespaces {
+        None
+    } else {
+        handle.kind().scope(pass.key().namespace())
+    };
+    cache.require_synced(namespace)?;
+    let mut children = candidates(pass, handle)?;
+    children.retain(|child| visible_claim(pass, handle, child, &child.meta()).is_certain());
+    Ok(children)
+}
+
+/// The claim to an object that has the name of a declared child. It fails if that is a stranger.
+pub(crate) async fn claim_declared(
+    pass: &PassContext,
+    handle: &ChildKind,
+    live: &Object,
+    meta: &Meta,
+) -> Result<Claim, ApiError> {
+    let claim = handle.claim(pass.owner_of(handle), live, meta);
+    let is_ours_to_write = match &claim {
+        Claim::Ours { .. } | Claim::Returning | Claim::Presumed => true,
+        Claim::CopiedFrom(original) => handle.options.adopt || pass.controller.has_gone(original).await?,
+        Claim::Unclaimed => handle.options.adopt || pass.definition().rules.predecessor.made(live),
+        Claim::Taken(_) => false,
+    };
+    if is_ours_to_write {
+        return Ok(claim);
+    }
+    // If the object has our label, this read has the Target woken as soon as the object changes.
+    pass.read_object(&handle.source, &live.key)?;
+    let kind = handle.kind();
+    let ways_out = ways_out(pass, handle, &live.key, &claim);
+    let message = format!(
+        "{kind} {}{} already exists and {claim}; {ways_out}",
+        live.key,
+        kind.whereabouts()
+    );
+    Err(ApiError::new(Class::Stranger, message))
+}
+
+/// Whether a terminating Target has given a child up, as an orphan deletion does.
+pub(crate) fn is_let_go(pass: &PassContext, handle: &ChildKind, child: &Object, meta: &Meta, claim: &Claim) -> bool {
+    let owner = pass.owner_of(handle);
+    pass.target.terminating
+        && *claim != Claim::Ours { retained: true }
+        && !owner.controls(&child.key, meta)
+        && (owner.can_be_referenced_by(&child.key) || deletion::is_orphaning(pass))
+}
+
+fn ways_out(pass: &PassContext, handle: &ChildKind, key: &Key, claim: &Claim) -> String {
+    // At a site, the owner may be in a cluster that no longer exists.
+    if matches!(claim, Claim::Taken(_)) && handle.kind().site.is_none() {
+        return "use another name, or have its owner give it up".to_owned();
+    }
+    let kind = handle.kind();
+    let identity = &pass.cluster().identity;
+    let command = format!(
+        "{} --overwrite {} {}-",
+        kind.annotate_command(key),
+        text::quoted(&format!("{}={}", identity.place_annotation, kind.place(key))),
+        identity.owner_annotation
+    );
+    format!("use another name, or hand it to this object with `{command}`. Delete it only if nothing needs it")
+}
+
+/// Whether a child may be deleted by this replica. It fails if the Target turns out not to be what the pass took it for.
+pub(crate) async fn confirm_deletion(
+    pass: &PassContext,
+    handle: &ChildKind,
+    child: &Object,
+    claim: &Claim,
+) -> Result<bool, ApiError> {
+    if !pass.assignment.for_children(&handle.source).holds(child) {
+        return Ok(false);
+    }
+    // If the Target has moved to another replica, this pass saw only the children that have not followed it yet, and
+    // may have drawn the wrong conclusion from that. A missing reference may be the start of an orphan deletion,
+    // and a child with another uid in its marks may be a newer Target's.
+    let owner = pass.owner_of(handle);
+    let lacks_reference = owner.can_be_referenced_by(&child.key) && !owner.controls(&child.key, &child.meta());
+    if pass.assignment.can_end_unseen() || lacks_reference || !matches!(claim, Claim::Ours { .. }) {
+        confirm::target(pass).await?;
+    }
+    Ok(true)
+}

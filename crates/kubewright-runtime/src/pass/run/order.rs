@@ -1,0 +1,213 @@
+//! The order of a pass: pause check, finalizers, `reconcile`, pruning, the notes, and one status write.
+
+use std::sync::Arc;
+
+use super::finalizers;
+use super::logic::{Logic, Section};
+use crate::assignment::Shard;
+use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
+use crate::pass::children::{declare, prune};
+use crate::pass::decide::ending::Ending;
+use crate::pass::sharding::Handover;
+use crate::pass::sites::Places;
+use crate::pass::state::{ControllerContext, PassContext, Postponed};
+use crate::pass::takeover;
+use crate::pass::takeover::Takeover;
+use crate::pass::target::patch::Presence;
+use crate::pass::target::{confirm, deletion, notes, status};
+use crate::store::Knowledge;
+
+/// Runs the passes of one controller.
+pub(crate) struct Runner {
+    logic: Box<dyn Logic>,
+    /// Set if the Targets are in labelled shards.
+    pub(crate) handover: Option<Handover>,
+    /// Set if there was an earlier operator.
+    takeover: Option<Takeover>,
+    /// Set if there are sites, or kinds that come by discovery.
+    places: Option<Box<dyn Places>>,
+}
+
+impl Runner {
+    pub(crate) fn new(
+        context: &Arc<ControllerContext>,
+        logic: Box<dyn Logic>,
+        places: Option<Box<dyn Places>>,
+        shard: Option<Shard>,
+    ) -> Self {
+        // A staged pass looks at one Target as it is, so it gathers no children from other shards.
+        let shard = shard.filter(|_| !context.cluster.is_staged());
+        Self {
+            logic,
+            handover: shard.map(|shard| Handover::new(context.clone(), shard)),
+            takeover: context.definition.rules.predecessor.is_named().then(Takeover::default),
+            places,
+        }
+    }
+
+    /// `failures` counts the passes that failed in a row before this one.
+    pub(crate) async fn run(&self, pass: &Arc<PassContext>, failures: u32) -> Ending {
+        confirm::begin_pass(pass);
+        let meta = pass.target.meta();
+        if pass.target.terminating && !finalizers::any_of_ours(pass, &meta) {
+            return Ending::Released;
+        }
+        let worked = isolated(pass, self.work(pass, &meta, failures)).await;
+        let ending = match with_notes_stored(pass, worked).await {
+            Ok(ending) => ending,
+            // Its namespace left the operator's during the pass, which is why the pass failed.
+            Err(_) if pass.controller.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
+                return Ending::Released;
+            }
+            // An outage does not count towards the limit.
+            Err(error) if pass.cluster().transport.health.is_offline() => Ending::Failed(error),
+            Err(error) => Ending::Failed(within_limit(
+                error,
+                failures.saturating_add(1),
+                pass.definition().rules.retry_limit,
+            )),
+        };
+        if let Some(places) = &self.places {
+            places.remember(pass);
+        }
+        if matches!(ending, Ending::Failed(_)) {
+            confirm::leave_to_retry(pass);
+        }
+        let reported = self.report(pass, &ending);
+        match status::write(pass, &ending).await.and(reported) {
+            Ok(()) => ending,
+            Err(error) => Ending::Failed(with_status_failure(ending, error)),
+        }
+    }
+
+    async fn work(&self, pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
+        notes::load(pass).await?;
+        if let Some(annotation) = pausing_annotation(pass, meta)? {
+            pass.controller.actions.cancel_all_of(pass.key());
+            return Ok(Ending::Paused { annotation });
+        }
+        // Boxing keeps these rare and large futures out of every other pass.
+        if let Some(handover) = &self.handover {
+            Box::pin(handover.gather(pass)).await?;
+        }
+        if pass.target.terminating {
+            Box::pin(deletion::look_for_orphaning(pass)).await?;
+        }
+        if let Some(takeover) = &self.takeover {
+            Box::pin(takeover::mark_children(pass, takeover)).await?;
+        }
+        if pass.target.terminating {
+            return finalizers::clean_up(pass, &*self.logic, self.places.as_deref(), meta, failures).await;
+        }
+        if finalizers::add(pass, meta).await? == Presence::Gone {
+            return Ok(Ending::Released);
+        }
+        if pass.definition().handles.children_finalizer.is_some() && pass.definition().origin.is_cluster() {
+            notes::prepare_for_orphaning(pass).await?;
+        }
+        let mut outcome = self.logic.run(pass.clone(), Section::Reconcile).await?;
+        declare::take_back_kept(pass).await;
+        if let Some(complete) = pass.ledger.complete(&outcome) {
+            match &self.places {
+                Some(places) => outcome.recheck_no_later_than(places.prune(pass, &complete).await?),
+                None => prune::undeclared(pass, &complete).await,
+            }
+        }
+        pass.ledger.check(&outcome)?;
+        Ok(Ending::Reconciled(outcome, readiness(pass)))
+    }
+
+    /// Runs the author's hook from the ending to the status. A lost connection says nothing about the Target.
+    fn report(&self, pass: &Arc<PassContext>, ending: &Ending) -> Result<(), ApiError> {
+        if ending.is_offline() {
+            return Ok(());
+        }
+        // What failed before now is in the ending already.
+        pass.ledger.take_failures();
+        if let Err(panic) = panics::catch(|| self.logic.report(pass, ending)) {
+            pass.controller.stats.panics.inc();
+            let message = format!("the status hook {panic}");
+            return Err(ApiError::new(Class::Misuse, message));
+        }
+        pass.ledger.take_failures().pop().map_or(Ok(()), Err)
+    }
+}
+
+/// A failed pass stores its notes too. Its own error then comes first.
+async fn with_notes_stored(pass: &PassContext, worked: Result<Ending>) -> Result<Ending> {
+    if matches!(worked, Ok(Ending::Paused { .. })) || worked.as_ref().is_err_and(Error::is_offline) {
+        return worked;
+    }
+    let stored = notes::store(pass).await;
+    worked.and_then(|ending| Ok(stored.map(|()| ending)?))
+}
+
+/// An object whose write was held back is not as it is declared, however ready it says that it is.
+fn readiness(pass: &PassContext) -> Readiness {
+    // A step's own ready check has the last word on its children, so they are not judged again.
+    let worst = declare::worst_readiness(pass, &pass.definition().handles.outside_steps());
+    match &*pass.postponed.lock() {
+        Some(Postponed { object, .. }) if !matches!(worst, Readiness::Failed(_)) => Readiness::Progressing(format!(
+            "{object}: it is rewritten again and again, so the next write is held back; see the Event RewriteLoop"
+        )),
+        _ => worst,
+    }
+}
+
+/// The annotation that pauses the Target, or a Singleton's stand-in, if one does.
+fn pausing_annotation(pass: &PassContext, meta: &Meta) -> Result<Option<String>, ApiError> {
+    let stand_in = match pass.definition().origin.stand_in() {
+        Some(stand_in) => pass
+            .read_object(&stand_in.source, &stand_in.key)?
+            .map(|object| object.meta()),
+        None => None,
+    };
+    let annotations = &stand_in.as_ref().unwrap_or(meta).annotations;
+    let pauses = |name: &&String| {
+        annotations
+            .get(*name)
+            .is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    };
+    Ok(pass.definition().rules.pause_annotations.iter().find(pauses).cloned())
+}
+
+/// Turns a panic or a timeout into an error.
+async fn isolated(pass: &PassContext, work: impl Future<Output = Result<Ending>>) -> Result<Ending> {
+    let timeout = pass.definition().rules.timeout;
+    match tokio::time::timeout(timeout, panics::catch_async(work)).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(panic)) => {
+            pass.controller.stats.panics.inc();
+            Err(Error::from(format!("the pass {panic}")).reason("Panic"))
+        }
+        Err(_) => {
+            pass.controller.stats.timeouts.inc();
+            Err(Error::from(format!("the pass did not end within {timeout:?}")).reason("Timeout"))
+        }
+    }
+}
+
+/// Makes the error terminal once the retry limit is reached. `failures` includes this one.
+fn within_limit(error: Error, failures: u32, limit: Option<u32>) -> Error {
+    if error.is_offline() || limit.is_none_or(|limit| failures < limit) {
+        return error;
+    }
+    let mut error = error
+        .reworded(|text| format!("gave up after {failures} failures: {text}"))
+        .reason("GaveUp");
+    error.retry = Retry::Never;
+    error
+}
+
+/// The error of a pass whose status could not be written.
+fn with_status_failure(ending: Ending, status_failure: ApiError) -> Error {
+    let mut error = match ending {
+        Ending::Failed(first) => first.reworded(|text| format!("{text}; {status_failure}")),
+        _ => status_failure.into(),
+    };
+    // Without a retry, the stall would never reach the status.
+    if error.is_terminal() {
+        error.retry = Retry::Backoff;
+    }
+    error
+}

@@ -1,0 +1,157 @@
+//! Connects a pass to a site, or says at once why that cannot be done now.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+
+use super::abandon;
+use super::current::{not_yet, require_current, when_staged_wait};
+use super::record::Record;
+use super::stays::stay_with;
+use crate::cluster::sites::{Arrival, Credentials, Pool};
+use crate::model::{ApiError, Class, Error, Key, KindInfo, Result, SiteName};
+use crate::pass::state::{Discovery, PassContext, SiteConfig, Visit};
+use crate::transport::Condition;
+
+/// The keys that Cluster API, Flux, Crossplane and vcluster use.
+const KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
+
+/// `via` names the kubeconfig's Secret, or the ServiceAccount.
+pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
+    // If the author's code went on without the site, the children there would look undeclared.
+    try_to_connect(pass, name, via)
+        .await
+        .inspect_err(|_| pass.ledger.stop_pruning())
+}
+
+async fn try_to_connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
+    let misuse = |problem: &str| Err(ApiError::new(Class::Misuse, format!("{name} {problem}")).into());
+    let Some(site) = pass.definition().handles.sites.iter().find(|it| it.pool.name == *name) else {
+        return misuse("is another controller's; take it from this one's setup");
+    };
+    match pass.visit(Some(name)) {
+        Some(visit) if visit.via == via => return Ok(()),
+        Some(_) => return misuse("is connected twice in one pass; declare a site for each"),
+        None => {}
+    }
+    let arrival = match reach(pass, site, via).await {
+        Err(error) if pass.target.terminating && error.is_lasting() => {
+            if abandon::is_due(pass, site, None).await? {
+                pass.sites.has_given_up.store(true, Ordering::Relaxed);
+            }
+            return Err(error.reworded(|text| format!("{text}. {}", abandon::advice(pass, site))));
+        }
+        reached => reached?,
+    };
+    let mut record = Record::of(pass)?;
+    let discovers = |it: &Discovery| it.site.as_ref() == Some(name);
+    if !site.children.is_empty() || pass.definition().handles.discoveries.iter().any(discovers) {
+        if name.is_remote && record.home.is_none() {
+            record.home = Some(site.home.get_or_try_init(|| home_id(pass)).await?.clone());
+        }
+        record.arrive(&name.name, &arrival.id, via, pass.cluster().environment.clock.now());
+    }
+    record.store(pass).await?;
+    enter(pass, site, arrival, via, record.home.as_deref());
+    Ok(())
+}
+
+/// Makes the site's handles lead to `arrival` for the rest of this pass.
+pub(crate) fn enter(pass: &PassContext, site: &SiteConfig, arrival: Arrival, via: &str, home: Option<&str>) {
+    let name = &site.pool.name;
+    let origin = if name.is_remote {
+        home.unwrap_or_default()
+    } else {
+        "account"
+    };
+    let mut visits = pass.definition().handles.sites.iter().zip(&pass.sites.visits);
+    if let Some((_, visit)) = visits.find(|(other, _)| other.pool.name == *name) {
+        visit.get_or_init(|| Visit {
+            cluster: arrival.cluster,
+            id: arrival.id,
+            origin: format!("{origin}/{}", name.name),
+            via: via.to_owned(),
+        });
+    }
+}
+
+async fn home_id(pass: &PassContext) -> Result<String, ApiError> {
+    let kind = KindInfo::of::<Namespace>();
+    let key = Key::new(None, "kube-system");
+    let found = pass.cluster().fetch(&kind, &key).await?;
+    // Only the harness has no such namespace.
+    Ok(found.map(|namespace| namespace.uid.to_string()).unwrap_or_default())
+}
+
+/// Succeeds if the site answers and its caches are current. It sends nothing there.
+pub(crate) async fn reach(pass: &PassContext, site: &SiteConfig, via: &str) -> Result<Arrival> {
+    let credentials = match credentials(pass, site, via).await {
+        Err(error) if pass.target.terminating && error.is_lasting() => {
+            site.last_credentials.recall(&pass.target, via).ok_or(error)?
+        }
+        read => read?,
+    };
+    site.last_credentials
+        .remember(&pass.controller.targets, &pass.target, via, &credentials);
+    let stay = stay_with(pass, site, via, credentials);
+    let check = || {
+        stay.start_waiting();
+        let arrival = match stay.connection.look() {
+            (Condition::Up, Some(arrival)) => arrival,
+            (Condition::Down(why), _) => return Err(Error::waiting("ClusterUnreachable", why)),
+            _ => return Err(not_yet(format!("{} is being reached", site.pool.name))),
+        };
+        for source in site.pool.sources() {
+            require_current(pass, arrival.cluster.caches.get(source)?)?;
+        }
+        stay.stop_waiting();
+        Ok(arrival)
+    };
+    when_staged_wait(pass, check).await
+}
+
+async fn credentials(pass: &PassContext, site: &SiteConfig, via: &str) -> Result<Credentials> {
+    let key = locate(pass.key(), via).map_err(|problem| Error::terminal(problem).reason("Misconfigured"))?;
+    if pass.cluster().is_staged() && !pass.cluster().is_dry_run() {
+        return Ok(Credentials::Simulated);
+    }
+    let Some(secrets) = &site.secrets else {
+        let namespace = key.namespace().unwrap_or_default();
+        let user = format!("system:serviceaccount:{namespace}:{}", key.name());
+        return Ok(Credentials::Impersonating(user));
+    };
+    let Some(secret) = pass.fetch(secrets, &key).await? else {
+        return Err(Error::waiting("NoKubeconfig", format!("there is no Secret {key}")));
+    };
+    let data = secret.decode::<Secret>(&secrets.kind)?.data.unwrap_or_default();
+    let read = kubeconfig_in(&data).and_then(|bytes| Pool::credentials(pass.cluster(), bytes));
+    read.map_err(|problem| {
+        Error::terminal(format!("the kubeconfig in the Secret {key} {problem}")).reason("KubeconfigRefused")
+    })
+}
+
+/// A Target can name only what is in its own namespace. One that has none writes `namespace/name`.
+fn locate(target: &Key, via: &str) -> Result<Key, String> {
+    let (namespace, name, form) = match target.namespace() {
+        Some(namespace) => (namespace, via, "the name of one in this object's own namespace"),
+        None => {
+            let (namespace, name) = via.split_once('/').unwrap_or_default();
+            (namespace, name, "NAMESPACE/NAME")
+        }
+    };
+    if !is_dns_label(namespace) || !is_dns_subdomain(name) {
+        return Err(format!("{via:?} names no Secret or ServiceAccount; write {form}"));
+    }
+    Ok(Key::new(Some(namespace), name))
+}
+
+fn kubeconfig_in(data: &BTreeMap<String, ByteString>) -> Result<&[u8], String> {
+    match (KEYS.iter().find_map(|key| data.get(*key)), data.first_key_value()) {
+        (Some(found), _) => Ok(&found.0),
+        (None, Some((_, only))) if data.len() == 1 => Ok(&only.0),
+        _ => Err("cannot be found; put it under the key `kubeconfig`".to_owned()),
+    }
+}

@@ -1,0 +1,168 @@
+//! Deletes a Target's children in a place that it has left, or reports that they have to stay there.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::connect::{enter, reach};
+use super::record::{Place, Record};
+use super::{abandon, discovery, stays};
+use crate::cluster::events::Severity;
+use crate::model::{Outcome, Result};
+use crate::pass::children::{late, prune};
+use crate::pass::state::{Complete, PassContext, SiteConfig};
+
+/// How often a former place is tried, beside whenever its connection changes.
+const RECHECK: Duration = Duration::from_secs(30);
+
+enum Progress {
+    /// It is empty, or has been given up.
+    Over,
+    /// This child is still being deleted.
+    Lingering(String),
+}
+
+/// For a Target that lives on. What goes wrong in a cluster that it has left does not fail its pass.
+pub(crate) async fn former_places(pass: &PassContext, record: &mut Record, complete: &Complete) -> Option<Duration> {
+    let now = pass.cluster().environment.clock.now();
+    let mut recheck = None;
+    for mut place in std::mem::take(&mut record.places) {
+        // A step that did not run may be the one that connects.
+        let may_be_current = place.is_open_in(pass) || (place.left_at.is_none() && complete.spares_unknowns());
+        if let Some(site) = place.site_in(pass)
+            && !may_be_current
+        {
+            let left_at = *place.left_at.get_or_insert(now);
+            match vacate(pass, site, &place, record.home.as_deref(), Some(left_at)).await {
+                Ok(Progress::Over) => continue,
+                Ok(Progress::Lingering(_)) => {}
+                Err(error) if error.is_offline() => {}
+                Err(error) => {
+                    let note = format!(
+                        "cannot yet delete the children in the former cluster: {error}. {}",
+                        abandon::advice(pass, site)
+                    );
+                    pass.event(Severity::Warning, "LeavingCluster", &note);
+                }
+            }
+            recheck = Some(RECHECK);
+        }
+        record.places.push(place);
+    }
+    recheck
+}
+
+/// For a terminating Target. One place that is out of reach does not hold the others up.
+pub(crate) async fn every_place(pass: &PassContext) -> Result<Outcome> {
+    let mut record = Record::of(pass)?;
+    let mut unfinished = Vec::new();
+    for place in std::mem::take(&mut record.places) {
+        if let Some(site) = place.site_in(pass) {
+            let result = match vacate(pass, site, &place, record.home.as_deref(), None).await {
+                Ok(Progress::Over) => continue,
+                Ok(Progress::Lingering(child)) => Ok(Outcome::waiting(
+                    "Terminating",
+                    format!("{child} is still being deleted"),
+                )),
+                Err(error) if error.is_lasting() => {
+                    let message = format!("{error}. {}", abandon::advice(pass, site));
+                    Ok(Outcome::waiting("ClusterUnreachable", message))
+                }
+                Err(error) => Err(error),
+            };
+            unfinished.push(result);
+        }
+        record.places.push(place);
+    }
+    if let Some(unfinished) = most_pressing(unfinished) {
+        record.store(pass).await?;
+        return unfinished;
+    }
+    for place in record.places.iter().filter(|place| place.site.is_none()) {
+        discovery::open_recorded(pass, place).await?;
+    }
+    Ok(Outcome::done())
+}
+
+/// Waiting for one place must not hide an error at another.
+fn most_pressing(results: Vec<Result<Outcome>>) -> Option<Result<Outcome>> {
+    results.into_iter().min_by_key(Result::is_ok)
+}
+
+async fn vacate(
+    pass: &PassContext,
+    site: &SiteConfig,
+    place: &Place,
+    home: Option<&str>,
+    left_at: Option<Timestamp>,
+) -> Result<Progress> {
+    // This pass's handles may lead to the Target's new cluster.
+    let sibling = PassContext::new(
+        pass.controller.clone(),
+        pass.target.clone(),
+        pass.assignment.clone(),
+        pass.cause.clone(),
+    );
+    let result = delete_children(&sibling, site, place, home).await;
+    pass.adopt_reads(&sibling);
+    sibling.stop_pretending();
+    match result {
+        Err(error) if error.is_lasting() && abandon::is_due(pass, site, left_at).await? => {
+            Ok(give_up(pass, site, place, &error.to_string()))
+        }
+        result => result,
+    }
+}
+
+async fn delete_children(pass: &PassContext, site: &SiteConfig, place: &Place, home: Option<&str>) -> Result<Progress> {
+    let arrival = reach(pass, site, &place.via).await?;
+    if arrival.id != place.cluster {
+        let why = format!("the Secret {} now leads to another cluster", place.via);
+        return Ok(give_up(pass, site, place, &why));
+    }
+    enter(pass, site, arrival, &place.via, home);
+    discovery::open_recorded(pass, place).await?;
+    let lingering = prune::delete_all(
+        pass,
+        prune::disposable_children(pass, |handle, _| !handle.kind().is_at_home()),
+    )
+    .await;
+    pass.ledger.check(&Outcome::done())?;
+    let stays = stays::stays_for_late_children(pass, site);
+    if lingering.is_none() && pass.target.terminating && !stays.is_empty() {
+        late::expect(pass, stays);
+    }
+    Ok(lingering.map_or(Progress::Over, Progress::Lingering))
+}
+
+fn give_up(pass: &PassContext, site: &SiteConfig, place: &Place, why: &str) -> Progress {
+    let identity = &pass.cluster().identity;
+    let cluster = if site.pool.name.is_remote {
+        format!("the cluster whose namespace kube-system has the uid {}", place.cluster)
+    } else {
+        "this cluster".to_owned()
+    };
+    let note = format!(
+        "children may be left in {cluster}: {why}. They have the label {}={}, and name {} in the annotation {}",
+        identity.label,
+        identity.name,
+        pass.key(),
+        identity.owner_annotation
+    );
+    tracing::error!("{note}");
+    pass.event(Severity::Warning, "ChildrenLeftBehind", &note);
+    Progress::Over
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_at_one_place_outranks_a_wait_at_another() {
+        let wait = || Ok(Outcome::waiting("Terminating", "a child lingers"));
+        for results in [vec![wait(), Err("refused".into())], vec![Err("refused".into()), wait()]] {
+            assert!(most_pressing(results).is_some_and(|result| result.is_err()));
+        }
+    }
+}

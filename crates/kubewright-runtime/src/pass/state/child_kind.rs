@@ -1,0 +1,112 @@
+//! One `Owned` handle, or one kind of a set of manifests, without its Rust type.
+
+use std::sync::{Arc, LazyLock};
+
+use super::seen_specs::SeenSpecs;
+use crate::cluster::Cluster;
+use crate::model::{Claim, Key, KindInfo, Meta, Object, Owner, Readiness, Stage, Stamp};
+use crate::store::Source;
+
+pub(crate) type ReadinessRule = Box<dyn Fn(&Object) -> Readiness + Send + Sync>;
+
+/// What `OwnedOptions` and `ManifestOptions` have in common. Their methods say what each means.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ChildOptions {
+    /// `None` unless the author has chosen.
+    pub(crate) retain: Option<bool>,
+    pub(crate) adopt: bool,
+    pub(crate) recreate: bool,
+    pub(crate) other_namespaces: bool,
+    pub(crate) handed_over: Vec<String>,
+}
+
+pub(crate) struct ChildKind {
+    pub(crate) source: Arc<Source>,
+    pub(crate) options: ChildOptions,
+    pub(crate) readiness: Option<ReadinessRule>,
+    /// Set for a kind in a set of manifests.
+    pub(crate) stage: Option<Stage>,
+    /// Whether the children must outlast others, so that the garbage collector must not know of them.
+    pub(crate) is_deleted_in_order: bool,
+    /// Whether all Targets have the same children of this kind. Those are retained too.
+    pub(crate) is_shared: bool,
+    pub(crate) seen_specs: SeenSpecs,
+}
+
+/// A handle as one pass used it, for whatever looks at its children after that pass.
+#[derive(Clone)]
+pub(crate) struct ChildLocation {
+    pub(crate) handle: Arc<ChildKind>,
+    pub(crate) cluster: Arc<Cluster>,
+    /// See [`Owner::origin`].
+    pub(crate) origin: Option<String>,
+}
+
+static EVERY_TARGET: LazyLock<Key> = LazyLock::new(|| Key::new(None, Stamp::EVERY_TARGET));
+
+impl ChildKind {
+    pub(crate) fn new(source: Arc<Source>, options: ChildOptions) -> Self {
+        Self {
+            source,
+            options,
+            readiness: None,
+            stage: None,
+            is_deleted_in_order: false,
+            is_shared: false,
+            seen_specs: SeenSpecs::default(),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &KindInfo {
+        &self.source.kind
+    }
+
+    /// Whether every child outlives the Target.
+    pub(crate) fn retains_all(&self) -> bool {
+        self.options.retain.unwrap_or_else(|| self.kind().holds_data())
+    }
+
+    /// Whether it can make Secrets once. Those may be the only way into the data on a claim.
+    pub(crate) fn guards_secrets(&self) -> bool {
+        self.kind().is_secret() && self.options.retain != Some(false)
+    }
+
+    /// The Target as this handle's children name it, from its plain form and the origin that it has at the handle's site.
+    pub(crate) fn owner_with<'a>(&self, plain: Owner<'a>, origin: Option<&'a str>) -> Owner<'a> {
+        Owner {
+            key: if self.is_shared { &EVERY_TARGET } else { plain.key },
+            origin,
+            withholds_references: self.is_deleted_in_order || self.kind().site.is_some(),
+            ..plain
+        }
+    }
+
+    /// Whether the handle allows a child of `owner` to have this key.
+    pub(crate) fn allows(&self, owner: Owner<'_>, child: &Key) -> bool {
+        match (owner.object.key.namespace(), child.namespace()) {
+            (Some(home), Some(namespace)) => self.options.other_namespaces || home == namespace,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn claim(&self, owner: Owner<'_>, child: &Object, meta: &Meta) -> Claim {
+        if self.allows(owner, &child.key) {
+            owner.claim(self.kind(), child, meta)
+        } else {
+            Claim::Unclaimed
+        }
+    }
+
+    /// A remark about a child, with its name in front.
+    pub(crate) fn name_with(&self, child: &Object, remark: &str) -> String {
+        let kind = self.kind();
+        format!("{kind} {}{}: {remark}", child.key.name(), kind.whereabouts())
+    }
+
+    pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
+        match &self.readiness {
+            Some(rule) if !child.terminating => rule(child),
+            _ => Readiness::of(self.kind(), child, self.seen_specs.first_with_spec_of(child)),
+        }
+    }
+}

@@ -1,0 +1,300 @@
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::child_kind::{ChildKind, ChildLocation};
+use super::controller::ControllerContext;
+use super::definition::{Definition, Origin};
+use super::ledger::Ledger;
+use super::reads::Reads;
+use super::sites::Visit;
+use crate::assignment::Assignment;
+use crate::cluster::Cluster;
+use crate::cluster::events::{Severity, Subject};
+use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner, Result, SiteName};
+use crate::pass::decide::note_set::{NoteChanges, NoteSet};
+use crate::pass::decide::status_draft::Draft;
+use crate::store::{Cache, Dependent, Query, Source};
+
+/// What one pass knows, and what it has done so far.
+pub(crate) struct PassContext {
+    pub(crate) controller: Arc<ControllerContext>,
+    /// The version that the pass started from.
+    pub(crate) target: Arc<Object>,
+    pub(crate) assignment: Assignment,
+    pub(crate) cause: Cause,
+    pub(crate) ledger: Ledger,
+    pub(crate) status: Mutex<Draft>,
+    pub(crate) notes: Mutex<PassNotes>,
+    /// Of the writes that were held back to slow a fight down, the one that is due first.
+    pub(crate) postponed: Mutex<Option<Postponed>>,
+    pub(crate) deletion: DeletionSigns,
+    pub(crate) sites: PassSites,
+    /// The Target, as the caches know whom to wake.
+    pub(crate) dependent: Dependent,
+    /// How often the Target's view had been listed when the pass began.
+    pub(crate) lists_at_start: u64,
+    reads: Mutex<Reads>,
+}
+
+/// What a pass has learned about the Target's deletion, beside what its cache says.
+#[derive(Default)]
+pub(crate) struct DeletionSigns {
+    /// Set once a write has found that the Target no longer exists.
+    pub(crate) target_is_gone: AtomicBool,
+    /// Whether a child went before this pass began, and the Target has not been confirmed since.
+    pub(crate) lost_a_child: AtomicBool,
+    /// Whether the Target is being deleted without its children.
+    pub(crate) is_orphaning: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct PassSites {
+    /// One for each of the controller's sites. It is set once the pass has connected there.
+    pub(crate) visits: Box<[OnceLock<Visit>]>,
+    /// The handles for the kinds that this pass has found by discovery.
+    pub(crate) discovered: Mutex<Vec<Arc<ChildKind>>>,
+    /// Set if the Target is terminating, and a site that is out of reach is no longer waited for.
+    pub(crate) has_given_up: AtomicBool,
+}
+
+/// The notes as one pass knows them.
+#[derive(Clone, Default)]
+pub(crate) struct PassNotes {
+    /// `None` until they are loaded, and for a controller that keeps none.
+    pub(crate) known: Option<NoteSet>,
+    /// Whether the annotations of a namesake in another namespace count, because that has gone.
+    pub(crate) are_inherited: bool,
+    /// What goes into the next write.
+    pub(crate) changes: NoteChanges,
+}
+
+/// A write that this pass left for a later one.
+#[derive(Clone)]
+pub(crate) struct Postponed {
+    pub(crate) delay: Duration,
+    /// The object's kind and name.
+    pub(crate) object: String,
+}
+
+impl PassContext {
+    pub(crate) fn new(
+        controller: Arc<ControllerContext>,
+        target: Arc<Object>,
+        assignment: Assignment,
+        cause: Cause,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            sites: PassSites {
+                visits: controller
+                    .definition
+                    .handles
+                    .sites
+                    .iter()
+                    .map(|_| OnceLock::new())
+                    .collect(),
+                ..PassSites::default()
+            },
+            dependent: Dependent {
+                controller: controller.definition.id,
+                key: target.key.clone(),
+            },
+            lists_at_start: controller.targets.standing(target.key.namespace()).lists,
+            controller,
+            target,
+            assignment,
+            cause,
+            ledger: Ledger::default(),
+            status: Mutex::default(),
+            notes: Mutex::default(),
+            postponed: Mutex::default(),
+            deletion: DeletionSigns::default(),
+            reads: Mutex::default(),
+        })
+    }
+
+    /// Has the Target woken for what another context for it has read.
+    pub(crate) fn adopt_reads(&self, other: &Self) {
+        let reads = other.take_reads();
+        self.reads.lock().keep(reads);
+    }
+
+    pub(crate) fn key(&self) -> &Key {
+        &self.target.key
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.controller.definition
+    }
+
+    /// The Target's own.
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.controller.cluster
+    }
+
+    /// `None` at home, and if the pass has not connected to that site.
+    pub(crate) fn visit(&self, name: Option<&SiteName>) -> Option<&Visit> {
+        let mut sites = self.definition().handles.sites.iter().zip(&self.sites.visits);
+        sites.find(|(site, _)| Some(&site.pool.name) == name)?.1.get()
+    }
+
+    /// The cluster of a site, or with `None`, the Target's own.
+    pub(crate) fn cluster_at(&self, site: Option<&SiteName>) -> Result<&Arc<Cluster>, ApiError> {
+        let Some(name) = site else {
+            return Ok(&self.controller.cluster);
+        };
+        let not_connected = || {
+            let message = format!("a handle for {name} is used too early; call `connect` first, in each pass");
+            ApiError::new(Class::Misuse, message)
+        };
+        Ok(&self.visit(site).ok_or_else(not_connected)?.cluster)
+    }
+
+    /// The cluster that a handle's objects are in.
+    pub(crate) fn cluster_of(&self, kind: &KindInfo) -> Result<&Arc<Cluster>, ApiError> {
+        self.cluster_at(kind.site.as_ref())
+    }
+
+    /// What tells that cluster from any other that the handle may lead to. `None` at home.
+    pub(crate) fn cluster_name<'a>(&'a self, kind: &'a KindInfo) -> Option<(&'a str, &'a str)> {
+        let site = kind.site.as_ref();
+        Some((&site?.name, &self.visit(site)?.id))
+    }
+
+    /// Every handle for children that this pass can use.
+    pub(crate) fn child_handles(&self) -> Vec<Arc<ChildKind>> {
+        let handles = &self.definition().handles;
+        let visited = handles
+            .sites
+            .iter()
+            .filter(|site| self.visit(Some(&site.pool.name)).is_some());
+        let mut all = handles.children.clone();
+        all.extend(visited.flat_map(|site| site.children.iter().cloned()));
+        all.extend(self.sites.discovered.lock().iter().cloned());
+        all
+    }
+
+    /// The same, in a form that outlasts the pass.
+    pub(crate) fn child_locations(&self) -> Vec<ChildLocation> {
+        let locate = |handle: Arc<ChildKind>| {
+            Some(ChildLocation {
+                cluster: self.cluster_of(handle.kind()).ok()?.clone(),
+                origin: self.owner_of(&handle).origin.map(str::to_owned),
+                handle,
+            })
+        };
+        self.child_handles().into_iter().filter_map(locate).collect()
+    }
+
+    /// Forgets what a dry run would have stored.
+    pub(crate) fn stop_pretending(&self) {
+        let sites = self
+            .sites
+            .visits
+            .iter()
+            .filter_map(|visit| Some(&*visit.get()?.cluster));
+        for cluster in sites.chain([self.cluster()]) {
+            cluster.caches.iter().for_each(|cache| cache.stop_pretending());
+        }
+    }
+
+    pub(crate) fn owner(&self) -> Owner<'_> {
+        self.controller.owner(&self.target)
+    }
+
+    /// The Target, as this handle's children name it.
+    pub(crate) fn owner_of(&self, handle: &ChildKind) -> Owner<'_> {
+        let visit = self.visit(handle.kind().site.as_ref());
+        handle.owner_with(self.owner(), visit.map(|visit| visit.origin.as_str()))
+    }
+
+    /// The cache that a handle's source has in this pass.
+    pub(crate) fn cache(&self, source: &Arc<Source>) -> Result<&Arc<Cache>, ApiError> {
+        self.cluster_of(&source.kind)?.caches.get(source)
+    }
+
+    /// The key of `name` in `namespace`, or else in the Target's.
+    pub(crate) fn locate(&self, kind: &KindInfo, namespace: Option<&str>, name: &str) -> Result<Key, ApiError> {
+        let namespace = kind.scope(namespace.or(self.key().namespace()));
+        if kind.namespaced && namespace.is_none_or(|namespace| namespace.is_empty() || namespace.contains('/')) {
+            let message = format!("{kind} {name} needs the name of a namespace; use the method that ends in `_in`");
+            return Err(ApiError::new(Class::Misuse, message));
+        }
+        Ok(Key::new(namespace, name))
+    }
+
+    /// Reads from a cache, and has this Target woken when the answer changes.
+    pub(crate) fn read(&self, source: &Arc<Source>, query: Query) -> Result<Vec<Arc<Object>>, ApiError> {
+        let cache = self.cache(source)?;
+        let found = cache.read(&query, Some(&self.dependent));
+        let trust = require_trust(cache, query.namespace());
+        self.reads.lock().add(cache.clone(), query);
+        trust.and(found)
+    }
+
+    /// Like `read`, for one object.
+    pub(crate) fn read_object(&self, source: &Arc<Source>, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        Ok(self.read(source, Query::Object(key.clone()))?.pop())
+    }
+
+    /// Like `read_object`, but if only metadata is cached, the object is read from the server, once for each version.
+    pub(crate) async fn fetch(&self, source: &Arc<Source>, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        match self.read_object(source, key)? {
+            Some(cached) if source.metadata_only => {
+                let cluster = self.cluster_of(&source.kind)?;
+                // Passes that want the same version at once share one request.
+                let read = || cluster.fetch(&source.kind, key);
+                Ok(cached.whole().get_or_try_init(read).await?.clone())
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// Whether the cluster serves a kind. The Target is woken when that changes.
+    pub(crate) fn is_served(&self, source: &Arc<Source>) -> bool {
+        // This read is only for the wake-up, which it arranges even if the cache has not synced.
+        let _ = self.read(source, Query::Served);
+        self.cache(source).is_ok_and(|cache| cache.is_served())
+    }
+
+    /// What the pass has read so far.
+    pub(crate) fn take_reads(&self) -> Reads {
+        std::mem::take(&mut self.reads.lock())
+    }
+
+    /// The object that gets the status and the Events, and its cache. That is the Target, or a Singleton's stand-in.
+    pub(crate) fn subject(&self) -> Option<(&Cache, Arc<Object>)> {
+        match &self.definition().origin {
+            Origin::Cluster => Some((&self.controller.targets, self.target.clone())),
+            Origin::Singleton(Some(stand_in)) => {
+                let cache = self.cache(&stand_in.source).ok()?;
+                Some((cache, cache.peek(&stand_in.key)?))
+            }
+            Origin::Singleton(None) | Origin::External => None,
+        }
+    }
+
+    pub(crate) fn event(&self, severity: Severity, reason: &str, note: &str) {
+        let reporter = self.cluster().identity.event_source(&self.definition().name);
+        let subject = self
+            .subject()
+            .map(|(cache, object)| Subject::new(reporter, cache.kind(), &object));
+        self.cluster().events.emit(subject, severity, reason, note);
+    }
+}
+
+/// Fails while the cache is in doubt. That is an error of the Target's only if the server refuses to end the doubt.
+fn require_trust(cache: &Cache, namespace: Option<&str>) -> Result<(), ApiError> {
+    let standing = cache.standing(namespace);
+    if !standing.is_in_doubt {
+        return Ok(());
+    }
+    let is_refused = |error: &ApiError| error.code().is_some_and(|code| code != 410);
+    let message = format!("the cache of {} is not current", cache.kind());
+    Err(match standing.trouble.filter(is_refused) {
+        Some(refusal) => ApiError::new(Class::Unsynced, message).adding(refusal),
+        None => ApiError::new(Class::Outdated, message),
+    })
+}

@@ -1,0 +1,123 @@
+//! What a controller remembers of a Target between its passes. A restart loses it, so nothing here may be needed for
+//! a child to converge.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::child_kind::ChildLocation;
+use super::sites::HeldStay;
+use crate::model::{ApiError, Key, Object, ObjectId};
+use crate::pass::decide::steps::Declarer;
+use crate::store::Change;
+
+/// A Target with nothing to remember has no entry.
+#[derive(Default)]
+pub(crate) struct Memory {
+    targets: Mutex<HashMap<Key, Recollection>>,
+    is_leading: AtomicBool,
+}
+
+#[derive(Default)]
+pub(crate) struct Recollection {
+    /// Whether a child has gone since the last pass began.
+    pub(crate) lost_a_child: bool,
+    /// Whether the Target was seen with the finalizer of an orphan deletion.
+    pub(crate) orphans_its_children: bool,
+    /// How many creations at a site may still land.
+    pub(crate) unanswered_creations: u32,
+    /// By child.
+    pub(crate) refusals: BTreeMap<ObjectId, Refusal>,
+    /// By the object that `Fields` were set on. Only a controller with steps needs this.
+    pub(crate) field_declarers: BTreeMap<ObjectId, Declarer>,
+    /// These keep its connections to sites open. The one that was used last comes last.
+    pub(crate) stays: Vec<HeldStay>,
+    /// Where its last pass had children that no handle of the setup finds at home, for `explain`.
+    pub(crate) locations: Vec<ChildLocation>,
+}
+
+impl Recollection {
+    fn is_empty(&self) -> bool {
+        !self.lost_a_child
+            && !self.orphans_its_children
+            && self.unanswered_creations == 0
+            && self.refusals.is_empty()
+            && self.field_declarers.is_empty()
+            && self.stays.is_empty()
+            && self.locations.is_empty()
+    }
+}
+
+impl Memory {
+    /// Reads or changes what is remembered of one Target.
+    pub(crate) fn of<T>(&self, target: &Key, visit: impl FnOnce(&mut Recollection) -> T) -> T {
+        let mut all = self.targets.lock();
+        let mut recollection = all.remove(target).unwrap_or_default();
+        let result = visit(&mut recollection);
+        if !recollection.is_empty() {
+            all.insert(target.clone(), recollection);
+        }
+        result
+    }
+
+    pub(crate) fn locations(&self, target: &Key) -> Vec<ChildLocation> {
+        self.of(target, |it| it.locations.clone())
+    }
+
+    pub(crate) fn forget(&self, target: &Key) {
+        self.targets.lock().remove(target);
+    }
+
+    /// A standby runs no pass that would forget a lost child, so it takes no note of one.
+    pub(crate) fn set_leading(&self, is_leading: bool) {
+        self.is_leading.store(is_leading, Ordering::Relaxed);
+        if !is_leading {
+            self.targets.lock().retain(|_, it| it.orphans_its_children);
+        }
+    }
+
+    /// Follows a change in the cache of the Targets.
+    pub(crate) fn observe_target(&self, Change { key, old, new }: &Change) {
+        if old
+            .as_ref()
+            .is_some_and(|old| new.as_ref().is_none_or(|new| new.uid != old.uid))
+        {
+            self.forget(key);
+        }
+        if new.as_deref().is_some_and(is_being_orphaned) {
+            self.of(key, |it| it.orphans_its_children = true);
+        }
+    }
+
+    /// Follows a change in a cache of children.
+    pub(crate) fn observe_child(&self, change: &Change) {
+        if change.new.is_none()
+            && self.is_leading.load(Ordering::Relaxed)
+            && let Some(owner) = change.old.as_ref().and_then(|child| child.owner.as_ref())
+        {
+            self.of(owner, |it| it.lost_a_child = true);
+        }
+    }
+}
+
+/// The API server marks an orphan deletion with this finalizer.
+fn is_being_orphaned(target: &Object) -> bool {
+    target.terminating && target.meta().finalizers.iter().any(|name| name == "orphan")
+}
+
+/// A write that the API server would refuse again.
+pub(crate) struct Refusal {
+    pub(crate) circumstances: Circumstances,
+    pub(crate) at: Instant,
+    pub(crate) error: ApiError,
+}
+
+/// What the API server's answer depended on.
+#[derive(PartialEq)]
+pub(crate) struct Circumstances {
+    pub(crate) body: u64,
+    /// The live child's uid, and its generation or else its version.
+    pub(crate) live: Option<(Box<str>, String)>,
+}

@@ -1,0 +1,119 @@
+//! The status write: a merge patch of what differs, guarded by `resourceVersion`.
+
+use std::sync::atomic::Ordering;
+
+use serde_json::Value;
+
+use super::patch;
+use super::patch::{AfterMove, Presence};
+use crate::cluster::Write;
+use crate::cluster::events::Severity;
+use crate::model::{ApiError, Class, Object, Result};
+use crate::pass::decide::conditions::ConditionEdit;
+use crate::pass::decide::ending::{Ending, State, Verdict};
+use crate::pass::decide::status_draft::{Draft, EditedFields};
+use crate::pass::state::{PassContext, StatusRole};
+
+/// The author's changes to the status's fields so far, if there are any.
+pub(crate) fn edited_fields(pass: &PassContext) -> Option<EditedFields> {
+    pass.status.lock().fields.clone()
+}
+
+pub(crate) fn set_edited_fields(pass: &PassContext, fields: EditedFields) {
+    pass.status.lock().fields = Some(fields);
+}
+
+pub(crate) fn edit_condition(pass: &PassContext, edit: ConditionEdit) {
+    if pass.definition().handles.status == StatusRole::Owner
+        && let Some(type_) = edit.reserved_type()
+    {
+        let note = format!(
+            "the condition {type_} follows from how the pass ends, so it cannot be set; return `Outcome::not_ready` or an \
+             error, or keep a status of your own shape with `status_from_ending`"
+        );
+        if !pass.controller.has_warned_of_a_condition.swap(true, Ordering::Relaxed) {
+            tracing::warn!("{note}");
+        }
+        pass.event(Severity::Warning, "ReservedCondition", &note);
+    }
+    pass.status.lock().conditions.push(edit);
+}
+
+/// The status as it was stored when the pass began. It is null if there is none.
+pub(crate) fn stored(pass: &PassContext) -> Value {
+    pass.subject().map(|(_, object)| object.status()).unwrap_or_default()
+}
+
+/// Stores what the author has set so far. It fails if the Target has gone.
+pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
+    let draft = pass.status.lock().clone();
+    let presence = store(pass, &draft, AfterMove::GoOn).await?;
+    pass.status.lock().mark_stored(draft);
+    match presence {
+        Presence::Present => Ok(()),
+        Presence::Gone => Err(ApiError::new(
+            Class::Refused(404),
+            format!("cannot store the status: {} has gone", pass.key()),
+        )),
+    }
+}
+
+/// The write at the end of a pass.
+pub(crate) async fn write(pass: &PassContext, ending: &Ending) -> Result<(), ApiError> {
+    let role = pass.definition().handles.status;
+    let draft = std::mem::take(&mut *pass.status.lock());
+    // A lost connection says nothing about the object, but what the author set before it still matters.
+    if role == StatusRole::None || (ending.is_offline() && draft.fields.is_none()) {
+        return Ok(());
+    }
+    let is_reported = role == StatusRole::Owner && !ending.is_offline();
+    let store_with = async |draft: Draft, verdict: &Verdict| {
+        let draft = if is_reported { draft.reporting(verdict) } else { draft };
+        store(pass, &draft, AfterMove::Stop).await.map(drop)
+    };
+    let verdict = ending.verdict();
+    let refusal = match store_with(draft.clone(), &verdict).await {
+        Err(refusal) if is_about_content(&refusal) => refusal,
+        result => return result,
+    };
+    // The conditions are how anyone learns of the refusal, so they are stored without what was refused.
+    let verdict = refused(verdict, &refusal);
+    for smaller in draft.fallbacks(&refusal.fields) {
+        match store_with(smaller, &verdict).await {
+            Err(again) if is_about_content(&again) => {}
+            _ => break,
+        }
+    }
+    Err(refusal)
+}
+
+/// A status that is too large for etcd is refused with 500, and no reason of its own.
+fn is_about_content(refusal: &ApiError) -> bool {
+    matches!(refusal.code(), Some(400 | 413 | 422))
+        || ["request is too large", "larger than max"]
+            .iter()
+            .any(|words| refusal.to_string().contains(words))
+}
+
+/// What the conditions say when the status was refused. A failure of the pass itself still comes first.
+fn refused(verdict: Verdict, refusal: &ApiError) -> Verdict {
+    match verdict.state {
+        State::Paused => verdict,
+        State::Failed | State::Stalled => Verdict {
+            message: format!("{}; {refusal}", verdict.message),
+            ..verdict
+        },
+        _ => Verdict {
+            state: State::Failed,
+            reason: "StatusRefused".to_owned(),
+            message: refusal.to_string(),
+        },
+    }
+}
+
+async fn store(pass: &PassContext, draft: &Draft, after_move: AfterMove) -> Result<Presence, ApiError> {
+    let generation = pass.subject().and_then(|(_, object)| object.generation);
+    let now = pass.cluster().environment.clock.now();
+    let decide = |latest: &Object| draft.patch(&latest.status(), generation, now).map(Write::PatchStatus);
+    patch::write(pass, after_move, decide).await
+}
