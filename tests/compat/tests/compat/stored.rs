@@ -38,7 +38,7 @@ const FIRST: Release = Release {
     processes: &["--sharded", "--shard=a"],
     passes: 2.0,
     pods: 2,
-    may_be_written: &[],
+    may_be_written: &["controllerrevisions", "secrets", "serviceaccounts", "sites"],
     metrics: &[],
 };
 

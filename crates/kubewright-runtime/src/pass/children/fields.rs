@@ -19,6 +19,7 @@ use crate::pass::decide::drift::Drift;
 use crate::pass::decide::steps::Declarer;
 use crate::pass::decide::unchanged;
 use crate::pass::state::{FieldsOf, FieldsPolicy, PassContext};
+use crate::pass::target::notes;
 use crate::pass::writes;
 use crate::store::Query;
 
@@ -272,6 +273,24 @@ impl SetFields<'_> {
         Drift::of_fields(live, &live.meta(), self.annotation, self.manager, self.keeper)
     }
 
+    /// Whether the fields are set as they should be, and the record is there or can come with the Target's notes. That way a
+    /// Target from a release before 0.3 gets both in one write.
+    fn needs_no_apply_for(&self, record: &Value, live: &Object) -> bool {
+        let Self { pass, manager, .. } = *self;
+        let is_the_target = *live.uid == *pass.target.uid;
+        let Some(record) = record.as_str().filter(|_| is_the_target) else {
+            return false;
+        };
+        let hash = stable_hash(&mut json!([manager, self.fields]));
+        unchanged::owns_exactly(&self.fields, hash, live, manager)
+            && (live
+                .meta()
+                .annotations
+                .get(self.annotation)
+                .is_some_and(|stored| stored == record)
+                || notes::annotate_later(pass, self.annotation, record))
+    }
+
     fn with_record(&self, drift: &Drift) -> Value {
         let mut fields = self.fields.clone();
         if fields != json!({}) && fields["metadata"].get("annotations").is_none_or(Value::is_object) {
@@ -300,6 +319,9 @@ impl Intent for SetFields<'_> {
             self.is_releasing = patch.is_some();
             if let Some(patch) = patch {
                 return Ok(Some(Write::Patch(patch)));
+            }
+            if self.needs_no_apply_for(&body["metadata"]["annotations"][self.annotation], live) {
+                return Ok(None);
             }
         }
         let hash = stable_hash(&mut json!([self.manager, body]));

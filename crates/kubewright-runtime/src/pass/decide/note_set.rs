@@ -49,6 +49,8 @@ pub(crate) enum Addressee {
 pub(crate) struct NoteChanges {
     pub(crate) values: BTreeMap<String, Option<String>>,
     pub(crate) declared: BTreeSet<String>,
+    /// Other annotations of the Target, which share the write.
+    pub(crate) annotations: Map<String, Value>,
     /// Whether the pass has declared all that it needs.
     pub(crate) is_complete: bool,
 }
@@ -167,9 +169,9 @@ mod tests {
 
     fn run(notes: &mut NoteSet, controller: &str, job: &str) {
         let changes = NoteChanges {
-            values: BTreeMap::new(),
             declared: [job.to_owned()].into(),
             is_complete: true,
+            ..NoteChanges::default()
         };
         let before = notes.clone();
         notes.set(job, Some("succeeded"));

@@ -68,6 +68,13 @@ pub(crate) fn set_later(pass: &PassContext, name: &str, value: Option<&str>) {
     }
 }
 
+/// Has the write of the notes set another annotation too. Returns false if the controller keeps no notes.
+pub(crate) fn annotate_later(pass: &PassContext, name: &str, value: &str) -> bool {
+    let PassNotes { known, changes, .. } = &mut *pass.notes.lock();
+    changes.annotations.insert(name.to_owned(), value.into());
+    known.is_some()
+}
+
 pub(crate) async fn set(pass: &PassContext, name: &str, value: Option<&str>) -> Result<(), ApiError> {
     let seen = get(pass, name);
     if seen.as_deref() == value && !pass.notes.lock().changes.values.contains_key(name) {
@@ -118,7 +125,9 @@ async fn write(pass: &PassContext, swap: Option<Swap<'_>>) -> Result<Presence, A
         let meta = latest.meta();
         let stored = Vec::from_iter([&before].into_iter().chain(&backed_up));
         notes.seal(pass.key(), &meta, &stored);
-        let patch = notes.patch_from(&NoteSet::read(&meta, identity), identity);
+        let mut patch = changes.annotations.clone();
+        patch.retain(|name, value| meta.annotations.get(name).is_none_or(|stored| value != stored));
+        patch.extend(notes.patch_from(&NoteSet::read(&meta, identity), identity));
         decided = Ok(notes);
         (!patch.is_empty()).then(|| Write::Patch(json!({"metadata": {"annotations": patch}})))
     };
