@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Shard, Share, Tenure};
-use crate::model::{ApiError, Class, Identity, Key, Meta, Object};
+use super::{HeldSlot, Shard, Share};
+use crate::model::{ApiError, ErrorClass, Identity, Key, Meta, Object};
 use crate::store::Source;
 
 /// How one controller's Targets are split between processes. By default they are not.
@@ -19,12 +19,12 @@ pub(crate) struct Assigner {
 impl Assigner {
     /// `None` if the key is another replica's.
     pub(crate) fn assign(&self, target: &Key) -> Option<Assignment> {
-        let tenure = match &self.share {
+        let held_slot = match &self.share {
             Some(share) => Some(share.enter(target)?),
             None => None,
         };
         let shard = self.shard.clone();
-        Some(Assignment { shard, tenure })
+        Some(Assignment { shard, held_slot })
     }
 }
 
@@ -32,12 +32,12 @@ impl Assigner {
 #[derive(Clone)]
 pub(crate) struct Assignment {
     shard: Option<Shard>,
-    pub(crate) tenure: Option<Arc<Tenure>>,
+    pub(crate) held_slot: Option<Arc<HeldSlot>>,
 }
 
 static UNDIVIDED: Assignment = Assignment {
     shard: None,
-    tenure: None,
+    held_slot: None,
 };
 
 impl Assignment {
@@ -50,7 +50,7 @@ impl Assignment {
     pub(crate) fn labels<'a>(&'a self, identity: &'a Identity) -> impl Iterator<Item = (&'a str, Option<String>)> {
         let shard = self.shard.iter().map(|shard| (&*shard.label, shard.name.clone()));
         shard.chain(
-            self.tenure
+            self.held_slot
                 .iter()
                 .map(|it| (&*identity.slot_label, Some(it.slot.to_string()))),
         )
@@ -76,7 +76,7 @@ impl Assignment {
             return Ok(());
         }
         Err(ApiError::new(
-            Class::Outdated,
+            ErrorClass::Outdated,
             format!("{} has left this shard", target.key),
         ))
     }
@@ -93,12 +93,12 @@ impl Assignment {
     }
 
     pub(crate) fn fencing_token(&self) -> Option<u64> {
-        self.tenure.as_ref().map(|tenure| tenure.epoch)
+        self.held_slot.as_ref().map(|held_slot| held_slot.epoch)
     }
 
     /// A new token, which is cancelled when work in the background has to end.
     pub(crate) fn cancellation(&self) -> CancellationToken {
-        self.tenure
+        self.held_slot
             .as_ref()
             .map(|it| it.closing.child_token())
             .unwrap_or_default()
@@ -106,16 +106,16 @@ impl Assignment {
 
     /// Completes when a pass has to be cancelled.
     pub(crate) async fn overdue(&self) {
-        match &self.tenure {
-            Some(tenure) => tenure.overdue.cancelled().await,
+        match &self.held_slot {
+            Some(held_slot) => held_slot.overdue.cancelled().await,
             None => pending().await,
         }
     }
 
     /// Completes when even an action's final step has to be cancelled.
     pub(crate) async fn nearly_over(&self) {
-        match &self.tenure {
-            Some(tenure) => tenure.nearly_over().await,
+        match &self.held_slot {
+            Some(held_slot) => held_slot.nearly_over().await,
             None => pending().await,
         }
     }

@@ -15,7 +15,7 @@ use super::lease::{self, Observation, holder};
 use super::slots::SHARING_SUFFIX;
 use super::{LeaderElection, Leadership, Term};
 use crate::cluster::Cluster;
-use crate::model::{Class, Clock, Environment, KindInfo};
+use crate::model::{Clock, Environment, ErrorClass, KindInfo};
 use crate::transport::{Access, describe_failure};
 
 pub(super) struct Candidate {
@@ -28,7 +28,7 @@ pub(super) struct Candidate {
     may_hold: bool,
     /// False while the Lease has been free from the first look on, so that nobody has led since this process listed.
     may_follow_another: bool,
-    failure: LogOnce<Class>,
+    failure: LogOnce<ErrorClass>,
 }
 
 impl Candidate {
@@ -237,7 +237,7 @@ impl Candidate {
             format!("{namespace}/{name}")
         };
         let error = describe_failure(verb, &KindInfo::of::<Lease>(), Some(&place), error);
-        if error.class != Class::Unreachable && self.failure.is_new(error.class) {
+        if error.class != ErrorClass::Unreachable && self.failure.is_new(error.class) {
             tracing::error!("{error}. Retrying until it works");
         }
         *retry_period

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::lease::holder;
 use crate::cluster::Cluster;
-use crate::model::{Class, KindInfo};
+use crate::model::{ErrorClass, KindInfo};
 use crate::transport::{Access, describe_failure};
 
 const OVERRIDE: &str = "If the two work on different objects, pass --allow-other-instances";
@@ -97,7 +97,7 @@ impl Instance {
                 }
                 Err(error) => describe_failure("list", &KindInfo::of::<Lease>(), namespace.as_deref(), error),
             };
-            if error.class == Class::Refused(403) && namespace.is_none() {
+            if error.class == ErrorClass::Refused(403) && namespace.is_none() {
                 // These are the rights of the operator's own account, whose election covers all that it can see.
                 if self.lease.is_some() {
                     alone.cancel();
@@ -106,7 +106,7 @@ impl Instance {
                 namespace = Some(Names(&self.operator).namespace());
                 continue;
             }
-            if !alone.is_cancelled() && error.class != Class::Unreachable && failure.is_new(error.class) {
+            if !alone.is_cancelled() && error.class != ErrorClass::Unreachable && failure.is_new(error.class) {
                 tracing::error!("no pass runs until it is known that no other instance does: {error}. {OVERRIDE}");
             }
             sleep(RETRY).await;

@@ -22,7 +22,7 @@ pub(crate) use self::leadership::Leadership;
 use self::leadership::Term;
 pub(crate) use self::shard::Shard;
 use self::slots::Member;
-pub(crate) use self::slots::{Share, Tenure};
+pub(crate) use self::slots::{HeldSlot, Share};
 use crate::cluster::Cluster;
 
 /// What a replica that shares the slots has beside its part in the election.

@@ -1,4 +1,4 @@
-use crate::pass::decide::ending::{State, Verdict};
+use crate::pass::decide::ending::{TargetState, Verdict};
 
 /// How a pass ended, for the hook of [`Setup::status_from_ending`](crate::Setup::status_from_ending).
 #[derive(Debug)]
@@ -14,17 +14,17 @@ impl PassEnding {
 
     /// Whether `reconcile` is done and every child is ready.
     pub fn is_ready(&self) -> bool {
-        self.verdict.state == State::Ready
+        self.verdict.state == TargetState::Ready
     }
 
     /// Whether the pass failed, or a child has.
     pub fn is_failed(&self) -> bool {
-        self.verdict.state == State::Failed || self.is_stalled()
+        self.verdict.state == TargetState::Failed || self.is_stalled()
     }
 
     /// Whether `Stalled` would be true: the pass or a child has failed in a way that a retry cannot mend.
     pub fn is_stalled(&self) -> bool {
-        matches!(self.verdict.state, State::Stalled | State::ChildFailed)
+        matches!(self.verdict.state, TargetState::Stalled | TargetState::ChildFailed)
     }
 
     /// The reason that `Ready` would have, such as `Reconciled`, `ChildNotReady` or `Paused`.

@@ -7,7 +7,7 @@ use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 use serde::de::DeserializeOwned;
 
 use super::Cluster;
-use crate::model::{ApiError, Class, KindInfo, text};
+use crate::model::{ApiError, ErrorClass, KindInfo, text};
 use crate::transport::Access;
 
 impl Cluster {
@@ -69,10 +69,10 @@ impl Cluster {
         match self.transport.text(request, Access::Leader).await {
             Ok(json) => serde_json::from_str(&json)
                 .map(Some)
-                .map_err(|_| failure(Class::Unreadable, "it is not in the API's format".to_owned())),
+                .map_err(|_| failure(ErrorClass::Unreadable, "it is not in the API's format".to_owned())),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            Err(kube::Error::Api(status)) => Err(failure(Class::Refused(status.code), status.message)),
-            Err(error) => Err(failure(Class::Unanswered, text::chain(&error))),
+            Err(kube::Error::Api(status)) => Err(failure(ErrorClass::Refused(status.code), status.message)),
+            Err(error) => Err(failure(ErrorClass::Unanswered, text::chain(&error))),
         }
     }
 }

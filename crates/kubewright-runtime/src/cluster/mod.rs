@@ -1,11 +1,11 @@
 //! One cluster: the way to its API server, its caches, the watches that feed them, and the one way to write to it.
 //!
-//! This layer knows nothing of passes. A write says who makes it with a [`Signature`].
+//! This layer knows nothing of passes. A write says who makes it with a [`WriteOptions`].
 
-mod continuity;
 mod discovery;
 pub(crate) mod events;
 mod reads;
+mod relist_signals;
 pub(crate) mod sites;
 mod watch;
 mod writer;
@@ -16,12 +16,14 @@ use std::sync::Arc;
 use kube::core::GroupVersionKind;
 use parking_lot::Mutex;
 
-use self::continuity::Continuity;
 use self::events::Events;
+use self::relist_signals::RelistSignals;
 use self::sites::Dialer;
 pub(crate) use self::watch::Namespaces;
-pub(crate) use self::writer::{Attempt, Intent, Live, Premise, Remaining, Signature, Witness, Write, Writer};
-use crate::model::{ApiError, Class, Environment, Identity, KindInfo};
+pub(crate) use self::writer::{
+    Live, Mutation, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions, Writer,
+};
+use crate::model::{ApiError, Environment, ErrorClass, Identity, KindInfo};
 use crate::store::{Caches, Coverage};
 use crate::transport::{Access, Transport, Writes};
 
@@ -31,7 +33,7 @@ pub(crate) struct Cluster {
     pub(crate) environment: Environment,
     pub(crate) transport: Arc<Transport>,
     pub(crate) caches: Caches,
-    pub(crate) continuity: Arc<Continuity>,
+    pub(crate) relist_signals: Arc<RelistSignals>,
     pub(crate) events: Events,
     /// What `Direct` hands to the author.
     pub(crate) author_client: kube::Client,
@@ -58,7 +60,7 @@ impl Cluster {
                 environment,
                 transport,
                 caches,
-                continuity: Arc::default(),
+                relist_signals: Arc::default(),
                 dialer,
                 discovered: Mutex::default(),
                 events,
@@ -69,14 +71,14 @@ impl Cluster {
     }
 
     /// A site of this cluster's. Events still go to this cluster, where the Targets are.
-    fn site(&self, transport: Arc<Transport>, caches: Caches, continuity: Arc<Continuity>) -> Arc<Self> {
+    fn site(&self, transport: Arc<Transport>, caches: Caches, relist_signals: Arc<RelistSignals>) -> Arc<Self> {
         Arc::new(Self {
             identity: self.identity.clone(),
             environment: self.environment.clone(),
             author_client: transport.client(Access::Author),
             transport,
             caches,
-            continuity,
+            relist_signals,
             events: self.events.clone(),
             dialer: self.dialer.clone(),
             discovered: Mutex::default(),
@@ -84,12 +86,12 @@ impl Cluster {
     }
 
     /// Whether passes are run on demand, by `plan` or the harness, and not by a queue.
-    pub(crate) fn is_staged(&self) -> bool {
+    pub(crate) fn is_on_demand(&self) -> bool {
         self.transport.policy.journal.is_some()
     }
 
     /// The server has shown an earlier version of this kind than we have seen. Returns the error for whoever noticed.
-    fn lose_history(&self, kind: &KindInfo) -> ApiError {
+    fn relist_everything(&self, kind: &KindInfo) -> ApiError {
         let message = format!("the versions of {kind} went backwards, as they do when etcd is restored");
         tracing::warn!(parent: None, "{message}. Listing everything again");
         for cache in self
@@ -98,11 +100,11 @@ impl Cluster {
             .filter(|cache| cache.source.coverage != Coverage::Local)
         {
             for partition in cache.partitions() {
-                cache.edit_standing(&partition, |standing| standing.is_in_doubt = true);
+                cache.edit_watch_status(&partition, |watch_status| watch_status.may_be_stale = true);
             }
         }
-        self.continuity.lose();
-        ApiError::new(Class::Outdated, message)
+        self.relist_signals.require_relists();
+        ApiError::new(ErrorClass::Outdated, message)
     }
 
     /// The namespace that the operator runs in.

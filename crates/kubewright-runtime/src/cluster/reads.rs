@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Cluster;
-use crate::model::{ApiError, Class, Key, KindInfo, ManagerEntry, Object};
+use crate::model::{ApiError, ErrorClass, Key, KindInfo, ManagerEntry, Object};
 use crate::transport::{Access, BuiltRequest, Listing, Pager, describe_failure};
 
 impl Cluster {
@@ -24,18 +24,18 @@ impl Cluster {
     /// message, so a failure gives none.
     pub(super) async fn fetch_managers(&self, kind: &KindInfo, key: &Key) -> Vec<ManagerEntry> {
         #[derive(Deserialize)]
-        struct WithMetadata {
-            metadata: Metadata,
+        struct WithManagers {
+            metadata: Managers,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Metadata {
+        struct Managers {
             managed_fields: Vec<ManagerEntry>,
         }
         let Ok(json) = self.get(kind, key).await else {
             return Vec::new();
         };
-        serde_json::from_str(&json).map_or(Vec::new(), |object: WithMetadata| object.metadata.managed_fields)
+        serde_json::from_str(&json).map_or(Vec::new(), |object: WithManagers| object.metadata.managed_fields)
     }
 
     /// The next page of a list of metadata, and whether another page follows.
@@ -88,7 +88,7 @@ impl Cluster {
 /// What was sent is not quoted, as it may hold a Secret.
 fn unreadable(kind: &KindInfo) -> ApiError {
     ApiError::new(
-        Class::Unreadable,
+        ErrorClass::Unreadable,
         format!("the API server sent a {kind} without usable metadata"),
     )
 }

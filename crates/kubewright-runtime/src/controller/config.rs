@@ -9,10 +9,10 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::Wakeups;
 use crate::model::{ApiError, Backoff};
 use crate::pass::run::Logic;
-use crate::pass::sites::Places;
+use crate::pass::sites::Locations;
 use crate::pass::state::Definition;
 use crate::queue::{Capacity, Queue};
-use crate::store::{Cache, Caches, Change, ControllerId, Phase, Role, Source};
+use crate::store::{Cache, Caches, Change, ControllerId, Phase, Source, WatchRole};
 
 /// Something that passes wait for beside the caches, such as `Shared` state.
 pub(crate) type Prerequisite = Shared<BoxFuture<'static, ()>>;
@@ -21,7 +21,7 @@ pub(crate) struct Config {
     pub(crate) definition: Definition,
     pub(crate) logic: Box<dyn Logic>,
     /// Set if the controller has sites, or kinds that come by discovery.
-    pub(crate) places: Option<Box<dyn Places>>,
+    pub(crate) locations: Option<Box<dyn Locations>>,
     pub(crate) targets: Source,
     /// Where changes to the Targets go, if the author has a filter for them.
     pub(crate) target_filter: Option<UnboundedSender<Change>>,
@@ -65,7 +65,7 @@ impl Default for Pacing {
 /// How a controller uses a source.
 pub(crate) enum Subscription {
     /// The cache wakes the controller's Targets.
-    Wakes { source: Arc<Source>, role: Role },
+    Wakes { source: Arc<Source>, role: WatchRole },
     /// The cache sends its changes to one of the author's mappers, which says whom to wake.
     Mapped {
         source: Arc<Source>,

@@ -10,10 +10,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Controller;
-use super::turn::TakenTurn;
+use super::worker::Worker;
 use crate::assignment::Leadership;
 use crate::model::{Bucket, Cause, Openings};
-use crate::queue::{Capacity, Queue, Schedule, Turn};
+use crate::queue::{Capacity, Queue, Schedule, WorkItem};
 
 /// While the API server is away, passes start this far apart, which is enough to notice its return.
 const OFFLINE_PACE: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ pub(crate) async fn dispatch(
         .await
         == Some(true)
     {
-        let mut workers = Workers {
+        let mut workers = Dispatcher {
             controller: &controller,
             passes: JoinSet::new(),
         };
@@ -69,12 +69,12 @@ async fn wait_to_start(controller: &Controller, leadership: &Leadership, leading
 }
 
 /// The passes of one term as the leader. Dropping this cancels them, and the controller's actions too.
-struct Workers<'a> {
+struct Dispatcher<'a> {
     controller: &'a Arc<Controller>,
     passes: JoinSet<()>,
 }
 
-impl Workers<'_> {
+impl Dispatcher<'_> {
     /// Starts passes as keys come due. It returns only if one panicked, with the message.
     async fn serve(&mut self) -> String {
         let Controller {
@@ -85,7 +85,7 @@ impl Workers<'_> {
             ..
         } = &**self.controller;
         let mut offline = context.cluster.transport.health.offline();
-        let mut settlements = context.cluster.continuity.settlements();
+        let mut syncs = context.cluster.relist_signals.syncs();
         let mut bucket = pacing
             .rate_limit
             .map(|limit| Bucket::new(limit.interval, limit.burst, Instant::now()));
@@ -112,7 +112,7 @@ impl Workers<'_> {
                         queue.with(Schedule::reconnected);
                     }
                 }
-                _ = settlements.changed() => queue.with(Schedule::reconnected),
+                _ = syncs.changed() => queue.with(Schedule::reconnected),
                 Some(Ok(counts)) = OptionFuture::from(openings.as_mut().map(next_openings)) => {
                     self.controller.take_up_slots(&opened, &counts);
                     opened = counts;
@@ -123,14 +123,14 @@ impl Workers<'_> {
                     }
                     resync = Box::pin(sleep(pacing.resync));
                 }
-                turn = next_turn(queue, pacing.workers, bucket.as_mut(), not_before) => {
+                item = next_item(queue, pacing.workers, bucket.as_mut(), not_before) => {
                     last_start = Instant::now();
-                    // A turn that is put off is no pass, so it must not use up the rate limit.
-                    let is_ours = || assigner.assign(&turn.key).is_some();
-                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.must_wait(&turn.key) {
+                    // A key that is put off is no pass, so it must not use up the rate limit.
+                    let is_ours = || assigner.assign(&item.key).is_some();
+                    if let Some(bucket) = &mut bucket && is_ours() && !self.controller.must_wait(&item.key) {
                         bucket.take(last_start);
                     }
-                    self.passes.spawn(TakenTurn::new(self.controller.clone(), turn).run());
+                    self.passes.spawn(Worker::new(self.controller.clone(), item).run());
                 }
             }
         }
@@ -145,7 +145,7 @@ impl Workers<'_> {
     }
 }
 
-impl Drop for Workers<'_> {
+impl Drop for Dispatcher<'_> {
     fn drop(&mut self) {
         // The passes go first, so that none declares an action after those have been cancelled.
         self.passes.abort_all();
@@ -158,8 +158,13 @@ async fn next_openings(openings: &mut watch::Receiver<Openings>) -> Result<Openi
     Ok(openings.borrow_and_update().clone())
 }
 
-/// Waits for the pace and the rate limit, and then for a key. Cancelling this loses no turn.
-async fn next_turn(queue: &Queue, workers: Capacity, bucket: Option<&mut Bucket>, not_before: Option<Instant>) -> Turn {
+/// Waits for the pace and the rate limit, and then for a key. Cancelling this loses no key.
+async fn next_item(
+    queue: &Queue,
+    workers: Capacity,
+    bucket: Option<&mut Bucket>,
+    not_before: Option<Instant>,
+) -> WorkItem {
     if let Some(time) = not_before {
         sleep_until(time).await;
     }
@@ -187,7 +192,7 @@ mod tests {
         let mut times = Vec::new();
         for name in ["a", "b", "c", "d"] {
             queue.wake(&Key::new(None, name), Cause::Changed);
-            next_turn(&queue, Capacity::default(), Some(&mut bucket), None).await;
+            next_item(&queue, Capacity::default(), Some(&mut bucket), None).await;
             bucket.take(Instant::now());
             times.push(started.elapsed().as_secs());
         }

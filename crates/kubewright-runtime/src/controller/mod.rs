@@ -8,8 +8,8 @@ mod past_passes;
 pub(crate) mod relay;
 mod report;
 mod stats;
-mod turn;
 mod wakeups;
+mod worker;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -24,13 +24,13 @@ pub(crate) use self::dispatch::dispatch;
 use self::past_passes::PastPasses;
 pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
-use crate::assignment::{Assigner, Tenure};
+use crate::assignment::{Assigner, HeldSlot};
 use crate::cluster::Cluster;
 use crate::model::{ApiError, Cause, Key, KindInfo, Openings, slot_of};
 use crate::pass::run::Runner;
 use crate::pass::state::{ControllerContext, Reads};
 use crate::queue::Queue;
-use crate::store::{Cache, Dependent, Knowledge, Role, Source};
+use crate::store::{Cache, ReconcileRequest, Source, SyncState, WatchRole};
 
 /// A controller that has been given a cluster.
 pub(crate) struct Controller {
@@ -67,7 +67,7 @@ impl Controller {
             wakeups,
             ..
         } = config;
-        let role = Role::Targets {
+        let role = WatchRole::Targets {
             filter: config.target_filter,
         };
         subscriptions.push(Subscription::Wakes {
@@ -87,7 +87,7 @@ impl Controller {
             wakeups.queue.clone(),
         ));
         Ok(Self {
-            runner: Runner::new(&context, config.logic, config.places, assigner.shard.clone()),
+            runner: Runner::new(&context, config.logic, config.locations, assigner.shard.clone()),
             context,
             assigner,
             pacing: config.pacing,
@@ -134,7 +134,7 @@ impl Controller {
     /// Queues a pass for everything. Those wait behind new changes, since the last leader has done most of them.
     fn take_the_lead(&self, took_over_at: Option<Instant>) {
         *self.took_over_at.lock() = took_over_at;
-        // This only starts the lists. Each turn waits for them.
+        // This only starts the lists. Each pass waits for them.
         self.has_caught_up(None, None);
         self.context.memory.set_leading(true);
         self.queue.with(|schedule, _| schedule.open());
@@ -155,24 +155,24 @@ impl Controller {
 
     /// Whether every cache has all that the last leader, or the slot's last holder, saw and wrote. Otherwise a child that it
     /// made for a newer Target than we know would look undeclared. Those that do not are listed again.
-    fn has_caught_up(&self, namespace: Option<&str>, tenure: Option<&Tenure>) -> bool {
-        let Some(since) = tenure.map(|tenure| tenure.since).or(*self.took_over_at.lock()) else {
+    fn has_caught_up(&self, namespace: Option<&str>, held_slot: Option<&HeldSlot>) -> bool {
+        let Some(since) = held_slot.map(|held_slot| held_slot.since).or(*self.took_over_at.lock()) else {
             return true;
         };
         let is_behind = |cache: &&Arc<Cache>| {
             !cache.catch_up_to(since, namespace)
-                || tenure.is_some_and(|it| !cache.has_listed(it.slot, it.epoch, namespace))
+                || held_slot.is_some_and(|it| !cache.has_listed(it.slot, it.epoch, namespace))
         };
         self.caches.iter().filter(is_behind).count() == 0
     }
 
-    /// Whether a pass has to be put off: a cache is behind or in doubt, or has yet to sync a namespace that has just been added.
+    /// Whether a pass has to be put off: a cache is behind or may be stale, or has yet to sync a namespace that has just been added.
     fn must_wait(&self, target: &Key) -> bool {
         let namespace = target.namespace();
-        let is_unsynced = |cache: &Arc<Cache>| cache.knowledge(namespace) == Knowledge::Unsynced;
+        let is_unsynced = |cache: &Arc<Cache>| cache.sync_state(namespace) == SyncState::Unsynced;
         !self.has_caught_up(namespace, None)
             || self.caches.iter().any(is_unsynced)
-            || self.context.is_in_doubt(namespace)
+            || self.context.may_be_stale(namespace)
     }
 
     /// Why each of its caches that is not current in this namespace is not.
@@ -202,7 +202,7 @@ impl Controller {
         } else {
             reads.supersede(
                 &earlier,
-                &Dependent {
+                &ReconcileRequest {
                     controller: self.context.definition.id,
                     key: target.clone(),
                 },

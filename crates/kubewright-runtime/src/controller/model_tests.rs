@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::model::{Cause, Identity, Key, KindInfo, Object};
 use crate::queue::{Capacity, Next, Queue};
-use crate::store::{CachePlan, ControllerId, Dependent, Query, Response, Role, Source, View};
+use crate::store::{CachePlan, ControllerId, Query, ReconcileRequest, Response, Source, WatchRole, WatchStore};
 
 /// Passes read one object and may write it. Others write it too, and the watch and the responses lag. Whatever the
 /// order, each Target's last pass must have seen the last version, and no pass an older one than it wrote.
@@ -21,7 +21,7 @@ fn no_wake_up_is_lost() {
             format!(r#"{{"metadata":{{"namespace":"ns","name":"shared","uid":"u","resourceVersion":"{version}"}}}}"#);
         Arc::new(Object::parse(&json, &identity).unwrap())
     };
-    let targets = ["a", "b", "c"].map(|name| Dependent {
+    let targets = ["a", "b", "c"].map(|name| ReconcileRequest {
         controller: ControllerId(0),
         key: Key::new(None, name),
     });
@@ -32,9 +32,9 @@ fn no_wake_up_is_lost() {
         let source = plan.add(Source::new(kind.clone()));
         let caches = plan.build();
         let cache = caches.get(&source).unwrap();
-        cache.subscribe(ControllerId(0), Role::Readable, queue.clone());
+        cache.subscribe(ControllerId(0), WatchRole::Readable, queue.clone());
         cache.set_partitions(&[None].into());
-        cache.update(&None, View::clear);
+        cache.update(&None, WatchStore::clear);
         for target in targets.iter() {
             queue.wake(&target.key, Cause::Start);
         }
@@ -53,8 +53,8 @@ fn no_wake_up_is_lost() {
                     .pop_front()
                     .into_iter()
                     .for_each(|version| cache.update(&None, |view| view.watched(object(version), false))),
-                2 | 3 if let Some(turn) = queue.with(|schedule, now| schedule.pop(Capacity::default(), now)) => {
-                    let me = targets.iter().find(|target| target.key == turn.key).unwrap();
+                2 | 3 if let Some(worker) = queue.with(|schedule, now| schedule.pop(Capacity::default(), now)) => {
+                    let me = targets.iter().find(|target| target.key == worker.key).unwrap();
                     assert!(
                         running.iter().all(|(other, _)| *other != me),
                         "seed {seed}: two passes at once"

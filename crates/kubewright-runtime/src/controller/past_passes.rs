@@ -13,7 +13,7 @@ const PASSES: usize = 8;
 const MESSAGE_LIMIT: usize = 400;
 const OBJECTS: usize = 1024;
 
-struct Entry {
+struct PastEntry {
     ended: Instant,
     took: Duration,
     cause: Cause,
@@ -23,7 +23,7 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct PastPasses(HashMap<Key, VecDeque<Entry>>);
+pub(super) struct PastPasses(HashMap<Key, VecDeque<PastEntry>>);
 
 impl PastPasses {
     pub(super) fn add(&mut self, key: &Key, cause: Cause, verdict: &Verdict, took: Duration, ended: Instant) {
@@ -35,7 +35,7 @@ impl PastPasses {
             passes.pop_front();
         }
         let message = text::truncate(&verdict.message, MESSAGE_LIMIT).into();
-        passes.push_back(Entry {
+        passes.push_back(PastEntry {
             ended,
             took,
             cause,
@@ -46,7 +46,7 @@ impl PastPasses {
 
     /// The healthy objects go first, and among equals, those that ran longest ago.
     fn forget_half(&mut self) {
-        let rank = |passes: &VecDeque<Entry>| passes.back().map(|last| (!last.message.is_empty(), last.ended));
+        let rank = |passes: &VecDeque<PastEntry>| passes.back().map(|last| (!last.message.is_empty(), last.ended));
         let mut ranked: Vec<_> = self.0.iter().map(|(key, passes)| (rank(passes), key.clone())).collect();
         let (lower_half, _, _) = ranked.select_nth_unstable(OBJECTS / 2);
         for (_, key) in lower_half {
@@ -56,7 +56,7 @@ impl PastPasses {
 
     /// The latest comes first.
     pub(super) fn of(&self, key: &Key, now: Instant) -> Vec<PastPass> {
-        let describe = |entry: &Entry| PastPass {
+        let describe = |entry: &PastEntry| PastPass {
             seconds_ago: (now - entry.ended).as_secs_f64(),
             seconds: entry.took.as_secs_f64(),
             cause: entry.cause.to_string(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Retry};
-use crate::pass::decide::ending::{Ending, State, Verdict};
+use crate::pass::decide::ending::{Ending, TargetState, Verdict};
 use crate::pass::state::PassContext;
 use crate::queue::Next;
 
@@ -62,22 +62,22 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
 pub(super) fn announce(pass: &PassContext, Verdict { state, reason, message }: &Verdict, next: &Next) {
     match state {
         // The transport reports an outage once for all objects.
-        State::Failed | State::Stalled if matches!(next, Next::Offline(_)) => tracing::debug!("{message}"),
-        State::Failed | State::Stalled => {
+        TargetState::Failed | TargetState::Stalled if matches!(next, Next::Offline(_)) => tracing::debug!("{message}"),
+        TargetState::Failed | TargetState::Stalled => {
             match next {
                 Next::Retry(delay) => tracing::error!(retry_in = ?delay, "pass failed: {message}"),
                 _ => tracing::error!("stalled until something changes: {message}"),
             }
             pass.event(Severity::Warning, reason, message);
         }
-        State::ChildFailed => {
+        TargetState::ChildFailed => {
             tracing::warn!("{message}");
             pass.event(Severity::Warning, reason, message);
         }
-        State::Waiting => tracing::info!(reason, "waiting: {message}"),
-        State::NotReady => tracing::debug!(reason, "not ready: {message}"),
-        State::ChildNotReady => tracing::debug!("waiting for {message}"),
-        State::Paused => tracing::debug!("paused; {message}"),
-        State::Ready | State::Released => tracing::debug!("reconciled"),
+        TargetState::Waiting => tracing::info!(reason, "waiting: {message}"),
+        TargetState::NotReady => tracing::debug!(reason, "not ready: {message}"),
+        TargetState::ChildNotReady => tracing::debug!("waiting for {message}"),
+        TargetState::Paused => tracing::debug!("paused; {message}"),
+        TargetState::Ready | TargetState::Released => tracing::debug!("reconciled"),
     }
 }

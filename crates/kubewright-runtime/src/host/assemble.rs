@@ -12,7 +12,7 @@ use crate::author::Declarations;
 use crate::cluster::{Cluster, Namespaces};
 use crate::controller::{Config, Controller};
 use crate::model::ApiError;
-use crate::store::{CachePlan, Division, Source};
+use crate::store::{CachePlan, SlotFilter, Source};
 use crate::transport::{Policy, Transport};
 
 /// The part of the cluster that the operator is limited to.
@@ -28,7 +28,7 @@ pub(super) struct Scope {
 }
 
 /// Where the runtime is to work, and what becomes of its writes there.
-pub(super) struct Connection {
+pub(super) struct ApiServer {
     pub(super) client: kube::Client,
     pub(super) host: String,
     pub(super) policy: Policy,
@@ -55,7 +55,7 @@ pub(super) fn assemble(
     mut declarations: Declarations,
     mut configs: Vec<Config>,
     scope: Scope,
-    Connection { client, host, policy }: Connection,
+    ApiServer { client, host, policy }: ApiServer,
 ) -> Result<Assembly, ApiError> {
     if let Some(shard) = &scope.shard {
         narrow_to_shard(&mut configs, &mut declarations.cache_plan, shard);
@@ -66,7 +66,7 @@ pub(super) fn assemble(
         .collect();
 
     if let Some(share) = &scope.share {
-        divide(&configs, &targets, &mut declarations, share);
+        filter_by_slot(&configs, &targets, &mut declarations, share);
     }
     let rules = declarations.grants.into_iter().map(Into::into).collect();
     let transport = Transport::new(client, host, &declarations.identity.name, rules, policy);
@@ -89,7 +89,7 @@ pub(super) fn assemble(
         controllers.push(Arc::new(controller));
     }
 
-    // The views are opened first, because some of the tasks fill them.
+    // The stores are opened first, because some of the tasks fill them.
     let selected = scope
         .selected_namespaces
         .map(|source| cluster.caches.get(&source).cloned())
@@ -129,18 +129,20 @@ fn narrow_to_shard(configs: &mut Vec<Config>, plan: &mut CachePlan, shard: &Shar
 }
 
 /// Has the caches of Targets and children keep only those in this replica's slots.
-fn divide(configs: &[Config], targets: &[Arc<Source>], declarations: &mut Declarations, share: &Share) {
-    let division = |children_label| Division {
+fn filter_by_slot(configs: &[Config], targets: &[Arc<Source>], declarations: &mut Declarations, share: &Share) {
+    let slot_filter = |children_label| SlotFilter {
         slots: share.cached(),
         children_label,
     };
-    for source in targets.iter().filter(|source| source.is_divided) {
-        declarations.cache_plan.divide(source, division(None));
+    for source in targets.iter().filter(|source| source.has_slot_filter) {
+        declarations.cache_plan.filter_by_slot(source, slot_filter(None));
     }
     let children = configs.iter().flat_map(|config| &config.definition.handles.children);
     for handle in children.filter(|handle| !handle.source.is_unsharded) {
         let label = declarations.identity.slot_label.clone();
-        declarations.cache_plan.divide(&handle.source, division(Some(label)));
+        declarations
+            .cache_plan
+            .filter_by_slot(&handle.source, slot_filter(Some(label)));
     }
 }
 
@@ -149,7 +151,7 @@ fn scoped_targets(config: &Config, scope: &Scope) -> Source {
     if config.definition.origin.is_cluster() {
         source.selector.extend(scope.selector.clone());
         source.selector.extend(scope.shard.as_ref().map(Shard::selector));
-        source.is_divided = scope.share.is_some();
+        source.has_slot_filter = scope.share.is_some();
     }
     source
 }

@@ -111,7 +111,7 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
     }
     for (handle, origin, child) in possible {
         let owner = handle.owner_with(context.owner(target), origin);
-        if !handle.claim(owner, &child, &child.meta()).is_certain() {
+        if !handle.ownership(owner, &child, &child.meta()).is_certain() {
             continue;
         }
         let readiness = panics::catch(|| handle.readiness_of(&child));
@@ -121,7 +121,7 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
         };
         let state = ChildState {
             kind: handle.kind().to_string(),
-            name: format!("{}{}", child.key, handle.kind().whereabouts()),
+            name: format!("{}{}", child.key, handle.kind().site_suffix()),
             ready: message.is_none(),
             message,
         };
@@ -152,7 +152,7 @@ fn reads(controller: &Controller, target: &Key) -> Vec<ReadState> {
         states.push(ReadState {
             found,
             kind: read.cache.kind().to_string(),
-            name: name + &read.cache.kind().whereabouts(),
+            name: name + &read.cache.kind().site_suffix(),
         });
     }
     states.sort();

@@ -9,8 +9,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kubewright_api::Grant;
 use kubewright_internal::description::{Finalizer, RemoteRules, ShippedKind};
 
+pub use super::on_demand::{ControllerInfo, OnDemand, OnDemandWrites, PassReport};
 pub use super::probe::{CacheContents, Probe};
-pub use super::stage::{Stage, StagedController, StagedPass, Staging};
 use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
 use crate::model::Later;

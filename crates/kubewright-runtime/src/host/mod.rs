@@ -8,10 +8,10 @@ pub mod internal;
 mod machine;
 mod metrics;
 mod monitor;
+mod on_demand;
 mod probe;
 mod runtime;
 mod sites;
-mod stage;
 
 pub use self::monitor::Monitor;
 pub use self::runtime::Runtime;

@@ -13,7 +13,7 @@ use super::{Monitor, Runtime, sites};
 use crate::model::{Clock, Key};
 use crate::queue::{Queue, Schedule};
 use crate::store::{Cache, Caches, Coverage};
-use crate::transport::Condition;
+use crate::transport::LinkState;
 
 /// What one cache holds.
 pub struct CacheContents {
@@ -62,8 +62,8 @@ impl Probe {
         let mut all = vec![started.cluster.caches.clone()];
         for connection in sites::pools(&started.controllers).flat_map(|pool| pool.connections()) {
             match connection.look() {
-                (Condition::Up, Some(arrival)) => all.push(arrival.cluster.caches.clone()),
-                (Condition::Down(_), _) => {}
+                (LinkState::Up, Some(reached)) => all.push(reached.cluster.caches.clone()),
+                (LinkState::Down(_), _) => {}
                 _ => return None,
             }
         }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::assemble::Started;
-use super::assemble::{Assembly, Connection, Scope, assemble, first_failure};
+use super::assemble::{ApiServer, Assembly, Scope, assemble, first_failure};
 use super::{Monitor, conflicts, machine};
 use crate::assignment::{self, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
@@ -229,12 +229,12 @@ impl Runtime {
         self.check()?;
         self.scope.share.clone_from(&share);
         let lease = self.lease().map(|election| election.name);
-        let connection = Connection {
+        let server = ApiServer {
             client,
             host: self.host,
             policy,
         };
-        let assembly = assemble(self.declarations, self.controllers, self.scope, connection)
+        let assembly = assemble(self.declarations, self.controllers, self.scope, server)
             .map_err(|error| RuntimeError(error.to_string()))?;
         let Assembly {
             cluster, controllers, ..

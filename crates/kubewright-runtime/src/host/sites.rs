@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::cluster::sites::{Arrival, Pool};
+use crate::cluster::sites::{Pool, SiteCluster};
 use crate::controller::Controller;
 
 pub(super) fn pools(controllers: &[Arc<Controller>]) -> impl Iterator<Item = &Arc<Pool>> {
@@ -11,7 +11,7 @@ pub(super) fn pools(controllers: &[Arc<Controller>]) -> impl Iterator<Item = &Ar
 }
 
 /// What each connection led to when it was last up.
-pub(super) fn arrivals(controllers: &[Arc<Controller>]) -> Vec<Arrival> {
+pub(super) fn reached_clusters(controllers: &[Arc<Controller>]) -> Vec<SiteCluster> {
     let connections = pools(controllers).flat_map(|pool| pool.connections());
     connections.filter_map(|connection| connection.look().1).collect()
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::{Random, panics};
 
-type Policy = dyn Fn(u32, &Random) -> Duration + Send + Sync;
+type Curve = dyn Fn(u32, &Random) -> Duration + Send + Sync;
 
 /// How long an object waits after a failed pass. A change still runs it at once, and a success resets the count.
 ///
 /// The default doubles from 100 ms to 5 minutes.
 #[derive(Clone)]
-pub struct Backoff(Arc<Policy>);
+pub struct Backoff(Arc<Curve>);
 
 impl Backoff {
     /// Doubles from `first` up to `cap`. Each delay is shortened by up to a quarter at random, so that objects which

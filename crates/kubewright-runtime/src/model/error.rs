@@ -124,8 +124,12 @@ impl Error {
 
     /// Whether the pass failed only because it cannot write at all. That says nothing about the object.
     pub(crate) fn is_offline(&self) -> bool {
-        self.api()
-            .is_some_and(|error| matches!(error.class, Class::Unreachable | Class::NotLeader | Class::Outdated))
+        self.api().is_some_and(|error| {
+            matches!(
+                error.class,
+                ErrorClass::Unreachable | ErrorClass::NotLeader | ErrorClass::Outdated
+            )
+        })
     }
 
     /// Whether the pass failed on a write that the API server would refuse again.
@@ -170,7 +174,7 @@ impl fmt::Debug for Error {
 /// A failure of a handle: a refused request, an unreadable object, or a child that is someone else's.
 #[derive(Clone, Debug)]
 pub struct ApiError {
-    pub(crate) class: Class,
+    pub(crate) class: ErrorClass,
     message: String,
     /// The paths that the API server objected to, one for each objection.
     pub(crate) fields: Vec<String>,
@@ -185,7 +189,7 @@ pub(crate) fn asked_delay(status: &kube::core::Status) -> Option<Duration> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
+pub(crate) enum ErrorClass {
     /// The API server answered with this status code.
     Refused(u16),
     /// The API server refused the object's content with this status code, and would again.
@@ -204,7 +208,7 @@ pub(crate) enum Class {
     /// Nothing can be created in the namespace, because that is being deleted.
     NamespaceEnding,
     /// The object, or one of its fields, belongs to someone else.
-    Stranger,
+    NotOwned,
     /// An object or a response does not have the expected shape.
     Unreadable,
     /// A Secret or a Job that was made once has gone, and is not made again. It holds the reason for `Ready`.
@@ -219,7 +223,7 @@ impl ApiError {
     /// A hopeless write is tried again after this long, since a CRD or the API server may have been upgraded meanwhile.
     pub(crate) const SECOND_LOOK: Duration = Duration::from_secs(600);
 
-    pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
+    pub(crate) fn new(class: ErrorClass, message: impl Into<String>) -> Self {
         Self {
             class,
             message: message.into(),
@@ -237,50 +241,50 @@ impl ApiError {
     /// The HTTP status code, if the API server refused a request.
     pub fn code(&self) -> Option<u16> {
         match self.class {
-            Class::Refused(code) | Class::Invalid(code) => Some(code),
-            Class::Immutable => Some(422),
-            Class::NamespaceEnding => Some(403),
+            ErrorClass::Refused(code) | ErrorClass::Invalid(code) => Some(code),
+            ErrorClass::Immutable => Some(422),
+            ErrorClass::NamespaceEnding => Some(403),
             _ => None,
         }
     }
 
     /// Whether the cache was out of date: the object changed, went, or was replaced by another of its name.
-    pub(crate) fn is_clash(&self) -> bool {
-        matches!(self.class, Class::Refused(409))
+    pub(crate) fn is_conflict(&self) -> bool {
+        matches!(self.class, ErrorClass::Refused(409))
     }
 
     /// Whether the request may still be carried out.
     pub(crate) fn is_unanswered(&self) -> bool {
         matches!(
             self.class,
-            Class::Unreachable | Class::Unanswered | Class::Refused(500..)
+            ErrorClass::Unreachable | ErrorClass::Unanswered | ErrorClass::Refused(500..)
         )
     }
 
     /// Whether the API server would refuse the same write again.
     pub(crate) fn is_hopeless(&self) -> bool {
-        matches!(self.class, Class::Invalid(_) | Class::Immutable)
+        matches!(self.class, ErrorClass::Invalid(_) | ErrorClass::Immutable)
     }
 
     fn is_terminal(&self) -> bool {
-        self.is_hopeless() || self.class == Class::Misuse
+        self.is_hopeless() || self.class == ErrorClass::Misuse
     }
 
     fn reason(&self) -> &'static str {
         match self.class {
-            Class::Refused(403) | Class::NamespaceEnding => "Forbidden",
-            Class::Invalid(_) => "Invalid",
-            Class::Immutable => "ImmutableField",
-            Class::Stranger => "NotOwned",
-            Class::Lost(reason) => reason,
-            Class::Unreadable => "Unreadable",
-            Class::Misuse => "Misconfigured",
-            Class::Refused(_)
-            | Class::Unreachable
-            | Class::Unanswered
-            | Class::NotLeader
-            | Class::Outdated
-            | Class::Unsynced => "ApiError",
+            ErrorClass::Refused(403) | ErrorClass::NamespaceEnding => "Forbidden",
+            ErrorClass::Invalid(_) => "Invalid",
+            ErrorClass::Immutable => "ImmutableField",
+            ErrorClass::NotOwned => "NotOwned",
+            ErrorClass::Lost(reason) => reason,
+            ErrorClass::Unreadable => "Unreadable",
+            ErrorClass::Misuse => "Misconfigured",
+            ErrorClass::Refused(_)
+            | ErrorClass::Unreachable
+            | ErrorClass::Unanswered
+            | ErrorClass::NotLeader
+            | ErrorClass::Outdated
+            | ErrorClass::Unsynced => "ApiError",
         }
     }
 }

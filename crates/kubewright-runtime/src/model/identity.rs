@@ -18,10 +18,10 @@ pub(crate) struct Identity {
     pub(crate) slot_label: String,
     pub(crate) owner_annotation: String,
     pub(crate) hash_annotation: String,
-    pub(crate) outline_annotation: String,
-    pub(crate) place_annotation: String,
+    pub(crate) declared_annotation: String,
+    pub(crate) child_annotation: String,
     /// It is on a child that a controller with steps declared outside them all.
-    pub(crate) stepless_annotation: String,
+    pub(crate) outside_steps_annotation: String,
     pub(crate) pause_annotation: String,
     /// The annotation that says whose a Target's notes are. It is also the label of their backup.
     pub(crate) notes_index: String,
@@ -39,9 +39,9 @@ impl Identity {
             slot_label: format!("{domain}/slot"),
             owner_annotation: description::owner_annotation(domain),
             hash_annotation: description::hash_annotation(domain),
-            outline_annotation: description::outline_annotation(domain),
-            place_annotation: description::place_annotation(domain),
-            stepless_annotation: format!("{domain}/outside-steps"),
+            declared_annotation: description::outline_annotation(domain),
+            child_annotation: description::place_annotation(domain),
+            outside_steps_annotation: format!("{domain}/outside-steps"),
             pause_annotation: format!("{domain}/paused"),
             notes_index: format!("{domain}/notes"),
             fields_prefix: format!("{domain}/fields."),
@@ -102,7 +102,7 @@ impl Identity {
 
 /// The value of a child's owner annotation.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub(crate) struct Stamp {
+pub(crate) struct OwnerAnnotation {
     /// The controller's field manager.
     pub(crate) controller: String,
     pub(crate) kind: String,
@@ -123,8 +123,8 @@ pub(crate) struct Stamp {
     pub(crate) unreferenced: bool,
 }
 
-impl Stamp {
-    /// The name in the stamp of a child that all Targets of a controller share.
+impl OwnerAnnotation {
+    /// The name in the owner annotation of a child that all Targets of a controller share.
     pub(crate) const EVERY_TARGET: &str = "*";
 
     pub(crate) fn to_text(&self) -> String {
@@ -144,20 +144,20 @@ mod tests {
     #[test]
     fn the_stored_form_of_a_stamp_is_fixed() {
         let text = r#"{"controller":"op/web","kind":"WebApp.example.com","namespace":"a","name":"b","uid":"c"}"#;
-        let stamp: Stamp = serde_json::from_str(text).unwrap();
-        assert_eq!(stamp.owner(), Key::new(Some("a"), "b"));
-        assert_eq!(serde_json::to_string(&stamp).unwrap(), text);
+        let owner_annotation: OwnerAnnotation = serde_json::from_str(text).unwrap();
+        assert_eq!(owner_annotation.owner(), Key::new(Some("a"), "b"));
+        assert_eq!(serde_json::to_string(&owner_annotation).unwrap(), text);
 
         let text =
             r#"{"controller":"op/web","kind":"K","name":"*","step":"s","origin":"hub/member","unreferenced":true}"#;
-        let stamp: Stamp = serde_json::from_str(text).unwrap();
-        assert_eq!(stamp.name, Stamp::EVERY_TARGET);
-        assert_eq!(stamp.to_text(), text);
+        let owner_annotation: OwnerAnnotation = serde_json::from_str(text).unwrap();
+        assert_eq!(owner_annotation.name, OwnerAnnotation::EVERY_TARGET);
+        assert_eq!(owner_annotation.to_text(), text);
     }
 
     #[test]
     fn the_annotation_of_a_child_outside_the_steps_is_fixed() {
         let identity = Identity::new("op", "example.com");
-        assert_eq!(identity.stepless_annotation, "example.com/outside-steps");
+        assert_eq!(identity.outside_steps_annotation, "example.com/outside-steps");
     }
 }

@@ -1,4 +1,4 @@
-//! What a staged pass did, for `plan` and the unit-test harness.
+//! What a pass on demand did, for `plan` and the unit-test harness.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub enum Effect {
         kind: ApiResource,
         key: Key,
         /// Empty at home, and otherwise words to follow the object's name.
-        whereabouts: String,
+        site_suffix: String,
         before: Option<Value>,
         after: Option<Value>,
     },

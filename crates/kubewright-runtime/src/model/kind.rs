@@ -94,7 +94,7 @@ impl KindInfo {
     }
 
     /// Says where its objects are, to follow the name of one. It is empty at home.
-    pub(crate) fn whereabouts(&self) -> String {
+    pub(crate) fn site_suffix(&self) -> String {
         match &self.site {
             Some(site) if site.is_remote => format!(" in {site}"),
             Some(site) => format!(" as {site}"),
@@ -151,8 +151,8 @@ impl KindInfo {
         }
     }
 
-    /// The value of a child's place annotation.
-    pub(crate) fn place(&self, key: &Key) -> String {
+    /// The value of a annotation `<domain>/child`.
+    pub(crate) fn child_annotation(&self, key: &Key) -> String {
         format!("{self} {key}")
     }
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::packed::{Packer, Text};
-use super::{ApiError, Class, FieldSet, Identity, Key, KindInfo, ManagerEntry, Stamp, Version};
+use super::{ApiError, ErrorClass, FieldSet, Identity, Key, KindInfo, ManagerEntry, OwnerAnnotation, Version};
 
 /// The name under which an object's text holds all of its `managedFields`.
 const ALL_MANAGERS: &str = "";
@@ -26,7 +26,7 @@ pub(crate) struct Object {
     pub(crate) version: Version,
     pub(crate) generation: Option<i64>,
     pub(crate) terminating: bool,
-    /// The Target that the owner annotation names. That is whom a change wakes. `Owner::claim` decides
+    /// The Target that the owner annotation names. That is whom a change wakes. `Owner::ownership` decides
     /// whether the object really is that Target's.
     pub(crate) owner: Option<Key>,
     /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
@@ -93,7 +93,7 @@ impl Meta {
         self.labels.get("velero.io/restore-name").map(String::as_str)
     }
 
-    pub(crate) fn stamp(&self, identity: &Identity) -> Option<Stamp> {
+    pub(crate) fn owner_annotation(&self, identity: &Identity) -> Option<OwnerAnnotation> {
         serde_json::from_str(self.annotations.get(&identity.owner_annotation)?).ok()
     }
 }
@@ -147,11 +147,11 @@ impl Object {
 
     fn parse_keeping(json: &str, identity: &Identity, may_be_a_child: bool) -> Result<Self, serde_json::Error> {
         let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
-        let stamp = header
+        let owner_annotation = header
             .annotations
             .as_ref()
             .and_then(|all| all.get(identity.owner_annotation.as_str()));
-        let stamp = stamp.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+        let owner_annotation = owner_annotation.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
         let managed = header.managed_fields.map(RawValue::get);
         let entries: Vec<ManagedFields<'_>> = managed
             .and_then(|raw| serde_json::from_str(raw).ok())
@@ -191,10 +191,10 @@ impl Object {
             version: Version::new(&header.resource_version),
             generation: header.generation,
             terminating: header.deletion_timestamp.is_some(),
-            owner: stamp
-                .and_then(|text| serde_json::from_str::<Stamp>(&text).ok())
-                .filter(|stamp| stamp.name != Stamp::EVERY_TARGET)
-                .map(|stamp| stamp.owner()),
+            owner: owner_annotation
+                .and_then(|text| serde_json::from_str::<OwnerAnnotation>(&text).ok())
+                .filter(|owner_annotation| owner_annotation.name != OwnerAnnotation::EVERY_TARGET)
+                .map(|owner_annotation| owner_annotation.owner()),
             text: Text::Plain(text),
             index_values: Box::default(),
             last_apply: Mutex::default(),
@@ -335,7 +335,7 @@ impl Object {
                 let path = error.path();
                 let fix = "correct that field, or the Rust type";
                 ApiError::new(
-                    Class::Unreadable,
+                    ErrorClass::Unreadable,
                     format!("cannot read {kind} {key}: {path}: {cause}; {fix}"),
                 )
             })

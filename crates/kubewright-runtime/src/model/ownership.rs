@@ -2,14 +2,14 @@
 //!
 //! Our label only decides which objects are watched. It proves nothing, because others copy labels: a Service's
 //! Endpoints get all of the Service's. Three marks say more. The owner annotation names the Target, the controller
-//! reference names it again wherever one is legal, and the place annotation names the child itself, so that it does not
+//! reference names it again wherever one is legal, and the child annotation names the child itself, so that it does not
 //! fit a copy. Deleting takes more proof than writing does.
 
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use super::{Identity, Key, KindInfo, Meta, Object, Stamp};
+use super::{Identity, Key, KindInfo, Meta, Object, OwnerAnnotation};
 
 /// A Target, as one controller owns children for it.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ pub(crate) struct Owner<'a> {
 
 /// From the strongest proof to the weakest.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Claim {
+pub(crate) enum Ownership {
     /// We made it, in this place, for this very Target. Nothing else is ever pruned.
     Ours { retained: bool },
     /// We made it, in this place, for an earlier Target of this name. It has been restored, or was orphaned.
@@ -41,12 +41,12 @@ pub(crate) enum Claim {
     /// It was copied or restored from the child of this Target, which has the same name in another namespace.
     CopiedFrom(Key),
     /// Nobody controls it.
-    Unclaimed,
+    Unowned,
     /// It belongs to the owner that this names.
     Taken(String),
 }
 
-impl Claim {
+impl Ownership {
     /// Whether it is a child even if nobody asks for it by its name.
     pub(crate) fn is_certain(&self) -> bool {
         matches!(self, Self::Ours { .. } | Self::Returning)
@@ -59,7 +59,7 @@ impl Claim {
 
 /// Whom an object's controller reference names.
 #[derive(PartialEq, Eq)]
-enum Controller {
+enum ControllerRef {
     Nobody,
     Target,
     /// An object of the Target's kind and name, with another uid.
@@ -69,7 +69,7 @@ enum Controller {
 
 /// Where an object was when we last wrote it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Position {
     Here,
     Elsewhere,
     Unknown,
@@ -94,8 +94,8 @@ impl Owner<'_> {
     }
 
     /// The owner annotation of a child that the workflow step `step` applies.
-    pub(crate) fn stamp(&self, retained: bool, step: Option<&str>) -> Stamp {
-        Stamp {
+    pub(crate) fn owner_annotation(&self, retained: bool, step: Option<&str>) -> OwnerAnnotation {
+        OwnerAnnotation {
             controller: self.manager.to_owned(),
             kind: self.kind.qualified.to_string(),
             namespace: self.key.namespace().map(str::to_owned),
@@ -121,79 +121,90 @@ impl Owner<'_> {
 
     /// Whether the garbage collector takes `child` for the Target's.
     pub(crate) fn controls(&self, child: &Key, meta: &Meta) -> bool {
-        self.controller_of(child, meta) == Controller::Target
+        self.controller_of(child, meta) == ControllerRef::Target
     }
 
     /// `meta` is the child's. The caller passes it because decoding it again would cost time.
-    pub(crate) fn claim(&self, kind: &KindInfo, child: &Object, meta: &Meta) -> Claim {
+    pub(crate) fn ownership(&self, kind: &KindInfo, child: &Object, meta: &Meta) -> Ownership {
         let controller = match self.controller_of(&child.key, meta) {
-            Controller::Other(name) => return Claim::Taken(name),
+            ControllerRef::Other(name) => return Ownership::Taken(name),
             controller => controller,
         };
-        let place = self.place_of(kind, child, meta);
-        let Some(stamp) = meta.stamp(self.identity) else {
-            let has_a_mark = place == Place::Here || controller != Controller::Nobody;
-            return if has_a_mark { Claim::Presumed } else { Claim::Unclaimed };
+        let position = self.position_of(kind, child, meta);
+        let Some(owner_annotation) = meta.owner_annotation(self.identity) else {
+            let has_a_mark = position == Position::Here || controller != ControllerRef::Nobody;
+            return if has_a_mark {
+                Ownership::Presumed
+            } else {
+                Ownership::Unowned
+            };
         };
-        if stamp.origin.as_deref() != self.origin {
-            let origin = stamp.origin.as_deref().unwrap_or("this cluster");
-            return Claim::Taken(format!("{} {} of {origin}", stamp.kind, stamp.owner()));
+        if owner_annotation.origin.as_deref() != self.origin {
+            let origin = owner_annotation.origin.as_deref().unwrap_or("this cluster");
+            return Ownership::Taken(format!(
+                "{} {} of {origin}",
+                owner_annotation.kind,
+                owner_annotation.owner()
+            ));
         }
-        let is_this_controllers = stamp.controller == self.manager && *stamp.kind == *self.kind.qualified;
-        let names_target = is_this_controllers && stamp.owner() == *self.key;
-        match place {
-            Place::Here if names_target => match stamp.uid {
-                _ if controller == Controller::Namesake => Claim::Returning,
-                None => Claim::Ours { retained: true },
-                Some(uid) if *uid == *self.object.uid => Claim::Ours { retained: false },
-                Some(_) => Claim::Returning,
+        let is_this_controllers =
+            owner_annotation.controller == self.manager && *owner_annotation.kind == *self.kind.qualified;
+        let names_target = is_this_controllers && owner_annotation.owner() == *self.key;
+        match position {
+            Position::Here if names_target => match owner_annotation.uid {
+                _ if controller == ControllerRef::Namesake => Ownership::Returning,
+                None => Ownership::Ours { retained: true },
+                Some(uid) if *uid == *self.object.uid => Ownership::Ours { retained: false },
+                Some(_) => Ownership::Returning,
             },
-            Place::Unknown if names_target => Claim::Presumed,
-            _ if is_this_controllers && controller == Controller::Target => Claim::Presumed,
-            Place::Elsewhere if names_target => Claim::Unclaimed,
-            Place::Elsewhere | Place::Unknown if is_this_controllers && stamp.name == self.key.name() => {
-                Claim::CopiedFrom(stamp.owner())
+            Position::Unknown if names_target => Ownership::Presumed,
+            _ if is_this_controllers && controller == ControllerRef::Target => Ownership::Presumed,
+            Position::Elsewhere if names_target => Ownership::Unowned,
+            Position::Elsewhere | Position::Unknown
+                if is_this_controllers && owner_annotation.name == self.key.name() =>
+            {
+                Ownership::CopiedFrom(owner_annotation.owner())
             }
-            _ => Claim::Taken(format!(
+            _ => Ownership::Taken(format!(
                 "{} {} (controller {})",
-                stamp.kind,
-                stamp.owner(),
-                stamp.controller
+                owner_annotation.kind,
+                owner_annotation.owner(),
+                owner_annotation.controller
             )),
         }
     }
 
-    fn controller_of(&self, child: &Key, meta: &Meta) -> Controller {
+    fn controller_of(&self, child: &Key, meta: &Meta) -> ControllerRef {
         let mut references = meta.owner_references.iter();
         let Some(reference) = references.find(|reference| reference.controller == Some(true)) else {
-            return Controller::Nobody;
+            return ControllerRef::Nobody;
         };
         let is_legal = self.can_be_referenced_by(child);
         match *reference.uid == *self.object.uid {
-            true if is_legal => Controller::Target,
-            true => Controller::Nobody,
-            false if is_legal && self.is_named_by(reference) => Controller::Namesake,
-            false => Controller::Other(format!("{} {}", reference.kind, reference.name)),
+            true if is_legal => ControllerRef::Target,
+            true => ControllerRef::Nobody,
+            false if is_legal && self.is_named_by(reference) => ControllerRef::Namesake,
+            false => ControllerRef::Other(format!("{} {}", reference.kind, reference.name)),
         }
     }
 
-    fn place_of(&self, kind: &KindInfo, child: &Object, meta: &Meta) -> Place {
-        match meta.annotations.get(&self.identity.place_annotation) {
-            Some(place) if *place == kind.place(&child.key) => Place::Here,
-            Some(_) => Place::Elsewhere,
+    fn position_of(&self, kind: &KindInfo, child: &Object, meta: &Meta) -> Position {
+        match meta.annotations.get(&self.identity.child_annotation) {
+            Some(position) if *position == kind.child_annotation(&child.key) => Position::Here,
+            Some(_) => Position::Elsewhere,
             // Release 0.1.0 wrote no such annotation. Whoever makes a copy becomes the manager of all its fields.
-            None if child.managers().iter().any(|manager| manager == self.manager) => Place::Here,
-            None => Place::Unknown,
+            None if child.managers().iter().any(|manager| manager == self.manager) => Position::Here,
+            None => Position::Unknown,
         }
     }
 }
 
-impl fmt::Display for Claim {
+impl fmt::Display for Ownership {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ours { .. } | Self::Returning | Self::Presumed => f.write_str("is ours"),
             Self::CopiedFrom(original) => write!(f, "is a copy of a child of {original}"),
-            Self::Unclaimed => f.write_str("does not belong to this object"),
+            Self::Unowned => f.write_str("does not belong to this object"),
             Self::Taken(owner) => write!(f, "belongs to {owner}"),
         }
     }
@@ -206,19 +217,20 @@ mod tests {
 
     use super::*;
 
-    /// The claim of the Pod `a/target`, whose uid is `now`, to the ConfigMap `a/child`. An empty text is an absent mark.
-    fn claim(stamp: &str, place: &str, reference: &str, manager: &str) -> Claim {
+    /// How the Pod `a/target`, whose uid is `now`, owns the ConfigMap `a/child`. An empty text is an absent mark.
+    fn ownership(owner_annotation: &str, position: &str, reference: &str, manager: &str) -> Ownership {
         let identity = Identity::new("op", "a.b");
         let parse = |metadata: Value| Object::parse(&json!({"metadata": metadata}).to_string(), &identity).unwrap();
         let target = parse(json!({"namespace": "a", "name": "target", "uid": "now"}));
         let entry = json!({"manager": manager, "operation": "Apply", "fieldsV1": {}});
         let mut metadata = json!({"namespace": "a", "name": "child", "managedFields": [entry]});
-        if let [namespace, name, uid] = stamp.split('/').collect::<Vec<_>>()[..] {
-            let stamp = json!({"controller": "op/c", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid});
-            metadata["annotations"]["a.b/owner"] = stamp.to_string().into();
+        if let [namespace, name, uid] = owner_annotation.split('/').collect::<Vec<_>>()[..] {
+            let owner_annotation =
+                json!({"controller": "op/c", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid});
+            metadata["annotations"]["a.b/owner"] = owner_annotation.to_string().into();
         }
-        if !place.is_empty() {
-            metadata["annotations"]["a.b/child"] = format!("ConfigMap {place}").into();
+        if !position.is_empty() {
+            metadata["annotations"]["a.b/child"] = format!("ConfigMap {position}").into();
         }
         if let Some((name, uid)) = reference.split_once('/') {
             metadata["ownerReferences"] =
@@ -235,50 +247,53 @@ mod tests {
             object: &target,
             is_in_cluster: true,
         };
-        owner.claim(&KindInfo::of::<ConfigMap>(), &child, &child.meta())
+        owner.ownership(&KindInfo::of::<ConfigMap>(), &child, &child.meta())
     }
 
     #[test]
     fn only_an_original_that_names_this_very_target_may_be_pruned() {
-        let ours = Claim::Ours { retained: false };
-        assert_eq!(claim("a/target/now", "a/child", "target/now", "velero"), ours);
-        assert_eq!(claim("a/target/now", "a/child", "", "velero"), ours);
-        assert_eq!(claim("a/target/now", "", "target/now", "op/c"), ours);
-        assert_eq!(claim("a/target/now", "", "target/now", "kubectl"), Claim::Presumed);
+        let ours = Ownership::Ours { retained: false };
+        assert_eq!(ownership("a/target/now", "a/child", "target/now", "velero"), ours);
+        assert_eq!(ownership("a/target/now", "a/child", "", "velero"), ours);
+        assert_eq!(ownership("a/target/now", "", "target/now", "op/c"), ours);
         assert_eq!(
-            claim("a/target/now", "a/other", "target/now", "kubectl"),
-            Claim::Presumed
+            ownership("a/target/now", "", "target/now", "kubectl"),
+            Ownership::Presumed
         );
-        assert_eq!(claim("a/target/now", "a/other", "", "kubectl"), Claim::Unclaimed);
+        assert_eq!(
+            ownership("a/target/now", "a/other", "target/now", "kubectl"),
+            Ownership::Presumed
+        );
+        assert_eq!(ownership("a/target/now", "a/other", "", "kubectl"), Ownership::Unowned);
     }
 
     #[test]
     fn what_was_restored_or_has_lost_a_mark_is_still_known() {
-        assert_eq!(claim("a/target/old", "a/child", "", "velero"), Claim::Returning);
+        assert_eq!(ownership("a/target/old", "a/child", "", "velero"), Ownership::Returning);
         assert_eq!(
-            claim("a/target/old", "a/child", "target/old", "velero"),
-            Claim::Returning
+            ownership("a/target/old", "a/child", "target/old", "velero"),
+            Ownership::Returning
         );
-        assert_eq!(claim("a/target/old", "", "", "velero"), Claim::Presumed);
-        assert_eq!(claim("", "a/child", "", "velero"), Claim::Presumed);
-        assert_eq!(claim("", "", "", "op/c"), Claim::Presumed);
-        assert_eq!(claim("", "", "target/now", "manager"), Claim::Presumed);
+        assert_eq!(ownership("a/target/old", "", "", "velero"), Ownership::Presumed);
+        assert_eq!(ownership("", "a/child", "", "velero"), Ownership::Presumed);
+        assert_eq!(ownership("", "", "", "op/c"), Ownership::Presumed);
+        assert_eq!(ownership("", "", "target/now", "manager"), Ownership::Presumed);
     }
 
     #[test]
     fn the_rest_are_strangers() {
-        assert_eq!(claim("", "", "", "kubectl"), Claim::Unclaimed);
+        assert_eq!(ownership("", "", "", "kubectl"), Ownership::Unowned);
         let original = Key::new(Some("b"), "target");
         assert_eq!(
-            claim("b/target/x", "b/child", "", "velero"),
-            Claim::CopiedFrom(original)
+            ownership("b/target/x", "b/child", "", "velero"),
+            Ownership::CopiedFrom(original)
         );
         for taken in [
-            claim("b/target/x", "a/child", "", "op/c"),
-            claim("a/rival/x", "a/child", "", "op/c"),
-            claim("a/target/now", "a/child", "rival/x", "op/c"),
+            ownership("b/target/x", "a/child", "", "op/c"),
+            ownership("a/rival/x", "a/child", "", "op/c"),
+            ownership("a/target/now", "a/child", "rival/x", "op/c"),
         ] {
-            assert!(matches!(taken, Claim::Taken(_)), "{taken:?}");
+            assert!(matches!(taken, Ownership::Taken(_)), "{taken:?}");
         }
     }
 }

@@ -12,7 +12,7 @@ pub(crate) const SLOTS: u8 = 64;
 pub(crate) type Slot = u8;
 
 /// Slots, each with the epoch at which its holder got it.
-pub(crate) type Holdings = BTreeMap<Slot, u64>;
+pub(crate) type SlotEpochs = BTreeMap<Slot, u64>;
 
 /// For each slot, how often this replica has opened it.
 pub(crate) type Openings = BTreeMap<Slot, u64>;

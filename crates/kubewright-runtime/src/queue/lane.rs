@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use crate::model::Key;
 
 /// A key's place in a lane.
-pub(super) struct Place {
+pub(super) struct QueuedKey {
     pub(super) key: Key,
     pub(super) ticket: u64,
 }
@@ -14,11 +14,11 @@ pub(super) struct Place {
 pub(super) struct Lane {
     /// The namespaces that have places, with the next to be served first. Keys with no namespace share the empty name.
     turns: VecDeque<String>,
-    places: HashMap<String, VecDeque<Place>>,
+    places: HashMap<String, VecDeque<QueuedKey>>,
 }
 
 impl Lane {
-    pub(super) fn push(&mut self, place: Place) {
+    pub(super) fn push(&mut self, place: QueuedKey) {
         let namespace = place.key.namespace().unwrap_or_default();
         match self.places.get_mut(namespace) {
             Some(places) => places.push_back(place),
@@ -30,7 +30,7 @@ impl Lane {
     }
 
     /// The first place of the next namespace that `may_go`. One that may not keeps its turn.
-    pub(super) fn pop(&mut self, may_go: impl Fn(&str) -> bool) -> Option<Place> {
+    pub(super) fn pop(&mut self, may_go: impl Fn(&str) -> bool) -> Option<QueuedKey> {
         let next = self.turns.iter().position(|namespace| may_go(namespace))?;
         let namespace = self.turns.remove(next)?;
         let places = self.places.get_mut(&namespace)?;

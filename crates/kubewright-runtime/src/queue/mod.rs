@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub(crate) use self::schedule::{Next, Schedule, Turn};
+pub(crate) use self::schedule::{Next, Schedule, WorkItem};
 pub(crate) use self::workers::Capacity;
 use crate::model::{Cause, Key};
 
@@ -31,13 +31,13 @@ impl Queue {
         result
     }
 
-    /// Waits until a key is due and there is room for it, and takes it. Cancelling this loses no turn.
-    pub(crate) async fn next(&self, capacity: Capacity) -> Turn {
+    /// Waits until a key is due and there is room for it, and takes it. Cancelling this loses no key.
+    pub(crate) async fn next(&self, capacity: Capacity) -> WorkItem {
         loop {
             let timer = {
                 let mut schedule = self.schedule.lock();
                 match schedule.pop(capacity, Instant::now()) {
-                    Some(turn) => return turn,
+                    Some(item) => return item,
                     None => schedule.next_timer(),
                 }
             };

@@ -6,15 +6,15 @@ use std::time::Duration;
 use kubewright_internal::explanation::{NextPass, QueueState};
 use tokio::time::Instant;
 
-use super::lane::{Lane, Place};
+use super::lane::{Lane, QueuedKey};
 use super::workers::{Capacity, Running, Workers};
 use crate::model::{Cause, Key};
 
 /// While other lanes have work too, one pass in this many comes from the background lane.
 const BACKGROUND_SHARE: u32 = 8;
-/// And one in this many from the lane of the suspects.
-const SUSPECT_SHARE: u32 = 4;
-/// A pass that takes this long to fail makes its object a suspect, even when that changes.
+/// And one in this many from the lane of the failing objects.
+const FAILING_SHARE: u32 = 4;
+/// A pass that takes this long to fail has its object count as failing, even when that changes.
 const SLOW: Duration = Duration::from_secs(1);
 /// Longer delays are cut to this, so that adding one to the time cannot overflow.
 const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -28,7 +28,7 @@ pub(crate) enum Next {
     Retry(Duration),
     /// Like `Retry`, but no failure of the object's. It is cut short when the API server answers again.
     Offline(Duration),
-    /// Like `Offline`, for a turn whose pass had to wait for a cache. That pass is still owed, for this cause.
+    /// Like `Offline`, for a key whose pass had to wait for a cache. That pass is still owed, for this cause.
     PutOff(Duration, Cause),
     /// The pass, or one of its writes, was put off to slow a fight down.
     Held(Duration),
@@ -60,12 +60,12 @@ struct Timer {
 
 /// What is known of one key. A key with nothing to remember has no entry.
 #[derive(Default)]
-struct Entry {
+struct KeyState {
     wanted: Option<Wanted>,
     /// The number of the key's current place in a lane. Places with another number are ones that it has left.
     ticket: u64,
     timer: Option<Timer>,
-    /// The change that caused the last turn, if that was put off.
+    /// The change that caused the last pass, if that was put off.
     put_off: Option<Cause>,
     /// How many passes have failed in a row.
     failures: u32,
@@ -79,7 +79,7 @@ struct Entry {
 enum Priority {
     Change,
     /// See `workers.rs`.
-    Suspect,
+    Failing,
     Background,
 }
 
@@ -88,7 +88,7 @@ fn is_routine(cause: &Cause) -> bool {
     cause.is_background() || *cause == Cause::Retry
 }
 
-impl Entry {
+impl KeyState {
     /// The cause of the next pass, given the latest reason to run it. A change that was put off is kept unless new input
     /// has come since, because a pass for a child neither repeats a refused write nor overrides the hold of a fight.
     fn cause<'a>(&'a self, latest: &'a Cause) -> &'a Cause {
@@ -99,7 +99,7 @@ impl Entry {
     fn priority(&self) -> Option<Priority> {
         let cause = &self.wanted.as_ref()?.cause;
         Some(if self.failed_slowly || *cause == Cause::Retry {
-            Priority::Suspect
+            Priority::Failing
         } else if cause.is_background() {
             Priority::Background
         } else {
@@ -116,7 +116,7 @@ pub(crate) struct Depth {
 }
 
 /// A key whose pass is to start now.
-pub(crate) struct Turn {
+pub(crate) struct WorkItem {
     pub(crate) key: Key,
     pub(crate) cause: Cause,
     pub(crate) waited: Duration,
@@ -128,7 +128,7 @@ pub(crate) struct Turn {
 
 #[derive(Default)]
 pub(crate) struct Schedule {
-    entries: HashMap<Key, Entry>,
+    entries: HashMap<Key, KeyState>,
     /// By priority.
     lanes: [Lane; 3],
     /// For each lane, how many passes have started since its last.
@@ -174,14 +174,14 @@ impl Schedule {
         }
         self.last_ticket += 1;
         entry.ticket = self.last_ticket;
-        self.lanes[priority as usize].push(Place {
+        self.lanes[priority as usize].push(QueuedKey {
             key: key.clone(),
             ticket: entry.ticket,
         });
     }
 
     /// Takes the next key that is due and has room. The caller must hand it back with `finish`.
-    pub(crate) fn pop(&mut self, capacity: Capacity, now: Instant) -> Option<Turn> {
+    pub(crate) fn pop(&mut self, capacity: Capacity, now: Instant) -> Option<WorkItem> {
         while self.next_timer().is_some_and(|due| due <= now) {
             let (_, key) = self.timers.pop_first()?;
             if let Some(timer) = self.entries.get_mut(&key).and_then(|entry| entry.timer.take()) {
@@ -194,25 +194,26 @@ impl Schedule {
         let is_owed = |priority: Priority, share: u32| self.passed_over[priority as usize] >= share - 1;
         let owed = [
             (Priority::Background, BACKGROUND_SHARE),
-            (Priority::Suspect, SUSPECT_SHARE),
+            (Priority::Failing, FAILING_SHARE),
         ]
         .map(|(priority, share)| is_owed(priority, share).then_some(priority));
         let mut order = owed
             .into_iter()
             .flatten()
-            .chain([Priority::Change, Priority::Suspect, Priority::Background]);
+            .chain([Priority::Change, Priority::Failing, Priority::Background]);
         order.find_map(|priority| self.pop_lane(priority, capacity, now))
     }
 
-    fn pop_lane(&mut self, priority: Priority, capacity: Capacity, now: Instant) -> Option<Turn> {
-        let is_suspect = priority == Priority::Suspect;
+    fn pop_lane(&mut self, priority: Priority, capacity: Capacity, now: Instant) -> Option<WorkItem> {
+        let is_failing = priority == Priority::Failing;
         let barred = match self.workers.has_unreserved_room(capacity) {
             true => Vec::new(),
-            false if is_suspect => return None,
+            false if is_failing => return None,
             false => self.workers.slow_namespaces(),
         };
         let (key, entry, wanted) = loop {
-            let Place { key, ticket } = self.lanes[priority as usize].pop(|namespace| !barred.contains(&namespace))?;
+            let QueuedKey { key, ticket } =
+                self.lanes[priority as usize].pop(|namespace| !barred.contains(&namespace))?;
             if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.ticket == ticket)
                 && let Some(wanted) = entry.wanted.take()
             {
@@ -226,11 +227,11 @@ impl Schedule {
         self.passed_over[priority as usize] = 0;
         let running = Running {
             since: now,
-            is_suspect,
+            is_failing,
             lingers: false,
         };
         self.workers.0.insert(key.clone(), running);
-        Some(Turn {
+        Some(WorkItem {
             key,
             cause: entry.cause(&wanted.cause).clone(),
             waited: now - wanted.since,
@@ -299,20 +300,20 @@ impl Schedule {
         match self.entries.get(key) {
             _ if self.workers.0.contains_key(key) => only(QueueState::Running),
             Some(
-                entry @ Entry {
+                entry @ KeyState {
                     wanted: Some(wanted), ..
                 },
             ) => NextPass {
                 cause: Some(entry.cause(&wanted.cause).to_string()),
                 ..only(QueueState::Queued)
             },
-            Some(Entry {
+            Some(KeyState {
                 stalled: true, timer, ..
             }) => NextPass {
                 in_seconds: timer.as_ref().map(|timer| (timer.due - now).as_secs_f64()),
                 ..only(QueueState::Stalled)
             },
-            Some(entry @ Entry { timer: Some(timer), .. }) => NextPass {
+            Some(entry @ KeyState { timer: Some(timer), .. }) => NextPass {
                 state: QueueState::Scheduled,
                 cause: Some(entry.cause(&timer.cause).to_string()),
                 in_seconds: Some((timer.due - now).as_secs_f64()),
@@ -327,7 +328,7 @@ impl Schedule {
 
     /// Runs the keys that failed because the API server was away, and those that waited for a cache.
     pub(crate) fn reconnected(&mut self, now: Instant) {
-        let was_offline = |entry: &Entry| {
+        let was_offline = |entry: &KeyState| {
             entry
                 .timer
                 .as_ref()
@@ -361,8 +362,8 @@ impl Schedule {
 
     /// Whether no pass is running or owed, and no write is being held back.
     pub(crate) fn is_idle(&self) -> bool {
-        let is_held = |entry: &Entry| entry.timer.as_ref().is_some_and(|timer| timer.cause == Cause::Held);
-        let is_owed = |entry: &Entry| entry.wanted.is_some() || is_held(entry);
+        let is_held = |entry: &KeyState| entry.timer.as_ref().is_some_and(|timer| timer.cause == Cause::Held);
+        let is_owed = |entry: &KeyState| entry.wanted.is_some() || is_held(entry);
         !self.is_closed && self.workers.0.is_empty() && !self.entries.values().any(is_owed)
     }
 
@@ -394,9 +395,9 @@ impl Schedule {
 
     pub(crate) fn depth(&self) -> Depth {
         let mut depth = Depth::default();
-        for priority in self.entries.values().filter_map(Entry::priority) {
+        for priority in self.entries.values().filter_map(KeyState::priority) {
             match priority {
-                Priority::Change | Priority::Suspect => depth.changes += 1,
+                Priority::Change | Priority::Failing => depth.changes += 1,
                 Priority::Background => depth.background += 1,
             }
         }

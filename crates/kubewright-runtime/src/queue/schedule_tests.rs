@@ -20,7 +20,7 @@ fn changes_go_first_and_the_background_is_not_starved() {
         schedule.wake(&key(n), Cause::Changed, now);
     }
     let order: Vec<String> = std::iter::from_fn(|| schedule.pop(PLENTY, now))
-        .map(|turn| turn.key.to_string())
+        .map(|item| item.key.to_string())
         .collect();
     assert_eq!(order.join(" "), "old2 0 1 2 3 4 5 old0 6 7 8 old1");
 }
@@ -77,10 +77,10 @@ fn no_wake_is_lost_and_no_key_runs_twice_at_once() {
                     owed.extend((*next != Next::Idle).then_some(key));
                 }
                 _ => {
-                    if let Some(turn) = schedule.pop(PLENTY, now) {
-                        assert!(!running.contains(&turn.key), "seed {seed}: {} runs twice", turn.key);
-                        assert!(owed.remove(&turn.key), "seed {seed}: {} runs for no reason", turn.key);
-                        running.push(turn.key);
+                    if let Some(item) = schedule.pop(PLENTY, now) {
+                        assert!(!running.contains(&item.key), "seed {seed}: {} runs twice", item.key);
+                        assert!(owed.remove(&item.key), "seed {seed}: {} runs for no reason", item.key);
+                        running.push(item.key);
                     }
                 }
             }
@@ -102,12 +102,12 @@ fn waits_beside_hanging_objects(capacity: Capacity, namespace_of: impl Fn(u32) -
     let mut failed = HashSet::new();
     let mut waits = Vec::new();
     for tick in 0..6000 {
-        while let Some(turn) = schedule.pop(capacity, now) {
-            if turn.key == healthy {
-                waits.push(turn.waited.as_secs_f32());
+        while let Some(item) = schedule.pop(capacity, now) {
+            if item.key == healthy {
+                waits.push(item.waited.as_secs_f32());
                 schedule.finish(&healthy, &Next::Idle, now);
             } else {
-                hanging.push((turn.key, now));
+                hanging.push((item.key, now));
             }
         }
         assert!(hanging.len() <= capacity.total);
@@ -149,9 +149,9 @@ fn an_outage_lengthens_the_backoff_and_is_no_failure() {
     schedule.wake(&key("a"), Cause::Start, now);
     let mut seen = Vec::new();
     for next in [Next::Retry, Next::Offline, Next::Offline, Next::Retry, Next::Retry] {
-        let turn = schedule.pop(PLENTY, now).unwrap();
-        seen.push((turn.failures, turn.setbacks));
-        schedule.finish(&turn.key, &next(Duration::ZERO), now);
+        let item = schedule.pop(PLENTY, now).unwrap();
+        seen.push((item.failures, item.setbacks));
+        schedule.finish(&item.key, &next(Duration::ZERO), now);
     }
     assert_eq!(seen, [(0, 0), (1, 1), (1, 2), (1, 3), (2, 2)]);
 }
@@ -163,10 +163,10 @@ fn a_closed_schedule_keeps_nothing() {
     for name in ["running", "waiting"] {
         schedule.wake(&key(name), Cause::Start, now);
     }
-    let turn = schedule.pop(PLENTY, now).unwrap();
+    let item = schedule.pop(PLENTY, now).unwrap();
     schedule.close();
     schedule.wake(&key("later"), Cause::Changed, now);
-    schedule.finish(&turn.key, &Next::Cancelled, now);
+    schedule.finish(&item.key, &Next::Cancelled, now);
     assert!(schedule.entries.is_empty() && schedule.next_timer().is_none() && schedule.running(now).is_empty());
 }
 
@@ -183,8 +183,8 @@ fn a_turn_that_is_put_off_comes_back_with_the_cause_that_asks_for_most() {
         let mut schedule = Schedule::default();
         let now = Instant::now();
         schedule.wake(&key("a"), first, now);
-        let turn = schedule.pop(PLENTY, now).unwrap();
-        schedule.finish(&turn.key, &Next::PutOff(Duration::from_secs(1), turn.cause), now);
+        let item = schedule.pop(PLENTY, now).unwrap();
+        schedule.finish(&item.key, &Next::PutOff(Duration::from_secs(1), item.cause), now);
         match meanwhile {
             Some(cause) => schedule.wake(&key("a"), cause, now),
             None => schedule.reconnected(now),
@@ -198,10 +198,10 @@ fn a_resync_that_took_the_place_of_a_retry_is_not_lost_when_it_is_put_off() {
     let mut schedule = Schedule::default();
     let now = Instant::now();
     schedule.wake(&key("a"), Cause::Start, now);
-    let turn = schedule.pop(PLENTY, now).unwrap();
+    let item = schedule.pop(PLENTY, now).unwrap();
     schedule.wake(&key("a"), Cause::Resync, now);
-    schedule.finish(&turn.key, &Next::Retry(Duration::from_secs(1)), now);
-    let turn = schedule.pop(PLENTY, now).unwrap();
-    schedule.finish(&turn.key, &Next::PutOff(Duration::ZERO, turn.cause), now);
+    schedule.finish(&item.key, &Next::Retry(Duration::from_secs(1)), now);
+    let item = schedule.pop(PLENTY, now).unwrap();
+    schedule.finish(&item.key, &Next::PutOff(Duration::ZERO, item.cause), now);
     assert!(schedule.pop(PLENTY, now).is_some());
 }

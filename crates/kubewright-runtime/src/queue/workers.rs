@@ -1,7 +1,7 @@
 //! How many passes may run, and whose. Pure.
 //!
-//! Some workers are kept for healthy objects. A suspect, which is an object that is being retried or that failed slowly,
-//! cannot take those. Nor can an object in a namespace where a pass that was no suspect is kept waiting by the API server.
+//! Some workers are kept for healthy objects. A failing one, which is being retried or has failed slowly,
+//! cannot take those. Nor can an object in a namespace where a healthy object's pass is kept waiting by the API server.
 
 use std::collections::HashMap;
 
@@ -46,7 +46,7 @@ impl Default for Capacity {
 
 pub(super) struct Running {
     pub(super) since: Instant,
-    pub(super) is_suspect: bool,
+    pub(super) is_failing: bool,
     /// Whether the API server has kept it waiting.
     pub(super) lingers: bool,
 }
@@ -60,18 +60,18 @@ impl Workers {
         fits(self.0.values(), capacity)
     }
 
-    /// Whether a suspect may start, or an object in a slow namespace.
+    /// Whether a failing object may start, or an object in a slow namespace.
     pub(super) fn has_unreserved_room(&self, capacity: Capacity) -> bool {
         let slow = self.slow_namespaces();
         let doubtful = self
             .0
             .iter()
-            .filter(|(key, pass)| pass.is_suspect || slow.contains(&namespace(key)));
+            .filter(|(key, pass)| pass.is_failing || slow.contains(&namespace(key)));
         fits(doubtful.map(|(_, pass)| pass), capacity.unreserved())
     }
 
     pub(super) fn slow_namespaces(&self) -> Vec<&str> {
-        let slow = self.0.iter().filter(|(_, pass)| pass.lingers && !pass.is_suspect);
+        let slow = self.0.iter().filter(|(_, pass)| pass.lingers && !pass.is_failing);
         let mut names: Vec<&str> = slow.map(|(key, _)| namespace(key)).collect();
         names.sort_unstable();
         names.dedup();

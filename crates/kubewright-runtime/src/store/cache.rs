@@ -8,24 +8,24 @@ use tokio::time::Instant;
 
 use super::contents::Contents;
 use super::{
-    Change, ControllerId, Dependent, Division, Indexer, Knowledge, Partition, Phase, Query, Response, Role, Source,
-    Standing, View, Wake,
+    Change, ControllerId, Indexer, Partition, Phase, Query, ReconcileRequest, Response, SlotFilter, Source, SyncState,
+    Wake, WatchRole, WatchStatus, WatchStore,
 };
-use crate::model::{ApiError, Class, Key, KindInfo, Object, Slot, Version};
+use crate::model::{ApiError, ErrorClass, Key, KindInfo, Object, Slot, Version};
 
 /// The objects of one source in one cluster.
 pub(crate) struct Cache {
     pub(crate) source: Arc<Source>,
     /// The source's selector, and for children the shard's too.
     pub(crate) selector: Selector,
-    pub(crate) division: Option<Division>,
+    pub(crate) slot_filter: Option<SlotFilter>,
     indexers: Vec<Indexer>,
     contents: Mutex<Contents>,
-    /// Whether the first set of views has synced. Namespaces that are added later do not reset it.
+    /// Whether the first set of stores has synced. Namespaces that are added later do not reset it.
     first_sync: watch::Sender<bool>,
-    /// Tells the feeds of a kind that was not served that a write to it has succeeded.
+    /// Tells the reflectors of a kind that was not served that a write to it has succeeded.
     pub(crate) now_served: Notify,
-    /// Every view is to have a list that began at this time or later.
+    /// Every store is to have a list that began at this time or later.
     pub(crate) list_wanted: watch::Sender<Option<Instant>>,
 }
 
@@ -33,14 +33,14 @@ impl Cache {
     pub(super) fn new(
         source: Arc<Source>,
         selector: Selector,
-        division: Option<Division>,
+        slot_filter: Option<SlotFilter>,
         indexers: Vec<Indexer>,
     ) -> Self {
         let contents = Mutex::new(Contents::new(indexers.len()));
         Self {
             source,
             selector,
-            division,
+            slot_filter,
             indexers,
             contents,
             first_sync: watch::Sender::new(false),
@@ -54,35 +54,35 @@ impl Cache {
     }
 
     /// Like `subscribe`, but it does nothing if the controller has subscribed before.
-    pub(crate) fn subscribe_once(&self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
-        let dependents = &mut self.contents.lock().dependents;
-        if !dependents.has_subscriber(controller) {
-            dependents.subscribe(controller, role, waker);
+    pub(crate) fn subscribe_once(&self, controller: ControllerId, role: WatchRole, waker: Arc<dyn Wake>) {
+        let handlers = &mut self.contents.lock().handlers;
+        if !handlers.has_subscriber(controller) {
+            handlers.subscribe(controller, role, waker);
         }
     }
 
-    pub(crate) fn subscribe(&self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
-        self.contents.lock().dependents.subscribe(controller, role, waker);
+    pub(crate) fn subscribe(&self, controller: ControllerId, role: WatchRole, waker: Arc<dyn Wake>) {
+        self.contents.lock().handlers.subscribe(controller, role, waker);
     }
 
     /// `observer` is called under the cache's lock, before anyone is woken. It must be quick and read no cache.
     pub(crate) fn observe(&self, observer: impl Fn(&Change, Phase) + Send + Sync + 'static) {
-        self.contents.lock().dependents.observe(Box::new(observer));
+        self.contents.lock().handlers.observe(Box::new(observer));
     }
 
     /// Answers `query` and registers `reader` for it under one lock, so that no change can fall between the two.
-    pub(crate) fn read(&self, query: &Query, reader: Option<&Dependent>) -> Result<Vec<Arc<Object>>, ApiError> {
+    pub(crate) fn read(&self, query: &Query, reader: Option<&ReconcileRequest>) -> Result<Vec<Arc<Object>>, ApiError> {
         let mut contents = self.contents.lock();
         if let Some(reader) = reader {
-            contents.dependents.register(query.clone(), reader);
+            contents.handlers.register(query.clone(), reader);
         }
-        self.require(contents.knowledge(query.namespace()), query.namespace())?;
+        self.require(contents.sync_state(query.namespace()), query.namespace())?;
         Ok(contents.answer(query))
     }
 
     /// Stops waking `reader` for `query`.
-    pub(crate) fn unregister(&self, query: &Query, reader: &Dependent) {
-        self.contents.lock().dependents.unregister(query, reader);
+    pub(crate) fn unregister(&self, query: &Query, reader: &ReconcileRequest) {
+        self.contents.lock().handlers.unregister(query, reader);
     }
 
     /// Looks an object up. It is an error if the cache cannot tell whether there is one.
@@ -105,28 +105,28 @@ impl Cache {
     }
 
     /// About one namespace, or with `None`, about all that are watched.
-    pub(crate) fn knowledge(&self, namespace: Option<&str>) -> Knowledge {
-        self.contents.lock().knowledge(namespace)
+    pub(crate) fn sync_state(&self, namespace: Option<&str>) -> SyncState {
+        self.contents.lock().sync_state(namespace)
     }
 
     /// Fails unless the cache knows what there is in this namespace, or in all.
     pub(crate) fn require_synced(&self, namespace: Option<&str>) -> Result<(), ApiError> {
-        self.require(self.knowledge(namespace), namespace)
+        self.require(self.sync_state(namespace), namespace)
     }
 
-    fn require(&self, knowledge: Knowledge, namespace: Option<&str>) -> Result<(), ApiError> {
+    fn require(&self, sync_state: SyncState, namespace: Option<&str>) -> Result<(), ApiError> {
         let kind = self.kind();
-        match knowledge {
-            Knowledge::Synced => Ok(()),
-            Knowledge::Unsynced => Err(ApiError::new(
-                Class::Unsynced,
+        match sync_state {
+            SyncState::Synced => Ok(()),
+            SyncState::Unsynced => Err(ApiError::new(
+                ErrorClass::Unsynced,
                 format!("the cache of {kind} has not synced yet"),
             )),
-            Knowledge::NotWatched => {
+            SyncState::NotWatched => {
                 let namespace = namespace.unwrap_or_default();
                 let fix = "add it to the operator's namespaces, or give the handle the option `all_namespaces`";
                 let message = format!("{kind} objects are not watched in the namespace {namespace}; {fix}");
-                Err(ApiError::new(Class::Misuse, message))
+                Err(ApiError::new(ErrorClass::Misuse, message))
             }
         }
     }
@@ -134,7 +134,7 @@ impl Cache {
     pub(crate) fn is_synced(&self) -> bool {
         // This is copied out first, because the contents must not be locked while the channel is borrowed.
         let has_synced = *self.first_sync.borrow();
-        has_synced && self.knowledge(None) == Knowledge::Synced
+        has_synced && self.sync_state(None) == SyncState::Synced
     }
 
     pub(crate) async fn synced(&self) {
@@ -143,18 +143,19 @@ impl Cache {
     }
 
     /// About one namespace, or with `None`, about all that are watched.
-    pub(crate) fn standing(&self, namespace: Option<&str>) -> Standing {
-        self.contents.lock().standing(namespace)
+    pub(crate) fn watch_status(&self, namespace: Option<&str>) -> WatchStatus {
+        self.contents.lock().watch_status(namespace)
     }
 
     /// Why it is not current in this namespace, or with `None`, in any.
     pub(crate) fn staleness(&self, namespace: Option<&str>) -> Option<String> {
-        match self.standing(namespace) {
-            Standing {
-                trouble: Some(error), ..
+        match self.watch_status(namespace) {
+            WatchStatus {
+                last_error: Some(error),
+                ..
             } => Some(error.to_string()),
-            Standing { is_in_doubt: true, .. } => Some(format!("the watch of {} is being restarted", self.kind())),
-            _ if self.knowledge(namespace) == Knowledge::Unsynced || (namespace.is_none() && !self.is_synced()) => {
+            WatchStatus { may_be_stale: true, .. } => Some(format!("the watch of {} is being restarted", self.kind())),
+            _ if self.sync_state(namespace) == SyncState::Unsynced || (namespace.is_none() && !self.is_synced()) => {
                 Some(format!("the first list of {} has not arrived", self.kind()))
             }
             _ => None,
@@ -164,19 +165,19 @@ impl Cache {
     /// Whether it has been listed since this replica got the slot, and so has all that the last holder wrote. Another
     /// namespace than the Target's is not waited for while its watch fails.
     pub(crate) fn has_listed(&self, slot: Slot, epoch: u64, namespace: Option<&str>) -> bool {
-        if self.division.is_none() {
+        if self.slot_filter.is_none() {
             return true;
         }
         let contents = self.contents.lock();
-        let is_done = |(partition, View { standing, .. }): (&Partition, &View)| {
+        let is_done = |(partition, WatchStore { watch_status, .. }): (&Partition, &WatchStore)| {
             let is_elsewhere = partition.is_some() && partition.as_deref() != namespace;
-            standing
+            watch_status
                 .slots
                 .as_ref()
                 .is_some_and(|slots| slots.get(&slot) == Some(&epoch))
-                || (is_elsewhere && standing.trouble.is_some())
+                || (is_elsewhere && watch_status.last_error.is_some())
         };
-        !contents.served || contents.views.iter().all(is_done)
+        !contents.served || contents.stores.iter().all(is_done)
     }
 
     /// Whether it has everything that was written before `time`. If not, it is listed again, since a watch can lag by any amount
@@ -185,17 +186,19 @@ impl Cache {
         self.list_wanted
             .send_if_modified(|wanted| std::mem::replace(wanted, (*wanted).max(Some(time))) < Some(time));
         let contents = self.contents.lock();
-        let is_done = |(partition, View { standing, .. }): (&Partition, &View)| {
+        let is_done = |(partition, WatchStore { watch_status, .. }): (&Partition, &WatchStore)| {
             let is_elsewhere = partition.is_some() && partition.as_deref() != namespace;
             let is_hopeless = |error: &ApiError| is_elsewhere || error.code() == Some(404);
             // A namespace that is new has yet to be listed, and only its own Targets wait for that.
-            let is_new = is_elsewhere && standing.lists == 0;
-            standing.complete_up_to >= Some(time) || is_new || standing.trouble.as_ref().is_some_and(is_hopeless)
+            let is_new = is_elsewhere && watch_status.lists == 0;
+            watch_status.complete_up_to >= Some(time)
+                || is_new
+                || watch_status.last_error.as_ref().is_some_and(is_hopeless)
         };
-        !contents.served || contents.views.iter().all(is_done)
+        !contents.served || contents.stores.iter().all(is_done)
     }
 
-    /// Completes when `catch_up_to` has asked for a later list than this view has begun.
+    /// Completes when `catch_up_to` has asked for a later list than this store has begun.
     pub(crate) async fn needs_a_list(&self, partition: &Partition, wanted: &mut watch::Receiver<Option<Instant>>) {
         // The sender is `self`'s, so the channel cannot close.
         while wanted.changed().await.is_ok() {
@@ -203,18 +206,18 @@ impl Cache {
             if self
                 .contents
                 .lock()
-                .views
+                .stores
                 .get(partition)
-                .is_some_and(|view| view.standing.list_began < time)
+                .is_some_and(|store| store.watch_status.list_began < time)
             {
                 return;
             }
         }
     }
 
-    pub(crate) fn edit_standing(&self, partition: &Partition, edit: impl FnOnce(&mut Standing)) {
-        if let Some(view) = self.contents.lock().views.get_mut(partition) {
-            edit(&mut view.standing);
+    pub(crate) fn edit_watch_status(&self, partition: &Partition, edit: impl FnOnce(&mut WatchStatus)) {
+        if let Some(store) = self.contents.lock().stores.get_mut(partition) {
+            edit(&mut store.watch_status);
         }
     }
 
@@ -228,71 +231,72 @@ impl Cache {
             return;
         }
         contents.served = served;
-        contents.dependents.wake_readers();
+        contents.handlers.wake_readers();
         drop(contents);
         let serves = if served { "now serves" } else { "does not serve" };
         tracing::info!("the cluster {serves} the optional kind {}", self.kind());
     }
 
     pub(crate) fn partitions(&self) -> Vec<Partition> {
-        self.contents.lock().views.keys().cloned().collect()
+        self.contents.lock().stores.keys().cloned().collect()
     }
 
-    /// Opens and closes views until there are just these. Returns the ones that are new.
+    /// Opens and closes stores until there are just these. Returns the ones that are new.
     pub(crate) fn set_partitions(&self, wanted: &BTreeSet<Partition>) -> Vec<Partition> {
         let mut contents = self.contents.lock();
         let closed: Vec<_> = contents
-            .views
+            .stores
             .extract_if(.., |partition, _| !wanted.contains(partition))
             .collect();
         let has_closed_any = !closed.is_empty();
-        for (_, mut view) in closed {
-            contents.propagate(&view.clear(), &self.kind().name, Phase::Loading);
+        for (_, mut store) in closed {
+            contents.propagate(&store.clear(), &self.kind().name, Phase::Loading);
         }
         let opened: Vec<Partition> = wanted
             .iter()
-            .filter(|partition| !contents.views.contains_key(partition))
+            .filter(|partition| !contents.stores.contains_key(partition))
             .cloned()
             .collect();
         for partition in &opened {
-            contents.views.insert(partition.clone(), View::default());
+            contents.stores.insert(partition.clone(), WatchStore::default());
         }
-        // With no namespace to watch, a cache has synced without any view.
+        // With no namespace to watch, a cache has synced without any store.
         if has_closed_any || !opened.is_empty() || wanted.is_empty() {
-            self.announce_views(&contents);
+            self.announce_stores(&contents);
         }
         opened
     }
 
-    /// A view has opened, closed or synced, so any read may have another answer now.
-    fn announce_views(&self, contents: &Contents) {
-        contents.dependents.wake_readers();
-        if contents.knowledge(None) == Knowledge::Synced {
+    /// A store has opened, closed or synced, so any read may have another answer now.
+    fn announce_stores(&self, contents: &Contents) {
+        contents.handlers.wake_readers();
+        if contents.sync_state(None) == SyncState::Synced {
             self.first_sync.send_replace(true);
         }
     }
 
-    /// Computes an object's index values. Every object passes through this before it is put into a view.
+    /// Computes an object's index values. Every object passes through this before it is put into a store.
     pub(crate) fn index(&self, mut object: Object) -> Arc<Object> {
         object.index_values = self.indexers.iter().map(|indexer| indexer(&object)).collect();
         Arc::new(object)
     }
 
-    /// Edits one view, and wakes whoever depends on what changed.
-    pub(crate) fn update(&self, partition: &Partition, edit: impl FnOnce(&mut View) -> Vec<Change>) {
+    /// Edits one store, and wakes whoever depends on what changed.
+    pub(crate) fn update(&self, partition: &Partition, edit: impl FnOnce(&mut WatchStore) -> Vec<Change>) {
         let mut contents = self.contents.lock();
-        let Some(view) = contents.views.get_mut(partition) else {
+        let Some(store) = contents.stores.get_mut(partition) else {
             return;
         };
-        let phase = if view.is_synced() {
+        let phase = if store.is_synced() {
             Phase::Watching
         } else {
             Phase::Loading
         };
-        let slots_before = view.standing.slots.clone();
-        let mut changes = edit(view);
-        let has_just_synced = phase == Phase::Loading && view.is_synced();
-        if let (Some(division), Some(before), Some(after)) = (&self.division, &slots_before, &view.standing.slots)
+        let slots_before = store.watch_status.slots.clone();
+        let mut changes = edit(store);
+        let has_just_synced = phase == Phase::Loading && store.is_synced();
+        if let (Some(slot_filter), Some(before), Some(after)) =
+            (&self.slot_filter, &slots_before, &store.watch_status.slots)
             && before != after
         {
             // Nothing has happened to an object that only comes or goes with its slot.
@@ -301,7 +305,7 @@ impl Cache {
                     .new
                     .as_ref()
                     .or(change.old.as_ref())
-                    .and_then(|it| division.slot(it));
+                    .and_then(|it| slot_filter.slot(it));
                 slot.is_some_and(|slot| before.get(&slot) != after.get(&slot))
             };
             let moved: Vec<Change> = changes.extract_if(.., has_moved).collect();
@@ -309,40 +313,44 @@ impl Cache {
         }
         contents.propagate(&changes, &self.kind().name, phase);
         if has_just_synced {
-            self.announce_views(&contents);
+            self.announce_stores(&contents);
         }
     }
 
     pub(super) fn learn(&self, key: &Key, response: &Response) {
         let response = self.as_watched(response);
         let partition = self.contents.lock().partition_of(key.namespace());
-        self.update(&partition, |view| view.written(key, response));
+        self.update(&partition, |store| store.written(key, response));
         if !self.is_served() {
             self.now_served.notify_waiters();
         }
     }
 
-    pub(super) fn pretend(&self, key: &Key, response: &Response) {
+    pub(super) fn add_dry_run(&self, key: &Key, response: &Response) {
         let object = match self.as_watched(response) {
             Response::Stored(object) => Some(object),
             Response::Unselected(_) | Response::Deleted { .. } => None,
         };
         let partition = self.contents.lock().partition_of(key.namespace());
-        self.update(&partition, |view| view.pretend(key, object));
+        self.update(&partition, |store| store.add_dry_run(key, object));
     }
 
     /// Whether this object comes from a dry run, so that the API server has another.
-    pub(crate) fn is_pretended(&self, key: &Key) -> bool {
-        self.contents.lock().views.values().any(|view| view.is_pretended(key))
+    pub(crate) fn is_from_dry_run(&self, key: &Key) -> bool {
+        self.contents
+            .lock()
+            .stores
+            .values()
+            .any(|store| store.is_from_dry_run(key))
     }
 
-    pub(crate) fn is_pretending(&self) -> bool {
-        self.contents.lock().views.values().any(View::is_pretending)
+    pub(crate) fn has_dry_runs(&self) -> bool {
+        self.contents.lock().stores.values().any(WatchStore::has_dry_runs)
     }
 
-    pub(crate) fn stop_pretending(&self) {
+    pub(crate) fn clear_dry_runs(&self) {
         for partition in self.partitions() {
-            self.update(&partition, View::stop_pretending);
+            self.update(&partition, WatchStore::clear_dry_runs);
         }
     }
 
@@ -359,16 +367,16 @@ impl Cache {
     }
 
     fn selects(&self, object: &Object) -> bool {
-        let is_in_our_slots = |division: &Division| division.keeps(object, &division.current());
+        let is_in_our_slots = |slot_filter: &SlotFilter| slot_filter.keeps(object, &slot_filter.current());
         (self.selector.selects_all() || self.selector.matches(&object.meta().labels))
-            && self.division.as_ref().is_none_or(is_in_our_slots)
+            && self.slot_filter.as_ref().is_none_or(is_in_our_slots)
     }
 
-    pub(super) fn begin_write(&self, key: &Key, writer: &Dependent) {
-        self.contents.lock().dependents.begin_write(key, writer);
+    pub(super) fn begin_write(&self, key: &Key, writer: &ReconcileRequest) {
+        self.contents.lock().handlers.begin_write(key, writer);
     }
 
-    pub(super) fn end_write(&self, key: &Key, writer: &Dependent, is_own: impl Fn(Option<&Version>) -> bool) {
-        self.contents.lock().dependents.end_write(key, writer, is_own);
+    pub(super) fn end_write(&self, key: &Key, writer: &ReconcileRequest, is_own: impl Fn(Option<&Version>) -> bool) {
+        self.contents.lock().handlers.end_write(key, writer, is_own);
     }
 }

@@ -6,8 +6,8 @@ use kube::core::Expression;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Cache, Coverage, Dependent, Division, IndexId, Indexer, Response, Source};
-use crate::model::{ApiError, Class, Key, KindInfo, Version};
+use super::{Cache, Coverage, IndexId, Indexer, ReconcileRequest, Response, SlotFilter, Source};
+use crate::model::{ApiError, ErrorClass, Key, KindInfo, Version};
 
 /// The caches that a cluster is to have.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub(crate) struct CachePlan(Vec<PlannedCache>);
 struct PlannedCache {
     source: Arc<Source>,
     extra_requirement: Option<Expression>,
-    division: Option<Division>,
+    slot_filter: Option<SlotFilter>,
     indexers: Vec<Indexer>,
 }
 
@@ -40,8 +40,8 @@ impl CachePlan {
     }
 
     /// Leaves out of a cache the objects of other replicas' slots.
-    pub(crate) fn divide(&mut self, source: &Source, division: Division) {
-        self.entry(source.clone()).division = Some(division);
+    pub(crate) fn filter_by_slot(&mut self, source: &Source, slot_filter: SlotFilter) {
+        self.entry(source.clone()).slot_filter = Some(slot_filter);
     }
 
     fn entry(&mut self, source: Source) -> &mut PlannedCache {
@@ -52,7 +52,7 @@ impl CachePlan {
             self.0.push(PlannedCache {
                 source: Arc::new(source),
                 extra_requirement: None,
-                division: None,
+                slot_filter: None,
                 indexers: Vec::new(),
             });
             self.0.len() - 1
@@ -68,7 +68,7 @@ impl CachePlan {
             Arc::new(Cache::new(
                 planned.source.clone(),
                 selector,
-                planned.division.clone(),
+                planned.slot_filter.clone(),
                 planned.indexers.clone(),
             ))
         };
@@ -126,7 +126,7 @@ impl Caches {
             .ok_or_else(|| {
                 let fix = "take it from this operator's own setup";
                 ApiError::new(
-                    Class::Misuse,
+                    ErrorClass::Misuse,
                     format!("the handle for {} is another operator's; {fix}", source.kind),
                 )
             })
@@ -144,9 +144,9 @@ impl Caches {
     }
 
     /// Takes in what a dry run would have stored, so that the rest of a plan's pass sees it as a real one would.
-    pub(crate) fn pretend(&self, kind: &KindInfo, key: &Key, response: &Response) {
+    pub(crate) fn add_dry_run(&self, kind: &KindInfo, key: &Key, response: &Response) {
         for cache in self.of_kind(kind) {
-            cache.pretend(key, response);
+            cache.add_dry_run(key, response);
         }
     }
 
@@ -156,14 +156,14 @@ impl Caches {
         &'a self,
         kind: &'a KindInfo,
         key: &'a Key,
-        writer: Option<&'a Dependent>,
-    ) -> WriteUnderway<'a> {
+        writer: Option<&'a ReconcileRequest>,
+    ) -> InFlightWrite<'a> {
         if let Some(writer) = writer {
             for cache in self.of_kind(kind) {
                 cache.begin_write(key, writer);
             }
         }
-        WriteUnderway {
+        InFlightWrite {
             caches: self,
             kind,
             key,
@@ -174,15 +174,15 @@ impl Caches {
 }
 
 /// If this is dropped unfinished, the write's result is unknown, so every change meanwhile wakes the writer.
-pub(crate) struct WriteUnderway<'a> {
+pub(crate) struct InFlightWrite<'a> {
     caches: &'a Caches,
     kind: &'a KindInfo,
     key: &'a Key,
-    writer: Option<&'a Dependent>,
+    writer: Option<&'a ReconcileRequest>,
     response: Option<Response>,
 }
 
-impl WriteUnderway<'_> {
+impl InFlightWrite<'_> {
     pub(crate) fn finish(mut self, response: Response) {
         self.caches.learn(self.kind, self.key, &response);
         self.response = Some(response);
@@ -198,7 +198,7 @@ impl WriteUnderway<'_> {
     }
 }
 
-impl Drop for WriteUnderway<'_> {
+impl Drop for InFlightWrite<'_> {
     fn drop(&mut self) {
         let Some(writer) = self.writer else { return };
         for cache in self.caches.of_kind(self.kind) {
@@ -215,7 +215,7 @@ mod tests {
 
     use super::*;
     use crate::model::{Identity, IndexValue, Object};
-    use crate::store::{Query, View};
+    use crate::store::{Query, WatchStore};
 
     /// The cache's lock is not reentrant, so this would hang if the function ran under it.
     #[test]
@@ -229,7 +229,7 @@ mod tests {
         let caches = plan.build();
         let cache = built.get_or_init(|| caches.iter().next().unwrap().clone());
         cache.set_partitions(&[None].into());
-        cache.update(&None, View::clear);
+        cache.update(&None, WatchStore::clear);
 
         let json = r#"{"metadata": {"name": "a", "resourceVersion": "2"}}"#;
         let object = Arc::new(Object::parse(json, &Identity::new("op", "a.b")).unwrap());

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::dependents::Dependents;
-use super::index::Index;
-use super::{Change, IndexId, Partition, Phase, Query, Standing, View};
+use super::handlers::EventHandlers;
+use super::index::ValueIndex;
+use super::{Change, IndexId, Partition, Phase, Query, WatchStatus, WatchStore};
 use crate::model::{Key, Object};
 
 /// Whether a cache can say what there is in a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Knowledge {
+pub(crate) enum SyncState {
     Synced,
     /// Its first list has not arrived.
     Unsynced,
@@ -18,12 +18,12 @@ pub(crate) enum Knowledge {
 }
 
 pub(super) struct Contents {
-    /// One view for each watch, so that one namespace's relist cannot erase another's objects.
-    pub(super) views: BTreeMap<Partition, View>,
+    /// One store for each watch, so that one namespace's relist cannot erase another's objects.
+    pub(super) stores: BTreeMap<Partition, WatchStore>,
     /// Pairs of an owner and a child, sorted so that each owner's children are together.
     children: BTreeSet<(Key, Key)>,
-    indexes: Vec<Index>,
-    pub(super) dependents: Dependents,
+    indexes: Vec<ValueIndex>,
+    pub(super) handlers: EventHandlers,
     /// False while the cluster lacks this optional kind.
     pub(super) served: bool,
 }
@@ -31,17 +31,17 @@ pub(super) struct Contents {
 impl Contents {
     pub(super) fn new(indexes: usize) -> Self {
         Self {
-            views: BTreeMap::new(),
+            stores: BTreeMap::new(),
             children: BTreeSet::new(),
-            indexes: (0..indexes).map(IndexId).map(Index::new).collect(),
-            dependents: Dependents::default(),
+            indexes: (0..indexes).map(IndexId).map(ValueIndex::new).collect(),
+            handlers: EventHandlers::default(),
             served: true,
         }
     }
 
     /// The partition whose watch would cover this namespace.
     pub(super) fn partition_of(&self, namespace: Option<&str>) -> Partition {
-        let watches_whole_cluster = self.views.contains_key(&None);
+        let watches_whole_cluster = self.stores.contains_key(&None);
         if watches_whole_cluster {
             None
         } else {
@@ -50,11 +50,11 @@ impl Contents {
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<Arc<Object>> {
-        self.views.get(&self.partition_of(key.namespace()))?.get(key).cloned()
+        self.stores.get(&self.partition_of(key.namespace()))?.get(key).cloned()
     }
 
     pub(super) fn list(&self, namespace: Option<&str>) -> Vec<Arc<Object>> {
-        self.views.values().flat_map(|view| view.list(namespace)).collect()
+        self.stores.values().flat_map(|store| store.list(namespace)).collect()
     }
 
     pub(super) fn children_of(&self, owner: &Key) -> Vec<Arc<Object>> {
@@ -85,40 +85,40 @@ impl Contents {
     }
 
     /// About one namespace, or with `None`, about all that are watched.
-    pub(super) fn knowledge(&self, namespace: Option<&str>) -> Knowledge {
+    pub(super) fn sync_state(&self, namespace: Option<&str>) -> SyncState {
         let synced = match namespace {
-            None => self.views.values().all(View::is_synced),
-            Some(_) => match self.views.get(&self.partition_of(namespace)) {
-                Some(view) => view.is_synced(),
-                None => return Knowledge::NotWatched,
+            None => self.stores.values().all(WatchStore::is_synced),
+            Some(_) => match self.stores.get(&self.partition_of(namespace)) {
+                Some(store) => store.is_synced(),
+                None => return SyncState::NotWatched,
             },
         };
-        if synced { Knowledge::Synced } else { Knowledge::Unsynced }
+        if synced { SyncState::Synced } else { SyncState::Unsynced }
     }
 
-    /// The standing of the view of one namespace, or with `None`, the worst of all.
-    pub(super) fn standing(&self, namespace: Option<&str>) -> Standing {
+    /// The status of the store of one namespace, or with `None`, the worst of all.
+    pub(super) fn watch_status(&self, namespace: Option<&str>) -> WatchStatus {
         if namespace.is_some() {
-            let view = self.views.get(&self.partition_of(namespace));
-            return view.map(|view| view.standing.clone()).unwrap_or_default();
+            let store = self.stores.get(&self.partition_of(namespace));
+            return store.map(|store| store.watch_status.clone()).unwrap_or_default();
         }
-        let mut worst = Standing::default();
-        for View { standing, .. } in self.views.values() {
-            worst.is_in_doubt |= standing.is_in_doubt;
-            worst.lists += standing.lists;
-            if worst.trouble.is_none() {
-                worst.trouble.clone_from(&standing.trouble);
+        let mut worst = WatchStatus::default();
+        for WatchStore { watch_status, .. } in self.stores.values() {
+            worst.may_be_stale |= watch_status.may_be_stale;
+            worst.lists += watch_status.lists;
+            if worst.last_error.is_none() {
+                worst.last_error.clone_from(&watch_status.last_error);
             }
         }
         worst
     }
 
-    /// Brings the indexes up to date with changes to the views, and wakes whoever depends on them.
+    /// Brings the indexes up to date with changes to the stores, and wakes whoever depends on them.
     pub(super) fn propagate(&mut self, changes: &[Change], kind: &Arc<str>, phase: Phase) {
         for change in changes {
             self.update_children(change);
             let lookups = self.update_indexes(change);
-            self.dependents.notify(change, &lookups, kind, phase);
+            self.handlers.notify(change, &lookups, kind, phase);
         }
     }
 

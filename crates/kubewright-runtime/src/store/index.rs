@@ -12,12 +12,12 @@ pub(crate) type Indexer = Arc<dyn Fn(&Object) -> Vec<IndexValue> + Send + Sync>;
 pub(crate) struct IndexId(pub(super) usize);
 
 /// The keys under each value. The values themselves were computed earlier, and travel with each object.
-pub(super) struct Index {
+pub(super) struct ValueIndex {
     pub(super) id: IndexId,
     keys: BTreeMap<IndexValue, BTreeSet<Key>>,
 }
 
-impl Index {
+impl ValueIndex {
     pub(super) fn new(id: IndexId) -> Self {
         Self {
             id,

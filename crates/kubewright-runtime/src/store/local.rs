@@ -24,13 +24,13 @@ impl Cache {
                 objects.push(self.index(object));
             }
         }
-        self.update(&None, |view| {
-            view.standing.list_began = Some(began);
-            view.begin_list();
+        self.update(&None, |store| {
+            store.watch_status.list_began = Some(began);
+            store.begin_list();
             for object in objects {
-                view.listed(object);
+                store.listed(object);
             }
-            view.end_list()
+            store.end_list()
         });
     }
 }

@@ -6,19 +6,19 @@
 mod cache;
 mod caches;
 mod contents;
-mod dependents;
-mod division;
+mod handlers;
 mod index;
 mod local;
+mod slot_filter;
 mod source;
-mod view;
+mod watch_store;
 
 pub(crate) use self::cache::Cache;
-pub(crate) use self::caches::{CachePlan, Caches, WriteUnderway};
-pub(crate) use self::contents::Knowledge;
-pub(crate) use self::dependents::{ControllerId, Dependent, Phase, Query, Role, Wake};
-pub(crate) use self::division::Division;
+pub(crate) use self::caches::{CachePlan, Caches, InFlightWrite};
+pub(crate) use self::contents::SyncState;
+pub(crate) use self::handlers::{ControllerId, Phase, Query, ReconcileRequest, Wake, WatchRole};
 pub(crate) use self::index::{IndexId, Indexer};
 pub(crate) use self::local::departed;
+pub(crate) use self::slot_filter::SlotFilter;
 pub(crate) use self::source::{Coverage, Partition, Source};
-pub(crate) use self::view::{Change, Response, Standing, View};
+pub(crate) use self::watch_store::{Change, Response, WatchStatus, WatchStore};

@@ -14,7 +14,7 @@ pub(crate) struct Source {
     /// For children, whether every shard watches them all. They then have no shard label.
     pub(crate) is_unsharded: bool,
     /// Whether it has only the Targets in this replica's slots, so that a handle for the same kind cannot share it.
-    pub(crate) is_divided: bool,
+    pub(crate) has_slot_filter: bool,
 }
 
 /// Where a source's objects come from.
@@ -49,7 +49,7 @@ impl Source {
             coverage,
             optional: false,
             is_unsharded: false,
-            is_divided: false,
+            has_slot_filter: false,
         }
     }
 

@@ -5,11 +5,11 @@ use kube::client::Body;
 use serde_json::{Value, json};
 
 use super::attributes::Attributes;
-use crate::model::{ApiError, Class};
+use crate::model::{ApiError, ErrorClass};
 
 pub(super) async fn rewrite(request: Request<Body>) -> Result<Request<Body>, ApiError> {
     let refusal =
-        |why: &dyn std::fmt::Display| ApiError::new(Class::Misuse, format!("this request has no dry run: {why}"));
+        |why: &dyn std::fmt::Display| ApiError::new(ErrorClass::Misuse, format!("this request has no dry run: {why}"));
     let (mut head, body) = request.into_parts();
     let attributes = Attributes::of(&head.method, &head.uri);
     let connects = attributes.as_ref().is_some_and(Attributes::connects);

@@ -4,7 +4,7 @@ use kube::core::Status;
 use kube::core::response::StatusCause;
 use serde::de::IgnoredAny;
 
-use crate::model::{ApiError, Class, KindInfo, asked_delay, text};
+use crate::model::{ApiError, ErrorClass, KindInfo, asked_delay, text};
 
 /// `place` is the object's `namespace/name`, or the namespace of a list or watch.
 pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>, error: kube::Error) -> ApiError {
@@ -14,18 +14,18 @@ pub(crate) fn describe_failure(verb: &str, kind: &KindInfo, place: Option<&str>,
         Some(namespace) if collection => format!("cannot {verb} {resource} in the namespace {namespace}"),
         Some(key) => format!("cannot {verb} {kind} {key}"),
         None => format!("cannot {verb} {resource}"),
-    } + &kind.whereabouts();
+    } + &kind.site_suffix();
     let status = match error {
         kube::Error::Api(status) => status,
         kube::Error::Service(source) if source.is::<ApiError>() => {
             let class = source
                 .downcast_ref::<ApiError>()
-                .map_or(Class::Unreachable, |error| error.class);
+                .map_or(ErrorClass::Unreachable, |error| error.class);
             return ApiError::new(class, format!("{attempt}: {source}"));
         }
-        kube::Error::BuildRequest(source) => return ApiError::new(Class::Misuse, format!("{attempt}: {source}")),
+        kube::Error::BuildRequest(source) => return ApiError::new(ErrorClass::Misuse, format!("{attempt}: {source}")),
         // The connection broke in the middle of an answer.
-        other => return ApiError::new(Class::Unanswered, format!("{attempt}: {}", text::chain(&other))),
+        other => return ApiError::new(ErrorClass::Unanswered, format!("{attempt}: {}", text::chain(&other))),
     };
     let detail = match status.code {
         401 => "the API server does not accept our credentials; check the kubeconfig or the ServiceAccount".to_owned(),
@@ -109,19 +109,19 @@ fn may_pass(cause: &StatusCause) -> bool {
     cause.field.is_empty() || cause.reason == "InternalError" || objection(cause).contains("allocate")
 }
 
-fn classify(status: &Status) -> Class {
+fn classify(status: &Status) -> ErrorClass {
     let causes = causes(status);
     let is_from_a_webhook = status.message.starts_with("admission webhook");
     match status.code {
-        403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => Class::NamespaceEnding,
-        409 if causes.iter().any(|cause| cause.reason == "FieldManagerConflict") => Class::Stranger,
-        422 if causes.iter().any(|cause| cause.field == "metadata.uid") => Class::Refused(409),
-        422 if !causes.is_empty() && causes.iter().all(is_immutable) => Class::Immutable,
-        422 if !is_from_a_webhook && !causes.iter().all(may_pass) => Class::Invalid(422),
-        413 => Class::Invalid(413),
+        403 if causes.iter().any(|cause| cause.reason == "NamespaceTerminating") => ErrorClass::NamespaceEnding,
+        409 if causes.iter().any(|cause| cause.reason == "FieldManagerConflict") => ErrorClass::NotOwned,
+        422 if causes.iter().any(|cause| cause.field == "metadata.uid") => ErrorClass::Refused(409),
+        422 if !causes.is_empty() && causes.iter().all(is_immutable) => ErrorClass::Immutable,
+        422 if !is_from_a_webhook && !causes.iter().all(may_pass) => ErrorClass::Invalid(422),
+        413 => ErrorClass::Invalid(413),
         // This is how an apply refuses an unknown field, a wrong type, or two list items with one key.
-        500 if status.message.starts_with("failed to create typed patch object") => Class::Invalid(500),
-        code => Class::Refused(code),
+        500 if status.message.starts_with("failed to create typed patch object") => ErrorClass::Invalid(500),
+        code => ErrorClass::Refused(code),
     }
 }
 
@@ -131,7 +131,7 @@ mod tests {
 
     use super::*;
 
-    fn class_of(field: &str, message: &str) -> Class {
+    fn class_of(field: &str, message: &str) -> ErrorClass {
         let status = json!({"code": 422, "details": {"causes": [{"field": field, "message": message}]}});
         classify(&serde_json::from_value(status).unwrap())
     }
@@ -143,24 +143,24 @@ mod tests {
             r#"Invalid value: v1.LabelSelector{MatchLabels:map[string]string{"a":"b"}}: field is immutable"#,
             "Forbidden: updates to statefulset spec for fields other than 'replicas' are forbidden",
         ] {
-            assert_eq!(class_of("spec", message), Class::Immutable, "{message}");
+            assert_eq!(class_of("spec", message), ErrorClass::Immutable, "{message}");
         }
         for message in [
             r#"Invalid value: "not \": immutable": must be lowercase"#,
             r#"Unsupported value: "immutable": supported values: "Always""#,
             r#"Duplicate value: "immutable""#,
         ] {
-            assert_eq!(class_of("spec", message), Class::Invalid(422), "{message}");
+            assert_eq!(class_of("spec", message), ErrorClass::Invalid(422), "{message}");
         }
     }
 
     #[test]
     fn a_taken_port_and_a_policys_denial_are_worth_retrying() {
         let taken = "Invalid value: 30000: provided port is already allocated";
-        assert_eq!(class_of("spec.ports[0].nodePort", taken), Class::Refused(422));
+        assert_eq!(class_of("spec.ports[0].nodePort", taken), ErrorClass::Refused(422));
         assert_eq!(
             class_of("", "ValidatingAdmissionPolicy 'a' denied request"),
-            Class::Refused(422)
+            ErrorClass::Refused(422)
         );
     }
 }

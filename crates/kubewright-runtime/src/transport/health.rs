@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::model::{ApiError, Class};
+use crate::model::{ApiError, ErrorClass};
 
 /// An API server that checks ownerReferences can take 30 s from its start to learn of custom kinds.
 const RECOVERY: Duration = Duration::from_secs(35);
@@ -19,7 +19,7 @@ const RECENT: Duration = Duration::from_secs(10);
 
 /// What came of asking the server whether it is ready.
 #[derive(Clone)]
-pub(super) enum Probe {
+pub(super) enum Readyz {
     Serving,
     /// A server that works may not allow the question. But one that is starting allows nothing until it has read the
     /// roles, so this ends no outage.
@@ -32,14 +32,14 @@ pub(crate) struct Health {
     host: String,
     logs_outages: bool,
     /// This lock is taken before that of `offline`.
-    record: Mutex<Record>,
+    record: Mutex<HealthRecord>,
     offline: watch::Sender<bool>,
     /// The latest probe, and when it was sent. The lock is held during one, so that it serves all who wait for it.
-    probed: tokio::sync::Mutex<Option<(Instant, Probe)>>,
+    probed: tokio::sync::Mutex<Option<(Instant, Readyz)>>,
 }
 
 #[derive(Default)]
-struct Record {
+struct HealthRecord {
     /// When the last outage began or ended.
     changed_at: Option<Instant>,
     served_at: Option<Instant>,
@@ -92,7 +92,7 @@ impl Health {
     }
 
     /// After a failed request, fails if that is a part of an outage. `probe` is run unless a new one is under way.
-    pub(super) async fn diagnose(&self, probe: impl Future<Output = Probe>) -> Result<(), ApiError> {
+    pub(super) async fn diagnose(&self, probe: impl Future<Output = Readyz>) -> Result<(), ApiError> {
         let failed_at = Instant::now();
         let mut probed = self.probed.lock().await;
         let (sent, probe) = match probed.clone().filter(|(sent, _)| *sent > failed_at) {
@@ -104,12 +104,12 @@ impl Health {
             }
         };
         let message = match probe {
-            Probe::Unanswered(cause) => format!("cannot reach the API server at {}: {cause}", self.host),
-            Probe::NotReady(status) if self.is_recovering() || !self.has_served_recently() => {
+            Readyz::Unanswered(cause) => format!("cannot reach the API server at {}: {cause}", self.host),
+            Readyz::NotReady(status) if self.is_recovering() || !self.has_served_recently() => {
                 format!("the API server at {} is not ready, and answers {status}", self.host)
             }
-            Probe::Forbidden if self.is_offline() => format!("the API server at {} allows nothing yet", self.host),
-            Probe::NotReady(_) | Probe::Forbidden | Probe::Serving => {
+            Readyz::Forbidden if self.is_offline() => format!("the API server at {} allows nothing yet", self.host),
+            Readyz::NotReady(_) | Readyz::Forbidden | Readyz::Serving => {
                 self.end_outage(sent);
                 return Ok(());
             }
@@ -118,7 +118,7 @@ impl Health {
             let fix = "Check that the cluster is up and that KUBECONFIG names it. Retrying until it answers";
             tracing::error!(parent: None, "{message}. {fix}");
         }
-        Err(ApiError::new(Class::Unreachable, message))
+        Err(ApiError::new(ErrorClass::Unreachable, message))
     }
 
     fn has_served_recently(&self) -> bool {

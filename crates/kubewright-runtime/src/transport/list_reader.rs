@@ -18,12 +18,12 @@ pub(super) struct ListReader {
     unread: Vec<u8>,
     /// How much was left unread the last time. Waiting for twice that keeps a large item from being read many times.
     left_over: usize,
-    place: Place,
+    place: Cursor,
     metadata: ListMeta,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
-enum Place {
+enum Cursor {
     #[default]
     Start,
     BeforeField,
@@ -44,7 +44,7 @@ impl ListReader {
     /// Reads the rest, and returns the list's metadata.
     pub(super) fn finish(mut self, each: &mut impl FnMut(&RawValue)) -> Result<ListMeta, Malformed> {
         self.read(each)?;
-        if self.place == Place::End {
+        if self.place == Cursor::End {
             Ok(self.metadata)
         } else {
             Err(Malformed)
@@ -69,26 +69,28 @@ impl ListReader {
             return Ok(None);
         };
         let (place, rest) = match (&self.place, sign) {
-            (Place::Start, b'{') | (Place::InItems, b']') => (Place::BeforeField, after_sign),
-            (Place::Start | Place::End, _) => return Err(Malformed),
-            (Place::BeforeField | Place::InItems, b',') | (Place::BeforeValue(_), b':') => return Ok(Some(after_sign)),
-            (Place::BeforeField, b'}') => (Place::End, after_sign),
-            (Place::BeforeValue(field), b'[') if field == "items" => (Place::InItems, after_sign),
+            (Cursor::Start, b'{') | (Cursor::InItems, b']') => (Cursor::BeforeField, after_sign),
+            (Cursor::Start | Cursor::End, _) => return Err(Malformed),
+            (Cursor::BeforeField | Cursor::InItems, b',') | (Cursor::BeforeValue(_), b':') => {
+                return Ok(Some(after_sign));
+            }
+            (Cursor::BeforeField, b'}') => (Cursor::End, after_sign),
+            (Cursor::BeforeValue(field), b'[') if field == "items" => (Cursor::InItems, after_sign),
             (place, _) => {
                 let Some((value, rest)) = next_value(text)? else {
                     return Ok(None);
                 };
                 let place = match place {
-                    Place::InItems => {
+                    Cursor::InItems => {
                         each(value);
-                        Place::InItems
+                        Cursor::InItems
                     }
-                    Place::BeforeValue(field) if field == "metadata" => {
+                    Cursor::BeforeValue(field) if field == "metadata" => {
                         self.metadata = decode::<Option<ListMeta>>(value)?.unwrap_or_default();
-                        Place::BeforeField
+                        Cursor::BeforeField
                     }
-                    Place::BeforeValue(_) => Place::BeforeField,
-                    _ => Place::BeforeValue(decode(value)?),
+                    Cursor::BeforeValue(_) => Cursor::BeforeField,
+                    _ => Cursor::BeforeValue(decode(value)?),
                 };
                 (place, rest)
             }

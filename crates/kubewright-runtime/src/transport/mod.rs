@@ -6,10 +6,10 @@ mod attributes;
 mod dry_run;
 mod failure;
 mod health;
-mod lifeline;
 mod list_reader;
 mod page;
 mod policy;
+mod reachability;
 mod retry;
 #[cfg(test)]
 mod tests;
@@ -30,15 +30,15 @@ use tokio::time::Instant;
 
 use self::attributes::Attributes;
 pub(crate) use self::failure::describe_failure;
-use self::health::{Health, Probe};
-pub(crate) use self::lifeline::{Condition, Lifeline};
+use self::health::{Health, Readyz};
 pub(crate) use self::page::{Listing, Pager};
 pub(crate) use self::policy::{Access, Fence, Policy, Writes};
+pub(crate) use self::reachability::{LinkState, Reachability};
 use self::retry::Retries;
 pub(crate) use self::waiting::on_long_wait;
 use self::warnings::Warnings;
 use self::wire::{Silence, Wire};
-use crate::model::{ApiError, Class, Effect, qualify};
+use crate::model::{ApiError, Effect, ErrorClass, qualify};
 
 /// This is above the API server's own limits for a write, whose webhooks may take 30 s.
 const DEADLINE: Duration = Duration::from_secs(40);
@@ -58,7 +58,7 @@ pub(crate) struct Transport {
     pub(crate) health: Health,
     warnings: Warnings,
     /// Set for a site.
-    lifeline: Option<Arc<Lifeline>>,
+    reachability: Option<Arc<Reachability>>,
 }
 
 /// Marks a request whose caller reads the answer piece by piece, and keeps its own time for that.
@@ -81,7 +81,7 @@ impl Transport {
             rules: rules.into(),
             policy,
             warnings: Warnings::default(),
-            lifeline: None,
+            reachability: None,
         })
     }
 
@@ -91,7 +91,7 @@ impl Transport {
         client: kube::Client,
         host: &str,
         rules: Arc<[Rule]>,
-        lifeline: Option<Arc<Lifeline>>,
+        reachability: Option<Arc<Reachability>>,
     ) -> Arc<Self> {
         let mut wire = Wire::new(client, host.to_owned());
         wire.requests = self.wire.requests.clone();
@@ -102,7 +102,7 @@ impl Transport {
             rules,
             policy: self.policy.clone(),
             warnings: Warnings::default(),
-            lifeline,
+            reachability,
         })
     }
 
@@ -177,18 +177,18 @@ impl Transport {
             never = waiting::announce_long_wait() => never,
             error = self.lifeline_cut() => Err(error),
         };
-        if let Some(lifeline) = &self.lifeline
+        if let Some(reachability) = &self.reachability
             && !answer.as_ref().is_ok_and(|it| it.status() != StatusCode::UNAUTHORIZED)
         {
-            lifeline.question();
+            reachability.question();
         }
         answer
     }
 
     async fn lifeline_cut(&self) -> ApiError {
-        match &self.lifeline {
+        match &self.reachability {
             // Boxing keeps this future out of the requests to our own cluster.
-            Some(lifeline) => Box::pin(lifeline.cut()).await,
+            Some(reachability) => Box::pin(reachability.cut()).await,
             None => std::future::pending().await,
         }
     }
@@ -196,7 +196,8 @@ impl Transport {
     async fn send_with_retries(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await;
-        let body = body.map_err(|error| ApiError::new(Class::Misuse, format!("cannot read the request: {error}")))?;
+        let body =
+            body.map_err(|error| ApiError::new(ErrorClass::Misuse, format!("cannot read the request: {error}")))?;
         let attributes = Attributes::of(&head.method, &head.uri);
         let is_watch = attributes.as_ref().is_some_and(|it| it.verb == "watch");
         let streams = head.extensions.get::<Streamed>().is_some() || attributes.is_some_and(|it| it.streams());
@@ -206,7 +207,10 @@ impl Transport {
         let mut retries = Retries::default();
         loop {
             if !head.method.is_safe() && access != Access::AnyReplica && !self.policy.fence.may_write() {
-                return Err(ApiError::new(Class::NotLeader, "this replica does not hold the Lease"));
+                return Err(ApiError::new(
+                    ErrorClass::NotLeader,
+                    "this replica does not hold the Lease",
+                ));
             }
             let sent = Instant::now();
             let request = Request::from_parts(head.clone(), body.clone().into());
@@ -217,7 +221,7 @@ impl Transport {
                     if matches!(silence, Silence::Broken(_)) && may_repeat && retries.after_break() {
                         continue;
                     }
-                    return Err(ApiError::new(Class::Unanswered, silence.to_string()));
+                    return Err(ApiError::new(ErrorClass::Unanswered, silence.to_string()));
                 }
             };
             self.warnings.log(response.headers());
@@ -251,7 +255,7 @@ impl Transport {
         let text = read(body).await.unwrap_or_default();
         if text.contains("cannot find RESTMapping") {
             let message = "the API server has just started, and does not know the owner's kind yet";
-            return Err(ApiError::new(Class::Unreachable, message));
+            return Err(ApiError::new(ErrorClass::Unreachable, message));
         }
         Ok(Response::from_parts(head, text.into_bytes().into()))
     }
@@ -263,10 +267,10 @@ impl Transport {
             *request.uri_mut() = http::Uri::from_static("/readyz");
             self.sign(&mut request);
             match self.wire.exchange(request, false, PROBE_DEADLINE).await {
-                Ok(response) if response.status().is_server_error() => Probe::NotReady(response.status()),
-                Ok(response) if response.status() == StatusCode::FORBIDDEN => Probe::Forbidden,
-                Ok(_) => Probe::Serving,
-                Err(silence) => Probe::Unanswered(silence.to_string()),
+                Ok(response) if response.status().is_server_error() => Readyz::NotReady(response.status()),
+                Ok(response) if response.status() == StatusCode::FORBIDDEN => Readyz::Forbidden,
+                Ok(_) => Readyz::Serving,
+                Err(silence) => Readyz::Unanswered(silence.to_string()),
             }
         };
         // Boxing keeps this rare and large future out of every request.
@@ -288,7 +292,7 @@ impl Transport {
             "no handle grants `{verb}` on {}; declare it in setup",
             qualify(resource, group)
         );
-        Err(ApiError::new(Class::Misuse, message))
+        Err(ApiError::new(ErrorClass::Misuse, message))
     }
 }
 

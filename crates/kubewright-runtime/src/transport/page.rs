@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::list_reader::{ListReader, Malformed};
 use super::{Access, DEADLINE, Transport, describe_failure};
-use crate::model::{ApiError, Class, KindInfo, Version};
+use crate::model::{ApiError, ErrorClass, KindInfo, Version};
 
 /// A page should be this share of what has been listed so far, within the two limits. So a list needs little of the API
 /// server's memory, whatever the size and number of its objects, and a long one needs few requests.
@@ -86,7 +86,7 @@ impl Transport {
         // What was sent is not quoted, as it may hold a Secret.
         let malformed = |Malformed| {
             ApiError::new(
-                Class::Unreadable,
+                ErrorClass::Unreadable,
                 format!("the list of {kind} is not in the API's format"),
             )
         };
@@ -121,7 +121,7 @@ impl Transport {
         let mut reader = ListReader::default();
         let stopped = |_| {
             ApiError::new(
-                Class::Unanswered,
+                ErrorClass::Unanswered,
                 format!("cannot list {kind}: the answer stopped halfway"),
             )
         };

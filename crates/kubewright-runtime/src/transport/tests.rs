@@ -51,7 +51,7 @@ fn scene(script: &'static str) -> Scene {
 
 impl Scene {
     /// The class of the failure, and how long it says to wait.
-    async fn write(&self, access: Access) -> Option<(Class, Option<u64>)> {
+    async fn write(&self, access: Access) -> Option<(ErrorClass, Option<u64>)> {
         let request = Ok(Request::post("/a").body(Vec::new()).unwrap());
         let error = self.transport.text(request, access).await.err()?;
         let error = describe_failure("write", &crate::model::KindInfo::local("A"), None, error);
@@ -73,8 +73,14 @@ impl Scene {
 async fn a_short_retry_after_is_sat_out_and_a_long_one_is_passed_on() {
     let scene = scene("429/2 200 429/1 429/30 429");
     assert_eq!(scene.write(Access::Author).await, None);
-    assert_eq!(scene.write(Access::Author).await, Some((Class::Refused(429), Some(30))));
-    assert_eq!(scene.write(Access::Author).await, Some((Class::Refused(429), None)));
+    assert_eq!(
+        scene.write(Access::Author).await,
+        Some((ErrorClass::Refused(429), Some(30)))
+    );
+    assert_eq!(
+        scene.write(Access::Author).await,
+        Some((ErrorClass::Refused(429), None))
+    );
     assert_eq!(scene.asked(), "0/a 2/a 2/a 3/a 3/a");
     assert_eq!((scene.counted("429"), scene.transport.health.outages()), (4, 0));
 }
@@ -87,17 +93,20 @@ async fn a_retry_passes_the_fence_again() {
         scene.gate.0.store(false, Ordering::Relaxed);
     };
     let (failure, ()) = tokio::join!(scene.write(Access::Leader), depose);
-    assert_eq!((failure, scene.asked()), (Some((Class::NotLeader, None)), "0/a".into()));
+    assert_eq!(
+        (failure, scene.asked()),
+        (Some((ErrorClass::NotLeader, None)), "0/a".into())
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_failure_of_one_request_is_no_outage() {
     for (script, access, failure) in [
         ("reset 200 200", Access::Leader, None),
-        ("reset 200 reset 200", Access::Leader, Some(Class::Unanswered)),
-        ("reset 200", Access::Author, Some(Class::Unanswered)),
-        ("hang 200", Access::Leader, Some(Class::Unanswered)),
-        ("503 200", Access::Leader, Some(Class::Refused(503))),
+        ("reset 200 reset 200", Access::Leader, Some(ErrorClass::Unanswered)),
+        ("reset 200", Access::Author, Some(ErrorClass::Unanswered)),
+        ("hang 200", Access::Leader, Some(ErrorClass::Unanswered)),
+        ("503 200", Access::Leader, Some(ErrorClass::Refused(503))),
         ("401 200", Access::Author, None),
     ] {
         let scene = scene(script);
@@ -117,8 +126,8 @@ async fn an_outage_lasts_until_the_server_is_ready_and_hides_nothing_afterwards(
             scene.transport.health.is_offline(),
         ));
     }
-    let outage = (Class::Unreachable, true);
-    let refused = |code| (Class::Refused(code), false);
+    let outage = (ErrorClass::Unreachable, true);
+    let refused = |code| (ErrorClass::Refused(code), false);
     assert_eq!(seen, [outage, outage, refused(403), refused(429), refused(500)]);
 }
 
@@ -129,8 +138,8 @@ async fn a_server_that_has_not_read_its_roles_is_still_starting() {
     for _ in 0..4 {
         seen.push(scene.write(Access::Leader).await.map(|(class, _)| class));
     }
-    let outage = Some(Class::Unreachable);
-    assert_eq!(seen, [outage, outage, None, Some(Class::Refused(403))]);
+    let outage = Some(ErrorClass::Unreachable);
+    assert_eq!(seen, [outage, outage, None, Some(ErrorClass::Refused(403))]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use kube::core::{ApiResource, DynamicObject};
 use kubewright::{Key, Kind, Operator};
-use kubewright_runtime::internal::{Stage, Staging};
+use kubewright_runtime::internal::{OnDemand, OnDemandWrites};
 use serde_json::{Value, json};
 
 use self::client::{Backend, NAMESPACE};
@@ -42,7 +42,7 @@ use crate::{Clock, Containers, Result, logging, objects};
 /// # Ok(()) }
 /// ```
 pub struct Harness {
-    stage: Stage,
+    stage: OnDemand,
     backend: Arc<Backend>,
     clock: Clock,
 }
@@ -60,7 +60,7 @@ impl Harness {
         let clock = Clock::default();
         let mut runtime = kubewright::internal::into_runtime(operator, flags)?;
         clock.attach(&mut runtime);
-        let mut stage = Stage::start(runtime, backend.clone().client(), Staging::Simulated)?;
+        let mut stage = OnDemand::start(runtime, backend.clone().client(), OnDemandWrites::Simulated)?;
         stage.ready().await?;
         Ok(Self { stage, backend, clock })
     }

@@ -4,10 +4,10 @@ use std::time::Duration;
 use kube::core::{ApiResource, DynamicObject};
 use kubewright::Kind;
 use kubewright_internal::explanation::PassEnd;
-use kubewright_runtime::internal::{Effect, StagedPass};
+use kubewright_runtime::internal::{Effect, PassReport};
 
 /// What one pass did. The status is on the object: see [`Harness::get`](crate::Harness::get).
-pub struct PassResult(pub(super) StagedPass);
+pub struct PassResult(pub(super) PassReport);
 
 impl PassResult {
     /// Whether `reconcile`, or every cleanup, returned `Outcome::done()`.
@@ -139,7 +139,7 @@ impl PassResult {
 /// The objects are left out, as some may be Secrets.
 impl fmt::Debug for PassResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let StagedPass {
+        let PassReport {
             result,
             reason,
             message,

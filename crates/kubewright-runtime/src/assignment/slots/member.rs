@@ -15,12 +15,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Share;
-use super::peer::{Peer, Write};
+use super::peer::{Peer, TableWrite};
 use super::roster::Roster;
 use crate::assignment::lease::{self, holder};
 use crate::assignment::{LeaderElection, Leadership, Term};
 use crate::cluster::Cluster;
-use crate::model::Holdings;
+use crate::model::SlotEpochs;
 use crate::transport::Access;
 
 /// How often the timers and the running work are looked at.
@@ -100,7 +100,7 @@ impl<'a> Member<'a> {
             }
             self.term.set(Term::None);
             self.share
-                .follow(&Holdings::new(), &BTreeSet::new(), self.grace, Instant::now());
+                .follow(&SlotEpochs::new(), &BTreeSet::new(), self.grace, Instant::now());
             tracing::warn!(
                 lease = seat_name,
                 "the Lease was taken away; cancelling passes, and joining again"
@@ -224,7 +224,7 @@ impl<'a> Member<'a> {
                 self.restart_watch.notify_one();
                 last_restart = now;
             }
-            let Some(Write { lease, revokes }) = peer.next_write(&busy, now, self.time()) else {
+            let Some(TableWrite { lease, revokes }) = peer.next_write(&busy, now, self.time()) else {
                 continue;
             };
             // The watch has yet to show what became of the last write to this version.

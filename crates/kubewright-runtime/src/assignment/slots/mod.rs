@@ -14,4 +14,4 @@ mod table;
 
 pub(super) use self::member::Member;
 pub(super) use self::roster::SHARING_SUFFIX;
-pub(crate) use self::share::{Share, Tenure};
+pub(crate) use self::share::{HeldSlot, Share};

@@ -12,9 +12,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use super::peer::{Peer, Write};
+use super::peer::{Peer, TableWrite};
 use super::roster::Roster;
-use super::{Share, Tenure};
+use super::{HeldSlot, Share};
 use crate::assignment::{LeaderElection, lease};
 use crate::model::{SLOTS, Slot};
 
@@ -28,9 +28,9 @@ struct Replica {
     term_end: Instant,
     /// How much of the history its watch has delivered.
     seen: usize,
-    passes: Vec<Arc<Tenure>>,
+    passes: Vec<Arc<HeldSlot>>,
     /// A write that is on its way.
-    sent: Option<Write>,
+    sent: Option<TableWrite>,
     frozen_until: Instant,
     cut_until: Instant,
     blind_until: Instant,
@@ -148,7 +148,7 @@ impl World {
             .share
             .follow(&peer.held(), &peer.giving(now), Duration::from_secs(10), now);
         if is_in_term {
-            let started = (0..4).filter_map(|_| replica.share.tenure_of(self.random.u8(..SLOTS)));
+            let started = (0..4).filter_map(|_| replica.share.held_slot(self.random.u8(..SLOTS)));
             replica.passes.extend(started);
         }
         if peer.is_leaving && busy.is_empty() && peer.table.as_ref().is_none_or(|it| it.entry(&peer.name).is_none()) {
@@ -177,7 +177,7 @@ impl World {
     fn check(&mut self) {
         let mut taken = BTreeSet::new();
         for replica in self.replicas.iter().filter(|replica| self.now < replica.term_end) {
-            let open = (0..SLOTS).filter_map(|slot| replica.share.tenure_of(slot));
+            let open = (0..SLOTS).filter_map(|slot| replica.share.held_slot(slot));
             let running = replica
                 .passes
                 .iter()

@@ -11,9 +11,9 @@ use kube::ResourceExt;
 use tokio::time::Instant;
 
 use super::roster::{Roster, SHARING_SUFFIX};
-use super::table::{State, Table};
+use super::table::{SlotState, Table};
 use crate::assignment::{LeaderElection, lease};
-use crate::model::{Holdings, Slot};
+use crate::model::{Slot, SlotEpochs};
 
 /// Slots that are being given up go in one write, since each write has the receivers list again. After this long, those
 /// that are quiet no longer wait for a slow pass in another.
@@ -48,7 +48,7 @@ struct Pulse {
 }
 
 /// A compare-and-swap of a Lease.
-pub(super) struct Write {
+pub(super) struct TableWrite {
     pub(super) lease: Lease,
     /// Set if it takes this replica's seat away.
     pub(super) revokes: Option<String>,
@@ -140,11 +140,15 @@ impl Peer {
     }
 
     /// The slots that nobody else may work in.
-    pub(super) fn held(&self) -> Holdings {
-        if self.is_barred { Holdings::new() } else { self.listed() }
+    pub(super) fn held(&self) -> SlotEpochs {
+        if self.is_barred {
+            SlotEpochs::new()
+        } else {
+            self.listed()
+        }
     }
 
-    fn listed(&self) -> Holdings {
+    fn listed(&self) -> SlotEpochs {
         let entry = self.table.as_ref().and_then(|table| table.entry(&self.name));
         entry.map(|entry| entry.slots.clone()).unwrap_or_default()
     }
@@ -164,7 +168,7 @@ impl Peer {
     }
 
     /// `busy` are the slots in which work is under way, or may still start. `time` is the time of day.
-    pub(super) fn next_write(&mut self, busy: &BTreeSet<Slot>, now: Instant, time: MicroTime) -> Option<Write> {
+    pub(super) fn next_write(&mut self, busy: &BTreeSet<Slot>, now: Instant, time: MicroTime) -> Option<TableWrite> {
         let is_silent = |name: &String, pulse: &Pulse| {
             *name != self.name && !self.is_blind(now) && now >= pulse.since + pulse.duration
         };
@@ -175,7 +179,7 @@ impl Peer {
             } else if is_silent(name, pulse) {
                 // If our watch is behind and it has renewed after all, this write fails.
                 let seat = self.roster.seats().remove(name.as_str())?.clone();
-                return Some(Write {
+                return Some(TableWrite {
                     lease: lease::released(seat, time),
                     revokes: Some(name.clone()),
                 });
@@ -183,7 +187,7 @@ impl Peer {
         }
         let given = self.ready_to_give(busy, now);
         let table = self.next_table(&dead, &given, busy, now, &time);
-        (Some(&table) != self.table.as_ref()).then(|| Write {
+        (Some(&table) != self.table.as_ref()).then(|| TableWrite {
             lease: self.roster.storing(&table),
             revokes: None,
         })
@@ -212,19 +216,19 @@ impl Peer {
         let mut table = self.table.clone().unwrap_or_else(|| {
             let mut new = Table::default();
             for (name, pulse) in &self.pulses {
-                new.enter(name, &pulse.seat, State::Awaited);
+                new.enter(name, &pulse.seat, SlotState::Awaited);
             }
             new
         });
         let is_in_use = table.members.iter().any(|entry| !entry.slots.is_empty());
         table.members.retain(|entry| !dead.contains(&entry.name));
         table.free(given);
-        let has_joined = table.entry(&self.name).is_some_and(|it| it.state != State::Awaited);
+        let has_joined = table.entry(&self.name).is_some_and(|it| it.state != SlotState::Awaited);
         if has_joined || busy.is_empty() {
             let state = if self.is_leaving {
-                State::Leaving
+                SlotState::Leaving
             } else {
-                State::Working
+                SlotState::Working
             };
             table.enter(&self.name, &self.seat, state);
         }

@@ -9,14 +9,14 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Holdings, Key, Openings, Slot, slot_of};
+use crate::model::{Key, Openings, Slot, SlotEpochs, slot_of};
 
 /// How long cancelled work gets to stop.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// This replica's right to work in one slot. Each pass and each action keeps a reference, and the slot is not given up
 /// while one does.
-pub(crate) struct Tenure {
+pub(crate) struct HeldSlot {
     pub(crate) slot: Slot,
     pub(crate) epoch: u64,
     /// The slot's last holder wrote nothing after this.
@@ -27,7 +27,7 @@ pub(crate) struct Tenure {
     pub(crate) overdue: CancellationToken,
 }
 
-impl Tenure {
+impl HeldSlot {
     /// Completes shortly before the slot is given up, whatever still runs in it. Even an action's final step must end then.
     pub(crate) async fn nearly_over(&self) {
         self.overdue.cancelled().await;
@@ -36,34 +36,34 @@ impl Tenure {
 }
 
 struct Held {
-    tenure: Arc<Tenure>,
+    held_slot: Arc<HeldSlot>,
     /// Set once it is closing.
     overdue_at: Option<Instant>,
 }
 
 #[derive(Default)]
 pub(crate) struct Share {
-    tenures: Mutex<Vec<Held>>,
-    cached: watch::Sender<Arc<Holdings>>,
+    held_slots: Mutex<Vec<Held>>,
+    cached: watch::Sender<Arc<SlotEpochs>>,
     openings: watch::Sender<Openings>,
 }
 
 impl Share {
     /// `None` unless a pass for this Target may start here.
-    pub(crate) fn enter(&self, target: &Key) -> Option<Arc<Tenure>> {
-        self.tenure_of(slot_of(target))
+    pub(crate) fn enter(&self, target: &Key) -> Option<Arc<HeldSlot>> {
+        self.held_slot(slot_of(target))
     }
 
-    pub(super) fn tenure_of(&self, slot: Slot) -> Option<Arc<Tenure>> {
-        let tenures = self.tenures.lock();
-        let open = tenures
+    pub(super) fn held_slot(&self, slot: Slot) -> Option<Arc<HeldSlot>> {
+        let held_slots = self.held_slots.lock();
+        let open = held_slots
             .iter()
-            .find(|held| held.tenure.slot == slot && held.overdue_at.is_none());
-        open.map(|held| held.tenure.clone())
+            .find(|held| held.held_slot.slot == slot && held.overdue_at.is_none());
+        open.map(|held| held.held_slot.clone())
     }
 
     pub(crate) fn open_slots(&self) -> usize {
-        self.tenures
+        self.held_slots
             .lock()
             .iter()
             .filter(|held| held.overdue_at.is_none())
@@ -71,7 +71,7 @@ impl Share {
     }
 
     /// The slots that the caches are to hold.
-    pub(crate) fn cached(&self) -> watch::Receiver<Arc<Holdings>> {
+    pub(crate) fn cached(&self) -> watch::Receiver<Arc<SlotEpochs>> {
         self.cached.subscribe()
     }
 
@@ -84,50 +84,53 @@ impl Share {
     /// held. Returns the slots in which work is under way, or may still start.
     pub(super) fn follow(
         &self,
-        held: &Holdings,
+        held: &SlotEpochs,
         giving: &BTreeSet<Slot>,
         grace: Duration,
         now: Instant,
     ) -> BTreeSet<Slot> {
-        let mut tenures = self.tenures.lock();
-        tenures.retain_mut(
+        let mut held_slots = self.held_slots.lock();
+        held_slots.retain_mut(
             |Held {
-                 tenure,
+                 held_slot,
                  overdue_at: deadline,
              }| {
-                if held.get(&tenure.slot) != Some(&tenure.epoch) {
+                if held.get(&held_slot.slot) != Some(&held_slot.epoch) {
                     *deadline = Some(deadline.map_or(now, |earlier| earlier.min(now)));
-                } else if giving.contains(&tenure.slot) {
+                } else if giving.contains(&held_slot.slot) {
                     deadline.get_or_insert(now + grace);
                 }
                 let Some(deadline) = *deadline else { return true };
-                tenure.closing.cancel();
+                held_slot.closing.cancel();
                 if now >= deadline {
-                    tenure.overdue.cancel();
+                    held_slot.overdue.cancel();
                 }
-                Arc::strong_count(tenure) > 1 && now < deadline + LAST_CALL
+                Arc::strong_count(held_slot) > 1 && now < deadline + LAST_CALL
             },
         );
-        let mut busy: Holdings = tenures.iter().map(|it| (it.tenure.slot, it.tenure.epoch)).collect();
+        let mut busy: SlotEpochs = held_slots
+            .iter()
+            .map(|it| (it.held_slot.slot, it.held_slot.epoch))
+            .collect();
         let mut opened = Vec::new();
         for (&slot, &epoch) in held {
             if !giving.contains(&slot) && !busy.contains_key(&slot) {
-                let tenure = Tenure {
+                let held_slot = HeldSlot {
                     slot,
                     epoch,
                     since: now,
                     closing: CancellationToken::new(),
                     overdue: CancellationToken::new(),
                 };
-                tenures.push(Held {
-                    tenure: Arc::new(tenure),
+                held_slots.push(Held {
+                    held_slot: Arc::new(held_slot),
                     overdue_at: None,
                 });
                 busy.insert(slot, epoch);
                 opened.push(slot);
             }
         }
-        drop(tenures);
+        drop(held_slots);
 
         // A pass that is still running must not see its children vanish.
         let mut cached = held.clone();

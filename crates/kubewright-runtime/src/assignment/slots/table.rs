@@ -4,34 +4,34 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Holdings, SLOTS, Slot};
+use crate::model::{SLOTS, Slot, SlotEpochs};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub(super) struct Table {
     /// The latest that has been given out.
     epoch: u64,
     /// In the order in which they joined.
-    pub(super) members: Vec<Entry>,
+    pub(super) members: Vec<SlotEntry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub(super) struct Entry {
+pub(super) struct SlotEntry {
     pub(super) name: String,
     /// The name of its Lease.
     pub(super) seat: String,
-    pub(super) state: State,
-    pub(super) slots: Holdings,
+    pub(super) state: SlotState,
+    pub(super) slots: SlotEpochs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub(super) enum State {
+pub(super) enum SlotState {
     /// It may still be working by a table that has been lost, so no slot is given out until it answers or dies.
     Awaited,
     Working,
     Leaving,
 }
 
-impl Entry {
+impl SlotEntry {
     /// The hash of the pod template, if the name starts as that of a Deployment's pod does.
     fn revision(&self) -> Option<&str> {
         let mut parts = self.name.split('_').next()?.rsplit('-');
@@ -55,19 +55,19 @@ impl Table {
         is_sound.then_some(table)
     }
 
-    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
+    pub(super) fn entry(&self, name: &str) -> Option<&SlotEntry> {
         self.members.iter().find(|entry| entry.name == name)
     }
 
     /// Adds a member, or changes its state.
-    pub(super) fn enter(&mut self, name: &str, seat: &str, state: State) {
+    pub(super) fn enter(&mut self, name: &str, seat: &str, state: SlotState) {
         match self.members.iter_mut().find(|entry| entry.name == name) {
             Some(entry) => entry.state = state,
-            None => self.members.push(Entry {
+            None => self.members.push(SlotEntry {
                 name: name.to_owned(),
                 seat: seat.to_owned(),
                 state,
-                slots: Holdings::new(),
+                slots: SlotEpochs::new(),
             }),
         }
     }
@@ -78,15 +78,15 @@ impl Table {
         }
     }
 
-    fn working(&self) -> impl DoubleEndedIterator<Item = &Entry> {
-        self.members.iter().filter(|entry| entry.state == State::Working)
+    fn working(&self) -> impl DoubleEndedIterator<Item = &SlotEntry> {
+        self.members.iter().filter(|entry| entry.state == SlotState::Working)
     }
 
     /// Those that may be given slots, each with its fair number. In a rolling update the old pods are about to end, so
     /// only the revision that joined last counts.
-    fn quotas(&self) -> Vec<(&Entry, usize)> {
-        let newest = self.working().next_back().and_then(Entry::revision);
-        let takers: Vec<&Entry> = self.working().filter(|entry| entry.revision() == newest).collect();
+    fn quotas(&self) -> Vec<(&SlotEntry, usize)> {
+        let newest = self.working().next_back().and_then(SlotEntry::revision);
+        let takers: Vec<&SlotEntry> = self.working().filter(|entry| entry.revision() == newest).collect();
         let quota = |place: usize| (place..SLOTS.into()).step_by(takers.len()).count();
         takers
             .iter()
@@ -117,7 +117,7 @@ impl Table {
     /// Gives each free slot to whoever lacks the most. Epochs start from the time of day, so that they go on rising
     /// after a table has been lost.
     pub(super) fn fill(&mut self, unix_milliseconds: u64) {
-        if self.members.iter().any(|entry| entry.state == State::Awaited) {
+        if self.members.iter().any(|entry| entry.state == SlotState::Awaited) {
             return;
         }
         let epoch = self.epoch.saturating_add(1).max(unix_milliseconds);
@@ -125,7 +125,7 @@ impl Table {
             if self.members.iter().any(|entry| entry.slots.contains_key(&slot)) {
                 continue;
             }
-            let lack = |(entry, quota): &(&Entry, usize)| *quota as isize - entry.slots.len() as isize;
+            let lack = |(entry, quota): &(&SlotEntry, usize)| *quota as isize - entry.slots.len() as isize;
             let taker = self
                 .quotas()
                 .into_iter()

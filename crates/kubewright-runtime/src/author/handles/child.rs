@@ -54,12 +54,12 @@ impl<K: DeserializeOwned> Child<K> {
     /// Its status alone, which is cheaper than [`object`](Self::object). An absent status is the default.
     pub fn status<S: DeserializeOwned + Default>(&self) -> Result<S, ApiError> {
         #[derive(Deserialize)]
-        struct WithStatus<S> {
+        struct WithTypedStatus<S> {
             status: Option<S>,
         }
         Ok(self
             .object
-            .decode::<WithStatus<S>>(self.handle.kind())?
+            .decode::<WithTypedStatus<S>>(self.handle.kind())?
             .status
             .unwrap_or_default())
     }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::decode_all;
 use crate::author::Pass;
-use crate::model::{ApiError, Class, IndexValue};
+use crate::model::{ApiError, ErrorClass, IndexValue};
 use crate::store::{IndexId, Query, Source};
 
 /// Finds objects by a value computed from each. A lookup wakes its Target when its answer changes, and only then.
@@ -55,7 +55,7 @@ impl<K: DeserializeOwned> Index<K> {
         if let Some(unknown) = read(IndexValue::Unknown)?.pop() {
             unknown.decode::<K>(kind)?;
             return Err(ApiError::new(
-                Class::Unreadable,
+                ErrorClass::Unreadable,
                 format!("the index panicked on {kind} {}", unknown.key),
             ));
         }

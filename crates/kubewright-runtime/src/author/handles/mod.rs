@@ -38,7 +38,7 @@ pub use self::status::Status;
 pub use self::trigger::Trigger;
 pub use self::watch_options::WatchOptions;
 pub use self::watched::Watched;
-use crate::model::{ApiError, Class, Object};
+use crate::model::{ApiError, ErrorClass, Object};
 use crate::store::Source;
 
 /// Fails if any object is unreadable, since leaving it out would make it look absent.
@@ -46,7 +46,7 @@ fn decode_all<K: DeserializeOwned>(source: &Source, objects: &[Arc<Object>]) -> 
     if source.metadata_only {
         let fix = "use `fetch` or `metadata`, or give the handle the option `whole_objects`";
         let message = format!("only the metadata of each {} is cached; {fix}", source.kind);
-        return Err(ApiError::new(Class::Misuse, message));
+        return Err(ApiError::new(ErrorClass::Misuse, message));
     }
     objects
         .iter()

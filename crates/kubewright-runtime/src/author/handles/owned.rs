@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 
 use super::Child;
 use crate::author::Pass;
-use crate::model::{ApiError, Class, Object, Result};
+use crate::model::{ApiError, ErrorClass, Object, Result};
 use crate::pass::children::declare::Children;
 use crate::pass::children::delete::{DeleteChild, Proof};
-use crate::pass::children::desired::{Input, Mode};
+use crate::pass::children::desired::{ApplyMode, Input};
 use crate::pass::children::ownership;
 use crate::pass::state::ChildKind;
 
@@ -59,7 +59,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     /// or sets to null are free for others to set. If this fails, the pass fails and prunes nothing, even if you ignore
     /// the error.
     pub async fn apply<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
-        self.write(pass, &child, Mode::Apply).await
+        self.write(pass, &child, ApplyMode::Apply).await
     }
 
     /// Applies each child and returns those that worked. One that fails is reported in `Ready` and retried, but it
@@ -89,7 +89,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
             let batch = pass.context.ledger.begin();
             let mut applied = Vec::new();
             for child in &children {
-                applied.extend(self.write(pass, child, Mode::ApplyInBatch).await);
+                applied.extend(self.write(pass, child, ApplyMode::ApplyInBatch).await);
             }
             batch.succeed();
             applied
@@ -101,7 +101,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     /// Such a Secret is retained, like a claim. If it is lost, no other is made: this fails with the reason `SecretLost`, and
     /// says how to ask for a new one.
     pub async fn ensure<T>(&self, pass: &Pass<T>, child: K) -> Result<Child<K>, ApiError> {
-        self.write(pass, &child, Mode::CreateOnce).await
+        self.write(pass, &child, ApplyMode::CreateOnce).await
     }
 
     /// Like [`ensure`](Self::ensure), but `build` is awaited only if there is no child of this name in the Target's
@@ -123,7 +123,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
                 "cannot ensure {} {name}: what was built has another name",
                 self.handle.kind()
             );
-            return Err(ApiError::new(Class::Misuse, message).into());
+            return Err(ApiError::new(ErrorClass::Misuse, message).into());
         }
         Ok(self.ensure(pass, child).await?)
     }
@@ -131,7 +131,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     /// Like [`apply`](Self::apply), but it never creates the child, and returns `None` if there is none. Each such call
     /// costs a read.
     pub async fn update<T>(&self, pass: &Pass<T>, child: K) -> Result<Option<Child<K>>, ApiError> {
-        self.write_if_allowed(pass, &child, Mode::Update).await
+        self.write_if_allowed(pass, &child, ApplyMode::Update).await
     }
 
     /// Spares a child from pruning in this pass, without writing it.
@@ -156,7 +156,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
             pass: &pass.context,
             handle: &self.handle,
             proof: Proof::Name,
-            dependents: policy,
+            propagation: policy,
         };
         let left = deletion.delete(child.object.clone()).await?;
         Ok(left.is_none_or(|left| left.uid != child.object.uid))
@@ -189,9 +189,9 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         Ok(ownership::find(context, &self.handle, &key)?.map(|child| self.child(child)))
     }
 
-    async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: Mode) -> Result<Child<K>, ApiError> {
+    async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: ApplyMode) -> Result<Child<K>, ApiError> {
         let written = self.write_if_allowed(pass, child, mode).await?;
-        written.ok_or_else(|| ApiError::new(Class::Refused(404), format!("the {} has gone", self.handle.kind())))
+        written.ok_or_else(|| ApiError::new(ErrorClass::Refused(404), format!("the {} has gone", self.handle.kind())))
     }
 
     /// It gives `None` if the child is absent and `mode` does not create it.
@@ -199,7 +199,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         &self,
         pass: &Pass<T>,
         child: &K,
-        mode: Mode,
+        mode: ApplyMode,
     ) -> Result<Option<Child<K>>, ApiError> {
         let children = self.children(pass);
         let hash = self.hasher.hash_one((

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::author::Pass;
-use crate::model::{ApiError, Class};
+use crate::model::{ApiError, ErrorClass};
 use crate::pass::decide::conditions::ConditionEdit;
 use crate::pass::decide::status_draft::EditedFields;
 use crate::pass::target::status;
@@ -36,7 +36,7 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
             Ok(fields) => status::set_edited_fields(context, fields),
             Err(error) => {
                 let message = format!("the status does not fit {}: {error}", std::any::type_name::<S>());
-                context.ledger.fail(ApiError::new(Class::Unreadable, message));
+                context.ledger.fail(ApiError::new(ErrorClass::Unreadable, message));
             }
         }
     }

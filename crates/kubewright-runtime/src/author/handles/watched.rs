@@ -94,13 +94,13 @@ impl<K: DeserializeOwned> Watched<K> {
 
     fn read_metadata<T>(&self, pass: &Pass<T>, query: Query) -> Result<Vec<ObjectMeta>, ApiError> {
         #[derive(Deserialize)]
-        struct WithMetadata {
+        struct PartialObject {
             metadata: ObjectMeta,
         }
         let objects = pass.context.read(&self.source, query)?;
         let each = objects
             .iter()
-            .map(|object| object.decode::<WithMetadata>(&self.source.kind));
+            .map(|object| object.decode::<PartialObject>(&self.source.kind));
         each.map(|decoded| Ok(decoded?.metadata)).collect()
     }
 

@@ -20,9 +20,9 @@ pub use self::set::ManifestSet;
 use super::Pass;
 use super::handles::Owned;
 use crate::model::{Error, Outcome, Readiness, Result, SiteName, Stage};
-use crate::pass::children::desired::Mode;
+use crate::pass::children::desired::ApplyMode;
 use crate::pass::sites::discovery;
-use crate::pass::sites::discovery::Wanted;
+use crate::pass::sites::discovery::WantedKind;
 use crate::pass::state::ChildKind;
 
 /// Nothing announces a kind that is not watched, so it is asked for again this often.
@@ -81,7 +81,7 @@ impl Manifests {
     /// A stage that has to wait gets no new object or change, but an edit to one of its objects is still undone.
     pub async fn apply<T>(&self, pass: &Pass<T>, set: ManifestSet) -> Result<Outcome> {
         // If this is cancelled or fails, the rest are undeclared and must not be pruned.
-        let underway = pass.context.ledger.begin();
+        let pending = pass.context.ledger.begin();
         set.check_unique()?;
         let handles = self.handles_for(pass, &set).await?;
         let mut objects = Vec::new();
@@ -99,16 +99,16 @@ impl Manifests {
         let mut outcome = Outcome::done();
         let last_stage = objects.last().and_then(|(handle, _)| handle.stage);
         let mut stage = None;
-        let mut mode = Mode::ApplyInBatch;
+        let mut mode = ApplyMode::ApplyInBatch;
         for (handle, document) in objects {
             if handle.stage != stage && !outcome.is_done() {
-                mode = Mode::Repair;
+                mode = ApplyMode::Repair;
             }
             stage = handle.stage;
             let is_awaited = stage != last_stage && stage.is_some_and(Stage::is_awaited);
             outcome = outcome.and(self.apply_one(pass, handle, document, mode, is_awaited).await?);
         }
-        underway.succeed();
+        pending.succeed();
         Ok(outcome.and(unserved))
     }
 
@@ -118,7 +118,7 @@ impl Manifests {
         pass: &Pass<T>,
         handle: &Arc<ChildKind>,
         document: &Document,
-        mode: Mode,
+        mode: ApplyMode,
         is_awaited: bool,
     ) -> Result<Outcome> {
         let owned = Owned::new(handle.clone(), DynamicObject::meta).with_hasher(self.hasher.clone());
@@ -145,8 +145,8 @@ impl Manifests {
                 let problem = document.remark("is of a kind that is not in the files; add it with the option `kind`");
                 return Err(Error::terminal(problem).reason("Misconfigured"));
             }
-            if !wanted.iter().any(|known: &Wanted| known.name == document.kind) {
-                wanted.push(Wanted {
+            if !wanted.iter().any(|known: &WantedKind| known.name == document.kind) {
+                wanted.push(WantedKind {
                     definition: kinds::defined_in(set, &document.kind),
                     name: document.kind.clone(),
                 });

@@ -19,7 +19,7 @@ use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics
 use crate::pass::actions::ActionOptions;
 use crate::pass::children::fields;
 use crate::pass::state::{ChildKind, FieldsOf, ReadinessRule};
-use crate::store::{Coverage, Role, Source};
+use crate::store::{Coverage, Source, WatchRole};
 
 impl<R: Reconciler> Setup<R> {
     /// A handle for the Target's children of the kind `K`.
@@ -86,7 +86,7 @@ impl<R: Reconciler> Setup<R> {
             optional,
             ..Source::of_children(&self.declarations.identity, kind, coverage)
         };
-        let source = self.watch(source, Role::Children, &["get", "create", "patch", "delete"]);
+        let source = self.watch(source, WatchRole::Children, &["get", "create", "patch", "delete"]);
         let handle = self.add_children(ChildKind {
             readiness,
             ..ChildKind::new(source, common)
@@ -142,7 +142,7 @@ impl<R: Reconciler> Setup<R> {
     fn watched<K: DeserializeOwned>(&mut self, kind: KindInfo, options: &WatchOptions) -> Watched<K> {
         let source = self.declarations.source(self.here(kind), options);
         let verbs: &[&str] = if source.metadata_only { &["get"] } else { &[] };
-        Watched::new(self.watch(source, Role::Readable, verbs))
+        Watched::new(self.watch(source, WatchRole::Readable, verbs))
     }
 
     /// A handle for finding objects by values that `values` computes from each, such as a Pod's node. It runs on every
@@ -161,7 +161,7 @@ impl<R: Reconciler> Setup<R> {
             .declarations
             .cache_plan
             .add_index(source.clone(), Arc::new(indexer));
-        Index::new(self.watch(source, Role::Readable, &[]), index)
+        Index::new(self.watch(source, WatchRole::Readable, &[]), index)
     }
 
     /// A handle for setting some fields of objects of the kind `K`. The Target gets a finalizer, which releases them.
@@ -184,7 +184,7 @@ impl<R: Reconciler> Setup<R> {
             .declarations
             .cache_plan
             .add_index(source.clone(), Arc::new(managers));
-        let source = self.watch(source, Role::Readable, &["get", "patch"]);
+        let source = self.watch(source, WatchRole::Readable, &["get", "patch"]);
         let objects = FieldsOf::Others {
             source,
             by_manager,

@@ -10,7 +10,7 @@ use crate::author::Reconciler;
 use crate::author::manifests::{ManifestOptions, ManifestSet, Manifests, kinds, rights};
 use crate::model::{KindInfo, Stage};
 use crate::pass::state::{ChildKind, Discovery, SetRules};
-use crate::store::{Coverage, Role};
+use crate::store::{Coverage, WatchRole};
 
 /// What a kind is to a set.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,7 +83,7 @@ impl<R: Reconciler> Setup<R> {
         }
         let mut source = rules.source(&self.declarations.identity, self.here(kind));
         source.optional = stage == Stage::Instances || usage == Use::Retired;
-        let source = self.watch(source, Role::Children, &verbs);
+        let source = self.watch(source, WatchRole::Children, &verbs);
         self.add_children(rules.handle(source, stage))
     }
 
@@ -106,7 +106,7 @@ impl<R: Reconciler> Setup<R> {
         } else {
             rules.coverage.clone()
         });
-        self.record_places();
+        self.record_locations();
         self.handles.discoveries.push(Discovery { site, granted, rules });
     }
 }

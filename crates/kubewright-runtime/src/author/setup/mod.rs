@@ -24,10 +24,10 @@ use crate::cluster::sites::SitePlan;
 use crate::controller::relay::{self, Filter};
 use crate::controller::{Config, Pacing, Prerequisite, Subscription, Wakeups};
 use crate::model::SiteName;
-use crate::pass::sites::Places;
+use crate::pass::sites::Locations;
 use crate::pass::state::{ChildKind, Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
 use crate::pass::target::note_backup;
-use crate::store::{ControllerId, Role, Source};
+use crate::store::{ControllerId, Source, WatchRole};
 
 /// Where a controller declares what it needs. Each handle adds its own RBAC rule and watch. Nothing here does I/O.
 pub struct Setup<R: Reconciler> {
@@ -52,7 +52,7 @@ pub struct Setup<R: Reconciler> {
     prerequisites: Vec<Prerequisite>,
     wakeups: Wakeups,
     sites: Vec<DeclaredSite>,
-    places: Option<Box<dyn Places>>,
+    locations: Option<Box<dyn Locations>>,
     /// The place in `sites` of the one that handles are now being declared at.
     current_site: Option<usize>,
 }
@@ -101,7 +101,7 @@ impl<R: Reconciler> Setup<R> {
             prerequisites: Vec::new(),
             wakeups: Wakeups::default(),
             sites: Vec::new(),
-            places: None,
+            locations: None,
             current_site: None,
         }
     }
@@ -113,7 +113,7 @@ impl<R: Reconciler> Setup<R> {
     }
 
     /// Watches `source` for this controller, with the right to use these other verbs on its objects.
-    fn watch(&mut self, source: Source, role: Role, verbs: &[&str]) -> Arc<Source> {
+    fn watch(&mut self, source: Source, role: WatchRole, verbs: &[&str]) -> Arc<Source> {
         if source.kind.site.is_some()
             && let Some(site) = self.site()
         {
@@ -152,7 +152,7 @@ impl<R: Reconciler> Setup<R> {
         // Only whoever may delete an object may change its ownerReferences.
         let verbs = ["get", "create", "patch", "delete"];
         let backups = note_backup::source(&self.declarations.identity, &self.targets);
-        self.handles.note_backups = Some(self.watch(backups, Role::Readable, &verbs));
+        self.handles.note_backups = Some(self.watch(backups, WatchRole::Readable, &verbs));
     }
 
     /// Adds the rights that depend on the Targets' kind and on all the handles, which are known only at the end.
@@ -174,7 +174,7 @@ impl<R: Reconciler> Setup<R> {
 
         declarations.grant(targets, "", &["list"]);
         declarations.grant(targets, "", &["watch"]);
-        // A write that clashes is followed by a read.
+        // A write that conflicts is followed by a read.
         if patches || writes_status {
             declarations.grant(targets, "", &["get"]);
         }
@@ -195,7 +195,7 @@ impl<R: Reconciler> Setup<R> {
         if self.pacing.workers.total == 0 || self.rules.timeout.is_zero() || self.pacing.resync.is_zero() {
             self.problem("workers, timeout and resync must be above zero");
         }
-        let has_nowhere_for_status = self.handles.status != StatusRole::None && self.origin.stand_in().is_none();
+        let has_nowhere_for_status = self.handles.status != StatusRole::None && self.origin.status_object().is_none();
         if self.awaited.is_some() {
             self.problem("its Targets come from nowhere; call `target_kind` for `Dynamic`, or `source` for `External`");
         } else if !self.origin.is_cluster() && (!self.cleanups.is_empty() || has_nowhere_for_status) {
@@ -241,7 +241,7 @@ impl<R: Reconciler> Setup<R> {
                 cleanups: self.cleanups,
                 ending_hook: self.ending_hook,
             }),
-            places: self.places,
+            locations: self.locations,
             targets: self.targets,
             target_filter,
             subscriptions: self.subscriptions,

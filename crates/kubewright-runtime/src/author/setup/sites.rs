@@ -10,11 +10,11 @@ use kubewright_internal::description::RemoteRules;
 use super::{DeclaredSite, Setup};
 use crate::author::Reconciler;
 use crate::author::handles::Site;
-use crate::cluster::sites::{Guests, Pool, SitePlan};
+use crate::cluster::sites::{Pool, SiteController, SitePlan};
 use crate::model::{KindInfo, SiteName};
-use crate::pass::sites::Recorded;
+use crate::pass::sites::RecordedLocations;
 use crate::pass::state::SiteConfig;
-use crate::store::{Coverage, Role, Source};
+use crate::store::{Coverage, Source, WatchRole};
 
 impl<R: Reconciler> Setup<R> {
     /// Another cluster, which each Target names by a Secret with a kubeconfig. `cargo xtask manifests` writes the RBAC
@@ -25,7 +25,7 @@ impl<R: Reconciler> Setup<R> {
             coverage: self.targets.coverage.clone(),
             ..Source::new(KindInfo::of::<Secret>())
         };
-        let secrets = self.watch(secrets, Role::Readable, &["get"]);
+        let secrets = self.watch(secrets, WatchRole::Readable, &["get"]);
         // The uid of this namespace tells one cluster from another, at home and there.
         let landmark = Grant::of::<Namespace>(["get"]).named(["kube-system"]).cluster_wide();
         self.declarations.grants.push(landmark.clone());
@@ -90,17 +90,17 @@ impl<R: Reconciler> Setup<R> {
         });
         // A namespace that is being deleted is not held up for ever.
         self.declarations.grants.push(Grant::of::<Namespace>(["get"]));
-        self.record_places();
+        self.record_locations();
         Site(name)
     }
 
     /// Has each Target note where it has children.
-    pub(super) fn record_places(&mut self) {
+    pub(super) fn record_locations(&mut self) {
         if !self.origin.is_cluster() {
             self.problem("a site, or `discover`, needs Targets that are in the cluster, as it is recorded on them");
         }
         self.keeps_notes = true;
-        self.places = Some(Box::new(Recorded));
+        self.locations = Some(Box::new(RecordedLocations));
     }
 
     /// The one that handles are now being declared at.
@@ -139,12 +139,12 @@ impl<R: Reconciler> Setup<R> {
                     rules: site.plan.rules.clone(),
                 });
             }
-            let guests = Guests {
+            let site_controller = SiteController {
                 controller: self.id,
                 waker: self.wakeups.queue.clone(),
             };
             self.handles.sites.push(SiteConfig {
-                pool: Arc::new(Pool::new(site.name, site.plan, guests)),
+                pool: Arc::new(Pool::new(site.name, site.plan, site_controller)),
                 children: site.children,
                 secrets: site.secrets,
                 patience: site.patience,

@@ -10,8 +10,8 @@ use crate::author::handles::Status;
 use crate::author::{Pass, PassEnding, Reconciler, Singleton};
 use crate::cluster::events;
 use crate::model::{Key, Kind, KindInfo};
-use crate::pass::state::{Origin, StandIn, StatusRole};
-use crate::store::{Coverage, Role, Source};
+use crate::pass::state::{Origin, StatusObject, StatusRole};
+use crate::store::{Coverage, Source, WatchRole};
 
 impl<R: Reconciler> Setup<R> {
     /// A handle for the Target's status. This controller then maintains `Ready` and `observedGeneration`, so `S` must
@@ -98,8 +98,8 @@ impl<R: Reconciler<Target = Singleton>> Setup<R> {
         }
         self.declarations.grant(&source, "/status", &["patch"]);
         self.declarations.grants.push(events::grant(&source));
-        let source = self.watch(source, Role::Readable, &["get"]);
-        self.origin = Origin::Singleton(Some(StandIn { source, key }));
+        let source = self.watch(source, WatchRole::Readable, &["get"]);
+        self.origin = Origin::Singleton(Some(StatusObject { source, key }));
         self.standard_status()
     }
 }

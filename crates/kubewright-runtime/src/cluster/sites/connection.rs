@@ -10,82 +10,90 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::line::{Arrival, Line};
-use super::mirror::{Mirrors, Viewpoint};
+use super::shared_state::{ConnectionState, SiteCluster};
+use super::site_cache::{SiteCaches, SiteUser};
 use super::{Credentials, handshake};
 use crate::cluster::Cluster;
 use crate::model::{Backoff, Key};
-use crate::transport::Condition;
+use crate::transport::LinkState;
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 /// Slow requests ask for probes all the time, and passes must get their turn between those.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) struct Connection {
-    line: Arc<Line>,
+    shared_state: Arc<ConnectionState>,
     _task: AbortOnDropHandle<()>,
 }
 
 /// One Target's use of a connection. While it lasts, the Target's namespace is watched, and the Target is woken when the
 /// cluster comes or goes.
-pub(crate) struct Stay {
+pub(crate) struct ConnectionGuard {
     pub(crate) connection: Arc<Connection>,
     target: Key,
 }
 
 impl Connection {
-    pub(super) fn open(mirrors: Arc<Mirrors>, home: Arc<Cluster>, credentials: Credentials) -> Arc<Self> {
-        let line = Arc::new(Line {
-            lifeline: Arc::default(),
+    pub(super) fn open(site_caches: Arc<SiteCaches>, home: Arc<Cluster>, credentials: Credentials) -> Arc<Self> {
+        let shared_state = Arc::new(ConnectionState {
+            reachability: Arc::default(),
             state: Mutex::default(),
-            waker: mirrors.guests.waker.clone(),
+            waker: site_caches.site_controller.waker.clone(),
         });
-        let keeper = Keeper {
-            line: line.clone(),
-            mirrors,
+        let prober = Prober {
+            shared_state: shared_state.clone(),
+            site_caches,
             home,
             credentials,
             client: None,
         };
         Arc::new(Self {
-            line,
-            _task: AbortOnDropHandle::new(tokio::spawn(keeper.run())),
+            shared_state,
+            _task: AbortOnDropHandle::new(tokio::spawn(prober.run())),
         })
     }
 
-    pub(crate) fn stay(self: &Arc<Self>, target: &Key) -> Stay {
-        let mut state = self.line.state.lock();
+    pub(crate) fn guard(self: &Arc<Self>, target: &Key) -> ConnectionGuard {
+        let mut state = self.shared_state.state.lock();
         *state.targets.entry(target.clone()).or_default() += 1;
         state.announce_namespaces();
-        Stay {
+        ConnectionGuard {
             connection: self.clone(),
             target: target.clone(),
         }
     }
 
     /// Its condition, and what it led to when it was last up.
-    pub(crate) fn look(&self) -> (Condition, Option<Arrival>) {
-        let state = self.line.state.lock();
-        (self.line.lifeline.condition.borrow().clone(), state.arrival.clone())
+    pub(crate) fn look(&self) -> (LinkState, Option<SiteCluster>) {
+        let state = self.shared_state.state.lock();
+        (
+            self.shared_state.reachability.condition.borrow().clone(),
+            state.reached.clone(),
+        )
     }
 }
 
-impl Stay {
+impl ConnectionGuard {
     /// Has the Target woken when the connection or one of its caches next settles. It is called before looking at those.
     pub(crate) fn start_waiting(&self) {
-        self.connection.line.state.lock().waiting.insert(self.target.clone());
+        self.connection
+            .shared_state
+            .state
+            .lock()
+            .waiting
+            .insert(self.target.clone());
     }
 
     pub(crate) fn stop_waiting(&self) {
-        self.connection.line.state.lock().waiting.remove(&self.target);
+        self.connection.shared_state.state.lock().waiting.remove(&self.target);
     }
 }
 
-impl Drop for Stay {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
-        let mut state = self.connection.line.state.lock();
+        let mut state = self.connection.shared_state.state.lock();
         match state.targets.get_mut(&self.target) {
-            Some(stays) if *stays > 1 => *stays -= 1,
+            Some(guards) if *guards > 1 => *guards -= 1,
             _ => {
                 state.targets.remove(&self.target);
                 state.waiting.remove(&self.target);
@@ -96,27 +104,27 @@ impl Drop for Stay {
 }
 
 /// The task of one connection.
-struct Keeper {
-    line: Arc<Line>,
-    mirrors: Arc<Mirrors>,
+struct Prober {
+    shared_state: Arc<ConnectionState>,
+    site_caches: Arc<SiteCaches>,
     home: Arc<Cluster>,
     credentials: Credentials,
     client: Option<kube::Client>,
 }
 
-impl Keeper {
+impl Prober {
     async fn run(mut self) {
         let backoff = Backoff::exponential(SHORTEST_PAUSE, PROBE_INTERVAL);
         let mut failures = 0_u32;
         let mut log = LogOnce::default();
         loop {
             match self.probe().await {
-                Ok(arrival) => {
+                Ok(reached) => {
                     failures = 0;
                     if log.recover() {
                         tracing::info!("{} can be used again", self.describe());
                     }
-                    self.line.set(Condition::Up, arrival);
+                    self.shared_state.set(LinkState::Up, reached);
                     self.rest().await;
                 }
                 Err(cause) => {
@@ -125,7 +133,7 @@ impl Keeper {
                     if log.is_new(()) {
                         tracing::warn!("{why}. Retrying until it works");
                     }
-                    self.line.set(Condition::Down(why), None);
+                    self.shared_state.set(LinkState::Down(why), None);
                     sleep(backoff.delay(failures, &self.home.environment.random)).await;
                 }
             }
@@ -134,40 +142,40 @@ impl Keeper {
 
     fn describe(&self) -> String {
         match &self.credentials {
-            Credentials::Kubeconfig(kubeconfig) => format!("{} at {}", self.mirrors.name, kubeconfig.server.url),
-            Credentials::Impersonating(_) | Credentials::Simulated => self.mirrors.name.to_string(),
+            Credentials::Kubeconfig(kubeconfig) => format!("{} at {}", self.site_caches.name, kubeconfig.server.url),
+            Credentials::Impersonating(_) | Credentials::Simulated => self.site_caches.name.to_string(),
         }
     }
 
     /// Waits until the next probe is due, and meanwhile wakes those who wait for a cache.
     async fn rest(&self) {
-        let arrival = self.line.state.lock().arrival.clone();
-        let Some(arrival) = arrival else { return };
-        let mut settlements = arrival.cluster.continuity.settlements();
-        self.line.wake_waiting();
+        let reached = self.shared_state.state.lock().reached.clone();
+        let Some(reached) = reached else { return };
+        let mut syncs = reached.cluster.relist_signals.syncs();
+        self.shared_state.wake_waiting();
         let relay = async {
-            while settlements.changed().await.is_ok() {
-                self.line.wake_waiting();
+            while syncs.changed().await.is_ok() {
+                self.shared_state.wake_waiting();
             }
         };
         let question = async {
             sleep(SHORTEST_PAUSE).await;
-            self.line.lifeline.questioned().await;
+            self.shared_state.reachability.questioned().await;
         };
         tokio::select! {
             () = relay => {}
             () = sleep(PROBE_INTERVAL) => {}
-            () = question => self.line.set(Condition::InQuestion, None),
+            () = question => self.shared_state.set(LinkState::InQuestion, None),
         }
     }
 
-    /// Returns an arrival if this is the first success, or if the server has become another cluster.
-    async fn probe(&mut self) -> Result<Option<Arrival>, String> {
+    /// Returns the cluster if this is the first success, or if the server has become another cluster.
+    async fn probe(&mut self) -> Result<Option<SiteCluster>, String> {
         let client = match &self.client {
             Some(client) => client.clone(),
             None => self.client.insert(self.dial().await?).clone(),
         };
-        let known = self.line.state.lock().arrival.as_ref().map(|it| it.id.clone());
+        let known = self.shared_state.state.lock().reached.as_ref().map(|it| it.id.clone());
         let id = match self.credentials {
             Credentials::Kubeconfig(_) => handshake::cluster_id(&client).await?,
             Credentials::Impersonating(_) | Credentials::Simulated => String::new(),
@@ -175,23 +183,23 @@ impl Keeper {
         if known.as_ref() == Some(&id) {
             return Ok(None);
         }
-        let mirror = self
-            .mirrors
-            .find_or_open(&self.home, &self.viewpoint(&client, &id).await?);
-        mirror.admit(&self.line, client.clone());
-        let host = self.mirrors.host_label();
-        let lifeline = self.line.lifeline.clone();
+        let site_cache = self
+            .site_caches
+            .find_or_open(&self.home, &self.site_user(&client, &id).await?);
+        site_cache.admit(&self.shared_state, client.clone());
+        let host = self.site_caches.host_label();
+        let reachability = self.shared_state.reachability.clone();
         let transport = &self.home.transport;
-        let transport = transport.to_site(client, &host, self.mirrors.rules.clone(), Some(lifeline));
-        let shared = &mirror.cluster;
+        let transport = transport.to_site(client, &host, self.site_caches.rules.clone(), Some(reachability));
+        let shared = &site_cache.cluster;
         let cluster = self
             .home
-            .site(transport, shared.caches.clone(), shared.continuity.clone());
-        Ok(Some(Arrival {
+            .site(transport, shared.caches.clone(), shared.relist_signals.clone());
+        Ok(Some(SiteCluster {
             cluster,
             id,
-            namespaces_changed: mirror.namespaces_changed.clone(),
-            _watches: mirror,
+            namespaces_changed: site_cache.namespaces_changed.clone(),
+            _watches: site_cache,
         }))
     }
 
@@ -204,16 +212,16 @@ impl Keeper {
         }
     }
 
-    async fn viewpoint(&self, client: &kube::Client, id: &str) -> Result<Viewpoint, String> {
+    async fn site_user(&self, client: &kube::Client, id: &str) -> Result<SiteUser, String> {
         let cluster = id.to_owned();
         if let Credentials::Kubeconfig(kubeconfig) = &self.credentials
             && let Some(user) = handshake::user(client).await?
         {
             let server = kubeconfig.server.clone();
-            return Ok(Viewpoint::User { server, cluster, user });
+            return Ok(SiteUser::User { server, cluster, user });
         }
         let credentials = self.credentials.clone();
-        Ok(Viewpoint::Alone { credentials, cluster })
+        Ok(SiteUser::Alone { credentials, cluster })
     }
 }
 

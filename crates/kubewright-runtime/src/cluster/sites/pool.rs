@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::mirror::{Guests, Mirrors, SitePlan, find_or_make};
+use super::site_cache::{SiteCaches, SiteController, SitePlan, find_or_make};
 use super::{Connection, Credentials, Kubeconfig};
 use crate::cluster::Cluster;
 use crate::model::SiteName;
@@ -14,13 +14,13 @@ use crate::store::Source;
 pub(crate) struct Pool {
     pub(crate) name: SiteName,
     connections: Mutex<HashMap<Credentials, Weak<Connection>>>,
-    mirrors: Arc<Mirrors>,
+    site_caches: Arc<SiteCaches>,
 }
 
 impl Pool {
-    pub(crate) fn new(name: SiteName, plan: SitePlan, guests: Guests) -> Self {
+    pub(crate) fn new(name: SiteName, plan: SitePlan, site_controller: SiteController) -> Self {
         Self {
-            mirrors: Arc::new(Mirrors::new(name.clone(), plan, guests)),
+            site_caches: Arc::new(SiteCaches::new(name.clone(), plan, site_controller)),
             name,
             connections: Mutex::default(),
         }
@@ -28,7 +28,7 @@ impl Pool {
 
     /// What is cached at the site.
     pub(crate) fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
-        self.mirrors.plan.caches.sources()
+        self.site_caches.plan.caches.sources()
     }
 
     /// Reads a kubeconfig that names another cluster than `home`. An error goes on from "the kubeconfig".
@@ -38,7 +38,7 @@ impl Pool {
 
     /// It returns at once. A new connection is made in the background.
     pub(crate) fn connection(&self, home: &Arc<Cluster>, credentials: Credentials) -> Arc<Connection> {
-        let open = || Connection::open(self.mirrors.clone(), home.clone(), credentials.clone());
+        let open = || Connection::open(self.site_caches.clone(), home.clone(), credentials.clone());
         find_or_make(&self.connections, &credentials, open)
     }
 

@@ -1,6 +1,6 @@
 //! Which namespaces are watched. This starts and stops every watch of a cluster.
 
-mod feed;
+mod reflector;
 mod retry;
 
 use std::collections::{BTreeSet, HashMap};
@@ -33,7 +33,7 @@ impl Namespaces {
         Some(names.into_iter().map(Some).collect())
     }
 
-    /// Opens the views that are known from the start, before it returns. The task that it returns follows the
+    /// Opens the stores that are known from the start, before it returns. The task that it returns follows the
     /// selected namespaces, and fails if a watch dies.
     pub(crate) fn watch(self, cluster: Arc<Cluster>) -> impl Future<Output = Result<(), String>> {
         let changed = Arc::new(Notify::new());
@@ -64,7 +64,7 @@ impl Namespaces {
 }
 
 /// Keeps a watch running for each cache and each of the `partitions`, which are looked at again when `changed` says so.
-/// The first views are opened before this returns. The task that it returns fails if a watch dies.
+/// The first stores are opened before this returns. The task that it returns fails if a watch dies.
 pub(super) fn keep_watched(
     cluster: Arc<Cluster>,
     changed: Arc<Notify>,
@@ -128,7 +128,7 @@ impl Watches {
                 opened.extend(new.into_iter().map(|partition| (index, cache, partition)));
             }
         }
-        // Every cache has its view before any watch starts, so no Target can be seen before its children's views exist.
+        // Every cache has its store before any watch starts, so no Target can be seen before its children's stores exist.
         for (index, cache, partition) in opened {
             let siblings = self.siblings[index].clone();
             let watching = retry::keep_watching(self.cluster.clone(), cache.clone(), partition.clone(), siblings);

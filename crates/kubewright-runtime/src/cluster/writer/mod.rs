@@ -1,6 +1,6 @@
-//! The one way to write an object: decide, send with a guard, and after a clash, read the object and decide again.
+//! The one way to write an object: decide, send with a guard, and after a conflict, read the object and decide again.
 
-mod intent;
+mod mutation;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -8,16 +8,18 @@ mod trials;
 
 use std::sync::Arc;
 
-pub(crate) use self::intent::{Attempt, Conclusion, Live, Premise, Remaining, Signature, Witness, Write};
+pub(crate) use self::mutation::{
+    Live, MutationResult, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions,
+};
 use super::Cluster;
-use crate::model::{ApiError, Class, CreatedOnce, Effect, Key, KindInfo, Object};
-use crate::store::{Response, WriteUnderway};
+use crate::model::{ApiError, CreatedOnce, Effect, ErrorClass, Key, KindInfo, Object};
+use crate::store::{InFlightWrite, Response};
 
-/// How often one intent may be refused, before the pass gives up and backs off.
+/// How often one mutation may be refused, before the pass gives up and backs off.
 const ATTEMPTS: usize = 5;
 
 /// Something that should become true of one object. It is asked again whenever the object turns out to have changed.
-pub(crate) trait Intent: Send {
+pub(crate) trait Mutation: Send {
     /// What it does to the object, as in "cannot ... ConfigMap a".
     const VERB: &'static str;
 
@@ -38,10 +40,10 @@ pub(crate) trait Intent: Send {
         Remaining::Nothing
     }
 
-    /// Someone else has written the object, and may have undone what earlier writes of this intent prepared.
+    /// Someone else has written the object, and may have undone what earlier writes of this mutation prepared.
     fn start_over(&mut self) {}
 
-    /// Deals with a refusal that is no clash. Returning an object, or its absence, has the write decided again.
+    /// Deals with a refusal that is no conflict. Returning an object, or its absence, has the write decided again.
     fn recover(
         &mut self,
         refusal: ApiError,
@@ -57,82 +59,82 @@ pub(crate) struct Writer<'a> {
     cluster: &'a Cluster,
     kind: &'a KindInfo,
     key: &'a Key,
-    signature: Signature<'a>,
+    write_options: WriteOptions<'a>,
     /// Whether a dry run has deleted the object. The API server still has it, so it cannot try out what comes next.
     deleted_in_dry_run: bool,
 }
 
 impl<'a> Writer<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, kind: &'a KindInfo, key: &'a Key, signature: Signature<'a>) -> Self {
+    pub(crate) fn new(cluster: &'a Cluster, kind: &'a KindInfo, key: &'a Key, write_options: WriteOptions<'a>) -> Self {
         Self {
             cluster,
             kind,
             key,
-            signature,
+            write_options,
             deleted_in_dry_run: false,
         }
     }
 
-    /// Makes `intent` hold. `live` is the caller's latest knowledge of the object, usually from a cache.
-    pub(crate) async fn carry_out<I: Intent>(
+    /// Makes `mutation` hold. `live` is the caller's latest knowledge of the object, usually from a cache.
+    pub(crate) async fn mutate<I: Mutation>(
         &mut self,
-        intent: &mut I,
+        mutation: &mut I,
         mut live: Live,
-    ) -> Result<Conclusion, ApiError> {
+    ) -> Result<MutationResult, ApiError> {
         let mut was_written = false;
         let mut setbacks = 0;
         while setbacks < ATTEMPTS {
-            let decided = intent.decide(live.as_deref()).await?;
-            let Some(write) = decided.and_then(|write| self.for_dry_run(write, intent, live.as_deref())) else {
-                return Ok(Conclusion { live, was_written });
+            let decided = mutation.decide(live.as_deref()).await?;
+            let Some(write) = decided.and_then(|write| self.for_dry_run(write, mutation, live.as_deref())) else {
+                return Ok(MutationResult { live, was_written });
             };
             let attempt = self.attempt(&write, live.as_deref());
-            if let Some(premise) = self.signature.premise {
-                premise.check(&write)?;
+            if let Some(guard) = self.write_options.guard {
+                guard.check(&write)?;
             }
             if self
-                .signature
-                .witness
-                .is_some_and(|witness| witness.postpones(&attempt))
+                .write_options
+                .observer
+                .is_some_and(|observer| observer.postpones(&attempt))
             {
-                return Ok(Conclusion { live, was_written });
+                return Ok(MutationResult { live, was_written });
             }
             let refusal = match self.send(&write, live.as_deref()).await {
                 Ok(after) => {
                     if let (Some(before), Some(after)) = (&live, &after) {
-                        intent.changed(before, after);
+                        mutation.changed(before, after);
                     }
                     live = after;
                     was_written = true;
-                    match intent.written() {
+                    match mutation.written() {
                         Remaining::Changes => continue,
                         // A plan does not show who manages a field.
                         Remaining::FieldOwnership if !self.cluster.is_dry_run() => continue,
-                        _ => return Ok(Conclusion { live, was_written }),
+                        _ => return Ok(MutationResult { live, was_written }),
                     }
                 }
                 Err(refusal) => refusal,
             };
             setbacks += 1;
-            let recovered = if refusal.is_clash() {
+            let recovered = if refusal.is_conflict() {
                 Err(refusal)
             } else {
-                intent.recover(refusal, live.clone(), self).await
+                mutation.recover(refusal, live.clone(), self).await
             };
             live = match recovered {
-                Err(error) if error.is_clash() => {
-                    intent.start_over();
+                Err(error) if error.is_conflict() => {
+                    mutation.start_over();
                     self.refresh(live.as_deref()).await?
                 }
                 recovered => recovered?,
             };
         }
         let message = format!("cannot {} {} {}: others keep changing it", I::VERB, self.kind, self.key);
-        Err(ApiError::new(Class::Refused(409), message))
+        Err(ApiError::new(ErrorClass::Refused(409), message))
     }
 
     /// What a plan sends in place of `write`. Outside a plan it is the same.
-    fn for_dry_run(&self, write: Write, intent: &mut impl Intent, live: Option<&Object>) -> Option<Write> {
+    fn for_dry_run(&self, write: Write, mutation: &mut impl Mutation, live: Option<&Object>) -> Option<Write> {
         if !self.cluster.is_dry_run() {
             return Some(write);
         }
@@ -140,10 +142,10 @@ impl<'a> Writer<'a> {
             .cluster
             .caches
             .of_kind(self.kind)
-            .any(|cache| cache.is_pretended(self.key));
+            .any(|cache| cache.is_from_dry_run(self.key));
         match (&write, live) {
-            _ if self.signature.is_bookkeeping => None,
-            (Write::Apply { .. }, Some(live)) if is_from_dry_run => intent.as_patch(live).or(Some(write)),
+            _ if self.write_options.is_bookkeeping => None,
+            (Write::Apply { .. }, Some(live)) if is_from_dry_run => mutation.as_patch(live).or(Some(write)),
             _ => Some(write),
         }
     }
@@ -155,7 +157,7 @@ impl<'a> Writer<'a> {
             .zip(found.as_ref())
             .is_some_and(|(known, found)| found.version < known.version)
         {
-            return Err(self.cluster.lose_history(self.kind));
+            return Err(self.cluster.relist_everything(self.kind));
         }
         if let Some(response) = response(known, found.as_ref()) {
             self.cluster.caches.learn(self.kind, self.key, &response);
@@ -163,14 +165,14 @@ impl<'a> Writer<'a> {
         Ok(found)
     }
 
-    fn attempt<'w>(&self, write: &'w Write, before: Option<&'w Object>) -> Attempt<'w>
+    fn attempt<'w>(&self, write: &'w Write, before: Option<&'w Object>) -> WriteAttempt<'w>
     where
         'a: 'w,
     {
-        Attempt {
+        WriteAttempt {
             kind: self.kind,
             key: self.key,
-            field_manager: self.signature.field_manager,
+            field_manager: self.write_options.field_manager,
             write,
             before,
         }
@@ -179,18 +181,18 @@ impl<'a> Writer<'a> {
     /// Returns what is there after the write.
     async fn send(&mut self, write: &Write, before: Option<&Object>) -> Result<Live, ApiError> {
         let attempt = self.attempt(write, before);
-        let witness = self.signature.witness;
-        let managers = match witness {
-            Some(witness) if witness.wants_managers(&attempt) => {
+        let observer = self.write_options.observer;
+        let managers = match observer {
+            Some(observer) if observer.wants_managers(&attempt) => {
                 Some(self.cluster.fetch_managers(self.kind, self.key).await)
             }
             _ => None,
         };
 
-        let underway = self
+        let pending = self
             .cluster
             .caches
-            .begin_write(self.kind, self.key, self.signature.dependent);
+            .begin_write(self.kind, self.key, self.write_options.request);
         let after = match write {
             Write::Apply { hashes, .. } => {
                 let stored = self.apply(write, before).await?;
@@ -205,18 +207,18 @@ impl<'a> Writer<'a> {
             Write::Delete(_) => self.delete(write, before).await?,
         };
 
-        if let Some(witness) = witness
+        if let Some(observer) = observer
             && before.map(|it| &it.version) != after.as_ref().map(|it| &it.version)
         {
-            witness.changed(&attempt, after.as_deref(), managers.as_deref());
-            self.signature.witness = None;
+            observer.changed(&attempt, after.as_deref(), managers.as_deref());
+            self.write_options.observer = None;
         }
-        self.publish(underway, before, after.as_ref());
+        self.publish(pending, before, after.as_ref());
         Ok(after)
     }
 
     async fn call(&self, write: &Write, before: Option<&Object>) -> Result<String, ApiError> {
-        let mut request = write.request(self.kind, self.key, self.signature.field_manager, before);
+        let mut request = write.request(self.kind, self.key, self.write_options.field_manager, before);
         if let (Write::Apply { is_once: true, .. }, Ok(request)) = (write, &mut request) {
             request.extensions_mut().insert(CreatedOnce);
         }
@@ -245,7 +247,7 @@ impl<'a> Writer<'a> {
         let is_needed_by_others = |kind: &str| ["ClusterRole", "CustomResourceDefinition", "Role"].contains(&kind);
         let mut caches = self.cluster.caches.iter();
         not_found.to_string().contains("namespaces \"")
-            || caches.any(|cache| is_needed_by_others(&cache.kind().name) && cache.is_pretending())
+            || caches.any(|cache| is_needed_by_others(&cache.kind().name) && cache.has_dry_runs())
     }
 
     /// Returns what is left while finalizers or a grace period hold the object.
@@ -274,19 +276,21 @@ impl<'a> Writer<'a> {
     }
 
     /// Tells the journal and the caches what happened.
-    fn publish(&self, underway: WriteUnderway<'_>, before: Option<&Object>, after: Option<&Arc<Object>>) {
+    fn publish(&self, pending: InFlightWrite<'_>, before: Option<&Object>, after: Option<&Arc<Object>>) {
         if let Some(journal) = &self.cluster.transport.policy.journal {
             journal.note(Effect::Write {
                 kind: self.kind.api.clone(),
                 key: self.key.clone(),
-                whereabouts: self.kind.whereabouts(),
+                site_suffix: self.kind.site_suffix(),
                 before: before.and_then(Object::part),
                 after: after.and_then(|after| after.part()),
             });
         }
         match response(before, after) {
-            Some(response) if self.cluster.is_dry_run() => self.cluster.caches.pretend(self.kind, self.key, &response),
-            Some(response) => underway.finish(response),
+            Some(response) if self.cluster.is_dry_run() => {
+                self.cluster.caches.add_dry_run(self.kind, self.key, &response)
+            }
+            Some(response) => pending.finish(response),
             None => {}
         }
     }

@@ -12,7 +12,7 @@ use crate::transport::Policy;
 /// Always asks for a patch, and notes the versions that it was shown.
 struct Label(Vec<String>);
 
-impl Intent for Label {
+impl Mutation for Label {
     const VERB: &'static str = "label";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
@@ -21,8 +21,8 @@ impl Intent for Label {
     }
 }
 
-/// Someone else changes the object just before each of the first `clashes` patches. Returns the versions that the
-/// intent was shown, the version that is cached at the end, and the error.
+/// Someone else changes the object just before each of the first `conflicts` patches. Returns the versions that the
+/// mutation was shown, the version that is cached at the end, and the error.
 async fn check(clashes: u32) -> (String, String, Option<String>) {
     let object = |version: u32| json!({"metadata": {"name": "a", "uid": "u", "resourceVersion": version.to_string()}});
     let version = Arc::new(Mutex::new(10));
@@ -52,13 +52,17 @@ async fn check(clashes: u32) -> (String, String, Option<String>) {
     let cache = cluster.caches.iter().next().unwrap();
     cache.set_partitions(&[None].into());
     let live = cluster.parse(cache.kind(), &object(10).to_string()).unwrap();
-    let signature = Signature::new("op/a");
-    let mut intent = Label(Vec::new());
-    let result = Writer::new(&cluster, cache.kind(), &live.key, signature)
-        .carry_out(&mut intent, Some(live.clone()))
+    let write_options = WriteOptions::new("op/a");
+    let mut mutation = Label(Vec::new());
+    let result = Writer::new(&cluster, cache.kind(), &live.key, write_options)
+        .mutate(&mut mutation, Some(live.clone()))
         .await;
     let cached = cache.peek(&live.key).unwrap().version.as_str().to_owned();
-    (intent.0.join(" "), cached, result.err().map(|error| error.to_string()))
+    (
+        mutation.0.join(" "),
+        cached,
+        result.err().map(|error| error.to_string()),
+    )
 }
 
 #[tokio::test]

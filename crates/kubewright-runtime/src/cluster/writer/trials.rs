@@ -12,7 +12,7 @@ impl Writer<'_> {
     pub(crate) async fn try_patch(&self, patch: &Value, live: &Object) -> Result<(), ApiError> {
         let params = PatchParams {
             dry_run: true,
-            field_manager: Some(self.signature.field_manager.to_owned()),
+            field_manager: Some(self.write_options.field_manager.to_owned()),
             ..PatchParams::default()
         };
         let requests = self.kind.requests(self.key.namespace());
@@ -24,7 +24,7 @@ impl Writer<'_> {
     pub(crate) async fn try_create(&self, body: &Value) -> Result<(), ApiError> {
         let params = PostParams {
             dry_run: true,
-            field_manager: Some(self.signature.field_manager.to_owned()),
+            field_manager: Some(self.write_options.field_manager.to_owned()),
         };
         let request = self
             .kind
@@ -32,7 +32,7 @@ impl Writer<'_> {
             .create(&params, body.to_string().into());
         match self.cluster.call("create", self.kind, self.key, request).await {
             // The API server looks at the name last, after validation and admission.
-            Err(error) if error.is_clash() => Ok(()),
+            Err(error) if error.is_conflict() => Ok(()),
             answer => answer.map(drop),
         }
     }

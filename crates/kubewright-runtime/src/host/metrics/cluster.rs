@@ -7,7 +7,7 @@ use prometheus_client::encoding::EncodeMetric;
 
 use super::scrape::{Scrape, count};
 use crate::host::assemble::Started;
-use crate::transport::Condition;
+use crate::transport::LinkState;
 
 /// The sums over the caches of one kind.
 #[derive(Default)]
@@ -84,7 +84,7 @@ fn encode_sites(scrape: &mut Scrape<'_, '_>, started: &Started) -> fmt::Result {
         for site in &controller.context.definition.handles.sites {
             let connections = site.pool.connections();
             let conditions = connections.iter().map(|connection| connection.look().0);
-            let down = conditions.filter(|it| matches!(it, Condition::Down(_))).count();
+            let down = conditions.filter(|it| matches!(it, LinkState::Down(_))).count();
             for (state, number) in [("up", connections.len() - down), ("down", down)] {
                 let labels = vec![
                     ("controller", controller.name().to_owned()),

@@ -55,14 +55,17 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result
     )
 }
 
-/// The Targets, or a Singleton's stand-in.
+/// The Targets, or a Singleton's status object.
 fn subjects(controller: &Controller) -> Vec<Arc<Object>> {
     let context = &controller.context;
-    let Some(stand_in) = context.definition.origin.stand_in() else {
+    let Some(status_object) = context.definition.origin.status_object() else {
         return context.targets.all();
     };
-    let cache = context.cluster.caches.get(&stand_in.source).ok();
-    cache.and_then(|cache| cache.peek(&stand_in.key)).into_iter().collect()
+    let cache = context.cluster.caches.get(&status_object.source).ok();
+    cache
+        .and_then(|cache| cache.peek(&status_object.key))
+        .into_iter()
+        .collect()
 }
 
 fn by_condition(controller: &Controller, objects: &[Arc<Object>]) -> Vec<(Labels, ConstGauge<f64>)> {

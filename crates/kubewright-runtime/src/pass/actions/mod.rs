@@ -36,7 +36,7 @@ impl Life {
     }
 }
 
-struct Entry {
+struct ActionEntry {
     life: Life,
     declarer: Declarer,
     state: ActionState,
@@ -44,17 +44,17 @@ struct Entry {
 }
 
 /// One controller's actions. A cancelled one stays until its final step has ended, which keeps its name taken.
-pub(crate) struct Register {
+pub(crate) struct ActionRegistry {
     controller: String,
     policy: Policy,
     waker: Arc<dyn Wake>,
     /// By Target and name.
-    entries: Mutex<HashMap<Key, BTreeMap<String, Entry>>>,
+    entries: Mutex<HashMap<Key, BTreeMap<String, ActionEntry>>>,
     running: watch::Sender<usize>,
     pub(crate) stats: ActionStats,
 }
 
-impl Register {
+impl ActionRegistry {
     pub(crate) fn new(controller: String, policy: Policy, waker: Arc<dyn Wake>) -> Self {
         Self {
             controller,
@@ -92,7 +92,7 @@ impl Register {
             if !self.policy.fence.may_write() || cancel.is_cancelled() {
                 return ActionState::Running;
             }
-            let entry = Entry {
+            let entry = ActionEntry {
                 life: Life::of(target),
                 declarer,
                 state: ActionState::Running,
@@ -131,7 +131,7 @@ impl Register {
     }
 
     /// Edits a Target's entries, and drops those that are both cancelled and over.
-    fn edit(&self, key: &Key, edit: impl Fn(&str, &mut Entry)) {
+    fn edit(&self, key: &Key, edit: impl Fn(&str, &mut ActionEntry)) {
         let mut all = self.entries.lock();
         let Some(entries) = all.get_mut(key) else { return };
         entries.retain(|name, entry| {
@@ -143,7 +143,7 @@ impl Register {
         }
     }
 
-    fn cancel(&self, key: &Key, is_doomed: impl Fn(&str, &Entry) -> bool) {
+    fn cancel(&self, key: &Key, is_doomed: impl Fn(&str, &ActionEntry) -> bool) {
         self.edit(key, |name, entry| {
             if is_doomed(name, entry) {
                 entry.cancel.cancel();

@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::claims::Claims;
 use super::delete::{DeleteChild, Proof};
-use super::desired::{Desired, Mode};
+use super::desired::{ApplyMode, Desired};
 use super::marks::Marks;
 use super::once::Once;
 use super::repair::Repair;
 use super::{late, ownership, refusal, repair};
 use crate::cluster::events::Severity;
-use crate::cluster::{Intent, Live, Remaining, Write, Writer};
-use crate::model::{ApiError, Class, Meta, Object, Result};
+use crate::cluster::{Live, Mutation, Remaining, Write, Writer};
+use crate::model::{ApiError, ErrorClass, Meta, Object, Result};
 use crate::pass::decide::drift::Drift;
 use crate::pass::decide::{drift, recreate, unchanged};
 use crate::pass::state::{ChildKind, PassContext};
@@ -31,26 +31,29 @@ pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, A
     let mut writer = writes::writer(pass, kind, key)?;
     let mut cached = pass.cache(&handle.source)?.get(key)?;
     // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
-    if cached.is_none() && (desired.mode == Mode::Update || was_made) {
+    if cached.is_none() && (desired.mode == ApplyMode::Update || was_made) {
         cached = writer.refresh(None).await?;
     }
     let is_new = cached.is_none();
-    let mut intent = ApplyChild::new(marks, desired, desired.mode.creates() && !was_made);
-    let conclusion = late::track(pass, is_new, writer.carry_out(&mut intent, cached)).await?;
-    if conclusion.was_written {
+    let mut mutation = ApplyChild::new(marks, desired, desired.mode.creates() && !was_made);
+    let mutated = late::track(pass, is_new, writer.mutate(&mut mutation, cached)).await?;
+    if mutated.was_written {
         tracing::debug!(child = %key, "applied {kind}");
     }
-    match (conclusion.live, once) {
+    match (mutated.live, once) {
         (Some(live), Some(once)) if is_new => once.note_now(&live).await.map(|()| Some(live)),
         (Some(live), once) => {
             once.inspect(|once| once.note_later(&live));
             Ok(Some(live))
         }
         (None, _) if !desired.mode.creates() => Ok(None),
-        (None, Some(once)) if was_made => once.in_place_of(intent.body()).map(Some),
+        (None, Some(once)) if was_made => once.in_place_of(mutation.body()).map(Some),
         // Its creation was held back. An error would keep the author's code from its other children.
-        (None, _) if !conclusion.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
-        (None, _) => Err(ApiError::new(Class::Refused(404), format!("{kind} {key} has gone"))),
+        (None, _) if !mutated.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
+        (None, _) => Err(ApiError::new(
+            ErrorClass::Refused(404),
+            format!("{kind} {key} has gone"),
+        )),
     }
 }
 
@@ -136,20 +139,20 @@ impl<'a> ApplyChild<'a> {
             return Ok(Some((WriteKind::Apply, desired.apply(self.body()))));
         };
         let meta = live.meta();
-        if desired.mode == Mode::Repair && !self.has_our_hash(&meta) {
+        if desired.mode == ApplyMode::Repair && !self.has_our_hash(&meta) {
             return Ok(None);
         }
-        let claim = ownership::claim_declared(pass, handle, live, &meta).await?;
-        if ownership::is_let_go(pass, handle, live, &meta, &claim) {
+        let ownership = ownership::require_ours(pass, handle, live, &meta).await?;
+        if ownership::is_let_go(pass, handle, live, &meta, &ownership) {
             return Ok(None);
         }
         if self.done < Some(WriteKind::Mark)
-            && let Some(patch) = self.marks.mend(live, &meta, &claim).await?
+            && let Some(patch) = self.marks.mend(live, &meta, &ownership).await?
         {
             return Ok(Some((WriteKind::Mark, patch)));
         }
         // When a deletion ends, the owner is woken, and creates the child again.
-        if desired.mode == Mode::CreateOnce || live.terminating {
+        if desired.mode == ApplyMode::CreateOnce || live.terminating {
             return Ok(None);
         }
         if self.is_unchanged(live, &meta) {
@@ -165,13 +168,14 @@ impl<'a> ApplyChild<'a> {
         let identity = &self.pass.cluster().identity;
         let stored = |name: &String| meta.annotations.get(name).map(String::as_str);
         // A child of release 0.1.0 has neither of these, and gets both with its next change.
-        if stored(&identity.outline_annotation).is_some() != stored(&identity.place_annotation).is_some() {
+        if stored(&identity.declared_annotation).is_some() != stored(&identity.child_annotation).is_some() {
             return false;
         }
-        // The outline is not in the body, so nothing below would notice that someone has changed it.
-        let is_edited =
-            |outline: &str| !live.writers_beside(self.manager()).is_empty() && outline != drift::outline(body);
-        if stored(&identity.outline_annotation).is_some_and(is_edited) {
+        // The record of declared fields is not in the body, so nothing below would notice that someone has changed it.
+        let is_edited = |declared_fields: &str| {
+            !live.writers_beside(self.manager()).is_empty() && declared_fields != drift::declared_fields(body)
+        };
+        if stored(&identity.declared_annotation).is_some_and(is_edited) {
             return false;
         }
         unchanged::apply_changes_nothing(body, *hashes, live, self.manager(), self.has_our_hash(meta))
@@ -202,7 +206,7 @@ impl<'a> ApplyChild<'a> {
 
     /// Whether `body` has the fields of the last apply, and nobody else has written. Most changes are like that.
     fn changes_only_values(&self, live: &Object, meta: &Meta, body: &Value) -> bool {
-        let annotation = &self.pass.cluster().identity.outline_annotation;
+        let annotation = &self.pass.cluster().identity.declared_annotation;
         let holds_replicas = || {
             let ours = live.applied_by(self.manager());
             ours.is_some_and(|ours| ours.field("spec").is_some_and(|spec| spec.field("replicas").is_some()))
@@ -237,12 +241,13 @@ impl<'a> ApplyChild<'a> {
         let body = self.body();
         let afresh = recreate::without_allocations(kind, &drift.live, &body);
 
-        if refusal.class == Class::Immutable && handle.options.recreate && self.desired.mode.creates() {
-            let mut dependents =
+        if refusal.class == ErrorClass::Immutable && handle.options.recreate && self.desired.mode.creates() {
+            let mut propagation =
                 recreate::how_to_delete(kind, &drift.live, &body).map_err(|why| refusal.clone().adding(why))?;
-            if matches!(dependents, PropagationPolicy::Background) {
+            if matches!(propagation, PropagationPolicy::Background) {
                 let allowed = Claims::default().allow_deleting(pass, handle, &live).await?;
-                dependents = allowed.map_err(|why| refusal.clone().adding(format!("it is not recreated, as {why}")))?;
+                propagation =
+                    allowed.map_err(|why| refusal.clone().adding(format!("it is not recreated, as {why}")))?;
             }
             let trial = writer.try_create(&afresh).await;
             trial.map_err(|error| error.adding("the old one stays, although an immutable field has changed"))?;
@@ -256,14 +261,14 @@ impl<'a> ApplyChild<'a> {
                 pass,
                 handle,
                 proof: Proof::Name,
-                dependents,
+                propagation,
             };
             self.may_create = true;
             self.former_replicas = drift.live["spec"]["replicas"].clone();
             return deletion.through(writer, live).await;
         }
 
-        let may_be_repaired = refusal.class == Class::Invalid(422) && self.done < Some(WriteKind::Repair);
+        let may_be_repaired = refusal.class == ErrorClass::Invalid(422) && self.done < Some(WriteKind::Repair);
         // If the child would be refused in an empty namespace too, the live one is not to blame.
         if !may_be_repaired || writer.try_create(&afresh).await.is_err_and(|error| error.is_hopeless()) {
             return Err(refusal);
@@ -285,7 +290,7 @@ impl<'a> ApplyChild<'a> {
     }
 }
 
-impl Intent for ApplyChild<'_> {
+impl Mutation for ApplyChild<'_> {
     const VERB: &'static str = "apply";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
@@ -333,18 +338,18 @@ impl Intent for ApplyChild<'_> {
         } = *self;
         let result = match (refusal.class, live.clone()) {
             // The Target is in that namespace too, so it is about to be deleted.
-            (Class::NamespaceEnding, _)
+            (ErrorClass::NamespaceEnding, _)
                 if !handle.kind().is_remote() && desired.key.namespace() == pass.key().namespace() =>
             {
                 Err(confirm::is_going(pass.key()))
             }
-            // Unlike an apply, a patch of an object that has gone is no clash.
-            (Class::Refused(404), Some(live)) if self.decided != WriteKind::Apply => {
+            // Unlike an apply, a patch of an object that has gone is no conflict.
+            (ErrorClass::Refused(404), Some(live)) if self.decided != WriteKind::Apply => {
                 self.start_over();
                 writer.refresh(Some(&live)).await
             }
             // Boxing keeps this rare and large future out of every other apply.
-            (Class::Invalid(_) | Class::Immutable, Some(live)) if self.decided != WriteKind::Mark => {
+            (ErrorClass::Invalid(_) | ErrorClass::Immutable, Some(live)) if self.decided != WriteKind::Mark => {
                 Box::pin(self.get_around(refusal, live, writer)).await
             }
             _ => Err(refusal),

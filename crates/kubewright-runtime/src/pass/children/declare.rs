@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use kube::core::ObjectMeta;
 
-use super::desired::{Desired, Input, Mode};
+use super::desired::{ApplyMode, Desired, Input};
 use super::marks::Marks;
 use super::once::Once;
 use super::{apply, desired};
 use crate::cluster::Live;
-use crate::model::{ApiError, Class, Key, Object, Readiness, Result};
+use crate::model::{ApiError, ErrorClass, Key, Object, Readiness, Result};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::decide::unchanged;
 use crate::pass::state::{ChildKind, DeclaredChild, PassContext};
@@ -25,7 +25,12 @@ pub(crate) struct Children<'a> {
 impl<'a> Children<'a> {
     /// Declares the child of this name, if the input that has this hash is already known to change nothing in it. This
     /// spares most applies from building a body and decoding the child.
-    pub(crate) fn keep_if_unchanged(self, metadata: &ObjectMeta, input_hash: u64, mode: Mode) -> Option<Arc<Object>> {
+    pub(crate) fn keep_if_unchanged(
+        self,
+        metadata: &ObjectMeta,
+        input_hash: u64,
+        mode: ApplyMode,
+    ) -> Option<Arc<Object>> {
         let Self { pass, handle, .. } = self;
         if Once::may_apply_to(handle, mode) {
             return None;
@@ -55,21 +60,23 @@ impl<'a> Children<'a> {
 
     /// Declares a child, and writes it if it needs that. Only with a mode that does not create can the result be `None`.
     pub(crate) async fn write(self, input: Input) -> Result<Live, ApiError> {
-        let underway = self.pass.ledger.begin();
+        let pending = self.pass.ledger.begin();
         let mode = input.mode;
         let key = match desired::key(&input, self.handle.kind(), self.pass.key()) {
             Ok(key) => key,
             // It is not known which child was meant, so pruning might delete that very one.
             Err(error) => {
-                underway.fail(&error);
+                pending.fail(&error);
                 return Err(error);
             }
         };
         let result = self.enter_and_apply(&key, input).await;
         match &result {
-            Ok(_) => underway.succeed(),
-            Err(error) if mode == Mode::ApplyInBatch && error.class != Class::Misuse => underway.fail_alone(error),
-            Err(error) => underway.fail(error),
+            Ok(_) => pending.succeed(),
+            Err(error) if mode == ApplyMode::ApplyInBatch && error.class != ErrorClass::Misuse => {
+                pending.fail_alone(error)
+            }
+            Err(error) => pending.fail(error),
         }
         result
     }
@@ -78,13 +85,13 @@ impl<'a> Children<'a> {
     async fn enter_and_apply(self, key: &Key, input: Input) -> Result<Live, ApiError> {
         let (ledger, kind) = (&self.pass.ledger, self.handle.kind());
         self.enter(key, None, None);
-        let is_made_once = input.mode == Mode::CreateOnce;
+        let is_made_once = input.mode == ApplyMode::CreateOnce;
         let marks = self.marks(self.retains(key, is_made_once), !is_made_once);
         let desired = Desired::new(marks, key.clone(), input)?;
         if !ledger.declare_value(kind.id(key), desired.hashes.body) {
             let fix = "declare it in one place, or give each of the two a name of its own";
             let message = format!("{kind} {key} is declared twice in one pass, and not alike; {fix}");
-            return Err(ApiError::new(Class::Misuse, message));
+            return Err(ApiError::new(ErrorClass::Misuse, message));
         }
         let live = apply::apply(marks, &desired).await?;
         if live.is_none() {
@@ -114,7 +121,7 @@ impl<'a> Children<'a> {
         let Self { pass, handle, .. } = self;
         let was_retained = || {
             let live = pass.cache(&handle.source).ok()?.peek(key)?;
-            Some(live.meta().stamp(&pass.cluster().identity)?.uid.is_none())
+            Some(live.meta().owner_annotation(&pass.cluster().identity)?.uid.is_none())
         };
         handle.retains_all() || (handle.guards_secrets() && (is_made_once || was_retained() == Some(true)))
     }

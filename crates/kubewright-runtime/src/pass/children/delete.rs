@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use super::once::Once;
 use super::ownership;
-use crate::cluster::{Intent, Live, Write, Writer};
-use crate::model::{ApiError, Claim, Object, Result};
+use crate::cluster::{Live, Mutation, Write, Writer};
+use crate::model::{ApiError, Object, Ownership, Result};
 use crate::pass::state::{ChildKind, PassContext};
 use crate::pass::target::deletion;
 use crate::pass::writes;
@@ -14,7 +14,7 @@ pub(crate) struct DeleteChild<'a> {
     pub(crate) pass: &'a PassContext,
     pub(crate) handle: &'a ChildKind,
     pub(crate) proof: Proof,
-    pub(crate) dependents: PropagationPolicy,
+    pub(crate) propagation: PropagationPolicy,
 }
 
 /// What shows that an object may be deleted.
@@ -48,27 +48,28 @@ impl DeleteChild<'_> {
 
     /// Returns what is still there.
     pub(crate) async fn through(mut self, writer: &mut Writer<'_>, child: Arc<Object>) -> Result<Live, ApiError> {
-        let conclusion = writer.carry_out(&mut self, Some(child.clone())).await?;
-        if conclusion.was_written {
+        let mutated = writer.mutate(&mut self, Some(child.clone())).await?;
+        if mutated.was_written {
             tracing::info!(child = %child.key, "deleted {}", self.handle.kind());
         }
-        Ok(conclusion.live)
+        Ok(mutated.live)
     }
 }
 
-impl Intent for DeleteChild<'_> {
+impl Mutation for DeleteChild<'_> {
     const VERB: &'static str = "delete";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let pass = self.pass;
         let Some(child) = live else { return Ok(None) };
-        let claim = ownership::visible_claim(pass, self.handle, child, &child.meta());
+        let ownership = ownership::visible_ownership(pass, self.handle, child, &child.meta());
         let is_proven = match self.proof {
-            Proof::Name => claim.holds_by_name(),
-            Proof::Marks => claim == Claim::Ours { retained: false },
+            Proof::Name => ownership.holds_by_name(),
+            Proof::Marks => ownership == Ownership::Ours { retained: false },
         };
-        let may_go =
-            !child.terminating && is_proven && ownership::confirm_deletion(pass, self.handle, child, &claim).await?;
-        Ok(may_go.then_some(Write::Delete(self.dependents.clone())))
+        let may_go = !child.terminating
+            && is_proven
+            && ownership::confirm_deletion(pass, self.handle, child, &ownership).await?;
+        Ok(may_go.then_some(Write::Delete(self.propagation.clone())))
     }
 }

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::marks::Marks;
 use crate::cluster::Write;
-use crate::model::{ApiError, ApplyHashes, Class, Key, KindInfo, Owner, Result, secret, stable_hash};
+use crate::model::{ApiError, ApplyHashes, ErrorClass, Key, KindInfo, Owner, Result, secret, stable_hash};
 use crate::pass::state::{ChildKind, PassContext};
 
 /// How the author declared a child.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum ApplyMode {
     Apply,
     /// One of a batch. The author's code does not see its failure, so that does not hold up pruning.
     ApplyInBatch,
@@ -21,7 +21,7 @@ pub(crate) enum Mode {
     Repair,
 }
 
-impl Mode {
+impl ApplyMode {
     pub(crate) fn creates(self) -> bool {
         !matches!(self, Self::Update | Self::Repair)
     }
@@ -32,7 +32,7 @@ pub(crate) struct Input {
     pub(crate) value: serde_json::Result<Value>,
     /// See [`ApplyHashes::input`].
     pub(crate) hash: u64,
-    pub(crate) mode: Mode,
+    pub(crate) mode: ApplyMode,
 }
 
 pub(crate) struct Desired {
@@ -40,7 +40,7 @@ pub(crate) struct Desired {
     /// It has only the marks that count as a change.
     pub(crate) body: Value,
     pub(crate) hashes: ApplyHashes,
-    pub(crate) mode: Mode,
+    pub(crate) mode: ApplyMode,
 }
 
 impl Desired {
@@ -111,20 +111,21 @@ impl Desired {
         Write::Apply {
             body,
             force: true,
-            is_once: self.mode == Mode::CreateOnce,
+            is_once: self.mode == ApplyMode::CreateOnce,
             hashes: self.hashes,
         }
     }
 }
 
 fn misuse(kind: &KindInfo, problem: &str) -> ApiError {
-    ApiError::new(Class::Misuse, format!("cannot apply a {kind}: {problem}"))
+    ApiError::new(ErrorClass::Misuse, format!("cannot apply a {kind}: {problem}"))
 }
 
 /// Where the child goes.
 pub(crate) fn key(input: &Input, kind: &KindInfo, target: &Key) -> Result<Key, ApiError> {
     let value = input.value.as_ref();
-    let value = value.map_err(|error| ApiError::new(Class::Misuse, format!("cannot serialize a {kind}: {error}")))?;
+    let value =
+        value.map_err(|error| ApiError::new(ErrorClass::Misuse, format!("cannot serialize a {kind}: {error}")))?;
     let text = |field: &str| value["metadata"][field].as_str().filter(|text| !text.is_empty());
     let Some(name) = text("name") else {
         return Err(misuse(
@@ -159,7 +160,7 @@ fn check_key(key: &Key, handle: &ChildKind, owner: Owner<'_>) -> Result<(), ApiE
 
 fn impossible(kind: &KindInfo, text: &str, what: &str) -> ApiError {
     ApiError::new(
-        Class::Invalid(422),
+        ErrorClass::Invalid(422),
         format!("cannot apply a {kind}: {text:?} cannot be a {what}"),
     )
 }

@@ -10,9 +10,9 @@ use kubewright_internal::description::RETAINED_MANAGER_SUFFIX;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
-use crate::cluster::{Intent, Live, Remaining, Signature, Write, Writer};
+use crate::cluster::{Live, Mutation, Remaining, Write, WriteOptions, Writer};
 use crate::model::{
-    ApiError, ApplyHashes, Cause, Class, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, secret,
+    ApiError, ApplyHashes, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, secret,
     stable_hash,
 };
 use crate::pass::decide::drift::Drift;
@@ -59,7 +59,7 @@ pub(crate) async fn apply(
     declarer: &Declarer,
     fields: Value,
 ) -> Result<(), ApiError> {
-    let underway = pass.ledger.begin();
+    let pending = pass.ledger.begin();
     if *declarer != Declarer::Unknown && !policy(handle).retain {
         let object = kind_of(pass, handle).id(key);
         pass.controller
@@ -68,8 +68,8 @@ pub(crate) async fn apply(
     }
     let result = declare_and_set(pass, handle, key, uid, fields).await;
     match &result {
-        Ok(()) => underway.succeed(),
-        Err(error) => underway.fail(error),
+        Ok(()) => pending.succeed(),
+        Err(error) => pending.fail(error),
     }
     result
 }
@@ -82,7 +82,12 @@ async fn declare_and_set(
     mut fields: Value,
 ) -> Result<(), ApiError> {
     let kind = kind_of(pass, handle);
-    let misuse = |problem: &str| ApiError::new(Class::Misuse, format!("cannot set fields of {kind} {key}: {problem}"));
+    let misuse = |problem: &str| {
+        ApiError::new(
+            ErrorClass::Misuse,
+            format!("cannot set fields of {kind} {key}: {problem}"),
+        )
+    };
     let Some(uid) = uid else {
         return Err(misuse("pass the object as it was read, with its uid"));
     };
@@ -167,13 +172,13 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
     let keeper = format!("{ours}/replicas{RETAINED_MANAGER_SUFFIX}");
     let annotation = pass.cluster().identity.fields_annotation(&manager);
     let writer_for = |field_manager| {
-        let signature = Signature {
+        let write_options = WriteOptions {
             field_manager,
-            ..writes::signature(pass)
+            ..writes::write_options(pass)
         };
-        Writer::new(pass.cluster(), kind, &object.key, signature)
+        Writer::new(pass.cluster(), kind, &object.key, write_options)
     };
-    let intent_for = |manager, fields, is_recorded| SetFields {
+    let mutation_for = |manager, fields, is_recorded| SetFields {
         pass,
         kind,
         uid: &object.uid,
@@ -199,15 +204,15 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
         applied.is_some_and(|ours| ours.field("spec").is_some_and(|spec| spec.field("replicas").is_some()));
     if holds_replicas && fields["spec"]["replicas"].is_null() {
         let stored: Value = object.part().unwrap_or_default();
-        let mut intent = intent_for(
+        let mut mutation = mutation_for(
             &keeper,
             json!({"spec": {"replicas": stored["spec"]["replicas"]}}),
             false,
         );
-        live = writer_for(&keeper).carry_out(&mut intent, live).await?.live;
+        live = writer_for(&keeper).mutate(&mut mutation, live).await?.live;
     }
-    let mut intent = intent_for(&manager, fields, !retain);
-    let after = writer_for(&manager).carry_out(&mut intent, live).await?.live;
+    let mut mutation = mutation_for(&manager, fields, !retain);
+    let after = writer_for(&manager).mutate(&mut mutation, live).await?.live;
     // Nobody is woken for their own write, but no pass has seen the generation that this one made.
     if matches!(handle, FieldsOf::Target) && after.is_some_and(|after| after.generation != object.generation) {
         pass.controller.waker.wake(pass.key(), Cause::Changed);
@@ -302,7 +307,7 @@ impl SetFields<'_> {
     }
 }
 
-impl Intent for SetFields<'_> {
+impl Mutation for SetFields<'_> {
     const VERB: &'static str = "set fields of";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
@@ -363,7 +368,7 @@ impl Intent for SetFields<'_> {
             return writer.refresh(live.as_deref()).await;
         }
         let is_harmless = |live: &Arc<Object>| !self.drift(live).is_overwritten_by(&self.fields);
-        self.force_next = refusal.class == Class::Stranger && live.as_ref().is_some_and(is_harmless);
+        self.force_next = refusal.class == ErrorClass::NotOwned && live.as_ref().is_some_and(is_harmless);
         if self.force_next { Ok(live) } else { Err(refusal) }
     }
 }

@@ -7,9 +7,9 @@ use kube::api::PropagationPolicy;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cluster::sites::Stay;
-use crate::cluster::{Intent, Signature, Write, Writer};
-use crate::model::{ApiError, Claim, Key, Object, Owner, Result};
+use crate::cluster::sites::ConnectionGuard;
+use crate::cluster::{Mutation, Write, WriteOptions, Writer};
+use crate::model::{ApiError, Key, Object, Owner, Ownership, Result};
 use crate::pass::state::{ChildKind, ChildLocation, ControllerContext, Departure, PassContext};
 
 /// Twice as long as the API server works on one request.
@@ -35,15 +35,15 @@ pub(crate) async fn track<T>(
     result
 }
 
-/// Has late children deleted where this pass has just deleted the others: at the site of these `stays`, or with none, at home.
-pub(crate) fn expect(pass: &PassContext, stays: Vec<Arc<Stay>>) {
+/// Has late children deleted where this pass has just deleted the others: at the site of these `guards`, or with none, at home.
+pub(crate) fn expect(pass: &PassContext, guards: Vec<Arc<ConnectionGuard>>) {
     let mut locations = pass.child_locations();
-    locations.retain(|it| it.handle.kind().is_at_home() == stays.is_empty() && !it.handle.retains_all());
+    locations.retain(|it| it.handle.kind().is_at_home() == guards.is_empty() && !it.handle.retains_all());
     let departure = Arc::new(Departure {
         target: pass.target.clone(),
         locations,
         spared: pass.ledger.spared(),
-        _stays: stays,
+        _guards: guards,
     });
     let key = pass.key().clone();
     pass.controller
@@ -64,7 +64,7 @@ pub(crate) fn expect(pass: &PassContext, stays: Vec<Arc<Stay>>) {
     });
 }
 
-/// A child's arrival wakes the key that it names, and each turn of a key begins with this.
+/// A child's arrival wakes the key that it names, and the work on each key begins with this.
 pub(crate) async fn delete_children(controller: &ControllerContext, key: &Key) -> Result<(), ApiError> {
     let departures = controller.departures.lock().get(key).cloned().unwrap_or_default();
     for departure in departures {
@@ -74,16 +74,16 @@ pub(crate) async fn delete_children(controller: &ControllerContext, key: &Key) -
             origin,
         } in &departure.locations
         {
-            let mut intent = DeleteLate {
+            let mut mutation = DeleteLate {
                 handle,
                 owner: handle.owner_with(controller.owner(&departure.target), origin.as_deref()),
                 departure: &departure,
             };
-            let signature = Signature::new(&controller.definition.field_manager);
+            let write_options = WriteOptions::new(&controller.definition.field_manager);
             for child in cluster.caches.get(&handle.source)?.children_of(key) {
-                let mut writer = Writer::new(cluster, handle.kind(), &child.key, signature);
-                // Boxing keeps this rare and large future out of every other turn.
-                if Box::pin(writer.carry_out(&mut intent, Some(child.clone())))
+                let mut writer = Writer::new(cluster, handle.kind(), &child.key, write_options);
+                // Boxing keeps this rare and large future out of the work on every other key.
+                if Box::pin(writer.mutate(&mut mutation, Some(child.clone())))
                     .await?
                     .was_written
                 {
@@ -101,7 +101,7 @@ struct DeleteLate<'a> {
     departure: &'a Departure,
 }
 
-impl Intent for DeleteLate<'_> {
+impl Mutation for DeleteLate<'_> {
     const VERB: &'static str = "delete";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
@@ -117,7 +117,7 @@ impl Intent for DeleteLate<'_> {
         let is_restored = meta.restore().is_some()
             || child.applied_by(owner.manager).is_none()
             || others.any(|entry| entry.holds_metadata("labels", &owner.identity.label));
-        let is_late = handle.claim(owner, child, &meta) == Claim::Ours { retained: false }
+        let is_late = handle.ownership(owner, child, &meta) == Ownership::Ours { retained: false }
             && !owner.can_be_referenced_by(&child.key)
             && !(is_restored || child.terminating || departure.spared.contains(&child.uid));
         Ok(is_late.then_some(Write::Delete(PropagationPolicy::Background)))

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::ownership;
 use crate::assignment::Assignment;
 use crate::cluster::events::Severity;
-use crate::cluster::{Intent, Live, Write};
-use crate::model::{ApiError, Claim, Key, Meta, Object, Owner, Result};
+use crate::cluster::{Live, Mutation, Write};
+use crate::model::{ApiError, Key, Meta, Object, Owner, Ownership, Result};
 use crate::pass::decide::drift;
 use crate::pass::decide::predecessor::Predecessor;
 use crate::pass::decide::steps::Declarer;
@@ -44,9 +44,9 @@ impl Marks<'_> {
             metadata["labels"][label] = Value::Null;
         }
         for annotation in [
-            &identity.outline_annotation,
-            &identity.place_annotation,
-            &identity.stepless_annotation,
+            &identity.declared_annotation,
+            &identity.child_annotation,
+            &identity.outside_steps_annotation,
         ] {
             metadata["annotations"][annotation] = Value::Null;
         }
@@ -63,7 +63,7 @@ impl Marks<'_> {
             }
         }
         metadata["labels"][&identity.label] = identity.name.as_str().into();
-        metadata["annotations"][&identity.owner_annotation] = self.stamp().into();
+        metadata["annotations"][&identity.owner_annotation] = self.owner_annotation().into();
     }
 
     /// `hashed`, with the other marks too. Those are left out of the hash so that neither a Target's move to another
@@ -72,10 +72,10 @@ impl Marks<'_> {
         let identity = &self.pass.cluster().identity;
         let mut body = hashed.clone();
         let metadata = &mut body["metadata"];
-        metadata["annotations"][&identity.outline_annotation] = drift::outline(hashed).into();
-        metadata["annotations"][&identity.place_annotation] = self.handle.kind().place(key).into();
+        metadata["annotations"][&identity.declared_annotation] = drift::declared_fields(hashed).into();
+        metadata["annotations"][&identity.child_annotation] = self.handle.kind().child_annotation(key).into();
         if *self.declarer == Declarer::OutsideSteps {
-            metadata["annotations"][&identity.stepless_annotation] = "true".into();
+            metadata["annotations"][&identity.outside_steps_annotation] = "true".into();
         }
         for (label, value) in self.assignment().labels(identity) {
             if let Some(value) = value {
@@ -86,8 +86,13 @@ impl Marks<'_> {
     }
 
     /// The patch that marks `child`, unless it has every mark. It changes nothing else, so no pod restarts.
-    pub(crate) async fn mend(&self, child: &Object, meta: &Meta, claim: &Claim) -> Result<Option<Write>, ApiError> {
-        if self.are_intact(child, meta, claim) {
+    pub(crate) async fn mend(
+        &self,
+        child: &Object,
+        meta: &Meta,
+        ownership: &Ownership,
+    ) -> Result<Option<Write>, ApiError> {
+        if self.are_intact(child, meta, ownership) {
             return Ok(None);
         }
         // The Target's deletion may be why a mark is missing, or its move to another replica. A new reference to a Target
@@ -100,7 +105,7 @@ impl Marks<'_> {
     pub(crate) async fn put_on(mut self, child: Arc<Object>) -> Result<Live, ApiError> {
         let key = child.key.clone();
         let mut writer = writes::writer(self.pass, self.handle.kind(), &key)?;
-        Ok(writer.carry_out(&mut self, Some(child)).await?.live)
+        Ok(writer.mutate(&mut self, Some(child)).await?.live)
     }
 
     fn owner(&self) -> Owner<'_> {
@@ -115,8 +120,10 @@ impl Marks<'_> {
         &self.pass.definition().rules.predecessor
     }
 
-    fn stamp(&self) -> String {
-        self.owner().stamp(self.is_retained, self.declarer.step()).to_text()
+    fn owner_annotation(&self) -> String {
+        self.owner()
+            .owner_annotation(self.is_retained, self.declarer.step())
+            .to_text()
     }
 
     fn reference(&self, child: &Key) -> Option<Value> {
@@ -130,17 +137,19 @@ impl Marks<'_> {
             .filter(move |(name, _)| is_needed && !meta.annotations.contains_key(*name))
     }
 
-    fn are_intact(&self, child: &Object, meta: &Meta, claim: &Claim) -> bool {
-        let Claim::Ours { retained } = claim else { return false };
+    fn are_intact(&self, child: &Object, meta: &Meta, ownership: &Ownership) -> bool {
+        let Ownership::Ours { retained } = ownership else {
+            return false;
+        };
         let owner = self.owner();
         let needs_reference = !retained && owner.can_be_referenced_by(&child.key);
         // A child of release 0.1.0 has neither of these, and must not be written for that.
         let has = |annotation| meta.annotations.contains_key(annotation);
-        let has_lost_its_place = has(&owner.identity.outline_annotation) && !has(&owner.identity.place_annotation);
+        let has_lost_its_name = has(&owner.identity.declared_annotation) && !has(&owner.identity.child_annotation);
         let is_unprotected = self.is_retained && (!retained || self.missing_for_argo_cd(meta).next().is_some());
         meta.labels.get(&owner.identity.label) == Some(&owner.identity.name)
             && (self.is_applied || !is_unprotected)
-            && !has_lost_its_place
+            && !has_lost_its_name
             && self.assignment().is_labelled(meta, owner.identity)
             && (!needs_reference || owner.controls(&child.key, meta))
             && !self.predecessor().holds_fields_of(child)
@@ -154,8 +163,8 @@ impl Marks<'_> {
             labels[label] = value.into();
         }
         let mut annotations = json!({
-            &identity.owner_annotation: self.stamp(),
-            &identity.place_annotation: self.handle.kind().place(&child.key),
+            &identity.owner_annotation: self.owner_annotation(),
+            &identity.child_annotation: self.handle.kind().child_annotation(&child.key),
         });
         for (name, value) in self.missing_for_argo_cd(meta) {
             annotations[name] = value.into();
@@ -178,17 +187,17 @@ impl Marks<'_> {
     }
 }
 
-impl Intent for Marks<'_> {
+impl Mutation for Marks<'_> {
     const VERB: &'static str = "take back";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let Some(child) = live else { return Ok(None) };
         let meta = child.meta();
-        let claim = ownership::visible_claim(self.pass, self.handle, child, &meta);
-        if !claim.holds_by_name() {
+        let ownership = ownership::visible_ownership(self.pass, self.handle, child, &meta);
+        if !ownership.holds_by_name() {
             return Ok(None);
         }
-        self.mend(child, &meta, &claim).await
+        self.mend(child, &meta, &ownership).await
     }
 
     fn changed(&self, before: &Object, after: &Object) {

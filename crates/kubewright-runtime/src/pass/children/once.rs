@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::desired::Mode;
-use crate::model::{ApiError, Class, Key, KindInfo, Object, Result, stable_hash};
+use super::desired::ApplyMode;
+use crate::model::{ApiError, ErrorClass, Key, KindInfo, Object, Result, stable_hash};
 use crate::pass::state::{ChildKind, PassContext};
 use crate::pass::target::notes;
 
@@ -24,8 +24,8 @@ pub(crate) struct Once<'a> {
 }
 
 impl<'a> Once<'a> {
-    pub(crate) fn may_apply_to(handle: &ChildKind, mode: Mode) -> bool {
-        handle.kind().is_job() || (handle.guards_secrets() && mode == Mode::CreateOnce)
+    pub(crate) fn may_apply_to(handle: &ChildKind, mode: ApplyMode) -> bool {
+        handle.kind().is_job() || (handle.guards_secrets() && mode == ApplyMode::CreateOnce)
     }
 
     /// `None` for a child that may be made again. A suspended Job is one, as creating it starts nothing.
@@ -33,7 +33,7 @@ impl<'a> Once<'a> {
         pass: &'a PassContext,
         handle: &'a ChildKind,
         key: &Key,
-        mode: Mode,
+        mode: ApplyMode,
         body: &Value,
     ) -> Option<Self> {
         if !Self::may_apply_to(handle, mode) || body["spec"]["suspend"] == true {
@@ -54,7 +54,7 @@ impl<'a> Once<'a> {
             pass,
             handle,
             &live.key,
-            Mode::CreateOnce,
+            ApplyMode::CreateOnce,
             &live.part().unwrap_or_default(),
         )
     }
@@ -94,13 +94,13 @@ impl<'a> Once<'a> {
     pub(crate) fn in_place_of(&self, mut body: Value) -> Result<Arc<Object>, ApiError> {
         let Self { kind, key, .. } = self;
         let again = format!("`{}`", notes::removal_command(self.pass, &self.note));
-        let child = format!("{kind} {key}{}", kind.whereabouts());
+        let child = format!("{kind} {key}{}", kind.site_suffix());
         if !kind.is_job() {
             let message = format!(
                 "{child} was made once and has gone, and a new one would not open the data that it guards; \
                  restore it, or ask for a new one with {again}"
             );
-            return Err(ApiError::new(Class::Lost("SecretLost"), message));
+            return Err(ApiError::new(ErrorClass::Lost("SecretLost"), message));
         }
         let condition = match self.noted.as_deref() {
             Some("succeeded") => json!({"type": "Complete", "status": "True"}),
@@ -110,7 +110,7 @@ impl<'a> Once<'a> {
             }
             _ => {
                 let message = format!("{child} went before its result was seen; run it again with {again}");
-                return Err(ApiError::new(Class::Lost("JobLost"), message));
+                return Err(ApiError::new(ErrorClass::Lost("JobLost"), message));
             }
         };
         body["status"] = json!({"conditions": [condition]});

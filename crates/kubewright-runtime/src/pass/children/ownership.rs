@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use crate::cluster::Live;
-use crate::model::{ApiError, Claim, Class, Key, Meta, Object, Result, text};
+use crate::model::{ApiError, ErrorClass, Key, Meta, Object, Ownership, Result, text};
 use crate::pass::state::{ChildKind, PassContext};
 use crate::pass::target::{confirm, deletion};
 
-/// The claim by which the author's code may see and delete an object.
-pub(crate) fn visible_claim(pass: &PassContext, handle: &ChildKind, child: &Object, meta: &Meta) -> Claim {
-    let claim = handle.claim(pass.owner_of(handle), child, meta);
-    if is_let_go(pass, handle, child, meta, &claim) {
-        Claim::Unclaimed
+/// The ownership by which the author's code may see and delete an object.
+pub(crate) fn visible_ownership(pass: &PassContext, handle: &ChildKind, child: &Object, meta: &Meta) -> Ownership {
+    let ownership = handle.ownership(pass.owner_of(handle), child, meta);
+    if is_let_go(pass, handle, child, meta, &ownership) {
+        Ownership::Unowned
     } else {
-        claim
+        ownership
     }
 }
 
@@ -27,7 +27,7 @@ pub(crate) fn candidates(pass: &PassContext, handle: &ChildKind) -> Result<Vec<A
 /// The child that has this key.
 pub(crate) fn find(pass: &PassContext, handle: &ChildKind, key: &Key) -> Result<Live, ApiError> {
     let found = pass.cache(&handle.source)?.get(key)?;
-    Ok(found.filter(|child| visible_claim(pass, handle, child, &child.meta()).holds_by_name()))
+    Ok(found.filter(|child| visible_ownership(pass, handle, child, &child.meta()).holds_by_name()))
 }
 
 /// Every child, by namespace and name.
@@ -40,51 +40,57 @@ pub(crate) fn list(pass: &PassContext, handle: &ChildKind) -> Result<Vec<Arc<Obj
     };
     cache.require_synced(namespace)?;
     let mut children = candidates(pass, handle)?;
-    children.retain(|child| visible_claim(pass, handle, child, &child.meta()).is_certain());
+    children.retain(|child| visible_ownership(pass, handle, child, &child.meta()).is_certain());
     Ok(children)
 }
 
-/// The claim to an object that has the name of a declared child. It fails if that is a stranger.
-pub(crate) async fn claim_declared(
+/// The ownership of an object that has the name of a declared child. It fails if that is a stranger.
+pub(crate) async fn require_ours(
     pass: &PassContext,
     handle: &ChildKind,
     live: &Object,
     meta: &Meta,
-) -> Result<Claim, ApiError> {
-    let claim = handle.claim(pass.owner_of(handle), live, meta);
-    let is_ours_to_write = match &claim {
-        Claim::Ours { .. } | Claim::Returning | Claim::Presumed => true,
-        Claim::CopiedFrom(original) => handle.options.adopt || pass.controller.has_gone(original).await?,
-        Claim::Unclaimed => handle.options.adopt || pass.definition().rules.predecessor.made(live),
-        Claim::Taken(_) => false,
+) -> Result<Ownership, ApiError> {
+    let ownership = handle.ownership(pass.owner_of(handle), live, meta);
+    let is_ours_to_write = match &ownership {
+        Ownership::Ours { .. } | Ownership::Returning | Ownership::Presumed => true,
+        Ownership::CopiedFrom(original) => handle.options.adopt || pass.controller.has_gone(original).await?,
+        Ownership::Unowned => handle.options.adopt || pass.definition().rules.predecessor.made(live),
+        Ownership::Taken(_) => false,
     };
     if is_ours_to_write {
-        return Ok(claim);
+        return Ok(ownership);
     }
     // If the object has our label, this read has the Target woken as soon as the object changes.
     pass.read_object(&handle.source, &live.key)?;
     let kind = handle.kind();
-    let ways_out = ways_out(pass, handle, &live.key, &claim);
+    let ways_out = ways_out(pass, handle, &live.key, &ownership);
     let message = format!(
-        "{kind} {}{} already exists and {claim}; {ways_out}",
+        "{kind} {}{} already exists and {ownership}; {ways_out}",
         live.key,
-        kind.whereabouts()
+        kind.site_suffix()
     );
-    Err(ApiError::new(Class::Stranger, message))
+    Err(ApiError::new(ErrorClass::NotOwned, message))
 }
 
 /// Whether a terminating Target has given a child up, as an orphan deletion does.
-pub(crate) fn is_let_go(pass: &PassContext, handle: &ChildKind, child: &Object, meta: &Meta, claim: &Claim) -> bool {
+pub(crate) fn is_let_go(
+    pass: &PassContext,
+    handle: &ChildKind,
+    child: &Object,
+    meta: &Meta,
+    ownership: &Ownership,
+) -> bool {
     let owner = pass.owner_of(handle);
     pass.target.terminating
-        && *claim != Claim::Ours { retained: true }
+        && *ownership != Ownership::Ours { retained: true }
         && !owner.controls(&child.key, meta)
         && (owner.can_be_referenced_by(&child.key) || deletion::is_orphaning(pass))
 }
 
-fn ways_out(pass: &PassContext, handle: &ChildKind, key: &Key, claim: &Claim) -> String {
+fn ways_out(pass: &PassContext, handle: &ChildKind, key: &Key, ownership: &Ownership) -> String {
     // At a site, the owner may be in a cluster that no longer exists.
-    if matches!(claim, Claim::Taken(_)) && handle.kind().site.is_none() {
+    if matches!(ownership, Ownership::Taken(_)) && handle.kind().site.is_none() {
         return "use another name, or have its owner give it up".to_owned();
     }
     let kind = handle.kind();
@@ -92,7 +98,7 @@ fn ways_out(pass: &PassContext, handle: &ChildKind, key: &Key, claim: &Claim) ->
     let command = format!(
         "{} --overwrite {} {}-",
         kind.annotate_command(key),
-        text::quoted(&format!("{}={}", identity.place_annotation, kind.place(key))),
+        text::quoted(&format!("{}={}", identity.child_annotation, kind.child_annotation(key))),
         identity.owner_annotation
     );
     format!("use another name, or hand it to this object with `{command}`. Delete it only if nothing needs it")
@@ -103,7 +109,7 @@ pub(crate) async fn confirm_deletion(
     pass: &PassContext,
     handle: &ChildKind,
     child: &Object,
-    claim: &Claim,
+    ownership: &Ownership,
 ) -> Result<bool, ApiError> {
     if !pass.assignment.for_children(&handle.source).holds(child) {
         return Ok(false);
@@ -113,7 +119,7 @@ pub(crate) async fn confirm_deletion(
     // and a child with another uid in its marks may be a newer Target's.
     let owner = pass.owner_of(handle);
     let lacks_reference = owner.can_be_referenced_by(&child.key) && !owner.controls(&child.key, &child.meta());
-    if pass.assignment.can_end_unseen() || lacks_reference || !matches!(claim, Claim::Ours { .. }) {
+    if pass.assignment.can_end_unseen() || lacks_reference || !matches!(ownership, Ownership::Ours { .. }) {
         confirm::target(pass).await?;
     }
     Ok(true)

@@ -9,7 +9,7 @@ use super::delete::{DeleteChild, Proof};
 use super::{fields, ownership};
 use crate::cluster::Live;
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, Claim, Object, ObjectId, Result};
+use crate::model::{ApiError, Object, ObjectId, Ownership, Result};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::state::{ChildKind, Complete, FieldsOf, PassContext};
 use crate::pass::target::notes;
@@ -62,7 +62,8 @@ pub(crate) fn disposable_children(
     for handle in handles.iter().filter(|handle| !handle.retains_all()) {
         for child in ownership::candidates(pass, handle).into_iter().flatten() {
             if is_doomed(handle, &child)
-                && handle.claim(pass.owner_of(handle), &child, &child.meta()) == (Claim::Ours { retained: false })
+                && handle.ownership(pass.owner_of(handle), &child, &child.meta())
+                    == (Ownership::Ours { retained: false })
                 && uids.insert(child.uid.clone())
             {
                 children.push((handle.clone(), child));
@@ -83,7 +84,7 @@ pub(crate) async fn delete_all(pass: &PassContext, doomed: Vec<(Arc<ChildKind>, 
         }
         match delete_unless_it_owns_claims(pass, &handle, child, &mut claims).await {
             Ok(Some(left)) if left.terminating => {
-                lingering = Some(format!("{} {}{}", handle.kind(), left.key, handle.kind().whereabouts()));
+                lingering = Some(format!("{} {}{}", handle.kind(), left.key, handle.kind().site_suffix()));
             }
             Ok(_) => continue,
             Err(error) => pass.ledger.fail(error),
@@ -101,12 +102,12 @@ async fn delete_unless_it_owns_claims(
     claims: &mut Claims,
 ) -> Result<Live, ApiError> {
     match claims.allow_deleting(pass, handle, &child).await? {
-        Ok(dependents) => {
+        Ok(propagation) => {
             DeleteChild {
                 pass,
                 handle,
                 proof: Proof::Marks,
-                dependents,
+                propagation,
             }
             .delete(child)
             .await

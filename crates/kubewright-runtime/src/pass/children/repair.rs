@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::cluster::Writer;
-use crate::model::{ApiError, Class, Object, Result};
+use crate::model::{ApiError, ErrorClass, Object, Result};
 use crate::pass::decide::drift::Drift;
 
 /// The most dry runs that one search may cost.
@@ -27,7 +27,7 @@ pub(crate) async fn search(
 ) -> Result<Option<Repair>, ApiError> {
     let objections_to = async |wanted: &Value| match writer.try_patch(&drift.patch_to(wanted), live).await {
         Ok(()) => Ok(Some(Vec::new())),
-        Err(error) if error.class == Class::Invalid(422) => Ok(Some(error.fields)),
+        Err(error) if error.class == ErrorClass::Invalid(422) => Ok(Some(error.fields)),
         // This is the wrong way: it changes an immutable field, or a policy forbids it.
         Err(error) if matches!(error.code(), Some(400 | 403 | 413 | 422)) => Ok(None),
         Err(error) => Err(error),

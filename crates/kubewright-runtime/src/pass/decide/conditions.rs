@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use kubewright_internal::condition::Condition;
 use serde_json::{Value, json};
 
-use super::ending::{State, Verdict};
+use super::ending::{TargetState, Verdict};
 use crate::model::{PAUSED, READY, RECONCILING, STALLED, text};
 
 const MESSAGE_LIMIT: usize = 4096;
@@ -77,10 +77,14 @@ pub(crate) fn standard(verdict: &Verdict) -> Vec<ConditionEdit> {
     let (reason, message) = verdict.reason_and_message();
     let holding = match verdict.state {
         // A pause leaves the other conditions as the last real pass set them.
-        State::Paused => return vec![ConditionEdit::set(PAUSED, Some(true), reason, message)],
-        State::Ready => None,
-        State::ChildNotReady | State::NotReady | State::Waiting | State::Released | State::Failed => Some(RECONCILING),
-        State::ChildFailed | State::Stalled => Some(STALLED),
+        TargetState::Paused => return vec![ConditionEdit::set(PAUSED, Some(true), reason, message)],
+        TargetState::Ready => None,
+        TargetState::ChildNotReady
+        | TargetState::NotReady
+        | TargetState::Waiting
+        | TargetState::Released
+        | TargetState::Failed => Some(RECONCILING),
+        TargetState::ChildFailed | TargetState::Stalled => Some(STALLED),
     };
     let mut edits = vec![ConditionEdit::set(READY, Some(holding.is_none()), reason, message)];
     for type_ in [RECONCILING, STALLED, PAUSED] {

@@ -22,7 +22,7 @@ pub(crate) enum Ending {
 
 /// The state that a pass left its Target in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum TargetState {
     Ready,
     ChildNotReady,
     ChildFailed,
@@ -38,7 +38,7 @@ pub(crate) enum State {
 
 #[derive(Debug)]
 pub(crate) struct Verdict {
-    pub(crate) state: State,
+    pub(crate) state: TargetState,
     pub(crate) reason: String,
     /// What the Target waits for, or why the pass failed. It is empty if all is well.
     pub(crate) message: String,
@@ -48,8 +48,8 @@ impl Verdict {
     /// As a status gives them.
     pub(crate) fn reason_and_message(&self) -> (&str, &str) {
         match self.state {
-            State::Ready => ("Reconciled", ""),
-            State::Released => ("Terminating", "the object is being deleted"),
+            TargetState::Ready => ("Reconciled", ""),
+            TargetState::Released => ("Terminating", "the object is being deleted"),
             _ => (&self.reason, &self.message),
         }
     }
@@ -64,25 +64,27 @@ impl Ending {
         };
         match self {
             Self::Paused { annotation } => verdict(
-                State::Paused,
+                TargetState::Paused,
                 "Paused",
                 &format!("remove the annotation {annotation} to resume"),
             ),
             Self::Reconciled(outcome, _) | Self::Cleaning(outcome) if let Some(wait) = &outcome.waiting => {
-                verdict(State::Waiting, &wait.reason, &wait.message)
+                verdict(TargetState::Waiting, &wait.reason, &wait.message)
             }
-            Self::Released | Self::Cleaning(_) => verdict(State::Released, "", ""),
-            Self::Reconciled(_, Readiness::Failed(why)) => verdict(State::ChildFailed, "ChildFailed", why),
+            Self::Released | Self::Cleaning(_) => verdict(TargetState::Released, "", ""),
+            Self::Reconciled(_, Readiness::Failed(why)) => verdict(TargetState::ChildFailed, "ChildFailed", why),
             Self::Reconciled(outcome, _) if let Some(why) = &outcome.unready => {
-                verdict(State::NotReady, &why.reason, &why.message)
+                verdict(TargetState::NotReady, &why.reason, &why.message)
             }
-            Self::Reconciled(_, Readiness::Ready) => verdict(State::Ready, "", ""),
-            Self::Reconciled(_, Readiness::Progressing(why)) => verdict(State::ChildNotReady, "ChildNotReady", why),
+            Self::Reconciled(_, Readiness::Ready) => verdict(TargetState::Ready, "", ""),
+            Self::Reconciled(_, Readiness::Progressing(why)) => {
+                verdict(TargetState::ChildNotReady, "ChildNotReady", why)
+            }
             Self::Failed(error) => {
                 let state = if error.is_terminal() {
-                    State::Stalled
+                    TargetState::Stalled
                 } else {
-                    State::Failed
+                    TargetState::Failed
                 };
                 verdict(state, error.reason_text(), &error.to_string())
             }
@@ -111,7 +113,7 @@ impl Ending {
     }
 }
 
-impl State {
+impl TargetState {
     /// What `explain`, `plan` and the harness call it.
     pub(crate) fn pass_end(self) -> PassEnd {
         match self {

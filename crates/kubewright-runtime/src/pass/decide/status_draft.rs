@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::conditions;
 use super::conditions::ConditionEdit;
-use super::ending::{State, Verdict};
+use super::ending::{TargetState, Verdict};
 
 #[derive(Clone, Default)]
 pub(crate) struct Draft {
@@ -37,7 +37,7 @@ impl Draft {
     /// With the standard conditions that follow from `verdict`.
     pub(crate) fn reporting(mut self, verdict: &Verdict) -> Self {
         self.conditions.extend(conditions::standard(verdict));
-        self.observes_generation = verdict.state != State::Paused;
+        self.observes_generation = verdict.state != TargetState::Paused;
         self
     }
 

@@ -17,9 +17,12 @@ pub(crate) enum Declarer {
 impl Declarer {
     /// The one that a child's marks name.
     pub(crate) fn of_child(meta: &Meta, identity: &Identity) -> Self {
-        match meta.stamp(identity).and_then(|stamp| stamp.step) {
+        match meta
+            .owner_annotation(identity)
+            .and_then(|owner_annotation| owner_annotation.step)
+        {
             Some(step) => Self::Step(step.into()),
-            None if meta.annotations.contains_key(&identity.stepless_annotation) => Self::OutsideSteps,
+            None if meta.annotations.contains_key(&identity.outside_steps_annotation) => Self::OutsideSteps,
             None => Self::Unknown,
         }
     }

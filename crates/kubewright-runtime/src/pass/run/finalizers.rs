@@ -11,7 +11,7 @@ use crate::cluster::events::Severity;
 use crate::model::{ApiError, Error, Meta, Object, Outcome, Result};
 use crate::pass::children::{late, prune};
 use crate::pass::decide::ending::Ending;
-use crate::pass::sites::Places;
+use crate::pass::sites::Locations;
 use crate::pass::state::PassContext;
 use crate::pass::target::patch::{AfterMove, Presence};
 use crate::pass::target::{deletion, notes, patch};
@@ -65,7 +65,7 @@ pub(crate) async fn add(pass: &PassContext, meta: &Meta) -> Result<Presence, Api
 pub(crate) async fn clean_up(
     pass: &Arc<PassContext>,
     logic: &dyn Logic,
-    places: Option<&dyn Places>,
+    locations: Option<&dyn Locations>,
     meta: &Meta,
     failures: u32,
 ) -> Result<Ending> {
@@ -99,8 +99,8 @@ pub(crate) async fn clean_up(
         remove(pass, name).await?;
     }
     if let Some(name) = children_finalizer {
-        if let Some(places) = places {
-            let outcome = places.leave(pass).await.or_else(Error::into_wait)?;
+        if let Some(locations) = locations {
+            let outcome = locations.leave(pass).await.or_else(Error::into_wait)?;
             if outcome.waiting.is_some() {
                 return Ok(Ending::Cleaning(outcome));
             }

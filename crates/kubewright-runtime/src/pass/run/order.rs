@@ -5,43 +5,43 @@ use std::sync::Arc;
 use super::finalizers;
 use super::logic::{Logic, Section};
 use crate::assignment::Shard;
-use crate::model::{ApiError, Class, Error, Meta, Readiness, Result, Retry, panics};
+use crate::model::{ApiError, Error, ErrorClass, Meta, Readiness, Result, Retry, panics};
 use crate::pass::children::{declare, prune};
 use crate::pass::decide::ending::Ending;
-use crate::pass::sharding::Handover;
-use crate::pass::sites::Places;
+use crate::pass::sharding::ShardMover;
+use crate::pass::sites::Locations;
 use crate::pass::state::{ControllerContext, PassContext, Postponed};
 use crate::pass::takeover;
 use crate::pass::takeover::Takeover;
 use crate::pass::target::patch::Presence;
 use crate::pass::target::{confirm, deletion, notes, status};
-use crate::store::Knowledge;
+use crate::store::SyncState;
 
 /// Runs the passes of one controller.
 pub(crate) struct Runner {
     logic: Box<dyn Logic>,
     /// Set if the Targets are in labelled shards.
-    pub(crate) handover: Option<Handover>,
+    pub(crate) mover: Option<ShardMover>,
     /// Set if there was an earlier operator.
     takeover: Option<Takeover>,
     /// Set if there are sites, or kinds that come by discovery.
-    places: Option<Box<dyn Places>>,
+    locations: Option<Box<dyn Locations>>,
 }
 
 impl Runner {
     pub(crate) fn new(
         context: &Arc<ControllerContext>,
         logic: Box<dyn Logic>,
-        places: Option<Box<dyn Places>>,
+        locations: Option<Box<dyn Locations>>,
         shard: Option<Shard>,
     ) -> Self {
-        // A staged pass looks at one Target as it is, so it gathers no children from other shards.
-        let shard = shard.filter(|_| !context.cluster.is_staged());
+        // A pass on demand looks at one Target as it is, so it gathers no children from other shards.
+        let shard = shard.filter(|_| !context.cluster.is_on_demand());
         Self {
             logic,
-            handover: shard.map(|shard| Handover::new(context.clone(), shard)),
+            mover: shard.map(|shard| ShardMover::new(context.clone(), shard)),
             takeover: context.definition.rules.predecessor.is_named().then(Takeover::default),
-            places,
+            locations,
         }
     }
 
@@ -56,7 +56,7 @@ impl Runner {
         let ending = match with_notes_stored(pass, worked).await {
             Ok(ending) => ending,
             // Its namespace left the operator's during the pass, which is why the pass failed.
-            Err(_) if pass.controller.targets.knowledge(pass.key().namespace()) == Knowledge::NotWatched => {
+            Err(_) if pass.controller.targets.sync_state(pass.key().namespace()) == SyncState::NotWatched => {
                 return Ending::Released;
             }
             // An outage does not count towards the limit.
@@ -67,8 +67,8 @@ impl Runner {
                 pass.definition().rules.retry_limit,
             )),
         };
-        if let Some(places) = &self.places {
-            places.remember(pass);
+        if let Some(locations) = &self.locations {
+            locations.remember(pass);
         }
         if matches!(ending, Ending::Failed(_)) {
             confirm::leave_to_retry(pass);
@@ -87,8 +87,8 @@ impl Runner {
             return Ok(Ending::Paused { annotation });
         }
         // Boxing keeps these rare and large futures out of every other pass.
-        if let Some(handover) = &self.handover {
-            Box::pin(handover.gather(pass)).await?;
+        if let Some(mover) = &self.mover {
+            Box::pin(mover.gather(pass)).await?;
         }
         if pass.target.terminating {
             Box::pin(deletion::look_for_orphaning(pass)).await?;
@@ -97,7 +97,7 @@ impl Runner {
             Box::pin(takeover::mark_children(pass, takeover)).await?;
         }
         if pass.target.terminating {
-            return finalizers::clean_up(pass, &*self.logic, self.places.as_deref(), meta, failures).await;
+            return finalizers::clean_up(pass, &*self.logic, self.locations.as_deref(), meta, failures).await;
         }
         if finalizers::add(pass, meta).await? == Presence::Gone {
             return Ok(Ending::Released);
@@ -108,8 +108,8 @@ impl Runner {
         let mut outcome = self.logic.run(pass.clone(), Section::Reconcile).await?;
         declare::take_back_kept(pass).await;
         if let Some(complete) = pass.ledger.complete(&outcome) {
-            match &self.places {
-                Some(places) => outcome.recheck_no_later_than(places.prune(pass, &complete).await?),
+            match &self.locations {
+                Some(locations) => outcome.recheck_no_later_than(locations.prune(pass, &complete).await?),
                 None => prune::undeclared(pass, &complete).await,
             }
         }
@@ -127,7 +127,7 @@ impl Runner {
         if let Err(panic) = panics::catch(|| self.logic.report(pass, ending)) {
             pass.controller.stats.panics.inc();
             let message = format!("the status hook {panic}");
-            return Err(ApiError::new(Class::Misuse, message));
+            return Err(ApiError::new(ErrorClass::Misuse, message));
         }
         pass.ledger.take_failures().pop().map_or(Ok(()), Err)
     }
@@ -154,15 +154,15 @@ fn readiness(pass: &PassContext) -> Readiness {
     }
 }
 
-/// The annotation that pauses the Target, or a Singleton's stand-in, if one does.
+/// The annotation that pauses the Target, or a Singleton's status object, if one does.
 fn pausing_annotation(pass: &PassContext, meta: &Meta) -> Result<Option<String>, ApiError> {
-    let stand_in = match pass.definition().origin.stand_in() {
-        Some(stand_in) => pass
-            .read_object(&stand_in.source, &stand_in.key)?
+    let status_object = match pass.definition().origin.status_object() {
+        Some(status_object) => pass
+            .read_object(&status_object.source, &status_object.key)?
             .map(|object| object.meta()),
         None => None,
     };
-    let annotations = &stand_in.as_ref().unwrap_or(meta).annotations;
+    let annotations = &status_object.as_ref().unwrap_or(meta).annotations;
     let pauses = |name: &&String| {
         annotations
             .get(*name)

@@ -10,7 +10,7 @@ use crate::store::{Change, Source};
 
 /// A child that is not in the shard that its Target is in.
 #[derive(Clone)]
-pub(crate) struct Stray {
+pub(crate) struct StrandedChild {
     pub(crate) source: Arc<Source>,
     pub(crate) child: Arc<Object>,
 }
@@ -20,7 +20,7 @@ pub(crate) struct Arrival {
     /// Arrivals are numbered in order, so that a Target which leaves and comes back is not taken for the same one.
     pub(crate) number: u64,
     /// `None` until its children have been looked for.
-    pub(crate) strays: Option<Vec<Stray>>,
+    pub(crate) stranded_children: Option<Vec<StrandedChild>>,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Arrivals {
             pending.last_number += 1;
             let arrival = Arrival {
                 number: pending.last_number,
-                strays: None,
+                stranded_children: None,
             };
             pending.targets.insert(change.key.clone(), arrival);
         }
@@ -62,11 +62,11 @@ impl Arrivals {
         self.pending.lock().last_number
     }
 
-    /// Hands out the strays that a listing found, by owner. It began when `last_number` was the latest arrival.
-    pub(crate) fn listed(&self, last_number: u64, mut found: HashMap<Key, Vec<Stray>>) {
+    /// Hands out the stranded children that a listing found, by owner. It began when `last_number` was the latest arrival.
+    pub(crate) fn listed(&self, last_number: u64, mut found: HashMap<Key, Vec<StrandedChild>>) {
         for (key, arrival) in &mut self.pending.lock().targets {
             if arrival.number <= last_number {
-                arrival.strays = Some(found.remove(key).unwrap_or_default());
+                arrival.stranded_children = Some(found.remove(key).unwrap_or_default());
             }
         }
     }

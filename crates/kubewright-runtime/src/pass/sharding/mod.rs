@@ -5,7 +5,7 @@
 //! whatever it is left with, such as a child that its last pass was still creating.
 
 mod arrivals;
-mod handover;
+mod mover;
 mod relabel;
 
-pub(crate) use self::handover::Handover;
+pub(crate) use self::mover::ShardMover;

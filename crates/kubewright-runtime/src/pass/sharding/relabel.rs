@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::cluster::{Intent, Live, Write, Writer};
+use crate::cluster::{Live, Mutation, Write, Writer};
 use crate::model::{ApiError, KindInfo, Object, Owner, Result};
 
 /// Sets labels on a child, for as long as it is `owner`'s and `is_wanted` holds for it. A null removes a label.
@@ -11,11 +11,11 @@ pub(crate) struct Relabel<'a, F> {
     pub(crate) is_wanted: F,
 }
 
-impl<F: Fn(&Object) -> bool + Send> Intent for Relabel<'_, F> {
+impl<F: Fn(&Object) -> bool + Send> Mutation for Relabel<'_, F> {
     const VERB: &'static str = "relabel";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
-        let is_owners = |child: &Object| self.owner.claim(self.kind, child, &child.meta()).is_certain();
+        let is_owners = |child: &Object| self.owner.ownership(self.kind, child, &child.meta()).is_certain();
         let is_needed = live.is_some_and(|child| (self.is_wanted)(child) && is_owners(child));
         Ok(is_needed.then(|| Write::Patch(json!({"metadata": {"labels": self.labels}}))))
     }

@@ -8,13 +8,13 @@ use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 
 use super::abandon;
-use super::current::{not_yet, require_current, when_staged_wait};
+use super::current::{not_yet, require_current, wait_if_on_demand};
+use super::guards::hold_connection;
 use super::record::Record;
-use super::stays::stay_with;
-use crate::cluster::sites::{Arrival, Credentials, Pool};
-use crate::model::{ApiError, Class, Error, Key, KindInfo, Result, SiteName};
-use crate::pass::state::{Discovery, PassContext, SiteConfig, Visit};
-use crate::transport::Condition;
+use crate::cluster::sites::{Credentials, Pool, SiteCluster};
+use crate::model::{ApiError, Error, ErrorClass, Key, KindInfo, Result, SiteName};
+use crate::pass::state::{ConnectedSite, Discovery, PassContext, SiteConfig};
+use crate::transport::LinkState;
 
 /// The keys that Cluster API, Flux, Crossplane and vcluster use.
 const KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
@@ -28,16 +28,16 @@ pub(crate) async fn connect(pass: &PassContext, name: &SiteName, via: &str) -> R
 }
 
 async fn try_to_connect(pass: &PassContext, name: &SiteName, via: &str) -> Result<()> {
-    let misuse = |problem: &str| Err(ApiError::new(Class::Misuse, format!("{name} {problem}")).into());
+    let misuse = |problem: &str| Err(ApiError::new(ErrorClass::Misuse, format!("{name} {problem}")).into());
     let Some(site) = pass.definition().handles.sites.iter().find(|it| it.pool.name == *name) else {
         return misuse("is another controller's; take it from this one's setup");
     };
-    match pass.visit(Some(name)) {
-        Some(visit) if visit.via == via => return Ok(()),
+    match pass.connected_site(Some(name)) {
+        Some(connected_site) if connected_site.via == via => return Ok(()),
         Some(_) => return misuse("is connected twice in one pass; declare a site for each"),
         None => {}
     }
-    let arrival = match reach(pass, site, via).await {
+    let reached = match reach(pass, site, via).await {
         Err(error) if pass.target.terminating && error.is_lasting() => {
             if abandon::is_due(pass, site, None).await? {
                 pass.sites.has_given_up.store(true, Ordering::Relaxed);
@@ -52,26 +52,26 @@ async fn try_to_connect(pass: &PassContext, name: &SiteName, via: &str) -> Resul
         if name.is_remote && record.home.is_none() {
             record.home = Some(site.home.get_or_try_init(|| home_id(pass)).await?.clone());
         }
-        record.arrive(&name.name, &arrival.id, via, pass.cluster().environment.clock.now());
+        record.arrive(&name.name, &reached.id, via, pass.cluster().environment.clock.now());
     }
     record.store(pass).await?;
-    enter(pass, site, arrival, via, record.home.as_deref());
+    enter(pass, site, reached, via, record.home.as_deref());
     Ok(())
 }
 
-/// Makes the site's handles lead to `arrival` for the rest of this pass.
-pub(crate) fn enter(pass: &PassContext, site: &SiteConfig, arrival: Arrival, via: &str, home: Option<&str>) {
+/// Makes the site's handles lead to `reached` for the rest of this pass.
+pub(crate) fn enter(pass: &PassContext, site: &SiteConfig, reached: SiteCluster, via: &str, home: Option<&str>) {
     let name = &site.pool.name;
     let origin = if name.is_remote {
         home.unwrap_or_default()
     } else {
         "account"
     };
-    let mut visits = pass.definition().handles.sites.iter().zip(&pass.sites.visits);
-    if let Some((_, visit)) = visits.find(|(other, _)| other.pool.name == *name) {
-        visit.get_or_init(|| Visit {
-            cluster: arrival.cluster,
-            id: arrival.id,
+    let mut connected = pass.definition().handles.sites.iter().zip(&pass.sites.connected);
+    if let Some((_, connected_site)) = connected.find(|(other, _)| other.pool.name == *name) {
+        connected_site.get_or_init(|| ConnectedSite {
+            cluster: reached.cluster,
+            id: reached.id,
             origin: format!("{origin}/{}", name.name),
             via: via.to_owned(),
         });
@@ -87,7 +87,7 @@ async fn home_id(pass: &PassContext) -> Result<String, ApiError> {
 }
 
 /// Succeeds if the site answers and its caches are current. It sends nothing there.
-pub(crate) async fn reach(pass: &PassContext, site: &SiteConfig, via: &str) -> Result<Arrival> {
+pub(crate) async fn reach(pass: &PassContext, site: &SiteConfig, via: &str) -> Result<SiteCluster> {
     let credentials = match credentials(pass, site, via).await {
         Err(error) if pass.target.terminating && error.is_lasting() => {
             site.last_credentials.recall(&pass.target, via).ok_or(error)?
@@ -96,26 +96,26 @@ pub(crate) async fn reach(pass: &PassContext, site: &SiteConfig, via: &str) -> R
     };
     site.last_credentials
         .remember(&pass.controller.targets, &pass.target, via, &credentials);
-    let stay = stay_with(pass, site, via, credentials);
+    let guard = hold_connection(pass, site, via, credentials);
     let check = || {
-        stay.start_waiting();
-        let arrival = match stay.connection.look() {
-            (Condition::Up, Some(arrival)) => arrival,
-            (Condition::Down(why), _) => return Err(Error::waiting("ClusterUnreachable", why)),
+        guard.start_waiting();
+        let reached = match guard.connection.look() {
+            (LinkState::Up, Some(reached)) => reached,
+            (LinkState::Down(why), _) => return Err(Error::waiting("ClusterUnreachable", why)),
             _ => return Err(not_yet(format!("{} is being reached", site.pool.name))),
         };
         for source in site.pool.sources() {
-            require_current(pass, arrival.cluster.caches.get(source)?)?;
+            require_current(pass, reached.cluster.caches.get(source)?)?;
         }
-        stay.stop_waiting();
-        Ok(arrival)
+        guard.stop_waiting();
+        Ok(reached)
     };
-    when_staged_wait(pass, check).await
+    wait_if_on_demand(pass, check).await
 }
 
 async fn credentials(pass: &PassContext, site: &SiteConfig, via: &str) -> Result<Credentials> {
     let key = locate(pass.key(), via).map_err(|problem| Error::terminal(problem).reason("Misconfigured"))?;
-    if pass.cluster().is_staged() && !pass.cluster().is_dry_run() {
+    if pass.cluster().is_on_demand() && !pass.cluster().is_dry_run() {
         return Ok(Credentials::Simulated);
     }
     let Some(secrets) = &site.secrets else {

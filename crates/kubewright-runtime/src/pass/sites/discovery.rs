@@ -5,16 +5,16 @@ use std::sync::Arc;
 use kube::core::GroupVersionKind;
 use kubewright_internal::description::Rule;
 
-use super::current::{require_current, when_staged_wait};
-use super::record::{Place, Record, RecordedKind};
-use crate::model::{ApiError, Class, KindInfo, Result, SiteName, Stage};
+use super::current::{require_current, wait_if_on_demand};
+use super::record::{Location, Record, RecordedKind};
+use crate::model::{ApiError, ErrorClass, KindInfo, Result, SiteName, Stage};
 use crate::pass::children::prune;
 use crate::pass::state::{ChildKind, Discovery, PassContext};
-use crate::store::Role;
+use crate::store::WatchRole;
 
 /// A kind in a set.
 #[derive(PartialEq)]
-pub(crate) struct Wanted {
+pub(crate) struct WantedKind {
     pub(crate) name: GroupVersionKind,
     /// Set if a CRD in the set defines it. The cluster may then not know it yet.
     pub(crate) definition: Option<KindInfo>,
@@ -29,14 +29,14 @@ fn discovery_at<'a>(pass: &'a PassContext, site: Option<&SiteName>) -> Option<&'
 pub(crate) async fn handles(
     pass: &PassContext,
     site: Option<&SiteName>,
-    wanted: &[Wanted],
+    wanted: &[WantedKind],
 ) -> Result<Vec<Arc<ChildKind>>> {
     let Some(discovery) = discovery_at(pass, site) else {
         return Ok(Vec::new());
     };
     let mut record = Record::of(pass)?;
     let mut handles = Vec::new();
-    for Wanted { name, definition } in wanted {
+    for WantedKind { name, definition } in wanted {
         let (kind, stage) = match definition {
             Some(kind) => (kind.clone(), Stage::Instances),
             None => match pass.cluster_at(site)?.discover(name).await? {
@@ -65,7 +65,7 @@ fn check(discovery: &Discovery, kind: &KindInfo) -> Result<(), ApiError> {
         return Ok(());
     };
     let message = format!("the set may not contain {}; {fix}", kind.resource());
-    Err(ApiError::new(Class::Misuse, message))
+    Err(ApiError::new(ErrorClass::Misuse, message))
 }
 
 /// Starts the kind's watch unless it runs, and lets this pass prune its objects.
@@ -77,7 +77,7 @@ fn open(discovery: &Discovery, pass: &PassContext, kind: KindInfo, stage: Stage)
     source.optional = true;
     source.is_unsharded = true;
     let cache = cluster.caches.find_or_add(source);
-    cache.subscribe_once(pass.definition().id, Role::Children, pass.controller.waker.clone());
+    cache.subscribe_once(pass.definition().id, WatchRole::Children, pass.controller.waker.clone());
     if !cache.is_served() {
         cluster.forget_discovery(cache.kind());
     }
@@ -96,20 +96,20 @@ async fn require_all_current(pass: &PassContext, handles: &[Arc<ChildKind>]) -> 
         if require_current(pass, cache).is_err() {
             // This read has the Target woken when the first list arrives.
             pass.is_served(&handle.source);
-            when_staged_wait(pass, || require_current(pass, cache)).await?;
+            wait_if_on_demand(pass, || require_current(pass, cache)).await?;
         }
     }
     Ok(())
 }
 
-/// Opens the kinds that the Target has had in a place, so that their objects can be pruned.
-pub(crate) async fn open_recorded(pass: &PassContext, place: &Place) -> Result<()> {
-    let site = place.site_in(pass).map(|site| &site.pool.name);
+/// Opens the kinds that the Target has had in a location, so that their objects can be pruned.
+pub(crate) async fn open_recorded(pass: &PassContext, location: &Location) -> Result<()> {
+    let site = location.site_in(pass).map(|site| &site.pool.name);
     let Some(discovery) = discovery_at(pass, site) else {
         return Ok(());
     };
     let mut handles = Vec::new();
-    for RecordedKind { name, stage } in &place.kinds {
+    for RecordedKind { name, stage } in &location.kinds {
         let is_it = |handle: &Arc<ChildKind>| handle.kind().site.as_ref() == site && is(handle, name);
         if pass.sites.discovered.lock().iter().any(is_it) {
             continue;
@@ -124,12 +124,12 @@ pub(crate) async fn open_recorded(pass: &PassContext, place: &Place) -> Result<(
     require_all_current(pass, &handles).await
 }
 
-/// Takes the kinds out of a place's record that are not declared, and of which nothing is left to prune.
-pub(crate) fn forget_unused(pass: &PassContext, place: &mut Place) {
-    if place.kinds.is_empty() {
+/// Takes the kinds out of a location's record that are not declared, and of which nothing is left to prune.
+pub(crate) fn forget_unused(pass: &PassContext, location: &mut Location) {
+    if location.kinds.is_empty() {
         return;
     }
-    let site = place.site_in(pass).map(|site| &site.pool.name);
+    let site = location.site_in(pass).map(|site| &site.pool.name);
     if discovery_at(pass, site).is_none() {
         return;
     }
@@ -137,7 +137,7 @@ pub(crate) fn forget_unused(pass: &PassContext, place: &mut Place) {
     let left = prune::disposable_children(pass, |_, _| true).into_iter();
     let mut used: Vec<Arc<ChildKind>> = declared.chain(left.map(|(handle, _)| handle)).collect();
     used.retain(|handle| handle.kind().site.as_ref() == site);
-    place
+    location
         .kinds
         .retain(|kind| used.iter().any(|handle| is(handle, &kind.name)));
 }

@@ -7,14 +7,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::record::Record;
-use super::{discovery, stays, vacate};
+use super::{clean_up, discovery, guards};
 use crate::model::{Outcome, Result};
 use crate::pass::children::prune;
 use crate::pass::state::{Complete, PassContext};
 
-/// The pass calls this module through a trait, so that an operator without such places does not contain it.
-pub(crate) trait Places: Send + Sync {
-    /// Prunes, at home and in every place. Returns a delay if a cluster that the Target has left is still to be emptied.
+/// The pass calls this module through a trait, so that an operator without such locations does not contain it.
+pub(crate) trait Locations: Send + Sync {
+    /// Prunes, at home and in every location. Returns a delay if a cluster that the Target has left is still to be emptied.
     fn prune<'a>(&self, pass: &'a PassContext, complete: &'a Complete) -> BoxFuture<'a, Result<Option<Duration>>>;
 
     /// Empties every site of a terminating Target, and opens the kinds that it has at home.
@@ -23,29 +23,29 @@ pub(crate) trait Places: Send + Sync {
     fn remember(&self, pass: &PassContext);
 }
 
-pub(crate) struct Recorded;
+pub(crate) struct RecordedLocations;
 
-impl Places for Recorded {
+impl Locations for RecordedLocations {
     fn prune<'a>(&self, pass: &'a PassContext, complete: &'a Complete) -> BoxFuture<'a, Result<Option<Duration>>> {
         let work = async move {
             let mut record = Record::of(pass)?;
-            for place in record.places.iter().filter(|place| place.is_open_in(pass)) {
-                discovery::open_recorded(pass, place).await?;
+            for location in record.locations.iter().filter(|location| location.is_open_in(pass)) {
+                discovery::open_recorded(pass, location).await?;
             }
             prune::undeclared(pass, complete).await;
-            for place in record.places.iter_mut().filter(|place| place.is_open_in(pass)) {
-                discovery::forget_unused(pass, place);
+            for location in record.locations.iter_mut().filter(|location| location.is_open_in(pass)) {
+                discovery::forget_unused(pass, location);
             }
-            let recheck = vacate::former_places(pass, &mut record, complete).await;
+            let recheck = clean_up::former_locations(pass, &mut record, complete).await;
             record.store(pass).await?;
-            stays::end_other_stays(pass, &record);
+            guards::release_other_connections(pass, &record);
             Ok(recheck)
         };
         work.boxed()
     }
 
     fn leave<'a>(&self, pass: &'a PassContext) -> BoxFuture<'a, Result<Outcome>> {
-        vacate::every_place(pass).boxed()
+        clean_up::every_location(pass).boxed()
     }
 
     fn remember(&self, pass: &PassContext) {

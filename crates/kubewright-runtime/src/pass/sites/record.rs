@@ -1,10 +1,10 @@
-//! The note on a Target that says in which places it may have children.
+//! The note on a Target that says in which locations it may have children.
 
 use k8s_openapi::jiff::Timestamp;
 use kube::core::GroupVersionKind;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ApiError, Class, Result, SiteName, Stage};
+use crate::model::{ApiError, ErrorClass, Result, SiteName, Stage};
 use crate::pass::state::{PassContext, SiteConfig};
 use crate::pass::target::notes;
 
@@ -15,12 +15,13 @@ pub(crate) struct Record {
     /// a new cluster keeps it, and so finds its remote children again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) home: Option<String>,
-    pub(crate) places: Vec<Place>,
+    #[serde(rename = "places")]
+    pub(crate) locations: Vec<Location>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Place {
+pub(crate) struct Location {
     /// `None` at home.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) site: Option<String>,
@@ -59,7 +60,7 @@ impl Record {
             let annotation = pass.cluster().identity.note_annotation(&name);
             let fix = "undo that, or remove it and forget any children that this object no longer declares";
             ApiError::new(
-                Class::Misuse,
+                ErrorClass::Misuse,
                 format!("the annotation {annotation} has been edited; {fix}"),
             )
         })
@@ -67,9 +68,9 @@ impl Record {
 
     /// It sends nothing if the Target has this record already.
     pub(crate) async fn store(&mut self, pass: &PassContext) -> Result<(), ApiError> {
-        self.places
-            .retain(|place| place.site.is_some() || !place.kinds.is_empty());
-        let text = if self.places.is_empty() {
+        self.locations
+            .retain(|location| location.site.is_some() || !location.kinds.is_empty());
+        let text = if self.locations.is_empty() {
             None
         } else {
             serde_json::to_string(&self).ok()
@@ -80,47 +81,47 @@ impl Record {
     /// Makes this cluster the current one of a site. Any other becomes a former one.
     pub(crate) fn arrive(&mut self, site: &str, cluster: &str, via: &str, now: Timestamp) {
         let mut is_known = false;
-        for place in self.places.iter_mut().filter(|it| it.site.as_deref() == Some(site)) {
-            if place.cluster == cluster {
+        for location in self.locations.iter_mut().filter(|it| it.site.as_deref() == Some(site)) {
+            if location.cluster == cluster {
                 is_known = true;
-                place.via = via.to_owned();
-                place.left_at = None;
+                location.via = via.to_owned();
+                location.left_at = None;
             } else {
-                place.left_at.get_or_insert(now);
+                location.left_at.get_or_insert(now);
             }
         }
         if !is_known {
-            self.places.push(Place {
+            self.locations.push(Location {
                 site: Some(site.to_owned()),
                 cluster: cluster.to_owned(),
                 via: via.to_owned(),
-                ..Place::default()
+                ..Location::default()
             });
         }
     }
 
-    /// Adds a kind to the current place of a site, or to home. It takes the place of another version of that kind.
+    /// Adds a kind to the current location of a site, or to home. It takes the place of another version of that kind.
     pub(crate) fn add_kind(&mut self, site: Option<&SiteName>, kind: RecordedKind) {
         let site = site.map(|site| site.name.to_string());
-        let is_current = |place: &Place| place.site == site && place.left_at.is_none();
-        let Some(place) = self.places.iter_mut().find(|place| is_current(place)) else {
-            self.places.push(Place {
+        let is_current = |location: &Location| location.site == site && location.left_at.is_none();
+        let Some(location) = self.locations.iter_mut().find(|location| is_current(location)) else {
+            self.locations.push(Location {
                 site,
                 kinds: vec![kind],
-                ..Place::default()
+                ..Location::default()
             });
             return;
         };
         let is_same =
             |other: &&mut RecordedKind| other.name.group == kind.name.group && other.name.kind == kind.name.kind;
-        match place.kinds.iter_mut().find(is_same) {
+        match location.kinds.iter_mut().find(is_same) {
             Some(known) => *known = kind,
-            None => place.kinds.push(kind),
+            None => location.kinds.push(kind),
         }
     }
 }
 
-impl Place {
+impl Location {
     /// `None` at home, and for a site that the controller no longer has.
     pub(crate) fn site_in<'a>(&self, pass: &'a PassContext) -> Option<&'a SiteConfig> {
         let mut sites = pass.definition().handles.sites.iter();
@@ -129,8 +130,8 @@ impl Place {
 
     /// Whether this pass's handles lead here.
     pub(crate) fn is_open_in(&self, pass: &PassContext) -> bool {
-        let is_visited = |site: &SiteConfig| pass.visit(Some(&site.pool.name)).is_some();
-        self.site.is_none() || (self.left_at.is_none() && self.site_in(pass).is_some_and(is_visited))
+        let is_connected = |site: &SiteConfig| pass.connected_site(Some(&site.pool.name)).is_some();
+        self.site.is_none() || (self.left_at.is_none() && self.site_in(pass).is_some_and(is_connected))
     }
 }
 
@@ -165,7 +166,7 @@ mod tests {
         let mut arrive = |site, cluster, via| {
             record.arrive(site, cluster, via, Timestamp::UNIX_EPOCH);
             let each = record
-                .places
+                .locations
                 .iter()
                 .map(|it| (it.cluster.clone() + &it.via, it.left_at.is_some()));
             format!("{:?}", Vec::from_iter(each))

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::seen_specs::SeenSpecs;
 use crate::cluster::Cluster;
-use crate::model::{Claim, Key, KindInfo, Meta, Object, Owner, Readiness, Stage, Stamp};
+use crate::model::{Key, KindInfo, Meta, Object, Owner, OwnerAnnotation, Ownership, Readiness, Stage};
 use crate::store::Source;
 
 pub(crate) type ReadinessRule = Box<dyn Fn(&Object) -> Readiness + Send + Sync>;
@@ -42,7 +42,7 @@ pub(crate) struct ChildLocation {
     pub(crate) origin: Option<String>,
 }
 
-static EVERY_TARGET: LazyLock<Key> = LazyLock::new(|| Key::new(None, Stamp::EVERY_TARGET));
+static EVERY_TARGET: LazyLock<Key> = LazyLock::new(|| Key::new(None, OwnerAnnotation::EVERY_TARGET));
 
 impl ChildKind {
     pub(crate) fn new(source: Arc<Source>, options: ChildOptions) -> Self {
@@ -89,18 +89,18 @@ impl ChildKind {
         }
     }
 
-    pub(crate) fn claim(&self, owner: Owner<'_>, child: &Object, meta: &Meta) -> Claim {
+    pub(crate) fn ownership(&self, owner: Owner<'_>, child: &Object, meta: &Meta) -> Ownership {
         if self.allows(owner, &child.key) {
-            owner.claim(self.kind(), child, meta)
+            owner.ownership(self.kind(), child, meta)
         } else {
-            Claim::Unclaimed
+            Ownership::Unowned
         }
     }
 
     /// A remark about a child, with its name in front.
     pub(crate) fn name_with(&self, child: &Object, remark: &str) -> String {
         let kind = self.kind();
-        format!("{kind} {}{}: {remark}", child.key.name(), kind.whereabouts())
+        format!("{kind} {}{}: {remark}", child.key.name(), kind.site_suffix())
     }
 
     pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {

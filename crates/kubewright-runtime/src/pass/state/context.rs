@@ -9,14 +9,14 @@ use super::controller::ControllerContext;
 use super::definition::{Definition, Origin};
 use super::ledger::Ledger;
 use super::reads::Reads;
-use super::sites::Visit;
+use super::sites::ConnectedSite;
 use crate::assignment::Assignment;
 use crate::cluster::Cluster;
 use crate::cluster::events::{Severity, Subject};
-use crate::model::{ApiError, Cause, Class, Key, KindInfo, Object, Owner, Result, SiteName};
+use crate::model::{ApiError, Cause, ErrorClass, Key, KindInfo, Object, Owner, Result, SiteName};
 use crate::pass::decide::note_set::{NoteChanges, NoteSet};
 use crate::pass::decide::status_draft::Draft;
-use crate::store::{Cache, Dependent, Query, Source};
+use crate::store::{Cache, Query, ReconcileRequest, Source};
 
 /// What one pass knows, and what it has done so far.
 pub(crate) struct PassContext {
@@ -33,8 +33,8 @@ pub(crate) struct PassContext {
     pub(crate) deletion: DeletionSigns,
     pub(crate) sites: PassSites,
     /// The Target, as the caches know whom to wake.
-    pub(crate) dependent: Dependent,
-    /// How often the Target's view had been listed when the pass began.
+    pub(crate) request: ReconcileRequest,
+    /// How often the Target's store had been listed when the pass began.
     pub(crate) lists_at_start: u64,
     reads: Mutex<Reads>,
 }
@@ -53,7 +53,7 @@ pub(crate) struct DeletionSigns {
 #[derive(Default)]
 pub(crate) struct PassSites {
     /// One for each of the controller's sites. It is set once the pass has connected there.
-    pub(crate) visits: Box<[OnceLock<Visit>]>,
+    pub(crate) connected: Box<[OnceLock<ConnectedSite>]>,
     /// The handles for the kinds that this pass has found by discovery.
     pub(crate) discovered: Mutex<Vec<Arc<ChildKind>>>,
     /// Set if the Target is terminating, and a site that is out of reach is no longer waited for.
@@ -88,7 +88,7 @@ impl PassContext {
     ) -> Arc<Self> {
         Arc::new(Self {
             sites: PassSites {
-                visits: controller
+                connected: controller
                     .definition
                     .handles
                     .sites
@@ -97,11 +97,11 @@ impl PassContext {
                     .collect(),
                 ..PassSites::default()
             },
-            dependent: Dependent {
+            request: ReconcileRequest {
                 controller: controller.definition.id,
                 key: target.key.clone(),
             },
-            lists_at_start: controller.targets.standing(target.key.namespace()).lists,
+            lists_at_start: controller.targets.watch_status(target.key.namespace()).lists,
             controller,
             target,
             assignment,
@@ -135,8 +135,8 @@ impl PassContext {
     }
 
     /// `None` at home, and if the pass has not connected to that site.
-    pub(crate) fn visit(&self, name: Option<&SiteName>) -> Option<&Visit> {
-        let mut sites = self.definition().handles.sites.iter().zip(&self.sites.visits);
+    pub(crate) fn connected_site(&self, name: Option<&SiteName>) -> Option<&ConnectedSite> {
+        let mut sites = self.definition().handles.sites.iter().zip(&self.sites.connected);
         sites.find(|(site, _)| Some(&site.pool.name) == name)?.1.get()
     }
 
@@ -147,9 +147,9 @@ impl PassContext {
         };
         let not_connected = || {
             let message = format!("a handle for {name} is used too early; call `connect` first, in each pass");
-            ApiError::new(Class::Misuse, message)
+            ApiError::new(ErrorClass::Misuse, message)
         };
-        Ok(&self.visit(site).ok_or_else(not_connected)?.cluster)
+        Ok(&self.connected_site(site).ok_or_else(not_connected)?.cluster)
     }
 
     /// The cluster that a handle's objects are in.
@@ -160,18 +160,18 @@ impl PassContext {
     /// What tells that cluster from any other that the handle may lead to. `None` at home.
     pub(crate) fn cluster_name<'a>(&'a self, kind: &'a KindInfo) -> Option<(&'a str, &'a str)> {
         let site = kind.site.as_ref();
-        Some((&site?.name, &self.visit(site)?.id))
+        Some((&site?.name, &self.connected_site(site)?.id))
     }
 
     /// Every handle for children that this pass can use.
     pub(crate) fn child_handles(&self) -> Vec<Arc<ChildKind>> {
         let handles = &self.definition().handles;
-        let visited = handles
+        let connected = handles
             .sites
             .iter()
-            .filter(|site| self.visit(Some(&site.pool.name)).is_some());
+            .filter(|site| self.connected_site(Some(&site.pool.name)).is_some());
         let mut all = handles.children.clone();
-        all.extend(visited.flat_map(|site| site.children.iter().cloned()));
+        all.extend(connected.flat_map(|site| site.children.iter().cloned()));
         all.extend(self.sites.discovered.lock().iter().cloned());
         all
     }
@@ -189,14 +189,14 @@ impl PassContext {
     }
 
     /// Forgets what a dry run would have stored.
-    pub(crate) fn stop_pretending(&self) {
+    pub(crate) fn clear_dry_runs(&self) {
         let sites = self
             .sites
-            .visits
+            .connected
             .iter()
-            .filter_map(|visit| Some(&*visit.get()?.cluster));
+            .filter_map(|connected_site| Some(&*connected_site.get()?.cluster));
         for cluster in sites.chain([self.cluster()]) {
-            cluster.caches.iter().for_each(|cache| cache.stop_pretending());
+            cluster.caches.iter().for_each(|cache| cache.clear_dry_runs());
         }
     }
 
@@ -206,8 +206,11 @@ impl PassContext {
 
     /// The Target, as this handle's children name it.
     pub(crate) fn owner_of(&self, handle: &ChildKind) -> Owner<'_> {
-        let visit = self.visit(handle.kind().site.as_ref());
-        handle.owner_with(self.owner(), visit.map(|visit| visit.origin.as_str()))
+        let connected_site = self.connected_site(handle.kind().site.as_ref());
+        handle.owner_with(
+            self.owner(),
+            connected_site.map(|connected_site| connected_site.origin.as_str()),
+        )
     }
 
     /// The cache that a handle's source has in this pass.
@@ -220,7 +223,7 @@ impl PassContext {
         let namespace = kind.scope(namespace.or(self.key().namespace()));
         if kind.namespaced && namespace.is_none_or(|namespace| namespace.is_empty() || namespace.contains('/')) {
             let message = format!("{kind} {name} needs the name of a namespace; use the method that ends in `_in`");
-            return Err(ApiError::new(Class::Misuse, message));
+            return Err(ApiError::new(ErrorClass::Misuse, message));
         }
         Ok(Key::new(namespace, name))
     }
@@ -228,8 +231,8 @@ impl PassContext {
     /// Reads from a cache, and has this Target woken when the answer changes.
     pub(crate) fn read(&self, source: &Arc<Source>, query: Query) -> Result<Vec<Arc<Object>>, ApiError> {
         let cache = self.cache(source)?;
-        let found = cache.read(&query, Some(&self.dependent));
-        let trust = require_trust(cache, query.namespace());
+        let found = cache.read(&query, Some(&self.request));
+        let trust = require_current_watch(cache, query.namespace());
         self.reads.lock().add(cache.clone(), query);
         trust.and(found)
     }
@@ -264,13 +267,13 @@ impl PassContext {
         std::mem::take(&mut self.reads.lock())
     }
 
-    /// The object that gets the status and the Events, and its cache. That is the Target, or a Singleton's stand-in.
+    /// The object that gets the status and the Events, and its cache. That is the Target, or a Singleton's status object.
     pub(crate) fn subject(&self) -> Option<(&Cache, Arc<Object>)> {
         match &self.definition().origin {
             Origin::Cluster => Some((&self.controller.targets, self.target.clone())),
-            Origin::Singleton(Some(stand_in)) => {
-                let cache = self.cache(&stand_in.source).ok()?;
-                Some((cache, cache.peek(&stand_in.key)?))
+            Origin::Singleton(Some(status_object)) => {
+                let cache = self.cache(&status_object.source).ok()?;
+                Some((cache, cache.peek(&status_object.key)?))
             }
             Origin::Singleton(None) | Origin::External => None,
         }
@@ -285,16 +288,16 @@ impl PassContext {
     }
 }
 
-/// Fails while the cache is in doubt. That is an error of the Target's only if the server refuses to end the doubt.
-fn require_trust(cache: &Cache, namespace: Option<&str>) -> Result<(), ApiError> {
-    let standing = cache.standing(namespace);
-    if !standing.is_in_doubt {
+/// Fails while the cache may be stale. That is an error of the Target's only if the server refuses to list it.
+fn require_current_watch(cache: &Cache, namespace: Option<&str>) -> Result<(), ApiError> {
+    let watch_status = cache.watch_status(namespace);
+    if !watch_status.may_be_stale {
         return Ok(());
     }
     let is_refused = |error: &ApiError| error.code().is_some_and(|code| code != 410);
     let message = format!("the cache of {} is not current", cache.kind());
-    Err(match standing.trouble.filter(is_refused) {
-        Some(refusal) => ApiError::new(Class::Unsynced, message).adding(refusal),
-        None => ApiError::new(Class::Outdated, message),
+    Err(match watch_status.last_error.filter(is_refused) {
+        Some(refusal) => ApiError::new(ErrorClass::Unsynced, message).adding(refusal),
+        None => ApiError::new(ErrorClass::Outdated, message),
     })
 }

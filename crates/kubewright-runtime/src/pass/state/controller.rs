@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 use super::child_kind::{ChildKind, ChildLocation};
 use super::definition::{Definition, Origin};
 use super::memory::Memory;
-use crate::cluster::sites::Stay;
+use crate::cluster::sites::ConnectionGuard;
 use crate::cluster::{Cluster, Live};
 use crate::model::{ApiError, Key, KindInfo, Object, Owner, Result};
-use crate::pass::actions::Register;
+use crate::pass::actions::ActionRegistry;
 use crate::pass::decide::fights::Fights;
 use crate::pass::stats::PassStats;
-use crate::store::{Cache, Knowledge, Wake, departed};
+use crate::store::{Cache, SyncState, Wake, departed};
 use crate::transport::Pager;
 
 /// What the passes of one controller share: its definition, its cluster, and what they remember between them.
@@ -26,7 +26,7 @@ pub(crate) struct ControllerContext {
     pub(crate) waker: Arc<dyn Wake>,
     pub(crate) stats: PassStats,
     pub(crate) fights: Mutex<Fights>,
-    pub(crate) actions: Arc<Register>,
+    pub(crate) actions: Arc<ActionRegistry>,
     pub(crate) memory: Arc<Memory>,
     /// The Targets whose children have lately been deleted, the oldest first. See `children/late.rs`.
     pub(crate) departures: Mutex<HashMap<Key, Vec<Arc<Departure>>>>,
@@ -41,7 +41,7 @@ pub(crate) struct Departure {
     /// The uids of the children that were left on purpose.
     pub(crate) spared: BTreeSet<Box<str>>,
     /// These keep a site watched.
-    pub(crate) _stays: Vec<Arc<Stay>>,
+    pub(crate) _guards: Vec<Arc<ConnectionGuard>>,
 }
 
 impl ControllerContext {
@@ -51,7 +51,7 @@ impl ControllerContext {
         targets: Arc<Cache>,
         waker: Arc<dyn Wake>,
     ) -> Self {
-        let actions = Register::new(definition.name.clone(), cluster.transport.policy.clone(), waker.clone());
+        let actions = ActionRegistry::new(definition.name.clone(), cluster.transport.policy.clone(), waker.clone());
         let context = Self {
             definition,
             cluster,
@@ -138,14 +138,14 @@ impl ControllerContext {
     }
 
     /// Whether a pass in this namespace has to wait. The other caches fail only the passes that read them.
-    pub(crate) fn is_in_doubt(&self, namespace: Option<&str>) -> bool {
+    pub(crate) fn may_be_stale(&self, namespace: Option<&str>) -> bool {
         let mut caches = self.child_caches().map(|(_, cache)| cache).chain([&self.targets]);
-        caches.any(|cache| cache.standing(namespace).is_in_doubt)
+        caches.any(|cache| cache.watch_status(namespace).may_be_stale)
     }
 
     /// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no copy.
     pub(crate) async fn has_gone(&self, target: &Key) -> Result<bool, ApiError> {
-        if self.targets.knowledge(target.namespace()) != Knowledge::Synced || self.targets.peek(target).is_some() {
+        if self.targets.sync_state(target.namespace()) != SyncState::Synced || self.targets.peek(target).is_some() {
             return Ok(false);
         }
         // It may only be outside this operator's selector or shard.

@@ -25,13 +25,13 @@ pub(crate) enum Origin {
     /// They are objects in the cluster.
     Cluster,
     /// There is just one, which the runtime makes up. An object in the cluster can stand in for it.
-    Singleton(Option<StandIn>),
+    Singleton(Option<StatusObject>),
     /// They are listed from an outside system.
     External,
 }
 
 /// The object that gets a Singleton's status and Events, and whose annotation pauses it.
-pub(crate) struct StandIn {
+pub(crate) struct StatusObject {
     pub(crate) source: Arc<Source>,
     pub(crate) key: Key,
 }
@@ -41,9 +41,9 @@ impl Origin {
         matches!(self, Self::Cluster)
     }
 
-    pub(crate) fn stand_in(&self) -> Option<&StandIn> {
+    pub(crate) fn status_object(&self) -> Option<&StatusObject> {
         match self {
-            Self::Singleton(stand_in) => stand_in.as_ref(),
+            Self::Singleton(status_object) => status_object.as_ref(),
             Self::Cluster | Self::External => None,
         }
     }

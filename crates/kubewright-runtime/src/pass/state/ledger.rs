@@ -1,7 +1,7 @@
 //! What a pass has declared, and whether that is all that it meant to declare.
 //!
 //! Pruning deletes whatever was not declared, so it is safe only after a pass that got through everything. The types
-//! here see to that. Each write holds an [`Underway`], which counts against the pass until it is ended in a way that
+//! here see to that. Each write holds an [`PendingWrite`], which counts against the pass until it is ended in a way that
 //! says it should not. Pruning needs a [`Complete`], which only a ledger with no such write gives out.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,9 +48,9 @@ pub(crate) struct DeclaredChild {
 
 /// A write that has begun. If this is dropped, as when the write is cancelled, the pass prunes nothing.
 #[must_use]
-pub(crate) struct Underway<'a>(&'a Ledger);
+pub(crate) struct PendingWrite<'a>(&'a Ledger);
 
-impl Underway<'_> {
+impl PendingWrite<'_> {
     pub(crate) fn succeed(self) {
         self.0.0.lock().unfinished -= 1;
     }
@@ -97,9 +97,9 @@ impl Complete {
 }
 
 impl Ledger {
-    pub(crate) fn begin(&self) -> Underway<'_> {
+    pub(crate) fn begin(&self) -> PendingWrite<'_> {
         self.0.lock().unfinished += 1;
-        Underway(self)
+        PendingWrite(self)
     }
 
     /// Fails the pass for something that declares nothing, such as a deletion.
@@ -204,7 +204,7 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Class;
+    use crate::model::ErrorClass;
 
     /// Whether the pass may prune, and why it fails.
     fn check(outcome: Outcome, write: impl FnOnce(&Ledger)) -> (bool, Option<String>) {
@@ -218,7 +218,7 @@ mod tests {
 
     #[test]
     fn only_a_pass_whose_writes_all_ended_well_may_prune() {
-        let refusal = ApiError::new(Class::Refused(500), "refused");
+        let refusal = ApiError::new(ErrorClass::Refused(500), "refused");
         let failed = Some("refused".to_owned());
         assert_eq!(check(Outcome::done(), |ledger| ledger.begin().succeed()), (true, None));
         assert_eq!(
@@ -246,8 +246,8 @@ mod tests {
     #[test]
     fn a_pass_stalls_only_if_no_failure_is_worth_retrying() {
         let ledger = Ledger::default();
-        ledger.fail(ApiError::new(Class::Misuse, "hopeless"));
-        ledger.fail(ApiError::new(Class::Refused(500), "passing"));
+        ledger.fail(ApiError::new(ErrorClass::Misuse, "hopeless"));
+        ledger.fail(ApiError::new(ErrorClass::Refused(500), "passing"));
         let error = ledger.check(&Outcome::done()).unwrap_err();
         assert_eq!(
             (error.to_string().as_str(), error.is_terminal()),

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::child_kind::ChildLocation;
-use super::sites::HeldStay;
+use super::sites::HeldConnection;
 use crate::model::{ApiError, Key, Object, ObjectId};
 use crate::pass::decide::steps::Declarer;
 use crate::store::Change;
@@ -16,12 +16,12 @@ use crate::store::Change;
 /// A Target with nothing to remember has no entry.
 #[derive(Default)]
 pub(crate) struct Memory {
-    targets: Mutex<HashMap<Key, Recollection>>,
+    targets: Mutex<HashMap<Key, TargetMemory>>,
     is_leading: AtomicBool,
 }
 
 #[derive(Default)]
-pub(crate) struct Recollection {
+pub(crate) struct TargetMemory {
     /// Whether a child has gone since the last pass began.
     pub(crate) lost_a_child: bool,
     /// Whether the Target was seen with the finalizer of an orphan deletion.
@@ -33,31 +33,31 @@ pub(crate) struct Recollection {
     /// By the object that `Fields` were set on. Only a controller with steps needs this.
     pub(crate) field_declarers: BTreeMap<ObjectId, Declarer>,
     /// These keep its connections to sites open. The one that was used last comes last.
-    pub(crate) stays: Vec<HeldStay>,
+    pub(crate) guards: Vec<HeldConnection>,
     /// Where its last pass had children that no handle of the setup finds at home, for `explain`.
     pub(crate) locations: Vec<ChildLocation>,
 }
 
-impl Recollection {
+impl TargetMemory {
     fn is_empty(&self) -> bool {
         !self.lost_a_child
             && !self.orphans_its_children
             && self.unanswered_creations == 0
             && self.refusals.is_empty()
             && self.field_declarers.is_empty()
-            && self.stays.is_empty()
+            && self.guards.is_empty()
             && self.locations.is_empty()
     }
 }
 
 impl Memory {
     /// Reads or changes what is remembered of one Target.
-    pub(crate) fn of<T>(&self, target: &Key, visit: impl FnOnce(&mut Recollection) -> T) -> T {
+    pub(crate) fn of<T>(&self, target: &Key, visit: impl FnOnce(&mut TargetMemory) -> T) -> T {
         let mut all = self.targets.lock();
-        let mut recollection = all.remove(target).unwrap_or_default();
-        let result = visit(&mut recollection);
-        if !recollection.is_empty() {
-            all.insert(target.clone(), recollection);
+        let mut remembered = all.remove(target).unwrap_or_default();
+        let result = visit(&mut remembered);
+        if !remembered.is_empty() {
+            all.insert(target.clone(), remembered);
         }
         result
     }

@@ -15,9 +15,11 @@ mod sites;
 pub(crate) use self::child_kind::{ChildKind, ChildLocation, ChildOptions, ReadinessRule};
 pub(crate) use self::context::{PassContext, PassNotes, Postponed};
 pub(crate) use self::controller::{ControllerContext, Departure};
-pub(crate) use self::definition::{Definition, FieldsOf, FieldsPolicy, Handles, Origin, Rules, StandIn, StatusRole};
+pub(crate) use self::definition::{
+    Definition, FieldsOf, FieldsPolicy, Handles, Origin, Rules, StatusObject, StatusRole,
+};
 pub(crate) use self::ledger::{Complete, DeclaredChild};
 pub(crate) use self::memory::{Circumstances, Refusal};
 pub(crate) use self::reads::Reads;
 pub(crate) use self::sets::SetRules;
-pub(crate) use self::sites::{Discovery, HeldStay, SiteConfig, Visit};
+pub(crate) use self::sites::{ConnectedSite, Discovery, HeldConnection, SiteConfig};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::store::{Cache, Dependent, Query};
+use crate::store::{Cache, Query, ReconcileRequest};
 
 #[derive(Clone)]
 pub(crate) struct Read {
@@ -48,7 +48,7 @@ impl Reads {
     }
 
     /// Stops waking `reader` for whatever only an earlier pass read.
-    pub(crate) fn supersede(&self, earlier: &Self, reader: &Dependent) {
+    pub(crate) fn supersede(&self, earlier: &Self, reader: &ReconcileRequest) {
         for read in earlier.0.difference(&self.0) {
             read.cache.unregister(&read.query, reader);
         }

@@ -10,7 +10,7 @@ use super::child_kind::ChildKind;
 use super::credentials::LastCredentials;
 use super::sets::SetRules;
 use crate::cluster::Cluster;
-use crate::cluster::sites::{Pool, Stay};
+use crate::cluster::sites::{ConnectionGuard, Pool};
 use crate::model::SiteName;
 use crate::store::Source;
 
@@ -28,21 +28,21 @@ pub(crate) struct SiteConfig {
 }
 
 /// A site that a pass has connected to.
-pub(crate) struct Visit {
+pub(crate) struct ConnectedSite {
     pub(crate) cluster: Arc<Cluster>,
     /// See [`Owner::origin`](crate::model::Owner::origin).
     pub(crate) origin: String,
-    /// See [`Arrival::id`](crate::cluster::sites::Arrival::id).
+    /// See [`SiteCluster::id`](crate::cluster::sites::SiteCluster::id).
     pub(crate) id: String,
     /// The Secret or the ServiceAccount that the pass named.
     pub(crate) via: String,
 }
 
 /// It keeps a connection open between a Target's passes.
-pub(crate) struct HeldStay {
+pub(crate) struct HeldConnection {
     pub(crate) site: SiteName,
     pub(crate) via: String,
-    pub(crate) stay: Arc<Stay>,
+    pub(crate) guard: Arc<ConnectionGuard>,
 }
 
 /// What one set of manifests may contain beside the kinds that it has declared.

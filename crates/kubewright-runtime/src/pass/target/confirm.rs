@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering;
 
-use crate::model::{ApiError, Class, Key, Result};
+use crate::model::{ApiError, ErrorClass, Key, Result};
 use crate::pass::state::PassContext;
 
 /// Fails if the Target has gone, has begun to go, or has become another replica's.
@@ -49,5 +49,5 @@ pub(crate) fn leave_to_retry(pass: &PassContext) {
 }
 
 pub(crate) fn is_going(target: &Key) -> ApiError {
-    ApiError::new(Class::Outdated, format!("{target} is being deleted"))
+    ApiError::new(ErrorClass::Outdated, format!("{target} is being deleted"))
 }

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::jiff::Timestamp;
 
 use super::note_backup::Backup;
-use crate::model::{ApiError, Claim, Key, KindInfo, Meta, Result};
+use crate::model::{ApiError, Key, KindInfo, Meta, Ownership, Result};
 use crate::pass::state::PassContext;
 
 /// Whether the Target's children, and its fields on other objects, are to stay as they are.
@@ -38,10 +38,12 @@ fn has_lost_every_reference(pass: &PassContext) -> bool {
         if owner.controls(&child.key, &meta) {
             return false;
         }
-        let never_had_one = meta.stamp(owner.identity).is_some_and(|stamp| stamp.unreferenced);
+        let never_had_one = meta
+            .owner_annotation(owner.identity)
+            .is_some_and(|owner_annotation| owner_annotation.unreferenced);
         has_lost_one |= !never_had_one
             && owner.can_be_referenced_by(&child.key)
-            && handle.claim(owner, &child, &meta) == Claim::Ours { retained: false };
+            && handle.ownership(owner, &child, &meta) == Ownership::Ours { retained: false };
     }
     has_lost_one
 }

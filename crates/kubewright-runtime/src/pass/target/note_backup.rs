@@ -12,8 +12,8 @@ use kube::core::Expression;
 use serde_json::{Value, json};
 
 use super::confirm;
-use crate::cluster::{Intent, Live, Signature, Write, Writer};
-use crate::model::{ApiError, ApplyHashes, Class, Identity, Key, KindInfo, Meta, Object, Result, stable_hash};
+use crate::cluster::{Live, Mutation, Write, WriteOptions, Writer};
+use crate::model::{ApiError, ApplyHashes, ErrorClass, Identity, Key, KindInfo, Meta, Object, Result, stable_hash};
 use crate::pass::decide::note_set::NoteSet;
 use crate::pass::state::PassContext;
 use crate::pass::writes;
@@ -90,16 +90,16 @@ impl<'a> Backup<'a> {
     /// Stores `notes`, unless it has them or newer ones. With `None`, it is deleted.
     pub(crate) async fn write(&self, notes: Option<&NoteSet>) -> Result<(), ApiError> {
         let pass = self.pass;
-        let signature = Signature {
-            witness: None,
+        let write_options = WriteOptions {
+            observer: None,
             is_bookkeeping: true,
-            ..writes::signature(pass)
+            ..writes::write_options(pass)
         };
         let cached = pass.cache(self.source)?.get(&self.key)?;
-        let mut writer = Writer::new(pass.cluster(), &self.source.kind, &self.key, signature);
-        match writer.carry_out(&mut WriteBackup { backup: self, notes }, cached).await {
+        let mut writer = Writer::new(pass.cluster(), &self.source.kind, &self.key, write_options);
+        match writer.mutate(&mut WriteBackup { backup: self, notes }, cached).await {
             // The Target is about to go too.
-            Err(error) if error.class == Class::NamespaceEnding && pass.key().namespace().is_some() => Ok(()),
+            Err(error) if error.class == ErrorClass::NamespaceEnding && pass.key().namespace().is_some() => Ok(()),
             written => written.map(drop),
         }
     }
@@ -125,7 +125,7 @@ struct WriteBackup<'a> {
     notes: Option<&'a NoteSet>,
 }
 
-impl Intent for WriteBackup<'_> {
+impl Mutation for WriteBackup<'_> {
     const VERB: &'static str = "back up the notes in";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {

@@ -8,7 +8,7 @@ use super::note_backup::Backup;
 use super::patch::{AfterMove, Presence};
 use super::{confirm, patch};
 use crate::cluster::Write;
-use crate::model::{ApiError, Class, Object, Result};
+use crate::model::{ApiError, ErrorClass, Object, Result};
 use crate::pass::decide::note_set::{Addressee, NoteSet};
 use crate::pass::state::{PassContext, PassNotes};
 
@@ -138,7 +138,7 @@ async fn write(pass: &PassContext, swap: Option<Swap<'_>>) -> Result<Presence, A
     }
     let notes = decided.map_err(|annotation| {
         let message = format!("cannot set the annotation {annotation}: another writer has changed it");
-        ApiError::new(Class::Refused(409), message)
+        ApiError::new(ErrorClass::Refused(409), message)
     })?;
     pass.notes
         .lock()

@@ -1,8 +1,8 @@
-//! The runtime's own writes to the Target, or to a Singleton's stand-in: its finalizers and its status.
+//! The runtime's own writes to the Target, or to a Singleton's status object: its finalizers and its status.
 
 use std::sync::atomic::Ordering;
 
-use crate::cluster::{Intent, Live, Signature, Write, Writer};
+use crate::cluster::{Live, Mutation, Write, WriteOptions, Writer};
 use crate::model::{ApiError, KindInfo, Object, Result};
 use crate::pass::state::PassContext;
 use crate::pass::writes;
@@ -37,19 +37,19 @@ pub(crate) async fn write(
     }
     // A Target that is not in the cache may only have left the selector.
     let latest = cache.peek(&subject.key).unwrap_or_else(|| subject.clone());
-    let mut intent = WriteTarget {
+    let mut mutation = WriteTarget {
         pass,
         kind: cache.kind(),
         subject: &subject,
         after_move,
         decide,
     };
-    let signature = Signature {
+    let write_options = WriteOptions {
         is_bookkeeping: true,
-        ..writes::signature(pass)
+        ..writes::write_options(pass)
     };
-    let live = Writer::new(pass.cluster(), cache.kind(), &subject.key, signature)
-        .carry_out(&mut intent, Some(latest))
+    let live = Writer::new(pass.cluster(), cache.kind(), &subject.key, write_options)
+        .mutate(&mut mutation, Some(latest))
         .await?
         .live;
     if live.is_some_and(|live| live.uid == subject.uid) {
@@ -67,7 +67,7 @@ struct WriteTarget<'a, F> {
     decide: F,
 }
 
-impl<F: FnMut(&Object) -> Option<Write> + Send> Intent for WriteTarget<'_, F> {
+impl<F: FnMut(&Object) -> Option<Write> + Send> Mutation for WriteTarget<'_, F> {
     const VERB: &'static str = "patch";
 
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {

@@ -8,9 +8,9 @@ use super::patch;
 use super::patch::{AfterMove, Presence};
 use crate::cluster::Write;
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, Class, Object, Result};
+use crate::model::{ApiError, ErrorClass, Object, Result};
 use crate::pass::decide::conditions::ConditionEdit;
-use crate::pass::decide::ending::{Ending, State, Verdict};
+use crate::pass::decide::ending::{Ending, TargetState, Verdict};
 use crate::pass::decide::status_draft::{Draft, EditedFields};
 use crate::pass::state::{PassContext, StatusRole};
 
@@ -52,7 +52,7 @@ pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
     match presence {
         Presence::Present => Ok(()),
         Presence::Gone => Err(ApiError::new(
-            Class::Refused(404),
+            ErrorClass::Refused(404),
             format!("cannot store the status: {} has gone", pass.key()),
         )),
     }
@@ -98,13 +98,13 @@ fn is_about_content(refusal: &ApiError) -> bool {
 /// What the conditions say when the status was refused. A failure of the pass itself still comes first.
 fn refused(verdict: Verdict, refusal: &ApiError) -> Verdict {
     match verdict.state {
-        State::Paused => verdict,
-        State::Failed | State::Stalled => Verdict {
+        TargetState::Paused => verdict,
+        TargetState::Failed | TargetState::Stalled => Verdict {
             message: format!("{}; {refusal}", verdict.message),
             ..verdict
         },
         _ => Verdict {
-            state: State::Failed,
+            state: TargetState::Failed,
             reason: "StatusRefused".to_owned(),
             message: refusal.to_string(),
         },

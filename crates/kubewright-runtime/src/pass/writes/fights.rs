@@ -5,15 +5,15 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::cluster::events::Severity;
-use crate::cluster::{Attempt, Witness, Write};
+use crate::cluster::{Write, WriteAttempt, WriteObserver};
 use crate::model::{Cause, Identity, ManagerEntry, Object, stable_hash, text};
 use crate::pass::decide::fights::{Contest, Dispute, Rewrite};
 use crate::pass::state::{PassContext, Postponed};
 
 const FIELD_LIMIT: usize = 120;
 
-impl Witness for PassContext {
-    fn postpones(&self, attempt: &Attempt<'_>) -> bool {
+impl WriteObserver for PassContext {
+    fn postpones(&self, attempt: &WriteAttempt<'_>) -> bool {
         // A fight over the Target itself holds the whole pass back, before it starts.
         let contest = contest(self, attempt);
         if contest.object.is_none() || !counts(self, attempt) {
@@ -33,7 +33,7 @@ impl Witness for PassContext {
         true
     }
 
-    fn wants_managers(&self, attempt: &Attempt<'_>) -> bool {
+    fn wants_managers(&self, attempt: &WriteAttempt<'_>) -> bool {
         if !counts(self, attempt) {
             return false;
         }
@@ -45,7 +45,7 @@ impl Witness for PassContext {
             .is_a_fight()
     }
 
-    fn changed(&self, attempt: &Attempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>) {
+    fn changed(&self, attempt: &WriteAttempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>) {
         if !counts(self, attempt) {
             // Most writes end here, and those of a status are not worth a hash.
             if !is_about_target(self, attempt) {
@@ -66,7 +66,7 @@ impl Witness for PassContext {
 /// A repair that gets through only at the second try, as behind a slow webhook, is part of a fight too. A
 /// creation or a deletion in such a pass is not, since rebuilding a site's cluster repeats the one, and replacing an
 /// immutable child repeats the other.
-fn counts(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
+fn counts(pass: &PassContext, attempt: &WriteAttempt<'_>) -> bool {
     let is_an_update = attempt.before.is_some() && !matches!(attempt.write, Write::Delete(_));
     is_unexplained(pass, attempt) || (is_a_second_try(pass) && is_an_update && !is_about_target(pass, attempt))
 }
@@ -77,7 +77,7 @@ fn is_a_second_try(pass: &PassContext) -> bool {
 
 /// Whether a change to a child, or to the written object itself, caused the pass. Any other change is new input, which
 /// explains the write.
-fn is_unexplained(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
+fn is_unexplained(pass: &PassContext, attempt: &WriteAttempt<'_>) -> bool {
     match &pass.cause {
         Cause::Child(..) | Cause::Held => true,
         Cause::Changed => attempt.key == pass.key() && attempt.kind == pass.controller.kind(),
@@ -87,7 +87,7 @@ fn is_unexplained(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
 }
 
 /// Whether this is the runtime's own write of a status or of finalizers.
-fn is_about_target(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
+fn is_about_target(pass: &PassContext, attempt: &WriteAttempt<'_>) -> bool {
     match attempt.write {
         Write::PatchStatus(_) => true,
         Write::Patch(_) => attempt.key == pass.key() && attempt.kind == pass.controller.kind(),
@@ -95,7 +95,7 @@ fn is_about_target(pass: &PassContext, attempt: &Attempt<'_>) -> bool {
     }
 }
 
-fn contest(pass: &PassContext, attempt: &Attempt<'_>) -> Contest {
+fn contest(pass: &PassContext, attempt: &WriteAttempt<'_>) -> Contest {
     Contest {
         target: pass.key().clone(),
         object: (!is_about_target(pass, attempt)).then(|| attempt.kind.id(attempt.key)),
@@ -103,7 +103,7 @@ fn contest(pass: &PassContext, attempt: &Attempt<'_>) -> Contest {
 }
 
 /// A new generation of the Target explains a write, unless it is a write to the Target's spec, which makes one itself.
-fn generation(pass: &PassContext, attempt: &Attempt<'_>) -> Option<i64> {
+fn generation(pass: &PassContext, attempt: &WriteAttempt<'_>) -> Option<i64> {
     let sets_spec = matches!(attempt.write, Write::Apply { body, .. } if body.get("spec").is_some());
     if sets_spec && attempt.key == pass.key() && attempt.kind == pass.controller.kind() {
         None
@@ -112,7 +112,7 @@ fn generation(pass: &PassContext, attempt: &Attempt<'_>) -> Option<i64> {
     }
 }
 
-fn rewrite(pass: &PassContext, attempt: &Attempt<'_>) -> Rewrite {
+fn rewrite(pass: &PassContext, attempt: &WriteAttempt<'_>) -> Rewrite {
     let content = match attempt.write {
         Write::Apply { hashes, .. } => hashes.body,
         Write::Patch(patch) | Write::PatchStatus(patch) => stable_hash(&mut without_times(patch.clone())),
@@ -141,12 +141,12 @@ fn without_times(mut patch: Value) -> Value {
 
 fn report(
     pass: &PassContext,
-    attempt: &Attempt<'_>,
+    attempt: &WriteAttempt<'_>,
     after: Option<&Object>,
     managers: &[ManagerEntry],
     is_a_new_value: bool,
 ) {
-    let Attempt {
+    let WriteAttempt {
         kind,
         key,
         before,
@@ -192,7 +192,7 @@ fn changed_field(before: &Object, after: &Object, identity: &Identity) -> String
         "metadata.resourceVersion",
         "lastTransitionTime",
         &identity.hash_annotation,
-        &identity.outline_annotation,
+        &identity.declared_annotation,
     ];
     let mut paths = differences(&old, &new).into_iter().map(|difference| difference.path);
     paths

@@ -90,10 +90,10 @@ impl Change {
             Effect::Write {
                 kind,
                 key,
-                whereabouts,
+                site_suffix,
                 before,
                 after,
-            } => (kind, format!("{key}{whereabouts}"), before, after),
+            } => (kind, format!("{key}{site_suffix}"), before, after),
             Effect::Request { line, verb, resource } => return Some(Self::request(line, verb, &resource)),
             Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
             Effect::Event { .. } => return None,
@@ -137,14 +137,14 @@ fn folded(effects: Vec<Effect>) -> Vec<Effect> {
         if let Effect::Write {
             kind,
             key,
-            whereabouts,
+            site_suffix,
             before: before @ Some(_),
             ..
         } = &mut effect
         {
             let is_earlier_write = |earlier: &Effect| {
-                matches!(earlier, Effect::Write { kind: its_kind, key: its_key, whereabouts: its_site, after: Some(_), .. }
-                    if its_kind == kind && its_key == key && its_site == whereabouts)
+                matches!(earlier, Effect::Write { kind: its_kind, key: its_key, site_suffix: its_site, after: Some(_), .. }
+                    if its_kind == kind && its_key == key && its_site == site_suffix)
             };
             if let Some(Effect::Write { before: first, .. }) =
                 all.iter().rposition(is_earlier_write).map(|at| all.remove(at))
@@ -265,7 +265,7 @@ mod tests {
             let key = kubewright_runtime::Key::new(None, "s");
             let change = Change::of(
                 Effect::Write {
-                    whereabouts: String::new(),
+                    site_suffix: String::new(),
                     kind,
                     key,
                     before: before.cloned(),

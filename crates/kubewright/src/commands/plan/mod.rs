@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kubewright_internal::explanation::PassEnd;
 use kubewright_runtime::Runtime;
-use kubewright_runtime::internal::{Stage, StagedController, Staging};
+use kubewright_runtime::internal::{ControllerInfo, OnDemand, OnDemandWrites};
 use serde::Serialize;
 
 use self::change::{Action, Change};
@@ -44,7 +44,7 @@ struct Entry {
 }
 
 pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
-    let mut stage = Stage::start(runtime, client, Staging::DryRun).map_err(|error| error.to_string())?;
+    let mut stage = OnDemand::start(runtime, client, OnDemandWrites::DryRun).map_err(|error| error.to_string())?;
     let ready = tokio::time::timeout(START_TIMEOUT, stage.ready()).await;
     ready
         .map_err(|_| "the caches and config files were not ready in time")?
@@ -63,7 +63,7 @@ pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) ->
 
 impl Plan {
     /// Runs a pass for each of the controller's Targets. Returns false if any had to be skipped.
-    async fn add_passes(&mut self, stage: &Stage, controller: &StagedController, domain: &str) -> bool {
+    async fn add_passes(&mut self, stage: &OnDemand, controller: &ControllerInfo, domain: &str) -> bool {
         let mut all_ran = true;
         for key in &controller.targets {
             let Some(pass) = stage.pass(&controller.name, key).await else {

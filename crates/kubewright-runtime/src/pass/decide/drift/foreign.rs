@@ -6,9 +6,9 @@
 use kubewright_internal::json::{entries, items};
 use serde_json::{Map, Value, json};
 
-use super::holders::{Holders, Role};
+use super::holders::{HolderRole, Holders};
 use super::path::{Path, Segment, parts};
-use super::{Drift, outline};
+use super::{Drift, declared_fields};
 use crate::model::{ItemName, Meta, Object};
 
 impl Drift {
@@ -22,7 +22,7 @@ impl Drift {
         drift.sets.extend(
             object
                 .applied_by(keeper)
-                .map(|fields| (Role::Record, keeper.to_owned(), fields)),
+                .map(|fields| (HolderRole::Record, keeper.to_owned(), fields)),
         );
         drift
     }
@@ -30,7 +30,7 @@ impl Drift {
     /// The record of `fields`, in the format of `managedFields`. One that is too large is left empty.
     pub(crate) fn record_of(&self, fields: &Value) -> String {
         let text = added(fields, &self.live, &self.holders()).map(|set| set.to_string());
-        text.filter(|text| text.len() <= outline::LIMIT)
+        text.filter(|text| text.len() <= declared_fields::LIMIT)
             .unwrap_or_else(|| "{}".to_owned())
     }
 
@@ -50,7 +50,7 @@ impl Drift {
 
 /// How the record names the items of a list: by their keys, or by their whole values if we know of none.
 fn item_names(list: &[Value]) -> Vec<(String, ItemName)> {
-    match outline::keys_of_all(list) {
+    match declared_fields::keys_of_all(list) {
         Some(all) => all
             .into_iter()
             .map(|keys| (format!("k:{keys}"), ItemName::Keys(keys)))
@@ -112,7 +112,8 @@ fn release(live: &mut Value, desired: &Value, holders: &Holders<'_>) -> bool {
         let wanted = holders.desired_part(&segment, part, desired);
         if wanted.is_none() && (record.is_whole() || record.owns_itself()) {
             // An item goes whole, even if someone has edited it. Any other value that was edited is no longer ours.
-            let is_taken = inner.include(&[Role::Keeper]) || (!record.owns_itself() && inner.include(&[Role::Editor]));
+            let is_taken =
+                inner.include(&[HolderRole::Keeper]) || (!record.owns_itself() && inner.include(&[HolderRole::Editor]));
             doomed.extend((!is_taken).then_some(segment));
             continue;
         }
@@ -151,7 +152,7 @@ fn overwrites(desired: &Value, live: &Value, holders: &Holders<'_>) -> bool {
             overwrites(wanted, stored, &holders.of_part(&Segment::Item(0), stored))
         }),
         _ => {
-            let is_ours = holders.was_declared() && !holders.include(&[Role::Keeper, Role::Editor]);
+            let is_ours = holders.was_declared() && !holders.include(&[HolderRole::Keeper, HolderRole::Editor]);
             !live.is_null() && desired != live && !is_ours
         }
     }

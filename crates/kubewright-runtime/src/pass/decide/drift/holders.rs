@@ -3,13 +3,13 @@
 use kubewright_internal::json::items;
 use serde_json::Value;
 
-use super::outline;
+use super::declared_fields;
 use super::path::{Path, Segment};
 use crate::model::{FieldSet, ItemName, ManagerEntry};
 
 /// What a set of fields is to us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum HolderRole {
     /// The child's own record of what we declared. Unlike the others, it owns nothing.
     Record,
     /// Our applies.
@@ -22,7 +22,7 @@ pub(super) enum Role {
     Editor,
 }
 
-impl Role {
+impl HolderRole {
     /// `us` is our field manager. `holds_our_mark` says whether the entry has a label or an annotation that only we set.
     pub(super) fn of(entry: &ManagerEntry, us: &str, holds_our_mark: bool) -> Self {
         if entry.manager == us || holds_our_mark {
@@ -37,7 +37,7 @@ impl Role {
 
 #[derive(Clone, Copy)]
 pub(super) struct Holder<'a> {
-    pub(super) role: Role,
+    pub(super) role: HolderRole,
     pub(super) manager: &'a str,
     pub(super) fields: &'a FieldSet,
 }
@@ -73,28 +73,28 @@ impl Holders<'_> {
         holders
     }
 
-    pub(super) fn include(&self, roles: &[Role]) -> bool {
+    pub(super) fn include(&self, roles: &[HolderRole]) -> bool {
         self.0.iter().any(|holder| roles.contains(&holder.role))
     }
 
     /// What the record says of the value.
     pub(super) fn record(&self) -> Option<&FieldSet> {
-        Some(self.0.iter().find(|holder| holder.role == Role::Record)?.fields)
+        Some(self.0.iter().find(|holder| holder.role == HolderRole::Record)?.fields)
     }
 
     pub(super) fn was_declared(&self) -> bool {
-        self.include(&[Role::Record, Role::Us])
+        self.include(&[HolderRole::Record, HolderRole::Us])
     }
 
     /// Whether an apply that leaves the value out makes the API server remove it.
     pub(super) fn is_ours_alone(&self) -> bool {
-        self.include(&[Role::Us]) && !self.include(&[Role::Copier, Role::Keeper, Role::Editor])
+        self.include(&[HolderRole::Us]) && !self.include(&[HolderRole::Copier, HolderRole::Keeper, HolderRole::Editor])
     }
 
     fn owners(&self) -> impl Iterator<Item = &FieldSet> + Clone {
         self.0
             .iter()
-            .filter(|holder| holder.role != Role::Record)
+            .filter(|holder| holder.role != HolderRole::Record)
             .map(|holder| holder.fields)
     }
 
@@ -116,7 +116,7 @@ impl Holders<'_> {
     pub(super) fn counterpart(&self, item: &Value, desired: &Value) -> Option<usize> {
         let name = match self.owners().find_map(FieldSet::any_item) {
             Some(other) => other.likewise_for(item),
-            None => outline::keys_of(item).map_or_else(|| ItemName::Value(item.clone()), ItemName::Keys),
+            None => declared_fields::keys_of(item).map_or_else(|| ItemName::Value(item.clone()), ItemName::Keys),
         };
         items(desired).position(|desired| name.matches(desired) || name.matches_once_defaulted(desired))
     }

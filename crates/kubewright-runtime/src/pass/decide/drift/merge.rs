@@ -3,8 +3,8 @@
 use kubewright_internal::json::entries;
 use serde_json::{Value, json};
 
+use super::declared_fields;
 use super::holders::Holders;
-use super::outline;
 use super::path::Segment;
 
 /// `live` with every value of `desired`.
@@ -20,7 +20,7 @@ pub(super) fn merge(live: &Value, desired: &Value, holders: &Holders<'_>) -> Val
             merged.into()
         }
         (Value::Array(items), Value::Array(wanted))
-            if holders.own_items() || outline::keys_of_all(wanted).is_some() =>
+            if holders.own_items() || declared_fields::keys_of_all(wanted).is_some() =>
         {
             // Our items come in our order, and the others keep their places among them.
             let mut merged = wanted.clone();

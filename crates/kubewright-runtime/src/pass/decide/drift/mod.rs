@@ -3,10 +3,10 @@
 //! An apply removes a field that is no longer declared only if we are its one manager. After a restore or a hand edit
 //! we often are not. These functions find such fields, and build the object as it should be.
 
+mod declared_fields;
 mod foreign;
 mod holders;
 mod merge;
-mod outline;
 mod path;
 mod stale;
 #[cfg(test)]
@@ -15,8 +15,8 @@ mod tests;
 use kubewright_internal::json::drop_nulls;
 use serde_json::Value;
 
-use self::holders::{Holder, Holders, Role};
-pub(crate) use self::outline::outline;
+pub(crate) use self::declared_fields::declared_fields;
+use self::holders::{Holder, HolderRole, Holders};
 pub(crate) use self::path::Path;
 use self::stale::Stale;
 use crate::model::{FieldSet, Identity, ManagerEntry, Meta, Object};
@@ -28,13 +28,13 @@ const REACH: usize = 2;
 pub(crate) struct Drift {
     /// It has only what can be declared.
     pub(crate) live: Value,
-    sets: Vec<(Role, String, FieldSet)>,
+    sets: Vec<(HolderRole, String, FieldSet)>,
 }
 
 impl Drift {
     /// `us` is our field manager.
     pub(crate) fn of(child: &Object, meta: &Meta, identity: &Identity, us: &str) -> Self {
-        let record = meta.annotations.get(&identity.outline_annotation);
+        let record = meta.annotations.get(&identity.declared_annotation);
         Self::with_record(child, record, us, |entry| {
             entry.holds_metadata("labels", &identity.label)
         })
@@ -48,11 +48,15 @@ impl Drift {
     ) -> Self {
         let record = record.and_then(|text| serde_json::from_str(text).ok());
         let mut sets = Vec::new();
-        sets.extend(record.map(|fields| (Role::Record, us.to_owned(), fields)));
-        sets.extend(child.applied_by(us).map(|fields| (Role::Us, us.to_owned(), fields)));
+        sets.extend(record.map(|fields| (HolderRole::Record, us.to_owned(), fields)));
+        sets.extend(
+            child
+                .applied_by(us)
+                .map(|fields| (HolderRole::Us, us.to_owned(), fields)),
+        );
         for entry in child.writers_beside(us) {
             sets.push((
-                Role::of(&entry, us, holds_our_mark(&entry)),
+                HolderRole::of(&entry, us, holds_our_mark(&entry)),
                 entry.manager,
                 entry.fields_v1,
             ));
@@ -124,7 +128,7 @@ impl Drift {
     /// Whether we own `field` by an apply.
     pub(crate) fn is_ours(&self, field: &str) -> bool {
         let (path, is_present) = Path::follow(field, &self.live);
-        is_present && self.holders().at(&path, &self.live).include(&[Role::Us])
+        is_present && self.holders().at(&path, &self.live).include(&[HolderRole::Us])
     }
 
     /// The parts of `wanted` that are not in `desired` and may be why `refused` fields were refused, the nearest first.
@@ -153,7 +157,7 @@ impl Drift {
         if holders.is_empty() && path.0.len() > REACH {
             path.0.pop();
             holders = self.holders().at(&path, &self.live).0;
-            holders.retain(|holder| matches!(holder.role, Role::Keeper | Role::Editor));
+            holders.retain(|holder| matches!(holder.role, HolderRole::Keeper | HolderRole::Editor));
         }
         holders.into_iter().map(|holder| holder.manager).collect()
     }

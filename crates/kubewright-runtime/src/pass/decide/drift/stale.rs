@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::holders::{Holders, Role};
+use super::holders::{HolderRole, Holders};
 use super::path::{Path, Segment, parts};
 
 /// The maps whose keys anyone may choose. A key that we never declared is someone's, and no default.
@@ -62,8 +62,8 @@ impl Stale {
 /// Whether a value that we no longer declare must stay, for what others have put there.
 fn is_needed_by_others(value: &Value, holders: &Holders<'_>, path: &Path) -> bool {
     // An autoscaler updates, and does not apply.
-    let is_scaled = path.to_string() == "spec.replicas" && holders.include(&[Role::Editor]);
-    if is_scaled || holders.include(&[Role::Keeper]) {
+    let is_scaled = path.to_string() == "spec.replicas" && holders.include(&[HolderRole::Editor]);
+    if is_scaled || holders.include(&[HolderRole::Keeper]) {
         return true;
     }
     // A container goes whole, even if someone has added a variable to it.
@@ -76,7 +76,7 @@ fn is_needed_by_others(value: &Value, holders: &Holders<'_>, path: &Path) -> boo
         if inner.was_declared() {
             is_needed_by_others(part, &inner, &path.then(segment))
         } else {
-            has_no_defaults || inner.include(&[Role::Editor])
+            has_no_defaults || inner.include(&[HolderRole::Editor])
         }
     })
 }
@@ -93,7 +93,7 @@ pub(super) fn leftovers(live: &Value, desired: &Value, holders: &Holders<'_>, pa
             None if is_precious => {}
             // One item may be enough.
             None if part.is_array() && inner.own_items() => leftovers(part, &Value::Null, &inner, &inner_path, found),
-            None if inner.include(&[Role::Keeper]) => {}
+            None if inner.include(&[HolderRole::Keeper]) => {}
             None => found.push(inner_path),
         }
     }

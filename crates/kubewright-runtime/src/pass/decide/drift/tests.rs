@@ -5,9 +5,9 @@ use serde_json::json;
 use super::*;
 
 /// A child that was declared with the spec `once` and now has the spec `live`. Each of `others` holds a part of a spec.
-fn drift(once: Value, live: Value, others: &[(Role, Value)]) -> Drift {
-    let set = |spec: &Value| serde_json::from_str(&outline(&json!({"spec": spec}))).unwrap();
-    let mut sets = vec![(Role::Record, "us".to_owned(), set(&once))];
+fn drift(once: Value, live: Value, others: &[(HolderRole, Value)]) -> Drift {
+    let set = |spec: &Value| serde_json::from_str(&declared_fields(&json!({"spec": spec}))).unwrap();
+    let mut sets = vec![(HolderRole::Record, "us".to_owned(), set(&once))];
     sets.extend(
         others
             .iter()
@@ -26,20 +26,23 @@ fn tidied(drift: &Drift, desired: Value) -> Value {
 #[test]
 fn a_patch_is_needed_only_for_what_an_apply_would_leave() {
     let once = json!({"a": 1, "b": {"c": 1}, "serviceAccountName": "s"});
-    let needs_patch = |others: &[(Role, Value)], desired: Value| {
+    let needs_patch = |others: &[(HolderRole, Value)], desired: Value| {
         drift(once.clone(), once.clone(), others).outlasts_apply(&json!({"spec": desired}))
     };
-    let us = (Role::Us, once.clone());
+    let us = (HolderRole::Us, once.clone());
     let alone = std::slice::from_ref(&us);
     let without_a = || json!({"b": {"c": 1}, "serviceAccountName": "s"});
     assert!(!needs_patch(alone, without_a()));
     assert!(!needs_patch(
-        &[us.clone(), (Role::Keeper, json!({"a": 1}))],
+        &[us.clone(), (HolderRole::Keeper, json!({"a": 1}))],
         without_a()
     ));
     assert!(!needs_patch(&[], once.clone()));
     assert!(needs_patch(&[], without_a()));
-    assert!(needs_patch(&[us.clone(), (Role::Editor, json!({"a": 1}))], without_a()));
+    assert!(needs_patch(
+        &[us.clone(), (HolderRole::Editor, json!({"a": 1}))],
+        without_a()
+    ));
     assert!(needs_patch(alone, json!({"a": 1, "b": {}, "serviceAccountName": "s"})));
     assert!(needs_patch(alone, json!({"a": 1, "b": {"c": 1}})));
 }
@@ -53,8 +56,8 @@ fn a_struct_goes_with_its_defaults_and_stays_for_what_others_added() {
         "annotations": {"ours": "1", "theirs": "1"},
     });
     let others = [
-        (Role::Copier, live.clone()),
-        (Role::Editor, json!({"context": {"group": 1}})),
+        (HolderRole::Copier, live.clone()),
+        (HolderRole::Editor, json!({"context": {"group": 1}})),
     ];
     let expected = json!({"context": {"group": 1}, "annotations": {"theirs": "1"}});
     assert_eq!(tidied(&drift(once, live, &others), json!({})), expected);
@@ -74,7 +77,10 @@ fn our_items_are_changed_and_removed_around_those_of_others() {
 fn replicas_stay_for_an_autoscaler_and_not_for_a_restore() {
     let five = json!({"replicas": 5});
     let after = |role| tidied(&drift(five.clone(), five.clone(), &[(role, five.clone())]), json!({}));
-    assert_eq!([after(Role::Editor), after(Role::Copier)], [five.clone(), json!({})]);
+    assert_eq!(
+        [after(HolderRole::Editor), after(HolderRole::Copier)],
+        [five.clone(), json!({})]
+    );
 }
 
 #[test]
@@ -101,7 +107,7 @@ fn a_repair_suspects_near_leftovers_and_never_a_container_or_a_keepers_field() {
     let ours = json!({"name": "a", "probe": {"http": 1, "tcp": 1, "kept": 1}, "tty": true});
     let live = json!({"containers": [ours, {"name": "sidecar"}], "far": 1});
     let keeper = (
-        Role::Keeper,
+        HolderRole::Keeper,
         json!({"containers": [{"name": "a", "probe": {"kept": 1}}]}),
     );
     let drift = drift(desired.clone(), live, &[keeper]);

@@ -13,43 +13,44 @@ fn object(name: &str, uid: impl ToString, version: impl ToString) -> Arc<Object>
     Arc::new(Object::parse(&json.to_string(), &Identity::new("op", "example.com")).unwrap())
 }
 
-fn version_of(view: &View, name: &str) -> Option<String> {
-    view.get(&key(name)).map(|object| object.version.as_str().to_owned())
+fn version_of(store: &WatchStore, name: &str) -> Option<String> {
+    store.get(&key(name)).map(|object| object.version.as_str().to_owned())
 }
 
 #[test]
 fn a_late_response_does_not_resurrect_a_deleted_object() {
-    let mut view = View::default();
-    view.watched(object("a", "u", 5), false);
-    view.watched(object("a", "u", 6), true);
+    let mut store = WatchStore::default();
+    store.watched(object("a", "u", 5), false);
+    store.watched(object("a", "u", 6), true);
     assert!(
-        view.written(&key("a"), Response::Stored(object("a", "u", 5)))
+        store
+            .written(&key("a"), Response::Stored(object("a", "u", 5)))
             .is_empty()
     );
-    assert_eq!(version_of(&view, "a"), None);
+    assert_eq!(version_of(&store, "a"), None);
 }
 
 #[test]
 fn versions_that_are_not_numbers_catch_up_by_equality() {
-    let mut view = View::default();
-    view.written(&key("a"), Response::Stored(object("a", "u", "mine")));
-    view.watched(object("a", "u", "older"), false);
-    assert_eq!(version_of(&view, "a").unwrap(), "mine");
-    view.watched(object("a", "u", "mine"), false);
-    view.watched(object("a", "u", "newer"), false);
-    assert_eq!(version_of(&view, "a").unwrap(), "newer");
+    let mut store = WatchStore::default();
+    store.written(&key("a"), Response::Stored(object("a", "u", "mine")));
+    store.watched(object("a", "u", "older"), false);
+    assert_eq!(version_of(&store, "a").unwrap(), "mine");
+    store.watched(object("a", "u", "mine"), false);
+    store.watched(object("a", "u", "newer"), false);
+    assert_eq!(version_of(&store, "a").unwrap(), "newer");
 }
 
 #[test]
 fn a_relist_follows_a_store_that_was_restored_to_older_versions() {
-    let mut view = View::default();
-    view.watched(object("a", "u", 90), false);
-    view.written(&key("a"), Response::Stored(object("a", "u", 99)));
-    view.begin_list();
-    view.listed(object("a", "u", 7));
-    assert_eq!(view.end_list().len(), 1);
-    view.written(&key("a"), Response::Stored(object("a", "u", 8)));
-    assert_eq!(version_of(&view, "a").unwrap(), "8");
+    let mut store = WatchStore::default();
+    store.watched(object("a", "u", 90), false);
+    store.written(&key("a"), Response::Stored(object("a", "u", 99)));
+    store.begin_list();
+    store.listed(object("a", "u", 7));
+    assert_eq!(store.end_list().len(), 1);
+    store.written(&key("a"), Response::Stored(object("a", "u", 8)));
+    assert_eq!(version_of(&store, "a").unwrap(), "8");
 }
 
 /// A server, a lagging watch, slow relists and late responses, in every order that a seed finds.
@@ -57,7 +58,7 @@ fn a_relist_follows_a_store_that_was_restored_to_older_versions() {
 fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
     for seed in 0..400 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut view = View::default();
+        let mut store = WatchStore::default();
         let mut log: Vec<(Arc<Object>, bool)> = Vec::new();
         let mut stored: BTreeMap<Key, Arc<Object>> = BTreeMap::new();
         let mut delivered = 0;
@@ -94,26 +95,26 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                 }
                 3 | 4 if !responses.is_empty() => {
                     let (key, response, version) = responses.swap_remove(random.usize(..responses.len()));
-                    changes = view.written(&key, response);
+                    changes = store.written(&key, response);
                     written
                         .entry(key)
                         .and_modify(|newest| *newest = version.max(*newest))
                         .or_insert(version);
                 }
                 5 if snapshot.is_none() && busy => {
-                    view.begin_list();
+                    store.begin_list();
                     snapshot = Some((stored.clone(), log.len()));
                 }
                 _ => {
                     if let Some((objects, at)) = snapshot.take() {
                         for object in objects.into_values() {
-                            view.listed(object);
+                            store.listed(object);
                         }
-                        changes = view.end_list();
-                        changes.extend(view.resumed(Version::new(&at.to_string())));
+                        changes = store.end_list();
+                        changes.extend(store.resumed(Version::new(&at.to_string())));
                         delivered = at;
                     } else if let Some((object, gone)) = log.get(delivered) {
-                        changes = view.watched(object.clone(), *gone);
+                        changes = store.watched(object.clone(), *gone);
                         delivered += 1;
                     }
                 }
@@ -122,14 +123,14 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
                 reported.remove(&change.key);
                 reported.extend(change.new.map(|new| (change.key, new.version.clone())));
             }
-            let visible: BTreeMap<_, _> = view
+            let visible: BTreeMap<_, _> = store
                 .list(None)
                 .iter()
                 .map(|o| (o.key.clone(), o.version.clone()))
                 .collect();
             assert_eq!(visible, reported, "seed {seed}, step {step}");
             for (key, &at) in &written {
-                let fresh = match view.get(key) {
+                let fresh = match store.get(key) {
                     Some(object) => object.version >= Version::new(&at.to_string()),
                     None => log[at - 1..].iter().any(|(object, gone)| *gone && object.key == *key),
                 };
@@ -141,17 +142,17 @@ fn no_read_is_older_than_a_write_and_no_change_goes_unreported() {
             stored.into_iter().map(|(key, o)| (key, o.version.clone())).collect(),
             "seed {seed}"
         );
-        assert!(view.ahead.is_empty(), "seed {seed}");
+        assert!(store.ahead.is_empty(), "seed {seed}");
     }
 }
 
 #[test]
 fn the_last_apply_is_remembered_when_the_watch_arrives_before_the_response() {
-    let mut view = View::default();
-    view.watched(object("a", "u", 5), false);
+    let mut store = WatchStore::default();
+    store.watched(object("a", "u", 5), false);
     let response = object("a", "u", 5);
     response.remember_apply(ApplyHashes { body: 7, input: 8 });
-    view.written(&key("a"), Response::Stored(response));
-    let last_apply = view.get(&key("a")).unwrap().last_apply().unwrap();
+    store.written(&key("a"), Response::Stored(response));
+    let last_apply = store.get(&key("a")).unwrap().last_apply().unwrap();
     assert!(matches!(last_apply.checked, Checked::ThisVersion) && last_apply.hashes.body == 7);
 }

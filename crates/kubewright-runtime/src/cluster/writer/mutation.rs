@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::model::{ApiError, ApplyHashes, Key, KindInfo, ManagerEntry, Object};
-use crate::store::Dependent;
+use crate::store::ReconcileRequest;
 
 /// An object as it was last seen, or `None` if it is absent.
 pub(crate) type Live = Option<Arc<Object>>;
@@ -28,7 +28,7 @@ pub(crate) enum Write {
     Delete(PropagationPolicy),
 }
 
-/// What is left of an intent after one of its writes.
+/// What is left of a mutation after one of its writes.
 pub(crate) enum Remaining {
     Nothing,
     Changes,
@@ -36,8 +36,8 @@ pub(crate) enum Remaining {
     FieldOwnership,
 }
 
-/// How an intent ended, when it did not fail.
-pub(crate) struct Conclusion {
+/// How a mutation ended, when it did not fail.
+pub(crate) struct MutationResult {
     pub(crate) live: Live,
     /// False if no write was needed.
     pub(crate) was_written: bool,
@@ -45,37 +45,37 @@ pub(crate) struct Conclusion {
 
 /// Who makes a write.
 #[derive(Clone, Copy)]
-pub(crate) struct Signature<'a> {
+pub(crate) struct WriteOptions<'a> {
     pub(crate) field_manager: &'a str,
     /// The Target whose pass is writing. It is not woken for its own write.
-    pub(crate) dependent: Option<&'a Dependent>,
-    pub(crate) witness: Option<&'a dyn Witness>,
-    pub(crate) premise: Option<&'a dyn Premise>,
+    pub(crate) request: Option<&'a ReconcileRequest>,
+    pub(crate) observer: Option<&'a dyn WriteObserver>,
+    pub(crate) guard: Option<&'a dyn WriteGuard>,
     /// Whether it is the runtime's own, such as a status. A plan is about what the author's code would change, and leaves it out.
     pub(crate) is_bookkeeping: bool,
 }
 
-impl<'a> Signature<'a> {
+impl<'a> WriteOptions<'a> {
     /// For a write that is no pass's.
     pub(crate) fn new(field_manager: &'a str) -> Self {
         Self {
             field_manager,
-            dependent: None,
-            witness: None,
-            premise: None,
+            request: None,
+            observer: None,
+            guard: None,
             is_bookkeeping: false,
         }
     }
 }
 
 /// What a write was decided from, beside the object that it goes to.
-pub(crate) trait Premise: Sync {
+pub(crate) trait WriteGuard: Sync {
     /// Fails if that can no longer be trusted.
     fn check(&self, write: &Write) -> Result<(), ApiError>;
 }
 
-/// A write, as a [`Witness`] sees it.
-pub(crate) struct Attempt<'a> {
+/// A write, as a [`WriteObserver`] sees it.
+pub(crate) struct WriteAttempt<'a> {
     pub(crate) kind: &'a KindInfo,
     pub(crate) key: &'a Key,
     pub(crate) field_manager: &'a str,
@@ -85,13 +85,13 @@ pub(crate) struct Attempt<'a> {
 
 /// Follows writes, to notice an object that is rewritten again and again. Of several writes by one `Writer`, it sees
 /// only the first.
-pub(crate) trait Witness: Sync {
-    /// Whether to leave this write, and the rest of its intent, for a later pass.
-    fn postpones(&self, attempt: &Attempt<'_>) -> bool;
+pub(crate) trait WriteObserver: Sync {
+    /// Whether to leave this write, and the rest of its mutation, for a later pass.
+    fn postpones(&self, attempt: &WriteAttempt<'_>) -> bool;
 
     /// Whether to read the object's managers before this write, which will take the disputed field away from them.
-    fn wants_managers(&self, attempt: &Attempt<'_>) -> bool;
+    fn wants_managers(&self, attempt: &WriteAttempt<'_>) -> bool;
 
     /// The write changed the object. `managers` are there if they were asked for.
-    fn changed(&self, attempt: &Attempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>);
+    fn changed(&self, attempt: &WriteAttempt<'_>, after: Option<&Object>, managers: Option<&[ManagerEntry]>);
 }

@@ -1,4 +1,4 @@
-//! Lists and watches one view's objects.
+//! Lists and watches one store's objects.
 //!
 //! kube's watcher hides the versions of lists and bookmarks, holds three copies of each page, and decodes each object
 //! once more than we need. Lists come in pages: streaming one costs the API server twice the CPU, and takes longer.
@@ -19,8 +19,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::cluster::Cluster;
-use crate::model::{ApiError, Class, Holdings, Object, Packer, Version};
-use crate::store::{Cache, Change, Division, Partition, View};
+use crate::model::{ApiError, ErrorClass, Object, Packer, SlotEpochs, Version};
+use crate::store::{Cache, Change, Partition, SlotFilter, WatchStore};
 use crate::transport::{Access, Listing, Pager, describe_failure};
 
 /// The server ends each watch after some time in this range, so that they do not all start again together.
@@ -33,12 +33,12 @@ const PROBATION: Duration = Duration::from_secs(1);
 /// How often a kind that cannot be watched is listed.
 const POLL: Duration = Duration::from_secs(10);
 
-pub(super) struct Feed<'a> {
+pub(super) struct Reflector<'a> {
     cluster: &'a Cluster,
     cache: &'a Cache,
     partition: &'a Partition,
-    /// It limits how many of the cache's views are listed at once.
-    list_turns: &'a Semaphore,
+    /// It limits how many of the cache's stores are listed at once.
+    list_permits: &'a Semaphore,
     packer: Packer,
     /// Where the next watch starts. `None` until a list is complete.
     position: Option<Version>,
@@ -47,21 +47,21 @@ pub(super) struct Feed<'a> {
     /// How many outages there had been when the last watch started.
     outages: u64,
     /// In a divided cache, the slots that the latest list was for.
-    slots: Option<Arc<Holdings>>,
+    slots: Option<Arc<SlotEpochs>>,
 }
 
-impl<'a> Feed<'a> {
+impl<'a> Reflector<'a> {
     pub(super) fn new(
         cluster: &'a Cluster,
         cache: &'a Cache,
         partition: &'a Partition,
-        list_turns: &'a Semaphore,
+        list_permits: &'a Semaphore,
     ) -> Self {
         Self {
             cluster,
             cache,
             partition,
-            list_turns,
+            list_permits,
             packer: Packer::default(),
             position: None,
             has_broken_off: false,
@@ -75,7 +75,7 @@ impl<'a> Feed<'a> {
         self.position = None;
     }
 
-    /// Follows one watch to its end, after a list if one is needed. `working` is called once the view is current.
+    /// Follows one watch to its end, after a list if one is needed. `working` is called once the store is current.
     pub(super) async fn follow(&mut self, mut working: impl FnMut()) -> Result<(), ApiError> {
         self.check_position().await?;
         if self.position.is_none() {
@@ -83,19 +83,19 @@ impl<'a> Feed<'a> {
         }
         let result = match self.position.clone() {
             Some(start) => self.watch(&start, &mut working).await,
-            None => Err(ApiError::new(Class::Refused(405), "its list has no version")),
+            None => Err(ApiError::new(ErrorClass::Refused(405), "its list has no version")),
         };
         let Err(error) = result else { return Ok(()) };
         self.has_broken_off = true;
         match error.class {
-            Class::Refused(405 | 501) => {
+            ErrorClass::Refused(405 | 501) => {
                 self.forget_position();
                 working();
                 sleep(POLL).await;
                 return Ok(());
             }
             // If the version has expired or is unknown, or the kind has gone, no watch can go on from where this was.
-            Class::Refused(404 | 410 | 504) | Class::Unreadable => self.forget_position(),
+            ErrorClass::Refused(404 | 410 | 504) | ErrorClass::Unreadable => self.forget_position(),
             _ => {}
         }
         Err(error)
@@ -111,20 +111,20 @@ impl<'a> Feed<'a> {
             return Ok(());
         }
         let mut pager = Pager::new(ListParams::default().limit(1));
-        let turn = self.list_turns.acquire().await;
+        let permit = self.list_permits.acquire().await;
         self.cluster
             .transport
             .list_page(self.listing(), &mut pager, |_| ())
             .await?;
-        drop(turn);
+        drop(permit);
         if pager.version.is_some_and(|now| now < *position) {
             self.forget_position();
-            self.cluster.lose_history(self.cache.kind());
+            self.cluster.relist_everything(self.cache.kind());
         } else if self.outages != self.cluster.transport.health.outages() {
             // A restored server may have got past our position again by now.
             self.forget_position();
         } else {
-            self.settle();
+            self.mark_synced();
         }
         Ok(())
     }
@@ -132,23 +132,23 @@ impl<'a> Feed<'a> {
     async fn list(&mut self) -> Result<(), ApiError> {
         let cluster = self.cluster;
         let listing = self.listing();
-        let _turn = self.list_turns.acquire().await;
-        self.slots = self.cache.division.as_ref().map(Division::current);
+        let _permit = self.list_permits.acquire().await;
+        self.slots = self.cache.slot_filter.as_ref().map(SlotFilter::current);
         let mut pager = Pager::new(ListParams {
             label_selector: self.selector(),
             ..ListParams::default()
         });
         loop {
             if pager.is_at_start() {
-                self.edit(|view| {
-                    view.standing.list_began = Some(Instant::now());
-                    view.begin_list();
+                self.edit(|store| {
+                    store.watch_status.list_began = Some(Instant::now());
+                    store.begin_list();
                 });
             }
             let keep = |item: &RawValue| {
                 if let Some(object) = self.object(item).filter(|object| self.keeps(object)) {
                     let object = self.stored(object);
-                    self.edit(|view| view.listed(object));
+                    self.edit(|store| store.listed(object));
                 }
             };
             if !cluster.transport.list_page(listing, &mut pager, keep).await? {
@@ -156,14 +156,14 @@ impl<'a> Feed<'a> {
             }
         }
         self.cache.set_served(true);
-        self.update(|view| {
-            view.standing.slots.clone_from(&self.slots);
-            view.end_list()
+        self.update(|store| {
+            store.watch_status.slots.clone_from(&self.slots);
+            store.end_list()
         });
         if let Some(version) = pager.version {
             self.advance(version);
         }
-        self.settle();
+        self.mark_synced();
         Ok(())
     }
 
@@ -175,15 +175,15 @@ impl<'a> Feed<'a> {
         }
     }
 
-    fn settle(&mut self) {
+    fn mark_synced(&mut self) {
         self.has_broken_off = false;
         self.cache
-            .edit_standing(self.partition, |standing| standing.is_in_doubt = false);
-        self.cluster.continuity.settle();
+            .edit_watch_status(self.partition, |watch_status| watch_status.may_be_stale = false);
+        self.cluster.relist_signals.mark_synced();
     }
 
     fn advance(&mut self, version: Version) {
-        self.update(|view| view.resumed(version.clone()));
+        self.update(|store| store.resumed(version.clone()));
         self.position = Some(version);
     }
 
@@ -211,14 +211,14 @@ impl<'a> Feed<'a> {
             Ok(Err(error)) => return Err(error),
             Ok(Ok(())) if lasted < PROBATION => {
                 let message = format!("the watch of {} ends as soon as it has started", self.cache.kind());
-                return Err(ApiError::new(Class::Unanswered, message));
+                return Err(ApiError::new(ErrorClass::Unanswered, message));
             }
             Ok(Ok(())) if lasted + PROBATION >= planned => {}
             // A proxy has cut it short, the server is stopping, or the connection is dead.
             Ok(Ok(())) | Err(_) => {
                 self.has_broken_off = true;
                 self.cache
-                    .edit_standing(self.partition, |standing| standing.is_in_doubt = true);
+                    .edit_watch_status(self.partition, |watch_status| watch_status.may_be_stale = true);
             }
         }
         Ok(())
@@ -303,15 +303,15 @@ impl<'a> Feed<'a> {
             _ => {
                 if let Some(object) = self.object(object) {
                     let mut goes_backwards = false;
-                    self.edit(|view| goes_backwards = view.has_seen_later(&object));
+                    self.edit(|store| goes_backwards = store.has_seen_later(&object));
                     if goes_backwards {
                         self.forget_position();
-                        return Err(self.cluster.lose_history(self.cache.kind()));
+                        return Err(self.cluster.relist_everything(self.cache.kind()));
                     }
                     self.position = Some(object.version.clone());
                     let is_gone = r#type == "DELETED" || !self.keeps(&object);
                     let object = if is_gone { Arc::new(object) } else { self.stored(object) };
-                    self.update(|view| view.watched(object, is_gone));
+                    self.update(|store| store.watched(object, is_gone));
                 }
             }
         }
@@ -341,20 +341,20 @@ impl<'a> Feed<'a> {
         self.cache.index(object.packed(&mut self.packer))
     }
 
-    fn division(&self) -> Option<(&Division, &Holdings)> {
-        self.cache.division.as_ref().zip(self.slots.as_deref())
+    fn slot_filter(&self) -> Option<(&SlotFilter, &SlotEpochs)> {
+        self.cache.slot_filter.as_ref().zip(self.slots.as_deref())
     }
 
     fn keeps(&self, object: &Object) -> bool {
-        self.division()
-            .is_none_or(|(division, slots)| division.keeps(object, slots))
+        self.slot_filter()
+            .is_none_or(|(slot_filter, slots)| slot_filter.keeps(object, slots))
     }
 
     fn selector(&self) -> Option<String> {
         let mut selector = self.cache.selector.clone();
         selector.extend(
-            self.division()
-                .and_then(|(division, slots)| division.requirement(slots)),
+            self.slot_filter()
+                .and_then(|(slot_filter, slots)| slot_filter.requirement(slots)),
         );
         if selector.selects_all() {
             None
@@ -363,14 +363,14 @@ impl<'a> Feed<'a> {
         }
     }
 
-    fn update(&self, edit: impl FnOnce(&mut View) -> Vec<Change>) {
+    fn update(&self, edit: impl FnOnce(&mut WatchStore) -> Vec<Change>) {
         self.cache.update(self.partition, edit);
     }
 
     /// An edit that readers cannot see yet.
-    fn edit(&self, edit: impl FnOnce(&mut View)) {
-        self.update(|view| {
-            edit(view);
+    fn edit(&self, edit: impl FnOnce(&mut WatchStore)) {
+        self.update(|store| {
+            edit(store);
             Vec::new()
         });
     }
@@ -382,12 +382,12 @@ impl<'a> Feed<'a> {
     /// What was sent is not quoted, as it may hold a Secret.
     fn unreadable(&self) -> ApiError {
         ApiError::new(
-            Class::Unreadable,
+            ErrorClass::Unreadable,
             format!("the watch of {} is not in the API's format", self.cache.kind()),
         )
     }
 }
 
 #[cfg(test)]
-#[path = "feed_tests.rs"]
+#[path = "reflector_tests.rs"]
 mod tests;

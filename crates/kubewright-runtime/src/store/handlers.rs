@@ -19,7 +19,7 @@ pub(crate) struct ControllerId(pub(crate) usize);
 
 /// One Target of one controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Dependent {
+pub(crate) struct ReconcileRequest {
     pub(crate) controller: ControllerId,
     pub(crate) key: Key,
 }
@@ -52,7 +52,7 @@ impl Query {
 
 /// What the objects of a cache are to a controller.
 #[derive(Clone)]
-pub(crate) enum Role {
+pub(crate) enum WatchRole {
     /// A change wakes the object itself. If the author has a filter, the change is sent to that instead, through a
     /// channel, so that it does not run under the cache's lock.
     Targets { filter: Option<UnboundedSender<Change>> },
@@ -75,14 +75,14 @@ pub(super) type Observer = Box<dyn Fn(&Change, Phase) + Send + Sync>;
 
 struct Subscriber {
     controller: ControllerId,
-    role: Role,
+    role: WatchRole,
     waker: Arc<dyn Wake>,
 }
 
 /// A write that has been sent and not answered. The watch can report it before the response arrives, and only the
 /// response says which version is the writer's own. Until then, the writer's wake-ups for that object are put aside.
 struct OpenWrite {
-    writer: Dependent,
+    writer: ReconcileRequest,
     deferred: Vec<DeferredWake>,
 }
 
@@ -93,20 +93,20 @@ struct DeferredWake {
 }
 
 #[derive(Default)]
-pub(super) struct Dependents {
+pub(super) struct EventHandlers {
     observers: Vec<Observer>,
     subscribers: Vec<Subscriber>,
-    readers: HashMap<Query, HashSet<Dependent>>,
+    readers: HashMap<Query, HashSet<ReconcileRequest>>,
     /// By the key of the object that is being written.
     open_writes: HashMap<Key, Vec<OpenWrite>>,
 }
 
-impl Dependents {
+impl EventHandlers {
     pub(super) fn observe(&mut self, observer: Observer) {
         self.observers.push(observer);
     }
 
-    pub(super) fn subscribe(&mut self, controller: ControllerId, role: Role, waker: Arc<dyn Wake>) {
+    pub(super) fn subscribe(&mut self, controller: ControllerId, role: WatchRole, waker: Arc<dyn Wake>) {
         self.subscribers.push(Subscriber {
             controller,
             role,
@@ -118,11 +118,11 @@ impl Dependents {
         self.subscribers.iter().any(|it| it.controller == controller)
     }
 
-    pub(super) fn register(&mut self, query: Query, reader: &Dependent) {
+    pub(super) fn register(&mut self, query: Query, reader: &ReconcileRequest) {
         self.readers.entry(query).or_default().insert(reader.clone());
     }
 
-    pub(super) fn unregister(&mut self, query: &Query, reader: &Dependent) {
+    pub(super) fn unregister(&mut self, query: &Query, reader: &ReconcileRequest) {
         let Some(readers) = self.readers.get_mut(query) else {
             return;
         };
@@ -132,7 +132,7 @@ impl Dependents {
         }
     }
 
-    pub(super) fn begin_write(&mut self, key: &Key, writer: &Dependent) {
+    pub(super) fn begin_write(&mut self, key: &Key, writer: &ReconcileRequest) {
         let write = OpenWrite {
             writer: writer.clone(),
             deferred: Vec::new(),
@@ -141,7 +141,12 @@ impl Dependents {
     }
 
     /// Wakes the writer for each change that happened meanwhile and that `is_own` does not claim.
-    pub(super) fn end_write(&mut self, key: &Key, writer: &Dependent, is_own: impl Fn(Option<&Version>) -> bool) {
+    pub(super) fn end_write(
+        &mut self,
+        key: &Key,
+        writer: &ReconcileRequest,
+        is_own: impl Fn(Option<&Version>) -> bool,
+    ) {
         let Some(writes) = self.open_writes.get_mut(key) else {
             return;
         };
@@ -168,29 +173,29 @@ impl Dependents {
         for reader in self.readers_of(&change.key, lookups) {
             woken.push((reader, Cause::Read(kind.clone(), change.key.clone())));
         }
-        for (dependent, cause) in woken {
+        for (request, cause) in woken {
             let cause = if phase == Phase::Loading { Cause::Start } else { cause };
             let mut writes = self.open_writes.get_mut(&change.key).into_iter().flatten();
-            match writes.find(|write| write.writer == dependent) {
+            match writes.find(|write| write.writer == request) {
                 Some(write) => {
                     let version = change.new.as_ref().map(|new| new.version.clone());
                     write.deferred.push(DeferredWake { cause, version });
                 }
-                None => self.wake(&dependent, cause),
+                None => self.wake(&request, cause),
             }
         }
     }
 
     /// The Targets that the changed object is, or is a child of. A change for a filter is sent to it here.
-    fn subscribers_of(&self, change: &Change, kind: &Arc<str>, phase: Phase) -> Vec<(Dependent, Cause)> {
+    fn subscribers_of(&self, change: &Change, kind: &Arc<str>, phase: Phase) -> Vec<(ReconcileRequest, Cause)> {
         let mut woken = Vec::new();
         for Subscriber { controller, role, .. } in &self.subscribers {
-            let target = |key: &Key| Dependent {
+            let target = |key: &Key| ReconcileRequest {
                 controller: *controller,
                 key: key.clone(),
             };
             match role {
-                Role::Targets { filter } => {
+                WatchRole::Targets { filter } => {
                     let target = target(&change.key);
                     // A filter could not tell the Target's own write from another's, so that does not go through it.
                     if let Some(filter) = filter
@@ -203,7 +208,7 @@ impl Dependents {
                         woken.push((target, Cause::Changed));
                     }
                 }
-                Role::Children => {
+                WatchRole::Children => {
                     for owner in change
                         .old
                         .iter()
@@ -213,13 +218,13 @@ impl Dependents {
                         woken.push((target(owner), Cause::Child(kind.clone(), change.key.clone())));
                     }
                 }
-                Role::Readable => {}
+                WatchRole::Readable => {}
             }
         }
         woken
     }
 
-    fn readers_of(&self, key: &Key, lookups: &[Query]) -> Vec<Dependent> {
+    fn readers_of(&self, key: &Key, lookups: &[Query]) -> Vec<ReconcileRequest> {
         if self.readers.is_empty() {
             return Vec::new();
         }
@@ -237,12 +242,12 @@ impl Dependents {
             .collect()
     }
 
-    fn is_writing(&self, dependent: &Dependent, key: &Key) -> bool {
+    fn is_writing(&self, request: &ReconcileRequest, key: &Key) -> bool {
         self.open_writes
             .get(key)
             .into_iter()
             .flatten()
-            .any(|write| write.writer == *dependent)
+            .any(|write| write.writer == *request)
     }
 
     /// For a change to the cache as a whole: its kind came or went, or a namespace did.
@@ -252,9 +257,9 @@ impl Dependents {
         }
     }
 
-    fn wake(&self, dependent: &Dependent, cause: Cause) {
-        if let Some(subscriber) = self.subscribers.iter().find(|it| it.controller == dependent.controller) {
-            subscriber.waker.wake(&dependent.key, cause);
+    fn wake(&self, request: &ReconcileRequest, cause: Cause) {
+        if let Some(subscriber) = self.subscribers.iter().find(|it| it.controller == request.controller) {
+            subscriber.waker.wake(&request.key, cause);
         }
     }
 }

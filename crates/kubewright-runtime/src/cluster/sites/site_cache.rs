@@ -14,50 +14,50 @@ use tower::BoxError;
 
 use super::Credentials;
 use super::kubeconfig::Server;
-use super::line::Line;
+use super::shared_state::ConnectionState;
 use crate::cluster::Cluster;
 use crate::cluster::watch::keep_watched;
 use crate::model::SiteName;
-use crate::store::{CachePlan, ControllerId, Partition, Role, Source, Wake};
-use crate::transport::Condition;
+use crate::store::{CachePlan, ControllerId, Partition, Source, Wake, WatchRole};
+use crate::transport::LinkState;
 
 /// What a controller's setup has declared at a site.
 #[derive(Default)]
 pub(crate) struct SitePlan {
     pub(crate) caches: CachePlan,
-    pub(crate) subscriptions: Vec<(Arc<Source>, Role)>,
+    pub(crate) subscriptions: Vec<(Arc<Source>, WatchRole)>,
     pub(crate) rules: Vec<Rule>,
 }
 
 /// The controller whose Targets use a site.
 #[derive(Clone)]
-pub(crate) struct Guests {
+pub(crate) struct SiteController {
     pub(crate) controller: ControllerId,
     pub(crate) waker: Arc<dyn Wake>,
 }
 
 /// Those of one site. Each lasts for as long as a connection uses it.
-pub(super) struct Mirrors {
+pub(super) struct SiteCaches {
     pub(super) name: SiteName,
     pub(super) plan: SitePlan,
     pub(super) rules: Arc<[Rule]>,
-    pub(super) guests: Guests,
-    open: Mutex<HashMap<Viewpoint, Weak<Mirror>>>,
+    pub(super) site_controller: SiteController,
+    open: Mutex<HashMap<SiteUser, Weak<SiteCache>>>,
 }
 
-impl Mirrors {
-    pub(super) fn new(name: SiteName, plan: SitePlan, guests: Guests) -> Self {
+impl SiteCaches {
+    pub(super) fn new(name: SiteName, plan: SitePlan, site_controller: SiteController) -> Self {
         Self {
             name,
             rules: plan.rules.clone().into(),
             plan,
-            guests,
+            site_controller,
             open: Mutex::default(),
         }
     }
 
-    pub(super) fn find_or_open(&self, home: &Cluster, viewpoint: &Viewpoint) -> Arc<Mirror> {
-        find_or_make(&self.open, viewpoint, || Mirror::open(self, home))
+    pub(super) fn find_or_open(&self, home: &Cluster, site_user: &SiteUser) -> Arc<SiteCache> {
+        find_or_make(&self.open, site_user, || SiteCache::open(self, home))
     }
 
     /// The `host` of its requests in the metrics. Tenants choose the real ones, so those could be any number.
@@ -68,7 +68,7 @@ impl Mirrors {
 
 /// Connections with the same one may see the same objects.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Viewpoint {
+pub(super) enum SiteUser {
     /// The server is a part of it, because any server can claim another's id and name any user.
     User {
         server: Server,
@@ -79,24 +79,28 @@ pub(super) enum Viewpoint {
     Alone { credentials: Credentials, cluster: String },
 }
 
-pub(super) struct Mirror {
-    /// The feeds' way to the site.
+pub(super) struct SiteCache {
+    /// The reflectors' way to the site.
     pub(super) cluster: Arc<Cluster>,
     members: Arc<Members>,
     pub(super) namespaces_changed: Arc<Notify>,
     _watches: AbortOnDropHandle<()>,
 }
 
-/// The connections that share a mirror, each with its client.
+/// The connections that share a `SiteCache`, each with its client.
 #[derive(Default)]
-struct Members(Mutex<Vec<(Weak<Line>, kube::Client)>>);
+struct Members(Mutex<Vec<(Weak<ConnectionState>, kube::Client)>>);
 
-impl Mirror {
-    fn open(mirrors: &Mirrors, home: &Cluster) -> Arc<Self> {
-        let caches = mirrors.plan.caches.build();
-        for (source, role) in &mirrors.plan.subscriptions {
+impl SiteCache {
+    fn open(site_caches: &SiteCaches, home: &Cluster) -> Arc<Self> {
+        let caches = site_caches.plan.caches.build();
+        for (source, role) in &site_caches.plan.subscriptions {
             if let Ok(cache) = caches.get(source) {
-                cache.subscribe(mirrors.guests.controller, role.clone(), mirrors.guests.waker.clone());
+                cache.subscribe(
+                    site_caches.site_controller.controller,
+                    role.clone(),
+                    site_caches.site_controller.waker.clone(),
+                );
             }
         }
         let members = Arc::new(Members::default());
@@ -104,7 +108,7 @@ impl Mirror {
         let client = kube::Client::new(tower::service_fn(move |request| senders.clone().send(request)), "");
         let transport = home
             .transport
-            .to_site(client, &mirrors.host_label(), mirrors.rules.clone(), None);
+            .to_site(client, &site_caches.host_label(), site_caches.rules.clone(), None);
         let cluster = home.site(transport, caches, Arc::default());
         let namespaces_changed = Arc::new(Notify::new());
         let watched = cluster.clone();
@@ -125,23 +129,29 @@ impl Mirror {
         })
     }
 
-    pub(super) fn admit(&self, line: &Arc<Line>, client: kube::Client) {
-        self.members.0.lock().push((Arc::downgrade(line), client));
+    pub(super) fn admit(&self, shared_state: &Arc<ConnectionState>, client: kube::Client) {
+        self.members.0.lock().push((Arc::downgrade(shared_state), client));
         self.namespaces_changed.notify_one();
     }
 }
 
 impl Members {
-    fn living(&self) -> Vec<(Arc<Line>, kube::Client)> {
+    fn living(&self) -> Vec<(Arc<ConnectionState>, kube::Client)> {
         let mut members = self.0.lock();
-        members.retain(|(line, _)| line.strong_count() > 0);
-        let alive = |(line, client): &(Weak<Line>, kube::Client)| Some((line.upgrade()?, client.clone()));
+        members.retain(|(shared_state, _)| shared_state.strong_count() > 0);
+        let alive = |(shared_state, client): &(Weak<ConnectionState>, kube::Client)| {
+            Some((shared_state.upgrade()?, client.clone()))
+        };
         members.iter().filter_map(alive).collect()
     }
 
-    /// The namespaces of the Targets that use the mirror. A Target that has none needs them all.
+    /// The namespaces of the Targets that use the `SiteCache`. A Target that has none needs them all.
     fn partitions(&self) -> Option<BTreeSet<Partition>> {
-        let wanted: BTreeSet<Partition> = self.living().iter().flat_map(|(line, _)| line.namespaces()).collect();
+        let wanted: BTreeSet<Partition> = self
+            .living()
+            .iter()
+            .flat_map(|(shared_state, _)| shared_state.namespaces())
+            .collect();
         match wanted.contains(&None) {
             true => Some([None].into()),
             false if wanted.is_empty() => None,
@@ -149,19 +159,19 @@ impl Members {
         }
     }
 
-    /// Sends a feed's request with the newest credentials that work.
+    /// Sends a reflector's request with the newest credentials that work.
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let mut usable = self.living();
-        let condition = |line: &Line| line.lifeline.condition.borrow().clone();
-        usable.retain(|(line, _)| !matches!(condition(line), Condition::Down(_)));
-        usable.sort_by_key(|(line, _)| condition(line) != Condition::InQuestion);
-        let (line, client) = usable.pop().ok_or("no connection to it works")?;
-        let lifeline = line.lifeline.clone();
-        // A request that hangs must not keep the connection, and so this mirror, alive.
-        drop((line, usable));
+        let condition = |shared_state: &ConnectionState| shared_state.reachability.condition.borrow().clone();
+        usable.retain(|(shared_state, _)| !matches!(condition(shared_state), LinkState::Down(_)));
+        usable.sort_by_key(|(shared_state, _)| condition(shared_state) != LinkState::InQuestion);
+        let (shared_state, client) = usable.pop().ok_or("no connection to it works")?;
+        let reachability = shared_state.reachability.clone();
+        // A request that hangs must not keep the connection, and so this `SiteCache`, alive.
+        drop((shared_state, usable));
         let answer = client.send(request).await;
         if !answer.as_ref().is_ok_and(|it| it.status() != StatusCode::UNAUTHORIZED) {
-            lifeline.question();
+            reachability.question();
         }
         Ok(answer?)
     }

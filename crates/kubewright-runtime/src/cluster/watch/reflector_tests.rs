@@ -26,7 +26,7 @@ fn page(version: u32, next: &str, item: Value) -> String {
     json!({"metadata": {"resourceVersion": version.to_string(), "continue": next}, "items": [item]}).to_string()
 }
 
-/// What a feed asked of a server, and what came of it.
+/// What a reflector asked of a server, and what came of it.
 struct Run {
     requests: Vec<String>,
     seconds: Vec<u64>,
@@ -34,7 +34,7 @@ struct Run {
     staleness: Option<String>,
 }
 
-/// Runs the real feed for this many seconds. `answer` gets each request's name and number, and gives a status code or a
+/// Runs the real reflector for this many seconds. `answer` gets each request's name and number, and gives a status code or a
 /// body. A body is sent seven bytes at a time.
 async fn run(seconds: u64, answer: impl Fn(&str, usize) -> String + Send + 'static) -> Run {
     let asked = Arc::new(Mutex::new(Vec::new()));

@@ -1,18 +1,18 @@
-//! Deletes a Target's children in a place that it has left, or reports that they have to stay there.
+//! Deletes a Target's children in a location that it has left, or reports that they have to stay there.
 
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
 use super::connect::{enter, reach};
-use super::record::{Place, Record};
-use super::{abandon, discovery, stays};
+use super::record::{Location, Record};
+use super::{abandon, discovery, guards};
 use crate::cluster::events::Severity;
 use crate::model::{Outcome, Result};
 use crate::pass::children::{late, prune};
 use crate::pass::state::{Complete, PassContext, SiteConfig};
 
-/// How often a former place is tried, beside whenever its connection changes.
+/// How often a former location is tried, beside whenever its connection changes.
 const RECHECK: Duration = Duration::from_secs(30);
 
 enum Progress {
@@ -23,17 +23,17 @@ enum Progress {
 }
 
 /// For a Target that lives on. What goes wrong in a cluster that it has left does not fail its pass.
-pub(crate) async fn former_places(pass: &PassContext, record: &mut Record, complete: &Complete) -> Option<Duration> {
+pub(crate) async fn former_locations(pass: &PassContext, record: &mut Record, complete: &Complete) -> Option<Duration> {
     let now = pass.cluster().environment.clock.now();
     let mut recheck = None;
-    for mut place in std::mem::take(&mut record.places) {
+    for mut location in std::mem::take(&mut record.locations) {
         // A step that did not run may be the one that connects.
-        let may_be_current = place.is_open_in(pass) || (place.left_at.is_none() && complete.spares_unknowns());
-        if let Some(site) = place.site_in(pass)
+        let may_be_current = location.is_open_in(pass) || (location.left_at.is_none() && complete.spares_unknowns());
+        if let Some(site) = location.site_in(pass)
             && !may_be_current
         {
-            let left_at = *place.left_at.get_or_insert(now);
-            match vacate(pass, site, &place, record.home.as_deref(), Some(left_at)).await {
+            let left_at = *location.left_at.get_or_insert(now);
+            match clean_up(pass, site, &location, record.home.as_deref(), Some(left_at)).await {
                 Ok(Progress::Over) => continue,
                 Ok(Progress::Lingering(_)) => {}
                 Err(error) if error.is_offline() => {}
@@ -47,18 +47,18 @@ pub(crate) async fn former_places(pass: &PassContext, record: &mut Record, compl
             }
             recheck = Some(RECHECK);
         }
-        record.places.push(place);
+        record.locations.push(location);
     }
     recheck
 }
 
-/// For a terminating Target. One place that is out of reach does not hold the others up.
-pub(crate) async fn every_place(pass: &PassContext) -> Result<Outcome> {
+/// For a terminating Target. One location that is out of reach does not hold the others up.
+pub(crate) async fn every_location(pass: &PassContext) -> Result<Outcome> {
     let mut record = Record::of(pass)?;
     let mut unfinished = Vec::new();
-    for place in std::mem::take(&mut record.places) {
-        if let Some(site) = place.site_in(pass) {
-            let result = match vacate(pass, site, &place, record.home.as_deref(), None).await {
+    for location in std::mem::take(&mut record.locations) {
+        if let Some(site) = location.site_in(pass) {
+            let result = match clean_up(pass, site, &location, record.home.as_deref(), None).await {
                 Ok(Progress::Over) => continue,
                 Ok(Progress::Lingering(child)) => Ok(Outcome::waiting(
                     "Terminating",
@@ -72,27 +72,27 @@ pub(crate) async fn every_place(pass: &PassContext) -> Result<Outcome> {
             };
             unfinished.push(result);
         }
-        record.places.push(place);
+        record.locations.push(location);
     }
     if let Some(unfinished) = most_pressing(unfinished) {
         record.store(pass).await?;
         return unfinished;
     }
-    for place in record.places.iter().filter(|place| place.site.is_none()) {
-        discovery::open_recorded(pass, place).await?;
+    for location in record.locations.iter().filter(|location| location.site.is_none()) {
+        discovery::open_recorded(pass, location).await?;
     }
     Ok(Outcome::done())
 }
 
-/// Waiting for one place must not hide an error at another.
+/// Waiting for one location must not hide an error at another.
 fn most_pressing(results: Vec<Result<Outcome>>) -> Option<Result<Outcome>> {
     results.into_iter().min_by_key(Result::is_ok)
 }
 
-async fn vacate(
+async fn clean_up(
     pass: &PassContext,
     site: &SiteConfig,
-    place: &Place,
+    location: &Location,
     home: Option<&str>,
     left_at: Option<Timestamp>,
 ) -> Result<Progress> {
@@ -103,42 +103,50 @@ async fn vacate(
         pass.assignment.clone(),
         pass.cause.clone(),
     );
-    let result = delete_children(&sibling, site, place, home).await;
+    let result = delete_children(&sibling, site, location, home).await;
     pass.adopt_reads(&sibling);
-    sibling.stop_pretending();
+    sibling.clear_dry_runs();
     match result {
         Err(error) if error.is_lasting() && abandon::is_due(pass, site, left_at).await? => {
-            Ok(give_up(pass, site, place, &error.to_string()))
+            Ok(give_up(pass, site, location, &error.to_string()))
         }
         result => result,
     }
 }
 
-async fn delete_children(pass: &PassContext, site: &SiteConfig, place: &Place, home: Option<&str>) -> Result<Progress> {
-    let arrival = reach(pass, site, &place.via).await?;
-    if arrival.id != place.cluster {
-        let why = format!("the Secret {} now leads to another cluster", place.via);
-        return Ok(give_up(pass, site, place, &why));
+async fn delete_children(
+    pass: &PassContext,
+    site: &SiteConfig,
+    location: &Location,
+    home: Option<&str>,
+) -> Result<Progress> {
+    let reached = reach(pass, site, &location.via).await?;
+    if reached.id != location.cluster {
+        let why = format!("the Secret {} now leads to another cluster", location.via);
+        return Ok(give_up(pass, site, location, &why));
     }
-    enter(pass, site, arrival, &place.via, home);
-    discovery::open_recorded(pass, place).await?;
+    enter(pass, site, reached, &location.via, home);
+    discovery::open_recorded(pass, location).await?;
     let lingering = prune::delete_all(
         pass,
         prune::disposable_children(pass, |handle, _| !handle.kind().is_at_home()),
     )
     .await;
     pass.ledger.check(&Outcome::done())?;
-    let stays = stays::stays_for_late_children(pass, site);
-    if lingering.is_none() && pass.target.terminating && !stays.is_empty() {
-        late::expect(pass, stays);
+    let guards = guards::guards_for_late_children(pass, site);
+    if lingering.is_none() && pass.target.terminating && !guards.is_empty() {
+        late::expect(pass, guards);
     }
     Ok(lingering.map_or(Progress::Over, Progress::Lingering))
 }
 
-fn give_up(pass: &PassContext, site: &SiteConfig, place: &Place, why: &str) -> Progress {
+fn give_up(pass: &PassContext, site: &SiteConfig, location: &Location, why: &str) -> Progress {
     let identity = &pass.cluster().identity;
     let cluster = if site.pool.name.is_remote {
-        format!("the cluster whose namespace kube-system has the uid {}", place.cluster)
+        format!(
+            "the cluster whose namespace kube-system has the uid {}",
+            location.cluster
+        )
     } else {
         "this cluster".to_owned()
     };

@@ -24,7 +24,7 @@ const KEYS: [&[&str]; 9] = [
 ];
 
 /// The record for `body`. If that is very large, its deepest levels are left out.
-pub(crate) fn outline(body: &Value) -> String {
+pub(crate) fn declared_fields(body: &Value) -> String {
     let mut texts = (1..=DEEPEST).rev().map(|depth| of_object(body, depth).to_string());
     texts
         .find(|text| text.len() <= LIMIT)
@@ -119,7 +119,7 @@ mod tests {
             "f:metadata": {"f:finalizers": {r#"v:"a/b""#: {}}},
             "f:spec": {"f:args": {}, "f:ports": {r#"k:{"port":80,"protocol":"TCP"}"#: {"f:name": {}}}},
         });
-        assert_eq!(outline(&body), expected.to_string());
+        assert_eq!(declared_fields(&body), expected.to_string());
     }
 
     #[test]
@@ -127,7 +127,7 @@ mod tests {
         let many: Value = (0..5000).map(|n| (format!("key-{n}"), 1)).collect();
         let expected = json!({"f:spec": {"f:many": {}, "f:one": {}}});
         assert_eq!(
-            outline(&json!({"spec": {"many": many, "one": 1}})),
+            declared_fields(&json!({"spec": {"many": many, "one": 1}})),
             expected.to_string()
         );
     }

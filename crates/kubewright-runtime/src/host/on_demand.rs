@@ -20,10 +20,10 @@ use crate::pass::state::PassContext;
 use crate::store::{Caches, Response};
 use crate::transport::Policy;
 
-const TROUBLE_POLL: Duration = Duration::from_millis(100);
+const ERROR_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Staging {
+pub enum OnDemandWrites {
     /// Every write is a server-side dry run, and there is no status, finalizer or `Shared` state.
     DryRun,
     /// Writes are sent, to a client that stands in for a cluster.
@@ -31,7 +31,7 @@ pub enum Staging {
 }
 
 #[derive(Clone, Debug)]
-pub struct StagedPass {
+pub struct PassReport {
     pub result: PassEnd,
     pub reason: String,
     pub message: String,
@@ -44,7 +44,7 @@ pub struct StagedPass {
 }
 
 #[derive(Clone)]
-pub struct StagedController {
+pub struct ControllerInfo {
     pub name: String,
     pub kind: ApiResource,
     pub targets: Vec<Key>,
@@ -52,14 +52,14 @@ pub struct StagedController {
     pub skipped: bool,
 }
 
-pub struct Stage(Assembly);
+pub struct OnDemand(Assembly);
 
-impl Stage {
+impl OnDemand {
     /// Starts the caches, and leaves it to the caller to run passes.
-    pub fn start(runtime: Runtime, client: kube::Client, staging: Staging) -> Result<Self, RuntimeError> {
-        let policy = match staging {
-            Staging::DryRun => Policy::dry_run(),
-            Staging::Simulated => Policy::simulated(),
+    pub fn start(runtime: Runtime, client: kube::Client, writes: OnDemandWrites) -> Result<Self, RuntimeError> {
+        let policy = match writes {
+            OnDemandWrites::DryRun => Policy::dry_run(),
+            OnDemandWrites::Simulated => Policy::simulated(),
         };
         runtime.start(client, policy, None).map(Self)
     }
@@ -83,13 +83,13 @@ impl Stage {
             .collect();
         tokio::select! {
             _ = join_all(wanted.iter().map(|controller| controller.prepared())) => Ok(()),
-            failure = first_trouble(&self.0.cluster.caches) => Err(RuntimeError(failure)),
+            failure = first_watch_error(&self.0.cluster.caches) => Err(RuntimeError(failure)),
             failure = first_failure(&mut self.0.background) => Err(RuntimeError(failure)),
         }
     }
 
-    pub fn controllers(&self) -> Vec<StagedController> {
-        let describe = |controller: &Arc<Controller>| StagedController {
+    pub fn controllers(&self) -> Vec<ControllerInfo> {
+        let describe = |controller: &Arc<Controller>| ControllerInfo {
             name: controller.name().to_owned(),
             kind: controller.kind().api.clone(),
             targets: controller
@@ -133,8 +133,8 @@ impl Stage {
         } else {
             Response::Stored(Arc::new(object))
         };
-        let arrivals = sites::arrivals(&self.0.controllers);
-        for cluster in arrivals.iter().map(|arrival| &arrival.cluster).chain([cluster]) {
+        let reached_clusters = sites::reached_clusters(&self.0.controllers);
+        for cluster in reached_clusters.iter().map(|reached| &reached.cluster).chain([cluster]) {
             for kind in self.kinds(text("apiVersion"), text("kind")) {
                 cluster.caches.learn(kind, &key, &response);
             }
@@ -142,7 +142,7 @@ impl Stage {
     }
 
     /// Runs one pass. `None` if the controller has no such Target.
-    pub async fn pass(&self, controller: &str, key: &Key) -> Option<StagedPass> {
+    pub async fn pass(&self, controller: &str, key: &Key) -> Option<PassReport> {
         let controller = self.0.controllers.iter().find(|it| it.name() == controller)?;
         let context = PassContext::new(
             controller.context.clone(),
@@ -156,7 +156,7 @@ impl Stage {
         } else {
             Some(running.await)
         };
-        context.stop_pretending();
+        context.clear_dry_runs();
         let effects = self
             .0
             .cluster
@@ -167,13 +167,13 @@ impl Stage {
             .map(Journal::take)
             .unwrap_or_default();
         let Some(ending) = ending else {
-            return Some(StagedPass::skipped());
+            return Some(PassReport::skipped());
         };
 
         let children = context.ledger.children().into_iter();
         let declared = children.filter_map(|child| Some((child.handle.kind().api.clone(), child.object?.part()?)));
         let verdict = ending.verdict();
-        Some(StagedPass {
+        Some(PassReport {
             result: verdict.state.pass_end(),
             reason: verdict.reason,
             message: verdict.message,
@@ -185,7 +185,7 @@ impl Stage {
     }
 }
 
-impl StagedPass {
+impl PassReport {
     fn skipped() -> Self {
         Self {
             result: PassEnd::Skipped,
@@ -200,11 +200,11 @@ impl StagedPass {
 }
 
 /// Completes when a cache that has not synced has a reason for that.
-async fn first_trouble(caches: &Caches) -> String {
+async fn first_watch_error(caches: &Caches) -> String {
     loop {
-        tokio::time::sleep(TROUBLE_POLL).await;
+        tokio::time::sleep(ERROR_POLL).await;
         let mut unsynced = caches.iter().filter(|cache| !cache.is_synced());
-        if let Some(error) = unsynced.find_map(|cache| cache.standing(None).trouble) {
+        if let Some(error) = unsynced.find_map(|cache| cache.watch_status(None).last_error) {
             return error.to_string();
         }
     }

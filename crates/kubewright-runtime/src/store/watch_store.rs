@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::model::{ApiError, Holdings, Key, Object, Version};
+use crate::model::{ApiError, Key, Object, SlotEpochs, Version};
 
 /// What a response says about an object.
 #[derive(Clone)]
@@ -48,27 +48,27 @@ pub(crate) struct Change {
 }
 
 #[derive(Default)]
-pub(crate) struct View {
+pub(crate) struct WatchStore {
     seen: BTreeMap<Key, Arc<Object>>,
     ahead: HashMap<Key, Ahead>,
     /// What the dry runs of a plan's current pass would have stored. It hides all the rest.
-    pretended: HashMap<Key, Option<Arc<Object>>>,
+    dry_runs: HashMap<Key, Option<Arc<Object>>>,
     /// Everything up to this version has been delivered.
     position: Option<Version>,
     /// The pages of a list that is under way.
     listing: Option<BTreeMap<Key, Arc<Object>>>,
     synced: bool,
-    pub(crate) standing: Standing,
+    pub(crate) watch_status: WatchStatus,
 }
 
-/// How far a view can be trusted.
+/// How far a store can be trusted.
 #[derive(Clone, Default)]
-pub(crate) struct Standing {
+pub(crate) struct WatchStatus {
     /// Why it is not being kept current.
-    pub(crate) trouble: Option<ApiError>,
-    /// Its watch broke off, and the cluster may have been restored to an earlier state meanwhile. What the view holds
+    pub(crate) last_error: Option<ApiError>,
+    /// Its watch broke off, and the cluster may have been restored to an earlier state meanwhile. What the store holds
     /// may then never have happened, so no pass acts on it.
-    pub(crate) is_in_doubt: bool,
+    pub(crate) may_be_stale: bool,
     /// How many lists have replaced its content.
     pub(crate) lists: u64,
     /// When the latest list began, which may still be under way.
@@ -76,7 +76,7 @@ pub(crate) struct Standing {
     /// When the list began that last replaced its content. It has every write from before then.
     pub(crate) complete_up_to: Option<Instant>,
     /// In a divided cache, the slots that the latest list was for.
-    pub(crate) slots: Option<Arc<Holdings>>,
+    pub(crate) slots: Option<Arc<SlotEpochs>>,
 }
 
 /// A response that the watch has not caught up with.
@@ -87,14 +87,14 @@ struct Ahead {
     before_listing: bool,
 }
 
-impl View {
+impl WatchStore {
     pub(crate) fn is_synced(&self) -> bool {
         self.synced
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<&Arc<Object>> {
-        if let Some(pretended) = self.pretended.get(key) {
-            return pretended.as_ref();
+        if let Some(dry_runs) = self.dry_runs.get(key) {
+            return dry_runs.as_ref();
         }
         match self.ahead.get(key).map(|ahead| &ahead.response) {
             Some(Response::Stored(object)) => Some(object),
@@ -122,7 +122,7 @@ impl View {
         let keys: BTreeSet<&Key> = seen
             .map(|(key, _)| key)
             .take_while(wanted)
-            .chain(self.ahead.keys().chain(self.pretended.keys()).filter(wanted))
+            .chain(self.ahead.keys().chain(self.dry_runs.keys()).filter(wanted))
             .collect();
         keys.into_iter().filter_map(|key| self.get(key).cloned()).collect()
     }
@@ -133,19 +133,19 @@ impl View {
         if !keys.contains(&object.key) {
             keys.push(object.key.clone());
         }
-        self.changing(keys, |view| {
-            view.position = Some(object.version.clone());
+        self.changing(keys, |store| {
+            store.position = Some(object.version.clone());
             if gone {
-                view.seen.remove(&object.key);
+                store.seen.remove(&object.key);
             } else {
-                view.seen.insert(object.key.clone(), view.reuse(object));
+                store.seen.insert(object.key.clone(), store.reuse(object));
             }
         })
     }
 
     /// The watch resumes from `position`, so it has delivered everything up to there.
     pub(crate) fn resumed(&mut self, position: Version) -> Vec<Change> {
-        self.changing(self.passed_by(&position), |view| view.position = Some(position))
+        self.changing(self.passed_by(&position), |store| store.position = Some(position))
     }
 
     pub(crate) fn begin_list(&mut self) {
@@ -169,16 +169,16 @@ impl View {
             .chain(self.ahead.keys())
             .chain(listing.keys())
             .collect();
-        self.changing(keys.into_iter().cloned().collect(), |view| {
+        self.changing(keys.into_iter().cloned().collect(), |store| {
             // The list is at least as new as its newest item. `resumed` supplies its exact version next.
             let versions = listing.values().map(|object| &object.version);
-            view.position = versions.reduce(|a, b| if b > a { b } else { a }).cloned();
-            view.seen = listing;
-            view.ahead.retain(|_, ahead| !ahead.before_listing);
-            view.synced = true;
-            view.standing.is_in_doubt = false;
-            view.standing.lists += 1;
-            view.standing.complete_up_to = view.standing.list_began;
+            store.position = versions.reduce(|a, b| if b > a { b } else { a }).cloned();
+            store.seen = listing;
+            store.ahead.retain(|_, ahead| !ahead.before_listing);
+            store.synced = true;
+            store.watch_status.may_be_stale = false;
+            store.watch_status.lists += 1;
+            store.watch_status.complete_up_to = store.watch_status.list_began;
         })
     }
 
@@ -204,8 +204,8 @@ impl View {
         if superseded {
             return Vec::new();
         }
-        self.changing(vec![key.clone()], |view| {
-            view.ahead.insert(
+        self.changing(vec![key.clone()], |store| {
+            store.ahead.insert(
                 key.clone(),
                 Ahead {
                     response,
@@ -215,30 +215,30 @@ impl View {
         })
     }
 
-    /// Shows `new` under this key until `stop_pretending`. A dry run gives no new version, so this is always a change.
-    pub(super) fn pretend(&mut self, key: &Key, new: Option<Arc<Object>>) -> Vec<Change> {
+    /// Shows `new` under this key until `clear_dry_runs`. A dry run gives no new version, so this is always a change.
+    pub(super) fn add_dry_run(&mut self, key: &Key, new: Option<Arc<Object>>) -> Vec<Change> {
         let old = self.get(key).cloned();
-        self.pretended.insert(key.clone(), new.clone());
+        self.dry_runs.insert(key.clone(), new.clone());
         let key = key.clone();
         vec![Change { key, old, new }]
     }
 
-    pub(super) fn is_pretended(&self, key: &Key) -> bool {
-        self.pretended.contains_key(key)
+    pub(super) fn is_from_dry_run(&self, key: &Key) -> bool {
+        self.dry_runs.contains_key(key)
     }
 
-    pub(super) fn is_pretending(&self) -> bool {
-        !self.pretended.is_empty()
+    pub(super) fn has_dry_runs(&self) -> bool {
+        !self.dry_runs.is_empty()
     }
 
-    pub(super) fn stop_pretending(&mut self) -> Vec<Change> {
-        let undo = |(key, old), view: &Self| Change {
-            new: view.get(&key).cloned(),
+    pub(super) fn clear_dry_runs(&mut self) -> Vec<Change> {
+        let undo = |(key, old), store: &Self| Change {
+            new: store.get(&key).cloned(),
             key,
             old,
         };
-        let pretended = std::mem::take(&mut self.pretended);
-        pretended.into_iter().map(|entry| undo(entry, self)).collect()
+        let dry_runs = std::mem::take(&mut self.dry_runs);
+        dry_runs.into_iter().map(|entry| undo(entry, self)).collect()
     }
 
     /// The keys whose responses a watch at `position` has reached.
@@ -307,5 +307,5 @@ impl View {
 }
 
 #[cfg(test)]
-#[path = "view_tests.rs"]
+#[path = "watch_store_tests.rs"]
 mod tests;

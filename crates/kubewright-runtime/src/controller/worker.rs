@@ -13,22 +13,22 @@ use crate::model::{Backoff, Object, panics};
 use crate::pass::children::late;
 use crate::pass::decide::ending::Ending;
 use crate::pass::state::PassContext;
-use crate::queue::{Next, Turn};
+use crate::queue::{Next, WorkItem};
 use crate::transport::on_long_wait;
 
 /// A key that is out of the queue. However the pass ends, even by cancellation, dropping this hands the key back.
-pub(super) struct TakenTurn {
+pub(super) struct Worker {
     controller: Arc<Controller>,
-    turn: Turn,
+    item: WorkItem,
     pass: Option<Arc<PassContext>>,
     next: Next,
 }
 
-impl TakenTurn {
-    pub(super) fn new(controller: Arc<Controller>, turn: Turn) -> Self {
+impl Worker {
+    pub(super) fn new(controller: Arc<Controller>, item: WorkItem) -> Self {
         Self {
             controller,
-            turn,
+            item,
             pass: None,
             next: Next::Cancelled,
         }
@@ -36,14 +36,14 @@ impl TakenTurn {
 
     pub(super) async fn run(mut self) {
         let queue = self.controller.queue.clone();
-        let key = self.turn.key.clone();
+        let key = self.item.key.clone();
         let work = on_long_wait(move || queue.with(|schedule, _| schedule.lingers(&key)), self.work());
         // The pass catches a panic in `reconcile`. This is for the author's other code, such as an error's `Display`.
         self.next = match panics::catch_async(work).await {
             Ok(next) => next,
             Err(panic) => {
                 self.controller.context.stats.panics.inc();
-                tracing::error!(controller = self.controller.name(), object = %self.turn.key, "the pass {panic}");
+                tracing::error!(controller = self.controller.name(), object = %self.item.key, "the pass {panic}");
                 Next::Retry(self.delay(&Backoff::default(), Setback::Failure))
             }
         };
@@ -51,26 +51,26 @@ impl TakenTurn {
 
     async fn work(&mut self) -> Next {
         let context = &self.controller.context;
-        self.controller.stats.queue_time.observe(self.turn.waited.as_secs_f64());
-        let Some(assignment) = self.controller.assigner.assign(&self.turn.key) else {
+        self.controller.stats.queue_time.observe(self.item.waited.as_secs_f64());
+        let Some(assignment) = self.controller.assigner.assign(&self.item.key) else {
             self.let_go();
             return Next::Idle;
         };
         if !self
             .controller
-            .has_caught_up(self.turn.key.namespace(), assignment.tenure.as_deref())
+            .has_caught_up(self.item.key.namespace(), assignment.held_slot.as_deref())
         {
             return self.wait_for_caches();
         }
-        if let Err(error) = late::delete_children(context, &self.turn.key).await {
-            tracing::warn!(controller = self.controller.name(), object = %self.turn.key, "{error}");
+        if let Err(error) = late::delete_children(context, &self.item.key).await {
+            tracing::warn!(controller = self.controller.name(), object = %self.item.key, "{error}");
             return Next::Retry(self.delay(&self.controller.pacing.backoff, Setback::Failure));
         }
-        let Some(target) = context.target(&self.turn.key) else {
-            // Boxing keeps this rare and large future out of every other turn.
+        let Some(target) = context.target(&self.item.key) else {
+            // Boxing keeps this rare and large future out of the work on every other key.
             return Box::pin(self.without_target()).await;
         };
-        context.actions.cancel_outdated(&self.turn.key, Some(&target));
+        context.actions.cancel_outdated(&self.item.key, Some(&target));
         if let Some(later) = self.postponement(&target) {
             return later;
         }
@@ -83,28 +83,28 @@ impl TakenTurn {
 
     /// Forgets a Target that is no longer this replica's to work on.
     fn let_go(&self) {
-        let Self { controller, turn, .. } = self;
-        controller.context.actions.cancel_outdated(&turn.key, None);
-        controller.past_passes.lock().forget(&turn.key);
-        controller.context.memory.forget(&turn.key);
+        let Self { controller, item, .. } = self;
+        controller.context.actions.cancel_outdated(&item.key, None);
+        controller.past_passes.lock().forget(&item.key);
+        controller.context.memory.forget(&item.key);
     }
 
-    /// The turn comes again with the same cause, since the cause decides how a pass treats fights and refusals. The end of a
+    /// The key comes again with the same cause, since the cause decides how a pass treats fights and refusals. The end of a
     /// list brings it back sooner.
     fn wait_for_caches(&self) -> Next {
         let backoff = Backoff::exponential(Duration::from_millis(20), Duration::from_secs(2));
-        Next::PutOff(self.delay(&backoff, Setback::Interruption), self.turn.cause.clone())
+        Next::PutOff(self.delay(&backoff, Setback::Interruption), self.item.cause.clone())
     }
 
     /// The Target has been deleted, or has left the selector, or has gone to another shard and needs its children.
     async fn without_target(&self) -> Next {
         let controller = &self.controller;
-        let key = &self.turn.key;
+        let key = &self.item.key;
         self.let_go();
-        let Some(handover) = &controller.runner.handover else {
+        let Some(mover) = &controller.runner.mover else {
             return Next::Idle;
         };
-        let Err(error) = handover.forward(key).await else {
+        let Err(error) = mover.forward(key).await else {
             return Next::Idle;
         };
         tracing::warn!(controller = controller.name(), object = %key, "cannot hand the children over: {error}");
@@ -124,7 +124,7 @@ impl TakenTurn {
         {
             return Some(Next::Held(hold));
         }
-        if self.controller.must_wait(&self.turn.key) {
+        if self.controller.must_wait(&self.item.key) {
             return Some(self.wait_for_caches());
         }
         None
@@ -136,23 +136,23 @@ impl TakenTurn {
             self.controller.context.clone(),
             target,
             assignment,
-            self.turn.cause.clone(),
+            self.item.cause.clone(),
         );
         self.pass = Some(pass.clone());
-        let Self { controller, turn, .. } = &*self;
+        let Self { controller, item, .. } = &*self;
         let span = tracing::error_span!(
             parent: None,
             "pass",
             controller = controller.name(),
-            object = %turn.key,
+            object = %item.key,
             resource_version = pass.target.version.as_str(),
             pass = controller.stats.number_pass(),
-            cause = %turn.cause,
+            cause = %item.cause,
             otel.status_code = tracing::field::Empty,
         );
         let ending = controller
             .runner
-            .run(&pass, turn.failures)
+            .run(&pass, item.failures)
             .instrument(span.clone())
             .await;
 
@@ -168,8 +168,8 @@ impl TakenTurn {
         controller.stats.count(failed, &next);
         controller.stats.pass_time.observe(started.elapsed().as_secs_f64());
         controller.past_passes.lock().add(
-            &turn.key,
-            turn.cause.clone(),
+            &item.key,
+            item.cause.clone(),
             &verdict,
             started.elapsed(),
             Instant::now(),
@@ -177,11 +177,11 @@ impl TakenTurn {
         next
     }
 
-    /// The delay that follows if this turn counts as one more setback of this sort.
+    /// The delay that follows if this attempt counts as one more setback of this sort.
     fn delay(&self, backoff: &Backoff, setback: Setback) -> Duration {
         let earlier = match setback {
-            Setback::Failure => self.turn.failures,
-            Setback::Interruption => self.turn.setbacks,
+            Setback::Failure => self.item.failures,
+            Setback::Interruption => self.item.setbacks,
         };
         backoff.delay(
             earlier.saturating_add(1),
@@ -190,14 +190,14 @@ impl TakenTurn {
     }
 }
 
-impl Drop for TakenTurn {
+impl Drop for Worker {
     fn drop(&mut self) {
         let reads = self.pass.take().map(|pass| pass.take_reads()).unwrap_or_default();
         // A pass that did not get to its end may not have got to all of its reads, so the earlier ones still count.
         let got_to_its_end = matches!(self.next, Next::Idle | Next::Recheck(_));
-        self.controller.replace_reads(&self.turn.key, reads, !got_to_its_end);
+        self.controller.replace_reads(&self.item.key, reads, !got_to_its_end);
         self.controller
             .queue
-            .with(|schedule, now| schedule.finish(&self.turn.key, &self.next, now));
+            .with(|schedule, now| schedule.finish(&self.item.key, &self.next, now));
     }
 }

@@ -9,18 +9,18 @@ use std::sync::Arc;
 use kube::core::Expression;
 use tokio::sync::watch;
 
-use crate::model::{Holdings, Object, SLOTS, Slot, slot_of};
+use crate::model::{Object, SLOTS, Slot, SlotEpochs, slot_of};
 
 #[derive(Clone)]
-pub(crate) struct Division {
+pub(crate) struct SlotFilter {
     /// The slots that are to be cached.
-    pub(crate) slots: watch::Receiver<Arc<Holdings>>,
+    pub(crate) slots: watch::Receiver<Arc<SlotEpochs>>,
     /// The slot label, if the cache is of children. Otherwise it is of Targets.
     pub(crate) children_label: Option<String>,
 }
 
-impl Division {
-    pub(crate) fn current(&self) -> Arc<Holdings> {
+impl SlotFilter {
+    pub(crate) fn current(&self) -> Arc<SlotEpochs> {
         self.slots.borrow().clone()
     }
 
@@ -32,12 +32,12 @@ impl Division {
         }
     }
 
-    pub(crate) fn keeps(&self, object: &Object, slots: &Holdings) -> bool {
+    pub(crate) fn keeps(&self, object: &Object, slots: &SlotEpochs) -> bool {
         self.slot(object).is_none_or(|slot| slots.contains_key(&slot))
     }
 
     /// It excludes the others' slots rather than selecting ours, so that children without the label still arrive.
-    pub(crate) fn requirement(&self, slots: &Holdings) -> Option<Expression> {
+    pub(crate) fn requirement(&self, slots: &SlotEpochs) -> Option<Expression> {
         let others = (0..SLOTS).filter(|slot| !slots.contains_key(slot));
         let others: BTreeSet<String> = others.map(|slot| slot.to_string()).collect();
         if others.is_empty() {

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 
-use crate::model::{ApiError, Class};
+use crate::model::{ApiError, ErrorClass};
 
 /// A request that has gone unanswered for this long puts the cluster in question.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Condition {
+pub(crate) enum LinkState {
     /// The first attempt has not ended.
     #[default]
     Connecting,
@@ -22,12 +22,12 @@ pub(crate) enum Condition {
 }
 
 #[derive(Default)]
-pub(crate) struct Lifeline {
-    pub(crate) condition: watch::Sender<Condition>,
+pub(crate) struct Reachability {
+    pub(crate) condition: watch::Sender<LinkState>,
     questioned: Notify,
 }
 
-impl Lifeline {
+impl Reachability {
     /// Asks for the cluster to be probed now.
     pub(crate) fn question(&self) {
         self.questioned.notify_one();
@@ -43,8 +43,8 @@ impl Lifeline {
         self.question();
         let mut changes = self.condition.subscribe();
         loop {
-            if let Condition::Down(why) = &*changes.borrow_and_update() {
-                return ApiError::new(Class::Unreachable, why.clone());
+            if let LinkState::Down(why) = &*changes.borrow_and_update() {
+                return ApiError::new(ErrorClass::Unreachable, why.clone());
             }
             // The sender is `self`'s, so the channel cannot close.
             let _ = changes.changed().await;

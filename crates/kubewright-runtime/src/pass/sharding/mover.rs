@@ -4,10 +4,10 @@ use std::sync::Arc;
 use kube::core::params::ListParams;
 use serde_json::json;
 
-use super::arrivals::{Arrivals, Stray};
+use super::arrivals::{Arrivals, StrandedChild};
 use super::relabel::Relabel;
 use crate::assignment::Shard;
-use crate::cluster::{Signature, Writer};
+use crate::cluster::{WriteOptions, Writer};
 use crate::model::{ApiError, Key, Object, Result};
 use crate::pass::state::{ControllerContext, PassContext, StatusRole};
 use crate::pass::target::confirm;
@@ -15,13 +15,13 @@ use crate::store::Cache;
 use crate::transport::Pager;
 
 /// One controller's part in moving children between shards.
-pub(crate) struct Handover {
+pub(crate) struct ShardMover {
     controller: Arc<ControllerContext>,
     shard: Shard,
     arrivals: Arc<Arrivals>,
 }
 
-impl Handover {
+impl ShardMover {
     /// From now on, each Target that enters this shard gathers its children before its first pass.
     pub(crate) fn new(controller: Arc<ControllerContext>, shard: Shard) -> Self {
         let arrivals = Arc::new(Arrivals::default());
@@ -38,16 +38,16 @@ impl Handover {
     pub(crate) async fn gather(&self, pass: &PassContext) -> Result<(), ApiError> {
         let (arrivals, target) = (&self.arrivals, &pass.target);
         while let Some(arrival) = arrivals.get(&target.key) {
-            if arrival.strays.is_none() && !self.has_had_no_pass(target) {
-                self.look_for_strays(&target.key).await?;
+            if arrival.stranded_children.is_none() && !self.has_had_no_pass(target) {
+                self.look_for_stranded(&target.key).await?;
                 continue;
             }
-            let strays = arrival.strays.unwrap_or_default();
-            if !strays.is_empty() {
+            let stranded_children = arrival.stranded_children.unwrap_or_default();
+            if !stranded_children.is_empty() {
                 confirm::target(pass).await?;
             }
-            for stray in strays {
-                self.send_after(target, stray, |_| true).await?;
+            for stranded in stranded_children {
+                self.send_after(target, stranded, |_| true).await?;
             }
             arrivals.finish(&target.key, arrival.number);
         }
@@ -68,11 +68,12 @@ impl Handover {
         }
         for (handle, child) in left_behind {
             // A child that has gone on to a third shard meanwhile is no longer ours to send.
-            let stray = Stray {
+            let stranded = StrandedChild {
                 source: handle.source.clone(),
                 child,
             };
-            self.send_after(&target, stray, |child| self.shard.holds(child)).await?;
+            self.send_after(&target, stranded, |child| self.shard.holds(child))
+                .await?;
         }
         Ok(())
     }
@@ -91,10 +92,13 @@ impl Handover {
     }
 
     /// Finds the children of every Target that waits for that, unless another pass has done so for `key` meanwhile.
-    async fn look_for_strays(&self, key: &Key) -> Result<(), ApiError> {
+    async fn look_for_stranded(&self, key: &Key) -> Result<(), ApiError> {
         let arrivals = &self.arrivals;
         let _one_at_a_time = arrivals.listing.lock().await;
-        if arrivals.get(key).is_none_or(|arrival| arrival.strays.is_some()) {
+        if arrivals
+            .get(key)
+            .is_none_or(|arrival| arrival.stranded_children.is_some())
+        {
             return Ok(());
         }
         let last_number = arrivals.last_number();
@@ -104,7 +108,7 @@ impl Handover {
         let mut found = HashMap::new();
         for cache in caches.into_iter().filter(|cache| cache.is_served()) {
             for namespace in cache.partitions() {
-                self.list_strays(cache, namespace.as_deref(), &mut found).await?;
+                self.list_stranded(cache, namespace.as_deref(), &mut found).await?;
             }
         }
         arrivals.listed(last_number, found);
@@ -112,11 +116,11 @@ impl Handover {
     }
 
     /// Lists the children of every shard, and adds those of the waiting Targets that `cache` lacks to `found`.
-    async fn list_strays(
+    async fn list_stranded(
         &self,
         cache: &Cache,
         namespace: Option<&str>,
-        found: &mut HashMap<Key, Vec<Stray>>,
+        found: &mut HashMap<Key, Vec<StrandedChild>>,
     ) -> Result<(), ApiError> {
         let mut pager = Pager::new(ListParams::default().labels_from(&cache.source.selector));
         loop {
@@ -131,11 +135,11 @@ impl Handover {
                 if let Some(owner) = &child.owner
                     && self.arrivals.get(owner).is_some()
                 {
-                    let stray = Stray {
+                    let stranded = StrandedChild {
                         source: cache.source.clone(),
                         child: Arc::new(child.metadata_only()),
                     };
-                    found.entry(owner.clone()).or_default().push(stray);
+                    found.entry(owner.clone()).or_default().push(stranded);
                 }
             }
             if !has_more {
@@ -148,24 +152,24 @@ impl Handover {
     async fn send_after(
         &self,
         target: &Object,
-        Stray { source, child }: Stray,
+        StrandedChild { source, child }: StrandedChild,
         may_move: impl Fn(&Object) -> bool + Send + Sync,
     ) -> Result<(), ApiError> {
         let ControllerContext {
             cluster, definition, ..
         } = &*self.controller;
         let destination = Shard::of(target, &cluster.identity);
-        let mut intent = Relabel {
+        let mut mutation = Relabel {
             owner: self.controller.owner(target),
             kind: &source.kind,
             labels: json!({&destination.label: destination.name}),
             is_wanted: |child: &Object| !destination.holds(child) && may_move(child),
         };
-        let signature = Signature::new(&definition.field_manager);
-        let mut writer = Writer::new(cluster, &source.kind, &child.key, signature);
-        let conclusion = writer.carry_out(&mut intent, Some(child.clone())).await?;
+        let write_options = WriteOptions::new(&definition.field_manager);
+        let mut writer = Writer::new(cluster, &source.kind, &child.key, write_options);
+        let mutated = writer.mutate(&mut mutation, Some(child.clone())).await?;
         // With no request at all, the caches have not seen the child, and a listing has only its metadata.
-        if conclusion.live.is_some_and(|live| Arc::ptr_eq(&live, &child)) {
+        if mutated.live.is_some_and(|live| Arc::ptr_eq(&live, &child)) {
             writer.refresh(None).await?;
         }
         Ok(())
