@@ -9,7 +9,7 @@ pub(crate) trait Fence: Send + Sync {
     fn may_write(&self) -> bool;
 }
 
-/// Staged passes take no part in an election.
+/// Passes on demand take no part in an election.
 struct AlwaysOpen;
 
 impl Fence for AlwaysOpen {

@@ -1,11 +1,11 @@
-//! Staged passes: the unit-test harness, and the dry run of `plan`.
+//! Passes on demand: the unit-test harness, and the dry run of `plan`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kubewright::{Error, Operator, Outcome, Pass};
-use kubewright_runtime::internal::{Stage, Staging};
+use kubewright_runtime::internal::{OnDemand, OnDemandWrites};
 use kubewright_test::{Harness, Result};
 use serde_json::json;
 
@@ -108,13 +108,13 @@ async fn a_dry_run_holds_back_direct_writes_and_shared_state() -> Result<()> {
                 })
             },
         );
-        let mut stage = Stage::start(
+        let mut passes = OnDemand::start(
             kubewright::internal::into_runtime(operator, &[])?,
             bench.cluster.client(),
-            Staging::DryRun,
+            OnDemandWrites::DryRun,
         )?;
-        stage.ready().await?;
-        let record = stage
+        passes.ready().await?;
+        let record = passes
             .pass("widget", &kubewright::Key::new(Some(bench.name()), "a"))
             .await
             .unwrap();

@@ -30,7 +30,9 @@ async fn a_new_leader_whose_watch_of_the_targets_lags_prunes_nothing() -> Result
     let standby = elect(bench.launch(bench.scripted(usual, declare_children)))
         .start()
         .await?;
-    bench.wait_until_idle(&standby).await?;
+    for kind in ["Widget", "ConfigMap"] {
+        wait_for_metric(&standby, "kubewright_cache_objects", &[kind], |count| count == 1.0).await?;
+    }
 
     bench.faults.hold("widgets");
     bench.reach("a", json!({"children": ["old", "new"]}), "True").await?;
