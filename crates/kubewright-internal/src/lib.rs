@@ -16,9 +16,6 @@ pub mod yaml;
 
 pub use log_once::LogOnce;
 
-/// If an author has a flag or a command with the name of one of ours, ours gets this in front of its name.
-pub const GIVE_WAY_PREFIX: &str = "kubewright-";
-
 /// The value for a field that is an `Option` in the types of only some versions of Kubernetes.
 pub fn field<T, Field: From<T>>(value: T) -> Field {
     value.into()

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
-use kubewright_internal::GIVE_WAY_PREFIX;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::project::Project;
 use crate::{bundle, checks, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade};
@@ -76,27 +76,25 @@ enum Request<Own> {
     Own(Own),
 }
 
-/// A standard command gives way to the project's own of the same name, so that a release can add commands.
-fn parse<Own: Subcommand>(mut arguments: Vec<OsString>) -> clap::error::Result<Request<Own>> {
+fn parse<Own: Subcommand>(arguments: Vec<OsString>) -> clap::error::Result<Request<Own>> {
+    let standard = Cli::command();
     let own = Own::augment_subcommands(clap::Command::new(""));
-    let standard = Cli::command().mut_subcommands(|command| match own.find_subcommand(command.get_name()) {
-        Some(_) => {
-            let name = format!("{GIVE_WAY_PREFIX}{}", command.get_name());
-            command.name(name)
-        }
-        None => command,
-    });
+    if let Some(name) = standard
+        .get_subcommands()
+        .find(|it| own.find_subcommand(it.get_name()).is_some())
+    {
+        let conflict = format!("the command `{name}` is one of Kubewright's; rename yours in xtask/\n");
+        return Err(clap::Error::raw(ErrorKind::ArgumentConflict, conflict));
+    }
     // The doc comment of the project's enum would replace the description of the whole program.
     let about = standard.get_about().cloned().unwrap_or_default();
-    let together = Own::augment_subcommands(standard.clone()).about(about).long_about(None);
-    let matches = together.try_get_matches_from(&arguments)?;
-    let name = matches.subcommand_name().unwrap_or_default();
-    if standard.find_subcommand(name).is_none() {
-        return Own::from_arg_matches(&matches).map(Request::Own);
+    let together = Own::augment_subcommands(standard).about(about).long_about(None);
+    let matches = together.try_get_matches_from(arguments)?;
+    if matches.subcommand_name().is_some_and(Own::has_subcommand) {
+        Own::from_arg_matches(&matches).map(Request::Own)
+    } else {
+        Command::from_arg_matches(&matches).map(Request::Standard)
     }
-    // There are no flags before the command, so it is the first argument after the program's name.
-    arguments[1] = name.strip_prefix(GIVE_WAY_PREFIX).unwrap_or(name).into();
-    Ok(Request::Standard(Cli::try_parse_from(arguments)?.command))
 }
 
 /// Runs the command that the process's arguments name.
@@ -106,7 +104,7 @@ pub fn main() -> ExitCode {
 
 /// Like [`main`], with commands of your own beside the standard ones.
 ///
-/// If one has the name of a standard command, yours wins, and that one gets `kubewright-` before its name.
+/// It is an error if one has the name of a standard command.
 pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> ExitCode {
     let request = parse::<Own>(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     let run = async {
@@ -166,26 +164,27 @@ mod tests {
     }
 
     #[test]
-    fn a_projects_own_command_wins_and_the_standard_one_gets_a_prefix() {
+    fn a_projects_own_commands_stand_beside_the_standard_ones_unless_a_name_is_taken() {
         #[derive(Subcommand)]
         enum Own {
-            Test {
-                rounds: u8,
-            },
+            Soak { rounds: u8 },
+        }
+        #[derive(Subcommand)]
+        enum Taken {
             #[command(alias = "deploy")]
             Ship,
         }
-        let parse = |line: &str| parse::<Own>(line.split(' ').map(Into::into).collect()).unwrap();
-        assert!(matches!(parse("xtask test 3"), Request::Own(Own::Test { rounds: 3 })));
-        assert!(matches!(parse("xtask deploy"), Request::Own(Own::Ship)));
+        let words = |line: &str| line.split(' ').map(Into::into).collect();
         assert!(matches!(
-            parse("xtask kubewright-test name"),
-            Request::Standard(Command::Test(_))
+            parse(words("xtask soak 3")),
+            Ok(Request::Own(Own::Soak { rounds: 3 }))
         ));
         assert!(matches!(
-            parse("xtask manifests --check"),
-            Request::Standard(Command::Manifests(_))
+            parse::<Own>(words("xtask manifests --check")),
+            Ok(Request::Standard(Command::Manifests(_)))
         ));
+        let error = parse::<Taken>(words("xtask manifests")).err().unwrap().to_string();
+        assert!(error.contains("the command `deploy` is one of Kubewright's"), "{error}");
     }
 
     #[test]

@@ -102,7 +102,7 @@ impl Operator {
 
     /// Adds flags of your own, from a struct that derives [`clap::Args`]. Their values are there once the operator runs.
     ///
-    /// If one has the name of a standard flag or command, yours wins, and that one gets `kubewright-` before its name.
+    /// It is an error if one has the name of a standard flag or command.
     pub fn flags<A: clap::Args + Send + Sync + 'static>(&mut self) -> Shared<A> {
         let (flags, set) = kubewright_runtime::internal::pending();
         let take = move |matches: &clap::ArgMatches| A::from_arg_matches(matches).map(set);
@@ -140,7 +140,7 @@ impl Operator {
         self
     }
 
-    /// Adds routes of your own beside `/metrics`, under the same access control. Yours win over standard ones.
+    /// Adds routes of your own beside `/metrics`, under the same access control. It is an error to replace a standard one.
     pub fn routes(mut self, routes: Router) -> Self {
         self.parts.routes = self.parts.routes.merge(routes);
         self

@@ -11,9 +11,9 @@ use kubewright_server::internal::{Authorizer, Health, ManagedCertificate, descri
 use prometheus_client::registry::Registry;
 
 use crate::cli::{self, AuthorFlags, Flags, Variables};
-use crate::connect;
 use crate::crds::{self, Registration};
 use crate::error::OperatorError;
+use crate::{connect, routes};
 
 /// A task of the author's, and its name.
 type Task = (String, BoxFuture<'static, kubewright_runtime::Result<()>>);
@@ -58,6 +58,11 @@ impl Parts {
 
     /// Checks the registrations, and returns what the manifests are derived from.
     pub(crate) fn describe(&self) -> Result<Description, OperatorError> {
+        drop(routes::all(
+            Registry::default(),
+            self.runtime.monitor(),
+            self.routes.clone(),
+        )?);
         Ok(Description {
             crds: crds::assemble(&self.crds).map_err(OperatorError::new)?,
             crd_texts: crds::texts(&self.crds),
@@ -88,5 +93,26 @@ impl Parts {
             description.certificate_rules = grants.into_iter().map(Into::into).collect();
         }
         Ok(description)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::routing::get;
+
+    use super::*;
+
+    #[test]
+    fn a_route_with_one_of_our_paths_and_methods_is_refused_when_the_manifests_are_made() {
+        let theirs = async || "theirs";
+        let nested = Router::new().nest("/debug", Router::new().route("/explain", get(theirs)));
+        for routes in [Router::new().route("/metrics", get(theirs)), nested] {
+            let parts = Parts {
+                routes,
+                ..Parts::new("op", "a.b")
+            };
+            let error = parts.describe().unwrap_err().to_string();
+            assert!(error.contains("give your route another path"), "{error}");
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! The routes of the metrics listener.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use axum::Router;
-use axum::body::Body;
-use axum::extract::{MatchedPath, Query, Request};
-use axum::middleware::{Next, from_fn};
+use axum::extract::Query;
 use axum::routing::get;
 use http::{StatusCode, header};
 use kubewright_internal::description::{EXPLAIN_PATH, METRICS_PATH};
@@ -12,47 +12,18 @@ use kubewright_runtime::{Key, Monitor};
 use kubewright_server::internal::metrics_router;
 use prometheus_client::registry::Registry;
 use serde_json::json;
-use tower::ServiceExt;
+
+use crate::error::OperatorError;
 
 /// Our routes and the author's.
-pub(crate) fn all(registry: Registry, monitor: Monitor, authors: Router) -> Router {
-    give_way(
-        metrics_router(registry).merge(explain(monitor)),
-        &[METRICS_PATH, EXPLAIN_PATH],
-        authors,
-    )
-}
-
-/// Serves `our_paths` from `ours`, except where the author has a route for the very same path and method. That lets a
-/// release add a route without breaking any operator, where merging the two routers would panic.
-fn give_way(ours: Router, our_paths: &'static [&str], authors: Router) -> Router {
-    authors.layer(from_fn(move |request: Request, authors: Next| {
-        let ours = ours.clone();
-        async move {
-            let path = request.uri().path();
-            if !our_paths.contains(&path) {
-                return authors.run(request).await;
-            }
-            // A wildcard or a fallback of the author's does not count as a route for this path.
-            let is_authors_too = request
-                .extensions()
-                .get::<MatchedPath>()
-                .is_some_and(|route| route.as_str() == path);
-            // None of our routes reads a body.
-            let mut copy = Request::new(Body::empty());
-            *copy.method_mut() = request.method().clone();
-            *copy.uri_mut() = request.uri().clone();
-            *copy.headers_mut() = request.headers().clone();
-            if is_authors_too {
-                let response = authors.run(request).await;
-                if response.status() != StatusCode::METHOD_NOT_ALLOWED {
-                    return response;
-                }
-            }
-            let Ok(response) = ours.oneshot(copy).await;
-            response
-        }
-    }))
+pub(crate) fn all(registry: Registry, monitor: Monitor, authors: Router) -> Result<Router, OperatorError> {
+    let ours = metrics_router(registry).merge(explain(monitor));
+    // A router does not list its routes, and axum's only report of a conflict is a panic.
+    catch_unwind(AssertUnwindSafe(|| ours.merge(authors))).map_err(|_| {
+        OperatorError::new(format!(
+            "Kubewright serves GET {METRICS_PATH} and GET {EXPLAIN_PATH}; give your route another path"
+        ))
+    })
 }
 
 fn explain(monitor: Monitor) -> Router {
@@ -77,7 +48,10 @@ fn explain(monitor: Monitor) -> Router {
 
 #[cfg(test)]
 mod tests {
+    use axum::body::Body;
     use axum::routing::post;
+    use http::Request;
+    use tower::ServiceExt;
 
     use super::*;
 
@@ -87,7 +61,8 @@ mod tests {
             Registry::default(),
             kubewright_runtime::Runtime::new("op", "a.b").monitor(),
             authors,
-        );
+        )
+        .unwrap();
         let mut answers = Vec::new();
         for uri in ["/metrics", "/debug/explain?kind=A&name=a", "/other"] {
             let Ok(response) = router
@@ -106,15 +81,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_authors_route_wins_for_the_same_path_and_method_only() {
+    async fn no_other_route_displaces_ours() {
         let theirs = async || "theirs";
         assert_eq!(check(Router::new()).await, ["ours", "ours", "nobody"]);
-        assert_eq!(
-            check(Router::new().route("/metrics", get(theirs))).await,
-            ["theirs", "ours", "nobody"]
-        );
-        let nested = Router::new().nest("/debug", Router::new().route("/explain", get(theirs)));
-        assert_eq!(check(nested).await, ["ours", "theirs", "nobody"]);
         assert_eq!(
             check(Router::new().route("/metrics", post(theirs))).await,
             ["ours", "ours", "nobody"]

@@ -81,7 +81,7 @@ pub(crate) async fn run(
             health = certificate_check(health, "metrics-certificate", &certificate);
             listener = listener.tls(&certificate).map_err(OperatorError::new)?;
         }
-        let mut router = routes::all(registry, monitor.clone(), routes);
+        let mut router = routes::all(registry, monitor.clone(), routes)?;
         if flags.metrics_secure {
             let monitor = monitor.clone();
             router = Authorizer::protect(router, async move { monitor.client().await });

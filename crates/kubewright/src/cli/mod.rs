@@ -2,11 +2,12 @@
 
 mod commands;
 mod flags;
-mod give_way;
+mod names;
 
 use std::ffi::OsString;
 
 use clap::builder::BoolishValueParser;
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
 pub(crate) use self::commands::{AfterUninstall, Command, Explain, Plan};
@@ -43,23 +44,21 @@ pub(crate) fn read(
             .iter()
             .fold(command, |command, author| (author.declare)(command))
     };
-    let authors_alone = with_authors(clap::Command::new(""));
-    let parse = |command: clap::Command, arguments: Vec<OsString>| {
-        command.try_get_matches_from([name.into()].into_iter().chain(arguments))
+    let ours = match variables {
+        Variables::Read => ours.mut_args(with_variable),
+        Variables::Ignored => ours,
     };
-
-    let with_variables = match variables {
-        Variables::Read => ours.clone().mut_args(with_variable),
-        Variables::Ignored => ours.clone(),
-    };
+    if let Some(conflict) = names::conflict(&ours, &with_authors(clap::Command::new(""))) {
+        return Err(clap::Error::raw(ErrorKind::ArgumentConflict, conflict + "\n"));
+    }
     // The doc comment of the author's struct would replace the description of the whole program.
     let about = ours.get_about().cloned().unwrap_or_default();
-    let together = with_authors(give_way::make_room(with_variables, &authors_alone))
+    let together = with_authors(ours)
         .about(about)
-        .long_about(None);
-    let matches = parse(together.subcommand_negates_reqs(true), arguments.into_iter().collect())?;
-    let our_arguments = give_way::our_arguments(&ours, &authors_alone, &matches);
-    let flags = Flags::from_arg_matches(&parse(ours, our_arguments)?)?;
+        .long_about(None)
+        .subcommand_negates_reqs(true);
+    let matches = together.try_get_matches_from([name.into()].into_iter().chain(arguments))?;
+    let flags = Flags::from_arg_matches(&matches)?;
     // The other commands run no controller, so they must work without a flag that the author requires.
     if matches!(flags.command, None | Some(Command::Plan(_))) {
         for author in authors.drain(..) {
