@@ -115,15 +115,14 @@ variable::set("sample", kind.to_lower() + "-sample");
 variable::set("Target", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Target" });
 variable::set("Object", if kind.len() <= 12 { `v1::${kind}` } else { "Self::Object" });
 
-// An upgrade must not change a project's reconciler, since the selector of its Deployment cannot change. `cargo xtask upgrade`
-// says which one the project has. That of release 0.1.0 does not, and is known by the directory that it generates into.
-let directory = env::destination_directory;
-let is_first_upgrade = given("reconciler") == "" && given("plural") != "" && directory.contains("/.tmp") && directory.contains("/fresh");
-variable::set("has_first_reconciler", given("reconciler") == "first" || is_first_upgrade);
-
-// An upgrade keeps the project's version too. One from release 0.1.0 names none, and has the framework's default.
-let kubernetes = if is_first_upgrade { "default" } else if given("kubernetes") == "" { "1.37" } else { given("kubernetes") };
-if !is_among(kubernetes, "default 1.33 1.34 1.35 1.36 1.37") {
+// The `upgrade` of 0.2.0 says "default" for a project that began with 0.1.0, and so has the types of 1.34.
+let kubernetes = switch given("kubernetes") { "" => "1.37", "default" => "1.34", _ => given("kubernetes") };
+if !is_among(kubernetes, "1.33 1.34 1.35 1.36 1.37") {
     refuse(`The Kubernetes version "${kubernetes}" cannot be used: write one from 1.33 to 1.37.`);
 }
-variable::set("kubernetes_feature", if kubernetes == "default" { "" } else { "v1_" + kubernetes.sub_string(2) });
+variable::set("kubernetes_feature", "v1_" + kubernetes.sub_string(2));
+
+// The answers with which 0.1.0 and 0.2.0 upgrade a project that began with 0.1.0. A person may give them too, and loses
+// nothing by it. `kubewright-xtask/src/upgrade/reconciler.rs` has the rest.
+let has_every_name = given("group") != "" && given("kind") != "" && given("plural") != "";
+variable::set("sets_reconciler_aside", given("reconciler") == "first" || (has_every_name && given("kubernetes") == ""));

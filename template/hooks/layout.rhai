@@ -23,3 +23,11 @@ for path in file::listdir(".") {
 }
 for path in file::listdir("template") { file::rename(`template/${name_of(path)}`, name_of(path)); }
 file::delete("template");
+
+if variable::get("sets_reconciler_aside") {
+    let directory = `crates/controller/src/${variable::get("file")}`;
+    file::rename("set-aside", directory);
+    file::rename("crates/controller/src/{{file}}.rs", `${directory}/mod.rs`);
+} else {
+    file::delete("set-aside");
+}

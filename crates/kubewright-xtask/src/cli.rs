@@ -59,7 +59,7 @@ enum Command {
     /// Undo `new`
     #[command(after_help = "Example: cargo xtask remove api Backup")]
     Remove(grow::Remove),
-    /// Move to another release of Kubewright, and merge its template's changes into your files
+    /// Move to another release of Kubewright, and merge its template's changes into your files. Your Rust stays
     #[command(after_help = "Example: cargo xtask upgrade --git https://example.com/kubewright.git --rev v0.2.0")]
     Upgrade(upgrade::Args),
     /// Check the toolchain, Docker, the cached tools, and the cluster of your current context, which it only reads

@@ -39,24 +39,17 @@ type Files = Vec<(String, String)>;
 fn scaffolds() -> Result<Files> {
     let directory = repository().join("crates/kubewright-xtask/assets/scaffold");
     let read = |source: &str| fs::read_to_string(directory.join(format!("{source}.txt")));
-    let copy = |(path, source): &(&str, &str)| {
-        let mut text = read(source)?;
-        // `template/hooks/kind.rhai` says why there are two.
-        if *source == "reconciler" {
-            let first = read("first_reconciler")?;
-            text = format!("{{% if has_first_reconciler %}}{first}{{% else %}}{text}{{% endif %}}");
-        }
-        Ok((format!("template/{path}.liquid"), text))
-    };
+    let copy = |(path, source): &(&str, &str)| Ok((format!("template/{path}.liquid"), read(source)?));
     SCAFFOLDS.iter().map(copy).collect()
 }
 
-/// A hook cannot read or copy a file, so the base of later merges is a template of its own: all the others in one.
+/// A hook cannot read or copy a file, so the base of later merges is a template of its own: all that are merged, in one.
 fn record() -> Result<Files> {
     let not_the_authors = [".kubewright", "Cargo.lock", "vendor"];
     let mut text = RECORD_HEAD.to_owned();
     for file in template_files()? {
-        if not_the_authors.iter().any(|path| file.destination.starts_with(path)) {
+        let is_rust = file.destination.extension().is_some_and(|extension| extension == "rs");
+        if is_rust || not_the_authors.iter().any(|path| file.destination.starts_with(path)) {
             continue;
         }
         let path = file.destination.display();

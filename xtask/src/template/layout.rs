@@ -10,10 +10,11 @@ use crate::checkout::{files, repository};
 /// These are the same here and in a project.
 const SHARED: [&str; 2] = [".dockerignore", ".github"];
 /// These are among the shared files and the template's, but are not for a project.
-const LEFT_OUT: [&str; 4] = [
+const LEFT_OUT: [&str; 5] = [
     ".github/workflows/projects.yaml",
     "template/cargo-generate.toml",
     "template/hooks",
+    "template/set-aside",
     "template/wrong-directory.rhai",
 ];
 const VENDOR: &str = "vendor/kubewright";

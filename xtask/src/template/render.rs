@@ -89,7 +89,6 @@ fn variables(binary: &str) -> liquid::Object {
         "api_group": format!("{}.example.com", label(binary)),
         "version": "v1",
         "namespaced": true,
-        "has_first_reconciler": false,
         "kubernetes_feature": "v1_37",
         "Kind": "WebSite",
         "Name": "WebSite",

@@ -12,7 +12,7 @@ use xtask::checkout::repository;
 
 use crate::manifests::{RELEASE_LABELS, objects};
 use crate::sets::{manifests, project};
-use crate::{first_release, get, output};
+use crate::{FIRST_RELEASE, get, output, release};
 
 pub(crate) fn chart() -> PathBuf {
     repository().join("deploy/chart")
@@ -137,7 +137,7 @@ async fn a_release_of_the_first_chart_upgrades_in_place_and_a_second_installs_be
     let cluster = Cluster::start().await?;
     let run = async |line: &str, chart: &Path| output(&mut helm(cluster.kubeconfig(), line, chart).await?);
     let settings = "--set=singleNamespace=true,highAvailability=true,image.tag=v1,resources.limits.memory=1Gi";
-    let old = first_release()?;
+    let old = release(FIRST_RELEASE)?;
     run(
         &format!("install it -n=a --create-namespace {settings}"),
         &old.path().join("deploy/chart"),

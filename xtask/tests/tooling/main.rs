@@ -32,8 +32,9 @@ use kubewright_tools::Tool;
 use serde_json::Value;
 use xtask::checkout::repository;
 
-/// The commit of the first release.
+/// The commits of 0.1.0 and 0.2.0.
 const FIRST_RELEASE: &str = "99089d0";
+const SECOND_RELEASE: &str = "d2250fd";
 
 /// Standard output and standard error, as the result or as the error.
 fn output(command: &mut Command) -> Result<String> {
@@ -100,7 +101,7 @@ async fn get(cluster: &Cluster, line: &str) -> Result<Value> {
     )?)?)
 }
 
-fn first_release() -> Result<tempfile::TempDir> {
+fn release(commit: &str) -> Result<tempfile::TempDir> {
     let release = tempfile::tempdir()?;
     output(
         Command::new("git")
@@ -108,8 +109,8 @@ fn first_release() -> Result<tempfile::TempDir> {
             .arg(repository())
             .arg(release.path()),
     )?;
-    git(release.path(), &format!("checkout --quiet {FIRST_RELEASE}"))
-        .context("this clone lacks the first release; run `git fetch --unshallow`")?;
+    git(release.path(), &format!("checkout --quiet {commit}"))
+        .context("this clone lacks an earlier release; run `git fetch --unshallow`")?;
     Ok(release)
 }
 

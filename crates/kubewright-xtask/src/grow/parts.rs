@@ -145,21 +145,15 @@ impl Subject {
 
     /// The reconciler that goes with a new type.
     pub(super) fn reconciler(&self) -> Part {
-        self.reconciler_from(scaffold::RECONCILER)
-    }
-
-    /// The same, as release 0.1.0 wrote it.
-    pub(super) fn first_reconciler(&self) -> Part {
-        self.reconciler_from(scaffold::FIRST_RECONCILER)
-    }
-
-    fn reconciler_from(&self, source: &str) -> Part {
         let e2e = self.file(
             format!("e2e/tests/e2e/{}.rs", self.stem),
             scaffold::E2E_TEST,
             Some(Style::Private),
         );
-        self.controller_of(source, [self.test("", scaffold::RECONCILER_TEST, &[]), e2e])
+        self.controller_of(
+            scaffold::RECONCILER,
+            [self.test("", scaffold::RECONCILER_TEST, &[]), e2e],
+        )
     }
 
     /// A reconciler for a kind whose fields are not known.

@@ -5,8 +5,6 @@ pub(super) const TYPE: &str = include_str!("../../assets/scaffold/type.txt");
 pub(super) const TYPE_TEST: &str = include_str!("../../assets/scaffold/type_test.txt");
 pub(super) const SAMPLE: &str = include_str!("../../assets/scaffold/sample.txt");
 pub(super) const RECONCILER: &str = include_str!("../../assets/scaffold/reconciler.txt");
-/// What release 0.1.0 wrote. Its projects keep that, since the selector of a Deployment cannot change.
-pub(super) const FIRST_RECONCILER: &str = include_str!("../../assets/scaffold/first_reconciler.txt");
 pub(super) const RECONCILER_TEST: &str = include_str!("../../assets/scaffold/reconciler_test.txt");
 pub(super) const E2E_TEST: &str = include_str!("../../assets/scaffold/e2e_test.txt");
 pub(super) const CONTROLLER: &str = include_str!("../../assets/scaffold/controller.txt");

@@ -13,10 +13,10 @@ use anyhow::{Result, bail, ensure};
 
 use self::files::Files;
 use crate::change::{self, Change};
-use crate::changelog;
 use crate::package::Package;
 use crate::project::Project;
 use crate::shell::step;
+use crate::{changelog, upgrade};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -73,6 +73,9 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 }
 
 async fn generate(project: &Project, args: &Args) -> Result<()> {
+    if !args.check {
+        upgrade::reconciler::put_back(project)?;
+    }
     // The operator embeds these, so they come before it is built.
     settle(project, args, &render::changes(project).await?)?;
     let plan = plan(project)?;

@@ -3,6 +3,7 @@
 
 mod git;
 mod merge;
+pub(crate) mod reconciler;
 mod record;
 mod vendor;
 
@@ -65,15 +66,17 @@ pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
     }
     let fresh = generate(&record, &source, &scratch.path().join("fresh"))?;
 
-    let is_authors = |path: &String| {
-        !["Cargo.lock", "vendor/", ".kubewright/"]
-            .iter()
-            .any(|it| path.starts_with(it))
+    // Only the author can tell what a change to their Rust does to the objects in their clusters.
+    let is_merged = |path: &String| {
+        !path.ends_with(".rs")
+            && !["Cargo.lock", "vendor/", ".kubewright/"]
+                .iter()
+                .any(|it| path.starts_with(it))
     };
     let paths: BTreeSet<String> = blobs(&fresh)?.into_keys().chain(record.files.keys().cloned()).collect();
     let mut changes = Vec::new();
     let mut conflicts = Vec::new();
-    for path in paths.into_iter().filter(is_authors) {
+    for path in paths.into_iter().filter(is_merged) {
         let [ours, theirs] = [root, &fresh].map(|directory| read(&directory.join(&path)));
         let theirs = theirs?.map(|text| text.replace("\r\n", "\n"));
         let sides = Sides {
@@ -203,19 +206,15 @@ fn generate(
         .arg("--path")
         .arg(source)
         .args(["--no-workspace", &format!("--name={name}")]);
-    // A project keeps the reconciler that it started with, since the selector of its Deployment cannot change.
-    let has_the_first = files.values().any(|text| text.contains("const POD_LABEL"));
-    let reconciler = if has_the_first { "first" } else { "kit" }.to_owned();
     let minor = files
         .get("Cargo.toml")
         .and_then(|text| text.split_once("\"v1_")?.1.split('"').next());
-    let kubernetes = minor.map_or("default".to_owned(), |minor| format!("1.{minor}"));
+    let kubernetes = format!("1.{}", minor.unwrap_or("34"));
     let answers = [
         ("kubernetes", &kubernetes),
         ("group", group),
         ("kind", kind),
         ("plural", plural),
-        ("reconciler", &reconciler),
     ];
     generate
         .args(answers.map(|(key, value)| format!("--define={key}={value}")))
