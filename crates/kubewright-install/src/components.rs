@@ -9,22 +9,46 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kubewright_internal::description::is_converted;
 use serde_json::{Value, json};
 
+use crate::install::{Install, some, value};
 use crate::webhooks::{self, Coverage};
 use crate::workload::{CONTAINER, deployment, selector};
-use crate::{Component, Install, monitoring, rbac, secret_access, some, value};
+use crate::{Component, monitoring, rbac, secret_access};
 
-pub(crate) fn all(install: Install<'_>) -> Vec<Component> {
-    let mut all = vec![
-        high_availability(install),
-        auto_sharding(install),
-        network_policy(install),
-        single_namespace(install),
-        namespace_selector(install),
-        monitoring::component(install),
-    ];
-    all.extend(install.description.serves_webhooks().then(|| cert_manager(install)));
-    all.extend(secret_access::component(install));
-    all
+impl Install<'_> {
+    pub fn components(self) -> Vec<Component> {
+        let mut all = vec![
+            high_availability(self),
+            auto_sharding(self),
+            network_policy(self),
+            single_namespace(self),
+            namespace_selector(self),
+            monitoring::component(self),
+        ];
+        all.extend(self.description.serves_webhooks().then(|| cert_manager(self)));
+        all.extend(secret_access::component(self));
+        all
+    }
+
+    /// The shards `a` and `b`. Their pods are to be copies of the base's, which tell their shard from their label.
+    pub fn sharding(self) -> Component {
+        let label = json!({"fieldRef": {"fieldPath": format!("metadata.labels['{}']", self.shard_label())}});
+        let env =
+            json!([{"name": "OPERATOR_SHARDED", "value": "true"}, {"name": "OPERATOR_SHARD", "valueFrom": label}]);
+        let shard = |name| {
+            let mut shard = value(&deployment(self, Some(name)));
+            shard["spec"]["template"]["spec"] = json!({});
+            shard
+        };
+        Component {
+            name: "sharding",
+            about: "Adds the shards a and b, whose pods are copies of the operator's. List it after every other change.",
+            objects: ["a", "b"].map(shard).into(),
+            patches: vec![deployment_patch(
+                self,
+                json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": env}]}}}),
+            )],
+        }
+    }
 }
 
 /// A patch to `object` that holds these fields.
@@ -166,25 +190,6 @@ fn namespace_selector(install: Install<'_>) -> Component {
         patches: vec![deployment_patch(
             install,
             json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": [selector]}]}}}),
-        )],
-    }
-}
-
-pub(crate) fn sharding(install: Install<'_>) -> Component {
-    let label = json!({"fieldRef": {"fieldPath": format!("metadata.labels['{}']", install.shard_label())}});
-    let env = json!([{"name": "OPERATOR_SHARDED", "value": "true"}, {"name": "OPERATOR_SHARD", "valueFrom": label}]);
-    let shard = |name| {
-        let mut shard = value(&deployment(install, Some(name)));
-        shard["spec"]["template"]["spec"] = json!({});
-        shard
-    };
-    Component {
-        name: "sharding",
-        about: "Adds the shards a and b, whose pods are copies of the operator's. List it after every other change.",
-        objects: ["a", "b"].map(shard).into(),
-        patches: vec![deployment_patch(
-            install,
-            json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": env}]}}}),
         )],
     }
 }

@@ -3,8 +3,9 @@
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 
+use crate::install::{Install, value};
 use crate::workload::{metrics_service, selector};
-use crate::{Component, Install, rbac, value};
+use crate::{Component, rbac};
 
 /// Name, severity, how long it must hold, query, and what to tell the person on call.
 const ALERTS: [[&str; 5]; 8] = [

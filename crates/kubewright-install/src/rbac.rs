@@ -6,26 +6,137 @@ use kubewright_internal::description::{EXPLAIN_PATH, METRICS_PATH, NON_RESOURCE_
 use kubewright_internal::field;
 use serde_json::Value;
 
-use crate::{Install, some, value};
+use crate::install::{Install, some, value};
 
-pub(crate) fn for_operator(install: Install<'_>) -> Vec<Value> {
-    let rules = &install.description.rules;
-    // `explain` in the operator's own pod asks with the operator's token.
-    let cluster = bound(
-        install,
-        "cluster",
-        true,
-        [policy(rules, Reach::Cluster), vec![may_get(&[EXPLAIN_PATH])]].concat(),
-    );
-    let own = bound(install, "own", false, policy(rules, Reach::Own));
-    [
-        vec![account(install)],
-        watched(install, true),
-        cluster,
-        own,
-        certificates(install),
-    ]
-    .concat()
+impl Install<'_> {
+    /// The ServiceAccount and its rights.
+    pub fn rbac(self) -> Vec<Value> {
+        let rules = &self.description.rules;
+        // `explain` in the operator's own pod asks with the operator's token.
+        let cluster = bound(
+            self,
+            "cluster",
+            true,
+            [policy(rules, Reach::Cluster), vec![may_get(&[EXPLAIN_PATH])]].concat(),
+        );
+        let own = bound(self, "own", false, policy(rules, Reach::Own));
+        [
+            vec![account(self)],
+            watched(self, true),
+            cluster,
+            own,
+            certificates(self),
+        ]
+        .concat()
+    }
+
+    /// What `--namespace-selector` needs beyond that.
+    pub fn namespace_selector_rbac(self) -> Vec<Value> {
+        bound(
+            self,
+            "namespaces",
+            true,
+            vec![rule("", "namespaces", ["list", "watch"])],
+        )
+    }
+
+    /// A ServiceAccount of its own, with the rights of every controller that has a site of this name.
+    /// It is installed in each cluster that Targets name for the site.
+    pub fn remote_rbac(self, site: &str) -> Vec<Value> {
+        let of_site = self.description.remote_rules.iter().filter(|it| it.site == site);
+        let rules: Vec<Rule> = of_site.flat_map(|it| it.rules.clone()).collect();
+        let mut description = self.description.clone();
+        description.name = self.description.names().remote_account(site);
+        let remote = Install {
+            description: &description,
+            ..self
+        };
+        [
+            vec![self.namespace_object(), account(remote)],
+            bound(remote, "watched", true, policy(&rules, Reach::Watched)),
+            bound(remote, "cluster", true, policy(&rules, Reach::Cluster)),
+            bound(remote, "own", false, policy(&rules, Reach::Own)),
+        ]
+        .concat()
+    }
+
+    /// What the chart's hook needs once the operator has gone: in the whole cluster, and with the finalizers to release.
+    pub fn after_uninstall_rules(self) -> [Vec<PolicyRule>; 2] {
+        let named = |rule: PolicyRule, name: String| PolicyRule {
+            resource_names: Some(vec![name]),
+            ..rule
+        };
+        let service = named(
+            rule("", "services", ["get"]),
+            self.description.names().metrics_service(),
+        );
+        let converted = self.description.crds.iter().filter(|crd| is_converted(crd));
+        let crds = converted.filter_map(|crd| crd.metadata.name.clone());
+        let crd = || rule("apiextensions.k8s.io", "customresourcedefinitions", ["get", "patch"]);
+        let held: BTreeSet<&str> = self.description.finalizers.iter().map(|it| &*it.resource).collect();
+        let held = held.into_iter().map(|resource| {
+            let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+            rule(group, plural, ["list", "patch"])
+        });
+        [
+            [service]
+                .into_iter()
+                .chain(crds.map(|name| named(crd(), name)))
+                .collect(),
+            held.collect(),
+        ]
+    }
+
+    /// Roles for people and for Prometheus. Nothing is bound to them.
+    pub fn user_roles(self) -> Vec<Value> {
+        let metrics = may_get(&[EXPLAIN_PATH, "/metrics"]);
+        let mut roles = vec![cluster_role(
+            self,
+            &format!("{}-metrics-reader", self.name()),
+            vec![metrics],
+        )];
+        let read = ["get", "list", "watch"].as_slice();
+        let write = [
+            "create",
+            "delete",
+            "deletecollection",
+            "get",
+            "list",
+            "patch",
+            "update",
+            "watch",
+        ]
+        .as_slice();
+        let look = ["get"].as_slice();
+        let change = ["get", "patch", "update"].as_slice();
+        for crd in &self.description.crds {
+            let group = &crd.spec.group;
+            let plural = &crd.spec.names.plural;
+            let subresources = || {
+                crd.spec
+                    .versions
+                    .iter()
+                    .filter_map(|version| version.subresources.as_ref())
+            };
+            let status = subresources().any(|s| s.status.is_some());
+            let scale = subresources().any(|s| s.scale.is_some());
+            // Only an admin may write the status by hand.
+            for (role, verbs) in [
+                ("admin", [write, change, change]),
+                ("editor", [write, look, change]),
+                ("viewer", [read, look, look]),
+            ] {
+                let resources = [("", true), ("/status", status), ("/scale", scale)]
+                    .into_iter()
+                    .zip(verbs);
+                let rules = resources
+                    .filter(|((_, served), _)| *served)
+                    .map(|((suffix, _), verbs)| rule(group, &format!("{plural}{suffix}"), verbs.iter().copied()));
+                roles.push(cluster_role(self, &format!("{plural}.{group}-{role}"), rules.collect()));
+            }
+        }
+        roles
+    }
 }
 
 /// The rights in the watched namespaces: all of them, or only the operator's own.
@@ -36,25 +147,6 @@ pub(crate) fn watched(install: Install<'_>, everywhere: bool) -> Vec<Value> {
         everywhere,
         policy(&install.description.rules, Reach::Watched),
     )
-}
-
-/// A ServiceAccount of its own, with the rights of every controller that has a site of this name.
-pub(crate) fn for_remote(install: Install<'_>, site: &str) -> Vec<Value> {
-    let of_site = install.description.remote_rules.iter().filter(|it| it.site == site);
-    let rules: Vec<Rule> = of_site.flat_map(|it| it.rules.clone()).collect();
-    let mut description = install.description.clone();
-    description.name = install.description.names().remote_account(site);
-    let remote = Install {
-        description: &description,
-        ..install
-    };
-    [
-        vec![install.namespace_object(), account(remote)],
-        bound(remote, "watched", true, policy(&rules, Reach::Watched)),
-        bound(remote, "cluster", true, policy(&rules, Reach::Cluster)),
-        bound(remote, "own", false, policy(&rules, Reach::Own)),
-    ]
-    .concat()
 }
 
 pub(crate) fn scraper_name(install: Install<'_>) -> String {
@@ -85,42 +177,6 @@ fn account(install: Install<'_>) -> Value {
         metadata: install.meta(install.name()),
         ..ServiceAccount::default()
     })
-}
-
-/// What the chart's hook needs once the operator has gone: in the whole cluster, and with the finalizers to release.
-pub(crate) fn after_uninstall(install: Install<'_>) -> [Vec<PolicyRule>; 2] {
-    let named = |rule: PolicyRule, name: String| PolicyRule {
-        resource_names: Some(vec![name]),
-        ..rule
-    };
-    let service = named(
-        rule("", "services", ["get"]),
-        install.description.names().metrics_service(),
-    );
-    let converted = install.description.crds.iter().filter(|crd| is_converted(crd));
-    let crds = converted.filter_map(|crd| crd.metadata.name.clone());
-    let crd = || rule("apiextensions.k8s.io", "customresourcedefinitions", ["get", "patch"]);
-    let held: BTreeSet<&str> = install.description.finalizers.iter().map(|it| &*it.resource).collect();
-    let held = held.into_iter().map(|resource| {
-        let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
-        rule(group, plural, ["list", "patch"])
-    });
-    [
-        [service]
-            .into_iter()
-            .chain(crds.map(|name| named(crd(), name)))
-            .collect(),
-        held.collect(),
-    ]
-}
-
-pub(crate) fn namespaces(install: Install<'_>) -> Vec<Value> {
-    bound(
-        install,
-        "namespaces",
-        true,
-        vec![rule("", "namespaces", ["list", "watch"])],
-    )
 }
 
 pub(crate) fn certificates(install: Install<'_>) -> Vec<Value> {
@@ -218,58 +274,4 @@ fn may_get(paths: &[&str]) -> PolicyRule {
         verbs: vec!["get".to_owned()],
         ..PolicyRule::default()
     }
-}
-
-pub(crate) fn for_users(install: Install<'_>) -> Vec<Value> {
-    let metrics = may_get(&[EXPLAIN_PATH, "/metrics"]);
-    let mut roles = vec![cluster_role(
-        install,
-        &format!("{}-metrics-reader", install.name()),
-        vec![metrics],
-    )];
-    let read = ["get", "list", "watch"].as_slice();
-    let write = [
-        "create",
-        "delete",
-        "deletecollection",
-        "get",
-        "list",
-        "patch",
-        "update",
-        "watch",
-    ]
-    .as_slice();
-    let look = ["get"].as_slice();
-    let change = ["get", "patch", "update"].as_slice();
-    for crd in &install.description.crds {
-        let group = &crd.spec.group;
-        let plural = &crd.spec.names.plural;
-        let subresources = || {
-            crd.spec
-                .versions
-                .iter()
-                .filter_map(|version| version.subresources.as_ref())
-        };
-        let status = subresources().any(|s| s.status.is_some());
-        let scale = subresources().any(|s| s.scale.is_some());
-        // Only an admin may write the status by hand.
-        for (role, verbs) in [
-            ("admin", [write, change, change]),
-            ("editor", [write, look, change]),
-            ("viewer", [read, look, look]),
-        ] {
-            let resources = [("", true), ("/status", status), ("/scale", scale)]
-                .into_iter()
-                .zip(verbs);
-            let rules = resources
-                .filter(|((_, served), _)| *served)
-                .map(|((suffix, _), verbs)| rule(group, &format!("{plural}{suffix}"), verbs.iter().copied()));
-            roles.push(cluster_role(
-                install,
-                &format!("{plural}.{group}-{role}"),
-                rules.collect(),
-            ));
-        }
-    }
-    roles
 }

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelecto
 use kubewright_internal::description::{CONVERT_PATH, Webhook, is_converted};
 use serde_json::Value;
 
-use crate::{Install, some, value};
+use crate::install::{Install, some, value};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
@@ -152,7 +152,7 @@ fn address(install: Install<'_>, path: &str) -> (Option<ServiceReference>, Optio
     }
 }
 
-pub(crate) fn with_conversion(
+fn with_conversion(
     install: Install<'_>,
     mut crd: extensions::CustomResourceDefinition,
 ) -> extensions::CustomResourceDefinition {
@@ -181,4 +181,23 @@ pub(crate) fn with_conversion(
         });
     }
     crd
+}
+
+impl Install<'_> {
+    pub fn crds(self) -> Vec<Value> {
+        self.description
+            .crds
+            .iter()
+            .map(|crd| value(&with_conversion(self, crd.clone())))
+            .collect()
+    }
+
+    pub fn webhook_configurations(self) -> Vec<Value> {
+        configurations(self, Coverage::Cluster)
+    }
+
+    /// The same, for an operator that works only in its own namespace.
+    pub fn own_namespace_webhook_configurations(self) -> Vec<Value> {
+        configurations(self, Coverage::OwnNamespace)
+    }
 }

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use serde_json::Value;
 
-use crate::{Install, some, value};
+use crate::install::{Install, some, value};
 
 /// The name of the operator's container.
 pub const CONTAINER: &str = "operator";
@@ -25,20 +25,23 @@ pub(crate) fn selector(install: Install<'_>) -> LabelSelector {
     }
 }
 
-pub(crate) fn objects(install: Install<'_>) -> Vec<Value> {
-    let mut objects = vec![
-        value(&deployment(install, None)),
-        service(install, metrics_service(install), "metrics", 8443),
-    ];
-    if install.description.serves_webhooks() {
-        objects.push(service(
-            install,
-            install.description.names().webhook_service(),
-            "webhook",
-            443,
-        ));
+impl Install<'_> {
+    /// The Deployment and its Services.
+    pub fn workload(self) -> Vec<Value> {
+        let mut objects = vec![
+            value(&deployment(self, None)),
+            service(self, metrics_service(self), "metrics", 8443),
+        ];
+        if self.description.serves_webhooks() {
+            objects.push(service(
+                self,
+                self.description.names().webhook_service(),
+                "webhook",
+                443,
+            ));
+        }
+        objects
     }
-    objects
 }
 
 fn service(install: Install<'_>, name: String, port_name: &str, port: i32) -> Value {

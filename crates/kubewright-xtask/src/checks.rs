@@ -12,7 +12,7 @@ use crate::{manifests, rights};
 pub(crate) const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct TestArgs {
     /// Run only the tests whose names contain this, and no other checks
     filter: Option<String>,
     /// Run only rustfmt, clippy and the quick tests, which `workspace.metadata.kubewright.quick` in Cargo.toml chooses
@@ -20,7 +20,7 @@ pub(crate) struct Args {
     quick: bool,
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &TestArgs) -> Result<()> {
     let with_lints = args.filter.is_none();
     let is_complete = with_lints && !args.quick;
     if with_lints {
@@ -66,7 +66,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn tests(project: &Project, args: &Args) -> Command {
+fn tests(project: &Project, args: &TestArgs) -> Command {
     let mut command = project.cargo();
     command.args(["test", "--no-fail-fast"]).args(EVERYTHING);
     if args.quick {

@@ -20,25 +20,25 @@ struct Cli {
 enum Command {
     /// Write the CRDs, kustomize base, components and chart from the code
     #[command(after_help = "Example: cargo xtask manifests --check")]
-    Manifests(manifests::Args),
+    Manifests(manifests::ManifestsArgs),
     /// Check, compare and import CRD files, whoever wrote them
     #[command(subcommand, after_help = "Example: cargo xtask crd diff main crds")]
-    Crd(crd::Command),
+    Crd(crd::CrdCommand),
     /// Run every check and test that needs no Docker
     #[command(after_help = "Example: cargo xtask test finalizer")]
-    Test(checks::Args),
+    Test(checks::TestArgs),
     /// Run the tests that use `Explore` for longer, with new seeds
     #[command(after_help = "Example: cargo xtask explore --minutes 30")]
-    Explore(explore::Args),
+    Explore(explore::ExploreArgs),
     /// Run the operator on a local control plane, and restart it when its sources change
     #[command(after_help = "Example: cargo xtask dev -- --log-level debug")]
-    Dev(dev::Args),
+    Dev(dev::DevArgs),
     /// Build the operator's OCI image, without Docker
     #[command(after_help = "Example: cargo xtask image --tag registry.example.com/team/operator:1.0 --push")]
-    Image(image::Args),
+    Image(image::ImageArgs),
     /// Write an OLM bundle of this version, and a catalog of every version, for OpenShift and OperatorHub
     #[command(after_help = "Example: cargo xtask bundle --image registry.example.com/team/operator:1.0 --push")]
-    Bundle(bundle::Args),
+    Bundle(bundle::BundleArgs),
     /// Print an overlay as one YAML file
     #[command(after_help = "Example: cargo xtask render --image registry.example.com/team/operator:1.0 > install.yaml")]
     Render(deploy::Rendering),
@@ -46,13 +46,13 @@ enum Command {
     #[command(
         after_help = "Example: cargo xtask deploy --context staging --image registry.example.com/team/operator:1.0"
     )]
-    Deploy(deploy::Args),
+    Deploy(deploy::DeployArgs),
     /// Remove the operator from your cluster. Without --context it asks first
     #[command(after_help = "Example: cargo xtask undeploy --context staging")]
-    Undeploy(undeploy::Args),
+    Undeploy(undeploy::UndeployArgs),
     /// Run the tests in e2e/ on a kind cluster. It needs Docker
     #[command(after_help = "Example: cargo xtask e2e --keep becomes_ready")]
-    E2e(e2e::Args),
+    E2e(e2e::E2eArgs),
     /// Add a kind, a controller, a webhook or a version
     #[command(after_help = "Example: cargo xtask new api Backup")]
     New(grow::New),
@@ -61,10 +61,10 @@ enum Command {
     Remove(grow::Remove),
     /// Move to another release of Kubewright, and merge its template's changes into your files. Your Rust stays
     #[command(after_help = "Example: cargo xtask upgrade --git https://example.com/kubewright.git --rev v0.2.0")]
-    Upgrade(upgrade::Args),
+    Upgrade(upgrade::UpgradeArgs),
     /// Check the toolchain, Docker, the cached tools, and the cluster of your current context, which it only reads
     #[command(after_help = "Example: cargo xtask doctor --context staging")]
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
 }
 
 #[derive(Subcommand)]

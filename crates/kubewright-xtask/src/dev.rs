@@ -13,7 +13,7 @@ use crate::project::Project;
 use crate::shell::step;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct DevArgs {
     /// Run this cargo example in place of the operator
     #[arg(long, value_name = "NAME")]
     example: Option<String>,
@@ -26,7 +26,7 @@ pub(crate) struct Args {
 }
 
 /// Ctrl-C ends this process, and the cluster and the operator go with it.
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &DevArgs) -> Result<()> {
     step("Starting a local control plane");
     let (cluster, kubectl) = tokio::try_join!(simulated_cluster(), Tool::KUBECTL.path())?;
     let export = export_line(cluster.kubeconfig(), &kubectl);

@@ -13,7 +13,7 @@ use crate::session::{Destination, Session};
 use crate::shell::{Run, print};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct DoctorArgs {
     #[command(flatten)]
     destination: Destination,
     /// Read no kubeconfig, and ask no cluster
@@ -38,7 +38,7 @@ fn release(text: &str) -> Vec<u32> {
     numbers.take(2).filter_map(|number| number.parse().ok()).collect()
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &DoctorArgs) -> Result<()> {
     let oldest = project.package.rust_version.as_ref();
     let oldest = &oldest.map_or(env!("CARGO_PKG_RUST_VERSION").to_owned(), ToString::to_string);
     let rust = program("rustc --version", "install Rust with rustup").and_then(|found| {

@@ -11,7 +11,7 @@ use crate::project::Project;
 use crate::shell::{Run, print, step};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ExploreArgs {
     /// Run the tests whose names contain this
     #[arg(default_value = "explore_")]
     filter: String,
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     seed: Option<u64>,
 }
 
-pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) fn run(project: &Project, args: &ExploreArgs) -> Result<()> {
     step("Building the tests");
     tests(project).arg("--no-run").run()?;
     let listed = tests(project).args(["--", "--list", &args.filter]).read()?;

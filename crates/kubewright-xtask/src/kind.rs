@@ -19,7 +19,7 @@ const SCRIPTS: [(&str, &str); 3] = [
     ("shim/docker", include_str!("../assets/kind/docker-shim")),
 ];
 
-pub(crate) struct Kind {
+pub(crate) struct KindCluster {
     program: PathBuf,
     name: String,
     pub(crate) kubeconfig: PathBuf,
@@ -32,7 +32,7 @@ fn docker(arguments: &[&str]) -> Result<String> {
     Command::new("docker").args(arguments).read()
 }
 
-impl Kind {
+impl KindCluster {
     pub(crate) async fn new(name: String, kubeconfig: PathBuf, image: Option<&str>) -> Result<Self> {
         let image = match image {
             Some(image) => image.to_owned(),

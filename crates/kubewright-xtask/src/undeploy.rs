@@ -17,7 +17,7 @@ use crate::session::{Destination, Session, Timeout, name_of, reference};
 use crate::shell::step;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct UndeployArgs {
     /// The overlay that was deployed
     #[arg(long, default_value = "default")]
     overlay: String,
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     timeout: Timeout,
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
     let session = Session::open(&args.destination).await?;
     let description = project.describe()?;
     let rendering = Rendering {

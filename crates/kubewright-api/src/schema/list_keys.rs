@@ -4,8 +4,8 @@ use kubewright_internal::json::items;
 use kubewright_schema::node::{LIST_KEYS, is_required, text};
 use serde_json::{Value, json};
 
-use super::Problems;
 use super::overlay::overlay;
+use super::problems::Problems;
 
 /// An author cannot change a built-in type, whose keys are often optional in Rust.
 pub(super) fn require_in_built_in(keys: &Value, item: &mut Value) {

@@ -7,6 +7,7 @@ mod known;
 mod list_keys;
 mod mend;
 mod overlay;
+mod problems;
 mod reader;
 mod search;
 mod structural;
@@ -24,10 +25,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::known::conditions;
+use self::problems::Problems;
 use self::reader::Reader;
-
-/// The keyword by which an author accepts that a field may be unreadable. kube's CRD type has no such field, so it is not shipped.
-const UNCHECKED: &str = "x-kubewright-unchecked";
 
 /// Why a Rust type cannot be a CRD. Each line names a field and the fix.
 #[derive(Clone, Debug)]
@@ -44,18 +43,6 @@ impl fmt::Display for SchemaError {
 }
 
 impl std::error::Error for SchemaError {}
-
-#[derive(Default)]
-struct Problems(Vec<String>);
-
-impl Problems {
-    fn add(&mut self, path: &str, problem: impl fmt::Display) {
-        let line = format!("{}: {problem}", path.trim_start_matches('.'));
-        if !self.0.contains(&line) {
-            self.0.push(line);
-        }
-    }
-}
 
 /// The CRD of one version of a kind, as `cargo xtask manifests` ships it. Use it in place of kube's `K::crd()`.
 ///

@@ -8,8 +8,8 @@ use kubewright_schema::{Place, Step, extremes, least, visit};
 use serde_json::Value;
 
 use super::mend::pointer;
+use super::problems::{Problems, UNCHECKED};
 use super::reader::{Reader, Refusal};
-use super::{Problems, UNCHECKED};
 
 /// A value that is admitted and cannot be read.
 struct Find {

@@ -5,7 +5,8 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::overlay::overlay;
-use super::{Problems, UNCHECKED, known, list_keys, union};
+use super::problems::{Problems, UNCHECKED};
+use super::{known, list_keys, union};
 use kubewright_internal::description::{POD_OVERRIDES_TITLE, SECRET_KEY_TITLE};
 use kubewright_internal::json::{drop_nulls, entries, items};
 use kubewright_schema::node::{LIST_KEYS, LIST_TYPE, PRESERVE};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::Problems;
+use super::problems::Problems;
 use kubewright_internal::json::{entries, items};
 use kubewright_schema::node::RULES;
 

@@ -9,7 +9,6 @@ use kubewright_schema::pattern::{self, Comparison};
 use kubewright_schema::validate;
 use serde_json::{Value, json};
 
-use super::missing;
 use crate::cel;
 use crate::finding::Report;
 
@@ -326,4 +325,8 @@ fn rules(old: &Value, new: &Value, path: &str, report: &mut Report) {
             );
         }
     }
+}
+
+pub(super) fn missing<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = &'a Value> {
+    items(old).filter(|item| !items(new).any(|other| same(item, other)))
 }

@@ -4,10 +4,10 @@ mod fields;
 #[cfg(test)]
 mod tests;
 
-use kubewright_internal::json::items;
 use kubewright_schema::node::{root, text, versions};
 use serde_json::Value;
 
+use self::fields::missing;
 use crate::finding::{Finding, Report, Severity};
 use crate::lint::lint;
 
@@ -146,8 +146,4 @@ fn version(old: &Value, new: &Value, report: &mut Report) {
         );
     }
     fields::compare(root(old), root(new), "", report);
-}
-
-fn missing<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = &'a Value> {
-    items(old).filter(|item| !items(new).any(|other| kubewright_schema::node::same(item, other)))
 }

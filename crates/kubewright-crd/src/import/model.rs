@@ -1,7 +1,7 @@
 //! The Rust types of a schema, before they are written out.
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Type {
+pub(super) enum FieldType {
     Bool,
     I32,
     I64,
@@ -12,9 +12,9 @@ pub(super) enum Type {
     ObjectReference,
     /// Any JSON, null included.
     Any,
-    List(Box<Type>),
-    Map(Box<Type>),
-    Nullable(Box<Type>),
+    List(Box<FieldType>),
+    Map(Box<FieldType>),
+    Nullable(Box<FieldType>),
     Named(String),
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Field {
     pub(super) in_json: String,
     pub(super) in_rust: String,
     pub(super) description: String,
-    pub(super) value: Type,
+    pub(super) value: FieldType,
     pub(super) presence: Presence,
 }
 

@@ -4,7 +4,7 @@ use kubewright_internal::json::items;
 use kubewright_schema::node::{root, text};
 use serde_json::{Value, json};
 
-use super::model::{Field, Model, Presence, Type};
+use super::model::{Field, FieldType, Model, Presence};
 use super::source::{OBJECT_META, Source, comment, initials, zero};
 
 /// The fields as authors see them.
@@ -12,7 +12,7 @@ struct Public {
     fields: Vec<Field>,
     /// Nearly every CRD leaves the spec optional, and nearly every object has one. So it is no `Option`, and a flag
     /// remembers that it was absent. This is its type.
-    flagged_spec: Option<Type>,
+    flagged_spec: Option<FieldType>,
 }
 
 impl Public {

@@ -6,7 +6,7 @@ use kubewright_internal::json::{entries, items};
 use kubewright_schema::node::{EMBEDDED, INT_OR_STRING, PRESERVE, brief, is_required, text};
 use serde_json::Value;
 
-use super::model::{Field, Item, Model, Presence, Shape, Type, Variant};
+use super::model::{Field, FieldType, Item, Model, Presence, Shape, Variant};
 use super::names::{self, Scope};
 
 /// rustc gives up on types that are nested much deeper, so what is below this stays JSON.
@@ -25,7 +25,7 @@ const ROOT_FIELDS: [&str; 4] = ["api_version", "kind", "metadata", "spec_is_abse
 
 /// Where a node stands.
 #[derive(Clone)]
-struct Place {
+struct Position {
     /// What its type should be called.
     name: String,
     /// How the names of the types inside it begin.
@@ -55,13 +55,13 @@ pub(super) fn model(kind: &str, root: &Value) -> Model {
         known: HashMap::new(),
         set_aside: set_aside.into(),
     };
-    let place = Place {
+    let position = Position {
         name: name.clone(),
         prefix,
         depth: 0,
         is_preserved: false,
     };
-    let fields = chooser.fields(root, &place);
+    let fields = chooser.fields(root, &position);
     chooser.items.sort_by(|a, b| a.name.cmp(&b.name));
     Model {
         name,
@@ -71,8 +71,8 @@ pub(super) fn model(kind: &str, root: &Value) -> Model {
 }
 
 impl Chooser {
-    fn fields(&mut self, schema: &Value, place: &Place) -> Vec<Field> {
-        let is_root = place.depth == 0;
+    fn fields(&mut self, schema: &Value, position: &Position) -> Vec<Field> {
+        let is_root = position.depth == 0;
         let mut listed: Vec<_> = entries(&schema["properties"])
             .filter(|(name, _)| !is_root || !["apiVersion", "kind", "metadata"].contains(&name.as_str()))
             .collect();
@@ -83,9 +83,9 @@ impl Chooser {
         for (name, field) in listed {
             let value = if name == "metadata" && schema[EMBEDDED] == true {
                 // The API server keeps all of this metadata, whatever the schema lists.
-                or_null(field, Type::ObjectMeta)
+                or_null(field, FieldType::ObjectMeta)
             } else {
-                self.property(name, field, place)
+                self.property(name, field, position)
             };
             // A create cannot set the status, so an object may lack even a required one.
             let is_required = is_required(schema, name) && !(is_root && name == "status");
@@ -97,25 +97,25 @@ impl Chooser {
                 value,
             });
         }
-        if keeps_unlisted_fields(schema, place) {
+        if keeps_unlisted_fields(schema, position) {
             fields.push(Field {
                 in_json: String::new(),
                 in_rust: scope.take("other_fields"),
                 description: "The fields that the schema keeps without naming them.".to_owned(),
-                value: Type::Map(Box::new(Type::Any)),
+                value: FieldType::Map(Box::new(FieldType::Any)),
                 presence: Presence::Rest,
             });
         }
         fields
     }
 
-    fn property(&mut self, name: &str, schema: &Value, parent: &Place) -> Type {
+    fn property(&mut self, name: &str, schema: &Value, parent: &Position) -> FieldType {
         let wanted = format!("{}{}", parent.prefix, names::word(name));
         let set_aside = self.set_aside.get(name).filter(|_| parent.depth == 0);
         if let Some(name) = set_aside {
             self.scope.give_back(name);
         }
-        let place = Place {
+        let position = Position {
             name: set_aside.unwrap_or(&wanted).clone(),
             // Nearly every type is inside the spec, so their names leave that word out.
             prefix: if set_aside.is_some() && name == "spec" {
@@ -128,45 +128,47 @@ impl Chooser {
         };
         match variants(schema) {
             Some(variants) => {
-                let name = self.scope.take(&place.name);
+                let name = self.scope.take(&position.name);
                 or_null(schema, self.declare(name, schema, Shape::Enum(variants)))
             }
-            None => self.value(schema, &place),
+            None => self.value(schema, &position),
         }
     }
 
-    fn value(&mut self, schema: &Value, place: &Place) -> Type {
-        let inside = |is_preserved: bool| Place {
-            depth: place.depth + 1,
+    fn value(&mut self, schema: &Value, position: &Position) -> FieldType {
+        let inside = |is_preserved: bool| Position {
+            depth: position.depth + 1,
             is_preserved,
-            ..place.clone()
+            ..position.clone()
         };
         let chosen = match text(&schema["type"]) {
-            _ if schema[INT_OR_STRING] == true => Type::IntOrString,
-            "boolean" => Type::Bool,
+            _ if schema[INT_OR_STRING] == true => FieldType::IntOrString,
+            "boolean" => FieldType::Bool,
             "integer" => integer(schema),
-            "number" => Type::Number,
-            "string" => Type::Text,
-            _ if place.depth >= DEPTH_LIMIT => Type::Any,
+            "number" => FieldType::Number,
+            "string" => FieldType::Text,
+            _ if position.depth >= DEPTH_LIMIT => FieldType::Any,
             "array" => {
-                let item = inside(place.is_preserved || schema[PRESERVE] == true);
-                Type::List(Box::new(self.value(&schema["items"], &item)))
+                let item = inside(position.is_preserved || schema[PRESERVE] == true);
+                FieldType::List(Box::new(self.value(&schema["items"], &item)))
             }
             "object" if entries(&schema["properties"]).next().is_none() => {
-                Type::Map(Box::new(self.value(&schema["additionalProperties"], &inside(false))))
+                FieldType::Map(Box::new(self.value(&schema["additionalProperties"], &inside(false))))
             }
-            "object" if is_object_reference(schema) && !keeps_unlisted_fields(schema, place) => Type::ObjectReference,
+            "object" if is_object_reference(schema) && !keeps_unlisted_fields(schema, position) => {
+                FieldType::ObjectReference
+            }
             "object" => {
-                let name = self.scope.take(&place.name);
-                let fields = self.fields(schema, place);
+                let name = self.scope.take(&position.name);
+                let fields = self.fields(schema, position);
                 self.declare(name, schema, Shape::Struct(fields))
             }
-            _ => Type::Any,
+            _ => FieldType::Any,
         };
         or_null(schema, chosen)
     }
 
-    fn declare(&mut self, name: String, schema: &Value, shape: Shape) -> Type {
+    fn declare(&mut self, name: String, schema: &Value, shape: Shape) -> FieldType {
         let first = self.known.entry(shape.clone()).or_insert_with(|| name.clone()).clone();
         self.items.push(Item {
             shape: if first == name {
@@ -177,26 +179,26 @@ impl Chooser {
             description: text(&schema["description"]).to_owned(),
             name,
         });
-        Type::Named(first)
+        FieldType::Named(first)
     }
 }
 
-fn or_null(schema: &Value, value: Type) -> Type {
-    if schema["nullable"] == true && value != Type::Any {
-        Type::Nullable(Box::new(value))
+fn or_null(schema: &Value, value: FieldType) -> FieldType {
+    if schema["nullable"] == true && value != FieldType::Any {
+        FieldType::Nullable(Box::new(value))
     } else {
         value
     }
 }
 
-fn keeps_unlisted_fields(schema: &Value, place: &Place) -> bool {
-    let is_embedded = schema[EMBEDDED] == true && place.depth > 0;
-    place.is_preserved || is_embedded || schema[PRESERVE] == true || schema["additionalProperties"] == true
+fn keeps_unlisted_fields(schema: &Value, position: &Position) -> bool {
+    let is_embedded = schema[EMBEDDED] == true && position.depth > 0;
+    position.is_preserved || is_embedded || schema[PRESERVE] == true || schema["additionalProperties"] == true
 }
 
-fn presence(schema: &Value, value: &Type, is_required: bool) -> Presence {
+fn presence(schema: &Value, value: &FieldType, is_required: bool) -> Presence {
     match &schema["default"] {
-        _ if !is_required && matches!(value, Type::Nullable(_) | Type::Any) => Presence::OptionalOrNull,
+        _ if !is_required && matches!(value, FieldType::Nullable(_) | FieldType::Any) => Presence::OptionalOrNull,
         // An optional field stays unset, so that the API server gives it the default and no manager owns it.
         _ if !is_required => Presence::Optional,
         Value::Null => Presence::Required,
@@ -213,13 +215,13 @@ fn description(schema: &Value) -> String {
 }
 
 /// The API server does not hold a number to `format: int32`, so only bounds make it narrow.
-fn integer(schema: &Value) -> Type {
+fn integer(schema: &Value) -> FieldType {
     let narrow = f64::from(i32::MIN)..=f64::from(i32::MAX);
     let is_narrow = |bound: &&str| schema[*bound].as_f64().is_some_and(|bound| narrow.contains(&bound));
     if ["minimum", "maximum"].iter().all(is_narrow) {
-        Type::I32
+        FieldType::I32
     } else {
-        Type::I64
+        FieldType::I64
     }
 }
 

@@ -1,6 +1,6 @@
 //! The source of structs and enums. rustfmt lays it out afterwards.
 
-use super::model::{Field, Item, Presence, Shape, Type, Variant};
+use super::model::{Field, FieldType, Item, Presence, Shape, Variant};
 
 pub(super) const OBJECT_META: &str = "k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta";
 const DEFAULT: &str = "Default::default()";
@@ -116,24 +116,24 @@ impl Source {
         }
     }
 
-    pub(super) fn value_type(&mut self, value: &Type) -> String {
-        self.needs.map |= matches!(value, Type::Map(_));
-        self.needs.int_or_string |= *value == Type::IntOrString;
+    pub(super) fn value_type(&mut self, value: &FieldType) -> String {
+        self.needs.map |= matches!(value, FieldType::Map(_));
+        self.needs.int_or_string |= *value == FieldType::IntOrString;
         match value {
-            Type::Bool => "bool".to_owned(),
-            Type::I32 => "i32".to_owned(),
-            Type::I64 => "i64".to_owned(),
+            FieldType::Bool => "bool".to_owned(),
+            FieldType::I32 => "i32".to_owned(),
+            FieldType::I64 => "i64".to_owned(),
             // An f64 would round large whole numbers.
-            Type::Number => "serde_json::Number".to_owned(),
-            Type::Text => "String".to_owned(),
-            Type::IntOrString => "IntOrString".to_owned(),
-            Type::ObjectMeta => OBJECT_META.to_owned(),
-            Type::ObjectReference => "k8s_openapi::api::core::v1::ObjectReference".to_owned(),
-            Type::Any => "serde_json::Value".to_owned(),
-            Type::List(item) => format!("Vec<{}>", self.value_type(item)),
-            Type::Map(value) => format!("BTreeMap<String, {}>", self.value_type(value)),
-            Type::Nullable(value) => format!("Option<{}>", self.value_type(value)),
-            Type::Named(name) => name.clone(),
+            FieldType::Number => "serde_json::Number".to_owned(),
+            FieldType::Text => "String".to_owned(),
+            FieldType::IntOrString => "IntOrString".to_owned(),
+            FieldType::ObjectMeta => OBJECT_META.to_owned(),
+            FieldType::ObjectReference => "k8s_openapi::api::core::v1::ObjectReference".to_owned(),
+            FieldType::Any => "serde_json::Value".to_owned(),
+            FieldType::List(item) => format!("Vec<{}>", self.value_type(item)),
+            FieldType::Map(value) => format!("BTreeMap<String, {}>", self.value_type(value)),
+            FieldType::Nullable(value) => format!("Option<{}>", self.value_type(value)),
+            FieldType::Named(name) => name.clone(),
         }
     }
 
@@ -175,8 +175,12 @@ impl Source {
     }
 }
 
-pub(super) fn zero(value: &Type) -> &'static str {
-    if *value == Type::Number { "0.into()" } else { DEFAULT }
+pub(super) fn zero(value: &FieldType) -> &'static str {
+    if *value == FieldType::Number {
+        "0.into()"
+    } else {
+        DEFAULT
+    }
 }
 
 fn default_function(field: &Field) -> String {

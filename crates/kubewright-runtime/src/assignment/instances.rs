@@ -77,7 +77,7 @@ impl Instance {
     /// Cancels `alone` once no other instance runs. Returns why this process must end, once one does.
     pub(crate) async fn watch_for_others(&self, cluster: &Cluster, alone: &CancellationToken) -> String {
         let client = cluster.transport.client(Access::AnyReplica);
-        let mut holders = Holders::default();
+        let mut held = HeldLeases::default();
         let mut namespace: Option<String> = None;
         let mut failure = LogOnce::default();
         loop {
@@ -85,7 +85,7 @@ impl Instance {
                 Some(namespace) => Api::namespaced(client.clone(), namespace),
                 None => Api::all(client.clone()),
             };
-            let error = match self.wait_for_renewal(api, &mut holders, alone).await {
+            let error = match self.wait_for_renewal(api, &mut held, alone).await {
                 Ok(lease) => {
                     return format!(
                         "{} already runs in this cluster: {} holds the Lease {}. Two would undo each other's writes, and \
@@ -116,7 +116,7 @@ impl Instance {
     async fn wait_for_renewal(
         &self,
         api: Api<Lease>,
-        holders: &mut Holders,
+        held: &mut HeldLeases,
         alone: &CancellationToken,
     ) -> kube::Result<Lease> {
         // Every node renews a Lease there.
@@ -127,18 +127,18 @@ impl Instance {
             let event = tokio::select! {
                 biased;
                 event = events.next() => event,
-                () = sleep_until(holders.expiry.unwrap_or_else(Instant::now)), if is_listed && !alone.is_cancelled() => {
+                () = sleep_until(held.expiry.unwrap_or_else(Instant::now)), if is_listed && !alone.is_cancelled() => {
                     alone.cancel();
                     continue;
                 }
             };
             match event {
                 Some(Ok(Event::InitApply(lease) | Event::Apply(lease))) => {
-                    if self.overlaps(&lease) && holders.is_renewed(&lease) {
+                    if self.overlaps(&lease) && held.is_renewed(&lease) {
                         return Ok(lease);
                     }
                 }
-                Some(Ok(Event::InitDone)) => (is_listed, holders.is_complete) = (true, true),
+                Some(Ok(Event::InitDone)) => (is_listed, held.is_complete) = (true, true),
                 Some(Ok(Event::Init | Event::Delete(_))) => {}
                 Some(Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error))) => {
                     return Err(error);
@@ -152,7 +152,7 @@ impl Instance {
 /// The Leases that were held when this process started. A holder that was killed leaves its name there for good, and
 /// clocks cannot be compared, so only a change shows that it lives.
 #[derive(Default)]
-struct Holders {
+struct HeldLeases {
     first_seen: BTreeMap<String, Option<LeaseSpec>>,
     /// Whether the first list has ended. A Lease that is new after that has just been taken.
     is_complete: bool,
@@ -160,7 +160,7 @@ struct Holders {
     expiry: Option<Instant>,
 }
 
-impl Holders {
+impl HeldLeases {
     fn is_renewed(&mut self, lease: &Lease) -> bool {
         if let Some(first) = self.first_seen.get(&title(lease)) {
             return *first != lease.spec;

@@ -25,8 +25,9 @@ use tracing::Instrument;
 
 use self::denial::Denial;
 use self::hook::Hook;
-use self::options::{Delivery, Operation};
+use self::options::Operation;
 use self::review::Request;
+use self::subject::Delivery;
 use crate::body::{Arrival, Common, Refusal, isolate, parse, receive};
 use crate::budget::{Shortage, weight};
 
@@ -52,7 +53,7 @@ pub(crate) struct HookEntry {
 }
 
 #[derive(Deserialize)]
-struct Envelope<R> {
+struct AdmissionReview<R> {
     request: R,
 }
 
@@ -97,12 +98,12 @@ impl Endpoint {
             Arrival::Whole(bytes, share) => (bytes, share),
             Arrival::TurnedAway(uid) => return Ok(turn_away(&uid, Shortage::Busy)),
         };
-        let outline = parse::<Envelope<Outline<'_>>>(&bytes, "an AdmissionReview")?.request;
+        let outline = parse::<AdmissionReview<Outline<'_>>>(&bytes, "an AdmissionReview")?.request;
         let share = match common.budget.for_work(self.cost(&bytes, &outline), patience).await {
             Ok(share) => share,
             Err(shortage) => return Ok(turn_away(&outline.uid, shortage)),
         };
-        let mut request = parse::<Envelope<Request>>(&bytes, "an AdmissionReview")?.request;
+        let mut request = parse::<AdmissionReview<Request>>(&bytes, "an AdmissionReview")?.request;
         request.share = Some(share);
         drop((bytes, body_share));
         // Answer before the API server gives up, so that the user learns why.

@@ -7,7 +7,7 @@ use kube::core::ApiResource;
 use kubewright_internal::selector;
 use serde::Deserialize;
 
-use super::subject::{CONNECTIONS, Subject};
+use super::subject::{CONNECTIONS, Delivery, Subject};
 
 /// What a request does to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -32,21 +32,6 @@ pub struct HookOptions {
     pub(crate) operations: BTreeSet<Operation>,
     pub(crate) delivery: Delivery,
     pub(crate) allows_scale: bool,
-}
-
-/// The options that the API server enforces. Hooks can share an entry of the configuration only if these are equal.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Delivery {
-    pub(crate) fail_open: bool,
-    pub(crate) timeout_seconds: u8,
-    pub(crate) namespaces: Option<LabelSelector>,
-    pub(crate) objects: Option<LabelSelector>,
-    /// Subresources to see beside the object itself.
-    pub(crate) also: BTreeSet<String>,
-    /// The subresource to see in its place.
-    pub(crate) only: Option<Subject>,
-    /// A mistake in these, for the check of the registrations to report.
-    pub(crate) problem: Option<String>,
 }
 
 impl Default for HookOptions {

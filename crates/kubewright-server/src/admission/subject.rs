@@ -1,9 +1,11 @@
 //! Which resources a hook is called for, and whether its Rust type fits what is sent for those.
 
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::ApiResource;
 
 use super::connect;
-use super::options::Delivery;
 
 pub(super) const CONNECTIONS: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
 
@@ -38,6 +40,21 @@ fn kind_sent_for(subresource: &str) -> Option<&'static str> {
         _ if CONNECTIONS.contains(&subresource) => Some(connect::KIND),
         _ => None,
     }
+}
+
+/// The options that the API server enforces. Hooks can share an entry of the configuration only if these are equal.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Delivery {
+    pub(crate) fail_open: bool,
+    pub(crate) timeout_seconds: u8,
+    pub(crate) namespaces: Option<LabelSelector>,
+    pub(crate) objects: Option<LabelSelector>,
+    /// Subresources to see beside the object itself.
+    pub(crate) also: BTreeSet<String>,
+    /// The subresource to see in its place.
+    pub(crate) only: Option<Subject>,
+    /// A mistake in these, for the check of the registrations to report.
+    pub(crate) problem: Option<String>,
 }
 
 impl Delivery {

@@ -14,7 +14,7 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use time::OffsetDateTime;
 use x509_parser::pem::parse_x509_pem;
 
-use super::{Pair, provider};
+use super::pair::{Pair, provider};
 
 /// Certificates are valid from this long ago, for an API server whose clock is behind.
 const BACKDATE: i64 = 3600;

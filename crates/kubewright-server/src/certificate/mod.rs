@@ -2,6 +2,7 @@
 
 mod issue;
 pub(crate) mod managed;
+mod pair;
 mod rotation;
 
 use std::fmt;
@@ -12,11 +13,10 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+
+use self::pair::{Pair, provider};
 
 const FILE_POLL: Duration = Duration::from_secs(1);
 
@@ -98,14 +98,6 @@ impl Certificate {
     }
 }
 
-#[allow(
-    deprecated,
-    reason = "ring is kube's provider, and a second one would double the build and the binary"
-)]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 impl fmt::Debug for Certificate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Certificate")
@@ -120,27 +112,6 @@ struct Resolver(Certificate);
 impl ResolvesServerCert for Resolver {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.0.current.read().clone()
-    }
-}
-
-/// A certificate chain and its key, as PEM. It has no `Debug`, so the key cannot reach a log.
-#[derive(Clone, PartialEq, Eq)]
-struct Pair {
-    certificate: String,
-    key: String,
-}
-
-impl Pair {
-    /// The messages are our own, as the parser's can quote a line of the key.
-    fn certified(&self) -> Result<CertifiedKey, String> {
-        let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.certificate.as_bytes()).collect();
-        let chain = chain
-            .ok()
-            .filter(|chain| !chain.is_empty())
-            .ok_or("the certificate is not complete PEM")?;
-        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).map_err(|_| "the key is not complete PEM")?;
-        CertifiedKey::from_der(chain, key, &provider())
-            .map_err(|error| format!("the key does not suit the certificate: {error}"))
     }
 }
 

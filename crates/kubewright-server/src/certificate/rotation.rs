@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use k8s_openapi::ByteString;
 
-use super::{Pair, issue};
+use super::issue;
+use super::pair::Pair;
 
 const END_OF_CERTIFICATE: &str = "-----END CERTIFICATE-----\n";
 

@@ -2,18 +2,16 @@
 
 mod object;
 pub(crate) mod review;
+mod version;
 
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use kube::{CustomResourceExt, Resource};
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use self::object::{Convert, typed};
+pub use self::version::Version;
 
 #[derive(Clone)]
 struct Spoke {
@@ -64,27 +62,4 @@ impl Conversions {
         let converted = converted.and_then(|object| to_raw_value(&object).map_err(|error| error.to_string()));
         converted.map_err(|cause| format!("cannot convert {kind} {name} from {from} to {desired}: {cause}"))
     }
-}
-
-/// One version of a custom resource.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a version of a custom resource",
-    note = "name the type that `#[derive(CustomResource)]` generates, not its `Spec`",
-    note = "beside `#[kube(schema = \"disabled\")]`, it needs `#[kube(derive = \"JsonSchema\")]`"
-)]
-pub trait Version:
-    Resource<DynamicType = ()> + CustomResourceExt + JsonSchema + DeserializeOwned + Serialize + Send + Sync + 'static
-{
-}
-
-impl<K> Version for K where
-    K: Resource<DynamicType = ()>
-        + CustomResourceExt
-        + JsonSchema
-        + DeserializeOwned
-        + Serialize
-        + Send
-        + Sync
-        + 'static
-{
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
-use super::Version;
+use super::version::Version;
 
 pub(super) type Convert = Arc<dyn Fn(Value) -> Result<Value, String> + Send + Sync>;
 

@@ -27,13 +27,13 @@ const COPIES: usize = 4;
 const PIECE: usize = 64 << 10;
 
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct ConversionReview<'a> {
     #[serde(borrow)]
-    request: Request<'a>,
+    request: ConversionRequest<'a>,
 }
 
 #[derive(Deserialize)]
-struct Request<'a> {
+struct ConversionRequest<'a> {
     uid: String,
     #[serde(rename = "desiredAPIVersion")]
     desired: String,
@@ -47,7 +47,8 @@ pub(crate) async fn answer(conversions: Arc<Conversions>, body: Body, common: Ar
         Arrival::Whole(bytes, share) => (Bytes::from(bytes), share),
         Arrival::TurnedAway(uid) => return Ok(failure(&uid, Shortage::Busy.message())),
     };
-    let Request { uid, desired, objects } = parse::<Envelope<'_>>(&bytes, "a ConversionReview")?.request;
+    let ConversionRequest { uid, desired, objects } =
+        parse::<ConversionReview<'_>>(&bytes, "a ConversionReview")?.request;
     let Some(items) = objects.get().strip_prefix('[') else {
         return Err(Refusal::bad_request("the review's objects are not a list".to_owned()));
     };

@@ -10,10 +10,11 @@ use kubewright_internal::yaml;
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::LABEL_PREFIX;
 use super::csv::group_of;
 use crate::session::name_of;
 use crate::sources;
+
+pub(super) const LABEL_PREFIX: &str = "operators.operatorframework.io.bundle";
 
 /// One version's bundle.
 pub(super) struct Entry {
@@ -45,10 +46,6 @@ impl Entry {
             csv,
         })
     }
-}
-
-pub(super) fn name_of_version(package: &str, version: &Version) -> String {
-    format!("{package}.v{version}").replace('+', "-").to_lowercase()
 }
 
 pub(super) fn image_of(repository: &str, version: &Version) -> String {

@@ -88,7 +88,7 @@ impl Release<'_> {
         let mut csv = json!({
             "apiVersion": "operators.coreos.com/v1alpha1",
             "kind": "ClusterServiceVersion",
-            "metadata": {"name": super::catalog::name_of_version(self.name(), self.version), "annotations": annotations},
+            "metadata": {"name": name_of_version(self.name(), self.version), "annotations": annotations},
             "spec": {
                 "version": self.version.to_string(),
                 "replaces": self.replaces,
@@ -208,4 +208,8 @@ fn text(value: &Value) -> &str {
 /// Of an entry among the CSV's owned CRDs.
 pub(super) fn group_of(owned: &Value) -> &str {
     text(&owned["name"]).split_once('.').map_or("", |(_, group)| group)
+}
+
+pub(super) fn name_of_version(package: &str, version: &Version) -> String {
+    format!("{package}.v{version}").replace('+', "-").to_lowercase()
 }

@@ -16,7 +16,7 @@ use kubewright_install::Install;
 use semver::Version;
 use serde_json::{Value, json};
 
-use self::catalog::Entry;
+use self::catalog::{Entry, LABEL_PREFIX};
 use self::csv::Release;
 use crate::change::{self, Change};
 use crate::package::{FILE, Package};
@@ -24,12 +24,11 @@ use crate::project::Project;
 use crate::session::name_of;
 use crate::{image, sources, yaml};
 
-const LABEL_PREFIX: &str = "operators.operatorframework.io.bundle";
 /// OLM keeps a bundle in a ConfigMap.
 const SIZE_LIMIT: usize = 1 << 20;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct BundleArgs {
     /// The operator's image. For a cluster without internet access, give it by its digest
     #[arg(long, value_name = "REFERENCE")]
     image: String,
@@ -44,7 +43,7 @@ pub(crate) struct Args {
     version: Option<Version>,
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &BundleArgs) -> Result<()> {
     let description = project.describe()?;
     let metadata = Package::read(&project.root)?.bundle;
     let version = args.version.as_ref().unwrap_or(&project.package.version).clone();

@@ -5,7 +5,7 @@ use kubewright_crd::Severity;
 use kubewright_schema::node::text;
 use serde_json::json;
 
-use super::{Format, Output, report};
+use super::output::{Format, Output, report};
 use crate::edit::Edits;
 use crate::grow::Import;
 use crate::project::Project;
@@ -13,7 +13,7 @@ use crate::shell::{print, step};
 use crate::sources;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ImportArgs {
     /// A file or directory of YAML or JSON, or - for standard input
     file: String,
     /// Import only this kind. Repeat it for several
@@ -32,7 +32,7 @@ pub(crate) struct Args {
     pub(super) output: Output,
 }
 
-pub(super) fn run(args: &Args) -> Result<bool> {
+pub(super) fn run(args: &ImportArgs) -> Result<bool> {
     let project = Project::find()?;
     let mut edits = Edits::new(&project);
     let imports = read(args, &edits)?;
@@ -65,7 +65,7 @@ pub(super) fn run(args: &Args) -> Result<bool> {
 }
 
 /// The wanted CRDs, each with the name of its file.
-fn read(args: &Args, edits: &Edits<'_>) -> Result<Vec<(String, Import)>> {
+fn read(args: &ImportArgs, edits: &Edits<'_>) -> Result<Vec<(String, Import)>> {
     let mut imports: Vec<(String, Import)> = Vec::new();
     let mut absent = args.kind.clone();
     sources::each_file(std::slice::from_ref(&args.file), |file| {

@@ -2,21 +2,22 @@
 
 mod import;
 mod memory;
+mod output;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use kubewright_crd::{Finding, Severity};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use self::output::{Format, Output, report};
 use crate::shell::print;
 use crate::{accepted, sources};
 
 const EXIT: &str = "Exit status: 0 if there is no error, 1 if there is, and 2 if the input cannot be read.";
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {
+pub(crate) enum CrdCommand {
     /// Report what the API server would refuse, and warn of the rest. It needs no cluster
     #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd lint crds"))]
     Lint {
@@ -42,35 +43,23 @@ pub(crate) enum Command {
     },
     /// Write Rust types for another project's CRDs into the api crate. Tests install those CRDs, and only --own ships them
     #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd import cert-manager.crds.yaml --kind Certificate"))]
-    Import(import::Args),
+    Import(import::ImportArgs),
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Output {
-    /// How the result is printed
-    #[arg(long, default_value = "text")]
-    format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-pub(crate) fn run(command: Command) -> ExitCode {
-    let (Command::Lint { output, .. } | Command::Diff { output, .. } | Command::Import(import::Args { output, .. })) =
-        &command;
+pub(crate) fn run(command: CrdCommand) -> ExitCode {
+    let (CrdCommand::Lint { output, .. }
+    | CrdCommand::Diff { output, .. }
+    | CrdCommand::Import(import::ImportArgs { output, .. })) = &command;
     let format = output.format;
     // An import must not be ended between two of its writes.
-    let is_limited = !matches!(command, Command::Import(_));
+    let is_limited = !matches!(command, CrdCommand::Import(_));
     // Schemas and rules are walked recursively, down to the limits of the input.
     let worker = std::thread::Builder::new()
         .stack_size(256 << 20)
         .spawn(move || match command {
-            Command::Lint { files, .. } => lint(&files, format),
-            Command::Diff { old, new, accept, .. } => diff(&old, &new, accept, format),
-            Command::Import(args) => import::run(&args),
+            CrdCommand::Lint { files, .. } => lint(&files, format),
+            CrdCommand::Diff { old, new, accept, .. } => diff(&old, &new, accept, format),
+            CrdCommand::Import(args) => import::run(&args),
         });
     let result = worker.map_err(Into::into).and_then(|worker| {
         if is_limited {
@@ -121,34 +110,4 @@ fn diff(old: &str, new: &str, accept: Option<PathBuf>, format: Format) -> Result
         );
     }
     Ok(passed)
-}
-
-/// Returns whether there is no error.
-fn report(findings: &[(Option<String>, Finding)], crds: usize, format: Format) -> Result<bool> {
-    let count = |severity| {
-        findings
-            .iter()
-            .filter(|(_, finding)| finding.severity == severity)
-            .count()
-    };
-    let errors = count(Severity::Error);
-    let warnings = count(Severity::Warning);
-    if format == Format::Json {
-        let each = findings.iter().map(|(file, finding)| {
-            let mut finding = json!(finding);
-            finding["file"] = json!(file);
-            finding
-        });
-        let all = json!({"crds": crds, "errors": errors, "warnings": warnings, "findings": each.collect::<Value>()});
-        print(format_args!("{all:#}\n"))?;
-    } else {
-        print(
-            findings
-                .iter()
-                .map(|(_, finding)| finding.line() + "\n")
-                .collect::<String>(),
-        )?;
-        eprintln!("CRDs: {crds}, errors: {errors}, warnings: {warnings}");
-    }
-    Ok(errors == 0)
 }

@@ -23,7 +23,7 @@ use crate::{consent, manifests};
 const NEW_KIND: Timeout = Timeout(Duration::from_secs(15));
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct DeployArgs {
     #[command(flatten)]
     rendering: Rendering,
     #[command(flatten)]
@@ -45,7 +45,7 @@ pub(crate) async fn print(project: &Project, rendering: &Rendering) -> Result<()
     crate::shell::print(render(project, rendering).await?.documents.join("---\n"))
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &DeployArgs) -> Result<()> {
     let session = Session::open(&args.destination).await?;
     manifests::require_current(project).await?;
     let rendered = render(project, &args.rendering).await?;

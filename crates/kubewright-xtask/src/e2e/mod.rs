@@ -11,7 +11,7 @@ use kubewright_tools::Janitor;
 use sha2::{Digest, Sha256};
 
 use crate::deploy::{self, Inventory, Rendering};
-use crate::kind::Kind;
+use crate::kind::KindCluster;
 use crate::kubectl::Kubectl;
 use crate::project::Project;
 use crate::session::{Destination, Session, Timeout};
@@ -19,7 +19,7 @@ use crate::shell::{Run, step};
 use crate::{image, manifests};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct E2eArgs {
     /// Keep the cluster, so that the next run reuses it. A run without this removes it
     #[arg(long)]
     keep: bool,
@@ -36,7 +36,7 @@ pub(crate) struct Args {
     filter: Option<String>,
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &E2eArgs) -> Result<()> {
     let docker = Command::new("docker")
         .args(["version", "--format={{.Server.Version}}"])
         .read();
@@ -68,7 +68,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
     )
     .await?;
 
-    let kind = Kind::new(name, directory.join("kubeconfig"), args.node_image.as_deref()).await?;
+    let kind = KindCluster::new(name, directory.join("kubeconfig"), args.node_image.as_deref()).await?;
     let _janitor = if args.keep {
         None
     } else {

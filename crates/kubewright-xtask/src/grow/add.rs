@@ -13,14 +13,14 @@ use crate::upgrade::Record;
 #[derive(clap::Args)]
 pub(crate) struct New {
     #[command(subcommand)]
-    what: What,
+    what: Addition,
     /// Show what would change, and change nothing
     #[arg(long, global = true)]
     dry_run: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum What {
+enum Addition {
     /// Add a kind, with its reconciler, sample and tests
     #[command(after_help = "Example: cargo xtask new api Backup --group storage.example.com --cluster-scoped")]
     Api(Api),
@@ -69,21 +69,21 @@ pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
         anyhow::Ok(Subject::new(&edits, &declared, stored))
     };
     let parts = match &args.what {
-        What::Api(api) => {
+        Addition::Api(api) => {
             let subject = Subject::new(&edits, &declared, new_kind(project, &declared, api)?);
             [subject.api(api.no_controller)]
                 .into_iter()
                 .chain((!api.no_controller).then(|| subject.reconciler()))
                 .collect()
         }
-        What::Controller(named) => vec![subject(named)?.controller(&edits)],
-        What::Webhook(named) => {
+        Addition::Controller(named) => vec![subject(named)?.controller(&edits)],
+        Addition::Webhook(named) => {
             let subject = subject(named)?;
             let mut part = subject.webhook();
             part.files.truncate(if subject.has_sample(&edits) { 2 } else { 1 });
             vec![part]
         }
-        What::Version { named, version } => {
+        Addition::Version { named, version } => {
             let subject = subject(named)?;
             let version = names::version(version)?;
             let Kind { name, file, origin, .. } = &subject.kind;

@@ -14,7 +14,7 @@ use crate::shell::step;
 #[derive(clap::Args)]
 pub(crate) struct Remove {
     #[command(subcommand)]
-    what: What,
+    what: Removal,
     /// Show what would change, and change nothing
     #[arg(long, global = true)]
     dry_run: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Remove {
 }
 
 #[derive(clap::Subcommand)]
-enum What {
+enum Removal {
     /// Remove a kind, with its versions, reconciler, webhooks, sample and tests
     #[command(after_help = "Example: cargo xtask remove api Backup")]
     Api(Named),
@@ -70,7 +70,7 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     ensure!(
         args.force || edited.is_empty(),
         "nothing was changed, as these differ from what `cargo xtask {}` writes. --force deletes them anyway:\n{}",
-        if matches!(args.what, What::Import { .. }) {
+        if matches!(args.what, Removal::Import { .. }) {
             "crd import"
         } else {
             "new"
@@ -92,7 +92,7 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     Ok(())
 }
 
-impl What {
+impl Removal {
     fn named(&self) -> Vec<Named> {
         match self {
             Self::Api(named) | Self::Controller(named) | Self::Webhook(named) | Self::Version { named, .. } => {
@@ -111,7 +111,7 @@ impl What {
 
 /// The parts that are there to be removed.
 fn parts_of(
-    what: &What,
+    what: &Removal,
     edits: &Edits<'_>,
     declared: &[Kind],
     subject: &Subject,
@@ -147,15 +147,17 @@ fn parts_of(
         anyhow::Ok(part)
     };
     let mut parts: Vec<Part> = match what {
-        What::Controller(_) => controller().collect(),
-        What::Webhook(_) => vec![subject.webhook()],
-        What::Import { .. } if *origin != Origin::Imported => anyhow::bail!("{name} was not imported"),
-        What::Import { .. } => controller().chain([subject.webhook()]).collect(),
-        What::Api(_) if *origin == Origin::Imported => {
+        Removal::Controller(_) => controller().collect(),
+        Removal::Webhook(_) => vec![subject.webhook()],
+        Removal::Import { .. } if *origin != Origin::Imported => anyhow::bail!("{name} was not imported"),
+        Removal::Import { .. } => controller().chain([subject.webhook()]).collect(),
+        Removal::Api(_) if *origin == Origin::Imported => {
             anyhow::bail!("{name} is not one of this project's kinds; use `cargo xtask remove import`")
         }
-        What::Api(_) | What::Version { .. } if !is_own => anyhow::bail!("{name} is not one of this project's kinds"),
-        What::Version { version, .. } => {
+        Removal::Api(_) | Removal::Version { .. } if !is_own => {
+            anyhow::bail!("{name} is not one of this project's kinds")
+        }
+        Removal::Version { version, .. } => {
             let found = versions.iter().find(|it| it.version == *version);
             let found = found.with_context(|| format!("{name} has no version {version}"))?;
             ensure!(
@@ -164,7 +166,7 @@ fn parts_of(
             );
             vec![version_part(found)?]
         }
-        What::Api(_) => {
+        Removal::Api(_) => {
             let others = versions.iter().filter(|it| it.version != *storage);
             let others: Vec<Part> = others.map(version_part).collect::<Result<_>>()?;
             controller()
@@ -186,7 +188,7 @@ fn parts_of(
     for part in parts.iter_mut() {
         part.files.retain(is_its);
     }
-    if let What::Import { .. } = what {
+    if let Removal::Import { .. } = what {
         parts.push(Import::saved(edits, &subject.kind)?.written(edits, &subject.kind)?);
     }
     ensure!(
@@ -242,7 +244,7 @@ fn unlink(edits: &mut Edits<'_>, path: &str, is_module: bool) {
 }
 
 fn in_clusters(
-    what: &What,
+    what: &Removal,
     Kind {
         name, plural, group, ..
     }: &Kind,
@@ -251,22 +253,22 @@ fn in_clusters(
     let hooks = "If the operator has no webhook left, delete its ValidatingWebhookConfiguration and \
                  MutatingWebhookConfiguration, or they will refuse every change";
     let rest = match what {
-        What::Api(_) => format!(
+        Removal::Api(_) => format!(
             "before you deploy this, run `kubectl delete crd {plural}.{group}`, so that the running operator cleans up. \
              It deletes every {name}, so the cluster may first ask you to remove a label. {hooks}"
         ),
-        What::Controller(_) => format!(
+        Removal::Controller(_) => format!(
             "the children of each {name} stay, and so do this controller's finalizers. Delete the objects before you \
              deploy this, or remove the finalizers afterwards"
         ),
         // With no reconciler, webhook or shipped CRD, it was only types.
-        What::Import { .. } if parts.iter().all(|part| part.registrations.is_empty()) => return None,
-        What::Import { .. } => format!(
+        Removal::Import { .. } if parts.iter().all(|part| part.registrations.is_empty()) => return None,
+        Removal::Import { .. } => format!(
             "leave the CRD of {name} installed, as deleting it deletes every {name}. \
              This operator's finalizers stay on the objects until you remove them. {hooks}"
         ),
-        What::Webhook(_) => format!("deploy this, which takes {name} out of the webhook configurations. {hooks}"),
-        What::Version { version, .. } => format!(
+        Removal::Webhook(_) => format!("deploy this, which takes {name} out of the webhook configurations. {hooks}"),
+        Removal::Version { version, .. } => format!(
             "move every client off {version}. If it was ever the storage version, run the operator's `migrate` \
              command before you deploy this"
         ),

@@ -26,7 +26,7 @@ use crate::project::Project;
 use crate::shell::step;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ImageArgs {
     /// The image's name. The default is <operator>:dev, as in deploy/base
     #[arg(long, value_name = "REFERENCE")]
     tag: Option<String>,
@@ -54,7 +54,7 @@ pub(crate) struct Args {
     files: Option<PathBuf>,
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &ImageArgs) -> Result<()> {
     let tag = args.tag.clone().unwrap_or_else(|| format!("{}:dev", project.label()));
     let reference = reference(&tag)?;
     let artifact = match &args.files {
@@ -78,7 +78,7 @@ pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
 }
 
 /// The operator's executable for each platform.
-async fn binaries(project: &Project, args: &Args) -> Result<BTreeMap<Platform, Vec<u8>>> {
+async fn binaries(project: &Project, args: &ImageArgs) -> Result<BTreeMap<Platform, Vec<u8>>> {
     let mut binaries = BTreeMap::new();
     for path in &args.binary {
         let content = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;

@@ -19,7 +19,7 @@ use crate::shell::step;
 use crate::{changelog, upgrade};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ManifestsArgs {
     /// Write nothing: show what would change, and fail if anything would
     #[arg(long)]
     check: bool,
@@ -65,14 +65,14 @@ pub(crate) fn plan(project: &Project) -> Result<Plan> {
     })
 }
 
-pub(crate) async fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) async fn run(project: &Project, args: &ManifestsArgs) -> Result<()> {
     let generated = generate(project, args).await;
     // They come last, and also after a failure, since one of them may be why the operator does not build.
     changelog::show_pending_steps(project)?;
     generated
 }
 
-async fn generate(project: &Project, args: &Args) -> Result<()> {
+async fn generate(project: &Project, args: &ManifestsArgs) -> Result<()> {
     if !args.check {
         upgrade::reconciler::put_back(project)?;
     }
@@ -87,7 +87,7 @@ async fn generate(project: &Project, args: &Args) -> Result<()> {
 }
 
 /// Makes the changes, or with `--check`, shows them and fails.
-fn settle(project: &Project, args: &Args, changes: &[Change]) -> Result<()> {
+fn settle(project: &Project, args: &ManifestsArgs, changes: &[Change]) -> Result<()> {
     if args.check && !changes.is_empty() {
         for change in changes {
             eprint!("{}", change.diff());
@@ -103,7 +103,7 @@ fn settle(project: &Project, args: &Args, changes: &[Change]) -> Result<()> {
 pub(crate) async fn require_current(project: &Project) -> Result<()> {
     generate(
         project,
-        &Args {
+        &ManifestsArgs {
             check: project.root.join("deploy/base").exists(),
         },
     )

@@ -18,7 +18,7 @@ use crate::yaml;
 /// One `[[workspace.metadata.kubewright.render]]`. Its paths start at the workspace's root.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Rendering {
+struct RenderSetting {
     output: PathBuf,
     kustomize: Option<PathBuf>,
     /// A chart's directory or archive.
@@ -30,7 +30,7 @@ struct Rendering {
 }
 
 pub(super) async fn changes(project: &Project) -> Result<Vec<Change>> {
-    let renderings = Option::<Vec<Rendering>>::deserialize(&project.settings["render"]).context(
+    let renderings = Option::<Vec<RenderSetting>>::deserialize(&project.settings["render"]).context(
         "correct `[[workspace.metadata.kubewright.render]]` in Cargo.toml; each has `output`, and `kustomize` or `helm`",
     )?;
     let mut files = Files::default();
@@ -42,7 +42,7 @@ pub(super) async fn changes(project: &Project) -> Result<Vec<Change>> {
     files.compare_with(&project.root, Vec::new())
 }
 
-impl Rendering {
+impl RenderSetting {
     async fn text(&self, project: &Project) -> Result<String> {
         let mut command = self.command(project).await?;
         // Nothing is to depend on the cluster that happens to be the current one.

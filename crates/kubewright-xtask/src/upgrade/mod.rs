@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::git::{blobs, git};
 use self::merge::{Merge, Sides};
 pub(crate) use self::record::Record;
+use self::vendor::copy;
 use crate::change::{self, Change};
 use crate::changelog;
 use crate::project::Project;
@@ -24,7 +25,7 @@ use crate::shell::{Run, print, step};
 const UNDO: &str = "`git reset --hard` undoes the upgrade";
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct UpgradeArgs {
     /// The git URL of Kubewright
     #[arg(long, value_name = "URL", required_unless_present = "path")]
     git: Option<String>,
@@ -42,7 +43,7 @@ pub(crate) struct Args {
     force: bool,
 }
 
-pub(crate) fn run(project: &Project, args: &Args) -> Result<()> {
+pub(crate) fn run(project: &Project, args: &UpgradeArgs) -> Result<()> {
     let root = &project.root;
     let scratch = tempfile::tempdir()?;
     let status = git(root, &["status", "--porcelain", "--untracked-files=normal", "."]).read();
@@ -145,13 +146,7 @@ fn read(path: &Path) -> Result<Option<String>> {
     text.with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn copy(from: &Path, to: &Path, path: &str) -> Result<()> {
-    let target = to.join(path);
-    let copied = fs::create_dir_all(target.parent().unwrap_or(to)).and_then(|()| fs::copy(from.join(path), &target));
-    copied.map(drop).with_context(|| format!("cannot copy {path}"))
-}
-
-fn fetch(args: &Args, into: &Path) -> Result<()> {
+fn fetch(args: &UpgradeArgs, into: &Path) -> Result<()> {
     if let Some(checkout) = &args.path {
         // cargo-generate would copy the build directory too.
         let files = git(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::git::{Blobs, blobs, git};
 use super::record;
@@ -69,7 +69,7 @@ pub(super) fn replace(root: &Path, fresh: &Path) -> Result<()> {
         git(root, &["--literal-pathspecs", "rm", "--quiet", "--", path]).read()?;
     }
     for path in new.keys().filter(|path| old.get(*path) != new.get(*path)) {
-        super::copy(fresh, root, path)?;
+        copy(fresh, root, path)?;
     }
     git(root, &["add", "--force", "--pathspec-from-file=-"]).feed(&new.into_keys().collect::<Vec<_>>().join("\n"))?;
     let inventory: String = vendored(root)?
@@ -77,4 +77,10 @@ pub(super) fn replace(root: &Path, fresh: &Path) -> Result<()> {
         .map(|(path, id)| format!("{id} {path}\n"))
         .collect();
     Ok(fs::write(root.join(INVENTORY), inventory)?)
+}
+
+pub(super) fn copy(from: &Path, to: &Path, path: &str) -> Result<()> {
+    let target = to.join(path);
+    let copied = fs::create_dir_all(target.parent().unwrap_or(to)).and_then(|()| fs::copy(from.join(path), &target));
+    copied.map(drop).with_context(|| format!("cannot copy {path}"))
 }

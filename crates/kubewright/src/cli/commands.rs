@@ -4,7 +4,13 @@ use std::path::PathBuf;
 
 use http::Uri;
 
-use super::{Format, Scope};
+use super::scope::Scope;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -14,7 +20,7 @@ pub(crate) enum Command {
     /// Show what this build would create, change and prune in a cluster. It stores nothing there, but cannot hold back
     /// what a reconciler does without its handles
     #[command(after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure.")]
-    Plan(Plan),
+    Plan(PlanArgs),
     /// Ask a running operator why an object is as it is
     #[command(
         after_help = "In a cluster: kubectl exec --namespace NAMESPACE POD -- /operator explain KIND NAMESPACE/NAME"
@@ -52,7 +58,7 @@ pub(crate) struct Destination {
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
-pub(crate) struct Plan {
+pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub(crate) destination: Destination,
     #[command(flatten)]

@@ -4,12 +4,12 @@ use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 use humantime::parse_duration;
-use kubewright_runtime::Runtime;
 use tracing_subscriber::filter::Targets;
 
-use super::Command;
+use super::commands::{Command, Format};
+use super::scope::Scope;
 
 /// A Kubernetes operator. It finds its cluster through KUBECONFIG, ~/.kube/config, or its pod's ServiceAccount.
 #[derive(Debug, Parser)]
@@ -93,92 +93,9 @@ pub(crate) struct Flags {
     pub(crate) log_format: Format,
 }
 
-// What to reconcile. `plan` takes these after its name too. A doc comment would replace the commands' own.
-#[derive(Debug, clap::Args)]
-#[group(skip)]
-pub(crate) struct Scope {
-    /// Reconcile only in this namespace. Repeat it, or separate names by commas. The default is all
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    namespace: Vec<String>,
-    /// Reconcile also in the namespaces that match this label selector, as they gain and lose their labels
-    #[arg(long, value_name = "SELECTOR")]
-    namespace_selector: Option<String>,
-    /// Reconcile only the objects that match this label selector
-    #[arg(long, value_name = "SELECTOR")]
-    selector: Option<String>,
-    /// Reconcile only the objects labelled `<domain>/shard=NAME`, with a Lease of its own
-    #[arg(long, value_name = "NAME")]
-    shard: Option<String>,
-    /// Sharding is on: without --shard, reconcile only the objects that have no shard label
-    #[arg(long)]
-    sharded: bool,
-    /// Let kubeconfigs in Secrets name only this server: HOST:PORT, or *.DOMAIN:PORT. Repeat it, or separate them by
-    /// commas. The default is any
-    #[arg(long, value_name = "SERVER", value_delimiter = ',')]
-    remote_server: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
-    Text,
-    Json,
-}
-
 /// Where to listen, if anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address(pub(crate) Option<SocketAddr>);
-
-impl Scope {
-    /// With `other`'s settings where this has none.
-    pub(crate) fn or(self, other: Self) -> Self {
-        Self {
-            namespace: if self.namespace.is_empty() {
-                other.namespace
-            } else {
-                self.namespace
-            },
-            namespace_selector: self.namespace_selector.or(other.namespace_selector),
-            selector: self.selector.or(other.selector),
-            shard: self.shard.or(other.shard),
-            sharded: self.sharded || other.sharded,
-            remote_server: if self.remote_server.is_empty() {
-                other.remote_server
-            } else {
-                self.remote_server
-            },
-        }
-    }
-
-    /// The variable is empty in a pod that has no shard label.
-    pub(crate) fn shard(&self) -> Option<&str> {
-        self.shard.as_deref().filter(|name| !name.is_empty())
-    }
-
-    /// Limits `runtime` to the namespaces and objects that the flags name.
-    pub(crate) fn limit(&self, mut runtime: Runtime) -> Runtime {
-        for name in self.namespace.iter().filter_map(|name| not_blank(name)) {
-            runtime = runtime.namespace(name);
-        }
-        if let Some(selector) = self.namespace_selector.as_deref().and_then(not_blank) {
-            runtime = runtime.namespace_selector(selector);
-        }
-        if let Some(selector) = self.selector.as_deref().and_then(not_blank) {
-            runtime = runtime.selector(selector);
-        }
-        for server in self.remote_server.iter().filter_map(|server| not_blank(server)) {
-            runtime = runtime.remote_server(server);
-        }
-        if self.sharded || self.shard().is_some() {
-            runtime = runtime.shard(self.shard());
-        }
-        runtime
-    }
-}
-
-/// A chart sets a variable to nothing where it has no value for it.
-fn not_blank(text: &str) -> Option<&str> {
-    Some(text.trim()).filter(|text| !text.is_empty())
-}
 
 fn parse_address(text: &str) -> Result<Address, String> {
     let address = match text.strip_prefix(':') {

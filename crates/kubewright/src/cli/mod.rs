@@ -3,6 +3,7 @@
 mod commands;
 mod flags;
 mod names;
+mod scope;
 
 use std::ffi::OsString;
 
@@ -10,8 +11,8 @@ use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
-pub(crate) use self::commands::{AfterUninstall, Command, Explain, Plan};
-pub(crate) use self::flags::{Address, Flags, Format, Scope};
+pub(crate) use self::commands::{AfterUninstall, Command, Explain, Format, PlanArgs};
+pub(crate) use self::flags::{Address, Flags};
 
 /// The author's flags: how to add them to the command line, and what to do with their values.
 pub(crate) struct AuthorFlags {

@@ -8,7 +8,7 @@ mod uninstall;
 use std::io::Write;
 use std::process::ExitCode;
 
-use crate::cli::{Command, Flags, Format, Plan};
+use crate::cli::{Command, Flags, Format, PlanArgs};
 use crate::parts::Parts;
 use crate::{connect, telemetry};
 
@@ -40,7 +40,7 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
                 serde_json::json!(description.map_err(|error| error.to_string())?)
             ))?;
         }
-        Command::Plan(Plan {
+        Command::Plan(PlanArgs {
             destination,
             scope,
             format,

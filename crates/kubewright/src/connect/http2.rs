@@ -6,8 +6,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use axum::body::Bytes;
 use http::{Request, Response};
 use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use kube::Config;
@@ -19,7 +21,7 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tower::BoxError;
 
-use super::link::Answer;
+pub(super) type Answer = UnsyncBoxBody<Bytes, BoxError>;
 
 /// A connection that has been silent for this long gets a ping, and is dead if that goes unanswered for as long again.
 const PING: Duration = Duration::from_secs(10);

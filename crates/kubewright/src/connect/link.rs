@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Bytes;
 use http::header::UPGRADE;
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use http_body_util::combinators::UnsyncBoxBody;
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
 use parking_lot::Mutex;
@@ -16,13 +14,11 @@ use tokio::time::Instant;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use super::http2::Pool;
+use super::http2::{Answer, Pool};
 use super::settings::first_line;
 
 /// A request that is given up after this long may have gone into a dead connection.
 const SUSPICIOUS: Duration = Duration::from_secs(2);
-
-pub(super) type Answer = UnsyncBoxBody<Bytes, BoxError>;
 
 pub(super) struct Link {
     pub(super) config: Config,

@@ -13,7 +13,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tower::BoxError;
 
-use super::link::{Answer, Link};
+use super::http2::Answer;
+use super::link::Link;
 use super::settings::{Credentials, Origin};
 
 /// How often the files are read again while all is well.

@@ -1,35 +1,17 @@
 //! Joins the versions of each kind into one CRD.
 
+mod registration;
 mod yaml;
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionVersion,
+    CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
-use kubewright_api::SchemaError;
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy)]
-pub(crate) enum Role {
-    Storage,
-    /// It stands for this YAML, which has all the versions.
-    Yaml(&'static str),
-    /// Served as it is stored.
-    Same,
-    /// Served through a conversion to the storage version that this names.
-    Converted(fn() -> String),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Registration {
-    /// Called only when a description is needed.
-    pub(crate) crd: fn() -> Result<CustomResourceDefinition, SchemaError>,
-    pub(crate) name: &'static str,
-    pub(crate) version: fn() -> String,
-    pub(crate) rust_type: &'static str,
-    pub(crate) role: Role,
-}
+use self::registration::by_webhook;
+pub(crate) use self::registration::{Registration, Role};
 
 /// Only the name of each CRD and whether it is converted, which is all that a running operator needs.
 pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefinition> {
@@ -46,13 +28,6 @@ pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefi
         crd
     });
     each.collect()
-}
-
-fn by_webhook() -> CustomResourceConversion {
-    CustomResourceConversion {
-        strategy: "Webhook".to_owned(),
-        webhook: None,
-    }
 }
 
 /// The YAML that was registered, as git or an editor has not changed it.

@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kubewright_internal::description::is_converted;
 use serde_json::Value;
 
-use super::{Registration, Role, by_webhook};
+use super::registration::{Registration, Role, by_webhook};
 
 /// `registrations` are those of the CRD `name`. An error goes on from "the YAML of NAME".
 pub(super) fn crd(name: &str, text: &str, registrations: &[&Registration]) -> Result<CustomResourceDefinition, String> {

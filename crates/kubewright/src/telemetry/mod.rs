@@ -1,5 +1,6 @@
 //! Logs, and with their cargo features, traces and error reports.
 
+mod exporter;
 #[cfg(feature = "otlp")]
 mod otlp;
 #[cfg(feature = "sentry")]
@@ -15,12 +16,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, Registry, fmt};
 
+use self::exporter::{Exporter, variable};
 use crate::cli::{Flags, Format};
-
-type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
-
-/// A layer, and a value that flushes it when it is dropped. `None` if the environment does not ask for it.
-type Exporter = Result<Option<(BoxLayer, Box<dyn Send>)>, String>;
 
 /// Flushes the log and the exporters when it is dropped, but does not wait long: a dead receiver must not hold up the exit.
 pub(crate) struct Flush(Vec<Box<dyn Send>>);
@@ -95,10 +92,6 @@ fn quiet(filter: Targets) -> Targets {
     filter
         .with_target("kube_client", LevelFilter::OFF)
         .with_target("kube_runtime", LevelFilter::OFF)
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn traces(name: &str) -> Exporter {

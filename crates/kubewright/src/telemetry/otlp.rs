@@ -6,7 +6,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::dynamic_filter_fn;
 
-use super::{Exporter, variable};
+use super::exporter::{Exporter, variable};
 
 struct Shutdown(SdkTracerProvider);
 

@@ -5,7 +5,7 @@ use tracing::Level;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
 
-use super::Exporter;
+use super::exporter::Exporter;
 
 pub(super) fn exporter(dsn: &str) -> Exporter {
     // The DSN holds a key, so it is not quoted.
