@@ -86,7 +86,8 @@ pub fn manifests(bytes: &[u8]) -> Result<Vec<Manifest>, YamlError> {
     let text = text(bytes)?;
     on_a_large_stack(|| {
         let mut manifests = Vec::new();
-        for (line, value) in json_values(&text).map_or_else(|| yaml_documents(&text), Ok)? {
+        for (line, mut value) in json_values(&text).map_or_else(|| yaml_documents(&text), Ok)? {
+            whole_numbers_as_integers(&mut value);
             unpack(line.to_string(), value, &mut manifests);
         }
         Ok(manifests)
@@ -147,6 +148,21 @@ fn yaml_documents(text: &str) -> Result<Vec<(u64, Value)>, YamlError> {
         .into_iter()
         .map(|it| (it.referenced.line(), it.value))
         .collect())
+}
+
+/// kubectl sends `2.0` as `2`, so a field of integers takes it.
+pub fn whole_numbers_as_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(whole_numbers_as_integers),
+        Value::Object(fields) => fields.values_mut().for_each(whole_numbers_as_integers),
+        Value::Number(number) if number.is_f64() => {
+            // Past this size, a float does not hold every integer.
+            if let Some(whole) = number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 9e15) {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
 }
 
 fn unpack(position: String, mut value: Value, manifests: &mut Vec<Manifest>) {

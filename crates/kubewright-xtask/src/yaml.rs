@@ -1,6 +1,7 @@
 //! YAML in which every string stays that string for kubectl, kustomize and Helm.
 
 use anyhow::Result;
+use kubewright_internal::yaml::whole_numbers_as_integers;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_saphyr::{DoubleQuoted, LitStr};
@@ -10,10 +11,13 @@ const FIRST: [&str; 4] = ["apiVersion", "kind", "metadata", "name"];
 
 pub(crate) fn write(documents: &[Value]) -> Result<String> {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
-    let texts = documents
-        .iter()
-        .map(|document| serde_saphyr::to_string_with_options(&Tidy(document), options.clone()));
-    Ok(texts.collect::<Result<Vec<_>, _>>()?.join("---\n"))
+    let mut texts = Vec::new();
+    for mut document in documents.iter().cloned() {
+        // A schema's bounds are floats, which would be written as `65535.0`.
+        whole_numbers_as_integers(&mut document);
+        texts.push(serde_saphyr::to_string_with_options(&Tidy(&document), options.clone())?);
+    }
+    Ok(texts.join("---\n"))
 }
 
 struct Tidy<'a>(&'a Value);
@@ -34,14 +38,6 @@ impl Serialize for Tidy<'_> {
             Value::Array(items) => serializer.collect_seq(items.iter().map(Tidy)),
             Value::String(text) if suits_a_block(text) => LitStr(text).serialize(serializer),
             Value::String(text) if text.contains(is_awkward) => DoubleQuoted(text).serialize(serializer),
-            // A schema's bounds are floats, which would be written as `65535.0`.
-            Value::Number(number)
-                if let Some(whole) = number
-                    .as_f64()
-                    .filter(|it| number.is_f64() && it.fract() == 0.0 && it.abs() < 9e15) =>
-            {
-                serializer.serialize_i64(whole as i64)
-            }
             other => other.serialize(serializer),
         }
     }
@@ -79,7 +75,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_reader_takes_each_scalar_as_kubectl_does() {
-        let scalars = "0644 -0644 0o644 0 00 1_000 0x1f 0b11 +1 1.5 .5 1e-3 1.10 1.2.3 10Gi 100m yes Yes NO on Off y N true TRUE \
+        let scalars = "0644 -0644 0o644 0 00 1_000 0x1f 0b11 +1 2.0 1e3 08 1.5 .5 1e-3 1.10 1.2.3 10Gi 100m yes Yes NO on Off y N true TRUE \
                        ~ null Null 2001-01-01 2001-01-01T00:00:00Z 12:30:45 '0644' \"yes\" = 9007199254740993";
         let list: String = scalars.split(' ').map(|scalar| format!("- {scalar}\n")).collect();
         let text = format!("apiVersion: x.io/v1\nkind: T\nmetadata: {{name: t}}\nspec:\n{list}");
