@@ -74,7 +74,7 @@ impl PastPasses {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pass::Ending;
+    use crate::pass::decide::ending::Ending;
 
     #[test]
     fn it_is_bounded_and_forgets_healthy_objects_first() {
