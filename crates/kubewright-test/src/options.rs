@@ -50,7 +50,8 @@ macro_rules! option_methods {
             self
         }
 
-        /// Checks a fake outside system too. `state` describes what it holds for the objects of one namespace.
+        /// Checks a fake outside system too. `state` describes what it holds for the objects of one namespace. Give each
+        /// resource's ID and content under a name that does not change, as a count cannot show that one was replaced.
         pub fn outside(mut self, state: impl Fn(&str) -> serde_json::Value + 'static) -> Self {
             self.$($field).+.outside = Some(Box::new(state));
             self

@@ -1,6 +1,7 @@
 //! The status that Kubernetes' own controllers would give a child in the end. Pure.
 
-use kubewright_internal::json::entries;
+use k8s_openapi::jiff::Timestamp;
+use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 /// They are turned off when their statuses are written for them.
@@ -30,6 +31,22 @@ pub(crate) fn is_finished(kind: &str, object: &Value) -> bool {
         found == wanted || (found.is_null() && *wanted == 0)
     };
     entries(&finished_status(kind, object)).all(holds)
+}
+
+/// The condition that says that a Job has succeeded or failed.
+pub(crate) fn end_of_job(job: &Value) -> Option<&Value> {
+    let mut holding = items(&job["status"]["conditions"]).filter(|condition| condition["status"] == "True");
+    holding.find(|condition| condition["type"] == "Complete" || condition["type"] == "Failed")
+}
+
+/// Whether this is a Job that Kubernetes is about to delete. One that `finish` has ended is at once, whatever its TTL.
+pub(crate) fn has_outlived_its_ttl(job: &Value, now: Timestamp) -> bool {
+    let expiry = || {
+        let ttl = job["spec"]["ttlSecondsAfterFinished"].as_i64()?;
+        let ended: Timestamp = end_of_job(job)?["lastTransitionTime"].as_str()?.parse().ok()?;
+        ended.as_second().checked_add(ttl)
+    };
+    job["apiVersion"] == "batch/v1" && expiry().is_some_and(|expiry| expiry <= now.as_second())
 }
 
 /// A JSON merge patch of the status.

@@ -22,15 +22,31 @@ pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rn
         _ if !runner.absent.is_empty() && random.bool() => random
             .choice(&runner.absent)
             .map(|id| Action::Create { object: id.clone() }),
-        0..25 => target.map(|id| edit(runner, id, random)).transpose()?.flatten(),
-        25..28 => target.map(|object| Action::Delete { object }),
-        28..31 => target.map(|object| Action::Orphan { object }),
-        31..34 => Some(Action::Backup),
-        34..38 => Some(Action::Restore),
-        38..43 => Some(Action::Crash),
-        43..45 => Some(Action::Restart),
-        45..47 => Some(Action::ChangeLeader),
-        47..56 => random.choice(Fault::ALL).map(|fault| {
+        0..23 => target.map(|id| edit(runner, id, random)).transpose()?.flatten(),
+        23..26 => target.map(|object| Action::Delete { object }),
+        26..29 => target.map(|object| Action::Orphan { object }),
+        29..32 => target.map(|object| Action::Replace { object, force: false }),
+        32..34 => target.map(|object| {
+            let to = copy_of(&object);
+            Action::Copy { object, to }
+        }),
+        34..37 => Some(Action::Backup),
+        37..40 => Some(Action::Restore),
+        40..44 => {
+            // An operator that needs no Target would install everything before any restore could begin.
+            let running = target.is_some() && random.u8(..4) > 0;
+            Some(Action::VeleroRestore { running })
+        }
+        // As one child among many, a password would seldom be lost.
+        44..47 => {
+            let generated = rest.objects.keys().filter(|id| runner.is_generated(id));
+            let object = random.choice(Vec::from_iter(generated)).cloned();
+            object.map(|object| Action::Delete { object })
+        }
+        47..52 => Some(Action::Crash),
+        52..54 => Some(Action::Restart),
+        54..56 => Some(Action::ChangeLeader),
+        56..64 => random.choice(Fault::ALL).map(|fault| {
             let after = random.usize(..3);
             Action::Inject { fault, after }
         }),
@@ -44,6 +60,10 @@ pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rn
         },
         action,
     }))
+}
+
+fn copy_of(id: &Id) -> Id {
+    Id::new(id.kind_name(), id.namespace(), &format!("{}-copy", id.name()))
 }
 
 fn edit(runner: &Runner<'_>, object: Id, random: &mut Rng) -> Result<Option<Action>> {
@@ -103,7 +123,7 @@ fn on_a_child(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) ->
         }
         86..93 => {
             let to = match runner.view.scope.is_cluster_wide || random.bool() {
-                true => Id::new(id.kind_name(), id.namespace(), &format!("{}-copy", id.name())),
+                true => copy_of(id),
                 false => Id::new(id.kind_name(), Some(NEIGHBOUR), id.name()),
             };
             Some(Action::Copy { object, to })

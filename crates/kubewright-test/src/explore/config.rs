@@ -20,6 +20,7 @@ type Invariant = Box<dyn Fn(&Snapshot<'_>) -> Result<()>>;
 pub(super) struct Config {
     pub(super) options: Options,
     pub(super) samples: Vec<String>,
+    pub(super) disposable: Vec<String>,
     /// By kind.
     pub(super) editors: BTreeMap<String, Editor>,
     pub(super) invariants: Vec<(String, Invariant)>,
@@ -32,6 +33,7 @@ impl Config {
         Self {
             options,
             samples: Vec::new(),
+            disposable: Vec::new(),
             editors: BTreeMap::new(),
             invariants: Vec::new(),
             seeds: 0..16,

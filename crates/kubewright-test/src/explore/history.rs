@@ -1,11 +1,13 @@
-//! The course of one history: the install, the steps, the checks at its end, and tidying up.
+//! The course of one history: the install, the steps, the checks at its end, and cleaning up.
 
 use anyhow::ensure;
 use fastrand::Rng;
+use kubewright_internal::json::drop_nulls;
 use kubewright_runtime::internal::CacheContents;
 use serde_json::{Value, json};
 
 use super::choose;
+use super::data::{self, Data, Generated};
 use super::id::Id;
 use super::record::Record;
 use super::rules::{self, ClusterState, Problem, Violation, problem};
@@ -51,15 +53,18 @@ pub(super) async fn run(fixture: &Fixture<'_>, view: &mut View, script: Script<'
 pub(super) enum Survey {
     /// The operator has come to watch these kinds, at a site or from its own CRDs, and they are not observed yet.
     MoreKinds(Vec<CacheContents>),
-    /// All that was made is in the sandbox.
-    InSandbox,
-    BeyondSandbox,
+    Complete {
+        /// Whether all that was made is in the sandbox.
+        is_in_sandbox: bool,
+        generated: Generated,
+    },
 }
 
 /// Installs the samples alone, which must become ready.
 pub(super) async fn survey(fixture: &Fixture<'_>, view: &mut View) -> Result<Survey> {
     let mut runner = Runner::new(fixture, view);
     let installed = runner.install(&fixture.samples).await;
+    let values = runner.values();
     let caches = runner.replicas.leader().and_then(|leader| leader.probe.caches());
     let mut unobserved = caches.unwrap_or_default();
     unobserved.retain(|cache| name_of(&fixture.kinds, &cache.kind).is_empty());
@@ -83,10 +88,16 @@ pub(super) async fn survey(fixture: &Fixture<'_>, view: &mut View) -> Result<Sur
         .chain(ever_declared.keys())
         .chain(fixture.samples.keys());
     let is_in_sandbox = written.all(|id| runner.view.scope.is_in_its_namespaces(id));
-    Ok(if is_in_sandbox {
-        Survey::InSandbox
-    } else {
-        Survey::BeyondSandbox
+    let mut generated = Generated::new();
+    if values.as_object().is_some_and(|values| !values.is_empty()) {
+        let installed = runner.install(&fixture.samples).await;
+        generated = data::generated(&values, &runner.values());
+        runner.clean_up().await?;
+        installed?;
+    }
+    Ok(Survey::Complete {
+        is_in_sandbox,
+        generated,
     })
 }
 
@@ -123,7 +134,9 @@ impl<'a> Runner<'a> {
         for id in &self.fixture.order {
             self.create_input(id).await?;
         }
-        self.settle().await?;
+        self.settle_between_steps().await?;
+        let count = |id: &Id| (id.clone(), self.data.jobs.count_of(id.name()));
+        self.jobs_of_an_install = self.fixture.targets.iter().map(count).collect();
         Ok(self.state())
     }
 
@@ -174,17 +187,18 @@ impl<'a> Runner<'a> {
             return Ok(false);
         }
         if !step.rush {
-            self.settle().await?;
+            self.settle_between_steps().await?;
         }
         Ok(true)
     }
 
-    /// Brings back the Targets that are absent, and ends the faults.
+    /// Brings back the Targets and the passwords that are absent, and ends the faults.
     async fn converge(&mut self) -> Result<(Inputs, ClusterState<'a>)> {
         for id in self.absent.clone() {
             self.create_again(&id).await?;
         }
-        self.settle().await?;
+        self.settle_between_steps().await?;
+        self.restore_missing_secrets().await?;
         self.replicas.proxy.traffic.lock().armed = None;
         Ok((self.inputs.clone(), self.state()))
     }
@@ -202,7 +216,7 @@ impl<'a> Runner<'a> {
         self.replicas.lease = None;
         self.recent_writes.clear();
         let before = self.view.objects.clone();
-        self.settle().await?;
+        self.settle_between_steps().await?;
         let changes = rules::changes(&before, &self.view.objects);
         // A write that changed only what is ignored is excused. One that changed nothing is not.
         let is_excused = |written: &&String| {
@@ -236,20 +250,25 @@ impl<'a> Runner<'a> {
 
     async fn delete_targets(&mut self) -> Result<()> {
         for id in &self.fixture.targets {
-            self.absent.insert(id.clone());
-            self.delete(id, "Background").await?;
+            self.delete_target(id, "Background").await?;
         }
         self.settle().await
     }
 
-    fn outside(&self) -> Value {
-        let outside = self.fixture.config.options.outside.as_ref();
-        outside.map_or(Value::Null, |state| state(&self.view.scope.sandbox))
+    /// What the operator's Secrets and the outside system hold, by their names.
+    fn values(&self) -> Value {
+        let mut values = json!({"outside": self.outside()});
+        for id in self.record.children.iter().filter(|id| id.kind_name() == "Secret") {
+            values[id.to_string()] = json!(self.view.objects.get(id).map(|secret| json!({"data": secret["data"]})));
+        }
+        drop_nulls(&mut values);
+        values
     }
 
     /// Removes all that the history has made, and forgets it.
     async fn clean_up(&mut self) -> Result<()> {
         self.checks_invariants = false;
+        self.data = Data::default();
         // A cleanup that is cut short would leave something outside for the next history to meet.
         let mut targets = self.fixture.targets.iter().filter_map(|id| self.view.objects.get(id));
         if targets.any(|target| !target["metadata"]["finalizers"].is_null()) {
@@ -257,16 +276,16 @@ impl<'a> Runner<'a> {
             let _ = self.delete_targets().await;
         }
         self.stop_operator().await?;
-        let is_ours = |id: &&Id| {
+        let is_ours = |runner: &Self, id: &Id| {
             let is_in_a_sandbox =
-                self.view.scope.is_in_its_namespaces(id) && !IN_EVERY_NAMESPACE.contains(&(id.kind(), id.name()));
-            is_in_a_sandbox || self.record.children.contains(id) || self.created.contains(id)
+                runner.view.scope.is_in_its_namespaces(id) && !IN_EVERY_NAMESPACE.contains(&(id.kind(), id.name()));
+            is_in_a_sandbox || runner.record.children.contains(id) || runner.created.contains(id)
         };
-        let all: Vec<Id> = self.view.objects.keys().filter(is_ours).cloned().collect();
-        self.destroy(&all).await?;
+        self.destroy(is_ours).await?;
         self.view.deleted.clear();
         self.replicas.watch_neighbour = false;
         self.record = Record::default();
+        self.data = Data::default();
         Ok(())
     }
 }

@@ -64,3 +64,7 @@ pub(super) fn meta<'a>(object: &'a Value, field: &str) -> &'a str {
 pub(super) fn is_terminating(object: &Value) -> bool {
     !meta(object, "deletionTimestamp").is_empty()
 }
+
+pub(super) fn version(object: &Value) -> u64 {
+    meta(object, "resourceVersion").parse().unwrap_or(0)
+}

@@ -1,10 +1,12 @@
 //! Random histories of what people, controllers and faults do around an operator.
 //!
 //! `search` runs many histories, and shrinks one that fails. `history` is the course of one: `choose` draws each
-//! `step`, `perform` carries it out, `settle` waits for the operator, and `rules` judges what there is then.
+//! `step`, `perform` carries it out, `settle` waits for the operator, and `rules` judges what there is then. `data`
+//! follows what must not be lost on the way.
 
 mod choose;
 mod config;
+mod data;
 mod drift;
 mod field;
 mod history;
@@ -14,6 +16,7 @@ mod perform;
 mod record;
 mod replicas;
 mod report;
+mod restore;
 mod rules;
 mod runner;
 mod scope;
@@ -22,6 +25,8 @@ mod settle;
 mod snapshot;
 mod spec_edits;
 mod step;
+mod targets;
+mod velero;
 mod view;
 
 use std::ops::Range;
@@ -36,11 +41,12 @@ use crate::{Cluster, Result};
 
 /// Runs an operator through random histories, and checks after each that history did not matter.
 ///
-/// A history edits, deletes, orphans, backs up and restores the samples. It changes, strips, copies, replaces and deletes
+/// A history edits, replaces, copies, deletes, orphans, backs up and restores the samples. It changes, strips, copies, replaces and deletes
 /// their children, restarts the operator, changes its leader, and injects the faults of the [`Sweep`](crate::Sweep). Then
 /// these rules must hold:
 ///
 /// - The operator goes quiet, and a restart writes nothing.
+/// - Data survives: no claim, generated Secret or outside resource is lost or made anew, and no Job runs twice.
 /// - All that it declares equals a fresh install of the last spec, and what others added is still there.
 /// - After a spec that cannot become ready, the sample's does.
 /// - `Ready` was never True over a child that was wrong or had not rolled out.
@@ -53,7 +59,7 @@ use crate::{Cluster, Result};
 /// # use kubewright_test::{Cluster, Explore};
 /// # async fn test(sample: &str) -> kubewright_test::Result<()> {
 /// let cluster = Cluster::start().await?;
-/// Explore::new(&cluster, operator).sample(sample).ignore("Secret db.data").run().await
+/// Explore::new(&cluster, operator).sample(sample).ignore("status.id").run().await
 /// # }
 /// ```
 #[must_use]
@@ -78,6 +84,13 @@ impl Explore {
     }
 
     option_methods!(config.options);
+
+    /// Marks what may be lost and made again, such as a claim for scratch space or a Job that is safe to repeat. Write a part of
+    /// its name, as a failure shows it: `Job db-warm-up`. [`ignore`](Self::ignore) does not excuse a loss.
+    pub fn disposable(mut self, name: impl Into<String>) -> Self {
+        self.config.disposable.push(name.into());
+        self
+    }
 
     /// Makes the edits of this kind, in place of the CRD's schema. `edit` also gets a random number to choose by.
     pub fn edits<K: Kind>(mut self, edit: impl Fn(&mut K, u64) + 'static) -> Self {

@@ -33,6 +33,14 @@ impl Ownership {
         serde_json::from_str(text).unwrap_or_default()
     }
 
+    /// The name and the uid of the Target that `child` names. Each is empty if it does not say.
+    pub(super) fn owner(&self, child: &Value) -> (String, String) {
+        let annotation = self.owner_annotation(child);
+        let owner = Some(&annotation).filter(|it| it.is_object()).or(controller(child));
+        let text = |field: &str| owner.and_then(|it| it[field].as_str()).unwrap_or_default().to_owned();
+        (text("name"), text("uid"))
+    }
+
     /// Whether its metadata proves that `child` is this very Target's. Only then may it be pruned.
     pub(super) fn prove(&self, child: &Value, target: &Value) -> bool {
         child["metadata"]["labels"][&self.label] == self.operator

@@ -5,16 +5,14 @@ use std::sync::Arc;
 use anyhow::bail;
 use http::Method;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::drift::exported;
-use super::id::{Id, NEIGHBOUR, Objects, is_terminating};
+use super::id::{Id, NEIGHBOUR, Objects};
 use super::replicas::new_lease_name;
-use super::rules::{self, problem};
-use super::runner::{Backup, Runner};
+use super::runner::Runner;
 use super::scope::Response;
+use super::spec_edits;
 use super::step::Action;
-use super::{ownership, spec_edits};
 use crate::Result;
 use crate::proxy::When;
 
@@ -24,23 +22,21 @@ const ATTEMPTS: usize = 10;
 impl Runner<'_> {
     /// Returns whether the action had an effect.
     pub(super) async fn perform(&mut self, action: &Action) -> Result<bool> {
+        let is_a_target = |id: &Id| self.fixture.targets.contains(id);
         match action {
             Action::Edit { object, patch } => return self.edit(object, patch).await,
-            Action::Delete { object } if self.inputs.contains_key(object) && !self.fixture.targets.contains(object) => {
+            Action::Delete { object } if self.inputs.contains_key(object) && !is_a_target(object) => {
                 bail!("{object} is neither a Target nor a child")
             }
-            Action::Delete { object } => {
-                if self.fixture.targets.contains(object) {
-                    self.absent.insert(object.clone());
-                }
-                return self.delete(object, "Background").await;
-            }
-            Action::Orphan { object } if !self.fixture.targets.contains(object) => bail!("{object} is no Target"),
+            Action::Delete { object } if is_a_target(object) => return self.delete_target(object, "Background").await,
+            Action::Delete { object } => return self.delete(object, "Background").await,
+            Action::Orphan { object } if !is_a_target(object) => bail!("{object} is no Target"),
             Action::Orphan { object } => return self.orphan(object).await,
             Action::Create { object } if self.absent.contains(object) => self.create_again(object).await?,
             Action::Create { .. } => return Ok(false),
             Action::Backup => self.backup = Some(self.back_up()),
             Action::Restore => return self.restore().await,
+            Action::VeleroRestore { running } => return self.restore_as_velero(*running).await,
             Action::Change { object, field, to } => {
                 let change = |child: &mut Value| field.get_mut(child).map(|value| *value = to.clone());
                 return self.update(object, "kubectl-edit", change).await;
@@ -58,6 +54,10 @@ impl Runner<'_> {
                 };
                 return self.update(object, "kubectl-patch", strip).await;
             }
+            Action::Replace { object, force } if is_a_target(object) => {
+                return self.replace_target(object, *force).await;
+            }
+            Action::Copy { object, to } if is_a_target(object) => return self.copy_target(object, to).await,
             Action::Replace { object, force } => return self.replace(object, *force).await,
             Action::Copy { object, to } => return self.copy(object, to).await,
             Action::Crash => {
@@ -97,6 +97,8 @@ impl Runner<'_> {
         if matches!(trial, Response::Refused(_)) {
             return Ok(false);
         }
+        // The operator may act on the edit before the watch shows it.
+        self.data.edited();
         if !self.absent.contains(id) {
             let answer = self
                 .write(Method::PATCH, id, "?fieldManager=kubectl-patch", patch)
@@ -118,105 +120,23 @@ impl Runner<'_> {
         reverted
     }
 
-    /// Waits for a deleted Target to go. Its spec may hold it on purpose, so that is reverted if it stays.
-    pub(super) async fn wait_for_deletion(&mut self, id: &Id) -> Result<()> {
-        if self.view.objects.contains_key(id) {
-            self.settle().await?;
-        }
-        if self.view.objects.contains_key(id) && self.revert(id).await? {
-            self.settle().await?;
-        }
-        let left = |runner: &Self| {
-            let finalizers = runner.view.objects.get(id).map(|it| &it["metadata"]["finalizers"]);
-            Vec::from_iter(finalizers.map(|names| problem(id, format!("is held by {names}"))))
-        };
-        self.require(rules::NOTHING_LEFT, left).await
-    }
-
-    pub(super) async fn create_again(&mut self, id: &Id) -> Result<()> {
-        self.wait_for_deletion(id).await?;
-        self.create_input(id).await
-    }
-
-    async fn orphan(&mut self, id: &Id) -> Result<bool> {
-        self.settle().await?;
-        let state = self.state();
-        let Some(target) = state.objects.get(id).filter(|_| !self.absent.contains(id)) else {
-            return Ok(false);
-        };
-        if !self.children_would_be_known(&state.objects) {
-            return Ok(false);
-        }
-        let children = Vec::from_iter(state.children_of(target));
-        // An operator that misses the deletion can tell its kind only by the references that the children have lost.
-        if children.iter().all(|(_, child)| ownership::controller(child).is_none()) {
-            self.replicas.proxy.traffic.lock().armed = None;
-            let lag_ends = self.replicas.proxy.traffic.lock().busy_until;
-            self.wait_for("the watches are prompt again", |_| Some(Instant::now()) > lag_ends)
-                .await?;
-            self.settle().await?;
-        }
-        let protected = self.record.protected.clone();
-        for (id, child) in children {
-            self.record.protect(id, child);
-        }
-        self.absent.insert(id.clone());
-        self.delete(id, "Orphan").await?;
-        self.wait_for_deletion(id).await?;
-        self.record.protected = protected;
-        Ok(true)
-    }
-
-    /// Whether each child has an annotation that outlasts its references.
-    fn children_would_be_known(&self, objects: &Objects) -> bool {
-        let mut children = self.record.children.iter().filter_map(|id| objects.get(id));
+    /// Whether each child has an annotation that outlasts its references. What `Direct` has created never had one.
+    pub(super) fn children_would_be_known(&self, objects: &Objects) -> bool {
+        let record = &self.record;
+        let declared = |id: &&Id| record.ever_declared.contains_key(id) || record.ensured.contains(id);
+        let mut children = record.children.iter().filter(declared).filter_map(|id| objects.get(id));
         children.all(|child| self.fixture.ownership.has_an_annotation(child))
     }
 
-    fn back_up(&self) -> Backup {
-        let mut objects = self.view.objects.clone();
-        objects.retain(|id, object| {
-            (self.record.children.contains(id) || self.inputs.contains_key(id)) && !is_terminating(object)
-        });
-        let inputs = self.inputs.clone();
-        Backup { inputs, objects }
-    }
-
-    /// As the manual advises: with the operator stopped, and without the references.
-    async fn restore(&mut self) -> Result<bool> {
-        self.stop_operator().await?;
-        let backup = self.backup.clone().unwrap_or_else(|| self.back_up());
-        if !self.children_would_be_known(&backup.objects) {
-            return Ok(false);
-        }
-        let lost = Vec::from_iter(self.record.children.iter().chain(self.inputs.keys()).cloned());
-        self.destroy(&lost).await?;
-        self.record.last_applied.clear();
-        self.absent = self.fixture.targets.iter().cloned().collect();
-        self.inputs = backup.inputs;
-        let mut objects = Vec::from_iter(&backup.objects);
-        let place = |id: &Id| self.fixture.order.iter().position(|sample| sample == id);
-        objects.sort_by_key(|(id, _)| (id.kind() != "Namespace", place(id).unwrap_or(usize::MAX)));
-        for (id, object) in objects {
-            match self.create(id, "velero-server", &exported(id.kind(), object)).await? {
-                Response::Done(stored) if self.inputs.contains_key(id) => self.record.protect(id, &stored),
-                Response::Done(stored) => self.record.another_wrote(id, &stored, &self.fixture.ownership),
-                // A real tool also skips what it cannot restore.
-                Response::Conflict | Response::Refused(_) => continue,
-            }
-            self.absent.remove(id);
-        }
-        Ok(true)
-    }
-
-    /// Reads a child, changes it and writes it back, as `kubectl edit` does.
+    /// Reads an object, changes it and writes it back, as `kubectl edit` does.
     async fn update(&mut self, id: &Id, manager: &str, change: impl Fn(&mut Value) -> Option<()>) -> Result<bool> {
         for _ in 0..ATTEMPTS {
             let Some(old) = self.view.objects.get(id).cloned() else {
                 break;
             };
             let mut new = Value::clone(&old);
-            if change(&mut new).is_none() || new == *old || !self.fixture.ownership.has_any(&new) {
+            let is_changed = change(&mut new).is_some() && new != *old;
+            if !is_changed || !(self.fixture.targets.contains(id) || self.fixture.ownership.has_any(&new)) {
                 break;
             }
             match self
@@ -237,6 +157,17 @@ impl Runner<'_> {
         Ok(false)
     }
 
+    /// What `kubectl replace` does without `--force`.
+    pub(super) async fn overwrite(&mut self, id: &Id, file: &Value) -> Result<bool> {
+        let overwrite = |object: &mut Value| {
+            let version = object["metadata"]["resourceVersion"].take();
+            *object = file.clone();
+            object["metadata"]["resourceVersion"] = version;
+            Some(())
+        };
+        self.update(id, "kubectl-replace", overwrite).await
+    }
+
     async fn replace(&mut self, id: &Id, force: bool) -> Result<bool> {
         let Some(live) = self.view.objects.get(id).cloned() else {
             return Ok(false);
@@ -251,13 +182,7 @@ impl Runner<'_> {
         // What comes back may be just what an earlier spec declared, and then it needs no apply.
         self.record.last_applied.remove(id);
         if !force {
-            let overwrite = |child: &mut Value| {
-                let version = child["metadata"]["resourceVersion"].take();
-                *child = file.clone();
-                child["metadata"]["resourceVersion"] = version;
-                Some(())
-            };
-            return self.update(id, "kubectl-replace", overwrite).await;
+            return self.overwrite(id, &file).await;
         }
         self.delete(id, "Background").await?;
         if let Response::Done(stored) = self.create(id, "kubectl-replace", &file).await? {

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::history::Failure;
+use super::rules;
 
 /// `shrinking` is whether its steps broke the rule again when they were replayed.
 pub(super) fn describe(seed: u64, failure: &Failure, shrinking: crate::Result<bool>) -> String {
@@ -18,6 +19,10 @@ pub(super) fn describe(seed: u64, failure: &Failure, shrinking: crate::Result<bo
         Ok(true) => format!("It was shrunk to {} of its steps", steps.len()),
         Ok(false) => "It depends on timing, as a replay did not show it, so it was not shrunk".to_owned(),
     };
+    let advice = match violation.rule.as_str() {
+        rules::SURVIVES => "If this may be lost and made again, name it in `disposable`.",
+        _ => "If this is meant to depend on history, name the object or the field in `ignore`.",
+    };
     format!(
         "the history of seed {seed} {violation}\n\
          {origin}. This test replays them with the operator's log, given that `explorer` builds your `Explore`:\n\n\
@@ -27,7 +32,7 @@ pub(super) fn describe(seed: u64, failure: &Failure, shrinking: crate::Result<bo
              let cluster = Cluster::start().await?;\n    \
              explorer(&cluster).replay(steps).await\n\
          }}\n\n\
-         If this is meant to depend on history, name the object or the field in `ignore`."
+         {advice}"
     )
 }
 

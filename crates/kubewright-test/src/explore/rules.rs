@@ -14,6 +14,7 @@ use super::record::Record;
 use crate::rollouts;
 
 pub(super) const QUIET: &str = "the operator goes quiet";
+pub(super) const SURVIVES: &str = "data survives";
 pub(super) const FRESH: &str = "the result equals a fresh install";
 pub(super) const RECOVERS: &str = "a good spec recovers from a bad one";
 pub(super) const TRUTH: &str = "Ready tells the truth";
@@ -34,6 +35,15 @@ impl Violation {
         let details = vec![detail.to_string()];
         Self { rule, details }.into()
     }
+
+    pub(super) fn unless_empty(rule: &str, problems: &[Problem]) -> anyhow::Result<()> {
+        if problems.is_empty() {
+            return Ok(());
+        }
+        let rule = rule.to_owned();
+        let details = problems.iter().map(|it| format!("{} {}", it.path, it.what)).collect();
+        Err(Self { rule, details }.into())
+    }
 }
 
 impl fmt::Display for Violation {
@@ -45,6 +55,7 @@ impl fmt::Display for Violation {
 
 impl std::error::Error for Violation {}
 
+#[derive(Clone)]
 pub(super) struct Problem {
     /// The object, and the field if it is about one. `Explore::ignore` looks at this.
     pub(super) path: String,

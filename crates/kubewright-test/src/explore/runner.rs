@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::config::{Config, PATIENCE};
+use super::data::{Data, Generated};
 use super::id::{Id, Objects, meta};
 use super::ownership::Ownership;
 use super::record::Record;
@@ -16,7 +17,7 @@ use super::replicas::Replicas;
 use super::rules::{ClusterState, Violation};
 use super::scope::{ObservedKind, Response};
 use super::snapshot::Snapshot;
-use super::view::{Expectation, View};
+use super::view::{Change, Expectation, View};
 use crate::Result;
 use crate::installed::InstalledOperator;
 
@@ -41,12 +42,16 @@ pub(super) struct Fixture<'a> {
     pub(super) targets: Vec<Id>,
     /// Whether Kubernetes' controllers roll workloads out.
     pub(super) has_real_rollouts: bool,
+    pub(super) generated: Generated,
 }
 
 #[derive(Clone)]
 pub(super) struct Backup {
     pub(super) inputs: Inputs,
     pub(super) objects: Objects,
+    pub(super) data: Data,
+    /// Whether a Target has been deleted since, and with it what it had outside.
+    pub(super) predates_a_deletion: bool,
 }
 
 pub(super) struct Runner<'a> {
@@ -54,6 +59,9 @@ pub(super) struct Runner<'a> {
     pub(super) view: &'a mut View,
     pub(super) replicas: Replicas<'a>,
     pub(super) record: Record,
+    pub(super) data: Data,
+    /// How many Jobs each Target ran when it was installed.
+    pub(super) jobs_of_an_install: BTreeMap<Id, usize>,
     pub(super) inputs: Inputs,
     /// The Targets that have been deleted, and not created again.
     pub(super) absent: BTreeSet<Id>,
@@ -74,6 +82,8 @@ impl<'a> Runner<'a> {
             fixture,
             view,
             record: Record::default(),
+            data: Data::default(),
+            jobs_of_an_install: BTreeMap::new(),
             inputs: Inputs::new(),
             absent: BTreeSet::new(),
             backup: None,
@@ -94,10 +104,26 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// Whether this is a Secret that no spec can bring back.
+    pub(super) fn is_generated(&self, id: &Id) -> bool {
+        let values = format!("{id}.data.");
+        let has_a_generated_value = self.fixture.generated.iter().any(|path| path.starts_with(&values));
+        id.kind_name() == "Secret" && (has_a_generated_value || self.record.ensured.contains(id))
+    }
+
+    /// What the author's fake outside system holds.
+    pub(super) fn outside(&self) -> Value {
+        let outside = self.fixture.config.options.outside.as_ref();
+        outside.map_or(Value::Null, |state| state(&self.view.scope.sandbox))
+    }
+
     /// Waits a moment, and takes in what has happened.
     pub(super) async fn tick(&mut self) -> Result<()> {
         if let Ok(event) = timeout(TICK, self.view.next()).await {
-            event?;
+            if let Some(Change { id, object, is_gone }) = event? {
+                self.data
+                    .observe(&id, &object, is_gone, &self.record, &self.fixture.ownership);
+            }
             for (name, holds) in self.fixture.config.invariants.iter().filter(|_| self.checks_invariants) {
                 holds(&Snapshot(self.view)).map_err(|error| Violation::of(name, format!("{error:#}")))?;
             }
@@ -141,6 +167,8 @@ impl<'a> Runner<'a> {
             let expectation = Expectation::of(id, method == Method::DELETE, response);
             if let Expectation::Deleted(_, uid) = &expectation {
                 self.record.deleted_by_test.insert(uid.clone());
+            } else {
+                self.data.written_by_test(id, response);
             }
             let what = format!("the watch shows the write to {id}");
             self.wait_for(&what, |runner| runner.view.satisfies(&expectation))
@@ -191,8 +219,30 @@ impl<'a> Runner<'a> {
         self.wait_for("the watch shows the last write", is_current).await
     }
 
-    /// Removes these objects whatever their finalizers, as the loss of a cluster would. The operator must be stopped.
-    pub(super) async fn destroy(&mut self, ids: &[Id]) -> Result<()> {
+    /// Removes the chosen objects whatever their finalizers, as the loss of a cluster would, and returns them. The operator must
+    /// not want them back.
+    pub(super) async fn destroy(&mut self, is_chosen: impl Fn(&Self, &Id) -> bool) -> Result<Vec<Id>> {
+        let mut destroyed = Vec::new();
+        let deadline = Instant::now() + PATIENCE;
+        // A controller of Kubernetes may make another pod or claim before it sees that its workload has gone.
+        loop {
+            let mut ids = Vec::from_iter(self.view.objects.keys().filter(|id| is_chosen(self, id)).cloned());
+            let Some(first) = ids.first() else { return Ok(destroyed) };
+            anyhow::ensure!(
+                Instant::now() < deadline,
+                "cannot delete {first}, as it keeps coming back"
+            );
+            ids.sort_by_key(|id| {
+                ["Pod", "PersistentVolumeClaim"]
+                    .iter()
+                    .position(|kind| *kind == id.kind_name())
+            });
+            self.force_delete(&ids).await?;
+            destroyed.extend(ids);
+        }
+    }
+
+    async fn force_delete(&mut self, ids: &[Id]) -> Result<()> {
         for id in ids {
             let Some(object) = self.view.objects.get(id).cloned() else {
                 continue;

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
 use kube::{Api, Client};
@@ -153,6 +154,10 @@ async fn prepare(config: &Config) -> Result<Fixture<'_>> {
         }
     }
     let target_kinds = add_cached_kinds(config, &installed, &mut kinds).await?;
+    // These hold data, whether the operator watches them or not.
+    add_kind(&mut kinds, ApiResource::erase::<PersistentVolumeClaim>(&()), true);
+    add_kind(&mut kinds, ApiResource::erase::<Secret>(&()), true);
+    add_kind(&mut kinds, ApiResource::erase::<Job>(&()), true);
     if has_real_rollouts {
         add_kind(&mut kinds, ApiResource::erase::<Pod>(&()), true);
     }
@@ -168,6 +173,7 @@ async fn prepare(config: &Config) -> Result<Fixture<'_>> {
         targets,
         samples,
         has_real_rollouts,
+        generated: Default::default(),
     })
 }
 
@@ -239,10 +245,16 @@ async fn open_scopes(fixture: &mut Fixture<'_>, wanted: u64) -> Result<Vec<View>
                     add_kind(&mut fixture.kinds, cache.kind, cache.namespaced);
                 }
             }
-            Survey::InSandbox if !fixture.config.options.serial => {
+            Survey::Complete {
+                is_in_sandbox,
+                generated,
+            } => {
+                fixture.generated = generated;
+                if !is_in_sandbox || fixture.config.options.serial {
+                    return Ok(vec![cluster_wide]);
+                }
                 return try_join_all((0..wanted).map(|_| open(&fixture.kinds, false))).await;
             }
-            Survey::InSandbox | Survey::BeyondSandbox => return Ok(vec![cluster_wide]),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
+use k8s_openapi::jiff::Timestamp;
 use kubewright_internal::json::items;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -28,6 +29,7 @@ impl<'a> Runner<'a> {
     pub(super) async fn settle(&mut self) -> Result<()> {
         for _ in 0..ROUNDS {
             self.wait_until_quiet().await?;
+            self.check_data(self.data.losses(&self.record, &self.fixture.generated))?;
             self.protect_retained();
             self.require(rules::KEPT, |runner| runner.state().foreign_deletions())
                 .await?;
@@ -52,20 +54,31 @@ impl<'a> Runner<'a> {
         self.check(rule, problems(self))
     }
 
-    pub(super) fn check(&self, rule: &str, problems: Vec<Problem>) -> Result<()> {
-        let relevant = problems
-            .iter()
-            .filter(|it| !self.fixture.config.options.ignores(&it.path));
-        let details: Vec<String> = relevant.map(|it| format!("{} {}", it.path, it.what)).collect();
-        if details.is_empty() {
-            return Ok(());
+    pub(super) fn check(&self, rule: &str, mut problems: Vec<Problem>) -> Result<()> {
+        problems.retain(|it| !self.fixture.config.options.ignores(&it.path));
+        Violation::unless_empty(rule, &problems)
+    }
+
+    /// `ignore` excuses no loss, since a password differs from a fresh install's whether it was lost or not.
+    fn check_data(&self, mut losses: Vec<Problem>) -> Result<()> {
+        let disposable = &self.fixture.config.disposable;
+        losses.retain(|it| !disposable.iter().any(|part| it.path.contains(part)));
+        Violation::unless_empty(rules::SURVIVES, &losses)
+    }
+
+    /// Settles, and checks the outside system too. If all is ready, no earlier edit excuses a later loss.
+    pub(super) async fn settle_between_steps(&mut self) -> Result<()> {
+        self.settle().await?;
+        let outside = self.outside();
+        self.check_data(self.data.outside.losses(&outside, &self.fixture.generated))?;
+        if self.absent.is_empty() && self.state().unready().is_empty() {
+            self.data.all_is_ready(outside);
         }
-        let rule = rule.to_owned();
-        Err(Violation { rule, details }.into())
+        Ok(())
     }
 
     /// Retries and rechecks are run at once. When they change nothing, the operator has done all that it can.
-    async fn wait_until_quiet(&mut self) -> Result<()> {
+    pub(super) async fn wait_until_quiet(&mut self) -> Result<()> {
         self.wait_until_idle().await?;
         let is_armed = |runner: &Self| runner.replicas.proxy.traffic.lock().armed.is_some();
         let mut changes = Vec::new();
@@ -154,6 +167,9 @@ impl<'a> Runner<'a> {
             let is_its_own = |name: &str| !name.contains('/') || name.contains("kubernetes.io/");
             let mut finalizers = items(&metadata["finalizers"]).filter_map(Value::as_str);
             return metadata["finalizers"].is_null() || finalizers.any(is_its_own);
+        }
+        if rollouts::has_outlived_its_ttl(object, Timestamp::now()) {
+            return true;
         }
         let mut owners = items(&metadata["ownerReferences"]).filter_map(|reference| reference["uid"].as_str());
         owners.any(|uid| self.view.deleted.contains(uid))

@@ -20,7 +20,8 @@ impl Snapshot<'_> {
 
     /// The objects of a kind in that namespace, or all of them if the kind has no namespace.
     ///
-    /// It fails unless the kind is a sample's, or one that the operator watches. Pods are there if they are simulated.
+    /// It fails unless the kind is a sample's, or one that the operator watches. Claims, Secrets and Jobs are always
+    /// there, and so are pods if they are simulated.
     pub fn all<K: Kind>(&self) -> Result<Vec<K>> {
         let kind = name_of(&self.0.scope.kinds, &ApiResource::erase::<K>(&()));
         ensure!(

@@ -41,6 +41,11 @@ pub(super) enum Action {
     Backup,
     /// Loses everything, and creates it again from the last backup, or from one that is taken now.
     Restore,
+    /// The same, in Velero's order and form, and with the pods and their claims.
+    VeleroRestore {
+        /// Whether the operator runs meanwhile.
+        running: bool,
+    },
     Change {
         object: Id,
         field: Field,
@@ -58,12 +63,12 @@ pub(super) enum Action {
         object: Id,
         what: Metadata,
     },
-    /// `kubectl replace`, with the child as the last backup has it, or as it is now.
+    /// `kubectl replace`, with a Target as its file has it, or a child as the last backup has it or as it is now.
     Replace {
         object: Id,
         force: bool,
     },
-    /// Copies a child with its labels and annotations.
+    /// Copies an object with its labels and annotations. A Target's copy is deleted again once it has settled.
     Copy {
         object: Id,
         to: Id,
@@ -142,6 +147,7 @@ mod tests {
         {"after":0,"do":"inject","fault":"delayed-watches"}
         {"after":0,"do":"inject","fault":"coalesced-watches"}
         {"after":0,"do":"inject","fault":"expired-watches"}
+        {"do":"velero-restore","running":true}
     "#;
 
     #[test]

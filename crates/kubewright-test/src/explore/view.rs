@@ -12,7 +12,7 @@ use kube::runtime::watcher::{self, Event};
 use kubewright_runtime::internal::CacheContents;
 use serde_json::{Value, json};
 
-use super::id::{Id, Objects, is_terminating, meta};
+use super::id::{Id, Objects, is_terminating, meta, version};
 use super::scope::{Scope, name_of};
 use crate::Result;
 
@@ -32,6 +32,13 @@ pub(super) struct View {
     pub(super) spec_since: BTreeMap<Id, i64>,
 }
 
+/// What a watch event says of one object.
+pub(super) struct Change {
+    pub(super) id: Id,
+    pub(super) object: Arc<Value>,
+    pub(super) is_gone: bool,
+}
+
 /// A write that the view has to catch up with.
 pub(super) enum Expectation {
     Version(Id, u64),
@@ -47,10 +54,6 @@ impl Expectation {
             false => Self::Version(id.clone(), version(response)),
         }
     }
-}
-
-fn version(object: &Value) -> u64 {
-    meta(object, "resourceVersion").parse().unwrap_or(0)
 }
 
 impl View {
@@ -86,19 +89,19 @@ impl View {
     }
 
     /// Takes in one event. Cancelling this loses none.
-    pub(super) async fn next(&mut self) -> Result<()> {
+    pub(super) async fn next(&mut self) -> Result<Option<Change>> {
         let (kind, event) = match self.events.next().await.context("no kind is observed")? {
             Ok(event) => event,
             // The watch starts again where it was.
-            Err(watcher::Error::WatchFailed(_)) => return Ok(()),
+            Err(watcher::Error::WatchFailed(_)) => return Ok(None),
             Err(error) => return Err(error).context("the test's own watch failed"),
         };
         let (object, is_gone) = match event {
             Event::Init if self.listing == 0 => bail!("the test's own watch has missed events"),
-            Event::Init => return Ok(()),
+            Event::Init => return Ok(None),
             Event::InitDone => {
                 self.listing -= 1;
-                return Ok(());
+                return Ok(None);
             }
             Event::InitApply(object) | Event::Apply(object) => (object, false),
             Event::Delete(object) => (object, true),
@@ -110,6 +113,7 @@ impl View {
         object["apiVersion"] = json!(kind.api_version);
         object["kind"] = json!(kind.kind);
         object["metadata"] = json!(metadata);
+        let object = Arc::new(object);
         self.versions.insert(id.clone(), version(&object));
         if is_gone {
             self.deleted.insert(meta(&object, "uid").to_owned());
@@ -120,9 +124,9 @@ impl View {
             if has_a_new_spec && let Some(generation) = metadata.generation {
                 self.spec_since.insert(id.clone(), generation);
             }
-            self.objects.insert(id, Arc::new(object));
+            self.objects.insert(id.clone(), object.clone());
         }
-        Ok(())
+        Ok(Some(Change { id, object, is_gone }))
     }
 
     pub(super) fn satisfies(&self, expectation: &Expectation) -> bool {

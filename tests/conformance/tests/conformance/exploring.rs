@@ -1,5 +1,7 @@
 //! `Explore` finds a planted bug for each of its rules, and passes an operator that has none.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,6 +15,8 @@ use kubewright_test::{Cluster, Explore, Result};
 use serde_json::json;
 
 use crate::bench::*;
+
+mod loss;
 
 const SAMPLE: &str = "{apiVersion: test.example.com/v1, kind: Widget, metadata: {name: a}, spec: {'n': 1}}";
 
@@ -134,8 +138,9 @@ async fn an_invariant_sees_a_state_that_passes_and_the_outside_must_be_left_clea
     });
     assert!(message(guarded.replay(&there_and_back).await).contains("n is never 7:\n    it is"));
 
-    let was_asked = Arc::new(AtomicBool::new(false));
-    let leaking = explorer(&cluster, "none").outside(move |_| was_asked.swap(true, Ordering::Relaxed).into());
+    // It is empty only the first time that it is asked about a namespace.
+    let asked = RefCell::new(BTreeSet::new());
+    let leaking = explorer(&cluster, "none").outside(move |it| json!(!asked.borrow_mut().insert(it.to_owned())));
     assert!(message(leaking.replay("").await).contains("deletion leaves nothing:\n    outside is true"));
     Ok(())
 }

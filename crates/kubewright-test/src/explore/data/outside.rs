@@ -1,0 +1,41 @@
+//! What an outside system holds stays the same, unless the spec asks for something else.
+
+use std::collections::BTreeSet;
+
+use kubewright_internal::json::{Difference, differences};
+use serde_json::{Value, json};
+
+use crate::explore::rules::{Problem, problem};
+
+#[derive(Clone, Default)]
+pub(in crate::explore) struct OutsideResources {
+    /// What it held when all was last ready.
+    held: Value,
+    /// How many edits there have been since.
+    edits: usize,
+}
+
+impl OutsideResources {
+    pub(in crate::explore) fn edited(&mut self) {
+        self.edits += 1;
+    }
+
+    pub(super) fn all_is_ready(&mut self, held: Value) {
+        *self = Self { held, edits: 0 };
+    }
+
+    pub(in crate::explore) fn losses(&self, now: &Value, generated: &BTreeSet<String>) -> Vec<Problem> {
+        let is_a_loss = |it: &Difference| match self.edits {
+            _ if it.old.is_null() => false,
+            0 => true,
+            // An edit may change a resource's settings or remove it, but not put another in its place.
+            1 => generated.contains(&it.path) && !it.new.is_null(),
+            // One may have removed it, and a second one asked for it again.
+            _ => false,
+        };
+        let all = differences(&json!({"outside": self.held}), &json!({"outside": now}));
+        let lost = all.into_iter().filter(is_a_loss);
+        lost.map(|it| problem(it.path, format!("is {}, and was {}", it.new, it.old)))
+            .collect()
+    }
+}
