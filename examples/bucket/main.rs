@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, ResourceExt};
 use kubewright::{
     Direct, External, Operator, Outcome, Pass, Reconciler, Result, Setup, Shared, StandardStatus, Status, Watched,
@@ -45,8 +46,12 @@ struct Flags {
     storage_url: String,
 }
 
-fn owner(bucket: &Bucket) -> Option<[String; 3]> {
-    Some([bucket.namespace()?, bucket.name_any(), bucket.uid()?])
+/// How long a bucket outlives a Bucket that went without a cleanup. A missing Bucket may only be waiting to be restored.
+const ORPHANS_ARE_KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// It has no uid, because a restored Bucket has a new one and must find its data again.
+fn owner(bucket: &Bucket) -> Option<[String; 2]> {
+    Some([bucket.namespace()?, bucket.name_any()])
 }
 
 struct Buckets {
@@ -58,7 +63,7 @@ struct Buckets {
 impl Buckets {
     fn new(setup: &mut Setup<Self>, storage: Shared<Storage>, poll: Duration) -> Self {
         // The policy: a namespace's deletion waits for the storage service for ten polls at most. The bucket is then an
-        // orphan, which the collector deletes when it can.
+        // orphan, which the collector deletes in the end.
         setup
             .finalizer("storage", Self::cleanup)
             .abandon_cleanup_with_namespace(poll * 10);
@@ -125,7 +130,7 @@ impl Reconciler for Buckets {
     }
 }
 
-/// Deletes the buckets whose Bucket went without a cleanup.
+/// Deletes the buckets whose Bucket went without a cleanup, and has stayed away.
 struct Orphans {
     storage: Shared<Storage>,
     cached: Watched<Bucket>,
@@ -160,23 +165,25 @@ impl Reconciler for Orphans {
     type Target = External<Remote>;
 
     async fn reconcile(&self, remote: &External<Remote>, pass: &Pass<External<Remote>>) -> Result<Outcome> {
-        let Some([namespace, name, _]) = &remote.owner else {
+        let Some([namespace, name]) = &remote.owner else {
             return Ok(Outcome::done());
         };
-        let owns_it = |bucket: &Bucket| owner(bucket) == remote.owner;
-        // The cache can be behind, and a deleted bucket does not come back, so only the API server can condemn one.
-        if !self
-            .cached
-            .get_in(pass, namespace, name)?
-            .is_some_and(|bucket| owns_it(&bucket))
-            && !self
-                .live
-                .namespaced(pass, namespace)
-                .get_opt(name)
-                .await?
-                .is_some_and(|bucket| owns_it(&bucket))
-        {
-            self.storage.get().await.delete(remote.id()).await?;
+        // The cache can be behind, so only the API server can say that a Bucket is missing.
+        let is_owned = self.cached.get_in(pass, namespace, name)?.is_some()
+            || self.live.namespaced(pass, namespace).get_opt(name).await?.is_some();
+        let storage = self.storage.get().await;
+        // The time is kept with the bucket, so that it outlasts this process and this cluster.
+        match (is_owned, &remote.orphaned_since) {
+            (true, None) => {}
+            (true, Some(_)) => storage.set_orphaned_since(remote.id(), None).await?,
+            (false, None) => storage.set_orphaned_since(remote.id(), Some(Time(pass.now()))).await?,
+            (false, Some(Time(since))) => {
+                let age = Duration::try_from(pass.now().duration_since(*since)).unwrap_or_default();
+                if age < ORPHANS_ARE_KEPT {
+                    return Ok(Outcome::done().recheck_after(ORPHANS_ARE_KEPT - age));
+                }
+                storage.delete(remote.id()).await?;
+            }
         }
         Ok(Outcome::done())
     }

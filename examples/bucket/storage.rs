@@ -1,7 +1,9 @@
-//! A client for the outside system: `GET` and `POST /buckets`, and `GET`, `PUT` and `DELETE /buckets/ID`.
+//! A client for the outside system: `GET` and `POST /buckets`, `GET`, `PUT` and `DELETE /buckets/ID`, and
+//! `PUT /buckets/ID/orphaned-since`.
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kubewright::{Error, Result};
 use reqwest::{Method, StatusCode, header};
 use serde::de::DeserializeOwned;
@@ -11,8 +13,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Remote {
     pub(crate) id: String,
     pub(crate) public: bool,
-    /// The namespace, name and uid of the Bucket that it was made for. Others' buckets have none.
-    pub(crate) owner: Option<[String; 3]>,
+    /// The namespace and name of the Bucket that it was made for. Others' buckets have none.
+    pub(crate) owner: Option<[String; 2]>,
+    /// When the collector first found that Bucket missing.
+    pub(crate) orphaned_since: Option<Time>,
 }
 
 pub(crate) struct Storage {
@@ -47,6 +51,17 @@ impl Storage {
 
     pub(crate) async fn update(&self, bucket: &Remote) -> Result<()> {
         self.call::<Remote>(Method::PUT, &format!("/{}", bucket.id), Some(bucket))
+            .await
+            .map(drop)
+    }
+
+    /// It sets nothing else, so an old listing cannot undo a change to the bucket.
+    pub(crate) async fn set_orphaned_since(&self, id: &str, since: Option<Time>) -> Result<()> {
+        let body = Remote {
+            orphaned_since: since,
+            ..Remote::default()
+        };
+        self.call::<Remote>(Method::PUT, &format!("/{id}/orphaned-since"), Some(&body))
             .await
             .map(drop)
     }

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use k8s_openapi::api::core::v1::Namespace;
 use kubewright_test::{Cluster, Explore, Result, Running, Sandbox, Sweep, eventually};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 
@@ -15,6 +15,8 @@ use super::*;
 #[derive(Default)]
 struct Service {
     buckets: BTreeMap<String, Remote>,
+    /// What users have stored in each bucket. They do so as soon as it is there.
+    contents: BTreeMap<String, String>,
     created: usize,
     down: bool,
     /// It creates the next bucket, and then fails to say so.
@@ -37,6 +39,7 @@ impl Service {
             ("POST", None) => {
                 self.created += 1;
                 let id = format!("b{}", self.created);
+                self.contents.insert(id.clone(), format!("the files of {id}"));
                 let created = self.buckets.entry(id.clone()).or_insert(Remote { id, ..sent }).clone();
                 if std::mem::take(&mut self.lose_a_reply) {
                     None
@@ -47,6 +50,12 @@ impl Service {
             ("PUT", _) if let Some(count) = &mut self.throttled => {
                 *count += 1;
                 return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response();
+            }
+            ("PUT", Some(path)) if let Some(id) = path.strip_suffix("/orphaned-since") => {
+                self.buckets.get_mut(id).map(|remote| {
+                    remote.orphaned_since = sent.orphaned_since;
+                    remote.clone()
+                })
             }
             ("PUT", Some(id)) => self.buckets.insert(id.to_owned(), sent),
             ("DELETE", Some(id)) => self.buckets.remove(id),
@@ -99,12 +108,19 @@ impl World {
         self.sandbox.wait_ready(name).await
     }
 
-    /// Counts the buckets of a namespace.
-    fn held(&self) -> impl Fn(&str) -> serde_json::Value + 'static {
+    /// The ID and the content of each bucket of a namespace, by the name of its Bucket.
+    fn held(&self) -> impl Fn(&str) -> Value + 'static {
         let service = self.service.clone();
         move |namespace| {
-            let is_its = |remote: &&Remote| remote.owner.as_ref().is_some_and(|owner| owner[0] == namespace);
-            service.lock().buckets.values().filter(is_its).count().into()
+            let service = service.lock();
+            let mut held = BTreeMap::<&str, Vec<Value>>::new();
+            for (id, remote) in &service.buckets {
+                if let Some(owner) = remote.owner.as_ref().filter(|owner| owner[0] == namespace) {
+                    let bucket = json!({"id": id, "content": service.contents.get(id)});
+                    held.entry(&owner[1]).or_default().push(bucket);
+                }
+            }
+            json!(held)
         }
     }
 
@@ -249,6 +265,8 @@ async fn bucket_does_not_hang_a_namespace_and_its_orphan_is_collected() -> Resul
     sandbox.wait_gone::<Namespace>(sandbox.name()).await?;
 
     service.lock().down = false;
+    world.wait(|buckets| buckets["b1"].orphaned_since.is_some()).await?;
+    world.cluster.clock().advance(ORPHANS_ARE_KEPT + Duration::from_secs(1));
     world.wait(|buckets| buckets.keys().eq(["theirs"])).await?;
     assert!(
         operator
@@ -266,7 +284,9 @@ async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
     let sweep = Sweep::new(&world.cluster, || operator(Duration::from_secs(3600)))
         .flag(&world.flag)
         .outside(world.held())
-        .ignore("status.id");
+        // Each run has a bucket of its own.
+        .ignore(".id")
+        .ignore(".content");
     let swept = sweep.run(async |sandbox| {
         sandbox.apply(&Bucket::new("a", BucketSpec { public: true })).await?;
         sandbox.wait_ready::<Bucket>("a").await.map(drop)
@@ -275,14 +295,41 @@ async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
 }
 
 #[tokio::test]
-async fn explore_bucket() -> Result<()> {
+async fn bucket_waits_for_its_restore_when_the_operator_starts_on_an_empty_cluster() -> Result<()> {
     let world = World::new().await?;
-    // A restored Bucket has a new uid, so its old bucket is the collector's, which looks at every namespace.
-    let explorer = Explore::new(&world.cluster, || operator(Duration::from_millis(300)))
+    let remote = Remote {
+        id: "old".into(),
+        owner: Some([world.sandbox.name().into(), "a".into()]),
+        ..Remote::default()
+    };
+    world.service.lock().buckets.insert("old".into(), remote);
+    let _operator = world.start().await?;
+    world.wait(|buckets| buckets["old"].orphaned_since.is_some()).await?;
+    world.cluster.clock().advance(ORPHANS_ARE_KEPT / 2);
+    assert_eq!(world.create("a").await?.status.unwrap().id.unwrap(), "old");
+    world.wait(|buckets| buckets["old"].orphaned_since.is_none()).await
+}
+
+fn explorer(world: &World) -> Explore {
+    // The collector looks at every namespace.
+    Explore::new(&world.cluster, || operator(Duration::from_millis(300)))
         .sample("{apiVersion: example.com/v1, kind: Bucket, metadata: {name: a}, spec: {}}")
         .flag(&world.flag)
         .outside(world.held())
         .ignore("status.id")
-        .serial();
-    explorer.seeds(0..8).run().await
+        .serial()
+}
+
+#[tokio::test]
+async fn bucket_survives_a_restore_and_a_copy() -> Result<()> {
+    let steps = r#"
+        {"do":"velero-restore","running":true}
+        {"do":"copy","object":"Bucket a","to":"Bucket a-copy"}
+    "#;
+    explorer(&World::new().await?).replay(steps).await
+}
+
+#[tokio::test]
+async fn explore_bucket() -> Result<()> {
+    explorer(&World::new().await?).seeds(0..8).run().await
 }
