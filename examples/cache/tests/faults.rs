@@ -71,14 +71,19 @@ fn one_primary(fake: &Fake, snapshot: &Snapshot<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The pod that each Job has had, by the Job's namespace and name.
+/// The pod that each Job has had, by the Job's owner and name.
 type Runs = Rc<RefCell<BTreeMap<(String, String), String>>>;
 
+/// `Explore` blames the operator only for the Jobs that it starts. This also sees one that a restore brings back and starts.
 fn one_run_each(runs: &Runs, snapshot: &Snapshot<'_>) -> Result<()> {
+    let jobs = snapshot.all::<Job>()?;
     for pod in snapshot.all::<Pod>()? {
-        let Some(job) = pod.labels().get("batch.kubernetes.io/job-name") else { continue };
-        let mut runs = runs.borrow_mut();
-        let first = runs.entry((snapshot.namespace().to_owned(), job.clone())).or_insert_with(|| pod.name_any());
+        let uid = pod.labels().get("batch.kubernetes.io/controller-uid");
+        let Some(job) = jobs.iter().find(|job| job.metadata.uid.as_ref() == uid) else { continue };
+        // This has the Cache's uid. A Cache that is restored to before a backup rightly runs that backup again.
+        let Some(owner) = job.annotations().get("example.com/owner") else { continue };
+        let (job, mut runs) = (job.name_any(), runs.borrow_mut());
+        let first = runs.entry((owner.clone(), job.clone())).or_insert_with(|| pod.name_any());
         ensure!(*first == pod.name_any(), "{job} ran in {first} and in {}", pod.name_any());
     }
     Ok(())
