@@ -192,13 +192,13 @@ impl<'a> Runner<'a> {
         Ok(true)
     }
 
-    /// Brings back the Targets and the passwords that are absent, and ends the faults.
+    /// Brings back the Targets that are absent, does what the operator waits for a person to do, and ends the faults.
     async fn converge(&mut self) -> Result<(Inputs, ClusterState<'a>)> {
         for id in self.absent.clone() {
             self.create_again(&id).await?;
         }
         self.settle_between_steps().await?;
-        self.restore_missing_secrets().await?;
+        self.recover_by_hand().await?;
         self.replicas.proxy.traffic.lock().armed = None;
         Ok((self.inputs.clone(), self.state()))
     }
@@ -279,7 +279,7 @@ impl<'a> Runner<'a> {
         let is_ours = |runner: &Self, id: &Id| {
             let is_in_a_sandbox =
                 runner.view.scope.is_in_its_namespaces(id) && !IN_EVERY_NAMESPACE.contains(&(id.kind(), id.name()));
-            is_in_a_sandbox || runner.record.children.contains(id) || runner.created.contains(id)
+            is_in_a_sandbox || runner.record.was_made_by_operator(id) || runner.created.contains(id)
         };
         self.destroy(is_ours).await?;
         self.view.deleted.clear();

@@ -1,7 +1,7 @@
 //! Whose a child is, by its labels, annotations and references. This reads the stored formats itself, so that a fault in the runtime cannot hide from it.
 
 use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation};
-use kubewright_internal::json::items;
+use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
 use super::field::Field;
@@ -14,6 +14,7 @@ pub(super) struct Ownership {
     child: String,
     declared: String,
     hash: String,
+    domain: String,
 }
 
 impl Ownership {
@@ -25,6 +26,7 @@ impl Ownership {
             child: place_annotation(domain),
             declared: outline_annotation(domain),
             hash: hash_annotation(domain),
+            domain: domain.to_owned(),
         }
     }
 
@@ -68,6 +70,23 @@ impl Ownership {
 
     pub(super) fn lists_declared_fields(&self, child: &Value) -> bool {
         annotation(child, &self.declared).is_some_and(|text| text.parse::<Value>().is_ok())
+    }
+
+    /// Whether this is the second copy of a Target's notes, which is no child.
+    pub(super) fn is_a_backup_of_notes(&self, object: &Value) -> bool {
+        object["kind"] == "ControllerRevision"
+            && object["metadata"]["labels"][format!("{}/notes", self.domain)].is_string()
+    }
+
+    /// The annotations that note a Job whose result is not known.
+    pub(super) fn notes_of_lost_jobs(&self, target: &Value) -> Vec<String> {
+        let prefixes = ["job", "runs"].map(|sort| format!("{}/note.{sort}.", self.domain));
+        let is_lost = |(name, value): &(&String, &Value)| {
+            let mut words = value.as_str().unwrap_or_default().split(' ');
+            prefixes.iter().any(|it| name.starts_with(it)) && words.any(|word| word == "started" || word == "lost")
+        };
+        let lost = entries(&target["metadata"]["annotations"]).filter(is_lost);
+        lost.map(|(name, _)| name.clone()).collect()
     }
 
     /// Whether another value in this field would make the child someone else's.

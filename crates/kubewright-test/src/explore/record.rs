@@ -16,6 +16,8 @@ pub(super) struct Record {
     pub(super) children: BTreeSet<Id>,
     /// Those of them that it does not keep as it declared them.
     pub(super) ensured: BTreeSet<Id>,
+    /// The second copies of the Targets' notes.
+    pub(super) note_backups: BTreeSet<Id>,
     /// What it has written the status of.
     pub(super) status_written: BTreeSet<Id>,
     /// Every field that it has applied, and can be expected to remember.
@@ -34,6 +36,10 @@ impl Record {
     pub(super) fn operator_wrote(&mut self, id: &Id, write: Written, ownership: &Ownership) {
         // Removing a CRD would end the watch of its kind, so it stays from one history to the next.
         if id.kind() == "CustomResourceDefinition" {
+            return;
+        }
+        if ownership.is_a_backup_of_notes(&write.response) {
+            self.note_backups.insert(id.clone());
             return;
         }
         if write.has_created {
@@ -60,6 +66,10 @@ impl Record {
             let still_known = Field::applied_by(&ownership.operator, child);
             self.ever_declared.insert(id.clone(), still_known);
         }
+    }
+
+    pub(super) fn was_made_by_operator(&self, id: &Id) -> bool {
+        self.children.contains(id) || self.note_backups.contains(id)
     }
 
     pub(super) fn protect(&mut self, id: &Id, object: &Value) {

@@ -1,4 +1,4 @@
-//! The steps that back the cluster up, lose it, and restore it.
+//! The steps that back the cluster up, lose it and restore it, and what a person does after a loss.
 
 use std::collections::BTreeMap;
 
@@ -15,14 +15,14 @@ use crate::Result;
 const MANAGER: &str = "velero-server";
 
 impl Runner<'_> {
-    fn is_a_sample_or_a_child(&self, id: &Id) -> bool {
-        self.record.children.contains(id) || self.inputs.contains_key(id)
+    fn is_in_a_backup(&self, id: &Id) -> bool {
+        self.record.was_made_by_operator(id) || self.inputs.contains_key(id)
     }
 
     /// Velero also takes what Kubernetes has made for the workloads.
     fn is_in_a_velero_backup(&self, id: &Id) -> bool {
         let is_a_workloads = ["PersistentVolumeClaim", "Pod"].contains(&id.kind_name());
-        self.is_a_sample_or_a_child(id) || (is_a_workloads && self.view.scope.is_in_its_namespaces(id))
+        self.is_in_a_backup(id) || (is_a_workloads && self.view.scope.is_in_its_namespaces(id))
     }
 
     pub(super) fn back_up(&self) -> Backup {
@@ -43,11 +43,11 @@ impl Runner<'_> {
 
     /// Creates the samples and then the children, while the operator is stopped.
     pub(super) async fn restore(&mut self) -> Result<bool> {
-        let Some(backup) = self.lose_cluster(Self::is_a_sample_or_a_child).await? else {
+        let Some(backup) = self.lose_cluster(Self::is_in_a_backup).await? else {
             return Ok(false);
         };
         let mut objects = Vec::from_iter(&backup.objects);
-        objects.retain(|(id, _)| self.is_a_sample_or_a_child(id));
+        objects.retain(|(id, _)| self.is_in_a_backup(id));
         let position = |id: &Id| self.fixture.order.iter().position(|sample| sample == id);
         objects.sort_by_key(|(id, _)| (id.kind() != "Namespace", position(id).unwrap_or(usize::MAX)));
         for (id, object) in objects {
@@ -129,8 +129,8 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// An operator rightly waits for a password that was deleted, so the test puts it back as an administrator would.
-    pub(super) async fn restore_missing_secrets(&mut self) -> Result<()> {
+    /// An operator rightly waits for a person if the test has deleted a password, or has cut a Job short.
+    pub(super) async fn recover_by_hand(&mut self) -> Result<()> {
         if self.state().unready().is_empty() {
             return Ok(());
         }
@@ -140,6 +140,18 @@ impl Runner<'_> {
                     .await?;
             }
         }
-        self.settle_between_steps().await
+        self.settle_between_steps().await?;
+        for id in &self.fixture.targets {
+            let target = self.view.objects.get(id).filter(|_| self.data.jobs.may_be_lost());
+            let notes = target.map_or(Vec::new(), |target| self.fixture.ownership.notes_of_lost_jobs(target));
+            for note in notes {
+                self.data.jobs.allow_reruns();
+                let patch = json!({"metadata": {"annotations": {note: null}}});
+                self.write(Method::PATCH, id, "?fieldManager=kubectl-annotate", &patch)
+                    .await?;
+                self.settle_between_steps().await?;
+            }
+        }
+        Ok(())
     }
 }

@@ -77,6 +77,7 @@ pub(super) struct ClusterState<'a> {
     pub(super) spec_since: BTreeMap<Id, i64>,
     pub(super) targets: Vec<Id>,
     pub(super) record: Record,
+    pub(super) ended_jobs: BTreeSet<Id>,
 }
 
 impl ClusterState<'_> {
@@ -172,6 +173,8 @@ impl ClusterState<'_> {
         let ever = &self.record.ever_declared;
         let ensured = &fresh.record.ensured;
         let declared = fresh.record.ever_declared.keys().chain(ensured);
+        // A Job that has run is not made again or mended, whatever has become of it.
+        let declared = declared.filter(|id| !self.ended_jobs.contains(id));
         let mut problems = Vec::new();
         for (id, expected) in declared.filter_map(|id| expected.get_key_value(id)) {
             let Some(found) = found.get(id) else {

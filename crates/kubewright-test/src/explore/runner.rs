@@ -101,6 +101,7 @@ impl<'a> Runner<'a> {
             spec_since: self.view.spec_since.clone(),
             targets: self.fixture.targets.clone(),
             record: self.record.clone(),
+            ended_jobs: self.data.jobs.ended(),
         }
     }
 

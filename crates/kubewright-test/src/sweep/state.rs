@@ -69,7 +69,9 @@ pub(super) async fn read(client: &Client, paths: &BTreeSet<String>, operator: &s
         }
         let hash = format!("/metadata/annotations/{domain}~1applied-hash");
         let declared = format!("/metadata/annotations/{domain}~1declared");
-        for pointer in INCIDENTAL.into_iter().chain([&*hash, &*declared]) {
+        // The index of the notes counts their writes. The notes themselves are compared.
+        let notes = format!("/metadata/annotations/{domain}~1notes");
+        for pointer in INCIDENTAL.into_iter().chain([&*hash, &*declared, &*notes]) {
             object.pointer_mut(pointer).map(Value::take);
         }
         // A generated password differs each time, and no value may be shown.

@@ -8,6 +8,9 @@ use crate::explore::id::{Id, meta};
 use crate::explore::rules::{Problem, problem};
 use crate::rollouts;
 
+/// One edit may have dropped a Job, and a second one asked for it again.
+const EDITS_FOR_A_RERUN: usize = 2;
+
 #[derive(Clone)]
 struct JobRun {
     uid: String,
@@ -27,6 +30,9 @@ pub(in crate::explore) struct JobRuns {
     started_by_test: BTreeSet<String>,
     /// How many edits there have been since all was last ready. A Job may be for the spec before any of them.
     recent_edits: usize,
+    /// Whether the test has deleted a Job or restored the cluster, so that the operator may have missed a result.
+    may_be_lost: bool,
+    ever_ended: BTreeSet<Id>,
     repeated: Vec<Problem>,
 }
 
@@ -45,12 +51,13 @@ impl JobRuns {
             is_gone: false,
             edits: self.recent_edits,
         };
+        self.ever_ended.extend(run.has_ended.then(|| id.clone()));
         match self.runs.get_mut(&key) {
             Some(earlier) if earlier.uid == run.uid => earlier.has_ended |= run.has_ended,
-            _ if is_suspended(job) => {}
+            _ if is_suspended(job) && !run.has_ended => {}
             earlier => {
-                // One edit may have dropped the Job, and a second one asked for it again.
-                let is_the_same = earlier.is_some_and(|earlier| earlier.work == run.work && earlier.edits < 2);
+                let is_the_same =
+                    earlier.is_some_and(|earlier| earlier.work == run.work && earlier.edits < EDITS_FOR_A_RERUN);
                 if is_the_same && !self.started_by_test.contains(&run.uid) {
                     self.repeated.push(problem(id, "runs a second time"));
                 }
@@ -59,12 +66,32 @@ impl JobRuns {
         }
     }
 
-    /// Deleting a Job by hand is how one asks for it to run again.
-    pub(super) fn deleted(&mut self, id: &Id, is_on_purpose: bool) {
-        self.runs.retain(|(_, job), run| {
-            run.is_gone |= job == id;
-            !(is_on_purpose && job == id)
-        });
+    pub(super) fn deleted(&mut self, id: &Id, is_by_test: bool) {
+        self.may_be_lost |= is_by_test;
+        for (_, run) in self.runs.iter_mut().filter(|((_, job), _)| job == id) {
+            run.is_gone = true;
+        }
+        // What the test has cut short may have to start again.
+        self.runs
+            .retain(|(_, job), run| !(is_by_test && job == id && !run.has_ended));
+    }
+
+    pub(in crate::explore) fn may_be_lost(&self) -> bool {
+        self.may_be_lost
+    }
+
+    /// A person has asked for a Job to run again.
+    pub(in crate::explore) fn allow_reruns(&mut self) {
+        self.runs.values_mut().for_each(|run| run.edits = EDITS_FOR_A_RERUN);
+    }
+
+    /// The Jobs that have run for the present Targets. A restore may hand a new Target the notes of an earlier one.
+    pub(in crate::explore) fn ended(&self) -> BTreeSet<Id> {
+        if self.may_be_lost {
+            return self.ever_ended.clone();
+        }
+        let ended = self.runs.iter().filter(|(_, run)| run.has_ended);
+        ended.map(|((_, id), _)| id.clone()).collect()
     }
 
     pub(super) fn written_by_test(&mut self, job: &Value) {
@@ -100,6 +127,7 @@ impl JobRuns {
         Self {
             runs: backup.runs,
             recent_edits: backup.recent_edits,
+            may_be_lost: true,
             ..self
         }
     }

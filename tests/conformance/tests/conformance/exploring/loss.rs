@@ -7,8 +7,8 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use kube::ResourceExt;
 use kube::api::Patch;
+use kube::{Resource, ResourceExt};
 use kubewright::kit::{Component, ContainerExt, Jobs, Secrets, StatefulSets, container, volume_claim};
 use kubewright::{Direct, Operator, Outcome, Owned, Pass, Setup};
 use kubewright_test::{Cluster, Explore, Result};
@@ -31,7 +31,7 @@ struct Naive {
     claims: Owned<PersistentVolumeClaim>,
     live_claims: Direct<PersistentVolumeClaim>,
     secrets: Owned<Secret>,
-    jobs: Owned<Job>,
+    jobs: Direct<Job>,
     widgets: Direct<Widget>,
     cloud: Cloud,
     bug: &'static str,
@@ -50,6 +50,14 @@ fn load(widget: &Widget) -> Job {
 }
 
 impl Naive {
+    /// It goes around `Owned`, which would not let the Job run twice.
+    async fn start_job(&self, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<()> {
+        let mut job = load(widget);
+        job.owner_references_mut().extend(widget.controller_owner_ref(&()));
+        let jobs = self.jobs.namespaced(pass, &widget.namespace().unwrap());
+        Ok(jobs.create(&Default::default(), &job).await.map(drop)?)
+    }
+
     async fn reconcile(&self, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
         let (namespace, name) = (widget.namespace().unwrap(), widget.name_any());
         self.claims.ensure(pass, claim(widget)).await?;
@@ -75,7 +83,7 @@ impl Naive {
                 self.usual.status.update(pass, |status| status.note = spec);
             }
             "notes its Job in the status" if widget.status.as_ref().is_none_or(|status| status.note.is_none()) => {
-                self.jobs.ensure(pass, load(widget)).await?;
+                self.start_job(widget, pass).await?;
                 self.usual
                     .status
                     .update(pass, |status| status.note = Some("run".into()));
@@ -83,7 +91,7 @@ impl Naive {
             "notes its Job in an annotation" => {
                 let widgets = self.widgets.namespaced(pass, &namespace);
                 if !widgets.get(&name).await?.annotations().contains_key("loaded") {
-                    self.jobs.ensure(pass, load(widget)).await?;
+                    self.start_job(widget, pass).await?;
                     let note = Patch::Merge(json!({"metadata": {"annotations": {"loaded": "yes"}}}));
                     widgets.patch(&name, &Default::default(), &note).await?;
                 }
@@ -120,7 +128,7 @@ fn naive(cluster: &Cluster, bug: &'static str) -> Explore {
             claims: setup.owns(),
             live_claims: setup.direct(["delete"]),
             secrets: setup.owns(),
-            jobs: setup.owns(),
+            jobs: setup.direct(["create"]),
             widgets: setup.direct(["get", "patch"]),
             cloud: cloud.clone(),
             bug,
@@ -196,7 +204,6 @@ struct Database {
     secrets: Secrets,
     jobs: Jobs,
     sets: StatefulSets,
-    claims: Owned<PersistentVolumeClaim>,
 }
 
 impl Database {
@@ -211,11 +218,10 @@ impl Database {
         if !prepared.is_done() {
             return Ok(prepared);
         }
-        self.claims.ensure(pass, claim(widget)).await?;
         let rotation = u32::try_from(widget.spec.children.len())?;
         let password = self.secrets.generate(pass, &servers.part("password"), rotation).await?;
         let server = container("main", &image).with_secret_env("PASSWORD", &password.current());
-        let set = servers.stateful_set(1, servers.pod([server]), []);
+        let set = servers.stateful_set(1, servers.pod([server]), [claim(widget)]);
         Ok(self.sets.apply(pass, set).await?.1)
     }
 }
@@ -227,7 +233,6 @@ fn database(cluster: &Cluster) -> Explore {
             secrets: Secrets::new(setup),
             jobs: Jobs::new(setup),
             sets: StatefulSets::new(setup),
-            claims: setup.owns(),
         }
     };
     let operator = move || {
