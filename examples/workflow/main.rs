@@ -7,7 +7,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::{CustomResource, ResourceExt};
 use kubewright::{
-    Operator, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, StandardStatus, Status, Step, Workflow,
+    Direct, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, StandardStatus, Status, Step, Workflow,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,7 @@ fn running_version(database: &Database) -> Option<u8> {
 
 struct Databases {
     secrets: Owned<Secret>,
+    live_secrets: Direct<Secret>,
     claims: Owned<PersistentVolumeClaim>,
     jobs: Owned<Job>,
     servers: Owned<StatefulSet>,
@@ -61,6 +62,7 @@ impl Databases {
             Step::new("password", Self::password),
             // A claim may be bound only once a pod uses it, so waiting for that here would never end.
             Step::new("volume", Self::volume)
+                .requires(["password"])
                 .ready(Self::at_once)
                 .delete(Self::leave_volume),
             Step::new("backup", Self::backup)
@@ -74,8 +76,8 @@ impl Databases {
                 .delete(Self::respect_protection),
         ];
         Self {
-            // The data is of no use without its password, so that is retained as the claim is.
-            secrets: setup.owns_with(OwnedOptions::default().retain(true)),
+            secrets: setup.owns(),
+            live_secrets: setup.direct(["get"]),
             claims: setup.owns(),
             jobs: setup.owns(),
             servers: setup.owns(),
@@ -94,6 +96,18 @@ impl Databases {
     }
 
     async fn password(&self, database: &Database, pass: &Pass<Database>) -> Result<Outcome> {
+        // A Database that is created again has no note that its password was made, but it has the old volume.
+        let name = database.name_any();
+        if self.claims.get(pass, &name)?.is_some() && self.secrets.get(pass, &name)?.is_none() {
+            // A Secret that has only lost its label is in no cache.
+            let secrets = self
+                .live_secrets
+                .namespaced(pass, &database.namespace().unwrap_or_default());
+            if secrets.get_opt(&name).await?.is_none() {
+                let message = format!("restore the Secret {name}, as no other password opens the claim {name}");
+                return Ok(Outcome::waiting("SecretLost", message));
+            }
+        }
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| error.to_string())?;
         // `ensure` uses this value only if there is no Secret yet.

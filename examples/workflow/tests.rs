@@ -113,3 +113,13 @@ fn explorer(cluster: &Cluster) -> Explore {
 async fn explore_workflow() -> Result<()> {
     explorer(&Cluster::start().await?).run().await
 }
+
+#[tokio::test]
+async fn workflow_makes_no_new_password_for_an_earlier_databases_volume() -> Result<()> {
+    let steps = r#"
+        {"do":"delete","object":"Database db"}
+        {"do":"delete","object":"Secret db"}
+        {"do":"create","object":"Database db"}
+    "#;
+    explorer(&Cluster::start().await?).replay(steps).await
+}
