@@ -50,7 +50,8 @@ async fn addon_is_installed_in_stages_upgraded_and_removed_in_reverse() -> Resul
     applied.dedup();
     let stages = "customresourcedefinitions roles services rolebindings serviceaccounts deployments daemonsets \
                   validatingwebhookconfigurations greetings";
-    assert_eq!(applied.join(" "), stages);
+    // The first is the backup of the Target's notes.
+    assert_eq!(applied.join(" "), format!("controllerrevisions {stages}"));
 
     first.stop().await?;
     let second = cluster.run(operator()).await?;

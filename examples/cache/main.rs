@@ -50,7 +50,6 @@ impl Reconciler for Caches {
         let primary = self.notes.get(pass, PRIMARY);
         let restored = self.restore(pass, &servers, spec, &members).await?;
         if !restored.is_done() && members.is_empty() {
-            // Only a pass that is waiting may end early, as any other prunes what it has not declared.
             return Ok(Outcome::waiting("Restoring", "no server starts until the Job of the restore has succeeded"));
         }
 

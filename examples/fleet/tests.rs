@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use anyhow::ensure;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
@@ -115,7 +113,8 @@ async fn fleet_works_on_while_one_of_its_clusters_hangs() -> Result<()> {
     b.delete::<Agent>("agent").await?;
     b.wait_condition::<Agent>("agent", "Ready", "ClusterUnreachable")
         .await?;
-    hub.clock().advance(Duration::from_secs(601));
+    let give_up = json!({"metadata": {"annotations": {"example.com/abandon-sites": "member"}}});
+    b.patch::<Agent>("agent", give_up).await?;
     b.wait_gone::<Agent>("agent").await?;
     wait_left_behind(&b, "no answer").await
 }

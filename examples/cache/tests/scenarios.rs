@@ -104,9 +104,13 @@ async fn cache_starts_no_server_until_its_restore_has_succeeded() -> Result<()> 
     wait_for_primary(&sandbox, "shop-0").await?;
     sandbox.wait_gone::<Job>("shop-restore-old").await?;
 
-    // The notes are lost, as by `kubectl replace`. That must neither restore again nor stop the servers.
+    // Neither the loss of the notes, as by `kubectl replace`, nor another file may restore again or stop the servers.
     let server = uid(&sandbox, "shop-0").await?;
     sandbox.patch::<Cache>("shop", json!({"metadata": {"annotations": null}})).await?;
+    sandbox
+        .wait_for("shop", |cache: &Cache| json!(cache.metadata.annotations)["example.com/note.restored"] == "old")
+        .await?;
+    sandbox.patch::<Cache>("shop", json!({"spec": {"restore": {"file": "new"}}})).await?;
     sandbox.wait_condition::<Cache>("shop", "Ready", "RestoreRefused").await?;
     sandbox.patch::<Cache>("shop", json!({"spec": {"restore": null}})).await?;
     wait_for_primary(&sandbox, "shop-0").await?;
