@@ -4,7 +4,8 @@ use std::sync::Arc;
 use anyhow::Context;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
-use kubewright::{Operator, Runtime};
+use kube::core::ApiResource;
+use kubewright::{Kind, Operator, Runtime};
 use kubewright_install::Install;
 use serde_json::json;
 use tokio::sync::OnceCell;
@@ -12,7 +13,7 @@ use tokio::sync::OnceCell;
 use crate::connection::Connection;
 use crate::control_plane::ControlPlane;
 use crate::launch::Launched;
-use crate::stand_ins::{kubelet, pods, volumes, workloads};
+use crate::stand_ins::{controllers, kubelet, pods, volumes, workloads};
 use crate::{Clock, Containers, Launch, Result, Running, Sandbox, install, logging, progress};
 
 /// A cluster to test on, with an administrator's client.
@@ -103,6 +104,17 @@ impl Cluster {
     /// Stands in for a storage driver, with a default StorageClass. Each claim is bound, and grows when it asks to.
     pub async fn simulate_volumes(&self) -> Result<()> {
         volumes::start(self.client(), &self.connection.plane()?.stand_ins).await
+    }
+
+    /// Stands in for the controller of another project's kind, or of Ingresses or autoscalers. Each object reports success in
+    /// the form that its CRD has for that, unless your test has written its status.
+    pub async fn simulate_controller<K: Kind>(&self) -> Result<()> {
+        self.simulate_controller_dynamic(&ApiResource::erase::<K>(&())).await
+    }
+
+    /// Like [`simulate_controller`](Self::simulate_controller), for a kind that has no Rust type.
+    pub async fn simulate_controller_dynamic(&self, kind: &ApiResource) -> Result<()> {
+        controllers::start(self.client(), &self.connection.plane()?.stand_ins, kind.clone()).await
     }
 
     /// Has `containers` answer `exec` and `logs` for the pods of [`simulate_pods`](Self::simulate_pods). The requests go

@@ -1,4 +1,4 @@
-//! Asks the API server about a kind that is known only by its name.
+//! Asks the API server about a kind: how it is served, and whether it has a status.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::core::{ApiResource, GroupVersionKind};
@@ -7,7 +7,7 @@ use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
 use serde::de::DeserializeOwned;
 
 use super::Cluster;
-use crate::model::{ApiError, ErrorClass, KindInfo, text};
+use crate::model::{ApiError, ErrorClass, KindInfo, StatusSchema, text};
 use crate::transport::Access;
 
 impl Cluster {
@@ -61,15 +61,47 @@ impl Cluster {
         self.discovered.lock().retain(|_, known| known.api != kind.api);
     }
 
+    /// What [`learn_status_schema`](Self::learn_status_schema) has found so far.
+    pub(crate) fn status_schema(&self, kind: &KindInfo) -> StatusSchema {
+        self.status_schemas.get(kind)
+    }
+
+    /// Reads the kind's schema, unless that was done lately. Every account may read OpenAPI, so this needs no rights to CRDs.
+    pub(crate) async fn learn_status_schema(&self, kind: &KindInfo) -> Result<(), ApiError> {
+        let schemas = &self.status_schemas;
+        if schemas.is_fresh(kind) {
+            return Ok(());
+        }
+        let _reading = schemas.reading.lock().await;
+        if schemas.is_fresh(kind) {
+            return Ok(());
+        }
+        let path = format!("/openapi/v3/apis/{}", kind.api.api_version);
+        let schema = self.read_path(&path).await.and_then(|document| {
+            let schema = document.and_then(|document| StatusSchema::from_open_api(&document, kind));
+            schema.ok_or_else(|| ApiError::new(ErrorClass::Refused(404), format!("{path} does not describe {kind}")))
+        });
+        schemas.put(kind, schema?);
+        Ok(())
+    }
+
     /// `None` if there is no such path.
     async fn ask<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        let unreadable = |_| {
+            let message = format!("cannot read {path}: it is not in the API's format");
+            ApiError::new(ErrorClass::Unreadable, message)
+        };
+        let json = self.read_path(path).await?;
+        json.map(|json| serde_json::from_str(&json).map_err(unreadable))
+            .transpose()
+    }
+
+    async fn read_path(&self, path: &str) -> Result<Option<String>, ApiError> {
         let failure = |class, cause: String| ApiError::new(class, format!("cannot read {path}: {cause}"));
         let request = http::Request::get(path).body(Vec::new());
         let request = request.map_err(kube::core::request::Error::BuildRequest);
         match self.transport.text(request, Access::Leader).await {
-            Ok(json) => serde_json::from_str(&json)
-                .map(Some)
-                .map_err(|_| failure(ErrorClass::Unreadable, "it is not in the API's format".to_owned())),
+            Ok(json) => Ok(Some(json)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(kube::Error::Api(status)) => Err(failure(ErrorClass::Refused(status.code), status.message)),
             Err(error) => Err(failure(ErrorClass::Unanswered, text::chain(&error))),

@@ -7,6 +7,7 @@ pub(crate) mod events;
 mod reads;
 mod relist_signals;
 pub(crate) mod sites;
+mod status_schemas;
 mod watch;
 mod writer;
 
@@ -19,6 +20,7 @@ use parking_lot::Mutex;
 use self::events::Events;
 use self::relist_signals::RelistSignals;
 use self::sites::Dialer;
+use self::status_schemas::StatusSchemas;
 pub(crate) use self::watch::Namespaces;
 pub(crate) use self::writer::{
     Live, Mutation, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions, Writer,
@@ -41,6 +43,7 @@ pub(crate) struct Cluster {
     dialer: Dialer,
     /// The kinds that discovery has found. One that it has not is asked for again, as its CRD may have arrived.
     discovered: Mutex<HashMap<GroupVersionKind, KindInfo>>,
+    status_schemas: StatusSchemas,
 }
 
 impl Cluster {
@@ -63,6 +66,7 @@ impl Cluster {
                 relist_signals: Arc::default(),
                 dialer,
                 discovered: Mutex::default(),
+                status_schemas: StatusSchemas::default(),
                 events,
                 author_client,
             }),
@@ -82,6 +86,7 @@ impl Cluster {
             events: self.events.clone(),
             dialer: self.dialer.clone(),
             discovered: Mutex::default(),
+            status_schemas: StatusSchemas::default(),
         })
     }
 

@@ -98,7 +98,9 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
     let mut children = Vec::new();
     let holdings = context.memory.locations(&target.key);
     let at_home = context.possible_children(&target.key).into_iter();
-    let mut possible: Vec<_> = at_home.map(|(handle, child)| (handle, None, child)).collect();
+    let mut possible: Vec<_> = at_home
+        .map(|(handle, child)| (handle, &context.cluster, None, child))
+        .collect();
     for ChildLocation {
         handle,
         cluster,
@@ -107,14 +109,14 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
     {
         let cache = cluster.caches.get(&handle.source).into_iter();
         let found = cache.flat_map(|cache| cache.children_of(&target.key));
-        possible.extend(found.map(|child| (handle, origin.as_deref(), child)));
+        possible.extend(found.map(|child| (handle, cluster, origin.as_deref(), child)));
     }
-    for (handle, origin, child) in possible {
+    for (handle, cluster, origin, child) in possible {
         let owner = handle.owner_with(context.owner(target), origin);
         if !handle.ownership(owner, &child, &child.meta()).is_certain() {
             continue;
         }
-        let readiness = panics::catch(|| handle.readiness_of(&child));
+        let readiness = panics::catch(|| handle.readiness_of(&child, handle.status_schema(cluster)));
         let message = match readiness.unwrap_or_else(|panic| Readiness::Failed(format!("the readiness rule {panic}"))) {
             Readiness::Ready => None,
             Readiness::Progressing(why) | Readiness::Failed(why) => Some(why),

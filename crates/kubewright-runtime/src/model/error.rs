@@ -213,6 +213,8 @@ pub(crate) enum ErrorClass {
     Unreadable,
     /// A Secret or a Job that was made once has gone, and is not made again. It holds the reason for `Ready`.
     Lost(&'static str),
+    /// There is no telling how a child is doing.
+    Unwatched,
     /// The cache cannot answer yet.
     Unsynced,
     /// The author's code asked for something that can never work.
@@ -278,6 +280,7 @@ impl ApiError {
             ErrorClass::NotOwned => "NotOwned",
             ErrorClass::Lost(reason) => reason,
             ErrorClass::Unreadable => "Unreadable",
+            ErrorClass::Unwatched => "ChildNotVisible",
             ErrorClass::Misuse => "Misconfigured",
             ErrorClass::Refused(_)
             | ErrorClass::Unreachable

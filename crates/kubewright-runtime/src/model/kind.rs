@@ -35,6 +35,26 @@ const HOLDERS_OF_DATA: [&str; 6] = [
     "VolumeSnapshotContent.snapshot.storage.k8s.io",
 ];
 
+/// Kubernetes' own groups that end in `.k8s.io`. Others that do, such as the Gateway API's, come from CRDs.
+const BUILT_IN_GROUPS: [&str; 16] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+];
+
 /// A kind without its Rust type, so that the cache and the pass loop are compiled once.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct KindInfo {
@@ -136,6 +156,15 @@ impl KindInfo {
     /// Whether another project defines it, and not Kubernetes.
     pub(crate) fn is_custom(&self) -> bool {
         self.api.group.contains('.') && !self.api.group.ends_with(".k8s.io")
+    }
+
+    /// Whether the API server has it without a CRD or an APIService.
+    pub(crate) fn is_built_in(&self) -> bool {
+        let group = &self.api.group;
+        !group.contains('.')
+            || group
+                .strip_suffix(".k8s.io")
+                .is_some_and(|it| BUILT_IN_GROUPS.contains(&it))
     }
 
     /// `namespace`, unless objects of this kind have none.

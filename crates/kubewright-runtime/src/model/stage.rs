@@ -32,9 +32,12 @@ impl Stage {
         }
     }
 
-    /// Whether the next stage waits until this one's objects are ready. A claim or a load balancer may become ready only
-    /// once there are pods, so nothing waits for the configuration.
-    pub(crate) fn is_awaited(self) -> bool {
+    /// Whether the next stage waits until its objects of this kind are ready. A claim or a load balancer may become ready only
+    /// once there are pods, so nothing waits for the configuration. Nor does anything wait for an autoscaler, or for a class
+    /// of another project's, whose controller may be one of the set's workloads.
+    pub(crate) fn awaits(self, kind: &KindInfo) -> bool {
         matches!(self, Self::Definitions | Self::Workloads | Self::Webhooks)
+            && kind.is_built_in()
+            && kind.api.group != "autoscaling"
     }
 }

@@ -7,6 +7,7 @@ mod store;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::{ApiResource, DynamicObject};
 use kubewright::{Key, Kind, Operator};
 use kubewright_runtime::internal::{OnDemand, OnDemandWrites};
@@ -84,13 +85,16 @@ impl Harness {
         )
     }
 
-    /// Like [`given`](Self::given), for each document of a YAML or JSON text. Their kinds must have handles.
+    /// Like [`given`](Self::given), for each document of a YAML or JSON text. Their kinds must have handles, except a CRD,
+    /// which tells the pass whether a kind that has no Rust type has a status.
     pub fn given_yaml(&self, text: &str) -> Result<()> {
         objects::parse(text)?.into_iter().try_for_each(|object| {
             let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+            let crd = ApiResource::erase::<CustomResourceDefinition>(&());
             let (resource, namespaced) = self
                 .stage
                 .kind(version, kind)
+                .or_else(|| (kind == crd.kind).then_some((crd, false)))
                 .with_context(|| format!("no controller watches {version} {kind}"))?;
             self.put(&resource, namespaced, object)
         })

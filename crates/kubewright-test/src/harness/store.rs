@@ -6,6 +6,7 @@ use http::Method;
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, SelectorExt};
 use kubewright::Key;
+use kubewright_internal::json::items;
 use kubewright_internal::selector;
 use serde_json::{Value, json};
 
@@ -50,6 +51,9 @@ impl Store {
 
     /// The status and the body of the response.
     pub(super) fn answer(&mut self, method: &Method, path: &str, query: &Query, body: Value) -> (u16, Value) {
+        if let Some(api_version) = path.strip_prefix("/openapi/v3/apis/") {
+            return (200, self.open_api(api_version));
+        }
         if is_collection(path) {
             return self.answer_for_collection(method, path, query, body);
         }
@@ -60,6 +64,29 @@ impl Store {
             Some((whole, _)) if self.objects.contains_key(whole) => self.answer_for_object(method, whole, query, body),
             _ => self.answer_for_object(method, path, query, body),
         }
+    }
+
+    /// The schemas that the stored CRDs have for this version of a group. A pass asks for them to judge its children.
+    fn open_api(&self, api_version: &str) -> Value {
+        let (group, version) = api_version.split_once('/').unwrap_or_default();
+        let (mut paths, mut schemas) = (json!({}), json!({}));
+        let crds = self
+            .objects
+            .values()
+            .filter(|it| it["kind"] == "CustomResourceDefinition");
+        for spec in crds.map(|crd| &crd["spec"]).filter(|spec| spec["group"] == group) {
+            let plural = spec["names"]["plural"].as_str().unwrap_or_default();
+            for served in items(&spec["versions"]).filter(|it| it["name"] == version) {
+                schemas[plural] = json!({
+                    "x-kubernetes-group-version-kind": [{"group": group, "kind": spec["names"]["kind"]}],
+                    "properties": {"status": served["schema"]["openAPIV3Schema"]["properties"]["status"]},
+                });
+                if !served["subresources"]["status"].is_null() {
+                    paths[format!("/{plural}/{{name}}/status")] = json!({});
+                }
+            }
+        }
+        json!({"paths": paths, "components": {"schemas": schemas}})
     }
 
     fn answer_for_collection(&mut self, method: &Method, path: &str, query: &Query, body: Value) -> (u16, Value) {

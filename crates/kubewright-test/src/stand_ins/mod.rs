@@ -1,6 +1,7 @@
-//! Stand-ins for what a local control plane lacks: a scheduler, a kubelet and a storage driver.
+//! Stand-ins for what a local control plane lacks: a scheduler, a kubelet, a storage driver and other projects' controllers.
 
 pub(crate) mod containers;
+pub(crate) mod controllers;
 pub(crate) mod jobs;
 pub(crate) mod kubelet;
 pub(crate) mod pods;
@@ -47,7 +48,15 @@ impl StandIns {
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
         F: Future<Output = kube::Result<()>> + Send,
     {
-        let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default());
+        self.follow_api(Api::all(client.clone()), advance);
+    }
+
+    fn follow_api<K, F>(&self, api: Api<K>, advance: impl Fn(K) -> F + Send + 'static)
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+        F: Future<Output = kube::Result<()>> + Send,
+    {
+        let events = watcher(api, watcher::Config::default());
         let mut objects = events.applied_objects().boxed();
         self.tasks.lock().spawn(async move {
             while let Some(object) = objects.next().await {

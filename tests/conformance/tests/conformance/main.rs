@@ -25,6 +25,7 @@ mod kit;
 mod lint;
 mod noop;
 mod plans;
+mod readiness;
 mod recovery;
 mod refused_status;
 mod schemas;

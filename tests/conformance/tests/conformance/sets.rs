@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::bench::*;
 
 /// It applies `yaml`, and moves it to the namespace in `spec.mode` if there is one.
-fn installer(bench: &Bench, yaml: &str, options: ManifestOptions) -> Operator {
+pub(crate) fn installer(bench: &Bench, yaml: &str, options: ManifestOptions) -> Operator {
     let yaml = yaml.replace("SANDBOX", bench.name());
     let declare = |setup: &mut Setup<_>| {
         setup.status::<WidgetStatus>();

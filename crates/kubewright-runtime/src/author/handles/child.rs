@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::{ApiError, Object, Readiness};
+use crate::model::{ApiError, Object, Readiness, StatusSchema};
 use crate::pass::state::ChildKind;
 
 /// A child as it is stored. It is decoded only when you ask.
@@ -19,14 +19,16 @@ use crate::pass::state::ChildKind;
 pub struct Child<K> {
     handle: Arc<ChildKind>,
     pub(in crate::author) object: Arc<Object>,
+    schema: StatusSchema,
     kind: PhantomData<fn() -> K>,
 }
 
 impl<K: DeserializeOwned> Child<K> {
-    pub(super) fn new(handle: Arc<ChildKind>, object: Arc<Object>) -> Self {
+    pub(super) fn new(handle: Arc<ChildKind>, object: Arc<Object>, schema: StatusSchema) -> Self {
         Self {
             handle,
             object,
+            schema,
             kind: PhantomData,
         }
     }
@@ -43,7 +45,7 @@ impl<K: DeserializeOwned> Child<K> {
 
     /// Whether it is ready at its current generation, by the rule that the Target's `Ready` uses.
     pub fn is_ready(&self) -> bool {
-        self.handle.readiness_of(&self.object) == Readiness::Ready
+        self.handle.readiness_of(&self.object, self.schema) == Readiness::Ready
     }
 
     /// The whole object, without `managedFields`.

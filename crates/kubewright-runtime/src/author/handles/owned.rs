@@ -12,7 +12,7 @@ use crate::model::{ApiError, ErrorClass, Object, Result};
 use crate::pass::children::declare::Children;
 use crate::pass::children::delete::{DeleteChild, Proof};
 use crate::pass::children::desired::{ApplyMode, Input};
-use crate::pass::children::ownership;
+use crate::pass::children::{ownership, readiness};
 use crate::pass::state::ChildKind;
 
 /// The Target's children of the kind `K`.
@@ -175,7 +175,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     /// Every child of the Target, by namespace and name.
     pub fn list<T>(&self, pass: &Pass<T>) -> Result<Vec<Child<K>>, ApiError> {
         let children = ownership::list(&pass.context, &self.handle)?;
-        Ok(children.into_iter().map(|child| self.child(child)).collect())
+        Ok(children.into_iter().map(|child| self.child(pass, child)).collect())
     }
 
     /// Whether the cluster serves the kind now. Only an [optional](crate::OwnedOptions::optional) one may not be.
@@ -186,7 +186,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
     fn find<T>(&self, pass: &Pass<T>, namespace: Option<&str>, name: &str) -> Result<Option<Child<K>>, ApiError> {
         let context = &pass.context;
         let key = context.locate(self.handle.kind(), namespace, name)?;
-        Ok(ownership::find(context, &self.handle, &key)?.map(|child| self.child(child)))
+        Ok(ownership::find(context, &self.handle, &key)?.map(|child| self.child(pass, child)))
     }
 
     async fn write<T>(&self, pass: &Pass<T>, child: &K, mode: ApplyMode) -> Result<Child<K>, ApiError> {
@@ -208,17 +208,22 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
             &pass.context.target.uid,
             &pass.declarer,
         ));
-        if let Some(unchanged) = children.keep_if_unchanged((self.metadata)(child), hash, mode) {
-            return Ok(Some(self.child(unchanged)));
+        let mut stored = children.keep_if_unchanged((self.metadata)(child), hash, mode);
+        if stored.is_none() {
+            let input = Input {
+                value: serde_json::to_value(child),
+                hash,
+                mode,
+            };
+            // Boxing keeps the author's future small, however many applies it has.
+            stored = Box::pin(children.write(input)).await?;
         }
-        let input = Input {
-            value: serde_json::to_value(child),
-            hash,
-            mode,
-        };
-        // Boxing keeps the author's future small, however many applies it has.
-        let written = Box::pin(children.write(input)).await?;
-        Ok(written.map(|object| self.child(object)))
+        if let Some(object) = &stored
+            && self.handle.needs_a_schema()
+        {
+            Box::pin(readiness::learn_schema(&pass.context, &self.handle, object)).await;
+        }
+        Ok(stored.map(|object| self.child(pass, object)))
     }
 
     fn children<'a, T>(&'a self, pass: &'a Pass<T>) -> Children<'a> {
@@ -229,7 +234,11 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         }
     }
 
-    fn child(&self, object: Arc<Object>) -> Child<K> {
-        Child::new(self.handle.clone(), object)
+    fn child<T>(&self, pass: &Pass<T>, object: Arc<Object>) -> Child<K> {
+        Child::new(
+            self.handle.clone(),
+            object,
+            readiness::schema(&pass.context, &self.handle),
+        )
     }
 }

@@ -71,7 +71,8 @@ impl<K> OwnedOptions<K> {
         self
     }
 
-    /// Replaces the built-in readiness rule.
+    /// Replaces the built-in readiness rule. That waits for a kind that has a status until the status says that it is ready.
+    /// For a kind whose status nobody writes, give `|_| true`.
     pub fn ready_when(mut self, rule: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
         self.ready = Some(Box::new(rule));
         self

@@ -19,8 +19,9 @@ pub use self::options::ManifestOptions;
 pub use self::set::ManifestSet;
 use super::Pass;
 use super::handles::Owned;
-use crate::model::{Error, Outcome, Readiness, Result, SiteName, Stage};
+use crate::model::{Error, Outcome, Readiness, Result, SiteName};
 use crate::pass::children::desired::ApplyMode;
+use crate::pass::children::readiness;
 use crate::pass::sites::discovery;
 use crate::pass::sites::discovery::WantedKind;
 use crate::pass::state::ChildKind;
@@ -105,7 +106,7 @@ impl Manifests {
                 mode = ApplyMode::Repair;
             }
             stage = handle.stage;
-            let is_awaited = stage != last_stage && stage.is_some_and(Stage::is_awaited);
+            let is_awaited = stage != last_stage && stage.is_some_and(|stage| stage.awaits(handle.kind()));
             outcome = outcome.and(self.apply_one(pass, handle, document, mode, is_awaited).await?);
         }
         pending.succeed();
@@ -130,11 +131,13 @@ impl Manifests {
             // The ledger has the error, and fails the pass with it.
             Err(_) => return Ok(Outcome::waiting("ChildFailed", document.remark("cannot be applied"))),
         };
-        Ok(match handle.readiness_of(&child) {
-            Readiness::Ready => Outcome::done(),
-            Readiness::Progressing(why) => Outcome::waiting("ChildNotReady", handle.name_with(&child, &why)),
-            Readiness::Failed(why) => Outcome::waiting("ChildFailed", handle.name_with(&child, &why)),
-        })
+        Ok(
+            match handle.readiness_of(&child, readiness::schema(&pass.context, handle)) {
+                Readiness::Ready => Outcome::done(),
+                Readiness::Progressing(why) => Outcome::waiting("ChildNotReady", handle.name_with(&child, &why)),
+                Readiness::Failed(why) => Outcome::waiting("ChildFailed", handle.name_with(&child, &why)),
+            },
+        )
     }
 
     /// A handle for each kind of the set that the cluster may serve.

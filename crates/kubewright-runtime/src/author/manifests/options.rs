@@ -1,8 +1,12 @@
-use kube::core::ApiResource;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
 
-use crate::model::{Kind, KindInfo};
-use crate::pass::state::ChildOptions;
+use crate::model::{Kind, KindInfo, Object, Readiness, qualify};
+use crate::pass::state::{ChildOptions, ReadinessRule};
 
 /// Options for [`Setup::manifests_with`](crate::Setup::manifests_with).
 #[derive(Clone, Debug, Default)]
@@ -13,6 +17,17 @@ pub struct ManifestOptions {
     /// Groups and resources.
     pub(in crate::author) discoverable: Vec<(String, String)>,
     pub(in crate::author) common: ChildOptions,
+    pub(in crate::author) readiness: RulesByKind,
+}
+
+/// The key is the kind with its group.
+#[derive(Clone, Default)]
+pub(in crate::author) struct RulesByKind(pub(in crate::author) BTreeMap<String, ReadinessRule>);
+
+impl fmt::Debug for RulesByKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
 }
 
 impl ManifestOptions {
@@ -63,6 +78,26 @@ impl ManifestOptions {
     /// See [`OwnedOptions::recreate`](crate::OwnedOptions::recreate).
     pub fn recreate(mut self) -> Self {
         self.common.recreate = true;
+        self
+    }
+
+    /// Replaces the built-in readiness rule for one kind, as [`OwnedOptions::ready_when`](crate::OwnedOptions::ready_when) does.
+    ///
+    /// ```
+    /// # use kubewright_runtime::ManifestOptions;
+    /// let options = ManifestOptions::default().ready_when("networking.k8s.io", "Ingress", |_| true);
+    /// ```
+    pub fn ready_when(
+        mut self,
+        group: &str,
+        kind: &str,
+        rule: impl Fn(&DynamicObject) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        let rule = move |child: &Object| match child.part() {
+            Some(child) if rule(&child) => Readiness::Ready,
+            _ => Readiness::Progressing("it is not ready".into()),
+        };
+        self.readiness.0.insert(qualify(kind, group), Arc::new(rule));
         self
     }
 

@@ -15,7 +15,7 @@ use crate::author::handles::{
 };
 use crate::author::workflow::Teardown;
 use crate::author::{Reconciler, Step, Workflow};
-use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics};
+use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics, rust_fields};
 use crate::pass::actions::ActionOptions;
 use crate::pass::children::fields;
 use crate::pass::state::{ChildKind, FieldsOf, ReadinessRule};
@@ -89,6 +89,7 @@ impl<R: Reconciler> Setup<R> {
         let source = self.watch(source, WatchRole::Children, &["get", "create", "patch", "delete"]);
         let handle = self.add_children(ChildKind {
             readiness,
+            type_has_a_status: rust_fields::has_a_status::<K>(),
             ..ChildKind::new(source, common)
         });
         Owned::new(handle, K::meta)
@@ -298,7 +299,7 @@ fn readiness_rule<K: DeserializeOwned + 'static>(
     kind: KindInfo,
     is_ready: impl Fn(&K) -> bool + Send + Sync + 'static,
 ) -> ReadinessRule {
-    Box::new(move |child| match child.decode(&kind) {
+    Arc::new(move |child| match child.decode(&kind) {
         Ok(child) if is_ready(&child) => Readiness::Ready,
         Ok(_) => Readiness::Progressing("it is not ready".into()),
         Err(error) => Readiness::Progressing(error.to_string()),

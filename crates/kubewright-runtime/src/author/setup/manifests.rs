@@ -49,6 +49,7 @@ impl<R: Reconciler> Setup<R> {
             coverage: self.coverage_of_targets(),
             has_namespaced_targets: self.targets.kind.namespaced,
             options: options.common.clone(),
+            readiness: options.readiness.0.clone(),
         };
         self.hold_for_children();
         for grant in rights::for_roles(&set, rules.reaches_everywhere()) {

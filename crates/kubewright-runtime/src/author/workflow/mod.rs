@@ -15,7 +15,7 @@ pub use self::step::Step;
 use super::reconciler::sealed::Seal;
 use super::{Handler, Pass, Reconciler};
 use crate::model::{Error, Outcome, Readiness, Result, Wait};
-use crate::pass::children::declare;
+use crate::pass::children::readiness;
 use crate::pass::stats::StepStats;
 
 /// Named steps, from [`Setup::workflow`](crate::Setup::workflow). Each has its own span, log field and metrics.
@@ -178,7 +178,7 @@ impl<R: Reconciler> Steps<R> {
                     .call(reconciler, target, &pass, Seal)
                     .await?
                     .waiting_unless_ready(),
-                None => match declare::worst_readiness(&pass.context, &pass.declarer) {
+                None => match readiness::worst(&pass.context, &pass.declarer) {
                     Readiness::Ready => Outcome::done(),
                     Readiness::Progressing(why) => Outcome::waiting("ChildNotReady", why),
                     Readiness::Failed(why) => return Err(Error::terminal(why).reason("ChildFailed")),

@@ -9,7 +9,7 @@ use super::marks::Marks;
 use super::once::Once;
 use super::{apply, desired};
 use crate::cluster::Live;
-use crate::model::{ApiError, ErrorClass, Key, Object, Readiness, Result};
+use crate::model::{ApiError, ErrorClass, Key, Object, Result};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::decide::unchanged;
 use crate::pass::state::{ChildKind, DeclaredChild, PassContext};
@@ -149,19 +149,4 @@ pub(crate) async fn take_back_kept(pass: &PassContext) {
             pass.ledger.fail(error);
         }
     }
-}
-
-/// The worst readiness among the children of one declarer.
-pub(crate) fn worst_readiness(pass: &PassContext, declarer: &Declarer) -> Readiness {
-    let mut worst = Readiness::Ready;
-    for DeclaredChild { handle, object, .. } in pass.ledger.children().iter().filter(|it| it.declarer == *declarer) {
-        let Some(child) = object else { continue };
-        let named = |why: String| handle.name_with(child, &why);
-        match handle.readiness_of(child) {
-            Readiness::Failed(why) => return Readiness::Failed(named(why)),
-            Readiness::Progressing(why) if worst == Readiness::Ready => worst = Readiness::Progressing(named(why)),
-            Readiness::Progressing(_) | Readiness::Ready => {}
-        }
-    }
-    worst
 }

@@ -14,5 +14,6 @@ pub(crate) mod marks;
 mod once;
 pub(crate) mod ownership;
 pub(crate) mod prune;
+pub(crate) mod readiness;
 mod refusal;
 mod repair;

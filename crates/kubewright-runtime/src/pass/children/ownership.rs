@@ -73,6 +73,32 @@ pub(crate) async fn require_ours(
     Err(ApiError::new(ErrorClass::NotOwned, message))
 }
 
+/// The mark that a child still lacks after this pass has written it, if its changes do not reach the Target without.
+pub(crate) fn dropped_mark(pass: &PassContext, handle: &ChildKind, child: &Object) -> Option<String> {
+    let cached = pass.cache(&handle.source).ok()?.peek(&child.key);
+    let names_its_owner =
+        handle.is_shared || child.owner.is_some() || cached.as_ref().is_some_and(|it| it.owner.is_some());
+    if (cached.is_some() && names_its_owner) || child.terminating || child.uid.is_empty() {
+        return None;
+    }
+    let (meta, identity) = (child.meta(), &pass.cluster().identity);
+    // A set leaves a stranger alone until it has reached its stage.
+    if matches!(
+        visible_ownership(pass, handle, child, &meta),
+        Ownership::Taken(_) | Ownership::Unowned | Ownership::CopiedFrom(_)
+    ) {
+        return None;
+    }
+    let assignment = pass.assignment.for_children(&handle.source);
+    if meta.labels.get(&identity.label) != Some(&identity.name) {
+        Some(format!("its label {}", identity.label))
+    } else if !assignment.is_labelled(&meta, identity) {
+        Some(format!("its label {}", assignment.labels(identity).next()?.0))
+    } else {
+        (!names_its_owner).then(|| format!("its annotation {}", identity.owner_annotation))
+    }
+}
+
 /// Whether a terminating Target has given a child up, as an orphan deletion does.
 pub(crate) fn is_let_go(
     pass: &PassContext,

@@ -6,7 +6,7 @@ use super::finalizers;
 use super::logic::{Logic, Section};
 use crate::assignment::Shard;
 use crate::model::{ApiError, Error, ErrorClass, Meta, Readiness, Result, Retry, panics};
-use crate::pass::children::{declare, prune};
+use crate::pass::children::{declare, prune, readiness};
 use crate::pass::decide::ending::Ending;
 use crate::pass::sharding::ShardMover;
 use crate::pass::sites::Locations;
@@ -105,8 +105,10 @@ impl Runner {
         if pass.definition().handles.children_finalizer.is_some() && pass.definition().origin.is_cluster() {
             notes::prepare_for_orphaning(pass).await?;
         }
+        readiness::prepare(pass).await;
         let mut outcome = self.logic.run(pass.clone(), Section::Reconcile).await?;
         declare::take_back_kept(pass).await;
+        readiness::require_watched(pass).await;
         if let Some(complete) = pass.ledger.complete(&outcome) {
             match &self.locations {
                 Some(locations) => outcome.recheck_no_later_than(locations.prune(pass, &complete).await?),
@@ -114,7 +116,7 @@ impl Runner {
             }
         }
         pass.ledger.check(&outcome)?;
-        Ok(Ending::Reconciled(outcome, readiness(pass)))
+        Ok(Ending::Reconciled(outcome, worst_readiness(pass)))
     }
 
     /// Runs the author's hook from the ending to the status. A lost connection says nothing about the Target.
@@ -143,9 +145,9 @@ async fn with_notes_stored(pass: &PassContext, worked: Result<Ending>) -> Result
 }
 
 /// An object whose write was held back is not as it is declared, however ready it says that it is.
-fn readiness(pass: &PassContext) -> Readiness {
+fn worst_readiness(pass: &PassContext) -> Readiness {
     // A step's own ready check has the last word on its children, so they are not judged again.
-    let worst = declare::worst_readiness(pass, &pass.definition().handles.outside_steps());
+    let worst = readiness::worst(pass, &pass.definition().handles.outside_steps());
     match &*pass.postponed.lock() {
         Some(Postponed { object, .. }) if !matches!(worst, Readiness::Failed(_)) => Readiness::Progressing(format!(
             "{object}: it is rewritten again and again, so the next write is held back; see the Event RewriteLoop"

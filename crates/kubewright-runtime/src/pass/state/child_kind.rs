@@ -4,10 +4,10 @@ use std::sync::{Arc, LazyLock};
 
 use super::seen_specs::SeenSpecs;
 use crate::cluster::Cluster;
-use crate::model::{Key, KindInfo, Meta, Object, Owner, OwnerAnnotation, Ownership, Readiness, Stage};
+use crate::model::{Key, KindInfo, Meta, Object, Owner, OwnerAnnotation, Ownership, Readiness, Stage, StatusSchema};
 use crate::store::Source;
 
-pub(crate) type ReadinessRule = Box<dyn Fn(&Object) -> Readiness + Send + Sync>;
+pub(crate) type ReadinessRule = Arc<dyn Fn(&Object) -> Readiness + Send + Sync>;
 
 /// What `OwnedOptions` and `ManifestOptions` have in common. Their methods say what each means.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,8 @@ pub(crate) struct ChildKind {
     pub(crate) source: Arc<Source>,
     pub(crate) options: ChildOptions,
     pub(crate) readiness: Option<ReadinessRule>,
+    /// Whether the kind's Rust type has a status, if that is known.
+    pub(crate) type_has_a_status: Option<bool>,
     /// Set for a kind in a set of manifests.
     pub(crate) stage: Option<Stage>,
     /// Whether the children must outlast others, so that the garbage collector must not know of them.
@@ -50,6 +52,7 @@ impl ChildKind {
             source,
             options,
             readiness: None,
+            type_has_a_status: None,
             stage: None,
             is_deleted_in_order: false,
             is_shared: false,
@@ -103,10 +106,28 @@ impl ChildKind {
         format!("{kind} {}{}: {remark}", child.key.name(), kind.site_suffix())
     }
 
-    pub(crate) fn readiness_of(&self, child: &Object) -> Readiness {
+    /// Whether its children are judged with the help of their kind's schema.
+    pub(crate) fn needs_a_schema(&self) -> bool {
+        self.readiness.is_none() && !self.kind().is_built_in()
+    }
+
+    /// What `cluster` has said of the kind's status. A Rust type may leave a status out, so it is believed only in the harness.
+    pub(crate) fn status_schema(&self, cluster: &Cluster) -> StatusSchema {
+        if !self.needs_a_schema() {
+            return StatusSchema::Unknown;
+        }
+        let is_simulated = cluster.is_on_demand() && !cluster.is_dry_run();
+        match cluster.status_schema(self.kind()) {
+            StatusSchema::Unknown if is_simulated && self.type_has_a_status == Some(false) => StatusSchema::NoStatus,
+            StatusSchema::Unknown if is_simulated => StatusSchema::OPEN,
+            schema => schema,
+        }
+    }
+
+    pub(crate) fn readiness_of(&self, child: &Object, schema: StatusSchema) -> Readiness {
         match &self.readiness {
             Some(rule) if !child.terminating => rule(child),
-            _ => Readiness::of(self.kind(), child, self.seen_specs.first_with_spec_of(child)),
+            _ => Readiness::of(self.kind(), schema, child, self.seen_specs.first_with_spec_of(child)),
         }
     }
 }

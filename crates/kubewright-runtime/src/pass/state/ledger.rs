@@ -107,6 +107,10 @@ impl Ledger {
         self.0.lock().failures.push(error);
     }
 
+    pub(crate) fn has_failures(&self) -> bool {
+        !self.0.lock().failures.is_empty()
+    }
+
     /// The failures since the last call.
     pub(crate) fn take_failures(&self) -> Vec<ApiError> {
         std::mem::take(&mut self.0.lock().failures)

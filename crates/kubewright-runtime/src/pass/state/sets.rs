@@ -1,8 +1,9 @@
 //! How the kinds in one set of manifests are watched and treated.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::child_kind::{ChildKind, ChildOptions};
+use super::child_kind::{ChildKind, ChildOptions, ReadinessRule};
 use crate::model::{Identity, KindInfo, Stage};
 use crate::store::{Coverage, Source};
 
@@ -11,6 +12,8 @@ pub(crate) struct SetRules {
     /// Where the kinds that have a namespace are watched.
     pub(crate) coverage: Coverage,
     pub(crate) options: ChildOptions,
+    /// The author's rules, by qualified kind.
+    pub(crate) readiness: BTreeMap<String, ReadinessRule>,
     pub(crate) has_namespaced_targets: bool,
     /// Whether its workloads may be needed for the deletion of other objects, as a webhook or a finalizer needs them.
     pub(crate) needs_order: bool,
@@ -37,6 +40,7 @@ impl SetRules {
         ChildKind {
             is_shared: is_shared(&source.kind),
             stage: Some(stage),
+            readiness: self.readiness.get(&*source.kind.qualified).cloned(),
             // A deletion in the foreground would take all that has a reference at once.
             is_deleted_in_order: self.needs_order && stage < Stage::Webhooks,
             ..ChildKind::new(source, self.options.clone())

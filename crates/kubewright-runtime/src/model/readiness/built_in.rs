@@ -1,70 +1,24 @@
-//! Whether a child is ready. The rules never trust a status that is about an earlier spec. They follow kstatus, and
-//! `docs/children.md` lists where they differ.
+//! The rules for Kubernetes' own kinds.
 
 use kubewright_internal::json::items;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::{KindInfo, Object, READY, RECONCILING, STALLED};
+use super::facts::{Facts, explain};
+use super::verdict::Readiness::{self, Failed, Progressing, Ready};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Readiness {
-    Ready,
-    Progressing(String),
-    /// It will not become ready by itself.
-    Failed(String),
-}
-
-use Readiness::{Failed, Progressing, Ready};
-
-/// The parts of an object that the rules look at. They stay JSON, since any kind may give these names any shape.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Facts {
-    metadata: Metadata,
-    spec: Spec,
-    status: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    generation: Option<i64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    replicas: Value,
-    r#type: Value,
-    update_strategy: Value,
-    suspend: Value,
-}
-
-impl Readiness {
-    /// By the built-in rule for the kind. `same_spec_since` is an earlier generation whose status counts too.
-    pub(crate) fn of(kind: &KindInfo, object: &Object, same_spec_since: Option<i64>) -> Self {
-        if object.terminating {
-            return Progressing("it is being deleted".into());
-        }
-        let mut facts: Facts = object.part().unwrap_or_default();
-        facts.metadata.generation = same_spec_since.or(facts.metadata.generation);
-        judge(&kind.qualified, &facts)
-    }
-}
-
-fn judge(kind: &str, facts: &Facts) -> Readiness {
+pub(super) fn judge(kind: &str, facts: &Facts) -> Readiness {
     let Facts { metadata, spec, status } = facts;
     let workload = [
         "Deployment.apps",
         "StatefulSet.apps",
         "DaemonSet.apps",
         "ReplicaSet.apps",
+        "ReplicationController",
     ]
     .contains(&kind);
     let observed = status["observedGeneration"].as_i64().or(workload.then_some(0));
     if observed.is_some() && observed < metadata.generation {
-        return Progressing("its controller has not seen the latest change".into());
+        return Readiness::stale();
     }
     let count = |field: &str| status[field].as_i64().unwrap_or(0);
     let at_least = |field: &str, wanted: i64, what: &str| {
@@ -99,7 +53,9 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
             at_least("updatedNumberScheduled", wanted, "updated")
                 .or_else(|| at_least("numberAvailable", wanted, "available"))
         }
-        "ReplicaSet.apps" => at_least("availableReplicas", replicas, "available").or_else(surplus),
+        "ReplicaSet.apps" | "ReplicationController" => {
+            at_least("availableReplicas", replicas, "available").or_else(surplus)
+        }
         "Job.batch" if let Some(failure) = facts.condition("Failed", "True") => Some(Failed(explain(failure))),
         "Job.batch" if facts.condition("Complete", "True").is_some() || spec.suspend == true => None,
         "Job.batch" => Some(Progressing("it has not completed".into())),
@@ -113,8 +69,41 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
         "PersistentVolumeClaim" if status["phase"] == "Lost" => Some(Failed("its volume is lost".into())),
         "PersistentVolumeClaim" => (status["phase"] != "Bound")
             .then(|| Progressing("it is not bound; if its class binds on first use, it waits for a pod".into())),
-        "Service" => (spec.r#type == "LoadBalancer" && status["loadBalancer"]["ingress"][0].is_null())
-            .then(|| Progressing("its load balancer has no address".into())),
+        "PersistentVolume" => match status["phase"].as_str() {
+            Some("Available" | "Bound") => None,
+            Some("Failed") => Some(Failed("it could not be reclaimed".into())),
+            Some("Released") => Some(Progressing("its claim has gone, and it takes no other".into())),
+            _ => Some(Progressing("it is not available yet".into())),
+        },
+        "Service" if spec.r#type != "LoadBalancer" => None,
+        "Service" | "Ingress.networking.k8s.io" => status["loadBalancer"]["ingress"][0]
+            .is_null()
+            .then(|| Readiness::awaiting("its load balancer has no address")),
+        "APIService.apiregistration.k8s.io" => unless_true(facts, "Available"),
+        "Node" | "ServiceCIDR.networking.k8s.io" => unless_true(facts, "Ready"),
+        // The version `v1` has no conditions.
+        "HorizontalPodAutoscaler.autoscaling" if status["conditions"].is_null() && count("desiredReplicas") > 0 => None,
+        // Metrics are not asked for, as they go missing for a while in every rollout.
+        "HorizontalPodAutoscaler.autoscaling" => unless_true(facts, "AbleToScale"),
+        "PodDisruptionBudget.policy" => facts
+            .condition("DisruptionAllowed", "False")
+            .filter(|condition| condition["reason"] == "SyncFailed")
+            .map(|condition| Progressing(explain(condition))),
+        "CertificateSigningRequest.certificates.k8s.io" => ["Denied", "Failed"]
+            .iter()
+            .find_map(|type_| facts.condition(type_, "True"))
+            .map(|refusal| Failed(explain(refusal)))
+            .or_else(|| {
+                status["certificate"]
+                    .is_null()
+                    .then(|| Progressing("it has not been signed".into()))
+            }),
+        "FlowSchema.flowcontrol.apiserver.k8s.io" => facts
+            .condition("Dangling", "True")
+            .map(|condition| Progressing(explain(condition))),
+        "VolumeAttachment.storage.k8s.io" => {
+            (status["attached"] != true).then(|| Progressing("it is not attached".into()))
+        }
         "CustomResourceDefinition.apiextensions.k8s.io"
             if let Some(refusal) = facts.condition("NamesAccepted", "False") =>
         {
@@ -124,7 +113,8 @@ fn judge(kind: &str, facts: &Facts) -> Readiness {
             .condition("Established", "True")
             .is_none()
             .then(|| Progressing("it is not established".into())),
-        _ => by_conditions(facts),
+        // The rest have no status, or are in force from the moment that they are stored, as a quota or a CronJob is.
+        _ => None,
     };
     unready.unwrap_or(Ready)
 }
@@ -134,40 +124,12 @@ fn crashing_container(pod_status: &Value) -> Option<&str> {
     containers.find(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")?["name"].as_str()
 }
 
-fn by_conditions(facts: &Facts) -> Option<Readiness> {
-    let stale = |ready: &&Value| {
-        ready["observedGeneration"]
-            .as_i64()
-            .is_some_and(|g| Some(g) < facts.metadata.generation)
-    };
-    if let Some(stalled) = facts.condition(STALLED, "True") {
-        return Some(Failed(explain(stalled)));
+fn unless_true(facts: &Facts, type_: &str) -> Option<Readiness> {
+    match items(&facts.status["conditions"]).find(|condition| condition["type"] == type_) {
+        Some(condition) if condition["status"] == "True" => None,
+        Some(condition) => Some(Progressing(explain(condition))),
+        None => Some(Progressing(format!("it has yet to report the condition {type_}"))),
     }
-    if facts.condition(READY, "True").filter(stale).is_some() {
-        return Some(Progressing("its controller has not seen the latest change".into()));
-    }
-    let signs = [(READY, "False"), (READY, "Unknown"), (RECONCILING, "True")];
-    signs
-        .iter()
-        .find_map(|(type_, status)| facts.condition(type_, status))
-        .map(|found| Progressing(explain(found)))
-}
-
-impl Facts {
-    fn condition(&self, type_: &str, status: &str) -> Option<&Value> {
-        let conditions = self.status["conditions"].as_array()?;
-        conditions
-            .iter()
-            .find(|condition| condition["type"] == type_ && condition["status"] == status)
-    }
-}
-
-fn explain(condition: &Value) -> String {
-    let text = |field: &str| condition[field].as_str().filter(|text| !text.is_empty());
-    text("message")
-        .or_else(|| text("reason"))
-        .unwrap_or("it is not ready")
-        .to_owned()
 }
 
 #[cfg(test)]
@@ -175,6 +137,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    const API_SERVICE: &str = "APIService.apiregistration.k8s.io";
+    const AUTOSCALER: &str = "HorizontalPodAutoscaler.autoscaling";
+    const BUDGET: &str = "PodDisruptionBudget.policy";
+    const INGRESS: &str = "Ingress.networking.k8s.io";
+    const SIGNING: &str = "CertificateSigningRequest.certificates.k8s.io";
 
     fn check(kind: &str, spec: Value, status: Value, expected: &str) {
         let facts = serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": spec, "status": status}));
@@ -259,13 +227,41 @@ mod tests {
             ("Job.batch", with("Complete", "True", ""), "Ready"),
             ("PersistentVolumeClaim", json!({"phase": "Pending"}), "Progressing"),
             ("PersistentVolumeClaim", json!({"phase": "Bound"}), "Ready"),
-            ("Thing.x.io", with("Ready", "False", "Why"), "Progressing(\"Why"),
-            ("Thing.x.io", with("Stalled", "True", "Why"), "Failed"),
             (
-                "Thing.x.io",
-                json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}),
-                "Prog",
+                API_SERVICE,
+                json!({}),
+                "Progressing(\"it has yet to report the condition Available",
             ),
+            (
+                API_SERVICE,
+                with("Available", "False", "MissingEndpoints"),
+                "Progressing(\"MissingEndpoints",
+            ),
+            (API_SERVICE, with("Available", "True", "Passed"), "Ready"),
+            (AUTOSCALER, json!({"desiredReplicas": 0}), "Progressing"),
+            (AUTOSCALER, json!({"desiredReplicas": 2}), "Ready"),
+            (
+                AUTOSCALER,
+                with("AbleToScale", "False", "FailedGetScale"),
+                "Progressing(\"FailedGetScale",
+            ),
+            (AUTOSCALER, with("AbleToScale", "True", ""), "Ready"),
+            (INGRESS, json!({"loadBalancer": {}}), "Progressing(\"its load balancer"),
+            (
+                INGRESS,
+                json!({"loadBalancer": {"ingress": [{"hostname": "a"}]}}),
+                "Ready",
+            ),
+            ("PersistentVolume", json!({"phase": "Pending"}), "Progressing"),
+            ("PersistentVolume", json!({"phase": "Failed"}), "Failed"),
+            ("PersistentVolume", json!({"phase": "Available"}), "Ready"),
+            ("ReplicationController", json!({"replicas": 0}), "Progressing"),
+            (BUDGET, with("DisruptionAllowed", "False", "SyncFailed"), "Progressing"),
+            (BUDGET, with("DisruptionAllowed", "False", "InsufficientPods"), "Ready"),
+            (SIGNING, with("Approved", "True", ""), "Progressing"),
+            (SIGNING, with("Denied", "True", ""), "Failed"),
+            (SIGNING, json!({"certificate": "YQ=="}), "Ready"),
+            ("CronJob.batch", json!({}), "Ready"),
             ("ConfigMap", Value::Null, "Ready"),
             ("Service", json!({}), "Ready"),
         ] {
