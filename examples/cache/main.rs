@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kubewright::kit::{Component, ConfigMaps, Jobs, Member, Pods, Secrets, ServiceExt, StatefulSets, volume_claim};
+use kubewright::kit::{Component, ConfigMaps, Evictions, GeneratedSecrets, Jobs, Member, PodExec, PodLabels, Pods};
+use kubewright::kit::{ServiceExt, StatefulSets, volume_claim};
 use kubewright::{Notes, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, Status};
 
 use crate::api::{Cache, CacheSpec, CacheStatus};
@@ -27,8 +28,11 @@ const RESTORED: &str = "restored";
 struct Caches {
     sets: StatefulSets,
     pods: Pods,
+    labels: PodLabels,
+    commands: PodExec,
+    evictions: Evictions,
     jobs: Jobs,
-    secrets: Secrets,
+    secrets: GeneratedSecrets,
     config_maps: ConfigMaps,
     services: Owned<Service>,
     budgets: Owned<PodDisruptionBudget>,
@@ -65,7 +69,7 @@ impl Reconciler for Caches {
 
         // The primary goes last. As it stops, Valkey holds back new writes until its replicas have all the others.
         members.sort_by_key(|member| Some(member.name()) == primary.as_deref());
-        let updated = self.pods.roll(pass, &set, &members, |next| self.may_stop(pass, next, &members)).await?;
+        let updated = self.evictions.roll(pass, &set, &members, |next| self.may_stop(pass, next, &members)).await?;
 
         // Backups of a Cache that should have been restored would push out the good ones.
         let may_back_up = primary.is_some() && restored.is_done();
@@ -85,8 +89,11 @@ impl Caches {
         Self {
             sets: StatefulSets::new(setup),
             pods: Pods::new(setup, APP),
+            labels: PodLabels::new(setup, APP),
+            commands: PodExec::new(setup),
+            evictions: Evictions::new(setup),
             jobs: Jobs::new(setup),
-            secrets: Secrets::new(setup),
+            secrets: GeneratedSecrets::new(setup),
             config_maps: ConfigMaps::new(setup),
             services: setup.owns(),
             budgets: setup.owns(),
@@ -165,14 +172,14 @@ impl Caches {
 
         let is_primary = |server: &Server<'_>| server.info.is_some_and(|info| info.is_primary);
         for (member, server) in members.iter().zip(&servers).filter(|(member, _)| member.name() != primary) {
-            self.pods.label(pass, member, &[(ROLE, "replica")]).await?;
+            self.labels.label(pass, member, &[(ROLE, "replica")]).await?;
             if is_primary(server) {
                 self.valkey(pass, member, &["replicaof", service.name(), "6379"]).await?;
             }
         }
         self.notes.set(pass, PRIMARY, Some(primary)).await?;
         if let Some((member, server)) = members.iter().zip(&servers).find(|(member, _)| member.name() == primary) {
-            self.pods.label(pass, member, &[(ROLE, PRIMARY)]).await?;
+            self.labels.label(pass, member, &[(ROLE, PRIMARY)]).await?;
             if !is_primary(server) {
                 self.valkey(pass, member, &["replicaof", "no", "one"]).await?;
                 pass.event("Promoted", format!("{primary} is the primary"));
@@ -205,7 +212,7 @@ impl Caches {
 
     async fn valkey(&self, pass: &Pass<Cache>, member: &Member, command: &[&str]) -> Result<String> {
         let line = [&["valkey-cli", "-e", "--user", "operator"], command].concat();
-        self.pods.exec(pass, member, CONTAINER, &line).await
+        self.commands.exec(pass, member, CONTAINER, &line).await
     }
 }
 

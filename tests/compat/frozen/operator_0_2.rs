@@ -42,8 +42,11 @@ pub struct StoreSpec {
 struct Stores {
     sets: StatefulSets,
     pods: Pods,
+    labels: PodLabels,
+    commands: PodExec,
+    evictions: Evictions,
     jobs: Jobs,
-    secrets: Secrets,
+    secrets: GeneratedSecrets,
     config_maps: ConfigMaps,
     services: Owned<Service>,
     budgets: Owned<PodDisruptionBudget>,
@@ -56,8 +59,11 @@ impl Stores {
         Self {
             sets: StatefulSets::new(setup),
             pods: Pods::new(setup, "store"),
+            labels: PodLabels::new(setup, "store"),
+            commands: PodExec::new(setup),
+            evictions: Evictions::new(setup),
             jobs: Jobs::new(setup),
-            secrets: Secrets::new(setup),
+            secrets: GeneratedSecrets::new(setup),
             config_maps: ConfigMaps::new(setup),
             services: setup.owns(),
             budgets: setup.owns(),
@@ -116,15 +122,15 @@ impl Reconciler for Stores {
             let is_named = |name: &Option<String>| name.as_deref() == Some(member.name());
             if is_named(&spec.promote) && member.is_running("server") && member.label("role").is_none() {
                 let token = pass.fencing_token().unwrap_or(0).to_string();
-                self.pods.exec(pass, member, "server", &["promote", &token]).await?;
-                self.pods.label(pass, member, &[("role", "primary")]).await?;
+                self.commands.exec(pass, member, "server", &["promote", &token]).await?;
+                self.labels.label(pass, member, &[("role", "primary")]).await?;
             }
             if is_named(&spec.evict) && member.is_ready() && member.revision().is_some() {
-                outcome = outcome.and(self.pods.evict(pass, member).await?);
+                outcome = outcome.and(self.evictions.evict(pass, member).await?);
             }
         }
         outcome = outcome.and(
-            self.pods
+            self.evictions
                 .roll(pass, &set, &members, |_| async { Ok(Outcome::done()) })
                 .await?,
         );

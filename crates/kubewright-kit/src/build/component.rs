@@ -151,7 +151,7 @@ impl Component {
         }
     }
 
-    /// A StatefulSet whose pods start together, and are updated by [`Pods::roll`](crate::Pods::roll). To leave that to
+    /// A StatefulSet whose pods start together, and are updated by [`Evictions::roll`](crate::Evictions::roll). To leave that to
     /// Kubernetes, remove its `update_strategy`. The pods get DNS names from [`headless_service`](Self::headless_service).
     pub fn stateful_set(
         &self,

@@ -5,14 +5,55 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
-use kubewright_runtime::Result;
+use kubewright_runtime::{Direct, Error, Pass, Reconciler, Result, Setup};
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::pods::Member;
 
 /// A node that has died answers nothing, and must not hold the pass until its timeout.
 const PATIENCE: Duration = Duration::from_secs(10);
 const OUTPUT_LIMIT: u64 = 1 << 20;
 
-pub(super) async fn run(api: &Api<Pod>, pod: &str, container: &str, command: Vec<String>) -> Result<String> {
+/// Runs commands in the pods that [`Pods`](crate::Pods) lists.
+///
+/// It brings the right to exec. RBAC cannot limit that by label, so it holds for every pod of the namespaces that are watched.
+///
+/// ```
+/// # use kubewright_kit::*;
+/// # use kubewright_runtime::{Pass, Result};
+/// async fn may_stop<T>(commands: &PodExec, pass: &Pass<T>, member: &Member) -> Result<bool> {
+///     Ok(commands.exec(pass, member, "db", &["db", "may-stop"]).await?.trim() == "yes")
+/// }
+/// ```
+pub struct PodExec {
+    live: Direct<Pod>,
+}
+
+impl PodExec {
+    /// The handle for all of a controller's commands.
+    pub fn new<R: Reconciler>(setup: &mut Setup<R>) -> Self {
+        Self {
+            // An API server before 1.35 asks for `get` on exec over WebSocket, and later ones ask for `create` too.
+            live: setup.direct(["get/exec", "create/exec"]),
+        }
+    }
+
+    /// Runs a command and returns its standard output. It fails unless the command succeeds within ten seconds.
+    ///
+    /// The error holds neither the arguments nor what was printed, as those may be secret. In a plan, nothing is run and it fails.
+    pub async fn exec<T>(&self, pass: &Pass<T>, member: &Member, container: &str, command: &[&str]) -> Result<String> {
+        if pass.is_dry_run() {
+            return Err(Error::waiting(
+                "Planning",
+                format!("a plan runs no command in the pod {}", member.name()),
+            ));
+        }
+        let command = command.iter().map(|word| (*word).to_owned()).collect();
+        run(&member.api(pass, &self.live)?, member.name(), container, command).await
+    }
+}
+
+async fn run(api: &Api<Pod>, pod: &str, container: &str, command: Vec<String>) -> Result<String> {
     // The arguments are left out of the error, as they may hold a password.
     let program = command.first().cloned().unwrap_or_default();
     let result = match tokio::time::timeout(PATIENCE, collect(api, pod, container, command)).await {

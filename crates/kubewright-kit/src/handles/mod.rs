@@ -1,18 +1,25 @@
 //! The kit's handles. Each is made of the runtime's, so its permissions and watches are derived as theirs are.
 
 mod config_maps;
+mod evictions;
 mod exec;
+mod generated_secrets;
 mod jobs;
+mod pod_labels;
 mod pods;
 mod secrets;
 mod stateful_sets;
 
 pub use config_maps::ConfigMaps;
+pub use evictions::Evictions;
+pub use exec::PodExec;
+pub use generated_secrets::{GeneratedSecrets, Password};
 pub use jobs::Jobs;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kubewright_runtime::{Error, Pass, Result};
+pub use pod_labels::PodLabels;
 pub use pods::{Member, Pods};
-pub use secrets::{Password, Secrets};
+pub use secrets::Secrets;
 pub use stateful_sets::StatefulSets;
 
 /// The namespace that a handle works in: the one that an object names, or else the Target's.

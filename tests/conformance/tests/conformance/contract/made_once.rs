@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
-use kubewright::kit::{Component, ContainerExt, Secrets, StatefulSets, container, volume_claim};
+use kubewright::kit::{Component, ContainerExt, GeneratedSecrets, StatefulSets, container, volume_claim};
 use kubewright::{Manifests, Outcome, Owned, Pass, Reconciler, Setup, Singleton};
 use kubewright_test::{Result, Running};
 use serde_json::{Value, json};
@@ -86,10 +86,10 @@ async fn a_singletons_lost_secret_is_not_made_again() -> Result<()> {
 #[tokio::test]
 async fn old_claims_get_no_new_password_unless_it_is_rotated() -> Result<()> {
     let bench = simulated_bench().await?;
-    let declare = |setup: &mut Setup<_>| (Secrets::new(setup), StatefulSets::new(setup), usual(setup));
+    let declare = |setup: &mut Setup<_>| (GeneratedSecrets::new(setup), StatefulSets::new(setup), usual(setup));
     let started = bench.start(
         declare,
-        |(secrets, sets, _): &(Secrets, StatefulSets, Usual), widget, pass| {
+        |(secrets, sets, _): &(GeneratedSecrets, StatefulSets, Usual), widget, pass| {
             Box::pin(async move {
                 let db = Component::new(widget, "db");
                 let password = secrets.generate(pass, &db.part("password"), widget.spec.n).await?;

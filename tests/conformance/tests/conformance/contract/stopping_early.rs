@@ -6,7 +6,7 @@ use k8s_openapi::api::rbac::v1::Role;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::Api;
 use kube::ResourceExt;
-use kubewright::kit::{Component, Jobs, Pods, StatefulSets, container, volume_claim};
+use kubewright::kit::{Component, Evictions, Jobs, Pods, StatefulSets, container, volume_claim};
 use kubewright::{Outcome, Owned, Pass, Reconciler, Setup, Workflow};
 use kubewright_test::Result;
 use serde_json::json;
@@ -17,26 +17,36 @@ use crate::bench::*;
 #[tokio::test]
 async fn no_outcome_but_done_prunes() -> Result<()> {
     let bench = Bench::new().await?;
-    let declare = |setup: &mut Setup<_>| (usual(setup), Jobs::new(setup), Pods::new(setup, "db"));
-    let started = bench.start(declare, |(usual, jobs, pods): &(Usual, Jobs, Pods), widget, pass| {
-        Box::pin(async move {
-            let part = Component::new(widget, "db");
-            match widget.spec.mode.as_str() {
-                "not ready" => Ok(Outcome::not_ready("Lagging", "a replica is behind")),
-                "joined" => Ok(Outcome::done().and(Outcome::not_ready("Lagging", "a replica is behind"))),
-                "ended" => Ok(Outcome::done().end_pass()),
-                "job" => {
-                    jobs.run_once(pass, part.job(part.pod([container("main", "db:1")])))
-                        .await
+    let declare = |setup: &mut Setup<_>| {
+        (
+            usual(setup),
+            Jobs::new(setup),
+            Pods::new(setup, "db"),
+            Evictions::new(setup),
+        )
+    };
+    let started = bench.start(
+        declare,
+        |(usual, jobs, pods, evictions): &(Usual, Jobs, Pods, Evictions), widget, pass| {
+            Box::pin(async move {
+                let part = Component::new(widget, "db");
+                match widget.spec.mode.as_str() {
+                    "not ready" => Ok(Outcome::not_ready("Lagging", "a replica is behind")),
+                    "joined" => Ok(Outcome::done().and(Outcome::not_ready("Lagging", "a replica is behind"))),
+                    "ended" => Ok(Outcome::done().end_pass()),
+                    "job" => {
+                        jobs.run_once(pass, part.job(part.pod([container("main", "db:1")])))
+                            .await
+                    }
+                    "eviction" => match pods.list(pass, &part)?.first() {
+                        Some(member) => evictions.evict(pass, member).await,
+                        None => Ok(Outcome::waiting("NoPod", "there is none")),
+                    },
+                    _ => declare_children(usual, widget, pass).await,
                 }
-                "eviction" => match pods.list(pass, &part)?.first() {
-                    Some(member) => pods.evict(pass, member).await,
-                    None => Ok(Outcome::waiting("NoPod", "there is none")),
-                },
-                _ => declare_children(usual, widget, pass).await,
-            }
-        })
-    });
+            })
+        },
+    );
     let operator = started.await?;
     bench.reach("a", json!({"children": ["kept"]}), "True").await?;
     let labels = Component::new(&Widget::new("a", from(json!({}))), "db").selector();

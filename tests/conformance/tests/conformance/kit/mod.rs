@@ -3,6 +3,7 @@
 mod jobs;
 mod overrides;
 mod references;
+mod rights;
 mod secret_access;
 mod workloads;
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{ConfigMap, PodTemplate, Secret};
 use kube::ResourceExt;
-use kubewright::kit::{Component, ConfigMapKey, ConfigMaps, ContainerExt, SecretKey, Secrets, container};
+use kubewright::kit::{Component, ConfigMapKey, ConfigMaps, ContainerExt, GeneratedSecrets, SecretKey, container};
 use kubewright::{Outcome, Owned, Setup};
 use kubewright_test::{Result, Running};
 use serde_json::{Value, json};
@@ -10,8 +10,15 @@ use serde_json::{Value, json};
 use crate::bench::*;
 
 async fn start(bench: &Bench) -> Result<Running> {
-    type Handles = (Secrets, ConfigMaps, Owned<PodTemplate>, Usual);
-    let declare = |setup: &mut Setup<_>| (Secrets::new(setup), ConfigMaps::new(setup), setup.owns(), usual(setup));
+    type Handles = (GeneratedSecrets, ConfigMaps, Owned<PodTemplate>, Usual);
+    let declare = |setup: &mut Setup<_>| {
+        (
+            GeneratedSecrets::new(setup),
+            ConfigMaps::new(setup),
+            setup.owns(),
+            usual(setup),
+        )
+    };
     let started = bench.start(declare, |(secrets, maps, templates, usual): &Handles, widget, pass| {
         Box::pin(async move {
             let part = Component::new(widget, "db");

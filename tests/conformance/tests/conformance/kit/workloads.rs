@@ -6,7 +6,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::StorageClass;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
-use kubewright::kit::{Component, Pods, StatefulSets, container, volume_claim};
+use kubewright::kit::{Component, Evictions, PodExec, Pods, StatefulSets, container, volume_claim};
 use kubewright::{Outcome, Setup};
 use kubewright_test::{Containers, Result, Running};
 use serde_json::json;
@@ -16,26 +16,36 @@ use crate::bench::*;
 
 /// A Widget's mode is the size of its volumes, `n` is its version, and its children are the pods that may not restart.
 async fn start(bench: &Bench) -> Result<Running> {
-    let declare = |setup: &mut Setup<_>| (StatefulSets::new(setup), Pods::new(setup, "db"), usual(setup));
-    let started = bench.start(declare, |(sets, pods, _): &(StatefulSets, Pods, _), widget, pass| {
-        Box::pin(async move {
-            let part = Component::new(widget, "db").inherit_labels(widget);
-            let pod = part.pod([container("main", &format!("db:{}", widget.spec.n))]);
-            let claim = volume_claim("data", &Quantity(widget.spec.mode.clone()));
-            let (set, volumes) = sets.apply(pass, part.stateful_set(3, pod, [claim])).await?;
-            let mut members = pods.list(pass, &part)?;
-            members.sort_by_key(|member| member.name() != "a-1");
-            let updated = pods.roll(pass, &set, &members, |next| async move {
-                let is_held = widget.spec.children.iter().any(|held| held == next.name());
-                Ok(if is_held {
-                    Outcome::not_ready("Unsafe", next.name())
-                } else {
-                    Outcome::done()
-                })
-            });
-            Ok(updated.await?.and(volumes))
-        })
-    });
+    let declare = |setup: &mut Setup<_>| {
+        (
+            StatefulSets::new(setup),
+            Pods::new(setup, "db"),
+            Evictions::new(setup),
+            usual(setup),
+        )
+    };
+    let started = bench.start(
+        declare,
+        |(sets, pods, evictions, _): &(StatefulSets, Pods, Evictions, _), widget, pass| {
+            Box::pin(async move {
+                let part = Component::new(widget, "db").inherit_labels(widget);
+                let pod = part.pod([container("main", &format!("db:{}", widget.spec.n))]);
+                let claim = volume_claim("data", &Quantity(widget.spec.mode.clone()));
+                let (set, volumes) = sets.apply(pass, part.stateful_set(3, pod, [claim])).await?;
+                let mut members = pods.list(pass, &part)?;
+                members.sort_by_key(|member| member.name() != "a-1");
+                let updated = evictions.roll(pass, &set, &members, |next| async move {
+                    let is_held = widget.spec.children.iter().any(|held| held == next.name());
+                    Ok(if is_held {
+                        Outcome::not_ready("Unsafe", next.name())
+                    } else {
+                        Outcome::done()
+                    })
+                });
+                Ok(updated.await?.and(volumes))
+            })
+        },
+    );
     started.await
 }
 
@@ -137,19 +147,31 @@ async fn a_command_that_fails_shows_neither_its_arguments_nor_its_output() -> Re
         .cluster
         .simulate_containers(Containers::default().exec(|_| Err("hunter2 is wrong".to_owned())))
         .await?;
-    let declare = |setup: &mut Setup<_>| (StatefulSets::new(setup), Pods::new(setup, "db"), usual(setup));
-    let started = bench.start(declare, |(sets, pods, _): &(StatefulSets, Pods, _), widget, pass| {
-        Box::pin(async move {
-            let part = Component::new(widget, "db");
-            let (_, volumes) = sets
-                .apply(pass, part.stateful_set(1, part.pod([container("main", "db:1")]), []))
-                .await?;
-            if let Some(member) = pods.list(pass, &part)?.pop().filter(|member| member.is_running("main")) {
-                pods.exec(pass, &member, "main", &["db", "--password=hunter2"]).await?;
-            }
-            Ok(volumes)
-        })
-    });
+    let declare = |setup: &mut Setup<_>| {
+        (
+            StatefulSets::new(setup),
+            Pods::new(setup, "db"),
+            PodExec::new(setup),
+            usual(setup),
+        )
+    };
+    let started = bench.start(
+        declare,
+        |(sets, pods, commands, _): &(StatefulSets, Pods, PodExec, _), widget, pass| {
+            Box::pin(async move {
+                let part = Component::new(widget, "db");
+                let (_, volumes) = sets
+                    .apply(pass, part.stateful_set(1, part.pod([container("main", "db:1")]), []))
+                    .await?;
+                if let Some(member) = pods.list(pass, &part)?.pop().filter(|member| member.is_running("main")) {
+                    commands
+                        .exec(pass, &member, "main", &["db", "--password=hunter2"])
+                        .await?;
+                }
+                Ok(volumes)
+            })
+        },
+    );
     let _operator = started.await?;
     let failed = bench.reach("a", json!({}), "ReconcileError").await?;
     assert_eq!(
