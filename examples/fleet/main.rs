@@ -4,6 +4,7 @@
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::CustomResource;
+use kubewright::kit::SecretName;
 use kubewright::{Manifests, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, Site, StandardStatus, Watched};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 struct AgentSpec {
     /// A Secret in this namespace. The agent goes into the namespace of the same name in that cluster.
-    kubeconfig_secret: String,
+    kubeconfig_secret: SecretName,
     greeting: String,
 }
 

@@ -8,6 +8,6 @@ mod schema;
 mod status;
 
 pub use grant::Grant;
-pub use kit::{ConfigMapKey, PodOverrides, Schedule, SecretKey};
-pub use schema::{SchemaError, crd, outline};
+pub use kit::{ConfigMapKey, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess};
+pub use schema::{SchemaError, crd, outline, references};
 pub use status::StandardStatus;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::install::{Install, some, value};
 use crate::webhooks::{self, Coverage};
 use crate::workload::{CONTAINER, deployment, selector};
-use crate::{Component, monitoring, rbac, secret_access};
+use crate::{Component, monitoring, rbac};
 
 impl Install<'_> {
     pub fn components(self) -> Vec<Component> {
@@ -25,7 +25,6 @@ impl Install<'_> {
             monitoring::component(self),
         ];
         all.extend(self.description.serves_webhooks().then(|| cert_manager(self)));
-        all.extend(secret_access::component(self));
         all
     }
 
@@ -168,7 +167,10 @@ fn single_namespace(install: Install<'_>) -> Component {
             .flatten()
             .filter_map(Value::as_object_mut)
         {
-            entry.retain(|field, _| field == "name" || field.ends_with("Selector"));
+            let is_for_scale = entry["matchConditions"][0]["name"] == webhooks::NOT_OURS;
+            entry.retain(|field, _| {
+                field == "name" || field.ends_with("Selector") || (is_for_scale && field == "matchConditions")
+            });
         }
         patches.push(patch(&configuration, json!({"webhooks": entries})));
     }

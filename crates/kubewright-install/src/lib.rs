@@ -10,12 +10,13 @@ mod install;
 mod monitoring;
 pub mod protection;
 mod rbac;
-mod secret_access;
+mod references;
 mod webhooks;
 mod workload;
 
 pub use component::Component;
 pub use install::Install;
+pub use references::with_reference_webhooks;
 pub use workload::CONTAINER;
 
 /// The directory of a project that holds other projects' CRDs, which tests install and nothing ships.

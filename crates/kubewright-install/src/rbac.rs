@@ -7,11 +7,12 @@ use kubewright_internal::field;
 use serde_json::Value;
 
 use crate::install::{Install, some, value};
+use crate::references;
 
 impl Install<'_> {
     /// The ServiceAccount and its rights.
     pub fn rbac(self) -> Vec<Value> {
-        let rules = &self.description.rules;
+        let rules = &operator_rules(self);
         // `explain` in the operator's own pod asks with the operator's token.
         let cluster = bound(
             self,
@@ -89,12 +90,10 @@ impl Install<'_> {
 
     /// Roles for people and for Prometheus. Nothing is bound to them.
     pub fn user_roles(self) -> Vec<Value> {
-        let metrics = may_get(&[EXPLAIN_PATH, "/metrics"]);
-        let mut roles = vec![cluster_role(
-            self,
-            &format!("{}-metrics-reader", self.name()),
-            vec![metrics],
-        )];
+        // An explanation has the errors of any tenant's objects, which a scraper has no need of.
+        let readers = [("metrics", METRICS_PATH), ("explain", EXPLAIN_PATH)];
+        let reader = |(what, path)| cluster_role(self, &format!("{}-{what}-reader", self.name()), vec![may_get(&[path])]);
+        let mut roles = Vec::from(readers.map(reader));
         let read = ["get", "list", "watch"].as_slice();
         let write = [
             "create",
@@ -139,13 +138,18 @@ impl Install<'_> {
     }
 }
 
+fn operator_rules(install: Install<'_>) -> Vec<Rule> {
+    let description = install.description;
+    [description.rules.clone(), references::bypass_rules(description)].concat()
+}
+
 /// The rights in the watched namespaces: all of them, or only the operator's own.
 pub(crate) fn watched(install: Install<'_>, everywhere: bool) -> Vec<Value> {
     bound(
         install,
         "watched",
         everywhere,
-        policy(&install.description.rules, Reach::Watched),
+        policy(&operator_rules(install), Reach::Watched),
     )
 }
 

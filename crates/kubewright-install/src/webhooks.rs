@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use crate::install::{Install, some, value};
 
+/// The name of the condition that spares the operator's own Deployments.
+pub(crate) const NOT_OURS: &str = "not-the-operator";
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// The server admits these too. Saying it here as well lets finalizers be removed while the operator is down.
@@ -102,10 +104,7 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
             url,
         },
         failure_policy: some(if hook.fail_open { "Ignore" } else { "Fail" }),
-        match_conditions: Some(vec![MatchCondition {
-            name: "not-a-finalizer-removal".to_owned(),
-            expression: NOT_A_FINALIZER_REMOVAL.to_owned(),
-        }]),
+        match_conditions: Some(vec![condition(install, hook, coverage)]),
         match_policy: some("Equivalent"),
         namespace_selector,
         object_selector,
@@ -118,6 +117,20 @@ fn entry(install: Install<'_>, hook: &Webhook, index: usize, coverage: Coverage)
         }]),
         side_effects: "None".to_owned(),
         timeout_seconds: Some(hook.timeout_seconds.into()),
+    }
+}
+
+fn condition(install: Install<'_>, hook: &Webhook, coverage: Coverage) -> MatchCondition {
+    // A Scale has no labels to spare it by, and an operator that was scaled to zero must be able to come back.
+    if coverage == Coverage::OwnNamespace && hook.is_only_for_scale() && hook.plural == "deployments" {
+        return MatchCondition {
+            name: NOT_OURS.to_owned(),
+            expression: format!("!(request.name + '-').startsWith('{}-')", install.name()),
+        };
+    }
+    MatchCondition {
+        name: "not-a-finalizer-removal".to_owned(),
+        expression: NOT_A_FINALIZER_REMOVAL.to_owned(),
     }
 }
 

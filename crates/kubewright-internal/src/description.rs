@@ -6,6 +6,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
+use crate::references::References;
+
 /// The version of this JSON format.
 pub const FORMAT: u32 = 1;
 
@@ -20,12 +22,6 @@ pub const EXPLAIN_PATH: &str = "/debug/explain";
 
 /// How the field manager of retained `Fields` ends.
 pub const RETAINED_MANAGER_SUFFIX: &str = "/retained";
-
-/// The title by which a CRD's schema marks a `SecretKey`.
-pub const SECRET_KEY_TITLE: &str = "SecretKey";
-
-/// The title by which a CRD's schema marks `PodOverrides`.
-pub const POD_OVERRIDES_TITLE: &str = "PodOverrides";
 
 /// The group of a rule whose resource is a path, such as `/metrics`. No real group has capitals.
 pub const NON_RESOURCE_GROUP: &str = "nonResourceURLs";
@@ -50,6 +46,8 @@ pub struct Description {
     pub remote_rules: Vec<RemoteRules>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shipped_kinds: Vec<ShippedKind>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<References>,
 }
 
 /// What one controller needs in the clusters that its Targets name for one site.
@@ -136,8 +134,6 @@ pub struct Webhook {
     pub plural: String,
     /// What it is called for: the plural, its subresources such as `pods/resize`, or both.
     pub resources: Vec<String>,
-    /// Whether the author has said that it need not see `scale`.
-    pub allows_scale: bool,
     pub operations: BTreeSet<String>,
     pub fail_open: bool,
     pub timeout_seconds: u8,
@@ -146,6 +142,10 @@ pub struct Webhook {
 }
 
 impl Webhook {
+    pub fn is_only_for_scale(&self) -> bool {
+        self.resources.iter().all(|resource| resource.ends_with("/scale"))
+    }
+
     pub fn is_on_a_built_in_kind(&self) -> bool {
         !self.group.contains('.') || self.group.ends_with(".k8s.io")
     }

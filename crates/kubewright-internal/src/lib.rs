@@ -11,6 +11,7 @@ pub mod explanation;
 pub mod json;
 mod log_once;
 pub mod quantity;
+pub mod references;
 pub mod selector;
 pub mod yaml;
 

@@ -15,4 +15,4 @@ pub use build::{Amount, Component, ContainerExt, PodTemplateExt, ServiceExt, con
 pub use handles::{
     ConfigMaps, Evictions, GeneratedSecrets, Jobs, Member, Password, PodExec, PodLabels, Pods, Secrets, StatefulSets,
 };
-pub use kubewright_api::{ConfigMapKey, PodOverrides, Schedule, SecretKey};
+pub use kubewright_api::{ConfigMapKey, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess};

@@ -11,6 +11,7 @@ mod conversion;
 mod health;
 #[doc(hidden)]
 pub mod internal;
+mod kinds;
 mod listener;
 mod metrics;
 mod webhooks;

@@ -1,3 +1,4 @@
+use std::any::TypeId;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
@@ -7,18 +8,24 @@ use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::post;
+use k8s_openapi::ClusterResourceScope;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use kube::Resource;
 use kube::core::ApiResource;
-use kubewright_internal::description::{CONVERT_PATH, Webhook};
+use kubewright_api::Grant;
+use kubewright_internal::description::{CONVERT_PATH, Description, Webhook};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::admission::client::LateClient;
 use crate::admission::hook::{Hook, Mutating, Validating};
 use crate::admission::{Endpoint, HookEntry};
 use crate::body::{Common, Refusal};
 use crate::conversion::{self, Conversions, Version};
+use crate::kinds::OwnKinds;
 use crate::{HookOptions, Mutator, Validator};
 
 /// A set of admission hooks and conversions.
@@ -27,6 +34,7 @@ use crate::{HookOptions, Mutator, Validator};
 pub struct Webhooks {
     endpoints: Vec<Endpoint>,
     conversions: Conversions,
+    kinds: OwnKinds,
 }
 
 impl Webhooks {
@@ -34,7 +42,7 @@ impl Webhooks {
     pub fn validator<V: Validator>(self, validator: V) -> Self {
         self.add(
             false,
-            ApiResource::erase::<V::Object>(&()),
+            kind_of::<V::Object>(),
             validator.options(),
             Arc::new(Validating(validator)),
         )
@@ -44,7 +52,7 @@ impl Webhooks {
     pub fn mutator<M: Mutator>(self, mutator: M) -> Self {
         self.add(
             true,
-            ApiResource::erase::<M::Object>(&()),
+            kind_of::<M::Object>(),
             mutator.options(),
             Arc::new(Mutating(mutator)),
         )
@@ -60,8 +68,20 @@ impl Webhooks {
         self
     }
 
+    pub(crate) fn add_kind<K: Version>(&mut self, is_hub: bool) {
+        let (kind, is_namespaced) = kind_of::<K>();
+        self.kinds
+            .add(kind, is_namespaced, is_hub, kubewright_api::references::<K>);
+    }
+
     /// A hook whose options differ from the previous one's needs an entry of its own, whose path gets a number.
-    fn add(mut self, mutating: bool, kind: ApiResource, options: HookOptions, hook: Arc<dyn Hook>) -> Self {
+    fn add(
+        mut self,
+        mutating: bool,
+        (kind, is_namespaced): (ApiResource, bool),
+        options: HookOptions,
+        hook: Arc<dyn Hook>,
+    ) -> Self {
         let HookOptions {
             operations,
             mut delivery,
@@ -98,8 +118,10 @@ impl Webhooks {
             mutating,
             path,
             kind,
+            is_namespaced,
             delivery,
             hooks: vec![entry],
+            client: None,
         });
         self
     }
@@ -136,6 +158,30 @@ impl Webhooks {
         Ok(all)
     }
 
+    /// Adds what follows from the CRDs' whole text and types: the entries for `scale` with their rights, and the references.
+    pub(crate) fn complete(&self, mut description: Description) -> Description {
+        for endpoint in &self.endpoints {
+            if let Some((webhook, grants)) = endpoint.describe_scale(&description.crds) {
+                description.webhooks.push(webhook);
+                description.rules.extend(grants.into_iter().map(Into::into));
+            }
+        }
+        description.references = self.kinds.references();
+        description
+    }
+
+    /// Lets the hooks ask the cluster. Returns the most that they could ask for.
+    pub(crate) fn connect(&mut self, domain: &str, client: &LateClient) -> Vec<Grant> {
+        let mut grants = Vec::from_iter(self.endpoints.iter().flat_map(Endpoint::possible_grants));
+        for endpoint in &mut self.endpoints {
+            endpoint.client = Some(client.clone());
+        }
+        let checks = self.kinds.endpoints(domain, client);
+        grants.extend((!checks.is_empty()).then(|| Grant::of::<SubjectAccessReview>(["create"]).cluster_wide()));
+        self.endpoints.extend(checks);
+        grants
+    }
+
     /// The routes, with their metrics added to `registry`. They share one budget of memory.
     pub fn router(self, registry: &mut Registry) -> Router {
         let metrics = Metrics::register(registry);
@@ -153,6 +199,12 @@ impl Webhooks {
             conversion::review::answer(conversions.clone(), body, common)
         })
     }
+}
+
+/// A kind, and whether it is namespaced.
+fn kind_of<K: Resource<DynamicType = ()> + 'static>() -> (ApiResource, bool) {
+    let is_namespaced = TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>();
+    (ApiResource::erase::<K>(&()), is_namespaced)
 }
 
 type Labels = Vec<(&'static str, String)>;

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::authentication::v1::{SelfSubjectReview, TokenRequest, TokenRequestSpec};
-use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use kubewright_install::Install;
 use kubewright_internal::description::Description;
 use kubewright_schema::node::versions;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::connection::Connection;
 use crate::usage::Usage;
@@ -68,6 +68,7 @@ pub(crate) async fn with_service_account(
     for object in [
         vec![install.namespace_object()],
         install.rbac(),
+        install.reference_policies(),
         install.user_roles(),
         install.webhook_configurations(),
     ]
@@ -75,6 +76,9 @@ pub(crate) async fn with_service_account(
     {
         let applied = objects::apply(&cluster.client(), &object, install.namespace).await;
         applied.with_context(|| format!("cannot install the {} {}", object["kind"], object["metadata"]["name"]))?;
+    }
+    if !install.description.references.is_empty() {
+        wait_for_policies(&cluster.client(), install.namespace).await?;
     }
     let token = token(cluster, install.namespace, &install.description.name).await?;
     credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
@@ -99,6 +103,45 @@ pub(crate) async fn with_service_account(
             credential,
         },
     ))
+}
+
+/// The API server learns of admission policies by a watch. Once it enforces a new one, it enforces those before it.
+async fn wait_for_policies(client: &Client, namespace: &str) -> Result<()> {
+    let name = format!("probe-{:016x}", fastrand::u64(..));
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "resourceNames": [name], "operations": ["CREATE"],
+    });
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]});
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    let metadata = json!({"name": name});
+    let mut paths = Vec::new();
+    for (kind, spec) in [
+        ("ValidatingAdmissionPolicy", policy),
+        ("ValidatingAdmissionPolicyBinding", binding),
+    ] {
+        let object =
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec});
+        paths.push(objects::apply(client, &object, "").await?.1);
+    }
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    let probe = serde_json::from_value(json!({"metadata": metadata}))?;
+    let dry_run = PostParams {
+        dry_run: true,
+        field_manager: None,
+    };
+    eventually(async || {
+        let answer = maps.create(&dry_run, &probe).await;
+        let is_refused = answer.is_err_and(|error| error.to_string().contains("ValidatingAdmissionPolicy"));
+        ensure!(is_refused, "the admission policies are not in force");
+        Ok(())
+    })
+    .await?;
+    for path in paths {
+        client
+            .request_text(http::Request::delete(path).body(Vec::new())?)
+            .await?;
+    }
+    Ok(())
 }
 
 async fn token(cluster: &Connection, namespace: &str, account: &str) -> Result<String> {

@@ -67,6 +67,8 @@ impl Operator {
     }
 
     fn register<K: Version>(mut self, role: Role) -> Self {
+        let is_hub = matches!(role, Role::Storage | Role::Yaml(_));
+        kubewright_server::internal::add_kind::<K>(&mut self.parts.webhooks, is_hub);
         self.parts.crds.push(Registration {
             crd: kubewright_api::crd::<K>,
             name: K::crd_name(),

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use kubewright_internal::description::{self, Description};
 use kubewright_runtime::{LeaderElection, Runtime};
 use kubewright_server::Webhooks;
-use kubewright_server::internal::{Authorizer, Health, ManagedCertificate, describe_webhooks};
+use kubewright_server::internal::{Authorizer, Health, ManagedCertificate, complete_description, describe_webhooks};
 use prometheus_client::registry::Registry;
 
 use crate::cli::{self, AuthorFlags, Flags, Variables};
@@ -63,11 +63,12 @@ impl Parts {
             self.runtime.monitor(),
             self.routes.clone(),
         )?);
-        Ok(Description {
+        let description = Description {
             crds: crds::assemble(&self.crds).map_err(OperatorError::new)?,
             crd_texts: crds::texts(&self.crds),
             ..self.outline()?
-        })
+        };
+        Ok(complete_description(&self.webhooks, description))
     }
 
     /// The description without the CRDs' schemas, which take time and memory to make.
@@ -83,6 +84,7 @@ impl Parts {
             crd_texts: Default::default(),
             rules: grants.into_iter().map(Into::into).collect(),
             certificate_rules: Vec::new(),
+            references: Vec::new(),
             finalizers: kubewright_runtime::internal::finalizers(&self.runtime),
             remote_rules: kubewright_runtime::internal::remote_rules(&self.runtime),
             shipped_kinds: kubewright_runtime::internal::shipped_kinds(&self.runtime),

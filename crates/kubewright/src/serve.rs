@@ -5,7 +5,7 @@ use std::path::Path;
 
 use futures::FutureExt;
 use kubewright_runtime::{LeaderElection, Monitor, Runtime};
-use kubewright_server::internal::{Authorizer, Health, ManagedCertificate};
+use kubewright_server::internal::{Authorizer, Health, ManagedCertificate, connect_webhooks};
 use kubewright_server::{Certificate, Listener};
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +27,7 @@ pub(crate) async fn run(
     let Parts {
         name,
         mut runtime,
-        webhooks,
+        mut webhooks,
         mut health,
         mut registry,
         routes,
@@ -56,6 +56,13 @@ pub(crate) async fn run(
                 certificate
             }
         };
+        let started = monitor.clone();
+        let grants = connect_webhooks(
+            &mut webhooks,
+            &description.domain,
+            async move { started.client().await },
+        );
+        runtime = grants.into_iter().fold(runtime, Runtime::grant);
         certificate.register_metrics(&mut registry, "webhook");
         health = certificate_check(health, "webhook-certificate", &certificate);
         let listener = listener

@@ -207,7 +207,7 @@ fn missing_metadata_is_named_and_a_hook_that_could_lock_the_operator_out_is_refu
     }
     let hook = json!({
         "mutating": true, "path": "/pods", "group": "", "version": "v1", "plural": "pods", "resources": ["pods"],
-        "allowsScale": false, "operations": ["CREATE"], "failOpen": false, "timeoutSeconds": 5,
+        "operations": ["CREATE"], "failOpen": false, "timeoutSeconds": 5,
     });
     describe(root, json!({"webhooks": [hook]}))?;
     assert!(refusal().contains("/pods could refuse the operator's own pods"));

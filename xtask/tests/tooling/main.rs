@@ -20,6 +20,7 @@ mod manual;
 mod messages;
 mod packages;
 mod projects;
+mod references;
 mod removal;
 mod sets;
 

@@ -1,12 +1,12 @@
-use kubewright_internal::description::SECRET_KEY_TITLE;
+use kubewright_internal::references::Lent;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A key of a Secret in the same namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[schemars(title = SECRET_KEY_TITLE)]
 pub struct SecretKey {
     /// The name of the Secret.
+    #[schemars(extend("x-kubewright-name-of" = Lent::Secret))]
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     name: String,
     /// The key in its data.
@@ -38,6 +38,7 @@ impl SecretKey {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub struct ConfigMapKey {
     /// The name of the ConfigMap.
+    #[schemars(extend("x-kubewright-name-of" = Lent::ConfigMap))]
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     name: String,
     /// The key in its data.

@@ -9,6 +9,7 @@ mod mend;
 mod overlay;
 mod problems;
 mod reader;
+mod references;
 mod search;
 mod structural;
 mod union;
@@ -27,6 +28,7 @@ use serde_json::Value;
 pub(crate) use self::known::conditions;
 use self::problems::Problems;
 use self::reader::Reader;
+pub use self::references::references;
 
 /// Why a Rust type cannot be a CRD. Each line names a field and the fix.
 #[derive(Clone, Debug)]

@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 use super::overlay::overlay;
 use super::problems::{Problems, UNCHECKED};
 use super::{known, list_keys, union};
-use kubewright_internal::description::{POD_OVERRIDES_TITLE, SECRET_KEY_TITLE};
 use kubewright_internal::json::{drop_nulls, entries, items};
 use kubewright_schema::node::{LIST_KEYS, LIST_TYPE, PRESERVE};
 
@@ -206,8 +205,6 @@ impl Converter<'_> {
                 "examples" => schema["example"] = value[0].clone(),
                 // kube's `StructMerge` writes a name that Kubernetes does not have.
                 "x-kubernetes-struct-type" => schema["x-kubernetes-map-type"] = value.clone(),
-                // The policy of the component `secret-access` finds its fields by these.
-                "title" if value == SECRET_KEY_TITLE || value == POD_OVERRIDES_TITLE => schema["title"] = value.clone(),
                 kept if kept.starts_with("x-kubernetes-") || KEPT.contains(&kept) => schema[kept] = value.clone(),
                 _ => {}
             }

@@ -1,11 +1,14 @@
 //! Answers an AdmissionReview with the hooks of one path.
 
+pub(crate) mod client;
 pub(crate) mod connect;
 pub(crate) mod denial;
 pub(crate) mod hook;
 pub(crate) mod options;
 mod rebase;
+pub(crate) mod references;
 pub(crate) mod review;
+mod scale;
 mod subject;
 
 use std::collections::BTreeSet;
@@ -15,14 +18,17 @@ use std::time::Duration;
 use axum::body::Body;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
+use kubewright_api::Grant;
 use kubewright_internal::description::Webhook;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
+use self::client::LateClient;
 use self::denial::Denial;
 use self::hook::Hook;
 use self::options::Operation;
@@ -41,8 +47,10 @@ pub(crate) struct Endpoint {
     pub(crate) path: String,
     /// That of the hooks' Rust type.
     pub(crate) kind: ApiResource,
+    pub(crate) is_namespaced: bool,
     pub(crate) delivery: Delivery,
     pub(crate) hooks: Vec<HookEntry>,
+    pub(crate) client: Option<LateClient>,
 }
 
 #[derive(Clone)]
@@ -78,8 +86,7 @@ impl Endpoint {
             group: kind.group,
             version: kind.version,
             plural: kind.plural,
-            resources: self.delivery.resources(&self.kind),
-            allows_scale: self.hooks.iter().all(|entry| entry.allows_scale),
+            resources: self.delivery.resources(&self.kind, self.validates_updates(|_| true)),
             operations: operations
                 .map(|operation| format!("{operation:?}").to_uppercase())
                 .collect(),
@@ -87,6 +94,72 @@ impl Endpoint {
             timeout_seconds: self.delivery.timeout_seconds,
             namespace_selector: self.delivery.namespaces.clone(),
             object_selector: self.delivery.objects.clone(),
+        }
+    }
+
+    /// Whether one of these hooks has to see every way of changing the object.
+    fn validates_updates(&self, is_meant: impl Fn(&HookEntry) -> bool) -> bool {
+        let validates = |entry: &HookEntry| is_meant(entry) && entry.operations.contains(&Operation::Update);
+        !self.mutating && self.delivery.only.is_none() && self.hooks.iter().any(validates)
+    }
+
+    /// The entry for `scale`, and the rights that answering it takes. It has no object selector, as that would match no Scale.
+    pub(crate) fn describe_scale(&self, own: &[CustomResourceDefinition]) -> Option<(Webhook, Vec<Grant>)> {
+        let is_needed = self.validates_updates(|entry| !entry.allows_scale) && scale::may_have(&self.kind, own);
+        is_needed.then(|| {
+            let webhook = Webhook {
+                version: "*".to_owned(),
+                resources: vec![format!("{}/scale", self.kind.plural)],
+                operations: ["UPDATE".to_owned()].into(),
+                object_selector: None,
+                ..self.describe()
+            };
+            (webhook, scale::grants(&self.kind, self.is_namespaced))
+        })
+    }
+
+    /// All that answering could take.
+    pub(crate) fn possible_grants(&self) -> Vec<Grant> {
+        match self.validates_updates(|entry| !entry.allows_scale) {
+            true => scale::grants(&self.kind, self.is_namespaced),
+            false => Vec::new(),
+        }
+    }
+
+    /// Whether the request holds a Scale, where the hooks want the object.
+    fn is_scaling(&self, request: &Request) -> bool {
+        !self.mutating && self.delivery.only.is_none() && request.sub_resource.as_deref() == Some("scale")
+    }
+
+    /// Puts the whole object into a request for `scale`. Returns the answer, if that is clear without the hooks.
+    async fn widen(&self, request: &mut Request, common: &Common, patience: Instant) -> Option<Body> {
+        let stored = async {
+            let unconnected = || Denial::internal("only an `Operator` can show a validator a scaled object".to_owned());
+            scale::read(self.client.clone().ok_or_else(unconnected)?.await, &self.kind, request).await
+        };
+        let late = |_| Err(Denial::internal("the object could not be read in time".to_owned()));
+        let is_selected = match timeout_at(patience, stored).await.unwrap_or_else(late) {
+            Ok(stored) => {
+                request.share = None;
+                let cost = weight(stored.text.as_bytes()).saturating_mul(3);
+                match common.budget.for_work(cost, patience).await {
+                    Ok(share) => request.share = Some(share),
+                    Err(shortage) => return Some(turn_away(&request.uid, shortage)),
+                }
+                let widened = stored.widen(request);
+                widened.and_then(|()| scale::is_selected(self.delivery.objects.as_ref(), &request.object))
+            }
+            Err(denial) => Err(denial),
+        };
+        match is_selected {
+            Ok(true) => None,
+            Ok(false) => Some(envelope(json!({"uid": request.uid, "allowed": true}))),
+            Err(denial) => {
+                let status = denial.status(&self.kind.group, &self.kind.kind, &request.name);
+                Some(envelope(
+                    json!({"uid": request.uid, "allowed": false, "status": status}),
+                ))
+            }
         }
     }
 
@@ -106,6 +179,11 @@ impl Endpoint {
         let mut request = parse::<AdmissionReview<Request>>(&bytes, "an AdmissionReview")?.request;
         request.share = Some(share);
         drop((bytes, body_share));
+        if self.is_scaling(&request)
+            && let Some(answer) = self.widen(&mut request, &common, patience).await
+        {
+            return Ok(answer);
+        }
         // Answer before the API server gives up, so that the user learns why.
         let deadline = timeout.mul_f32(0.9).saturating_sub(started.elapsed());
         self.review(Arc::new(request), deadline, &common).await.map(envelope)
@@ -129,7 +207,10 @@ impl Endpoint {
         let sent = &request.kind;
         let kind = &self.kind;
         let is_connection = kind.kind == connect::KIND && request.operation == Operation::Connect;
-        if is_connection || (&sent.group, &sent.version, &sent.kind) == (&kind.group, &kind.version, &kind.kind) {
+        if is_connection
+            || self.is_scaling(request)
+            || (&sent.group, &sent.version, &sent.kind) == (&kind.group, &kind.version, &kind.kind)
+        {
             return Ok(());
         }
         Err(Refusal::bad_request(format!(
@@ -193,6 +274,7 @@ impl Endpoint {
             .hooks
             .iter()
             .filter(|entry| entry.operations.contains(&request.operation))
+            .filter(|entry| !(entry.allows_scale && self.is_scaling(&request)))
         {
             match hook.call(changed.as_ref().unwrap_or(sent), &request).await {
                 Ok(newer) => changed = newer.or(changed),

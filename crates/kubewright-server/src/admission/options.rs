@@ -16,8 +16,8 @@ use super::subject::{CONNECTIONS, Delivery, Subject};
 pub enum Operation {
     /// There is no old object.
     Create,
-    /// A write to an existing object. One to a subresource, such as `status`, `scale` or `ephemeralcontainers`, comes only
-    /// to a hook that names that subresource.
+    /// A write to an existing object. A validator also gets those to `scale`, `ephemeralcontainers` and `resize`, with the
+    /// object as it would then be. Other subresources, such as `status`, come only to a hook that names them.
     Update,
     /// The object and the old object are the same.
     Delete,
@@ -60,7 +60,7 @@ impl HookOptions {
         self
     }
 
-    /// Also sees writes to these subresources, whose requests hold the whole object: `status`, or a Pod's
+    /// Also sees writes to these subresources, whose requests hold the whole object: `status`, or for a mutator a Pod's
     /// `ephemeralcontainers` and `resize`. [`Review::subresource`](crate::Review::subresource) tells them apart.
     pub fn subresources<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
         self.delivery.also.extend(names.into_iter().map(str::to_owned));
@@ -81,8 +81,8 @@ impl HookOptions {
         self
     }
 
-    /// Says that this validator has no rule about the number of replicas. `cargo xtask manifests` then does not warn
-    /// that `kubectl scale` bypasses it.
+    /// Says that this validator has no rule about the number of replicas, so it is not called for `scale`. Autoscalers
+    /// then work while the operator is down.
     pub fn allow_scale(mut self) -> Self {
         self.allows_scale = true;
         self

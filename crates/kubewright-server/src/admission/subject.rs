@@ -9,6 +9,9 @@ use super::connect;
 
 pub(super) const CONNECTIONS: [&str; 4] = ["attach", "exec", "portforward", "proxy"];
 
+/// `kubectl debug` and a resize come through these, with the whole pod.
+const CHANGE_A_PODS_SPEC: [&str; 2] = ["ephemeralcontainers", "resize"];
+
 /// The kind whose requests a hook sees, and the one subresource that it is limited to, if it is.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Subject {
@@ -67,11 +70,15 @@ impl Delivery {
     }
 
     /// As an entry of a webhook configuration names them.
-    pub(super) fn resources(&self, object: &ApiResource) -> Vec<String> {
+    pub(super) fn resources(&self, object: &ApiResource, validates_updates: bool) -> Vec<String> {
         let Subject { kind, subresource } = self.subject(object);
+        let mut also = self.also.clone();
+        if validates_updates && kind.group.is_empty() && kind.plural == "pods" {
+            also.extend(CHANGE_A_PODS_SPEC.map(str::to_owned));
+        }
         let below = subresource
             .iter()
-            .chain(&self.also)
+            .chain(&also)
             .map(|name| format!("{}/{name}", kind.plural));
         let itself = subresource.is_none().then(|| kind.plural.clone());
         itself.into_iter().chain(below).collect()

@@ -68,7 +68,11 @@ impl Authorizer {
                 match authorizer.verdict(token, verb, path).await {
                     StatusCode::OK => next.run(request).await,
                     code @ StatusCode::UNAUTHORIZED => (code, "send a valid bearer token\n").into_response(),
-                    code @ StatusCode::FORBIDDEN => (code, "bind the operator's metrics-reader role\n").into_response(),
+                    code @ StatusCode::FORBIDDEN => (
+                        code,
+                        "bind the operator's role for this path: metrics-reader, or explain-reader\n",
+                    )
+                        .into_response(),
                     code => (code, "cannot ask the API server who you are\n").into_response(),
                 }
             }

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kubewright_install::Install;
+use kubewright_install::{Install, with_reference_webhooks};
 use semver::Version;
 use serde_json::{Value, json};
 
@@ -44,7 +44,7 @@ pub(crate) struct BundleArgs {
 }
 
 pub(crate) async fn run(project: &Project, args: &BundleArgs) -> Result<()> {
-    let description = project.describe()?;
+    let description = with_reference_webhooks(project.describe()?);
     let metadata = Package::read(&project.root)?.bundle;
     let version = args.version.as_ref().unwrap_or(&project.package.version).clone();
     let icon = csv::icon(&project.root, &metadata.icon);

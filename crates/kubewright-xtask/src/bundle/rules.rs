@@ -104,7 +104,7 @@ pub(super) fn about_webhooks(description: &Description) -> Vec<String> {
             "is on a kind that OLM keeps free of webhooks; remove it"
         } else if hook.namespace_selector.is_some() {
             "has a namespace selector, and would be called for every namespace; select by the objects' labels"
-        } else if hook.is_on_a_built_in_kind() && !hook.fail_open && !needs_a_label(hook) {
+        } else if hook.is_on_a_built_in_kind() && !hook.fail_open && !needs_a_label(hook) && !hook.is_only_for_scale() {
             "could refuse the operator's own pods or Lease while it is down; make it fail open, or have it select \
              objects by a label"
         } else {

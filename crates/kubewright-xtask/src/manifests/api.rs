@@ -9,19 +9,14 @@ use kubewright_internal::description::Description;
 use kubewright_internal::json::items;
 use serde_json::Value;
 
-use super::{Files, side_doors};
+use super::Files;
 use crate::{imported, sources, yaml};
 
 /// Returns what is wrong with the samples.
 pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<Vec<String>> {
     let crds = Install::new(description, "default").crds();
     lint(&crds, description)?;
-    for warning in [
-        side_doors::warnings(&crds, &description.webhooks),
-        imported::stale_types(root),
-    ]
-    .concat()
-    {
+    for warning in imported::stale_types(root) {
         eprintln!("{warning}");
     }
     let directory = root.join("deploy/samples");

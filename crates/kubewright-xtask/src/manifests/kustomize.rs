@@ -22,6 +22,7 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     base.resources("namespace.yaml", &[protected(install, install.namespace_object())])?;
     base.resources("deletion-protection.yaml", &protection::policy(install))?;
     base.resources("rbac.yaml", &install.rbac())?;
+    base.resources("reference-policies.yaml", &install.reference_policies())?;
     base.resources("user-roles.yaml", &install.user_roles())?;
     base.resources("operator.yaml", &install.workload())?;
     base.resources("webhooks.yaml", &install.webhook_configurations())?;

@@ -7,7 +7,6 @@ mod files;
 mod kustomize;
 mod render;
 mod shipped;
-mod side_doors;
 
 use anyhow::{Result, bail, ensure};
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use kube::{Api, ResourceExt};
+use kubewright::kit::SecretName;
 use kubewright::{Operator, Outcome, Owned, Pass, Setup, Site};
 use kubewright_test::{Result, Running};
 use serde_json::{Value, json};
@@ -19,7 +20,11 @@ const RECORD: &str = "test.example.com/note.places.widget";
 type Handles = (Usual, Site, Owned<ConfigMap>);
 
 async fn clean_up(script: &Script<Handles>, widget: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
-    script.handles.1.connect(pass, &widget.spec.mode).await?;
+    script
+        .handles
+        .1
+        .connect(pass, &SecretName::new(&widget.spec.mode))
+        .await?;
     Ok(Outcome::done())
 }
 
@@ -34,7 +39,7 @@ fn operator(bench: &Bench) -> Operator {
     bench.scripted(declare, |(_, site, maps), widget, pass| {
         Box::pin(async move {
             if !widget.spec.mode.is_empty() {
-                site.connect(pass, &widget.spec.mode).await?;
+                site.connect(pass, &SecretName::new(&widget.spec.mode)).await?;
             }
             for name in &widget.spec.children {
                 maps.apply(pass, config_map(name, widget.spec.n)).await?;

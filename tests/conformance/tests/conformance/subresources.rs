@@ -1,5 +1,6 @@
 //! No way round a hook: subresources, and a flood of large requests.
 
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::marker::PhantomData;
 use std::time::Duration;
@@ -9,13 +10,15 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v1::Scale;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use k8s_openapi::api::policy::v1::Eviction;
+use kube::CustomResource;
 use kube::api::{Api, Patch};
 use kubewright::{ConnectOptions, Denial, HookOptions, Operator, Review, Validator};
 use kubewright_test::{Result, eventually};
-use serde::Serialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::admission::{Rule, only_in};
 use crate::bench::*;
@@ -110,6 +113,122 @@ async fn hooks_see_the_subresources_that_they_name() -> Result<()> {
             .await
     };
     assert_refused(exec, &["saw p/exec", "whoami"]).await
+}
+
+/// Refuses an object that holds this JSON text, and says what the old one had at this place.
+struct Without<K>(&'static str, &'static str, HookOptions, PhantomData<K>);
+
+fn without<K>(text: &'static str, pointer: &'static str, options: HookOptions) -> Without<K> {
+    Without(text, pointer, options, PhantomData)
+}
+
+impl<K: kube::Resource<DynamicType = ()> + DeserializeOwned + Serialize + Send + Sync + 'static> Validator
+    for Without<K>
+{
+    type Object = K;
+
+    fn options(&self) -> HookOptions {
+        self.2.clone()
+    }
+
+    async fn validate(&self, object: &K, review: &Review<K>) -> Result<(), Denial> {
+        if !json!(object).to_string().contains(self.0) {
+            return Ok(());
+        }
+        let old = json!(review.old()).pointer(self.1).cloned().unwrap_or_default();
+        Err(Denial::new(format!("refused, and it was {old}")))
+    }
+}
+
+#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "scale.example.com",
+    version = "v1",
+    kind = "Quorum",
+    namespaced,
+    status = "QuorumStatus"
+)]
+#[kube(scale(spec_replicas_path = ".spec.voters.count", status_replicas_path = ".status.replicas"))]
+struct QuorumSpec {
+    voters: BTreeMap<String, u16>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+struct QuorumStatus {
+    replicas: Option<u16>,
+}
+
+#[tokio::test]
+async fn a_validator_sees_what_scale_would_store() -> Result<()> {
+    let bench = Bench::new().await?;
+    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+    let spec = json!({"replicas": 1, "selector": {"matchLabels": {"a": "b"}}, "template": template});
+    for name in ["checked", "free"] {
+        let metadata = json!({"name": name, "labels": {name: "yes"}});
+        let deployment = from(json!({"metadata": metadata, "spec": spec}));
+        bench.apply::<Deployment>(&deployment).await?;
+    }
+    let selected = only_in(&bench).object_selector("checked");
+    let operator = (bench.operator().crd::<Quorum>())
+        .validator(without::<Quorum>(r#""count":0"#, "/spec/voters/count", only_in(&bench)))
+        .validator(without::<Quorum>(r#""count":4"#, "", only_in(&bench).allow_scale()))
+        .validator(without::<Deployment>(r#""replicas":7"#, "/spec/replicas", selected));
+    let operator = bench.launch(operator).start().await?;
+    let voters = [("count".to_owned(), 3)].into();
+    bench.apply(&Quorum::new("q", QuorumSpec { voters })).await?;
+
+    let params = kube::api::PatchParams::default().dry_run();
+    let to = |replicas: u8| Patch::Merge(json!({"spec": {"replicas": replicas}}));
+    let quorums = Api::<Quorum>::namespaced(bench.cluster.client(), bench.name());
+    let to_zero = async || quorums.patch_scale("q", &params, &to(0)).await;
+    assert_refused(to_zero, &["refused, and it was 3"]).await?;
+    quorums.patch_scale("q", &params, &to(4)).await?;
+
+    let deployments = Api::<Deployment>::namespaced(bench.cluster.client(), bench.name());
+    let to_seven = async || deployments.patch_scale("checked", &params, &to(7)).await;
+    assert_refused(to_seven, &["refused, and it was 1"]).await?;
+    deployments.patch_scale("checked", &params, &to(2)).await?;
+    deployments.patch_scale("free", &params, &to(7)).await?;
+
+    // Whoever calls the listener without knowing the object learns nothing of it.
+    let request = json!({
+        "uid": "1", "kind": {"group": "autoscaling", "version": "v1", "kind": "Scale"}, "subResource": "scale",
+        "operation": "UPDATE", "namespace": bench.name(), "name": "checked",
+        "object": {"spec": {"replicas": 7}}, "oldObject": {"metadata": {"uid": "a guess"}},
+    });
+    let body = json!({"request": request}).to_string();
+    let head = format!(
+        "POST /validate-apps-v1-deployment HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
+    let (mut stream, mut answer) = (connect(&bench, &operator).await?, String::new());
+    stream.write_all((head + &body).as_bytes()).await?;
+    stream.read_to_string(&mut answer).await?;
+    assert!(answer.contains("has gone") && !answer.contains("it was"), "{answer}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_validator_of_pods_sees_debug_containers_and_resizes() -> Result<()> {
+    let bench = Bench::new().await?;
+    let container = |cpu| json!({"name": "c", "image": "i", "resources": {"requests": {"cpu": cpu}}});
+    let pod = json!({"metadata": {"name": "p"}, "spec": {"containers": [container("1m")]}});
+    bench.apply::<Pod>(&from(pod)).await?;
+    let operator = (bench.operator())
+        .validator(without::<Pod>("debugger", "/metadata/name", only_in(&bench)))
+        .validator(without::<Pod>("777m", "/metadata/name", only_in(&bench)));
+    let _operator = bench.launch(operator).start().await?;
+
+    let pods = Api::<Pod>::namespaced(bench.cluster.client(), bench.name());
+    let params = kube::api::PatchParams::default().dry_run();
+    let debugger = json!({"ephemeralContainers": [{"name": "e", "image": "debugger"}]});
+    let larger = json!({"containers": [container("777m")]});
+    for (subresource, spec) in [("ephemeralcontainers", debugger), ("resize", larger)] {
+        let patch = Patch::Strategic(json!({"spec": spec}));
+        let request = async || pods.patch_subresource(subresource, "p", &params, &patch).await;
+        assert_refused(request, &["refused, and it was"]).await?;
+    }
+    Ok(())
 }
 
 #[test]

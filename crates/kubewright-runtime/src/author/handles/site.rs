@@ -1,5 +1,8 @@
+use kubewright_api::SiteAccess;
+use kubewright_internal::references::Lent;
+
 use crate::author::Pass;
-use crate::model::{Result, SiteName};
+use crate::model::{ApiError, ErrorClass, Result, SiteName};
 use crate::pass::sites;
 
 /// Somewhere else for handles to work: another cluster, or this one with the rights of a ServiceAccount.
@@ -37,12 +40,27 @@ pub struct Site(pub(in crate::author) SiteName);
 
 impl Site {
     /// Makes the site's handles work for the rest of this pass. `name` is that of the kubeconfig's Secret, or of the
-    /// ServiceAccount, in the Target's namespace. For a Target that has none it is `namespace/name`.
+    /// ServiceAccount, in the Target's namespace. For a Target that has none it is `namespace/name`. It is a `SecretName`
+    /// or a `ServiceAccountName` of the spec, which only those who may use it can write, or a name fixed in your code.
     ///
     /// It never waits for the other cluster. If that cannot be used now, the error ends the pass with nothing pruned,
     /// and the Target is woken when that changes. If a complete pass connects to another cluster than the last one, or
     /// to none, the children in the earlier one are deleted.
-    pub async fn connect<T>(&self, pass: &Pass<T>, name: &str) -> Result<()> {
+    pub async fn connect<T>(&self, pass: &Pass<T>, name: impl SiteAccess) -> Result<()> {
+        let (kind, name) = name.named();
+        let needed = match self.0.is_remote {
+            true => Lent::Secret,
+            false => Lent::ServiceAccount,
+        };
+        // The right that was checked would be to another kind's object of this name.
+        if kind.is_some_and(|kind| kind != needed) {
+            pass.context.ledger.stop_pruning();
+            let problem = format!(
+                "{} needs a {needed:?}; give the field the type `{needed:?}Name`",
+                self.0
+            );
+            return Err(ApiError::new(ErrorClass::Misuse, problem).into());
+        }
         // Boxing keeps the author's future small.
         Box::pin(sites::connect(&pass.context, &self.0, name)).await
     }

@@ -57,6 +57,7 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str, p
         ("operator", vec![facts(install)]),
         ("crds", install.crds().into_iter().map(kept_by_gitops).collect()),
         ("services", install.workload().split_off(1)),
+        ("reference-policies", install.reference_policies()),
         ("user-roles", install.user_roles()),
         ("webhooks", install.webhook_configurations()),
         (

@@ -1,10 +1,10 @@
 //! The kit for stateful workloads.
 
 mod jobs;
+mod lending;
 mod overrides;
 mod references;
 mod rights;
-mod secret_access;
 mod workloads;
 
 use kube::CustomResourceExt;

@@ -1,0 +1,106 @@
+use std::borrow::Cow;
+
+use kubewright_internal::references::{Lent, Referent, Spelling};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// What a pass connects to a site with: a [`SecretName`] or a [`ServiceAccountName`] from the spec, or a name that is
+/// fixed in your code. Other text is not taken, as nothing has checked that its writer may use what it names.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot name a site's Secret or ServiceAccount",
+    note = "give the spec's field the type `SecretName` or `ServiceAccountName`, so that its writer's rights are checked"
+)]
+pub trait SiteAccess: sealed::Named + Send + Sync {}
+
+mod sealed {
+    pub trait Named {
+        /// The kind, if the type says it, and the name.
+        fn named(&self) -> (Option<super::Lent>, &str);
+    }
+}
+
+impl sealed::Named for &'static str {
+    fn named(&self) -> (Option<Lent>, &str) {
+        (None, self)
+    }
+}
+
+impl SiteAccess for &'static str {}
+
+fn name_of(kind: Lent) -> Schema {
+    json_schema!({"type": "string", "x-kubewright-refers-to": Referent::Object(kind, Spelling::Text)})
+}
+
+/// The name of a Secret in the same namespace, or `namespace/name` in an object that has none.
+///
+/// Whoever sets or changes it must be allowed to `get` that Secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct SecretName(String);
+
+impl SecretName {
+    /// For a spec that you build. No check of a user's rights covers text that becomes a name in this way.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
+    /// The name as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl JsonSchema for SecretName {
+    fn schema_name() -> Cow<'static, str> {
+        "SecretName".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        name_of(Lent::Secret)
+    }
+}
+
+impl sealed::Named for &SecretName {
+    fn named(&self) -> (Option<Lent>, &str) {
+        (Some(Lent::Secret), &self.0)
+    }
+}
+
+impl SiteAccess for &SecretName {}
+
+/// The name of a ServiceAccount in the same namespace, or `namespace/name` in an object that has none.
+///
+/// Whoever sets or changes it must be allowed to `impersonate` that account.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct ServiceAccountName(String);
+
+impl ServiceAccountName {
+    /// For a spec that you build. No check of a user's rights covers text that becomes a name in this way.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
+    /// The name as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl JsonSchema for ServiceAccountName {
+    fn schema_name() -> Cow<'static, str> {
+        "ServiceAccountName".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        name_of(Lent::ServiceAccount)
+    }
+}
+
+impl sealed::Named for &ServiceAccountName {
+    fn named(&self) -> (Option<Lent>, &str) {
+        (Some(Lent::ServiceAccount), &self.0)
+    }
+}
+
+impl SiteAccess for &ServiceAccountName {}

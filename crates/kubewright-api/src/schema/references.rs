@@ -1,0 +1,121 @@
+//! Finds the fields of a kind that name a Secret, a ConfigMap or a ServiceAccount, or that hold a part of a pod.
+//!
+//! It reads what schemars says of the Rust type, since a CRD no longer tells the types of its fields.
+
+use kubewright_internal::json::{entries, items};
+use kubewright_internal::references::{Lent, PathStep, Reference, Referent, Spelling};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+/// The keyword on one of our types that is a reference as a whole.
+const REFERS_TO: &str = "x-kubewright-refers-to";
+/// The keyword on the field `name` of a key. There it stays with the field when the key is flattened into another struct.
+const NAME_OF: &str = "x-kubewright-name-of";
+
+/// The references in what a user writes of a `K`. Not public API.
+#[doc(hidden)]
+pub fn references<K: JsonSchema>() -> Vec<Reference> {
+    let root = schemars::schema_for!(K).to_value();
+    let mut search = Search {
+        definitions: &root["$defs"],
+        open: Vec::new(),
+        found: Vec::new(),
+    };
+    for (name, field) in entries(&root["properties"]).filter(|(name, _)| *name != "metadata" && *name != "status") {
+        search.visit(field, &[PathStep::Field(name.clone())]);
+    }
+    search.found
+}
+
+struct Search<'a> {
+    definitions: &'a Value,
+    /// The named types that are being searched. One that holds itself is refused when its CRD is made.
+    open: Vec<&'a str>,
+    found: Vec<Reference>,
+}
+
+impl<'a> Search<'a> {
+    fn visit(&mut self, schema: &'a Value, path: &[PathStep]) {
+        if !schema.is_object() {
+            return;
+        }
+        if let Ok(to) = Referent::deserialize(&schema[REFERS_TO]) {
+            self.add(path.to_vec(), to);
+        }
+        if let Ok(kind) = Lent::deserialize(&schema["properties"]["name"][NAME_OF]) {
+            self.add(path.to_vec(), Referent::Object(kind, Spelling::NameAndKey));
+        }
+        if let Some(name) = schema["$ref"].as_str().and_then(|it| it.rsplit('/').next()) {
+            self.visit_named(name, path);
+        }
+        for part in items(&schema["allOf"]) {
+            self.visit(part, path);
+        }
+        for variant in items(&schema["oneOf"]).chain(items(&schema["anyOf"])) {
+            self.visit(variant, &[path, tag_of(variant).as_slice()].concat());
+        }
+        let fields = entries(&schema["properties"]).map(|(name, inner)| (PathStep::Field(name.clone()), inner));
+        let others = [
+            (PathStep::Items, &schema["items"]),
+            (PathStep::MapValues, &schema["additionalProperties"]),
+        ];
+        for (step, inner) in fields.chain(others) {
+            self.visit(inner, &[path, &[step]].concat());
+        }
+    }
+
+    fn visit_named(&mut self, name: &'a str, path: &[PathStep]) {
+        let core = name.strip_prefix("io.k8s.api.core.v1.");
+        if let Some(Reference { path, to }) = core.and_then(|name| of_kubernetes(name, path)) {
+            self.add(path, to);
+        } else if !self.open.contains(&name) {
+            self.open.push(name);
+            self.visit(&self.definitions[name], path);
+            self.open.pop();
+        }
+    }
+
+    fn add(&mut self, path: Vec<PathStep>, to: Referent) {
+        let reference = Reference { path, to };
+        if !self.found.contains(&reference) {
+            self.found.push(reference);
+        }
+    }
+}
+
+fn tag_of(variant: &Value) -> Option<PathStep> {
+    entries(&variant["properties"]).find_map(|(tag, field)| {
+        Some(PathStep::Variant {
+            tag: tag.clone(),
+            name: field["const"].as_str()?.to_owned(),
+        })
+    })
+}
+
+/// The reference that a type of Kubernetes is, when a spec has it at `path`.
+fn of_kubernetes(name: &str, path: &[PathStep]) -> Option<Reference> {
+    let mut path = path.to_vec();
+    let field = path.iter().rev().find_map(|step| match step {
+        PathStep::Field(name) => Some(name.to_lowercase()),
+        _ => None,
+    });
+    let field = field.unwrap_or_default();
+    let by_name = |kind| Referent::Object(kind, Spelling::NameAndKey);
+    let to = match name {
+        "Container" | "EphemeralContainer" | "PodSpec" | "PodTemplateSpec" | "Volume" => Referent::Pods,
+        "ConfigMapEnvSource" | "ConfigMapKeySelector" | "ConfigMapProjection" | "ConfigMapVolumeSource" => {
+            by_name(Lent::ConfigMap)
+        }
+        "SecretEnvSource" | "SecretKeySelector" | "SecretProjection" => by_name(Lent::Secret),
+        // Only its field says what this one names, as `imagePullSecrets` and `secretRef` do.
+        "LocalObjectReference" if field.contains("secret") => by_name(Lent::Secret),
+        "SecretReference" => Referent::Object(Lent::Secret, Spelling::NameAndNamespace),
+        "SecretVolumeSource" => {
+            path.push(PathStep::Field("secretName".to_owned()));
+            Referent::Object(Lent::Secret, Spelling::Text)
+        }
+        _ => return None,
+    };
+    Some(Reference { path, to })
+}
