@@ -69,7 +69,8 @@ impl SimulatedController {
             // Each write of the status then raises the generation, which could never be caught up with.
             status.as_object_mut()?.remove("observedGeneration");
         }
-        entries(&status).next().is_some().then_some(Self {
+        let says_something = entries(&status).next().is_some();
+        says_something.then_some(Self {
             status,
             has_subresource,
         })
