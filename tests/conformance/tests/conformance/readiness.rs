@@ -20,10 +20,10 @@ use crate::sets::installer;
 /// A CRD for `kind`, with this schema of its status.
 pub(crate) fn foreign(group: &str, kind: &str, status: Value, has_subresource: bool) -> (ApiResource, Value) {
     let api = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-    let mut version = json!({"name": "v1", "served": true, "storage": true,
-        "schema": {"openAPIV3Schema": {"type": "object", "properties": {"status": status}}},
-        "subresources": {"status": has_subresource.then(|| json!({}))}});
-    kubewright_internal::json::drop_nulls(&mut version);
+    let subresources = if has_subresource { json!({"status": {}}) } else { json!({}) };
+    let properties = if status.is_null() { json!({}) } else { json!({"status": status}) };
+    let version = json!({"name": "v1", "served": true, "storage": true, "subresources": subresources,
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}}});
     let names = json!({"kind": kind, "plural": api.plural});
     let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{}.{group}", api.plural)},
@@ -89,7 +89,7 @@ async fn another_projects_child_is_ready_only_once_it_reports_success() -> Resul
             awaited.contains("has not written its status") && awaited.contains("`ready_when`"),
             "{name}: {awaited}"
         );
-        let api = Api::<DynamicObject>::namespaced_with(bench.client(), bench.name(), kind);
+        let api = Api::<DynamicObject>::namespaced_with(bench.cluster.client(), bench.name(), kind);
         for (phase, ready) in [
             ("Failed", "ChildFailed"),
             ("running", "ChildNotReady"),
