@@ -92,7 +92,8 @@ impl Install<'_> {
     pub fn user_roles(self) -> Vec<Value> {
         // An explanation has the errors of any tenant's objects, which a scraper has no need of.
         let readers = [("metrics", METRICS_PATH), ("explain", EXPLAIN_PATH)];
-        let reader = |(what, path)| cluster_role(self, &format!("{}-{what}-reader", self.name()), vec![may_get(&[path])]);
+        let reader =
+            |(what, path)| cluster_role(self, &format!("{}-{what}-reader", self.name()), vec![may_get(&[path])]);
         let mut roles = Vec::from(readers.map(reader));
         let read = ["get", "list", "watch"].as_slice();
         let write = [

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::Patch;
 use kube::{Resource, ResourceExt};
-use kubewright::kit::{Component, ContainerExt, Jobs, Secrets, StatefulSets, container, volume_claim};
+use kubewright::kit::{Component, ContainerExt, GeneratedSecrets, Jobs, StatefulSets, container, volume_claim};
 use kubewright::{Direct, Operator, Outcome, Owned, Pass, Setup};
 use kubewright_test::{Cluster, Explore, Result};
 use parking_lot::Mutex;
@@ -201,7 +201,7 @@ async fn an_outside_resource_that_is_replaced_is_found() -> Result<()> {
 }
 
 struct Database {
-    secrets: Secrets,
+    secrets: GeneratedSecrets,
     jobs: Jobs,
     sets: StatefulSets,
 }
@@ -230,7 +230,7 @@ fn database(cluster: &Cluster) -> Explore {
     let declare = |setup: &mut Setup<_>| {
         setup.status::<WidgetStatus>();
         Database {
-            secrets: Secrets::new(setup),
+            secrets: GeneratedSecrets::new(setup),
             jobs: Jobs::new(setup),
             sets: StatefulSets::new(setup),
         }
