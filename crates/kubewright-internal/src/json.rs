@@ -1,5 +1,6 @@
 //! Helpers for walking and comparing JSON.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
@@ -24,6 +25,27 @@ pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> + Clone
 /// The items of an array, and nothing for any other value.
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
     value.as_array().into_iter().flatten()
+}
+
+/// Puts each string in `value` through `edit`, and says whether that replaced any.
+pub fn edit_strings(value: &mut Value, edit: &mut impl FnMut(&str) -> Cow<'_, str>) -> bool {
+    let mut is_edited = false;
+    let mut edit_text = |text: &mut String| {
+        if let Cow::Owned(edited) = edit(text) {
+            (*text, is_edited) = (edited, true);
+        }
+    };
+    visit_strings(value, &mut edit_text);
+    is_edited
+}
+
+fn visit_strings(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| visit_strings(item, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| visit_strings(field, visit)),
+        _ => {}
+    }
 }
 
 /// One place where two values differ. Null stands for an absent value.

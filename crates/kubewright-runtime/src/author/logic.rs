@@ -39,7 +39,7 @@ impl<R: Reconciler> Logic for TypedLogic<R> {
 
     fn report(&self, context: &Arc<PassContext>, ending: &Ending) {
         if let Some(hook) = &self.ending_hook {
-            let ending = PassEnding::new(ending.verdict(), context.target.generation);
+            let ending = PassEnding::new(context.verdict(ending), context.target.generation);
             hook(&Pass::new(context.clone()), &ending);
         }
     }

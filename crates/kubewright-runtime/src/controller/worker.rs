@@ -156,7 +156,7 @@ impl Worker {
             .instrument(span.clone())
             .await;
 
-        let verdict = ending.verdict();
+        let verdict = pass.verdict(&ending);
         let next = report::next(&pass, &ending, |setback| {
             self.delay(&controller.pacing.backoff, setback)
         });

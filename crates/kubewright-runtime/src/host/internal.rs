@@ -14,6 +14,8 @@ pub use super::probe::{CacheContents, Probe};
 use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
 use crate::model::Later;
+pub use crate::model::masking::{MASK, mask, mask_json};
+pub use crate::model::secret::is_a_copy;
 pub use crate::model::{CreatedOnce, Effect};
 
 /// The finalizers that the controllers add.

@@ -8,7 +8,7 @@ use super::assemble::Started;
 use super::explain;
 use super::metrics::Exporter;
 use crate::assignment::Leadership;
-use crate::model::{Key, Later, RuntimeError};
+use crate::model::{Key, Later, RuntimeError, masking};
 use crate::transport::{Access, Fence};
 
 /// Observes a [`Runtime`](crate::Runtime): whether its caches have synced, whether it leads, and its metrics.
@@ -78,7 +78,14 @@ impl Monitor {
         let works_on_it = started.cluster.transport.policy.fence.may_write()
             && started.share.as_ref().is_none_or(|share| share.enter(key).is_some());
         let explanation = explain::explain(&started.controllers, kind, key, works_on_it).map_err(RuntimeError)?;
-        Ok(json!(explanation))
+        // A child's own controller may have quoted a value in the child's status.
+        let mut explanation = json!(explanation);
+        for part in ["children", "conditions"] {
+            for view in explanation["controllers"].as_array_mut().into_iter().flatten() {
+                view.get_mut(part).map(masking::mask_json);
+            }
+        }
+        Ok(explanation)
     }
 
     /// Adds the runtime's metrics to `registry`.

@@ -172,7 +172,7 @@ impl OnDemand {
 
         let children = context.ledger.children().into_iter();
         let declared = children.filter_map(|child| Some((child.handle.kind().api.clone(), child.object?.part()?)));
-        let verdict = ending.verdict();
+        let verdict = context.verdict(&ending);
         Some(PassReport {
             result: verdict.state.pass_end(),
             reason: verdict.reason,

@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a pass failed, and what happens next.
 ///
 /// `?` makes one from any error, and so does `.into()` from a string. By default the object is retried with backoff.
-/// The text is shown in `Ready`, in a Warning Event and in the log, so keep secrets out of it.
+/// The text is shown in `Ready`, in a Warning Event and in the log, with the values of the pass's Secrets masked.
 pub struct Error {
     source: BoxError,
     reason: Option<String>,

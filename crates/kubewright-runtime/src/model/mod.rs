@@ -12,6 +12,7 @@ mod journal;
 mod key;
 mod kind;
 mod later;
+pub(crate) mod masking;
 mod object;
 mod outcome;
 mod ownership;

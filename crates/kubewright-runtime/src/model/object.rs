@@ -15,7 +15,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::packed::{Packer, Text};
-use super::{ApiError, ErrorClass, FieldSet, Identity, Key, KindInfo, ManagerEntry, OwnerAnnotation, Version};
+use super::{
+    ApiError, ErrorClass, FieldSet, Identity, Key, KindInfo, ManagerEntry, OwnerAnnotation, Version, masking, secret,
+};
 
 /// The name under which an object's text holds all of its `managedFields`.
 const ALL_MANAGERS: &str = "";
@@ -214,11 +216,12 @@ impl Object {
         read(json_of(&self.text.get()))
     }
 
-    /// The same version with nothing but its metadata.
+    /// The same version with nothing but its metadata, and no annotation that is a copy of the rest.
     pub(crate) fn metadata_only(&self) -> Self {
         let text = self.text.get();
         let (json, managers) = text.split_at(json_of(&text).len());
         let metadata = serde_json::from_str::<WithMetadata<&RawValue>>(json).map_or("{}", |m| m.metadata.get());
+        let metadata = secret::without_copies(metadata);
         self.with_text(Text::Plain(format!(r#"{{"metadata":{metadata}}}{managers}"#)), None)
     }
 
@@ -313,9 +316,17 @@ impl Object {
         serde_json::from_str(text.split('\0').skip_while(|part| *part != manager).nth(1)?).ok()
     }
 
+    /// For the author's code. Whatever it then says of a Secret's values is masked.
     pub(crate) fn decode<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
+        self.mask_if_secret(kind);
         // Tracking the path costs time, so it is done only to explain a failure.
         self.part().map_or_else(|| self.decode_with_path(kind), Ok)
+    }
+
+    pub(crate) fn mask_if_secret(&self, kind: &KindInfo) {
+        if kind.is_secret() {
+            masking::remember_secret(&self.part().unwrap_or_default());
+        }
     }
 
     #[cold]

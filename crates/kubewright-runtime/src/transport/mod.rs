@@ -11,6 +11,7 @@ mod page;
 mod policy;
 mod reachability;
 mod retry;
+mod secrets;
 #[cfg(test)]
 mod tests;
 mod waiting;
@@ -171,9 +172,20 @@ impl Transport {
                 resource: attributes.map(|it| qualify(&it.resource, it.group)).unwrap_or_default(),
             });
         }
+        let has_secrets = access == Access::Author && secrets::are_in(&request);
+        let sending = async {
+            if !has_secrets {
+                return self.send_with_retries(request, access).await;
+            }
+            // Boxing keeps this future out of every other request.
+            Box::pin(secrets::masking(request, |request| {
+                self.send_with_retries(request, access)
+            }))
+            .await
+        };
         let answer = tokio::select! {
             biased;
-            answer = self.send_with_retries(request, access) => answer,
+            answer = sending => answer,
             never = waiting::announce_long_wait() => never,
             error = self.lifeline_cut() => Err(error),
         };

@@ -1,6 +1,7 @@
 //! Logs, and with their cargo features, traces and error reports.
 
 mod exporter;
+mod masked;
 #[cfg(feature = "otlp")]
 mod otlp;
 #[cfg(feature = "sentry")]
@@ -11,12 +12,14 @@ use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use kubewright_runtime::internal::mask;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::{Layer, Registry, fmt};
 
 use self::exporter::{Exporter, variable};
+use self::masked::MaskedLines;
 use crate::cli::{Flags, Format};
 
 /// Flushes the log and the exporters when it is dropped, but does not wait long: a dead receiver must not hold up the exit.
@@ -37,17 +40,16 @@ impl Drop for Flush {
 pub(crate) fn install(name: &str, flags: &Flags, metrics: &mut prometheus_client::registry::Registry) -> Flush {
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let (writer, unwritten) = stderr::writer(metrics);
-    let log = fmt::layer().with_writer(writer).with_target(false);
+    let format = flags.log_format;
+    let log = fmt::layer()
+        .with_writer(move || MaskedLines(writer.clone(), format))
+        .with_target(false);
     let log = match flags.log_format {
         Format::Text => log.with_ansi(colour).boxed(),
         Format::Json => log.json().flatten_event(true).boxed(),
     };
     // This comes before Sentry's hook, which calls it.
-    std::panic::set_hook(Box::new(|panic| {
-        let backtrace = std::backtrace::Backtrace::capture();
-        let captured = backtrace.status() == std::backtrace::BacktraceStatus::Captured;
-        tracing::error!(target: "panic", backtrace = captured.then(|| backtrace.to_string()), "{}", panic.to_string().replace('\n', " "));
-    }));
+    log_panics();
 
     // A request's span is for traces. It would be formatted for every request, though no line is logged in it.
     let filter = quiet(flags.log_level.clone()).with_target("kubewright_requests", LevelFilter::OFF);
@@ -76,10 +78,21 @@ pub(crate) fn install(name: &str, flags: &Flags, metrics: &mut prometheus_client
     Flush(guards)
 }
 
+/// Rust's own hook would print the message as it is.
+fn log_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let backtrace = std::backtrace::Backtrace::capture();
+        let captured = backtrace.status() == std::backtrace::BacktraceStatus::Captured;
+        let message = mask(&panic.to_string()).replace('\n', " ");
+        tracing::error!(target: "panic", backtrace = captured.then(|| backtrace.to_string()), "{message}");
+    }));
+}
+
 /// For a command, whose result is not a log.
 pub(crate) fn warnings_only() {
+    log_panics();
     let log = fmt::layer()
-        .with_writer(std::io::stderr)
+        .with_writer(|| MaskedLines(std::io::stderr(), Format::Text))
         .with_target(false)
         .with_ansi(false)
         .without_time();

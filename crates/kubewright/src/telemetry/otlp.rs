@@ -1,8 +1,13 @@
 //! Spans go to a bounded queue that a thread of its own exports, so a dead collector costs spans and never time.
 
-use opentelemetry::trace::TracerProvider;
+use std::time::Duration;
+
+use kubewright_runtime::internal::mask;
+use opentelemetry::trace::{Status, TracerProvider};
+use opentelemetry::{KeyValue, Value};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::dynamic_filter_fn;
 
@@ -42,7 +47,7 @@ pub(super) fn exporter(name: &str) -> Exporter {
         Resource::builder().with_service_name(name.to_owned())
     };
     let provider = SdkTracerProvider::builder()
-        .with_batch_exporter(exporter)
+        .with_batch_exporter(MaskedSpans(exporter))
         .with_resource(resource.build())
         .build();
     // Watches and Lease renewals would each be a trace of their own.
@@ -52,4 +57,48 @@ pub(super) fn exporter(name: &str) -> Exporter {
         .with_tracer(provider.tracer("kubewright"))
         .with_filter(in_a_trace);
     Ok(Some((layer.boxed(), Box::new(Shutdown(provider)))))
+}
+
+#[derive(Debug)]
+struct MaskedSpans<E>(E);
+
+impl<E: SpanExporter> SpanExporter for MaskedSpans<E> {
+    fn export(&self, mut batch: Vec<SpanData>) -> impl Future<Output = OTelSdkResult> + Send {
+        batch.iter_mut().for_each(mask_span);
+        self.0.export(batch)
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.0.set_resource(resource);
+    }
+}
+
+fn mask_span(span: &mut SpanData) {
+    span.name = mask(&span.name).into_owned().into();
+    mask_attributes(&mut span.attributes);
+    if let Status::Error { description } = &mut span.status {
+        *description = mask(description).into_owned().into();
+    }
+    for event in &mut span.events.events {
+        event.name = mask(&event.name).into_owned().into();
+        mask_attributes(&mut event.attributes);
+    }
+}
+
+fn mask_attributes(attributes: &mut [KeyValue]) {
+    for KeyValue { value, .. } in attributes {
+        let text = value.to_string();
+        let masked = mask(&text);
+        if masked != text {
+            *value = Value::from(masked.into_owned());
+        }
+    }
 }

@@ -186,6 +186,13 @@ impl Bench {
         self.launch(self.scripted(declare, body)).start().await
     }
 
+    /// What `plan` prints for the sandbox.
+    pub(crate) async fn plan(&self, operator: Operator) -> Result<String> {
+        let flag = format!("--namespace={}", self.name());
+        let plan = kubewright::internal::plan(operator, &[&flag], self.cluster.client()).await;
+        plan.map_err(anyhow::Error::msg)
+    }
+
     /// Creates a Widget, or replaces its spec.
     pub(crate) async fn set(&self, name: &str, spec: Value) -> Result<Widget> {
         self.apply(&Widget::new(name, from(spec))).await

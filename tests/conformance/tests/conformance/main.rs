@@ -23,6 +23,7 @@ mod instances;
 mod isolation;
 mod kit;
 mod lint;
+mod masking;
 mod noop;
 mod plans;
 mod readiness;

@@ -20,8 +20,16 @@ use crate::sets::installer;
 /// A CRD for `kind`, with this schema of its status.
 pub(crate) fn foreign(group: &str, kind: &str, status: Value, has_subresource: bool) -> (ApiResource, Value) {
     let api = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-    let subresources = if has_subresource { json!({"status": {}}) } else { json!({}) };
-    let properties = if status.is_null() { json!({}) } else { json!({"status": status}) };
+    let subresources = if has_subresource {
+        json!({"status": {}})
+    } else {
+        json!({})
+    };
+    let properties = if status.is_null() {
+        json!({})
+    } else {
+        json!({"status": status})
+    };
     let version = json!({"name": "v1", "served": true, "storage": true, "subresources": subresources,
         "schema": {"openAPIV3Schema": {"type": "object", "properties": properties}}});
     let names = json!({"kind": kind, "plural": api.plural});

@@ -51,7 +51,11 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
         reason: &str,
         message: &str,
     ) {
-        status::edit_condition(&pass.context, ConditionEdit::set(type_, holds.into(), reason, message));
+        let [reason, message] = [reason, message].map(|text| pass.context.secret_values.mask(text));
+        status::edit_condition(
+            &pass.context,
+            ConditionEdit::set(type_, holds.into(), &reason, &message),
+        );
     }
 
     /// Removes a condition of your own.

@@ -12,6 +12,7 @@ use rustls_pki_types::pem::PemObject;
 use serde_json::Value;
 
 use super::dialer::{Dialer, has_a_good_port};
+use crate::model::masking;
 
 const INLINE: &str = "use `token`, or `client-certificate-data` with `client-key-data`";
 const FLATTEN: &str = "put the file's content in, as `kubectl config view --flatten` does";
@@ -79,6 +80,9 @@ impl Kubeconfig {
             certificate: in_base64(&user["client-certificate-data"]),
             key: in_base64(&user["client-key-data"]),
         };
+        for credential in [&kubeconfig.token, &kubeconfig.key].into_iter().flatten() {
+            masking::remember("token", credential.as_bytes());
+        }
         match &kubeconfig.token {
             Some(token) if HeaderValue::from_str(token).is_err() || !token.is_ascii() => {
                 Err("has a `token` with a line break or another sign that HTTP does not allow; correct it".to_owned())

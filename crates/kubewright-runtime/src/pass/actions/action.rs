@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Result, panics};
+use crate::model::{Result, masking, panics};
 
 const FINISH_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -114,7 +114,7 @@ async fn guarded<T>(what: &str, work: impl Future<Output = Result<T>>) -> Option
     let result = panics::catch_async(worded).await;
     result
         .unwrap_or_else(|panic| Err(format!("it {panic}")))
-        .map_err(|error| tracing::warn!("the action's {what} failed: {error}"))
+        .map_err(|error| tracing::warn!("the action's {what} failed: {}", masking::mask(&error)))
         .ok()
 }
 

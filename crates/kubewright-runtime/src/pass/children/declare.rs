@@ -45,6 +45,7 @@ impl<'a> Children<'a> {
             return None;
         }
         pass.controller.stats.applies_skipped.inc();
+        live.mask_if_secret(handle.kind());
         self.enter(&key, Some(live.clone()), None);
         Some(live)
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::marks::Marks;
 use crate::cluster::Write;
-use crate::model::{ApiError, ApplyHashes, ErrorClass, Key, KindInfo, Owner, Result, secret, stable_hash};
+use crate::model::{ApiError, ApplyHashes, ErrorClass, Key, KindInfo, Owner, Result, masking, secret, stable_hash};
 use crate::pass::state::{ChildKind, PassContext};
 
 /// How the author declared a child.
@@ -74,6 +74,7 @@ impl Desired {
         body.remove("status");
         if kind.is_secret() {
             secret::fold_string_data(&mut body);
+            masking::remember_secret(&json!({"data": body.get("data")}));
         }
         // The finished Job is the proof that it has run. Pruning deletes it once it is no longer declared.
         if kind.is_job()

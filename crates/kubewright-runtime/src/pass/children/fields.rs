@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use crate::cluster::{Live, Mutation, Remaining, Write, WriteOptions, Writer};
 use crate::model::{
-    ApiError, ApplyHashes, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, secret,
-    stable_hash,
+    ApiError, ApplyHashes, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, masking,
+    secret, stable_hash,
 };
 use crate::pass::decide::drift::Drift;
 use crate::pass::decide::steps::Declarer;
@@ -113,6 +113,7 @@ async fn declare_and_set(
         && let Value::Object(secret) = &mut fields
     {
         secret::fold_string_data(secret);
+        masking::remember_secret(&fields);
     }
     set(pass, handle, live, fields).await
 }

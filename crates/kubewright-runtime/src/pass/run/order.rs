@@ -46,7 +46,11 @@ impl Runner {
     }
 
     /// `failures` counts the passes that failed in a row before this one.
-    pub(crate) async fn run(&self, pass: &Arc<PassContext>, failures: u32) -> Ending {
+    pub(crate) fn run(&self, pass: &Arc<PassContext>, failures: u32) -> impl Future<Output = Ending> {
+        pass.secret_values.collect(self.run_in_order(pass, failures))
+    }
+
+    async fn run_in_order(&self, pass: &Arc<PassContext>, failures: u32) -> Ending {
         confirm::begin_pass(pass);
         let meta = pass.target.meta();
         if pass.target.terminating && !finalizers::any_of_ours(pass, &meta) {

@@ -126,7 +126,8 @@ async fn credentials(pass: &PassContext, site: &SiteConfig, via: &str) -> Result
     let Some(secret) = pass.fetch(secrets, &key).await? else {
         return Err(Error::waiting("NoKubeconfig", format!("there is no Secret {key}")));
     };
-    let data = secret.decode::<Secret>(&secrets.kind)?.data.unwrap_or_default();
+    // The author's code does not get it, and messages name its server. So only its credentials are masked, as they are read.
+    let data = secret.part::<Secret>().and_then(|it| it.data).unwrap_or_default();
     let read = kubeconfig_in(&data).and_then(|bytes| Pool::credentials(pass.cluster(), bytes));
     read.map_err(|problem| {
         Error::terminal(format!("the kubeconfig in the Secret {key} {problem}")).reason("KubeconfigRefused")

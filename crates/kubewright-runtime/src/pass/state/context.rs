@@ -13,7 +13,9 @@ use super::sites::ConnectedSite;
 use crate::assignment::Assignment;
 use crate::cluster::Cluster;
 use crate::cluster::events::{Severity, Subject};
+use crate::model::masking::SecretValues;
 use crate::model::{ApiError, Cause, ErrorClass, Key, KindInfo, Object, Owner, Result, SiteName};
+use crate::pass::decide::ending::{Ending, Verdict};
 use crate::pass::decide::note_set::{NoteChanges, NoteSet};
 use crate::pass::decide::status_draft::Draft;
 use crate::store::{Cache, Query, ReconcileRequest, Source};
@@ -32,6 +34,7 @@ pub(crate) struct PassContext {
     pub(crate) postponed: Mutex<Option<Postponed>>,
     pub(crate) deletion: DeletionSigns,
     pub(crate) sites: PassSites,
+    pub(crate) secret_values: Arc<SecretValues>,
     /// The Target, as the caches know whom to wake.
     pub(crate) request: ReconcileRequest,
     /// How often the Target's store had been listed when the pass began.
@@ -101,6 +104,7 @@ impl PassContext {
                 controller: controller.definition.id,
                 key: target.key.clone(),
             },
+            secret_values: SecretValues::new(target.key.clone()),
             lists_at_start: controller.targets.watch_status(target.key.namespace()).lists,
             controller,
             target,
@@ -284,7 +288,15 @@ impl PassContext {
         let subject = self
             .subject()
             .map(|(cache, object)| Subject::new(reporter, cache.kind(), &object));
-        self.cluster().events.emit(subject, severity, reason, note);
+        let [reason, note] = [reason, note].map(|text| self.secret_values.mask(text));
+        self.cluster().events.emit(subject, severity, &reason, &note);
+    }
+
+    /// What may be said of how the pass ended.
+    pub(crate) fn verdict(&self, ending: &Ending) -> Verdict {
+        let Verdict { state, reason, message } = ending.verdict();
+        let [reason, message] = [reason, message].map(|text| self.secret_values.mask(&text).into_owned());
+        Verdict { state, reason, message }
     }
 }
 

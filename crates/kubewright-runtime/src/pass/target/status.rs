@@ -47,7 +47,7 @@ pub(crate) fn stored(pass: &PassContext) -> Value {
 /// Stores what the author has set so far. It fails if the Target has gone.
 pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
     let draft = pass.status.lock().clone();
-    let presence = store(pass, &draft, AfterMove::GoOn).await?;
+    let presence = store(pass, draft.clone(), AfterMove::GoOn).await?;
     pass.status.lock().mark_stored(draft);
     match presence {
         Presence::Present => Ok(()),
@@ -69,9 +69,9 @@ pub(crate) async fn write(pass: &PassContext, ending: &Ending) -> Result<(), Api
     let is_reported = role == StatusRole::Owner && !ending.is_offline();
     let store_with = async |draft: Draft, verdict: &Verdict| {
         let draft = if is_reported { draft.reporting(verdict) } else { draft };
-        store(pass, &draft, AfterMove::Stop).await.map(drop)
+        store(pass, draft, AfterMove::Stop).await.map(drop)
     };
-    let verdict = ending.verdict();
+    let verdict = pass.verdict(ending);
     let refusal = match store_with(draft.clone(), &verdict).await {
         Err(refusal) if is_about_content(&refusal) => refusal,
         result => return result,
@@ -111,9 +111,22 @@ fn refused(verdict: Verdict, refusal: &ApiError) -> Verdict {
     }
 }
 
-async fn store(pass: &PassContext, draft: &Draft, after_move: AfterMove) -> Result<Presence, ApiError> {
+async fn store(pass: &PassContext, draft: Draft, after_move: AfterMove) -> Result<Presence, ApiError> {
+    let draft = masked(pass, draft);
     let generation = pass.subject().and_then(|(_, object)| object.generation);
     let now = pass.cluster().environment.clock.now();
     let decide = |latest: &Object| draft.patch(&latest.status(), generation, now).map(Write::PatchStatus);
     patch::write(pass, after_move, decide).await
+}
+
+/// A field that held a credential is of no use once it is masked, so its author is told.
+fn masked(pass: &PassContext, mut draft: Draft) -> Draft {
+    let spec = || pass.target.part::<Value>().unwrap_or_default()["spec"].to_string();
+    if let Some(fields) = &mut draft.fields
+        && pass.secret_values.mask_fields(&mut fields.after, spec)
+    {
+        let note = "a field of the status has a Secret's value, which is masked; give the Secret's name in its place";
+        pass.event(Severity::Warning, "StatusMasked", note);
+    }
+    draft
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use kubewright_internal::description::{hash_annotation, outline_annotation, owner_annotation, place_annotation};
 use kubewright_internal::json::{Difference, differences, drop_nulls, entries};
-use kubewright_runtime::internal::Effect;
+use kubewright_runtime::internal::{Effect, MASK, is_a_copy, mask_json};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -101,20 +101,24 @@ impl Change {
         let mut before = before.map(|object| without_bookkeeping(object, domain));
         let mut after = after.map(|object| without_bookkeeping(object, domain));
         if kind.kind == "Secret" && kind.group.is_empty() {
-            mask(before.as_mut(), after.as_mut());
+            hide_data(before.as_mut(), after.as_mut());
         }
         let new = |action| Self::new(action, kind.kind.clone(), name.clone());
         match (before, after) {
             (None, None) => None,
-            (None, object) => Some(Self {
-                object,
-                ..new(Action::Create)
-            }),
+            (None, Some(mut object)) => {
+                mask_json(&mut object);
+                Some(Self {
+                    object: Some(object),
+                    ..new(Action::Create)
+                })
+            }
             (Some(_), None) => Some(new(Action::Delete)),
             (Some(before), Some(after)) => {
                 let mut fields = differences(&before, &after);
                 // The items of a list of a built-in kind come without these, but a write's response has them.
                 fields.retain(|field| field.path != "apiVersion" && field.path != "kind");
+                fields.iter_mut().for_each(mask_difference);
                 let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &field.path));
                 let mark = format!("metadata.annotations.{}", owner_annotation(domain));
                 let is_marked = fields.iter().any(|field| field.path == mark && field.old.is_null());
@@ -178,22 +182,34 @@ fn without_bookkeeping(mut object: Value, domain: &str) -> Value {
         for field in ["creationTimestamp", "generation", "resourceVersion", "uid"] {
             object["metadata"][field] = Value::Null;
         }
-        // kubectl's annotation is a copy of the whole object, a Secret's values included.
-        for name in [
-            &hash_annotation(domain),
-            &outline_annotation(domain),
-            &place_annotation(domain),
-            "kubectl.kubernetes.io/last-applied-configuration",
-        ] {
-            object["metadata"]["annotations"][name] = Value::Null;
+        let ours = [
+            hash_annotation(domain),
+            outline_annotation(domain),
+            place_annotation(domain),
+            format!("{domain}/notes"),
+        ];
+        if let Value::Object(annotations) = &mut object["metadata"]["annotations"] {
+            annotations.retain(|name, _| !ours.contains(name) && !is_a_copy(name));
+        } else {
+            object["metadata"]["annotations"] = json!({});
         }
         drop_nulls(&mut object);
     }
     object
 }
 
+/// Where one side has a Secret's value, the other is likely to have an earlier or a later one, which no pass has seen.
+fn mask_difference(Difference { old, new, .. }: &mut Difference) {
+    let [is_old_masked, is_new_masked] = [&mut *old, &mut *new].map(mask_json);
+    for (side, is_masked) in [(old, is_old_masked), (new, is_new_masked)] {
+        if (is_old_masked || is_new_masked) && !is_masked && !side.is_null() {
+            *side = MASK.into();
+        }
+    }
+}
+
 /// Hides a Secret's values, in such a way that the two sides still differ where the values do.
-fn mask(before: Option<&mut Value>, after: Option<&mut Value>) {
+fn hide_data(before: Option<&mut Value>, after: Option<&mut Value>) {
     let data = |secret: &Option<&mut Value>| secret.as_ref().map_or(Value::Null, |secret| secret["data"].clone());
     let old = data(&before);
     let new = data(&after);
