@@ -28,9 +28,9 @@ pub(crate) struct Config {
     pub(crate) subscriptions: Vec<Subscription>,
     pub(crate) prerequisites: Vec<Prerequisite>,
     pub(crate) pacing: Pacing,
-    /// Whether the setup has declared `Shared` state or an outside source.
+    /// Whether the setup has declared a finalizer, `Shared` state or an outside source.
     pub(crate) reaches_outside: bool,
-    /// Whether the author lets a plan use `Shared` state and outside sources.
+    /// Whether the author lets a plan run the controller all the same.
     pub(crate) allows_plan: bool,
     /// Whether each Target's creation and deletion time is exported.
     pub(crate) timestamp_metrics: bool,

@@ -24,7 +24,7 @@ const ERROR_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnDemandWrites {
-    /// Every write is a server-side dry run, and there is no status, finalizer or `Shared` state.
+    /// No write is stored, and no cleanup runs.
     DryRun,
     /// Writes are sent, to a client that stands in for a cluster.
     Simulated,
@@ -48,7 +48,7 @@ pub struct ControllerInfo {
     pub name: String,
     pub kind: ApiResource,
     pub targets: Vec<Key>,
-    /// It needs `Shared` state or an outside source, and does not allow a plan to use them.
+    /// It reaches outside the cluster, and does not allow a plan to.
     pub skipped: bool,
 }
 
@@ -150,6 +150,19 @@ impl OnDemand {
             controller.assigner.assign(key)?,
             Cause::Start,
         );
+        if self.0.cluster.is_dry_run() && context.target.terminating {
+            let finalizers = context.target.meta().finalizers;
+            let cleanups = context.definition().handles.finalizers.iter();
+            let due = Vec::from_iter(
+                cleanups
+                    .filter(|it| finalizers.contains(it))
+                    .cloned()
+                    .map(Effect::Cleanup),
+            );
+            if !due.is_empty() {
+                return Some(PassReport::without_a_pass(PassEnd::Done, due));
+            }
+        }
         let running = controller.runner.run(&context, 0);
         let ending = if self.must_stay_inside(controller) {
             outside::forbid(running).await
@@ -167,7 +180,7 @@ impl OnDemand {
             .map(Journal::take)
             .unwrap_or_default();
         let Some(ending) = ending else {
-            return Some(PassReport::skipped());
+            return Some(PassReport::without_a_pass(PassEnd::Skipped, Vec::new()));
         };
 
         let children = context.ledger.children().into_iter();
@@ -186,14 +199,14 @@ impl OnDemand {
 }
 
 impl PassReport {
-    fn skipped() -> Self {
+    fn without_a_pass(result: PassEnd, effects: Vec<Effect>) -> Self {
         Self {
-            result: PassEnd::Skipped,
+            result,
             reason: String::new(),
             message: String::new(),
             not_ready: None,
             recheck: None,
-            effects: Vec::new(),
+            effects,
             declared: Vec::new(),
         }
     }

@@ -34,6 +34,8 @@ pub enum Effect {
     Event { reason: String, note: String },
     /// An action of this name, which was not started.
     Action(String),
+    /// The cleanup for this finalizer, which was not run.
+    Cleanup(String),
 }
 
 /// An extension of the request that creates a child for `ensure`. It tells a test that nobody keeps that child's fields

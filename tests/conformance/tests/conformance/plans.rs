@@ -1,9 +1,9 @@
-//! What `plan` prints for a reconciler that reads its own writes, and that deletes pods itself.
+//! What `plan` prints, and what it does not do.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::ResourceExt;
-use kubewright::{Direct, Operator, Outcome, Owned, Setup, Watched};
+use kubewright::{Direct, Notes, Operator, Outcome, Owned, Pass, Setup, Watched};
 use kubewright_test::Result;
 use serde_json::json;
 
@@ -67,14 +67,98 @@ async fn a_plan_sees_its_own_writes_and_counts_every_restart_and_deletion() -> R
         let pod = json!({"metadata": {"name": name}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
         bench.apply::<Pod>(&from(pod)).await?;
     }
-    let flag = format!("--namespace={}", bench.name());
-    let plan = kubewright::internal::plan(release(&bench, 2), &[&flag], bench.cluster.client()).await;
-    let plan = plan.map_err(anyhow::Error::msg)?;
+    let plan = bench.plan(release(&bench, 2)).await?;
     assert!(
         plan.ends_with("Create: 1, change: 2, delete: 2. Pod restarts: 3. Failures: 0.\n"),
         "{plan}"
     );
     assert!(!plan.contains("+ apiVersion") && !plan.contains("+ kind"), "{plan}");
     assert!(bench.get::<Pod>("p").await?.is_some() && bench.get::<Secret>("password").await?.is_none());
+    Ok(())
+}
+
+async fn empty_the_bucket(script: &Script<Usual>, _: &Widget, pass: &Pass<Widget>) -> kubewright::Result<Outcome> {
+    script
+        .handles
+        .maps
+        .apply(pass, config_map("cleanup-has-run", 0))
+        .await?;
+    Ok(Outcome::done())
+}
+
+#[tokio::test]
+async fn a_plan_runs_no_cleanup_and_says_what_it_has_not_looked_at() -> Result<()> {
+    let bench = Bench::new().await?;
+    let release = |allows_plan: bool| {
+        let declare = |setup: &mut Setup<Script<Usual>>| {
+            setup.finalizer("bucket", empty_the_bucket);
+            if allows_plan {
+                setup.allow_plan();
+            }
+            usual(setup)
+        };
+        bench.scripted(declare, declare_children)
+    };
+    let mut first = bench.launch(release(false)).start().await?;
+    bench.reach("old", json!({}), "True").await?;
+    first.stop().await?;
+    bench.delete::<Widget>("old").await?;
+    bench.set("new", json!({})).await?;
+
+    let plan = bench.plan(release(false)).await?;
+    assert!(
+        bench.passes("new").is_empty() && !plan.contains("cleanup-has-run"),
+        "{plan}"
+    );
+    assert!(
+        plan.contains("widget was skipped") && plan.contains("incomplete"),
+        "{plan}"
+    );
+
+    let plan = bench.plan(release(true)).await?;
+    assert!(
+        !plan.contains("cleanup-has-run") && plan.contains("> its cleanup"),
+        "{plan}"
+    );
+    assert!(
+        plan.contains("+ metadata.finalizers") && !plan.contains("incomplete"),
+        "{plan}"
+    );
+    assert!(bench.get::<Widget>("new").await?.unwrap().finalizers().is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_shows_notes_and_a_target_that_would_stop_being_ready() -> Result<()> {
+    let bench = Bench::new().await?;
+    let release = |n: u32| {
+        let declare = |setup: &mut Setup<_>| (usual(setup), setup.notes());
+        bench.scripted(declare, move |(_, notes): &(Usual, Notes), _, pass| {
+            Box::pin(async move {
+                notes.set(pass, "primary", Some(if n == 2 { "b" } else { "a" })).await?;
+                Ok(match n {
+                    3 => Outcome::not_ready("TooOld", "the server is too old"),
+                    _ => Outcome::done(),
+                })
+            })
+        })
+    };
+    let mut first = bench.launch(release(1)).start().await?;
+    let widget = bench.reach("a", json!({}), "True").await?;
+    first.stop().await?;
+    assert!(
+        bench
+            .plan(release(1))
+            .await?
+            .starts_with("Objects: 1. Create: 0, change: 0")
+    );
+    let plan = bench.plan(release(2)).await?;
+    assert!(
+        plan.contains(r#"note.primary: "a" -> "b""#) && plan.contains("Create: 0, change: 1"),
+        "{plan}"
+    );
+    let plan = bench.plan(release(3)).await?;
+    assert!(plan.contains("would stop being ready: the server is too old"), "{plan}");
+    assert_eq!(json!(bench.get::<Widget>("a").await?), json!(widget));
     Ok(())
 }

@@ -36,6 +36,8 @@ impl<R: Reconciler> Setup<R> {
     }
 
     fn add_cleanup(&mut self, finalizer: String, cleanup: impl for<'a> Handler<'a, R>) -> &mut Self {
+        // Children need no cleanup, so this one is for something that `reconcile` makes by itself.
+        self.reaches_outside = true;
         self.handles.finalizers.push(finalizer);
         self.cleanups.push(Box::new(cleanup));
         self

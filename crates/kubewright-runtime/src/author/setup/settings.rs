@@ -104,8 +104,8 @@ impl<R: Reconciler> Setup<R> {
         self
     }
 
-    /// Lets `<operator> plan` run this controller although it uses `Shared` state or an outside source, which are then
-    /// set up as usual. Guard each of your own side effects with [`Pass::is_dry_run`](crate::Pass::is_dry_run).
+    /// Lets `<operator> plan` run this controller's `reconcile` although it has a finalizer, `Shared` state or an outside
+    /// source. Call it once each side effect of your own asks [`Pass::is_dry_run`](crate::Pass::is_dry_run). No cleanup is run.
     pub fn allow_plan(&mut self) -> &mut Self {
         self.allows_plan = true;
         self

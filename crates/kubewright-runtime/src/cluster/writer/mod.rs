@@ -8,6 +8,8 @@ mod trials;
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 pub(crate) use self::mutation::{
     Live, MutationResult, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions,
 };
@@ -85,7 +87,7 @@ impl<'a> Writer<'a> {
         let mut setbacks = 0;
         while setbacks < ATTEMPTS {
             let decided = mutation.decide(live.as_deref()).await?;
-            let Some(write) = decided.and_then(|write| self.for_dry_run(write, mutation, live.as_deref())) else {
+            let Some(write) = decided.map(|write| self.for_dry_run(write, mutation, live.as_deref())) else {
                 return Ok(MutationResult { live, was_written });
             };
             let attempt = self.attempt(&write, live.as_deref());
@@ -134,9 +136,9 @@ impl<'a> Writer<'a> {
     }
 
     /// What a plan sends in place of `write`. Outside a plan it is the same.
-    fn for_dry_run(&self, write: Write, mutation: &mut impl Mutation, live: Option<&Object>) -> Option<Write> {
+    fn for_dry_run(&self, write: Write, mutation: &mut impl Mutation, live: Option<&Object>) -> Write {
         if !self.cluster.is_dry_run() {
-            return Some(write);
+            return write;
         }
         let is_from_dry_run = self
             .cluster
@@ -144,9 +146,8 @@ impl<'a> Writer<'a> {
             .of_kind(self.kind)
             .any(|cache| cache.is_from_dry_run(self.key));
         match (&write, live) {
-            _ if self.write_options.is_bookkeeping => None,
-            (Write::Apply { .. }, Some(live)) if is_from_dry_run => mutation.as_patch(live).or(Some(write)),
-            _ => Some(write),
+            (Write::Apply { .. }, Some(live)) if is_from_dry_run => mutation.as_patch(live).unwrap_or(write),
+            _ => write,
         }
     }
 
@@ -200,8 +201,12 @@ impl<'a> Writer<'a> {
                 Some(stored)
             }
             // A patch that removes the last finalizer lets a deletion finish.
-            Write::Patch(_) | Write::PatchStatus(_) => {
-                let stored = self.cluster.parse(self.kind, &self.call(write, before).await?)?;
+            Write::Patch(patch) | Write::PatchStatus(patch) => {
+                let json = match before.and_then(|before| self.worked_out(patch, before)) {
+                    Some(json) => json,
+                    None => self.call(write, before).await?,
+                };
+                let stored = self.cluster.parse(self.kind, &json)?;
                 Some(stored).filter(|stored| !stored.terminating || self.lingers(stored))
             }
             Write::Delete(_) => self.delete(write, before).await?,
@@ -215,6 +220,16 @@ impl<'a> Writer<'a> {
         }
         self.publish(pending, before, after.as_ref());
         Ok(after)
+    }
+
+    /// The result of the runtime's own patch in a plan. The API server would try each on what it has stored, without the last.
+    fn worked_out(&self, patch: &Value, before: &Object) -> Option<String> {
+        if !self.write_options.is_bookkeeping || !self.cluster.is_dry_run() {
+            return None;
+        }
+        let mut object = before.part()?;
+        json_patch::merge(&mut object, patch);
+        Some(object.to_string())
     }
 
     async fn call(&self, write: &Write, before: Option<&Object>) -> Result<String, ApiError> {

@@ -51,7 +51,7 @@ pub(crate) struct WriteOptions<'a> {
     pub(crate) request: Option<&'a ReconcileRequest>,
     pub(crate) observer: Option<&'a dyn WriteObserver>,
     pub(crate) guard: Option<&'a dyn WriteGuard>,
-    /// Whether it is the runtime's own, such as a status. A plan is about what the author's code would change, and leaves it out.
+    /// Whether it is the runtime's own, such as a status. A plan works its result out, and needs no right to it.
     pub(crate) is_bookkeeping: bool,
 }
 

@@ -90,6 +90,10 @@ impl<'a> Backup<'a> {
     /// Stores `notes`, unless it has them or newer ones. With `None`, it is deleted.
     pub(crate) async fn write(&self, notes: Option<&NoteSet>) -> Result<(), ApiError> {
         let pass = self.pass;
+        // A plan shows the notes on the Target itself.
+        if pass.cluster().is_dry_run() && pass.definition().origin.is_cluster() {
+            return Ok(());
+        }
         let write_options = WriteOptions {
             observer: None,
             is_bookkeeping: true,

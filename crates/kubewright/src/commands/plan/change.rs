@@ -18,6 +18,7 @@ pub(super) enum Action {
     Request,
     #[serde(rename = "action")]
     Background,
+    Cleanup,
 }
 
 #[derive(Serialize)]
@@ -96,6 +97,7 @@ impl Change {
             } => (kind, format!("{key}{site_suffix}"), before, after),
             Effect::Request { line, verb, resource } => return Some(Self::request(line, verb, &resource)),
             Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
+            Effect::Cleanup(name) => return Some(Self::new(Action::Cleanup, String::new(), name)),
             Effect::Event { .. } => return None,
         };
         let mut before = before.map(|object| without_bookkeeping(object, domain));
@@ -238,6 +240,7 @@ impl fmt::Display for Change {
         let sign = match action {
             Action::Request => return writeln!(f, "  > {name}{restarts}"),
             Action::Background => return writeln!(f, "  > in the background: {name}"),
+            Action::Cleanup => return writeln!(f, "  > its cleanup {name} would run, which a plan does not try"),
             Action::Create => '+',
             Action::Delete => '-',
             Action::Change => '~',

@@ -6,14 +6,16 @@ use std::fmt;
 use std::time::Duration;
 
 use kubewright_internal::explanation::PassEnd;
+use kubewright_internal::json::items;
 use kubewright_runtime::Runtime;
-use kubewright_runtime::internal::{ControllerInfo, OnDemand, OnDemandWrites};
+use kubewright_runtime::internal::{ControllerInfo, Effect, OnDemand, OnDemandWrites};
 use serde::Serialize;
 
 use self::change::{Action, Change};
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
-const SKIPPED: &str = "it uses Shared state or an outside source; `setup.allow_plan()` opts in";
+const SKIPPED: &str = "it has a finalizer, Shared state or an outside source, so it may act outside the cluster; \
+    have its reconciler ask `pass.is_dry_run()`, and call `setup.allow_plan()`";
 
 pub(super) const CAVEAT: &str = "Only writes through the operator's handles are held back. What a reconciler does by itself, \
     such as calling a database, really happens unless it asks `pass.is_dry_run()`.";
@@ -41,6 +43,9 @@ struct Entry {
     result: PassEnd,
     message: String,
     changes: Vec<Change>,
+    /// What `Ready` would say, if it is True now and would not be.
+    #[serde(rename = "stopsBeingReady")]
+    stops_being_ready: Option<String>,
 }
 
 pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
@@ -74,8 +79,10 @@ impl Plan {
                 continue;
             }
             self.checked += 1;
+            let stops_being_ready = pass.effects.iter().find_map(fall_of_ready);
             let changes = Change::all(pass.effects, domain);
-            if !changes.is_empty() || pass.result.is_failure() || pass.result.is_wait() {
+            let is_cut_short = pass.result.is_failure() || pass.result.is_wait() || pass.result == PassEnd::Paused;
+            if !changes.is_empty() || stops_being_ready.is_some() || is_cut_short {
                 self.objects.push(Entry {
                     controller: controller.name.clone(),
                     kind: controller.kind.kind.clone(),
@@ -83,6 +90,7 @@ impl Plan {
                     result: pass.result,
                     message: pass.message,
                     changes,
+                    stops_being_ready,
                 });
             }
         }
@@ -102,12 +110,24 @@ impl Plan {
     }
 
     pub(super) fn exit_status(&self) -> u8 {
-        if self.failures() > 0 {
+        if self.failures() > 0 || !self.skipped.is_empty() {
             return 2;
         }
         // A pass declares its background actions every time, so they are no difference.
-        u8::from(self.count(|change| change.action != Action::Background) > 0)
+        let has_changes = self.count(|change| change.action != Action::Background) > 0;
+        u8::from(has_changes || self.objects.iter().any(|entry| entry.stops_being_ready.is_some()))
     }
+}
+
+/// The message of a `Ready` that this write takes from True to something else.
+fn fall_of_ready(effect: &Effect) -> Option<String> {
+    let Effect::Write { before, after, .. } = effect else {
+        return None;
+    };
+    let [before, after] = [before.as_ref()?, after.as_ref()?]
+        .map(|object| items(&object["status"]["conditions"]).find(|it| it["type"] == "Ready"));
+    let falls = before?["status"] == "True" && after?["status"] != "True";
+    Some(after?["message"].as_str().unwrap_or_default().to_owned()).filter(|_| falls)
 }
 
 impl fmt::Display for Plan {
@@ -119,21 +139,30 @@ impl fmt::Display for Plan {
             result,
             message,
             changes,
+            stops_being_ready,
         } in &self.objects
         {
             writeln!(f, "{kind} {name} (controller {controller})")?;
             for change in changes {
                 write!(f, "{change}")?;
             }
+            if let Some(why) = stops_being_ready {
+                writeln!(f, "  ! it would stop being ready: {why}")?;
+            }
             if result.is_failure() {
                 writeln!(f, "  ! it would fail: {message}")?;
             } else if result.is_wait() {
                 writeln!(f, "  . it would wait, so later changes are not shown: {message}")?;
+            } else if *result == PassEnd::Paused {
+                writeln!(f, "  . it is paused, so its changes are not shown")?;
             }
             writeln!(f)?;
         }
         for Skipped { controller, reason } in &self.skipped {
             writeln!(f, "The controller {controller} was skipped: {reason}.")?;
+        }
+        if !self.skipped.is_empty() {
+            write!(f, "This plan is incomplete. ")?;
         }
         writeln!(
             f,
@@ -145,5 +174,34 @@ impl fmt::Display for Plan {
             self.count(|change| change.restarts_pods),
             self.failures(),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_plan_with_no_change_exits_with_zero() {
+        let entry = |stops_being_ready| Entry {
+            controller: String::new(),
+            kind: String::new(),
+            name: String::new(),
+            result: PassEnd::Waiting,
+            message: String::new(),
+            changes: Vec::new(),
+            stops_being_ready,
+        };
+        let mut plan = Plan::default();
+        plan.objects.push(entry(None));
+        assert_eq!(plan.exit_status(), 0);
+        plan.objects.push(entry(Some(String::new())));
+        assert_eq!(plan.exit_status(), 1);
+        let controller = String::new();
+        plan.skipped.push(Skipped {
+            controller,
+            reason: SKIPPED,
+        });
+        assert_eq!(plan.exit_status(), 2);
     }
 }

@@ -24,6 +24,7 @@ fn successor(bench: &Bench) -> Operator {
         setup
             .take_over_from(["manager"])
             .finalizer_named(FINALIZER, cleanup)
+            .allow_plan()
             .status::<WidgetStatus>();
         handles(setup, |it| it)
     };
@@ -86,12 +87,7 @@ async fn a_plan_shows_the_takeover_and_the_operator_then_does_just_that() -> Res
     let [deployment, settings, password, _] = declared();
     let (old_deployment, old_password) = (bench.live(&deployment).await?, bench.live(&password).await?);
     let namespace = bench.name();
-    let plan = async || {
-        let flag = format!("--namespace={namespace}");
-        kubewright::internal::plan(successor(&bench), &[&flag], bench.cluster.client())
-            .await
-            .map_err(anyhow::Error::msg)
-    };
+    let plan = async || bench.plan(successor(&bench)).await;
     let text = plan().await?;
     for line in [
         &format!("- ConfigMap {namespace}/obsolete"),
@@ -292,4 +288,17 @@ impl kubewright::Reconciler for Idle {
     async fn reconcile(&self, _: &Widget, _: &Pass<Widget>) -> kubewright::Result<Outcome> {
         Ok(Outcome::done())
     }
+}
+
+#[tokio::test]
+async fn a_secret_of_the_earlier_operator_stays_although_it_is_not_declared() -> Result<()> {
+    let bench = Bench::new().await?;
+    let widget = bench.set("a", spec(&[])).await?;
+    let owner = json!({"metadata": {"ownerReferences": [widget.controller_owner_ref(&())]}});
+    let password = object("Secret", "superuser", json!({"stringData": {"password": "old"}}));
+    bench.create_as("manager", &with(&password, owner)).await?;
+    let _operator = bench.launch(successor(&bench)).start().await?;
+    bench.wait_ready::<Widget>("a").await?;
+    assert!(bench.live(&password).await?.is_object());
+    Ok(())
 }
