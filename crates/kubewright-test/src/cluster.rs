@@ -164,6 +164,8 @@ impl Cluster {
 
     /// Makes this a cluster that `operator` can use as its site `site`: installs what `deploy/remote` has, and returns a
     /// kubeconfig to put into a Secret. Each call gives a new token. The operator's own cluster will do too.
+    ///
+    /// An operator in this process may dial it with no `--remote-server`.
     pub async fn remote_kubeconfig(&self, operator: &Operator, site: &str) -> Result<String> {
         install::as_a_site(&self.connection, &kubewright::internal::describe(operator)?, site).await
     }

@@ -175,6 +175,7 @@ pub(crate) async fn as_a_site(cluster: &Connection, description: &Description, s
         objects::apply(&cluster.client(), &object, &namespace).await?;
     }
     let token = token(cluster, &namespace, &description.names().remote_account(site)).await?;
+    crate::site_servers::add(cluster.plane()?.address().trim_start_matches("https://").to_owned());
     credentials::inline_kubeconfig(&cluster.plane()?.directory, &cluster.plane()?.address(), &token)
 }
 

@@ -77,6 +77,7 @@ impl<'a> InstalledOperator<'a> {
         flags.extend(self.options.flags.iter().cloned());
         let mut operator = (self.options.operator)();
         let probe = clock.attach(kubewright::internal::runtime(&mut operator));
+        crate::site_servers::allow(&mut operator);
         let crash = Crash::default();
         let client = proxy.client(self.account.clone(), crash.clone());
         let proxy = proxy.clone();

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use crate::connection::Connection;
 use crate::ports::Port;
 use crate::running::{Execution, Ports};
-use crate::{Result, Running, install, logging, objects};
+use crate::{Result, Running, install, logging, objects, site_servers};
 
 pub(crate) enum Launched {
     InProcess(Box<Operator>),
@@ -114,6 +114,7 @@ impl Launch {
             Launched::InProcess(mut operator) => {
                 logging::to_test_output();
                 let _timers = cluster.clock.attach(kubewright::internal::runtime(&mut operator));
+                site_servers::allow(&mut operator);
                 let (stop, stopped) = oneshot::channel();
                 let task = tokio::spawn(operator.run((self.wrap)(client), flags, async { drop(stopped.await) }));
                 Execution::Task {

@@ -38,6 +38,7 @@ mod rollouts;
 mod round_trip;
 mod running;
 mod sandbox;
+mod site_servers;
 mod stand_ins;
 mod storable;
 mod sweep;

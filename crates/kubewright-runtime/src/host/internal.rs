@@ -71,3 +71,8 @@ pub fn dial_with(runtime: &mut Runtime, dial: fn(kube::Config) -> BoxFuture<'sta
 pub fn wrap_remote_clients(runtime: &mut Runtime, wrap: impl Fn(kube::Client) -> kube::Client + Send + Sync + 'static) {
     runtime.declarations.dialer.wrap = Some(Arc::new(wrap));
 }
+
+/// While no server is listed, lets kubeconfigs name those for which this holds.
+pub fn allow_a_tests_servers(runtime: &mut Runtime, is_its_own: fn(&http::Uri) -> bool) {
+    runtime.declarations.dialer.is_a_tests_own = Some(is_its_own);
+}

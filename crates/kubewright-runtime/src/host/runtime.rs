@@ -138,7 +138,7 @@ impl Runtime {
     }
 
     /// Allows Targets to name this server in a kubeconfig: `10.0.0.1:6443`, or `*.clusters.example.com` for port 443.
-    /// Until this is called, every server is allowed.
+    /// `*` is any server. Until this is called, none is dialled.
     pub fn remote_server(mut self, server: &str) -> Self {
         match AllowedServer::parse(server) {
             Ok(server) => self.declarations.dialer.allowed.push(server),

@@ -272,3 +272,23 @@ async fn the_last_credentials_outlast_a_loss_of_the_lead() -> Result<()> {
     assert!(!bench.has_map("c").await?);
     Ok(())
 }
+
+#[tokio::test]
+async fn no_server_is_dialled_until_the_administrator_lists_it() -> Result<()> {
+    let bench = Bench::new().await?;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let mut config = kubeconfig(&bench).await?;
+    config["clusters"][0]["cluster"]["server"] = format!("https://{}", listener.local_addr()?).into();
+    store(&bench, "k", &config).await?;
+    let mut unlisted = bench.launch(operator(&bench)).start().await?;
+    tokio::select! {
+        _ = listener.accept() => panic!("it was dialled"),
+        refused = bench.reach("a", spec("k", "c", 1), "KubeconfigRefused") => {
+            assert!(message(&refused?, "Ready").contains("--remote-server"));
+        }
+    }
+    unlisted.stop().await?;
+    let _any = bench.launch(operator(&bench)).flag("--remote-server=*").start().await?;
+    tokio::time::timeout(std::time::Duration::from_secs(60), listener.accept()).await??;
+    Ok(())
+}

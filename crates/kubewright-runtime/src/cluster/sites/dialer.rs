@@ -16,13 +16,17 @@ pub(crate) struct Dialer {
     pub(crate) dial: Option<Dial>,
     /// A test puts its faults in with this.
     pub(crate) wrap: Option<Arc<dyn Fn(kube::Client) -> kube::Client + Send + Sync>>,
-    /// If there are none, every server is allowed.
     pub(crate) allowed: Vec<AllowedServer>,
+    /// While no server is listed, the test kit allows those that it has made a kubeconfig for.
+    pub(crate) is_a_tests_own: Option<fn(&Uri) -> bool>,
 }
 
 impl Dialer {
     pub(super) fn allows(&self, server: &Uri) -> bool {
-        self.allowed.is_empty() || self.allowed.iter().any(|allowed| allowed.matches(server))
+        match self.is_a_tests_own {
+            Some(is_a_tests_own) if self.allowed.is_empty() => is_a_tests_own(server),
+            _ => self.allowed.iter().any(|allowed| allowed.matches(server)),
+        }
     }
 
     /// It sends nothing yet.
@@ -39,20 +43,25 @@ impl Dialer {
     }
 }
 
-/// A host or a wildcard, and a port.
 #[derive(Clone, Debug)]
-pub(crate) struct AllowedServer {
-    /// In lower case. A wildcard starts with its dot.
-    host: String,
-    port: u16,
+pub(crate) enum AllowedServer {
+    Any,
+    /// The host is in lower case. A wildcard starts with its dot.
+    At {
+        host: String,
+        port: u16,
+    },
 }
 
 impl AllowedServer {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let address = text.trim().trim_start_matches("https://").trim_end_matches('/');
+        if address == "*" {
+            return Ok(Self::Any);
+        }
         let (dot, address) = address.strip_prefix("*.").map_or(("", address), |rest| (".", rest));
         match address.parse::<http::uri::Authority>() {
-            Ok(authority) if !address.contains(['*', '@']) && has_a_good_port(&authority) => Ok(Self {
+            Ok(authority) if !address.contains(['*', '@']) && has_a_good_port(&authority) => Ok(Self::At {
                 host: format!("{dot}{}", authority.host().to_ascii_lowercase()),
                 port: authority.port_u16().unwrap_or(HTTPS_PORT),
             }),
@@ -63,9 +72,10 @@ impl AllowedServer {
     }
 
     fn matches(&self, server: &Uri) -> bool {
-        let host = server.host().unwrap_or_default().to_ascii_lowercase();
-        let is_the_host = host == self.host || (self.host.starts_with('.') && host.ends_with(&self.host));
-        is_the_host && server.port_u16().unwrap_or(HTTPS_PORT) == self.port
+        let Self::At { host, port } = self else { return true };
+        let named = server.host().unwrap_or_default().to_ascii_lowercase();
+        let is_the_host = named == *host || (host.starts_with('.') && named.ends_with(host));
+        is_the_host && server.port_u16().unwrap_or(HTTPS_PORT) == *port
     }
 }
 
@@ -87,12 +97,13 @@ mod tests {
             ("a.example.com", "https://xa.example.com", false),
             ("*.example.com:6443", "https://a.b.example.com:6443", true),
             ("*.example.com", "https://badexample.com", false),
+            ("*", "https://a.example.com:6443", true),
             ("[::1]:6443", "https://[::1]:6443", true),
         ] {
             let found = AllowedServer::parse(allowed).unwrap().matches(&server.parse().unwrap());
             assert_eq!(found, matches, "{allowed} and {server}");
         }
-        for bad in ["", "*", "http://a", "a/b", "a.*.b", "a:port", "u@a"] {
+        for bad in ["", "*:443", "http://a", "a/b", "a.*.b", "a:port", "u@a"] {
             assert!(AllowedServer::parse(bad).is_err(), "{bad}");
         }
     }

@@ -180,7 +180,14 @@ mod tests {
              clusters: [{{name: k, cluster: {{{cluster}}}}}]\n\
              users: [{{name: unused, user: {{exec: {{command: sh}}}}}}, {{name: u, user: {{{user}}}}}]"
         );
-        Kubeconfig::read(text.as_bytes(), &Dialer::default())
+        let allowed = vec![super::super::AllowedServer::Any];
+        Kubeconfig::read(
+            text.as_bytes(),
+            &Dialer {
+                allowed,
+                ..Dialer::default()
+            },
+        )
     }
 
     #[test]
