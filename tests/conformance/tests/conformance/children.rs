@@ -450,3 +450,33 @@ async fn a_binding_to_a_wider_role_names_the_grant_that_it_needs() -> Result<()>
     let _operator = bench.start(declare, bind).await?;
     bench.wait_ready::<Widget>("a").await.map(drop)
 }
+
+#[tokio::test]
+async fn any_name_that_the_api_server_takes_can_be_a_childs() -> Result<()> {
+    use k8s_openapi::api::rbac::v1::Role;
+
+    let bench = Bench::new().await?;
+    let declare = |setup: &mut kubewright::Setup<_>| (usual(setup), setup.owns::<Role>());
+    let started = bench.start(declare, |(_, roles), widget, pass| {
+        Box::pin(async move {
+            for name in &widget.spec.children {
+                let metadata = json!({"name": name, "labels": {"n": widget.spec.n.to_string()}});
+                roles.apply(pass, from(json!({"metadata": metadata}))).await?;
+            }
+            Ok(kubewright::Outcome::done())
+        })
+    });
+    let _operator = started.await?;
+    let roles = kube::Api::<Role>::namespaced(bench.cluster.client(), bench.name());
+    let names = ["a?dryRun=All", "night shift", "team#1", "é+&"];
+    for (n, names) in [(1, &names[..]), (2, &names), (3, &[])] {
+        bench.reach("a", json!({"n": n, "children": names}), "True").await?;
+        let found = roles.list(&kube::api::ListParams::default().labels("n")).await?;
+        assert!(found.iter().all(|it| json!(it.metadata.labels)["n"] == n.to_string()));
+        assert_eq!(
+            Vec::from_iter(found.iter().filter_map(|it| it.metadata.name.as_deref())),
+            names
+        );
+    }
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! Turns the author's value into the body of an apply.
 
+use kubewright_internal::description::is_dns_label;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
@@ -146,10 +147,11 @@ pub(crate) fn key(input: &Input, kind: &KindInfo, target: &Key) -> Result<Key, A
 
 fn check_key(key: &Key, handle: &ChildKind, owner: Owner<'_>) -> Result<(), ApiError> {
     let kind = handle.kind();
-    if would_change_the_path(key.name()) {
+    // The API server takes these for no kind, and as a part of the path they would make a request for something else.
+    if key.name().contains(['/', '%']) || [".", ".."].contains(&key.name()) {
         return Err(impossible(kind, key.name(), "name"));
     }
-    if let Some(namespace) = key.namespace().filter(|it| would_change_the_path(it)) {
+    if let Some(namespace) = key.namespace().filter(|it| !is_dns_label(it)) {
         return Err(impossible(kind, namespace, "namespace"));
     }
     if !handle.allows(owner, key) {
@@ -164,11 +166,6 @@ fn impossible(kind: &KindInfo, text: &str, what: &str) -> ApiError {
         ErrorClass::Invalid(422),
         format!("cannot apply a {kind}: {text:?} cannot be a {what}"),
     )
-}
-
-/// A name is a part of the request's path, so some names would make it a request for something else.
-fn would_change_the_path(name: &str) -> bool {
-    name.contains(|c: char| "/%?#".contains(c) || c.is_whitespace() || c.is_control()) || name == "." || name == ".."
 }
 
 /// Removes what a child gets by mistake when its metadata starts as a copy of the Target's. Nothing would ever release
