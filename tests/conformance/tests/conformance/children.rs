@@ -480,3 +480,31 @@ async fn any_name_that_the_api_server_takes_can_be_a_childs() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_advice_for_a_stranger_says_what_follows_and_spares_the_default_account() -> Result<()> {
+    use k8s_openapi::api::core::v1::ServiceAccount;
+
+    let bench = Bench::new().await?;
+    let declare = |setup: &mut kubewright::Setup<_>| (usual(setup), setup.owns::<ServiceAccount>());
+    let started = bench.start(declare, |(_, accounts), widget, pass| {
+        Box::pin(async move {
+            let account = json!({"metadata": {"name": widget.spec.mode}});
+            accounts.apply(pass, from(account)).await?;
+            Ok(kubewright::Outcome::done())
+        })
+    });
+    let _operator = started.await?;
+    for (name, is_offered) in [("default", false), ("theirs", true)] {
+        bench
+            .apply::<ServiceAccount>(&from(json!({"metadata": {"name": name}})))
+            .await?;
+        let said = message(&bench.reach(name, json!({"mode": name}), "NotOwned").await?, "Ready");
+        assert_eq!(
+            [said.contains("kubectl annotate"), said.contains("deleted with it")],
+            [is_offered; 2],
+            "{said}"
+        );
+    }
+    Ok(())
+}

@@ -251,12 +251,17 @@ impl<'a> ApplyChild<'a> {
             }
             let trial = writer.try_create(&afresh).await;
             trial.map_err(|error| error.adding("the old one stays, although an immutable field has changed"))?;
-            if kind.is("apps", "StatefulSet") {
+            let note = if kind.is("apps", "StatefulSet") {
                 // This is how volumes grow. The refusal says `Forbidden`, and names no field that would help.
-                tracing::info!(child = %live.key, "replacing {kind} to change an immutable field; its pods and claims stay");
+                format!(
+                    "replacing {kind} {} to change an immutable field; its pods and claims stay",
+                    live.key
+                )
             } else {
-                tracing::info!(child = %live.key, "recreating {kind}: {refusal}");
-            }
+                format!("recreating {kind} {}: {refusal}", live.key)
+            };
+            tracing::info!("{note}");
+            pass.event(Severity::Normal, "Recreating", &note);
             let deletion = DeleteChild {
                 pass,
                 handle,

@@ -120,6 +120,10 @@ fn ways_out(pass: &PassContext, handle: &ChildKind, key: &Key, ownership: &Owner
         return "use another name, or have its owner give it up".to_owned();
     }
     let kind = handle.kind();
+    // Every pod of the namespace may depend on these, which Kubernetes makes.
+    if (kind.is("", "ServiceAccount") && key.name() == "default") || key.name() == "kube-root-ca.crt" {
+        return "use another name, as this one is the namespace's own".to_owned();
+    }
     let identity = &pass.cluster().identity;
     let command = format!(
         "{} --overwrite {} {}-",
@@ -127,7 +131,15 @@ fn ways_out(pass: &PassContext, handle: &ChildKind, key: &Key, ownership: &Owner
         text::quoted(&format!("{}={}", identity.child_annotation, kind.child_annotation(key))),
         identity.owner_annotation
     );
-    format!("use another name, or hand it to this object with `{command}`. Delete it only if nothing needs it")
+    let then = if handle.retains_all() {
+        ""
+    } else {
+        ", and deleted with it"
+    };
+    format!(
+        "use another name, or hand it to this object with `{command}`, after which it is rewritten for this object{then}. \
+         Delete it only if nothing needs it"
+    )
 }
 
 /// Whether a child may be deleted by this replica. It fails if the Target turns out not to be what the pass took it for.
