@@ -133,3 +133,43 @@ async fn an_optional_kind_comes_and_goes_without_a_restart() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_namespace_that_leaves_during_a_pass_gets_no_status() -> Result<()> {
+    let bench = Bench::new().await?;
+    let label = async |on: bool| {
+        let labels = json!({"metadata": {"labels": {bench.name(): on.then_some("")}}});
+        bench.patch::<Namespace>(bench.name(), labels).await
+    };
+    label(true).await?;
+    let gate = Gate::new();
+    let declare = |setup: &mut kubewright::Setup<_>| (usual(setup), gate.clone());
+    let operator = bench.scripted(declare, |(usual, gate): &(Usual, Gate), widget, pass| {
+        Box::pin(async move {
+            if widget.spec.n == 1 {
+                gate.pass().await;
+            }
+            Ok(match usual.maps.list(pass) {
+                Ok(_) => kubewright::Outcome::done(),
+                Err(error) => kubewright::Outcome::not_ready("Unknown", error.to_string()),
+            })
+        })
+    });
+    let launch = bench.cluster.launch(operator);
+    let operator = launch
+        .flag(format!("--namespace-selector={}", bench.name()))
+        .start()
+        .await?;
+    let before = bench.reach("a", json!({}), "True").await?;
+    bench.set("a", json!({"n": 1})).await?;
+    gate.reached().await;
+    label(false).await?;
+    crate::signs::wait_for_metric(&operator, "kubewright_cache_objects", &["Widget"], |it| it == 0.0).await?;
+    gate.let_one_through();
+    crate::signs::wait_for_metric(&operator, "controller_runtime_active_workers", &[], |it| it == 0.0).await?;
+    assert_eq!(
+        json!(bench.get::<Widget>("a").await?.unwrap().status),
+        json!(before.status)
+    );
+    Ok(())
+}

@@ -15,7 +15,6 @@ use crate::pass::takeover;
 use crate::pass::takeover::Takeover;
 use crate::pass::target::patch::Presence;
 use crate::pass::target::{confirm, deletion, notes, status};
-use crate::store::SyncState;
 
 /// Runs the passes of one controller.
 pub(crate) struct Runner {
@@ -57,12 +56,13 @@ impl Runner {
             return Ending::Released;
         }
         let worked = isolated(pass, self.work(pass, &meta, failures)).await;
-        let ending = match with_notes_stored(pass, worked).await {
+        let worked = with_notes_stored(pass, worked).await;
+        // What the pass concluded from caches that were being emptied says nothing about the Target.
+        if pass.controller.has_left_our_namespaces(pass.key()) {
+            return Ending::Released;
+        }
+        let ending = match worked {
             Ok(ending) => ending,
-            // Its namespace left the operator's during the pass, which is why the pass failed.
-            Err(_) if pass.controller.targets.sync_state(pass.key().namespace()) == SyncState::NotWatched => {
-                return Ending::Released;
-            }
             // An outage does not count towards the limit.
             Err(error) if pass.cluster().transport.health.is_offline() => Ending::Failed(error),
             Err(error) => Ending::Failed(within_limit(

@@ -14,7 +14,7 @@ use crate::model::{ApiError, Key, KindInfo, Object, Owner, Result};
 use crate::pass::actions::ActionRegistry;
 use crate::pass::decide::fights::Fights;
 use crate::pass::stats::PassStats;
-use crate::store::{Cache, SyncState, Wake, departed};
+use crate::store::{Cache, Coverage, SyncState, Wake, departed};
 use crate::transport::Pager;
 
 /// What the passes of one controller share: its definition, its cluster, and what they remember between them.
@@ -141,6 +141,21 @@ impl ControllerContext {
     pub(crate) fn may_be_stale(&self, namespace: Option<&str>) -> bool {
         let mut caches = self.child_caches().map(|(_, cache)| cache).chain([&self.targets]);
         caches.any(|cache| cache.watch_status(namespace).may_be_stale)
+    }
+
+    /// Whether the Target's namespace has left the selector since its pass began. The caches drop it one after another.
+    pub(crate) fn has_left_our_namespaces(&self, target: &Key) -> bool {
+        let follows_them = |cache: &Arc<Cache>| cache.source.coverage == Coverage::OperatorNamespaces;
+        let Some(namespace) = target.namespace().filter(|_| follows_them(&self.targets)) else {
+            return false;
+        };
+        let has_dropped_it = |cache: &Arc<Cache>| cache.sync_state(Some(namespace)) == SyncState::NotWatched;
+        self.targets.sync_state(Some(namespace)) != SyncState::Synced
+            || self
+                .cluster
+                .caches
+                .iter()
+                .any(|it| follows_them(it) && has_dropped_it(it))
     }
 
     /// Whether it is certain that there is no such Target. What came from its namespace was then restored, and is no copy.
