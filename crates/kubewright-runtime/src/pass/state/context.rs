@@ -234,6 +234,11 @@ impl PassContext {
 
     /// Reads from a cache, and has this Target woken when the answer changes.
     pub(crate) fn read(&self, source: &Arc<Source>, query: Query) -> Result<Vec<Arc<Object>>, ApiError> {
+        // The author's code may take the error for absence, and go on to declare too little.
+        self.look_up(source, query).inspect_err(|_| self.ledger.stop_pruning())
+    }
+
+    fn look_up(&self, source: &Arc<Source>, query: Query) -> Result<Vec<Arc<Object>>, ApiError> {
         let cache = self.cache(source)?;
         let found = cache.read(&query, Some(&self.request));
         let trust = require_current_watch(cache, query.namespace());
@@ -253,7 +258,8 @@ impl PassContext {
                 let cluster = self.cluster_of(&source.kind)?;
                 // Passes that want the same version at once share one request.
                 let read = || cluster.fetch(&source.kind, key);
-                Ok(cached.whole().get_or_try_init(read).await?.clone())
+                let whole = cached.whole().get_or_try_init(read).await;
+                Ok(whole.inspect_err(|_| self.ledger.stop_pruning())?.clone())
             }
             found => Ok(found),
         }
@@ -262,7 +268,7 @@ impl PassContext {
     /// Whether the cluster serves a kind. The Target is woken when that changes.
     pub(crate) fn is_served(&self, source: &Arc<Source>) -> bool {
         // This read is only for the wake-up, which it arranges even if the cache has not synced.
-        let _ = self.read(source, Query::Served);
+        let _ = self.look_up(source, Query::Served);
         self.cache(source).is_ok_and(|cache| cache.is_served())
     }
 

@@ -108,7 +108,7 @@ async fn a_step_that_is_not_ready_holds_those_that_require_it() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_declared_child_whose_name_is_refused_is_not_pruned() -> Result<()> {
+async fn a_declared_child_whose_write_is_refused_in_a_batch_is_not_pruned() -> Result<()> {
     let bench = Bench::new().await?;
     let widget = bench.set("a", json!({})).await?;
     let reference = json!({"apiVersion": "test.example.com/v1", "kind": "Widget", "name": "a",
@@ -134,7 +134,12 @@ async fn a_declared_child_whose_name_is_refused_is_not_pruned() -> Result<()> {
     let started = bench.start(declare, |(roles, _): &(Owned<Role>, Usual), _, pass| {
         Box::pin(async move {
             roles
-                .apply_all(pass, [from(json!({"metadata": {"name": "read:all?"}}))])
+                .apply_all(
+                    pass,
+                    [from(
+                        json!({"metadata": {"name": "read:all?"}, "rules": [{"verbs": []}]}),
+                    )],
+                )
                 .await;
             Ok(Outcome::done())
         })
@@ -212,4 +217,30 @@ async fn a_child_that_is_declared_twice_with_two_values_is_named() -> Result<()>
     assert_eq!(writes(&operator, "configmaps").len(), 2);
     bench.reach("same", json!({"mode": "same"}), "True").await?;
     bench.reach("replaced", json!({}), "True").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_read_that_failed_prunes_nothing_although_its_error_is_ignored() -> Result<()> {
+    let bench = Bench::new().await?;
+    let declare = |setup: &mut Setup<_>| (usual(setup), setup.watches::<Role>());
+    let started = bench.start(declare, |(usual, roles), widget, pass| {
+        Box::pin(async move {
+            let namespace = if widget.spec.n == 0 {
+                widget.namespace().unwrap()
+            } else {
+                "unwatched".to_owned()
+            };
+            if roles.list_in(pass, &namespace).is_ok() {
+                usual.maps.apply(pass, config_map("c", 0)).await?;
+            }
+            Ok(Outcome::done())
+        })
+    });
+    let operator = started.await?;
+    bench.reach("a", json!({}), "True").await?;
+    bench.set("a", json!({"n": 1})).await?;
+    bench.wait_passes("a", |seen| seen.contains(&1)).await?;
+    bench.wait_until_idle(&operator).await?;
+    assert!(bench.has_map("c").await?);
+    Ok(())
 }
