@@ -43,7 +43,8 @@ pub(crate) async fn mark_children(pass: &PassContext, takeover: &Takeover) -> Re
                 pass,
                 handle: &handle,
                 declarer: &Declarer::Unknown,
-                is_retained: handle.retains_all(),
+                // Nothing says whether a Secret was made once, and so opens a claim.
+                is_retained: handle.retains_all() || handle.guards_secrets(),
                 is_applied: false,
             };
             marks.put_on(child).await?;
