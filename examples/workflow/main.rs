@@ -6,9 +6,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::{CustomResource, ResourceExt};
-use kubewright::{
-    Direct, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, StandardStatus, Status, Step, Workflow,
-};
+use kubewright::{Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, StandardStatus, Status, Step, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +43,6 @@ fn running_version(database: &Database) -> Option<u8> {
 
 struct Databases {
     secrets: Owned<Secret>,
-    live_secrets: Direct<Secret>,
     claims: Owned<PersistentVolumeClaim>,
     jobs: Owned<Job>,
     servers: Owned<StatefulSet>,
@@ -77,7 +74,6 @@ impl Databases {
         ];
         Self {
             secrets: setup.owns(),
-            live_secrets: setup.direct(["get"]),
             claims: setup.owns(),
             jobs: setup.owns(),
             servers: setup.owns(),
@@ -96,18 +92,6 @@ impl Databases {
     }
 
     async fn password(&self, database: &Database, pass: &Pass<Database>) -> Result<Outcome> {
-        // A Database that is created again has no note that its password was made, but it has the old volume.
-        let name = database.name_any();
-        if self.claims.get(pass, &name)?.is_some() && self.secrets.get(pass, &name)?.is_none() {
-            // A Secret that has only lost its label is in no cache.
-            let secrets = self
-                .live_secrets
-                .namespaced(pass, &database.namespace().unwrap_or_default());
-            if secrets.get_opt(&name).await?.is_none() {
-                let message = format!("restore the Secret {name}, as no other password opens the claim {name}");
-                return Ok(Outcome::waiting("SecretLost", message));
-            }
-        }
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| error.to_string())?;
         // `ensure` uses this value only if there is no Secret yet.

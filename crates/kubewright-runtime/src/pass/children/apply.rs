@@ -30,9 +30,16 @@ pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, A
     let was_made = once.as_ref().is_some_and(Once::was_made);
     let mut writer = writes::writer(pass, kind, key)?;
     let mut cached = pass.cache(&handle.source)?.get(key)?;
+    let may_be_made = once
+        .as_ref()
+        .filter(|_| cached.is_none())
+        .map_or(Ok(()), Once::require_no_old_claim);
     // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
-    if cached.is_none() && (desired.mode == ApplyMode::Update || was_made) {
+    if cached.is_none() && (desired.mode == ApplyMode::Update || was_made || may_be_made.is_err()) {
         cached = writer.refresh(None).await?;
+    }
+    if cached.is_none() {
+        may_be_made?;
     }
     let is_new = cached.is_none();
     let mut mutation = ApplyChild::new(marks, desired, desired.mode.creates() && !was_made);

@@ -15,6 +15,12 @@ use crate::pass::target::notes;
 /// The longest name of a note.
 const NAME_LIMIT: usize = 58;
 
+/// The value of a Secret's note by which a person asks for a new one.
+const ASKED_FOR: &str = "new";
+
+/// The note that a Target has made all its Secrets. Only one that has taken up a claim needs it.
+const ALL_MADE: &str = "took-up-claims";
+
 pub(crate) struct Once<'a> {
     pass: &'a PassContext,
     kind: &'a KindInfo,
@@ -60,7 +66,23 @@ impl<'a> Once<'a> {
     }
 
     pub(crate) fn was_made(&self) -> bool {
-        self.noted.is_some()
+        self.noted.as_deref().is_some_and(|noted| noted != ASKED_FOR)
+    }
+
+    /// For a Secret that is about to be created. A Target that was deleted and created again has no note of it, but takes up the
+    /// old claims. Once it has had a complete pass, a Secret without a note is one that a later spec or release has added.
+    pub(crate) fn require_no_old_claim(&self) -> Result<(), ApiError> {
+        let Self { pass, kind, key, .. } = self;
+        if !kind.is_secret() || self.noted.is_some() || notes::get(pass, ALL_MADE).is_some() {
+            return Ok(());
+        }
+        let Some(claim) = old_claim(pass) else { return Ok(()) };
+        let message = format!(
+            "{kind} {key} is not there, and a new one would not open the data on the PersistentVolumeClaim {claim}; restore it, \
+             or delete the claim, or ask for a new one with `{}`",
+            notes::command(pass, &self.note, Some(ASKED_FOR))
+        );
+        Err(ApiError::new(ErrorClass::Lost("SecretLost"), message))
     }
 
     /// For a child that has just been created. Nothing may come to rely on it before it is noted.
@@ -93,7 +115,7 @@ impl<'a> Once<'a> {
     /// What the author's code gets for a child that was made and has gone. A Job that ended still has its result.
     pub(crate) fn in_place_of(&self, mut body: Value) -> Result<Arc<Object>, ApiError> {
         let Self { kind, key, .. } = self;
-        let again = format!("`{}`", notes::removal_command(self.pass, &self.note));
+        let again = format!("`{}`", notes::command(self.pass, &self.note, None));
         let child = format!("{kind} {key}{}", kind.site_suffix());
         if !kind.is_job() {
             let message = format!(
@@ -116,6 +138,23 @@ impl<'a> Once<'a> {
         body["status"] = json!({"conditions": [condition]});
         self.pass.cluster().parse(kind, &body.to_string())
     }
+}
+
+/// For a pass that has declared everything.
+pub(crate) fn note_that_all_are_made(pass: &PassContext) {
+    if notes::has_declared_any(pass, "made.") && old_claim(pass).is_some() {
+        notes::set_later(pass, ALL_MADE, Some("true"));
+    }
+}
+
+/// A claim among the Target's children that is older than the Target itself.
+fn old_claim(pass: &PassContext) -> Option<Key> {
+    let created = pass.target.meta().creation_timestamp;
+    let children = pass.controller.child_caches();
+    let caches = children.filter(|(handle, _)| handle.kind().is("", "PersistentVolumeClaim"));
+    let mut claims = caches.flat_map(|(_, cache)| cache.children_of(pass.key()));
+    let is_old = |claim: &Arc<Object>| !claim.terminating && claim.meta().creation_timestamp < created;
+    claims.find(is_old).map(|claim| claim.key.clone())
 }
 
 /// The child's name is enough in the Target's own namespace. Elsewhere, a hash says where it is.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::claims::Claims;
 use super::delete::{DeleteChild, Proof};
-use super::{fields, ownership};
+use super::{fields, once, ownership};
 use crate::cluster::Live;
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Object, ObjectId, Ownership, Result};
@@ -28,6 +28,7 @@ pub(crate) async fn undeclared(pass: &PassContext, complete: &Complete) {
     }
     fields::forget_released(pass);
     if !complete.spares_unknowns() {
+        once::note_that_all_are_made(pass);
         notes::retire_undeclared(pass);
     }
     pass.controller

@@ -55,6 +55,15 @@ pub(crate) fn declare(pass: &PassContext, name: &str) -> Option<String> {
     get(pass, name)
 }
 
+pub(crate) fn has_declared_any(pass: &PassContext, prefix: &str) -> bool {
+    pass.notes
+        .lock()
+        .changes
+        .declared
+        .iter()
+        .any(|name| name.starts_with(prefix))
+}
+
 pub(crate) fn retire_undeclared(pass: &PassContext) {
     pass.notes.lock().changes.is_complete = true;
 }
@@ -167,11 +176,12 @@ pub(crate) async fn delete_backup(pass: &PassContext) -> Result<(), ApiError> {
     }
 }
 
-/// What a person runs to remove one note.
-pub(crate) fn removal_command(pass: &PassContext, name: &str) -> String {
+/// What a person runs to set one note, or to remove it.
+pub(crate) fn command(pass: &PassContext, name: &str, value: Option<&str>) -> String {
     let command = match Backup::of(pass).filter(|_| !pass.definition().origin.is_cluster()) {
         Some(backup) => backup.source.kind.annotate_command(&backup.key),
         None => pass.controller.kind().annotate_command(pass.key()),
     };
-    format!("{command} {}-", pass.cluster().identity.note_annotation(name))
+    let change = value.map_or("-".to_owned(), |value| format!("={value}"));
+    format!("{command} {}{change}", pass.cluster().identity.note_annotation(name))
 }

@@ -179,3 +179,41 @@ async fn a_job_runs_once_however_it_is_declared() -> Result<()> {
     assert_eq!(creations(&operator, "jobs"), 4);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_target_that_is_created_again_makes_no_new_secret_for_its_old_claim() -> Result<()> {
+    let bench = Bench::new().await?;
+    let operator = bench.start_plain().await?;
+    let key = |name| object("Secret", name, json!({"stringData": {"key": "1"}}));
+    let (kept, lost, data) = (key("kept"), key("lost"), claim("data"));
+    bench.declare("a", &[&kept, &lost, &data]).await?;
+    bench.delete::<Widget>("a").await?;
+    bench.wait_gone::<Widget>("a").await?;
+    bench.wait_until_idle(&operator).await?;
+    bench.delete::<Secret>("lost").await?;
+    // The API server keeps times to the second.
+    let made: PersistentVolumeClaim = bench.get("data").await?.unwrap();
+    let second = |time: k8s_openapi::jiff::Timestamp| time.as_second();
+    let is_later = || second(k8s_openapi::jiff::Timestamp::now()) > second(made.creation_timestamp().unwrap().0);
+    kubewright_test::eventually(async || Ok(anyhow::ensure!(is_later()))).await?;
+
+    let said = message(
+        &bench.reach("a", spec(&[&kept, &lost, &data]), "SecretLost").await?,
+        "Ready",
+    );
+    let note = format!("{DOMAIN}/note.made.lost");
+    assert!(
+        said.contains("PersistentVolumeClaim") && said.contains(&format!("{note}=new")),
+        "{said}"
+    );
+    assert_eq!(creations(&operator, "secrets"), 2);
+    bench
+        .patch::<Widget>("a", json!({"metadata": {"annotations": {note: "new"}}}))
+        .await?;
+    bench.wait_ready::<Widget>("a").await?;
+    // A Secret that a later spec or release adds has never opened anything.
+    bench
+        .declare("a", &[&kept, &lost, &data, &key("added")])
+        .await
+        .map(drop)
+}
