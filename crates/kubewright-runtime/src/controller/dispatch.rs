@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Controller;
@@ -18,7 +18,7 @@ use crate::queue::{Capacity, Queue, Schedule, WorkItem};
 /// While the API server is away, passes start this far apart, which is enough to notice its return.
 const OFFLINE_PACE: Duration = Duration::from_millis(500);
 
-/// Runs until `stop`, and then gives running passes `grace` to end. Fails only if a task of its own dies.
+/// Runs until `stop`, and then gives running passes and actions' final steps `grace` to end. Fails only if a task of its own dies.
 pub(crate) async fn dispatch(
     controller: Arc<Controller>,
     leadership: Arc<Leadership>,
@@ -26,6 +26,8 @@ pub(crate) async fn dispatch(
     grace: Duration,
 ) -> Result<(), String> {
     let mut leading = leadership.subscribe();
+    let actions = &controller.context.actions;
+    let mut deadline = None;
     while stop
         .run_until_cancelled(wait_to_start(&controller, &leadership, &mut leading))
         .await
@@ -41,13 +43,24 @@ pub(crate) async fn dispatch(
             () = stop.cancelled() => {}
             panic = workers.serve() => return Err(panic),
         }
+        // The final steps begin now, so that a slow pass does not use up their time.
+        actions.close();
+        let deadline = *deadline.insert(Instant::now() + grace);
         tokio::select! {
             () = workers.drain() => {}
             _ = leading.changed() => {}
-            () = sleep(grace) => {
+            () = sleep_until(deadline) => {
                 tracing::warn!(controller = controller.name(), "cancelling passes that did not end in time");
             }
         }
+    }
+    // A standby may still have final steps from its last term.
+    let deadline = deadline.unwrap_or(Instant::now() + grace);
+    if timeout_at(deadline, actions.idle()).await.is_err() {
+        tracing::warn!(
+            controller = controller.name(),
+            "cutting off final steps that did not end in time"
+        );
     }
     Ok(())
 }
@@ -136,12 +149,9 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Lets the running passes end, and then the actions' final steps.
+    /// Lets the running passes end.
     async fn drain(&mut self) {
         while self.passes.join_next().await.is_some() {}
-        let actions = &self.controller.context.actions;
-        actions.cancel_all();
-        actions.idle().await;
     }
 }
 

@@ -4,6 +4,7 @@ mod action;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -51,6 +52,8 @@ pub(crate) struct ActionRegistry {
     /// By Target and name.
     entries: Mutex<HashMap<Key, BTreeMap<String, ActionEntry>>>,
     running: watch::Sender<usize>,
+    /// Set at shutdown, from when on no action starts.
+    is_closed: AtomicBool,
     pub(crate) stats: ActionStats,
 }
 
@@ -62,6 +65,7 @@ impl ActionRegistry {
             waker,
             entries: Mutex::default(),
             running: watch::Sender::new(0),
+            is_closed: AtomicBool::new(false),
             stats: ActionStats::default(),
         }
     }
@@ -89,7 +93,7 @@ impl ActionRegistry {
                 return entry.state;
             }
             // A pass can get this far after its Target was lost to another replica and every action was cancelled.
-            if !self.policy.fence.may_write() || cancel.is_cancelled() {
+            if !self.policy.fence.may_write() || cancel.is_cancelled() || self.is_closed.load(Ordering::Relaxed) {
                 return ActionState::Running;
             }
             let entry = ActionEntry {
@@ -176,6 +180,16 @@ impl ActionRegistry {
         let keys: Vec<Key> = self.entries.lock().keys().cloned().collect();
         for key in keys {
             self.cancel_all_of(&key);
+        }
+    }
+
+    /// Has every action begin its final step, and lets no other start. Passes that are still running see those that have ended.
+    pub(crate) fn close(&self) {
+        let entries = self.entries.lock();
+        self.is_closed.store(true, Ordering::Relaxed);
+        let all = entries.values().flat_map(BTreeMap::values);
+        for entry in all.filter(|entry| entry.state == ActionState::Running) {
+            entry.cancel.cancel();
         }
     }
 
