@@ -278,3 +278,25 @@ fn a_rolling_update_moves_a_slot_at_most_twice() {
         );
     }
 }
+
+/// The model checks at each step that no epoch falls.
+#[test]
+fn epochs_go_on_rising_after_the_table_is_restored() {
+    for seed in 0..4 {
+        let mut world = World::new(seed);
+        world.join("b");
+        world.run(10);
+        let mut snapshot = world.latest().lease(TABLE);
+        world.join("b");
+        world.run(30);
+        world.replicas[1].peer.is_leaving = true;
+        world.run(30);
+        snapshot.metadata = kube::core::ObjectMeta {
+            resource_version: world.latest().lease(TABLE).resource_version(),
+            ..snapshot.metadata
+        };
+        world.store(snapshot).unwrap();
+        world.run(30);
+        world.assert_balanced();
+    }
+}

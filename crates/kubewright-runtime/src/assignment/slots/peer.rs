@@ -25,6 +25,8 @@ pub(super) struct Peer {
     timing: LeaderElection,
     roster: Roster,
     pub(super) table: Option<Table>,
+    /// The least epoch that each slot may have. The table has a lower one after etcd has been restored.
+    least_epochs: SlotEpochs,
     /// Everyone who has a seat or is in the table, and we ourselves.
     pulses: BTreeMap<String, Pulse>,
     /// When the table last gained or lost a member.
@@ -63,6 +65,7 @@ impl Peer {
             timing,
             roster: roster.clone(),
             table: None,
+            least_epochs: SlotEpochs::new(),
             pulses: BTreeMap::new(),
             members_changed: now,
             giving_since: None,
@@ -92,9 +95,23 @@ impl Peer {
         // After an outage everyone has been silent, so everyone gets time to renew.
         if self.is_blind(now) {
             self.pulses.values_mut().for_each(|pulse| pulse.since = now);
+            // Meanwhile others may have had our slots, in a history that has since been lost.
+            let own = self
+                .listed()
+                .into_iter()
+                .map(|(slot, epoch)| (slot, epoch.saturating_add(1)));
+            self.allow_no_less(own);
         }
+        self.allow_no_less(table.iter().flat_map(Table::epochs));
         (self.roster, self.table) = (roster, table);
         self.take_pulses(now);
+    }
+
+    fn allow_no_less(&mut self, epochs: impl Iterator<Item = (Slot, u64)>) {
+        for (slot, epoch) in epochs {
+            let least = self.least_epochs.entry(slot).or_default();
+            *least = epoch.max(*least);
+        }
     }
 
     fn take_pulses(&mut self, now: Instant) {
@@ -141,11 +158,9 @@ impl Peer {
 
     /// The slots that nobody else may work in.
     pub(super) fn held(&self) -> SlotEpochs {
-        if self.is_barred {
-            SlotEpochs::new()
-        } else {
-            self.listed()
-        }
+        let mut held = self.listed();
+        held.retain(|slot, epoch| !self.is_barred && Some(&*epoch) >= self.least_epochs.get(slot));
+        held
     }
 
     fn listed(&self) -> SlotEpochs {
@@ -235,9 +250,11 @@ impl Peer {
         if self.is_leaving && busy.is_empty() {
             table.members.retain(|entry| entry.name != self.name);
         }
+        let unix_milliseconds = time.0.as_millisecond().try_into().unwrap_or(0);
         if is_in_use || (self.table.is_some() && self.is_settled(now)) {
-            table.fill(time.0.as_millisecond().try_into().unwrap_or(0));
+            table.fill(unix_milliseconds);
         }
+        table.raise(&self.least_epochs, unix_milliseconds);
         table
     }
 }

@@ -114,6 +114,22 @@ impl Table {
         slots.into_iter().collect()
     }
 
+    /// Each slot that is held, with its epoch.
+    pub(super) fn epochs(&self) -> impl Iterator<Item = (Slot, u64)> {
+        self.members.iter().flat_map(|entry| entry.slots.clone())
+    }
+
+    /// Gives a new epoch to each slot that has less than the `least` that it may, and leaves it with its holder.
+    pub(super) fn raise(&mut self, least: &SlotEpochs, unix_milliseconds: u64) {
+        let highest = least.values().copied().fold(self.epoch, u64::max);
+        let new = highest.saturating_add(1).max(unix_milliseconds);
+        for (slot, epoch) in self.members.iter_mut().flat_map(|entry| &mut entry.slots) {
+            if Some(&*epoch) < least.get(slot) {
+                (*epoch, self.epoch) = (new, new);
+            }
+        }
+    }
+
     /// Gives each free slot to whoever lacks the most. Epochs start from the time of day, so that they go on rising
     /// after a table has been lost.
     pub(super) fn fill(&mut self, unix_milliseconds: u64) {
