@@ -63,7 +63,8 @@ impl Running {
     }
 
     pub(crate) async fn ready(mut self) -> Result<Self> {
-        let url = self.health_url() + "/readyz";
+        // A test may be about a controller that cannot start yet.
+        let url = self.health_url() + "/readyz?exclude=controllers";
         let ended = eventually(async || match self.exit().await? {
             Some(exit) => Ok(Some(exit)),
             None => get(&url).await.map(|_| None),

@@ -216,12 +216,13 @@ fn certificate_check(health: Health, name: &str, certificate: &Certificate) -> H
     })
 }
 
-/// Readiness never waits for caches or the Lease: a cache may need our conversion webhook, and standbys serve webhooks.
+/// Readiness never waits for a list or the Lease: a cache may need our conversion webhook, and standbys serve webhooks.
 fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, stop: &CancellationToken) -> Health {
     let alive = supervisor.liveness();
     let stop = stop.clone();
     let caches = monitor.clone();
     let lease = monitor.clone();
+    let controllers = monitor.clone();
     health
         .liveness("tasks", move || ready(alive()))
         .readiness("shutdown", move || {
@@ -230,6 +231,9 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
             } else {
                 Ok(())
             })
+        })
+        .readiness("controllers", move || {
+            ready(kubewright_runtime::internal::can_work(&controllers))
         })
         .information("caches", move || {
             ready(

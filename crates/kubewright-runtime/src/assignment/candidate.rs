@@ -10,6 +10,7 @@ use kube::api::PostParams;
 use kube::runtime::watcher::{self, Event};
 use kubewright_internal::LogOnce;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::lease::{self, Observation, holder};
 use super::slots::SHARING_SUFFIX;
@@ -29,10 +30,12 @@ pub(super) struct Candidate {
     /// False while the Lease has been free from the first look on, so that nobody has led since this process listed.
     may_follow_another: bool,
     failure: LogOnce<ErrorClass>,
+    /// See [`Ability::whole`](super::Ability::whole).
+    is_able: CancellationToken,
 }
 
 impl Candidate {
-    pub(super) fn new(election: LeaderElection, cluster: &Cluster) -> Self {
+    pub(super) fn new(election: LeaderElection, cluster: &Cluster, is_able: CancellationToken) -> Self {
         let api = Api::namespaced(cluster.transport.client(Access::AnyReplica), &election.namespace);
         let Environment { clock, random, replica } = &cluster.environment;
         let sort = if election.shares_slots { SHARING_SUFFIX } else { "" };
@@ -45,6 +48,7 @@ impl Candidate {
             may_hold: false,
             may_follow_another: false,
             failure: LogOnce::default(),
+            is_able,
         }
     }
 
@@ -111,7 +115,7 @@ impl Candidate {
             let event = tokio::select! {
                 biased;
                 event = events.next() => event,
-                () = sleep_until(free_at.unwrap_or_else(Instant::now)), if free_at.is_some() => return Ok(()),
+                () = self.our_turn(free_at.unwrap_or_else(Instant::now)), if free_at.is_some() => return Ok(()),
             };
             let lease = match event {
                 Some(Ok(Event::Init)) => continue,
@@ -131,6 +135,12 @@ impl Candidate {
             seen.see(lease, &self.me, self.election.lease_duration, Instant::now());
             free_at = seen.free_at;
         }
+    }
+
+    /// A replica whose controllers cannot all start gives the others a whole term to take the Lease first.
+    async fn our_turn(&self, free_at: Instant) {
+        sleep_until(free_at).await;
+        let _ = timeout_at(free_at + self.election.lease_duration, self.is_able.cancelled()).await;
     }
 
     /// Renews until that fails, and says why. Each term counts from when its request was sent.

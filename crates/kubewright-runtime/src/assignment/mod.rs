@@ -1,5 +1,6 @@
 //! Which work is this replica's: leader election with client-go's Lease protocol, labelled shards, and slots.
 
+mod ability;
 mod assigner;
 mod candidate;
 mod election;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::ability::Ability;
 pub(crate) use self::assigner::{Assigner, Assignment};
 use self::candidate::Candidate;
 pub use self::election::LeaderElection;
@@ -41,6 +43,7 @@ pub(crate) async fn lead(
     cluster: Arc<Cluster>,
     leadership: Arc<Leadership>,
     sharing: Option<Sharing>,
+    ability: Ability,
     release: CancellationToken,
 ) {
     let Some(election) = election else {
@@ -49,7 +52,7 @@ pub(crate) async fn lead(
         leadership.set(Term::None);
         return;
     };
-    let mut candidate = Candidate::new(election.clone(), &cluster);
+    let mut candidate = Candidate::new(election.clone(), &cluster, ability.whole.clone());
     let identity = candidate.identity().to_owned();
     let taking_part = async {
         let Sharing {
@@ -58,6 +61,7 @@ pub(crate) async fn lead(
             grace,
             stop,
         } = &sharing?;
+        stop.run_until_cancelled(may_take_slots(&ability, &leadership)).await?;
         // Boxing keeps this large future out of an operator that does not use it.
         Box::pin(Member::new(&election, &cluster, share, term, *grace).run(&identity, stop)).await
     };
@@ -67,4 +71,14 @@ pub(crate) async fn lead(
     );
     leadership.set(Term::None);
     candidate.release(successor.as_deref()).await;
+}
+
+/// A replica that can run only some of its controllers gets the lead only if no better one wants it. It then does what it can.
+async fn may_take_slots(ability: &Ability, leadership: &Leadership) {
+    let is_the_best_there_is = async {
+        ability.partial.cancelled().await;
+        // The sender is `leadership`'s, so the channel cannot close.
+        let _ = leadership.subscribe().wait_for(|leading| *leading).await;
+    };
+    ability.whole.run_until_cancelled(is_the_best_there_is).await;
 }

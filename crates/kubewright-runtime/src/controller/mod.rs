@@ -30,7 +30,7 @@ use crate::model::{ApiError, Cause, Key, KindInfo, Openings, slot_of};
 use crate::pass::run::Runner;
 use crate::pass::state::{ControllerContext, Reads};
 use crate::queue::Queue;
-use crate::store::{Cache, ReconcileRequest, Source, SyncState, WatchRole};
+use crate::store::{Cache, Coverage, ReconcileRequest, Source, SyncState, WatchRole};
 
 /// A controller that has been given a cluster.
 pub(crate) struct Controller {
@@ -115,10 +115,20 @@ impl Controller {
 
     /// Completes when the caches have synced, and whatever else passes wait for is there.
     pub(crate) async fn prepared(&self) {
-        for cache in &self.caches {
-            cache.synced().await;
+        let synced = join_all(self.caches.iter().map(|cache| cache.synced()));
+        tokio::join!(synced, join_all(self.prerequisites.clone()));
+    }
+
+    /// What keeps it from starting, if that is more than a list under way. A list may need our own conversion webhook.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        if self.prerequisites.iter().any(|it| it.peek().is_none()) {
+            return Some("its Shared state or its config file is not there yet".to_owned());
         }
-        join_all(self.prerequisites.clone()).await;
+        let mut unsynced = self.caches.iter().filter(|cache| !cache.is_synced());
+        unsynced.find_map(|cache| match cache.watch_status(None).last_error {
+            Some(error) if matches!(error.code(), Some(401 | 403 | 404)) => Some(error.to_string()),
+            _ => (cache.source.coverage == Coverage::Local).then(|| "its source has not been listed yet".to_owned()),
+        })
     }
 
     /// Lets go of all that only a leader needs, so that a standby's memory does not grow as Targets come and go.

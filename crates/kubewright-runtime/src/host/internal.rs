@@ -54,6 +54,10 @@ pub fn stale_caches(monitor: &Monitor) -> Option<Vec<String>> {
     monitor.stale_caches()
 }
 
+pub fn can_work(monitor: &Monitor) -> Result<(), String> {
+    monitor.can_work()
+}
+
 pub fn remote_rules(runtime: &Runtime) -> Vec<RemoteRules> {
     runtime.declarations.remote_rules.clone()
 }

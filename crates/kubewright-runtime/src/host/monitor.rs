@@ -8,6 +8,7 @@ use super::assemble::Started;
 use super::explain;
 use super::metrics::Exporter;
 use crate::assignment::Leadership;
+use crate::controller::Controller;
 use crate::model::{Key, Later, RuntimeError, masking};
 use crate::transport::{Access, Fence};
 
@@ -38,6 +39,19 @@ impl Monitor {
     pub(super) fn stale_caches(&self) -> Option<Vec<String>> {
         let caches = self.started.get()?.cluster.caches.clone();
         Some(caches.iter().filter_map(|cache| cache.staleness(None)).collect())
+    }
+
+    /// Fails if a controller cannot start, unless this replica leads and so runs the others.
+    pub(super) fn can_work(&self) -> Result<(), String> {
+        let Some(started) = self.started.get() else {
+            return Ok(());
+        };
+        let describe = |it: &Arc<Controller>| Some(format!("{} cannot start: {}", it.name(), it.obstacle()?));
+        let obstacles: Vec<String> = started.controllers.iter().filter_map(describe).collect();
+        if obstacles.is_empty() || (self.is_leader() && obstacles.len() < started.controllers.len()) {
+            return Ok(());
+        }
+        Err(obstacles.join("; "))
     }
 
     /// Completes when every cache has synced.

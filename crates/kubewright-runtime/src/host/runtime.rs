@@ -1,6 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use kubewright_api::Grant;
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
@@ -11,11 +13,11 @@ use tokio_util::sync::CancellationToken;
 use super::assemble::Started;
 use super::assemble::{ApiServer, Assembly, Scope, assemble, first_failure};
 use super::{Monitor, conflicts, machine};
-use crate::assignment::{self, Instance, LeaderElection, Shard, Share, Sharing};
+use crate::assignment::{self, Ability, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
 use crate::author::{Declarations, Reconciler, Setup};
 use crate::cluster::sites::AllowedServer;
-use crate::controller::{Config, dispatch};
+use crate::controller::{Config, Controller, dispatch};
 use crate::model::{Identity, Kind, KindInfo, RuntimeError};
 use crate::store::ControllerId;
 use crate::transport::Policy;
@@ -274,7 +276,9 @@ impl Runtime {
         let release = CancellationToken::new();
         let alone = CancellationToken::new();
         let mut election = JoinSet::new();
-        let lead = assignment::lead(lease, cluster.clone(), leadership, sharing, release.clone());
+        let ability = Ability::default();
+        background.spawn(follow_ability(controllers.clone(), ability.clone()).map(Ok));
+        let lead = assignment::lead(lease, cluster.clone(), leadership, sharing, ability, release.clone());
         election.spawn({
             let (alone, release) = (alone.clone(), release.clone());
             async move {
@@ -310,4 +314,12 @@ impl Runtime {
         election.join_next().await;
         death.map_or(Ok(()), |death| Err(RuntimeError(death)))
     }
+}
+
+async fn follow_ability(controllers: Vec<Arc<Controller>>, ability: Ability) {
+    let each = controllers
+        .iter()
+        .map(|it| it.prepared().map(|()| ability.partial.cancel()));
+    join_all(each).await;
+    ability.whole.cancel();
 }

@@ -29,6 +29,7 @@ mod plans;
 mod readiness;
 mod recovery;
 mod refused_status;
+mod replicas;
 mod schemas;
 mod scope;
 mod sets;
