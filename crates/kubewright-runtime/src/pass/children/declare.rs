@@ -40,7 +40,8 @@ impl<'a> Children<'a> {
             .scope(metadata.namespace.as_deref().or(pass.key().namespace()));
         let key = Key::new(namespace, metadata.name.as_deref()?);
         let live = pass.cache(&handle.source).ok()?.peek(&key)?;
-        let hashes = unchanged::checked_hashes(&live)?;
+        // A webhook that dropped the owner's name from the last apply may have been mended since.
+        let hashes = unchanged::checked_hashes(&live).filter(|_| live.owner.is_some() || handle.is_shared)?;
         if hashes.input != input_hash || !pass.ledger.declare_value(handle.kind().id(&key), hashes.body) {
             return None;
         }
