@@ -11,7 +11,7 @@ use super::id::{Id, NEIGHBOUR};
 use super::rules::ClusterState;
 use super::runner::Runner;
 use super::step::{Action, Addition, Metadata, Step};
-use super::{drift, spec_edits};
+use super::{addresses, drift, spec_edits};
 use crate::Result;
 use crate::proxy::Fault;
 
@@ -76,10 +76,18 @@ fn edit(runner: &Runner<'_>, object: Id, random: &mut Rng) -> Result<Option<Acti
     let Some(schema) = fixture.schemas.get(object.kind_name()) else {
         return Ok(None);
     };
-    let spec = spec_edits::edited(schema, &input["spec"], &fixture.samples[&object]["spec"], random);
-    let mut patch = json!({"spec": spec_edits::merge_patch(&input["spec"], &spec)});
+    let Some((name, part)) = spec_edits::part_to_edit(schema, random) else {
+        return Ok(None);
+    };
+    let edited = spec_edits::edited(part, &input[name], &fixture.samples[&object][name], random);
+    let mut patch = json!({name: spec_edits::merge_patch(&input[name], &edited)});
     if fixture.has_real_rollouts {
         spec_edits::keep_numbers_small(&mut patch);
+    }
+    let mut after = input.clone();
+    json_patch::merge(&mut after, &patch);
+    if addresses::of(schema, &after) != addresses::of(schema, input) {
+        return Ok(None);
     }
     Ok(Some(Action::Edit { object, patch }))
 }

@@ -4,6 +4,7 @@
 //! `step`, `perform` carries it out, `settle` waits for the operator, and `rules` judges what there is then. `data`
 //! follows what must not be lost on the way.
 
+mod addresses;
 mod choose;
 mod config;
 mod data;
@@ -92,7 +93,8 @@ impl Explore {
         self
     }
 
-    /// Makes the edits of this kind, in place of the CRD's schema. `edit` also gets a random number to choose by.
+    /// Makes the edits of this kind, in place of the CRD's schema, which changes no host, port or URL. `edit` also gets a
+    /// random number to choose by.
     pub fn edits<K: Kind>(mut self, edit: impl Fn(&mut K, u64) + 'static) -> Self {
         let patch = move |object: &Value, random| {
             let mut object: K = serde_json::from_value(object.clone())?;

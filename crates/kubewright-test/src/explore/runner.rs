@@ -36,7 +36,7 @@ pub(super) struct Fixture<'a> {
     pub(super) samples: Inputs,
     /// The samples in the order in which they were given, since one may need another.
     pub(super) order: Vec<Id>,
-    /// The schema of `spec`, for each kind that has a CRD.
+    /// The schema of each kind that has a CRD.
     pub(super) schemas: BTreeMap<String, Value>,
     /// The samples that a controller is responsible for.
     pub(super) targets: Vec<Id>,

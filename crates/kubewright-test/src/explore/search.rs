@@ -167,7 +167,7 @@ async fn prepare(config: &Config) -> Result<Fixture<'_>> {
         config,
         ownership: Ownership::new(&installed.description.name, &installed.description.domain),
         installed,
-        schemas: spec_schemas(&cluster.client(), &kinds).await?,
+        schemas: crd_schemas(&cluster.client(), &kinds).await?,
         order,
         kinds,
         targets,
@@ -177,14 +177,14 @@ async fn prepare(config: &Config) -> Result<Fixture<'_>> {
     })
 }
 
-async fn spec_schemas(client: &Client, kinds: &[ObservedKind]) -> Result<BTreeMap<String, Value>> {
+async fn crd_schemas(client: &Client, kinds: &[ObservedKind]) -> Result<BTreeMap<String, Value>> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let mut schemas = BTreeMap::new();
     for ObservedKind { name, api, .. } in kinds.iter().filter(|kind| !kind.api.group.is_empty()) {
         let crd = crds.get_opt(&format!("{}.{}", api.plural, api.group)).await?;
         let mut versions = crd.iter().flat_map(|crd| &crd.spec.versions);
         if let Some(version) = versions.find(|version| version.name == api.version) {
-            let schema = json!(version.schema)["openAPIV3Schema"]["properties"]["spec"].clone();
+            let schema = json!(version.schema)["openAPIV3Schema"].clone();
             schemas.insert(name.clone(), schema);
         }
     }

@@ -6,6 +6,17 @@ use serde_json::{Map, Value, json};
 
 use super::drift::other_value;
 
+/// A field at the top of an object that is the user's to edit, with its schema. Most kinds have only `spec`.
+pub(super) fn part_to_edit<'a>(schema: &'a Value, random: &mut Rng) -> Option<(&'a String, &'a Value)> {
+    let is_the_users = |name: &str| !["apiVersion", "kind", "metadata", "status"].contains(&name);
+    let parts = Vec::from_iter(entries(&schema["properties"]).filter(|(name, _)| is_the_users(name)));
+    if parts.len() == 1 {
+        parts.first().copied()
+    } else {
+        random.choice(parts)
+    }
+}
+
 /// `value` with one part changed, added or removed. `original` is that part of the sample. Null is an absent value.
 pub(super) fn edited(schema: &Value, value: &Value, original: &Value, random: &mut Rng) -> Value {
     let members = Vec::from_iter(entries(&schema["properties"]));

@@ -218,3 +218,57 @@ async fn a_field_that_changes_with_each_poll_can_be_ignored() -> Result<()> {
         .replay("")
         .await
 }
+
+#[tokio::test]
+async fn a_kind_without_a_spec_is_edited_but_never_in_its_address() -> Result<()> {
+    use kube::api::{ApiResource, GroupVersionKind};
+    use kubewright::{Dynamic, Reconciler};
+    use parking_lot::Mutex;
+
+    #[derive(Default)]
+    struct Seen {
+        texts: BTreeSet<String>,
+        addresses: BTreeSet<String>,
+    }
+    struct Memos(Arc<Mutex<Seen>>);
+    impl Reconciler for Memos {
+        type Target = Dynamic;
+
+        async fn reconcile(&self, memo: &Dynamic, _: &Pass<Dynamic>) -> kubewright::Result<Outcome> {
+            let (memo, mut seen) = (json!(memo), self.0.lock());
+            seen.texts.insert(memo["text"].to_string());
+            seen.addresses.insert(format!("{} {}", memo["primary"], memo["listen"]));
+            Ok(Outcome::done())
+        }
+    }
+
+    let cluster = Cluster::start().await?;
+    let fields = json!({"text": {"type": "string"}, "primary": {"type": "string"}, "listen": {"type": "integer"}});
+    let version = json!({"name": "v1", "served": true, "storage": true,
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": fields}}});
+    let names = json!({"kind": "Memo", "plural": "memos"});
+    let spec = json!({"group": DOMAIN, "scope": "Namespaced", "names": names, "versions": [version]});
+    let crd = json!({"metadata": {"name": format!("memos.{DOMAIN}")}, "spec": spec});
+    cluster.install_crds([from(crd)]).await?;
+    let seen = Arc::<Mutex<Seen>>::default();
+    let shared = seen.clone();
+    let operator = move || {
+        Operator::new("memos", DOMAIN).controller("memo", |setup: &mut Setup<Memos>| {
+            let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(DOMAIN, "v1", "Memo"));
+            setup.target_kind(kind, kube::discovery::Scope::Namespaced);
+            Memos(shared.clone())
+        })
+    };
+    let sample = format!(
+        "{{apiVersion: {DOMAIN}/v1, kind: Memo, metadata: {{name: m}}, text: a, primary: 127.0.0.1, listen: 5432}}"
+    );
+    Explore::new(&cluster, operator)
+        .sample(&sample)
+        .seeds(0..4)
+        .run()
+        .await?;
+    let seen = seen.lock();
+    assert!(seen.texts.len() > 1);
+    assert_eq!(seen.addresses, [r#""127.0.0.1" 5432"#.to_owned()].into());
+    Ok(())
+}
