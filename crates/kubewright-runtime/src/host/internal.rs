@@ -14,7 +14,7 @@ pub use super::probe::{CacheContents, Probe};
 use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
 use crate::model::Later;
-pub use crate::model::masking::{MASK, mask, mask_json};
+pub use crate::model::masking::{MASK, is_descriptive, mask, mask_json};
 pub use crate::model::secret::is_a_copy;
 pub use crate::model::{CreatedOnce, Effect};
 

@@ -12,6 +12,7 @@ mod drift;
 mod field;
 mod history;
 mod id;
+mod leaks;
 mod ownership;
 mod perform;
 mod record;
@@ -48,6 +49,7 @@ use crate::{Cluster, Result};
 ///
 /// - The operator goes quiet, and a restart writes nothing.
 /// - Data survives: no claim, generated Secret or outside resource is lost or made anew, and no Job runs twice.
+/// - No Secret's value is written to a status, an Event or any other object that is no Secret.
 /// - All that it declares equals a fresh install of the last spec, and what others added is still there.
 /// - After a spec that cannot become ready, the sample's does.
 /// - `Ready` was never True over a child that was wrong or had not rolled out.

@@ -15,6 +15,7 @@ use crate::rollouts;
 
 pub(super) const QUIET: &str = "the operator goes quiet";
 pub(super) const SURVIVES: &str = "data survives";
+pub(super) const NO_LEAK: &str = "a Secret's value goes nowhere else";
 pub(super) const FRESH: &str = "the result equals a fresh install";
 pub(super) const RECOVERS: &str = "a good spec recovers from a bad one";
 pub(super) const TRUTH: &str = "Ready tells the truth";

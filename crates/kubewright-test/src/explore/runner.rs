@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::config::{Config, PATIENCE};
 use super::data::{Data, Generated};
 use super::id::{Id, Objects, meta};
+use super::leaks::Leaks;
 use super::ownership::Ownership;
 use super::record::Record;
 use super::replicas::Replicas;
@@ -60,6 +61,7 @@ pub(super) struct Runner<'a> {
     pub(super) replicas: Replicas<'a>,
     pub(super) record: Record,
     pub(super) data: Data,
+    pub(super) leaks: Leaks,
     /// How many Jobs each Target ran when it was installed.
     pub(super) jobs_of_an_install: BTreeMap<Id, usize>,
     pub(super) inputs: Inputs,
@@ -83,6 +85,7 @@ impl<'a> Runner<'a> {
             view,
             record: Record::default(),
             data: Data::default(),
+            leaks: Leaks::default(),
             jobs_of_an_install: BTreeMap::new(),
             inputs: Inputs::new(),
             absent: BTreeSet::new(),
@@ -135,6 +138,10 @@ impl<'a> Runner<'a> {
 
     pub(super) fn record_writes(&mut self) {
         let writes = std::mem::take(&mut self.replicas.proxy.traffic.lock().written);
+        let events = std::mem::take(&mut self.replicas.proxy.traffic.lock().events);
+        for object in writes.iter().map(|write| &write.response).chain(&events) {
+            self.leaks.written_by_operator(object);
+        }
         for write in writes {
             let Some(id) = self.view.scope.id_at(&write.path) else {
                 self.recent_writes.push(write.path);
@@ -170,6 +177,7 @@ impl<'a> Runner<'a> {
                 self.record.deleted_by_test.insert(uid.clone());
             } else {
                 self.data.written_by_test(id, response);
+                self.leaks.written_by_test(response, body);
             }
             let what = format!("the watch shows the write to {id}");
             self.wait_for(&what, |runner| runner.view.satisfies(&expectation))

@@ -30,6 +30,8 @@ impl<'a> Runner<'a> {
         for _ in 0..ROUNDS {
             self.wait_until_quiet().await?;
             self.check_data(self.data.losses(&self.record, &self.fixture.generated))?;
+            let leaks = self.leaks.take();
+            self.check(rules::NO_LEAK, leaks)?;
             self.protect_retained();
             self.require(rules::KEPT, |runner| runner.state().foreign_deletions())
                 .await?;

@@ -17,7 +17,7 @@ use hyper::body::Bytes;
 use kube::Client;
 use kube::client::Body;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
@@ -44,6 +44,8 @@ pub(crate) struct Traffic {
     pub(crate) points: Vec<String>,
     counts: HashMap<String, usize>,
     pub(crate) written: Vec<Written>,
+    /// The Events that were sent.
+    pub(crate) events: Vec<Value>,
     pub(crate) armed: Option<(Fault, When)>,
     pub(crate) injected: bool,
     /// How many writes await their answer.
@@ -151,7 +153,17 @@ impl Proxy {
         let is_an_event = path.starts_with("/apis/events.k8s.io/");
         let is_an_election = path.starts_with(&format!("{LEASES}{}/", inner.default_namespace()));
         let is_a_question = request.method().is_safe() || path.ends_with("/selfsubjectreviews");
-        if is_a_question || is_an_event || is_an_election {
+        if is_an_event && !is_a_question {
+            let (head, body) = request.into_parts();
+            let body = body.collect_bytes().await?;
+            self.traffic
+                .lock()
+                .events
+                .extend(serde_json::from_slice::<Value>(&body));
+            let request = Request::from_parts(head, body.into());
+            return Ok(inner.send(request).await?.map(BodyExt::boxed_unsync));
+        }
+        if is_a_question || is_an_election {
             return Ok(inner.send(request).await?.map(BodyExt::boxed_unsync));
         }
         self.mark_busy(Duration::ZERO);

@@ -56,10 +56,25 @@ fn reconcile<'a>(handles: &'a Handles, widget: &'a Widget, pass: &'a Pass<Widget
         };
         usual.maps.apply(pass, config_map("c", n)).await?;
         let password = json!({"metadata": {"name": "s"}, "stringData": {"p": format!("hunter{}", fastrand::u64(..))}});
-        match *bug {
+        let secret = match *bug {
             "new password" => handles.secrets.apply(pass, from(password)).await?,
             _ => handles.secrets.ensure(pass, from(password)).await?,
         };
+        let password = String::from_utf8(
+            secret
+                .object()?
+                .data
+                .unwrap_or_default()
+                .into_values()
+                .flat_map(|it| it.0)
+                .collect(),
+        )?;
+        // The runtime masks this, so it breaks no rule.
+        pass.event("Connected", &password);
+        if *bug == "copies the password" {
+            let map = json!({"metadata": {"name": "url"}, "data": {"url": format!("pg://u:{password}@db")}});
+            usual.maps.apply(pass, from(map)).await?;
+        }
         handles.deployments.apply(pass, deployment()).await?;
 
         let maps = handles.direct.namespaced(pass, &widget.namespace().unwrap());
@@ -119,6 +134,11 @@ async fn each_rule_is_broken_by_its_bug_and_by_no_correct_operator() -> Result<(
         ("trusts labels", &copy, "ConfigMap c-copy was deleted"),
         ("writes at its start", "", "ConfigMap c was written"),
         ("new password", "", "Secret s"),
+        (
+            "copies the password",
+            "",
+            "ConfigMap url has the value of Secret s.data.p",
+        ),
     ] {
         let message = message(explorer(&cluster, bug).replay(steps).await);
         // `aHVudGVy` is the start of the password in base64.

@@ -19,6 +19,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
 use self::parts::Part;
+pub use self::parts::is_descriptive;
 pub use self::patterns::MASK;
 use self::patterns::{Patterns, masked};
 use super::Key;

@@ -130,8 +130,8 @@ impl Parts {
     }
 }
 
-/// A URL can carry a credential before its host, in its path or in its query.
-fn is_descriptive(key: &str, text: &str) -> bool {
+/// Whether a value only says where or who. A URL can carry a credential before its host, in its path or in its query.
+pub fn is_descriptive(key: &str, text: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let may_hold_a_credential = text
         .split_once("://")
