@@ -59,6 +59,7 @@ pub(crate) fn run(project: &Project, args: &ExploreArgs) -> Result<()> {
 
 fn tests(project: &Project) -> Command {
     let mut command = project.cargo();
-    command.args(["test", "--all-targets"]).args(EVERYTHING);
+    // A benchmark may have a harness of its own, which refuses the flags of tests.
+    command.args(["test", "--tests", "--examples"]).args(EVERYTHING);
     command
 }
