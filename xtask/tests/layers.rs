@@ -39,7 +39,7 @@ const PASS_LAYERS: [&str; 8] = [
     "writes",
     "target",
     "children",
-    "sharding sites takeover",
+    "pacing sharding sites takeover",
     "run",
 ];
 

@@ -8,7 +8,7 @@ use crate::workload::{metrics_service, selector};
 use crate::{Component, rbac};
 
 /// Name, severity, how long it must hold, query, and what to tell the person on call.
-const ALERTS: [[&str; 5]; 8] = [
+const ALERTS: [[&str; 5]; 9] = [
     [
         "OperatorHasNoLeader",
         "critical",
@@ -46,6 +46,13 @@ const ALERTS: [[&str; 5]; 8] = [
         "15m",
         r#"max by (controller) (kubewright_objects{JOB,condition="Stalled"}) > 0"#,
         "Objects of {{ $labels.controller }} wait for a person. Their Stalled condition says what to change.",
+    ],
+    [
+        "OperatorReleaseHalted",
+        "warning",
+        "1m",
+        r#"max by (controller) (kubewright_paced_restarts{JOB,state="failed"}) > 0"#,
+        "An object of {{ $labels.controller }} has not come back from its restart for a new build, so no other is restarted. It has the condition ReleaseHalted.",
     ],
     [
         "OperatorDeletionStuck",

@@ -205,6 +205,11 @@ pub fn outline_annotation(domain: &str) -> String {
     format!("{domain}/declared")
 }
 
+/// The annotation in which a workload says for which of its Target's specs it was last applied.
+pub fn spec_annotation(domain: &str) -> String {
+    format!("{domain}/applied-for")
+}
+
 /// The annotation in which a child has its own kind, namespace and name, so that a copy can be told from it.
 pub fn place_annotation(domain: &str) -> String {
     format!("{domain}/child")

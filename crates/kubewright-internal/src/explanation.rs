@@ -34,6 +34,8 @@ pub struct Explanation {
 pub struct ControllerView {
     pub controller: String,
     pub waits_for: Option<String>,
+    /// Where it stands in a paced release, if it is in one.
+    pub release: Option<String>,
     pub next: NextPass,
     /// Why some of what the controller knows may be out of date.
     #[serde(default)]

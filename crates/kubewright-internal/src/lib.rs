@@ -12,6 +12,7 @@ pub mod json;
 mod log_once;
 pub mod quantity;
 pub mod references;
+pub mod restarts;
 pub mod selector;
 pub mod yaml;
 

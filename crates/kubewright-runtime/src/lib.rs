@@ -16,6 +16,7 @@ mod store;
 mod transport;
 
 pub use assignment::LeaderElection;
+pub use assignment::restarts::RestartPacing;
 pub use author::handles::{
     Actions, Cached, Child, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared, Site,
     Status, Trigger, WatchOptions, Watched,

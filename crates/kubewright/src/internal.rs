@@ -23,7 +23,10 @@ pub fn runtime(operator: &mut Operator) -> &mut Runtime {
 /// The controllers alone, configured by these flags.
 pub fn into_runtime(mut operator: Operator, flags: &[&str]) -> Result<Runtime, OperatorError> {
     let flags = operator.parts.read_flags(flags.iter().map(Into::into))?;
-    Ok(flags.scope.limit(operator.parts.runtime))
+    Ok(flags
+        .scope
+        .limit(operator.parts.runtime)
+        .restart_pacing(flags.restarts.pacing()))
 }
 
 /// What the command `plan` prints, for the cluster of `client`.

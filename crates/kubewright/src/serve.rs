@@ -189,6 +189,7 @@ fn configure(runtime: Runtime, name: &str, own_namespace: &str, flags: &Flags) -
     let runtime = flags
         .scope
         .limit(runtime)
+        .restart_pacing(flags.restarts.pacing())
         .shutdown_timeout(flags.graceful_shutdown_timeout);
     if !flags.leader_elect && !flags.auto_shard {
         return runtime;

@@ -1,4 +1,5 @@
-//! Which work is this replica's: leader election with client-go's Lease protocol, labelled shards, and slots.
+//! Which work is this replica's: leader election with client-go's Lease protocol, labelled shards, slots, and whose
+//! turn it is to restart.
 
 mod ability;
 mod assigner;
@@ -7,6 +8,7 @@ mod election;
 mod instances;
 mod leadership;
 mod lease;
+pub(crate) mod restarts;
 mod shard;
 mod slots;
 

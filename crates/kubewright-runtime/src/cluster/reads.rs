@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube::core::params::GetParams;
+use kube::core::params::{GetParams, ListParams};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -54,6 +54,18 @@ impl Cluster {
         let keep = |item: &RawValue| objects.push(self.parse(kind, item.get()));
         let has_more = self.transport.list_page(listing, pager, keep).await?;
         Ok((objects.into_iter().collect::<Result<_, _>>()?, has_more))
+    }
+
+    /// One object's metadata, for a controller without a status or a finalizer, which has no right to `get`.
+    pub(crate) async fn find_by_list(&self, kind: &KindInfo, key: &Key) -> Result<Option<Arc<Object>>, ApiError> {
+        let name = key.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let mut pager = Pager::new(ListParams::default().fields(&format!("metadata.name={name}")));
+        match self.list_metadata(kind, key.namespace(), &mut pager).await {
+            Ok((found, _)) => Ok(found.into_iter().find(|object| object.key == *key)),
+            // Its CRD has been deleted.
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     async fn get(&self, kind: &KindInfo, key: &Key) -> Result<String, ApiError> {

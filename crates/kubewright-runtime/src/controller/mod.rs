@@ -24,6 +24,7 @@ pub(crate) use self::dispatch::dispatch;
 use self::past_passes::PastPasses;
 pub(crate) use self::stats::DispatchStats;
 pub(crate) use self::wakeups::Wakeups;
+use crate::assignment::restarts::Pacer;
 use crate::assignment::{Assigner, HeldSlot};
 use crate::cluster::Cluster;
 use crate::model::{ApiError, Cause, Key, KindInfo, Openings, slot_of};
@@ -60,6 +61,7 @@ impl Controller {
         cluster: &Arc<Cluster>,
         targets: &Arc<Source>,
         assigner: Assigner,
+        pacer: Option<Arc<Pacer>>,
     ) -> Result<Self, ApiError> {
         let Config {
             definition,
@@ -85,6 +87,7 @@ impl Controller {
             cluster.clone(),
             targets,
             wakeups.queue.clone(),
+            pacer,
         ));
         Ok(Self {
             runner: Runner::new(&context, config.logic, config.locations, assigner.shard.clone()),
@@ -135,6 +138,9 @@ impl Controller {
     fn stand_by(&self) {
         self.queue.with(|schedule, _| schedule.close());
         self.context.memory.set_leading(false);
+        if let Some(pacer) = &self.context.pacer {
+            pacer.stand_by();
+        }
         let readers: Vec<Key> = self.reads.lock().keys().cloned().collect();
         for target in readers {
             self.replace_reads(&target, Reads::default(), false);

@@ -87,6 +87,9 @@ impl Worker {
         controller.context.actions.cancel_outdated(&item.key, None);
         controller.past_passes.lock().forget(&item.key);
         controller.context.memory.forget(&item.key);
+        if let Some(pacer) = &controller.context.pacer {
+            pacer.leave_line(&controller.context.id_of(&item.key));
+        }
     }
 
     /// The key comes again with the same cause, since the cause decides how a pass treats fights and refusals. The end of a
@@ -101,6 +104,14 @@ impl Worker {
         let controller = &self.controller;
         let key = &self.item.key;
         self.let_go();
+        let id = controller.context.id_of(key);
+        // One that has only gone to another shard goes on with its turn there.
+        if let Some(pacer) = controller.context.pacer.as_ref().filter(|it| it.permit(&id).is_some())
+            && let Err(error) = pacer.end_turn_if_gone(&id).await
+        {
+            tracing::warn!(controller = controller.name(), object = %key, "{error}");
+            return Next::Retry(self.delay(&controller.pacing.backoff, Setback::Failure));
+        }
         let Some(mover) = &controller.runner.mover else {
             return Next::Idle;
         };

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use kube::core::Selector;
 use tokio::task::JoinSet;
 
+use crate::assignment::restarts::{Pacer, RestartPacing};
 use crate::assignment::{Assigner, Shard, Share};
 use crate::author::Declarations;
 use crate::cluster::{Cluster, Namespaces};
@@ -25,6 +26,7 @@ pub(super) struct Scope {
     pub(super) selector: Selector,
     pub(super) shard: Option<Shard>,
     pub(super) share: Option<Arc<Share>>,
+    pub(super) restart_pacing: RestartPacing,
 }
 
 /// Where the runtime is to work, and what becomes of its writes there.
@@ -79,13 +81,22 @@ pub(super) fn assemble(
         declarations.dialer,
     );
 
+    // The harness has one Target at a time, and no Lease.
+    let is_paced = !scope.restart_pacing.is_off() && (cluster.is_dry_run() || !cluster.is_on_demand());
+    let pacer = Pacer::new(
+        scope.restart_pacing,
+        cluster.clone(),
+        scope.shard.as_ref(),
+        scope.share.is_some(),
+    );
+    let pacer = is_paced.then(|| Arc::new(pacer));
     let mut controllers = Vec::new();
     for (config, targets) in configs.into_iter().zip(&targets) {
         let assigner = Assigner {
             shard: scope.shard.clone().filter(|_| config.definition.origin.is_cluster()),
             share: scope.share.clone(),
         };
-        let controller = Controller::new(config, &cluster, targets, assigner)?;
+        let controller = Controller::new(config, &cluster, targets, assigner, pacer.clone())?;
         controllers.push(Arc::new(controller));
     }
 

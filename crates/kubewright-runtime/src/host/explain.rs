@@ -85,6 +85,11 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
             .map(|last| last.message.clone())
             .filter(|message| !message.is_empty()),
         next: controller.queue.with(|schedule, now| schedule.next_pass(key, now)),
+        release: controller
+            .context
+            .pacer
+            .as_ref()
+            .and_then(|it| it.describe(&controller.context.id_of(key))),
         stale_caches,
         conditions: target.conditions(),
         children: children(controller, &target),

@@ -39,6 +39,8 @@ pub struct PassReport {
     pub not_ready: Option<String>,
     pub recheck: Option<Duration>,
     pub effects: Vec<Effect>,
+    /// Set if its restart would be paced. The lowest goes first.
+    pub restart_rank: Option<u8>,
     /// The children that the pass declared, as they are stored.
     pub declared: Vec<(ApiResource, Value)>,
 }
@@ -102,6 +104,13 @@ impl OnDemand {
             skipped: self.is_skipped(controller),
         };
         self.0.controllers.iter().map(describe).collect()
+    }
+
+    /// How many Targets may restart at a time. `None` if no restart is paced.
+    pub fn restart_budget(&self) -> Option<usize> {
+        let paced = || self.0.controllers.iter().filter(|it| it.context.pacer.is_some());
+        let targets = paced().map(|it| it.context.targets.all().len()).sum();
+        Some(paced().next()?.context.pacer.as_ref()?.policy.most_of(targets))
     }
 
     /// The kinds of that name at home and at each site.
@@ -193,6 +202,7 @@ impl OnDemand {
             not_ready: ending.not_ready_reason().map(str::to_owned),
             recheck: ending.recheck(),
             effects,
+            restart_rank: context.pacing.lock().would_wait.map(|rank| rank as u8),
             declared: declared.collect(),
         })
     }
@@ -207,6 +217,7 @@ impl PassReport {
             not_ready: None,
             recheck: None,
             effects,
+            restart_rank: None,
             declared: Vec::new(),
         }
     }

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::assemble::Started;
 use super::assemble::{ApiServer, Assembly, Scope, assemble, first_failure};
 use super::{Monitor, conflicts, machine};
+use crate::assignment::restarts::RestartPacing;
 use crate::assignment::{self, Ability, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
 use crate::author::{Declarations, Reconciler, Setup};
@@ -163,6 +164,13 @@ impl Runtime {
         self.declarations.problems.extend(election.problem());
         self.declarations.grants.push(LeaderElection::grant());
         self.election = Some(election);
+        self
+    }
+
+    /// Sets the pace of the restarts that a new build causes. Every replica and shard should have the same.
+    pub fn restart_pacing(mut self, pacing: RestartPacing) -> Self {
+        self.declarations.problems.extend(pacing.problems());
+        self.scope.restart_pacing = pacing;
         self
     }
 

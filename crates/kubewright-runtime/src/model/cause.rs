@@ -21,6 +21,8 @@ pub(crate) enum Cause {
     Reconnected,
     /// The pass was put off, to slow a fight down.
     Held,
+    /// Its turn to restart has come, or it now waits for something else.
+    Pacing,
     Triggered,
     AllTriggered,
     /// The action of this name ended.
@@ -30,7 +32,7 @@ pub(crate) enum Cause {
 impl Cause {
     /// Whether the pass can wait behind those for real changes.
     pub(crate) fn is_background(&self) -> bool {
-        matches!(self, Self::Start | Self::Resync | Self::AllTriggered)
+        matches!(self, Self::Start | Self::Resync | Self::AllTriggered | Self::Pacing)
     }
 }
 
@@ -46,6 +48,7 @@ impl fmt::Display for Cause {
             Self::Recheck => f.write_str("recheck"),
             Self::Reconnected => f.write_str("reconnected"),
             Self::Held => f.write_str("held"),
+            Self::Pacing => f.write_str("pacing"),
             Self::Triggered | Self::AllTriggered => f.write_str("trigger"),
             Self::Action(name) => write!(f, "action:{name}"),
         }

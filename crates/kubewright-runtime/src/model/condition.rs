@@ -3,4 +3,6 @@
 pub(crate) const READY: &str = "Ready";
 pub(crate) const RECONCILING: &str = "Reconciling";
 pub(crate) const STALLED: &str = "Stalled";
+pub(crate) const UPDATE_WAITING: &str = "UpdateWaiting";
+pub(crate) const RELEASE_HALTED: &str = "ReleaseHalted";
 pub(crate) const PAUSED: &str = "Paused";

@@ -20,6 +20,7 @@ pub(crate) struct Identity {
     pub(crate) hash_annotation: String,
     pub(crate) declared_annotation: String,
     pub(crate) child_annotation: String,
+    pub(crate) spec_annotation: String,
     /// It is on a child that a controller with steps declared outside them all.
     pub(crate) outside_steps_annotation: String,
     pub(crate) pause_annotation: String,
@@ -41,6 +42,7 @@ impl Identity {
             hash_annotation: description::hash_annotation(domain),
             declared_annotation: description::outline_annotation(domain),
             child_annotation: description::place_annotation(domain),
+            spec_annotation: description::spec_annotation(domain),
             outside_steps_annotation: format!("{domain}/outside-steps"),
             pause_annotation: format!("{domain}/paused"),
             notes_index: format!("{domain}/notes"),

@@ -6,6 +6,7 @@ use k8s_openapi::ClusterResourceScope;
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind, Request};
 use kube::discovery::Scope;
+use kubewright_internal::restarts;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -129,6 +130,11 @@ impl KindInfo {
 
     pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
         self.api.group == group && self.api.kind == kind
+    }
+
+    /// Whether a change to one of its objects can restart pods. Another project's kind may stand for a workload.
+    pub(crate) fn may_run_pods(&self) -> bool {
+        restarts::may_run_pods(&self.api.group, &self.api.kind)
     }
 
     pub(crate) fn is_secret(&self) -> bool {

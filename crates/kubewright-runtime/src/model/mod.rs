@@ -29,7 +29,7 @@ mod version;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::cause::Cause;
-pub(crate) use self::condition::{PAUSED, READY, RECONCILING, STALLED};
+pub(crate) use self::condition::{PAUSED, READY, RECONCILING, RELEASE_HALTED, STALLED, UPDATE_WAITING};
 pub(crate) use self::environment::{Clock, Environment, Random};
 pub use self::error::{ApiError, Error, Result, RuntimeError};
 pub(crate) use self::error::{ErrorClass, Retry, asked_delay};

@@ -17,6 +17,7 @@
 pub(crate) mod actions;
 pub(crate) mod children;
 pub(crate) mod decide;
+mod pacing;
 pub(crate) mod run;
 pub(crate) mod sharding;
 pub(crate) mod sites;

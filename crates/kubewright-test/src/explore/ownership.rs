@@ -1,6 +1,6 @@
 //! Whose a child is, by its labels, annotations and references. This reads the stored formats itself, so that a fault in the runtime cannot hide from it.
 
-use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation};
+use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation, spec_annotation};
 use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
@@ -97,7 +97,7 @@ impl Ownership {
     /// Whether the field is an annotation of the runtime's that `child` may lack. Release 0.1.0 wrote neither `declared` nor
     /// `child`, so a child without both gets them only with its next change.
     pub(super) fn is_bookkeeping(&self, field: &Field, child: &Value) -> bool {
-        is_annotation(field, &[&self.hash, &self.declared])
+        is_annotation(field, &[&self.hash, &self.declared, &spec_annotation(&self.domain)])
             || (is_annotation(field, &[&self.child]) && !self.lists_declared_fields(child))
     }
 }

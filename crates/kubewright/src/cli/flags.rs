@@ -9,6 +9,7 @@ use humantime::parse_duration;
 use tracing_subscriber::filter::Targets;
 
 use super::commands::{Command, Format};
+use super::restarts::RestartFlags;
 use super::scope::Scope;
 
 /// A Kubernetes operator. It finds its cluster through KUBECONFIG, ~/.kube/config, or its pod's ServiceAccount.
@@ -27,6 +28,9 @@ pub(crate) struct Flags {
     /// How long running passes get to end after SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     pub(crate) graceful_shutdown_timeout: Duration,
+
+    #[command(flatten)]
+    pub(crate) restarts: RestartFlags,
 
     /// Where /healthz and /readyz are served. `:PORT` is every interface, and 0 is off
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8081", value_parser = parse_address)]

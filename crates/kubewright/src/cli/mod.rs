@@ -3,6 +3,7 @@
 mod commands;
 mod flags;
 mod names;
+mod restarts;
 mod scope;
 
 use std::ffi::OsString;

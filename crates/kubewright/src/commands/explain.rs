@@ -96,6 +96,9 @@ fn render(answer: &Explanation) -> Result<String, std::fmt::Error> {
     for view in &answer.controllers {
         writeln!(out, "{} {} (controller {})", answer.kind, answer.name, view.controller)?;
         writeln!(out, "Waits for: {}", view.waits_for.as_deref().unwrap_or("nothing"))?;
+        if let Some(release) = &view.release {
+            writeln!(out, "Release: {release}")?;
+        }
         writeln!(out, "Next pass: {}", next_pass(&view.next))?;
         section(
             &mut out,

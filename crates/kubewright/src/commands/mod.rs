@@ -49,7 +49,9 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
             let (client, host) = connect::once(&operator.name, destination.context).await?;
             eprintln!("Planning against the cluster at {host}\n{}", plan::CAVEAT);
             let plan = plan::run(
-                scope.or(flags.scope).limit(operator.runtime.host(host)),
+                scope
+                    .or(flags.scope)
+                    .limit(operator.runtime.host(host).restart_pacing(flags.restarts.pacing())),
                 client,
                 &operator.domain,
             )

@@ -25,6 +25,7 @@ mod kit;
 mod lint;
 mod masking;
 mod noop;
+mod pacing;
 mod plans;
 mod readiness;
 mod recovery;

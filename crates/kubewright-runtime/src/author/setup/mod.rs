@@ -19,6 +19,7 @@ use super::declarations::grant_for;
 use super::logic::{BoxHandler, EndingHook, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};
 use super::{Declarations, Reconciler};
+use crate::assignment::restarts::Pacer;
 use crate::cluster::events;
 use crate::cluster::sites::SitePlan;
 use crate::controller::relay::{self, Filter};
@@ -209,6 +210,9 @@ impl<R: Reconciler> Setup<R> {
         self.check();
         self.finish_sites();
         self.provide_for_notes();
+        if self.handles.may_restart_pods() {
+            self.declarations.grants.push(Pacer::grant());
+        }
         match self.origin {
             Origin::Cluster if self.awaited.is_none() => self.grant_on_targets(),
             Origin::Singleton(_) => self.provide_singleton(),

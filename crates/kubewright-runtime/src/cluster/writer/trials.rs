@@ -8,8 +8,8 @@ use super::requests::guarded;
 use crate::model::{ApiError, Object};
 
 impl Writer<'_> {
-    /// Fails if this merge patch of `live` would.
-    pub(crate) async fn try_patch(&self, patch: &Value, live: &Object) -> Result<(), ApiError> {
+    /// The JSON of what this merge patch would make of `live`. It fails if the patch would.
+    pub(crate) async fn try_patch(&self, patch: &Value, live: &Object) -> Result<String, ApiError> {
         let params = PatchParams {
             dry_run: true,
             field_manager: Some(self.write_options.field_manager.to_owned()),
@@ -21,7 +21,7 @@ impl Writer<'_> {
             &params,
             &Patch::Merge(guarded(patch, Some(live))),
         );
-        self.cluster.call("patch", self.kind, self.key, request).await.map(drop)
+        self.cluster.call("patch", self.kind, self.key, request).await
     }
 
     /// Fails if `body` could not be created, were its name free.

@@ -40,6 +40,21 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, now: Timestamp) -> fmt::Result
             deleted.extend(timestamps(controller, &objects, |meta| meta.deletion_timestamp));
         }
     }
+    let mut restarts = Vec::new();
+    for controller in scrape.controllers {
+        let counts = controller
+            .context
+            .pacer
+            .iter()
+            .flat_map(|it| it.counts(controller.name()));
+        let states = ["waiting", "restarting", "failed"].into_iter().zip(counts);
+        restarts.extend(states.map(|(state, targets)| (labels(controller, &[("state", state)]), count(targets))));
+    }
+    scrape.family(
+        "kubewright_paced_restarts",
+        "Targets whose pods a new build restarts, by state.",
+        restarts,
+    )?;
     scrape.family("kubewright_objects", "Targets, by condition.", conditions)?;
     let help = "The longest that a Target has been terminating.";
     scrape.family("kubewright_oldest_deletion_age_seconds", help, deletion_ages)?;

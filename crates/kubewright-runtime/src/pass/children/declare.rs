@@ -7,7 +7,8 @@ use kube::core::ObjectMeta;
 use super::desired::{ApplyMode, Desired, Input};
 use super::marks::Marks;
 use super::once::Once;
-use super::{apply, desired};
+use super::restarts::Update;
+use super::{apply, desired, held};
 use crate::cluster::Live;
 use crate::model::{ApiError, ErrorClass, Key, Object, Result};
 use crate::pass::decide::steps::Declarer;
@@ -95,12 +96,33 @@ impl<'a> Children<'a> {
             let message = format!("{kind} {key} is declared twice in one pass, and not alike; {fix}");
             return Err(ApiError::new(ErrorClass::Misuse, message));
         }
-        let live = apply::apply(marks, &desired).await?;
+        let live = match Update::of(marks, &desired) {
+            // Boxing keeps this rare and large future out of every other apply.
+            Some(update) => Box::pin(self.update_in_its_turn(marks, &desired, update)).await?,
+            None => apply::apply(marks, &desired).await?,
+        };
         if live.is_none() {
             ledger.forget_value(&kind.id(key));
         }
         self.enter(key, live.clone(), None);
         Ok(live)
+    }
+
+    async fn update_in_its_turn(
+        self,
+        marks: Marks<'_>,
+        desired: &Desired,
+        update: Update<'_>,
+    ) -> Result<Live, ApiError> {
+        let Some(was) = update.hold().await? else {
+            return apply::apply(marks, desired).await;
+        };
+        // The old pods may need children that the new build no longer declares.
+        self.pass.ledger.stop_pruning();
+        match held::repair(marks, desired, update.live, &was).await? {
+            Some(live) => Ok(Some(live)),
+            None => apply::apply(marks, desired).await,
+        }
     }
 
     fn enter(self, key: &Key, object: Live, kept_as_retained: Option<bool>) {

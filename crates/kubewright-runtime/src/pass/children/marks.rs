@@ -10,9 +10,9 @@ use crate::assignment::Assignment;
 use crate::cluster::events::Severity;
 use crate::cluster::{Live, Mutation, Write};
 use crate::model::{ApiError, Key, Meta, Object, Owner, Ownership, Result};
-use crate::pass::decide::drift;
 use crate::pass::decide::predecessor::Predecessor;
 use crate::pass::decide::steps::Declarer;
+use crate::pass::decide::{drift, restart_cause};
 use crate::pass::state::{ChildKind, PassContext};
 use crate::pass::target::confirm;
 use crate::pass::writes;
@@ -46,6 +46,7 @@ impl Marks<'_> {
         for annotation in [
             &identity.declared_annotation,
             &identity.child_annotation,
+            &identity.spec_annotation,
             &identity.outside_steps_annotation,
         ] {
             metadata["annotations"][annotation] = Value::Null;
@@ -74,6 +75,9 @@ impl Marks<'_> {
         let metadata = &mut body["metadata"];
         metadata["annotations"][&identity.declared_annotation] = drift::declared_fields(hashed).into();
         metadata["annotations"][&identity.child_annotation] = self.handle.kind().child_annotation(key).into();
+        if self.handle.kind().may_run_pods() && !self.handle.is_shared {
+            metadata["annotations"][&identity.spec_annotation] = restart_cause::spec_of(&self.pass.target).into();
+        }
         if *self.declarer == Declarer::OutsideSteps {
             metadata["annotations"][&identity.outside_steps_annotation] = "true".into();
         }

@@ -7,6 +7,7 @@ pub(crate) mod fights;
 pub(crate) mod note_set;
 pub(crate) mod predecessor;
 pub(crate) mod recreate;
+pub(crate) mod restart_cause;
 pub(crate) mod status_draft;
 pub(crate) mod steps;
 pub(crate) mod unchanged;

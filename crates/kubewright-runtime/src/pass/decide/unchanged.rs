@@ -55,6 +55,11 @@ pub(crate) fn owns_exactly(fields: &Value, hash: u64, live: &Object, manager: &s
     }
 }
 
+/// The fields that `manager` has applied, with their values. `None` if it has none, as after a restore.
+pub(crate) fn owned_values(live: &Object, manager: &str) -> Option<Value> {
+    Applied::of(live, manager).map(|applied| applied.owned_values())
+}
+
 /// An object, and the fields of it that one manager has applied.
 struct Applied {
     object: Value,

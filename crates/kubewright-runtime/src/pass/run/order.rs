@@ -11,10 +11,10 @@ use crate::pass::decide::ending::Ending;
 use crate::pass::sharding::ShardMover;
 use crate::pass::sites::Locations;
 use crate::pass::state::{ControllerContext, PassContext, Postponed};
-use crate::pass::takeover;
 use crate::pass::takeover::Takeover;
 use crate::pass::target::patch::Presence;
 use crate::pass::target::{confirm, deletion, notes, status};
+use crate::pass::{pacing, takeover};
 
 /// Runs the passes of one controller.
 pub(crate) struct Runner {
@@ -76,6 +76,12 @@ impl Runner {
         }
         if matches!(ending, Ending::Failed(_)) {
             confirm::leave_to_retry(pass);
+        }
+        // Boxing keeps this large future out of the pass of a controller that has no workload.
+        if pass.controller.pacer.is_some() {
+            Box::pin(pacing::conclude(pass, &ending)).await;
+        } else {
+            pacing::remove_conditions(pass);
         }
         let reported = self.report(pass, &ending);
         match status::write(pass, &ending).await.and(reported) {

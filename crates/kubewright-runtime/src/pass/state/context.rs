@@ -8,6 +8,7 @@ use super::child_kind::{ChildKind, ChildLocation};
 use super::controller::ControllerContext;
 use super::definition::{Definition, Origin};
 use super::ledger::Ledger;
+use super::pacing::PassPacing;
 use super::reads::Reads;
 use super::sites::ConnectedSite;
 use crate::assignment::Assignment;
@@ -34,6 +35,7 @@ pub(crate) struct PassContext {
     pub(crate) postponed: Mutex<Option<Postponed>>,
     pub(crate) deletion: DeletionSigns,
     pub(crate) sites: PassSites,
+    pub(crate) pacing: Mutex<PassPacing>,
     pub(crate) secret_values: Arc<SecretValues>,
     /// The Target, as the caches know whom to wake.
     pub(crate) request: ReconcileRequest,
@@ -114,6 +116,7 @@ impl PassContext {
             status: Mutex::default(),
             notes: Mutex::default(),
             postponed: Mutex::default(),
+            pacing: Mutex::default(),
             deletion: DeletionSigns::default(),
             reads: Mutex::default(),
         })
@@ -243,6 +246,11 @@ impl PassContext {
         let found = cache.read(&query, Some(&self.request));
         let trust = require_current_watch(cache, query.namespace());
         self.reads.lock().add(cache.clone(), query);
+        let is_secret = source.kind.is_secret();
+        if self.controller.pacer.is_some() && (is_secret || source.kind.is("", "ConfigMap")) {
+            let inputs = found.iter().flatten().map(|object| (object.clone(), is_secret));
+            self.pacing.lock().inputs.extend(inputs);
+        }
         trust.and(found)
     }
 

@@ -2,12 +2,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use kube::core::params::ListParams;
 use parking_lot::Mutex;
 
 use super::child_kind::{ChildKind, ChildLocation};
 use super::definition::{Definition, Origin};
 use super::memory::Memory;
+use crate::assignment::restarts::{Pacer, Participant, TargetId};
 use crate::cluster::sites::ConnectionGuard;
 use crate::cluster::{Cluster, Live};
 use crate::model::{ApiError, Key, KindInfo, Object, Owner, Result};
@@ -15,7 +15,6 @@ use crate::pass::actions::ActionRegistry;
 use crate::pass::decide::fights::Fights;
 use crate::pass::stats::PassStats;
 use crate::store::{Cache, Coverage, SyncState, Wake, departed};
-use crate::transport::Pager;
 
 /// What the passes of one controller share: its definition, its cluster, and what they remember between them.
 pub(crate) struct ControllerContext {
@@ -28,6 +27,8 @@ pub(crate) struct ControllerContext {
     pub(crate) fights: Mutex<Fights>,
     pub(crate) actions: Arc<ActionRegistry>,
     pub(crate) memory: Arc<Memory>,
+    /// Set if its children can have pods, and their restarts are paced.
+    pub(crate) pacer: Option<Arc<Pacer>>,
     /// The Targets whose children have lately been deleted, the oldest first. See `children/late.rs`.
     pub(crate) departures: Mutex<HashMap<Key, Vec<Arc<Departure>>>>,
     /// Setting a reserved condition is a mistake in the code, so one warning is enough.
@@ -50,7 +51,13 @@ impl ControllerContext {
         cluster: Arc<Cluster>,
         targets: Arc<Cache>,
         waker: Arc<dyn Wake>,
+        pacer: Option<Arc<Pacer>>,
     ) -> Self {
+        let pacer = pacer.filter(|_| definition.handles.may_restart_pods());
+        if let Some(pacer) = &pacer {
+            let (targets, waker) = (targets.clone(), waker.clone());
+            pacer.add(&definition.name, Participant { targets, waker });
+        }
         let actions = ActionRegistry::new(definition.name.clone(), cluster.transport.policy.clone(), waker.clone());
         let context = Self {
             definition,
@@ -61,6 +68,7 @@ impl ControllerContext {
             fights: Mutex::default(),
             actions: Arc::new(actions),
             memory: Arc::default(),
+            pacer,
             departures: Mutex::default(),
             has_warned_of_a_condition: AtomicBool::new(false),
         };
@@ -167,19 +175,11 @@ impl ControllerContext {
         Ok(Box::pin(self.live_target(target)).await?.is_none())
     }
 
-    /// It is read by a list, because a controller without a status or a finalizer has no right to `get`.
     pub(crate) async fn live_target(&self, key: &Key) -> Result<Live, ApiError> {
-        let name = key.name().replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
-        let mut pager = Pager::new(ListParams::default().fields(&format!("metadata.name={name}")));
-        match self
-            .cluster
-            .list_metadata(self.kind(), key.namespace(), &mut pager)
-            .await
-        {
-            Ok((found, _)) => Ok(found.into_iter().find(|target| target.key == *key)),
-            // Its CRD has been deleted.
-            Err(error) if error.code() == Some(404) => Ok(None),
-            Err(error) => Err(error),
-        }
+        self.cluster.find_by_list(self.kind(), key).await
+    }
+
+    pub(crate) fn id_of(&self, target: &Key) -> TargetId {
+        TargetId::new(&self.definition.name, target)
     }
 }

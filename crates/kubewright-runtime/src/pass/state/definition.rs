@@ -77,6 +77,14 @@ impl Handles {
         }
     }
 
+    pub(crate) fn may_restart_pods(&self) -> bool {
+        let mut children = self
+            .children
+            .iter()
+            .chain(self.sites.iter().flat_map(|site| &site.children));
+        !self.discoveries.is_empty() || children.any(|handle| handle.kind().may_run_pods())
+    }
+
     pub(crate) fn all_finalizers(&self) -> impl Iterator<Item = &String> {
         self.children_finalizer.iter().chain(&self.finalizers)
     }

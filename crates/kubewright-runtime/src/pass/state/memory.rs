@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::child_kind::ChildLocation;
+use super::pacing::HeldUpdate;
 use super::sites::HeldConnection;
 use crate::model::{ApiError, Key, Object, ObjectId};
 use crate::pass::decide::steps::Declarer;
@@ -36,6 +37,7 @@ pub(crate) struct TargetMemory {
     pub(crate) guards: Vec<HeldConnection>,
     /// Where its last pass had children that no handle of the setup finds at home, for `explain`.
     pub(crate) locations: Vec<ChildLocation>,
+    pub(crate) held_update: Option<HeldUpdate>,
 }
 
 impl TargetMemory {
@@ -47,6 +49,7 @@ impl TargetMemory {
             && self.field_declarers.is_empty()
             && self.guards.is_empty()
             && self.locations.is_empty()
+            && self.held_update.is_none()
     }
 }
 

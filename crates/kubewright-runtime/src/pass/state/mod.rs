@@ -7,6 +7,7 @@ mod credentials;
 mod definition;
 mod ledger;
 mod memory;
+mod pacing;
 mod reads;
 mod seen_specs;
 mod sets;
@@ -20,6 +21,7 @@ pub(crate) use self::definition::{
 };
 pub(crate) use self::ledger::{Complete, DeclaredChild};
 pub(crate) use self::memory::{Circumstances, Refusal};
+pub(crate) use self::pacing::{HeldChild, HeldUpdate};
 pub(crate) use self::reads::Reads;
 pub(crate) use self::sets::SetRules;
 pub(crate) use self::sites::{ConnectedSite, Discovery, HeldConnection, SiteConfig};

@@ -70,6 +70,16 @@ fn standard(install: Install<'_>) -> Vec<Setting> {
     shards.schema["uniqueItems"] = true.into();
     shards.schema["items"] = json!({"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"});
     let account = json!({"create": true, "name": "", "annotations": {}, "labels": {}});
+    let mut restarts = closed(
+        "restarts",
+        json!({"budget": "3", "timeout": "15m", "windows": [], "canaries": "", "approval": false}),
+        "The pace of the restarts that a new build causes. The budget is a number, a share such as 10%, or \"off\".",
+    );
+    // YAML reads a bare `off` as false.
+    restarts.schema["properties"]["budget"] = json!({"anyOf": [
+        {"type": "integer", "minimum": 0, "maximum": 500}, {"type": "string", "pattern": "^([0-9]+%?|off)$"}, {"const": false},
+    ]});
+    restarts.schema["properties"]["windows"]["items"] = json!({"type": "string"});
     let mut settings = vec![
         image,
         plain(
@@ -83,6 +93,7 @@ fn standard(install: Install<'_>) -> Vec<Setting> {
             "More variables for the container. Each flag has one, such as OPERATOR_LOG_LEVEL.",
         ),
         plain("extraArgs", json!([]), "Flags for the operator."),
+        restarts,
         closed(
             "ports",
             json!({"health": 8081, "metrics": 8443, "webhook": 9443}),

@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-use kubewright_internal::description::{hash_annotation, outline_annotation, owner_annotation, place_annotation};
+use kubewright_internal::description::{
+    hash_annotation, outline_annotation, owner_annotation, place_annotation, spec_annotation,
+};
 use kubewright_internal::json::{Difference, differences, drop_nulls, entries};
+use kubewright_internal::restarts::restarts_pods;
 use kubewright_runtime::internal::{Effect, MASK, is_a_copy, mask_json};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -121,7 +124,9 @@ impl Change {
                 // The items of a list of a built-in kind come without these, but a write's response has them.
                 fields.retain(|field| field.path != "apiVersion" && field.path != "kind");
                 fields.iter_mut().for_each(mask_difference);
-                let restarts_pods = fields.iter().any(|field| restarts_pods(&kind.kind, &field.path));
+                let restarts_pods = fields
+                    .iter()
+                    .any(|field| restarts_pods(&kind.group, &kind.kind, &field.path));
                 let mark = format!("metadata.annotations.{}", owner_annotation(domain));
                 let is_marked = fields.iter().any(|field| field.path == mark && field.old.is_null());
                 (!fields.is_empty()).then(|| Self {
@@ -167,16 +172,6 @@ fn runs_pods(kind: &str) -> bool {
     ["DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet"].contains(&kind)
 }
 
-/// Whether a change to the field at `path` restarts containers. With the strategy `OnDelete` that waits for someone to
-/// delete the pods, which is usually the operator in a later pass.
-fn restarts_pods(kind: &str, path: &str) -> bool {
-    match kind {
-        "Pod" => path.ends_with(".image"),
-        "DaemonSet" | "Deployment" | "StatefulSet" => path.starts_with("spec.template"),
-        _ => false,
-    }
-}
-
 /// Leaves out what changes with every write.
 fn without_bookkeeping(mut object: Value, domain: &str) -> Value {
     if object["metadata"].is_object() {
@@ -189,6 +184,7 @@ fn without_bookkeeping(mut object: Value, domain: &str) -> Value {
             outline_annotation(domain),
             place_annotation(domain),
             format!("{domain}/notes"),
+            spec_annotation(domain),
         ];
         if let Value::Object(annotations) = &mut object["metadata"]["annotations"] {
             annotations.retain(|name, _| !ours.contains(name) && !is_a_copy(name));

@@ -27,6 +27,13 @@ pub(crate) struct Plan {
     skipped: Vec<Skipped>,
     /// Only those with something to say.
     objects: Vec<Entry>,
+    /// The Targets whose restarts would be paced, in the order of their turns.
+    #[serde(rename = "restartOrder")]
+    restart_order: Vec<String>,
+    #[serde(rename = "restartBudget")]
+    restart_budget: Option<usize>,
+    #[serde(skip)]
+    ranked: Vec<(u8, String)>,
 }
 
 #[derive(Serialize)]
@@ -63,6 +70,9 @@ pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) ->
             });
         }
     }
+    plan.ranked.sort_by_key(|(rank, _)| *rank);
+    plan.restart_order = plan.ranked.drain(..).map(|(_, name)| name).collect();
+    plan.restart_budget = stage.restart_budget();
     Ok(plan)
 }
 
@@ -79,6 +89,10 @@ impl Plan {
                 continue;
             }
             self.checked += 1;
+            self.ranked.extend(
+                pass.restart_rank
+                    .map(|rank| (rank, format!("{} {key}", controller.kind.kind))),
+            );
             let stops_being_ready = pass.effects.iter().find_map(fall_of_ready);
             let changes = Change::all(pass.effects, domain);
             let is_cut_short = pass.result.is_failure() || pass.result.is_wait() || pass.result == PassEnd::Paused;
@@ -155,6 +169,17 @@ impl fmt::Display for Plan {
                 writeln!(f, "  . it would wait, so later changes are not shown: {message}")?;
             } else if *result == PassEnd::Paused {
                 writeln!(f, "  . it is paused, so its changes are not shown")?;
+            }
+            writeln!(f)?;
+        }
+        if let Some(budget) = self.restart_budget.filter(|_| !self.restart_order.is_empty()) {
+            let (left, all) = (self.restart_order.len(), self.checked);
+            writeln!(
+                f,
+                "{left} of {all} objects have yet to restart for this build, {budget} at a time, in this order:"
+            )?;
+            for (place, name) in self.restart_order.iter().enumerate() {
+                writeln!(f, "  {}. {name}", place + 1)?;
             }
             writeln!(f)?;
         }
