@@ -73,8 +73,7 @@ impl Cluster {
             "get",
             kind,
             key,
-            kind.requests(key.namespace())
-                .get(&key.name_in_a_path(), &GetParams::default()),
+            kind.requests(key.namespace()).get(key.name(), &GetParams::default()),
         )
         .await
     }

@@ -1,8 +1,5 @@
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
-
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// The namespace and name of a Target. Keys sort by namespace first, and are cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -30,12 +27,6 @@ impl Key {
     /// The name.
     pub fn name(&self) -> &str {
         self.0.split_once('/').map_or(&self.0, |(_, name)| name)
-    }
-
-    /// The name as a part of a URL's path. That of a Role may have a space, `#` or `?`.
-    pub(crate) fn name_in_a_path(&self) -> Cow<'_, str> {
-        const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
-        utf8_percent_encode(self.name(), RESERVED).into()
     }
 }
 

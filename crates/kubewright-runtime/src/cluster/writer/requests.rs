@@ -42,16 +42,12 @@ impl Write {
                     force: *force,
                     ..patch_params().validation_ignore()
                 };
-                requests.patch(&key.name_in_a_path(), &params, &Patch::Apply(body))
+                requests.patch(key.name(), &params, &Patch::Apply(body))
             }
-            Self::Patch(patch) => requests.patch(
-                &key.name_in_a_path(),
-                &patch_params(),
-                &Patch::Merge(guarded(patch, live)),
-            ),
+            Self::Patch(patch) => requests.patch(key.name(), &patch_params(), &Patch::Merge(guarded(patch, live))),
             Self::PatchStatus(patch) => requests.patch_subresource(
                 "status",
-                &key.name_in_a_path(),
+                key.name(),
                 &patch_params(),
                 &Patch::Merge(guarded(patch, live)),
             ),
@@ -66,7 +62,7 @@ impl Write {
                     PropagationPolicy::Foreground => DeleteParams::foreground(),
                     PropagationPolicy::Orphan => DeleteParams::orphan(),
                 };
-                requests.delete(&key.name_in_a_path(), &params.preconditions(preconditions))
+                requests.delete(key.name(), &params.preconditions(preconditions))
             }
         }
     }

@@ -16,11 +16,7 @@ impl Writer<'_> {
             ..PatchParams::default()
         };
         let requests = self.kind.requests(self.key.namespace());
-        let request = requests.patch(
-            &self.key.name_in_a_path(),
-            &params,
-            &Patch::Merge(guarded(patch, Some(live))),
-        );
+        let request = requests.patch(self.key.name(), &params, &Patch::Merge(guarded(patch, Some(live))));
         self.cluster.call("patch", self.kind, self.key, request).await
     }
 
