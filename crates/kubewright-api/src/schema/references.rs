@@ -13,11 +13,10 @@ const REFERS_TO: &str = "x-kubewright-refers-to";
 /// The keyword on the field `name` of a key. There it stays with the field when the key is flattened into another struct.
 const NAME_OF: &str = "x-kubewright-name-of";
 
-/// The references in what a user writes of a `K`. Not public API.
-#[doc(hidden)]
+/// The references in what a user writes of a `K`.
 pub fn references<K: JsonSchema>() -> Vec<Reference> {
     let root = schemars::schema_for!(K).to_value();
-    let mut search = Search {
+    let mut search = ReferenceSearch {
         definitions: &root["$defs"],
         open: Vec::new(),
         found: Vec::new(),
@@ -28,14 +27,14 @@ pub fn references<K: JsonSchema>() -> Vec<Reference> {
     search.found
 }
 
-struct Search<'a> {
+struct ReferenceSearch<'a> {
     definitions: &'a Value,
     /// The named types that are being searched. One that holds itself is refused when its CRD is made.
     open: Vec<&'a str>,
     found: Vec<Reference>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> ReferenceSearch<'a> {
     fn visit(&mut self, schema: &'a Value, path: &[PathStep]) {
         if !schema.is_object() {
             return;

@@ -6,7 +6,6 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 
 use crate::model::{Outcome, Result};
-use crate::pass::actions::ActionState;
 
 /// A histogram for times, in seconds.
 pub(crate) fn time_histogram() -> Histogram {
@@ -21,32 +20,6 @@ pub(crate) struct PassStats {
     pub(crate) timeouts: Counter,
     pub(crate) unreadable_targets: Counter,
     pub(crate) applies_skipped: Counter,
-}
-
-#[derive(Default)]
-pub(crate) struct ActionStats {
-    succeeded: Counter,
-    timed_out: Counter,
-    cancelled: Counter,
-}
-
-impl ActionStats {
-    pub(crate) fn count(&self, ending: ActionState) {
-        match ending {
-            ActionState::Succeeded => self.succeeded.inc(),
-            ActionState::TimedOut => self.timed_out.inc(),
-            ActionState::Cancelled | ActionState::Running => self.cancelled.inc(),
-        };
-    }
-
-    /// Each counter, with its value of the label `result`.
-    pub(crate) fn results(&self) -> [(&'static str, &Counter); 3] {
-        [
-            ("succeeded", &self.succeeded),
-            ("timed_out", &self.timed_out),
-            ("cancelled", &self.cancelled),
-        ]
-    }
 }
 
 /// One workflow step's counts.

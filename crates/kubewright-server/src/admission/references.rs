@@ -26,7 +26,7 @@ pub(crate) struct ReferenceCheck {
 
 /// An object that a field names.
 #[derive(PartialEq)]
-struct Named<'a> {
+struct NamedObject<'a> {
     reference: &'a Reference,
     kind: Lent,
     namespace: &'a str,
@@ -76,7 +76,7 @@ impl ReferenceCheck {
             return Err(Denial::new(TOO_MANY));
         }
         for named in added {
-            let Named { kind, name, .. } = named;
+            let NamedObject { kind, name, .. } = named;
             let verb = kind.verb();
             let one = json!({"verb": verb, "resource": kind.resource(), "namespace": named.namespace, "name": name});
             if !may(one).await? {
@@ -107,7 +107,7 @@ fn changes_pods(reference: &Reference, new: &Value, old: &Value) -> bool {
     reference.to == Referent::Pods && values_at(new, &reference.path).iter().any(is_new)
 }
 
-fn names_in<'a>(references: &'a [Reference], object: &'a Value, home: &'a str) -> Vec<Named<'a>> {
+fn names_in<'a>(references: &'a [Reference], object: &'a Value, home: &'a str) -> Vec<NamedObject<'a>> {
     let mut all = Vec::new();
     for reference in references {
         let Referent::Object(kind, spelling) = reference.to else {
@@ -124,7 +124,7 @@ fn names_in<'a>(references: &'a [Reference], object: &'a Value, home: &'a str) -
                 Spelling::NameAndNamespace => ((home, field("name")), ""),
                 Spelling::NameAndKey => ((home, field("name")), field("key")),
             };
-            all.extend((!name.is_empty()).then_some(Named {
+            all.extend((!name.is_empty()).then_some(NamedObject {
                 reference,
                 kind,
                 namespace,

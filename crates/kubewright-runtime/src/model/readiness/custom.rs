@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::conditions::Conditions;
 use super::facts::{Facts, text};
-use super::phase::{self, Meaning, Phase};
+use super::phase::{self, Meaning, PhaseField};
 use super::schema::{END_TIMES, FLAGS, READY_COUNTS, StatusSchema};
 use super::verdict::Readiness::{self, Failed, Progressing, Ready};
 
@@ -125,7 +125,7 @@ fn is_seldom_written(kind: &str, facts: &Facts) -> bool {
         || (kind == "HelmRepository.source.toolkit.fluxcd.io" && facts.spec.r#type == "oci")
 }
 
-fn describe(phase: &Phase<'_>, status: &Value) -> String {
+fn describe(phase: &PhaseField<'_>, status: &Value) -> String {
     let cause = error_of(status).or_else(|| text(&status["message"]));
     let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
     format!("its {} is `{}`{cause}", phase.field, phase.word)

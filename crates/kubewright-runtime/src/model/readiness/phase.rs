@@ -16,7 +16,7 @@ pub(super) enum Meaning {
 }
 
 /// One field that has such a word.
-pub(super) struct Phase<'a> {
+pub(super) struct PhaseField<'a> {
     pub(super) field: &'a str,
     pub(super) word: &'a str,
     pub(super) meaning: Meaning,
@@ -67,7 +67,7 @@ pub(super) fn is_field(name: &str) -> bool {
 
 /// The phases of a status. A field such as `updateStatus` may be about a part only, so it counts only for lack of anything
 /// better, which `has_ready` says that there is.
-pub(super) fn all(status: &Value, has_ready: bool) -> Vec<Phase<'_>> {
+pub(super) fn all(status: &Value, has_ready: bool) -> Vec<PhaseField<'_>> {
     let fields = status.as_object().into_iter().flatten();
     let phases = fields
         .filter(|(field, _)| is_field(field))
@@ -75,7 +75,7 @@ pub(super) fn all(status: &Value, has_ready: bool) -> Vec<Phase<'_>> {
             // Argo CD has `health.status`, and Spark `applicationState.state`.
             let word = text(value).or_else(|| FIELDS.iter().find_map(|inner| text(&value[inner])))?;
             let meaning = Meaning::of(word);
-            Some(Phase { field, word, meaning })
+            Some(PhaseField { field, word, meaning })
         });
     let (of_the_whole, of_a_part): (Vec<_>, Vec<_>) = phases.partition(|phase| FIELDS.contains(&phase.field));
     if of_the_whole.is_empty() && !has_ready {

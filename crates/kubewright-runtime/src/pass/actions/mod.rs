@@ -1,6 +1,7 @@
 //! Work that outlives a pass. Like children, actions are declared by each pass, and end when they no longer are.
 
 mod action;
+mod counts;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,10 +14,10 @@ use tracing::Instrument;
 
 pub(crate) use self::action::Repeat;
 pub use self::action::{Action, ActionOptions, ActionState};
+use self::counts::ActionStats;
 use crate::assignment::Assignment;
 use crate::model::{Cause, Effect, Key, Object};
 use crate::pass::decide::steps::Declarer;
-use crate::pass::stats::ActionStats;
 use crate::store::Wake;
 use crate::transport::Policy;
 
