@@ -69,7 +69,7 @@ async fn a_plan_sees_its_own_writes_and_counts_every_restart_and_deletion() -> R
     }
     let plan = bench.plan(release(&bench, 2)).await?;
     assert!(
-        plan.ends_with("Create: 1, change: 2, delete: 2. Pod restarts: 3. Failures: 0.\n"),
+        plan.ends_with("Create: 1, change: 3, delete: 2. Pod restarts: 3. Failures: 0.\n"),
         "{plan}"
     );
     assert!(!plan.contains("+ apiVersion") && !plan.contains("+ kind"), "{plan}");

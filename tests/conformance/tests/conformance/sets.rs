@@ -59,7 +59,7 @@ async fn a_set_is_planned_whole_and_has_just_the_rights_for_its_roles() -> Resul
     let plan = kubewright::internal::plan(operator(), &[&namespace], bench.cluster.client()).await;
     let plan = plan.unwrap();
     assert!(
-        plan.contains("Create: 6, change: 0, delete: 0. Pod restarts: 0. Failures: 0"),
+        plan.contains("Create: 6, change: 1, delete: 0. Pod restarts: 0. Failures: 0"),
         "{plan}"
     );
 

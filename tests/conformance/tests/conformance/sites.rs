@@ -33,7 +33,7 @@ fn operator(bench: &Bench) -> Operator {
     let declare = |setup: &mut Setup<Script<Handles>>| {
         let site = setup.remote_cluster("member");
         let maps = setup.at(&site, Setup::owns);
-        setup.finalizer("remote", clean_up);
+        setup.finalizer("remote", clean_up).allow_plan();
         (usual(setup), site, maps)
     };
     bench.scripted(declare, |(_, site, maps), widget, pass| {

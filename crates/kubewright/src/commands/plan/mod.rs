@@ -111,6 +111,12 @@ impl Plan {
         all_ran
     }
 
+    /// A pass that is paused or would wait has not shown all that the build would do. With no Target, the scope may be wrong.
+    fn is_complete(&self) -> bool {
+        let is_cut_short = |entry: &Entry| entry.result.is_wait() || entry.result == PassEnd::Paused;
+        self.checked > 0 && self.skipped.is_empty() && !self.objects.iter().any(is_cut_short)
+    }
+
     fn failures(&self) -> usize {
         self.objects.iter().filter(|entry| entry.result.is_failure()).count()
     }
@@ -124,7 +130,7 @@ impl Plan {
     }
 
     pub(super) fn exit_status(&self) -> u8 {
-        if self.failures() > 0 || !self.skipped.is_empty() {
+        if self.failures() > 0 || !self.is_complete() {
             return 2;
         }
         // A pass declares its background actions every time, so they are no difference.
@@ -186,7 +192,13 @@ impl fmt::Display for Plan {
         for Skipped { controller, reason } in &self.skipped {
             writeln!(f, "The controller {controller} was skipped: {reason}.")?;
         }
-        if !self.skipped.is_empty() {
+        if self.checked == 0 && self.skipped.is_empty() {
+            writeln!(
+                f,
+                "No object was found; check the context, the namespaces and the selectors."
+            )?;
+        }
+        if !self.is_complete() {
             write!(f, "This plan is incomplete. ")?;
         }
         writeln!(
@@ -208,25 +220,33 @@ mod tests {
 
     #[test]
     fn only_a_whole_plan_with_no_change_exits_with_zero() {
-        let entry = |stops_being_ready| Entry {
-            controller: String::new(),
-            kind: String::new(),
-            name: String::new(),
-            result: PassEnd::Waiting,
-            message: String::new(),
-            changes: Vec::new(),
-            stops_being_ready,
+        let status = |checked, result, stops_being_ready: Option<&str>, is_skipped: bool| {
+            let entry = Entry {
+                controller: String::new(),
+                kind: String::new(),
+                name: String::new(),
+                result,
+                message: String::new(),
+                changes: Vec::new(),
+                stops_being_ready: stops_being_ready.map(str::to_owned),
+            };
+            let controller = String::new();
+            let skipped = Vec::from_iter(is_skipped.then_some(Skipped {
+                controller,
+                reason: SKIPPED,
+            }));
+            Plan {
+                checked,
+                skipped,
+                objects: vec![entry],
+                ..Plan::default()
+            }
+            .exit_status()
         };
-        let mut plan = Plan::default();
-        plan.objects.push(entry(None));
-        assert_eq!(plan.exit_status(), 0);
-        plan.objects.push(entry(Some(String::new())));
-        assert_eq!(plan.exit_status(), 1);
-        let controller = String::new();
-        plan.skipped.push(Skipped {
-            controller,
-            reason: SKIPPED,
-        });
-        assert_eq!(plan.exit_status(), 2);
+        assert_eq!(status(1, PassEnd::Done, None, false), 0);
+        assert_eq!(status(1, PassEnd::Done, Some("why"), false), 1);
+        assert_eq!(status(1, PassEnd::Done, None, true), 2);
+        assert_eq!(status(1, PassEnd::Waiting, None, false), 2);
+        assert_eq!(status(0, PassEnd::Done, None, false), 2);
     }
 }

@@ -94,7 +94,7 @@ async fn a_plan_shows_the_takeover_and_the_operator_then_does_just_that() -> Res
         "- data.dropped",
         "- spec.minReadySeconds",
         &format!("~ PersistentVolumeClaim {namespace}/data (is marked as its child)"),
-        "Create: 0, change: 5, delete: 1. Pod restarts: 0. Failures: 0.",
+        "Create: 0, change: 6, delete: 1. Pod restarts: 0. Failures: 0.",
     ] {
         assert!(text.contains(line), "{line}\n{text}");
     }
