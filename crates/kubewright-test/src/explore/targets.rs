@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use http::Method;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::drift::exported;
-use super::id::Id;
+use super::id::{Id, meta};
 use super::rules::{self, problem};
 use super::runner::Runner;
 use super::scope::Response;
@@ -47,6 +48,18 @@ impl Runner<'_> {
 
     pub(super) async fn create_again(&mut self, id: &Id) -> Result<()> {
         self.wait_for_deletion(id).await?;
+        // The API server keeps times to the second, and no claim with data on it is as young as a new Target.
+        let claims = self
+            .view
+            .objects
+            .iter()
+            .filter(|(id, _)| id.kind_name() == "PersistentVolumeClaim");
+        let made = claims.filter_map(|(_, claim)| meta(claim, "creationTimestamp").parse::<Timestamp>().ok());
+        let newest = made.map(Timestamp::as_second).max();
+        self.wait_for("the claims are a second old", |_| {
+            Some(Timestamp::now().as_second()) > newest
+        })
+        .await?;
         self.create_input(id).await
     }
 
