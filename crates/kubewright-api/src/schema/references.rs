@@ -48,6 +48,10 @@ impl<'a> ReferenceSearch<'a> {
         if let Some(name) = schema["$ref"].as_str().and_then(|it| it.rsplit('/').next()) {
             self.visit_named(name, path);
         }
+        let is_covered = schema.get(REFERS_TO).is_some() || self.found.iter().any(|it| path.starts_with(&it.path));
+        if let Some(to) = by_its_name(schema, path).filter(|_| !is_covered) {
+            self.add(path.to_vec(), to);
+        }
         for part in items(&schema["allOf"]) {
             self.visit(part, path);
         }
@@ -81,6 +85,41 @@ impl<'a> ReferenceSearch<'a> {
             self.found.push(reference);
         }
     }
+}
+
+/// What a plain string, or a struct of the author's with a `name`, refers to. Only its field's name tells.
+fn by_its_name(schema: &Value, path: &[PathStep]) -> Option<Referent> {
+    let PathStep::Field(field) = path
+        .iter()
+        .rfind(|step| matches!(step, PathStep::Field(_) | PathStep::MapValues))?
+    else {
+        return None;
+    };
+    let field = field.to_lowercase().replace(['_', '-'], "");
+    let field = field
+        .trim_end_matches('s')
+        .trim_end_matches("name")
+        .trim_end_matches("ref");
+    let kind = match field {
+        // These hold the secret itself.
+        "clientsecret" | "sharedsecret" => return None,
+        _ if field.ends_with("secret") || field.ends_with("secretkey") && schema["properties"].is_object() => {
+            Lent::Secret
+        }
+        _ if field.ends_with("serviceaccount") => Lent::ServiceAccount,
+        _ => return None,
+    };
+    let is_text = |schema: &Value| {
+        let has_the_type = schema["type"] == "string" || items(&schema["type"]).any(|it| it == "string");
+        has_the_type && schema["enum"].is_null() && schema["const"].is_null()
+    };
+    let spelling = match &schema["properties"] {
+        _ if is_text(schema) => Spelling::Text,
+        fields if !is_text(&fields["name"]) => return None,
+        fields if is_text(&fields["namespace"]) => Spelling::NameAndNamespace,
+        _ => Spelling::NameAndKey,
+    };
+    Some(Referent::Object(kind, spelling))
 }
 
 fn tag_of(variant: &Value) -> Option<PathStep> {
@@ -117,4 +156,47 @@ fn of_kubernetes(name: &str, path: &[PathStep]) -> Option<Reference> {
         _ => return None,
     };
     Some(Reference { path, to })
+}
+
+#[cfg(test)]
+#[allow(dead_code, reason = "only their schemas are used")]
+mod tests {
+    use super::*;
+
+    #[derive(JsonSchema)]
+    struct Selector {
+        name: String,
+        key: String,
+    }
+
+    #[derive(JsonSchema)]
+    #[schemars(rename_all = "camelCase")]
+    struct Spec {
+        client_secret: String,
+        credentials_secret_ref: Option<Selector>,
+        name: String,
+        #[schemars(extend("x-kubewright-refers-to" = "nothing"))]
+        other_secret: String,
+        pull_secrets: Vec<String>,
+        secret_key: String,
+        service_account_name: Option<String>,
+        tls_secret_name: String,
+    }
+
+    #[derive(JsonSchema)]
+    struct Kind {
+        spec: Spec,
+    }
+
+    #[test]
+    fn a_field_of_the_authors_own_type_is_found_by_its_name() {
+        let found: Vec<String> = references::<Kind>().iter().map(Reference::field).collect();
+        let expected = [
+            "credentialsSecretRef",
+            "pullSecrets[*]",
+            "serviceAccountName",
+            "tlsSecretName",
+        ];
+        assert_eq!(found, expected.map(|field| format!("spec.{field}")));
+    }
 }
