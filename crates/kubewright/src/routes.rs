@@ -26,6 +26,15 @@ pub(crate) fn all(registry: Registry, monitor: Monitor, authors: Router) -> Resu
     })
 }
 
+/// For a listener that anyone on the network can call. An explanation has the errors of any tenant's objects.
+pub(crate) fn without_explain(all: Router) -> Router {
+    let refuse = async || {
+        let error = "explanations are served only on loopback, or with --metrics-secure".to_owned();
+        (StatusCode::FORBIDDEN, json!(Refusal { error }).to_string())
+    };
+    Router::new().route(EXPLAIN_PATH, get(refuse)).fallback_service(all)
+}
+
 fn explain(monitor: Monitor) -> Router {
     let answer = async move |Query(Question { kind, namespace, name }): Query<Question>| {
         let (status, body) = match monitor.explain(&kind, &Key::new(namespace.as_deref(), &name)) {
@@ -54,6 +63,19 @@ mod tests {
     use tower::ServiceExt;
 
     use super::*;
+
+    #[tokio::test]
+    async fn an_open_listener_serves_metrics_and_no_explanation() {
+        let monitor = kubewright_runtime::Runtime::new("op", "a.b").monitor();
+        let router = without_explain(all(Registry::default(), monitor, Router::new()).unwrap());
+        for (uri, status) in [("/metrics", 200), ("/debug/explain?kind=A&name=a", 403)] {
+            let Ok(response) = router
+                .clone()
+                .oneshot(Request::get(uri).body(Body::empty()).unwrap())
+                .await;
+            assert_eq!(response.status(), status, "{uri}");
+        }
+    }
 
     /// Who answers `GET /metrics`, `GET /debug/explain` and `GET /other`.
     async fn check(authors: Router) -> Vec<&'static str> {

@@ -93,6 +93,12 @@ pub(crate) async fn run(
             let monitor = monitor.clone();
             router = Authorizer::protect(router, async move { monitor.client().await });
             runtime = Authorizer::grants().into_iter().fold(runtime, Runtime::grant);
+        } else if flags
+            .metrics_bind_address
+            .0
+            .is_some_and(|address| !address.ip().is_loopback())
+        {
+            router = routes::without_explain(router);
         }
         supervisor.background("metrics", listener.serve(router, std::future::pending()).map(Ok));
     }
