@@ -201,7 +201,10 @@ impl Operator {
     }
 
     /// Runs with these flags inside a tokio program, until `shutdown` completes. Unlike [`main`](Self::main), it reads
-    /// no environment variable and installs no logger or signal handler.
+    /// no environment variable and installs no logger or signal handler, so your own log is not masked.
+    ///
+    /// It ends if another instance of the operator holds a Lease, unless the flags have `--allow-other-instances`.
+    /// Replicas that compete for one Lease are one instance.
     pub async fn run(
         mut self,
         client: kube::Client,

@@ -174,7 +174,7 @@ impl Runtime {
         self
     }
 
-    /// How long running passes get to end after `shutdown`. The default is 10 seconds.
+    /// How long running passes, and the final steps of actions, get to end after `shutdown`. The default is 10 seconds.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
         self.grace = timeout;
         self

@@ -17,9 +17,11 @@ pub(crate) enum Command {
     /// Print what `cargo xtask manifests` needs to know. The format is internal
     #[command(hide = true)]
     Describe,
-    /// Show what this build would create, change and prune in a cluster. It stores nothing there, but cannot hold back
-    /// what a reconciler does without its handles
-    #[command(after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure.")]
+    /// Show what this build would create, change and prune in a cluster. It stores nothing there, runs no cleanup, and
+    /// skips a controller that may act outside the cluster, unless its author allows it
+    #[command(
+        after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure or a skip."
+    )]
     Plan(PlanArgs),
     /// Ask a running operator why an object is as it is
     #[command(

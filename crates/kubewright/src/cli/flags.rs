@@ -25,7 +25,7 @@ pub(crate) struct Flags {
     /// The namespace that the operator runs in. The default is the pod's, or the kubeconfig context's
     #[arg(long, value_name = "NAME")]
     pub(crate) own_namespace: Option<String>,
-    /// How long running passes get to end after SIGTERM
+    /// How long running passes, and the final steps of actions, get to end after SIGTERM
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     pub(crate) graceful_shutdown_timeout: Duration,
 

@@ -43,7 +43,8 @@ impl<K> OwnedOptions<K> {
     /// Deletes and creates a child again when an immutable field changes. Otherwise the Target stalls, naming the field.
     ///
     /// A dry run first shows that the new child would be accepted. A StatefulSet is replaced under its running pods. If
-    /// that cannot work, or the child is a claim, a volume, a Namespace or a CRD, the Target stalls.
+    /// that cannot work, or the child is a claim, a volume, a snapshot, a Namespace or a CRD, or owns a claim, the
+    /// Target stalls.
     pub fn recreate(mut self) -> Self {
         self.common.recreate = true;
         self

@@ -13,6 +13,7 @@ impl<R: Reconciler> Setup<R> {
     /// is deleted. Only `Outcome::done()` releases it. Several cleanups run in the reverse of this order.
     ///
     /// Children need none. The name is stored on objects: if you rename it, the old one is never removed.
+    /// `plan` skips a controller that has one, unless it calls [`allow_plan`](Self::allow_plan).
     pub fn finalizer(&mut self, name: &str, cleanup: impl for<'a> Handler<'a, R>) -> &mut Self {
         let finalizer = self.declarations.identity.finalizer(name);
         if !is_dns_label(name) || self.handles.finalizers.contains(&finalizer) {

@@ -84,8 +84,8 @@ impl<R: Reconciler> Setup<R> {
     /// operator's is usually `manager`; `kubectl get --show-managed-fields` tells.
     ///
     /// Its fields become this controller's, so those that you do not declare are removed. Its children that you do not
-    /// declare are pruned, if you have a handle for their kind. Run `plan` first, and stop the other operator before
-    /// this one starts.
+    /// declare are pruned, if you have a handle for their kind, but its claims and Secrets are retained. Run `plan`
+    /// first, and stop the other operator before this one starts.
     pub fn take_over_from<'a>(&mut self, field_managers: impl IntoIterator<Item = &'a str>) -> &mut Self {
         for manager in field_managers {
             if manager.is_empty() || self.declarations.identity.is_field_manager(manager) {

@@ -19,6 +19,8 @@ use crate::store::{Coverage, Source, WatchRole};
 impl<R: Reconciler> Setup<R> {
     /// Another cluster, which each Target names by a Secret with a kubeconfig. `cargo xtask manifests` writes the RBAC
     /// for that side to `deploy/remote/<name>.yaml`. The name is stored on Targets and children.
+    ///
+    /// No server is dialled until `--remote-server` lists it.
     pub fn remote_cluster(&mut self, name: &str) -> Site {
         let secrets = Source {
             metadata_only: true,

@@ -25,7 +25,7 @@ pub trait Action: Send + Sync + 'static {
         async { Ok(true) }
     }
 
-    /// The final step. It runs however the action ended, for at most 30 seconds.
+    /// The final step. It runs however the action ended, for at most 30 seconds, or at shutdown for the shutdown timeout.
     fn finish(&self, ending: &ActionState) -> impl Future<Output = ()> + Send {
         let _ = ending;
         async {}
