@@ -9,5 +9,7 @@ mod status;
 
 pub use grant::Grant;
 pub use kit::{ConfigMapKey, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess};
-pub use schema::{SchemaError, crd, outline, references};
+pub use schema::{SchemaError, crd};
+#[doc(hidden)]
+pub use schema::{outline, references};
 pub use status::StandardStatus;

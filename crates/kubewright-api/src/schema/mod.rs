@@ -121,7 +121,6 @@ fn assemble(
 }
 
 /// The schema without the checks that only `cargo xtask manifests` has time for. Not public API.
-#[doc(hidden)]
 pub fn outline<K: JsonSchema>() -> Value {
     structural::convert(&structural::source::<K>(), &mut Problems::default()).0
 }

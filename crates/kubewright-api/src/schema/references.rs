@@ -36,7 +36,7 @@ struct ReferenceSearch<'a> {
 
 impl<'a> ReferenceSearch<'a> {
     fn visit(&mut self, schema: &'a Value, path: &[PathStep]) {
-        if !schema.is_object() {
+        if !schema.is_object() || schema[REFERS_TO] == "nothing" {
             return;
         }
         if let Ok(to) = Referent::deserialize(&schema[REFERS_TO]) {
@@ -48,7 +48,7 @@ impl<'a> ReferenceSearch<'a> {
         if let Some(name) = schema["$ref"].as_str().and_then(|it| it.rsplit('/').next()) {
             self.visit_named(name, path);
         }
-        let is_covered = schema.get(REFERS_TO).is_some() || self.found.iter().any(|it| path.starts_with(&it.path));
+        let is_covered = self.found.iter().any(|it| path.starts_with(&it.path));
         if let Some(to) = by_its_name(schema, path).filter(|_| !is_covered) {
             self.add(path.to_vec(), to);
         }
