@@ -74,7 +74,7 @@ async fn wait_for_admission(cluster: &Cluster) -> Result<()> {
 fn documents(command: &mut Command) -> Result<Vec<Value>> {
     let printed = command.output()?;
     ensure!(printed.status.success(), "{}", String::from_utf8_lossy(&printed.stderr));
-    Ok(kubewright_crd::documents(&printed.stdout).map_err(anyhow::Error::msg)?)
+    kubewright_crd::documents(&printed.stdout).map_err(anyhow::Error::msg)
 }
 
 async fn overlay_objects(overlay: &Path) -> Result<Vec<Value>> {

@@ -62,7 +62,8 @@ mod tests {
     fn each_kind_of_conflict_is_named() {
         use clap::{Arg, Command};
 
-        let conflicts: [(fn(Command) -> Command, &str); 7] = [
+        type Addition = fn(Command) -> Command;
+        let conflicts: [(Addition, &str); 7] = [
             (|it| it.arg(Arg::new("a").long("shard")), "the flag `--shard`"),
             (
                 |it| it.arg(Arg::new("a").long("a").alias("leader-elect")),

@@ -255,7 +255,7 @@ async fn a_kind_without_a_spec_is_edited_but_never_in_its_address() -> Result<()
         type Target = Dynamic;
 
         async fn reconcile(&self, memo: &Dynamic, _: &Pass<Dynamic>) -> kubewright::Result<Outcome> {
-            let (memo, mut seen) = (json!(memo), self.0.lock());
+            let (memo, mut seen) = (json!(**memo), self.0.lock());
             seen.texts.insert(memo["text"].to_string());
             seen.addresses.insert(format!("{} {}", memo["primary"], memo["listen"]));
             Ok(Outcome::done())

@@ -16,7 +16,9 @@ use crate::transport::Pager;
 
 /// The claims that have an owner, by site and namespace. Each namespace is listed once for all the children that go together.
 #[derive(Default)]
-pub(crate) struct Claims(HashMap<(Option<SiteName>, Option<String>), Vec<Arc<Object>>>);
+pub(crate) struct Claims(HashMap<SiteAndNamespace, Vec<Arc<Object>>>);
+
+type SiteAndNamespace = (Option<SiteName>, Option<String>);
 
 /// What a claim is to a child.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -26,7 +26,7 @@ pub(crate) async fn search(
     desired: &Value,
 ) -> Result<Option<Repair>, ApiError> {
     let objections_to = async |wanted: &Value| match writer.try_patch(&drift.patch_to(wanted), live).await {
-        Ok(()) => Ok(Some(Vec::new())),
+        Ok(_) => Ok(Some(Vec::new())),
         Err(error) if error.class == ErrorClass::Invalid(422) => Ok(Some(error.fields)),
         // This is the wrong way: it changes an immutable field, or a policy forbids it.
         Err(error) if matches!(error.code(), Some(400 | 403 | 413 | 422)) => Ok(None),
