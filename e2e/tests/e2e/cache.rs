@@ -24,11 +24,12 @@ n=$((n + 1)); valkey-cli -e -t 1 -h shop rpush numbers $n >/dev/null 2>&1 && ech
 /// One test, as each part needs the data of the one before, and a Cache takes a while to start.
 #[tokio::test]
 #[ignore = "needs `cargo xtask e2e`"]
-async fn valkey_keeps_its_data_through_a_kill_an_update_and_a_restore() -> Result<()> {
+async fn valkey_keeps_its_data_through_a_kill_an_update_a_restore_and_a_release() -> Result<()> {
     let cluster = Cluster::e2e().await?;
     load_image(&cluster).await?;
     let sandbox = cluster.sandbox().await?;
-    let _operator = start_operator(&cluster, &sandbox).await?;
+    let program = install_operator(&cluster).await?;
+    let operator = start_operator(&program, &cluster, &sandbox)?;
     make_volumes(&sandbox).await?;
     let caches = Caches::new(&cluster, &sandbox);
     sandbox
@@ -87,6 +88,14 @@ async fn valkey_keeps_its_data_through_a_kill_an_update_and_a_restore() -> Resul
             stored
         );
     }
+    drop(operator);
+    release(&program, &cluster, &sandbox, &caches).await?;
+    for pod in ["shop-0", "copy-0"] {
+        assert_eq!(
+            BTreeSet::from_iter(caches.valkey(pod, "lrange numbers 0 -1").await?),
+            stored
+        );
+    }
     // The other tests share this cluster, and one of them expects to find no CRD in it.
     kubectl("delete crd caches.example.com").await.map(drop)
 }
@@ -121,6 +130,58 @@ async fn update_under_writes(caches: &Caches, sandbox: &Sandbox) -> Result<BTree
         .wait_for("writer", |pod: &Pod| json!(pod.status)["phase"] != "Running")
         .await?;
     Ok(acknowledged().await?.lines().map(str::to_owned).collect())
+}
+
+/// Releases a build whose pods never become ready, and then one that only words their probe otherwise.
+async fn release(program: &Path, cluster: &Cluster, sandbox: &Sandbox, caches: &Caches) -> Result<()> {
+    const PROBE: &str = "role:master|master_link_status:up";
+    const BAD: &str = "role:broken|broken_link_status:up";
+    const GOOD: &str = "master_link_status:up|role:master";
+    let builds = tempfile::tempdir()?;
+    let start = async |probe: &str| {
+        // Text of the same length makes another build without a compiler.
+        let build = builds.path().join(&probe[..6]);
+        std::fs::copy(program, &build)?;
+        let edit = Command::new("sed")
+            .args(["-i", &format!("s/{PROBE}/{probe}/")])
+            .arg(&build)
+            .env("LC_ALL", "C")
+            .status()?;
+        ensure!(edit.success(), "cannot edit the probe");
+        start_operator(&build, cluster, sandbox)
+    };
+    let pods = Api::<Pod>::namespaced(cluster.client(), sandbox.name());
+    let having = async |probe: &str| {
+        let all = pods.list(&Default::default()).await?.into_iter();
+        let names = all
+            .filter(|pod| json!(pod.spec).to_string().contains(probe))
+            .map(|pod| pod.name_any());
+        anyhow::Ok(names.collect::<Vec<_>>())
+    };
+
+    let bad = start(BAD).await?;
+    slowly(async || {
+        let statuses = json!(caches.api.list(&Default::default()).await?.items).to_string();
+        Ok(ensure!(
+            statuses.contains("which has halted the release"),
+            "the release has not halted"
+        ))
+    })
+    .await?;
+    assert_eq!(having(BAD).await?.len(), 1);
+    drop(bad);
+
+    let _good = start(GOOD).await?;
+    slowly(async || {
+        let updated = having(GOOD).await?;
+        let is_under_way =
+            |name: &str, size| (1..size).contains(&updated.iter().filter(|it| it.starts_with(name)).count());
+        assert!(!(is_under_way("shop", 3) && is_under_way("copy", 2)), "{updated:?}");
+        Ok(ensure!(updated.len() == 5, "only {updated:?} are updated"))
+    })
+    .await?;
+    caches.primary_once_ready("shop").await?;
+    caches.primary_once_ready("copy").await.map(drop)
 }
 
 /// For what takes longer than `eventually` waits.
@@ -239,7 +300,8 @@ async fn load_image(cluster: &Cluster) -> Result<()> {
     .map(drop)
 }
 
-async fn start_operator(cluster: &Cluster, sandbox: &Sandbox) -> Result<Supervised> {
+/// Builds it, installs its CRD, and returns its path.
+async fn install_operator(cluster: &Cluster) -> Result<PathBuf> {
     run(env!("CARGO"), "build --workspace --all-features --example cache").await?;
     let program = std::env::current_exe()?
         .ancestors()
@@ -250,13 +312,19 @@ async fn start_operator(cluster: &Cluster, sandbox: &Sandbox) -> Result<Supervis
     cluster
         .install_crds(serde_json::from_value::<Vec<_>>(description["crds"].clone())?)
         .await?;
+    Ok(program)
+}
+
+fn start_operator(program: &Path, cluster: &Cluster, sandbox: &Sandbox) -> Result<Supervised> {
     let flags = [
         "--namespace",
         sandbox.name(),
         "--health-probe-bind-address=0",
         "--metrics-bind-address=0",
+        "--restart-budget=1",
+        "--restart-timeout=20s",
     ];
-    Ok(Supervised::spawn(program, |command| {
+    Ok(Supervised::spawn(program.to_owned(), |command| {
         command.args(flags).env("KUBECONFIG", cluster.kubeconfig())
     })?)
 }
