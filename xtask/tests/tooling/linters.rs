@@ -51,6 +51,6 @@ fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, rules.to_string())?;
     let report = output(Command::new("promtool").args(["check", "rules"]).arg(file.path()))?;
-    assert!(report.contains("SUCCESS: 22 rules found"), "{report}");
+    assert!(report.contains("SUCCESS: 23 rules found"), "{report}");
     Ok(())
 }

@@ -20,7 +20,7 @@ pub(crate) enum Command {
     /// Show what this build would create, change and prune in a cluster. It stores nothing there, runs no cleanup, and
     /// skips a controller that may act outside the cluster, unless its author allows it
     #[command(
-        after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure or a skip."
+        after_help = "Exit status: 0 if nothing would change, 1 if something would, and 2 after a failure or if the plan is incomplete."
     )]
     Plan(PlanArgs),
     /// Ask a running operator why an object is as it is
