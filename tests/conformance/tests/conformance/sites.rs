@@ -165,7 +165,12 @@ async fn plan_and_explain_say_where_a_child_is() -> Result<()> {
     running.stop().await?;
     bench.set("a", spec("k", "d", 1)).await?;
     let namespace = format!("--namespace={}", bench.name());
-    let plan = kubewright::internal::plan(operator(&bench), &[&namespace], bench.cluster.client()).await;
+    let plan = kubewright::internal::plan(
+        operator(&bench),
+        &[&namespace, "--remote-server=*"],
+        bench.cluster.client(),
+    )
+    .await;
     let plan = plan.unwrap().replace(bench.name(), "NS");
     for line in [
         "+ ConfigMap NS/d in the cluster `member`",

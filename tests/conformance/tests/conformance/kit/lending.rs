@@ -270,7 +270,9 @@ async fn a_webhook_does_the_same_where_no_policy_can_be_installed() -> Result<()
         ..Install::new(&description, "vaults-system")
     };
     let mut configuration = install.webhook_configurations().remove(0);
-    configuration["webhooks"][0]["clientConfig"]["caBundle"] = address["caBundle"].clone();
+    for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+        webhook["clientConfig"]["caBundle"] = address["caBundle"].clone();
+    }
     Api::<ValidatingWebhookConfiguration>::all(client)
         .create(&Default::default(), &serde_json::from_value(configuration)?)
         .await?;

@@ -6,32 +6,29 @@ use std::sync::Arc;
 use anyhow::ensure;
 use futures::TryStreamExt;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Patch, WatchEvent};
+use kube::api::WatchEvent;
 use kube::{Api, CustomResourceExt, ResourceExt};
 use kubewright_test::{Cluster, Result, eventually};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::image_of;
+use super::{has_rolled_out, image_of};
 use crate::bench::*;
 
 const BUDGET: usize = 3;
 
-fn has_rolled_out(deployment: &Deployment) -> bool {
-    let status = json!(deployment.status);
-    status["observedGeneration"] == json!(deployment.metadata.generation)
-        && ["replicas", "updatedReplicas", "availableReplicas"]
-            .iter()
-            .all(|count| status[count] == 1)
-}
-
 /// Follows every change to a Deployment in its order, and keeps the most that were rolling at once.
-async fn count_rollouts(deployments: Api<Deployment>, since: String, most: Arc<Mutex<usize>>) -> Result<()> {
+async fn count_rollouts(deployments: Api<Deployment>, mut since: String, most: Arc<Mutex<usize>>) -> Result<()> {
     let mut rolling = BTreeSet::new();
-    let mut events = std::pin::pin!(deployments.watch(&Default::default(), &since).await?);
-    while let Some(event) = events.try_next().await? {
-        if let WatchEvent::Modified(deployment) = event {
+    loop {
+        let mut events = std::pin::pin!(deployments.watch(&Default::default(), &since).await?);
+        while let Some(event) = events.try_next().await? {
+            let deployment = match event {
+                WatchEvent::Modified(deployment) => deployment,
+                WatchEvent::Error(error) => anyhow::bail!("{error:?}"),
+                _ => continue,
+            };
+            since = deployment.resource_version().unwrap();
             match has_rolled_out(&deployment) {
                 true => rolling.remove(&deployment.name_any()),
                 false => rolling.insert(deployment.name_any()),
@@ -40,22 +37,6 @@ async fn count_rollouts(deployments: Api<Deployment>, since: String, most: Arc<M
             *most = rolling.len().max(*most);
         }
     }
-    Ok(())
-}
-
-/// This is the kubelet. The pods of the image `bad` never become ready.
-async fn run_pods(pods: Api<Pod>) -> Result<()> {
-    let mut events = std::pin::pin!(pods.watch(&Default::default(), "0").await?);
-    while let Some(event) = events.try_next().await? {
-        if let WatchEvent::Added(pod) = event
-            && json!(pod.spec)["containers"][0]["image"] != "bad"
-        {
-            let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-            pods.patch_status(&pod.name_any(), &Default::default(), &Patch::Merge(ready))
-                .await?;
-        }
-    }
-    Ok(())
 }
 
 #[tokio::test]
@@ -70,7 +51,9 @@ async fn no_more_than_the_budget_of_a_hundred_ever_roll_and_a_bad_image_reaches_
     let deployments = Api::<Deployment>::namespaced(bench.cluster.client(), bench.name());
     let widgets = Api::<Widget>::namespaced(bench.cluster.client(), bench.name());
     let all_run = async |image: &str| {
+        // No other pods become ready, so those of the image `bad` never do.
         eventually(async || {
+            bench.start_pods("app.kubernetes.io/instance", image).await?;
             let all = deployments.list(&Default::default()).await?;
             let done = all
                 .iter()
@@ -90,7 +73,6 @@ async fn no_more_than_the_budget_of_a_hundred_ever_roll_and_a_bad_image_reaches_
         })
         .await
     };
-    tokio::spawn(run_pods(Api::namespaced(bench.cluster.client(), bench.name())));
     let mut operator = bench.release("old", &[]).await?;
     for n in 0..count {
         bench.set(&format!("w{n}"), json!({})).await?;
@@ -112,6 +94,17 @@ async fn no_more_than_the_budget_of_a_hundred_ever_roll_and_a_bad_image_reaches_
         bench.release("good", &flags).await?,
         bench.release("good", &flags).await?,
     ];
+    // Each of these waits has a limit, and the whole release may take longer on a slow machine.
+    for updated in (10..count).step_by(10) {
+        eventually(async || {
+            bench.start_pods("app.kubernetes.io/instance", "good").await?;
+            let all = deployments.list_metadata(&Default::default()).await?;
+            Ok(ensure!(
+                all.iter().filter(|it| it.metadata.generation > Some(1)).count() >= updated
+            ))
+        })
+        .await?;
+    }
     all_run("good").await?;
     for replica in &mut replicas {
         replica.stop().await?;

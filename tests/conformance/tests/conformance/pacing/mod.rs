@@ -1,4 +1,4 @@
-//! Restarts that a new build causes are paced. Here the test plays the Deployments' controller.
+//! Restarts that a new build causes are paced. Kubernetes' own controllers run, and the test plays the kubelet.
 
 mod fleet;
 
@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 
 use anyhow::ensure;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::api::{ListParams, Patch};
 use kube::{Api, ResourceExt};
 use kubewright::kit::{Component, ConfigMaps, ContainerExt, GeneratedSecrets, SecretKey, container};
 use kubewright::{Operator, Outcome, Owned, Setup};
@@ -63,6 +64,14 @@ fn image_of(deployment: &Deployment) -> String {
         .to_owned()
 }
 
+fn has_rolled_out(deployment: &Deployment) -> bool {
+    let status = json!(deployment.status);
+    status["observedGeneration"] == json!(deployment.metadata.generation)
+        && ["replicas", "updatedReplicas", "availableReplicas"]
+            .iter()
+            .all(|count| status[count] == 1)
+}
+
 impl Bench {
     async fn release(&self, image: &'static str, flags: &[&str]) -> Result<Running> {
         let launch = self.launch(build(self, image));
@@ -83,24 +92,33 @@ impl Bench {
         old.stop().await
     }
 
-    /// Waits until the Deployment has this image, and gives it a status with these conditions.
-    async fn report(&self, name: &str, image: &str, conditions: Value) -> Result<()> {
-        let generation = self
-            .wait_for(name, |it| image_of(it) == image)
-            .await?
-            .metadata
-            .generation;
-        let status = json!({"observedGeneration": generation, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1,
-            "availableReplicas": 1, "conditions": conditions});
-        self.patch_status::<Deployment>(name, json!({"status": status}))
-            .await
-            .map(drop)
+    /// Starts the pods that the selector matches, and that have this image.
+    async fn start_pods(&self, selector: &str, image: &str) -> Result<()> {
+        let pods = Api::<Pod>::namespaced(self.cluster.client(), self.name());
+        let pending = ListParams::default().fields("status.phase=Pending").labels(selector);
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        let running = Patch::Merge(json!({"status": {"phase": "Running", "conditions": [ready]}}));
+        for pod in pods.list(&pending).await? {
+            if json!(pod.spec)["containers"][0]["image"] == image {
+                pods.patch_status(&pod.name_any(), &Default::default(), &running)
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
+    /// Waits until the Deployment has this image, and lets it roll out.
     async fn roll_out(&self, name: &str, image: &str) -> Result<()> {
-        let available = json!({"type": "Available", "status": "True"});
-        let progressing = json!({"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"});
-        self.report(name, image, json!([available, progressing])).await?;
+        eventually(async || {
+            self.start_pods(&format!("app.kubernetes.io/instance={name}"), image)
+                .await?;
+            let found = self.get::<Deployment>(name).await?;
+            Ok(ensure!(
+                found.is_some_and(|it| image_of(&it) == image && has_rolled_out(&it)),
+                "{name} does not run {image}"
+            ))
+        })
+        .await?;
         self.wait_ready::<Widget>(name).await.map(drop)
     }
 
@@ -191,8 +209,9 @@ async fn one_that_fails_halts_the_release_and_a_rollback_mends_it_first() -> Res
     let waiting = bench.waiting("WaitingForTurn", 2).await?;
     let first = Vec::from_iter(bench.having("new").await?);
     let (good, bad) = (&first[0], &first[1]);
-    let exceeded = json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
-    bench.report(bad, "new", exceeded).await?;
+    bench
+        .patch::<Deployment>(bad, json!({"spec": {"progressDeadlineSeconds": 1}}))
+        .await?;
     bench.wait_condition::<Widget>(bad, "ReleaseHalted", "True").await?;
     bench.wait_event(bad, "has not come back").await?;
     bench.roll_out(good, "new").await?;
@@ -201,10 +220,12 @@ async fn one_that_fails_halts_the_release_and_a_rollback_mends_it_first() -> Res
     assert_eq!(bench.having("new").await?.len(), 2);
 
     new.stop().await?;
-    let _old = bench.release("old", &["--restart-budget=1"]).await?;
-    bench.wait_for(bad, |it| image_of(it) == "old").await?;
-    assert_eq!(bench.waiting("WaitingForTurn", 1).await?, [good.clone()]);
+    // With no budget at all, only the one that failed can go.
+    let mut old = bench.release("old", &["--restart-budget=0"]).await?;
     bench.roll_out(bad, "old").await?;
+    assert_eq!(bench.waiting("WaitingForTurn", 1).await?, std::slice::from_ref(good));
+    old.stop().await?;
+    let _old = bench.release("old", &[]).await?;
     bench.roll_out(good, "old").await?;
     bench.waiting("ReleaseHalted", 0).await.map(drop)
 }
