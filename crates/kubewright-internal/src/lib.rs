@@ -9,11 +9,14 @@ pub mod condition;
 pub mod description;
 pub mod explanation;
 pub mod json;
+pub mod list_items;
 mod log_once;
 pub mod quantity;
+pub mod rebase;
 pub mod references;
 pub mod restarts;
 pub mod selector;
+pub mod shape;
 pub mod yaml;
 
 pub use log_once::LogOnce;

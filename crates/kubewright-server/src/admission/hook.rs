@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use kube::Resource;
+use kubewright_internal::list_items::InItsPlace;
+use kubewright_internal::rebase::rebase;
+use kubewright_internal::shape::Shape;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::denial::Denial;
 use super::options::HookOptions;
-use super::rebase::rebase;
 use super::review::{Request, Review};
 
 /// Admits or refuses requests for one kind.
@@ -132,7 +134,7 @@ impl<M: Mutator> Hook for Mutating<M> {
             self.0.mutate(&mut typed, &review(request)).await?;
             let after = serde_json::to_value(&typed)?;
             drop(typed);
-            Ok((before != after).then(|| rebase(object, &before, &after)))
+            Ok((before != after).then(|| rebase(object, &before, &after, Shape::ANY, InItsPlace::Renamed)))
         })
     }
 }

@@ -5,7 +5,6 @@ pub(crate) mod connect;
 pub(crate) mod denial;
 pub(crate) mod hook;
 pub(crate) mod options;
-mod rebase;
 pub(crate) mod references;
 pub(crate) mod review;
 mod scale;

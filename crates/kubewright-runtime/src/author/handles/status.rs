@@ -1,6 +1,8 @@
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use kubewright_internal::json::drop_nulls;
+use kubewright_internal::shape::Shape;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,10 +31,17 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
         Self(PhantomData)
     }
 
-    /// Changes fields of the status, starting from what is stored. Fields that `S` lacks are left alone.
+    /// Changes fields of the status, starting from what is stored. Fields that `S` lacks are left alone, also in the
+    /// items of a list.
     pub fn update<T>(&self, pass: &Pass<T>, change: impl FnOnce(&mut S)) {
         let context = &pass.context;
-        match edit(status::edited_fields(context), || status::stored(context), change) {
+        let shape = context.definition().handles.status_shape.clone();
+        match edit(
+            status::edited_fields(context),
+            || status::stored(context),
+            shape,
+            change,
+        ) {
             Ok(fields) => status::set_edited_fields(context, fields),
             Err(error) => {
                 let message = format!("the status does not fit {}: {error}", std::any::type_name::<S>());
@@ -64,7 +73,7 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
     }
 
     /// Stores the changes so far now. Call it as soon as you learn something that a crash must not lose, such as the ID
-    /// of an outside resource. It fails if the Target has gone.
+    /// of an outside resource. It fails if the Target has gone, or if the API server has dropped a field.
     pub async fn checkpoint<T>(&self, pass: &Pass<T>) -> Result<(), ApiError> {
         status::checkpoint(&pass.context).await
     }
@@ -74,6 +83,7 @@ impl<S: Default + Serialize + DeserializeOwned> Status<S> {
 fn edit<S: Default + Serialize + DeserializeOwned>(
     known: Option<EditedFields>,
     stored: impl FnOnce() -> Value,
+    shape: Option<Arc<Shape>>,
     change: impl FnOnce(&mut S),
 ) -> serde_json::Result<EditedFields> {
     let encode = |status: &S| {
@@ -94,5 +104,6 @@ fn edit<S: Default + Serialize + DeserializeOwned>(
         stored,
         before,
         after: encode(&status)?,
+        shape,
     })
 }

@@ -1,6 +1,9 @@
 //! The ways to a status.
 
+use std::sync::Arc;
+
 use kube::core::object::HasStatus;
+use kubewright_internal::shape::Shape;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -35,6 +38,7 @@ impl<R: Reconciler> Setup<R> {
             ));
         }
         self.handles.status = StatusRole::Owner;
+        self.handles.status_shape = Some(Arc::new(Shape::of(kubewright_api::outline::<S>())));
         Status::new()
     }
 

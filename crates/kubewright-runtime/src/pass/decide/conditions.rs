@@ -66,7 +66,8 @@ impl ConditionEdit {
             new["observedGeneration"] = generation.into();
         }
         match old {
-            Some(old) => *old = new,
+            // A later release may have given its conditions more fields.
+            Some(old) => json_patch::merge(old, &new),
             None => stored.push(new),
         }
     }

@@ -1,6 +1,12 @@
 //! What a pass wants its status to be, and the patch that gets it there. Pure: the caller supplies the time.
 
+use std::sync::Arc;
+
 use k8s_openapi::jiff::Timestamp;
+use kubewright_internal::json::entries;
+use kubewright_internal::list_items::InItsPlace;
+use kubewright_internal::rebase::rebase;
+use kubewright_internal::shape::Shape;
 use serde_json::{Map, Value, json};
 
 use super::conditions;
@@ -23,14 +29,47 @@ pub(crate) struct EditedFields {
     /// The Rust value before the author's changes.
     pub(crate) before: Value,
     pub(crate) after: Value,
+    /// The Rust type's, where that has a schema.
+    pub(crate) shape: Option<Arc<Shape>>,
+}
+
+impl EditedFields {
+    /// `stored` with the author's changes. What the Rust type lacks, or reads as something else, stays as it is.
+    fn wanted(&self) -> Value {
+        let shape = self.shape.as_deref().unwrap_or(Shape::ANY);
+        let mut wanted = rebase(&self.stored, &self.before, &self.after, shape, InItsPlace::Replaced);
+        fill_in(&mut wanted, &self.after);
+        wanted
+    }
+}
+
+/// Adds the fields that the type has made up for absent ones, such as a count of zero. Lists are left alone.
+fn fill_in(value: &mut Value, from: &Value) {
+    match value {
+        Value::Null => value.clone_from(from),
+        Value::Object(fields) => {
+            for (name, from) in entries(from) {
+                fill_in(fields.entry(name).or_insert(Value::Null), from);
+            }
+        }
+        _ => {}
+    }
 }
 
 impl Draft {
     /// Takes note that an earlier copy of this draft has been stored, so that later changes are measured from there.
     pub(crate) fn mark_stored(&mut self, written: Self) {
         if let (Some(fields), Some(written)) = (&mut self.fields, written.fields) {
-            fields.stored = written.after.clone();
+            fields.stored = written.wanted();
             fields.before = written.after;
+        }
+    }
+
+    /// Without any condition.
+    pub(crate) fn fields_only(&self) -> Self {
+        Self {
+            fields: self.fields.clone(),
+            ..Self::default()
         }
     }
 
@@ -75,7 +114,7 @@ impl Draft {
     pub(crate) fn patch(&self, live: &Value, generation: Option<i64>, now: Timestamp) -> Option<Value> {
         let mut wanted = if live.is_object() { live.clone() } else { json!({}) };
         if let Some(fields) = &self.fields
-            && let Some(changes) = difference(&fields.stored, &fields.after, &fields.before)
+            && let Some(changes) = difference(&fields.stored, &fields.wanted())
         {
             json_patch::merge(&mut wanted, &changes);
         }
@@ -99,7 +138,7 @@ impl Draft {
         {
             wanted.insert("observedGeneration".into(), generation.into());
         }
-        let patch = difference(live, &wanted.into(), live)?;
+        let patch = difference(live, &wanted.into())?;
         if patch == json!({}) {
             None
         } else {
@@ -108,8 +147,8 @@ impl Draft {
     }
 }
 
-/// A merge patch from `old` to `new`, which removes only fields that `known` has.
-fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
+/// A merge patch from `old` to `new`.
+fn difference(old: &Value, new: &Value) -> Option<Value> {
     let (Value::Object(old_fields), Value::Object(new_fields)) = (old, new) else {
         // The server stores 1.0 as 1.
         let same_number = (old.is_f64() || new.is_f64()) && old.as_f64() == new.as_f64();
@@ -121,12 +160,12 @@ fn difference(old: &Value, new: &Value, known: &Value) -> Option<Value> {
     };
     let mut patch = Map::new();
     for (name, new) in new_fields {
-        if let Some(change) = difference(&old[name], new, &known[name]) {
+        if let Some(change) = difference(&old[name], new) {
             patch.insert(name.clone(), change);
         }
     }
     for name in old_fields.keys() {
-        if !new_fields.contains_key(name) && known.get(name).is_some() {
+        if !new_fields.contains_key(name) {
             patch.insert(name.clone(), Value::Null);
         }
     }
@@ -143,6 +182,7 @@ mod tests {
             stored: json!({"kept": 1, "dropped": 1, "changed": 1, "unknown": 1, "ratio": 1}),
             before: json!({"kept": 1, "dropped": 1, "changed": 1, "zero": 0, "ratio": 1.0}),
             after: json!({"kept": 1, "changed": 2, "zero": 0, "ratio": 1.0}),
+            shape: None,
         };
         let draft = Draft {
             fields: Some(fields),

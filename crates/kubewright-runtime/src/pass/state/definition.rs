@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kubewright_internal::shape::Shape;
+
 use super::child_kind::ChildKind;
 use super::sites::{Discovery, SiteConfig};
 use crate::model::{Identity, Key};
@@ -56,6 +58,8 @@ pub(crate) struct Handles {
     pub(crate) children: Vec<Arc<ChildKind>>,
     pub(crate) fields: Vec<FieldsOf>,
     pub(crate) status: StatusRole,
+    /// The fields of the status, if this controller owns it.
+    pub(crate) status_shape: Option<Arc<Shape>>,
     /// The author's finalizers, in the order of their cleanups.
     pub(crate) finalizers: Vec<String>,
     /// Set if some children cannot have an ownerReference, so that we have to delete them ourselves.
