@@ -17,6 +17,7 @@ pub mod references;
 pub mod restarts;
 pub mod selector;
 pub mod shape;
+pub mod unconverted;
 pub mod yaml;
 
 pub use log_once::LogOnce;

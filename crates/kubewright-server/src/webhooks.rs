@@ -176,6 +176,7 @@ impl Webhooks {
         for endpoint in &mut self.endpoints {
             endpoint.client = Some(client.clone());
         }
+        self.conversions.connect(client);
         let checks = self.kinds.endpoints(domain, client);
         grants.extend((!checks.is_empty()).then(|| Grant::of::<SubjectAccessReview>(["create"]).cluster_wide()));
         self.endpoints.extend(checks);

@@ -63,6 +63,8 @@ impl Operator {
         S: Version + TryFrom<V, Error: Display>,
     {
         self.parts.webhooks = self.parts.webhooks.conversion::<V, S>();
+        // An object that cannot be converted is looked up, to tell a read of it from a write.
+        self.parts.runtime = self.parts.runtime.grant(Grant::of::<S>(["get"]));
         self.register::<V>(Role::Converted(|| S::version(&()).into_owned()))
     }
 

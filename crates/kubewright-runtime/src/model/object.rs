@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kubewright_internal::condition::Condition;
 use kubewright_internal::json::items;
+use kubewright_internal::unconverted::{self, Unconverted};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -93,6 +94,14 @@ impl Meta {
     /// The name of the Velero restore that made the object. A copy of a restored object has it too.
     pub(crate) fn restore(&self) -> Option<&str> {
         self.labels.get("velero.io/restore-name").map(String::as_str)
+    }
+
+    /// Fails if the object only stands in for one that the conversion webhook cannot convert.
+    pub(crate) fn require_converted(&self, kind: &KindInfo) -> Result<(), ApiError> {
+        let Some(unconverted) = Unconverted::among(&self.annotations, &kind.api.group) else {
+            return Ok(());
+        };
+        Err(ApiError::new(ErrorClass::Unreadable, unconverted.explanation()))
     }
 
     pub(crate) fn owner_annotation(&self, identity: &Identity) -> Option<OwnerAnnotation> {
@@ -319,8 +328,13 @@ impl Object {
     /// For the author's code. Whatever it then says of a Secret's values is masked.
     pub(crate) fn decode<T: DeserializeOwned>(&self, kind: &KindInfo) -> Result<T, ApiError> {
         self.mask_if_secret(kind);
+        let (decoded, may_be_a_placeholder) =
+            self.with_json(|json| (serde_json::from_str(json).ok(), json.contains(unconverted::SUFFIX)));
+        if may_be_a_placeholder {
+            self.meta().require_converted(kind)?;
+        }
         // Tracking the path costs time, so it is done only to explain a failure.
-        self.part().map_or_else(|| self.decode_with_path(kind), Ok)
+        decoded.map_or_else(|| self.decode_with_path(kind), Ok)
     }
 
     pub(crate) fn mask_if_secret(&self, kind: &KindInfo) {

@@ -4,22 +4,43 @@ use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
 use kubewright_internal::json::{entries, items};
+use kubewright_internal::shape::Shape;
 use serde_json::{Value, json};
 
+use super::path::Path;
+use super::unknown;
 use super::version::Version;
 
-pub(super) type Convert = Arc<dyn Fn(Value) -> Result<Value, String> + Send + Sync>;
+/// It fills in the required fields that its argument lacks.
+pub(super) type Convert = Arc<dyn Fn(&mut Value) -> Result<Converted, String> + Send + Sync>;
+
+pub(super) struct Converted {
+    pub(super) object: Value,
+    /// The fields of the source that its Rust type lacks, and that `object` therefore lacks too.
+    pub(super) unknown: Vec<Path>,
+    /// The fields of the two Rust types.
+    pub(super) source_shape: Arc<Shape>,
+    pub(super) target_shape: Arc<Shape>,
+}
+
+fn schema_and_shape<K: Version>() -> (Value, Arc<Shape>) {
+    let schema = kubewright_api::outline::<K>();
+    (schema.clone(), Arc::new(Shape::of(schema)))
+}
 
 pub(super) fn typed<A: Version, B: Version + TryFrom<A, Error: Display>>() -> Convert {
-    let source_schema = LazyLock::new(kubewright_api::outline::<A>);
-    let target_schema = LazyLock::new(kubewright_api::outline::<B>);
-    Arc::new(move |mut object| {
-        fill_required(&mut object, &source_schema);
+    let schemas = LazyLock::new(|| (schema_and_shape::<A>(), schema_and_shape::<B>()));
+    Arc::new(move |object| {
+        let ((source_schema, source_shape), (target_schema, target_shape)) = &*schemas;
+        fill_required(object, source_schema);
         // The API server strips even `metadata`, if the manager owns a label.
         if let Some(fields) = object.as_object_mut() {
             fields.entry("metadata").or_insert(json!({}));
         }
-        let source: A = serde_path_to_error::deserialize(&object).map_err(|error| error.to_string())?;
+        let source: A = serde_path_to_error::deserialize(&*object).map_err(|error| error.to_string())?;
+        let read = serde_json::to_value(&source).map_err(|error| error.to_string())?;
+        let unknown = unknown::find(object, &read, source_shape)?;
+        drop(read);
         let target = B::try_from(source).map_err(|error| error.to_string())?;
         let mut converted = serde_json::to_value(&target).map_err(|error| error.to_string())?;
         let (Some(fields), Some(metadata)) = (converted.as_object_mut(), object["metadata"].as_object()) else {
@@ -34,8 +55,13 @@ pub(super) fn typed<A: Version, B: Version + TryFrom<A, Error: Display>>() -> Co
             metadata.insert(name.to_owned(), json!(map));
         }
         fields.insert("metadata".to_owned(), metadata.into());
-        drop_absent(&mut converted, &target_schema);
-        Ok(converted)
+        drop_absent(&mut converted, target_schema);
+        Ok(Converted {
+            object: converted,
+            unknown,
+            source_shape: source_shape.clone(),
+            target_shape: target_shape.clone(),
+        })
     })
 }
 
@@ -135,7 +161,7 @@ mod tests {
     #[test]
     fn free_form_nulls_stay_and_metadata_may_be_absent() {
         let spec = json!({"values": {"a": null, "b": [{"c": null}]}, "named": {"d": null, "e": {"f": null}}});
-        let converted = typed::<Chart, Chart>()(json!({"spec": spec})).unwrap();
+        let converted = typed::<Chart, Chart>()(&mut json!({"spec": spec})).unwrap().object;
         assert_eq!((&converted["spec"], &converted["metadata"]), (&spec, &json!({})));
     }
 }

@@ -1,7 +1,6 @@
 //! Answers a ConversionReview. One can hold a whole list, so the objects are converted and sent on one at a time.
 
 use std::convert::Infallible;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::Conversions;
-use crate::body::{Arrival, Common, PANICKED, Refusal, parse, receive};
+use crate::body::{Arrival, Common, Refusal, parse, receive};
 use crate::budget::{Shortage, weight};
 
 const LIMIT: usize = 128 << 20;
@@ -101,11 +100,7 @@ impl Job {
                 .for_work(cost, self.deadline)
                 .await
                 .map_err(Shortage::message)?;
-            let converted = catch_unwind(AssertUnwindSafe(|| self.conversions.convert(object, &self.desired)));
-            let converted = converted.map_err(|_| {
-                self.common.panics.inc();
-                PANICKED
-            })??;
+            let converted = self.conversions.convert(object, &self.desired, &self.common).await?;
             self.unsent.extend([separator, converted.get()]);
             separator = ",";
             if self.unsent.len() >= PIECE {

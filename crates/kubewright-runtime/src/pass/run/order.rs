@@ -55,6 +55,11 @@ impl Runner {
         if pass.target.terminating && !finalizers::any_of_ours(pass, &meta) {
             return Ending::Released;
         }
+        // Any write, even of the status, would store the placeholder.
+        if let Err(error) = meta.require_converted(pass.controller.kind()) {
+            pass.controller.stats.unreadable_targets.inc();
+            return Ending::Failed(Error::terminal(error));
+        }
         let worked = isolated(pass, self.work(pass, &meta, failures)).await;
         let worked = with_notes_stored(pass, worked).await;
         // What the pass concluded from caches that were being emptied says nothing about the Target.
