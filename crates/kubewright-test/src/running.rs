@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use kubewright::OperatorError;
+use kubewright_runtime::internal::CRDS_UNREAD;
 use kubewright_runtime::internal::Probe;
 use kubewright_tools::Supervised;
 use tokio::sync::oneshot;
@@ -64,10 +65,14 @@ impl Running {
 
     pub(crate) async fn ready(mut self) -> Result<Self> {
         // A test may be about a controller that cannot start yet.
-        let url = self.health_url() + "/readyz?exclude=controllers";
+        let url = self.health_url() + "/readyz?exclude=controllers&exclude=crds";
+        let crds = self.health_url() + "/readyz/crds";
         let ended = eventually(async || match self.exit().await? {
             Some(exit) => Ok(Some(exit)),
-            None => get(&url).await.map(|_| None),
+            None => match get(&crds).await {
+                Err(error) if error.to_string().contains(CRDS_UNREAD) => Err(error),
+                _ => get(&url).await.map(|_| None),
+            },
         });
         match ended
             .await

@@ -13,8 +13,8 @@ use crate::cli::{Address, Flags};
 use crate::connect::Connected;
 use crate::error::OperatorError;
 use crate::parts::Parts;
-use crate::routes;
 use crate::supervisor::Supervisor;
+use crate::{crds, routes};
 
 /// Listeners come up before `connect` has a client, so that probes work while there is no cluster.
 pub(crate) async fn run(
@@ -26,6 +26,7 @@ pub(crate) async fn run(
     let description = operator.outline()?;
     let Parts {
         name,
+        crds: registrations,
         mut runtime,
         mut webhooks,
         mut health,
@@ -35,6 +36,7 @@ pub(crate) async fn run(
         leader_tasks,
         ..
     } = operator;
+    crds::expect(&mut runtime, &registrations);
     let monitor = runtime.monitor();
     let stop = CancellationToken::new();
     let mut supervisor = Supervisor::default();
@@ -230,6 +232,7 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
     let caches = monitor.clone();
     let lease = monitor.clone();
     let controllers = monitor.clone();
+    let crds = monitor.clone();
     health
         .liveness("tasks", move || ready(alive()))
         .readiness("shutdown", move || {
@@ -241,6 +244,9 @@ fn standard_checks(health: Health, supervisor: &Supervisor, monitor: &Monitor, s
         })
         .readiness("controllers", move || {
             ready(kubewright_runtime::internal::can_work(&controllers))
+        })
+        .readiness("crds", move || {
+            ready(kubewright_runtime::internal::has_current_crds(&crds))
         })
         .information("caches", move || {
             ready(

@@ -8,6 +8,7 @@ use kubewright_internal::description::{RemoteRules, ShippedKind, is_dns_label};
 
 use super::handles::{Cached, Shared, Task, WatchOptions};
 use crate::cluster::sites::Dialer;
+use crate::model::crd_fields::Expected;
 use crate::model::{Environment, Identity, Kind, KindInfo, Later, Result};
 use crate::store::{CachePlan, Caches, Coverage, Source};
 
@@ -24,6 +25,8 @@ pub(crate) struct Declarations {
     pub(crate) remote_rules: Vec<RemoteRules>,
     pub(crate) shipped_kinds: Vec<ShippedKind>,
     pub(crate) dialer: Dialer,
+    /// What the operator's own CRDs should have.
+    pub(crate) crds: Vec<Expected>,
     /// Mistakes in the setup. They are collected, so that the author sees all of them at once.
     pub(crate) problems: Vec<String>,
     pub(crate) tasks: Vec<Task>,
@@ -42,6 +45,7 @@ impl Declarations {
             remote_rules: Vec::new(),
             shipped_kinds: Vec::new(),
             dialer: Dialer::default(),
+            crds: Vec::new(),
             problems: Vec::new(),
             tasks: Vec::new(),
             outside_tasks: Vec::new(),

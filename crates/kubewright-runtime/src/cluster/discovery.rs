@@ -1,9 +1,12 @@
 //! Asks the API server about a kind: how it is served, and whether it has a status.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::core::{ApiResource, GroupVersionKind};
 use kube::discovery::Scope;
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::shape::Shape;
 use serde::de::DeserializeOwned;
 
 use super::Cluster;
@@ -76,13 +79,19 @@ impl Cluster {
         if schemas.is_fresh(kind) {
             return Ok(());
         }
-        let path = format!("/openapi/v3/apis/{}", kind.api.api_version);
+        let path = Shape::open_api_path(&kind.api.api_version);
         let schema = self.read_path(&path).await.and_then(|document| {
             let schema = document.and_then(|document| StatusSchema::from_open_api(&document, kind));
             schema.ok_or_else(|| ApiError::new(ErrorClass::Refused(404), format!("{path} does not describe {kind}")))
         });
         schemas.put(kind, schema?);
         Ok(())
+    }
+
+    /// The fields of each kind in one version of a group, as the cluster has them now.
+    pub(crate) async fn shapes(&self, version: &ApiResource) -> Result<BTreeMap<String, Shape>, ApiError> {
+        let document = self.read_path(&Shape::open_api_path(&version.api_version)).await?;
+        Ok(Shape::all_in(&document.unwrap_or_default(), &version.group))
     }
 
     /// `None` if there is no such path.

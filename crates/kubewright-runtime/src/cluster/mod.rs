@@ -2,6 +2,7 @@
 //!
 //! This layer knows nothing of passes. A write says who makes it with a [`WriteOptions`].
 
+mod crd_findings;
 mod discovery;
 pub(crate) mod events;
 mod reads;
@@ -17,6 +18,8 @@ use std::sync::Arc;
 use kube::core::GroupVersionKind;
 use parking_lot::Mutex;
 
+use self::crd_findings::CrdFindings;
+pub(crate) use self::crd_findings::CrdProblems;
 use self::events::Events;
 use self::relist_signals::RelistSignals;
 use self::sites::Dialer;
@@ -44,6 +47,7 @@ pub(crate) struct Cluster {
     /// The kinds that discovery has found. One that it has not is asked for again, as its CRD may have arrived.
     discovered: Mutex<HashMap<GroupVersionKind, KindInfo>>,
     status_schemas: StatusSchemas,
+    pub(crate) crds: CrdFindings,
 }
 
 impl Cluster {
@@ -67,6 +71,7 @@ impl Cluster {
                 dialer,
                 discovered: Mutex::default(),
                 status_schemas: StatusSchemas::default(),
+                crds: CrdFindings::default(),
                 events,
                 author_client,
             }),
@@ -87,6 +92,7 @@ impl Cluster {
             dialer: self.dialer.clone(),
             discovered: Mutex::default(),
             status_schemas: StatusSchemas::default(),
+            crds: CrdFindings::default(),
         })
     }
 
@@ -99,17 +105,25 @@ impl Cluster {
     fn relist_everything(&self, kind: &KindInfo) -> ApiError {
         let message = format!("the versions of {kind} went backwards, as they do when etcd is restored");
         tracing::warn!(parent: None, "{message}. Listing everything again");
+        self.relist(|_| false);
+        ApiError::new(ErrorClass::Outdated, message)
+    }
+
+    /// No pass starts until every cache has been listed again. `has_gained_fields` picks the kinds whose CRD has.
+    pub(crate) fn relist(&self, has_gained_fields: impl Fn(&KindInfo) -> bool) {
         for cache in self
             .caches
             .iter()
             .filter(|cache| cache.source.coverage != Coverage::Local)
         {
             for partition in cache.partitions() {
-                cache.edit_watch_status(&partition, |watch_status| watch_status.may_be_stale = true);
+                cache.edit_watch_status(&partition, |watch_status| {
+                    watch_status.may_be_stale = true;
+                    watch_status.may_lack_fields |= has_gained_fields(cache.kind());
+                });
             }
         }
         self.relist_signals.require_relists();
-        ApiError::new(ErrorClass::Outdated, message)
     }
 
     /// The namespace that the operator runs in.

@@ -119,7 +119,11 @@ impl Controller {
     /// Completes when the caches have synced, and whatever else passes wait for is there.
     pub(crate) async fn prepared(&self) {
         let synced = join_all(self.caches.iter().map(|cache| cache.synced()));
-        tokio::join!(synced, join_all(self.prerequisites.clone()));
+        tokio::join!(
+            synced,
+            join_all(self.prerequisites.clone()),
+            self.context.cluster.crds.compared()
+        );
     }
 
     /// What keeps it from starting, if that is more than a list under way. A list may need our own conversion webhook.

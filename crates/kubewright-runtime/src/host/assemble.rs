@@ -8,6 +8,7 @@ use kube::core::Selector;
 use tokio::task::JoinSet;
 
 use crate::assignment::restarts::{Pacer, RestartPacing};
+use super::crd_check;
 use crate::assignment::{Assigner, Shard, Share};
 use crate::author::Declarations;
 use crate::cluster::{Cluster, Namespaces};
@@ -114,6 +115,10 @@ pub(super) fn assemble(
         .watch(cluster.clone()),
     );
     background.spawn(sending_events.map(Ok));
+    // A plan is made before the CRDs are upgraded.
+    if !cluster.is_on_demand() {
+        background.spawn(crd_check::start(declarations.crds, &cluster, &controllers).map(Ok));
+    }
     declarations.caches.set(cluster.caches.clone());
     if !cluster.is_dry_run() || controllers.iter().any(|controller| controller.allows_plan) {
         declarations.tasks.append(&mut declarations.outside_tasks);

@@ -6,14 +6,18 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use k8s_openapi::api::coordination::v1::Lease;
+use kube::core::ApiResource;
 use kubewright_api::Grant;
 use kubewright_internal::description::{Finalizer, RemoteRules, ShippedKind};
+use serde_json::Value;
 
+pub use super::monitor::CRDS_UNREAD;
 pub use super::on_demand::{ControllerInfo, OnDemand, OnDemandWrites, PassReport};
 pub use super::probe::{CacheContents, Probe};
 use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
 use crate::model::Later;
+use crate::model::crd_fields::{Expected, OwnSchema};
 pub use crate::model::masking::{MASK, is_descriptive, mask, mask_json};
 pub use crate::model::secret::is_a_copy;
 pub use crate::model::{CreatedOnce, Effect};
@@ -56,6 +60,18 @@ pub fn stale_caches(monitor: &Monitor) -> Option<Vec<String>> {
 
 pub fn can_work(monitor: &Monitor) -> Result<(), String> {
     monitor.can_work()
+}
+
+pub fn has_current_crds(monitor: &Monitor) -> Result<(), String> {
+    monitor.has_current_crds()
+}
+
+/// Has the runtime check that the cluster's CRD has the fields of `schema`, in this version.
+pub fn expect_crd(runtime: &mut Runtime, version: ApiResource, schema: impl Fn() -> Value + Send + Sync + 'static) {
+    runtime.declarations.crds.push(Expected {
+        version,
+        fields: OwnSchema::Whole(Box::new(schema)),
+    });
 }
 
 pub fn remote_rules(runtime: &Runtime) -> Vec<RemoteRules> {

@@ -3,6 +3,7 @@
 
 mod assemble;
 mod conflicts;
+mod crd_check;
 mod explain;
 pub mod internal;
 mod machine;

@@ -12,6 +12,9 @@ use crate::controller::Controller;
 use crate::model::{Key, Later, RuntimeError, masking};
 use crate::transport::{Access, Fence};
 
+/// What the probe says until the CRDs have been compared with this build's.
+pub const CRDS_UNREAD: &str = "they have not been read yet";
+
 /// Observes a [`Runtime`](crate::Runtime): whether its caches have synced, whether it leads, and its metrics.
 #[derive(Clone)]
 pub struct Monitor {
@@ -52,6 +55,19 @@ impl Monitor {
             return Ok(());
         }
         Err(obstacles.join("; "))
+    }
+
+    /// Fails while a CRD lacks fields that this build has, and until that has been looked into.
+    pub(super) fn has_current_crds(&self) -> Result<(), String> {
+        let Some(started) = self.started.get() else {
+            return Ok(());
+        };
+        match started.cluster.crds.problems() {
+            None if started.cluster.transport.health.is_offline() => Ok(()),
+            None => Err(CRDS_UNREAD.to_owned()),
+            Some(problems) if problems.is_empty() => Ok(()),
+            Some(problems) => Err(problems.join("; ")),
+        }
     }
 
     /// Completes when every cache has synced.

@@ -172,7 +172,8 @@ impl OnDemand {
                 return Some(PassReport::without_a_pass(PassEnd::Done, due));
             }
         }
-        let running = controller.runner.run(&context, 0);
+        // Unboxed, this future is nested so deeply that an author's test would exceed the compiler's recursion limit.
+        let running = Box::pin(controller.runner.run(&context, 0));
         let ending = if self.must_stay_inside(controller) {
             outside::forbid(running).await
         } else {

@@ -17,6 +17,7 @@ use crate::assignment::restarts::RestartPacing;
 use crate::assignment::{self, Ability, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
 use crate::author::{Declarations, Reconciler, Setup};
+use crate::cluster::Cluster;
 use crate::cluster::sites::AllowedServer;
 use crate::controller::{Config, Controller, dispatch};
 use crate::model::{Identity, Kind, KindInfo, RuntimeError};
@@ -285,7 +286,7 @@ impl Runtime {
         let alone = CancellationToken::new();
         let mut election = JoinSet::new();
         let ability = Ability::default();
-        background.spawn(follow_ability(controllers.clone(), ability.clone()).map(Ok));
+        background.spawn(follow_ability(cluster.clone(), controllers.clone(), ability.clone()).map(Ok));
         let lead = assignment::lead(lease, cluster.clone(), leadership, sharing, ability, release.clone());
         election.spawn({
             let (alone, release) = (alone.clone(), release.clone());
@@ -324,10 +325,11 @@ impl Runtime {
     }
 }
 
-async fn follow_ability(controllers: Vec<Arc<Controller>>, ability: Ability) {
+async fn follow_ability(cluster: Arc<Cluster>, controllers: Vec<Arc<Controller>>, ability: Ability) {
     let each = controllers
         .iter()
         .map(|it| it.prepared().map(|()| ability.partial.cancel()));
     join_all(each).await;
+    cluster.crds.current().await;
     ability.whole.cancel();
 }

@@ -2,7 +2,7 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Outcome, text};
+use super::{CRD_OUTDATED, Outcome, text};
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
@@ -213,6 +213,8 @@ pub(crate) enum ErrorClass {
     Unreadable,
     /// A Secret or a Job that was made once has gone, and is not made again. It holds the reason for `Ready`.
     Lost(&'static str),
+    /// The cluster's CRD lacks fields that this build has, so the API server drops them.
+    CrdOutdated,
     /// There is no telling how a child is doing.
     Unwatched,
     /// The cache cannot answer yet.
@@ -280,6 +282,7 @@ impl ApiError {
             ErrorClass::NotOwned => "NotOwned",
             ErrorClass::Lost(reason) => reason,
             ErrorClass::Unreadable => "Unreadable",
+            ErrorClass::CrdOutdated => CRD_OUTDATED,
             ErrorClass::Unwatched => "ChildNotVisible",
             ErrorClass::Misuse => "Misconfigured",
             ErrorClass::Refused(_)

@@ -3,6 +3,7 @@
 mod backoff;
 mod cause;
 mod condition;
+pub(crate) mod crd_fields;
 mod environment;
 mod error;
 mod field_set;
@@ -29,7 +30,7 @@ mod version;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::cause::Cause;
-pub(crate) use self::condition::{PAUSED, READY, RECONCILING, RELEASE_HALTED, STALLED, UPDATE_WAITING};
+pub(crate) use self::condition::{CRD_OUTDATED, PAUSED, READY, RECONCILING, RELEASE_HALTED, STALLED, UPDATE_WAITING};
 pub(crate) use self::environment::{Clock, Environment, Random};
 pub use self::error::{ApiError, Error, Result, RuntimeError};
 pub(crate) use self::error::{ErrorClass, Retry, asked_delay};

@@ -39,7 +39,7 @@ impl Response {
     }
 }
 
-/// A difference that readers can see. Except in a plan, `old` and `new` are never the same version.
+/// A difference that readers can see. Except in a plan, or after a CRD has gained fields, `old` and `new` are never the same version.
 #[derive(Clone)]
 pub(crate) struct Change {
     pub(crate) key: Key,
@@ -69,6 +69,8 @@ pub(crate) struct WatchStatus {
     /// Its watch broke off, and the cluster may have been restored to an earlier state meanwhile. What the store holds
     /// may then never have happened, so no pass acts on it.
     pub(crate) may_be_stale: bool,
+    /// Its watch began under an older CRD, by which it has pruned its events. So the next list replaces even the same versions.
+    pub(crate) may_lack_fields: bool,
     /// How many lists have replaced its content.
     pub(crate) lists: u64,
     /// When the latest list began, which may still be under way.
@@ -177,6 +179,7 @@ impl WatchStore {
             store.ahead.retain(|_, ahead| !ahead.before_listing);
             store.synced = true;
             store.watch_status.may_be_stale = false;
+            store.watch_status.may_lack_fields = false;
             store.watch_status.lists += 1;
             store.watch_status.complete_up_to = store.watch_status.list_began;
         })
@@ -275,13 +278,18 @@ impl WatchStore {
             .seen
             .get(&object.key)
             .filter(|known| known.version == object.version && known.uid == object.uid);
-        known.cloned().unwrap_or(object)
+        known
+            .filter(|_| !self.watch_status.may_lack_fields)
+            .cloned()
+            .unwrap_or(object)
     }
 
     /// Runs `edit`, drops the responses that the watch has caught up with, and reports what changed among `keys`.
     fn changing(&mut self, keys: Vec<Key>, edit: impl FnOnce(&mut Self)) -> Vec<Change> {
         let before: Vec<_> = keys.iter().map(|key| self.get(key).cloned()).collect();
+        let may_lack_fields = self.watch_status.may_lack_fields;
         edit(self);
+        let is_read_again = may_lack_fields && !self.watch_status.may_lack_fields;
         let mut changes = Vec::new();
         for (key, old) in keys.into_iter().zip(before) {
             if self
@@ -298,7 +306,7 @@ impl WatchStore {
                 new.inherit_last_apply(old);
             }
             let differs = old.as_ref().map(|o| (&o.uid, &o.version)) != new.as_ref().map(|o| (&o.uid, &o.version));
-            if differs {
+            if differs || (is_read_again && new.is_some()) {
                 changes.push(Change { key, old, new });
             }
         }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
+use kubewright_runtime::Runtime;
 use serde_json::{Value, json};
 
 use self::registration::by_webhook;
@@ -28,6 +29,19 @@ pub(crate) fn outlines(registrations: &[Registration]) -> Vec<CustomResourceDefi
         crd
     });
     each.collect()
+}
+
+/// Has the runtime compare each version with what the cluster serves.
+pub(crate) fn expect(runtime: &mut Runtime, registrations: &[Registration]) {
+    for registration in registrations {
+        let (outline, version) = (registration.outline, registration.version);
+        let text = registrations.iter().find_map(|it| match it.role {
+            Role::Yaml(text) if it.name == registration.name => Some(text),
+            _ => None,
+        });
+        let schema = move || text.map_or_else(outline, |text| yaml::schema(text, &version()));
+        kubewright_runtime::internal::expect_crd(runtime, (registration.resource)(), schema);
+    }
 }
 
 /// The YAML that was registered, as git or an editor has not changed it.

@@ -3,7 +3,9 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition,
 };
+use kube::core::ApiResource;
 use kubewright_api::SchemaError;
+use serde_json::Value;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Role {
@@ -20,6 +22,9 @@ pub(crate) enum Role {
 pub(crate) struct Registration {
     /// Called only when a description is needed.
     pub(crate) crd: fn() -> Result<CustomResourceDefinition, SchemaError>,
+    /// The same schema without the checks of `crd`, which take time.
+    pub(crate) outline: fn() -> Value,
+    pub(crate) resource: fn() -> ApiResource,
     pub(crate) name: &'static str,
     pub(crate) version: fn() -> String,
     pub(crate) rust_type: &'static str,

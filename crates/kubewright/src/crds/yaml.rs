@@ -47,6 +47,13 @@ pub(super) fn crd(name: &str, text: &str, registrations: &[&Registration]) -> Re
     Ok(crd)
 }
 
+/// The schema of one version. It is null if there is none, which `crd` reports.
+pub(super) fn schema(text: &str, version: &str) -> Value {
+    let versions = parse(text).map(|crd| crd.spec.versions).unwrap_or_default();
+    let found = versions.into_iter().find(|it| it.name == version);
+    serde_json::json!(found.and_then(|it| it.schema?.open_api_v3_schema))
+}
+
 fn parse(text: &str) -> Result<CustomResourceDefinition, String> {
     let values = kubewright_internal::yaml::values(text.as_bytes()).map_err(|error| error.message)?;
     let [value] =

@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 use crate::{OPERATOR, account, api, here, site, wait_ready};
 
 /// The listener, the method, the path, and the status of the answer to a request without a body.
-const ROUTES: [(&str, &str, &str, u16); 16] = [
+const ROUTES: [(&str, &str, &str, u16); 17] = [
     ("health", "GET", "/healthz", 200),
     ("health", "GET", "/healthz/tasks", 200),
     ("health", "GET", "/readyz", 200),
     ("health", "GET", "/readyz?verbose", 200),
     ("health", "GET", "/readyz/always", 200),
     ("health", "GET", "/readyz/caches", 200),
+    ("health", "GET", "/readyz/crds", 200),
     ("health", "GET", "/readyz/leader", 200),
     ("health", "GET", "/readyz/metrics-certificate", 200),
     ("health", "GET", "/readyz/shutdown", 200),

@@ -37,6 +37,7 @@ mod sets;
 mod shards;
 mod signs;
 mod sites;
+mod skew;
 mod slots;
 mod staleness;
 mod stand_ins;

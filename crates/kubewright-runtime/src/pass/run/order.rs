@@ -101,6 +101,7 @@ impl Runner {
             pass.controller.actions.cancel_all_of(pass.key());
             return Ok(Ending::Paused { annotation });
         }
+        status::require_current_crd(pass)?;
         // Boxing keeps these rare and large futures out of every other pass.
         if let Some(mover) = &self.mover {
             Box::pin(mover.gather(pass)).await?;
@@ -219,6 +220,7 @@ fn within_limit(error: Error, failures: u32, limit: Option<u32>) -> Error {
 /// The error of a pass whose status could not be written.
 fn with_status_failure(ending: Ending, status_failure: ApiError) -> Error {
     let mut error = match ending {
+        Ending::Failed(first) if first.to_string().contains(&status_failure.to_string()) => first,
         Ending::Failed(first) => first.reworded(|text| format!("{text}; {status_failure}")),
         _ => status_failure.into(),
     };

@@ -29,11 +29,21 @@ pub(crate) async fn write(
     after_move: AfterMove,
     decide: impl FnMut(&Object) -> Option<Write> + Send,
 ) -> Result<Presence, ApiError> {
+    let live = write_and_read(pass, after_move, decide).await?;
+    Ok(live.map_or(Presence::Gone, |_| Presence::Present))
+}
+
+/// Like `write`, but it returns the Target as it then is.
+pub(crate) async fn write_and_read(
+    pass: &PassContext,
+    after_move: AfterMove,
+    decide: impl FnMut(&Object) -> Option<Write> + Send,
+) -> Result<Live, ApiError> {
     let Some((cache, subject)) = pass.subject() else {
-        return Ok(Presence::Gone);
+        return Ok(None);
     };
     if pass.deletion.target_is_gone.load(Ordering::Relaxed) {
-        return Ok(Presence::Gone);
+        return Ok(None);
     }
     // A Target that is not in the cache may only have left the selector.
     let latest = cache.peek(&subject.key).unwrap_or_else(|| subject.clone());
@@ -52,11 +62,11 @@ pub(crate) async fn write(
         .mutate(&mut mutation, Some(latest))
         .await?
         .live;
-    if live.is_some_and(|live| live.uid == subject.uid) {
-        return Ok(Presence::Present);
+    if live.as_ref().is_some_and(|live| live.uid == subject.uid) {
+        return Ok(live);
     }
     pass.deletion.target_is_gone.store(true, Ordering::Relaxed);
-    Ok(Presence::Gone)
+    Ok(None)
 }
 
 struct WriteTarget<'a, F> {

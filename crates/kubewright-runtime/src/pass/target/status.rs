@@ -8,7 +8,7 @@ use super::patch;
 use super::patch::{AfterMove, Presence};
 use crate::cluster::Write;
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, ErrorClass, Object, Result};
+use crate::model::{ApiError, CRD_OUTDATED, Error, ErrorClass, Object, READY, Result, crd_fields};
 use crate::pass::decide::conditions::ConditionEdit;
 use crate::pass::decide::ending::{Ending, TargetState, Verdict};
 use crate::pass::decide::status_draft::{Draft, EditedFields};
@@ -44,7 +44,7 @@ pub(crate) fn stored(pass: &PassContext) -> Value {
     pass.subject().map(|(_, object)| object.status()).unwrap_or_default()
 }
 
-/// Stores what the author has set so far. It fails if the Target has gone.
+/// Stores what the author has set so far. It fails if the Target has gone, or if a field was dropped.
 pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
     let draft = pass.status.lock().clone();
     let presence = store(pass, draft.clone(), AfterMove::GoOn).await?;
@@ -72,7 +72,21 @@ pub(crate) async fn write(pass: &PassContext, ending: &Ending) -> Result<(), Api
         store(pass, draft, AfterMove::Stop).await.map(drop)
     };
     let verdict = pass.verdict(ending);
-    let refusal = match store_with(draft.clone(), &verdict).await {
+    let store_whole = async {
+        // `Ready` would otherwise be true for a moment at each retry.
+        if is_reported && draft.fields.is_some() && was_dropped_before(pass) {
+            store(pass, draft.fields_only(), AfterMove::Stop).await?;
+        }
+        store_with(draft.clone(), &verdict).await
+    };
+    let refusal = match store_whole.await {
+        Err(dropped) if dropped.class == ErrorClass::CrdOutdated => {
+            // The rest has been stored, so only the conditions are left to say so.
+            if is_reported {
+                let _ = store_with(Draft::default(), &refused(verdict, &dropped)).await;
+            }
+            return Err(dropped);
+        }
         Err(refusal) if is_about_content(&refusal) => refusal,
         result => return result,
     };
@@ -99,13 +113,19 @@ fn is_about_content(refusal: &ApiError) -> bool {
 fn refused(verdict: Verdict, refusal: &ApiError) -> Verdict {
     match verdict.state {
         TargetState::Paused => verdict,
+        TargetState::Failed | TargetState::Stalled if verdict.message.contains(&refusal.to_string()) => verdict,
         TargetState::Failed | TargetState::Stalled => Verdict {
             message: format!("{}; {refusal}", verdict.message),
             ..verdict
         },
         _ => Verdict {
             state: TargetState::Failed,
-            reason: "StatusRefused".to_owned(),
+            reason: if refusal.class == ErrorClass::CrdOutdated {
+                CRD_OUTDATED
+            } else {
+                "StatusRefused"
+            }
+            .to_owned(),
             message: refusal.to_string(),
         },
     }
@@ -115,8 +135,42 @@ async fn store(pass: &PassContext, draft: Draft, after_move: AfterMove) -> Resul
     let draft = masked(pass, draft);
     let generation = pass.subject().and_then(|(_, object)| object.generation);
     let now = pass.cluster().environment.clock.now();
-    let decide = |latest: &Object| draft.patch(&latest.status(), generation, now).map(Write::PatchStatus);
-    patch::write(pass, after_move, decide).await
+    let mut sent = None;
+    let decide = |latest: &Object| {
+        sent = draft.patch(&latest.status(), generation, now);
+        sent.clone().map(Write::PatchStatus)
+    };
+    let Some(live) = patch::write_and_read(pass, after_move, decide).await? else {
+        return Ok(Presence::Gone);
+    };
+    let Some((sent, (cache, _))) = sent.zip(pass.subject()) else {
+        return Ok(Presence::Present);
+    };
+    let dropped = crd_fields::dropped(&sent["status"], &live.status());
+    if dropped.is_empty() {
+        return Ok(Presence::Present);
+    }
+    pass.cluster().crds.doubt();
+    Err(crd_fields::outdated(&cache.kind().api, &dropped))
+}
+
+/// Fails while the CRD lacks fields. Users' values for those are lost, and so is what a pass would record there.
+pub(crate) fn require_current_crd(pass: &PassContext) -> Result<()> {
+    match pass
+        .subject()
+        .and_then(|(cache, _)| pass.cluster().crds.problem_of(cache.kind()))
+    {
+        // Every Target is woken when that changes.
+        Some(problem) => Err(Error::terminal(problem)),
+        None => Ok(()),
+    }
+}
+
+/// Whether the last pass ended as the API server had dropped a field.
+fn was_dropped_before(pass: &PassContext) -> bool {
+    let conditions = pass.subject().and_then(|(_, object)| object.conditions());
+    let mut conditions = conditions.into_iter().flatten();
+    conditions.any(|it| it.type_ == READY && it.reason.as_deref() == Some(CRD_OUTDATED))
 }
 
 /// A field that held a credential is of no use once it is masked, so its author is told.
