@@ -4,7 +4,7 @@ use std::path::Path;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::Api;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kubewright_test::{Cluster, Result, eventually};
 use serde_json::{Value, json};
 use webapp_api::v1::WebApp;
@@ -56,6 +56,16 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
             .apply(&webapp(&format!("a{n}"), json!({"image": "web:1"})))
             .await?;
     }
+    let apply = async |version: &str, manager: &str, spec: Value| {
+        let kind = GroupVersionKind::gvk("demo.example.com", version, "WebApp");
+        let api =
+            Api::<DynamicObject>::namespaced_with(cluster.client(), sandbox.name(), &ApiResource::from_gvk(&kind));
+        let object = json!({"apiVersion": kind.api_version(), "kind": "WebApp", "spec": spec});
+        api.patch("a0", &PatchParams::apply(manager), &Patch::Apply(object))
+            .await
+    };
+    let container = json!({"image": "web:1", "env": {"K": "v"}});
+    apply("v1alpha1", "gitops", json!({"container": container})).await?;
     edit(json!(store(0))).await?;
     let drop_old = json!([{"op": "remove", "path": "/spec/versions/1"}, {"op": "remove", "path": "/spec/conversion"}]);
     assert!(edit(drop_old.clone()).await.is_err(), "v1alpha1 is still stored");
@@ -85,6 +95,14 @@ async fn migrate_lets_an_old_version_go_and_loses_no_edit() -> Result<()> {
     let all = eventually(async || Ok(api.list(&Default::default()).await?)).await?;
     assert!(all.items.len() == 210 && all.iter().all(|app| app.spec.image == "web:1"));
     assert_eq!(api.get("a99").await?.spec.replicas, 59);
+
+    // What was applied as `container.env` is still its manager's as `config`.
+    let managers = json!(api.get("a0").await?.metadata.managed_fields).to_string();
+    assert!(!managers.contains("v1alpha1"), "{managers}");
+    let conflict = apply("v1", "other", json!({"config": {"K": "w"}})).await.unwrap_err();
+    assert!(conflict.to_string().contains(r#"conflict with "gitops""#), "{conflict}");
+    let applied = apply("v1", "gitops", json!({"image": "web:1"})).await?;
+    assert!(applied.data["spec"]["config"]["K"].is_null(), "{applied:?}");
     Ok(())
 }
 

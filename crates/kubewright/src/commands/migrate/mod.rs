@@ -1,15 +1,20 @@
 //! `<operator> migrate`.
 //!
-//! An empty patch makes the API server store an object again. It is applied to whatever is current, so no edit is lost,
-//! and it writes nothing if the object is already in the storage version, so a second run repeats no work.
+//! It stores each object again, and restates its `managedFields`, so that nothing in it needs an older version. No edit is
+//! lost, and a second run repeats no work.
+
+mod managers;
+mod object;
 
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, Patch, PatchParams};
+use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
+
+use self::object::{Rewriter, explain};
 
 const PAGE_SIZE: u32 = 200;
 const CONCURRENT_WRITES: usize = 4;
@@ -34,14 +39,6 @@ pub(crate) async fn run(client: Client, host: &str, names: &[String]) -> Result<
     }
 }
 
-fn explain(error: kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        status.message
-    } else {
-        error.to_string()
-    }
-}
-
 fn storage_version(crd: &CustomResourceDefinition) -> &str {
     crd.spec
         .versions
@@ -59,12 +56,19 @@ async fn migrate(client: &Client, name: &str) -> Result<(), String> {
         .ok_or("it is not installed; deploy the operator first")?;
     let storage = storage_version(&crd);
     let stored = crd.status.as_ref().and_then(|status| status.stored_versions.clone());
-    if stored.as_ref().is_some_and(|stored| *stored == [storage]) {
+    let is_trimmed = stored.as_ref().is_some_and(|stored| *stored == [storage]);
+    let rewriter = Rewriter::new(client, &crd, !is_trimmed);
+    if is_trimmed {
+        // A client that uses another version leaves that in `managedFields`, whatever is stored. A retired kind has no clients.
+        if let Some(rewriter) = rewriter {
+            rewrite_all(&rewriter, &crd.spec.names.plural).await?;
+        }
         println!("{name}: everything is stored as {storage}");
         return Ok(());
     }
+    let rewriter = rewriter.ok_or("it serves no version")?;
     tokio::time::sleep(SETTLE).await;
-    let count = rewrite_all(client, &crd).await?;
+    let count = rewrite_all(&rewriter, &crd.spec.names.plural).await?;
     let latest = crds.get(name).await.map_err(explain)?;
     if (&latest.metadata.uid, storage_version(&latest)) != (&crd.metadata.uid, storage) {
         return Err("its storage version changed meanwhile; run this again".to_owned());
@@ -77,39 +81,13 @@ async fn migrate(client: &Client, name: &str) -> Result<(), String> {
     Ok(())
 }
 
-async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<usize, String> {
-    let served = crd.spec.versions.iter().filter(|version| version.served);
-    let version = served
-        .max_by_key(|version| version.storage)
-        .ok_or("it serves no version")?;
-    let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &crd.spec.names.kind);
-    let resource = ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural);
-    // A write to the status stores the whole object too, and no admission hook for the object can refuse or change it.
-    let by_status = version
-        .subresources
-        .as_ref()
-        .is_some_and(|subresources| subresources.status.is_some());
-    let rewrite = async |ObjectMeta { namespace, name, .. }: ObjectMeta| {
-        let api: Api<DynamicObject> = match &namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-            None => Api::all_with(client.clone(), &resource),
-        };
-        let name = name.unwrap_or_default();
-        let params = PatchParams::default();
-        let patch = Patch::Merge(json!({}));
-        let written = if by_status {
-            api.patch_status(&name, &params, &patch).await
-        } else {
-            api.patch(&name, &params, &patch).await
-        };
-        match written {
-            Err(kube::Error::Api(status)) if status.is_not_found() => None,
-            written => written
-                .err()
-                .map(|error| format!("{}/{name}: {}", namespace.unwrap_or_default(), explain(error))),
-        }
+async fn rewrite_all(rewriter: &Rewriter, plural: &str) -> Result<usize, String> {
+    let rewrite = async |listed: ObjectMeta| {
+        let cause = rewriter.rewrite(&listed).await.err()?;
+        let [namespace, name] = [listed.namespace, listed.name].map(Option::unwrap_or_default);
+        Some(format!("{namespace}/{name}: {cause}"))
     };
-    let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
+    let all = rewriter.in_all_namespaces();
     let mut params = ListParams::default().limit(PAGE_SIZE);
     let mut count = 0;
     let mut failures = Vec::new();
@@ -130,7 +108,7 @@ async fn rewrite_all(client: &Client, crd: &CustomResourceDefinition) -> Result<
             .buffer_unordered(CONCURRENT_WRITES);
         failures.extend(writes.collect::<Vec<_>>().await.into_iter().flatten());
         let left = page.metadata.remaining_item_count.unwrap_or(0);
-        eprintln!("{}: {count} done, about {left} to go", crd.spec.names.plural);
+        eprintln!("{plural}: {count} done, about {left} to go");
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             break;
