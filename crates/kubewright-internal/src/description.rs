@@ -45,6 +45,8 @@ pub struct Description {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remote_rules: Vec<RemoteRules>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub controllers: Vec<ShippedController>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shipped_kinds: Vec<ShippedKind>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub references: Vec<References>,
@@ -57,13 +59,32 @@ pub struct RemoteRules {
     pub rules: Vec<Rule>,
 }
 
-/// A kind that a set of manifests has, or had in an earlier release.
+/// What a controller stores its name in, beside its children.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct ShippedController {
+    pub name: String,
+    pub former_names: Vec<String>,
+    /// That of its Targets, with its group.
+    pub kind: String,
+    /// Their resource as kubectl takes it, if it can release the runtime's finalizers there.
+    pub released_resource: Option<String>,
+    /// The whole names of their finalizers.
+    pub cleanups: Vec<String>,
+    pub retired_cleanups: Vec<String>,
+    /// The kinds on which it releases `Fields`. `None` is the Target itself.
+    pub fields: Vec<Option<String>>,
+}
+
+/// A kind of child that a controller has, or had in an earlier release.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct ShippedKind {
     pub controller: String,
     pub site: Option<String>,
     /// With its group: `Deployment.apps`.
     pub kind: String,
+    #[serde(default)]
+    pub other_namespaces: bool,
     pub is_retired: bool,
 }
 

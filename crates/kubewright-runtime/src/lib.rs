@@ -22,7 +22,7 @@ pub use author::handles::{
     Status, Trigger, WatchOptions, Watched,
 };
 pub use author::{
-    Dynamic, External, Handler, ManifestOptions, ManifestSet, Manifests, Pass, PassEnding, Reconciler, Setup,
+    Dynamic, External, Handler, ManifestOptions, ManifestSet, Manifests, Pass, PassEnding, Reconciler, Retired, Setup,
     Singleton, Step, Target, Workflow,
 };
 #[doc(hidden)]

@@ -67,8 +67,8 @@ pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
     External, Fields, FieldsOptions, Handler, Index, Key, Kind, LeaderElection, ManifestOptions, ManifestSet,
     Manifests, Monitor, Notes, Outcome, Owned, OwnedOptions, Pass, PassEnding, Reconciler, RestartPacing, Result,
-    Runtime, RuntimeError, Setup, Shared, Singleton, Site, Status, Step, Target, Trigger, WatchOptions, Watched,
-    Workflow,
+    Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site, Status, Step, Target, Trigger, WatchOptions,
+    Watched, Workflow,
 };
 pub use kubewright_server::{ConnectOptions, Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::Operator;

@@ -87,6 +87,7 @@ impl Parts {
             references: Vec::new(),
             finalizers: kubewright_runtime::internal::finalizers(&self.runtime),
             remote_rules: kubewright_runtime::internal::remote_rules(&self.runtime),
+            controllers: kubewright_runtime::internal::controllers(&self.runtime),
             shipped_kinds: kubewright_runtime::internal::shipped_kinds(&self.runtime),
             webhooks: describe_webhooks(&self.webhooks).map_err(OperatorError::new)?,
         };

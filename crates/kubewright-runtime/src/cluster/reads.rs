@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kube::core::params::{GetParams, ListParams};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::Cluster;
@@ -20,22 +21,33 @@ impl Cluster {
         }
     }
 
-    /// Every entry of an object's `managedFields`, which a cache does not always keep. They serve only to word a
-    /// message, so a failure gives none.
-    pub(super) async fn fetch_managers(&self, kind: &KindInfo, key: &Key) -> Vec<ManagerEntry> {
+    /// Every entry of an object's `managedFields`, which a cache does not always keep. One that has gone has none.
+    pub(crate) async fn fetch_managed_fields<T: DeserializeOwned>(
+        &self,
+        kind: &KindInfo,
+        key: &Key,
+    ) -> Result<Vec<T>, ApiError> {
         #[derive(Deserialize)]
-        struct WithManagers {
-            metadata: Managers,
+        struct WithManagers<T> {
+            metadata: Managers<T>,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Managers {
-            managed_fields: Vec<ManagerEntry>,
+        struct Managers<T> {
+            managed_fields: Vec<T>,
         }
-        let Ok(json) = self.get(kind, key).await else {
-            return Vec::new();
-        };
-        serde_json::from_str(&json).map_or(Vec::new(), |object: WithManagers| object.metadata.managed_fields)
+        match self.get(kind, key).await {
+            Ok(json) => {
+                Ok(serde_json::from_str(&json).map_or(Vec::new(), |it: WithManagers<T>| it.metadata.managed_fields))
+            }
+            Err(error) if error.code() == Some(404) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The same, where they serve only to word a message, so that a failure gives none.
+    pub(super) async fn fetch_managers(&self, kind: &KindInfo, key: &Key) -> Vec<ManagerEntry> {
+        self.fetch_managed_fields(kind, key).await.unwrap_or_default()
     }
 
     /// The next page of a list of metadata, and whether another page follows.

@@ -8,21 +8,23 @@ use futures::future::BoxFuture;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::core::ApiResource;
 use kubewright_api::Grant;
-use kubewright_internal::description::{Finalizer, RemoteRules, ShippedKind};
 use serde_json::Value;
+use kubewright_internal::description::{Finalizer, RemoteRules, ShippedController, ShippedKind};
 
 pub use super::monitor::CRDS_UNREAD;
 pub use super::on_demand::{ControllerInfo, OnDemand, OnDemandWrites, PassReport};
 pub use super::probe::{CacheContents, Probe};
 use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
+use crate::controller::Config;
 use crate::model::Later;
 use crate::model::crd_fields::{Expected, OwnSchema};
 pub use crate::model::masking::{MASK, is_descriptive, mask, mask_json};
 pub use crate::model::secret::is_a_copy;
 pub use crate::model::{CreatedOnce, Effect};
+use crate::pass::state::FieldsOf;
 
-/// The finalizers that the controllers add.
+/// The finalizers that the controllers add, or have retired.
 pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {
     let mut finalizers = Vec::new();
     for config in runtime
@@ -30,7 +32,8 @@ pub fn finalizers(runtime: &Runtime) -> Vec<Finalizer> {
         .iter()
         .filter(|config| config.definition.origin.is_cluster())
     {
-        for name in config.definition.handles.all_finalizers() {
+        let handles = &config.definition.handles;
+        for name in handles.all_finalizers().chain(&handles.retired_finalizers) {
             finalizers.push(Finalizer {
                 name: name.clone(),
                 resource: config.targets.kind.resource(),
@@ -76,6 +79,26 @@ pub fn expect_crd(runtime: &mut Runtime, version: ApiResource, schema: impl Fn()
 
 pub fn remote_rules(runtime: &Runtime) -> Vec<RemoteRules> {
     runtime.declarations.remote_rules.clone()
+}
+
+pub fn controllers(runtime: &Runtime) -> Vec<ShippedController> {
+    let describe = |config: &Config| {
+        let (definition, kind) = (&config.definition, &config.targets.kind);
+        let fields = definition.handles.fields.iter().map(|handle| match handle {
+            FieldsOf::Target => None,
+            FieldsOf::Others { source, .. } => Some(source.kind.qualified.to_string()),
+        });
+        ShippedController {
+            name: definition.name.clone(),
+            former_names: definition.lineage.former_names.clone(),
+            kind: kind.qualified.to_string(),
+            released_resource: definition.handles.may_patch_targets.then(|| kind.resource()),
+            cleanups: definition.handles.finalizers.clone(),
+            retired_cleanups: definition.handles.retired_finalizers.clone(),
+            fields: fields.collect(),
+        }
+    };
+    runtime.controllers.iter().map(describe).collect()
 }
 
 pub fn shipped_kinds(runtime: &Runtime) -> Vec<ShippedKind> {

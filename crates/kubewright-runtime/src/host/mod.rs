@@ -6,6 +6,7 @@ mod conflicts;
 mod crd_check;
 mod explain;
 pub mod internal;
+mod lineages;
 mod machine;
 mod metrics;
 mod monitor;

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::assemble::Started;
 use super::assemble::{ApiServer, Assembly, Scope, assemble, first_failure};
-use super::{Monitor, conflicts, machine};
+use super::{Monitor, conflicts, lineages, machine};
 use crate::assignment::restarts::RestartPacing;
 use crate::assignment::{self, Ability, Instance, LeaderElection, Shard, Share, Sharing};
 use crate::author::handles::{Cached, Shared, WatchOptions};
@@ -77,7 +77,8 @@ impl Runtime {
         }
     }
 
-    /// Adds a controller. `new` declares its handles and builds it. Like the operator's, its name is stored on children.
+    /// Adds a controller. `new` declares its handles and builds it. Its name is stored on children, which it takes back
+    /// if it is [renamed](Setup::renamed_from).
     pub fn controller<R: Reconciler>(mut self, name: &str, new: impl FnOnce(&mut Setup<R>) -> R) -> Self {
         self.declarations.check_name("controller", name);
         let mut setup = Setup::new(self.declarations, ControllerId(self.controllers.len()), name);
@@ -90,6 +91,7 @@ impl Runtime {
                 .filter_map(|other| conflicts::between(other, &controller)),
         );
         self.controllers.push(controller);
+        lineages::settle(&mut self.controllers, &self.declarations.identity);
         self
     }
 

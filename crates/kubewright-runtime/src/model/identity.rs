@@ -78,6 +78,25 @@ impl Identity {
             .is_some_and(|rest| rest.starts_with('/'))
     }
 
+    /// The controller whose own field manager this is. Those of `Fields` have more parts.
+    pub(crate) fn controller_of<'a>(&self, manager: &'a str) -> Option<&'a str> {
+        let rest = manager.strip_prefix(&self.name)?.strip_prefix('/')?;
+        (!rest.contains('/')).then_some(rest)
+    }
+
+    /// Whether this has the form of one of our finalizers. So have those of an operator whose name begins with ours.
+    pub(crate) fn may_be_finalizer(&self, finalizer: &str) -> bool {
+        let rest = finalizer.strip_prefix(&self.domain).and_then(|it| it.strip_prefix('/'));
+        rest.and_then(|it| it.strip_prefix(&self.name))
+            .is_some_and(|it| it.starts_with('-'))
+    }
+
+    /// The same for the finalizer for children. A name that was too long has lost its end.
+    pub(crate) fn may_be_children_finalizer(&self, finalizer: &str) -> bool {
+        let is_cut = finalizer.len() == self.domain.len() + 1 + FINALIZER_LIMIT;
+        self.may_be_finalizer(finalizer) && (finalizer.ends_with("-children") || is_cut)
+    }
+
     /// It holds the operator's name, so that two operators of one domain never release each other's.
     pub(crate) fn finalizer(&self, cleanup: &str) -> String {
         let name = format!("{}-{cleanup}", self.name);

@@ -9,7 +9,7 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
-use super::{Identity, Key, KindInfo, Meta, Object, OwnerAnnotation};
+use super::{Estate, Heir, Identity, Key, KindInfo, Lineage, Meta, Object, OwnerAnnotation};
 
 /// A Target, as one controller owns children for it.
 #[derive(Clone, Copy)]
@@ -17,6 +17,7 @@ pub(crate) struct Owner<'a> {
     pub(crate) identity: &'a Identity,
     /// The controller's field manager.
     pub(crate) manager: &'a str,
+    pub(crate) lineage: &'a Lineage,
     pub(crate) kind: &'a KindInfo,
     pub(crate) object: &'a Object,
     /// Whether the cluster stores the Target. Nothing can refer to one that it does not.
@@ -147,10 +148,11 @@ impl Owner<'_> {
                 owner_annotation.owner()
             ));
         }
-        let is_this_controllers =
-            owner_annotation.controller == self.manager && *owner_annotation.kind == *self.kind.qualified;
+        let heir = self.heir_of(&owner_annotation.controller, kind);
+        let is_this_controllers = heir != Heir::No && *owner_annotation.kind == *self.kind.qualified;
         let names_target = is_this_controllers && owner_annotation.owner() == *self.key;
         match position {
+            Position::Here if names_target && heir == Heir::Possibly => Ownership::Presumed,
             Position::Here if names_target => match owner_annotation.uid {
                 _ if controller == ControllerRef::Namesake => Ownership::Returning,
                 None => Ownership::Ours { retained: true },
@@ -174,6 +176,36 @@ impl Owner<'_> {
         }
     }
 
+    /// Whether the children of this kind that `manager` has marked are this controller's.
+    fn heir_of(&self, manager: &str, kind: &KindInfo) -> Heir {
+        if manager == self.manager {
+            return Heir::Surely;
+        }
+        let Some(controller) = self.identity.controller_of(manager) else {
+            return Heir::No;
+        };
+        match self
+            .lineage
+            .heir_of(controller, &Estate::Children(kind.qualified.clone()))
+        {
+            // Whoever inherits them, they are to go now.
+            Heir::Possibly if self.is_in_cluster && self.object.terminating => Heir::Surely,
+            heir => heir,
+        }
+    }
+
+    /// The field managers under which another release has written a child that is ours.
+    pub(crate) fn former_managers(&self, child: &Object, meta: &Meta) -> Vec<String> {
+        let mut managers = child.managers();
+        managers.retain(|manager| {
+            let controller = self.identity.controller_of(manager);
+            controller.is_some_and(|name| !self.lineage.all_names.contains(name))
+        });
+        managers.extend(meta.owner_annotation(self.identity).map(|it| it.controller));
+        managers.retain(|manager| manager != self.manager && self.identity.is_field_manager(manager));
+        managers
+    }
+
     fn controller_of(&self, child: &Key, meta: &Meta) -> ControllerRef {
         let mut references = meta.owner_references.iter();
         let Some(reference) = references.find(|reference| reference.controller == Some(true)) else {
@@ -193,7 +225,7 @@ impl Owner<'_> {
             Some(position) if *position == kind.child_annotation(&child.key) => Position::Here,
             Some(_) => Position::Elsewhere,
             // Release 0.1.0 wrote no such annotation. Whoever makes a copy becomes the manager of all its fields.
-            None if child.managers().iter().any(|manager| manager == self.manager) => Position::Here,
+            None if child.managers().iter().any(|it| self.heir_of(it, kind) == Heir::Surely) => Position::Here,
             None => Position::Unknown,
         }
     }
@@ -243,6 +275,7 @@ mod tests {
             withholds_references: false,
             identity: &identity,
             manager: "op/c",
+            lineage: &Lineage::default(),
             kind: &KindInfo::of::<Pod>(),
             object: &target,
             is_in_cluster: true,

@@ -30,6 +30,7 @@ mod plans;
 mod readiness;
 mod recovery;
 mod refused_status;
+mod releases;
 mod replicas;
 mod schemas;
 mod scope;

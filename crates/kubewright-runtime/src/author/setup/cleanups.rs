@@ -12,7 +12,8 @@ impl<R: Reconciler> Setup<R> {
     /// Adds the finalizer `<domain>/<operator>-<name>` before the first `reconcile`, and runs `cleanup` when the Target
     /// is deleted. Only `Outcome::done()` releases it. Several cleanups run in the reverse of this order.
     ///
-    /// Children need none. The name is stored on objects: if you rename it, the old one is never removed.
+    /// Children need none. The name is stored on Targets, so a release that drops or renames it gives the old one to
+    /// [`retired_finalizer`](Self::retired_finalizer).
     /// `plan` skips a controller that has one, unless it calls [`allow_plan`](Self::allow_plan).
     pub fn finalizer(&mut self, name: &str, cleanup: impl for<'a> Handler<'a, R>) -> &mut Self {
         let finalizer = self.declarations.identity.finalizer(name);
@@ -34,6 +35,29 @@ impl<R: Reconciler> Setup<R> {
             ));
         }
         self.add_cleanup(finalizer.to_owned(), cleanup)
+    }
+
+    /// Declares a [`finalizer`](Self::finalizer) that an earlier release had. It is removed from every Target, with no cleanup.
+    pub fn retired_finalizer(&mut self, name: &str) -> &mut Self {
+        if !is_dns_label(name) {
+            self.problem(format!(
+                "the retired finalizer `{name}` must be the name that `finalizer` was given; a whole name goes to `retired_finalizer_named`"
+            ));
+            return self;
+        }
+        self.retired_finalizer_named(&self.declarations.identity.finalizer(name))
+    }
+
+    /// Like [`retired_finalizer`](Self::retired_finalizer), with the whole name.
+    pub fn retired_finalizer_named(&mut self, finalizer: &str) -> &mut Self {
+        let is_the_runtimes = finalizer == self.declarations.identity.children_finalizer(&self.name);
+        if RESERVED.contains(&finalizer) || is_the_runtimes || !is_qualified_name(finalizer) {
+            self.problem(format!(
+                "the retired finalizer `{finalizer}` must be that of a cleanup, such as `example.com/finalizer`"
+            ));
+        }
+        self.handles.retired_finalizers.push(finalizer.to_owned());
+        self
     }
 
     fn add_cleanup(&mut self, finalizer: String, cleanup: impl for<'a> Handler<'a, R>) -> &mut Self {

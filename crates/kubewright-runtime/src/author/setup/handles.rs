@@ -4,10 +4,11 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
+use kubewright_internal::description::ShippedKind;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Awaited, Setup};
+use super::{Awaited, Setup, Use};
 use crate::author::declarations::grant_for;
 use crate::author::handles::{
     Actions, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared, WatchOptions,
@@ -25,7 +26,7 @@ impl<R: Reconciler> Setup<R> {
     /// A handle for the Target's children of the kind `K`.
     pub fn owns<K: Kind>(&mut self) -> Owned<K> {
         // Going through `owns_with` would link the decoder of `K` for a readiness rule, and that of a pod is large.
-        self.children(KindInfo::of::<K>(), OwnedOptions::default(), None)
+        self.children(KindInfo::of::<K>(), OwnedOptions::default(), None, Use::Shipped)
     }
 
     /// Like [`owns`](Self::owns), with options.
@@ -52,14 +53,15 @@ impl<R: Reconciler> Setup<R> {
             .ready
             .take()
             .map(|is_ready| readiness_rule(kind.clone(), is_ready));
-        self.children(kind, options, rule)
+        self.children(kind, options, rule, Use::Shipped)
     }
 
-    fn children<K: kube::Resource + Serialize + DeserializeOwned + 'static>(
+    pub(super) fn children<K: kube::Resource + Serialize + DeserializeOwned + 'static>(
         &mut self,
         kind: KindInfo,
         options: OwnedOptions<K>,
         readiness: Option<ReadinessRule>,
+        usage: Use,
     ) -> Owned<K> {
         if self.awaited == Some(Awaited::TargetKind) {
             self.problem("call `target_kind` before declaring children");
@@ -71,10 +73,8 @@ impl<R: Reconciler> Setup<R> {
         let can_lack_a_reference = !self.origin.is_cluster() || (owner_has_namespace && can_be_elsewhere);
         if can_lack_a_reference && !retain.unwrap_or(kind.holds_data()) {
             self.hold_for_children();
-        } else if can_lack_a_reference && retain.is_none() && self.origin.is_cluster() {
-            // Releases before 0.3 deleted some of these kinds, so Targets may have the finalizer for that.
-            self.declarations.grant(&self.targets, "", &["get", "patch"]);
         }
+        self.record_kind(&kind, common.other_namespaces, usage);
         let stays_with_owner = owner_has_namespace && !can_be_elsewhere;
         let coverage = if stays_with_owner {
             self.coverage_of_targets()
@@ -83,16 +83,34 @@ impl<R: Reconciler> Setup<R> {
         };
         let kind = self.here(kind);
         let source = Source {
-            optional,
+            optional: optional || usage == Use::Retired,
             ..Source::of_children(&self.declarations.identity, kind, coverage)
         };
-        let source = self.watch(source, WatchRole::Children, &["get", "create", "patch", "delete"]);
+        let verbs: &[&str] = match usage {
+            Use::Shipped => &["get", "create", "patch", "delete"],
+            Use::Retired => &["get", "patch", "delete"],
+        };
+        let source = self.watch(source, WatchRole::Children, verbs);
         let handle = self.add_children(ChildKind {
             readiness,
             type_has_a_status: rust_fields::has_a_status::<K>(),
             ..ChildKind::new(source, common)
         });
         Owned::new(handle, K::meta)
+    }
+
+    /// Enters a kind of child in what `cargo xtask manifests` records. What holds data is left to stay.
+    pub(super) fn record_kind(&mut self, kind: &KindInfo, other_namespaces: bool, usage: Use) {
+        if kind.holds_data() {
+            return;
+        }
+        self.declarations.shipped_kinds.push(ShippedKind {
+            controller: self.name.clone(),
+            site: self.site_name().map(|site| site.name.to_string()),
+            kind: kind.qualified.to_string(),
+            other_namespaces: other_namespaces && kind.namespaced && self.targets.kind.namespaced,
+            is_retired: usage == Use::Retired,
+        });
     }
 
     pub(super) fn add_children(&mut self, handle: ChildKind) -> Arc<ChildKind> {

@@ -3,21 +3,13 @@
 use std::sync::Arc;
 
 use kubewright_api::Grant;
-use kubewright_internal::description::ShippedKind;
 
-use super::Setup;
+use super::{Setup, Use};
 use crate::author::Reconciler;
 use crate::author::manifests::{ManifestOptions, ManifestSet, Manifests, kinds, rights};
 use crate::model::{KindInfo, Stage};
 use crate::pass::state::{ChildKind, Discovery, SetRules};
 use crate::store::{Coverage, WatchRole};
-
-/// What a kind is to a set.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    Shipped,
-    Retired,
-}
 
 impl<R: Reconciler> Setup<R> {
     /// A handle for the objects in these files, each given as its name and its content: `("addon.yaml",
@@ -75,13 +67,8 @@ impl<R: Reconciler> Setup<R> {
         }
         if !kind.holds_data() {
             verbs.push("delete");
-            self.declarations.shipped_kinds.push(ShippedKind {
-                controller: self.name.clone(),
-                site: self.site_name().map(|site| site.name.to_string()),
-                kind: kind.qualified.to_string(),
-                is_retired: usage == Use::Retired,
-            });
         }
+        self.record_kind(&kind, rules.options.other_namespaces, usage);
         let mut source = rules.source(&self.declarations.identity, self.here(kind));
         source.optional = stage == Stage::Instances || usage == Use::Retired;
         let source = self.watch(source, WatchRole::Children, &verbs);

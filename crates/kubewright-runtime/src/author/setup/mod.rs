@@ -4,6 +4,7 @@ mod cleanups;
 mod handles;
 mod manifests;
 mod origin;
+mod retired;
 mod settings;
 mod sites;
 mod status;
@@ -24,9 +25,9 @@ use crate::cluster::events;
 use crate::cluster::sites::SitePlan;
 use crate::controller::relay::{self, Filter};
 use crate::controller::{Config, Pacing, Prerequisite, Subscription, Wakeups};
-use crate::model::SiteName;
+use crate::model::{Lineage, SiteName};
 use crate::pass::sites::Locations;
-use crate::pass::state::{ChildKind, Definition, FieldsOf, Handles, Origin, Rules, StatusRole};
+use crate::pass::state::{ChildKind, Definition, Handles, Origin, Rules, StatusRole};
 use crate::pass::target::note_backup;
 use crate::store::{ControllerId, Source, WatchRole};
 
@@ -35,6 +36,7 @@ pub struct Setup<R: Reconciler> {
     declarations: Declarations,
     id: ControllerId,
     name: String,
+    former_names: Vec<String>,
     origin: Origin,
     targets: Source,
     /// The call that is still needed to say where the Targets come from.
@@ -66,6 +68,13 @@ struct DeclaredSite {
     patience: Option<Duration>,
 }
 
+/// What a kind of child is to this release.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Shipped,
+    Retired,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Awaited {
     TargetKind,
@@ -86,6 +95,7 @@ impl<R: Reconciler> Setup<R> {
             declarations,
             id,
             name: name.to_owned(),
+            former_names: Vec::new(),
             origin,
             targets,
             awaited,
@@ -164,8 +174,16 @@ impl<R: Reconciler> Setup<R> {
             declarations,
             ..
         } = self;
-        let has_finalizers = handles.all_finalizers().next().is_some();
-        let patches = has_finalizers || handles.fields.iter().any(|fields| matches!(fields, FieldsOf::Target));
+        // A later release may add a finalizer, which this one has to release after a rollback. Only a controller that has
+        // no children, of a kind that is Kubernetes' own, goes without the right to.
+        let patches = !targets.kind.is_built_in()
+            || handles
+                .all_finalizers()
+                .chain(&handles.retired_finalizers)
+                .next()
+                .is_some()
+            || !(handles.children.is_empty() && handles.fields.is_empty() && self.former_names.is_empty());
+        handles.may_patch_targets = patches;
         let writes_status = handles.status != StatusRole::None;
         let has_a_reference = |child: &Arc<ChildKind>| {
             !child.retains_all() && !child.is_deleted_in_order && (child.kind().namespaced || !targets.kind.namespaced)
@@ -195,6 +213,16 @@ impl<R: Reconciler> Setup<R> {
     fn check(&mut self) {
         if self.pacing.workers.total == 0 || self.rules.timeout.is_zero() || self.pacing.resync.is_zero() {
             self.problem("workers, timeout and resync must be above zero");
+        }
+        let Handles {
+            finalizers,
+            retired_finalizers,
+            ..
+        } = &self.handles;
+        if let Some(name) = retired_finalizers.iter().find(|name| finalizers.contains(name)) {
+            self.problem(format!(
+                "the finalizer {name} has a cleanup, and is retired too; remove one of the two"
+            ));
         }
         let has_nowhere_for_status = self.handles.status != StatusRole::None && self.origin.status_object().is_none();
         if self.awaited.is_some() {
@@ -234,6 +262,10 @@ impl<R: Reconciler> Setup<R> {
             id: self.id,
             field_manager: self.declarations.identity.field_manager(&self.name),
             name: self.name,
+            lineage: Lineage {
+                former_names: self.former_names,
+                ..Lineage::default()
+            },
             origin: self.origin,
             handles: self.handles,
             rules: self.rules,

@@ -62,13 +62,17 @@ impl Mutation for DeleteChild<'_> {
     async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
         let pass = self.pass;
         let Some(child) = live else { return Ok(None) };
-        let ownership = ownership::visible_ownership(pass, self.handle, child, &child.meta());
-        let is_proven = match self.proof {
-            Proof::Name => ownership.holds_by_name(),
-            Proof::Marks => ownership == Ownership::Ours { retained: false },
+        let meta = child.meta();
+        let ownership = match self.proof {
+            Proof::Name => ownership::visible_ownership(pass, self.handle, child, &meta),
+            Proof::Marks if ownership::is_disposable(pass, self.handle, child, &meta) => {
+                Ownership::Ours { retained: false }
+            }
+            Proof::Marks => return Ok(None),
         };
         let may_go = !child.terminating
-            && is_proven
+            && ownership.holds_by_name()
+            && !ownership::is_let_go(pass, self.handle, child, &meta, &ownership)
             && ownership::confirm_deletion(pass, self.handle, child, &ownership).await?;
         Ok(may_go.then_some(Write::Delete(self.propagation.clone())))
     }

@@ -10,6 +10,7 @@ use kubewright_internal::description::RETAINED_MANAGER_SUFFIX;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
+use super::former_fields;
 use crate::cluster::{Live, Mutation, Remaining, Write, WriteOptions, Writer};
 use crate::model::{
     ApiError, ApplyHashes, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, masking,
@@ -23,9 +24,16 @@ use crate::pass::target::notes;
 use crate::pass::writes;
 use crate::store::Query;
 
-/// Our field managers of an object, and the names of our records on it.
+/// The part of a Target's field manager that does not depend on the controller's name. Retained fields have none.
+fn target_part(manager: &str) -> Option<&str> {
+    let mut parts = manager.split('/').skip(2);
+    parts.next().filter(|_| parts.next().is_none())
+}
+
+/// The Targets that have fields on an object, and the names of our records on it.
 pub(crate) fn traces_on(object: &Object, identity: &Identity) -> Vec<String> {
-    let mut traces = object.managers();
+    let managers = object.managers();
+    let mut traces = Vec::from_iter(managers.iter().filter_map(|it| target_part(it)).map(str::to_owned));
     traces.extend(
         object
             .meta()
@@ -137,7 +145,10 @@ pub(crate) async fn release(pass: &PassContext, handle: &FieldsOf, is_doomed: im
 fn holders(pass: &PassContext, handle: &FieldsOf) -> Result<Vec<Arc<Object>>, ApiError> {
     let identity = &pass.cluster().identity;
     let manager = field_manager(pass);
-    let traces = [identity.fields_annotation(&manager), manager];
+    let record = identity.fields_annotation(&manager);
+    let mut traces = Vec::from_iter(target_part(&manager).map(str::to_owned));
+    traces.push(record.clone());
+    traces.extend(former_fields::declared_managers(pass).map(|former| identity.fields_annotation(&former)));
     let mut holders = Vec::new();
     match handle {
         FieldsOf::Target => {
@@ -157,13 +168,22 @@ fn holders(pass: &PassContext, handle: &FieldsOf) -> Result<Vec<Arc<Object>>, Ap
     }
     holders.sort_by(|a, b| a.key.cmp(&b.key));
     holders.dedup_by(|a, b| a.key == b.key);
+    holders.retain(|object| {
+        object.managers().contains(&manager)
+            || object.meta().annotations.contains_key(&record)
+            || !former_fields::managers(pass, kind_of(pass, handle), object, false).is_empty()
+    });
     Ok(holders)
 }
 
 async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields: Value) -> Result<(), ApiError> {
     let kind = kind_of(pass, handle);
     let FieldsPolicy { force, retain } = policy(handle);
-    let ours = field_manager(pass);
+    let is_setting = fields != json!({});
+    let (ours, Some(object)) = former_fields::take_back(pass, kind, object, field_manager(pass), is_setting).await?
+    else {
+        return Ok(());
+    };
     // Retained fields have a manager of their own, so that no other handle releases them.
     let manager = if retain {
         ours.clone() + RETAINED_MANAGER_SUFFIX
@@ -197,7 +217,7 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
     let mut live = Some(object.clone());
     let applied = object.applied_by(&manager);
     // Releases before 0.3 left no record. To write one takes the others' managers, which the cache has only with one.
-    if applied.is_some() && !retain && fields != json!({}) && !object.meta().annotations.contains_key(&annotation) {
+    if applied.is_some() && !retain && is_setting && !object.meta().annotations.contains_key(&annotation) {
         live = writer_for(&manager).refresh(Some(&object)).await?;
     }
     // Releasing `replicas` would scale the workload to 1, so a manager that is never released takes their value first.

@@ -10,7 +10,7 @@ use crate::assignment::Assignment;
 use crate::cluster::events::Severity;
 use crate::cluster::{Live, Mutation, Write};
 use crate::model::{ApiError, Key, Meta, Object, Owner, Ownership, Result};
-use crate::pass::decide::predecessor::Predecessor;
+use crate::pass::decide::predecessor::{self, Predecessor};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::decide::{drift, restart_cause};
 use crate::pass::state::{ChildKind, PassContext};
@@ -102,7 +102,17 @@ impl Marks<'_> {
         // The Target's deletion may be why a mark is missing, or its move to another replica. A new reference to a Target
         // that has gone would have the garbage collector delete the child.
         confirm::target(self.pass).await?;
-        Ok(Some(Write::Patch(self.patch(child, meta))))
+        let mut patch = self.patch(child, meta);
+        let former_managers = self.owner().former_managers(child, meta);
+        // What a former manager went on holding would stay when it is no longer declared.
+        if !former_managers.is_empty() && patch["metadata"].get("managedFields").is_none() {
+            let kind = self.handle.kind();
+            let entries = Box::pin(self.pass.cluster_of(kind)?.fetch_managed_fields(kind, &child.key)).await?;
+            if let Some(entries) = predecessor::hand_over(entries, &former_managers, self.owner().manager) {
+                patch["metadata"]["managedFields"] = entries.into();
+            }
+        }
+        Ok(Some(Write::Patch(patch)))
     }
 
     /// Marks a child that no apply will, for as long as it is ours. Returns what is there afterwards.
@@ -157,6 +167,7 @@ impl Marks<'_> {
             && self.assignment().is_labelled(meta, owner.identity)
             && (!needs_reference || owner.controls(&child.key, meta))
             && !self.predecessor().holds_fields_of(child)
+            && owner.former_managers(child, meta).is_empty()
     }
 
     fn patch(&self, child: &Object, meta: &Meta) -> Value {

@@ -9,6 +9,7 @@ pub(crate) mod declare;
 pub(crate) mod delete;
 pub(crate) mod desired;
 pub(crate) mod fields;
+mod former_fields;
 mod held;
 pub(crate) mod late;
 pub(crate) mod marks;

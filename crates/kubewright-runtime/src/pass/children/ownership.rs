@@ -17,6 +17,19 @@ pub(crate) fn visible_ownership(pass: &PassContext, handle: &ChildKind, child: &
     }
 }
 
+/// Whether its marks leave no doubt that a child may be pruned.
+///
+/// Another release may have allowed children in other namespaces. The finalizer that it left for them is the sign of that.
+pub(crate) fn is_disposable(pass: &PassContext, handle: &ChildKind, child: &Object, meta: &Meta) -> bool {
+    let owner = pass.owner_of(handle);
+    let is_held = || {
+        let finalizers = pass.target.meta().finalizers;
+        finalizers.iter().any(|it| owner.identity.may_be_children_finalizer(it))
+    };
+    (handle.allows(owner, &child.key) || is_held())
+        && owner.ownership(handle.kind(), child, meta) == Ownership::Ours { retained: false }
+}
+
 /// The objects whose owner annotation names the Target, by namespace and name. That is no proof.
 pub(crate) fn candidates(pass: &PassContext, handle: &ChildKind) -> Result<Vec<Arc<Object>>, ApiError> {
     let mut found = pass.cache(&handle.source)?.children_of(pass.key());

@@ -9,7 +9,7 @@ use super::delete::{DeleteChild, Proof};
 use super::{fields, once, ownership};
 use crate::cluster::Live;
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, Object, ObjectId, Ownership, Result};
+use crate::model::{ApiError, Object, ObjectId, Result};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::state::{ChildKind, Complete, FieldsOf, PassContext};
 use crate::pass::target::notes;
@@ -63,8 +63,7 @@ pub(crate) fn disposable_children(
     for handle in handles.iter().filter(|handle| !handle.retains_all()) {
         for child in ownership::candidates(pass, handle).into_iter().flatten() {
             if is_doomed(handle, &child)
-                && handle.ownership(pass.owner_of(handle), &child, &child.meta())
-                    == (Ownership::Ours { retained: false })
+                && ownership::is_disposable(pass, handle, &child, &child.meta())
                 && uids.insert(child.uid.clone())
             {
                 children.push((handle.clone(), child));

@@ -11,3 +11,4 @@ pub(crate) mod restart_cause;
 pub(crate) mod status_draft;
 pub(crate) mod steps;
 pub(crate) mod unchanged;
+pub(crate) mod unknown_finalizer;

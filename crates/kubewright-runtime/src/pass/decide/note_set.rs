@@ -124,6 +124,19 @@ impl NoteSet {
         };
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str)
+    }
+
+    /// Makes `controller` the declarer of each note for whose name and declarer `inherits` holds.
+    pub(crate) fn inherit(&mut self, controller: &str, inherits: impl Fn(&str, &str) -> bool) {
+        for (name, declarer) in self.index.iter_mut().flat_map(|index| &mut index.declared) {
+            if inherits(name, declarer) {
+                controller.clone_into(declarer);
+            }
+        }
+    }
+
     /// Brings back the retired notes that are declared, and retires others. `controller` is the one whose pass declares.
     pub(crate) fn declare(&mut self, changes: &NoteChanges, controller: &str) {
         for name in &changes.declared {

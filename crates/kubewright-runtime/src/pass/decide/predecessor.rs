@@ -46,25 +46,33 @@ impl Predecessor {
         if !self.holds_fields_of(child) {
             return None;
         }
-        let text = |entry: &Value, field: &str| entry[field].as_str().unwrap_or_default().to_owned();
-        let is_taken = |entry: &Value| {
-            let manager = text(entry, "manager");
-            let subresource = text(entry, "subresource");
-            self.wrote(&manager, &subresource)
-                || (manager == us && subresource.is_empty() && entry["operation"] == "Apply")
-        };
-        let (mut taken, mut kept): (Vec<Value>, Vec<Value>) = child.managed_fields()?.into_iter().partition(is_taken);
-        taken.sort_by_key(|entry| text(entry, "time"));
-        let mut ours = taken.pop()?;
-        // An entry of another API version may have other names for the fields, so it is dropped and not merged.
-        for entry in taken {
-            if entry["apiVersion"] == ours["apiVersion"] {
-                json_patch::merge(&mut ours["fieldsV1"], &entry["fieldsV1"]);
-            }
-        }
-        ours["manager"] = json!(us);
-        ours["operation"] = json!("Apply");
-        kept.push(ours);
-        Some(kept)
+        hand_over(child.managed_fields()?, &self.0, us)
     }
+}
+
+/// These `managedFields`, as if `us` had applied all that `managers` wrote. `None` if those hold nothing.
+pub(crate) fn hand_over(entries: Vec<Value>, managers: &[String], us: &str) -> Option<Vec<Value>> {
+    let text = |entry: &Value, field: &str| entry[field].as_str().unwrap_or_default().to_owned();
+    let is_theirs = |entry: &Value| text(entry, "subresource").is_empty() && managers.contains(&text(entry, "manager"));
+    let is_ours = |entry: &Value| {
+        entry["manager"] == us && text(entry, "subresource").is_empty() && entry["operation"] == "Apply"
+    };
+    if !entries.iter().any(is_theirs) {
+        return None;
+    }
+    let (mut taken, mut kept): (Vec<Value>, Vec<Value>) = entries
+        .into_iter()
+        .partition(|entry| is_theirs(entry) || is_ours(entry));
+    taken.sort_by_key(|entry| text(entry, "time"));
+    let mut ours = taken.pop()?;
+    // An entry of another API version may have other names for the fields, so it is dropped and not merged.
+    for entry in taken {
+        if entry["apiVersion"] == ours["apiVersion"] {
+            json_patch::merge(&mut ours["fieldsV1"], &entry["fieldsV1"]);
+        }
+    }
+    ours["manager"] = json!(us);
+    ours["operation"] = json!("Apply");
+    kept.push(ours);
+    Some(kept)
 }

@@ -5,21 +5,25 @@ use std::sync::atomic::Ordering;
 
 use serde_json::json;
 
+use super::left_finalizers;
 use super::logic::{Logic, Section};
 use crate::cluster::Write;
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Error, Meta, Object, Outcome, Result};
 use crate::pass::children::{late, prune};
 use crate::pass::decide::ending::Ending;
-use crate::pass::sites::Locations;
+use crate::pass::sites::{self, Locations};
 use crate::pass::state::PassContext;
 use crate::pass::target::patch::{AfterMove, Presence};
 use crate::pass::target::{deletion, notes, patch};
 
-/// Whether one of this controller's finalizers holds the Target.
+/// Whether one of this controller's finalizers holds the Target, or one that another release may have left.
 pub(crate) fn any_of_ours(pass: &PassContext, meta: &Meta) -> bool {
-    let mut cleanups = pass.definition().handles.finalizers.iter();
-    held_for_children(pass, meta).is_some() || cleanups.any(|name| meta.finalizers.contains(name))
+    let handles = &pass.definition().handles;
+    let mut cleanups = handles.finalizers.iter().chain(&handles.retired_finalizers);
+    held_for_children(pass, meta).is_some()
+        || cleanups.any(|name| meta.finalizers.contains(name))
+        || left_finalizers::candidates(pass, meta).next().is_some()
 }
 
 /// The runtime's own finalizer, if the Target has it. An earlier build may have needed it although this one does not.
@@ -28,13 +32,12 @@ fn held_for_children(pass: &PassContext, meta: &Meta) -> Option<String> {
     meta.finalizers.contains(&name).then_some(name)
 }
 
-fn missing(pass: &PassContext, present: &[String]) -> Vec<String> {
-    pass.definition()
-        .handles
-        .all_finalizers()
-        .filter(|name| !present.contains(name))
-        .cloned()
-        .collect()
+/// The finalizers that a living Target is to have.
+fn wanted(pass: &PassContext, present: &[String], superseded: &[String]) -> Vec<String> {
+    let handles = &pass.definition().handles;
+    let is_kept = |name: &&String| !superseded.contains(name) && !handles.retired_finalizers.contains(name);
+    let missing = handles.all_finalizers().filter(|name| !present.contains(name));
+    present.iter().filter(is_kept).chain(missing).cloned().collect()
 }
 
 fn set_finalizers(finalizers: &[String]) -> Write {
@@ -43,22 +46,39 @@ fn set_finalizers(finalizers: &[String]) -> Write {
 
 /// A Target that began to terminate before it was protected counts as gone, so `reconcile` does not run for it.
 pub(crate) async fn add(pass: &PassContext, meta: &Meta) -> Result<Presence, ApiError> {
-    if !pass.definition().origin.is_cluster() || missing(pass, &meta.finalizers).is_empty() {
+    if !pass.definition().origin.is_cluster() {
+        return Ok(Presence::Present);
+    }
+    let superseded = match pass.definition().handles.children_finalizer {
+        Some(_) => left_finalizers::find(pass, meta).await?.for_children,
+        None => Vec::new(),
+    };
+    if wanted(pass, &meta.finalizers, &superseded) == meta.finalizers {
         return Ok(Presence::Present);
     }
     let mut is_too_late = false;
     let decide = |latest: &Object| {
         is_too_late = latest.terminating;
         let present = latest.meta().finalizers;
-        let missing = missing(pass, &present);
-        if is_too_late || missing.is_empty() {
-            None
-        } else {
-            Some(set_finalizers(&[present, missing].concat()))
-        }
+        let wanted = wanted(pass, &present, &superseded);
+        (!is_too_late && wanted != present).then(|| set_finalizers(&wanted))
     };
     let presence = patch::write(pass, AfterMove::Stop, decide).await?;
     Ok(if is_too_late { Presence::Gone } else { presence })
+}
+
+/// Releases the runtime's finalizer if this build has no need of it, once a pass has pruned what it was there for.
+pub(crate) async fn release_unneeded(pass: &PassContext, meta: &Meta, outcome: &Outcome) -> Result<(), ApiError> {
+    let has_pruned = || pass.ledger.complete(outcome).is_some_and(|it| !it.spares_unknowns());
+    if pass.definition().handles.children_finalizer.is_some() || !any_of_ours(pass, meta) || !has_pruned() {
+        return Ok(());
+    }
+    let mut unneeded = left_finalizers::find(pass, meta).await?.for_children;
+    unneeded.extend(held_for_children(pass, meta));
+    if !unneeded.is_empty() {
+        sites::report_undeclared(pass, meta);
+    }
+    Box::pin(remove(pass, &unneeded)).await
 }
 
 /// Runs the cleanups in the reverse of the order they were registered in, and then deletes unreferenced children.
@@ -70,11 +90,14 @@ pub(crate) async fn clean_up(
     failures: u32,
 ) -> Result<Ending> {
     let handles = &pass.definition().handles;
-    let mut children_finalizer = held_for_children(pass, meta);
+    let left = left_finalizers::find(pass, meta).await?;
+    let mut for_children = left.for_children;
+    for_children.extend(held_for_children(pass, meta));
     // This comes first, because a restart during a long cleanup could make us forget that the children are to stay.
-    if let Some(name) = children_finalizer.take_if(|_| deletion::is_orphaning(pass)) {
-        remove(pass, &name).await?;
+    if deletion::is_orphaning(pass) {
+        remove(pass, &std::mem::take(&mut for_children)).await?;
     }
+    remove(pass, &handles.retired_finalizers).await?;
     let abandon = failures > 0 && should_abandon(pass, meta).await?;
     for (place, name) in handles.finalizers.iter().enumerate().rev() {
         if !meta.finalizers.contains(name) {
@@ -96,9 +119,20 @@ pub(crate) async fn clean_up(
                 unfinished => return unfinished.map(Ending::Cleaning),
             }
         }
-        remove(pass, name).await?;
+        remove(pass, std::slice::from_ref(name)).await?;
     }
-    if let Some(name) = children_finalizer {
+    if let Some(name) = left.cleanups.first() {
+        if !should_abandon(pass, meta).await? {
+            return Ok(Ending::Cleaning(wait_for_unknown_cleanup(pass, name)));
+        }
+        tracing::error!(finalizer = name, "abandoning a cleanup that this build does not have");
+        remove(pass, &left.cleanups).await?;
+    }
+    if left.awaits_a_sibling {
+        let message = "the children of a renamed controller are still being deleted";
+        return Ok(Ending::Cleaning(Outcome::waiting("Terminating", message)));
+    }
+    if !for_children.is_empty() {
         if let Some(locations) = locations {
             let outcome = locations.leave(pass).await.or_else(Error::into_wait)?;
             if outcome.waiting.is_some() {
@@ -118,9 +152,20 @@ pub(crate) async fn clean_up(
         } else {
             notes::delete_backup(pass).await?;
         }
-        remove(pass, &name).await?;
+        sites::report_undeclared(pass, meta);
+        remove(pass, &for_children).await?;
     }
     Ok(Ending::Released)
+}
+
+/// To release it would leak what it guards, or skip a last backup. Only a person can know whether that may be.
+fn wait_for_unknown_cleanup(pass: &PassContext, finalizer: &str) -> Outcome {
+    let message = format!(
+        "the finalizer {finalizer} is for a cleanup that this build of the operator does not have. Run a release that \
+         has it, or clean up by hand and then remove the finalizer"
+    );
+    pass.event(Severity::Warning, "UnknownCleanup", &message);
+    Outcome::waiting("UnknownCleanup", message)
 }
 
 async fn run_cleanup(pass: &Arc<PassContext>, logic: &dyn Logic, place: usize) -> Result<Outcome> {
@@ -137,19 +182,19 @@ async fn should_abandon(pass: &PassContext, meta: &Meta) -> Result<bool, ApiErro
     deletion::holds_up_its_namespace(pass, meta, allowed).await
 }
 
-async fn remove(pass: &PassContext, name: &String) -> Result<(), ApiError> {
-    if !pass.definition().origin.is_cluster() {
+async fn remove(pass: &PassContext, names: &[String]) -> Result<(), ApiError> {
+    if !pass.definition().origin.is_cluster() || names.is_empty() {
         return Ok(());
     }
+    let mut released: Vec<String> = Vec::new();
     let decide = |latest: &Object| {
-        let mut finalizers = latest.meta().finalizers;
-        if !finalizers.contains(name) {
-            return None;
-        }
-        finalizers.retain(|other| other != name);
-        Some(set_finalizers(&finalizers))
+        let rest: Vec<String>;
+        (released, rest) = latest.meta().finalizers.into_iter().partition(|it| names.contains(it));
+        (!released.is_empty()).then(|| set_finalizers(&rest))
     };
     patch::write(pass, AfterMove::Stop, decide).await?;
-    tracing::info!(finalizer = name, "released the finalizer");
+    for name in released {
+        tracing::info!(finalizer = name, "released the finalizer");
+    }
     Ok(())
 }

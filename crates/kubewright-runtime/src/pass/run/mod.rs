@@ -1,6 +1,7 @@
 //! Runs one pass from its start to its status write.
 
 mod finalizers;
+mod left_finalizers;
 mod logic;
 mod order;
 

@@ -132,6 +132,7 @@ impl Runner {
             }
         }
         pass.ledger.check(&outcome)?;
+        finalizers::release_unneeded(pass, meta, &outcome).await?;
         Ok(Ending::Reconciled(outcome, worst_readiness(pass)))
     }
 

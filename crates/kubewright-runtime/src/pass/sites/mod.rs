@@ -11,6 +11,8 @@ pub(crate) mod discovery;
 mod guards;
 mod pruning;
 mod record;
+mod undeclared;
 
 pub(crate) use self::connect::connect;
 pub(crate) use self::pruning::{Locations, RecordedLocations};
+pub(crate) use self::undeclared::report_undeclared;

@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::GroupVersionKind;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ApiError, ErrorClass, Result, SiteName, Stage};
+use crate::model::{ApiError, ErrorClass, Estate, Heir, Result, SiteName, Stage};
 use crate::pass::state::{PassContext, SiteConfig};
 use crate::pass::target::notes;
 
@@ -46,18 +46,55 @@ pub(crate) struct RecordedKind {
     pub(crate) stage: Stage,
 }
 
+/// The controller's name follows it.
+pub(super) const NOTE_PREFIX: &str = "places.";
+
 fn note_name(pass: &PassContext) -> String {
-    format!("places.{}", pass.definition().name)
+    format!("{NOTE_PREFIX}{}", pass.definition().name)
 }
 
 impl Record {
+    /// It takes in those that the controller wrote under another name.
     pub(crate) fn of(pass: &PassContext) -> Result<Self, ApiError> {
-        let name = note_name(pass);
-        let Some(text) = notes::get(pass, &name) else {
+        let mut record = Self::read(pass, &note_name(pass))?;
+        for name in notes::names_with(pass, NOTE_PREFIX) {
+            let controller = &name[NOTE_PREFIX.len()..];
+            let heir = pass.definition().lineage.heir_of(controller, &Estate::Locations);
+            if heir == Heir::No {
+                continue;
+            }
+            let former = Self::read(pass, &name)?;
+            let is_declared = |it: &Location| it.site.is_none() || it.site_in(pass).is_some();
+            if heir == Heir::Surely || (record.locations.is_empty() && former.locations.iter().all(is_declared)) {
+                record.take_in(former);
+                notes::set_later(pass, &name, None);
+                notes::set_later(pass, &note_name(pass), serde_json::to_string(&record).ok().as_deref());
+            }
+        }
+        Ok(record)
+    }
+
+    fn take_in(&mut self, other: Self) {
+        self.home = self.home.take().or(other.home);
+        for location in other.locations {
+            let is_same = |it: &&mut Location| it.site == location.site && it.cluster == location.cluster;
+            match self.locations.iter_mut().find(is_same) {
+                Some(known) => {
+                    let mut kinds = location.kinds;
+                    kinds.retain(|kind| !known.kinds.contains(kind));
+                    known.kinds.extend(kinds);
+                }
+                None => self.locations.push(location),
+            }
+        }
+    }
+
+    fn read(pass: &PassContext, name: &str) -> Result<Self, ApiError> {
+        let Some(text) = notes::get(pass, name) else {
             return Ok(Self::default());
         };
         serde_json::from_str(&text).map_err(|_| {
-            let annotation = pass.cluster().identity.note_annotation(&name);
+            let annotation = pass.cluster().identity.note_annotation(name);
             let fix = "undo that, or remove it and forget any children that this object no longer declares";
             ApiError::new(
                 ErrorClass::Misuse,

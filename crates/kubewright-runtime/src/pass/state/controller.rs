@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -31,6 +31,8 @@ pub(crate) struct ControllerContext {
     pub(crate) pacer: Option<Arc<Pacer>>,
     /// The Targets whose children have lately been deleted, the oldest first. See `children/late.rs`.
     pub(crate) departures: Mutex<HashMap<Key, Vec<Arc<Departure>>>>,
+    /// The former controllers that have made backups of notes. It is found out once, as it takes a look at them all.
+    pub(crate) former_note_keepers: OnceLock<BTreeSet<String>>,
     /// Setting a reserved condition is a mistake in the code, so one warning is enough.
     pub(crate) has_warned_of_a_condition: AtomicBool,
 }
@@ -70,6 +72,7 @@ impl ControllerContext {
             memory: Arc::default(),
             pacer,
             departures: Mutex::default(),
+            former_note_keepers: OnceLock::new(),
             has_warned_of_a_condition: AtomicBool::new(false),
         };
         context.observe_caches();
@@ -111,6 +114,7 @@ impl ControllerContext {
         Owner {
             identity: &self.cluster.identity,
             manager: &self.definition.field_manager,
+            lineage: &self.definition.lineage,
             kind: self.kind(),
             object: target,
             key: &target.key,

@@ -7,7 +7,7 @@ use kubewright_internal::shape::Shape;
 
 use super::child_kind::ChildKind;
 use super::sites::{Discovery, SiteConfig};
-use crate::model::{Identity, Key};
+use crate::model::{Identity, Key, Lineage};
 use crate::pass::decide::predecessor::Predecessor;
 use crate::pass::decide::steps::Declarer;
 use crate::pass::stats::StepStats;
@@ -17,6 +17,7 @@ pub(crate) struct Definition {
     pub(crate) id: ControllerId,
     pub(crate) name: String,
     pub(crate) field_manager: String,
+    pub(crate) lineage: Lineage,
     pub(crate) origin: Origin,
     pub(crate) handles: Handles,
     pub(crate) rules: Rules,
@@ -62,6 +63,10 @@ pub(crate) struct Handles {
     pub(crate) status_shape: Option<Arc<Shape>>,
     /// The author's finalizers, in the order of their cleanups.
     pub(crate) finalizers: Vec<String>,
+    /// Those of an earlier release, which are released with no cleanup.
+    pub(crate) retired_finalizers: Vec<String>,
+    /// Whether it has the right to release a finalizer that another release has left.
+    pub(crate) may_patch_targets: bool,
     /// Set if some children cannot have an ownerReference, so that we have to delete them ourselves.
     pub(crate) children_finalizer: Option<String>,
     /// Set if the controller keeps notes, its own or the runtime's.

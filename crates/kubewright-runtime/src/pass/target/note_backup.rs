@@ -4,6 +4,7 @@
 //! Its ownerReference also shows how the Target was deleted: only an orphan deletion removes it.
 
 use kube::api::PropagationPolicy;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::ControllerRevision;
@@ -13,11 +14,13 @@ use serde_json::{Value, json};
 
 use super::confirm;
 use crate::cluster::{Live, Mutation, Write, WriteOptions, Writer};
-use crate::model::{ApiError, ApplyHashes, ErrorClass, Identity, Key, KindInfo, Meta, Object, Result, stable_hash};
+use crate::model::{
+    ApiError, ApplyHashes, ErrorClass, Estate, Heir, Identity, Key, KindInfo, Meta, Object, Result, stable_hash,
+};
 use crate::pass::decide::note_set::NoteSet;
 use crate::pass::state::PassContext;
 use crate::pass::writes;
-use crate::store::{Coverage, Source};
+use crate::store::{Cache, Coverage, Source};
 
 /// The backups of the Targets that `targets` has. One of a Target without a namespace is in the operator's own.
 pub(crate) fn source(identity: &Identity, targets: &Source) -> Source {
@@ -36,6 +39,8 @@ pub(crate) struct Backup<'a> {
     pass: &'a PassContext,
     pub(crate) source: &'a Arc<Source>,
     pub(crate) key: Key,
+    /// Whether it is a former controller's, from which another could inherit too.
+    pub(crate) may_be_anothers: bool,
 }
 
 impl<'a> Backup<'a> {
@@ -43,22 +48,26 @@ impl<'a> Backup<'a> {
     pub(crate) fn of(pass: &'a PassContext) -> Option<Self> {
         let definition = pass.definition();
         let source = definition.handles.note_backups.as_ref()?;
-        let kind = pass.controller.kind();
-        // Controllers share the notes of a Target in the cluster. Any other Target is one controller's own.
-        let controller = (!definition.origin.is_cluster()).then_some(&definition.field_manager);
-        let hash = stable_hash(&mut json!([
-            pass.cluster().identity.domain,
-            *kind.qualified,
-            pass.key().name(),
-            controller
-        ]));
-        let namespace = pass.key().namespace().unwrap_or(pass.cluster().own_namespace());
-        let name = format!("{}-notes-{hash:016x}", kind.name.to_lowercase());
-        Some(Self {
+        let under = |manager: Option<&str>, may_be_anothers| Self {
             pass,
             source,
-            key: Key::new(Some(namespace), &name),
-        })
+            key: key_under(pass, manager),
+            may_be_anothers,
+        };
+        // Controllers share the notes of a Target in the cluster. Any other Target is one controller's own.
+        if definition.origin.is_cluster() {
+            return Some(under(None, false));
+        }
+        let own = under(Some(&definition.field_manager), false);
+        let Some(cache) = pass.cache(source).ok().filter(|cache| cache.peek(&own.key).is_none()) else {
+            return Some(own);
+        };
+        // One that was made under another name stays where it is, so a rollback finds it too.
+        let mut inherited = former_keepers(pass, cache).iter().map(|name| {
+            let is_in_doubt = definition.lineage.heir_of(name, &Estate::Notes) != Heir::Surely;
+            under(Some(&pass.cluster().identity.field_manager(name)), is_in_doubt)
+        });
+        Some(inherited.find(|it| cache.peek(&it.key).is_some()).unwrap_or(own))
     }
 
     /// The Target is woken when it changes.
@@ -122,6 +131,25 @@ impl<'a> Backup<'a> {
         }
         metadata
     }
+}
+
+fn key_under(pass: &PassContext, manager: Option<&str>) -> Key {
+    let kind = pass.controller.kind();
+    let domain = &pass.cluster().identity.domain;
+    let hash = stable_hash(&mut json!([domain, *kind.qualified, pass.key().name(), manager]));
+    let namespace = pass.key().namespace().unwrap_or(pass.cluster().own_namespace());
+    let name = format!("{}-notes-{hash:016x}", kind.name.to_lowercase());
+    Key::new(Some(namespace), &name)
+}
+
+fn former_keepers<'a>(pass: &'a PassContext, backups: &Cache) -> &'a BTreeSet<String> {
+    pass.controller.former_note_keepers.get_or_init(|| {
+        let lineage = &pass.definition().lineage;
+        let managers = backups.all().into_iter().flat_map(|backup| backup.managers());
+        let names = managers.filter_map(|it| Some(pass.cluster().identity.controller_of(&it)?.to_owned()));
+        let formers = names.filter(|name| lineage.heir_of(name, &Estate::Notes) != Heir::No);
+        formers.chain(lineage.former_names.iter().cloned()).collect()
+    })
 }
 
 struct WriteBackup<'a> {

@@ -8,7 +8,7 @@ use super::note_backup::Backup;
 use super::patch::{AfterMove, Presence};
 use super::{confirm, patch};
 use crate::cluster::Write;
-use crate::model::{ApiError, ErrorClass, Object, Result};
+use crate::model::{ApiError, ErrorClass, Estate, Heir, Object, Result};
 use crate::pass::decide::note_set::{Addressee, NoteSet};
 use crate::pass::state::{PassContext, PassNotes};
 
@@ -47,6 +47,15 @@ fn current(pass: &PassContext, target: &Object, backup: Option<&NoteSet>) -> Not
 
 pub(crate) fn get(pass: &PassContext, name: &str) -> Option<String> {
     pass.notes.lock().known.as_ref()?.get(name).map(str::to_owned)
+}
+
+pub(crate) fn names_with(pass: &PassContext, prefix: &str) -> Vec<String> {
+    let notes = pass.notes.lock();
+    let names = notes.known.iter().flat_map(NoteSet::names);
+    names
+        .filter(|name| name.starts_with(prefix))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Like `get`. The note is retired by the first complete pass that does not declare it.
@@ -130,6 +139,17 @@ async fn write(pass: &PassContext, swap: Option<Swap<'_>>) -> Result<Presence, A
             }
             notes.set(name, value);
         }
+        notes.inherit(&pass.definition().field_manager, |name, declarer| {
+            let lineage = &pass.definition().lineage;
+            match identity
+                .controller_of(declarer)
+                .map(|it| lineage.heir_of(it, &Estate::Notes))
+            {
+                None | Some(Heir::No) => false,
+                Some(Heir::Possibly) => changes.declared.contains(name),
+                Some(Heir::Surely) => true,
+            }
+        });
         notes.declare(&changes, &pass.definition().field_manager);
         let meta = latest.meta();
         let stored = Vec::from_iter([&before].into_iter().chain(&backed_up));
@@ -170,7 +190,7 @@ pub(crate) async fn prepare_for_orphaning(pass: &PassContext) -> Result<(), ApiE
 
 /// For an outside item that has gone, which no garbage collector knows of.
 pub(crate) async fn delete_backup(pass: &PassContext) -> Result<(), ApiError> {
-    match Backup::of(pass) {
+    match Backup::of(pass).filter(|backup| !backup.may_be_anothers) {
         Some(backup) => backup.write(None).await,
         None => Ok(()),
     }
