@@ -27,6 +27,7 @@ mod project;
 mod rights;
 mod session;
 mod shell;
+mod shipped;
 mod sources;
 mod undeploy;
 mod upgrade;

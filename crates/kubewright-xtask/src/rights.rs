@@ -13,6 +13,15 @@ pub(crate) fn report(description: &Description, directory: &Path) -> String {
     let used: String = files
         .filter_map(|file| std::fs::read_to_string(file.path()).ok())
         .collect();
+    // These are for a finalizer that another release has left, which no test of this one meets.
+    let released = description
+        .controllers
+        .iter()
+        .filter_map(|it| it.released_resource.as_deref());
+    let used = released.fold(used, |used, resource| {
+        let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+        format!("{used}get {group} {plural}\npatch {group} {plural}\n")
+    });
     let unused = unused(description.rules.iter().chain(&description.certificate_rules), &used);
     if unused.is_empty() {
         return "The tests used every permission that the operator has.\n".to_owned();

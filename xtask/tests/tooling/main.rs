@@ -23,6 +23,7 @@ mod projects;
 mod references;
 mod removal;
 mod sets;
+mod shipped;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

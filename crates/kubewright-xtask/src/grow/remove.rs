@@ -10,6 +10,7 @@ use crate::edit::Edits;
 use crate::edit::modules::undeclare;
 use crate::project::Project;
 use crate::shell::step;
+use crate::shipped;
 
 #[derive(clap::Args)]
 pub(crate) struct Remove {
@@ -81,6 +82,7 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     for part in &parts {
         for registration in part.registrations.iter().filter(|it| !removed.contains(&&it.call)) {
             registration.remove(&mut edits);
+            forget_controller(&mut edits, &registration.call);
         }
         removed.extend(part.registrations.iter().map(|it| &it.call));
         for file in part.files.iter() {
@@ -90,6 +92,16 @@ pub(crate) fn run(project: &Project, args: &Remove) -> Result<()> {
     edits.finish(args.dry_run)?;
     advice.iter().for_each(step);
     Ok(())
+}
+
+/// Takes the controller that `call` registers, if it registers one, out of the record of what was shipped.
+fn forget_controller(edits: &mut Edits<'_>, call: &str) {
+    let name = call
+        .strip_prefix(".controller(\"")
+        .and_then(|rest| rest.split('"').next());
+    if let Some((name, record)) = name.zip(edits.read(shipped::FILE)) {
+        edits.write(shipped::FILE, shipped::without(&record, name));
+    }
 }
 
 impl Removal {
@@ -259,7 +271,7 @@ fn in_clusters(
         ),
         Removal::Controller(_) => format!(
             "the children of each {name} stay, and so do this controller's finalizers. Delete the objects before you \
-             deploy this, or remove the finalizers afterwards"
+             deploy this, or leave a `kubewright::Retired` controller of the same name to release them"
         ),
         // With no reconciler, webhook or shipped CRD, it was only types.
         Removal::Import { .. } if parts.iter().all(|part| part.registrations.is_empty()) => return None,

@@ -22,6 +22,9 @@ pub(crate) struct ManifestsArgs {
     /// Write nothing: show what would change, and fail if anything would
     #[arg(long)]
     check: bool,
+    /// Drop the controllers, cleanups and kinds that the code no longer has from deploy/shipped-kinds.txt. Use it once no cluster has them
+    #[arg(long, conflicts_with = "check")]
+    forget: bool,
 }
 
 pub(crate) struct Plan {
@@ -42,11 +45,15 @@ impl Plan {
 }
 
 pub(crate) fn plan(project: &Project) -> Result<Plan> {
+    plan_with(project, false)
+}
+
+fn plan_with(project: &Project, forgets: bool) -> Result<Plan> {
     let description = project.describe()?;
     let mut files = Files::default();
     let problems = api::add(&mut files, &description, &project.root)?;
     kustomize::add(&mut files, &description)?;
-    shipped::add(&mut files, &description, &project.root)?;
+    shipped::add(&mut files, &description, &project.root, forgets)?;
     chart::add(
         &mut files,
         &description,
@@ -77,7 +84,7 @@ async fn generate(project: &Project, args: &ManifestsArgs) -> Result<()> {
     }
     // The operator embeds these, so they come before it is built.
     settle(project, args, &render::changes(project).await?)?;
-    let plan = plan(project)?;
+    let plan = plan_with(project, args.forget)?;
     if plan.changes.is_empty() {
         step("The manifests are current");
     }
@@ -104,6 +111,7 @@ pub(crate) async fn require_current(project: &Project) -> Result<()> {
         project,
         &ManifestsArgs {
             check: project.root.join("deploy/base").exists(),
+            forget: false,
         },
     )
     .await

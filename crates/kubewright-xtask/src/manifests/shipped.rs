@@ -1,55 +1,40 @@
-//! The record of which kinds the operator's sets of manifests have had.
-//!
-//! An operator prunes only the kinds that it watches. So if a kind left the YAML and nothing said so, the objects that
-//! an earlier release made would stay for ever.
+//! The record of what has been shipped, from which nothing may vanish unnoticed.
 
-use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use kubewright_internal::description::{Description, ShippedKind};
+use anyhow::{Context, Result, anyhow, ensure};
+use kubewright_internal::description::Description;
 
 use super::Files;
-use super::files::SHIPPED_KINDS;
+use crate::shell::step;
+use crate::shipped::{self, FILE};
 
-const RETIRED: &str = " retired";
-const HEAD: &str =
-    "# The controller, and a kind in its manifests. Delete a line by hand once no cluster has such children.\n";
+const HEAD: &str = "# What each controller has shipped. Commit this. `cargo xtask manifests --forget` drops what the code no longer has.\n";
 
-pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<()> {
-    let recorded = match std::fs::read_to_string(root.join(SHIPPED_KINDS)) {
+/// With `forgets`, what has vanished is left out of the record.
+pub(super) fn add(files: &mut Files, description: &Description, root: &Path, forgets: bool) -> Result<()> {
+    let recorded = match std::fs::read_to_string(root.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        read => read.with_context(|| format!("cannot read {SHIPPED_KINDS}"))?,
+        read => read.with_context(|| format!("cannot read {FILE}"))?,
     };
-    let known: BTreeSet<String> = description.shipped_kinds.iter().map(name).collect();
-    let lines = recorded.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let earlier = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let vanished: Vec<&str> = earlier
-        .map(|line| line.trim_end_matches(RETIRED))
-        .filter(|line| !known.contains(*line))
-        .collect();
+    let earlier = shipped::parse(&recorded)
+        .map_err(|line| anyhow!("{FILE} has the line `{line}`, which is no entry; correct it or delete it"))?;
+    let vanished = shipped::vanished(&earlier, description);
+    let is_remote = |site: &str| root.join(format!("deploy/remote/{site}.yaml")).exists();
     ensure!(
-        vanished.is_empty(),
-        "these kinds are no longer in the controllers' manifests, so their objects would never be pruned:\n  {}\n\
-         Name each with `ManifestOptions::retired`. If no cluster has such objects, delete its line in {SHIPPED_KINDS}",
-        vanished.join("\n  ")
+        forgets || vanished.is_empty(),
+        "{FILE} has what the code no longer has:\n  {}\n\
+         A kind with no Rust type takes `retired_dynamic`, and one of a set of manifests `ManifestOptions::retired`. \
+         If no cluster has what is listed, run `cargo xtask manifests --forget`, or delete its lines",
+        shipped::advice(&vanished, description, is_remote).join("\n  ")
     );
-    let line = |kind: &ShippedKind| name(kind) + if kind.is_retired { RETIRED } else { "" } + "\n";
-    let lines: BTreeSet<String> = description.shipped_kinds.iter().map(line).collect();
+    for entry in vanished {
+        step(format!("Forgetting {entry}"));
+    }
+    let lines = shipped::print(description);
     if !lines.is_empty() {
-        files.add(SHIPPED_KINDS, &(HEAD.to_owned() + &String::from_iter(lines)));
+        files.add(FILE, &(HEAD.to_owned() + &lines));
     }
     Ok(())
-}
-
-fn name(
-    ShippedKind {
-        controller, site, kind, ..
-    }: &ShippedKind,
-) -> String {
-    match site {
-        Some(site) => format!("{controller}/{site} {kind}"),
-        None => format!("{controller} {kind}"),
-    }
 }
