@@ -1,4 +1,4 @@
-//! A controller that has another name than in the last build. None of these builds declares that.
+//! A controller that has another name than in the last build. A build declares that only where a test says so.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
@@ -156,6 +156,34 @@ async fn it_changes_and_releases_the_fields_that_it_had_set() -> Result<()> {
     let _running = start("old").await?;
     bench.wait_gone::<Widget>("w").await?;
     assert!(bench.get("kept").await?.as_ref().is_some_and(is_untouched));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_declared_name_finds_the_fields_that_have_lost_their_managers() -> Result<()> {
+    let bench = Bench::new().await?;
+    let start = |name| {
+        let operator = bench.operator().controller(name, |setup: &mut Setup<Setter>| {
+            setup.status::<WidgetStatus>();
+            if name == "new" {
+                setup.renamed_from("old");
+            }
+            Setter(setup.watches(), setup.fields(WatchOptions::default()))
+        });
+        bench.launch(operator).start()
+    };
+    bench.apply(&config_map("c", 0)).await?;
+    let mut running = start("old").await?;
+    bench.reach("w", json!({"children": ["c"], "n": 1}), "True").await?;
+    running.stop().await?;
+    bench
+        .patch::<ConfigMap>("c", json!({"metadata": {"managedFields": [{}]}}))
+        .await?;
+
+    bench.delete::<Widget>("w").await?;
+    let _running = start("new").await?;
+    bench.wait_gone::<Widget>("w").await?;
+    assert_eq!(json!(bench.get::<ConfigMap>("c").await?)["data"], json!({"n": "0"}));
     Ok(())
 }
 
