@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use kube::Client;
 use kubewright::OperatorError;
 use kubewright_install::Install;
@@ -27,10 +27,19 @@ pub(crate) fn standby_flags() -> Vec<String> {
     ]
 }
 
+/// Which of two releases runs. Where only one is given, both are that one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Build {
+    Earlier,
+    Current,
+}
+
 /// The operator's CRDs, RBAC and webhooks are in the cluster.
 pub(crate) struct InstalledOperator<'a> {
     options: &'a Options,
     pub(crate) description: Description,
+    /// That of the earlier release, if there is one.
+    pub(crate) earlier: Option<Description>,
     /// The operator's ServiceAccount.
     account: Client,
     _webhooks: Option<Running>,
@@ -60,22 +69,40 @@ impl<'a> InstalledOperator<'a> {
             true => Some(serve_webhooks(options).await?),
             false => None,
         };
+        let earlier = options
+            .earlier
+            .as_ref()
+            .map(|it| kubewright::internal::describe(&it()))
+            .transpose()?;
+        if let Some(earlier) = &earlier {
+            install_beside(options, earlier, &description).await?;
+        }
         Ok(Self {
             options,
             description,
+            earlier,
             account,
             _webhooks,
             _usage,
         })
     }
 
+    /// The one that a cluster has first comes first.
+    pub(crate) fn builds(&self) -> &'static [Build] {
+        match self.earlier {
+            Some(_) => &[Build::Earlier, Build::Current],
+            None => &[Build::Current],
+        }
+    }
+
     /// Starts a replica with these flags and the author's. It has no listeners.
-    pub(crate) fn start(&self, proxy: &Arc<Proxy>, clock: &Clock, mut flags: Vec<String>) -> Replica {
+    pub(crate) fn start(&self, build: Build, proxy: &Arc<Proxy>, clock: &Clock, mut flags: Vec<String>) -> Replica {
         flags.extend(["--health-probe-bind-address=0", "--metrics-bind-address=0"].map(String::from));
         // A crashed replica leaves its Lease held, and the next must not wait for that to run out.
         flags.push("--allow-other-instances".to_owned());
         flags.extend(self.options.flags.iter().cloned());
-        let mut operator = (self.options.operator)();
+        let earlier = self.options.earlier.as_ref().filter(|_| build == Build::Earlier);
+        let mut operator = earlier.unwrap_or(&self.options.operator)();
         let probe = clock.attach(kubewright::internal::runtime(&mut operator));
         crate::site_servers::allow(&mut operator);
         let crash = Crash::default();
@@ -92,6 +119,34 @@ impl<'a> InstalledOperator<'a> {
             probe,
         }
     }
+}
+
+/// Both releases run at once, in different namespaces, so the cluster gets the rights of both. Each is still held to its own, by
+/// its transport. The CRDs stay the current ones, as they do in a rollback by Helm.
+async fn install_beside(options: &Options, earlier: &Description, current: &Description) -> Result<()> {
+    ensure!(
+        (&earlier.name, &earlier.domain) == (&current.name, &current.domain),
+        "the earlier release is {} of {}, so its children are strangers to {} of {}; keep the arguments of `Operator::new`",
+        earlier.name,
+        earlier.domain,
+        current.name,
+        current.domain
+    );
+    let namespace = current.names().namespace();
+    let mut crds = Install::new(earlier, &namespace).crds();
+    crds.retain(|crd| {
+        current
+            .crds
+            .iter()
+            .all(|it| json!(it.metadata.name) != crd["metadata"]["name"])
+    });
+    install::crds(&options.cluster.connection, crds).await?;
+    let mut both = current.clone();
+    both.rules.extend(earlier.rules.iter().cloned());
+    for object in Install::new(&both, &namespace).rbac() {
+        objects::apply(&options.cluster.client(), &object, &namespace).await?;
+    }
+    Ok(())
 }
 
 /// Webhooks must outlive the crashes, so a standby serves them.

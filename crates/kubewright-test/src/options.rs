@@ -11,6 +11,8 @@ type Outside = Box<dyn Fn(&str) -> Value>;
 pub(crate) struct Options {
     pub(crate) cluster: Cluster,
     pub(crate) operator: Box<dyn Fn() -> Operator>,
+    /// The release before it, which only `Explore` takes.
+    pub(crate) earlier: Option<Box<dyn Fn() -> Operator>>,
     pub(crate) flags: Vec<String>,
     pub(crate) ignored: Vec<String>,
     pub(crate) outside: Option<Outside>,
@@ -22,6 +24,7 @@ impl Options {
         Self {
             cluster: cluster.clone(),
             operator: Box::new(operator),
+            earlier: None,
             flags: Vec::new(),
             ignored: Vec::new(),
             outside: None,

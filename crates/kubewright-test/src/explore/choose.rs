@@ -13,12 +13,17 @@ use super::runner::Runner;
 use super::step::{Action, Addition, Metadata, Step};
 use super::{addresses, drift, spec_edits};
 use crate::Result;
+use crate::installed::Build;
 use crate::proxy::Fault;
 
 /// `None` if the kind of step that was drawn has nothing to work on.
 pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) -> Result<Option<Step>> {
     let target = random.choice(&runner.fixture.targets).cloned();
     let action = match random.u8(..100) {
+        _ if runner.fixture.installed.earlier.is_some() && random.u8(..4) == 0 => Some(match runner.replicas.build {
+            Build::Earlier => Action::Upgrade,
+            Build::Current => Action::RollBack,
+        }),
         _ if !runner.absent.is_empty() && random.bool() => random
             .choice(&runner.absent)
             .map(|id| Action::Create { object: id.clone() }),

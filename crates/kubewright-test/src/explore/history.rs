@@ -16,6 +16,7 @@ use super::scope::name_of;
 use super::step::Step;
 use super::view::View;
 use crate::Result;
+use crate::installed::Build;
 
 /// How many steps may be drawn for each one that has an effect.
 const DRAWS: usize = 30;
@@ -60,9 +61,30 @@ pub(super) enum Survey {
     },
 }
 
-/// Installs the samples alone, which must become ready.
+/// Installs the samples alone with each release. They must become ready.
 pub(super) async fn survey(fixture: &Fixture<'_>, view: &mut View) -> Result<Survey> {
+    let (mut all_in_sandbox, mut all_generated) = (true, Generated::new());
+    for build in fixture.installed.builds() {
+        match survey_build(fixture, view, *build).await? {
+            Survey::Complete {
+                is_in_sandbox,
+                generated,
+            } => {
+                all_in_sandbox &= is_in_sandbox;
+                all_generated.extend(generated);
+            }
+            more => return Ok(more),
+        }
+    }
+    Ok(Survey::Complete {
+        is_in_sandbox: all_in_sandbox,
+        generated: all_generated,
+    })
+}
+
+async fn survey_build(fixture: &Fixture<'_>, view: &mut View, build: Build) -> Result<Survey> {
     let mut runner = Runner::new(fixture, view);
+    runner.replicas.build = build;
     let installed = runner.install(&fixture.samples).await;
     let values = runner.values();
     let caches = runner.replicas.leader().and_then(|leader| leader.probe.caches());
@@ -113,6 +135,10 @@ impl<'a> Runner<'a> {
                 }
             }
             Script::Replay(steps) => self.replay(steps, done).await?,
+        }
+        // So a history that is shrunk to no step is a plain upgrade.
+        if self.replicas.build == Build::Earlier && !self.has_upgraded {
+            self.switch_to(Build::Current).await?;
         }
         let mut ends = vec![(rules::FRESH, self.converge().await?)];
         self.check_restart().await?;
@@ -274,6 +300,9 @@ impl<'a> Runner<'a> {
         if targets.any(|target| !target["metadata"]["finalizers"].is_null()) {
             // If that breaks a rule, the history has broken it already.
             let _ = self.delete_targets().await;
+            for id in &self.fixture.targets {
+                let _ = self.run_newer_cleanups(id).await;
+            }
         }
         self.stop_operator().await?;
         let is_ours = |runner: &Self, id: &Id| {

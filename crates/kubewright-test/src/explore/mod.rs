@@ -16,6 +16,7 @@ mod leaks;
 mod ownership;
 mod perform;
 mod record;
+mod releases;
 mod replicas;
 mod report;
 mod restore;
@@ -83,6 +84,16 @@ impl Explore {
     /// Adds the documents of a YAML or JSON text: Targets, and whatever they need to become ready.
     pub fn sample(mut self, text: &str) -> Self {
         self.config.samples.push(text.to_owned());
+        self
+    }
+
+    /// Gives the release before this one. Each history then begins with that, is upgraded, and may be rolled back and upgraded
+    /// again between its other steps. It must end as a fresh install of whichever release runs last.
+    ///
+    /// The CRDs and the webhooks are the current release's throughout. What the earlier one cannot know of is excused after a
+    /// rollback: a newer kind of child, a newer field of the status, and a Target that waits for a newer cleanup.
+    pub fn earlier_release(mut self, operator: impl Fn() -> Operator + 'static) -> Self {
+        self.config.options.earlier = Some(Box::new(operator));
         self
     }
 

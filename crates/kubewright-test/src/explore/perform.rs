@@ -14,6 +14,7 @@ use super::scope::Response;
 use super::spec_edits;
 use super::step::Action;
 use crate::Result;
+use crate::installed::Build;
 use crate::proxy::When;
 
 /// A write by hand is tried this often while the operator keeps changing the same child.
@@ -68,6 +69,8 @@ impl Runner<'_> {
                 self.replicas.remove_exited(&self.view.scope).await?;
             }
             Action::Restart => return self.shut_leader_down().await,
+            Action::Upgrade => return self.switch_to(Build::Current).await,
+            Action::RollBack => return self.switch_to(Build::Earlier).await,
             Action::ChangeLeader => {
                 if self.replicas.lease.is_none() {
                     self.stop_operator().await?;

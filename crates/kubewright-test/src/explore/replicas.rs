@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::rules::{QUIET, Violation};
 use super::scope::Scope;
-use crate::installed::{InstalledOperator, Replica};
+use crate::installed::{Build, InstalledOperator, Replica};
 use crate::proxy::Proxy;
 use crate::{Clock, Result};
 
@@ -18,6 +18,8 @@ pub(super) struct Replicas<'a> {
     clock: Clock,
     pub(super) proxy: Arc<Proxy>,
     running: Vec<Replica>,
+    /// What the next one that starts is.
+    pub(super) build: Build,
     /// The name of the Lease, once there are two replicas.
     pub(super) lease: Option<String>,
     /// Whether they watch the scope's second namespace too.
@@ -31,6 +33,7 @@ impl<'a> Replicas<'a> {
             clock: clock.clone(),
             proxy: Proxy::new(&scope.sandbox),
             running: Vec::new(),
+            build: installed.builds()[0],
             lease: None,
             watch_neighbour: false,
         }
@@ -51,7 +54,8 @@ impl<'a> Replicas<'a> {
             if let Some(lease) = &self.lease {
                 flags.extend(["--leader-elect".to_owned(), format!("--leader-election-id={lease}")]);
             }
-            self.running.push(self.installed.start(&self.proxy, &self.clock, flags));
+            self.running
+                .push(self.installed.start(self.build, &self.proxy, &self.clock, flags));
         }
     }
 

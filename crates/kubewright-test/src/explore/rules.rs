@@ -79,6 +79,8 @@ pub(super) struct ClusterState<'a> {
     pub(super) targets: Vec<Id>,
     pub(super) record: Record,
     pub(super) ended_jobs: BTreeSet<Id>,
+    /// Set while an earlier release runs. It cannot look after these kinds.
+    pub(super) newer_kinds: Option<&'a BTreeSet<String>>,
 }
 
 impl ClusterState<'_> {
@@ -88,7 +90,11 @@ impl ClusterState<'_> {
 
     pub(super) fn children_of<'s>(&'s self, target: &'s Value) -> impl Iterator<Item = (&'s Id, &'s Value)> {
         self.among(&self.record.children)
-            .filter(|(_, child)| self.ownership.prove(child, target))
+            .filter(|(id, child)| self.knows_kind_of(id) && self.ownership.prove(child, target))
+    }
+
+    fn knows_kind_of(&self, id: &Id) -> bool {
+        self.newer_kinds.is_none_or(|kinds| !kinds.contains(id.kind()))
     }
 
     pub(super) fn proven_children(&self) -> impl Iterator<Item = (&Id, &Value)> {
@@ -190,7 +196,10 @@ impl ClusterState<'_> {
         let extras = self.proven_children().filter(|(id, _)| !expected.contains_key(id));
         problems.extend(extras.map(|(id, _)| problem(id, "is there, and a fresh install does not have it")));
         for id in &fresh.record.status_written {
-            let [found, expected] = [&found, &expected].map(|all| all.get(id).map_or(Value::Null, |it| status(it)));
+            let [mut found, expected] = [&found, &expected].map(|all| all.get(id).map_or(Value::Null, |it| status(it)));
+            if self.newer_kinds.is_some() {
+                drop_unknown(&mut found, &expected);
+            }
             for difference in differences(&found, &expected) {
                 let what = format!("is {}, and {} after a fresh install", difference.old, difference.new);
                 problems.push(problem(format!("{id}.status.{}", difference.path), what));
@@ -205,7 +214,10 @@ impl ClusterState<'_> {
         let mut left: Vec<Problem> = self.among(owned).map(|(id, _)| problem(id, "is left")).collect();
         for (id, object) in self.among(self.record.ever_declared.keys()) {
             let fields = Field::applied_by(&self.ownership.operator, object);
-            if let Some(field) = fields.first().filter(|_| !self.record.children.contains(id)) {
+            if let Some(field) = fields
+                .first()
+                .filter(|_| !self.record.children.contains(id) && self.knows_kind_of(id))
+            {
                 left.push(problem(format!("{id}{field}"), "is left"));
             }
         }
@@ -295,6 +307,24 @@ pub(super) fn changes(before: &Objects, after: &Objects) -> Vec<String> {
 
 fn ready_condition(object: &Value) -> Option<&Value> {
     items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Ready")
+}
+
+/// Removes the fields and conditions that `expected` lacks. A release keeps those that it does not know.
+fn drop_unknown(found: &mut Value, expected: &Value) {
+    match found {
+        Value::Object(fields) => fields.retain(|name, value| {
+            if let Some(conditions) = value.as_array_mut().filter(|_| name == "conditions") {
+                conditions.retain(|it| items(&expected[name]).any(|known| known["type"] == it["type"]));
+            }
+            drop_unknown(value, &expected[name]);
+            expected.get(name).is_some()
+        }),
+        Value::Array(list) => list
+            .iter_mut()
+            .zip(items(expected))
+            .for_each(|(it, known)| drop_unknown(it, known)),
+        _ => {}
+    }
 }
 
 /// The status, without what counts changes or tells their time or order.

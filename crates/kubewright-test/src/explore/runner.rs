@@ -20,7 +20,7 @@ use super::scope::{ObservedKind, Response};
 use super::snapshot::Snapshot;
 use super::view::{Change, Expectation, View};
 use crate::Result;
-use crate::installed::InstalledOperator;
+use crate::installed::{Build, InstalledOperator};
 
 /// How often the operator is looked at while nothing changes.
 const TICK: Duration = Duration::from_millis(10);
@@ -44,6 +44,8 @@ pub(super) struct Fixture<'a> {
     /// Whether Kubernetes' controllers roll workloads out.
     pub(super) has_real_rollouts: bool,
     pub(super) generated: Generated,
+    /// The kinds that the current release writes, and the earlier one does not.
+    pub(super) newer_kinds: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -75,6 +77,7 @@ pub(super) struct Runner<'a> {
     /// The objects that the operator has written since this was last cleared. A status is `Kind name.status`.
     pub(super) recent_writes: Vec<String>,
     pub(super) checks_invariants: bool,
+    pub(super) has_upgraded: bool,
 }
 
 impl<'a> Runner<'a> {
@@ -94,6 +97,7 @@ impl<'a> Runner<'a> {
             expectations: Vec::new(),
             recent_writes: Vec::new(),
             checks_invariants: true,
+            has_upgraded: false,
         }
     }
 
@@ -105,6 +109,7 @@ impl<'a> Runner<'a> {
             targets: self.fixture.targets.clone(),
             record: self.record.clone(),
             ended_jobs: self.data.jobs.ended(),
+            newer_kinds: (self.replicas.build == Build::Earlier).then_some(&self.fixture.newer_kinds),
         }
     }
 

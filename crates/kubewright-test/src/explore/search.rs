@@ -20,13 +20,13 @@ use super::config::Config;
 use super::history::{self, Failure, Script, Survey};
 use super::id::{Id, meta};
 use super::ownership::Ownership;
-use super::report;
 use super::rules::Violation;
 use super::runner::{Fixture, Inputs};
 use super::scope::{ObservedKind, Scope, name_of};
 use super::step::Step;
 use super::view::View;
-use crate::installed::InstalledOperator;
+use super::{releases, report};
+use crate::installed::{Build, InstalledOperator};
 use crate::progress::{self, Progress};
 use crate::proxy::Proxy;
 use crate::rollouts;
@@ -153,7 +153,10 @@ async fn prepare(config: &Config) -> Result<Fixture<'_>> {
             order.push(id);
         }
     }
-    let target_kinds = add_cached_kinds(config, &installed, &mut kinds).await?;
+    let mut target_kinds = Vec::new();
+    for build in installed.builds().iter().rev() {
+        target_kinds.extend(add_cached_kinds(config, &installed, *build, &mut kinds).await?);
+    }
     // These hold data, whether the operator watches them or not.
     add_kind(&mut kinds, ApiResource::erase::<PersistentVolumeClaim>(&()), true);
     add_kind(&mut kinds, ApiResource::erase::<Secret>(&()), true);
@@ -163,8 +166,10 @@ async fn prepare(config: &Config) -> Result<Fixture<'_>> {
     }
     let is_a_target = |id: &&Id| target_kinds.iter().any(|kind| name_of(&kinds, kind) == id.kind_name());
     let targets = samples.keys().filter(is_a_target).cloned().collect();
+    let earlier = installed.earlier.as_ref().unwrap_or(&installed.description);
     Ok(Fixture {
         config,
+        newer_kinds: releases::newer_kinds(earlier, &installed.description),
         ownership: Ownership::new(&installed.description.name, &installed.description.domain),
         installed,
         schemas: crd_schemas(&cluster.client(), &kinds).await?,
@@ -195,9 +200,11 @@ async fn crd_schemas(client: &Client, kinds: &[ObservedKind]) -> Result<BTreeMap
 async fn add_cached_kinds(
     config: &Config,
     installed: &InstalledOperator<'_>,
+    build: Build,
     kinds: &mut Vec<ObservedKind>,
 ) -> Result<Vec<ApiResource>> {
     let mut standby = installed.start(
+        build,
         &Proxy::new("none"),
         config.options.cluster.clock(),
         crate::installed::standby_flags(),

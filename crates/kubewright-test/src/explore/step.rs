@@ -77,6 +77,9 @@ pub(super) enum Action {
     Crash,
     Restart,
     ChangeLeader,
+    /// Replaces the earlier release with the current one.
+    Upgrade,
+    RollBack,
     /// The fault hits the write that follows `after` others.
     Inject {
         fault: Fault,
@@ -148,6 +151,8 @@ mod tests {
         {"after":0,"do":"inject","fault":"coalesced-watches"}
         {"after":0,"do":"inject","fault":"expired-watches"}
         {"do":"velero-restore","running":true}
+        {"do":"upgrade"}
+        {"do":"roll-back"}
     "#;
 
     #[test]

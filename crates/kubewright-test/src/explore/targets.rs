@@ -39,6 +39,7 @@ impl Runner<'_> {
     }
 
     async fn require_gone(&mut self, id: &Id) -> Result<()> {
+        self.run_newer_cleanups(id).await?;
         let left = |runner: &Self| {
             let finalizers = runner.view.objects.get(id).map(|it| &it["metadata"]["finalizers"]);
             Vec::from_iter(finalizers.map(|names| problem(id, format!("is held by {names}"))))

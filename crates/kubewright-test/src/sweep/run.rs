@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::creations::Creations;
 use super::state;
-use crate::installed::InstalledOperator;
+use crate::installed::{Build, InstalledOperator};
 use crate::options::Options;
 use crate::proxy::{Fault, Proxy, When};
 use crate::{Result, Sandbox};
@@ -118,7 +118,9 @@ impl Run<'_> {
     async fn run_operator(&self) -> anyhow::Error {
         let flags = Vec::from_iter(self.scoped.then(|| format!("--namespace={}", self.sandbox.name())));
         loop {
-            let mut replica = self.installed.start(&self.proxy, self.sandbox.clock(), flags.clone());
+            let mut replica = self
+                .installed
+                .start(Build::Current, &self.proxy, self.sandbox.clock(), flags.clone());
             *self.probe.lock() = Some(replica.probe.clone());
             tokio::select! {
                 unexpected_exit = replica.unexpected_exit() => return unexpected_exit,
