@@ -24,8 +24,13 @@ jobs:
       - name: Install the pinned Rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
+        with:
+          cache-directories: ~/.cache/kubewright
       # The first parent of a pull request's merge commit is its base branch.
       - run: cargo xtask crd diff HEAD^1 crds
+      # Restarts and pruning are often meant, so they are only listed in the summary.
+      - run: cargo xtask compare HEAD^1 --allow restarts,pruning | tee -a "$GITHUB_STEP_SUMMARY"
+        shell: bash
   xtask:
     name: ${{ matrix.command }} on ${{ matrix.machine }}
     runs-on: ${{ matrix.machine }}

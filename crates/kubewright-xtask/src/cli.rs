@@ -6,7 +6,9 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{bundle, checks, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade};
+use crate::{
+    bundle, checks, compare, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade,
+};
 
 /// The chores of a Kubewright project
 #[derive(Parser)]
@@ -30,6 +32,9 @@ enum Command {
     /// Run the tests that use `Explore` for longer, with new seeds
     #[command(after_help = "Example: cargo xtask explore --minutes 30")]
     Explore(explore::ExploreArgs),
+    /// Upgrade from a git revision on a local control plane, and say what would restart, be pruned or be stranded
+    #[command(after_help = format!("{}\nExample: cargo xtask compare origin/main --allow restarts", compare::EXIT))]
+    Compare(compare::CompareArgs),
     /// Run the operator on a local control plane, and restart it when its sources change
     #[command(after_help = "Example: cargo xtask dev -- --log-level debug")]
     Dev(dev::DevArgs),
@@ -114,6 +119,7 @@ pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> E
         };
         let done = match command {
             Command::Crd(command) => return Ok(crd::run(command)),
+            Command::Compare(args) => return Ok(compare::run(&args).await),
             Command::Manifests(args) => manifests::run(&Project::find()?, &args).await,
             Command::New(args) => grow::add(&Project::find()?, &args),
             Command::Remove(args) => grow::remove(&Project::find()?, &args),

@@ -77,7 +77,7 @@ pub(crate) async fn run(project: &Project, args: &DevArgs) -> Result<()> {
 }
 
 /// A control plane with every stand-in, so that a stateful operator gets as far as a stateless one.
-async fn simulated_cluster() -> Result<Cluster> {
+pub(crate) async fn simulated_cluster() -> Result<Cluster> {
     let cluster = Cluster::start().await?;
     let containers = Containers::default().exec(|call| {
         // The arguments are left out, as they may hold a password.

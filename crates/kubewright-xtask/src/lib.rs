@@ -8,6 +8,7 @@ mod change;
 mod changelog;
 mod checks;
 mod cli;
+mod compare;
 mod consent;
 mod crd;
 mod deploy;

@@ -1,6 +1,6 @@
 //! The Cargo workspace that a command runs in.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -35,7 +35,11 @@ pub(crate) struct QuickTests {
 
 impl Project {
     pub(crate) fn find() -> Result<Self> {
-        let metadata = read_metadata(cargo().args(["metadata", "--no-deps"]))?;
+        Self::at(Path::new("."))
+    }
+
+    pub(crate) fn at(directory: &Path) -> Result<Self> {
+        let metadata = read_metadata(cargo().current_dir(directory).args(["metadata", "--no-deps"]))?;
         let settings = metadata.workspace_metadata["kubewright"].clone();
         let operator = settings["operator"].as_str().context(
             "name the operator's package in Cargo.toml: `[workspace.metadata.kubewright] operator = \"...\"`",
@@ -96,7 +100,11 @@ impl Project {
     }
 
     pub(crate) fn describe(&self) -> Result<Description> {
-        let output = Command::new(self.build()?).arg("describe").output()?;
+        self.description_of(&self.build()?)
+    }
+
+    pub(crate) fn description_of(&self, executable: &Path) -> Result<Description> {
+        let output = Command::new(executable).arg("describe").output()?;
         ensure!(
             output.status.success(),
             "{}",

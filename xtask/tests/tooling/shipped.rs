@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::sets::{describe, manifests, project};
+use crate::{git, our_xtask};
 
 const RECORD: &str = "deploy/shipped-kinds.txt";
 
@@ -85,5 +86,27 @@ fn what_vanishes_is_refused_with_the_line_to_add_until_it_is_retired_or_forgotte
     fs::write(root.join(RECORD), first + "<<<<<<< HEAD\n")?;
     let error = manifests(root, &["--forget"]).unwrap_err().to_string();
     assert!(error.contains("`<<<<<<< HEAD`, which is no entry"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_comparison_that_cannot_be_made_exits_with_two() -> Result<()> {
+    let project = project("", &[])?;
+    let root = project.path();
+    git(root, "init --quiet")?;
+    git(root, "commit --quiet --allow-empty --message=a")?;
+    for (revision, expected) in [
+        ("v9", "git knows no commit `v9`"),
+        ("HEAD", "HEAD does not have this project yet"),
+    ] {
+        let mut command = our_xtask();
+        let ended = command
+            .current_dir(root)
+            .env_remove("CARGO_TARGET_DIR")
+            .args(["compare", revision])
+            .output()?;
+        let said = String::from_utf8(ended.stderr)?;
+        assert!(ended.status.code() == Some(2) && said.contains(expected), "{said}");
+    }
     Ok(())
 }

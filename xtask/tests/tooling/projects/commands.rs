@@ -266,3 +266,20 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
     drop(dev);
     eventually(async || Ok(ensure!(survivors() == 0 && !directory.exists()))).await
 }
+
+#[tokio::test]
+#[ignore = "it builds a project twice; `.ci/run --all` runs this"]
+async fn a_comparison_with_a_revision_finds_a_restart_and_a_stranded_target() -> Result<()> {
+    let project = &Project::new().await?;
+    assert!(run(project, "compare HEAD")?.contains("restarts, prunes and strands nothing"));
+    let reconciler = project.join("crates/controller/src/app.rs");
+    edit(&reconciler, "container(\"main\"", "container(\"app\"")?;
+    refuses(project, "compare HEAD", "Would restart its pods:\n- Deployment")?;
+    run(project, "compare HEAD --allow restarts")?;
+    edit(
+        &project.join("crates/operator/src/lib.rs"),
+        ".controller(\"app\"",
+        ".controller(\"apps\"",
+    )?;
+    refuses(project, "compare HEAD --allow restarts", "setup.renamed_from(\"app\");")
+}
