@@ -7,8 +7,8 @@ use futures::FutureExt;
 use kube::core::Selector;
 use tokio::task::JoinSet;
 
-use crate::assignment::restarts::{Pacer, RestartPacing};
 use super::crd_check;
+use crate::assignment::restarts::{Pacer, RestartPacing};
 use crate::assignment::{Assigner, Shard, Share};
 use crate::author::Declarations;
 use crate::cluster::{Cluster, Namespaces};

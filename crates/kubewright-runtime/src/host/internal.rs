@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::core::ApiResource;
 use kubewright_api::Grant;
-use serde_json::Value;
 use kubewright_internal::description::{Finalizer, RemoteRules, ShippedController, ShippedKind};
+use serde_json::Value;
 
 pub use super::monitor::CRDS_UNREAD;
 pub use super::on_demand::{ControllerInfo, OnDemand, OnDemandWrites, PassReport};

@@ -92,8 +92,5 @@ async fn a_fault_of_an_upgrade_or_a_rollback_is_found_and_a_correct_pair_passes(
     let found = message(explorer(&cluster, "chokes on the status").replay(THERE_AND_BACK).await);
     assert!(found.contains("an unknown note"), "{found}");
     explorer(&cluster, "none").replay(THERE_AND_BACK).await?;
-    explorer(&cluster, "none")
-        .seeds(0..3)
-        .run()
-        .await
+    explorer(&cluster, "none").seeds(0..3).run().await
 }

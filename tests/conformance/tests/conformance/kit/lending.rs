@@ -55,21 +55,21 @@ struct Login {
     password: SecretKey,
 }
 
-/// An earlier version, in which the Secret is a plain string.
+/// An earlier version, in which nothing shows that the string names a Secret.
 mod v0 {
     use super::*;
 
     #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
     #[kube(group = "lending.example.com", version = "v1alpha1", kind = "Vault", namespaced)]
     pub(super) struct VaultSpec {
-        pub(super) secret: Option<String>,
+        pub(super) lock: Option<String>,
     }
 }
 
 impl From<v0::Vault> for Vault {
     fn from(old: v0::Vault) -> Self {
         let spec = VaultSpec {
-            main_key: old.spec.secret.map(|name| SecretKey::new(name, "k")),
+            main_key: old.spec.lock.map(|name| SecretKey::new(name, "k")),
             ..VaultSpec::default()
         };
         let metadata = old.metadata;
@@ -79,10 +79,10 @@ impl From<v0::Vault> for Vault {
 
 impl From<Vault> for v0::Vault {
     fn from(new: Vault) -> Self {
-        let secret = new.spec.main_key.map(|key| key.name().to_owned());
+        let lock = new.spec.main_key.map(|key| key.name().to_owned());
         Self {
             metadata: new.metadata,
-            spec: v0::VaultSpec { secret },
+            spec: v0::VaultSpec { lock },
         }
     }
 }
@@ -154,7 +154,7 @@ async fn assert_nothing_is_lent(cluster: &Cluster, refuser: &str) -> Result<()> 
 
     // The API server learns of the roles and of the webhook's CA by watches.
     eventually(async || {
-        let answer = tenant.send("v1alpha1", "a", &json!({"secret": "theirs"}), true).await;
+        let answer = tenant.send("v1alpha1", "a", &json!({"lock": "theirs"}), true).await;
         let is_refused =
             |text: &String| text.contains(refuser) && text.contains("spec.main-key names the Secret theirs");
         Ok(ensure!(answer.as_ref().is_err_and(is_refused), "{answer:?}"))

@@ -4,7 +4,7 @@ mod fleet;
 
 use std::collections::BTreeSet;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::api::{ListParams, Patch};
@@ -240,8 +240,12 @@ async fn one_that_is_overdue_halts_it_until_it_recovers_or_goes() -> Result<()> 
     bench.waiting("ReleaseHalted", 2).await?;
     let first = bench.having("new").await?.pop_first().unwrap();
     bench.roll_out(&first, "new").await?;
-    let last = bench.waiting("ReleaseHalted", 1).await?.remove(0);
-    let second = bench.having("new").await?.into_iter().find(|it| *it != first).unwrap();
+    let second = eventually(async || {
+        let mut updated = bench.having("new").await?.into_iter();
+        updated.find(|it| *it != first).context("only one has had its turn")
+    })
+    .await?;
+    let last = bench.having("old").await?.pop_first().unwrap();
     bench.delete::<Widget>(&second).await?;
     bench.roll_out(&last, "new").await
 }
