@@ -8,8 +8,20 @@ metadata:
     app.kubernetes.io/name: webapp-operator
 rules:
 - nonResourceURLs:
-  - /debug/explain
   - /metrics
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: webapp-operator-explain-reader
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: webapp-operator
+rules:
+- nonResourceURLs:
+  - /debug/explain
   verbs:
   - get
 ---

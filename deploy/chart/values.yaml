@@ -16,6 +16,14 @@ env: []
 # Flags for the operator.
 extraArgs: []
 
+# The pace of the restarts that a new build causes. The budget is a number, a share such as 10%, or "off".
+restarts:
+  approval: false
+  budget: "3"
+  canaries: ""
+  timeout: 15m
+  windows: []
+
 # The container's ports. A private GKE cluster reaches webhooks only on 10250 and 443.
 ports:
   health: 8081

@@ -42,6 +42,12 @@ resources:
   requests:
     cpu: 10m
     memory: 32Mi
+restarts:
+  approval: false
+  budget: "3"
+  canaries: ""
+  timeout: 15m
+  windows: []
 securityContext:
   allowPrivilegeEscalation: false
   capabilities:

@@ -124,6 +124,14 @@ spec:
       labels:
         operator: webapp-operator
         severity: warning
+    - alert: OperatorReleaseHalted
+      annotations:
+        description: An object of {{ $labels.controller }} has not come back from its restart for a new build, so no other is restarted. It has the condition ReleaseHalted.
+      expr: max by (controller) (kubewright_paced_restarts{job="webapp-operator-metrics",state="failed"}) > 0
+      for: 1m
+      labels:
+        operator: webapp-operator
+        severity: warning
     - alert: OperatorDeletionStuck
       annotations:
         description: An object of {{ $labels.controller }} has been terminating for over 30 minutes. Look at its finalizers and Ready condition.

@@ -145,6 +145,7 @@ rules:
     verbs:
     - get
     - list
+    - patch
     - watch
   - apiGroups:
     - demo.example.com

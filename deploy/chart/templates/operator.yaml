@@ -16,6 +16,14 @@
 {{- if $values.namespaceSelector }}{{ $_ := set $ours "NAMESPACE_SELECTOR" "demo.example.com/enabled=true" }}{{ end }}
 {{- if $values.autoSharding }}{{ $_ := set $ours "AUTO_SHARD" "true" }}{{ end }}
 {{- if $values.shards }}{{ $_ := set $ours "SHARDED" "true" }}{{ end }}
+{{- with $values.restarts }}
+  {{- $budget := toString .budget | replace "false" "off" }}
+  {{- if and (hasKey . "budget") (ne $budget "3") }}{{ $_ := set $ours "RESTART_BUDGET" $budget }}{{ end }}
+  {{- if and .timeout (ne .timeout "15m") }}{{ $_ := set $ours "RESTART_TIMEOUT" .timeout }}{{ end }}
+  {{- with .windows }}{{ $_ := set $ours "RESTART_WINDOW" (join ";" .) }}{{ end }}
+  {{- with .canaries }}{{ $_ := set $ours "RESTART_CANARIES" . }}{{ end }}
+  {{- if .approval }}{{ $_ := set $ours "RESTART_APPROVAL" "true" }}{{ end }}
+{{- end }}
 {{- $fields := dict }}
 {{- if $values.singleNamespace }}{{ $_ := set $fields "WATCH_NAMESPACE" "metadata.namespace" }}{{ end }}
 {{- if $values.shards }}{{ $_ := set $fields "SHARD" "metadata.labels['demo.example.com/shard']" }}{{ end }}
