@@ -7,7 +7,7 @@ use kubewright_internal::json::{differences, items};
 use serde_json::Value;
 
 use crate::session::title;
-use crate::shipped::{self, Entry, Part};
+use crate::shipped::{self, ShippedLine, ShippedPart};
 
 /// A cluster at rest.
 pub(super) struct State {
@@ -76,7 +76,7 @@ pub(super) fn between_descriptions(old: &Description, new: &Description) -> Vec<
     let mut found = Vec::from_iter(advice.into_iter().map(|text| Sort::Stranded.of(text)));
     let retired = shipped::entries(new);
     for (entry, _) in shipped::entries(old).into_iter().filter(|(_, is_retired)| !is_retired) {
-        if matches!(entry.part, Part::Children { .. }) && retired.get(&entry) == Some(&true) {
+        if matches!(entry.part, ShippedPart::Children { .. }) && retired.get(&entry) == Some(&true) {
             found.push(Sort::Pruned.of(format!("{entry}: all of them, as they are retired")));
         }
     }
@@ -110,12 +110,12 @@ pub(super) fn between_descriptions(old: &Description, new: &Description) -> Vec<
     found
 }
 
-fn after_a_rollback(entry: &Entry) -> String {
+fn after_a_rollback(entry: &ShippedLine) -> String {
     let fate = match entry.part {
-        Part::Controller(_) => "its Targets get no more passes",
-        Part::Cleanup(_) => "a deleted Target waits for this release",
-        Part::Fields(_) => "they stay set",
-        Part::Children { .. } => "they stay, and go with their Target only if they are in its namespace",
+        ShippedPart::Controller(_) => "its Targets get no more passes",
+        ShippedPart::Cleanup(_) => "a deleted Target waits for this release",
+        ShippedPart::Fields(_) => "they stay set",
+        ShippedPart::Children { .. } => "they stay, and go with their Target only if they are in its namespace",
     };
     format!("{entry}: {fate}")
 }

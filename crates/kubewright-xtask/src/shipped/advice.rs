@@ -2,40 +2,44 @@
 
 use kubewright_internal::description::{Description, is_dns_label};
 
-use super::{Entry, Part};
+use super::{ShippedLine, ShippedPart};
 
 /// A paragraph for each of `vanished`. `is_remote` says whether a site of that name was another cluster.
-pub(crate) fn advice(vanished: &[Entry], description: &Description, is_remote: impl Fn(&str) -> bool) -> Vec<String> {
+pub(crate) fn advice(
+    vanished: &[ShippedLine],
+    description: &Description,
+    is_remote: impl Fn(&str) -> bool,
+) -> Vec<String> {
     let is_gone = |name: &str| {
-        let is_it = |it: &Entry| it.controller == name && matches!(it.part, Part::Controller(_));
+        let is_it = |it: &ShippedLine| it.controller == name && matches!(it.part, ShippedPart::Controller(_));
         vanished.iter().any(is_it)
     };
     let mut paragraphs = Vec::new();
-    for entry @ Entry { controller, part } in vanished {
+    for entry @ ShippedLine { controller, part } in vanished {
         let in_its_setup = |line: String| format!("in the setup of `{controller}`, add `{line}`");
         let (harm, remedy) = match part {
-            Part::Controller(kind) => (
+            ShippedPart::Controller(kind) => (
                 "its Targets and children",
                 for_controller(controller, kind, description),
             ),
             // What it had can be judged only once it is known what became of it.
             _ if is_gone(controller) => continue,
-            Part::Cleanup(finalizer) => (
+            ShippedPart::Cleanup(finalizer) => (
                 "the Targets that have this finalizer",
                 in_its_setup(for_cleanup(finalizer, description)) + ", which releases it with no cleanup",
             ),
-            Part::Fields(kind) => {
+            ShippedPart::Fields(kind) => {
                 let call = kind.as_ref().map_or("target_fields()".to_owned(), |kind| {
                     format!("fields::<{}>(Default::default())", type_of(kind))
                 });
                 let line = format!("let _ = setup.{call};");
                 ("these fields", in_its_setup(line) + ", which releases them")
             }
-            Part::Children {
+            ShippedPart::Children {
                 other_namespaces: false,
                 ..
             } if is_covered(entry, vanished) => continue,
-            Part::Children {
+            ShippedPart::Children {
                 site,
                 kind,
                 other_namespaces,
@@ -68,9 +72,9 @@ pub(crate) fn advice(vanished: &[Entry], description: &Description, is_remote: i
 }
 
 /// Whether the line for the same kind in other namespaces does for this entry too.
-fn is_covered(entry: &Entry, vanished: &[Entry]) -> bool {
+fn is_covered(entry: &ShippedLine, vanished: &[ShippedLine]) -> bool {
     let mut wider = entry.clone();
-    if let Part::Children { other_namespaces, .. } = &mut wider.part {
+    if let ShippedPart::Children { other_namespaces, .. } = &mut wider.part {
         *other_namespaces = true;
     }
     vanished.contains(&wider)

@@ -17,13 +17,13 @@ const RETIRED: &str = "retired";
 
 /// One line of the record.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Entry {
+pub(crate) struct ShippedLine {
     pub(crate) controller: String,
-    pub(crate) part: Part,
+    pub(crate) part: ShippedPart,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Part {
+pub(crate) enum ShippedPart {
     /// With the kind of its Targets.
     Controller(String),
     /// With the whole name of its finalizer.
@@ -37,7 +37,7 @@ pub(crate) enum Part {
     },
 }
 
-impl Entry {
+impl ShippedLine {
     /// `None` if it is no entry. Whether it was retired does not matter any more.
     fn parse(line: &str) -> Option<Self> {
         let words = Vec::from_iter(line.split_whitespace());
@@ -45,16 +45,16 @@ impl Entry {
         let (controller, site) = place
             .split_once('/')
             .map_or((*place, None), |(name, site)| (name, Some(site)));
-        let children = |kind: &str, other_namespaces| Part::Children {
+        let children = |kind: &str, other_namespaces| ShippedPart::Children {
             site: site.map(str::to_owned),
             kind: kind.to_owned(),
             other_namespaces,
         };
         let part = match *rest {
-            ["controller", "of", kind] => Part::Controller(kind.to_owned()),
-            ["cleanup", finalizer] => Part::Cleanup(finalizer.to_owned()),
-            ["fields", "of", "its", "target"] => Part::Fields(None),
-            ["fields", "of", kind] => Part::Fields(Some(kind.to_owned())),
+            ["controller", "of", kind] => ShippedPart::Controller(kind.to_owned()),
+            ["cleanup", finalizer] => ShippedPart::Cleanup(finalizer.to_owned()),
+            ["fields", "of", "its", "target"] => ShippedPart::Fields(None),
+            ["fields", "of", kind] => ShippedPart::Fields(Some(kind.to_owned())),
             [kind] => children(kind, false),
             [kind, "in", "other", "namespaces"] => children(kind, true),
             _ => return None,
@@ -64,14 +64,14 @@ impl Entry {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for ShippedLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.controller)?;
         match &self.part {
-            Part::Controller(kind) => write!(f, " controller of {kind}"),
-            Part::Cleanup(finalizer) => write!(f, " cleanup {finalizer}"),
-            Part::Fields(kind) => write!(f, " fields of {}", kind.as_deref().unwrap_or("its target")),
-            Part::Children {
+            ShippedPart::Controller(kind) => write!(f, " controller of {kind}"),
+            ShippedPart::Cleanup(finalizer) => write!(f, " cleanup {finalizer}"),
+            ShippedPart::Fields(kind) => write!(f, " fields of {}", kind.as_deref().unwrap_or("its target")),
+            ShippedPart::Children {
                 site,
                 kind,
                 other_namespaces,
@@ -85,11 +85,11 @@ impl fmt::Display for Entry {
 }
 
 /// The entries of a record. It fails with a line that is none.
-pub(crate) fn parse(text: &str) -> Result<Vec<Entry>, &str> {
+pub(crate) fn parse(text: &str) -> Result<Vec<ShippedLine>, &str> {
     let lines = text.trim_start_matches('\u{feff}').lines();
     let lines = lines.map(|line| line.split('#').next().unwrap_or_default().trim());
     let lines = lines.filter(|line| !line.is_empty());
-    lines.map(|line| Entry::parse(line).ok_or(line)).collect()
+    lines.map(|line| ShippedLine::parse(line).ok_or(line)).collect()
 }
 
 /// A record without the lines of one controller.
@@ -108,30 +108,30 @@ pub(crate) fn print(description: &Description) -> String {
 }
 
 /// All that a build knows of, each with whether it is retired.
-pub(crate) fn entries(description: &Description) -> BTreeMap<Entry, bool> {
+pub(crate) fn entries(description: &Description) -> BTreeMap<ShippedLine, bool> {
     let mut entries = BTreeMap::new();
     let mut add = |controller: &str, part, is_retired: bool| {
         let controller = controller.to_owned();
-        *entries.entry(Entry { controller, part }).or_insert(true) &= is_retired;
+        *entries.entry(ShippedLine { controller, part }).or_insert(true) &= is_retired;
     };
     for controller in &description.controllers {
         let ShippedController { name, kind, .. } = controller;
-        add(name, Part::Controller(kind.clone()), false);
+        add(name, ShippedPart::Controller(kind.clone()), false);
         for former in &controller.former_names {
-            add(former, Part::Controller(kind.clone()), true);
+            add(former, ShippedPart::Controller(kind.clone()), true);
         }
         for (finalizers, is_retired) in [(&controller.cleanups, false), (&controller.retired_cleanups, true)] {
             for finalizer in finalizers {
-                add(name, Part::Cleanup(finalizer.clone()), is_retired);
+                add(name, ShippedPart::Cleanup(finalizer.clone()), is_retired);
             }
         }
         for kind in &controller.fields {
-            add(name, Part::Fields(kind.clone()), false);
+            add(name, ShippedPart::Fields(kind.clone()), false);
         }
     }
     for shipped in &description.shipped_kinds {
         for other_namespaces in [false, shipped.other_namespaces] {
-            let part = Part::Children {
+            let part = ShippedPart::Children {
                 site: shipped.site.clone(),
                 kind: shipped.kind.clone(),
                 other_namespaces,
@@ -143,12 +143,13 @@ pub(crate) fn entries(description: &Description) -> BTreeMap<Entry, bool> {
 }
 
 /// Those of `earlier` that a build does not know. Each is under the name that its controller now has.
-pub(crate) fn vanished(earlier: &[Entry], description: &Description) -> Vec<Entry> {
+pub(crate) fn vanished(earlier: &[ShippedLine], description: &Description) -> Vec<ShippedLine> {
     let known = entries(description);
     let mut vanished = Vec::new();
     for entry in earlier.iter().filter(|entry| !known.contains_key(entry)) {
-        let heir = heir_of(&entry.controller, description).filter(|_| !matches!(entry.part, Part::Controller(_)));
-        let entry = Entry {
+        let heir =
+            heir_of(&entry.controller, description).filter(|_| !matches!(entry.part, ShippedPart::Controller(_)));
+        let entry = ShippedLine {
             controller: heir.map_or(&entry.controller, |heir| &heir.name).clone(),
             part: entry.part.clone(),
         };
@@ -156,7 +157,7 @@ pub(crate) fn vanished(earlier: &[Entry], description: &Description) -> Vec<Entr
         let has_moved = |other: &ShippedController| {
             let mut cleanups = other.cleanups.iter().chain(&other.retired_cleanups);
             heir.is_some_and(|heir| heir.kind == other.kind)
-                && cleanups.any(|it| entry.part == Part::Cleanup(it.clone()))
+                && cleanups.any(|it| entry.part == ShippedPart::Cleanup(it.clone()))
         };
         if !known.contains_key(&entry) && !description.controllers.iter().any(has_moved) {
             vanished.push(entry);

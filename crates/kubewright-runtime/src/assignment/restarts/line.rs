@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::jiff::Timestamp;
 
 use super::policy::RestartPacing;
-use super::record::{Census, Health, Permit, Record, TargetId};
+use super::record::{Census, Health, Permit, TargetId, Turns};
 
 /// The lowest goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -98,7 +98,7 @@ impl Line {
     pub(super) fn obstacle_of(
         &self,
         target: &TargetId,
-        record: &Record,
+        record: &Turns,
         policy: &RestartPacing,
         now: Timestamp,
     ) -> Option<Obstacle> {
@@ -115,7 +115,7 @@ impl Line {
     pub(super) fn obstacle(
         &self,
         rank: Rank,
-        record: &Record,
+        record: &Turns,
         policy: &RestartPacing,
         now: Timestamp,
     ) -> Option<Obstacle> {
@@ -134,7 +134,7 @@ impl Line {
         (record.restarting.len() >= self.budget(record, policy)).then_some(Obstacle::Budget)
     }
 
-    pub(super) fn budget(&self, record: &Record, policy: &RestartPacing) -> usize {
+    pub(super) fn budget(&self, record: &Turns, policy: &RestartPacing) -> usize {
         let counted = record
             .replicas
             .values()
@@ -143,7 +143,7 @@ impl Line {
     }
 
     /// Adds a permit to `record` for each waiter that may go.
-    pub(super) fn admit(&self, record: &mut Record, policy: &RestartPacing, now: Timestamp) {
+    pub(super) fn admit(&self, record: &mut Turns, policy: &RestartPacing, now: Timestamp) {
         for (rank, target) in &self.order {
             if record.permit(target).is_some() {
                 continue;
@@ -192,7 +192,7 @@ mod tests {
         line
     }
 
-    fn admitted(line: &Line, record: &mut Record, policy: &RestartPacing, now: Timestamp) -> String {
+    fn admitted(line: &Line, record: &mut Turns, policy: &RestartPacing, now: Timestamp) -> String {
         line.admit(record, policy, now);
         record.restarting.iter().map(|it| it.target.to_string()).collect()
     }
@@ -206,7 +206,7 @@ mod tests {
             ("d", Rank::Unwell, true),
             ("e", Rank::Canary, true),
         ]);
-        let (mut record, policy) = (Record::default(), RestartPacing::default().budget("2"));
+        let (mut record, policy) = (Turns::default(), RestartPacing::default().budget("2"));
         assert_eq!(admitted(&line, &mut record, &policy, START), "e");
         line.leave(&id("e"));
         line.proven_canaries.insert(id("e"));
@@ -220,7 +220,7 @@ mod tests {
 
     #[test]
     fn one_that_is_overdue_halts_the_rest_though_there_is_room() {
-        let (mut record, policy) = (Record::default(), RestartPacing::default());
+        let (mut record, policy) = (Turns::default(), RestartPacing::default());
         assert_eq!(
             admitted(&line(&[("a", Rank::Other, true)]), &mut record, &policy, START),
             "a"
@@ -239,7 +239,7 @@ mod tests {
 
     #[test]
     fn a_share_and_the_canaries_are_those_of_all_replicas() {
-        let (mut record, policy) = (Record::default(), RestartPacing::default().budget("10%"));
+        let (mut record, policy) = (Turns::default(), RestartPacing::default().budget("10%"));
         let mut ours = line(&[
             ("a", Rank::Other, true),
             ("b", Rank::Other, true),

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::line::{Fleet, Line, Obstacle, Rank, Waiter};
 use super::policy::RestartPacing;
-use super::record::{Permit, Record, TargetId};
+use super::record::{Permit, TargetId, Turns};
 use crate::assignment::{Shard, lease};
 use crate::cluster::Cluster;
 use crate::model::{ApiError, Cause, ErrorClass, KindInfo, Object};
@@ -48,7 +48,7 @@ pub(crate) struct Pacer {
 #[derive(Default)]
 struct PacerState {
     line: Line,
-    record: Record,
+    record: Turns,
     /// When the last read of the record began.
     read_at: Option<Instant>,
     first_asked_at: Option<Instant>,
@@ -110,7 +110,7 @@ impl Pacer {
 
     /// Changes the permit of a Target whose turn it is.
     pub(crate) async fn amend(&self, target: &TargetId, edit: impl Fn(&mut Permit)) -> Result<(), ApiError> {
-        let amend = |record: &mut Record| {
+        let amend = |record: &mut Turns| {
             record
                 .restarting
                 .iter_mut()
@@ -166,7 +166,7 @@ impl Pacer {
     }
 
     /// Has `edit` stored, together with the turns that can then begin. The Target that is `asking` needs no waking.
-    async fn round(&self, asking: Option<&TargetId>, edit: impl Fn(&mut Record)) -> Result<(), ApiError> {
+    async fn round(&self, asking: Option<&TargetId>, edit: impl Fn(&mut Turns)) -> Result<(), ApiError> {
         let mut stored = self.stored.lock().await;
         for _ in 0..ATTEMPTS {
             let is_fresh =
@@ -256,7 +256,7 @@ impl Pacer {
         Ok(may_ask && self.cluster.find_by_list(targets.kind(), &key).await?.is_none())
     }
 
-    fn admit(&self, record: &mut Record) {
+    fn admit(&self, record: &mut Turns) {
         let now = self.cluster.environment.clock.now();
         let PacerState {
             line, first_asked_at, ..
@@ -276,7 +276,7 @@ impl Pacer {
     }
 
     /// Wakes those whose turn has come and the next, or all if they now wait for something else.
-    fn announce(&self, record: Record, asking: Option<&TargetId>) {
+    fn announce(&self, record: Turns, asking: Option<&TargetId>) {
         let now = self.cluster.environment.clock.now();
         let mut state = self.state.lock();
         let PacerState { line, announced, .. } = &mut *state;
@@ -362,7 +362,7 @@ impl Pacer {
     }
 
     /// One that somebody has damaged counts as empty.
-    fn record_in(&self, lease: &Lease) -> Record {
+    fn record_in(&self, lease: &Lease) -> Turns {
         let text = lease.annotations().get(&self.annotation());
         text.and_then(|text| serde_json::from_str(text).ok())
             .unwrap_or_default()

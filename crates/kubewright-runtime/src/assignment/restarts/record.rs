@@ -14,7 +14,7 @@ const CENSUS_LASTS: i64 = 120;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Record {
+pub(super) struct Turns {
     pub(super) restarting: Vec<Permit>,
     /// How many have had their turn in this release.
     pub(super) done: u64,
@@ -97,7 +97,7 @@ pub(super) struct Census {
     pub(super) at: Timestamp,
 }
 
-impl Record {
+impl Turns {
     pub(super) fn permit(&self, target: &TargetId) -> Option<&Permit> {
         self.restarting.iter().find(|permit| permit.target == *target)
     }
@@ -139,6 +139,6 @@ mod tests {
             "done": 4,
             "replicas": {"r": {"targets": 9, "canary": {"controller": "db", "name": "d"}, "at": time}},
         });
-        assert_eq!(json!(serde_json::from_value::<Record>(stored.clone()).unwrap()), stored);
+        assert_eq!(json!(serde_json::from_value::<Turns>(stored.clone()).unwrap()), stored);
     }
 }
