@@ -17,6 +17,9 @@ const RECOVERY: Duration = Duration::from_secs(35);
 /// A server that has served a request this recently is working, whatever it says of its readiness.
 const RECENT: Duration = Duration::from_secs(10);
 
+/// An outage that begins this soon after another is not logged again.
+const RELAPSE: Duration = Duration::from_secs(3);
+
 /// What came of asking the server whether it is ready.
 #[derive(Clone)]
 pub(super) enum Readyz {
@@ -28,7 +31,7 @@ pub(super) enum Readyz {
     Unanswered(String),
 }
 
-pub(crate) struct Health {
+pub(crate) struct ServerHealth {
     host: String,
     logs_outages: bool,
     /// This lock is taken before that of `offline`.
@@ -44,9 +47,11 @@ struct HealthRecord {
     changed_at: Option<Instant>,
     served_at: Option<Instant>,
     outages: u64,
+    /// Whether the last outage began just after the one before. A server that is starting serves some requests before it is ready.
+    is_a_relapse: bool,
 }
 
-impl Health {
+impl ServerHealth {
     pub(super) fn new(host: String) -> Self {
         Self {
             host,
@@ -103,6 +108,7 @@ impl Health {
                 probed.insert((sent, probe)).clone()
             }
         };
+        let is_starting = matches!(probe, Readyz::NotReady(_));
         let message = match probe {
             Readyz::Unanswered(cause) => format!("cannot reach the API server at {}: {cause}", self.host),
             Readyz::NotReady(status) if self.is_recovering() || !self.has_served_recently() => {
@@ -114,7 +120,7 @@ impl Health {
                 return Ok(());
             }
         };
-        if self.set_offline(true, sent) && self.logs_outages {
+        if self.set_offline(true, sent, is_starting) && self.logs_outages {
             let fix = "Check that the cluster is up and that KUBECONFIG names it. Retrying until it answers";
             tracing::error!(parent: None, "{message}. {fix}");
         }
@@ -126,21 +132,24 @@ impl Health {
     }
 
     fn end_outage(&self, sent: Instant) {
-        if self.set_offline(false, sent) && self.logs_outages {
+        if self.set_offline(false, sent, false) && self.logs_outages {
             tracing::info!(parent: None, "the API server answers again");
         }
     }
 
-    /// Returns whether that is a change.
-    fn set_offline(&self, offline: bool, sent: Instant) -> bool {
+    /// Returns whether that is news.
+    fn set_offline(&self, offline: bool, sent: Instant, is_starting: bool) -> bool {
         let mut record = self.record.lock();
         // A request that was already under way at the last change says nothing newer than that change did.
         if record.changed_at.is_some_and(|then| sent < then) || self.is_offline() == offline {
             return false;
         }
+        if offline {
+            record.is_a_relapse = record.changed_at.is_some_and(|then| then.elapsed() < RELAPSE) && is_starting;
+        }
         record.changed_at = Some(Instant::now());
         record.outages += u64::from(offline);
         self.offline.send_replace(offline);
-        true
+        !record.is_a_relapse
     }
 }

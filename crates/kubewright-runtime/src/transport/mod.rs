@@ -31,7 +31,7 @@ use tokio::time::Instant;
 
 use self::attributes::Attributes;
 pub(crate) use self::failure::describe_failure;
-use self::health::{Health, Readyz};
+use self::health::{Readyz, ServerHealth};
 pub(crate) use self::page::{Listing, Pager};
 pub(crate) use self::policy::{Access, Fence, Policy, Writes};
 pub(crate) use self::reachability::{LinkState, Reachability};
@@ -56,7 +56,7 @@ pub(crate) struct Transport {
     /// A request that none of these covers is refused before it is sent.
     rules: Arc<[Rule]>,
     pub(crate) policy: Policy,
-    pub(crate) health: Health,
+    pub(crate) health: ServerHealth,
     warnings: Warnings,
     /// Set for a site.
     reachability: Option<Arc<Reachability>>,
@@ -76,7 +76,7 @@ impl Transport {
         policy: Policy,
     ) -> Arc<Self> {
         Arc::new(Self {
-            health: Health::new(host.clone()),
+            health: ServerHealth::new(host.clone()),
             wire: Wire::new(client, host),
             user_agent: user_agent(operator).try_into().ok(),
             rules: rules.into(),
@@ -97,7 +97,7 @@ impl Transport {
         let mut wire = Wire::new(client, host.to_owned());
         wire.requests = self.wire.requests.clone();
         Arc::new(Self {
-            health: Health::silent(host.to_owned()),
+            health: ServerHealth::silent(host.to_owned()),
             wire,
             user_agent: self.user_agent.clone(),
             rules,
@@ -153,6 +153,7 @@ impl Transport {
     }
 
     async fn send(&self, request: Request<Body>, access: Access) -> Result<Response<Body>, ApiError> {
+        let is_a_trial = request.uri().query().is_some_and(|query| query.contains("dryRun="));
         let mut request = match self.policy.writes {
             Writes::Stored => request,
             Writes::DryRun => dry_run::rewrite(request).await?,
@@ -164,6 +165,7 @@ impl Transport {
         }
         if access == Access::Author
             && !request.method().is_safe()
+            && !is_a_trial
             && let Some(journal) = &self.policy.journal
         {
             journal.note(Effect::Request {
