@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
-    /// Minute, hour, day, month and weekday, as in `30 2 * * *`.
+    /// Minute, hour, day, month and weekday, as in `30 2 * * *`, or anything else that a CronJob takes.
     #[schemars(length(min = 1, max = 200))]
     cron: String,
     /// A name such as `Europe/Berlin`. The default is UTC.

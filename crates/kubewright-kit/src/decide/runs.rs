@@ -6,6 +6,8 @@
 use std::fmt;
 
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 
 /// What a note says of one run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +53,16 @@ pub(crate) fn parse_scheduled(text: &str) -> Option<(i64, Run)> {
     Some((time.parse().ok()?, Run::parse(run)?))
 }
 
+/// Since when a schedule has had these `times`, from what its second note says. A time before that was never due.
+pub(crate) fn in_force_since(noted: Option<&str>, times: &str, last_run: i64, now: i64) -> i64 {
+    match noted.and_then(|text| text.split_once(' ')) {
+        Some((since, same)) if same == times => since.parse().unwrap_or(now),
+        Some(_) => now,
+        // Releases before 0.3 noted only the last run.
+        None => last_run,
+    }
+}
+
 /// The state of the run that was started as the Job with this uid.
 pub(crate) fn observe(uid: &str, job: Option<&Job>) -> Run {
     let Some(job) = job else { return Run::Lost };
@@ -69,6 +81,18 @@ pub(crate) fn observe(uid: &str, job: Option<&Job>) -> Run {
 /// Whether it is still as it was created. One that a person has suspended since has a later generation.
 pub(crate) fn is_held(job: &Job) -> bool {
     is_suspended(job) && job.metadata.generation <= Some(1)
+}
+
+/// Whether Kubernetes is running it, or is about to.
+pub(crate) fn is_active(job: &Job) -> bool {
+    !is_suspended(job) && !has_condition(job, "Complete") && !has_condition(job, "Failed")
+}
+
+/// Whether a pod of the same work may still run, and is not this Job's. A restore brings back a pod that no Job counts.
+pub(crate) fn is_stray(pod: &Pod, job: &Job) -> bool {
+    let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+    !matches!(phase, Some("Succeeded" | "Failed"))
+        && pod.labels().get("batch.kubernetes.io/controller-uid") != job.metadata.uid.as_ref()
 }
 
 pub(crate) fn is_suspended(job: &Job) -> bool {

@@ -35,6 +35,11 @@ impl Notes {
         notes::declare(&pass.context, name)
     }
 
+    /// Whether a declared note has left, because a pass was done without declaring it.
+    pub fn has_left<T>(&self, pass: &Pass<T>, name: &str) -> bool {
+        notes::is_retired(&pass.context, name)
+    }
+
     /// Stores a note at the end of the pass, in one write with all others. Use it for what the next pass could find out again.
     pub fn set_later<T>(&self, pass: &Pass<T>, name: &str, value: Option<&str>) {
         notes::set_later(&pass.context, name, value);

@@ -114,6 +114,10 @@ impl NoteSet {
             .map(String::as_str)
     }
 
+    pub(crate) fn is_retired(&self, name: &str) -> bool {
+        !self.values.contains_key(name) && self.get(name).is_some()
+    }
+
     pub(crate) fn set(&mut self, name: &str, value: Option<&str>) {
         if let Some(index) = &mut self.index {
             index.retired.retain(|(other, _)| other != name);

@@ -49,6 +49,10 @@ pub(crate) fn get(pass: &PassContext, name: &str) -> Option<String> {
     pass.notes.lock().known.as_ref()?.get(name).map(str::to_owned)
 }
 
+pub(crate) fn is_retired(pass: &PassContext, name: &str) -> bool {
+    pass.notes.lock().known.as_ref().is_some_and(|it| it.is_retired(name))
+}
+
 pub(crate) fn names_with(pass: &PassContext, prefix: &str) -> Vec<String> {
     let notes = pass.notes.lock();
     let names = notes.known.iter().flat_map(NoteSet::names);

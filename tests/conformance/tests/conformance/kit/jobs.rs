@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 use kubewright::kit::{Component, Jobs, container};
@@ -16,7 +17,7 @@ use crate::bench::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-/// A Widget's mode is a schedule in JSON, or else its Job runs once. With `n`, the Job has a TTL of 0.
+/// A Widget's mode is a schedule in JSON, or `off`, or else its Job runs once. With `n`, the Job has a TTL of 0.
 async fn start(bench: &Bench) -> Result<Running> {
     let declare = |setup: &mut Setup<_>| (Jobs::new(setup), usual(setup));
     let started = bench.start(declare, |(jobs, _): &(Jobs, _), widget, pass| {
@@ -26,6 +27,7 @@ async fn start(bench: &Bench) -> Result<Running> {
             job.spec.as_mut().unwrap().ttl_seconds_after_finished = (widget.spec.n == 1).then_some(0);
             let ran = match serde_json::from_str(&widget.spec.mode) {
                 Ok(schedule) => jobs.run_on_schedule(pass, &schedule, job).await?,
+                Err(_) if widget.spec.mode == "off" => Outcome::done(),
                 Err(_) => jobs.run_once(pass, job).await?,
             };
             Ok(Outcome::done().and(ran))
@@ -150,4 +152,71 @@ async fn a_schedule_makes_up_for_one_run_never_overlaps_and_keeps_the_newest() -
     bench.reach("a", spec("hourly"), "InvalidSchedule").await?;
     bench.wait_until_idle(&operator).await?;
     wait_for_jobs(&bench, &["a-31557810", "a-31557930"]).await
+}
+
+#[tokio::test]
+async fn a_schedule_that_is_edited_or_switched_on_again_has_missed_nothing() -> Result<()> {
+    let bench = simulated_bench().await?;
+    bench.clock().set("2030-01-01T01:00:00Z".parse()?);
+    let operator = start(&bench).await?;
+    let spec = |cron| json!({"mode": json!({"cron": cron, "startingDeadlineSeconds": 86_400}).to_string()});
+    let at = async |time: &str| {
+        bench.wait_until_idle(&operator).await?;
+        bench.clock().set(time.parse()?);
+        anyhow::Ok(())
+    };
+    bench.reach("a", spec("0 2 * * *"), "True").await?;
+    at("2030-01-01T12:00:00Z").await?;
+    bench
+        .wait_for("a-31557720", |job: &Job| json!(job.status)["succeeded"] == 1)
+        .await?;
+
+    bench.reach("a", spec("0 5 * * *"), "True").await?;
+    bench.wait_until_idle(&operator).await?;
+    wait_for_jobs(&bench, &["a-31557720"]).await?;
+    bench.reach("a", json!({"mode": "off"}), "True").await?;
+    wait_for_jobs(&bench, &[]).await?;
+    at("2030-01-08T12:00:00Z").await?;
+    bench.reach("a", spec("0 5 * * *"), "True").await?;
+    bench.wait_until_idle(&operator).await?;
+    wait_for_jobs(&bench, &[]).await?;
+    at("2030-01-09T05:00:00Z").await?;
+    wait_for_jobs(&bench, &["a-31569420"]).await
+}
+
+#[tokio::test]
+async fn a_job_that_a_restore_brings_back_runs_alone_and_to_its_end() -> Result<()> {
+    let bench = simulated_bench().await?;
+    bench.hold_jobs()?;
+    let operator = start(&bench).await?;
+    bench.reach("a", json!({}), "JobRunning").await?;
+    let job = json!(bench.wait_for("a", is_running).await?);
+    let pods = Api::<Pod>::namespaced(bench.cluster.client(), bench.name());
+    let pod = json!(pods.list(&ListParams::default()).await?.items[0]);
+    assert_eq!(pod["metadata"]["labels"]["velero.io/exclude-from-backup"], "true");
+    bench.delete::<Job>("a").await?;
+    bench.wait_condition::<Widget>("a", "Ready", "JobLost").await?;
+
+    // Velero brings back the pod of an earlier release, then the Target, and then the Job.
+    let mut labels = pod["metadata"]["labels"].clone();
+    labels["velero.io/restore-name"] = "r".into();
+    let metadata = json!({"name": "restored", "labels": labels});
+    bench
+        .apply::<Pod>(&from(json!({"metadata": metadata, "spec": pod["spec"]})))
+        .await?;
+    let metadata =
+        json!({"name": "a", "labels": job["metadata"]["labels"], "annotations": job["metadata"]["annotations"]});
+    let spec = json!({"backoffLimit": 0, "template": {"spec": job["spec"]["template"]["spec"]}});
+    api(&bench)
+        .create(
+            &PostParams::default(),
+            &from(json!({"metadata": metadata, "spec": spec})),
+        )
+        .await?;
+    bench.wait_gone::<Pod>("restored").await?;
+    bench.wait_condition::<Widget>("a", "Ready", "JobRunning").await?;
+    bench.wait_until_idle(&operator).await?;
+    assert_eq!(json!(bench.get::<Job>("a").await?)["spec"]["suspend"], false);
+    bench.succeed_job("a").await?;
+    bench.wait_ready::<Widget>("a").await.map(drop)
 }
