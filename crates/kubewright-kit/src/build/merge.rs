@@ -80,10 +80,15 @@ fn merge_items(name: &str, base: Value, patch: &[Value]) -> Result<Value, String
         Value::Array(items) if key.is_some() && !patch.iter().any(replaces_the_list) => items,
         _ => Vec::new(),
     };
-    for change in patch.iter().filter(|item| !replaces_the_list(item)) {
+    let changes: Vec<&Value> = patch.iter().filter(|item| !replaces_the_list(item)).collect();
+    for (number, change) in changes.iter().enumerate() {
         let place = match key {
             Some(key) if change[key].is_null() => return Err(format!("each item of `{name}` needs `{key}`")),
-            Some(key) => merged.iter().position(|item| is_same(key, item, change)),
+            Some(key) => {
+                require_agreement(name, key, &changes[..number], change)?;
+                let is_alone = changes.iter().filter(|other| other[key] == change[key]).count() == 1;
+                find(&merged, key, change, is_alone)
+            }
             None => None,
         };
         let old = place.map(|place| merged.remove(place));
@@ -94,10 +99,36 @@ fn merge_items(name: &str, base: Value, patch: &[Value]) -> Result<Value, String
     Ok(Value::Array(merged))
 }
 
-/// One port number may be open for both TCP and UDP. Only ports have a protocol.
-fn is_same(key: &str, item: &Value, change: &Value) -> bool {
-    let protocol = item["protocol"].as_str().unwrap_or("TCP");
-    item[key] == change[key] && change["protocol"].as_str().is_none_or(|wanted| wanted == protocol)
+/// One port number may be open for both TCP and UDP, and one topology may have both a hard and a soft constraint.
+fn variant(item: &Value) -> &str {
+    let given = item["protocol"].as_str().or(item["whenUnsatisfiable"].as_str());
+    given.unwrap_or("TCP")
+}
+
+/// The place of the item that `change` is about. If it is the only one with its key, it may leave out a port's protocol, or
+/// make a soft constraint hard.
+fn find(items: &[Value], key: &str, change: &Value, is_alone: bool) -> Option<usize> {
+    let has_its_key = |item: &Value| item[key] == change[key];
+    let same = items
+        .iter()
+        .position(|it| has_its_key(it) && variant(it) == variant(change));
+    let may_differ = is_alone && change["protocol"].is_null();
+    same.or(items.iter().position(has_its_key).filter(|_| may_differ))
+}
+
+/// Kubernetes keeps one item for each key, so of two that disagree one would be lost.
+fn require_agreement(name: &str, key: &str, earlier: &[&Value], change: &Value) -> Result<(), String> {
+    let is_a_twin = |other: &&&Value| other[key] == change[key] && variant(other) == variant(change);
+    for twin in earlier.iter().filter(is_a_twin).filter(|it| it[DIRECTIVE].is_null()) {
+        let both = merge(name, (*twin).clone(), change)?.unwrap_or_default();
+        if merge(name, both.clone(), twin)? != Some(both) {
+            return Err(format!(
+                "`{name}` has two items with the {key} {}; join them",
+                change[key]
+            ));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -116,6 +147,27 @@ mod tests {
         let patch = json!({"env": [{"name": "C", "value": "$(B)"}, {"name": "B", "value": "$(A)!"}, {"name": "A", "value": "2"}]});
         let expected = json!({"env": [{"name": "A", "value": "2"}, {"name": "B", "value": "$(A)!"}, {"name": "C", "value": "$(B)"}]});
         assert_eq!(merged(base, patch), expected);
+    }
+
+    #[test]
+    fn no_item_of_the_user_takes_the_place_of_another() {
+        let spread = |when: &str, skew: u8| json!({"topologyKey": "zone", "whenUnsatisfiable": when, "maxSkew": skew});
+        let patch = json!({
+            "topologySpreadConstraints": [spread("ScheduleAnyway", 1), spread("DoNotSchedule", 3)],
+            "ports": [{"containerPort": 53, "protocol": "UDP"}, {"containerPort": 53}],
+        });
+        let base = json!({"topologySpreadConstraints": [spread("ScheduleAnyway", 2)]});
+        assert_eq!(merged(json!({}), patch.clone()), patch);
+        assert_eq!(merged(base.clone(), patch.clone()), patch);
+        let hard = json!({"topologySpreadConstraints": [spread("DoNotSchedule", 3)]});
+        assert_eq!(merged(base, hard.clone()), hard);
+
+        let aliases = json!({"hostAliases": [{"ip": "::1", "hostnames": ["a"]}, {"ip": "::1", "hostnames": ["b"]}]});
+        assert!(
+            strategic(json!({}), &aliases)
+                .unwrap_err()
+                .contains("two items with the ip")
+        );
     }
 
     #[test]

@@ -4,8 +4,8 @@ use kubewright_internal::json::entries;
 use kubewright_runtime::{Error, Result};
 use serde_json::{Value, json};
 
-use super::merge;
 use super::sealed::Sealed;
+use super::{labels, merge};
 
 /// Changes a pod template.
 pub trait PodTemplateExt: Sealed + Sized {
@@ -44,6 +44,15 @@ impl PodTemplateExt for PodTemplateSpec {
 
 fn overridden(template: &PodTemplateSpec, overrides: &Value) -> Result<PodTemplateSpec, String> {
     let merged = merge::strategic(json!(template), overrides)?;
+    for label in [labels::APP, labels::INSTANCE, labels::PART] {
+        let ours = template.metadata.as_ref().and_then(|it| it.labels.as_ref()?.get(label));
+        let theirs = overrides["metadata"]["labels"][label].as_str();
+        if ours.zip(theirs).is_some_and(|(ours, theirs)| ours != theirs) {
+            return Err(format!(
+                "the label {label} selects the pods, and cannot be changed; use another"
+            ));
+        }
+    }
     let template = serde_path_to_error::deserialize(&merged).map_err(|error| error.to_string())?;
     // k8s-openapi skips a field that it does not know, so a typo would do nothing in silence.
     match first_lost(&merged, &json!(template)) {
@@ -73,8 +82,15 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_by_its_path() {
-        let template = serde_json::from_value(json!({"spec": {"containers": [{"name": "db"}]}})).unwrap();
+        let template = serde_json::from_value(
+            json!({"metadata": {"labels": {labels::APP: "db"}}, "spec": {"containers": [{"name": "db"}]}}),
+        )
+        .unwrap();
         for (overrides, expected) in [
+            (
+                json!({"metadata": {"labels": {labels::APP: "mine"}}}),
+                "selects the pods",
+            ),
             (json!({"containers": []}), "no field containers;"),
             (
                 json!({"spec": {"containers": [{"name": "db", "imag": "x"}]}}),
