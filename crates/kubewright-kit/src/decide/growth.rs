@@ -23,7 +23,7 @@ fn amount(quantity: Option<&Quantity>) -> Amount {
         .unwrap_or_default()
 }
 
-fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+pub(crate) fn is_bound(claim: &PersistentVolumeClaim) -> bool {
     claim
         .status
         .as_ref()
@@ -41,9 +41,9 @@ pub(crate) fn is_shrink(wanted: Amount, live: &Quantity, claims: &[&PersistentVo
     wanted < amount(Some(live)) && claims.iter().any(|claim| size(claim) > wanted)
 }
 
-/// The API server lets only a bound claim grow.
+/// The API server lets only a bound claim grow. Many drivers round a size up, so a volume may be large enough already.
 pub(crate) fn should_grow(claim: &PersistentVolumeClaim, wanted: Amount) -> bool {
-    is_bound(claim) && amount(requested(claim)) < wanted
+    is_bound(claim) && amount(requested(claim)).max(amount(capacity(claim))) < wanted
 }
 
 /// Why the claim does not have this size yet, if it is growing or has still to.
@@ -74,6 +74,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_volume_that_is_large_enough_is_not_asked_to_grow() {
+        let claim = json!({"spec": {"resources": {"requests": {"storage": "1Gi"}}}, "status": {"phase": "Bound", "capacity": {"storage": "5Gi"}}});
+        let claim = serde_json::from_value(claim).unwrap();
+        let grows_to = |size: &str| should_grow(&claim, amount(Some(&Quantity(size.into()))));
+        assert_eq!([grows_to("5Gi"), grows_to("6Gi")], [false, true]);
+    }
 
     #[test]
     fn only_a_size_that_a_volume_has_cannot_be_taken_back() {

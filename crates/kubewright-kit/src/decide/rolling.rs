@@ -12,6 +12,8 @@ use crate::spec;
 pub(crate) enum Step<'a> {
     Nothing,
     Wait(String),
+    /// The pod of this name does not exist, perhaps because it is refused. With a text, the update waits for it.
+    Missing(String, Option<String>),
     Restart(&'a Pod),
 }
 
@@ -30,26 +32,41 @@ pub(crate) fn next_step<'a>(set: &StatefulSet, pods: impl IntoIterator<Item = &'
     let is_of_the_set = |pod: &&Pod| names::split_number(&pod.name_any()).is_some_and(|(stem, _)| stem == name);
     let pods: Vec<&Pod> = pods.into_iter().filter(is_of_the_set).collect();
     let outdated: Vec<&Pod> = pods.iter().copied().filter(|pod| revision(pod) != newest).collect();
+    let spec = spec::of(set);
+    let replicas = spec.replicas.unwrap_or(1);
+    let start = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0);
+    let mut expected = (start..start.saturating_add(replicas)).map(|number| format!("{name}-{number}"));
+    let missing = expected.find(|name| pods.iter().all(|pod| pod.name_any() != *name));
     let Some(first) = outdated.first() else {
-        return Step::Nothing;
+        return missing.map_or(Step::Nothing, |name| Step::Missing(name, None));
     };
     if let Some(stopping) = pods.iter().find(|pod| pod.metadata.deletion_timestamp.is_some()) {
         return Step::Wait(format!("waiting for the pod {} to stop", stopping.name_any()));
     }
-    let replicas = spec::of(set).replicas.unwrap_or(1);
     if usize::try_from(replicas) != Ok(pods.len()) {
-        return Step::Wait(format!(
-            "waiting until there are {replicas} pods, and not {}",
-            pods.len()
-        ));
+        let why = format!("waiting until there are {replicas} pods, and not {}", pods.len());
+        return match missing {
+            Some(name) => Step::Missing(name, Some(why)),
+            None => Step::Wait(why),
+        };
     }
     // The last update may be what broke this pod, and then only this one can mend it.
     if let Some(broken) = outdated.iter().find(|pod| !is_ready(pod)) {
         return Step::Restart(broken);
     }
-    match pods.iter().find(|pod| !is_ready(pod)) {
-        Some(starting) => Step::Wait(format!("waiting for the pod {} to be ready", starting.name_any())),
-        None => Step::Restart(first),
+    if let Some(starting) = pods.iter().find(|pod| !is_ready(pod)) {
+        return Step::Wait(format!("waiting for the pod {} to be ready", starting.name_any()));
+    }
+    // Kubernetes keeps the time. A status that has not counted the last new pod yet may still count the one that it replaced.
+    let are_available = status.is_some_and(|status| {
+        status.available_replicas == Some(replicas)
+            && usize::try_from(status.updated_replicas.unwrap_or(0)) == Ok(pods.len() - outdated.len())
+    });
+    match spec.min_ready_seconds {
+        Some(seconds @ 1..) if !are_available => {
+            Step::Wait(format!("waiting until every pod has been ready for {seconds} s"))
+        }
+        _ => Step::Restart(first),
     }
 }
 
@@ -78,7 +95,8 @@ mod tests {
         let pods: Vec<Pod> = pods.split(' ').map(|word| pod(word).unwrap()).collect();
         match next_step(&serde_json::from_value(set).unwrap(), &pods) {
             Step::Nothing => "nothing".to_owned(),
-            Step::Wait(why) => why,
+            Step::Wait(why) | Step::Missing(_, Some(why)) => why,
+            Step::Missing(pod, None) => format!("{pod} is missing"),
             Step::Restart(pod) => pod.name_any(),
         }
     }
@@ -91,6 +109,7 @@ mod tests {
         assert_eq!(step(2, "1b- 2a+ 0a+"), "waiting for the pod db-1 to be ready");
         assert_eq!(step(2, "1b+ 2a+ 0a+"), "db-2");
         assert_eq!(step(2, "1b+ 2b+ 0b-"), "nothing");
+        assert_eq!(step(2, "2b+ 0b+"), "db-1 is missing");
     }
 
     #[test]

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -10,16 +9,17 @@ use kubewright_runtime::{
     Child, Direct, Fields, FieldsOptions, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
     WatchOptions, Watched,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{has_code, namespace_or_home};
 use crate::build::names;
+use crate::decide::claim_template::ClaimTemplate;
 use crate::decide::{claims, growth};
 use crate::{Amount, spec};
 
-/// The Target's StatefulSets, with volumes that grow.
+/// The Target's StatefulSets, with claims that follow their templates.
 ///
-/// Kubernetes lets no claim template change. So the claims are grown, and then the StatefulSet is replaced under its running pods.
+/// Kubernetes lets no claim template change. So the claims are changed, and then the StatefulSet is replaced under its running pods.
 ///
 /// ```
 /// # use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -35,7 +35,7 @@ pub struct StatefulSets {
     sets: Owned<StatefulSet>,
     claims_by_stem: Index<PersistentVolumeClaim>,
     claims: Watched<PersistentVolumeClaim>,
-    sizes: Fields<PersistentVolumeClaim>,
+    fields: Fields<PersistentVolumeClaim>,
     live: Direct<PersistentVolumeClaim>,
 }
 
@@ -49,12 +49,13 @@ impl StatefulSets {
             sets: setup.owns_with(OwnedOptions::default().recreate()),
             claims_by_stem: setup.index(WatchOptions::default(), stem),
             claims: setup.watches(),
-            sizes: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain(true)),
+            fields: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain(true)),
             live: setup.direct(["patch"]),
         }
     }
 
-    /// Applies a StatefulSet, and grows its claims to the sizes in its templates. The outcome is not ready while they grow.
+    /// Applies a StatefulSet, and gives its claims the size, attributes class, labels and annotations of their templates. The
+    /// outcome is not ready while they change, or if a template has what a claim cannot get, such as another storage class.
     ///
     /// If a size is smaller than before, or the storage cannot grow, the old size stays and the outcome says why. The rest of the
     /// StatefulSet is applied all the same.
@@ -73,71 +74,89 @@ impl StatefulSets {
         let in_use = first..first + i64::from(spec.replicas.or(live.replicas).unwrap_or(1));
 
         let annotations = claims::annotations(&spec.template);
+        let selector = spec.selector.match_labels.as_ref();
         let mut outcome = Outcome::done();
         for template in spec.volume_claim_templates.iter_mut().flatten() {
+            let mut live_templates = live.volume_claim_templates.iter().flatten();
+            let live_template = live_templates.find(|live| live.metadata.name == template.metadata.name);
+            let wanted = ClaimTemplate::new(template, selector);
+            let former = live_template.map(|live| ClaimTemplate::new(live, selector));
             let mut claims = self.claims_of(pass, &namespace, &format!("{}-{name}", template.name_any()))?;
             for claim in &claims {
-                self.annotate(pass, &namespace, claim, &annotations).await?;
+                let mut metadata = former.as_ref().and_then(|former| wanted.removals_from(claim, former));
+                // These are not in the claim template, which would have to be replaced for them.
+                for (name, value) in claims::missing(&annotations, claim) {
+                    metadata.get_or_insert_default()["annotations"][name] = value.into();
+                }
+                if let Some(metadata) = metadata {
+                    self.patch_metadata(pass, &namespace, claim, metadata).await?;
+                }
             }
-            // A claim that is left from a scale-down grows when its pod is back, as only then can its file system.
+            // A claim that is left from a scale-down follows when its pod is back, as only then can its file system grow.
             claims.retain(|claim| {
                 names::split_number(&claim.name_any()).is_some_and(|(_, number)| in_use.contains(&number))
             });
-            let mut live_templates = live.volume_claim_templates.iter().flatten();
-            let live_template = live_templates.find(|live| live.metadata.name == template.metadata.name);
             let Some(size) = size_in(template) else { continue };
-            outcome = outcome.and(
-                self.resize(pass, size, live_template.and_then(growth::requested), &claims)
-                    .await?,
-            );
+            let live_size = live_template.and_then(growth::requested);
+            outcome = outcome.and(self.update(pass, &wanted, size, live_size, &claims).await?);
         }
         set.spec = spec.into();
         Ok((self.sets.apply(pass, set).await?, outcome))
     }
 
-    /// Grows the claims of one template. It puts the live size into `size` if the template must not change.
-    async fn resize<T>(
+    /// Changes the claims of one template. It puts the live size into `size` if the template must keep that.
+    async fn update<T>(
         &self,
         pass: &Pass<T>,
+        template: &ClaimTemplate,
         size: &mut Quantity,
         live_size: Option<&Quantity>,
         claims: &[Arc<PersistentVolumeClaim>],
     ) -> Result<Outcome> {
-        let wanted = Amount::of(size)?;
         let claims: Vec<&PersistentVolumeClaim> = claims.iter().map(Arc::as_ref).collect();
-        if let Some(live_size) = live_size.filter(|live_size| growth::is_shrink(wanted, live_size, &claims)) {
+        let mut outcome = Outcome::done();
+        let asked = Amount::of(size)?;
+        if let Some(live_size) = live_size.filter(|live_size| growth::is_shrink(asked, live_size, &claims)) {
             let message = format!(
                 "a volume cannot shrink to {}, as data would be lost; set its size back to {}",
                 size.0, live_size.0
             );
             size.clone_from(live_size);
-            return Ok(Outcome::not_ready("ShrinkRefused", message));
+            outcome = Outcome::not_ready("ShrinkRefused", message);
         }
-        for claim in claims.iter().filter(|claim| growth::should_grow(claim, wanted)) {
-            let fields = json!({"spec": {"resources": {"requests": {"storage": size}}}});
+        let wanted = Amount::of(size)?;
+        for claim in &claims {
+            let grows = growth::should_grow(claim, wanted);
+            let Some(fields) = template.fields_for(claim, grows.then(|| json!(size))) else {
+                continue;
+            };
             // The failure is the pass's too, so it is tried again with backoff.
-            if let Err(error) = self.sizes.apply(pass, claim, fields).await {
+            if let Err(error) = self.fields.apply(pass, claim, fields).await {
                 *size = live_size.unwrap_or(size).clone();
-                return Ok(Outcome::not_ready("VolumeCannotGrow", error.to_string()));
+                let reason = if grows { "VolumeCannotGrow" } else { "ClaimCannotChange" };
+                return Ok(outcome.and(Outcome::not_ready(reason, error.to_string())));
             }
         }
-        let progress = claims.iter().find_map(|claim| growth::progress(claim, wanted));
-        Ok(progress.map_or_else(Outcome::done, |progress| Outcome::not_ready("VolumeGrowing", progress)))
+        let first = |why: &dyn Fn(&PersistentVolumeClaim) -> Option<String>| claims.iter().find_map(|it| why(it));
+        for (reason, why) in [
+            ("ClaimCannotChange", first(&|claim| template.obstacle(claim))),
+            ("VolumeGrowing", first(&|claim| growth::progress(claim, wanted))),
+            ("VolumeChanging", first(&|claim| template.progress(claim))),
+        ] {
+            outcome = outcome.and(why.map_or_else(Outcome::done, |why| Outcome::not_ready(reason, why)));
+        }
+        Ok(outcome)
     }
 
-    /// The annotations are not in the claim template, which cannot change.
-    async fn annotate<T>(
+    async fn patch_metadata<T>(
         &self,
         pass: &Pass<T>,
         namespace: &str,
         claim: &PersistentVolumeClaim,
-        annotations: &BTreeMap<&str, String>,
+        mut metadata: Value,
     ) -> Result<()> {
-        let missing = claims::missing(annotations, claim);
-        if missing.is_empty() {
-            return Ok(());
-        }
-        let patch = Patch::Merge(json!({"metadata": {"uid": claim.uid(), "annotations": missing}}));
+        metadata["uid"] = claim.uid().into();
+        let patch = Patch::Merge(json!({"metadata": metadata}));
         match self
             .live
             .namespaced(pass, namespace)

@@ -97,6 +97,9 @@ impl Store {
             if self.objects.contains_key(&place) {
                 return failure(&place, 409, "AlreadyExists");
             }
+            if query.contains_key("dryRun") {
+                return (201, placed(&place, body));
+            }
             return (201, self.put(&place, placed(&place, body)));
         }
         let Ok(labels) = selector::parse(query.get("labelSelector").map_or("", String::as_str)) else {

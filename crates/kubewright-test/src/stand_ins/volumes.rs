@@ -32,7 +32,9 @@ async fn provide(client: Client, claim: PersistentVolumeClaim) -> kube::Result<(
     let status = &shown["status"];
     let capacity = json!({"storage": spec["resources"]["requests"]["storage"]});
     let has_another_volume = spec["volumeName"].as_str().is_some_and(|volume| volume != name);
-    if has_another_volume || status["capacity"] == capacity || claim.metadata.deletion_timestamp.is_some() {
+    let class = &spec["volumeAttributesClassName"];
+    let is_current = status["capacity"] == capacity && status["currentVolumeAttributesClassName"] == *class;
+    if has_another_volume || is_current || claim.metadata.deletion_timestamp.is_some() {
         return Ok(());
     }
     let params = PatchParams::apply(DRIVER).force();
@@ -40,7 +42,7 @@ async fn provide(client: Client, claim: PersistentVolumeClaim) -> kube::Result<(
         .patch(&name, &params, &Patch::Apply(volume(&name, &shown, &capacity)))
         .await?;
     if status["phase"] == "Bound" {
-        let grown = Patch::Merge(json!({"status": {"capacity": capacity}}));
+        let grown = Patch::Merge(json!({"status": {"capacity": capacity, "currentVolumeAttributesClassName": class}}));
         Api::<PersistentVolumeClaim>::namespaced(client, &claim.namespace().unwrap_or_default())
             .patch_status(&claim.name_any(), &PatchParams::default(), &grown)
             .await?;
@@ -60,6 +62,7 @@ fn volume(name: &str, claim: &Value, capacity: &Value) -> Value {
             "accessModes": spec["accessModes"],
             "volumeMode": spec["volumeMode"],
             "storageClassName": spec["storageClassName"].as_str().unwrap_or_default(),
+            "volumeAttributesClassName": spec["volumeAttributesClassName"],
             "claimRef": {"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]},
             "csi": {"driver": DRIVER, "volumeHandle": name},
         },

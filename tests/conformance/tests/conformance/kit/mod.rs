@@ -4,6 +4,7 @@ mod jobs;
 mod lending;
 mod overrides;
 mod references;
+mod replacing;
 mod rights;
 mod workloads;
 

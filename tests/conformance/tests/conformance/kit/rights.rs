@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 
 use crate::bench::{Bench, Script, from};
 
-const RIGHTS: [&str; 9] = [
+const RIGHTS: [&str; 10] = [
     "list pods",
+    "create pods",
     "patch pods",
     "create pods/exec",
     "get pods/exec",
@@ -56,7 +57,7 @@ async fn a_handle_for_pods_grants_only_what_it_can_do() -> Result<()> {
     assert_grants(|setup| Pods::new(setup, "web"), &["list pods"]).await?;
     assert_grants(|setup| PodLabels::new(setup, "web"), &["list pods", "patch pods"]).await?;
     assert_grants(PodExec::new, &["create pods/exec", "get pods/exec"]).await?;
-    assert_grants(Evictions::new, &["list pods", "create pods/eviction"]).await
+    assert_grants(Evictions::new, &["list pods", "create pods", "create pods/eviction"]).await
 }
 
 #[tokio::test]

@@ -57,7 +57,7 @@ async fn uids(bench: &Bench) -> Result<Vec<String>> {
     Ok(uids)
 }
 
-fn evicted(operator: &Running) -> Vec<String> {
+pub(super) fn evicted(operator: &Running) -> Vec<String> {
     let requests = operator.requests().unwrap().into_iter();
     let evictions = requests.filter(|it| it.resource() == "pods/eviction" && it.code() < 300);
     evictions.map(|it| it.name().to_owned()).collect()
