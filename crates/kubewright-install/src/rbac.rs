@@ -41,7 +41,7 @@ impl Install<'_> {
         )
     }
 
-    /// A ServiceAccount of its own, with the rights of every controller that has a site of this name.
+    /// A ServiceAccount of its own, with a lasting token and the rights of every controller that has a site of this name.
     /// It is installed in each cluster that Targets name for the site.
     pub fn remote_rbac(self, site: &str) -> Vec<Value> {
         let of_site = self.description.remote_rules.iter().filter(|it| it.site == site);
@@ -53,7 +53,7 @@ impl Install<'_> {
             ..self
         };
         [
-            vec![self.namespace_object(), account(remote)],
+            vec![self.namespace_object(), account(remote), token(remote)],
             bound(remote, "watched", true, policy(&rules, Reach::Watched)),
             bound(remote, "cluster", true, policy(&rules, Reach::Cluster)),
             bound(remote, "own", false, policy(&rules, Reach::Own)),
@@ -166,15 +166,23 @@ pub(crate) fn for_scraper(install: Install<'_>) -> Vec<Value> {
         description: &description,
         ..install
     };
-    let mut token = scraper.meta(scraper.name());
-    token.annotations = Some([("kubernetes.io/service-account.name".to_owned(), scraper_name(install))].into());
-    let token = Secret {
-        metadata: token,
+    let role = bound(scraper, "metrics", true, vec![may_get(&[METRICS_PATH])]);
+    [vec![account(scraper), token(scraper)], role].concat()
+}
+
+/// A Secret that Kubernetes fills with a token of the account. Unlike one from `kubectl create token`, it does not expire.
+fn token(install: Install<'_>) -> Value {
+    let mut metadata = install.meta(install.name());
+    let account = (
+        "kubernetes.io/service-account.name".to_owned(),
+        install.name().to_owned(),
+    );
+    metadata.annotations = Some([account].into());
+    value(&Secret {
+        metadata,
         type_: some("kubernetes.io/service-account-token"),
         ..Secret::default()
-    };
-    let role = bound(scraper, "metrics", true, vec![may_get(&[METRICS_PATH])]);
-    [vec![account(scraper), value(&token)], role].concat()
+    })
 }
 
 fn account(install: Install<'_>) -> Value {

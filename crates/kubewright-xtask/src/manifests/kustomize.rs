@@ -61,7 +61,10 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
         crds.finish("Kustomization", "")?;
     }
     for site in description.remote_rules.iter().map(|remote| &remote.site) {
-        let about = format!("# Apply this in each cluster that a kubeconfig for the site `{site}` leads to.\n");
+        let about = include_str!("../../assets/remote-header.txt")
+            .replace("@SITE@", site)
+            .replace("@NAMESPACE@", install.namespace)
+            .replace("@ACCOUNT@", &description.names().remote_account(site));
         let protect = |object| match protection::is_protected_kind(&object) {
             true => protected(install, object),
             false => object,

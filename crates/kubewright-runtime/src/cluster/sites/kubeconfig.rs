@@ -15,6 +15,7 @@ use super::dialer::{Dialer, has_a_good_port};
 use crate::model::masking;
 
 const INLINE: &str = "use `token`, or `client-certificate-data` with `client-key-data`";
+const NO_PLUGIN: &str = "apply the operator's deploy/remote in that cluster, and use the `token` that it makes";
 const FLATTEN: &str = "put the file's content in, as `kubectl config view --flatten` does";
 const AS_ITSELF: &str = "use the credentials of that user";
 const REFUSED_IN_CLUSTER: [(&str, &str); 3] = [
@@ -23,8 +24,8 @@ const REFUSED_IN_CLUSTER: [(&str, &str); 3] = [
     ("proxy-url", "name a server that can be reached directly"),
 ];
 const REFUSED_IN_USER: [(&str, &str); 11] = [
-    ("exec", INLINE),
-    ("auth-provider", INLINE),
+    ("exec", NO_PLUGIN),
+    ("auth-provider", NO_PLUGIN),
     ("tokenFile", INLINE),
     ("username", INLINE),
     ("password", INLINE),
