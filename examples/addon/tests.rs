@@ -43,9 +43,20 @@ async fn addon_is_installed_in_stages_upgraded_and_removed_in_reverse() -> Resul
     a.apply_yaml(SAMPLE).await?;
     a.wait_for::<Deployment>("greeter", |_| true).await?;
     a.wait_condition::<Greeter>("greeter", "Ready", "ChildNotReady").await?;
-    assert!(a.get::<ValidatingWebhookConfiguration>(&webhooks).await?.is_none());
+    let policy = async || {
+        let stored = json!(a.get::<ValidatingWebhookConfiguration>(&webhooks).await?);
+        anyhow::Ok(stored["webhooks"][0]["failurePolicy"].clone())
+    };
+    a.wait_for::<ValidatingWebhookConfiguration>(&webhooks, |_| true)
+        .await?;
+    assert_eq!(
+        policy().await?,
+        "Ignore",
+        "it must refuse nothing before its server runs"
+    );
     cluster.simulate_pods().await?;
     a.wait_ready::<Greeter>("greeter").await?;
+    assert_eq!(policy().await?, "Fail");
     let mut applied = written(&first, "patch")?;
     applied.dedup();
     let stages = "customresourcedefinitions roles services rolebindings serviceaccounts deployments daemonsets \

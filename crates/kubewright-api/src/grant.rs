@@ -25,6 +25,7 @@ impl Grant {
             resource: resource.to_owned(),
             names: BTreeSet::new(),
             verbs: verbs.into_iter().map(str::to_owned).collect(),
+            switch: None,
         })
     }
 
@@ -59,5 +60,12 @@ impl Grant {
 impl From<Grant> for Rule {
     fn from(grant: Grant) -> Self {
         grant.0
+    }
+}
+
+#[doc(hidden)]
+impl From<Rule> for Grant {
+    fn from(rule: Rule) -> Self {
+        Self(rule)
     }
 }

@@ -34,6 +34,7 @@ pub(crate) fn bypass_rules(description: &Description) -> Vec<Rule> {
         resource: kind.resource(),
         names: [].into(),
         verbs: [BYPASS.to_owned()].into(),
+        switch: None,
     };
     description.references.iter().map(rule).collect()
 }

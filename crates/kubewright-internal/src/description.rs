@@ -93,6 +93,11 @@ impl Description {
         Names(&self.name)
     }
 
+    /// The resources whose watches `--no-watch` can turn off.
+    pub fn switches(&self) -> BTreeSet<&str> {
+        self.rules.iter().filter_map(|rule| rule.switch.as_deref()).collect()
+    }
+
     pub fn serves_webhooks(&self) -> bool {
         !self.webhooks.is_empty() || self.crds.iter().any(is_converted)
     }
@@ -112,6 +117,9 @@ pub struct Rule {
     pub resource: String,
     pub names: BTreeSet<String>,
     pub verbs: BTreeSet<String>,
+    /// The rule is not needed if `--no-watch` names this resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch: Option<String>,
 }
 
 impl Rule {
@@ -224,6 +232,11 @@ pub fn hash_annotation(domain: &str) -> String {
 /// The annotation in which a child has the names of the fields that were last applied to it.
 pub fn outline_annotation(domain: &str) -> String {
     format!("{domain}/declared")
+}
+
+/// The annotation in which a child names the fields whose declared value is only the first, with a space between them.
+pub fn first_values_annotation(domain: &str) -> String {
+    format!("{domain}/first-values")
 }
 
 /// The annotation in which a workload says for which of its Target's specs it was last applied.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// serde writes `None` as `null`, which a schema may refuse. Leaving the field out is what the author means.
 pub fn drop_nulls(value: &mut Value) {
@@ -25,6 +25,51 @@ pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> + Clone
 /// The items of an array, and nothing for any other value.
 pub fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
     value.as_array().into_iter().flatten()
+}
+
+/// The JSON merge patch that makes `new` of `old`.
+pub fn merge_patch(old: &Value, new: &Value) -> Value {
+    if !old.is_object() || !new.is_object() {
+        return new.clone();
+    }
+    let changed = entries(old)
+        .chain(entries(new))
+        .filter(|(name, _)| old[name] != new[name]);
+    let patch = changed.map(|(name, _)| (name.clone(), merge_patch(&old[name], &new[name])));
+    patch.collect::<Map<_, _>>().into()
+}
+
+/// Does to `original` what was done to `before`, which is the same object without the fields that a type does not know.
+pub fn replay(original: Value, before: &Value, after: Value) -> Value {
+    match (original, before, after) {
+        (original, before, after) if *before == after => original,
+        (Value::Object(mut original), Value::Object(before), Value::Object(after)) => {
+            original.retain(|name, _| after.contains_key(name) || !before.contains_key(name));
+            for (name, after) in after {
+                match (original.remove(&name), before.get(&name)) {
+                    (Some(known), Some(before)) => original.insert(name, replay(known, before, after)),
+                    // The type has filled this in, and the edit has not touched it.
+                    (None, Some(before)) if *before == after => None,
+                    _ => original.insert(name, after),
+                };
+            }
+            original.into()
+        }
+        (Value::Array(original), Value::Array(before), Value::Array(after)) => {
+            let replay_item = |item: Value| {
+                let same = before.iter().position(|it| *it == item);
+                let namesake = before
+                    .iter()
+                    .position(|it| it["name"].is_string() && it["name"] == item["name"]);
+                match same.or(namesake).and_then(|at| original.get(at).zip(before.get(at))) {
+                    Some((original, before)) => replay(original.clone(), before, item),
+                    None => item,
+                }
+            };
+            after.into_iter().map(replay_item).collect()
+        }
+        (_, _, after) => after,
+    }
 }
 
 /// Puts each string in `value` through `edit`, and says whether that replaced any.

@@ -8,6 +8,7 @@ pub mod cel;
 pub mod condition;
 pub mod description;
 pub mod explanation;
+pub mod helm;
 pub mod json;
 pub mod list_items;
 mod log_once;

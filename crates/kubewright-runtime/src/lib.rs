@@ -28,5 +28,5 @@ pub use author::{
 #[doc(hidden)]
 pub use host::internal;
 pub use host::{Monitor, Runtime};
-pub use model::{ApiError, Backoff, Error, Key, Kind, Outcome, Result, RuntimeError};
+pub use model::{ApiError, Backoff, Error, Key, Kind, Outcome, Result, RuntimeError, Stage};
 pub use pass::actions::{Action, ActionOptions, ActionState};

@@ -67,7 +67,7 @@ pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
     External, Fields, FieldsOptions, Handler, Index, Key, Kind, LeaderElection, ManifestOptions, ManifestSet,
     Manifests, Monitor, Notes, Outcome, Owned, OwnedOptions, Pass, PassEnding, Reconciler, RestartPacing, Result,
-    Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site, Status, Step, Target, Trigger, WatchOptions,
+    Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site, Stage, Status, Step, Target, Trigger, WatchOptions,
     Watched, Workflow,
 };
 pub use kubewright_server::{ConnectOptions, Denial, HookOptions, Mutator, Operation, Review, Validator, Version};

@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
+use kubewright_test::Cluster;
+use kubewright_tools::Tool;
 use serde_json::{Value, json};
 
 use crate::{our_xtask, output};
@@ -44,6 +47,7 @@ fn charts_and_kustomizations_are_rendered_and_checked() -> Result<()> {
     let settings =
         r#"render = [{output = "a.yaml", kustomize = "k"}, {output = "b.yaml", helm = "c", values = ["v.yaml"]}]"#;
     let template = "{apiVersion: v1, kind: Pod, metadata: {name: {{ .Values.name }} }, spec: {mode: 0644}}\n---\n\
+                    {apiVersion: batch/v1, kind: Job, metadata: {name: certs, annotations: {helm.sh/hook: pre-install}}}\n---\n\
                     {apiVersion: batch/v1, kind: Job, metadata: {name: wipe, annotations: {helm.sh/hook: pre-delete}}}";
     let files = [
         ("k/kustomization.yaml", "configMapGenerator: [{name: settings}]"),
@@ -57,7 +61,10 @@ fn charts_and_kustomizations_are_rendered_and_checked() -> Result<()> {
     assert!(fs::read_to_string(root.join("a.yaml"))?.contains("name: settings-"));
     let chart = fs::read_to_string(root.join("b.yaml"))?;
     assert!(
-        chart.contains("name: first") && chart.contains("mode: 420") && !chart.contains("wipe"),
+        chart.contains("name: first")
+            && chart.contains("mode: 420")
+            && chart.contains("certs")
+            && !chart.contains("wipe"),
         "{chart}"
     );
     manifests(root, &["--check"])?;
@@ -127,5 +134,60 @@ fn the_stored_form_of_the_shipped_kinds_is_fixed() -> Result<()> {
         record.ends_with("\nc Job.batch retired\nc/member Service\n"),
         "{record}"
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_chart_drops_the_rights_of_a_watch_that_is_turned_off() -> Result<()> {
+    let project = project("", &[])?;
+    let rule = |resource: &str, switch: Option<&str>| json!({"reach": "watched", "group": "", "resource": resource, "names": [], "verbs": ["watch"], "switch": switch});
+    let rules = [
+        rule("secrets", Some("secrets")),
+        rule("configmaps", Some("configmaps")),
+        rule("pods", None),
+    ];
+    describe(project.path(), json!({"rules": rules}))?;
+    manifests(project.path(), &[])?;
+    let helm = Tool::HELM.path().await?;
+    let render = |values: &str| {
+        let mut command = Command::new(&helm);
+        command.current_dir(project.path()).env("KUBECONFIG", "/dev/null");
+        output(command.args(["template", "deploy/chart", "--set", values]))
+    };
+    let has = |text: &str| ["- secrets", "- configmaps", "- pods", "OPERATOR_NO_WATCH"].map(|it| text.contains(it));
+    assert_eq!(has(&render("replicas=1")?), [true, true, true, false]);
+    assert_eq!(has(&render("noWatch={secrets}")?), [false, true, true, true]);
+    assert!(render("noWatch={pods}").unwrap_err().to_string().contains("noWatch"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_commands_in_a_sites_file_make_a_kubeconfig_with_a_lasting_token() -> Result<()> {
+    let project = project("", &[])?;
+    let rule = json!({"reach": "watched", "group": "batch", "resource": "jobs", "names": [], "verbs": ["list"]});
+    describe(
+        project.path(),
+        json!({"remote_rules": [{"site": "member", "rules": [rule]}]}),
+    )?;
+    manifests(project.path(), &[])?;
+    let file = fs::read_to_string(project.path().join("deploy/remote/member.yaml"))?;
+    let commands = Vec::from_iter(file.lines().filter_map(|line| line.strip_prefix("#   "))).join("\n");
+    let cluster = Cluster::start().await?;
+    let script = format!(
+        "kubectl() {{ \"$KUBECTL\" \"$@\"; }}\nkubectl apply -f deploy/remote/member.yaml\n{commands}\n\
+         kubectl --kubeconfig kubeconfig auth whoami\nkubectl --kubeconfig kubeconfig get jobs -A"
+    );
+    let mut shell = Command::new("sh");
+    shell.current_dir(project.path()).args(["-ec", &script]);
+    let said = output(
+        shell
+            .env("KUBECTL", Tool::KUBECTL.path().await?)
+            .env("KUBECONFIG", cluster.kubeconfig()),
+    )?;
+    assert!(
+        said.contains("system:serviceaccount:op-system:op-remote-member"),
+        "{said}"
+    );
+    assert!(!fs::read_to_string(project.path().join("kubeconfig"))?.contains("client-key"));
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use kubewright_api::Grant;
-use kubewright_internal::description::{RemoteRules, ShippedKind, is_dns_label};
+use kubewright_internal::description::{RemoteRules, Rule, ShippedKind, is_dns_label};
 
 use super::handles::{Cached, Shared, Task, WatchOptions};
 use crate::cluster::sites::Dialer;
@@ -109,9 +109,11 @@ pub(super) fn grant_for(source: &Source, subresource: &str, verbs: &[&str]) -> G
         &format!("{}{subresource}", api.plural),
         verbs.iter().copied(),
     );
-    match source.coverage {
+    let grant = match source.coverage {
         Coverage::OperatorNamespaces => grant,
         Coverage::OwnNamespace => grant.in_own_namespace(),
         Coverage::WholeCluster | Coverage::Namespace(_) | Coverage::Local => grant.cluster_wide(),
-    }
+    };
+    let switch = source.is_switchable.then(|| source.kind.resource());
+    Rule { switch, ..grant.into() }.into()
 }

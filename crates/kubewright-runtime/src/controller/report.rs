@@ -43,7 +43,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
         (Next::Recheck(delay) | Next::Retry(delay), Some(write)) if write.delay < delay => Next::Held(write.delay),
         (next, _) => next,
     };
-    let next = match (next, pass.pacing.lock().recheck) {
+    let next = match (next, *pass.recheck.lock()) {
         (Next::Idle | Next::Stalled | Next::StalledFor(_), Some(delay)) => Next::Recheck(delay),
         (Next::Recheck(own), Some(delay)) => Next::Recheck(own.min(delay)),
         (next, _) => next,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use kube::core::Selector;
+use kubewright_internal::description::Rule;
 use tokio::task::JoinSet;
 
 use super::crd_check;
@@ -25,6 +26,8 @@ pub(super) struct Scope {
     pub(super) selected_namespaces: Option<Arc<Source>>,
     /// The label selector for every controller's Targets.
     pub(super) selector: Selector,
+    /// The resources whose switchable watches are off.
+    pub(super) unwatched: BTreeSet<String>,
     pub(super) shard: Option<Shard>,
     pub(super) share: Option<Arc<Share>>,
     pub(super) restart_pacing: RestartPacing,
@@ -71,9 +74,15 @@ pub(super) fn assemble(
     if let Some(share) = &scope.share {
         filter_by_slot(&configs, &targets, &mut declarations, share);
     }
-    let rules = declarations.grants.into_iter().map(Into::into).collect();
+    let mut rules: Vec<Rule> = declarations.grants.into_iter().map(Into::into).collect();
+    rules.retain(|rule| rule.switch.as_ref().is_none_or(|it| !scope.unwatched.contains(it)));
     let transport = Transport::new(client, host, &declarations.identity.name, rules, policy);
     let caches = declarations.cache_plan.build();
+    for cache in caches.iter().filter(|cache| cache.source.is_switchable) {
+        if scope.unwatched.contains(&cache.kind().resource()) {
+            cache.turn_off();
+        }
+    }
     let (cluster, sending_events) = Cluster::new(
         declarations.identity,
         declarations.environment,

@@ -85,7 +85,7 @@ pub fn controllers(runtime: &Runtime) -> Vec<ShippedController> {
     let describe = |config: &Config| {
         let (definition, kind) = (&config.definition, &config.targets.kind);
         let fields = definition.handles.fields.iter().map(|handle| match handle {
-            FieldsOf::Target => None,
+            FieldsOf::Target(_) => None,
             FieldsOf::Others { source, .. } => Some(source.kind.qualified.to_string()),
         });
         ShippedController {

@@ -52,7 +52,7 @@ fn estates(controller: &Config) -> impl Iterator<Item = Estate> {
     let at_sites = handles.sites.iter().flat_map(|site| &site.children);
     let children = handles.children.iter().chain(at_sites);
     let fields = handles.fields.iter().map(|handle| match handle {
-        FieldsOf::Target => &controller.targets.kind,
+        FieldsOf::Target(_) => &controller.targets.kind,
         FieldsOf::Others { source, .. } => &source.kind,
     });
     children

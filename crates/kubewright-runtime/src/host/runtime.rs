@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -5,7 +6,7 @@ use futures::FutureExt;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use kubewright_api::Grant;
-use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::description::{Rule, is_dns_label, is_dns_subdomain};
 use kubewright_internal::selector;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -128,6 +129,12 @@ impl Runtime {
         self
     }
 
+    /// Turns off the [switchable](WatchOptions::switchable) watches of a resource, such as `secrets` or `cronjobs.batch`.
+    pub fn no_watch(mut self, resource: &str) -> Self {
+        self.scope.unwatched.insert(resource.to_owned());
+        self
+    }
+
     /// Takes only the Targets labelled `<domain>/shard=<name>`, or with `None`, those without that label. Every
     /// process must call this, or none.
     ///
@@ -202,10 +209,19 @@ impl Runtime {
 
     /// Reports every mistake in the setup. [`run`](Self::run) does so too.
     pub fn check(&self) -> Result<(), RuntimeError> {
-        if self.declarations.problems.is_empty() {
+        let mut problems = self.declarations.problems.clone();
+        let switches = self.grants().iter().filter_map(|it| Rule::from(it.clone()).switch);
+        let switches = BTreeSet::from_iter(switches);
+        for resource in self.scope.unwatched.difference(&switches) {
+            problems.push(format!(
+                "the watch of `{resource}` cannot be turned off; those that can are {:?}",
+                Vec::from_iter(&switches)
+            ));
+        }
+        if problems.is_empty() {
             Ok(())
         } else {
-            Err(RuntimeError(self.declarations.problems.join("\n")))
+            Err(RuntimeError(problems.join("\n")))
         }
     }
 

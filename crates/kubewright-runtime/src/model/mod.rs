@@ -53,5 +53,5 @@ pub(crate) use self::packed::Packer;
 pub(crate) use self::rate::Bucket;
 pub(crate) use self::readiness::{Readiness, StatusSchema};
 pub(crate) use self::slot::{Openings, SLOTS, Slot, SlotEpochs, slot_of};
-pub(crate) use self::stage::Stage;
+pub use self::stage::Stage;
 pub(crate) use self::version::Version;

@@ -4,14 +4,20 @@ use serde::{Deserialize, Serialize};
 
 use super::KindInfo;
 
+/// When an object of a set is applied. Each kind has its stage, and [`ManifestSet::stage`](crate::ManifestSet::stage) moves one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Stage {
+#[non_exhaustive]
+pub enum Stage {
     /// What other objects cannot be created without.
     Definitions,
     /// A binding is refused unless its role exists.
     Roles,
+    /// All that is in no other stage.
     Configuration,
+    /// What has to end before the workloads start, such as the Job of a chart's `pre-install` hook.
+    Preparation,
+    /// What runs pods.
     Workloads,
     /// What makes the API server call the workloads.
     Webhooks,

@@ -44,7 +44,7 @@ pub(crate) async fn conclude(pass: &PassContext, ending: &Ending) {
     if let Err(error) = follow_turn(pass, pacer, &id, ending, &verdict).await {
         tracing::warn!("{error}");
         if error.code() != Some(403) {
-            pass.pacing.lock().recheck = Some(ASK_AGAIN);
+            pass.recheck_within(ASK_AGAIN);
         }
     }
 }
@@ -91,9 +91,9 @@ fn wait(pass: &PassContext, pacer: &Pacer, id: &TargetId, obstacle: &Obstacle, t
         .memory
         .of(pass.key(), |it| it.held_update.as_ref().is_some_and(|it| it.is_carried));
     if is_carried || pacer.permit(id).is_some() {
-        pass.pacing.lock().recheck = Some(Duration::ZERO);
+        pass.recheck_within(Duration::ZERO);
     } else if pacer.is_first_in_line(id) {
-        pass.pacing.lock().recheck = Some(ASK_AGAIN);
+        pass.recheck_within(ASK_AGAIN);
     }
 }
 
@@ -127,7 +127,7 @@ async fn follow_turn(
     };
     match judge(&permit, verdict, &facts) {
         Turn::Over => return Box::pin(pacer.end_turn(id)).await,
-        Turn::UnderWay => pass.pacing.lock().recheck = Some(time_left),
+        Turn::UnderWay => pass.recheck_within(time_left),
         Turn::Failed => {
             let pause = pass
                 .definition()

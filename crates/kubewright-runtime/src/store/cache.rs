@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kube::core::{Selector, SelectorExt};
 use parking_lot::Mutex;
@@ -25,6 +26,8 @@ pub(crate) struct Cache {
     first_sync: watch::Sender<bool>,
     /// Tells the reflectors of a kind that was not served that a write to it has succeeded.
     pub(crate) now_served: Notify,
+    /// Whether a flag has turned its watch off.
+    is_off: AtomicBool,
     /// Every store is to have a list that began at this time or later.
     pub(crate) list_wanted: watch::Sender<Option<Instant>>,
 }
@@ -45,6 +48,7 @@ impl Cache {
             contents,
             first_sync: watch::Sender::new(false),
             now_served: Notify::new(),
+            is_off: AtomicBool::new(false),
             list_wanted: watch::Sender::new(None),
         }
     }
@@ -225,6 +229,16 @@ impl Cache {
         self.contents.lock().served
     }
 
+    /// It is called before any watch starts.
+    pub(crate) fn turn_off(&self) {
+        self.is_off.store(true, Ordering::Relaxed);
+        self.contents.lock().served = false;
+    }
+
+    pub(crate) fn is_off(&self) -> bool {
+        self.is_off.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn set_served(&self, served: bool) {
         let mut contents = self.contents.lock();
         if contents.served == served {
@@ -318,6 +332,9 @@ impl Cache {
     }
 
     pub(super) fn learn(&self, key: &Key, response: &Response) {
+        if self.is_off() {
+            return;
+        }
         let response = self.as_watched(response);
         let partition = self.contents.lock().partition_of(key.namespace());
         self.update(&partition, |store| store.written(key, response));

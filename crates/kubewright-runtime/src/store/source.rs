@@ -11,6 +11,8 @@ pub(crate) struct Source {
     pub(crate) coverage: Coverage,
     /// Whether the cluster may lack the kind, which then has no objects.
     pub(crate) optional: bool,
+    /// Whether `--no-watch` may turn its watch off.
+    pub(crate) is_switchable: bool,
     /// For children, whether every shard watches them all. They then have no shard label.
     pub(crate) is_unsharded: bool,
     /// Whether it has only the Targets in this replica's slots, so that a handle for the same kind cannot share it.
@@ -48,6 +50,7 @@ impl Source {
             metadata_only: false,
             coverage,
             optional: false,
+            is_switchable: false,
             is_unsharded: false,
             has_slot_filter: false,
         }

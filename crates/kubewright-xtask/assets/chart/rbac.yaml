@@ -1,6 +1,11 @@
 {{- include "@NAME@.prepare" . }}
 {{- if .Values.rbac.create }}
   {{- $rules := (.Files.Get "files/operator.yaml" | replace "{suffix}" (include "@NAME@.suffix" .) | fromYaml).rules }}
+  {{- range $resource, $roles := $rules.switchable }}
+    {{- if not (has $resource ($.Values.noWatch | default list)) }}
+      {{- range $role, $more := $roles }}{{ $_ := set $rules $role (concat (get $rules $role) $more) }}{{ end }}
+    {{- end }}
+  {{- end }}
   {{- $ours := dict "root" . "account" (include "@NAME@.serviceAccountName" .) }}
   {{- include "@NAME@.role" (merge (dict "name" "watched" "rules" $rules.watched "clusterWide" (not .Values.singleNamespace)) $ours) }}
   {{- include "@NAME@.role" (merge (dict "name" "cluster" "rules" $rules.cluster "clusterWide" true) $ours) }}

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use kubewright_internal::helm;
 use kubewright_internal::yaml::values;
 use kubewright_tools::{KUBERNETES_VERSION, Tool};
 use serde::Deserialize;
@@ -56,8 +57,11 @@ impl RenderSetting {
                 name(unstable)
             );
         }
-        for hook in objects.extract_if(.., |it| it["metadata"]["annotations"]["helm.sh/hook"].is_string()) {
-            eprintln!("warning: {} is a Helm hook, and is left out", name(&hook));
+        for hook in objects.extract_if(.., |it| helm::is_not_installed(it)) {
+            eprintln!(
+                "warning: {} is a Helm hook that no install runs, and is left out",
+                name(&hook)
+            );
         }
         yaml::write(&objects)
     }

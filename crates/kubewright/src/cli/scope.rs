@@ -15,6 +15,10 @@ pub(crate) struct Scope {
     /// Reconcile only the objects that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     selector: Option<String>,
+    /// Do not watch this resource, such as secrets or cronjobs.batch, if the operator can do without. Repeat it, or separate
+    /// them by commas
+    #[arg(long, value_name = "RESOURCE", value_delimiter = ',')]
+    no_watch: Vec<String>,
     /// Reconcile only the objects labelled `<domain>/shard=NAME`, with a Lease of its own
     #[arg(long, value_name = "NAME")]
     shard: Option<String>,
@@ -38,6 +42,7 @@ impl Scope {
             },
             namespace_selector: self.namespace_selector.or(other.namespace_selector),
             selector: self.selector.or(other.selector),
+            no_watch: [self.no_watch, other.no_watch].concat(),
             shard: self.shard.or(other.shard),
             sharded: self.sharded || other.sharded,
             remote_server: if self.remote_server.is_empty() {
@@ -63,6 +68,9 @@ impl Scope {
         }
         if let Some(selector) = self.selector.as_deref().and_then(not_blank) {
             runtime = runtime.selector(selector);
+        }
+        for resource in self.no_watch.iter().filter_map(|resource| not_blank(resource)) {
+            runtime = runtime.no_watch(resource);
         }
         for server in self.remote_server.iter().filter_map(|server| not_blank(server)) {
             runtime = runtime.remote_server(server);

@@ -19,6 +19,7 @@ mod finalizers;
 mod handles;
 mod harness;
 mod health;
+mod install_files;
 mod instances;
 mod isolation;
 mod kit;

@@ -134,6 +134,12 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         self.write_if_allowed(pass, &child, ApplyMode::Update).await
     }
 
+    /// Like [`apply`](Self::apply), but if somebody else has an object of that name, it leaves that alone and returns `None`. Use it
+    /// for what only has to exist, such as a ServiceAccount. Within a minute of that object's going, the child is created.
+    pub async fn apply_unless_taken<T>(&self, pass: &Pass<T>, child: K) -> Result<Option<Child<K>>, ApiError> {
+        self.write_if_allowed(pass, &child, ApplyMode::UnlessTaken).await
+    }
+
     /// Spares a child from pruning in this pass, without writing it.
     pub fn keep<T>(&self, pass: &Pass<T>, child: &Child<K>) {
         self.children(pass).keep(child.object.clone(), false);

@@ -1,3 +1,4 @@
+use crate::pass::decide::drift::{FirstValue, Yields};
 use crate::pass::state::ChildOptions;
 
 type TypedRule<K> = dyn Fn(&K) -> bool + Send + Sync;
@@ -42,7 +43,8 @@ impl<K> OwnedOptions<K> {
 
     /// Deletes and creates a child again when an immutable field changes. Otherwise the Target stalls, naming the field.
     ///
-    /// A dry run first shows that the new child would be accepted. A StatefulSet is replaced under its running pods. If
+    /// A dry run first shows that the new child would be accepted. A workload keeps what others have added to it, and a
+    /// StatefulSet is replaced under its running pods. If
     /// that cannot work, or the child is a claim, a volume, a snapshot, a Namespace or a CRD, or owns a claim, the
     /// Target stalls.
     pub fn recreate(mut self) -> Self {
@@ -69,6 +71,16 @@ impl<K> OwnedOptions<K> {
     /// list item that has that name.
     pub fn hand_over(mut self, field: impl Into<String>) -> Self {
         self.common.handed_over.push(field.into());
+        self
+    }
+
+    /// Declares only the first value of a field, which is written as for [`hand_over`](Self::hand_over). Once the child has a
+    /// value there, neither a new declaration nor a repair changes it.
+    pub fn first_value(mut self, field: impl Into<String>) -> Self {
+        self.common.add_first_value(FirstValue {
+            field: field.into(),
+            yields: Yields::Always,
+        });
         self
     }
 

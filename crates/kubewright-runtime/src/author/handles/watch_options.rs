@@ -11,6 +11,7 @@ pub struct WatchOptions {
     metadata_only: Option<bool>,
     coverage: Option<Coverage>,
     optional: bool,
+    is_switchable: bool,
 }
 
 impl WatchOptions {
@@ -50,6 +51,13 @@ impl WatchOptions {
         self
     }
 
+    /// Lets whoever installs the operator turn this watch off, with `--no-watch=secrets` or the chart's `noWatch`. The handle
+    /// then has no objects, as for a kind that is not served, and the chart drops its rights.
+    pub fn switchable(mut self) -> Self {
+        self.is_switchable = true;
+        self
+    }
+
     /// Like `whole_objects`, unless the author has chosen.
     pub(in crate::author) fn or_whole_objects(mut self) -> Self {
         self.metadata_only.get_or_insert(false);
@@ -70,6 +78,7 @@ impl WatchOptions {
         }
         source.metadata_only = self.metadata_only.unwrap_or(source.kind.is_secret());
         source.optional = self.optional;
+        source.is_switchable = self.is_switchable;
         source
     }
 }

@@ -38,8 +38,8 @@ impl<K: DeserializeOwned> Watched<K> {
         }
     }
 
-    /// Whether the cluster serves the kind now. Only an [optional](crate::WatchOptions::optional) one may not be, and it then
-    /// has no objects.
+    /// Whether the cluster serves the kind now. Only an [optional](crate::WatchOptions::optional) one may not be, or one whose
+    /// watch is [turned off](crate::WatchOptions::switchable). It then has no objects.
     pub fn is_served<T>(&self, pass: &Pass<T>) -> bool {
         pass.context.is_served(&self.source)
     }

@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use kube::core::{DynamicObject, GroupVersionKind, ResourceExt};
 use kubewright_internal::description::{is_dns_label, is_dns_subdomain};
+use kubewright_internal::helm;
 use kubewright_internal::json::drop_nulls;
 use kubewright_internal::yaml::{self, Manifest, YamlError};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::published;
+use crate::model::Stage;
+use crate::pass::decide::drift::FirstValue;
 
 #[derive(Clone)]
 pub(super) struct Document {
@@ -14,6 +19,11 @@ pub(super) struct Document {
     pub(super) origin: Arc<str>,
     pub(super) kind: GroupVersionKind,
     pub(super) object: Arc<DynamicObject>,
+    /// Set if it is not in the stage of its kind.
+    pub(super) stage: Option<Stage>,
+    /// Each with the JSON pointer of a placeholder, or with none if the author has named it.
+    pub(super) first_values: Vec<(Option<String>, FirstValue)>,
+    pub(super) is_a_passing_job: bool,
 }
 
 impl Document {
@@ -58,7 +68,46 @@ impl Document {
             origin,
             kind,
             object: Arc::new(object),
+            stage: published::stage(&value),
+            first_values: Vec::new(),
+            is_a_passing_job: published::is_a_passing_job(&value),
         })
+    }
+
+    fn from_a_file(origin: Arc<str>, value: Value) -> Result<Self, String> {
+        let mut document = Self::new(origin, value.clone())?;
+        let placeholders = published::placeholders(&document.kind, &value).into_iter();
+        document.first_values = placeholders.map(|(pointer, it)| (Some(pointer), it)).collect();
+        Ok(document)
+    }
+
+    /// This document with another content. A placeholder that has been given a value is one no longer.
+    pub(super) fn edited(&self, value: Value) -> Result<Self, String> {
+        let before = json!(*self.object);
+        let placeholders = published::placeholders(&self.kind, &value);
+        let is_untouched = |old: &str, first: &FirstValue| {
+            let (new, _) = placeholders.iter().find(|(_, it)| it.field == first.field)?;
+            (before.pointer(old) == value.pointer(new)).then(|| new.clone())
+        };
+        let first_values = self.first_values.iter().filter_map(|(pointer, first)| match pointer {
+            Some(pointer) => Some((Some(is_untouched(pointer, first)?), first.clone())),
+            None => Some((None, first.clone())),
+        });
+        Ok(Self {
+            stage: self.stage,
+            first_values: first_values.collect(),
+            ..Self::new(self.origin.clone(), value.clone())?
+        })
+    }
+
+    /// A webhook configuration whose calls may fail, so that it holds up no write while its server is not there.
+    pub(super) fn failing_open(&self) -> Self {
+        let mut document = self.clone();
+        let webhooks = Arc::make_mut(&mut document.object).data.get_mut("webhooks");
+        for webhook in webhooks.and_then(Value::as_array_mut).into_iter().flatten() {
+            json_patch::merge(webhook, &json!({"failurePolicy": "Ignore"}));
+        }
+        document
     }
 
     pub(super) fn is(&self, group: &str, kind: &str) -> bool {
@@ -84,7 +133,7 @@ impl Document {
     }
 }
 
-/// Empty documents are left out, and Lists are unpacked.
+/// Empty documents are left out, and so are the hooks of a chart that no install runs. Lists are unpacked.
 pub(super) fn read(file: &str, content: &[u8]) -> Result<Vec<Document>, String> {
     let manifests = yaml::manifests(content).map_err(|YamlError { line, column, .. }| {
         let fix = "look for a tab, a repeated key, an open quote or a template that was not rendered";
@@ -92,9 +141,10 @@ pub(super) fn read(file: &str, content: &[u8]) -> Result<Vec<Document>, String> 
     })?;
     let document = |Manifest { position, value }| {
         let origin: Arc<str> = format!("{file}:{position}").into();
-        Document::new(origin.clone(), value).map_err(|why| format!("{origin}: {why}"))
+        Document::from_a_file(origin.clone(), value).map_err(|why| format!("{origin}: {why}"))
     };
-    manifests.into_iter().map(document).collect()
+    let installed = manifests.into_iter().filter(|it| !helm::is_not_installed(&it.value));
+    installed.map(document).collect()
 }
 
 #[cfg(test)]

@@ -15,39 +15,6 @@ const CA_ANNOTATIONS: [&str; 2] = [
     "cert-manager.io/inject-ca-from-secret",
 ];
 
-/// Does to `original` what was done to `before`, which is the same object without the fields that a type does not know.
-pub(super) fn replay(original: Value, before: &Value, after: Value) -> Value {
-    match (original, before, after) {
-        (original, before, after) if *before == after => original,
-        (Value::Object(mut original), Value::Object(before), Value::Object(after)) => {
-            original.retain(|name, _| after.contains_key(name) || !before.contains_key(name));
-            for (name, after) in after {
-                match (original.remove(&name), before.get(&name)) {
-                    (Some(known), Some(before)) => original.insert(name, replay(known, before, after)),
-                    // The type has filled this in, and the edit has not touched it.
-                    (None, Some(before)) if *before == after => None,
-                    _ => original.insert(name, after),
-                };
-            }
-            original.into()
-        }
-        (Value::Array(original), Value::Array(before), Value::Array(after)) => {
-            let replay_item = |item: Value| {
-                let same = before.iter().position(|it| *it == item);
-                let namesake = before
-                    .iter()
-                    .position(|it| it["name"].is_string() && it["name"] == item["name"]);
-                match same.or(namesake).and_then(|at| original.get(at).zip(before.get(at))) {
-                    Some((original, before)) => replay(original.clone(), before, item),
-                    None => item,
-                }
-            };
-            after.into_iter().map(replay_item).collect()
-        }
-        (_, _, after) => after,
-    }
-}
-
 pub(super) fn move_to(documents: &mut [Document], namespace: &str) {
     // Helm renders a reference to `default` for an object that it gives no namespace.
     let left_by = |document: &Document| document.object.namespace().unwrap_or_else(|| "default".to_owned());

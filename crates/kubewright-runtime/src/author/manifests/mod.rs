@@ -4,6 +4,7 @@ mod documents;
 mod edits;
 pub(super) mod kinds;
 mod options;
+mod published;
 pub(super) mod rights;
 mod set;
 
@@ -18,8 +19,8 @@ use self::documents::Document;
 pub use self::options::ManifestOptions;
 pub use self::set::ManifestSet;
 use super::Pass;
-use super::handles::Owned;
-use crate::model::{Error, Outcome, Readiness, Result, SiteName};
+use super::handles::{Child, Owned};
+use crate::model::{ApiError, Error, Outcome, Readiness, Result, SiteName, Stage};
 use crate::pass::children::desired::ApplyMode;
 use crate::pass::children::readiness;
 use crate::pass::sites::discovery;
@@ -79,7 +80,8 @@ impl Manifests {
     /// Declares every object of `set`, and applies them in stages: definitions, configuration, workloads, webhooks, and
     /// instances of the set's own CRDs. Return the outcome, which is `waiting` until every stage has been reached.
     ///
-    /// A stage that has to wait gets no new object or change, but an edit to one of its objects is still undone.
+    /// A stage that has to wait gets no new object or change, but an edit to one of its objects is still undone. A webhook
+    /// configuration is created with the workloads, which may need it, but fails open until they are ready.
     pub async fn apply<T>(&self, pass: &Pass<T>, set: ManifestSet) -> Result<Outcome> {
         // If this is cancelled or fails, the rest are undeclared and must not be pruned.
         let pending = pass.context.ledger.begin();
@@ -96,18 +98,29 @@ impl Manifests {
                 }
             }
         }
-        objects.sort_by_key(|(handle, _)| handle.stage);
+        let stage_of = |(handle, document): &(&Arc<ChildKind>, &Document)| document.stage.or(handle.stage);
+        objects.sort_by_key(stage_of);
         let mut outcome = Outcome::done();
-        let last_stage = objects.last().and_then(|(handle, _)| handle.stage);
-        let mut stage = None;
-        let mut mode = ApplyMode::ApplyInBatch;
-        for (handle, document) in objects {
-            if handle.stage != stage && !outcome.is_done() {
-                mode = ApplyMode::Repair;
+        let last_stage = objects.last().and_then(stage_of);
+        let mut reached = None;
+        for object @ (handle, document) in &objects {
+            let stage = stage_of(object);
+            if outcome.is_done() {
+                reached = stage;
             }
-            stage = handle.stage;
-            let is_awaited = stage != last_stage && stage.is_some_and(|stage| stage.awaits(handle.kind()));
-            outcome = outcome.and(self.apply_one(pass, handle, document, mode, is_awaited).await?);
+            if stage == reached {
+                let is_awaited = stage != last_stage && handle.stage.is_some_and(|it| it.awaits(handle.kind()));
+                outcome = outcome.and(self.apply_one(pass, handle, document, is_awaited).await?);
+                continue;
+            }
+            let is_absent = matches!(self.write(pass, handle, document, ApplyMode::Repair).await?, Ok(None));
+            let may_be_needed = stage == Some(Stage::Webhooks) && reached >= Some(Stage::Preparation);
+            if is_absent
+                && may_be_needed
+                && let Some(early) = early_form(&set, document)
+            {
+                outcome = outcome.and(self.apply_one(pass, handle, &early, false).await?);
+            }
         }
         pending.succeed();
         Ok(outcome.and(unserved))
@@ -119,15 +132,12 @@ impl Manifests {
         pass: &Pass<T>,
         handle: &Arc<ChildKind>,
         document: &Document,
-        mode: ApplyMode,
         is_awaited: bool,
     ) -> Result<Outcome> {
-        let owned = Owned::new(handle.clone(), DynamicObject::meta).with_hasher(self.hasher.clone());
-        let child = match owned.write_if_allowed(pass, &document.object, mode).await {
+        let child = match self.write(pass, handle, document, ApplyMode::ApplyInBatch).await? {
             // Nothing ever becomes ready in a plan, which is to show every stage.
             Ok(Some(child)) if is_awaited && !pass.is_dry_run() => child.object,
             Ok(_) => return Ok(Outcome::done()),
-            Err(error) if Error::from(error.clone()).is_offline() => return Err(error.into()),
             // The ledger has the error, and fails the pass with it.
             Err(_) => return Ok(Outcome::waiting("ChildFailed", document.remark("cannot be applied"))),
         };
@@ -138,6 +148,28 @@ impl Manifests {
                 Readiness::Failed(why) => Outcome::waiting("ChildFailed", handle.name_with(&child, &why)),
             },
         )
+    }
+
+    /// The outer error is one that ends the pass.
+    async fn write<T>(
+        &self,
+        pass: &Pass<T>,
+        handle: &Arc<ChildKind>,
+        document: &Document,
+        mode: ApplyMode,
+    ) -> Result<Result<Option<Child<DynamicObject>>, ApiError>> {
+        let mut handle = handle.clone();
+        if document.is_a_passing_job {
+            Arc::make_mut(&mut handle).options.recreate = true;
+        }
+        for (_, first) in &document.first_values {
+            Arc::make_mut(&mut handle).options.add_first_value(first.clone());
+        }
+        let owned = Owned::new(handle, DynamicObject::meta).with_hasher(self.hasher.clone());
+        match owned.write_if_allowed(pass, &document.object, mode).await {
+            Err(error) if Error::from(error.clone()).is_offline() => Err(error.into()),
+            written => Ok(written),
+        }
     }
 
     /// A handle for each kind of the set that the cluster may serve.
@@ -161,6 +193,17 @@ impl Manifests {
             handles.extend(Box::pin(discovery::handles(&pass.context, self.site.as_ref(), &wanted)).await?);
         }
         Ok(handles)
+    }
+}
+
+/// What is created of an object that makes the API server call the workloads, before those are ready. They may have to put
+/// their CA into it to become so.
+fn early_form(set: &ManifestSet, document: &Document) -> Option<Document> {
+    match document.kind.kind.as_str() {
+        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => Some(document.failing_open()),
+        // It cannot fail open, and while it is not served no namespace can be deleted.
+        "APIService" if rights::cover_api_services(set) => Some(document.clone()),
+        _ => None,
     }
 }
 

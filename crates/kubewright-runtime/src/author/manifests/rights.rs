@@ -5,7 +5,7 @@
 
 use kube::ResourceExt;
 use kubewright_api::Grant;
-use kubewright_internal::description::NON_RESOURCE_GROUP;
+use kubewright_internal::description::{NON_RESOURCE_GROUP, Rule};
 use kubewright_internal::json::items;
 use serde_json::Value;
 
@@ -35,6 +35,17 @@ pub(in crate::author) fn for_roles(set: &ManifestSet, is_everywhere: bool) -> Ve
         );
     }
     all
+}
+
+/// Whether one of the set's roles is for writing APIServices, as a workload needs that puts its CA into one.
+pub(super) fn cover_api_services(set: &ManifestSet) -> bool {
+    let rules = for_roles(set, false).into_iter().map(Rule::from);
+    let mut named = rules.filter(|rule| rule.resource == "apiservices");
+    named.any(|rule| {
+        ["patch", "update"]
+            .iter()
+            .any(|verb| rule.covers(verb, "apiregistration.k8s.io", "apiservices"))
+    })
 }
 
 fn is_aggregated(role: &Document) -> bool {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject};
+use kubewright_internal::json::replay;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::documents::{self, Document};
 use super::edits;
-use crate::model::{Error, Kind, Result};
+use crate::model::{Error, Kind, Result, Stage};
+use crate::pass::decide::drift::{FirstValue, Path, Yields};
 
 /// Objects of any kinds, for [`Manifests::apply`](crate::Manifests::apply).
 ///
@@ -77,7 +79,34 @@ impl ManifestSet {
         })?;
         let before = serde_json::to_value(&typed)?;
         edit(&mut typed);
-        self.replace(place, edits::replay(original, &before, serde_json::to_value(&typed)?))
+        self.replace(place, replay(original, &before, serde_json::to_value(&typed)?))
+    }
+
+    /// Applies one object in another stage than that of its kind. It is still deleted with its kind. `kind` is a name such as
+    /// `Job`, or with its group, `Job.batch`.
+    pub fn stage(&mut self, kind: &str, name: &str, stage: Stage) -> Result<&mut Self> {
+        let place = self.find_by_text(kind, name)?;
+        self.documents[place].stage = Some(stage);
+        Ok(self)
+    }
+
+    /// Declares only the first value of one object's field, as [`OwnedOptions::first_value`](crate::OwnedOptions::first_value)
+    /// does. It is an error if the object has no such field. A Secret's is `data.<key>`, even if it is in `stringData`.
+    pub fn first_value(&mut self, kind: &str, name: &str, field: &str) -> Result<&mut Self> {
+        let place = self.find_by_text(kind, name)?;
+        let document = &mut self.documents[place];
+        let spellings = [field.to_owned(), field.replacen("data.", "stringData.", 1)];
+        let object = json!(*document.object);
+        if field.starts_with("stringData") || !spellings.iter().any(|it| Path::is_a_field_of(it, &object)) {
+            let fix = "write one such as `spec.replicas`, `data.password` or `webhooks[<name>].timeoutSeconds`";
+            return Err(misconfigured(document.remark(&format!("has no field {field}; {fix}"))));
+        }
+        let first = FirstValue {
+            field: field.to_owned(),
+            yields: Yields::Always,
+        };
+        document.first_values.insert(0, (None, first));
+        Ok(self)
     }
 
     /// Moves every object that is not in `kube-system` to this namespace. The references of bindings, webhooks and
@@ -136,7 +165,18 @@ impl ManifestSet {
     }
 
     fn find(&self, group: &str, kind: &str, name: &str) -> Result<usize> {
-        let is_it = |it: &Document| it.is(group, kind) && it.has_name(name);
+        self.find_in(Some(group), kind, name)
+    }
+
+    fn find_by_text(&self, kind: &str, name: &str) -> Result<usize> {
+        match kind.split_once('.') {
+            Some((kind, group)) => self.find(group, kind, name),
+            None => self.find_in(None, kind, name),
+        }
+    }
+
+    fn find_in(&self, group: Option<&str>, kind: &str, name: &str) -> Result<usize> {
+        let is_it = |it: &Document| it.is(group.unwrap_or(&it.kind.group), kind) && it.has_name(name);
         let mut found = self.documents.iter().enumerate().filter(|(_, it)| is_it(it));
         match (found.next(), found.next()) {
             (Some((place, _)), None) => Ok(place),
@@ -150,7 +190,7 @@ impl ManifestSet {
 
     fn replace(&mut self, place: usize, value: Value) -> Result<&mut Self> {
         let document = &mut self.documents[place];
-        let edited = Document::new(document.origin.clone(), value);
+        let edited = document.edited(value);
         *document = edited.map_err(|why| misconfigured(document.remark(&format!("is broken by its edit: {why}"))))?;
         Ok(self)
     }

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
@@ -18,7 +19,7 @@ use crate::author::workflow::Teardown;
 use crate::author::{Reconciler, Step, Workflow};
 use crate::model::{IndexValue, Kind, KindInfo, Object, Readiness, Result, panics, rust_fields};
 use crate::pass::actions::ActionOptions;
-use crate::pass::children::fields;
+use crate::pass::children::{fields, replaced};
 use crate::pass::state::{ChildKind, FieldsOf, ReadinessRule};
 use crate::store::{Coverage, Source, WatchRole};
 
@@ -119,6 +120,9 @@ impl<R: Reconciler> Setup<R> {
         if handle.kind().is_custom() && handle.options.retain.is_none() {
             self.grant_listing_claims(handle.source.coverage.clone());
         }
+        if replaced::is_saved_for(&handle) {
+            self.grant_saving_workloads(handle.source.coverage.clone());
+        }
         let handle = Arc::new(handle);
         if let Some(site) = self.site() {
             site.children.push(handle.clone());
@@ -127,6 +131,14 @@ impl<R: Reconciler> Setup<R> {
             self.handles.children.push(handle.clone());
         }
         handle
+    }
+
+    pub(super) fn grant_saving_workloads(&mut self, coverage: Coverage) {
+        let revisions = Source {
+            coverage,
+            ..Source::new(KindInfo::of::<ControllerRevision>())
+        };
+        self.grant(grant_for(&revisions, "", &["get", "create", "delete"]));
     }
 
     /// Another project's object may own claims, and is pruned only if it does not.
@@ -221,7 +233,19 @@ impl<R: Reconciler> Setup<R> {
     where
         R::Target: Kind,
     {
-        self.fields_of(FieldsOf::Target)
+        self.target_fields_with(FieldsOptions::default())
+    }
+
+    /// Like [`target_fields`](Self::target_fields), with options.
+    pub fn target_fields_with(&mut self, FieldsOptions(policy): FieldsOptions) -> Fields<R::Target>
+    where
+        R::Target: Kind,
+    {
+        self.patches_targets = true;
+        if policy.retain {
+            return Fields::new(FieldsOf::Target(policy));
+        }
+        self.fields_of(FieldsOf::Target(policy))
     }
 
     fn fields_of<K: Kind>(&mut self, objects: FieldsOf) -> Fields<K> {

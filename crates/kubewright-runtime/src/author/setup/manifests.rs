@@ -89,11 +89,15 @@ impl<R: Reconciler> Setup<R> {
             granted.push(grant.clone().into());
             self.grant(grant);
         }
-        self.grant_listing_claims(if rules.reaches_everywhere() {
+        let coverage = if rules.reaches_everywhere() {
             Coverage::WholeCluster
         } else {
             rules.coverage.clone()
-        });
+        };
+        if rules.options.recreate {
+            self.grant_saving_workloads(coverage.clone());
+        }
+        self.grant_listing_claims(coverage);
         self.record_locations();
         self.handles.discoveries.push(Discovery { site, granted, rules });
     }

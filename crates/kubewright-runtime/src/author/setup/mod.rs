@@ -47,6 +47,7 @@ pub struct Setup<R: Reconciler> {
     rules: Rules,
     pacing: Pacing,
     keeps_notes: bool,
+    patches_targets: bool,
     reaches_outside: bool,
     allows_plan: bool,
     timestamp_metrics: bool,
@@ -104,6 +105,7 @@ impl<R: Reconciler> Setup<R> {
             ending_hook: None,
             pacing: Pacing::default(),
             keeps_notes: false,
+            patches_targets: false,
             reaches_outside: false,
             allows_plan: false,
             timestamp_metrics: false,
@@ -125,6 +127,9 @@ impl<R: Reconciler> Setup<R> {
 
     /// Watches `source` for this controller, with the right to use these other verbs on its objects.
     fn watch(&mut self, source: Source, role: WatchRole, verbs: &[&str]) -> Arc<Source> {
+        if source.is_switchable {
+            self.require_home("a switchable watch");
+        }
         if source.kind.site.is_some()
             && let Some(site) = self.site()
         {
@@ -176,7 +181,8 @@ impl<R: Reconciler> Setup<R> {
         } = self;
         // A later release may add a finalizer, which this one has to release after a rollback. Only a controller that has
         // no children, of a kind that is Kubernetes' own, goes without the right to.
-        let patches = !targets.kind.is_built_in()
+        let patches = self.patches_targets
+            || !targets.kind.is_built_in()
             || handles
                 .all_finalizers()
                 .chain(&handles.retired_finalizers)

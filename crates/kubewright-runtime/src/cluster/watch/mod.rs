@@ -11,7 +11,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use self::retry::Siblings;
 use super::Cluster;
-use crate::store::{Cache, Coverage, Partition, Phase};
+use crate::store::{Cache, Coverage, Partition, Phase, WatchStore};
 
 /// The namespaces that an operator is limited to. With neither names nor a selector, it has the whole cluster.
 pub(crate) struct Namespaces {
@@ -124,7 +124,10 @@ impl Watches {
                 task.abort();
             }
             let new = cache.set_partitions(&wanted);
-            if cache.source.coverage != Coverage::Local {
+            if cache.is_off() {
+                new.iter()
+                    .for_each(|partition| cache.update(partition, WatchStore::clear));
+            } else if cache.source.coverage != Coverage::Local {
                 opened.extend(new.into_iter().map(|partition| (index, cache, partition)));
             }
         }

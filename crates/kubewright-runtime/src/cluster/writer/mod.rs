@@ -200,6 +200,7 @@ impl<'a> Writer<'a> {
                 stored.remember_apply(*hashes);
                 Some(stored)
             }
+            Write::Create(_) => Some(self.apply(write, before).await?),
             // A patch that removes the last finalizer lets a deletion finish.
             Write::Patch(patch) | Write::PatchStatus(patch) => {
                 let json = match before.and_then(|before| self.worked_out(patch, before)) {
@@ -244,7 +245,9 @@ impl<'a> Writer<'a> {
     /// that would have created its namespace, its CRD or its role. The body is then taken for the result.
     async fn apply(&self, write: &Write, before: Option<&Object>) -> Result<Arc<Object>, ApiError> {
         let assumed = match write {
-            Write::Apply { body, .. } if before.is_none() && self.cluster.is_dry_run() => Some(body),
+            Write::Apply { body, .. } | Write::Create(body) if before.is_none() && self.cluster.is_dry_run() => {
+                Some(body)
+            }
             _ => None,
         };
         let json = match assumed {

@@ -21,6 +21,8 @@ pub(crate) enum Write {
         is_once: bool,
         hashes: ApplyHashes,
     },
+    /// A plain creation. Unlike an apply, it does not say that we want the fields.
+    Create(Value),
     /// A JSON merge patch.
     Patch(Value),
     /// A JSON merge patch of the status subresource.

@@ -2,7 +2,7 @@
 
 use kube::api::PropagationPolicy;
 use kube::core::Request;
-use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::Value;
 
 use super::Write;
@@ -18,6 +18,7 @@ impl Write {
     pub(super) fn verb(&self) -> &'static str {
         match self {
             Self::Apply { .. } => "apply",
+            Self::Create(_) => "create",
             Self::Patch(_) => "patch",
             Self::PatchStatus(_) => "write the status of",
             Self::Delete(_) => "delete",
@@ -43,6 +44,13 @@ impl Write {
                     ..patch_params().validation_ignore()
                 };
                 requests.patch(key.name(), &params, &Patch::Apply(body))
+            }
+            Self::Create(body) => {
+                let params = PostParams {
+                    field_manager: Some(manager.to_owned()),
+                    dry_run: false,
+                };
+                requests.create(&params, body.to_string().into())
             }
             Self::Patch(patch) => requests.patch(key.name(), &patch_params(), &Patch::Merge(guarded(patch, live))),
             Self::PatchStatus(patch) => requests.patch_subresource(

@@ -1,10 +1,12 @@
 //! Which writes a declared child needs, and in which order.
 
 use kube::api::PropagationPolicy;
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::claims::Claims;
 use super::delete::{DeleteChild, Proof};
@@ -12,6 +14,7 @@ use super::desired::{ApplyMode, Desired};
 use super::marks::Marks;
 use super::once::Once;
 use super::repair::Repair;
+use super::replaced::Replaced;
 use super::{late, ownership, refusal, repair};
 use crate::cluster::events::Severity;
 use crate::cluster::{Live, Mutation, Remaining, Write, Writer};
@@ -22,7 +25,10 @@ use crate::pass::state::{ChildKind, PassContext};
 use crate::pass::target::confirm;
 use crate::pass::writes;
 
-/// Writes a child if it needs that. Only with a mode that does not create can the result be `None`.
+/// A stranger is in no cache, so no watch tells when it goes.
+const STRANGER_POLL: Duration = Duration::from_secs(60);
+
+/// Writes a child if it needs that. The result is `None` only if the mode does not create it, or leaves it to a stranger.
 pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, ApiError> {
     let Marks { pass, handle, .. } = marks;
     let (kind, key) = (handle.kind(), &desired.key);
@@ -35,7 +41,8 @@ pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, A
         .filter(|_| cached.is_none())
         .map_or(Ok(()), Once::require_no_old_claim);
     // A child that has lost its label is in no cache, and no attempt to create it will show that it is there.
-    if cached.is_none() && (desired.mode == ApplyMode::Update || was_made || may_be_made.is_err()) {
+    let may_be_left = matches!(desired.mode, ApplyMode::Update | ApplyMode::UnlessTaken);
+    if cached.is_none() && (may_be_left || was_made || may_be_made.is_err()) {
         cached = writer.refresh(None).await?;
     }
     if cached.is_none() {
@@ -43,7 +50,18 @@ pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, A
     }
     let is_new = cached.is_none();
     let mut mutation = ApplyChild::new(marks, desired, desired.mode.creates() && !was_made);
-    let mutated = late::track(pass, is_new, writer.mutate(&mut mutation, cached)).await?;
+    let mutated = match late::track(pass, is_new, writer.mutate(&mut mutation, cached)).await {
+        Err(error) if error.class == ErrorClass::NotOwned && desired.mode == ApplyMode::UnlessTaken => {
+            pass.recheck_within(STRANGER_POLL);
+            return Ok(None);
+        }
+        mutated => mutated?,
+    };
+    if let Some((replaced, live)) = mutation.replaced.as_ref().zip(mutated.live.as_ref())
+        && live.uid != replaced.object.uid
+    {
+        Box::pin(Replaced::discard(pass, handle, key)).await?;
+    }
     if mutated.was_written {
         tracing::debug!(child = %key, "applied {kind}");
     }
@@ -54,7 +72,7 @@ pub(crate) async fn apply(marks: Marks<'_>, desired: &Desired) -> Result<Live, A
             Ok(Some(live))
         }
         (None, _) if !desired.mode.creates() => Ok(None),
-        (None, Some(once)) if was_made => once.in_place_of(mutation.body()).map(Some),
+        (None, Some(once)) if was_made => once.in_place_of(mutation.body(None)).map(Some),
         // Its creation was held back. An error would keep the author's code from its other children.
         (None, _) if !mutated.was_written => pass.cluster().parse(kind, &desired.body.to_string()).map(Some),
         (None, _) => Err(ApiError::new(
@@ -78,6 +96,18 @@ struct ApplyChild<'a> {
     may_create: bool,
     /// The `replicas` of the child that was deleted to make room for this one.
     former_replicas: Value,
+    /// All of that child, if it was a workload.
+    replaced: Option<Replaced>,
+    succession: Succession,
+}
+
+/// How far a new workload has got in taking the place of the `replaced` one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Succession {
+    NotBegun,
+    /// It exists, but the fields that others added are not theirs yet. After a crash it stays so, like a restored one.
+    Created,
+    Over,
 }
 
 /// Leaving it out would scale a workload to 1, so it is always handed over.
@@ -86,6 +116,10 @@ const REPLICAS: &str = "spec.replicas";
 /// A child that nobody else has touched needs only the last of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum WriteKind {
+    /// A replaced workload is created again, with what is declared now and what others had added.
+    Successor,
+    /// A patch gives each of its fields back to its manager.
+    Managers,
     /// A patch puts lost marks back. It comes first, so the child is ours again even if its apply is refused.
     Mark,
     /// A patch removes what an apply would leave. It sets the new values too, so pods restart once at most.
@@ -107,17 +141,29 @@ impl<'a> ApplyChild<'a> {
             repair: None,
             may_create,
             former_replicas: Value::Null,
+            replaced: None,
+            succession: Succession::NotBegun,
         }
     }
 
-    fn body(&self) -> Value {
+    fn body(&self, live: Option<&Object>) -> Value {
         let mut body = self.marks.complete(&self.desired.key, &self.desired.body);
+        self.add_first_values(&mut body, live);
         if !self.former_replicas.is_null()
             && let Some(Value::Object(spec)) = body.get_mut("spec")
         {
             spec.entry("replicas").or_insert(self.former_replicas.clone());
         }
         body
+    }
+
+    fn add_first_values(&self, body: &mut Value, live: Option<&Object>) {
+        let first_values = &self.desired.first_values;
+        if !first_values.is_empty() {
+            let identity = &self.pass.cluster().identity;
+            let drift = live.map(|live| Drift::of(live, &live.meta(), identity, self.manager()));
+            first_values.put_into(body, drift.as_ref());
+        }
     }
 
     fn handed_over(&self) -> impl Iterator<Item = &str> {
@@ -133,7 +179,7 @@ impl<'a> ApplyChild<'a> {
         &self.pass.definition().field_manager
     }
 
-    async fn next_write(&self, live: Option<&Object>) -> Result<Option<(WriteKind, Write)>, ApiError> {
+    async fn next_write(&mut self, live: Option<&Object>) -> Result<Option<(WriteKind, Write)>, ApiError> {
         let Self {
             pass, handle, desired, ..
         } = *self;
@@ -143,8 +189,14 @@ impl<'a> ApplyChild<'a> {
             }
             refusal::recall(pass, handle, desired, None)?;
             confirm::before_creating(pass).await?;
-            return Ok(Some((WriteKind::Apply, desired.apply(self.body()))));
+            return self.creation().await.map(Some);
         };
+        if let Some(replaced) = self.replaced.as_ref().filter(|it| !it.managers.is_empty())
+            && self.succession == Succession::Created
+        {
+            let patch = json!({"metadata": {"managedFields": replaced.managers}});
+            return Ok(Some((WriteKind::Managers, Write::Patch(patch))));
+        }
         let meta = live.meta();
         if desired.mode == ApplyMode::Repair && !self.has_our_hash(&meta) {
             return Ok(None);
@@ -170,6 +222,20 @@ impl<'a> ApplyChild<'a> {
         Ok(Some(self.change(live, &meta)))
     }
 
+    async fn creation(&mut self) -> Result<(WriteKind, Write), ApiError> {
+        if self.replaced.is_none() {
+            self.replaced = Box::pin(Replaced::find(self.pass, self.handle, &self.desired.key)).await?;
+        }
+        if let Some(Replaced { object, .. }) = &self.replaced {
+            let (drift, to_keep) = self.drift(object, &object.meta());
+            self.former_replicas = drift.live["spec"]["replicas"].clone();
+            if self.succession == Succession::NotBegun {
+                return Ok((WriteKind::Successor, Write::Create(drift.tidied(&to_keep))));
+            }
+        }
+        Ok((WriteKind::Apply, self.desired.apply(self.body(None))))
+    }
+
     fn is_unchanged(&self, live: &Object, meta: &Meta) -> bool {
         let Desired { body, hashes, .. } = self.desired;
         let identity = &self.pass.cluster().identity;
@@ -185,7 +251,11 @@ impl<'a> ApplyChild<'a> {
         if stored(&identity.declared_annotation).is_some_and(is_edited) {
             return false;
         }
-        unchanged::apply_changes_nothing(body, *hashes, live, self.manager(), self.has_our_hash(meta))
+        let mut body = Cow::Borrowed(body);
+        if !self.desired.first_values.is_empty() {
+            self.add_first_values(body.to_mut(), Some(live));
+        }
+        unchanged::apply_changes_nothing(&body, *hashes, live, self.manager(), self.has_our_hash(meta))
     }
 
     fn has_our_hash(&self, meta: &Meta) -> bool {
@@ -196,7 +266,7 @@ impl<'a> ApplyChild<'a> {
 
     /// The next write to a child that is ours and differs.
     fn change(&self, live: &Object, meta: &Meta) -> (WriteKind, Write) {
-        let mut body = self.body();
+        let mut body = self.body(Some(live));
         if self.changes_only_values(live, meta, &body) {
             return (WriteKind::Apply, self.desired.apply(body));
         }
@@ -227,7 +297,7 @@ impl<'a> ApplyChild<'a> {
     /// Also returns all that the child is to keep: the body, and the live values of the fields that are handed over.
     fn drift(&self, live: &Object, meta: &Meta) -> (Drift, Value) {
         let drift = Drift::of(live, meta, &self.pass.cluster().identity, self.manager());
-        let mut to_keep = self.body();
+        let mut to_keep = self.body(Some(live));
         for field in self.handed_over() {
             drift.carry(field, &mut to_keep);
         }
@@ -245,7 +315,7 @@ impl<'a> ApplyChild<'a> {
         let kind = handle.kind();
         let (drift, to_keep) = self.drift(&live, &live.meta());
         let refusal = naming_other_managers(refusal, &drift, self.manager());
-        let body = self.body();
+        let body = self.body(None);
         let afresh = recreate::without_allocations(kind, &drift.live, &body);
 
         if refusal.class == ErrorClass::Immutable && handle.options.recreate && self.desired.mode.creates() {
@@ -258,6 +328,10 @@ impl<'a> ApplyChild<'a> {
             }
             let trial = writer.try_create(&afresh).await;
             trial.map_err(|error| error.adding("the old one stays, although an immutable field has changed"))?;
+            if kind.api.group == "apps" {
+                let saved = Replaced::save(pass, handle, &live).await;
+                self.replaced = Some(saved.map_err(|error| error.adding("so the old workload stays"))?);
+            }
             let note = if kind.is("apps", "StatefulSet") {
                 // This is how volumes grow. The refusal says `Forbidden`, and names no field that would help.
                 format!(
@@ -334,9 +408,14 @@ impl Mutation for ApplyChild<'_> {
     fn written(&mut self) -> Remaining {
         self.done = Some(self.decided);
         match self.decided {
+            WriteKind::Successor => self.succession = Succession::Created,
+            WriteKind::Managers => self.succession = Succession::Over,
+            _ => {}
+        }
+        match self.decided {
             WriteKind::Mark => Remaining::Changes,
-            WriteKind::Tidy | WriteKind::Repair => Remaining::FieldOwnership,
             WriteKind::Apply => Remaining::Nothing,
+            _ => Remaining::FieldOwnership,
         }
     }
 
@@ -355,13 +434,18 @@ impl Mutation for ApplyChild<'_> {
             {
                 Err(confirm::is_going(pass.key()))
             }
+            // What others added may not fit the new declaration, and the workload must not stay away for that.
+            (_, None) if self.decided == WriteKind::Successor && matches!(refusal.code(), Some(400 | 403 | 422)) => {
+                self.succession = Succession::Over;
+                Ok(None)
+            }
             // Unlike an apply, a patch of an object that has gone is no conflict.
             (ErrorClass::Refused(404), Some(live)) if self.decided != WriteKind::Apply => {
                 self.start_over();
                 writer.refresh(Some(&live)).await
             }
             // Boxing keeps this rare and large future out of every other apply.
-            (ErrorClass::Invalid(_) | ErrorClass::Immutable, Some(live)) if self.decided != WriteKind::Mark => {
+            (ErrorClass::Invalid(_) | ErrorClass::Immutable, Some(live)) if self.decided > WriteKind::Mark => {
                 Box::pin(self.get_around(refusal, live, writer)).await
             }
             _ => Err(refusal),

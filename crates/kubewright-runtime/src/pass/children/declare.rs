@@ -61,7 +61,7 @@ impl<'a> Children<'a> {
         self.enter(&child.key, Some(child.clone()), Some(is_retained));
     }
 
-    /// Declares a child, and writes it if it needs that. Only with a mode that does not create can the result be `None`.
+    /// Declares a child, and writes it if it needs that. Whether the result can be `None` depends on the mode.
     pub(crate) async fn write(self, input: Input) -> Result<Live, ApiError> {
         let pending = self.pass.ledger.begin();
         let mode = input.mode;

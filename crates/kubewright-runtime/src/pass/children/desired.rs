@@ -1,12 +1,13 @@
 //! Turns the author's value into the body of an apply.
 
-use kubewright_internal::description::is_dns_label;
+use kubewright_internal::description::{first_values_annotation, is_dns_label};
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
 use super::marks::Marks;
 use crate::cluster::Write;
 use crate::model::{ApiError, ApplyHashes, ErrorClass, Key, KindInfo, Owner, Result, masking, secret, stable_hash};
+use crate::pass::decide::drift::FirstValues;
 use crate::pass::state::{ChildKind, PassContext};
 
 /// How the author declared a child.
@@ -16,6 +17,8 @@ pub(crate) enum ApplyMode {
     /// One of a batch. The author's code does not see its failure, so that does not hold up pruning.
     ApplyInBatch,
     CreateOnce,
+    /// It is applied unless a stranger has its name.
+    UnlessTaken,
     /// It is applied only if it exists.
     Update,
     /// It is applied only if its last apply had the same content, so that an edit is undone but no change begins.
@@ -38,8 +41,9 @@ pub(crate) struct Input {
 
 pub(crate) struct Desired {
     pub(crate) key: Key,
-    /// It has only the marks that count as a change.
+    /// It has only the marks that count as a change, and none of the `first_values`.
     pub(crate) body: Value,
+    pub(crate) first_values: FirstValues,
     pub(crate) hashes: ApplyHashes,
     pub(crate) mode: ApplyMode,
 }
@@ -95,11 +99,19 @@ impl Desired {
         body.insert("metadata".into(), metadata);
         let mut body = Value::Object(body);
         drop_nulls(&mut body);
-        let hash = stable_hash(&mut body);
+        let first_values = FirstValues::take_from(&mut body, &handle.options.first_values);
+        let hash = if first_values.is_empty() {
+            stable_hash(&mut body)
+        } else {
+            let annotation = first_values_annotation(&owner.identity.domain);
+            body["metadata"]["annotations"][annotation] = first_values.free_fields().join(" ").into();
+            stable_hash(&mut json!([body, first_values.followed()]))
+        };
         body["metadata"]["annotations"][&owner.identity.hash_annotation] = format!("{hash:016x}").into();
         Ok(Self {
             key,
             body,
+            first_values,
             hashes: ApplyHashes {
                 body: hash,
                 input: input.hash,

@@ -11,16 +11,13 @@ use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
 use super::former_fields;
-use crate::cluster::{Live, Mutation, Remaining, Write, WriteOptions, Writer};
+use super::set_fields::{FieldsWrite, SetFields, has_a_list};
+use crate::cluster::{Live, WriteOptions, Writer};
 use crate::model::{
-    ApiError, ApplyHashes, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, masking,
-    secret, stable_hash,
+    ApiError, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, masking, secret,
 };
-use crate::pass::decide::drift::Drift;
 use crate::pass::decide::steps::Declarer;
-use crate::pass::decide::unchanged;
 use crate::pass::state::{FieldsOf, FieldsPolicy, PassContext};
-use crate::pass::target::notes;
 use crate::pass::writes;
 use crate::store::Query;
 
@@ -44,17 +41,16 @@ pub(crate) fn traces_on(object: &Object, identity: &Identity) -> Vec<String> {
     traces
 }
 
-fn kind_of<'a>(pass: &'a PassContext, handle: &'a FieldsOf) -> &'a KindInfo {
+pub(super) fn kind_of<'a>(pass: &'a PassContext, handle: &'a FieldsOf) -> &'a KindInfo {
     match handle {
-        FieldsOf::Target => pass.controller.kind(),
+        FieldsOf::Target(_) => pass.controller.kind(),
         FieldsOf::Others { source, .. } => &source.kind,
     }
 }
 
 fn policy(handle: &FieldsOf) -> FieldsPolicy {
     match handle {
-        FieldsOf::Target => FieldsPolicy::default(),
-        FieldsOf::Others { policy, .. } => *policy,
+        FieldsOf::Target(policy) | FieldsOf::Others { policy, .. } => *policy,
     }
 }
 
@@ -90,30 +86,16 @@ async fn declare_and_set(
     mut fields: Value,
 ) -> Result<(), ApiError> {
     let kind = kind_of(pass, handle);
-    let misuse = |problem: &str| {
-        ApiError::new(
-            ErrorClass::Misuse,
-            format!("cannot set fields of {kind} {key}: {problem}"),
-        )
-    };
-    let Some(uid) = uid else {
-        return Err(misuse("pass the object as it was read, with its uid"));
-    };
+    let misuse = |problem: &str| misuse(kind, key, problem);
     let is_part_of_an_object = fields.is_object() && fields.get("metadata").is_none_or(Value::is_object);
     if !is_part_of_an_object || fields.get("status").is_some() {
         return Err(misuse("give a part of an object, without a status"));
     }
-    if matches!(handle, FieldsOf::Target) && key != pass.key() {
-        return Err(misuse("it is not the Target; use `fields` in place of `target_fields`"));
-    }
+    let live = find(pass, handle, key, uid)?;
     if !policy(handle).retain && !pass.ledger.declare_fields(kind.id(key)) {
         return Err(misuse("this pass has set some already; give them all in one call"));
     }
-    let live = match handle {
-        FieldsOf::Target => pass.controller.targets.peek(key),
-        FieldsOf::Others { source, .. } => pass.read_object(source, key)?,
-    };
-    let Some(live) = live.filter(|live| *live.uid == *uid) else {
+    let Some(live) = live else {
         return Ok(());
     };
     drop_nulls(&mut fields);
@@ -124,6 +106,38 @@ async fn declare_and_set(
         masking::remember_secret(&fields);
     }
     set(pass, handle, live, fields).await
+}
+
+/// The object that the author has read, unless it has gone since.
+pub(super) fn find(pass: &PassContext, handle: &FieldsOf, key: &Key, uid: Option<&str>) -> Result<Live, ApiError> {
+    let kind = kind_of(pass, handle);
+    let uid = uid.ok_or_else(|| misuse(kind, key, "pass the object as it was read, with its uid"))?;
+    let live = match handle {
+        FieldsOf::Target(_) if key != pass.key() => {
+            return Err(misuse(
+                kind,
+                key,
+                "it is not the Target; use `fields` in place of `target_fields`",
+            ));
+        }
+        FieldsOf::Target(_) => pass.controller.targets.peek(key),
+        FieldsOf::Others { source, .. } => pass.read_object(source, key)?,
+    };
+    Ok(live.filter(|live| *live.uid == *uid))
+}
+
+fn misuse(kind: &KindInfo, key: &Key, problem: &str) -> ApiError {
+    ApiError::new(
+        ErrorClass::Misuse,
+        format!("cannot set fields of {kind} {key}: {problem}"),
+    )
+}
+
+/// Nobody is woken for their own write, but no pass has seen the generation that one to the Target makes.
+pub(super) fn wake_for_a_new_generation(pass: &PassContext, handle: &FieldsOf, before: &Object, after: Live) {
+    if matches!(handle, FieldsOf::Target(_)) && after.is_some_and(|after| after.generation != before.generation) {
+        pass.controller.waker.wake(pass.key(), Cause::Changed);
+    }
 }
 
 /// Gives up this Target's fields on each object that `is_doomed` picks. Failures go into the ledger.
@@ -151,7 +165,7 @@ fn holders(pass: &PassContext, handle: &FieldsOf) -> Result<Vec<Arc<Object>>, Ap
     traces.extend(former_fields::declared_managers(pass).map(|former| identity.fields_annotation(&former)));
     let mut holders = Vec::new();
     match handle {
-        FieldsOf::Target => {
+        FieldsOf::Target(_) => {
             let has_a_trace = |target: &Arc<Object>| traces_on(target, identity).iter().any(|it| traces.contains(it));
             holders.extend(pass.controller.targets.peek(pass.key()).filter(has_a_trace));
         }
@@ -199,7 +213,7 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
         };
         Writer::new(pass.cluster(), kind, &object.key, write_options)
     };
-    let mutation_for = |manager, fields, is_recorded| SetFields {
+    let mutation_for = |manager, fields, is_recorded, is_retained| SetFields {
         pass,
         kind,
         uid: &object.uid,
@@ -207,17 +221,24 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
         keeper: &keeper,
         annotation: &annotation,
         is_recorded,
+        is_retained,
         fields,
         always_force: force,
         force_next: false,
-        is_releasing: false,
+        decided: FieldsWrite::Apply,
         has_released: false,
     };
 
     let mut live = Some(object.clone());
     let applied = object.applied_by(&manager);
-    // Releases before 0.3 left no record. To write one takes the others' managers, which the cache has only with one.
-    if applied.is_some() && !retain && is_setting && !object.meta().annotations.contains_key(&annotation) {
+    let mut mutation = mutation_for(&manager, fields, !retain, retain);
+    let fields = &mutation.fields;
+    // A record is made with the others' managers, which the cache has only with one. Releases before 0.3 left none.
+    let needs_managers = || {
+        (applied.is_some() && !retain && is_setting)
+            || (has_a_list(fields) && mutation.drift(&object).has_an_item_of_anothers(fields))
+    };
+    if !object.meta().annotations.contains_key(&annotation) && needs_managers() {
         live = writer_for(&manager).refresh(Some(&object)).await?;
     }
     // Releasing `replicas` would scale the workload to 1, so a manager that is never released takes their value first.
@@ -229,15 +250,12 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
             &keeper,
             json!({"spec": {"replicas": stored["spec"]["replicas"]}}),
             false,
+            false,
         );
         live = writer_for(&keeper).mutate(&mut mutation, live).await?.live;
     }
-    let mut mutation = mutation_for(&manager, fields, !retain);
     let after = writer_for(&manager).mutate(&mut mutation, live).await?.live;
-    // Nobody is woken for their own write, but no pass has seen the generation that this one made.
-    if matches!(handle, FieldsOf::Target) && after.is_some_and(|after| after.generation != object.generation) {
-        pass.controller.waker.wake(pass.key(), Cause::Changed);
-    }
+    wake_for_a_new_generation(pass, handle, &object, after);
     Ok(())
 }
 
@@ -274,122 +292,4 @@ fn field_manager(pass: &PassContext) -> String {
     pass.cluster()
         .identity
         .field_manager_for_target(&pass.definition().name, pass.key())
-}
-
-struct SetFields<'a> {
-    pass: &'a PassContext,
-    kind: &'a KindInfo,
-    uid: &'a str,
-    manager: &'a str,
-    /// The manager of the `replicas` that were handed over.
-    keeper: &'a str,
-    /// The annotation for the record. Fields that are never released need none.
-    annotation: &'a str,
-    is_recorded: bool,
-    fields: Value,
-    always_force: bool,
-    force_next: bool,
-    /// Whether the write that was decided last is the patch that removes what an apply would leave.
-    is_releasing: bool,
-    has_released: bool,
-}
-
-impl SetFields<'_> {
-    fn drift(&self, live: &Object) -> Drift {
-        Drift::of_fields(live, &live.meta(), self.annotation, self.manager, self.keeper)
-    }
-
-    /// Whether the fields are set as they should be, and the record is there or can come with the Target's notes. That way a
-    /// Target from a release before 0.3 gets both in one write.
-    fn needs_no_apply_for(&self, record: &Value, live: &Object) -> bool {
-        let Self { pass, manager, .. } = *self;
-        let is_the_target = *live.uid == *pass.target.uid;
-        let Some(record) = record.as_str().filter(|_| is_the_target) else {
-            return false;
-        };
-        let hash = stable_hash(&mut json!([manager, self.fields]));
-        unchanged::owns_exactly(&self.fields, hash, live, manager)
-            && (live
-                .meta()
-                .annotations
-                .get(self.annotation)
-                .is_some_and(|stored| stored == record)
-                || notes::annotate_later(pass, self.annotation, record))
-    }
-
-    fn with_record(&self, drift: &Drift) -> Value {
-        let mut fields = self.fields.clone();
-        if fields != json!({}) && fields["metadata"].get("annotations").is_none_or(Value::is_object) {
-            // The record names itself, so that it is released with the rest.
-            fields["metadata"]["annotations"][self.annotation] = "".into();
-            fields["metadata"]["annotations"][self.annotation] = drift.record_of(&fields).into();
-        }
-        fields
-    }
-}
-
-impl Mutation for SetFields<'_> {
-    const VERB: &'static str = "set fields of";
-
-    async fn decide(&mut self, live: Option<&Object>) -> Result<Option<Write>, ApiError> {
-        // The leave to force was given for one version, so it is used up here.
-        let force = std::mem::take(&mut self.force_next) || self.always_force;
-        let Some(live) = live.filter(|live| *live.uid == *self.uid) else {
-            return Ok(None);
-        };
-        let mut body = self.fields.clone();
-        if self.is_recorded {
-            let drift = self.drift(live);
-            body = self.with_record(&drift);
-            let patch = drift.patch_to_release(&body).filter(|_| !self.has_released);
-            self.is_releasing = patch.is_some();
-            if let Some(patch) = patch {
-                return Ok(Some(Write::Patch(patch)));
-            }
-            if self.needs_no_apply_for(&body["metadata"]["annotations"][self.annotation], live) {
-                return Ok(None);
-            }
-        }
-        let hash = stable_hash(&mut json!([self.manager, body]));
-        if unchanged::owns_exactly(&body, hash, live, self.manager) {
-            self.pass.controller.stats.applies_skipped.inc();
-            return Ok(None);
-        }
-        body["apiVersion"] = self.kind.api.api_version.as_str().into();
-        body["kind"] = self.kind.api.kind.as_str().into();
-        body["metadata"]["name"] = live.key.name().into();
-        Ok(Some(Write::Apply {
-            is_once: false,
-            body,
-            force,
-            hashes: ApplyHashes {
-                body: hash,
-                input: hash,
-            },
-        }))
-    }
-
-    fn written(&mut self) -> Remaining {
-        self.has_released |= self.is_releasing;
-        if self.is_releasing {
-            Remaining::Changes
-        } else {
-            Remaining::Nothing
-        }
-    }
-
-    fn start_over(&mut self) {
-        self.has_released = false;
-    }
-
-    /// Forcing is harmless if no value of another's is taken. A restore has become the manager of ours. And a manager that
-    /// applied `labels: {}` owns the absent map, and so conflicts with the first label that anyone adds.
-    async fn recover(&mut self, refusal: ApiError, live: Live, writer: &mut Writer<'_>) -> Result<Live, ApiError> {
-        if self.is_releasing && refusal.code() == Some(404) {
-            return writer.refresh(live.as_deref()).await;
-        }
-        let is_harmless = |live: &Arc<Object>| !self.drift(live).is_overwritten_by(&self.fields);
-        self.force_next = refusal.class == ErrorClass::NotOwned && live.as_ref().is_some_and(is_harmless);
-        if self.force_next { Ok(live) } else { Err(refusal) }
-    }
 }

@@ -5,9 +5,11 @@
 
 mod apply;
 mod claims;
+mod conversions;
 pub(crate) mod declare;
 pub(crate) mod delete;
 pub(crate) mod desired;
+pub(crate) mod edit;
 pub(crate) mod fields;
 mod former_fields;
 mod held;
@@ -19,4 +21,6 @@ pub(crate) mod prune;
 pub(crate) mod readiness;
 mod refusal;
 mod repair;
+pub(crate) mod replaced;
 pub(crate) mod restarts;
+mod set_fields;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::claims::Claims;
 use super::delete::{DeleteChild, Proof};
-use super::{fields, once, ownership};
+use super::{conversions, fields, once, ownership};
 use crate::cluster::Live;
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Object, ObjectId, Result};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::state::{ChildKind, Complete, FieldsOf, PassContext};
-use crate::pass::target::notes;
+use crate::pass::target::{deletion, notes};
 
 /// Ends the children, fields and actions that a complete pass did not declare.
 pub(crate) async fn undeclared(pass: &PassContext, complete: &Complete) {
@@ -43,6 +43,9 @@ pub(crate) async fn unreferenced(pass: &PassContext) -> Option<String> {
         if matches!(handle, FieldsOf::Others { .. }) {
             fields::release(pass, handle, |_| true).await;
         }
+    }
+    if let Err(error) = Box::pin(conversions::end_calls_to_lost_services(pass)).await {
+        pass.ledger.fail(error);
     }
     let is_ours_to_delete = |handle: &ChildKind, child: &Object| {
         let is_left_to_us = handle.stage.is_some() || !pass.owner_of(handle).can_be_referenced_by(&child.key);
@@ -103,6 +106,9 @@ async fn delete_unless_it_owns_claims(
 ) -> Result<Live, ApiError> {
     match claims.allow_deleting(pass, handle, &child).await? {
         Ok(propagation) => {
+            if handle.kind().is("", "Service") && !deletion::is_orphaning(pass) {
+                Box::pin(conversions::end_calls_to(pass, handle.kind(), &child.key)).await?;
+            }
             DeleteChild {
                 pass,
                 handle,

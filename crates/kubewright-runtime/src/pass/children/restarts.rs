@@ -165,7 +165,12 @@ impl<'a> Update<'a> {
             false => it.path.starts_with("data") || it.path.starts_with("binaryData"),
         };
         let changes_to = |after: &Value| Vec::from_iter(differences(&drift.live, after).into_iter().filter(restarts));
-        let tidied = drift.tidied(&marks.complete(&desired.key, &desired.body));
+        let mut to_keep = marks.complete(&desired.key, &desired.body);
+        desired.first_values.put_into(&mut to_keep, Some(&drift));
+        for field in &marks.handle.options.handed_over {
+            drift.carry(field, &mut to_keep);
+        }
+        let tidied = drift.tidied(&to_keep);
         let declared = changes_to(&tidied);
         if declared.is_empty() || !kind.may_run_pods() {
             return Ok(declared);

@@ -46,13 +46,6 @@ fn why_pods_are_lost(old: &Value, new: &Value) -> Option<String> {
     if let Some(added) = claims(new).into_iter().find(|name| !claims(old).contains(name)) {
         return Some(format!("they lack the new claim {added}"));
     }
-    // The new one is created by a later pass, when the old one has gone and cannot tell its number.
-    if new["replicas"].is_null() && old["replicas"] != 1 {
-        return Some(format!(
-            "`replicas` is not declared, so there would be 1 in place of {}",
-            old["replicas"]
-        ));
-    }
     None
 }
 

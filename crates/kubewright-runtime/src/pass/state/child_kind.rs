@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::seen_specs::SeenSpecs;
 use crate::cluster::Cluster;
 use crate::model::{Key, KindInfo, Meta, Object, Owner, OwnerAnnotation, Ownership, Readiness, Stage, StatusSchema};
+use crate::pass::decide::drift::FirstValue;
 use crate::store::Source;
 
 pub(crate) type ReadinessRule = Arc<dyn Fn(&Object) -> Readiness + Send + Sync>;
@@ -18,8 +19,18 @@ pub(crate) struct ChildOptions {
     pub(crate) recreate: bool,
     pub(crate) other_namespaces: bool,
     pub(crate) handed_over: Vec<String>,
+    pub(crate) first_values: Vec<FirstValue>,
 }
 
+impl ChildOptions {
+    pub(crate) fn add_first_value(&mut self, first: FirstValue) {
+        // When it gives way, the stored value must stay.
+        self.handed_over.push(first.field.clone());
+        self.first_values.push(first);
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct ChildKind {
     pub(crate) source: Arc<Source>,
     pub(crate) options: ChildOptions,
@@ -32,7 +43,7 @@ pub(crate) struct ChildKind {
     pub(crate) is_deleted_in_order: bool,
     /// Whether all Targets have the same children of this kind. Those are retained too.
     pub(crate) is_shared: bool,
-    pub(crate) seen_specs: SeenSpecs,
+    pub(crate) seen_specs: Arc<SeenSpecs>,
 }
 
 /// A handle as one pass used it, for whatever looks at its children after that pass.
@@ -56,7 +67,7 @@ impl ChildKind {
             stage: None,
             is_deleted_in_order: false,
             is_shared: false,
-            seen_specs: SeenSpecs::default(),
+            seen_specs: Arc::default(),
         }
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct PassContext {
     pub(crate) notes: Mutex<PassNotes>,
     /// Of the writes that were held back to slow a fight down, the one that is due first.
     pub(crate) postponed: Mutex<Option<Postponed>>,
+    /// The earliest time at which the runtime itself wants another pass, for something that no watch shows.
+    pub(crate) recheck: Mutex<Option<Duration>>,
     pub(crate) deletion: DeletionSigns,
     pub(crate) sites: PassSites,
     pub(crate) pacing: Mutex<PassPacing>,
@@ -116,6 +118,7 @@ impl PassContext {
             status: Mutex::default(),
             notes: Mutex::default(),
             postponed: Mutex::default(),
+            recheck: Mutex::default(),
             pacing: Mutex::default(),
             deletion: DeletionSigns::default(),
             reads: Mutex::default(),
@@ -126,6 +129,11 @@ impl PassContext {
     pub(crate) fn adopt_reads(&self, other: &Self) {
         let reads = other.take_reads();
         self.reads.lock().keep(reads);
+    }
+
+    pub(crate) fn recheck_within(&self, delay: Duration) {
+        let mut recheck = self.recheck.lock();
+        *recheck = Some(recheck.map_or(delay, |earlier| earlier.min(delay)));
     }
 
     pub(crate) fn key(&self) -> &Key {

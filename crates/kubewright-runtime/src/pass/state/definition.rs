@@ -134,7 +134,7 @@ impl Rules {
 /// One `Fields` handle, without its Rust type.
 #[derive(Clone)]
 pub(crate) enum FieldsOf {
-    Target,
+    Target(FieldsPolicy),
     /// The objects of a source, which has an index by field manager and by record.
     Others {
         source: Arc<Source>,

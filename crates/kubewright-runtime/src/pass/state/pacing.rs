@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::assignment::restarts::{Obstacle, Rank};
 use crate::model::{Object, ObjectId};
@@ -15,8 +14,6 @@ pub(crate) struct PassPacing {
     pub(crate) has_restarted: bool,
     /// In a plan, which holds nothing: where the Target would stand in the line.
     pub(crate) would_wait: Option<Rank>,
-    /// When the next pass has to run, as nothing would wake the Target.
-    pub(crate) recheck: Option<Duration>,
     /// The Secrets and ConfigMaps that the pass has read, each with whether it is a Secret.
     pub(crate) inputs: Vec<(Arc<Object>, bool)>,
 }

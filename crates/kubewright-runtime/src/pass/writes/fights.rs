@@ -91,7 +91,7 @@ fn is_about_target(pass: &PassContext, attempt: &WriteAttempt<'_>) -> bool {
     match attempt.write {
         Write::PatchStatus(_) => true,
         Write::Patch(_) => attempt.key == pass.key() && attempt.kind == pass.controller.kind(),
-        Write::Apply { .. } | Write::Delete(_) => false,
+        Write::Apply { .. } | Write::Create(_) | Write::Delete(_) => false,
     }
 }
 
@@ -104,7 +104,8 @@ fn contest(pass: &PassContext, attempt: &WriteAttempt<'_>) -> Contest {
 
 /// A new generation of the Target explains a write, unless it is a write to the Target's spec, which makes one itself.
 fn generation(pass: &PassContext, attempt: &WriteAttempt<'_>) -> Option<i64> {
-    let sets_spec = matches!(attempt.write, Write::Apply { body, .. } if body.get("spec").is_some());
+    let sets_spec =
+        matches!(attempt.write, Write::Apply { body, .. } | Write::Patch(body) if body.get("spec").is_some());
     if sets_spec && attempt.key == pass.key() && attempt.kind == pass.controller.kind() {
         None
     } else {
@@ -116,7 +117,7 @@ fn rewrite(pass: &PassContext, attempt: &WriteAttempt<'_>) -> Rewrite {
     let content = match attempt.write {
         Write::Apply { hashes, .. } => hashes.body,
         Write::Patch(patch) | Write::PatchStatus(patch) => stable_hash(&mut without_times(patch.clone())),
-        Write::Delete(_) => 0,
+        Write::Create(_) | Write::Delete(_) => 0,
     };
     Rewrite {
         contest: contest(pass, attempt),

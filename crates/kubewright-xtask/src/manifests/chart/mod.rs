@@ -85,14 +85,7 @@ pub(super) fn add(files: &mut Files, description: &Description, version: &str, p
 /// What the templates need to know of the operator.
 fn facts(install: Install<'_>) -> Value {
     let description = install.description;
-    let roles = [install.rbac(), install.namespace_selector_rbac()].concat();
-    let rules = |kind: &str, suffix: &str| {
-        let name = format!("{}-{suffix}", description.name);
-        let role = roles
-            .iter()
-            .find(|role| role["kind"] == kind && role["metadata"]["name"] == name);
-        role.map_or(json!([]), |role| role["rules"].clone())
-    };
+    let rules = |kind: &str, suffix: &str| rules_with(install, None, kind, suffix);
     let mut callers = rules("ClusterRole", "certificates");
     for rule in callers.as_array_mut().into_iter().flatten() {
         if items(&rule["apiGroups"]).any(|group| group == "admissionregistration.k8s.io") {
@@ -100,7 +93,7 @@ fn facts(install: Install<'_>) -> Value {
         }
     }
     let [uninstall, finalizers] = install.after_uninstall_rules();
-    json!({
+    let mut facts = json!({
         "servesWebhooks": description.serves_webhooks(),
         "convertsVersions": description.crds.iter().any(is_converted),
         "rules": {
@@ -113,5 +106,30 @@ fn facts(install: Install<'_>) -> Value {
             "uninstall": uninstall,
             "finalizers": finalizers,
         },
-    })
+    });
+    for switch in description.switches() {
+        for role in ["watched", "cluster"] {
+            let always = rules("ClusterRole", role);
+            let all = rules_with(install, Some(switch), "ClusterRole", role);
+            let more = items(&all).filter(|rule| items(&always).all(|it| it != *rule));
+            facts["rules"]["switchable"][switch][role] = more.cloned().collect();
+        }
+    }
+    facts
+}
+
+/// The rules of one role, if every watch that can be is turned off, but for that of the resource `switch`.
+fn rules_with(install: Install<'_>, switch: Option<&str>, kind: &str, suffix: &str) -> Value {
+    let mut description = install.description.clone();
+    description
+        .rules
+        .retain(|rule| rule.switch.is_none() || rule.switch.as_deref() == switch);
+    let install = Install {
+        description: &description,
+        ..install
+    };
+    let name = format!("{}-{suffix}", description.name);
+    let mut roles = install.rbac().into_iter().chain(install.namespace_selector_rbac());
+    let role = roles.find(|role| role["kind"] == kind && role["metadata"]["name"] == name);
+    role.map_or(json!([]), |role| role["rules"].clone())
 }

@@ -157,6 +157,13 @@ fn standard(install: Install<'_>) -> Vec<Setting> {
     let switches = install.components().into_iter();
     settings.extend(switches.map(|it| plain(&it.name.to_lower_camel_case(), json!(false), it.about)));
     settings.push(shards);
+    let resources = install.description.switches();
+    if !resources.is_empty() {
+        let about = "Resources that the operator does not watch, and gets no right to.";
+        let mut unwatched = plain("noWatch", json!([]), about);
+        unwatched.schema["items"] = json!({"enum": resources});
+        settings.push(unwatched);
+    }
     settings
 }
 

@@ -36,10 +36,26 @@ impl Drift {
 
     /// The patch that removes what is recorded and not in `fields`, if an apply would leave any of that.
     pub(crate) fn patch_to_release(&self, fields: &Value) -> Option<Value> {
+        self.released(fields).map(|wanted| self.patch_to(&wanted))
+    }
+
+    fn released(&self, fields: &Value) -> Option<Value> {
         let mut to_keep = fields.clone();
         self.carry("spec.replicas", &mut to_keep);
         let mut wanted = self.live.clone();
-        release(&mut wanted, &to_keep, &self.holders()).then(|| self.patch_to(&wanted))
+        release(&mut wanted, &to_keep, &self.holders()).then_some(wanted)
+    }
+
+    /// The object with `fields`, and without whatever else is recorded.
+    pub(crate) fn with_fields(&self, fields: &Value) -> Value {
+        let mut wanted = self.released(fields).unwrap_or_else(|| self.live.clone());
+        insert(&mut wanted, fields, &self.holders());
+        wanted
+    }
+
+    /// Whether `fields` names an item of a list that we have not added.
+    pub(crate) fn has_an_item_of_anothers(&self, fields: &Value) -> bool {
+        names_anothers_item(fields, &self.live, &self.holders())
     }
 
     /// Whether `fields` gives another value to something that is not ours.
@@ -66,6 +82,62 @@ fn stored_item<'a>(name: &ItemName, list: &'a Value) -> &'a Value {
     items(list).find(|item| name.matches(item)).unwrap_or(&Value::Null)
 }
 
+/// `holders` are those of its list.
+fn is_our_item(stored: &Value, holders: &Holders<'_>) -> bool {
+    let inner = holders.of_part(&Segment::Item(0), stored);
+    stored.is_null()
+        || holders.is_ours_alone()
+        || inner.is_ours_alone()
+        || inner.record().is_some_and(|record| record.owns_itself())
+}
+
+fn is_merged_by_item(list: &[Value], holders: &Holders<'_>) -> bool {
+    holders.own_items() || (!holders.is_atomic() && declared_fields::keys_of_all(list).is_some())
+}
+
+fn names_anothers_item(desired: &Value, live: &Value, holders: &Holders<'_>) -> bool {
+    match desired {
+        Value::Array(list) if is_merged_by_item(list, holders) => {
+            let is_anothers = |name: &ItemName| !is_our_item(stored_item(name, live), holders);
+            item_names(list)
+                .iter()
+                .any(|(_, name)| matches!(name, ItemName::Keys(_)) && is_anothers(name))
+        }
+        _ => entries(desired).any(|(name, wanted)| {
+            let inner = holders.of_part(&Segment::Field(name.clone()), &live[name]);
+            names_anothers_item(wanted, &live[name], &inner)
+        }),
+    }
+}
+
+/// Gives `live` every value of `desired`. The owner's items keep their order, and new ones come last.
+fn insert(live: &mut Value, desired: &Value, holders: &Holders<'_>) {
+    match (live, desired) {
+        (Value::Object(fields), Value::Object(wanted)) if !holders.is_atomic() || wanted.is_empty() => {
+            for (name, wanted) in wanted {
+                let stored = fields.entry(name).or_insert(Value::Null);
+                let inner = holders.of_part(&Segment::Field(name.clone()), stored);
+                insert(stored, wanted, &inner);
+            }
+        }
+        (Value::Array(stored), Value::Array(list)) if is_merged_by_item(list, holders) => {
+            for (place, wanted) in list.iter().enumerate() {
+                match stored
+                    .iter_mut()
+                    .find(|it| holders.counterpart(it, desired) == Some(place))
+                {
+                    Some(item) => {
+                        let inner = holders.of_part(&Segment::Item(0), item);
+                        insert(item, wanted, &inner);
+                    }
+                    None => stored.push(wanted.clone()),
+                }
+            }
+        }
+        (live, _) => *live = desired.clone(),
+    }
+}
+
 /// The parts of `desired` that are there only because of us. An item that we added has the key `.`.
 fn added(desired: &Value, live: &Value, holders: &Holders<'_>) -> Option<Value> {
     let mut set = Map::new();
@@ -80,14 +152,10 @@ fn added(desired: &Value, live: &Value, holders: &Holders<'_>) -> Option<Value> 
             for (wanted, (text, name)) in list.iter().zip(item_names(list)) {
                 let stored = stored_item(&name, live);
                 let inner = holders.of_part(&Segment::Item(0), stored);
-                let is_ours = stored.is_null()
-                    || holders.is_ours_alone()
-                    || inner.is_ours_alone()
-                    || inner.record().is_some_and(|record| record.owns_itself());
                 let mut fields = matches!(name, ItemName::Keys(_))
                     .then(|| added(wanted, stored, &inner))
                     .flatten();
-                if is_ours {
+                if is_our_item(stored, holders) {
                     fields.get_or_insert(json!({}))["."] = json!({});
                 }
                 set.extend(fields.map(|fields| (text, fields)));
@@ -145,7 +213,7 @@ fn overwrites(desired: &Value, live: &Value, holders: &Holders<'_>) -> bool {
                 &holders.of_part(&Segment::Field(name.clone()), &live[name]),
             )
         }),
-        (Value::Array(list), Value::Array(_)) if holders.own_items() => list.iter().any(|wanted| {
+        (Value::Array(list), Value::Array(_)) if is_merged_by_item(list, holders) => list.iter().any(|wanted| {
             let is_it =
                 |stored: &&Value| holders.counterpart(stored, desired).map(|place| &list[place]) == Some(wanted);
             let stored = items(live).find(is_it).unwrap_or(&Value::Null);

@@ -4,6 +4,7 @@
 //! we often are not. These functions find such fields, and build the object as it should be.
 
 mod declared_fields;
+mod first_values;
 mod foreign;
 mod holders;
 mod merge;
@@ -16,6 +17,7 @@ use kubewright_internal::json::drop_nulls;
 use serde_json::Value;
 
 pub(crate) use self::declared_fields::declared_fields;
+pub(crate) use self::first_values::{FirstValue, FirstValues, Yields};
 use self::holders::{Holder, HolderRole, Holders};
 pub(crate) use self::path::Path;
 use self::stale::Stale;

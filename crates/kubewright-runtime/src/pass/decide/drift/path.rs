@@ -72,20 +72,47 @@ impl Path {
         self.0.iter().zip(&other.0).take_while(|(a, b)| a == b).count()
     }
 
-    /// Removes what is at this path, if there is anything. Later items of a list move up.
-    pub(crate) fn remove_from(&self, root: &mut Value) {
-        let Some((last, parents)) = self.0.split_last() else {
-            return;
-        };
+    pub(super) fn of<'a>(&self, root: &'a Value) -> &'a Value {
+        self.0.iter().fold(root, |value, segment| segment.of(value))
+    }
+
+    /// What holds the value at this path, and that value's place in it.
+    fn parent_in<'a>(&self, root: &'a mut Value) -> Option<(&'a mut Value, &Segment)> {
+        let (last, parents) = self.0.split_last()?;
         let parent = parents.iter().try_fold(root, |value, segment| match segment {
             Segment::Field(name) => value.get_mut(name),
             Segment::Item(index) => value.get_mut(index),
         });
-        match (parent, last) {
-            (Some(Value::Object(fields)), Segment::Field(name)) => drop(fields.remove(name)),
-            (Some(Value::Array(items)), Segment::Item(index)) if *index < items.len() => drop(items.remove(*index)),
+        Some((parent?, last))
+    }
+
+    /// Removes what is at this path, if there is anything. Later items of a list move up.
+    pub(crate) fn remove_from(&self, root: &mut Value) {
+        match self.parent_in(root) {
+            Some((Value::Object(fields), Segment::Field(name))) => drop(fields.remove(name)),
+            Some((Value::Array(items), Segment::Item(index))) if *index < items.len() => drop(items.remove(*index)),
             _ => {}
         }
+    }
+
+    /// `None` unless the path ends in a field.
+    pub(super) fn take_field_from(&self, root: &mut Value) -> Option<Value> {
+        match self.parent_in(root)? {
+            (Value::Object(fields), Segment::Field(name)) => fields.remove(name),
+            _ => None,
+        }
+    }
+
+    pub(super) fn set_field_in(&self, root: &mut Value, value: Value) {
+        if let Some((Value::Object(fields), Segment::Field(name))) = self.parent_in(root) {
+            fields.insert(name.clone(), value);
+        }
+    }
+
+    /// Whether `text` names a field that `value` has.
+    pub(crate) fn is_a_field_of(text: &str, value: &Value) -> bool {
+        let (path, is_present) = Self::follow(text, value);
+        is_present && matches!(path.0.last(), Some(Segment::Field(_)))
     }
 }
 
