@@ -15,13 +15,16 @@ use parking_lot::Mutex;
 #[derive(Clone, Default)]
 pub struct Clock {
     fixed: Arc<Mutex<Option<Timestamp>>>,
+    /// How far a fork is ahead of the clock that it follows.
+    lead: Arc<Mutex<Duration>>,
     operators: Arc<Mutex<Vec<Weak<Probe>>>>,
 }
 
 impl Clock {
     /// The time that it shows.
     pub fn now(&self) -> Timestamp {
-        self.fixed.lock().unwrap_or_else(Timestamp::now)
+        let followed = self.fixed.lock().unwrap_or_else(Timestamp::now);
+        followed.checked_add(*self.lead.lock()).unwrap_or(Timestamp::MAX)
     }
 
     /// Moves it to this time, which may be earlier.
@@ -36,6 +39,18 @@ impl Clock {
     /// Moves it forward.
     pub fn advance(&self, time: Duration) {
         self.set(self.now().checked_add(time).unwrap_or(Timestamp::MAX));
+    }
+
+    /// A clock that follows this one, and can run ahead of it.
+    pub(crate) fn fork(&self) -> Self {
+        Self {
+            lead: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn run_ahead(&self, time: Duration) {
+        *self.lead.lock() += time;
     }
 
     /// Makes this the operator's clock. Its timers follow for as long as the result lives.

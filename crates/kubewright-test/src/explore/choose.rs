@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use kubewright_internal::json::merge_patch;
 use serde_json::{Value, json};
 
 use super::field::Field;
@@ -12,9 +13,9 @@ use super::rules::ClusterState;
 use super::runner::Runner;
 use super::step::{Action, Addition, Metadata, Step};
 use super::{addresses, drift, spec_edits};
-use crate::Result;
 use crate::installed::Build;
 use crate::proxy::Fault;
+use crate::{Result, rollouts};
 
 /// `None` if the kind of step that was drawn has nothing to work on.
 pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) -> Result<Option<Step>> {
@@ -55,6 +56,11 @@ pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rn
             let after = random.usize(..3);
             Action::Inject { fault, after }
         }),
+        64..68 => workload(rest, random).map(|object| Action::RolloutRestart { object }),
+        68..71 => workload(rest, random).map(|object| Action::RefusePods { object }),
+        71..74 => random
+            .choice([1, 60, 25 * 60])
+            .map(|minutes| Action::AdvanceClock { minutes }),
         _ => on_a_child(runner, rest, random),
     };
     Ok(action.map(|action| Step {
@@ -65,6 +71,12 @@ pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rn
         },
         action,
     }))
+}
+
+fn workload(rest: &ClusterState<'_>, random: &mut Rng) -> Option<Id> {
+    let children = rest.record.children.iter().filter(|id| rest.objects.contains_key(id));
+    let workloads = children.filter(|id| rollouts::runs_pods_for_good(id.kind()));
+    random.choice(Vec::from_iter(workloads)).cloned()
 }
 
 fn copy_of(id: &Id) -> Id {
@@ -85,7 +97,7 @@ fn edit(runner: &Runner<'_>, object: Id, random: &mut Rng) -> Result<Option<Acti
         return Ok(None);
     };
     let edited = spec_edits::edited(part, &input[name], &fixture.samples[&object][name], random);
-    let mut patch = json!({name: spec_edits::merge_patch(&input[name], &edited)});
+    let mut patch = json!({name: merge_patch(&input[name], &edited)});
     if fixture.has_real_rollouts {
         spec_edits::keep_numbers_small(&mut patch);
     }

@@ -6,11 +6,18 @@ use super::field::Field;
 use super::step::{Addition, Metadata};
 
 const ADDED: &str = "added-by-another";
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// `changed` in base64.
 const SECRET_VALUE: &str = "Y2hhbmdlZA==";
 
 impl Addition {
-    pub(super) const ALL: [Self; 4] = [Self::Label, Self::Annotation, Self::Sidecar, Self::Data];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Label,
+        Self::Annotation,
+        Self::Sidecar,
+        Self::Data,
+        Self::RestartedAt,
+    ];
 
     pub(super) fn field(self) -> Field {
         let parts = match self {
@@ -18,6 +25,7 @@ impl Addition {
             Self::Annotation => json!(["metadata", "annotations", ADDED]),
             Self::Sidecar => json!(["spec", "template", "spec", "containers", {"name": ADDED}]),
             Self::Data => json!(["data", ADDED]),
+            Self::RestartedAt => json!(["spec", "template", "metadata", "annotations", RESTARTED_AT]),
         };
         serde_json::from_value(parts).unwrap_or_default()
     }
@@ -28,11 +36,20 @@ impl Addition {
             Self::Label => json_patch::merge(child, &json!({"metadata": {"labels": {ADDED: "yes"}}})),
             Self::Annotation => json_patch::merge(child, &json!({"metadata": {"annotations": {ADDED: "yes"}}})),
             // In another project's kind these may be one piece, which the operator's apply rightly replaces.
-            Self::Sidecar if child["apiVersion"] != "apps/v1" => return None,
+            Self::Sidecar | Self::RestartedAt if child["apiVersion"] != "apps/v1" => return None,
             Self::Data if child["apiVersion"] != "v1" => return None,
             Self::Sidecar => {
                 let containers = child.pointer_mut("/spec/template/spec/containers")?.as_array_mut()?;
                 containers.insert(0, json!({"name": ADDED, "image": "sidecar:1"}));
+            }
+            Self::RestartedAt => {
+                // Each restart needs a new value, and a history must not depend on the time.
+                let count = self.field().get(child).and_then(Value::as_str).map_or(0, str::len);
+                let annotations = json!({RESTARTED_AT: "x".repeat(count + 1)});
+                json_patch::merge(
+                    child.pointer_mut("/spec/template")?,
+                    &json!({"metadata": {"annotations": annotations}}),
+                );
             }
             Self::Data => {
                 let data = child.get_mut("data")?.as_object_mut()?;

@@ -294,6 +294,7 @@ impl<'a> Runner<'a> {
     /// Removes all that the history has made, and forgets it.
     async fn clean_up(&mut self) -> Result<()> {
         self.checks_invariants = false;
+        self.has_a_stuck_rollout = false;
         self.data = Data::default();
         // A cleanup that is cut short would leave something outside for the next history to meet.
         let mut targets = self.fixture.targets.iter().filter_map(|id| self.view.objects.get(id));

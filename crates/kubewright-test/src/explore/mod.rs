@@ -16,6 +16,7 @@ mod leaks;
 mod ownership;
 mod perform;
 mod record;
+mod refusals;
 mod releases;
 mod replicas;
 mod report;
@@ -35,6 +36,7 @@ mod view;
 use std::ops::Range;
 
 use kubewright::{Kind, Operator};
+use kubewright_internal::json::merge_patch;
 use serde_json::{Value, json};
 
 use self::config::Config;
@@ -45,13 +47,14 @@ use crate::{Cluster, Result};
 /// Runs an operator through random histories, and checks after each that history did not matter.
 ///
 /// A history edits, replaces, copies, deletes, orphans, backs up and restores the samples. It changes, strips, copies, replaces and deletes
-/// their children, restarts the operator, changes its leader, and injects the faults of the [`Sweep`](crate::Sweep). Then
+/// their children, restarts their pods or has them refused, moves the clock, restarts the operator, changes its leader, and injects the faults of the [`Sweep`](crate::Sweep). Then
 /// these rules must hold:
 ///
 /// - The operator goes quiet, and a restart writes nothing.
 /// - Data survives: no claim, generated Secret or outside resource is lost or made anew, and no Job runs twice.
 /// - No Secret's value is written to a status, an Event or any other object that is no Secret.
 /// - All that it declares equals a fresh install of the last spec, and what others added is still there.
+/// - The operator stops no pod that could not be created again.
 /// - After a spec that cannot become ready, the sample's does.
 /// - `Ready` was never True over a child that was wrong or had not rolled out.
 /// - Nothing foreign or retained was deleted, and deleting the samples leaves nothing else.
@@ -113,7 +116,7 @@ impl Explore {
             let mut object: K = serde_json::from_value(object.clone())?;
             let before = json!(object);
             edit(&mut object, random);
-            Ok(spec_edits::merge_patch(&before, &json!(object)))
+            Ok(merge_patch(&before, &json!(object)))
         };
         self.config.editors.insert(K::kind(&()).into_owned(), Box::new(patch));
         self

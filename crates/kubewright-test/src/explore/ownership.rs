@@ -1,6 +1,8 @@
 //! Whose a child is, by its labels, annotations and references. This reads the stored formats itself, so that a fault in the runtime cannot hide from it.
 
-use kubewright_internal::description::{hash_annotation, outline_annotation, place_annotation, spec_annotation};
+use kubewright_internal::description::{
+    first_values_annotation, hash_annotation, outline_annotation, place_annotation, spec_annotation,
+};
 use kubewright_internal::json::{entries, items};
 use serde_json::Value;
 
@@ -92,6 +94,19 @@ impl Ownership {
     /// Whether another value in this field would make the child someone else's.
     pub(super) fn is_about_ownership(&self, field: &Field) -> bool {
         field.starts_with(&["metadata", "ownerReferences"]) || is_annotation(field, &[&self.owner, &self.child])
+    }
+
+    /// Whether the operator declares only the first value of this field, so that any other may stay.
+    pub(super) fn has_only_a_first_value(&self, field: &Field, child: &Value) -> bool {
+        let mut named = annotation(child, &first_values_annotation(&self.domain))
+            .unwrap_or_default()
+            .split_whitespace();
+        let field = field.to_string();
+        named.any(|name| {
+            field[1..]
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        })
     }
 
     /// Whether the field is an annotation of the runtime's that `child` may lack. Release 0.1.0 wrote neither `declared` nor

@@ -1,9 +1,11 @@
 //! Carries the steps out. One that does not fit the cluster as it is, or that the API server refuses, does nothing.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::bail;
 use http::Method;
+use kubewright_internal::json::merge_patch;
 use serde_json::{Value, json};
 
 use super::drift::exported;
@@ -11,8 +13,7 @@ use super::id::{Id, NEIGHBOUR, Objects};
 use super::replicas::new_lease_name;
 use super::runner::Runner;
 use super::scope::Response;
-use super::spec_edits;
-use super::step::Action;
+use super::step::{Action, Addition};
 use crate::Result;
 use crate::installed::Build;
 use crate::proxy::When;
@@ -61,6 +62,17 @@ impl Runner<'_> {
             Action::Copy { object, to } if is_a_target(object) => return self.copy_target(object, to).await,
             Action::Replace { object, force } => return self.replace(object, *force).await,
             Action::Copy { object, to } => return self.copy(object, to).await,
+            Action::RolloutRestart { object } => {
+                return self
+                    .update(object, "kubectl-rollout", |it| Addition::RestartedAt.add_to(it))
+                    .await;
+            }
+            Action::RefusePods { object } => return self.refuse_pods(object).await,
+            Action::AdvanceClock { minutes } => {
+                self.record.has_moved_the_clock = true;
+                self.replicas
+                    .advance_clock(Duration::from_secs(u64::from(*minutes) * 60));
+            }
             Action::Crash => {
                 let Some(leader) = self.replicas.leader() else {
                     return Ok(false);
@@ -116,7 +128,7 @@ impl Runner<'_> {
 
     /// Gives a Target its sample's spec again. Returns false if it has that, or if admission does not let it go back.
     pub(super) async fn revert(&mut self, id: &Id) -> Result<bool> {
-        let patch = spec_edits::merge_patch(&self.inputs[id], &self.fixture.samples[id]);
+        let patch = merge_patch(&self.inputs[id], &self.fixture.samples[id]);
         let was_absent = self.absent.remove(id);
         let reverted = self.edit(id, &patch).await;
         self.absent.extend(was_absent.then(|| id.clone()));
@@ -132,7 +144,12 @@ impl Runner<'_> {
     }
 
     /// Reads an object, changes it and writes it back, as `kubectl edit` does.
-    async fn update(&mut self, id: &Id, manager: &str, change: impl Fn(&mut Value) -> Option<()>) -> Result<bool> {
+    pub(super) async fn update(
+        &mut self,
+        id: &Id,
+        manager: &str,
+        change: impl Fn(&mut Value) -> Option<()>,
+    ) -> Result<bool> {
         for _ in 0..ATTEMPTS {
             let Some(old) = self.view.objects.get(id).cloned() else {
                 break;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kubewright_internal::json::items;
 use serde_json::Value;
 
 use super::field::Field;
@@ -30,6 +31,11 @@ pub(super) struct Record {
     pub(super) deleted_by_test: BTreeSet<String>,
     /// What others have added to each child, and that child's uid.
     pub(super) additions: BTreeMap<Id, (String, Vec<Addition>)>,
+    /// The StatefulSets that the operator has deleted under their pods, and whose successors are to keep those additions.
+    pub(super) being_replaced: BTreeSet<Id>,
+    /// The pods that it has evicted or deleted.
+    pub(super) stopped_pods: BTreeSet<Id>,
+    pub(super) has_moved_the_clock: bool,
 }
 
 impl Record {
@@ -44,8 +50,19 @@ impl Record {
         }
         if write.has_created {
             self.children.insert(id.clone());
+            self.last_applied.remove(id);
+            if let Some((uid, _)) = self.additions.get_mut(id).filter(|_| self.being_replaced.remove(id)) {
+                meta(&write.response, "uid").clone_into(uid);
+            }
         }
+        let orphans = items(&write.response["metadata"]["finalizers"]).any(|it| it == "orphan");
         match (write.verb, write.subresource.as_deref()) {
+            (Verb::Delete, _) | (_, Some("eviction")) if id.kind() == "Pod" => {
+                self.stopped_pods.insert(id.clone());
+            }
+            (Verb::Delete, _) if id.kind() == "StatefulSet" && orphans => {
+                self.being_replaced.insert(id.clone());
+            }
             (_, Some("status")) => drop(self.status_written.insert(id.clone())),
             (Verb::Ensure, None) => drop(self.ensured.insert(id.clone())),
             (Verb::Apply, None) => {

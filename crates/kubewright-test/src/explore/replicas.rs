@@ -1,6 +1,7 @@
 //! The operator's replicas during one history.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
@@ -30,7 +31,7 @@ impl<'a> Replicas<'a> {
     pub(super) fn new(installed: &'a InstalledOperator<'a>, clock: &Clock, scope: &Scope) -> Self {
         Self {
             installed,
-            clock: clock.clone(),
+            clock: clock.fork(),
             proxy: Proxy::new(&scope.sandbox),
             running: Vec::new(),
             build: installed.builds()[0],
@@ -41,6 +42,12 @@ impl<'a> Replicas<'a> {
 
     pub(super) fn leader(&mut self) -> Option<&mut Replica> {
         self.running.iter_mut().find(|replica| replica.probe.is_leader())
+    }
+
+    /// Only this history's clock moves.
+    pub(super) fn advance_clock(&self, time: Duration) {
+        self.clock.run_ahead(time);
+        self.running.iter().for_each(|replica| replica.probe.skip(time));
     }
 
     /// Starts as many as are missing.

@@ -97,6 +97,7 @@ impl Runner<'_> {
             self.data.outside.edited();
         }
         self.record.last_applied.clear();
+        self.record.being_replaced.clear();
         self.absent = self.fixture.targets.iter().cloned().collect();
         self.inputs = backup.inputs.clone();
         Ok(Some(backup))

@@ -20,6 +20,7 @@ pub(super) const FRESH: &str = "the result equals a fresh install";
 pub(super) const RECOVERS: &str = "a good spec recovers from a bad one";
 pub(super) const TRUTH: &str = "Ready tells the truth";
 pub(super) const KEPT: &str = "nothing foreign or retained is deleted";
+pub(super) const REPLACEABLE: &str = "no pod is stopped that cannot be replaced";
 pub(super) const RESTART: &str = "a restart writes nothing";
 pub(super) const NOTHING_LEFT: &str = "deletion leaves nothing";
 
@@ -193,7 +194,11 @@ impl ClusterState<'_> {
             fields.retain(|field| !ensured.contains(id) || self.ownership.is_about_ownership(field));
             problems.extend(self.unequal(id, &fields, found, expected, "after a fresh install"));
         }
-        let extras = self.proven_children().filter(|(id, _)| !expected.contains_key(id));
+        // A schedule has had runs here, and none since a fresh install.
+        let is_scheduled = |id: &Id| self.record.has_moved_the_clock && id.kind() == "Job";
+        let extras = self
+            .proven_children()
+            .filter(|(id, _)| !expected.contains_key(id) && !is_scheduled(id));
         problems.extend(extras.map(|(id, _)| problem(id, "is there, and a fresh install does not have it")));
         for id in &fresh.record.status_written {
             let [mut found, expected] = [&found, &expected].map(|all| all.get(id).map_or(Value::Null, |it| status(it)));
@@ -241,6 +246,7 @@ impl ClusterState<'_> {
         for field in fields
             .iter()
             .filter(|field| !self.ownership.is_bookkeeping(field, found))
+            .filter(|field| !self.ownership.has_only_a_first_value(field, expected))
         {
             let found = field.get(found);
             let expected = field.get(expected);

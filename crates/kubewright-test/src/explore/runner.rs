@@ -78,6 +78,8 @@ pub(super) struct Runner<'a> {
     pub(super) recent_writes: Vec<String>,
     pub(super) checks_invariants: bool,
     pub(super) has_upgraded: bool,
+    /// Set while a step keeps a rollout from ending, so that it is not waited for.
+    pub(super) has_a_stuck_rollout: bool,
 }
 
 impl<'a> Runner<'a> {
@@ -98,6 +100,7 @@ impl<'a> Runner<'a> {
             recent_writes: Vec::new(),
             checks_invariants: true,
             has_upgraded: false,
+            has_a_stuck_rollout: false,
         }
     }
 

@@ -154,7 +154,8 @@ impl<'a> Runner<'a> {
         if is_working(self) {
             return working(self);
         }
-        let waits_for_rollouts = self.fixture.has_real_rollouts && waited < LONGEST_ROLLOUT;
+        let waits_for_rollouts =
+            self.fixture.has_real_rollouts && !self.has_a_stuck_rollout && waited < LONGEST_ROLLOUT;
         let mut objects = self.view.objects.iter();
         let busy = objects.find(|(id, object)| {
             self.is_being_collected(object) || (waits_for_rollouts && self.is_rolling_out(id, object))

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use kubewright_internal::json::{entries, items};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::drift::other_value;
 
@@ -47,21 +47,9 @@ pub(super) fn keep_numbers_small(patch: &mut Value) {
     }
 }
 
-/// The JSON merge patch that makes `new` of `old`.
-pub(super) fn merge_patch(old: &Value, new: &Value) -> Value {
-    if !old.is_object() || !new.is_object() {
-        return new.clone();
-    }
-    let changed = entries(old)
-        .chain(entries(new))
-        .filter(|(name, _)| old[name] != new[name]);
-    let patch = changed.map(|(name, _)| (name.clone(), merge_patch(&old[name], &new[name])));
-    patch.collect::<Map<_, _>>().into()
-}
-
 #[cfg(test)]
 mod tests {
-    use kubewright_internal::json::drop_nulls;
+    use kubewright_internal::json::{drop_nulls, merge_patch};
 
     use super::*;
 

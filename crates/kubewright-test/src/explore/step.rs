@@ -73,6 +73,18 @@ pub(super) enum Action {
         object: Id,
         to: Id,
     },
+    /// `kubectl rollout restart` of a workload.
+    RolloutRestart {
+        object: Id,
+    },
+    /// Gives a workload a pod template that admission refuses, and takes that back once the operator has gone quiet.
+    RefusePods {
+        object: Id,
+    },
+    /// Moves the operator's clock forward.
+    AdvanceClock {
+        minutes: u32,
+    },
     /// Without a standby, the operator stays down for as long as the steps are rushed.
     Crash,
     Restart,
@@ -95,6 +107,8 @@ pub(super) enum Addition {
     Annotation,
     Sidecar,
     Data,
+    /// What `kubectl rollout restart` leaves in a pod template.
+    RestartedAt,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -153,6 +167,10 @@ mod tests {
         {"do":"velero-restore","running":true}
         {"do":"upgrade"}
         {"do":"roll-back"}
+        {"do":"rollout-restart","object":"B b"}
+        {"do":"refuse-pods","object":"B b"}
+        {"do":"advance-clock","minutes":60}
+        {"do":"add","object":"B b","what":"restarted-at"}
     "#;
 
     #[test]

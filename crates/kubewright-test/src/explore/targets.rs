@@ -4,21 +4,23 @@ use std::collections::BTreeSet;
 
 use http::Method;
 use k8s_openapi::jiff::Timestamp;
+use kubewright_internal::json::merge_patch;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::drift::exported;
 use super::id::{Id, meta};
+use super::ownership;
 use super::rules::{self, problem};
 use super::runner::Runner;
 use super::scope::Response;
-use super::{ownership, spec_edits};
 use crate::Result;
 
 impl Runner<'_> {
     /// Returns false if it is not there.
     pub(super) async fn delete_target(&mut self, id: &Id, policy: &str) -> Result<bool> {
         self.absent.insert(id.clone());
+        self.record.being_replaced.clear();
         let was_there = self.delete(id, policy).await?;
         self.data.target_deleted(id);
         if let Some(backup) = &mut self.backup {
@@ -143,7 +145,7 @@ impl Runner<'_> {
         self.settle().await?;
         if self.view.objects.contains_key(copy) {
             // Its spec may hold it on purpose.
-            let revert = spec_edits::merge_patch(&self.inputs[original], &self.fixture.samples[original]);
+            let revert = merge_patch(&self.inputs[original], &self.fixture.samples[original]);
             self.write(Method::PATCH, copy, "", &revert).await?;
             self.settle().await?;
         }

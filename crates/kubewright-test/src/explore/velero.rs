@@ -42,6 +42,7 @@ pub(super) fn rank(kind: &ApiResource) -> (usize, String) {
 pub(super) fn restored(kind: &str, object: &Value) -> Option<Value> {
     let status = &object["status"];
     let for_the_kind = match kind {
+        _ if object["metadata"]["labels"]["velero.io/exclude-from-backup"] == "true" => return None,
         "Job" if status["completionTime"].is_string() => return None,
         "Pod" if status["phase"] == "Succeeded" || status["phase"] == "Failed" => return None,
         "Pod" => json!({"spec": {"nodeName": null, "priority": null}}),

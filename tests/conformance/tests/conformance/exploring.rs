@@ -17,6 +17,7 @@ use serde_json::json;
 use crate::bench::*;
 
 mod loss;
+mod pods;
 mod releases;
 
 const SAMPLE: &str = "{apiVersion: test.example.com/v1, kind: Widget, metadata: {name: a}, spec: {'n': 1}}";
