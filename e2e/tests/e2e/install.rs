@@ -13,7 +13,7 @@ const OURS: &str = "get -A -o name -l app.kubernetes.io/name=webapp-operator \
     all,secrets,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,\
     mutatingwebhookconfigurations,validatingwebhookconfigurations";
 
-async fn undeploy(flags: &str) -> Result<String> {
+pub(crate) async fn undeploy(flags: &str) -> Result<String> {
     let context = kubectl("config current-context").await?;
     xtask(&format!("undeploy --context {context} {flags}")).await
 }

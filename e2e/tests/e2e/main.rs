@@ -1,5 +1,6 @@
 //! The reference operator on kind, with real pods. `cargo xtask e2e` deploys it and runs these one at a time.
 
+mod addon;
 mod availability;
 mod cache;
 mod install;
