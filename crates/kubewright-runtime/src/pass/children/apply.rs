@@ -252,8 +252,14 @@ impl<'a> ApplyChild<'a> {
             return false;
         }
         let mut body = Cow::Borrowed(body);
-        if !self.desired.first_values.is_empty() {
-            self.add_first_values(body.to_mut(), Some(live));
+        let first_values = &self.desired.first_values;
+        if !first_values.is_empty() {
+            let drift = Drift::of(live, meta, identity, self.manager());
+            // We may not have held such a field at the last apply, so nothing below would miss it.
+            if first_values.must_be_put_back(&drift) {
+                return false;
+            }
+            first_values.put_into(body.to_mut(), Some(&drift));
         }
         unchanged::apply_changes_nothing(&body, *hashes, live, self.manager(), self.has_our_hash(meta))
     }

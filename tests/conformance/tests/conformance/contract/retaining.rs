@@ -165,8 +165,8 @@ async fn replicas_that_are_no_longer_declared_keep_their_value() -> Result<()> {
         // An immutable field has the child made again.
         let labels = json!({"matchLabels": null, "matchExpressions": [{"key": "app", "operator": "Exists"}]});
         let changed = with(&free("main:3"), json!({"spec": {"selector": labels}}));
-        let ready = if kind == "Deployment" { "True" } else { "ImmutableField" };
-        bench.reach("a", spec(&[&changed]), ready).await?;
+        bench.reach("a", spec(&[&changed]), "True").await?;
+        assert!(bench.live(&changed).await?["spec"]["selector"]["matchLabels"].is_null());
         assert_eq!(replicas().await?, 0, "{kind} with another selector");
     }
     Ok(())

@@ -65,6 +65,20 @@ impl FirstValues {
         free.map(|(first, ..)| first.field.as_str()).collect()
     }
 
+    /// Whether one of them has been edited by somebody to whom it does not give way.
+    pub(crate) fn must_be_put_back(&self, live: &Drift) -> bool {
+        self.0.iter().any(|(first, _, declared)| {
+            let wanted = live.in_place_of(first, declared);
+            match Path::follow(&first.field, &live.live) {
+                _ if wanted.is_null() => false,
+                (path, true) => {
+                    path.of(&live.live) != wanted && !live.holders().at(&path, &live.live).include(&[HolderRole::Us])
+                }
+                (_, false) => true,
+            }
+        })
+    }
+
     /// Gives `body` what an apply is to say of each field.
     pub(crate) fn put_into(&self, body: &mut Value, live: Option<&Drift>) {
         for (first, path, value) in &self.0 {
