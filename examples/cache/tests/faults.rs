@@ -115,6 +115,17 @@ fn explorer(cluster: &Cluster, fake: Fake, runs: Runs) -> Explore {
 }
 
 #[tokio::test]
+#[ignore = "it repeats a rare history; use `cargo test --example cache -- --ignored`"]
+async fn a_new_restart_key_is_no_loss() -> Result<()> {
+    let (cluster, fake) = simulated_cluster().await?;
+    let steps = r#"
+        {"do":"delete","object":"Secret shop-restart-key"}
+        {"do":"delete","object":"Cache shop"}
+    "#;
+    explorer(&cluster, fake, Runs::default()).replay(steps).await
+}
+
+#[tokio::test]
 async fn explore_cache() -> Result<()> {
     let (cluster, fake) = simulated_cluster().await?;
     let runs = Runs::default();

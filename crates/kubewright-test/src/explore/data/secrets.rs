@@ -57,7 +57,9 @@ impl Secrets {
 
     pub(super) fn deleted_by_test(&mut self, id: &Id, volumes: &BTreeSet<Id>) {
         if let Some(known) = self.known.get_mut(id) {
-            known.needed_by = Some(volumes.clone());
+            // The kit's key for checksums is in no pod, so it opens no volume.
+            let opens_volumes = !id.name().ends_with("-restart-key");
+            known.needed_by = Some(volumes.iter().filter(|_| opens_volumes).cloned().collect());
         }
     }
 
