@@ -1,7 +1,7 @@
 //! How many passes may run, and whose. Pure.
 //!
 //! Some workers are kept for healthy objects. A failing one, which is being retried or has failed slowly,
-//! cannot take those. Nor can an object in a namespace where a healthy object's pass is kept waiting by the API server.
+//! cannot take those. Nor can an object in a namespace where a healthy object's pass is kept waiting.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ const RESERVE: usize = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Capacity {
-    /// How many passes may run, without those that the API server has kept waiting.
+    /// How many passes may run, without those that have been kept waiting.
     pub(crate) working: usize,
     /// How many may run in all.
     pub(crate) total: usize,
@@ -47,7 +47,7 @@ impl Default for Capacity {
 pub(super) struct Running {
     pub(super) since: Instant,
     pub(super) is_failing: bool,
-    /// Whether the API server has kept it waiting.
+    /// Whether it has been kept waiting, by the API server or by anything else.
     pub(super) lingers: bool,
 }
 

@@ -103,21 +103,28 @@ pub(crate) async fn clean_up(
         if !meta.finalizers.contains(name) {
             continue;
         }
-        if abandon {
-            tracing::error!(
-                finalizer = name,
-                "abandoning the cleanup, which holds up the deletion of its namespace"
-            );
-        } else {
-            match run_cleanup(pass, logic, place).await {
-                Ok(outcome) if outcome.waiting.is_none() => {}
-                _ if pass.sites.has_given_up.swap(false, Ordering::Relaxed) => {
-                    let note = format!("abandoning the cleanup {name}, as what it connects to stays out of reach");
-                    tracing::error!("{note}");
-                    pass.event(Severity::Warning, "CleanupAbandoned", &note);
-                }
-                unfinished => return unfinished.map(Ending::Cleaning),
+        let ended = tokio::select! {
+            biased;
+            () = std::future::ready(()), if abandon => None,
+            ended = run_cleanup(pass, logic, place) => Some(ended),
+            () = until_abandoned(pass, meta) => None,
+        };
+        match ended {
+            None => {
+                tracing::error!(
+                    finalizer = name,
+                    "abandoning the cleanup, which holds up the deletion of its namespace"
+                );
+                // A write that was cut off must not fail what is left of the pass.
+                pass.ledger.forget_unfinished();
             }
+            Some(Ok(outcome)) if outcome.waiting.is_none() => {}
+            Some(_) if pass.sites.has_given_up.swap(false, Ordering::Relaxed) => {
+                let note = format!("abandoning the cleanup {name}, as what it connects to stays out of reach");
+                tracing::error!("{note}");
+                pass.event(Severity::Warning, "CleanupAbandoned", &note);
+            }
+            Some(unfinished) => return unfinished.map(Ending::Cleaning),
         }
         remove(pass, std::slice::from_ref(name)).await?;
     }
@@ -180,6 +187,19 @@ async fn should_abandon(pass: &PassContext, meta: &Meta) -> Result<bool, ApiErro
         return Ok(false);
     };
     deletion::holds_up_its_namespace(pass, meta, allowed).await
+}
+
+/// Completes when a cleanup that hangs is to be abandoned. It gets some time of its own first.
+async fn until_abandoned(pass: &PassContext, meta: &Meta) {
+    let Some(period) = pass.definition().rules.abandon_poll() else {
+        return std::future::pending().await;
+    };
+    loop {
+        tokio::time::sleep(period).await;
+        if should_abandon(pass, meta).await.unwrap_or(false) {
+            return;
+        }
+    }
 }
 
 async fn remove(pass: &PassContext, names: &[String]) -> Result<(), ApiError> {

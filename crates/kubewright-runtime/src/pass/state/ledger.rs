@@ -107,6 +107,10 @@ impl Ledger {
         self.0.lock().failures.push(error);
     }
 
+    pub(crate) fn forget_unfinished(&self) {
+        self.0.lock().unfinished = 0;
+    }
+
     pub(crate) fn has_failures(&self) -> bool {
         !self.0.lock().failures.is_empty()
     }
