@@ -14,10 +14,34 @@ use crate::pass::state::PassContext;
 pub(super) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
 pub(super) type EndingHook<T> = Box<dyn Fn(&Pass<T>, &PassEnding) + Send + Sync>;
 
+/// Children that are no objects in a cluster, for [`Setup::outside_children`](crate::Setup::outside_children). Either call can give
+/// [`Error::waiting`] if there is more to do.
+pub trait OutsideChildren<T>: Send + Sync + 'static {
+    /// Deletes those that this pass has not declared. It is called only after a pass that may prune.
+    fn prune<'a>(&'a self, pass: &'a Pass<T>) -> BoxFuture<'a, Result<()>>;
+
+    /// Deletes those of a terminating Target.
+    fn clean_up<'a>(&'a self, pass: &'a Pass<T>) -> BoxFuture<'a, Result<()>>;
+}
+
 pub(super) struct TypedLogic<R: Reconciler> {
     pub(super) reconciler: R,
     pub(super) cleanups: Vec<BoxHandler<R>>,
+    pub(super) outside_children: Vec<Arc<dyn OutsideChildren<R::Target>>>,
     pub(super) ending_hook: Option<EndingHook<R::Target>>,
+}
+
+impl<R: Reconciler> TypedLogic<R> {
+    async fn reconcile(&self, target: &R::Target, pass: &Pass<R::Target>) -> Result<Outcome> {
+        let outcome = self.reconciler.reconcile(target, pass).await?;
+        for children in self.outside_children.iter().rev() {
+            let complete = pass.context.ledger.complete(&outcome);
+            if complete.is_some_and(|complete| !complete.spares_unknowns()) {
+                children.prune(pass).await?;
+            }
+        }
+        Ok(outcome)
+    }
 }
 
 impl<R: Reconciler> Logic for TypedLogic<R> {
@@ -26,7 +50,7 @@ impl<R: Reconciler> Logic for TypedLogic<R> {
             let target = decode_target::<R>(&context)?;
             let pass = Pass::new(context);
             let result = match section {
-                Section::Reconcile => self.reconciler.reconcile(&target, &pass).await,
+                Section::Reconcile => self.reconcile(&target, &pass).await,
                 // The setup adds a finalizer and its cleanup together, so every place has one.
                 Section::Cleanup(place) => {
                     let cleanup = self.cleanups[place].call(&self.reconciler, &target, &pass, Seal);

@@ -4,6 +4,7 @@
 //! to the layers below.
 
 mod declarations;
+mod effects;
 mod ending;
 pub(crate) mod handles;
 mod logic;
@@ -18,6 +19,7 @@ mod workflow;
 
 pub(crate) use self::declarations::Declarations;
 pub use self::ending::PassEnding;
+pub use self::logic::OutsideChildren;
 pub use self::manifests::{ManifestOptions, ManifestSet, Manifests};
 pub use self::pass::Pass;
 pub use self::reconciler::{Handler, Reconciler};

@@ -3,6 +3,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
 
 use crate::cluster::events::Severity;
 use crate::model::Key;
@@ -37,12 +39,22 @@ impl<T> Pass<T> {
         self.context.key()
     }
 
+    /// The Target's metadata, as the pass found it. It is for code that does not know the Target's type.
+    pub fn metadata(&self) -> ObjectMeta {
+        #[derive(Deserialize)]
+        struct PartialObject {
+            metadata: ObjectMeta,
+        }
+        let object = self.context.target.part::<PartialObject>();
+        object.map(|object| object.metadata).unwrap_or_default()
+    }
+
     /// The time of day. Unlike the machine's clock, a test can set and advance it.
     pub fn now(&self) -> Timestamp {
         self.context.cluster().environment.clock.now()
     }
 
-    /// Whether this is `<operator> plan`. Handles then store nothing, so guard only your own side effects with this.
+    /// Whether this is `<operator> plan`. Handles then store nothing, and no [`effect`](Self::effect) is made.
     pub fn is_dry_run(&self) -> bool {
         self.context.cluster().is_dry_run()
     }

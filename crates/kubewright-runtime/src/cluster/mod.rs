@@ -42,8 +42,8 @@ pub(crate) struct Cluster {
     pub(crate) events: Events,
     /// What `Direct` hands to the author.
     pub(crate) author_client: kube::Client,
-    /// How other clusters are reached from this one.
-    dialer: Dialer,
+    /// How other servers are reached from this one.
+    pub(crate) dialer: Dialer,
     /// The kinds that discovery has found. One that it has not is asked for again, as its CRD may have arrived.
     discovered: Mutex<HashMap<GroupVersionKind, KindInfo>>,
     status_schemas: StatusSchemas,

@@ -32,6 +32,8 @@ pub(crate) struct Config {
     pub(crate) reaches_outside: bool,
     /// Whether the author lets a plan run the controller all the same.
     pub(crate) allows_plan: bool,
+    /// Whether a handle of another controller has added it.
+    pub(crate) is_a_companion: bool,
     /// Whether each Target's creation and deletion time is exported.
     pub(crate) timestamp_metrics: bool,
     pub(crate) wakeups: Wakeups,

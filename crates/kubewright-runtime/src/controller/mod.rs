@@ -41,6 +41,7 @@ pub(crate) struct Controller {
     pub(crate) pacing: Pacing,
     pub(crate) reaches_outside: bool,
     pub(crate) allows_plan: bool,
+    pub(crate) is_a_companion: bool,
     pub(crate) timestamp_metrics: bool,
     /// Every cache that must have synced before a pass starts.
     caches: Vec<Arc<Cache>>,
@@ -96,6 +97,7 @@ impl Controller {
             pacing: config.pacing,
             reaches_outside: config.reaches_outside,
             allows_plan: config.allows_plan,
+            is_a_companion: config.is_a_companion,
             timestamp_metrics: config.timestamp_metrics,
             caches,
             prerequisites: config.prerequisites,

@@ -26,7 +26,10 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
         Ending::Reconciled(..) | Ending::Cleaning(_) if let Some(delay) = ending.recheck() => Next::Recheck(delay),
         Ending::Reconciled(..) => Next::Idle,
         Ending::Cleaning(_) => Next::Retry(backoff(Setback::Failure).min(CLEANUP_POLL)),
-        Ending::Failed(error) if error.is_offline() => Next::Offline(backoff(Setback::Interruption)),
+        Ending::Failed(error) if error.is_offline() => match error.retry {
+            Retry::After(delay) => Next::Deferred(delay, pass.cause.clone()),
+            Retry::Backoff | Retry::Never => Next::Offline(backoff(Setback::Interruption)),
+        },
         Ending::Failed(error) => match error.retry {
             // Whatever went wrong, it may be because the API server is away.
             Retry::Backoff if pass.cluster().transport.health.is_offline() => {
@@ -48,16 +51,22 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
         (Next::Recheck(own), Some(delay)) => Next::Recheck(own.min(delay)),
         (next, _) => next,
     };
-    let Some(abandon_after) = pass.controller.definition.rules.abandon_cleanup_after else {
+    let next = match (next, *pass.poll.lock()) {
+        (Next::Idle | Next::Stalled | Next::StalledFor(_), Some(delay)) => Next::Poll(delay),
+        (Next::Recheck(own), Some(delay)) if delay < own => Next::Poll(delay),
+        (next, _) => next,
+    };
+    let Some(poll) = pass.controller.definition.rules.abandon_poll() else {
         return next;
     };
     if !pass.target.terminating {
         return next;
     }
     // Only a pass that follows a failure can abandon a cleanup. So there must be one, and this must count as a failure.
-    let poll = abandon_after.clamp(Duration::from_secs(1), CLEANUP_POLL);
     match next {
-        Next::Retry(delay) | Next::Recheck(delay) => Next::Retry(delay.min(poll)),
+        Next::Retry(delay) | Next::Recheck(delay) | Next::Poll(delay) | Next::Deferred(delay, _) => {
+            Next::Retry(delay.min(poll))
+        }
         Next::Stalled | Next::StalledFor(_) => Next::Retry(backoff(Setback::Failure).min(CLEANUP_POLL)),
         next => next,
     }
@@ -67,7 +76,9 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
 pub(super) fn announce(pass: &PassContext, Verdict { state, reason, message }: &Verdict, next: &Next) {
     match state {
         // The transport reports an outage once for all objects.
-        TargetState::Failed | TargetState::Stalled if matches!(next, Next::Offline(_)) => tracing::debug!("{message}"),
+        TargetState::Failed | TargetState::Stalled if matches!(next, Next::Offline(_) | Next::Deferred(..)) => {
+            tracing::debug!("{message}")
+        }
         TargetState::Failed | TargetState::Stalled => {
             match next {
                 Next::Retry(delay) => tracing::error!(retry_in = ?delay, "pass failed: {message}"),

@@ -54,7 +54,7 @@ impl DispatchStats {
             *self.last_success.lock() = Instant::now();
             match next {
                 Next::Idle => self.succeeded.inc(),
-                Next::Recheck(_) => self.rechecked.inc(),
+                Next::Recheck(_) | Next::Poll(_) => self.rechecked.inc(),
                 _ => self.requeued.inc(),
             };
         }

@@ -14,7 +14,7 @@ use crate::pass::children::late;
 use crate::pass::decide::ending::Ending;
 use crate::pass::state::PassContext;
 use crate::queue::{Next, WorkItem};
-use crate::transport::on_long_wait;
+use crate::transport::{announce_wait_elsewhere, on_long_wait};
 
 /// A key that is out of the queue. However the pass ends, even by cancellation, dropping this hands the key back.
 pub(super) struct Worker {
@@ -78,6 +78,7 @@ impl Worker {
             biased;
             () = assignment.overdue() => Next::Cancelled,
             next = self.run_pass(target, assignment.clone()) => next,
+            never = announce_wait_elsewhere() => never,
         }
     }
 
@@ -172,7 +173,7 @@ impl Worker {
             self.delay(&controller.pacing.backoff, setback)
         });
         span.in_scope(|| report::announce(&pass, &verdict, &next));
-        let failed = matches!(ending, Ending::Failed(_));
+        let failed = matches!(ending, Ending::Failed(_)) && !matches!(next, Next::Deferred(..));
         if failed {
             span.record("otel.status_code", "ERROR");
         }
@@ -205,7 +206,7 @@ impl Drop for Worker {
     fn drop(&mut self) {
         let reads = self.pass.take().map(|pass| pass.take_reads()).unwrap_or_default();
         // A pass that did not get to its end may not have got to all of its reads, so the earlier ones still count.
-        let got_to_its_end = matches!(self.next, Next::Idle | Next::Recheck(_));
+        let got_to_its_end = matches!(self.next, Next::Idle | Next::Recheck(_) | Next::Poll(_));
         self.controller.replace_reads(&self.item.key, reads, !got_to_its_end);
         self.controller
             .queue

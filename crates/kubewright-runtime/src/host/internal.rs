@@ -16,6 +16,7 @@ pub use super::on_demand::{ControllerInfo, OnDemand, OnDemandWrites, PassReport}
 pub use super::probe::{CacheContents, Probe};
 use super::{Monitor, Runtime};
 use crate::author::handles::Shared;
+pub use crate::cluster::sites::AroundEffects;
 use crate::controller::Config;
 use crate::model::Later;
 use crate::model::crd_fields::{Expected, OwnSchema};
@@ -113,6 +114,11 @@ pub fn dial_with(runtime: &mut Runtime, dial: fn(kube::Config) -> BoxFuture<'sta
 /// Puts something between the runtime and each of its other clusters.
 pub fn wrap_remote_clients(runtime: &mut Runtime, wrap: impl Fn(kube::Client) -> kube::Client + Send + Sync + 'static) {
     runtime.declarations.dialer.wrap = Some(Arc::new(wrap));
+}
+
+/// Puts something around each write to an outside system.
+pub fn wrap_effects(runtime: &mut Runtime, around: AroundEffects) {
+    runtime.declarations.dialer.around_effects = Some(around);
 }
 
 /// While no server is listed, lets kubeconfigs name those for which this holds.

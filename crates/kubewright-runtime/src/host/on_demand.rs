@@ -52,6 +52,7 @@ pub struct ControllerInfo {
     pub targets: Vec<Key>,
     /// It reaches outside the cluster, and does not allow a plan to.
     pub skipped: bool,
+    pub is_a_companion: bool,
 }
 
 pub struct OnDemand(Assembly);
@@ -102,6 +103,7 @@ impl OnDemand {
                 .map(|target| target.key.clone())
                 .collect(),
             skipped: self.is_skipped(controller),
+            is_a_companion: controller.is_a_companion,
         };
         self.0.controllers.iter().map(describe).collect()
     }
@@ -161,15 +163,16 @@ impl OnDemand {
         );
         if self.0.cluster.is_dry_run() && context.target.terminating {
             let finalizers = context.target.meta().finalizers;
-            let cleanups = context.definition().handles.finalizers.iter();
-            let due = Vec::from_iter(
-                cleanups
-                    .filter(|it| finalizers.contains(it))
-                    .cloned()
-                    .map(Effect::Cleanup),
-            );
-            if !due.is_empty() {
-                return Some(PassReport::without_a_pass(PassEnd::Done, due));
+            let handles = &context.definition().handles;
+            let is_due = |name: &&String| finalizers.contains(name);
+            if handles
+                .finalizers
+                .iter()
+                .skip(handles.plannable_cleanups)
+                .any(|it| is_due(&it))
+            {
+                let due = handles.finalizers.iter().filter(is_due).cloned().map(Effect::Cleanup);
+                return Some(PassReport::without_a_pass(PassEnd::Done, due.collect()));
             }
         }
         // Unboxed, this future is nested so deeply that an author's test would exceed the compiler's recursion limit.

@@ -80,7 +80,8 @@ impl Probe {
     /// The kinds of the controllers' Targets.
     pub fn target_kinds(&self) -> Vec<ApiResource> {
         let controllers = self.0.started.get().map(|started| started.controllers.clone());
-        controllers.iter().flatten().map(|it| it.kind().api.clone()).collect()
+        let authors = controllers.iter().flatten().filter(|it| !it.is_a_companion);
+        authors.map(|it| it.kind().api.clone()).collect()
     }
 
     pub fn is_leader(&self) -> bool {

@@ -84,8 +84,26 @@ impl Runtime {
         self.declarations.check_name("controller", name);
         let mut setup = Setup::new(self.declarations, ControllerId(self.controllers.len()), name);
         let reconciler = new(&mut setup);
-        let (declarations, controller) = setup.finish(reconciler);
-        self.declarations = declarations;
+        let companions = std::mem::take(&mut setup.companions);
+        let controller;
+        (self.declarations, controller) = setup.finish(reconciler);
+        self.add(controller);
+        for (name, build) in companions {
+            let is_there = |other: &Config| other.is_a_companion && other.definition.name == name;
+            if !self.controllers.iter().any(is_there) {
+                self.declarations.check_name("controller", &name);
+                let companion;
+                (self.declarations, companion) = build(self.declarations, ControllerId(self.controllers.len()));
+                self.add(Config {
+                    is_a_companion: true,
+                    ..companion
+                });
+            }
+        }
+        self
+    }
+
+    fn add(&mut self, controller: Config) {
         self.declarations.problems.extend(
             self.controllers
                 .iter()
@@ -93,7 +111,6 @@ impl Runtime {
         );
         self.controllers.push(controller);
         lineages::settle(&mut self.controllers, &self.declarations.identity);
-        self
     }
 
     /// A cache to read outside passes. It shares the watch of any controller that asks for the same objects.

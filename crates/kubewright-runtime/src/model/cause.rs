@@ -17,6 +17,8 @@ pub(crate) enum Cause {
     Read(Arc<str>, Key),
     Retry,
     Recheck,
+    /// It is time to look at what the Target has outside the cluster.
+    Poll,
     /// The last pass could not reach the API server.
     Reconnected,
     /// The pass was put off, to slow a fight down.
@@ -32,7 +34,10 @@ pub(crate) enum Cause {
 impl Cause {
     /// Whether the pass can wait behind those for real changes.
     pub(crate) fn is_background(&self) -> bool {
-        matches!(self, Self::Start | Self::Resync | Self::AllTriggered | Self::Pacing)
+        matches!(
+            self,
+            Self::Start | Self::Resync | Self::Poll | Self::AllTriggered | Self::Pacing
+        )
     }
 }
 
@@ -46,6 +51,7 @@ impl fmt::Display for Cause {
             Self::Read(kind, key) => write!(f, "read:{kind}/{key}"),
             Self::Retry => f.write_str("retry"),
             Self::Recheck => f.write_str("recheck"),
+            Self::Poll => f.write_str("poll"),
             Self::Reconnected => f.write_str("reconnected"),
             Self::Held => f.write_str("held"),
             Self::Pacing => f.write_str("pacing"),

@@ -90,7 +90,8 @@ impl Error {
         Self { source, ..self }
     }
 
-    pub(crate) fn is_terminal(&self) -> bool {
+    /// Whether retrying cannot fix it.
+    pub fn is_terminal(&self) -> bool {
         self.retry == Retry::Never
     }
 

@@ -30,6 +30,8 @@ pub enum Effect {
         /// With its group and its subresource, as in `pods/eviction` or `jobs.batch`.
         resource: String,
     },
+    /// A write to a system outside the cluster. The first line of its description names it.
+    Outside { description: String, deletes: bool },
     /// An Event, which was not sent.
     Event { reason: String, note: String },
     /// An action of this name, which was not started.

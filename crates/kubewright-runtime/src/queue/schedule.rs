@@ -24,6 +24,10 @@ const LONGEST_DELAY: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 pub(crate) enum Next {
     Idle,
     Recheck(Duration),
+    /// Like `Recheck`, behind the passes for real changes.
+    Poll(Duration),
+    /// The pass gave way, as a budget was used up. It is still owed, for this cause.
+    Deferred(Duration, Cause),
     /// After a failure. It counts towards the backoff.
     Retry(Duration),
     /// Like `Retry`, but no failure of the object's. It is cut short when the API server answers again.
@@ -73,6 +77,7 @@ struct KeyState {
     interruptions: u32,
     failed_slowly: bool,
     stalled: bool,
+    deferred: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -240,7 +245,7 @@ impl Schedule {
         })
     }
 
-    /// The API server is keeping this key's pass waiting.
+    /// This key's pass is being kept waiting.
     pub(crate) fn lingers(&mut self, key: &Key) {
         if let Some(pass) = self.workers.0.get_mut(key) {
             pass.lingers = true;
@@ -251,14 +256,17 @@ impl Schedule {
         let was_slow = self.workers.0.remove(key).is_some_and(|pass| now - pass.since >= SLOW);
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.stalled = next.is_stall();
+        entry.deferred = matches!(next, Next::Deferred(..));
         entry.put_off = match next {
             Next::PutOff(_, cause) if !is_routine(cause) && *cause != Cause::Reconnected => Some(cause.clone()),
             _ => None,
         };
         entry.failures = match next {
-            Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) => 0,
+            Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) | Next::Poll(_) => 0,
             Next::Retry(_) => entry.failures.saturating_add(1),
-            Next::Offline(_) | Next::PutOff(..) | Next::Held(_) | Next::Cancelled => entry.failures,
+            Next::Offline(_) | Next::PutOff(..) | Next::Deferred(..) | Next::Held(_) | Next::Cancelled => {
+                entry.failures
+            }
         };
         entry.interruptions = match next {
             Next::Offline(_) | Next::PutOff(..) => entry.interruptions.saturating_add(1),
@@ -277,6 +285,8 @@ impl Schedule {
         entry.timer = match *next {
             Next::Idle | Next::Stalled => None,
             Next::Recheck(delay) | Next::StalledFor(delay) => after(delay, Cause::Recheck),
+            Next::Poll(delay) => after(delay, Cause::Poll),
+            Next::Deferred(delay, ref cause) => after(delay, cause.clone()),
             Next::Retry(delay) => after(delay, Cause::Retry),
             Next::Offline(delay) | Next::PutOff(delay, _) => after(delay, Cause::Reconnected),
             Next::Held(delay) => after(delay, Cause::Held),
@@ -363,7 +373,7 @@ impl Schedule {
     /// Whether no pass is running or owed, and no write is being held back.
     pub(crate) fn is_idle(&self) -> bool {
         let is_held = |entry: &KeyState| entry.timer.as_ref().is_some_and(|timer| timer.cause == Cause::Held);
-        let is_owed = |entry: &KeyState| entry.wanted.is_some() || is_held(entry);
+        let is_owed = |entry: &KeyState| entry.wanted.is_some() || entry.deferred || is_held(entry);
         !self.is_closed && self.workers.0.is_empty() && !self.entries.values().any(is_owed)
     }
 

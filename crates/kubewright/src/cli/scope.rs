@@ -25,7 +25,7 @@ pub(crate) struct Scope {
     /// Sharding is on: without --shard, reconcile only the objects that have no shard label
     #[arg(long)]
     sharded: bool,
-    /// Let kubeconfigs in Secrets name this server: HOST:PORT, *.DOMAIN:PORT, or * for any. Repeat it, or separate them
+    /// Let kubeconfigs and credentials in Secrets name this server: HOST:PORT, *.DOMAIN:PORT, or * for any. Repeat it, or separate them
     /// by commas. The default is none
     #[arg(long, value_name = "SERVER", value_delimiter = ',')]
     remote_server: Vec<String>,

@@ -40,6 +40,14 @@ impl Notes {
         notes::is_retired(&pass.context, name)
     }
 
+    /// The names that begin with `prefix`, of the notes that this pass has not declared so far.
+    pub fn undeclared<T>(&self, pass: &Pass<T>, prefix: &str) -> Vec<String> {
+        let mut names = notes::names_with(&pass.context, prefix);
+        let notes = pass.context.notes.lock();
+        names.retain(|name| !notes.changes.declared.contains(name));
+        names
+    }
+
     /// Stores a note at the end of the pass, in one write with all others. Use it for what the next pass could find out again.
     pub fn set_later<T>(&self, pass: &Pass<T>, name: &str, value: Option<&str>) {
         notes::set_later(&pass.context, name, value);

@@ -1,6 +1,7 @@
 //! Where a controller declares what it needs. Each subject has a file.
 
 mod cleanups;
+mod extensions;
 mod handles;
 mod manifests;
 mod origin;
@@ -17,7 +18,7 @@ use futures::FutureExt;
 use tokio::sync::mpsc;
 
 use super::declarations::grant_for;
-use super::logic::{BoxHandler, EndingHook, TypedLogic};
+use super::logic::{BoxHandler, EndingHook, OutsideChildren, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};
 use super::{Declarations, Reconciler};
 use crate::assignment::restarts::Pacer;
@@ -43,6 +44,9 @@ pub struct Setup<R: Reconciler> {
     awaited: Option<Awaited>,
     handles: Handles,
     cleanups: Vec<BoxHandler<R>>,
+    outside_children: Vec<Arc<dyn OutsideChildren<R::Target>>>,
+    /// By name. They are set up once this controller is.
+    pub(crate) companions: Vec<(String, Companion)>,
     ending_hook: Option<EndingHook<R::Target>>,
     rules: Rules,
     pacing: Pacing,
@@ -60,6 +64,8 @@ pub struct Setup<R: Reconciler> {
     /// The place in `sites` of the one that handles are now being declared at.
     current_site: Option<usize>,
 }
+
+type Companion = Box<dyn FnOnce(Declarations, ControllerId) -> (Declarations, Config)>;
 
 struct DeclaredSite {
     name: SiteName,
@@ -102,6 +108,8 @@ impl<R: Reconciler> Setup<R> {
             awaited,
             handles: Handles::default(),
             cleanups: Vec::new(),
+            outside_children: Vec::new(),
+            companions: Vec::new(),
             ending_hook: None,
             pacing: Pacing::default(),
             keeps_notes: false,
@@ -281,6 +289,7 @@ impl<R: Reconciler> Setup<R> {
             logic: Box::new(TypedLogic {
                 reconciler,
                 cleanups: self.cleanups,
+                outside_children: self.outside_children,
                 ending_hook: self.ending_hook,
             }),
             locations: self.locations,
@@ -291,6 +300,7 @@ impl<R: Reconciler> Setup<R> {
             pacing: self.pacing,
             reaches_outside: self.reaches_outside,
             allows_plan: self.allows_plan,
+            is_a_companion: false,
             timestamp_metrics: self.timestamp_metrics,
             wakeups: self.wakeups,
         };

@@ -13,8 +13,8 @@ use crate::queue::Capacity;
 impl<R: Reconciler> Setup<R> {
     /// How many objects can be reconciled at once. A quarter of the workers are kept for objects that are healthy.
     ///
-    /// By default there are 8, and a pass that the API server has kept waiting for a second does not count among them, up
-    /// to 128 passes in all. A number that you give counts every pass.
+    /// By default there are 8. A pass that has waited a second for the API server, or a tenth of one for anything else, does not
+    /// count among them, up to 128 passes in all. A number that you give counts every pass.
     pub fn workers(&mut self, workers: usize) -> &mut Self {
         self.pacing.workers = Capacity::exactly(workers);
         self
@@ -57,7 +57,7 @@ impl<R: Reconciler> Setup<R> {
 
     /// Lets a namespace's deletion end although a cleanup in it cannot, as when its credentials went first.
     ///
-    /// Once the Target has been terminating for this long, in a terminating namespace, and its cleanup has failed or is
+    /// Once the Target has been terminating for this long, in a terminating namespace, and its cleanup has failed, hangs or is
     /// waiting, the finalizer is released with an error in the log. By default a finalizer is held for ever.
     pub fn abandon_cleanup_with_namespace(&mut self, after: Duration) -> &mut Self {
         self.rules.abandon_cleanup_after = Some(after);
@@ -105,7 +105,7 @@ impl<R: Reconciler> Setup<R> {
     }
 
     /// Lets `<operator> plan` run this controller's `reconcile` although it has a finalizer, `Shared` state or an outside
-    /// source. Call it once each side effect of your own asks [`Pass::is_dry_run`](crate::Pass::is_dry_run). No cleanup is run.
+    /// source. Call it once each write of your own is inside [`Pass::effect`](crate::Pass::effect). No cleanup is run.
     pub fn allow_plan(&mut self) -> &mut Self {
         self.allows_plan = true;
         self

@@ -1,4 +1,4 @@
-//! Which other clusters may be reached, and how a client for one is made.
+//! Which other servers may be reached, and how a client for another cluster is made.
 
 use std::sync::Arc;
 
@@ -10,19 +10,26 @@ const HTTPS_PORT: u16 = 443;
 
 type Dial = fn(kube::Config) -> BoxFuture<'static, Result<kube::Client, String>>;
 
+/// It is awaited with the name of an outside write before that is made, and what it gives is awaited afterwards. Either can
+/// fail the write.
+pub type AroundEffects =
+    Arc<dyn Fn(String) -> BoxFuture<'static, Result<BoxFuture<'static, Result<(), String>>, String>> + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Dialer {
     /// Without one, kube's own client is used.
     pub(crate) dial: Option<Dial>,
     /// A test puts its faults in with this.
     pub(crate) wrap: Option<Arc<dyn Fn(kube::Client) -> kube::Client + Send + Sync>>,
+    /// And with this, for the writes to other systems.
+    pub(crate) around_effects: Option<AroundEffects>,
     pub(crate) allowed: Vec<AllowedServer>,
     /// While no server is listed, the test kit allows those that it has made a kubeconfig for.
     pub(crate) is_a_tests_own: Option<fn(&Uri) -> bool>,
 }
 
 impl Dialer {
-    pub(super) fn allows(&self, server: &Uri) -> bool {
+    pub(crate) fn allows(&self, server: &Uri) -> bool {
         match self.is_a_tests_own {
             Some(is_a_tests_own) if self.allowed.is_empty() => is_a_tests_own(server),
             _ => self.allowed.iter().any(|allowed| allowed.matches(server)),

@@ -15,6 +15,7 @@ mod site_cache;
 
 pub(crate) use self::connection::{Connection, ConnectionGuard};
 pub(crate) use self::credentials::Credentials;
+pub use self::dialer::AroundEffects;
 pub(crate) use self::dialer::{AllowedServer, Dialer};
 pub(crate) use self::kubeconfig::Kubeconfig;
 pub(crate) use self::pool::Pool;

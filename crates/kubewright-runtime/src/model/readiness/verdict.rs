@@ -9,6 +9,14 @@ pub(crate) enum Readiness {
 }
 
 impl Readiness {
+    /// Of two that are equally bad, the first stays.
+    pub(crate) fn or_worse(self, other: Self) -> Self {
+        match (&self, &other) {
+            (Self::Ready, _) | (Self::Progressing(_), Self::Failed(_)) => other,
+            _ => self,
+        }
+    }
+
     pub(super) fn stale() -> Self {
         Self::Progressing("its controller has not seen the latest change".into())
     }

@@ -165,6 +165,7 @@ async fn with_notes_stored(pass: &PassContext, worked: Result<Ending>) -> Result
 fn worst_readiness(pass: &PassContext) -> Readiness {
     // A step's own ready check has the last word on its children, so they are not judged again.
     let worst = readiness::worst(pass, &pass.definition().handles.outside_steps());
+    let worst = worst.or_worse(pass.outside.lock().clone());
     match &*pass.postponed.lock() {
         Some(Postponed { object, .. }) if !matches!(worst, Readiness::Failed(_)) => Readiness::Progressing(format!(
             "{object}: it is rewritten again and again, so the next write is held back; see the Event RewriteLoop"

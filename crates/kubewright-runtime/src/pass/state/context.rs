@@ -15,7 +15,7 @@ use crate::assignment::Assignment;
 use crate::cluster::Cluster;
 use crate::cluster::events::{Severity, Subject};
 use crate::model::masking::SecretValues;
-use crate::model::{ApiError, Cause, ErrorClass, Key, KindInfo, Object, Owner, Result, SiteName};
+use crate::model::{ApiError, Cause, ErrorClass, Key, KindInfo, Object, Owner, Readiness, Result, SiteName};
 use crate::pass::decide::ending::{Ending, Verdict};
 use crate::pass::decide::note_set::{NoteChanges, NoteSet};
 use crate::pass::decide::status_draft::Draft;
@@ -35,6 +35,10 @@ pub(crate) struct PassContext {
     pub(crate) postponed: Mutex<Option<Postponed>>,
     /// The earliest time at which the runtime itself wants another pass, for something that no watch shows.
     pub(crate) recheck: Mutex<Option<Duration>>,
+    /// The time until the next poll.
+    pub(crate) poll: Mutex<Option<Duration>>,
+    /// The worst of the children that are no objects.
+    pub(crate) outside: Mutex<Readiness>,
     pub(crate) deletion: DeletionSigns,
     pub(crate) sites: PassSites,
     pub(crate) pacing: Mutex<PassPacing>,
@@ -119,6 +123,8 @@ impl PassContext {
             notes: Mutex::default(),
             postponed: Mutex::default(),
             recheck: Mutex::default(),
+            poll: Mutex::default(),
+            outside: Mutex::new(Readiness::Ready),
             pacing: Mutex::default(),
             deletion: DeletionSigns::default(),
             reads: Mutex::default(),

@@ -63,6 +63,8 @@ pub(crate) struct Handles {
     pub(crate) status_shape: Option<Arc<Shape>>,
     /// The author's finalizers, in the order of their cleanups.
     pub(crate) finalizers: Vec<String>,
+    /// How many of the first of those have a cleanup that a plan can run.
+    pub(crate) plannable_cleanups: usize,
     /// Those of an earlier release, which are released with no cleanup.
     pub(crate) retired_finalizers: Vec<String>,
     /// Whether it has the right to release a finalizer that another release has left.
@@ -120,6 +122,12 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
+    /// How often a cleanup that may be abandoned is looked at.
+    pub(crate) fn abandon_poll(&self) -> Option<Duration> {
+        let allowed = self.abandon_cleanup_after?;
+        Some(allowed.clamp(Duration::from_secs(1), Duration::from_secs(30)))
+    }
+
     pub(crate) fn new(identity: &Identity) -> Self {
         Self {
             timeout: Duration::from_secs(60),

@@ -19,6 +19,8 @@ pub(super) enum Action {
     Delete,
     /// A request through `Direct`.
     Request,
+    /// A write to a system outside the cluster.
+    Outside,
     #[serde(rename = "action")]
     Background,
     Cleanup,
@@ -99,6 +101,10 @@ impl Change {
                 after,
             } => (kind, format!("{key}{site_suffix}"), before, after),
             Effect::Request { line, verb, resource } => return Some(Self::request(line, verb, &resource)),
+            Effect::Outside { description, deletes } => {
+                let change = Self::new(Action::Outside, String::new(), description);
+                return Some(Self { deletes, ..change });
+            }
             Effect::Action(name) => return Some(Self::new(Action::Background, String::new(), name)),
             Effect::Cleanup(name) => return Some(Self::new(Action::Cleanup, String::new(), name)),
             Effect::Event { .. } => return None,
@@ -235,6 +241,7 @@ impl fmt::Display for Change {
         let restarts = if *restarts_pods { " (restarts pods)" } else { "" };
         let sign = match action {
             Action::Request => return writeln!(f, "  > {name}{restarts}"),
+            Action::Outside => return writeln!(f, "  > outside: {}", name.replace('\n', "\n      ")),
             Action::Background => return writeln!(f, "  > in the background: {name}"),
             Action::Cleanup => return writeln!(f, "  > its cleanup {name} would run, which a plan does not try"),
             Action::Create => '+',

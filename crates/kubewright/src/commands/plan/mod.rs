@@ -201,6 +201,10 @@ impl fmt::Display for Plan {
         if !self.is_complete() {
             write!(f, "This plan is incomplete. ")?;
         }
+        let outside = self.count(|change| change.action == Action::Outside);
+        if outside > 0 {
+            write!(f, "Writes outside the cluster: {outside}. ")?;
+        }
         writeln!(
             f,
             "Objects: {}. Create: {}, change: {}, delete: {}. Pod restarts: {}. Failures: {}.",
