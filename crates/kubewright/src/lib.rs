@@ -40,7 +40,7 @@
 //! ```
 //!
 //! [`Setup`] makes the handles, and each has an example. Start with [`Owned`] for children, [`Watched`] for others' objects
-//! and [`Status`]. The [`kit`] has more, for stateful workloads.
+//! and [`Status`]. The [`kit`] has more, for stateful workloads, and [`outside`] for what is not in a cluster.
 //!
 //! The cargo features `otlp` and `sentry` add trace export and error reports, and `allocator` sets a quicker global allocator.
 
@@ -63,12 +63,14 @@ pub use error::OperatorError;
 pub use kubewright_api::{Grant, SchemaError, StandardStatus, crd};
 #[doc(inline)]
 pub use kubewright_kit as kit;
+#[doc(inline)]
+pub use kubewright_outside as outside;
 pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Direct, Dynamic, Error,
     External, Fields, FieldsOptions, Handler, Index, Key, Kind, LeaderElection, ManifestOptions, ManifestSet,
-    Manifests, Monitor, Notes, Outcome, Owned, OwnedOptions, Pass, PassEnding, Reconciler, RestartPacing, Result,
-    Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site, Stage, Status, Step, Target, Trigger, WatchOptions,
-    Watched, Workflow,
+    Manifests, Monitor, Notes, Outcome, OutsideChildren, Owned, OwnedOptions, Pass, PassEnding, Reconciler,
+    RestartPacing, Result, Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site, Stage, Status, Step, Target,
+    Trigger, WatchOptions, Watched, Workflow,
 };
 pub use kubewright_server::{ConnectOptions, Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::Operator;

@@ -1,0 +1,80 @@
+//! What a Target says when it must not go on, with the command that resolves it.
+
+use kubewright_runtime::Error;
+
+use super::child::OutsideChild;
+use crate::decide::ownership::Obstacle;
+use crate::decide::wishes::{adopt_annotation, policy_annotation};
+use crate::provider::Provider;
+
+impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
+    pub(super) fn stopped_by(&self, obstacle: Obstacle) -> Error {
+        let (title, domain) = (self.title(), &self.sort.domain);
+        let annotate = |change: String| self.sort.annotate_command(self.pass, &change);
+        let adopt = |entry: String| annotate(format!("{}={entry}", adopt_annotation(domain)));
+        let adopt_id = |id: &str| adopt(format!("{}={id}", self.path()));
+        let is_terminating = self.pass.metadata().deletion_timestamp.is_some();
+        let (reason, message) = match obstacle {
+            Obstacle::Duplicates(ids) => (
+                "Duplicate",
+                format!(
+                    "the {title} exists more than once, as {}; delete all but one",
+                    ids.join(" and ")
+                ),
+            ),
+            Obstacle::OtherCluster(cluster) => (
+                "OtherCluster",
+                format!(
+                    "the {title} belongs to another cluster, so this one leaves it alone; to take it over, run {}",
+                    adopt(format!("from-{cluster}"))
+                ),
+            ),
+            Obstacle::OtherAccount(account) => (
+                "AccountChanged",
+                format!(
+                    "the {title} was made in another account; go back to that, or leave it there with {}",
+                    match is_terminating {
+                        true => annotate(format!("{}=retain", policy_annotation(domain))),
+                        false => adopt(format!("from-{account}")),
+                    }
+                ),
+            ),
+            Obstacle::Stranger(id) if self.may_adopt() => (
+                "NotOwned",
+                format!(
+                    "the {title} exists as {id}, and is somebody else's; choose another name, or run {}",
+                    adopt_id(&id)
+                ),
+            ),
+            Obstacle::Stranger(id) => (
+                "NotOwned",
+                format!(
+                    "the {title} exists as {id}, and is somebody else's; choose another name, or have its owner give it the mark {}",
+                    self.which.mark
+                ),
+            ),
+            Obstacle::NothingToAdopt(id) => (
+                "NotFound",
+                format!(
+                    "there is no {} {id} to adopt; correct the annotation {}",
+                    self.sort.name,
+                    adopt_annotation(domain)
+                ),
+            ),
+            Obstacle::CreationUnknown => {
+                let forget = annotate(format!("{domain}/note.{}-", self.note));
+                let if_it_exists = match is_terminating {
+                    true => "delete it".to_owned(),
+                    false => format!("run {}", adopt_id("ITS-ID")),
+                };
+                (
+                    "CreationUnknown",
+                    format!(
+                        "the {title} may have been created, and cannot be found; if it exists, {if_it_exists}. Once it does not, run {forget}"
+                    ),
+                )
+            }
+        };
+        Error::terminal(message).reason(reason)
+    }
+}
