@@ -7,7 +7,7 @@ use kube::Client;
 use kubewright::OperatorError;
 use kubewright_install::Install;
 use kubewright_internal::description::Description;
-use kubewright_runtime::internal::{Probe, wrap_remote_clients};
+use kubewright_runtime::internal::{Probe, wrap_effects, wrap_remote_clients};
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -107,6 +107,10 @@ impl<'a> InstalledOperator<'a> {
         crate::site_servers::allow(&mut operator);
         let crash = Crash::default();
         let client = proxy.client(self.account.clone(), crash.clone());
+        wrap_effects(
+            kubewright::internal::runtime(&mut operator),
+            proxy.around_effects(crash.clone()),
+        );
         let proxy = proxy.clone();
         let crashes = crash.clone();
         let through_the_proxy = move |client| proxy.client(client, crashes.clone());

@@ -1,12 +1,27 @@
 //! What an author can tell both `Sweep` and `Explore`.
 
+use std::rc::Rc;
+
+use anyhow::Context;
+use futures::future::LocalBoxFuture;
 use kubewright::Operator;
 use serde_json::Value;
 
-use crate::Cluster;
+use crate::{Cluster, Result};
 
-/// Describes what a fake outside system holds for one namespace.
-type Outside = Box<dyn Fn(&str) -> Value>;
+/// The note of an outside resource has its ID and a random token.
+const OUTSIDE_NOTES: &str = "/note.outside.";
+
+/// An author's function of the name of a namespace.
+pub(crate) type InNamespace<T> = Box<dyn Fn(&str) -> LocalBoxFuture<'static, Result<T>>>;
+
+pub(crate) fn in_namespace<T>(function: impl AsyncFn(&str) -> Result<T> + 'static) -> InNamespace<T> {
+    let function = Rc::new(function);
+    Box::new(move |namespace| {
+        let (function, namespace) = (function.clone(), namespace.to_owned());
+        Box::pin(async move { function(&namespace).await })
+    })
+}
 
 pub(crate) struct Options {
     pub(crate) cluster: Cluster,
@@ -15,7 +30,8 @@ pub(crate) struct Options {
     pub(crate) earlier: Option<Box<dyn Fn() -> Operator>>,
     pub(crate) flags: Vec<String>,
     pub(crate) ignored: Vec<String>,
-    pub(crate) outside: Option<Outside>,
+    /// What an outside system holds.
+    pub(crate) outside: Option<InNamespace<Value>>,
     pub(crate) serial: bool,
 }
 
@@ -26,9 +42,17 @@ impl Options {
             operator: Box::new(operator),
             earlier: None,
             flags: Vec::new(),
-            ignored: Vec::new(),
+            ignored: vec![OUTSIDE_NOTES.to_owned()],
             outside: None,
             serial: false,
+        }
+    }
+
+    /// Null if there is no outside system.
+    pub(crate) async fn outside_state(&self, namespace: &str) -> Result<Value> {
+        match &self.outside {
+            Some(state) => state(namespace).await.context("cannot read the outside system"),
+            None => Ok(Value::Null),
         }
     }
 
@@ -55,8 +79,16 @@ macro_rules! option_methods {
 
         /// Checks a fake outside system too. `state` describes what it holds for the objects of one namespace. Give each
         /// resource's ID and content under a name that does not change, as a count cannot show that one was replaced.
-        pub fn outside(mut self, state: impl Fn(&str) -> serde_json::Value + 'static) -> Self {
-            self.$($field).+.outside = Some(Box::new(state));
+        pub fn outside(self, state: impl Fn(&str) -> serde_json::Value + 'static) -> Self {
+            self.outside_async(async move |namespace: &str| Ok(state(namespace)))
+        }
+
+        /// Like [`outside`](Self::outside), for a real system, which has to be asked.
+        pub fn outside_async(
+            mut self,
+            state: impl AsyncFn(&str) -> $crate::Result<serde_json::Value> + 'static,
+        ) -> Self {
+            self.$($field).+.outside = Some($crate::options::in_namespace(state));
             self
         }
 

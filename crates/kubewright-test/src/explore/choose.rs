@@ -20,11 +20,16 @@ use crate::{Result, rollouts};
 /// `None` if the kind of step that was drawn has nothing to work on.
 pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) -> Result<Option<Step>> {
     let target = random.choice(&runner.fixture.targets).cloned();
+    let own_steps = &runner.fixture.config.own_steps;
     let action = match random.u8(..100) {
         _ if runner.fixture.installed.earlier.is_some() && random.u8(..4) == 0 => Some(match runner.replicas.build {
             Build::Earlier => Action::Upgrade,
             Build::Current => Action::RollBack,
         }),
+        _ if !own_steps.is_empty() && random.u8(..4) == 0 => {
+            let name = random.choice(own_steps.keys()).cloned();
+            name.map(|name| Action::Own { name })
+        }
         _ if !runner.absent.is_empty() && random.bool() => random
             .choice(&runner.absent)
             .map(|id| Action::Create { object: id.clone() }),

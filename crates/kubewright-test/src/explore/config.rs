@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::snapshot::Snapshot;
 use crate::Result;
-use crate::options::Options;
+use crate::options::{InNamespace, Options};
 
 /// How long the operator gets to go quiet after a step.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
@@ -24,6 +24,8 @@ pub(super) struct Config {
     /// By kind.
     pub(super) editors: BTreeMap<String, Editor>,
     pub(super) invariants: Vec<(String, Invariant)>,
+    /// By name.
+    pub(super) own_steps: BTreeMap<String, InNamespace<()>>,
     pub(super) seeds: Range<u64>,
     pub(super) steps: usize,
 }
@@ -36,6 +38,7 @@ impl Config {
             disposable: Vec::new(),
             editors: BTreeMap::new(),
             invariants: Vec::new(),
+            own_steps: BTreeMap::new(),
             seeds: 0..16,
             steps: 10,
         }

@@ -125,7 +125,8 @@ async fn survey_build(fixture: &Fixture<'_>, view: &mut View, build: Build) -> R
 
 impl<'a> Runner<'a> {
     async fn run(&mut self, script: Script<'_>, done: &mut Vec<Step>) -> Result<()> {
-        let outside = self.outside();
+        self.look_outside().await?;
+        let outside = self.outside.clone();
         let rest = self.install(&self.fixture.samples).await?;
         match script {
             Script::Seed(seed) => self.take_random_steps(Rng::with_seed(seed), rest, done).await?,
@@ -220,6 +221,10 @@ impl<'a> Runner<'a> {
 
     /// Brings back the Targets that are absent, does what the operator waits for a person to do, and ends the faults.
     async fn converge(&mut self) -> Result<(Inputs, ClusterState<'a>)> {
+        // One that is still held may take its users with it.
+        for id in self.absent.clone() {
+            self.wait_for_deletion(&id).await?;
+        }
         for id in self.absent.clone() {
             self.create_again(&id).await?;
         }
@@ -265,8 +270,8 @@ impl<'a> Runner<'a> {
         }
         let leftovers = |runner: &Self| {
             let mut left = runner.state().leftovers(&before);
-            let outside = runner.outside();
-            if outside != *outside_before {
+            let outside = &runner.outside;
+            if outside != outside_before {
                 left.push(problem("outside", format!("is {outside}, and was {outside_before}")));
             }
             left
@@ -283,7 +288,7 @@ impl<'a> Runner<'a> {
 
     /// What the operator's Secrets and the outside system hold, by their names.
     fn values(&self) -> Value {
-        let mut values = json!({"outside": self.outside()});
+        let mut values = json!({"outside": self.outside});
         for id in self.record.children.iter().filter(|id| id.kind_name() == "Secret") {
             values[id.to_string()] = json!(self.view.objects.get(id).map(|secret| json!({"data": secret["data"]})));
         }

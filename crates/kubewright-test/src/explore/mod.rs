@@ -41,7 +41,7 @@ use serde_json::{Value, json};
 
 use self::config::Config;
 pub use self::snapshot::Snapshot;
-use crate::options::{Options, option_methods};
+use crate::options::{Options, in_namespace, option_methods};
 use crate::{Cluster, Result};
 
 /// Runs an operator through random histories, and checks after each that history did not matter.
@@ -126,6 +126,13 @@ impl Explore {
     /// seen in their order, but those to two kinds may not be.
     pub fn invariant(mut self, name: &str, holds: impl Fn(&Snapshot<'_>) -> Result<()> + 'static) -> Self {
         self.config.invariants.push((name.to_owned(), Box::new(holds)));
+        self
+    }
+
+    /// Adds a step of your own, such as an edit in an outside system. It gets the name of the history's namespace, and is taken only
+    /// while all the samples are ready. Whatever it changes or removes of the [`outside`](Self::outside) state is not counted as lost.
+    pub fn step(mut self, name: &str, step: impl AsyncFn(&str) -> Result<()> + 'static) -> Self {
+        self.config.own_steps.insert(name.to_owned(), in_namespace(step));
         self
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use http::Method;
 use kubewright_internal::json::merge_patch;
 use serde_json::{Value, json};
@@ -73,6 +73,7 @@ impl Runner<'_> {
                 self.replicas
                     .advance_clock(Duration::from_secs(u64::from(*minutes) * 60));
             }
+            Action::Own { name } => return self.take_own_step(name).await,
             Action::Crash => {
                 let Some(leader) = self.replicas.leader() else {
                     return Ok(false);
@@ -95,6 +96,23 @@ impl Runner<'_> {
                 self.replicas.proxy.traffic.lock().armed = Some((*fault, When::After(*after)));
             }
         }
+        Ok(true)
+    }
+
+    /// It starts from rest, so that it finds what the samples ask for. What it removes or changes is no loss of the operator's.
+    async fn take_own_step(&mut self, name: &str) -> Result<bool> {
+        let Some(step) = self.fixture.config.own_steps.get(name) else {
+            bail!("there is no step `{name}`; give it to `Explore::step`")
+        };
+        self.settle_between_steps().await?;
+        if !self.absent.is_empty() || !self.state().unready().is_empty() {
+            return Ok(false);
+        }
+        step(&self.view.scope.sandbox)
+            .await
+            .with_context(|| format!("the step `{name}` failed"))?;
+        self.look_outside().await?;
+        self.data.outside.keep_only_what_is_in(&self.outside);
         Ok(true)
     }
 

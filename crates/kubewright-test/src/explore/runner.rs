@@ -64,6 +64,8 @@ pub(super) struct Runner<'a> {
     pub(super) record: Record,
     pub(super) data: Data,
     pub(super) leaks: Leaks,
+    /// What the outside system held at the last moment of rest.
+    pub(super) outside: Value,
     /// How many Jobs each Target ran when it was installed.
     pub(super) jobs_of_an_install: BTreeMap<Id, usize>,
     pub(super) inputs: Inputs,
@@ -91,6 +93,7 @@ impl<'a> Runner<'a> {
             record: Record::default(),
             data: Data::default(),
             leaks: Leaks::default(),
+            outside: Value::Null,
             jobs_of_an_install: BTreeMap::new(),
             inputs: Inputs::new(),
             absent: BTreeSet::new(),
@@ -123,10 +126,14 @@ impl<'a> Runner<'a> {
         id.kind_name() == "Secret" && (has_a_generated_value || self.record.ensured.contains(id))
     }
 
-    /// What the author's fake outside system holds.
-    pub(super) fn outside(&self) -> Value {
-        let outside = self.fixture.config.options.outside.as_ref();
-        outside.map_or(Value::Null, |state| state(&self.view.scope.sandbox))
+    pub(super) async fn look_outside(&mut self) -> Result<()> {
+        self.outside = self
+            .fixture
+            .config
+            .options
+            .outside_state(&self.view.scope.sandbox)
+            .await?;
+        Ok(())
     }
 
     /// Waits a moment, and takes in what has happened.

@@ -71,7 +71,7 @@ impl<'a> Runner<'a> {
     /// Settles, and checks the outside system too. If all is ready, no earlier edit excuses a later loss.
     pub(super) async fn settle_between_steps(&mut self) -> Result<()> {
         self.settle().await?;
-        let outside = self.outside();
+        let outside = self.outside.clone();
         self.check_data(self.data.outside.losses(&outside, &self.fixture.generated))?;
         if self.absent.is_empty() && self.state().unready().is_empty() {
             self.data.all_is_ready(outside);
@@ -79,8 +79,13 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Retries and rechecks are run at once. When they change nothing, the operator has done all that it can.
     pub(super) async fn wait_until_quiet(&mut self) -> Result<()> {
+        self.exhaust_retries().await?;
+        self.look_outside().await
+    }
+
+    /// Retries and rechecks are run at once. When they change nothing, the operator has done all that it can.
+    async fn exhaust_retries(&mut self) -> Result<()> {
         self.wait_until_idle().await?;
         let is_armed = |runner: &Self| runner.replicas.proxy.traffic.lock().armed.is_some();
         let mut changes = Vec::new();

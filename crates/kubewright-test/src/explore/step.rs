@@ -85,6 +85,10 @@ pub(super) enum Action {
     AdvanceClock {
         minutes: u32,
     },
+    /// One of the author's.
+    Own {
+        name: String,
+    },
     /// Without a standby, the operator stays down for as long as the steps are rushed.
     Crash,
     Restart,
@@ -171,6 +175,7 @@ mod tests {
         {"do":"refuse-pods","object":"B b"}
         {"do":"advance-clock","minutes":60}
         {"do":"add","object":"B b","what":"restarted-at"}
+        {"do":"own","name":"drop the table"}
     "#;
 
     #[test]

@@ -29,13 +29,27 @@ impl Runner<'_> {
         Ok(was_there)
     }
 
-    /// Waits for a deleted Target to go. Its spec may hold it on purpose, so that is reverted if it stays.
+    /// Waits for a deleted Target to go. If it stays, its spec is reverted, and then the other Targets are deleted, since either
+    /// may hold it on purpose.
     pub(super) async fn wait_for_deletion(&mut self, id: &Id) -> Result<()> {
         if self.view.objects.contains_key(id) {
             self.settle().await?;
         }
         if self.view.objects.contains_key(id) && self.revert(id).await? {
             self.settle().await?;
+        }
+        self.run_newer_cleanups(id).await?;
+        for other in self
+            .fixture
+            .order
+            .iter()
+            .rev()
+            .filter(|it| self.fixture.targets.contains(it))
+        {
+            if self.view.objects.contains_key(id) && !self.absent.contains(other) {
+                self.delete_target(other, "Background").await?;
+                self.settle().await?;
+            }
         }
         self.require_gone(id).await
     }

@@ -63,6 +63,7 @@ impl Harness {
         clock.attach(&mut runtime);
         let mut stage = OnDemand::start(runtime, backend.clone().client(), OnDemandWrites::Simulated)?;
         stage.ready().await?;
+        backend.store.lock().add_system_namespace();
         Ok(Self { stage, backend, clock })
     }
 
@@ -166,7 +167,7 @@ impl Harness {
     /// Runs one pass of the controller whose Target is `K`.
     pub async fn pass<K: Kind>(&self, name: &str) -> Result<PassResult> {
         let mut controllers = self.stage.controllers();
-        controllers.retain(|controller| controller.kind == ApiResource::erase::<K>(&()));
+        controllers.retain(|controller| controller.kind == ApiResource::erase::<K>(&()) && !controller.is_a_companion);
         ensure!(
             controllers.len() == 1,
             "{} controllers have the Target {}; use `pass_of`",

@@ -120,6 +120,15 @@ impl PassResult {
             .collect()
     }
 
+    /// Its writes outside the cluster, each as the first line of its description. They were made.
+    pub fn effects(&self) -> Vec<&str> {
+        let each = self.0.effects.iter().filter_map(|effect| match effect {
+            Effect::Outside { description, .. } => description.lines().next(),
+            _ => None,
+        });
+        each.collect()
+    }
+
     /// Its writes through `Direct`, each as a method and a path.
     pub fn requests(&self) -> Vec<&str> {
         self.0

@@ -49,6 +49,14 @@ impl Store {
         object
     }
 
+    /// Its uid is what tells one cluster from another. No cache hears of it, so that only what a test gives is listed.
+    pub(super) fn add_system_namespace(&mut self) {
+        let metadata = json!({"name": "kube-system", "uid": "uid-of-the-harness"});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        self.objects
+            .insert("/api/v1/namespaces/kube-system".to_owned(), namespace);
+    }
+
     /// The status and the body of the response.
     pub(super) fn answer(&mut self, method: &Method, path: &str, query: &Query, body: Value) -> (u16, Value) {
         if let Some(api_version) = path.strip_prefix("/openapi/v3/apis/") {

@@ -1,4 +1,4 @@
-//! The layer between an operator and the API server, which notes its writes and injects faults. It lies below the
+//! The layer between an operator and the API server or an outside system, which notes its writes and injects faults. It lies below the
 //! transport, so a fault meets the same retries as a real one.
 
 mod fault;
@@ -10,12 +10,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::{Method, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use kube::Client;
 use kube::client::Body;
+use kubewright_runtime::internal::AroundEffects;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -29,6 +32,9 @@ pub(crate) use self::written::{Verb, Written};
 const LAG: Duration = Duration::from_millis(400);
 /// The requests that go to the operator's own namespace for this are about its replicas, and not about its work.
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/";
+
+/// How the name of a write to an outside system begins.
+const OUTSIDE: &str = "the outside write of ";
 
 /// Which write gets a fault.
 pub(crate) enum When {
@@ -168,22 +174,13 @@ impl Proxy {
         }
         self.mark_busy(Duration::ZERO);
         let due = self.traffic.lock().note(self.name(request.method(), path));
-        let die = async || {
-            crash.happen();
-            self.crashed.notify_one();
-            std::future::pending().await
-        };
         match due {
-            Some(Fault::CrashBefore) => return die().await,
+            Some(Fault::CrashBefore) => return self.die(&crash).await,
             Some(fault) if let Some(code) = fault.refusal() => {
                 let status = json!({"status": "Failure", "code": code, "message": "an injected fault refuses this"});
                 return Ok(reply(code, status.to_string().into()));
             }
-            Some(fault) if fault.holds_watches_back() => {
-                self.mark_busy(LAG);
-                let until = Instant::now() + LAG;
-                self.lag.send_replace(Some(Lag { fault, until }));
-            }
+            Some(fault) if fault.holds_watches_back() => self.hold_watches_back(fault),
             _ => {}
         }
         // A write that is under way at a crash still arrives, so it has a task of its own.
@@ -197,10 +194,60 @@ impl Proxy {
         });
         let answer = write.await.map_err(|error| kube::Error::Service(error.into()))??;
         match due {
-            Some(Fault::CrashAfter) => die().await,
+            Some(Fault::CrashAfter) => self.die(&crash).await,
             Some(Fault::LostReply) => Err(kube::Error::Service("an injected fault lost this reply".into())),
             _ => Ok(answer),
         }
+    }
+
+    /// The same faults, around the writes to outside systems.
+    pub(crate) fn around_effects(self: &Arc<Self>, crash: Crash) -> AroundEffects {
+        let proxy = self.clone();
+        Arc::new(move |name| proxy.clone().before_effect(crash.clone(), name).boxed())
+    }
+
+    async fn before_effect(
+        self: Arc<Self>,
+        crash: Crash,
+        name: String,
+    ) -> Result<BoxFuture<'static, Result<(), String>>, String> {
+        if crash.has_happened() {
+            return std::future::pending().await;
+        }
+        self.mark_busy(Duration::ZERO);
+        let due = self
+            .traffic
+            .lock()
+            .note(format!("{OUTSIDE}{}", name.replace(&self.namespace, "SANDBOX")));
+        match due {
+            Some(Fault::CrashBefore) => return self.die(&crash).await,
+            Some(fault) if let Some(code) = fault.refusal() => {
+                return Err(format!("an injected fault refuses this with a {code}"));
+            }
+            Some(fault) if fault.holds_watches_back() => self.hold_watches_back(fault),
+            _ => {}
+        }
+        let afterwards = async move {
+            self.mark_busy(Duration::ZERO);
+            match due {
+                Some(Fault::CrashAfter) => self.die(&crash).await,
+                Some(Fault::LostReply) => Err("an injected fault lost this reply".to_owned()),
+                _ => Ok(()),
+            }
+        };
+        Ok(afterwards.boxed())
+    }
+
+    async fn die<T>(&self, crash: &Crash) -> T {
+        crash.happen();
+        self.crashed.notify_one();
+        std::future::pending().await
+    }
+
+    fn hold_watches_back(&self, fault: Fault) {
+        self.mark_busy(LAG);
+        let until = Instant::now() + LAG;
+        self.lag.send_replace(Some(Lag { fault, until }));
     }
 
     async fn write(&self, inner: &Client, request: Request<Body>) -> kube::Result<Reply> {

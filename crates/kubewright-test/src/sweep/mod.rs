@@ -20,7 +20,8 @@ use crate::{Cluster, Result, Sandbox, logging};
 const REPLAY: &str = "KUBEWRIGHT_SWEEP";
 const CONCURRENT_RUNS: usize = 8;
 
-/// Records a clean run of a scenario, and repeats it with one fault at each write that the operator made.
+/// Records a clean run of a scenario, and repeats it with one fault at each write that the operator made, in the cluster
+/// or [outside it](kubewright::Pass::effect).
 ///
 /// The faults are a crash before the write and after it, a lost reply, a 409, a 429, a 500, and watches that are
 /// delayed, coalesced or expired from then on. After the scenario, and again after the objects that it applied have

@@ -139,8 +139,8 @@ impl Run<'_> {
     async fn state(&self) -> Result<Value> {
         let Description { name, domain, .. } = &self.installed.description;
         let mut state = state::read(&self.sandbox.client(), &self.paths(), name, domain).await?;
-        if let Some(outside) = &self.options.outside {
-            state["outside"] = outside(self.sandbox.name());
+        if self.options.outside.is_some() {
+            state["outside"] = self.options.outside_state(self.sandbox.name()).await?;
         }
         Ok(state::normalize(&state, self.sandbox.name()))
     }

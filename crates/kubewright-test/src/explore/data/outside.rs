@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kubewright_internal::json::{Difference, differences};
+use kubewright_internal::json::{Difference, differences, entries};
 use serde_json::{Value, json};
 
 use crate::explore::rules::{Problem, problem};
@@ -18,6 +18,10 @@ pub(in crate::explore) struct OutsideResources {
 impl OutsideResources {
     pub(in crate::explore) fn edited(&mut self) {
         self.edits += 1;
+    }
+
+    pub(in crate::explore) fn keep_only_what_is_in(&mut self, now: &Value) {
+        self.held = common(&self.held, now);
     }
 
     pub(super) fn all_is_ready(&mut self, held: Value) {
@@ -38,4 +42,13 @@ impl OutsideResources {
         lost.map(|it| problem(it.path, format!("is {}, and was {}", it.new, it.old)))
             .collect()
     }
+}
+
+fn common(old: &Value, new: &Value) -> Value {
+    if old.is_object() {
+        return entries(old)
+            .map(|(name, part)| (name.clone(), common(part, &new[name])))
+            .collect();
+    }
+    if old == new { old.clone() } else { Value::Null }
 }
