@@ -26,6 +26,7 @@ mod kit;
 mod lint;
 mod masking;
 mod noop;
+mod outside;
 mod pacing;
 mod plans;
 mod readiness;
