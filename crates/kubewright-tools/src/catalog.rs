@@ -35,7 +35,12 @@ pub struct Tool {
     pub(crate) package: Option<Package>,
 }
 
-const fn package(name: &'static str, version: &'static str, build: &'static str, sha256: &'static str) -> Package {
+pub(crate) const fn package(
+    name: &'static str,
+    version: &'static str,
+    build: &'static str,
+    sha256: &'static str,
+) -> Package {
     Package {
         name,
         version,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::catalog::Download;
+use crate::catalog::{Download, Package};
 use crate::channel::{Source, download};
 use crate::platform::Platform;
 use crate::unpack;
@@ -58,31 +58,44 @@ impl Fetcher {
         home.exists().then(|| home.join("bin"))
     }
 
-    /// Returns the directory of its programs. That appears by one rename, so it is either whole or absent.
+    /// Returns the directory of its programs.
     pub(crate) async fn install(&self, download: Download) -> Result<PathBuf> {
-        if let Some(directory) = self.cached(download) {
-            return Ok(directory);
-        }
+        self.unpack_into(&self.stem(download), &[download], &["bin"]).await
+    }
+
+    /// Like `install`, for packages that need each other's libraries.
+    pub(crate) async fn install_together(&self, stem: &str, packages: &[Package]) -> Result<PathBuf> {
+        let downloads = Vec::from_iter(packages.iter().copied().map(Download::Conda));
+        self.unpack_into(stem, &downloads, &["bin", "lib", "share"]).await
+    }
+
+    /// The directory `stem` appears by one rename, so it is either whole or absent. `parts` are the directories of a package to keep.
+    async fn unpack_into(&self, stem: &str, downloads: &[Download], parts: &'static [&'static str]) -> Result<PathBuf> {
         let cache = &self.cache;
-        let stem = self.stem(download);
+        let home = cache.join(stem);
+        if home.exists() {
+            return Ok(home.join("bin"));
+        }
         fs::create_dir_all(cache)
             .with_context(|| format!("cannot create {}; set KUBEWRIGHT_CACHE", cache.display()))?;
         let lock = File::create(cache.join(format!("{stem}.lock")))?;
         let _lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
-        let home = cache.join(&stem);
         let staging = cache.join(format!("{stem}.partial"));
         if !home.exists() {
-            let (name, file) = self.checked_file(download).await?;
+            let mut files = Vec::new();
+            for download in downloads {
+                files.push((*download, self.checked_file(*download).await?));
+            }
             if staging.exists() {
                 fs::remove_dir_all(&staging)?;
             }
             fs::create_dir(&staging)?;
             let into = staging.clone();
-            let unpack = move || match download {
-                Download::Conda(_) => unpack::package(&name, file, &into),
+            let unpack = move |(download, (name, file)): (Download, (String, File))| match download {
+                Download::Conda(_) => unpack::package(&name, file, &into, parts),
                 Download::Release(release) => unpack::release(release, file, &into),
             };
-            tokio::task::spawn_blocking(unpack).await??;
+            tokio::task::spawn_blocking(move || files.into_iter().try_for_each(unpack)).await??;
             fs::rename(&staging, &home)?;
         }
         Ok(home.join("bin"))
@@ -138,7 +151,6 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
-    use crate::catalog::Package;
     use crate::releases::Release;
 
     fn archive() -> Vec<u8> {

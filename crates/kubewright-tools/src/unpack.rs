@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 
 use crate::releases::Release;
 
-/// Unpacks the programs of a conda package into `directory`. Ours are self-contained, so the rest is left out.
-pub(crate) fn package(name: &str, package: File, directory: &Path) -> Result<()> {
+/// Unpacks those directories of a conda package into `directory` that `parts` names.
+pub(crate) fn package(name: &str, package: File, directory: &Path, parts: &[&str]) -> Result<()> {
     if name.ends_with(".tar.bz2") {
-        return from_tar(bzip2::read::MultiBzDecoder::new(package), directory);
+        return from_tar(bzip2::read::MultiBzDecoder::new(package), directory, parts);
     }
     let mut zip = zip::ZipArchive::new(package)?;
     let inner = zip
@@ -19,13 +19,14 @@ pub(crate) fn package(name: &str, package: File, directory: &Path) -> Result<()>
         .find(|name| name.starts_with("pkg-"))
         .context("the package has no files")?
         .to_owned();
-    from_tar(zstd::Decoder::new(zip.by_name(&inner)?)?, directory)
+    from_tar(zstd::Decoder::new(zip.by_name(&inner)?)?, directory, parts)
 }
 
-fn from_tar(reader: impl Read, directory: &Path) -> Result<()> {
+fn from_tar(reader: impl Read, directory: &Path, parts: &[&str]) -> Result<()> {
     for entry in tar::Archive::new(reader).entries()? {
         let mut entry = entry?;
-        if entry.path()?.starts_with("bin") {
+        let path = entry.path()?;
+        if parts.iter().any(|part| path.starts_with(part)) {
             entry.unpack_in(directory)?;
         }
     }
