@@ -1,101 +1,121 @@
-//! A client for the outside system: `GET` and `POST /buckets`, `GET`, `PUT` and `DELETE /buckets/ID`, and
-//! `PUT /buckets/ID/orphaned-since`.
+//! A client for the outside system: `GET /buckets?mark=START`, `POST /buckets`, and `PUT` and `DELETE /buckets/ID`.
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kubewright::{Error, Result};
-use reqwest::{Method, StatusCode, header};
-use serde::de::DeserializeOwned;
+use kubewright::outside::{Client, Diff, Found, FoundBy, Provider, Which, throttled, unavailable};
+use kubewright::{Result, Shared};
+use reqwest::{Method, Response, StatusCode, Url, header};
 use serde::{Deserialize, Serialize};
+
+use crate::BucketSpec;
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// The storage service
+    #[arg(long, value_name = "URL")]
+    pub(crate) storage_url: Url,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Remote {
     pub(crate) id: String,
     pub(crate) public: bool,
-    /// The namespace and name of the Bucket that it was made for. Others' buckets have none.
-    pub(crate) owner: Option<[String; 2]>,
-    /// When the collector first found that Bucket missing.
-    pub(crate) orphaned_since: Option<Time>,
+    /// Others' buckets have none.
+    pub(crate) mark: Option<String>,
 }
 
 pub(crate) struct Storage {
     client: reqwest::Client,
-    url: String,
+    url: Url,
 }
 
 impl Storage {
-    pub(crate) async fn connect(url: &str) -> Result<Self> {
-        let storage = Self {
-            client: reqwest::Client::builder().timeout(Duration::from_secs(10)).build()?,
-            url: url.to_owned(),
-        };
-        storage.list().await.map(|_| storage)
+    pub(crate) async fn connect(flags: Shared<Flags>) -> Result<Self> {
+        Self::at(flags.get().await.storage_url.clone())
     }
 
-    pub(crate) async fn list(&self) -> Result<Vec<Remote>> {
-        self.call(Method::GET, "", None)
-            .await?
-            .ok_or_else(|| "there is no /buckets; check --storage-url".into())
+    pub(crate) fn at(url: Url) -> Result<Self> {
+        let client = reqwest::Client::builder().build()?;
+        Ok(Self { client, url })
     }
 
-    pub(crate) async fn get(&self, id: &str) -> Result<Option<Remote>> {
-        self.call(Method::GET, &format!("/{id}"), None).await
-    }
-
-    pub(crate) async fn create(&self, bucket: &Remote) -> Result<Remote> {
-        self.call(Method::POST, "", Some(bucket))
-            .await?
-            .ok_or_else(|| "the bucket was not created".into())
-    }
-
-    pub(crate) async fn update(&self, bucket: &Remote) -> Result<()> {
-        self.call::<Remote>(Method::PUT, &format!("/{}", bucket.id), Some(bucket))
-            .await
-            .map(drop)
-    }
-
-    /// It sets nothing else, so an old listing cannot undo a change to the bucket.
-    pub(crate) async fn set_orphaned_since(&self, id: &str, since: Option<Time>) -> Result<()> {
-        let body = Remote {
-            orphaned_since: since,
-            ..Remote::default()
-        };
-        self.call::<Remote>(Method::PUT, &format!("/{id}/orphaned-since"), Some(&body))
-            .await
-            .map(drop)
-    }
-
-    /// One that has gone already counts as deleted.
-    pub(crate) async fn delete(&self, id: &str) -> Result<()> {
-        self.call::<Remote>(Method::DELETE, &format!("/{id}"), None)
-            .await
-            .map(drop)
-    }
-
-    /// `None` is a 404.
-    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Remote>) -> Result<Option<T>> {
-        let body = body.map(serde_json::to_vec).transpose()?.unwrap_or_default();
+    async fn call(&self, method: Method, url: Url, body: Option<Remote>) -> Result<Response> {
+        let body = body.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
         let response = self
             .client
-            .request(method, format!("{}/buckets{path}", self.url))
+            .request(method, url)
             .body(body)
             .send()
-            .await?;
-        let seconds = response
-            .headers()
-            .get(header::RETRY_AFTER)
-            .and_then(|value| value.to_str().ok()?.parse().ok());
-        match (response.status(), seconds) {
-            (StatusCode::NOT_FOUND, _) => Ok(None),
-            (status, Some(seconds)) if !status.is_success() => {
-                Err(Error::from(format!("the storage service answers {status}"))
-                    .reason("Throttled")
-                    .retry_after(Duration::from_secs(seconds)))
+            .await
+            .map_err(unavailable)?;
+        let wait = response.headers().get(header::RETRY_AFTER);
+        match wait.and_then(|value| value.to_str().ok()?.parse().ok()) {
+            Some(seconds) if response.status() == StatusCode::TOO_MANY_REQUESTS => {
+                Err(throttled(Duration::from_secs(seconds)))
             }
-            _ => Ok(Some(serde_json::from_slice(
-                &response.error_for_status()?.bytes().await?,
-            )?)),
+            _ => Ok(response),
         }
+    }
+
+    fn url_of(&self, found: &Found<Remote>) -> Result<Url> {
+        Ok(self.url.join(&format!("/buckets/{}", found.id))?)
+    }
+}
+
+fn wanted(spec: &BucketSpec, which: &Which) -> Remote {
+    Remote {
+        id: which.id.clone().unwrap_or_default(),
+        public: spec.public,
+        mark: Some(which.mark.clone()),
+    }
+}
+
+impl Client for Storage {
+    fn account(&self) -> &str {
+        self.url.as_str()
+    }
+}
+
+impl Provider<BucketSpec> for Storage {
+    type State = Remote;
+    const FOUND_BY: FoundBy = FoundBy::Mark;
+    const HOLDS_DATA: bool = true;
+
+    async fn find(&self, which: &Which) -> Result<Vec<Found<Remote>>> {
+        let mut url = self.url.join("/buckets")?;
+        url.query_pairs_mut()
+            .append_pair("mark", &format!("{}@", which.owner()));
+        let response = self.call(Method::GET, url, None).await?.error_for_status()?;
+        let all: Vec<Remote> = serde_json::from_slice(&response.bytes().await?)?;
+        Ok(all
+            .into_iter()
+            .map(|it| Found::new(it.id.clone(), it.mark.clone(), it))
+            .collect())
+    }
+
+    fn compare(spec: &BucketSpec, remote: &Remote, diff: &mut Diff) {
+        diff.field("public", spec.public, remote.public);
+    }
+
+    async fn create(&self, spec: &BucketSpec, which: &Which) -> Result<String> {
+        let response = self
+            .call(Method::POST, self.url.join("/buckets")?, Some(wanted(spec, which)))
+            .await?;
+        Ok(serde_json::from_slice::<Remote>(&response.error_for_status()?.bytes().await?)?.id)
+    }
+
+    async fn update(&self, found: &Found<Remote>, spec: &BucketSpec, which: &Which) -> Result<()> {
+        let response = self
+            .call(Method::PUT, self.url_of(found)?, Some(wanted(spec, which)))
+            .await?;
+        Ok(response.error_for_status().map(drop)?)
+    }
+
+    async fn delete(&self, found: &Found<Remote>) -> Result<()> {
+        let response = self.call(Method::DELETE, self.url_of(found)?, None).await?;
+        if response.status() != StatusCode::NOT_FOUND {
+            response.error_for_status()?;
+        }
+        Ok(())
     }
 }
