@@ -59,6 +59,9 @@ struct Api {
     /// Add no reconciler
     #[arg(long)]
     no_controller: bool,
+    /// Its reconciler keeps a resource outside the cluster, such as a bucket, and not a Deployment
+    #[arg(long, conflicts_with = "no_controller")]
+    outside: bool,
 }
 
 pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
@@ -71,10 +74,11 @@ pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
     let parts = match &args.what {
         Addition::Api(api) => {
             let subject = Subject::new(&edits, &declared, new_kind(project, &declared, api)?);
-            [subject.api(api.no_controller)]
-                .into_iter()
-                .chain((!api.no_controller).then(|| subject.reconciler()))
-                .collect()
+            match (api.outside, api.no_controller) {
+                (true, _) => vec![subject.outside_api(), subject.outside_reconciler()],
+                (false, true) => vec![subject.api(true)],
+                (false, false) => vec![subject.api(false), subject.reconciler()],
+            }
         }
         Addition::Controller(named) => vec![subject(named)?.controller(&edits)],
         Addition::Webhook(named) => {

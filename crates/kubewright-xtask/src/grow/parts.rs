@@ -143,6 +143,24 @@ impl Subject {
         }
     }
 
+    /// A type for a resource outside the cluster.
+    pub(super) fn outside_api(&self) -> Part {
+        Part {
+            files: vec![
+                self.file(self.kind.file.clone(), scaffold::OUTSIDE_TYPE, Some(Style::Flattened)),
+                self.file(self.sample_path(), scaffold::OUTSIDE_SAMPLE, None),
+            ],
+            registrations: vec![storage(&self.kind)],
+        }
+    }
+
+    pub(super) fn outside_reconciler(&self) -> Part {
+        self.controller_of(
+            scaffold::OUTSIDE_RECONCILER,
+            [self.test("", scaffold::OUTSIDE_TEST, &[])],
+        )
+    }
+
     /// The reconciler that goes with a new type.
     pub(super) fn reconciler(&self) -> Part {
         let e2e = self.file(

@@ -136,11 +136,15 @@ fn parts_of(
         ..
     } = &subject.kind;
     let is_own = *origin == Origin::Own;
-    // A reconciler of one's own kind may have been written in either way, and another kind's only in the last.
+    // A reconciler of one's own kind may have been written in any of these ways, and another kind's only in the last.
     let controller = || {
-        [subject.reconciler(), subject.controller(edits)]
-            .into_iter()
-            .skip(if is_own { 0 } else { 1 })
+        [
+            subject.reconciler(),
+            subject.outside_reconciler(),
+            subject.controller(edits),
+        ]
+        .into_iter()
+        .skip(if is_own { 0 } else { 2 })
     };
     let version_part = |kind: &Kind| {
         let mut part = subject.version(edits, &kind.version)?;
@@ -184,7 +188,7 @@ fn parts_of(
             controller()
                 .chain([subject.webhook()])
                 .chain(others)
-                .chain([subject.api(true)])
+                .chain([subject.api(true), subject.outside_api()])
                 .collect()
         }
     };

@@ -114,6 +114,7 @@ async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result
         ("webhook Backup", ""),
         ("controller Backup", ""),
         ("api App --group other.example.org", " --cluster-scoped"),
+        ("api Zone", " --outside"),
         ("controller Namespace", ""),
         ("webhook Secret", ""),
         ("controller WebApp", ""),
@@ -128,6 +129,7 @@ async fn everything_added_passes_the_checks_and_goes_without_a_trace() -> Result
         "{report}"
     );
     assert_eq!(report.matches("one_pass_is_done ... ok").count(), 3);
+    assert!(report.contains("the_provider_is_sound ... ok"), "{report}");
     for (part, _) in parts.iter().rev() {
         run(project, &format!("remove {part}"))?;
     }
