@@ -77,6 +77,7 @@ struct KeyState {
     interruptions: u32,
     failed_slowly: bool,
     stalled: bool,
+    /// Whether its last pass was put off, and so is still owed.
     deferred: bool,
 }
 
@@ -256,7 +257,7 @@ impl Schedule {
         let was_slow = self.workers.0.remove(key).is_some_and(|pass| now - pass.since >= SLOW);
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.stalled = next.is_stall();
-        entry.deferred = matches!(next, Next::Deferred(..));
+        entry.deferred = matches!(next, Next::Deferred(..) | Next::PutOff(..));
         entry.put_off = match next {
             Next::PutOff(_, cause) if !is_routine(cause) && *cause != Cause::Reconnected => Some(cause.clone()),
             _ => None,

@@ -205,3 +205,20 @@ fn a_resync_that_took_the_place_of_a_retry_is_not_lost_when_it_is_put_off() {
     schedule.finish(&item.key, &Next::PutOff(Duration::ZERO, item.cause), now);
     assert!(schedule.pop(PLENTY, now).is_some());
 }
+
+#[test]
+fn a_poll_ranks_below_a_change_and_a_pass_that_was_put_off_is_still_owed() {
+    let mut schedule = Schedule::default();
+    let (now, second) = (Instant::now(), Duration::from_secs(1));
+    let mut run = |name, next: Next| {
+        schedule.wake(&key(name), Cause::Changed, now);
+        schedule.pop(PLENTY, now).unwrap();
+        schedule.finish(&key(name), &next, now);
+        schedule.is_idle()
+    };
+    assert!(run("polled", Next::Poll(second)));
+    assert!(!run("other", Next::PutOff(second, Cause::Start)));
+    assert!(!run("other", Next::Deferred(second * 2, Cause::Changed)));
+    let order = std::iter::from_fn(|| schedule.pop(PLENTY, now + second * 2));
+    assert_eq!(Vec::from_iter(order.map(|it| it.cause)), [Cause::Changed, Cause::Poll]);
+}
