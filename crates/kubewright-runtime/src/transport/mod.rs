@@ -262,14 +262,20 @@ impl Transport {
         {
             self.diagnose().await?;
         }
-        if !may_be_starting || status != StatusCode::FORBIDDEN {
+        if status != StatusCode::FORBIDDEN {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
         let text = read(body).await.unwrap_or_default();
         if text.contains("cannot find RESTMapping") {
-            let message = "the API server has just started, and does not know the owner's kind yet";
-            return Err(ApiError::new(ErrorClass::Unreachable, message));
+            // Its admission learns of a CRD some seconds after the rest of it, which says nothing about the Target.
+            let message = "the API server does not know the owner's kind yet, as one of the two is new";
+            let class = if may_be_starting {
+                ErrorClass::Unreachable
+            } else {
+                ErrorClass::Outdated
+            };
+            return Err(ApiError::new(class, message));
         }
         Ok(Response::from_parts(head, text.into_bytes().into()))
     }

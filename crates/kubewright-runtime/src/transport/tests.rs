@@ -21,7 +21,7 @@ struct Scene {
     asked: Arc<Mutex<Vec<String>>>,
 }
 
-/// Each answer is `reset`, `hang`, or a status code with an optional `Retry-After`, as in `429/2`.
+/// Each answer is `reset`, `hang`, `unmapped`, or a status code with an optional `Retry-After`, as in `429/2`.
 fn scene(script: &'static str) -> Scene {
     let asked = Arc::new(Mutex::new(Vec::new()));
     let log = asked.clone();
@@ -36,6 +36,10 @@ fn scene(script: &'static str) -> Scene {
         async move {
             let response = match answer.split_once('/') {
                 _ if answer == "reset" => return Err("reset"),
+                _ if answer == "unmapped" => {
+                    let body = Body::from(b"cannot find RESTMapping".to_vec());
+                    return Ok(Response::builder().status(403).body(body).unwrap());
+                }
                 _ if answer == "hang" => std::future::pending().await,
                 Some((code, delay)) => Response::builder().status(code).header("Retry-After", delay),
                 None => Response::builder().status(answer),
@@ -150,4 +154,10 @@ async fn a_late_answer_does_not_end_an_outage() {
     scene.write(Access::Leader).await;
     scene.transport.health.served(sent);
     assert!(scene.transport.health.is_offline());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owner_whose_crd_is_too_new_for_admission_is_no_failure_of_the_target() {
+    let scene = scene("unmapped");
+    assert_eq!(scene.write(Access::Author).await, Some((ErrorClass::Outdated, None)));
 }
