@@ -236,6 +236,19 @@ async fn postgres_plans_and_mends_hand_edits_and_goes_with_its_namespace() -> Re
     sandbox.wait_gone::<Database>("rival").await?;
     assert_eq!(server.held(ns).await?, held);
 
+    // A Grant must not follow its Database to a name that is somebody else's.
+    sandbox
+        .patch::<Database>("shop", json!({"spec": {"name": "postgres"}}))
+        .await?;
+    sandbox
+        .wait_condition::<Database>("shop", "Ready", "ImmutableField")
+        .await?;
+    sandbox
+        .wait_condition::<Grant>("read", "Ready", "DatabaseNotReady")
+        .await?;
+    let acl = "SELECT datacl FROM pg_database WHERE datname = 'postgres'";
+    assert_eq!(server.admin("postgres", acl).await?, [""; 0]);
+
     sandbox.delete::<Role>("app").await?;
     sandbox.wait_condition::<Role>("app", "Ready", "InUse").await?;
     server.connect_as(&sandbox, "app", &shop).await?;

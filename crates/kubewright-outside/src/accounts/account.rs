@@ -95,7 +95,8 @@ impl<C: Client> Account<C> {
         let cell = gate.state.lock().client.clone();
         let connect = async {
             let connecting = (gate.connect)(gate.credentials.clone());
-            let connected = gate.call(async { connecting.await.map_err(as_setback) });
+            // A system may well take connections and answer no call, so this does not end a hold.
+            let connected = gate.attempt(async { connecting.await.map_err(as_setback) });
             connected.await.map(Arc::new)
         };
         // Those who wait here for another's attempt must not repeat it if that fails.
@@ -192,16 +193,25 @@ impl<C> Gate<C> {
     }
 
     async fn call<V>(&self, call: impl Future<Output = Result<V>>) -> Result<V> {
+        let started = Instant::now();
+        let result = self.attempt(call).await;
+        if result.as_ref().err().and_then(Setback::of).is_none() {
+            self.state.lock().end_hold(started);
+        }
+        result
+    }
+
+    async fn attempt<V>(&self, call: impl Future<Output = Result<V>>) -> Result<V> {
         let wait = self.state.lock().budget.spend(Instant::now());
         if !wait.is_zero() {
             sleep(wait).await;
         }
-        let (started, limit) = (Instant::now(), self.limits.timeout);
+        let limit = self.limits.timeout;
         let result = timeout(limit, call).await;
         let result = result.unwrap_or_else(|_| Err(unavailable(format!("it has not answered within {limit:?}"))));
-        self.state
-            .lock()
-            .learn(result.as_ref().err().and_then(Setback::of), started);
+        if let Some(setback) = result.as_ref().err().and_then(Setback::of) {
+            self.state.lock().hold(setback);
+        }
         result
     }
 
@@ -241,17 +251,16 @@ impl<C> Gate<C> {
 }
 
 impl<C> GateState<C> {
-    /// Takes in how a call ended that began at `started`.
-    fn learn(&mut self, setback: Option<&Setback>, started: Instant) {
+    /// A call that began at `started` has got through. One that was under way when a hold began says nothing about its end.
+    fn end_hold(&mut self, started: Instant) {
+        self.hold.take_if(|hold| match hold.setback {
+            Setback::Throttled(_) => started >= hold.until,
+            Setback::Unavailable(_) => started >= hold.since,
+        });
+    }
+
+    fn hold(&mut self, setback: &Setback) {
         let now = Instant::now();
-        let Some(setback) = setback else {
-            // One that was under way when a hold began says nothing about its end.
-            self.hold.take_if(|hold| match hold.setback {
-                Setback::Throttled(_) => started >= hold.until,
-                Setback::Unavailable(_) => started >= hold.since,
-            });
-            return;
-        };
         let since = self.hold.as_ref().map_or(now, |hold| hold.since);
         let length = match setback {
             Setback::Throttled(delay) => *delay,

@@ -55,14 +55,14 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug> Uses<K>
         }
     }
 
-    /// The pass waits while the object is missing. Before its first use, it also waits for `Ready`, unless the kind is a core one such
-    /// as Secret. An object that is being deleted serves those who already use it, and takes no new user.
+    /// The pass waits while the object is missing, is being deleted, or is not `Ready` for its present spec. So what that spec names
+    /// has been found to be its own. A core kind such as Secret has no `Ready`, and while it is being deleted, still serves those who use it.
     pub async fn get<T>(&self, pass: &Pass<T>, name: &str) -> Result<Arc<K>> {
         let reference = reference::<K>(name);
         let note = format!("{NOTE_PREFIX}{}", digest::short(&reference));
         let is_a_user = self.notes.declare(pass, &note).is_some() && !self.notes.has_left(pass, &note);
         let object = self.read(pass, name).await?;
-        if !is_a_user {
+        if !is_a_user || !K::group(&()).is_empty() {
             require_usable(&*object)?;
         }
         self.protect(pass, &object).await?;
