@@ -2,6 +2,11 @@
 {{- include "webapp-operator.prepare" . }}
 {{- if .Values.rbac.create }}
   {{- $rules := (.Files.Get "files/operator.yaml" | replace "{suffix}" (include "webapp-operator.suffix" .) | fromYaml).rules }}
+  {{- range $resource, $roles := $rules.switchable }}
+    {{- if not (has $resource ($.Values.noWatch | default list)) }}
+      {{- range $role, $more := $roles }}{{ $_ := set $rules $role (concat (get $rules $role) $more) }}{{ end }}
+    {{- end }}
+  {{- end }}
   {{- $ours := dict "root" . "account" (include "webapp-operator.serviceAccountName" .) }}
   {{- include "webapp-operator.role" (merge (dict "name" "watched" "rules" $rules.watched "clusterWide" (not .Values.singleNamespace)) $ours) }}
   {{- include "webapp-operator.role" (merge (dict "name" "cluster" "rules" $rules.cluster "clusterWide" true) $ours) }}

@@ -16,6 +16,7 @@
 {{- if $values.namespaceSelector }}{{ $_ := set $ours "NAMESPACE_SELECTOR" "demo.example.com/enabled=true" }}{{ end }}
 {{- if $values.autoSharding }}{{ $_ := set $ours "AUTO_SHARD" "true" }}{{ end }}
 {{- if $values.shards }}{{ $_ := set $ours "SHARDED" "true" }}{{ end }}
+{{- with $values.noWatch }}{{ $_ := set $ours "NO_WATCH" (join "," .) }}{{ end }}
 {{- with $values.restarts }}
   {{- $budget := toString .budget | replace "false" "off" }}
   {{- if and (hasKey . "budget") (ne $budget "3") }}{{ $_ := set $ours "RESTART_BUDGET" $budget }}{{ end }}
