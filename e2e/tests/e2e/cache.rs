@@ -162,10 +162,11 @@ async fn release(program: &Path, cluster: &Cluster, sandbox: &Sandbox, caches: &
     let bad = start(BAD).await?;
     slowly(async || {
         let statuses = json!(caches.api.list(&Default::default()).await?.items).to_string();
-        Ok(ensure!(
+        ensure!(
             statuses.contains("which has halted the release"),
             "the release has not halted"
-        ))
+        );
+        Ok(())
     })
     .await?;
     assert_eq!(having(BAD).await?.len(), 1);
@@ -177,7 +178,8 @@ async fn release(program: &Path, cluster: &Cluster, sandbox: &Sandbox, caches: &
         let is_under_way =
             |name: &str, size| (1..size).contains(&updated.iter().filter(|it| it.starts_with(name)).count());
         assert!(!(is_under_way("shop", 3) && is_under_way("copy", 2)), "{updated:?}");
-        Ok(ensure!(updated.len() == 5, "only {updated:?} are updated"))
+        ensure!(updated.len() == 5, "only {updated:?} are updated");
+        Ok(())
     })
     .await?;
     caches.primary_once_ready("shop").await?;
@@ -324,7 +326,7 @@ fn start_operator(program: &Path, cluster: &Cluster, sandbox: &Sandbox) -> Resul
         "--restart-budget=1",
         "--restart-timeout=20s",
     ];
-    Ok(Supervised::spawn(program.to_owned(), |command| {
+    Ok(Supervised::spawn(program, |command| {
         command.args(flags).env("KUBECONFIG", cluster.kubeconfig())
     })?)
 }

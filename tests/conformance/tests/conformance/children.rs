@@ -472,7 +472,11 @@ async fn any_name_that_the_api_server_takes_can_be_a_childs() -> Result<()> {
     for (n, names) in [(1, &names[..]), (2, &names), (3, &[])] {
         bench.reach("a", json!({"n": n, "children": names}), "True").await?;
         let found = roles.list(&kube::api::ListParams::default().labels("n")).await?;
-        assert!(found.iter().all(|it| json!(it.metadata.labels)["n"] == n.to_string()));
+        assert!(
+            found
+                .iter()
+                .all(|it| json!(it.metadata.labels)["n"] == json!(n.to_string()))
+        );
         assert_eq!(
             Vec::from_iter(found.iter().filter_map(|it| it.metadata.name.as_deref())),
             names
