@@ -54,6 +54,13 @@ impl PastPasses {
         }
     }
 
+    /// Whether the last pass ended in the same way.
+    pub(super) fn has_last_ended_as(&self, key: &Key, verdict: &Verdict) -> bool {
+        let last = self.0.get(key).and_then(VecDeque::back);
+        let message = text::truncate(&verdict.message, MESSAGE_LIMIT);
+        last.is_some_and(|last| last.result == verdict.state.pass_end() && *last.message == *message)
+    }
+
     /// The latest comes first.
     pub(super) fn of(&self, key: &Key, now: Instant) -> Vec<PastPass> {
         let describe = |entry: &PastEntry| PastPass {

@@ -35,7 +35,11 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
             Retry::Backoff if pass.cluster().transport.health.is_offline() => {
                 Next::Offline(backoff(Setback::Interruption))
             }
-            Retry::Backoff => Next::Retry(backoff(Setback::Failure).max(error.asked_delay().unwrap_or_default())),
+            Retry::Backoff => {
+                // A failure must not make a Target wait longer than it would for its next poll.
+                let delay = backoff(Setback::Failure).min(pass.poll.lock().unwrap_or(Duration::MAX));
+                Next::Retry(delay.max(error.asked_delay().unwrap_or_default()))
+            }
             Retry::After(delay) => Next::Retry(delay),
             Retry::Never if error.is_hopeless() => Next::StalledFor(ApiError::SECOND_LOOK),
             Retry::Never => Next::Stalled,

@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::Controller;
 use super::report::{self, Setback};
 use crate::assignment::Assignment;
-use crate::model::{Backoff, Object, panics};
+use crate::model::{Backoff, Cause, Object, panics};
 use crate::pass::children::late;
 use crate::pass::decide::ending::Ending;
 use crate::pass::state::PassContext;
@@ -172,7 +172,10 @@ impl Worker {
         let next = report::next(&pass, &ending, |setback| {
             self.delay(&controller.pacing.backoff, setback)
         });
-        span.in_scope(|| report::announce(&pass, &verdict, &next));
+        // A poll that finds nothing new must not write, and an Event is a write.
+        if item.cause != Cause::Poll || !controller.past_passes.lock().has_last_ended_as(&item.key, &verdict) {
+            span.in_scope(|| report::announce(&pass, &verdict, &next));
+        }
         let failed = matches!(ending, Ending::Failed(_)) && !matches!(next, Next::Deferred(..));
         if failed {
             span.record("otel.status_code", "ERROR");
