@@ -54,7 +54,8 @@ impl Postgres {
 
     /// `table` has the columns `id`, `name` and `mark`.
     async fn rows(&self, table: &str, which: &Which) -> Result<Vec<Found<Row>>> {
-        let sql = format!("SELECT * FROM ({table}) t WHERE id = $1 OR name IN ($2, $3) OR starts_with(mark, $4)");
+        let filter = "id = $1 OR name IN ($2, $3) OR starts_with(mark, $4)";
+        let sql = format!("SELECT *, nullif(name, $3) chosen FROM ({table}) t WHERE {filter}");
         let (first, marks) = (format!("{FIRST}{}", which.digest()), format!("{}@", which.owner()));
         let rows = self.client.query(&sql, &[&which.id, &which.name, &first, &marks]).await;
         let found = |row: Row| {
@@ -120,7 +121,7 @@ impl Provider<Login> for Postgres {
     }
 
     fn compare(login: &Login, row: &Row, diff: &mut Diff) {
-        diff.field("name", login.name.as_str(), row.get("name"))
+        diff.immutable("name", &*login.name, row.try_get("chosen").unwrap_or(&login.name))
             .field("login", true, row.get("rolcanlogin"))
             .field("admin", false, row.get("admin"))
             .field("createdb", login.createdb, row.get("rolcreatedb"))
@@ -166,7 +167,7 @@ impl Provider<Store> for Postgres {
     }
 
     fn compare(store: &Store, row: &Row, diff: &mut Diff) {
-        diff.field("name", store.name.as_str(), row.get("name"))
+        diff.immutable("name", &*store.name, row.try_get("chosen").unwrap_or(&store.name))
             .field("owner", store.owner.as_str(), row.get("owner"))
             .field("public", false, row.get("public"));
     }

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kubewright_runtime::{Direct, Owned, Pass, Reconciler, Result, Setup};
 
+use crate::decide::wishes::{self, Policy};
 use crate::digest;
 
 const PASSWORD: &str = "password";
@@ -25,6 +26,7 @@ const ROTATION: &str = "rotation";
 pub struct ConnectionSecrets {
     owned: Owned<Secret>,
     live: Direct<Secret>,
+    domain: String,
 }
 
 /// A password that is in its Secret.
@@ -66,6 +68,7 @@ impl ConnectionSecrets {
         Self {
             owned: setup.owns(),
             live: setup.direct(["get"]),
+            domain: setup.operator().1.to_owned(),
         }
     }
 
@@ -79,6 +82,9 @@ impl ConnectionSecrets {
         rotation: u32,
         others: impl IntoIterator<Item = (&'a str, &'a str)> + Send,
     ) -> Result<StoredPassword> {
+        // A new password would never be sent, and the one that works would be lost.
+        let policy = wishes::policy(&pass.metadata().annotations.unwrap_or_default(), &self.domain, false);
+        let rotation = if policy == Ok(Policy::Observe) { 0 } else { rotation };
         let bytes = |text: &str| ByteString(text.as_bytes().to_vec());
         let mut data = BTreeMap::from_iter(others.into_iter().map(|(key, value)| (key.to_owned(), bytes(value))));
         let cached = self.owned.get(pass, name)?.map(|child| child.object()).transpose()?;

@@ -111,17 +111,15 @@ impl<'a, C> ProviderCheck<'a, C> {
         if C::FOUND_BY != FoundBy::Never {
             let lost = Which {
                 id: None,
+                name: which.name.clone().filter(|_| C::FOUND_BY == FoundBy::Name),
                 mark: format!("{}@second", which.owner()),
-                ..which.clone()
+                token: if C::FOUND_BY == FoundBy::Token {
+                    which.token.clone()
+                } else {
+                    token()
+                },
             };
-            let token = if C::FOUND_BY == FoundBy::Token {
-                lost.token.clone()
-            } else {
-                token()
-            };
-            let again = self
-                .wait_for(&Which { token, ..lost }, "without its ID", |_| Ok(()))
-                .await?;
+            let again = self.wait_for(&lost, "without its ID", |_| Ok(())).await?;
             ensure!(
                 again.id == id,
                 "`create` gave the ID {id}, and `find` gives {}",

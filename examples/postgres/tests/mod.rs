@@ -172,7 +172,7 @@ async fn postgres_plans_and_mends_hand_edits_and_goes_with_its_namespace() -> Re
 
     let edits = format!(
         r#"ALTER ROLE "{app}" NOLOGIN CREATEDB PASSWORD 'x'; ALTER DATABASE "{shop}" OWNER TO admin;
-           ALTER ROLE "{reader}" RENAME TO moved; GRANT CONNECT ON DATABASE "{shop}" TO PUBLIC"#
+           ALTER ROLE "{reader}" SUPERUSER; GRANT CONNECT ON DATABASE "{shop}" TO PUBLIC"#
     );
     server.admin("postgres", &edits).await?;
     let plan = kubewright::internal::plan(unpolled_operator(), &[&server.flag()], cluster.client()).await;
@@ -183,7 +183,7 @@ async fn postgres_plans_and_mends_hand_edits_and_goes_with_its_namespace() -> Re
         "password: is to be set",
         "owner: ",
         "public: true",
-        "name: \"moved\"",
+        "admin: true -> false",
     ] {
         assert!(plan.contains(line) && !plan.contains(&first), "{line} in {plan}");
     }

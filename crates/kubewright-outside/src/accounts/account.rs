@@ -237,16 +237,13 @@ impl<C> Gate<C> {
             return self.put_off(pass, left);
         }
         let waiting = Error::waiting(setback.reason(), setback.to_string());
-        if pass.is_background() {
-            return waiting;
+        match (pass.is_background(), is_throttled) {
+            // It comes back with its next poll.
+            (true, _) => waiting,
+            (false, true) => waiting.retry_after(self.state.lock().budget.place_in_line(false, left, now)),
+            // Its own call may be the cause, so it backs off, and leaves the account to the others.
+            (false, false) => Error::from(setback.to_string()).reason(setback.reason()),
         }
-        // An attempt that is under way may end the hold at any moment.
-        let least = if is_throttled {
-            left
-        } else {
-            left.min(lasted + FIRST_HOLD)
-        };
-        waiting.retry_after(self.state.lock().budget.place_in_line(false, least, now))
     }
 }
 

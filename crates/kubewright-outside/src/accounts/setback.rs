@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use kubewright_runtime::Error;
 
+const SHORTEST_THROTTLE: Duration = Duration::from_secs(1);
 /// No answer holds an account for longer.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(3600);
 
@@ -14,9 +15,10 @@ pub(super) enum Setback {
     Unavailable(String),
 }
 
-/// The system has refused a call, and asks to be left alone for `delay`, as with a 429. The account gets no call until then.
+/// The system has refused a call, and asks to be left alone for `delay`, as with a 429. The account gets no call until then, which is
+/// between a second and an hour away.
 pub fn throttled(delay: Duration) -> Error {
-    Setback::Throttled(delay.min(LONGEST_THROTTLE)).into()
+    Setback::Throttled(delay.clamp(SHORTEST_THROTTLE, LONGEST_THROTTLE)).into()
 }
 
 /// The system cannot be reached, or refuses the credentials. The account gets no call for a while, and then a new client.

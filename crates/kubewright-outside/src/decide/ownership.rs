@@ -2,6 +2,7 @@
 
 use super::record::Record;
 use super::wishes::Adoption;
+use crate::digest;
 use crate::provider::{Found, FoundBy, Which};
 
 /// What is known about one child, beside what `find` gave.
@@ -59,7 +60,9 @@ impl Facts<'_> {
                 Some(id) => *id == found.id,
                 None => self.found_by != FoundBy::Never && self.id_to_adopt.is_none(),
             };
-            let record = self.record.filter(|it| it.account == self.account).filter(names_it);
+            let is_this_childs =
+                |it: &&Record| it.account == self.account && it.owner == digest::short(self.which.owner());
+            let record = self.record.filter(is_this_childs).filter(names_it);
             record.map(|record| record.cluster.as_str())
         };
         match cluster {

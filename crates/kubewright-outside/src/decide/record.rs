@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Record {
     /// The name that the pass declares it by.
     pub(crate) child: String,
+    /// Stands for the mark. It does not fit a Target that was restored under another name or namespace.
+    pub(crate) owner: String,
     /// The Secret with the credentials.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) secret: Option<String>,
@@ -47,7 +49,7 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_fixed() {
-        let text = r#"{"child":"main","secret":"s","account":"a","cluster":"c","name":"n","token":"t","id":"1","absentSince":"2027-01-01T00:00:00Z","secrets":"d","adopted":"e"}"#;
+        let text = r#"{"child":"main","owner":"o","secret":"s","account":"a","cluster":"c","name":"n","token":"t","id":"1","absentSince":"2027-01-01T00:00:00Z","secrets":"d","adopted":"e"}"#;
         let record: Record = serde_json::from_str(text).unwrap();
         assert_eq!(serde_json::to_string(&record).unwrap(), text);
         assert_eq!(crate::digest::short("abc"), "ba7816bf8f01cfea4141");

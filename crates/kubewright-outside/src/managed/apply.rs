@@ -126,6 +126,7 @@ impl<T, C: Provider<Spec>, Spec> Apply<'_, T, C, Spec> {
         child.which.id = id.map(str::to_owned);
         let record = Record {
             child: child.name.to_owned(),
+            owner: digest::short(child.which.owner()),
             secret: self.secret.map(str::to_owned),
             account: child.account.clone(),
             cluster: child.cluster.to_owned(),
@@ -152,10 +153,7 @@ impl<T, C: Provider<Spec>, Spec> Apply<'_, T, C, Spec> {
         if facts.whose(&found) == Whose::Strangers && !facts.may_adopt {
             return Err(self.child.stopped_by(Obstacle::Stranger(found.id)));
         }
-        let lines = self
-            .diff(&found.state)
-            .with_secrets_since(self.sent_secrets().as_deref())
-            .lines();
+        let lines = self.diff(&found.state).lines();
         if found.phase == Phase::Ready && !lines.is_empty() {
             found.phase = Phase::Busy(format!("it is only observed, and differs in {}", lines.join(", ")));
         }

@@ -102,7 +102,12 @@ impl<'a, T, C: Provider<Spec>, Spec> OutsideChild<'a, T, C, Spec> {
             );
             return Err(Error::terminal(message).reason("Misconfigured"));
         }
-        let mut found = self.turn.call(self.turn.client.find(&self.which)).await?;
+        let mut which = self.which.clone();
+        // Only the token can show that a creation was ours. What has merely the name may have been made since.
+        if C::FOUND_BY == FoundBy::Token && self.record.is_some() && which.id.is_none() {
+            which.name = None;
+        }
+        let mut found = self.turn.call(self.turn.client.find(&which)).await?;
         // One may have been found in several ways.
         found.sort_by(|a, b| a.id.cmp(&b.id));
         found.dedup_by(|a, b| a.id == b.id);

@@ -4,14 +4,17 @@ use kubewright_runtime::Error;
 
 use super::child::OutsideChild;
 use crate::decide::ownership::Obstacle;
-use crate::decide::wishes::{adopt_annotation, policy_annotation};
-use crate::provider::Provider;
+use crate::decide::wishes::adopt_annotation;
+use crate::provider::{FoundBy, Provider};
 
 impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
     pub(super) fn stopped_by(&self, obstacle: Obstacle) -> Error {
         let (title, domain) = (self.title(), &self.sort.domain);
         let annotate = |change: String| self.sort.annotate_command(self.pass, &change);
-        let adopt = |entry: String| annotate(format!("{}={entry}", adopt_annotation(domain)));
+        // Each value counts once, so after an earlier request this one has to be another.
+        let earlier = self.record.as_ref().and_then(|it| it.adopted.as_deref());
+        let again = earlier.map(|digest| format!(",after-{digest}")).unwrap_or_default();
+        let adopt = |entry: String| annotate(format!("{}={entry}{again}", adopt_annotation(domain)));
         let adopt_id = |id: &str| adopt(format!("{}={id}", self.path()));
         let is_terminating = self.pass.metadata().deletion_timestamp.is_some();
         let (reason, message) = match obstacle {
@@ -20,6 +23,14 @@ impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
                 format!(
                     "the {title} exists more than once, as {}; delete all but one",
                     ids.join(" and ")
+                ),
+            ),
+            Obstacle::OtherCluster(cluster) if C::FOUND_BY != FoundBy::Mark => (
+                "OtherCluster",
+                format!(
+                    "the {title} belongs to another cluster, which nothing outside would tell of a takeover; stop the \
+                     operator there, or give its Target the policy observe, and then run {}",
+                    adopt(format!("from-{cluster}"))
                 ),
             ),
             Obstacle::OtherCluster(cluster) => (
@@ -31,13 +42,13 @@ impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
             ),
             Obstacle::OtherAccount(account) => (
                 "AccountChanged",
-                format!(
-                    "the {title} was made in another account; go back to that, or leave it there with {}",
-                    match is_terminating {
-                        true => annotate(format!("{}=retain", policy_annotation(domain))),
-                        false => adopt(format!("from-{account}")),
-                    }
-                ),
+                match is_terminating {
+                    true => format!("the {title} was made in another account; go back to that"),
+                    false => format!(
+                        "the {title} was made in another account; go back to that, or leave it there with {}",
+                        adopt(format!("from-{account}"))
+                    ),
+                },
             ),
             Obstacle::Stranger(id) if self.may_adopt() => (
                 "NotOwned",

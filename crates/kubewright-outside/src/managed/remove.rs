@@ -7,7 +7,7 @@ use super::apply::BUSY_POLL;
 use super::child::{OutsideChild, record_in};
 use super::sort::Sort;
 use crate::decide::ownership::{Next, Obstacle, Whose};
-use crate::decide::wishes::{Adoption, Policy};
+use crate::decide::wishes::{Adoption, Policy, policy_annotation};
 use crate::provider::{Found, Phase, Provider};
 use crate::uses;
 
@@ -39,7 +39,10 @@ async fn remove_undeclared<T, C: Provider<Spec>, Spec>(
     for note in sort.notes.undeclared(pass, &sort.note_prefix()) {
         let removed = match must_stay || sort.policy(pass)? != Policy::Manage {
             true => let_go(sort, pass, &note).await,
-            false => delete(sort, pass, &note).await,
+            false => delete(sort, pass, &note).await.map_err(|error| {
+                let retain = sort.annotate_command(pass, &format!("{}=retain", policy_annotation(&sort.domain)));
+                error.adding(format!("to go on without deleting the {}, run {retain}", sort.name))
+            }),
         };
         first_failure = first_failure.and(removed);
     }
@@ -80,6 +83,14 @@ impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
             Next::Missing => return self.settle().await,
             Next::Stop(obstacle @ (Obstacle::OtherAccount(_) | Obstacle::CreationUnknown)) => {
                 return Err(self.stopped_by(obstacle));
+            }
+            Next::Stop(Obstacle::Stranger(id)) if self.which.id.as_ref() == Some(&id) => {
+                let note = format!(
+                    "{id} is left as it is, since nothing shows any more that it is the {}",
+                    self.title()
+                );
+                self.pass.warning("NotOwned", note);
+                return Ok(());
             }
             Next::Stop(_) | Next::Create | Next::TakeOver(_) => return Ok(()),
         }

@@ -71,6 +71,12 @@ impl Error {
         self
     }
 
+    /// The same failure, with a remark after its text, such as what to do about it.
+    #[must_use]
+    pub fn adding(self, remark: impl fmt::Display) -> Self {
+        self.reworded(|text| format!("{text}; {remark}"))
+    }
+
     /// The underlying error.
     pub fn source(&self) -> &(dyn StdError + Send + Sync + 'static) {
         &*self.source

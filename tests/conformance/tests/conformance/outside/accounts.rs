@@ -71,10 +71,15 @@ async fn an_account_that_does_not_answer_is_reported_and_comes_back() -> Result<
     bench
         .patch::<Secret>("login", json!({"stringData": {"address": "elsewhere.test:1"}}))
         .await?;
+    bench.wait_condition::<Widget>("a", "Ready", "ServerNotAllowed").await?;
+    bench.delete::<Widget>("a").await?;
     bench
-        .wait_condition::<Widget>("a", "Ready", "ServerNotAllowed")
-        .await
-        .map(drop)
+        .wait_for("a", |it: &Widget| {
+            message(it, "Ready").contains("/outside-policy=retain")
+        })
+        .await?;
+    annotate(&bench, "a", "outside-policy", "retain").await?;
+    bench.wait_gone::<Widget>("a").await
 }
 
 async fn hang(script: &Script<Arc<AtomicUsize>>, _: &Widget, _: &Pass<Widget>) -> kubewright::Result<Outcome> {

@@ -66,18 +66,17 @@ async fn a_resource_is_mended_pruned_and_polled_without_a_write() -> Result<()> 
     bench.reach("a", spec(1, &["x"]), "True").await?;
     assert_eq!(service.take_writes(), ["update t1", "delete t2"]);
 
-    wait_for_polls(&service, 2).await?;
-    let writes = || {
-        anyhow::Ok(
-            operator
-                .requests()?
-                .iter()
-                .filter(|it| it.is_write() && !it.to_string().contains("events"))
-                .count(),
-        )
+    let stranger = Thing {
+        name: Some("named".into()),
+        ..Thing::default()
     };
+    service.0.lock().insert("theirs", stranger);
+    bench.reach("stalled", spec(1, &["named"]), "NotOwned").await?;
+    bench.wait_event("stalled", "somebody else's").await?;
+    wait_for_polls(&service, 4).await?;
+    let writes = || anyhow::Ok(operator.requests()?.iter().filter(|it| it.is_write()).count());
     let before = writes()?;
-    wait_for_polls(&service, 3).await?;
+    wait_for_polls(&service, 6).await?;
     assert_eq!((writes()?, service.take_writes().len()), (before, 0));
     eventually(async || Ok(ensure!(bench.next_pass(&operator, "a").await?["cause"] == "poll"))).await?;
 

@@ -91,7 +91,10 @@ async fn a_resource_is_observed_adopted_and_retained_on_request() -> Result<()> 
     wait_for_polls(&service, 6).await?;
     bench.delete::<Widget>("b").await?;
     bench.wait_gone::<Widget>("b").await?;
-    assert_eq!(service.take_writes(), ["update theirs"; 2]);
+    let again = suggested(&bench.wait_condition("a", "Ready", "NotOwned").await?);
+    annotate(&bench, "a", "adopt", again).await?;
+    bench.wait_ready::<Widget>("a").await?;
+    assert_eq!(service.take_writes(), ["update theirs"; 3]);
     Ok(())
 }
 
@@ -224,5 +227,28 @@ async fn a_creation_that_cannot_be_found_waits_for_a_person() -> Result<()> {
     bench.delete::<Widget>("a").await?;
     bench.wait_gone::<Widget>("a").await?;
     assert_eq!(service.take_writes(), ["create t1", "update t1", "delete t1"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_note_does_not_give_a_restored_copy_in_another_namespace_the_originals_resource() -> Result<()> {
+    let bench = Bench::new().await?;
+    let other = bench.cluster.sandbox().await?;
+    let launch = bench.launch(things::<NAME>(bench.operator(), quick(POLL), ManagedOptions::default()));
+    let _operator = launch.flag(format!("--namespace={}", other.name())).start().await?;
+    let service = log_in(&bench, "login", bench.name()).await?;
+    log_in(&other, "login", bench.name()).await?;
+    let mut copy = Widget::new("a", from(spec(2, &["named"])));
+    copy.metadata.annotations = bench
+        .reach("a", spec(1, &["named"]), "True")
+        .await?
+        .metadata
+        .annotations;
+    copy.labels_mut().insert("velero.io/restore-name".into(), "copy".into());
+    other.apply(&copy).await?;
+    other.wait_condition::<Widget>("a", "Ready", "NotOwned").await?;
+    other.delete::<Widget>("a").await?;
+    other.wait_gone::<Widget>("a").await?;
+    assert_eq!(service.take_writes(), ["create t1"]);
     Ok(())
 }

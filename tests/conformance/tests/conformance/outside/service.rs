@@ -113,7 +113,7 @@ impl Service {
         match mood {
             Mood::Hanging => std::future::pending().await,
             Mood::Throttling => Err(throttled(Duration::from_secs(3600))),
-            Mood::Busy if calls % 4 == 0 => Err(throttled(Duration::from_millis(20))),
+            Mood::Busy if calls % 4 == 0 => Err(throttled(Duration::from_secs(1))),
             _ => Ok(mood),
         }
     }
