@@ -69,10 +69,14 @@ impl Running {
         let crds = self.health_url() + "/readyz/crds";
         let ended = eventually(async || match self.exit().await? {
             Some(exit) => Ok(Some(exit)),
-            None => match get(&crds).await {
-                Err(error) if error.to_string().contains(CRDS_UNREAD) => Err(error),
-                _ => get(&url).await.map(|_| None),
-            },
+            None => {
+                // This comes first, as a listener that is not up yet would say nothing about the CRDs.
+                get(&url).await?;
+                match get(&crds).await {
+                    Err(error) if error.to_string().contains(CRDS_UNREAD) => Err(error),
+                    _ => Ok(None),
+                }
+            }
         });
         match ended
             .await
