@@ -14,7 +14,7 @@ use kubewright_internal::description::{Reach, Rule};
 /// let bind_view = Grant::of::<ClusterRole>(["bind"]).named(["view"]);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Grant(Rule);
+pub struct Grant(pub(crate) Rule);
 
 impl Grant {
     /// These verbs on a resource, such as `pods` or `pods/exec`, in the namespaces that the operator watches.
@@ -53,19 +53,5 @@ impl Grant {
     pub fn in_own_namespace(mut self) -> Self {
         self.0.reach = Reach::Own;
         self
-    }
-}
-
-#[doc(hidden)]
-impl From<Grant> for Rule {
-    fn from(grant: Grant) -> Self {
-        grant.0
-    }
-}
-
-#[doc(hidden)]
-impl From<Rule> for Grant {
-    fn from(rule: Rule) -> Self {
-        Self(rule)
     }
 }

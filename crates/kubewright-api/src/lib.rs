@@ -3,6 +3,8 @@
 //! This crate has no client and no async runtime, so other programs can depend on an operator's types cheaply.
 
 mod grant;
+#[doc(hidden)]
+pub mod internal;
 mod kit;
 mod schema;
 mod status;
@@ -10,6 +12,4 @@ mod status;
 pub use grant::Grant;
 pub use kit::{ConfigMapKey, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess};
 pub use schema::{SchemaError, crd};
-#[doc(hidden)]
-pub use schema::{outline, references};
 pub use status::StandardStatus;

@@ -71,7 +71,7 @@ impl Webhooks {
     pub(crate) fn add_kind<K: Version>(&mut self, is_hub: bool) {
         let (kind, is_namespaced) = kind_of::<K>();
         self.kinds
-            .add(kind, is_namespaced, is_hub, kubewright_api::references::<K>);
+            .add(kind, is_namespaced, is_hub, kubewright_api::internal::references::<K>);
     }
 
     /// A hook whose options differ from the previous one's needs an entry of its own, whose path gets a number.

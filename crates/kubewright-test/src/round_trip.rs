@@ -34,7 +34,7 @@ where
     B: Version + TryFrom<A, Error: Display>,
 {
     let route = format!("{} {} -> {} -> {1}", A::kind(&()), A::version(&()), B::version(&()));
-    let schema = kubewright_api::outline::<A>();
+    let schema = kubewright_api::internal::outline::<A>();
     let encode = |object: &A| {
         let mut value = json!(object);
         drop_nulls(&mut value);

@@ -73,7 +73,7 @@ impl Operator {
         kubewright_server::internal::add_kind::<K>(&mut self.parts.webhooks, is_hub);
         self.parts.crds.push(Registration {
             crd: kubewright_api::crd::<K>,
-            outline: kubewright_api::outline::<K>,
+            outline: kubewright_api::internal::outline::<K>,
             resource: K::api_resource,
             name: K::crd_name(),
             version: || K::version(&()).into_owned(),

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use kube::core::ObjectMeta;
-use serde::Deserialize;
 
 use crate::cluster::events::Severity;
-use crate::model::Key;
+use crate::model::{Key, WithMetadata};
 use crate::pass::decide::steps::Declarer;
 use crate::pass::state::PassContext;
 
@@ -41,11 +40,7 @@ impl<T> Pass<T> {
 
     /// The Target's metadata, as the pass found it. It is for code that does not know the Target's type.
     pub fn metadata(&self) -> ObjectMeta {
-        #[derive(Deserialize)]
-        struct PartialObject {
-            metadata: ObjectMeta,
-        }
-        let object = self.context.target.part::<PartialObject>();
+        let object = self.context.target.part::<WithMetadata<ObjectMeta>>();
         object.map(|object| object.metadata).unwrap_or_default()
     }
 

@@ -45,6 +45,7 @@ pub use self::kind::Kind;
 pub(crate) use self::kind::{KindInfo, ObjectId, SiteName, qualify};
 pub(crate) use self::later::Later;
 pub(crate) use self::lineage::{Estate, Heir, Lineage};
+pub(crate) use self::object::WithMetadata;
 pub(crate) use self::object::{ApplyHashes, Checked, IndexValue, Meta, Object};
 pub use self::outcome::Outcome;
 pub(crate) use self::outcome::Wait;

@@ -110,8 +110,8 @@ impl Meta {
 }
 
 #[derive(Deserialize)]
-struct WithMetadata<M> {
-    metadata: M,
+pub(crate) struct WithMetadata<M> {
+    pub(crate) metadata: M,
 }
 
 #[derive(Deserialize)]

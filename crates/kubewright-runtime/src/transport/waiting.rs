@@ -9,10 +9,10 @@ const LONG: Duration = Duration::from_secs(1);
 const LONG_ELSEWHERE: Duration = Duration::from_millis(100);
 
 tokio::task_local! {
-    static WAITER: Waiter;
+    static WAITER: WaitingPass;
 }
 
-struct Waiter {
+struct WaitingPass {
     listener: Box<dyn Fn() + Send + Sync>,
     /// How many of its requests await their answer.
     requests: AtomicUsize,
@@ -23,7 +23,7 @@ pub(crate) fn on_long_wait<F: Future>(
     listener: impl Fn() + Send + Sync + 'static,
     work: F,
 ) -> impl Future<Output = F::Output> {
-    let waiter = Waiter {
+    let waiter = WaitingPass {
         listener: Box::new(listener),
         requests: AtomicUsize::new(0),
     };

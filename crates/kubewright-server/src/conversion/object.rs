@@ -24,7 +24,7 @@ pub(super) struct Converted {
 }
 
 fn schema_and_shape<K: Version>() -> (Value, Arc<Shape>) {
-    let schema = kubewright_api::outline::<K>();
+    let schema = kubewright_api::internal::outline::<K>();
     (schema.clone(), Arc::new(Shape::of(schema)))
 }
 

@@ -2,12 +2,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use kube::core::ObjectMeta;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::decode_all;
 use crate::author::Pass;
-use crate::model::ApiError;
+use crate::model::{ApiError, WithMetadata};
 use crate::store::{Query, Source};
 
 /// Cached reads of objects that the Target does not own.
@@ -93,14 +92,10 @@ impl<K: DeserializeOwned> Watched<K> {
     }
 
     fn read_metadata<T>(&self, pass: &Pass<T>, query: Query) -> Result<Vec<ObjectMeta>, ApiError> {
-        #[derive(Deserialize)]
-        struct PartialObject {
-            metadata: ObjectMeta,
-        }
         let objects = pass.context.read(&self.source, query)?;
         let each = objects
             .iter()
-            .map(|object| object.decode::<PartialObject>(&self.source.kind));
+            .map(|object| object.decode::<WithMetadata<ObjectMeta>>(&self.source.kind));
         each.map(|decoded| Ok(decoded?.metadata)).collect()
     }
 

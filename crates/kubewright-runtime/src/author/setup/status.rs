@@ -38,7 +38,7 @@ impl<R: Reconciler> Setup<R> {
             ));
         }
         self.handles.status = StatusRole::Owner;
-        self.handles.status_shape = Some(Arc::new(Shape::of(kubewright_api::outline::<S>())));
+        self.handles.status_shape = Some(Arc::new(Shape::of(kubewright_api::internal::outline::<S>())));
         Status::new()
     }
 
