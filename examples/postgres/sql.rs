@@ -123,7 +123,7 @@ impl Provider<Login> for Postgres {
     fn compare(login: &Login, row: &Row, diff: &mut Diff) {
         diff.immutable("name", &*login.name, row.try_get("chosen").unwrap_or(&login.name))
             .field("login", true, row.get("rolcanlogin"))
-            .field("admin", false, row.get("admin"))
+            .field("superuser", false, row.get("admin"))
             .field("createdb", login.createdb, row.get("rolcreatedb"))
             .secret("password", login.password.version(), row.get("password"));
     }

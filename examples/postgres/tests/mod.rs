@@ -183,7 +183,7 @@ async fn postgres_plans_and_mends_hand_edits_and_goes_with_its_namespace() -> Re
         "password: is to be set",
         "owner: ",
         "public: true",
-        "admin: true -> false",
+        "superuser: true -> false",
     ] {
         assert!(plan.contains(line) && !plan.contains(&first), "{line} in {plan}");
     }

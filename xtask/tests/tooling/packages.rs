@@ -22,6 +22,6 @@ fn every_framework_crate_can_be_packaged() -> Result<()> {
         "--package=kubewright*",
         "--target-dir",
     ]);
-    assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 12);
+    assert_eq!(output(package.arg(scratch.path()))?.matches("Packaged ").count(), 13);
     Ok(())
 }

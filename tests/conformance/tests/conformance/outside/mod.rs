@@ -80,6 +80,8 @@ async fn a_resource_is_mended_pruned_and_polled_without_a_write() -> Result<()> 
     assert_eq!((writes()?, service.take_writes().len()), (before, 0));
     eventually(async || Ok(ensure!(bench.next_pass(&operator, "a").await?["cause"] == "poll"))).await?;
 
+    bench.reach("stalled", spec(1, &[]), "True").await?;
+
     // A pass that stops early prunes nothing.
     bench.reach("a", json!({"mode": "absent"}), "SecretMissing").await?;
     bench.reach("a", spec(1, &["x"]), "True").await?;
