@@ -241,6 +241,7 @@ impl Runner<'_> {
         let Response::Done(copy) = self.create(to, "replicator", &exported(id.kind(), &original)).await? else {
             return Ok(false);
         };
+        self.record.forget(to);
         self.record.protect(to, &copy);
         Ok(true)
     }

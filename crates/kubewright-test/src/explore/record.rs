@@ -85,6 +85,14 @@ impl Record {
         }
     }
 
+    /// Somebody else's object now has the name that a child once had.
+    pub(super) fn forget(&mut self, id: &Id) {
+        self.children.remove(id);
+        self.ensured.remove(id);
+        self.ever_declared.remove(id);
+        self.last_applied.remove(id);
+    }
+
     pub(super) fn was_made_by_operator(&self, id: &Id) -> bool {
         self.children.contains(id) || self.note_backups.contains(id)
     }
