@@ -153,6 +153,9 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
     let refusal = on_cluster("deploy").await.unwrap_err().to_string();
     assert!(refusal.contains("v1alpha1") && refusal.contains("migrate"), "{refusal}");
     versions(r#""v1""#).await?;
+    let line = "apps.my-operator.example.com v1alpha1: the version was removed";
+    assert!(on_cluster("deploy").await.unwrap_err().to_string().contains(line));
+    fs::write(project.join("deploy/accepted-breaks.txt"), line)?;
     assert!(
         on_cluster("deploy")
             .await?
