@@ -165,6 +165,35 @@ async fn bucket_is_created_once_mended_and_throttled() -> Result<()> {
 }
 
 #[tokio::test]
+async fn bucket_that_is_lost_is_not_made_again_until_a_person_asks() -> Result<()> {
+    let (world, cluster) = (World::new().await?, Cluster::start().await?);
+    let (service, sandbox) = (&world.service, cluster.sandbox().await?);
+    let launch = cluster.launch(quick_operator(Duration::from_millis(200)));
+    let _operator = launch.flag(world.flag()).start().await?;
+    sandbox.apply_yaml(SAMPLE).await?;
+    sandbox.wait_ready::<Bucket>("a").await?;
+    let lose = async || {
+        let buckets = std::mem::take(&mut service.lock().buckets);
+        let is_stalled = |it: &Bucket| json!(it.status).to_string().contains("ResourceLost");
+        let has_noticed = |it: &Bucket| is_stalled(it) || service.lock().created > 1;
+        let bucket = sandbox.wait_for("a", has_noticed).await?;
+        ensure!(service.lock().created == 1, "an empty bucket has taken its place");
+        Ok((buckets, json!(bucket.status).to_string()))
+    };
+    let (backup, _) = lose().await?;
+    service.lock().buckets = backup;
+    sandbox.wait_ready::<Bucket>("a").await?;
+
+    let (_, said) = lose().await?;
+    let note = said.split('\'').find_map(|word| word.strip_suffix('-')).unwrap();
+    let removal = json!({"metadata": {"annotations": {note: null}}});
+    sandbox.patch::<Bucket>("a", removal).await?;
+    let status = sandbox.wait_ready::<Bucket>("a").await?.status.unwrap();
+    assert_eq!(status.id.unwrap(), "b2");
+    Ok(())
+}
+
+#[tokio::test]
 async fn bucket_is_neither_doubled_nor_leaked_by_any_fault() -> Result<()> {
     let (world, cluster) = (World::new().await?, Cluster::start().await?);
     let sweep = Sweep::new(&cluster, || quick_operator(Duration::from_secs(3600)))

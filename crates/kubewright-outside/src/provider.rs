@@ -24,7 +24,8 @@ pub trait Provider<Spec>: Client {
     /// How a resource is found whose ID is not known.
     const FOUND_BY: FoundBy;
 
-    /// Whether a resource holds data, or opens it. If so it outlives its Target, unless that asks for the policy `manage`.
+    /// Whether a resource holds data, or opens it. If so it outlives its Target, unless that asks for the policy `manage`, and one
+    /// that is lost is not made again until a person asks.
     const HOLDS_DATA: bool;
 
     /// The name in the outside system, if the spec chooses one and no two resources can share it. It cannot be changed.

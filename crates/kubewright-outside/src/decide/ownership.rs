@@ -47,6 +47,8 @@ pub(crate) enum Obstacle {
     Stranger(String),
     NothingToAdopt(String),
     CreationUnknown,
+    /// It held data, and had this ID.
+    Lost(String),
 }
 
 impl Facts<'_> {

@@ -78,6 +78,9 @@ impl<T, C: Provider<Spec>, Spec> Apply<'_, T, C, Spec> {
             Next::Create => self.create().await,
             Next::Missing => {
                 self.child.settle().await?;
+                if let Some(id) = self.child.which.id.clone().filter(|_| C::HOLDS_DATA) {
+                    return Err(self.child.stopped_by(Obstacle::Lost(id)));
+                }
                 self.forget_the_lost_one()?;
                 self.create().await
             }

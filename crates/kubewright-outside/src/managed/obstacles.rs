@@ -16,6 +16,7 @@ impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
         let again = earlier.map(|digest| format!(",after-{digest}")).unwrap_or_default();
         let adopt = |entry: String| annotate(format!("{}={entry}{again}", adopt_annotation(domain)));
         let adopt_id = |id: &str| adopt(format!("{}={id}", self.path()));
+        let forget = annotate(format!("{domain}/note.{}-", self.note));
         let is_terminating = self.pass.metadata().deletion_timestamp.is_some();
         let (reason, message) = match obstacle {
             Obstacle::Duplicates(ids) => (
@@ -72,8 +73,13 @@ impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
                     adopt_annotation(domain)
                 ),
             ),
+            Obstacle::Lost(id) => (
+                "ResourceLost",
+                format!(
+                    "the {title} was {id} and has gone, and a new one would lack its data; restore it, or ask for a new one with {forget}"
+                ),
+            ),
             Obstacle::CreationUnknown => {
-                let forget = annotate(format!("{domain}/note.{}-", self.note));
                 let if_it_exists = match is_terminating {
                     true => "delete it".to_owned(),
                     false => format!("run {}", adopt_id("ITS-ID")),

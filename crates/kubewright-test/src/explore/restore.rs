@@ -1,8 +1,9 @@
 //! The steps that back the cluster up, lose it and restore it, and what a person does after a loss.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use http::Method;
+use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
 use super::drift::exported;
@@ -130,7 +131,7 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// An operator rightly waits for a person if the test has deleted a password, or has cut a Job short.
+    /// An operator rightly waits for a person if the test has deleted a password or data, or has cut a Job short.
     pub(super) async fn recover_by_hand(&mut self) -> Result<()> {
         if self.state().unready().is_empty() {
             return Ok(());
@@ -142,17 +143,45 @@ impl Runner<'_> {
             }
         }
         self.settle_between_steps().await?;
+        self.give_up_lost_data().await?;
         for id in &self.fixture.targets {
             let target = self.view.objects.get(id).filter(|_| self.data.jobs.may_be_lost());
             let notes = target.map_or(Vec::new(), |target| self.fixture.ownership.notes_of_lost_jobs(target));
             for note in notes {
                 self.data.jobs.allow_reruns();
-                let patch = json!({"metadata": {"annotations": {note: null}}});
-                self.write(Method::PATCH, id, "?fieldManager=kubectl-annotate", &patch)
-                    .await?;
-                self.settle_between_steps().await?;
+                self.remove_note(id, &note).await?;
             }
         }
         Ok(())
     }
+
+    /// Runs the command that `Ready` gives. A Target may show its loss only once another that it uses is ready. If it was the
+    /// operator that lost the data, the rule on data has seen that.
+    async fn give_up_lost_data(&mut self) -> Result<()> {
+        let mut removed = BTreeSet::new();
+        loop {
+            let mut targets = self.fixture.targets.iter();
+            let next = targets.find_map(|id| Some((id.clone(), note_of_lost_data(self.view.objects.get(id)?)?)));
+            match next {
+                Some((id, note)) if removed.insert((id.clone(), note.clone())) => self.remove_note(&id, &note).await?,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    async fn remove_note(&mut self, target: &Id, note: &str) -> Result<()> {
+        let patch = json!({"metadata": {"annotations": {note: null}}});
+        self.write(Method::PATCH, target, "?fieldManager=kubectl-annotate", &patch)
+            .await?;
+        self.settle_between_steps().await
+    }
+}
+
+/// The annotation that the command in a Target's conditions removes, if they say that a claim or an outside resource is lost.
+fn note_of_lost_data(target: &Value) -> Option<String> {
+    let mut conditions = items(&target["status"]["conditions"]);
+    let lost = conditions.find(|it| it["reason"] == "ClaimLost" || it["reason"] == "ResourceLost")?;
+    let mut words = lost["message"].as_str()?.split([' ', '\'', '`']);
+    let removal = words.find(|word| word.contains("/note."))?;
+    removal.strip_suffix('-').map(str::to_owned)
 }

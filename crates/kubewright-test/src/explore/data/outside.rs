@@ -30,7 +30,7 @@ impl OutsideResources {
 
     pub(in crate::explore) fn losses(&self, now: &Value, generated: &BTreeSet<String>) -> Vec<Problem> {
         let is_a_loss = |it: &Difference| match self.edits {
-            _ if it.old.is_null() => false,
+            _ if holds_nothing(&it.old) => false,
             0 => true,
             // An edit may change a resource's settings or remove it, but not put another in its place.
             1 => generated.contains(&it.path) && !it.new.is_null(),
@@ -42,6 +42,11 @@ impl OutsideResources {
         lost.map(|it| problem(it.path, format!("is {}, and was {}", it.new, it.old)))
             .collect()
     }
+}
+
+/// A step of the test's own may have emptied it.
+fn holds_nothing(value: &Value) -> bool {
+    value.is_null() || (value.is_object() && entries(value).all(|(_, part)| holds_nothing(part)))
 }
 
 fn common(old: &Value, new: &Value) -> Value {
