@@ -150,6 +150,10 @@ impl KindInfo {
         self.site.as_ref().is_some_and(|site| site.is_remote)
     }
 
+    pub(crate) fn is_claim(&self) -> bool {
+        self.is("", "PersistentVolumeClaim")
+    }
+
     pub(crate) fn is_job(&self) -> bool {
         self.is("batch", "Job")
     }

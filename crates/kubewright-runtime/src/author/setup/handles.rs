@@ -115,7 +115,8 @@ impl<R: Reconciler> Setup<R> {
     }
 
     pub(super) fn add_children(&mut self, handle: ChildKind) -> Arc<ChildKind> {
-        let is_made_once = handle.kind().is_job() || (handle.guards_secrets() && handle.stage.is_none());
+        let is_made_once =
+            handle.kind().is_job() || handle.guards_claims() || (handle.guards_secrets() && handle.stage.is_none());
         self.keeps_notes |= is_made_once;
         if handle.kind().is_custom() && handle.options.retain.is_none() {
             self.grant_listing_claims(handle.source.coverage.clone());

@@ -1,7 +1,7 @@
-//! Children that must not be made twice: a Secret from `ensure`, and a Job.
+//! Children that must not be made twice: a Secret from `ensure`, a claim, and a Job.
 //!
-//! A new password would not open the old data, and a new Job would repeat its work. So the Target notes that each was made,
-//! and one that has gone since is not created again.
+//! A new password would not open the old data, a new claim would be empty, and a new Job would repeat its work. So the Target
+//! notes that each was made, and one that has gone since is not created again.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub(crate) struct Once<'a> {
 
 impl<'a> Once<'a> {
     pub(crate) fn may_apply_to(handle: &ChildKind, mode: ApplyMode) -> bool {
-        handle.kind().is_job() || (handle.guards_secrets() && mode == ApplyMode::CreateOnce)
+        handle.kind().is_job() || handle.guards_claims() || (handle.guards_secrets() && mode == ApplyMode::CreateOnce)
     }
 
     /// `None` for a child that may be made again. A suspended Job is one, as creating it starts nothing.
@@ -46,11 +46,13 @@ impl<'a> Once<'a> {
             return None;
         }
         let note = note_name(pass, handle, key, body);
+        // A claim that was not declared for a while was a person's to delete.
+        let still_counts = !(handle.guards_claims() && notes::is_retired(pass, &note));
         Some(Self {
             pass,
             kind: handle.kind(),
             key: key.clone(),
-            noted: notes::declare(pass, &note),
+            noted: notes::declare(pass, &note).filter(|_| still_counts),
             note,
         })
     }
@@ -117,7 +119,13 @@ impl<'a> Once<'a> {
         let Self { kind, key, .. } = self;
         let again = format!("`{}`", notes::command(self.pass, &self.note, None));
         let child = format!("{kind} {key}{}", kind.site_suffix());
-        if !kind.is_job() {
+        if kind.is_claim() {
+            let message = format!(
+                "{child} has gone, and a new one would lack its data; restore it, or ask for a new one with {again}"
+            );
+            return Err(ApiError::new(ErrorClass::Lost("ClaimLost"), message));
+        }
+        if kind.is_secret() {
             let message = format!(
                 "{child} was made once and has gone, and a new one would not open the data that it guards; \
                  restore it, or ask for a new one with {again}"
@@ -151,7 +159,7 @@ pub(crate) fn note_that_all_are_made(pass: &PassContext) {
 fn old_claim(pass: &PassContext) -> Option<Key> {
     let created = pass.target.meta().creation_timestamp;
     let children = pass.controller.child_caches();
-    let caches = children.filter(|(handle, _)| handle.kind().is("", "PersistentVolumeClaim"));
+    let caches = children.filter(|(handle, _)| handle.kind().is_claim());
     let mut claims = caches.flat_map(|(_, cache)| cache.children_of(pass.key()));
     let is_old = |claim: &Arc<Object>| !claim.terminating && claim.meta().creation_timestamp < created;
     claims.find(is_old).map(|claim| claim.key.clone())
@@ -160,7 +168,11 @@ fn old_claim(pass: &PassContext) -> Option<Key> {
 /// The child's name is enough in the Target's own namespace. Elsewhere, a hash says where it is.
 fn note_name(pass: &PassContext, handle: &ChildKind, key: &Key, body: &Value) -> String {
     let kind = handle.kind();
-    let prefix = if kind.is_job() { "job" } else { "made" };
+    let prefix = match kind {
+        _ if kind.is_job() => "job",
+        _ if kind.is_claim() => "claim",
+        _ => "made",
+    };
     let namespace = key.namespace().filter(|it| Some(*it) != pass.key().namespace());
     let cluster = pass.cluster_name(kind);
     // With this option, a changed Job is meant to run again under its old name.

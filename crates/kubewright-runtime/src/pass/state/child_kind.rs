@@ -85,6 +85,11 @@ impl ChildKind {
         self.kind().is_secret() && self.options.retain != Some(false)
     }
 
+    /// Whether its children are claims whose data matters.
+    pub(crate) fn guards_claims(&self) -> bool {
+        self.kind().is_claim() && self.retains_all()
+    }
+
     /// The Target as this handle's children name it, from its plain form and the origin that it has at the handle's site.
     pub(crate) fn owner_with<'a>(&self, plain: Owner<'a>, origin: Option<&'a str>) -> Owner<'a> {
         Owner {

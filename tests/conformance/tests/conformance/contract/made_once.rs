@@ -1,4 +1,4 @@
-//! A Secret or a Job that was made once is not made again.
+//! A Secret, a claim or a Job that was made once is not made again.
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
@@ -47,6 +47,27 @@ async fn a_lost_secret_is_waited_for_until_it_is_back_or_a_new_one_is_asked_for(
         .await?;
     bench.wait_for("key", |_: &Secret| true).await?;
     bench.wait_ready::<Widget>("a").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_lost_claim_is_not_made_again_until_a_person_asks() -> Result<()> {
+    let bench = Bench::new().await?;
+    let operator = bench.start_plain().await?;
+    bench.declare("a", &[&claim("data")]).await?;
+    let unprotected = json!({"metadata": {"finalizers": null}});
+    bench.patch::<PersistentVolumeClaim>("data", unprotected).await?;
+    bench.delete::<PersistentVolumeClaim>("data").await?;
+    bench.wait_until_idle(&operator).await?;
+    assert_eq!(creations(&operator, "persistentvolumeclaims"), 1);
+
+    let said = message(&bench.wait_condition("a", "Ready", "ClaimLost").await?, "Ready");
+    let note = format!("{DOMAIN}/note.claim.data");
+    assert!(said.contains(&format!("'a' {note}-")), "{said}");
+    let removal = json!({"metadata": {"annotations": {note: null}}});
+    bench.patch::<Widget>("a", removal).await?;
+    bench.wait_ready::<Widget>("a").await?;
+    assert_eq!(creations(&operator, "persistentvolumeclaims"), 2);
+    Ok(())
 }
 
 struct Installer(Owned<Secret>, String);
