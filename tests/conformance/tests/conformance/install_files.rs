@@ -111,6 +111,24 @@ async fn a_job_gets_the_webhook_configuration_which_fails_open_until_then_and_ru
 }
 
 #[tokio::test]
+async fn a_hook_that_is_only_for_an_install_does_not_run_for_a_new_version() -> Result<()> {
+    let bench = simulated_bench().await?;
+    let hooks = [
+        job("seed", "tool:0", Some("post-install")),
+        job("migrate", "tool:0", Some("post-install,post-upgrade")),
+    ];
+    let new_version = |set: &mut ManifestSet, n| set.image("tool", &format!("tool:{n}")).map(drop);
+    let _operator = install(&bench, &[&hooks[0], &hooks[1]], new_version).await?;
+    bench.wait_ready::<Widget>("a").await?;
+    bench.reach("a", json!({"n": 1}), "True").await?;
+    for (name, image) in [("seed", "tool:0"), ("migrate", "tool:1")] {
+        let job = json!(bench.get::<Job>(name).await?);
+        assert_eq!(job["spec"]["template"]["spec"]["containers"][0]["image"], image);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn what_the_add_on_fills_in_stays_and_other_edits_are_undone() -> Result<()> {
     let bench = Bench::new().await?;
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: '', fixed: a}}";

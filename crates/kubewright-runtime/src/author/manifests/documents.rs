@@ -23,7 +23,7 @@ pub(super) struct Document {
     pub(super) stage: Option<Stage>,
     /// Each with the JSON pointer of a placeholder, or with none if the author has named it.
     pub(super) first_values: Vec<(Option<String>, FirstValue)>,
-    pub(super) is_a_passing_job: bool,
+    pub(super) changed_job: published::ChangedJob,
 }
 
 impl Document {
@@ -70,7 +70,7 @@ impl Document {
             object: Arc::new(object),
             stage: published::stage(&value),
             first_values: Vec::new(),
-            is_a_passing_job: published::is_a_passing_job(&value),
+            changed_job: published::changed_job(&value),
         })
     }
 

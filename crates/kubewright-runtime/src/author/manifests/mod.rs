@@ -17,6 +17,7 @@ use kube::core::DynamicObject;
 
 use self::documents::Document;
 pub use self::options::ManifestOptions;
+use self::published::ChangedJob;
 pub use self::set::ManifestSet;
 use super::Pass;
 use super::handles::{Child, Owned};
@@ -156,11 +157,17 @@ impl Manifests {
         pass: &Pass<T>,
         handle: &Arc<ChildKind>,
         document: &Document,
-        mode: ApplyMode,
+        mut mode: ApplyMode,
     ) -> Result<Result<Option<Child<DynamicObject>>, ApiError>> {
         let mut handle = handle.clone();
-        if document.is_a_passing_job {
-            Arc::make_mut(&mut handle).options.recreate = true;
+        match document.changed_job {
+            ChangedJob::RunsAgain => Arc::make_mut(&mut handle).options.recreate = true,
+            ChangedJob::StaysAsItRan if mode.creates() => {
+                // With this option, each version of a Job has a note of its own.
+                Arc::make_mut(&mut handle).options.recreate = false;
+                mode = ApplyMode::CreateOnce;
+            }
+            ChangedJob::StaysAsItRan | ChangedJob::Applied => {}
         }
         for (_, first) in &document.first_values {
             Arc::make_mut(&mut handle).options.add_first_value(first.clone());

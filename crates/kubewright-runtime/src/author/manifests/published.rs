@@ -58,10 +58,29 @@ pub(super) fn placeholders(kind: &GroupVersionKind, object: &Value) -> Vec<(Stri
     found
 }
 
-/// Whether the makers count on a Job being gone when they next publish one of its name. It then runs once for each version.
-pub(super) fn is_a_passing_job(object: &Value) -> bool {
+/// What becomes of a Job when a new file changes it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ChangedJob {
+    /// It is applied like any other object.
+    Applied,
+    /// The makers count on the old one being gone by then, so it runs once for each version.
+    RunsAgain,
+    /// It is a hook that `helm upgrade` would not run, and may set up what has been in use since.
+    StaysAsItRan,
+}
+
+pub(super) fn changed_job(object: &Value) -> ChangedJob {
     let is_a_hook = object["metadata"]["annotations"]["helm.sh/hook"].is_string();
-    object["kind"] == "Job" && (is_a_hook || object["spec"]["ttlSecondsAfterFinished"].is_number())
+    let is_for = |event| helm::is_a_hook_for(object, event);
+    if object["kind"] != "Job" {
+        ChangedJob::Applied
+    } else if is_a_hook && !is_for("pre-upgrade") && !is_for("post-upgrade") {
+        ChangedJob::StaysAsItRan
+    } else if is_a_hook || object["spec"]["ttlSecondsAfterFinished"].is_number() {
+        ChangedJob::RunsAgain
+    } else {
+        ChangedJob::Applied
+    }
 }
 
 /// The stage of an object that is not to be in that of its kind.
