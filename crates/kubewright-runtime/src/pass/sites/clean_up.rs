@@ -141,7 +141,6 @@ async fn delete_children(
 }
 
 fn give_up(pass: &PassContext, site: &SiteConfig, location: &Location, why: &str) -> Progress {
-    let identity = &pass.cluster().identity;
     let cluster = if site.pool.name.is_remote {
         format!(
             "the cluster whose namespace kube-system has the uid {}",
@@ -150,15 +149,7 @@ fn give_up(pass: &PassContext, site: &SiteConfig, location: &Location, why: &str
     } else {
         "this cluster".to_owned()
     };
-    let note = format!(
-        "children may be left in {cluster}: {why}. They have the label {}={}, and name {} in the annotation {}",
-        identity.label,
-        identity.name,
-        pass.key(),
-        identity.owner_annotation
-    );
-    tracing::error!("{note}");
-    pass.event(Severity::Warning, "ChildrenLeftBehind", &note);
+    super::undeclared::report_left_behind(pass, &format!("in {cluster}: {why}"));
     Progress::Over
 }
 

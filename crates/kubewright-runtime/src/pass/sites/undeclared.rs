@@ -16,17 +16,24 @@ pub(crate) fn report_undeclared(pass: &PassContext, meta: &Meta) {
     let records = texts.filter_map(|(_, text)| serde_json::from_str::<Record>(text).ok());
     for location in records.flat_map(|record| record.locations) {
         if let Some(site) = location.site.as_ref().filter(|_| location.site_in(pass).is_none()) {
-            let note = format!(
-                "children may be left at the site `{site}`, by way of {}, as this build of the operator has no such site. \
-                 They have the label {}={}, and name {} in the annotation {}",
-                location.via,
-                identity.label,
-                identity.name,
-                pass.key(),
-                identity.owner_annotation
-            );
-            tracing::error!("{note}");
-            pass.event(Severity::Warning, "ChildrenLeftBehind", &note);
+            let via = &location.via;
+            let place =
+                format!("at the site `{site}`, by way of {via}, as this build of the operator has no such site");
+            report_left_behind(pass, &place);
         }
     }
+}
+
+/// Tells a person how to find the children that may be left. `where_and_why` goes on from "children may be left".
+pub(super) fn report_left_behind(pass: &PassContext, where_and_why: &str) {
+    let identity = &pass.cluster().identity;
+    let note = format!(
+        "children may be left {where_and_why}. They have the label {}={}, and name {} in the annotation {}",
+        identity.label,
+        identity.name,
+        pass.key(),
+        identity.owner_annotation
+    );
+    tracing::error!("{note}");
+    pass.event(Severity::Warning, "ChildrenLeftBehind", &note);
 }
