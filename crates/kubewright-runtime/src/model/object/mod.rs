@@ -1,24 +1,22 @@
 //! One version of one object, kept as text and decoded on demand.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::ops::Range;
+mod meta;
+mod parse;
+
 use std::sync::{Arc, OnceLock};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kubewright_internal::condition::Condition;
 use kubewright_internal::json::items;
-use kubewright_internal::unconverted::{self, Unconverted};
+use kubewright_internal::unconverted;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub(crate) use self::meta::{Meta, WithMetadata};
 use super::packed::{Packer, Text};
-use super::{
-    ApiError, ErrorClass, FieldSet, Identity, Key, KindInfo, ManagerEntry, OwnerAnnotation, Version, masking, secret,
-};
+use super::{ApiError, ErrorClass, FieldSet, Key, KindInfo, ManagerEntry, Version, masking, secret};
 
 /// The name under which an object's text holds all of its `managedFields`.
 const ALL_MANAGERS: &str = "";
@@ -77,142 +75,7 @@ pub(crate) enum Checked {
     Earlier(Arc<Object>),
 }
 
-/// The parts of `metadata` that decisions need.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Meta {
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) annotations: BTreeMap<String, String>,
-    pub(crate) finalizers: Vec<String>,
-    pub(crate) owner_references: Vec<OwnerReference>,
-    pub(crate) creation_timestamp: Option<Time>,
-    pub(crate) deletion_timestamp: Option<Time>,
-    pub(crate) deletion_grace_period_seconds: Option<i64>,
-}
-
-impl Meta {
-    /// The name of the Velero restore that made the object. A copy of a restored object has it too.
-    pub(crate) fn restore(&self) -> Option<&str> {
-        self.labels.get("velero.io/restore-name").map(String::as_str)
-    }
-
-    /// Fails if the object only stands in for one that the conversion webhook cannot convert.
-    pub(crate) fn require_converted(&self, kind: &KindInfo) -> Result<(), ApiError> {
-        let Some(unconverted) = Unconverted::among(&self.annotations, &kind.api.group) else {
-            return Ok(());
-        };
-        Err(ApiError::new(ErrorClass::Unreadable, unconverted.explanation()))
-    }
-
-    pub(crate) fn owner_annotation(&self, identity: &Identity) -> Option<OwnerAnnotation> {
-        serde_json::from_str(self.annotations.get(&identity.owner_annotation)?).ok()
-    }
-}
-
-#[derive(Deserialize)]
-pub(crate) struct WithMetadata<M> {
-    pub(crate) metadata: M,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Header<'a> {
-    name: Cow<'a, str>,
-    namespace: Option<Cow<'a, str>>,
-    #[serde(default)]
-    uid: Cow<'a, str>,
-    /// The result of a dry run may have none.
-    #[serde(default)]
-    resource_version: Cow<'a, str>,
-    generation: Option<i64>,
-    #[serde(borrow)]
-    deletion_timestamp: Option<&'a RawValue>,
-    #[serde(borrow)]
-    labels: Option<&'a RawValue>,
-    #[serde(borrow)]
-    annotations: Option<BTreeMap<Cow<'a, str>, &'a RawValue>>,
-    #[serde(borrow)]
-    managed_fields: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ManagedFields<'a> {
-    manager: Cow<'a, str>,
-    operation: Cow<'a, str>,
-    subresource: Cow<'a, str>,
-    #[serde(borrow)]
-    fields_v1: Option<&'a RawValue>,
-}
-
 impl Object {
-    /// Reads only the metadata that the API server itself guarantees, so no stored value can make this fail.
-    pub(crate) fn parse(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
-        Self::parse_keeping(json, identity, false)
-    }
-
-    /// Like `parse`, for an object that may be a child although it lacks our label.
-    pub(crate) fn parse_with_managers(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
-        Self::parse_keeping(json, identity, true)
-    }
-
-    fn parse_keeping(json: &str, identity: &Identity, may_be_a_child: bool) -> Result<Self, serde_json::Error> {
-        let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
-        let owner_annotation = header
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get(identity.owner_annotation.as_str()));
-        let owner_annotation = owner_annotation.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
-        let managed = header.managed_fields.map(RawValue::get);
-        let entries: Vec<ManagedFields<'_>> = managed
-            .and_then(|raw| serde_json::from_str(raw).ok())
-            .unwrap_or_default();
-        let mut text = String::with_capacity(json.len());
-        match managed.map(|part| span(json, part)) {
-            Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
-            None => text.push_str(json),
-        }
-        let mut others_have_written = false;
-        for entry in entries.iter().filter(|entry| entry.subresource != "status") {
-            let is_apply = entry.operation == "Apply" && entry.subresource.is_empty();
-            let is_ours = is_apply && identity.is_field_manager(&entry.manager);
-            if is_ours && let Some(fields) = entry.fields_v1 {
-                text.extend(["\0", &entry.manager, "\0", fields.get()]);
-            }
-            others_have_written |= !is_ours;
-        }
-        let has_our_label = || {
-            header
-                .labels
-                .is_some_and(|labels| labels.get().contains(&identity.label))
-        };
-        let has_our_fields = || {
-            let mut names = header.annotations.iter().flat_map(BTreeMap::keys);
-            names.any(|name| name.starts_with(&identity.fields_prefix))
-        };
-        if others_have_written
-            && (may_be_a_child || has_our_label() || has_our_fields())
-            && let Some(managed) = managed
-        {
-            text.extend(["\0", ALL_MANAGERS, "\0", managed]);
-        }
-        Ok(Self {
-            key: Key::new(header.namespace.as_deref(), &header.name),
-            uid: header.uid.into(),
-            version: Version::new(&header.resource_version),
-            generation: header.generation,
-            terminating: header.deletion_timestamp.is_some(),
-            owner: owner_annotation
-                .and_then(|text| serde_json::from_str::<OwnerAnnotation>(&text).ok())
-                .filter(|owner_annotation| owner_annotation.name != OwnerAnnotation::EVERY_TARGET)
-                .map(|owner_annotation| owner_annotation.owner()),
-            text: Text::Plain(text),
-            index_values: Box::default(),
-            last_apply: Mutex::default(),
-            whole: OnceLock::new(),
-        })
-    }
-
     /// For an object that is to stay. A response is soon replaced by the watch's copy, so it is not worth packing.
     pub(crate) fn packed(self, packer: &mut Packer) -> Self {
         Self {
@@ -414,18 +277,13 @@ fn json_of(text: &str) -> &str {
     text.split_once('\0').map_or(text, |(json, _)| json)
 }
 
-/// Where `part`, which borrows from `whole`, lies in it.
-fn span(whole: &str, part: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - whole.as_ptr().addr();
-    start..start + part.len()
-}
-
 #[cfg(test)]
 mod tests {
     use k8s_openapi::api::core::v1::Secret;
     use serde_json::json;
 
     use super::*;
+    use crate::model::Identity;
 
     fn parse(value: &Value) -> Object {
         Object::parse(&value.to_string(), &Identity::new("op", "example.com")).unwrap()

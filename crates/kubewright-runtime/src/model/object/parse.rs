@@ -1,0 +1,120 @@
+//! From the JSON that the API server sends to what a cache keeps.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{ALL_MANAGERS, Object, WithMetadata};
+use crate::model::packed::Text;
+use crate::model::{Identity, Key, OwnerAnnotation, Version};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header<'a> {
+    name: Cow<'a, str>,
+    namespace: Option<Cow<'a, str>>,
+    #[serde(default)]
+    uid: Cow<'a, str>,
+    /// The result of a dry run may have none.
+    #[serde(default)]
+    resource_version: Cow<'a, str>,
+    generation: Option<i64>,
+    #[serde(borrow)]
+    deletion_timestamp: Option<&'a RawValue>,
+    #[serde(borrow)]
+    labels: Option<&'a RawValue>,
+    #[serde(borrow)]
+    annotations: Option<BTreeMap<Cow<'a, str>, &'a RawValue>>,
+    #[serde(borrow)]
+    managed_fields: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields<'a> {
+    manager: Cow<'a, str>,
+    operation: Cow<'a, str>,
+    subresource: Cow<'a, str>,
+    #[serde(borrow)]
+    fields_v1: Option<&'a RawValue>,
+}
+
+impl Object {
+    /// Reads only the metadata that the API server itself guarantees, so no stored value can make this fail.
+    pub(crate) fn parse(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
+        Self::parse_keeping(json, identity, false)
+    }
+
+    /// Like `parse`, for an object that may be a child although it lacks our label.
+    pub(crate) fn parse_with_managers(json: &str, identity: &Identity) -> Result<Self, serde_json::Error> {
+        Self::parse_keeping(json, identity, true)
+    }
+
+    fn parse_keeping(json: &str, identity: &Identity, may_be_a_child: bool) -> Result<Self, serde_json::Error> {
+        let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
+        let owner_annotation = header
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(identity.owner_annotation.as_str()));
+        let owner_annotation = owner_annotation.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+        let managed = header.managed_fields.map(RawValue::get);
+        let entries: Vec<ManagedFields<'_>> = managed
+            .and_then(|raw| serde_json::from_str(raw).ok())
+            .unwrap_or_default();
+        let mut text = String::with_capacity(json.len());
+        match managed.map(|part| span(json, part)) {
+            Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
+            None => text.push_str(json),
+        }
+        let mut others_have_written = false;
+        for entry in entries.iter().filter(|entry| entry.subresource != "status") {
+            let is_apply = entry.operation == "Apply" && entry.subresource.is_empty();
+            let is_ours = is_apply && identity.is_field_manager(&entry.manager);
+            if is_ours && let Some(fields) = entry.fields_v1 {
+                text.extend(["\0", &entry.manager, "\0", fields.get()]);
+            }
+            others_have_written |= !is_ours;
+        }
+        let has_our_label = || {
+            header
+                .labels
+                .is_some_and(|labels| labels.get().contains(&identity.label))
+        };
+        let has_our_fields = || {
+            let mut names = header.annotations.iter().flat_map(BTreeMap::keys);
+            names.any(|name| name.starts_with(&identity.fields_prefix))
+        };
+        if others_have_written
+            && (may_be_a_child || has_our_label() || has_our_fields())
+            && let Some(managed) = managed
+        {
+            text.extend(["\0", ALL_MANAGERS, "\0", managed]);
+        }
+        Ok(Self {
+            key: Key::new(header.namespace.as_deref(), &header.name),
+            uid: header.uid.into(),
+            version: Version::new(&header.resource_version),
+            generation: header.generation,
+            terminating: header.deletion_timestamp.is_some(),
+            owner: owner_annotation
+                .and_then(|text| serde_json::from_str::<OwnerAnnotation>(&text).ok())
+                .filter(|owner_annotation| owner_annotation.name != OwnerAnnotation::EVERY_TARGET)
+                .map(|owner_annotation| owner_annotation.owner()),
+            text: Text::Plain(text),
+            index_values: Box::default(),
+            last_apply: Mutex::default(),
+            whole: OnceLock::new(),
+        })
+    }
+}
+
+/// Where `part`, which borrows from `whole`, lies in it.
+fn span(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
