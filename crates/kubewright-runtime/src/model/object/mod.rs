@@ -30,6 +30,8 @@ pub(crate) struct Object {
     /// The Target that the owner annotation names. That is whom a change wakes. `Owner::ownership` decides
     /// whether the object really is that Target's.
     pub(crate) owner: Option<Key>,
+    /// A hash of all that an apply is compared with. Two versions that differ only in their status have the same.
+    declared_part: u64,
     /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
     /// If others have written a child, or an object with our `Fields`, all of its `managedFields` follow, in place of a manager with no name. The parts
     /// are separated by NUL, which JSON cannot hold.
@@ -115,6 +117,7 @@ impl Object {
             generation: self.generation,
             terminating: self.terminating,
             owner: self.owner.clone(),
+            declared_part: self.declared_part,
             text,
             index_values: Box::default(),
             last_apply: Mutex::new(last_apply),
@@ -262,7 +265,8 @@ impl Object {
             return None;
         }
         let mut last_apply = other.last_apply()?;
-        if matches!(last_apply.checked, Checked::ThisVersion) && other.version != self.version {
+        let is_the_same = other.version == self.version || other.declared_part == self.declared_part;
+        if matches!(last_apply.checked, Checked::ThisVersion) && !is_the_same {
             last_apply.checked = Checked::Earlier(other.clone());
         }
         Some(last_apply)
@@ -320,6 +324,30 @@ mod tests {
             ],
             [1, 0, 0]
         );
+    }
+
+    #[test]
+    fn an_apply_needs_no_second_look_after_a_change_of_the_status_alone() {
+        let version = |version: &str, patch: Value| {
+            let ours = json!({"manager": "op/a", "operation": "Apply", "fieldsV1": {"f:spec": {}}});
+            let metadata = json!({"name": "x", "resourceVersion": version, "managedFields": [ours]});
+            let mut object = json!({"metadata": metadata, "spec": 1, "status": 1});
+            json_patch::merge(&mut object, &patch);
+            Arc::new(parse(&object))
+        };
+        let first = version("1", json!({}));
+        first.remember_apply(ApplyHashes { body: 1, input: 1 });
+        for (patch, is_checked) in [
+            (json!({"status": 22}), true),
+            (json!({"spec": 2}), false),
+            (json!({"metadata": {"labels": {"a": "b"}}}), false),
+            (json!({"metadata": {"managedFields": []}}), false),
+        ] {
+            let second = version("2", patch.clone());
+            second.inherit_last_apply(&first);
+            let checked = second.last_apply().unwrap().checked;
+            assert_eq!(matches!(checked, Checked::ThisVersion), is_checked, "{patch}");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -9,9 +10,17 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ALL_MANAGERS, Object, WithMetadata};
+use super::{ALL_MANAGERS, Object};
 use crate::model::packed::Text;
 use crate::model::{Identity, Key, OwnerAnnotation, Version};
+
+#[derive(Deserialize)]
+struct Outline<'a> {
+    #[serde(borrow)]
+    metadata: Header<'a>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,8 +30,8 @@ struct Header<'a> {
     #[serde(default)]
     uid: Cow<'a, str>,
     /// The result of a dry run may have none.
-    #[serde(default)]
-    resource_version: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Option<&'a RawValue>,
     generation: Option<i64>,
     #[serde(borrow)]
     deletion_timestamp: Option<&'a RawValue>,
@@ -56,7 +65,13 @@ impl Object {
     }
 
     fn parse_keeping(json: &str, identity: &Identity, may_be_a_child: bool) -> Result<Self, serde_json::Error> {
-        let header = serde_json::from_str::<WithMetadata<Header<'_>>>(json)?.metadata;
+        let Outline {
+            metadata: header,
+            status,
+        } = serde_json::from_str(json)?;
+        let version = header
+            .resource_version
+            .map(|raw| serde_json::from_str::<String>(raw.get()));
         let owner_annotation = header
             .annotations
             .as_ref()
@@ -71,6 +86,7 @@ impl Object {
             Some(cut) => text.extend([&json[..cut.start], "null", &json[cut.end..]]),
             None => text.push_str(json),
         }
+        let json_length = text.len();
         let mut others_have_written = false;
         for entry in entries.iter().filter(|entry| entry.subresource != "status") {
             let is_apply = entry.operation == "Apply" && entry.subresource.is_empty();
@@ -98,19 +114,40 @@ impl Object {
         Ok(Self {
             key: Key::new(header.namespace.as_deref(), &header.name),
             uid: header.uid.into(),
-            version: Version::new(&header.resource_version),
+            version: Version::new(&version.transpose()?.unwrap_or_default()),
             generation: header.generation,
             terminating: header.deletion_timestamp.is_some(),
             owner: owner_annotation
                 .and_then(|text| serde_json::from_str::<OwnerAnnotation>(&text).ok())
                 .filter(|owner_annotation| owner_annotation.name != OwnerAnnotation::EVERY_TARGET)
                 .map(|owner_annotation| owner_annotation.owner()),
+            declared_part: hash_without(
+                json,
+                [header.resource_version, header.managed_fields, status],
+                &text[json_length..],
+            ),
             text: Text::Plain(text),
             index_values: Box::default(),
             last_apply: Mutex::default(),
             whole: OnceLock::new(),
         })
     }
+}
+
+/// A hash of `managers`, and of `json` without these parts of it.
+fn hash_without(json: &str, parts: [Option<&RawValue>; 3], managers: &str) -> u64 {
+    let mut cuts = parts.map(|part| part.map_or(0..0, |part| span(json, part.get())));
+    cuts.sort_by_key(|cut| cut.start);
+    let mut hasher = DefaultHasher::new();
+    let mut from = 0;
+    for cut in cuts {
+        hasher.write(&json.as_bytes()[from..cut.start]);
+        from = cut.end;
+    }
+    // A response ends with a line break, and the watch's copy of it does not.
+    hasher.write(json[from..].trim_end().as_bytes());
+    hasher.write(managers.as_bytes());
+    hasher.finish()
 }
 
 /// Where `part`, which borrows from `whole`, lies in it.
