@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use crate::model::{Cause, Identity, Key, KindInfo, Object};
 use crate::queue::{Capacity, Next, Queue};
-use crate::store::{CachePlan, ControllerId, Query, ReconcileRequest, Response, Source, WatchRole, WatchStore};
+use crate::store::{
+    CachePlan, ControllerId, Query, ReconcileRequest, Response, Source, WatchRole, WatchStore, WritingPass,
+};
 
 /// Passes read one object and may write it. Others write it too, and the watch and the responses lag. Whatever the
 /// order, each Target's last pass must have seen the last version, and no pass an older one than it wrote.
@@ -69,7 +71,11 @@ fn no_wake_up_is_lost() {
                     let write = (busy && seen == stored && random.bool()).then(|| {
                         stored += 1;
                         events.push_back(stored);
-                        (caches.begin_write(&kind, &shared, Some(me)), stored)
+                        let writer = WritingPass {
+                            request: me,
+                            sets_fields: true,
+                        };
+                        (caches.begin_write(&kind, &shared, Some(writer)), stored)
                     });
                     running.push((me, write));
                 }

@@ -1,4 +1,5 @@
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use crate::model::{Cause, Key};
 use crate::queue::Queue;
@@ -7,6 +8,10 @@ use crate::store::{Cache, Wake};
 impl Wake for Queue {
     fn wake(&self, key: &Key, cause: Cause) {
         Queue::wake(self, key, cause);
+    }
+
+    fn wake_later(&self, key: &Key, cause: Cause, delay: Duration) {
+        self.with(|schedule, now| schedule.wake_later(key, cause, delay, now));
     }
 }
 

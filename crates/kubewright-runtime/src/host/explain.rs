@@ -144,8 +144,9 @@ fn reads(controller: &Controller, target: &Key) -> Vec<ReadState> {
     for read in controller.reads_of(target).iter() {
         let namespace = read.query.namespace().unwrap_or("*");
         let name = match &read.query {
-            // The handles make these two reads for their own purposes.
+            // The handles make these reads for their own purposes.
             Query::Served
+            | Query::Synced(_)
             | Query::Indexed {
                 value: IndexValue::Unknown,
                 ..

@@ -1,5 +1,7 @@
 //! The names that an operator stores in a cluster. They are API: changing one orphans existing objects.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use kubewright_internal::description;
 use serde::{Deserialize, Serialize};
 
@@ -118,6 +120,16 @@ impl Identity {
     /// The `reportingController` of a controller's Events.
     pub(crate) fn event_source(&self, controller: &str) -> String {
         format!("{}/{controller}", self.domain)
+    }
+}
+
+/// Stands for a controller's field manager, in less memory than its name. It holds only within one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct ManagerHash(u64);
+
+impl ManagerHash {
+    pub(crate) fn of(field_manager: &str) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(field_manager))
     }
 }
 

@@ -37,7 +37,7 @@ pub use self::error::{ApiError, Error, Result, RuntimeError};
 pub(crate) use self::error::{ErrorClass, Retry, asked_delay};
 pub(crate) use self::field_set::{FieldSet, ItemName, ManagerEntry};
 pub(crate) use self::hash::stable_hash;
-pub(crate) use self::identity::{Identity, OwnerAnnotation};
+pub(crate) use self::identity::{Identity, ManagerHash, OwnerAnnotation};
 pub(crate) use self::journal::Journal;
 pub use self::journal::{CreatedOnce, Effect};
 pub use self::key::Key;

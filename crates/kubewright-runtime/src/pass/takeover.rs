@@ -62,11 +62,14 @@ async fn list_once(pass: &PassContext, takeover: &Takeover) -> Result<(), ApiErr
     caches.sort_by_key(|(handle, _)| !handle.retains_all());
     let home = pass.key().namespace();
     for (handle, cache) in caches.into_iter().filter(|(_, cache)| cache.is_served()) {
-        for partition in cache.partitions() {
+        let partitions = match home {
+            Some(home) => Vec::from_iter(cache.partition_of(home)),
+            None => cache.partitions(),
+        };
+        for partition in partitions {
             let namespace = partition.as_deref();
             let place = (handle.kind().qualified.to_string(), namespace.map(str::to_owned));
-            let is_elsewhere = namespace.zip(home).is_some_and(|(namespace, home)| namespace != home);
-            if is_elsewhere || listed.contains(&place) {
+            if listed.contains(&place) {
                 continue;
             }
             let found = list(pass, handle, namespace).await?;

@@ -1,6 +1,7 @@
 //! Which Target runs next. The queue knows keys and causes, and nothing of caches or passes.
 
 mod lane;
+mod merged;
 mod schedule;
 mod workers;
 

@@ -7,6 +7,7 @@ use kubewright_internal::explanation::{NextPass, QueueState};
 use tokio::time::Instant;
 
 use super::lane::{Lane, QueuedKey};
+use super::merged::MergedWakes;
 use super::workers::{Capacity, Running, Workers};
 use crate::model::{Cause, Key};
 
@@ -141,6 +142,9 @@ pub(crate) struct Schedule {
     passed_over: [u32; 3],
     workers: Workers,
     timers: BTreeSet<(Instant, Key)>,
+    merged: MergedWakes,
+    /// The keys whose timer a reconnection cuts short.
+    interrupted: BTreeSet<Key>,
     last_ticket: u64,
     is_closed: bool,
     /// How often a key has come to be wanted, for the metrics.
@@ -171,6 +175,13 @@ impl Schedule {
         }
     }
 
+    /// Like `wake`, after `delay`. Another such call puts it off further.
+    pub(crate) fn wake_later(&mut self, key: &Key, cause: Cause, delay: Duration, now: Instant) {
+        if !self.is_closed {
+            self.merged.add(key, cause, delay, now);
+        }
+    }
+
     /// Gives the key a new place at the end of its lane, if it is wanted and not running.
     fn enqueue(&mut self, key: &Key) {
         let Some(entry) = self.entries.get_mut(key) else { return };
@@ -188,7 +199,10 @@ impl Schedule {
 
     /// Takes the next key that is due and has room. The caller must hand it back with `finish`.
     pub(crate) fn pop(&mut self, capacity: Capacity, now: Instant) -> Option<WorkItem> {
-        while self.next_timer().is_some_and(|due| due <= now) {
+        while let Some((key, cause)) = self.merged.pop_due(now) {
+            self.wake(&key, cause, now);
+        }
+        while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             let (_, key) = self.timers.pop_first()?;
             if let Some(timer) = self.entries.get_mut(&key).and_then(|entry| entry.timer.take()) {
                 self.wake(&key, timer.cause, now);
@@ -229,6 +243,8 @@ impl Schedule {
         if let Some(timer) = entry.timer.take() {
             self.timers.remove(&(timer.due, key.clone()));
         }
+        self.interrupted.remove(&key);
+        self.merged.remove(&key);
         self.passed_over = self.passed_over.map(|passes| passes.saturating_add(1));
         self.passed_over[priority as usize] = 0;
         let running = Running {
@@ -295,6 +311,9 @@ impl Schedule {
         };
         if let Some(timer) = &entry.timer {
             self.timers.insert((timer.due, key.clone()));
+            if timer.cause == Cause::Reconnected {
+                self.interrupted.insert(key.clone());
+            }
         } else if entry.wanted.is_none() && !entry.stalled {
             self.entries.remove(key);
         }
@@ -318,6 +337,11 @@ impl Schedule {
                 cause: Some(entry.cause(&wanted.cause).to_string()),
                 ..only(QueueState::Queued)
             },
+            _ if let Some((cause, due)) = self.merged.get(key) => NextPass {
+                state: QueueState::Scheduled,
+                cause: Some(cause.to_string()),
+                in_seconds: Some((due - now).as_secs_f64()),
+            },
             Some(KeyState {
                 stalled: true, timer, ..
             }) => NextPass {
@@ -334,23 +358,13 @@ impl Schedule {
     }
 
     pub(crate) fn next_timer(&self) -> Option<Instant> {
-        self.timers.first().map(|(due, _)| *due)
+        let timer = self.timers.first().map(|(due, _)| *due);
+        timer.into_iter().chain(self.merged.next_due()).min()
     }
 
     /// Runs the keys that failed because the API server was away, and those that waited for a cache.
     pub(crate) fn reconnected(&mut self, now: Instant) {
-        let was_offline = |entry: &KeyState| {
-            entry
-                .timer
-                .as_ref()
-                .is_some_and(|timer| timer.cause == Cause::Reconnected)
-        };
-        let keys: Vec<Key> = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| was_offline(entry))
-            .map(|(key, _)| key.clone())
-            .collect();
+        let keys = std::mem::take(&mut self.interrupted);
         for key in keys {
             self.wake(&key, Cause::Reconnected, now);
         }
@@ -375,7 +389,7 @@ impl Schedule {
     pub(crate) fn is_idle(&self) -> bool {
         let is_held = |entry: &KeyState| entry.timer.as_ref().is_some_and(|timer| timer.cause == Cause::Held);
         let is_owed = |entry: &KeyState| entry.wanted.is_some() || entry.deferred || is_held(entry);
-        !self.is_closed && self.workers.0.is_empty() && !self.entries.values().any(is_owed)
+        !self.is_closed && self.workers.0.is_empty() && self.merged.len() == 0 && !self.entries.values().any(is_owed)
     }
 
     /// Runs each retry and recheck now. Returns false if there is none.
@@ -405,7 +419,10 @@ impl Schedule {
     }
 
     pub(crate) fn depth(&self) -> Depth {
-        let mut depth = Depth::default();
+        let mut depth = Depth {
+            changes: self.merged.len(),
+            background: 0,
+        };
         for priority in self.entries.values().filter_map(KeyState::priority) {
             match priority {
                 Priority::Change | Priority::Failing => depth.changes += 1,

@@ -8,11 +8,12 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::contents::Contents;
+use super::overview::Standing;
 use super::{
     Change, ControllerId, Indexer, Partition, Phase, Query, ReconcileRequest, Response, SlotFilter, Source, SyncState,
-    Wake, WatchRole, WatchStatus, WatchStore,
+    Wake, WatchRole, WatchStatus, WatchStore, WritingPass,
 };
-use crate::model::{ApiError, ErrorClass, Key, KindInfo, Object, Slot, Version};
+use crate::model::{ApiError, ErrorClass, Key, KindInfo, ManagerHash, Object, Slot, Version};
 
 /// The objects of one source in one cluster.
 pub(crate) struct Cache {
@@ -57,14 +58,6 @@ impl Cache {
         &self.source.kind
     }
 
-    /// Like `subscribe`, but it does nothing if the controller has subscribed before.
-    pub(crate) fn subscribe_once(&self, controller: ControllerId, role: WatchRole, waker: Arc<dyn Wake>) {
-        let handlers = &mut self.contents.lock().handlers;
-        if !handlers.has_subscriber(controller) {
-            handlers.subscribe(controller, role, waker);
-        }
-    }
-
     pub(crate) fn subscribe(&self, controller: ControllerId, role: WatchRole, waker: Arc<dyn Wake>) {
         self.contents.lock().handlers.subscribe(controller, role, waker);
     }
@@ -74,11 +67,20 @@ impl Cache {
         self.contents.lock().handlers.observe(Box::new(observer));
     }
 
+    /// Like `observe`, for the changes to what may be children of the controller that has this manager.
+    pub(crate) fn observe_children(&self, manager: ManagerHash, observer: impl Fn(&Change) + Send + Sync + 'static) {
+        let observer = Box::new(move |change: &Change, _| observer(change));
+        self.contents.lock().handlers.observe_children(manager, observer);
+    }
+
     /// Answers `query` and registers `reader` for it under one lock, so that no change can fall between the two.
     pub(crate) fn read(&self, query: &Query, reader: Option<&ReconcileRequest>) -> Result<Vec<Arc<Object>>, ApiError> {
         let mut contents = self.contents.lock();
         if let Some(reader) = reader {
-            contents.handlers.register(query.clone(), reader);
+            contents
+                .handlers
+                .readers
+                .register(query.clone(), reader, Instant::now());
         }
         self.require(contents.sync_state(query.namespace()), query.namespace())?;
         Ok(contents.answer(query))
@@ -86,7 +88,7 @@ impl Cache {
 
     /// Stops waking `reader` for `query`.
     pub(crate) fn unregister(&self, query: &Query, reader: &ReconcileRequest) {
-        self.contents.lock().handlers.unregister(query, reader);
+        self.contents.lock().handlers.readers.unregister(query, reader);
     }
 
     /// Looks an object up. It is an error if the cache cannot tell whether there is one.
@@ -101,6 +103,14 @@ impl Cache {
 
     pub(crate) fn all(&self) -> Vec<Arc<Object>> {
         self.contents.lock().list(None)
+    }
+
+    /// The Targets that are named by what may be children of the controller that has this manager.
+    pub(crate) fn owners(&self, manager: ManagerHash) -> Vec<Key> {
+        let contents = self.contents.lock();
+        let mut children = contents.list(None);
+        children.retain(|child| contents.handlers.may_be_child_of(manager, child));
+        children.iter().filter_map(|child| child.owner.clone()).collect()
     }
 
     /// The objects whose owner annotation names `owner`.
@@ -173,15 +183,13 @@ impl Cache {
             return true;
         }
         let contents = self.contents.lock();
-        let is_done = |(partition, WatchStore { watch_status, .. }): (&Partition, &WatchStore)| {
+        let is_excused = |partition: &Partition| {
             let is_elsewhere = partition.is_some() && partition.as_deref() != namespace;
-            watch_status
-                .slots
-                .as_ref()
-                .is_some_and(|slots| slots.get(&slot) == Some(&epoch))
-                || (is_elsewhere && watch_status.last_error.is_some())
+            let is_failing = |store: &WatchStore| store.watch_status.last_error.is_some();
+            is_elsewhere && contents.store(partition).is_some_and(is_failing)
         };
-        !contents.served || contents.stores.iter().all(is_done)
+        let lacks_it = |store: &Standing| store.slots.as_ref().and_then(|slots| slots.get(&slot)) != Some(&epoch);
+        !contents.served || contents.overview.those(lacks_it).all(is_excused)
     }
 
     /// Whether it has everything that was written before `time`. If not, it is listed again, since a watch can lag by any amount
@@ -190,16 +198,17 @@ impl Cache {
         self.list_wanted
             .send_if_modified(|wanted| std::mem::replace(wanted, (*wanted).max(Some(time))) < Some(time));
         let contents = self.contents.lock();
-        let is_done = |(partition, WatchStore { watch_status, .. }): (&Partition, &WatchStore)| {
+        let is_excused = |partition: &Partition| {
+            let Some(WatchStore { watch_status, .. }) = contents.store(partition) else {
+                return true;
+            };
             let is_elsewhere = partition.is_some() && partition.as_deref() != namespace;
             let is_hopeless = |error: &ApiError| is_elsewhere || error.code() == Some(404);
             // A namespace that is new has yet to be listed, and only its own Targets wait for that.
             let is_new = is_elsewhere && watch_status.lists == 0;
-            watch_status.complete_up_to >= Some(time)
-                || is_new
-                || watch_status.last_error.as_ref().is_some_and(is_hopeless)
+            is_new || watch_status.last_error.as_ref().is_some_and(is_hopeless)
         };
-        !contents.served || contents.stores.iter().all(is_done)
+        !contents.served || contents.overview.listed_before(time).all(is_excused)
     }
 
     /// Completes when `catch_up_to` has asked for a later list than this store has begun.
@@ -210,8 +219,7 @@ impl Cache {
             if self
                 .contents
                 .lock()
-                .stores
-                .get(partition)
+                .store(partition)
                 .is_some_and(|store| store.watch_status.list_began < time)
             {
                 return;
@@ -220,9 +228,9 @@ impl Cache {
     }
 
     pub(crate) fn edit_watch_status(&self, partition: &Partition, edit: impl FnOnce(&mut WatchStatus)) {
-        if let Some(store) = self.contents.lock().stores.get_mut(partition) {
-            edit(&mut store.watch_status);
-        }
+        self.contents
+            .lock()
+            .edit(partition, |store| edit(&mut store.watch_status));
     }
 
     pub(crate) fn is_served(&self) -> bool {
@@ -252,39 +260,44 @@ impl Cache {
     }
 
     pub(crate) fn partitions(&self) -> Vec<Partition> {
-        self.contents.lock().stores.keys().cloned().collect()
+        self.contents.lock().partitions().cloned().collect()
+    }
+
+    /// The partition that has this namespace's objects, if they are watched.
+    pub(crate) fn partition_of(&self, namespace: &str) -> Option<Partition> {
+        let contents = self.contents.lock();
+        Some(contents.partition_of(Some(namespace))).filter(|it| contents.store(it).is_some())
     }
 
     /// Opens and closes stores until there are just these. Returns the ones that are new.
     pub(crate) fn set_partitions(&self, wanted: &BTreeSet<Partition>) -> Vec<Partition> {
         let mut contents = self.contents.lock();
-        let closed: Vec<_> = contents
-            .stores
-            .extract_if(.., |partition, _| !wanted.contains(partition))
-            .collect();
-        let has_closed_any = !closed.is_empty();
-        for (_, mut store) in closed {
-            contents.propagate(&store.clear(), &self.kind().name, Phase::Loading);
+        let closed = Vec::from_iter(contents.partitions().filter(|it| !wanted.contains(it)).cloned());
+        for partition in &closed {
+            let changes = contents.close(partition).unwrap_or_default().clear();
+            contents.propagate(&changes, &self.kind().name, Phase::Loading);
         }
-        let opened: Vec<Partition> = wanted
-            .iter()
-            .filter(|partition| !contents.stores.contains_key(partition))
-            .cloned()
-            .collect();
-        for partition in &opened {
-            contents.stores.insert(partition.clone(), WatchStore::default());
-        }
+        let opened = Vec::from_iter(wanted.iter().filter(|it| contents.store(it).is_none()).cloned());
+        opened.iter().for_each(|partition| contents.open(partition));
         // With no namespace to watch, a cache has synced without any store.
-        if has_closed_any || !opened.is_empty() || wanted.is_empty() {
-            self.announce_stores(&contents);
+        if !closed.is_empty() || wanted.is_empty() {
+            self.announce_stores(&contents, &closed);
         }
         opened
     }
 
-    /// A store has opened, closed or synced, so any read may have another answer now.
-    fn announce_stores(&self, contents: &Contents) {
-        contents.handlers.wake_readers();
-        if contents.sync_state(None) == SyncState::Synced {
+    /// These stores have closed or synced, so a read of them may have another answer now.
+    fn announce_stores(&self, contents: &Contents, partitions: &[Partition]) {
+        let is_synced = contents.sync_state(None) == SyncState::Synced;
+        for partition in partitions {
+            match partition {
+                Some(namespace) => contents.handlers.wake_readers_in(Some(namespace)),
+                None => contents.handlers.wake_readers(),
+            }
+        }
+        // Until then, a read of all namespaces fails.
+        if is_synced {
+            contents.handlers.wake_readers_in(None);
             self.first_sync.send_replace(true);
         }
     }
@@ -298,7 +311,7 @@ impl Cache {
     /// Edits one store, and wakes whoever depends on what changed.
     pub(crate) fn update(&self, partition: &Partition, edit: impl FnOnce(&mut WatchStore) -> Vec<Change>) {
         let mut contents = self.contents.lock();
-        let Some(store) = contents.stores.get_mut(partition) else {
+        let Some(store) = contents.store(partition) else {
             return;
         };
         let phase = if store.is_synced() {
@@ -307,10 +320,11 @@ impl Cache {
             Phase::Loading
         };
         let slots_before = store.watch_status.slots.clone();
-        let mut changes = edit(store);
-        let has_just_synced = phase == Phase::Loading && store.is_synced();
-        if let (Some(slot_filter), Some(before), Some(after)) =
-            (&self.slot_filter, &slots_before, &store.watch_status.slots)
+        let mut changes = contents.edit(partition, edit).unwrap_or_default();
+        let store = contents.store(partition);
+        let has_just_synced = phase == Phase::Loading && store.is_some_and(WatchStore::is_synced);
+        let slots_after = store.and_then(|store| store.watch_status.slots.clone());
+        if let (Some(slot_filter), Some(before), Some(after)) = (&self.slot_filter, &slots_before, &slots_after)
             && before != after
         {
             // Nothing has happened to an object that only comes or goes with its slot.
@@ -327,7 +341,7 @@ impl Cache {
         }
         contents.propagate(&changes, &self.kind().name, phase);
         if has_just_synced {
-            self.announce_stores(&contents);
+            self.announce_stores(&contents, std::slice::from_ref(partition));
         }
     }
 
@@ -354,19 +368,18 @@ impl Cache {
 
     /// Whether this object comes from a dry run, so that the API server has another.
     pub(crate) fn is_from_dry_run(&self, key: &Key) -> bool {
-        self.contents
-            .lock()
-            .stores
-            .values()
-            .any(|store| store.is_from_dry_run(key))
+        let contents = self.contents.lock();
+        let store = contents.store(&contents.partition_of(key.namespace()));
+        store.is_some_and(|store| store.is_from_dry_run(key))
     }
 
     pub(crate) fn has_dry_runs(&self) -> bool {
-        self.contents.lock().stores.values().any(WatchStore::has_dry_runs)
+        self.contents.lock().overview.any(|it| it.has_dry_runs)
     }
 
     pub(crate) fn clear_dry_runs(&self) {
-        for partition in self.partitions() {
+        let partitions = Vec::from_iter(self.contents.lock().overview.those(|it| it.has_dry_runs).cloned());
+        for partition in partitions {
             self.update(&partition, WatchStore::clear_dry_runs);
         }
     }
@@ -389,7 +402,7 @@ impl Cache {
             && self.slot_filter.as_ref().is_none_or(is_in_our_slots)
     }
 
-    pub(super) fn begin_write(&self, key: &Key, writer: &ReconcileRequest) {
+    pub(super) fn begin_write(&self, key: &Key, writer: WritingPass<'_>) {
         self.contents.lock().handlers.begin_write(key, writer);
     }
 

@@ -6,7 +6,7 @@ use kube::core::Expression;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Cache, Coverage, IndexId, Indexer, ReconcileRequest, Response, SlotFilter, Source};
+use super::{Cache, Coverage, IndexId, Indexer, ReconcileRequest, Response, SlotFilter, Source, WritingPass};
 use crate::model::{ApiError, ErrorClass, Key, KindInfo, Version};
 
 /// The caches that a cluster is to have.
@@ -156,7 +156,7 @@ impl Caches {
         &'a self,
         kind: &'a KindInfo,
         key: &'a Key,
-        writer: Option<&'a ReconcileRequest>,
+        writer: Option<WritingPass<'a>>,
     ) -> InFlightWrite<'a> {
         if let Some(writer) = writer {
             for cache in self.of_kind(kind) {
@@ -167,7 +167,7 @@ impl Caches {
             caches: self,
             kind,
             key,
-            writer,
+            writer: writer.map(|writer| writer.request),
             response: None,
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::handlers::EventHandlers;
 use super::index::ValueIndex;
+use super::overview::{Overview, StoreSummary};
 use super::{Change, IndexId, Partition, Phase, Query, WatchStatus, WatchStore};
 use crate::model::{Key, Object};
 
@@ -19,7 +20,9 @@ pub(crate) enum SyncState {
 
 pub(super) struct Contents {
     /// One store for each watch, so that one namespace's relist cannot erase another's objects.
-    pub(super) stores: BTreeMap<Partition, WatchStore>,
+    stores: BTreeMap<Partition, WatchStore>,
+    /// It follows every change to `stores`.
+    pub(super) overview: Overview,
     /// Pairs of an owner and a child, sorted so that each owner's children are together.
     children: BTreeSet<(Key, Key)>,
     indexes: Vec<ValueIndex>,
@@ -32,11 +35,44 @@ impl Contents {
     pub(super) fn new(indexes: usize) -> Self {
         Self {
             stores: BTreeMap::new(),
+            overview: Overview::default(),
             children: BTreeSet::new(),
             indexes: (0..indexes).map(IndexId).map(ValueIndex::new).collect(),
             handlers: EventHandlers::default(),
             served: true,
         }
+    }
+
+    pub(super) fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.stores.keys()
+    }
+
+    pub(super) fn store(&self, partition: &Partition) -> Option<&WatchStore> {
+        self.stores.get(partition)
+    }
+
+    pub(super) fn open(&mut self, partition: &Partition) {
+        let store = self.stores.entry(partition.clone()).or_default();
+        self.overview.add(partition, StoreSummary::of(store));
+    }
+
+    pub(super) fn close(&mut self, partition: &Partition) -> Option<WatchStore> {
+        let store = self.stores.remove(partition)?;
+        self.overview.remove(partition, &StoreSummary::of(&store));
+        Some(store)
+    }
+
+    /// `None` if there is no such store.
+    pub(super) fn edit<T>(&mut self, partition: &Partition, edit: impl FnOnce(&mut WatchStore) -> T) -> Option<T> {
+        let store = self.stores.get_mut(partition)?;
+        let before = StoreSummary::of(store);
+        let result = edit(store);
+        let after = StoreSummary::of(store);
+        if before != after {
+            self.overview.remove(partition, &before);
+            self.overview.add(partition, after);
+        }
+        Some(result)
     }
 
     /// The partition whose watch would cover this namespace.
@@ -54,7 +90,11 @@ impl Contents {
     }
 
     pub(super) fn list(&self, namespace: Option<&str>) -> Vec<Arc<Object>> {
-        self.stores.values().flat_map(|store| store.list(namespace)).collect()
+        if namespace.is_none() {
+            return self.stores.values().flat_map(|store| store.list(None)).collect();
+        }
+        let store = self.stores.get(&self.partition_of(namespace));
+        store.map(|store| store.list(namespace)).unwrap_or_default()
     }
 
     pub(super) fn children_of(&self, owner: &Key) -> Vec<Arc<Object>> {
@@ -80,14 +120,14 @@ impl Contents {
                     .filter_map(|key| self.get(key))
                     .collect()
             }
-            Query::Served => Vec::new(),
+            Query::Served | Query::Synced(_) => Vec::new(),
         }
     }
 
     /// About one namespace, or with `None`, about all that are watched.
     pub(super) fn sync_state(&self, namespace: Option<&str>) -> SyncState {
         let synced = match namespace {
-            None => self.stores.values().all(WatchStore::is_synced),
+            None => !self.overview.any(|it| !it.is_synced),
             Some(_) => match self.stores.get(&self.partition_of(namespace)) {
                 Some(store) => store.is_synced(),
                 None => return SyncState::NotWatched,
@@ -102,15 +142,13 @@ impl Contents {
             let store = self.stores.get(&self.partition_of(namespace));
             return store.map(|store| store.watch_status.clone()).unwrap_or_default();
         }
-        let mut worst = WatchStatus::default();
-        for WatchStore { watch_status, .. } in self.stores.values() {
-            worst.may_be_stale |= watch_status.may_be_stale;
-            worst.lists += watch_status.lists;
-            if worst.last_error.is_none() {
-                worst.last_error.clone_from(&watch_status.last_error);
-            }
+        let failing = self.overview.those(|it| it.is_failing).next();
+        WatchStatus {
+            may_be_stale: self.overview.any(|it| it.may_be_stale),
+            lists: self.overview.lists,
+            last_error: failing.and_then(|it| self.stores.get(it)?.watch_status.last_error.clone()),
+            ..WatchStatus::default()
         }
-        worst
     }
 
     /// Brings the indexes up to date with changes to the stores, and wakes whoever depends on them.
@@ -140,8 +178,9 @@ impl Contents {
     fn update_indexes(&mut self, change: &Change) -> Vec<Query> {
         let mut lookups = Vec::new();
         for index in &mut self.indexes {
-            for value in index.update(change) {
-                for namespace in [None, change.key.namespace().map(str::to_owned)] {
+            // A value that the object had and still has is one lookup.
+            for value in BTreeSet::from_iter(index.update(change)) {
+                for namespace in BTreeSet::from([None, change.key.namespace().map(str::to_owned)]) {
                     lookups.push(Query::Indexed {
                         index: index.id,
                         value: value.clone(),

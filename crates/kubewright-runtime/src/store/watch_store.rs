@@ -120,10 +120,12 @@ impl WatchStore {
         } else {
             Key::least()
         };
-        let seen = self.seen.range(start..);
+        let seen = self.seen.range(start..).take_while(|(key, _)| wanted(key));
+        if self.ahead.is_empty() && self.dry_runs.is_empty() {
+            return seen.map(|(_, object)| object.clone()).collect();
+        }
         let keys: BTreeSet<&Key> = seen
             .map(|(key, _)| key)
-            .take_while(wanted)
             .chain(self.ahead.keys().chain(self.dry_runs.keys()).filter(wanted))
             .collect();
         keys.into_iter().filter_map(|key| self.get(key).cloned()).collect()

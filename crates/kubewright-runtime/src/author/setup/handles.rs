@@ -91,7 +91,7 @@ impl<R: Reconciler> Setup<R> {
             Use::Shipped => &["get", "create", "patch", "delete"],
             Use::Retired => &["get", "patch", "delete"],
         };
-        let source = self.watch(source, WatchRole::Children, verbs);
+        let source = self.watch_children(source, verbs);
         let handle = self.add_children(ChildKind {
             readiness,
             type_has_a_status: rust_fields::has_a_status::<K>(),

@@ -9,7 +9,7 @@ use crate::author::Reconciler;
 use crate::author::manifests::{ManifestOptions, ManifestSet, Manifests, kinds, rights};
 use crate::model::{KindInfo, Stage};
 use crate::pass::state::{ChildKind, Discovery, SetRules};
-use crate::store::{Coverage, WatchRole};
+use crate::store::Coverage;
 
 impl<R: Reconciler> Setup<R> {
     /// A handle for the objects in these files, each given as its name and its content: `("addon.yaml",
@@ -71,7 +71,7 @@ impl<R: Reconciler> Setup<R> {
         self.record_kind(&kind, rules.options.other_namespaces, usage);
         let mut source = rules.source(&self.declarations.identity, self.here(kind));
         source.optional = stage == Stage::Instances || usage == Use::Retired;
-        let source = self.watch(source, WatchRole::Children, &verbs);
+        let source = self.watch_children(source, &verbs);
         self.add_children(rules.handle(source, stage))
     }
 

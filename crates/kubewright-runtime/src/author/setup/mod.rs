@@ -26,7 +26,7 @@ use crate::cluster::events;
 use crate::cluster::sites::SitePlan;
 use crate::controller::relay::{self, Filter};
 use crate::controller::{Config, Pacing, Prerequisite, Subscription, Wakeups};
-use crate::model::{Lineage, SiteName};
+use crate::model::{Lineage, ManagerHash, SiteName};
 use crate::pass::sites::Locations;
 use crate::pass::state::{ChildKind, Definition, Handles, Origin, Rules, StatusRole};
 use crate::pass::target::note_backup;
@@ -134,6 +134,11 @@ impl<R: Reconciler> Setup<R> {
     }
 
     /// Watches `source` for this controller, with the right to use these other verbs on its objects.
+    fn watch_children(&mut self, source: Source, verbs: &[&str]) -> Arc<Source> {
+        let manager = ManagerHash::of(&self.declarations.identity.field_manager(&self.name));
+        self.watch(source, WatchRole::Children(manager), verbs)
+    }
+
     fn watch(&mut self, source: Source, role: WatchRole, verbs: &[&str]) -> Arc<Source> {
         if source.is_switchable {
             self.require_home("a switchable watch");

@@ -39,8 +39,8 @@ impl Namespaces {
         let changed = Arc::new(Notify::new());
         if let Some(cache) = &self.selected {
             let changed = changed.clone();
-            cache.observe(move |_, phase| {
-                if phase == Phase::Watching {
+            cache.observe(move |change, phase| {
+                if phase == Phase::Watching && change.old.is_some() != change.new.is_some() {
                     changed.notify_one();
                 }
             });

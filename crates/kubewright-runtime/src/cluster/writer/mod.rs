@@ -15,7 +15,7 @@ pub(crate) use self::mutation::{
 };
 use super::Cluster;
 use crate::model::{ApiError, CreatedOnce, Effect, ErrorClass, Key, KindInfo, Object};
-use crate::store::{InFlightWrite, Response};
+use crate::store::{InFlightWrite, Response, WritingPass};
 
 /// How often one mutation may be refused, before the pass gives up and backs off.
 const ATTEMPTS: usize = 5;
@@ -190,10 +190,11 @@ impl<'a> Writer<'a> {
             _ => None,
         };
 
-        let pending = self
-            .cluster
-            .caches
-            .begin_write(self.kind, self.key, self.write_options.request);
+        let WriteOptions {
+            request, sets_fields, ..
+        } = self.write_options;
+        let writer = request.map(|request| WritingPass { request, sets_fields });
+        let pending = self.cluster.caches.begin_write(self.kind, self.key, writer);
         let after = match write {
             Write::Apply { hashes, .. } => {
                 let stored = self.apply(write, before).await?;

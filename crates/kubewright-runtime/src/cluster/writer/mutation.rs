@@ -51,6 +51,8 @@ pub(crate) struct WriteOptions<'a> {
     pub(crate) field_manager: &'a str,
     /// The Target whose pass is writing. It is not woken for its own write.
     pub(crate) request: Option<&'a ReconcileRequest>,
+    /// Whether it sets `Fields`, as other Targets may do on the same object.
+    pub(crate) sets_fields: bool,
     pub(crate) observer: Option<&'a dyn WriteObserver>,
     pub(crate) guard: Option<&'a dyn WriteGuard>,
     /// Whether it is the runtime's own, such as a status. A plan works its result out, and needs no right to it.
@@ -63,6 +65,7 @@ impl<'a> WriteOptions<'a> {
         Self {
             field_manager,
             request: None,
+            sets_fields: false,
             observer: None,
             guard: None,
             is_bookkeeping: false,

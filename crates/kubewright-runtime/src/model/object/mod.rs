@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::meta::{Meta, WithMetadata};
 use super::packed::{Packer, Text};
-use super::{ApiError, ErrorClass, FieldSet, Key, KindInfo, ManagerEntry, Version, masking, secret};
+use super::{ApiError, ErrorClass, FieldSet, Key, KindInfo, ManagerEntry, ManagerHash, Version, masking, secret};
 
 /// The name under which an object's text holds all of its `managedFields`.
 const ALL_MANAGERS: &str = "";
@@ -30,6 +30,8 @@ pub(crate) struct Object {
     /// The Target that the owner annotation names. That is whom a change wakes. `Owner::ownership` decides
     /// whether the object really is that Target's.
     pub(crate) owner: Option<Key>,
+    /// The controller that the owner annotation names.
+    pub(crate) marked_by: ManagerHash,
     /// A hash of all that an apply is compared with. Two versions that differ only in their status have the same.
     declared_part: u64,
     /// Its JSON without `managedFields`, and then the field manager and `fieldsV1` of each of this operator's applies.
@@ -117,6 +119,7 @@ impl Object {
             generation: self.generation,
             terminating: self.terminating,
             owner: self.owner.clone(),
+            marked_by: self.marked_by,
             declared_part: self.declared_part,
             text,
             index_values: Box::default(),

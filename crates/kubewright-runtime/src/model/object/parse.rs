@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::{ALL_MANAGERS, Object};
 use crate::model::packed::Text;
-use crate::model::{Identity, Key, OwnerAnnotation, Version};
+use crate::model::{Identity, Key, ManagerHash, OwnerAnnotation, Version};
 
 #[derive(Deserialize)]
 struct Outline<'a> {
@@ -77,6 +77,7 @@ impl Object {
             .as_ref()
             .and_then(|all| all.get(identity.owner_annotation.as_str()));
         let owner_annotation = owner_annotation.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
+        let owner_annotation = owner_annotation.and_then(|text| serde_json::from_str::<OwnerAnnotation>(&text).ok());
         let managed = header.managed_fields.map(RawValue::get);
         let entries: Vec<ManagedFields<'_>> = managed
             .and_then(|raw| serde_json::from_str(raw).ok())
@@ -117,8 +118,8 @@ impl Object {
             version: Version::new(&version.transpose()?.unwrap_or_default()),
             generation: header.generation,
             terminating: header.deletion_timestamp.is_some(),
+            marked_by: ManagerHash::of(owner_annotation.as_ref().map_or("", |it| &it.controller)),
             owner: owner_annotation
-                .and_then(|text| serde_json::from_str::<OwnerAnnotation>(&text).ok())
                 .filter(|owner_annotation| owner_annotation.name != OwnerAnnotation::EVERY_TARGET)
                 .map(|owner_annotation| owner_annotation.owner()),
             declared_part: hash_without(

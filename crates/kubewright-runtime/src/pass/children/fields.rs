@@ -209,6 +209,7 @@ async fn set(pass: &PassContext, handle: &FieldsOf, object: Arc<Object>, fields:
     let writer_for = |field_manager| {
         let write_options = WriteOptions {
             field_manager,
+            sets_fields: true,
             ..writes::write_options(pass)
         };
         Writer::new(pass.cluster(), kind, &object.key, write_options)

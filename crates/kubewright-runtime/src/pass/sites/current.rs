@@ -26,11 +26,16 @@ pub(crate) async fn wait_if_on_demand<T>(pass: &PassContext, check: impl Fn() ->
     }
 }
 
-pub(crate) fn require_current(pass: &PassContext, cache: &Cache) -> Result<()> {
-    let namespace = match cache.source.coverage {
+/// The namespace that a pass needs of a cache, or `None` if it needs all.
+pub(crate) fn namespace_in<'a>(pass: &'a PassContext, cache: &Cache) -> Option<&'a str> {
+    match cache.source.coverage {
         Coverage::OperatorNamespaces => pass.key().namespace(),
         _ => None,
-    };
+    }
+}
+
+pub(crate) fn require_current(pass: &PassContext, cache: &Cache) -> Result<()> {
+    let namespace = namespace_in(pass, cache);
     let watch_status = cache.watch_status(namespace);
     // A cache whose watch has not started has no store, and so none that is unsynced.
     let is_listed = cache.sync_state(namespace) == SyncState::Synced && (namespace.is_some() || cache.is_synced());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::GroupVersionKind;
 use kubewright_internal::description::Rule;
 
-use super::current::{require_current, wait_if_on_demand};
+use super::current::{namespace_in, require_current, wait_if_on_demand};
 use super::record::{Location, Record, RecordedKind};
 use crate::model::{ApiError, ErrorClass, KindInfo, Result, SiteName, Stage};
 use crate::pass::children::prune;
@@ -77,7 +77,8 @@ fn open(discovery: &Discovery, pass: &PassContext, kind: KindInfo, stage: Stage)
     source.optional = true;
     source.is_unsharded = true;
     let cache = cluster.caches.find_or_add(source);
-    cache.subscribe_once(pass.definition().id, WatchRole::Children, pass.controller.waker.clone());
+    let role = WatchRole::Children(pass.definition().manager_hash());
+    cache.subscribe(pass.definition().id, role, pass.controller.waker.clone());
     if !cache.is_served() {
         cluster.forget_discovery(cache.kind());
     }
@@ -94,8 +95,7 @@ async fn require_all_current(pass: &PassContext, handles: &[Arc<ChildKind>]) -> 
     for handle in handles {
         let cache = pass.cache(&handle.source)?;
         if require_current(pass, cache).is_err() {
-            // This read has the Target woken when the first list arrives.
-            pass.is_served(&handle.source);
+            pass.wake_when_synced(&handle.source, namespace_in(pass, cache));
             wait_if_on_demand(pass, || require_current(pass, cache)).await?;
         }
     }

@@ -294,6 +294,11 @@ impl PassContext {
         self.cache(source).is_ok_and(|cache| cache.is_served())
     }
 
+    /// Has the Target woken when the first list of a namespace arrives, or with `None`, those of all.
+    pub(crate) fn wake_when_synced(&self, source: &Arc<Source>, namespace: Option<&str>) {
+        let _ = self.look_up(source, Query::Synced(namespace.map(str::to_owned)));
+    }
+
     /// What the pass has read so far.
     pub(crate) fn take_reads(&self) -> Reads {
         std::mem::take(&mut self.reads.lock())

@@ -85,7 +85,9 @@ impl ControllerContext {
         if self.definition.origin.is_cluster() {
             for (_, cache) in self.child_caches() {
                 let memory = self.memory.clone();
-                cache.observe(move |change, _| memory.observe_child(change));
+                cache.observe_children(self.definition.manager_hash(), move |change| {
+                    memory.observe_child(change)
+                });
             }
         }
     }
@@ -144,7 +146,7 @@ impl ControllerContext {
     pub(crate) fn known_targets(&self) -> Vec<Key> {
         let mut keys: Vec<Key> = self.targets.all().iter().map(|target| target.key.clone()).collect();
         for (_, cache) in self.child_caches() {
-            keys.extend(cache.all().iter().filter_map(|child| child.owner.clone()));
+            keys.extend(cache.owners(self.definition.manager_hash()));
         }
         keys
     }

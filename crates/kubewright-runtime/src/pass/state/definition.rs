@@ -7,7 +7,7 @@ use kubewright_internal::shape::Shape;
 
 use super::child_kind::ChildKind;
 use super::sites::{Discovery, SiteConfig};
-use crate::model::{Identity, Key, Lineage};
+use crate::model::{Identity, Key, Lineage, ManagerHash};
 use crate::pass::decide::predecessor::Predecessor;
 use crate::pass::decide::steps::Declarer;
 use crate::pass::stats::StepStats;
@@ -21,6 +21,12 @@ pub(crate) struct Definition {
     pub(crate) origin: Origin,
     pub(crate) handles: Handles,
     pub(crate) rules: Rules,
+}
+
+impl Definition {
+    pub(crate) fn manager_hash(&self) -> ManagerHash {
+        ManagerHash::of(&self.field_manager)
+    }
 }
 
 /// Where a controller's Targets come from.
