@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, Retry};
+use crate::model::{ApiError, Retry, longest_jitter};
 use crate::pass::decide::ending::{Ending, TargetState, Verdict};
 use crate::pass::state::PassContext;
 use crate::queue::Next;
@@ -23,7 +23,10 @@ pub(super) enum Setback {
 pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback) -> Duration) -> Next {
     let next = match ending {
         Ending::Paused { .. } | Ending::Released => Next::Idle,
-        Ending::Reconciled(..) | Ending::Cleaning(_) if let Some(delay) = ending.recheck() => Next::Recheck(delay),
+        Ending::Reconciled(..) | Ending::Cleaning(_) if let Some(delay) = ending.recheck() => {
+            let jitter = longest_jitter(delay).mul_f64(pass.cluster().environment.random.fraction());
+            Next::Recheck(delay.saturating_add(jitter))
+        }
         Ending::Reconciled(..) => Next::Idle,
         Ending::Cleaning(_) => Next::Retry(backoff(Setback::Failure).min(CLEANUP_POLL)),
         Ending::Failed(error) if error.is_offline() => match error.retry {

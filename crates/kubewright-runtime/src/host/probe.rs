@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::{ApiResource, Selector};
 
 use super::{Monitor, Runtime, sites};
-use crate::model::{Clock, Key};
+use crate::model::{Clock, Key, longest_jitter};
 use crate::queue::{Queue, Schedule};
 use crate::store::{Cache, Caches, Coverage};
 use crate::transport::LinkState;
@@ -102,6 +102,8 @@ impl Probe {
 
     /// Brings the retries and rechecks forward, as if this much time had passed.
     pub fn skip(&self, time: Duration) {
+        // A recheck after just this time is due too.
+        let time = time.saturating_add(longest_jitter(time));
         for queue in self.queues() {
             queue.with(|schedule, now| schedule.skip(time, now));
         }

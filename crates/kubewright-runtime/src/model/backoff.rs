@@ -6,6 +6,12 @@ use super::{Random, panics};
 
 type Curve = dyn Fn(u32, &Random) -> Duration + Send + Sync;
 
+/// The most that is added to the delay of a recheck, so that Targets which began together drift apart. It is small, since a
+/// recheck may be meant for a time of day.
+pub(crate) fn longest_jitter(delay: Duration) -> Duration {
+    (delay / 10).min(Duration::from_secs(5))
+}
+
 /// How long an object waits after a failed pass. A change still runs it at once, and a success resets the count.
 ///
 /// The default doubles from 100 ms to 5 minutes.

@@ -30,6 +30,7 @@ pub(crate) mod text;
 mod version;
 
 pub use self::backoff::Backoff;
+pub(crate) use self::backoff::longest_jitter;
 pub(crate) use self::cause::Cause;
 pub(crate) use self::condition::{CRD_OUTDATED, PAUSED, READY, RECONCILING, RELEASE_HALTED, STALLED, UPDATE_WAITING};
 pub(crate) use self::environment::{Clock, Environment, Random};

@@ -106,7 +106,8 @@ impl Outcome {
         self.without_pruning()
     }
 
-    /// Runs the object again after `delay`, even if nothing changes.
+    /// Runs the object again after `delay`, even if nothing changes. Up to a tenth is added, and 5 seconds at most, so that
+    /// objects drift apart. Such a pass waits behind those for real changes.
     pub fn recheck_after(mut self, delay: Duration) -> Self {
         self.recheck = Some(delay);
         self

@@ -92,7 +92,7 @@ enum Priority {
 
 /// Whether any real change is a better cause than this.
 fn is_routine(cause: &Cause) -> bool {
-    cause.is_background() || *cause == Cause::Retry
+    cause.is_background() || matches!(cause, Cause::Retry | Cause::Recheck)
 }
 
 impl KeyState {
@@ -107,7 +107,7 @@ impl KeyState {
         let cause = &self.wanted.as_ref()?.cause;
         Some(if self.failed_slowly || *cause == Cause::Retry {
             Priority::Failing
-        } else if cause.is_background() {
+        } else if is_routine(cause) {
             Priority::Background
         } else {
             Priority::Change
