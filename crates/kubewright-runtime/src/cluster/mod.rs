@@ -25,6 +25,7 @@ use self::relist_signals::RelistSignals;
 use self::sites::Dialer;
 use self::status_schemas::StatusSchemas;
 pub(crate) use self::watch::Namespaces;
+use self::writer::Turns;
 pub(crate) use self::writer::{
     Live, Mutation, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions, Writer,
 };
@@ -48,6 +49,7 @@ pub(crate) struct Cluster {
     discovered: Mutex<HashMap<GroupVersionKind, KindInfo>>,
     status_schemas: StatusSchemas,
     pub(crate) crds: CrdFindings,
+    turns: Turns,
 }
 
 impl Cluster {
@@ -72,6 +74,7 @@ impl Cluster {
                 discovered: Mutex::default(),
                 status_schemas: StatusSchemas::default(),
                 crds: CrdFindings::default(),
+                turns: Turns::default(),
                 events,
                 author_client,
             }),
@@ -93,6 +96,7 @@ impl Cluster {
             discovered: Mutex::default(),
             status_schemas: StatusSchemas::default(),
             crds: CrdFindings::default(),
+            turns: Turns::default(),
         })
     }
 

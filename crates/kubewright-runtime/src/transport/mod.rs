@@ -36,7 +36,7 @@ pub(crate) use self::page::{Listing, Pager};
 pub(crate) use self::policy::{Access, Fence, Policy, Writes};
 pub(crate) use self::reachability::{LinkState, Reachability};
 use self::retry::Retries;
-pub(crate) use self::waiting::{announce_wait_elsewhere, on_long_wait};
+pub(crate) use self::waiting::{announce_long_wait, announce_wait_elsewhere, on_long_wait};
 use self::warnings::Warnings;
 use self::wire::{Silence, Wire};
 use crate::model::{ApiError, Effect, ErrorClass, qualify};

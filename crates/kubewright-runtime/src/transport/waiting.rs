@@ -42,7 +42,7 @@ pub(crate) async fn announce_wait_elsewhere<T>() -> T {
 }
 
 /// This never completes, so a request is raced against it.
-pub(super) async fn announce_long_wait<T>() -> T {
+pub(crate) async fn announce_long_wait<T>() -> T {
     let _request = CountedRequest::new();
     tokio::time::sleep(LONG).await;
     announce().await

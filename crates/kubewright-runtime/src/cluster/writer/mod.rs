@@ -5,6 +5,7 @@ mod requests;
 #[cfg(test)]
 mod tests;
 mod trials;
+mod turns;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use serde_json::Value;
 pub(crate) use self::mutation::{
     Live, MutationResult, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions,
 };
+pub(super) use self::turns::Turns;
 use super::Cluster;
 use crate::model::{ApiError, CreatedOnce, Effect, ErrorClass, Key, KindInfo, Object};
 use crate::store::{InFlightWrite, Response, WritingPass};
@@ -85,11 +87,19 @@ impl<'a> Writer<'a> {
     ) -> Result<MutationResult, ApiError> {
         let mut was_written = false;
         let mut setbacks = 0;
+        let mut place = self.cluster.turns.join(self.kind, self.key);
         while setbacks < ATTEMPTS {
             let decided = mutation.decide(live.as_deref()).await?;
             let Some(write) = decided.map(|write| self.for_dry_run(write, mutation, live.as_deref())) else {
                 return Ok(MutationResult { live, was_written });
             };
+            if !place.has_the_turn() {
+                if let Some(later) = place.take_turn(live.as_deref()).await {
+                    mutation.start_over();
+                    live = Some(later);
+                    continue;
+                }
+            }
             let attempt = self.attempt(&write, live.as_deref());
             if let Some(guard) = self.write_options.guard {
                 guard.check(&write)?;
@@ -106,6 +116,7 @@ impl<'a> Writer<'a> {
                     if let (Some(before), Some(after)) = (&live, &after) {
                         mutation.changed(before, after);
                     }
+                    place.wrote(&after);
                     live = after;
                     was_written = true;
                     match mutation.written() {
@@ -118,6 +129,8 @@ impl<'a> Writer<'a> {
                 Err(refusal) => refusal,
             };
             setbacks += 1;
+            // Dealing with the refusal may take other writes to the same object.
+            place.give_way();
             let recovered = if refusal.is_conflict() {
                 Err(refusal)
             } else {
