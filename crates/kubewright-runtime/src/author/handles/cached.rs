@@ -1,7 +1,6 @@
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::decode_all;
+use super::decoded::Decoded;
 use crate::model::{ApiError, Key, Kind, Later};
 use crate::store::{Caches, Query, Source};
 
@@ -20,7 +19,7 @@ use crate::store::{Caches, Query, Source};
 pub struct Cached<K> {
     source: Arc<Source>,
     caches: Later<Caches>,
-    kind: PhantomData<fn() -> K>,
+    decoded: Decoded<K>,
 }
 
 impl<K> Clone for Cached<K> {
@@ -28,7 +27,7 @@ impl<K> Clone for Cached<K> {
         Self {
             source: self.source.clone(),
             caches: self.caches.clone(),
-            kind: PhantomData,
+            decoded: self.decoded.clone(),
         }
     }
 }
@@ -38,7 +37,7 @@ impl<K: Kind> Cached<K> {
         Self {
             source,
             caches,
-            kind: PhantomData,
+            decoded: Decoded::default(),
         }
     }
 
@@ -58,6 +57,6 @@ impl<K: Kind> Cached<K> {
         let caches = self.caches.wait().await;
         let cache = caches.get(&self.source)?;
         cache.synced().await;
-        decode_all(&self.source, &cache.read(&query, None)?)
+        self.decoded.all(&self.source, &cache.read(&query, None)?)
     }
 }

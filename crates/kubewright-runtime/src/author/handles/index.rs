@@ -1,9 +1,8 @@
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::decode_all;
+use super::decoded::Decoded;
 use crate::author::Pass;
 use crate::model::{ApiError, ErrorClass, IndexValue};
 use crate::store::{IndexId, Query, Source};
@@ -25,15 +24,15 @@ use crate::store::{IndexId, Query, Source};
 pub struct Index<K> {
     source: Arc<Source>,
     index: IndexId,
-    kind: PhantomData<fn() -> K>,
+    decoded: Decoded<K>,
 }
 
-impl<K: DeserializeOwned> Index<K> {
+impl<K: DeserializeOwned + Send + Sync + 'static> Index<K> {
     pub(in crate::author) fn new(source: Arc<Source>, index: IndexId) -> Self {
         Self {
             source,
             index,
-            kind: PhantomData,
+            decoded: Decoded::default(),
         }
     }
 
@@ -59,6 +58,6 @@ impl<K: DeserializeOwned> Index<K> {
                 format!("the index panicked on {kind} {}", unknown.key),
             ));
         }
-        decode_all(&self.source, &read(IndexValue::Is(value.to_owned()))?)
+        self.decoded.all(&self.source, &read(IndexValue::Is(value.to_owned()))?)
     }
 }

@@ -4,6 +4,7 @@ mod actions;
 mod cached;
 mod child;
 mod config;
+mod decoded;
 mod direct;
 mod fields;
 mod index;
@@ -16,10 +17,6 @@ mod status;
 mod trigger;
 mod watch_options;
 mod watched;
-
-use std::sync::Arc;
-
-use serde::de::DeserializeOwned;
 
 pub use self::actions::Actions;
 pub use self::cached::Cached;
@@ -38,18 +35,3 @@ pub use self::status::Status;
 pub use self::trigger::Trigger;
 pub use self::watch_options::WatchOptions;
 pub use self::watched::Watched;
-use crate::model::{ApiError, ErrorClass, Object};
-use crate::store::Source;
-
-/// Fails if any object is unreadable, since leaving it out would make it look absent.
-fn decode_all<K: DeserializeOwned>(source: &Source, objects: &[Arc<Object>]) -> Result<Vec<Arc<K>>, ApiError> {
-    if source.metadata_only {
-        let fix = "use `fetch` or `metadata`, or give the handle the option `whole_objects`";
-        let message = format!("only the metadata of each {} is cached; {fix}", source.kind);
-        return Err(ApiError::new(ErrorClass::Misuse, message));
-    }
-    objects
-        .iter()
-        .map(|object| object.decode(&source.kind).map(Arc::new))
-        .collect()
-}

@@ -1,10 +1,9 @@
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use kube::core::ObjectMeta;
 use serde::de::DeserializeOwned;
 
-use super::decode_all;
+use super::decoded::Decoded;
 use crate::author::Pass;
 use crate::model::{ApiError, WithMetadata};
 use crate::store::{Query, Source};
@@ -26,14 +25,14 @@ use crate::store::{Query, Source};
 /// ```
 pub struct Watched<K> {
     source: Arc<Source>,
-    kind: PhantomData<fn() -> K>,
+    decoded: Decoded<K>,
 }
 
-impl<K: DeserializeOwned> Watched<K> {
+impl<K: DeserializeOwned + Send + Sync + 'static> Watched<K> {
     pub(in crate::author) fn new(source: Arc<Source>) -> Self {
         Self {
             source,
-            kind: PhantomData,
+            decoded: Decoded::default(),
         }
     }
 
@@ -119,10 +118,10 @@ impl<K: DeserializeOwned> Watched<K> {
         let kind = &self.source.kind;
         let key = pass.context.locate(kind, namespace, name)?;
         let found = pass.context.fetch(&self.source, &key).await?;
-        found.map(|object| object.decode(kind).map(Arc::new)).transpose()
+        found.map(|object| self.decoded.one(kind, &object)).transpose()
     }
 
     fn read<T>(&self, pass: &Pass<T>, query: Query) -> Result<Vec<Arc<K>>, ApiError> {
-        decode_all(&self.source, &pass.context.read(&self.source, query)?)
+        self.decoded.all(&self.source, &pass.context.read(&self.source, query)?)
     }
 }

@@ -171,7 +171,11 @@ impl<R: Reconciler> Setup<R> {
         self.watched(KindInfo::dynamic(kind, &scope), &options)
     }
 
-    fn watched<K: DeserializeOwned>(&mut self, kind: KindInfo, options: &WatchOptions) -> Watched<K> {
+    fn watched<K: DeserializeOwned + Send + Sync + 'static>(
+        &mut self,
+        kind: KindInfo,
+        options: &WatchOptions,
+    ) -> Watched<K> {
         let source = self.declarations.source(self.here(kind), options);
         let verbs: &[&str] = if source.metadata_only { &["get"] } else { &[] };
         Watched::new(self.watch(source, WatchRole::Readable, verbs))
