@@ -7,7 +7,7 @@ use kube::Client;
 use kubewright::OperatorError;
 use kubewright_install::Install;
 use kubewright_internal::description::Description;
-use kubewright_runtime::internal::{Probe, wrap_effects, wrap_remote_clients};
+use kubewright_runtime::internal::{Probe, set_progress_delay, wrap_effects, wrap_remote_clients};
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -104,6 +104,10 @@ impl<'a> InstalledOperator<'a> {
         let earlier = self.options.earlier.as_ref().filter(|_| build == Build::Earlier);
         let mut operator = earlier.unwrap_or(&self.options.operator)();
         let probe = clock.attach(kubewright::internal::runtime(&mut operator));
+        set_progress_delay(
+            kubewright::internal::runtime(&mut operator),
+            std::time::Duration::from_millis(50),
+        );
         crate::site_servers::allow(&mut operator);
         let crash = Crash::default();
         let client = proxy.client(self.account.clone(), crash.clone());

@@ -37,7 +37,9 @@ pub(super) struct Candidate {
 impl Candidate {
     pub(super) fn new(election: LeaderElection, cluster: &Cluster, is_able: CancellationToken) -> Self {
         let api = Api::namespaced(cluster.transport.client(Access::AnyReplica), &election.namespace);
-        let Environment { clock, random, replica } = &cluster.environment;
+        let Environment {
+            clock, random, replica, ..
+        } = &cluster.environment;
         let sort = if election.shares_slots { SHARING_SUFFIX } else { "" };
         let me = format!("{replica}_{}{sort}", random.suffix());
         Self {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Pass;
 use crate::model::{ApiError, Effect, Error, ErrorClass, Readiness, Result, stable_hash};
 use crate::pass::target::deletion;
+use crate::pass::writes::progress;
 
 impl<T> Pass<T> {
     /// Makes one write to a system outside the cluster. `description` names it in its first line, and may have details in more.
@@ -50,6 +51,7 @@ impl<T> Pass<T> {
         if !cluster.transport.policy.fence.may_write() {
             return Err(ApiError::new(ErrorClass::NotLeader, "this replica does not hold the Lease").into());
         }
+        Box::pin(progress::store_counts(&self.context)).await?;
         let write = self.context.ledger.begin();
         let written = async {
             let Some(around) = &cluster.dialer.around_effects else {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Controller;
+use super::progress::{self, ProgressWrite};
 use super::worker::Worker;
 use crate::assignment::Leadership;
 use crate::model::{Bucket, Cause, Openings};
@@ -36,6 +38,8 @@ pub(crate) async fn dispatch(
         let mut workers = Dispatcher {
             controller: &controller,
             passes: JoinSet::new(),
+            stop: &stop,
+            progress_permits: Arc::new(Semaphore::new(progress::WRITES_AT_ONCE)),
         };
         tokio::select! {
             biased;
@@ -84,7 +88,10 @@ async fn wait_to_start(controller: &Controller, leadership: &Leadership, leading
 /// The passes of one term as the leader. Dropping this cancels them, and the controller's actions too.
 struct Dispatcher<'a> {
     controller: &'a Arc<Controller>,
-    passes: JoinSet<()>,
+    /// Also the tasks that wait to store their progress.
+    passes: JoinSet<Option<ProgressWrite>>,
+    stop: &'a CancellationToken,
+    progress_permits: Arc<Semaphore>,
 }
 
 impl Dispatcher<'_> {
@@ -115,11 +122,10 @@ impl Dispatcher<'_> {
             let not_before = offline.borrow().then_some(last_start + OFFLINE_PACE);
             tokio::select! {
                 biased;
-                Some(ended) = self.passes.join_next() => {
-                    if let Err(panic) = ended {
-                        return panic.to_string();
-                    }
-                }
+                Some(ended) = self.passes.join_next() => match ended {
+                    Ok(rest) => self.follow_up(rest),
+                    Err(panic) => return panic.to_string(),
+                },
                 _ = offline.changed() => {
                     if !*offline.borrow() {
                         queue.with(Schedule::reconnected);
@@ -149,9 +155,22 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Lets the running passes end.
+    fn follow_up(&mut self, rest: Option<ProgressWrite>) {
+        if let Some(write) = rest {
+            let writing = write.run(
+                self.controller.clone(),
+                self.stop.clone(),
+                self.progress_permits.clone(),
+            );
+            self.passes.spawn(writing.map(|()| None));
+        }
+    }
+
+    /// Lets the running passes end, and all progress be stored.
     async fn drain(&mut self) {
-        while self.passes.join_next().await.is_some() {}
+        while let Some(ended) = self.passes.join_next().await {
+            self.follow_up(ended.unwrap_or_default());
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod dispatch;
 #[cfg(test)]
 mod model_tests;
 mod past_passes;
+mod progress;
 pub(crate) mod relay;
 mod report;
 mod stats;

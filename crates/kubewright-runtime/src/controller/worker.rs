@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Controller;
+use super::progress::ProgressWrite;
 use super::report::{self, Setback};
 use crate::assignment::Assignment;
 use crate::model::{Backoff, Cause, Object, panics};
@@ -34,7 +35,8 @@ impl Worker {
         }
     }
 
-    pub(super) async fn run(mut self) {
+    /// Returns what is still to be done for the pass.
+    pub(super) async fn run(mut self) -> Option<ProgressWrite> {
         let queue = self.controller.queue.clone();
         let key = self.item.key.clone();
         let work = on_long_wait(move || queue.with(|schedule, _| schedule.lingers(&key)), self.work());
@@ -47,6 +49,8 @@ impl Worker {
                 Next::Retry(self.delay(&Backoff::default(), Setback::Failure))
             }
         };
+        let assignment = self.pass.as_ref()?.assignment.clone();
+        ProgressWrite::take_on(&self.controller, &self.item.key, assignment)
     }
 
     async fn work(&mut self) -> Next {
@@ -66,13 +70,18 @@ impl Worker {
             tracing::warn!(controller = self.controller.name(), object = %self.item.key, "{error}");
             return Next::Retry(self.delay(&self.controller.pacing.backoff, Setback::Failure));
         }
-        let Some(target) = context.target(&self.item.key) else {
+        // It is read first, as it leaves the memory only once the cache has it.
+        let progress = context.memory.progress(&self.item.key);
+        let Some(mut target) = context.target(&self.item.key) else {
             // Boxing keeps this rare and large future out of the work on every other key.
             return Box::pin(self.without_target()).await;
         };
         context.actions.cancel_outdated(&self.item.key, Some(&target));
         if let Some(later) = self.postponement(&target) {
             return later;
+        }
+        if let Some(progress) = progress {
+            target = Arc::new(target.with_status(progress.added_to(&target.status())));
         }
         tokio::select! {
             biased;

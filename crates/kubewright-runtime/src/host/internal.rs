@@ -3,6 +3,7 @@
 #![allow(missing_docs)]
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -124,4 +125,9 @@ pub fn wrap_effects(runtime: &mut Runtime, around: AroundEffects) {
 /// While no server is listed, lets kubeconfigs name those for which this holds.
 pub fn allow_a_tests_servers(runtime: &mut Runtime, is_its_own: fn(&http::Uri) -> bool) {
     runtime.declarations.dialer.is_a_tests_own = Some(is_its_own);
+}
+
+/// Has a status that only reports progress wait for this long, for a test that waits until the operator is done.
+pub fn set_progress_delay(runtime: &mut Runtime, delay: Duration) {
+    runtime.declarations.environment.progress_delay = delay;
 }

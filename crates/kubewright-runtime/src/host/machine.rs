@@ -1,5 +1,7 @@
 //! The real clock, random numbers and host name. No other file of the runtime reads them.
 
+use std::time::Duration;
+
 use k8s_openapi::jiff::Timestamp;
 
 use crate::model::{Clock, Environment, Random};
@@ -10,6 +12,8 @@ pub(super) fn environment() -> Environment {
         clock: Clock::new(Timestamp::now),
         random: Random::seeded(fastrand::u64(..)),
         replica: host_name(),
+        // With its write, that makes 10 seconds at most.
+        progress_delay: Duration::from_millis(9700),
     }
 }
 

@@ -91,7 +91,9 @@ impl Probe {
     /// Whether this replica leads, and has no pass to run before something changes or a timer is due.
     pub fn is_idle(&self) -> bool {
         let is_idle = |queue: &Queue| queue.with(|schedule, _| schedule.is_idle());
-        self.0.is_leader() && self.queues().iter().all(|queue| is_idle(queue))
+        let started = self.0.started.get();
+        let mut controllers = started.iter().flat_map(|it| &it.controllers);
+        self.0.is_leader() && controllers.all(|it| is_idle(&it.queue) && !it.context.memory.has_progress())
     }
 
     /// Runs each retry and recheck now. Returns false if there is none.

@@ -1,8 +1,9 @@
 //! What the runtime takes from the machine. The host layer passes it in, so that a test can supply its own.
 //!
-//! Delays and deadlines are not here. They use tokio's monotonic clock, which a test pauses.
+//! Delays and deadlines use tokio's monotonic clock, which a test pauses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ pub(crate) struct Environment {
     pub(crate) random: Random,
     /// The name of this replica in Events and in the Lease. In a pod, it is the pod's name.
     pub(crate) replica: String,
+    /// How long a status that only reports progress waits to be stored.
+    pub(crate) progress_delay: Duration,
 }
 
 #[cfg(test)]
@@ -24,6 +27,7 @@ impl Environment {
             clock: Clock::new(move || Timestamp::UNIX_EPOCH + started.elapsed()),
             random: Random::seeded(1),
             replica: "replica".to_owned(),
+            progress_delay: Duration::ZERO,
         }
     }
 }

@@ -25,4 +25,4 @@ pub(crate) mod state;
 pub(crate) mod stats;
 mod takeover;
 pub(crate) mod target;
-mod writes;
+pub(crate) mod writes;

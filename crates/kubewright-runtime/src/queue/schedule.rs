@@ -262,6 +262,10 @@ impl Schedule {
         })
     }
 
+    pub(crate) fn is_running(&self, key: &Key) -> bool {
+        self.workers.0.contains_key(key)
+    }
+
     /// This key's pass is being kept waiting.
     pub(crate) fn lingers(&mut self, key: &Key) {
         if let Some(pass) = self.workers.0.get_mut(key) {

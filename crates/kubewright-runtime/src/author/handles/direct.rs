@@ -1,10 +1,13 @@
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource};
 
 use crate::author::Pass;
 use crate::model::{Kind, SiteName};
+use crate::pass::state::PassContext;
+use crate::pass::writes::progress;
 
 /// A plain [`kube::Api`], for what the other handles do not cover: eviction, scale, exec, a live read.
 ///
@@ -37,6 +40,9 @@ impl<K: Kind> Direct<K> {
 
     fn client<T>(&self, pass: &Pass<T>) -> kube::Client {
         match pass.context.cluster_at(self.site.as_ref()) {
+            Ok(cluster) if progress::has_unstored_counts(&pass.context) => {
+                after_storing_counts(pass.context.clone(), cluster.author_client.clone())
+            }
             Ok(cluster) => cluster.author_client.clone(),
             // An `Api` cannot fail until it is used.
             Err(error) => {
@@ -57,4 +63,18 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope>> Direct<K> {
     pub fn namespaced<T>(&self, pass: &Pass<T>, namespace: &str) -> Api<K> {
         Api::namespaced(self.client(pass), namespace)
     }
+}
+
+/// A client whose requests wait until the status has the counts that this pass was shown.
+fn after_storing_counts(pass: Arc<PassContext>, client: kube::Client) -> kube::Client {
+    let namespace = client.default_namespace().to_owned();
+    let send = move |request| {
+        let (pass, client) = (pass.clone(), client.clone());
+        async move {
+            let stored = progress::store_counts(&pass).await;
+            stored.map_err(|error| kube::Error::Service(error.into()))?;
+            client.send(request).await
+        }
+    };
+    kube::Client::new(tower::service_fn(send), namespace)
 }

@@ -15,6 +15,9 @@ use crate::pass::target::status;
 
 /// The Target's status. It is written once, at the end of the pass, even a failed one, and only if it differs.
 ///
+/// While the Target is on its way to being ready, a change to nothing but numbers and conditions' messages is mere progress. That is
+/// stored within 10 seconds, together with what follows it. The next pass sees it in any case.
+///
 /// ```
 /// # use kubewright_runtime::{Pass, Status};
 /// # #[derive(Default, serde::Deserialize, serde::Serialize)]

@@ -94,6 +94,9 @@ impl<'a> Writer<'a> {
                 return Ok(MutationResult { live, was_written });
             };
             if !place.has_the_turn() {
+                if let Some(earlier_write) = self.write_options.guard.and_then(|guard| guard.prerequisite(&write)) {
+                    earlier_write.await?;
+                }
                 if let Some(later) = place.take_turn(live.as_deref()).await {
                     mutation.start_over();
                     live = Some(later);

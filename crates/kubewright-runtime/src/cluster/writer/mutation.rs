@@ -3,6 +3,7 @@
 use kube::api::PropagationPolicy;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use serde_json::Value;
 
 use crate::model::{ApiError, ApplyHashes, Key, KindInfo, ManagerEntry, Object};
@@ -75,6 +76,9 @@ impl<'a> WriteOptions<'a> {
 
 /// What a write was decided from, beside the object that it goes to.
 pub(crate) trait WriteGuard: Sync {
+    /// What has to be stored before this write, if anything has.
+    fn prerequisite(&self, write: &Write) -> Option<BoxFuture<'_, Result<(), ApiError>>>;
+
     /// Fails if that can no longer be trusted.
     fn check(&self, write: &Write) -> Result<(), ApiError>;
 }

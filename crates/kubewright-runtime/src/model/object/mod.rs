@@ -101,6 +101,15 @@ impl Object {
         self.with_text(Text::Plain(format!(r#"{{"metadata":{metadata}}}{managers}"#)), None)
     }
 
+    /// The same version with another status.
+    pub(crate) fn with_status(&self, status: Value) -> Self {
+        let text = self.text.get();
+        let (json, managers) = text.split_at(json_of(&text).len());
+        let mut fields: serde_json::Map<String, Value> = serde_json::from_str(json).unwrap_or_default();
+        fields.insert("status".to_owned(), status);
+        self.with_text(Text::Plain(format!("{}{managers}", Value::Object(fields))), None)
+    }
+
     /// What is put here lasts as long as this version stays in its cache.
     pub(crate) fn whole(&self) -> &Whole {
         self.whole.get_or_init(Box::default)

@@ -6,6 +6,7 @@ pub(crate) mod ending;
 pub(crate) mod fights;
 pub(crate) mod note_set;
 pub(crate) mod predecessor;
+pub(crate) mod progress;
 pub(crate) mod recreate;
 pub(crate) mod restart_cause;
 pub(crate) mod status_draft;

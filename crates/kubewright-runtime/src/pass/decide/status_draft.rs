@@ -110,8 +110,8 @@ impl Draft {
         all
     }
 
-    /// The patch that brings `live` to this draft. What others wrote meanwhile stays, unless the author changed it too.
-    pub(crate) fn patch(&self, live: &Value, generation: Option<i64>, now: Timestamp) -> Option<Value> {
+    /// `live` with this draft. What others wrote meanwhile stays, unless the author changed it too.
+    pub(crate) fn added_to(&self, live: &Value, generation: Option<i64>, now: Timestamp) -> Value {
         let mut wanted = if live.is_object() { live.clone() } else { json!({}) };
         if let Some(fields) = &self.fields
             && let Some(changes) = difference(&fields.stored, &fields.wanted())
@@ -138,13 +138,14 @@ impl Draft {
         {
             wanted.insert("observedGeneration".into(), generation.into());
         }
-        let patch = difference(live, &wanted.into())?;
-        if patch == json!({}) {
-            None
-        } else {
-            Some(json!({"status": patch}))
-        }
+        wanted.into()
     }
+}
+
+/// The patch of an object that takes its status from `stored` to `wanted`, if those differ.
+pub(crate) fn status_patch(stored: &Value, wanted: &Value) -> Option<Value> {
+    let patch = difference(stored, wanted).filter(|patch| *patch != json!({}))?;
+    Some(json!({"status": patch}))
 }
 
 /// A merge patch from `old` to `new`.
@@ -189,11 +190,12 @@ mod tests {
             ..Draft::default()
         };
         let meanwhile = json!({"kept": 9, "dropped": 1, "changed": 1, "unknown": 1, "ratio": 1});
-        let patch = draft.patch(&meanwhile, None, Timestamp::UNIX_EPOCH);
+        let patch = status_patch(&meanwhile, &draft.added_to(&meanwhile, None, Timestamp::UNIX_EPOCH));
         assert_eq!(
             patch,
             Some(json!({"status": {"changed": 2, "dropped": null, "zero": 0}}))
         );
-        assert_eq!(Draft::default().patch(&Value::Null, None, Timestamp::UNIX_EPOCH), None);
+        let untouched = Draft::default().added_to(&Value::Null, None, Timestamp::UNIX_EPOCH);
+        assert_eq!(status_patch(&Value::Null, &untouched), None);
     }
 }

@@ -1,6 +1,9 @@
 //! The order of a pass: pause check, finalizers, `reconcile`, pruning, the notes, and one status write.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::finalizers;
 use super::logic::{Logic, Section};
@@ -194,7 +197,13 @@ fn pausing_annotation(pass: &PassContext, meta: &Meta) -> Result<Option<String>,
 /// Turns a panic or a timeout into an error.
 async fn isolated(pass: &PassContext, work: impl Future<Output = Result<Ending>>) -> Result<Ending> {
     let timeout = pass.definition().rules.timeout;
-    match tokio::time::timeout(timeout, panics::catch_async(work)).await {
+    let mut work = pin!(panics::catch_async(work));
+    let work = poll_fn(|context| {
+        let poll = work.as_mut().poll(context);
+        pass.has_waited.fetch_or(poll.is_pending(), Ordering::Relaxed);
+        poll
+    });
+    match tokio::time::timeout(timeout, work).await {
         Ok(Ok(result)) => result,
         Ok(Err(panic)) => {
             pass.controller.stats.panics.inc();

@@ -15,7 +15,7 @@ use crate::pass::state::{Complete, PassContext, SiteConfig};
 /// How often a former location is tried, beside whenever its connection changes.
 const RECHECK: Duration = Duration::from_secs(30);
 
-enum Progress {
+enum Emptying {
     /// It is empty, or has been given up.
     Over,
     /// This child is still being deleted.
@@ -34,8 +34,8 @@ pub(crate) async fn former_locations(pass: &PassContext, record: &mut Record, co
         {
             let left_at = *location.left_at.get_or_insert(now);
             match clean_up(pass, site, &location, record.home.as_deref(), Some(left_at)).await {
-                Ok(Progress::Over) => continue,
-                Ok(Progress::Lingering(_)) => {}
+                Ok(Emptying::Over) => continue,
+                Ok(Emptying::Lingering(_)) => {}
                 Err(error) if error.is_offline() => {}
                 Err(error) => {
                     let note = format!(
@@ -59,8 +59,8 @@ pub(crate) async fn every_location(pass: &PassContext) -> Result<Outcome> {
     for location in std::mem::take(&mut record.locations) {
         if let Some(site) = location.site_in(pass) {
             let result = match clean_up(pass, site, &location, record.home.as_deref(), None).await {
-                Ok(Progress::Over) => continue,
-                Ok(Progress::Lingering(child)) => Ok(Outcome::waiting(
+                Ok(Emptying::Over) => continue,
+                Ok(Emptying::Lingering(child)) => Ok(Outcome::waiting(
                     "Terminating",
                     format!("{child} is still being deleted"),
                 )),
@@ -95,7 +95,7 @@ async fn clean_up(
     location: &Location,
     home: Option<&str>,
     left_at: Option<Timestamp>,
-) -> Result<Progress> {
+) -> Result<Emptying> {
     // This pass's handles may lead to the Target's new cluster.
     let sibling = PassContext::new(
         pass.controller.clone(),
@@ -119,7 +119,7 @@ async fn delete_children(
     site: &SiteConfig,
     location: &Location,
     home: Option<&str>,
-) -> Result<Progress> {
+) -> Result<Emptying> {
     let reached = reach(pass, site, &location.via).await?;
     if reached.id != location.cluster {
         let why = format!("the Secret {} now leads to another cluster", location.via);
@@ -137,10 +137,10 @@ async fn delete_children(
     if lingering.is_none() && pass.target.terminating && !guards.is_empty() {
         late::expect(pass, guards);
     }
-    Ok(lingering.map_or(Progress::Over, Progress::Lingering))
+    Ok(lingering.map_or(Emptying::Over, Emptying::Lingering))
 }
 
-fn give_up(pass: &PassContext, site: &SiteConfig, location: &Location, why: &str) -> Progress {
+fn give_up(pass: &PassContext, site: &SiteConfig, location: &Location, why: &str) -> Emptying {
     let cluster = if site.pool.name.is_remote {
         format!(
             "the cluster whose namespace kube-system has the uid {}",
@@ -150,7 +150,7 @@ fn give_up(pass: &PassContext, site: &SiteConfig, location: &Location, why: &str
         "this cluster".to_owned()
     };
     super::undeclared::report_left_behind(pass, &format!("in {cluster}: {why}"));
-    Progress::Over
+    Emptying::Over
 }
 
 #[cfg(test)]

@@ -29,6 +29,8 @@ pub(crate) struct PassContext {
     pub(crate) assignment: Assignment,
     pub(crate) cause: Cause,
     pub(crate) ledger: Ledger,
+    /// Whether it has waited for anything. One that has not has only read the caches.
+    pub(crate) has_waited: AtomicBool,
     pub(crate) status: Mutex<Draft>,
     pub(crate) notes: Mutex<PassNotes>,
     /// Of the writes that were held back to slow a fight down, the one that is due first.
@@ -119,6 +121,7 @@ impl PassContext {
             assignment,
             cause,
             ledger: Ledger::default(),
+            has_waited: AtomicBool::new(false),
             status: Mutex::default(),
             notes: Mutex::default(),
             postponed: Mutex::default(),

@@ -11,6 +11,7 @@ use super::child_kind::ChildLocation;
 use super::pacing::HeldUpdate;
 use super::sites::HeldConnection;
 use crate::model::{ApiError, Key, Object, ObjectId};
+use crate::pass::decide::progress::Progress;
 use crate::pass::decide::steps::Declarer;
 use crate::store::Change;
 
@@ -38,6 +39,16 @@ pub(crate) struct TargetMemory {
     /// Where its last pass had children that no handle of the setup finds at home, for `explain`.
     pub(crate) locations: Vec<ChildLocation>,
     pub(crate) held_update: Option<HeldUpdate>,
+    /// It is boxed because this record is moved at each look.
+    pub(crate) progress: Option<Box<UnstoredProgress>>,
+}
+
+/// What a Target's passes have reported, and its stored status does not show yet.
+pub(crate) struct UnstoredProgress {
+    pub(crate) progress: Progress,
+    pub(crate) due: Instant,
+    /// Whether a task is waiting to store it.
+    pub(crate) is_awaited: bool,
 }
 
 impl TargetMemory {
@@ -50,6 +61,7 @@ impl TargetMemory {
             && self.guards.is_empty()
             && self.locations.is_empty()
             && self.held_update.is_none()
+            && self.progress.is_none()
     }
 }
 
@@ -69,6 +81,20 @@ impl Memory {
         self.of(target, |it| it.locations.clone())
     }
 
+    pub(crate) fn progress(&self, target: &Key) -> Option<Progress> {
+        let targets = self.targets.lock();
+        Some(targets.get(target)?.progress.as_ref()?.progress.clone())
+    }
+
+    pub(crate) fn has_progress(&self) -> bool {
+        self.targets.lock().values().any(|it| it.progress.is_some())
+    }
+
+    /// For progress that has been stored. Returns false if a pass has reported something else since.
+    pub(crate) fn forget_progress(&self, target: &Key, stored: &Progress) -> bool {
+        self.of(target, |it| it.progress.take_if(|it| it.progress == *stored).is_some())
+    }
+
     pub(crate) fn forget(&self, target: &Key) {
         self.targets.lock().remove(target);
     }
@@ -77,7 +103,10 @@ impl Memory {
     pub(crate) fn set_leading(&self, is_leading: bool) {
         self.is_leading.store(is_leading, Ordering::Relaxed);
         if !is_leading {
-            self.targets.lock().retain(|_, it| it.orphans_its_children);
+            self.targets.lock().retain(|_, it| {
+                it.progress = None;
+                it.orphans_its_children
+            });
         }
     }
 

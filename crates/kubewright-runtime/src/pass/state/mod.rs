@@ -20,7 +20,7 @@ pub(crate) use self::definition::{
     Definition, FieldsOf, FieldsPolicy, Handles, Origin, Rules, StatusObject, StatusRole,
 };
 pub(crate) use self::ledger::{Complete, DeclaredChild};
-pub(crate) use self::memory::{Circumstances, Refusal};
+pub(crate) use self::memory::{Circumstances, Refusal, UnstoredProgress};
 pub(crate) use self::pacing::{HeldChild, HeldUpdate};
 pub(crate) use self::reads::Reads;
 pub(crate) use self::sets::SetRules;

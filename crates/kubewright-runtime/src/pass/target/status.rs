@@ -1,18 +1,22 @@
 //! The status write: a merge patch of what differs, guarded by `resourceVersion`.
+//!
+//! Mere progress is left for later, in the controller's memory. The next pass is shown it, and any status write takes it along.
 
 use std::sync::atomic::Ordering;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::patch;
 use super::patch::{AfterMove, Presence};
 use crate::cluster::Write;
 use crate::cluster::events::Severity;
-use crate::model::{ApiError, CRD_OUTDATED, Error, ErrorClass, Object, READY, Result, crd_fields};
+use crate::model::{ApiError, CRD_OUTDATED, Cause, Error, ErrorClass, Object, READY, Result, crd_fields};
 use crate::pass::decide::conditions::ConditionEdit;
 use crate::pass::decide::ending::{Ending, TargetState, Verdict};
-use crate::pass::decide::status_draft::{Draft, EditedFields};
-use crate::pass::state::{PassContext, StatusRole};
+use crate::pass::decide::progress::Progress;
+use crate::pass::decide::status_draft::{Draft, EditedFields, status_patch};
+use crate::pass::state::{PassContext, StatusRole, UnstoredProgress};
 
 /// The author's changes to the status's fields so far, if there are any.
 pub(crate) fn edited_fields(pass: &PassContext) -> Option<EditedFields> {
@@ -39,7 +43,7 @@ pub(crate) fn edit_condition(pass: &PassContext, edit: ConditionEdit) {
     pass.status.lock().conditions.push(edit);
 }
 
-/// The status as it was stored when the pass began. It is null if there is none.
+/// The status as it was when the pass began, with any progress that is still to be stored. It is null if there is none.
 pub(crate) fn stored(pass: &PassContext) -> Value {
     pass.subject().map(|(_, object)| object.status()).unwrap_or_default()
 }
@@ -47,7 +51,7 @@ pub(crate) fn stored(pass: &PassContext) -> Value {
 /// Stores what the author has set so far. It fails if the Target has gone, or if a field was dropped.
 pub(crate) async fn checkpoint(pass: &PassContext) -> Result<(), ApiError> {
     let draft = pass.status.lock().clone();
-    let presence = store(pass, draft.clone(), AfterMove::GoOn).await?;
+    let presence = store(pass, draft.clone(), AfterMove::GoOn, Urgency::Now).await?;
     pass.status.lock().mark_stored(draft);
     match presence {
         Presence::Present => Ok(()),
@@ -69,13 +73,15 @@ pub(crate) async fn write(pass: &PassContext, ending: &Ending) -> Result<(), Api
     let is_reported = role == StatusRole::Owner && !ending.is_offline();
     let store_with = async |draft: Draft, verdict: &Verdict| {
         let draft = if is_reported { draft.reporting(verdict) } else { draft };
-        store(pass, draft, AfterMove::Stop).await.map(drop)
+        store(pass, draft, AfterMove::Stop, urgency(pass, verdict))
+            .await
+            .map(drop)
     };
     let verdict = pass.verdict(ending);
     let store_whole = async {
         // `Ready` would otherwise be true for a moment at each retry.
         if is_reported && draft.fields.is_some() && was_dropped_before(pass) {
-            store(pass, draft.fields_only(), AfterMove::Stop).await?;
+            store(pass, draft.fields_only(), AfterMove::Stop, Urgency::Now).await?;
         }
         store_with(draft.clone(), &verdict).await
     };
@@ -131,13 +137,76 @@ fn refused(verdict: Verdict, refusal: &ApiError) -> Verdict {
     }
 }
 
-async fn store(pass: &PassContext, draft: Draft, after_move: AfterMove) -> Result<Presence, ApiError> {
+/// What may be left for later.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Urgency {
+    Now,
+    MessagesMayWait,
+    ProgressMayWait,
+}
+
+fn urgency(pass: &PassContext, verdict: &Verdict) -> Urgency {
+    let definition = pass.definition();
+    let is_under_way = matches!(
+        verdict.state,
+        TargetState::ChildNotReady | TargetState::NotReady | TargetState::Waiting
+    );
+    let owns_the_status = definition.handles.status == StatusRole::Owner && definition.origin.is_cluster();
+    // Whoever has just edited the Target is looking at it.
+    if !is_under_way || !owns_the_status || pass.cause == Cause::Changed || pass.cluster().is_on_demand() {
+        Urgency::Now
+    } else if pass.has_waited.load(Ordering::Relaxed) {
+        // A number may be the record of what it has done, which no later pass could work out again.
+        Urgency::MessagesMayWait
+    } else {
+        Urgency::ProgressMayWait
+    }
+}
+
+/// Leaves the way from `stored` to `wanted` for later, if it may wait. Otherwise no progress is left waiting.
+fn put_off(pass: &PassContext, stored: &Value, wanted: &Value, urgency: Urgency) -> bool {
+    let progress = Progress::between(stored, wanted).filter(|progress| match urgency {
+        Urgency::Now => false,
+        Urgency::MessagesMayWait => !progress.has_counts(),
+        Urgency::ProgressMayWait => true,
+    });
+    let now = Instant::now();
+    pass.controller.memory.of(pass.key(), |it| {
+        let first = (now + pass.cluster().environment.progress_delay, false);
+        let (due, is_awaited) = it.progress.take().map_or(first, |it| (it.due, it.is_awaited));
+        let progress = progress.filter(|_| now < due);
+        it.progress = progress.map(|progress| {
+            Box::new(UnstoredProgress {
+                progress,
+                due,
+                is_awaited,
+            })
+        });
+        it.progress.is_some()
+    })
+}
+
+async fn store(
+    pass: &PassContext,
+    draft: Draft,
+    after_move: AfterMove,
+    urgency: Urgency,
+) -> Result<Presence, ApiError> {
     let draft = masked(pass, draft);
     let generation = pass.subject().and_then(|(_, object)| object.generation);
     let now = pass.cluster().environment.clock.now();
+    let earlier = pass.controller.memory.progress(pass.key());
     let mut sent = None;
     let decide = |latest: &Object| {
-        sent = draft.patch(&latest.status(), generation, now);
+        let stored = latest.status();
+        let shown = earlier.as_ref().map(|progress| progress.added_to(&stored));
+        let wanted = draft.added_to(shown.as_ref().unwrap_or(&stored), generation, now);
+        sent = status_patch(&stored, &wanted);
+        // If nothing differs, earlier progress has been stored or undone.
+        let urgency = if sent.is_some() { urgency } else { Urgency::Now };
+        if (sent.is_some() || earlier.is_some()) && put_off(pass, &stored, &wanted, urgency) {
+            sent = None;
+        }
         sent.clone().map(Write::PatchStatus)
     };
     let Some(live) = patch::write_and_read(pass, after_move, decide).await? else {

@@ -2,6 +2,9 @@
 //! is counted towards a fight.
 
 mod fights;
+pub(crate) mod progress;
+
+use futures::future::BoxFuture;
 
 use crate::cluster::{Write, WriteGuard, WriteOptions, Writer};
 use crate::model::{ApiError, ErrorClass, Key, KindInfo, Result};
@@ -23,6 +26,14 @@ pub(crate) fn writer<'a>(pass: &'a PassContext, kind: &'a KindInfo, key: &'a Key
 
 /// A pass can outlast the outage during which its Target was taken back to an earlier spec.
 impl WriteGuard for PassContext {
+    fn prerequisite(&self, write: &Write) -> Option<BoxFuture<'_, Result<(), ApiError>>> {
+        // A write of the status takes the counts along.
+        if matches!(write, Write::PatchStatus(_)) || !progress::has_unstored_counts(self) {
+            return None;
+        }
+        Some(Box::pin(progress::store_counts(self)))
+    }
+
     fn check(&self, write: &Write) -> Result<(), ApiError> {
         // A status can hold what must not be lost, such as the ID of an outside resource.
         if matches!(write, Write::PatchStatus(_)) || !self.definition().origin.is_cluster() {
