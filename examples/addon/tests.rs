@@ -59,7 +59,7 @@ async fn addon_is_installed_in_stages_upgraded_and_removed_in_reverse() -> Resul
     assert_eq!(policy().await?, "Fail");
     let mut applied = written(&first, "patch")?;
     applied.dedup();
-    let stages = "customresourcedefinitions roles services rolebindings serviceaccounts deployments daemonsets \
+    let stages = "customresourcedefinitions roles serviceaccounts services rolebindings deployments daemonsets \
                   validatingwebhookconfigurations greetings";
     // The first is the backup of the Target's notes.
     assert_eq!(applied.join(" "), format!("controllerrevisions {stages}"));

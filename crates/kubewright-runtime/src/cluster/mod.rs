@@ -2,6 +2,7 @@
 //!
 //! This layer knows nothing of passes. A write says who makes it with a [`WriteOptions`].
 
+mod batch_places;
 mod crd_findings;
 mod discovery;
 pub(crate) mod events;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use kube::core::GroupVersionKind;
 use parking_lot::Mutex;
 
+pub(crate) use self::batch_places::BatchPlaces;
 use self::crd_findings::CrdFindings;
 pub(crate) use self::crd_findings::CrdProblems;
 use self::events::Events;
@@ -50,6 +52,7 @@ pub(crate) struct Cluster {
     status_schemas: StatusSchemas,
     pub(crate) crds: CrdFindings,
     turns: Turns,
+    pub(crate) batch_places: BatchPlaces,
 }
 
 impl Cluster {
@@ -75,6 +78,7 @@ impl Cluster {
                 status_schemas: StatusSchemas::default(),
                 crds: CrdFindings::default(),
                 turns: Turns::default(),
+                batch_places: BatchPlaces::default(),
                 events,
                 author_client,
             }),
@@ -97,6 +101,7 @@ impl Cluster {
             status_schemas: StatusSchemas::default(),
             crds: CrdFindings::default(),
             turns: Turns::default(),
+            batch_places: BatchPlaces::default(),
         })
     }
 

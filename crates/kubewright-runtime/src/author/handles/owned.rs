@@ -12,7 +12,7 @@ use crate::model::{ApiError, ErrorClass, Object, Result};
 use crate::pass::children::declare::Children;
 use crate::pass::children::delete::{DeleteChild, Proof};
 use crate::pass::children::desired::{ApplyMode, Input};
-use crate::pass::children::{ownership, readiness};
+use crate::pass::children::{batch, ownership, readiness};
 use crate::pass::state::ChildKind;
 
 /// The Target's children of the kind `K`.
@@ -62,7 +62,7 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         self.write(pass, &child, ApplyMode::Apply).await
     }
 
-    /// Applies each child and returns those that worked. One that fails is reported in `Ready` and retried, but it
+    /// Applies the children side by side, and returns those that worked, in their order. One that fails is reported in `Ready` and retried, but it
     /// stops neither the others nor pruning.
     ///
     /// ```
@@ -86,13 +86,14 @@ impl<K: Serialize + DeserializeOwned> Owned<K> {
         let children: Vec<K> = children.into_iter().collect();
         async move {
             // If the batch is cancelled between two children, the rest are undeclared and must not be pruned.
-            let batch = pass.context.ledger.begin();
-            let mut applied = Vec::new();
+            let pending = pass.context.ledger.begin();
+            let mut writes = Vec::new();
             for child in &children {
-                applied.extend(self.write(pass, child, ApplyMode::ApplyInBatch).await);
+                writes.push(self.write(pass, child, ApplyMode::ApplyInBatch));
             }
-            batch.succeed();
-            applied
+            let results = batch::run(&pass.context, writes).await;
+            pending.succeed();
+            results.into_iter().flatten().collect()
         }
     }
 

@@ -23,7 +23,7 @@ use super::Pass;
 use super::handles::{Child, Owned};
 use crate::model::{ApiError, Error, Outcome, Readiness, Result, SiteName, Stage};
 use crate::pass::children::desired::ApplyMode;
-use crate::pass::children::readiness;
+use crate::pass::children::{batch, readiness};
 use crate::pass::sites::discovery;
 use crate::pass::sites::discovery::WantedKind;
 use crate::pass::state::ChildKind;
@@ -104,27 +104,52 @@ impl Manifests {
         let mut outcome = Outcome::done();
         let last_stage = objects.last().and_then(stage_of);
         let mut reached = None;
-        for object @ (handle, document) in &objects {
-            let stage = stage_of(object);
+        for in_stage in objects.chunk_by(|a, b| stage_of(a) == stage_of(b)).collect::<Vec<_>>() {
+            let stage = in_stage.first().and_then(stage_of);
             if outcome.is_done() {
                 reached = stage;
             }
-            if stage == reached {
-                let is_awaited = stage != last_stage && handle.stage.is_some_and(|it| it.awaits(handle.kind()));
-                outcome = outcome.and(self.apply_one(pass, handle, document, is_awaited).await?);
-                continue;
-            }
-            let is_absent = matches!(self.write(pass, handle, document, ApplyMode::Repair).await?, Ok(None));
-            let may_be_needed = stage == Some(Stage::Webhooks) && reached >= Some(Stage::Preparation);
-            if is_absent
-                && may_be_needed
-                && let Some(early) = early_form(&set, document)
-            {
-                outcome = outcome.and(self.apply_one(pass, handle, &early, false).await?);
+            let turn = match stage {
+                _ if stage == reached && stage == last_stage => StageTurn::Last,
+                _ if stage == reached => StageTurn::Reached,
+                Some(Stage::Webhooks) if reached >= Some(Stage::Preparation) => StageTurn::MayBeNeeded,
+                _ => StageTurn::NotYet,
+            };
+            for of_kind in by_kind(in_stage) {
+                let mut writes = Vec::new();
+                for (handle, document) in of_kind {
+                    writes.push(self.declare(pass, &set, handle, document, turn));
+                }
+                for result in batch::run(&pass.context, writes).await {
+                    outcome = outcome.and(result?);
+                }
             }
         }
         pending.succeed();
         Ok(outcome.and(unserved))
+    }
+
+    async fn declare<T>(
+        &self,
+        pass: &Pass<T>,
+        set: &ManifestSet,
+        handle: &Arc<ChildKind>,
+        document: &Document,
+        turn: StageTurn,
+    ) -> Result<Outcome> {
+        if matches!(turn, StageTurn::Reached | StageTurn::Last) {
+            let is_awaited = turn == StageTurn::Reached && handle.stage.is_some_and(|it| it.awaits(handle.kind()));
+            return self.apply_one(pass, handle, document, is_awaited).await;
+        }
+        let is_absent = matches!(self.write(pass, handle, document, ApplyMode::Repair).await?, Ok(None));
+        if is_absent
+            && turn == StageTurn::MayBeNeeded
+            && let Some(early) = early_form(set, document)
+        {
+            // Boxing keeps this rare future out of that of every other object.
+            return Box::pin(self.apply_one(pass, handle, &early, false)).await;
+        }
+        Ok(Outcome::done())
     }
 
     /// The outcome is `waiting` if the later stages have to wait for this object.
@@ -201,6 +226,33 @@ impl Manifests {
         }
         Ok(handles)
     }
+}
+
+/// Where a pass has got to, as seen from one stage.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum StageTurn {
+    Reached,
+    /// It is reached, and no other waits for it.
+    Last,
+    /// It is not reached, but the workloads may need its objects to become ready.
+    MayBeNeeded,
+    NotYet,
+}
+
+type Declared<'a> = (&'a Arc<ChildKind>, &'a Document);
+
+/// The objects of one stage that can be applied side by side. One kind may need another that the files have before it, as
+/// a token needs its ServiceAccount, so the kinds take turns.
+fn by_kind<'a>(objects: &[Declared<'a>]) -> Vec<Vec<Declared<'a>>> {
+    let mut kinds: Vec<Vec<Declared<'a>>> = Vec::new();
+    for object @ (handle, _) in objects {
+        match kinds.iter_mut().find(|others| Arc::ptr_eq(others[0].0, handle)) {
+            Some(others) => others.push(*object),
+            None => kinds.push(vec![*object]),
+        }
+    }
+    kinds.sort_by_key(|objects| !objects[0].0.kind().is("", "ServiceAccount"));
+    kinds
 }
 
 /// What is created of an object that makes the API server call the workloads, before those are ready. They may have to put

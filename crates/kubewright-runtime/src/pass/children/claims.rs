@@ -72,6 +72,9 @@ impl Claims {
             self.0
                 .insert(place.clone(), list(pass, kind, child.key.namespace()).await?);
         }
+        if self.0.get(&place).is_none_or(Vec::is_empty) {
+            return Ok(None);
+        }
         let mut ours = vec![pass.target.uid.clone()];
         for handle in pass.child_handles() {
             ours.extend(

@@ -10,8 +10,8 @@ use kubewright_internal::description::RETAINED_MANAGER_SUFFIX;
 use kubewright_internal::json::drop_nulls;
 use serde_json::{Value, json};
 
-use super::former_fields;
 use super::set_fields::{FieldsWrite, SetFields, has_a_list};
+use super::{batch, former_fields};
 use crate::cluster::{Live, WriteOptions, Writer};
 use crate::model::{
     ApiError, Cause, ErrorClass, Identity, IndexValue, Key, KindInfo, Object, ObjectId, Result, masking, secret,
@@ -146,12 +146,14 @@ pub(crate) async fn release(pass: &PassContext, handle: &FieldsOf, is_doomed: im
         Ok(holders) => holders,
         Err(error) => return pass.ledger.fail(error),
     };
+    let mut releases = Vec::new();
     for object in holders {
-        if is_doomed(&kind_of(pass, handle).id(&object.key))
-            && let Err(error) = set(pass, handle, object, json!({})).await
-        {
-            pass.ledger.fail(error);
+        if is_doomed(&kind_of(pass, handle).id(&object.key)) {
+            releases.push(Box::pin(set(pass, handle, object, json!({}))));
         }
+    }
+    for error in batch::run(pass, releases).await.into_iter().filter_map(Result::err) {
+        pass.ledger.fail(error);
     }
 }
 

@@ -4,6 +4,7 @@
 //! operator show on a child only in its marks, so `marks.rs` and `ownership.rs` are the only files that know of them.
 
 mod apply;
+pub(crate) mod batch;
 mod claims;
 mod conversions;
 pub(crate) mod declare;

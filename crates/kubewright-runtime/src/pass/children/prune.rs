@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kube::api::PropagationPolicy;
+
 use super::claims::Claims;
 use super::delete::{DeleteChild, Proof};
-use super::{conversions, fields, once, ownership};
-use crate::cluster::Live;
+use super::{batch, conversions, fields, once, ownership};
 use crate::cluster::events::Severity;
 use crate::model::{ApiError, Object, ObjectId, Result};
 use crate::pass::decide::steps::Declarer;
@@ -79,51 +80,62 @@ pub(crate) fn disposable_children(
 /// Names a child that is still terminating. The objects of a set stay until those of its later stages have gone.
 pub(crate) async fn delete_all(pass: &PassContext, doomed: Vec<(Arc<ChildKind>, Arc<Object>)>) -> Option<String> {
     let mut lingering = None;
-    let mut unfinished_stage = None;
+    let mut is_a_later_stage_left = false;
     let mut claims = Claims::default();
-    for (handle, child) in doomed {
-        if handle.stage.is_some() && handle.stage < unfinished_stage {
-            continue;
-        }
-        match delete_unless_it_owns_claims(pass, &handle, child, &mut claims).await {
-            Ok(Some(left)) if left.terminating => {
-                lingering = Some(format!("{} {}{}", handle.kind(), left.key, handle.kind().site_suffix()));
+    for in_stage in Vec::from_iter(doomed.chunk_by(|(a, _), (b, _)| a.stage == b.stage)) {
+        let mut deletions = Vec::new();
+        let mut is_over = true;
+        for (handle, child) in in_stage {
+            if is_a_later_stage_left && handle.stage.is_some() {
+                continue;
             }
-            Ok(_) => continue,
-            Err(error) => pass.ledger.fail(error),
+            match claims.allow_deleting(pass, handle, child).await {
+                Ok(Ok(propagation)) => deletions.push(delete(pass, handle, child, propagation)),
+                Ok(Err(why)) => keep_for_its_claims(pass, handle, child, &why),
+                Err(error) => {
+                    pass.ledger.fail(error);
+                    is_over = false;
+                }
+            }
         }
-        unfinished_stage = unfinished_stage.max(handle.stage);
+        for result in batch::run(pass, deletions).await {
+            match result {
+                Ok(None) => continue,
+                Ok(left) => lingering = left,
+                Err(error) => pass.ledger.fail(error),
+            }
+            is_over = false;
+        }
+        is_a_later_stage_left |= !is_over;
     }
     lingering
 }
 
-/// Returns what is still being deleted.
-async fn delete_unless_it_owns_claims(
+/// Names the child if it is still being deleted.
+async fn delete(
     pass: &PassContext,
     handle: &ChildKind,
-    child: Arc<Object>,
-    claims: &mut Claims,
-) -> Result<Live, ApiError> {
-    match claims.allow_deleting(pass, handle, &child).await? {
-        Ok(propagation) => {
-            if handle.kind().is("", "Service") && !deletion::is_orphaning(pass) {
-                Box::pin(conversions::end_calls_to(pass, handle.kind(), &child.key)).await?;
-            }
-            DeleteChild {
-                pass,
-                handle,
-                proof: Proof::Marks,
-                propagation,
-            }
-            .delete(child)
-            .await
-        }
-        Err(why) => {
-            let remark =
-                format!("it is no longer needed, and is kept because {why}; delete it yourself once its data may go");
-            pass.event(Severity::Warning, "ChildKept", &handle.name_with(&child, &remark));
-            pass.ledger.spare(&child);
-            Ok(None)
-        }
+    child: &Arc<Object>,
+    propagation: PropagationPolicy,
+) -> Result<Option<String>, ApiError> {
+    let kind = handle.kind();
+    if kind.is("", "Service") && !deletion::is_orphaning(pass) {
+        Box::pin(conversions::end_calls_to(pass, kind, &child.key)).await?;
     }
+    let deletion = DeleteChild {
+        pass,
+        handle,
+        proof: Proof::Marks,
+        propagation,
+    };
+    // Boxing keeps a long list of deletions small.
+    let left = Box::pin(deletion.delete(child.clone())).await?;
+    let left = left.filter(|left| left.terminating);
+    Ok(left.map(|left| format!("{kind} {}{}", left.key, kind.site_suffix())))
+}
+
+fn keep_for_its_claims(pass: &PassContext, handle: &ChildKind, child: &Object, why: &str) {
+    let remark = format!("it is no longer needed, and is kept because {why}; delete it yourself once its data may go");
+    pass.event(Severity::Warning, "ChildKept", &handle.name_with(child, &remark));
+    pass.ledger.spare(child);
 }
