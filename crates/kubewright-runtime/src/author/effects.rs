@@ -62,7 +62,10 @@ impl<T> Pass<T> {
             afterwards.await?;
             result
         };
+        let subject = format!("`{name}`");
+        self.context.headway.begin(&subject);
         let written = written.await;
+        self.context.headway.end(&subject);
         write.succeed();
         match &written {
             Ok(_) => tracing::info!("outside: {name}"),

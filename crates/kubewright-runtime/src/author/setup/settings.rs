@@ -20,7 +20,7 @@ impl<R: Reconciler> Setup<R> {
         self
     }
 
-    /// How long a pass may take before it is cancelled and retried. The default is a minute.
+    /// How long a pass may go without writing one more object, before it is cancelled and retried. The default is a minute.
     pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
         self.rules.timeout = timeout;
         self

@@ -255,7 +255,11 @@ impl<'a> Writer<'a> {
         if let (Write::Apply { is_once: true, .. }, Ok(request)) = (write, &mut request) {
             request.extensions_mut().insert(CreatedOnce);
         }
-        self.cluster.call(write.verb(), self.kind, self.key, request).await
+        let guard = self.write_options.guard;
+        guard.inspect(|guard| guard.begins(self.kind, self.key));
+        let answer = self.cluster.call(write.verb(), self.kind, self.key, request).await;
+        guard.inspect(|guard| guard.ends(self.kind, self.key));
+        answer
     }
 
     /// The API server cannot try out a creation that depends on an earlier dry run: one that deleted the object, or

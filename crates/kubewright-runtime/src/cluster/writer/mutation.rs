@@ -74,13 +74,19 @@ impl<'a> WriteOptions<'a> {
     }
 }
 
-/// What a write was decided from, beside the object that it goes to.
+/// The pass that a write is part of. It knows what the write was decided from, beside the object that it goes to.
 pub(crate) trait WriteGuard: Sync {
     /// What has to be stored before this write, if anything has.
     fn prerequisite(&self, write: &Write) -> Option<BoxFuture<'_, Result<(), ApiError>>>;
 
     /// Fails if that can no longer be trusted.
     fn check(&self, write: &Write) -> Result<(), ApiError>;
+
+    /// The request for a write is about to be sent.
+    fn begins(&self, kind: &KindInfo, key: &Key);
+
+    /// It has been answered, or has failed.
+    fn ends(&self, kind: &KindInfo, key: &Key);
 }
 
 /// A write, as a [`WriteObserver`] sees it.

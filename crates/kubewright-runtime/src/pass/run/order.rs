@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use super::finalizers;
 use super::logic::{Logic, Section};
@@ -203,16 +204,29 @@ async fn isolated(pass: &PassContext, work: impl Future<Output = Result<Ending>>
         pass.has_waited.fetch_or(poll.is_pending(), Ordering::Relaxed);
         poll
     });
-    match tokio::time::timeout(timeout, work).await {
-        Ok(Ok(result)) => result,
-        Ok(Err(panic)) => {
-            pass.controller.stats.panics.inc();
-            Err(Error::from(format!("the pass {panic}")).reason("Panic"))
-        }
-        Err(_) => {
+    let ended = tokio::select! {
+        biased;
+        ended = work => ended,
+        () = stands_still(pass, timeout) => {
             pass.controller.stats.timeouts.inc();
-            Err(Error::from(format!("the pass did not end within {timeout:?}")).reason("Timeout"))
+            let awaited = pass.headway.unanswered().map(|it| format!("; it was waiting for the write of {it}"));
+            let message = format!("the pass got no further for {timeout:?}{}", awaited.unwrap_or_default());
+            return Err(Error::from(message).reason("Timeout"));
         }
+    };
+    ended.unwrap_or_else(|panic| {
+        pass.controller.stats.panics.inc();
+        Err(Error::from(format!("the pass {panic}")).reason("Panic"))
+    })
+}
+
+/// Completes when the pass has gone this long without getting through one more write.
+async fn stands_still(pass: &PassContext, timeout: Duration) {
+    let mut left = timeout;
+    while !left.is_zero() {
+        tokio::time::sleep(left).await;
+        let last_step = pass.headway.last_step();
+        left = last_step.map_or(Duration::ZERO, |step| timeout.saturating_sub(step.elapsed()));
     }
 }
 

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::child_kind::{ChildKind, ChildLocation};
 use super::controller::ControllerContext;
 use super::definition::{Definition, Origin};
+use super::headway::Headway;
 use super::ledger::Ledger;
 use super::pacing::PassPacing;
 use super::reads::Reads;
@@ -29,6 +30,7 @@ pub(crate) struct PassContext {
     pub(crate) assignment: Assignment,
     pub(crate) cause: Cause,
     pub(crate) ledger: Ledger,
+    pub(crate) headway: Headway,
     /// Whether it has waited for anything. One that has not has only read the caches.
     pub(crate) has_waited: AtomicBool,
     pub(crate) status: Mutex<Draft>,
@@ -121,6 +123,7 @@ impl PassContext {
             assignment,
             cause,
             ledger: Ledger::default(),
+            headway: Headway::default(),
             has_waited: AtomicBool::new(false),
             status: Mutex::default(),
             notes: Mutex::default(),

@@ -5,6 +5,7 @@ mod context;
 mod controller;
 mod credentials;
 mod definition;
+mod headway;
 mod ledger;
 mod memory;
 mod pacing;

@@ -52,4 +52,16 @@ impl WriteGuard for PassContext {
         }
         Ok(())
     }
+
+    fn begins(&self, kind: &KindInfo, key: &Key) {
+        self.headway.begin(&subject(kind, key));
+    }
+
+    fn ends(&self, kind: &KindInfo, key: &Key) {
+        self.headway.end(&subject(kind, key));
+    }
+}
+
+fn subject(kind: &KindInfo, key: &Key) -> String {
+    format!("{kind} {key}{}", kind.site_suffix())
 }
