@@ -164,6 +164,14 @@ impl WatchStore {
         self.listing.get_or_insert_default().insert(object.key.clone(), object);
     }
 
+    /// Has the list that is under way keep these objects as the watch has delivered them.
+    pub(crate) fn keep_as_watched(&mut self, is_kept: impl Fn(&Object) -> bool) {
+        let listing = self.listing.get_or_insert_default();
+        listing.retain(|_, object| !is_kept(object));
+        let kept = self.seen.iter().filter(|(_, object)| is_kept(object));
+        listing.extend(kept.map(|(key, object)| (key.clone(), object.clone())));
+    }
+
     /// Swaps the list in, and reports how it differs: an edit or a deletion that the watch missed shows up here.
     pub(crate) fn end_list(&mut self) -> Vec<Change> {
         let listing = self.listing.take().unwrap_or_default();

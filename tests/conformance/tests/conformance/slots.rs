@@ -102,6 +102,52 @@ fn writes(replicas: &[&Running]) -> Result<usize> {
 }
 
 #[tokio::test]
+async fn slots_that_stay_do_not_wait_for_the_lists_of_a_handover() -> Result<()> {
+    let bench = Bench::new().await?;
+    let share = |launch: kubewright_test::Launch| launch.flag(FLAG).flag("--leader-elect-retry-period=300ms");
+    let first = share(bench.launch(bench.scripted(usual, declare_children)));
+    let first = first.start().await?;
+    let names = Vec::from_iter((0..16).map(|n| format!("w{n}")));
+    for name in &names {
+        bench.reach(name, json!({"children": [name]}), "True").await?;
+    }
+    for resource in ["widgets", "configmaps"] {
+        bench.faults.stall_lists(resource);
+    }
+    let second = bench.launch(script(bench.operator(), usual, declare_children));
+    let mut second = share(second).wrap_client(|client| client).start().await?;
+    let change_all = async |n: u32| {
+        for name in &names {
+            bench.set(name, json!({"n": n, "children": [name]})).await?;
+        }
+        anyhow::Ok(())
+    };
+    wait_for_shares(&[&first, &second], &[32.0, 32.0]).await?;
+    change_all(1).await?;
+    for name in &names {
+        bench.wait_ready::<Widget>(name).await?;
+    }
+    let staying = Vec::from_iter(names.iter().filter(|name| bench.passes(name).contains(&1)));
+
+    // The slots that come back do wait. Those that stayed get ahead of their list.
+    second.stop().await?;
+    wait_for_shares(&[&first], &[64.0]).await?;
+    change_all(2).await?;
+    for name in &staying {
+        bench.wait_ready::<Widget>(name).await?;
+    }
+    assert!(!staying.is_empty() && staying.len() < names.len());
+    for resource in ["widgets", "configmaps"] {
+        bench.faults.resume(resource);
+    }
+    for name in &names {
+        bench.wait_ready::<Widget>(name).await?;
+        assert!(bench.passes(name).is_sorted(), "{:?}", bench.passes(name));
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn sharing_begins_rebalances_and_ends_with_one_writer_and_no_write() -> Result<()> {
     const COUNT: usize = 40;
     let bench = Bench::new().await?;

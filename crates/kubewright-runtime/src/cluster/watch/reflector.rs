@@ -48,6 +48,10 @@ pub(super) struct Reflector<'a> {
     outages: u64,
     /// In a divided cache, the slots that the latest list was for.
     slots: Option<Arc<SlotEpochs>>,
+    /// Whether it has to list for other slots, while its store is current for those that stay.
+    has_a_handover: bool,
+    /// After a handover: the slots that stayed, and the version up to which the store has their events already.
+    replay: Option<(Arc<SlotEpochs>, Version)>,
 }
 
 impl<'a> Reflector<'a> {
@@ -67,12 +71,22 @@ impl<'a> Reflector<'a> {
             has_broken_off: false,
             outages: 0,
             slots: None,
+            has_a_handover: false,
+            replay: None,
         }
     }
 
     /// Has the next round start with a list.
     pub(super) fn forget_position(&mut self) {
         self.position = None;
+    }
+
+    /// Has the next round list for a change of slots, or for a new leader.
+    pub(super) fn list_again(&mut self) {
+        match self.slots {
+            Some(_) => self.has_a_handover = true,
+            None => self.forget_position(),
+        }
     }
 
     /// Follows one watch to its end, after a list if one is needed. `working` is called once the store is current.
@@ -82,6 +96,8 @@ impl<'a> Reflector<'a> {
             self.list().await?;
         }
         let result = match self.position.clone() {
+            // Boxing keeps this rare and large future out of every other watch.
+            Some(_) if self.has_a_handover => Box::pin(self.list_while_watching(&mut working)).await,
             Some(start) => self.watch(&start, &mut working).await,
             None => Err(ApiError::new(ErrorClass::Refused(405), "its list has no version")),
         };
@@ -130,6 +146,58 @@ impl<'a> Reflector<'a> {
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
+        let version = self.read_list().await?;
+        self.replay = None;
+        self.swap_list_in(version);
+        Ok(())
+    }
+
+    /// Lists for the new slots, while the watch goes on for the old. So the Targets whose slots stay are not kept waiting.
+    async fn list_while_watching(&mut self, working: &mut impl FnMut()) -> Result<(), ApiError> {
+        let mut lister = Self::new(self.cluster, self.cache, self.partition, self.list_permits);
+        let watching = async {
+            while let Some(start) = self.position.clone().filter(|_| !self.has_broken_off) {
+                self.watch(&start, working).await?;
+            }
+            Ok(())
+        };
+        let listed = tokio::select! {
+            listed = lister.read_list() => Ok(listed),
+            broken_off = watching => Err(broken_off),
+        };
+        let version = match listed {
+            Ok(version) => version?,
+            Err(broken_off) => {
+                self.forget_position();
+                return broken_off;
+            }
+        };
+        let mut staying = SlotEpochs::clone(&self.slots.take().unwrap_or_default());
+        staying.retain(|slot, _| lister.slots.as_ref().is_some_and(|new| new.contains_key(slot)));
+        self.slots = lister.slots;
+        // The list is of the moment when it began. It must not take back what the watch has delivered since.
+        let reached = self
+            .position
+            .take()
+            .filter(|it| version.as_ref().is_some_and(|listed| it > listed));
+        self.replay = reached.map(|reached| (Arc::new(staying), reached));
+        if let Some((slot_filter, (staying, _))) = self.cache.slot_filter.as_ref().zip(self.replay.as_ref()) {
+            self.edit(|store| store.keep_as_watched(|object| slot_filter.keeps(object, staying)));
+        }
+        self.swap_list_in(version);
+        Ok(())
+    }
+
+    /// Whether the store has had this event, or a later one, from the watch before the last handover.
+    fn is_a_replay(&self, object: &Object, has_seen_later: bool) -> bool {
+        let Some((slot_filter, (staying, reached))) = self.cache.slot_filter.as_ref().zip(self.replay.as_ref()) else {
+            return false;
+        };
+        object.version <= *reached && (has_seen_later || slot_filter.keeps(object, staying))
+    }
+
+    /// Gives the store the pages of a list, which readers cannot see yet. Returns the list's version.
+    async fn read_list(&mut self) -> Result<Option<Version>, ApiError> {
         let cluster = self.cluster;
         let listing = self.listing();
         let _permit = self.list_permits.acquire().await;
@@ -152,19 +220,22 @@ impl<'a> Reflector<'a> {
                 }
             };
             if !cluster.transport.list_page(listing, &mut pager, keep).await? {
-                break;
+                return Ok(pager.version);
             }
         }
+    }
+
+    fn swap_list_in(&mut self, version: Option<Version>) {
+        self.has_a_handover = false;
         self.cache.set_served(true);
         self.update(|store| {
             store.watch_status.slots.clone_from(&self.slots);
             store.end_list()
         });
-        if let Some(version) = pager.version {
+        if let Some(version) = version {
             self.advance(version);
         }
         self.mark_synced();
-        Ok(())
     }
 
     fn listing(&self) -> Listing<'a> {
@@ -304,6 +375,10 @@ impl<'a> Reflector<'a> {
                 if let Some(object) = self.object(object) {
                     let mut goes_backwards = false;
                     self.edit(|store| goes_backwards = store.has_seen_later(&object));
+                    if self.is_a_replay(&object, goes_backwards) {
+                        self.advance(object.version);
+                        return Ok(());
+                    }
                     if goes_backwards {
                         self.forget_position();
                         return Err(self.cluster.relist_everything(self.cache.kind()));

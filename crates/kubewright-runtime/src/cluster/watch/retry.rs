@@ -60,7 +60,10 @@ pub(super) async fn keep_watching(
     loop {
         let followed = tokio::select! {
             biased;
-            _ = relists_needed.changed() => None,
+            _ = relists_needed.changed() => {
+                reflector.forget_position();
+                continue;
+            }
             Some(Ok(())) = OptionFuture::from(slots.as_mut().map(|slots| slots.changed())) => None,
             () = cache.needs_a_list(&partition, &mut list_wanted) => None,
             result = reflector.follow(|| streak.end()) => Some(result),
@@ -69,7 +72,7 @@ pub(super) async fn keep_watching(
             Some(Ok(())) => continue,
             Some(Err(error)) => error,
             None => {
-                reflector.forget_position();
+                reflector.list_again();
                 continue;
             }
         };
