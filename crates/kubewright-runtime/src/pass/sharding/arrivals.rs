@@ -58,15 +58,19 @@ impl Arrivals {
         self.pending.lock().targets.get(key).cloned()
     }
 
-    pub(crate) fn last_number(&self) -> u64 {
-        self.pending.lock().last_number
+    /// The arrivals whose children have not been looked for, each with its number.
+    pub(crate) fn waiting(&self) -> Vec<(Key, u64)> {
+        let targets = &self.pending.lock().targets;
+        let waiting = targets.iter().filter(|(_, it)| it.stranded_children.is_none());
+        waiting.map(|(key, it)| (key.clone(), it.number)).collect()
     }
 
-    /// Hands out the stranded children that a listing found, by owner. It began when `last_number` was the latest arrival.
-    pub(crate) fn listed(&self, last_number: u64, mut found: HashMap<Key, Vec<StrandedChild>>) {
-        for (key, arrival) in &mut self.pending.lock().targets {
-            if arrival.number <= last_number {
-                arrival.stranded_children = Some(found.remove(key).unwrap_or_default());
+    /// Hands out the stranded children that a listing found, by owner. It began after the arrivals that it `served`.
+    pub(crate) fn listed(&self, served: Vec<(Key, u64)>, mut found: HashMap<Key, Vec<StrandedChild>>) {
+        let targets = &mut self.pending.lock().targets;
+        for (key, number) in served {
+            if let Some(arrival) = targets.get_mut(&key).filter(|it| it.number == number) {
+                arrival.stranded_children = Some(found.remove(&key).unwrap_or_default());
             }
         }
     }

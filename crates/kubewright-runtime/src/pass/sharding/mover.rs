@@ -9,7 +9,7 @@ use super::relabel::Relabel;
 use crate::assignment::Shard;
 use crate::cluster::{WriteOptions, Writer};
 use crate::model::{ApiError, Key, Object, Result};
-use crate::pass::state::{ControllerContext, PassContext, StatusRole};
+use crate::pass::state::{ChildKind, ControllerContext, PassContext, StatusRole};
 use crate::pass::target::confirm;
 use crate::store::Cache;
 use crate::transport::Pager;
@@ -38,8 +38,8 @@ impl ShardMover {
     pub(crate) async fn gather(&self, pass: &PassContext) -> Result<(), ApiError> {
         let (arrivals, target) = (&self.arrivals, &pass.target);
         while let Some(arrival) = arrivals.get(&target.key) {
-            if arrival.stranded_children.is_none() && !self.has_had_no_pass(target) {
-                self.look_for_stranded(&target.key).await?;
+            if arrival.stranded_children.is_none() {
+                self.look_for_stranded(target).await?;
                 continue;
             }
             let stranded_children = arrival.stranded_children.unwrap_or_default();
@@ -78,40 +78,51 @@ impl ShardMover {
         Ok(())
     }
 
-    /// Whether it is certain that no pass has ended for the Target, which then has no children to look for. A child
-    /// that a crashed pass left behind is found by its name.
+    /// Whether it is certain that no pass has ended for the Target. Its only children are then those that an earlier Target of
+    /// its name has retained. A child that a crashed pass left behind is found by its name.
     fn has_had_no_pass(&self, target: &Object) -> bool {
-        let handles = &self.controller.definition.handles;
-        handles.status == StatusRole::Owner
-            && !handles
-                .children
-                .iter()
-                .any(|handle| handle.retains_all() || handle.guards_secrets())
+        self.controller.definition.handles.status == StatusRole::Owner
             && target.meta().finalizers.is_empty()
             && target.conditions().is_none()
     }
 
-    /// Finds the children of every Target that waits for that, unless another pass has done so for `key` meanwhile.
-    async fn look_for_stranded(&self, key: &Key) -> Result<(), ApiError> {
-        let arrivals = &self.arrivals;
-        let _one_at_a_time = arrivals.listing.lock().await;
-        if arrivals
-            .get(key)
-            .is_none_or(|arrival| arrival.stranded_children.is_some())
-        {
+    /// Finds the children of `target`, unless another pass has done so meanwhile, and of all that the same lists serve.
+    async fn look_for_stranded(&self, target: &Object) -> Result<(), ApiError> {
+        let (arrivals, is_new) = (&self.arrivals, self.has_had_no_pass(target));
+        let mut handles = Vec::from_iter(self.controller.child_caches().filter(|(_, cache)| cache.is_served()));
+        handles.retain(|(handle, _)| !is_new || handle.retains_all() || handle.guards_secrets());
+        let _one_at_a_time = match handles.is_empty() {
+            true => None,
+            false => Some(arrivals.listing.lock().await),
+        };
+        let Some(arrival) = arrivals.get(&target.key).filter(|it| it.stranded_children.is_none()) else {
             return Ok(());
+        };
+        let mut served = vec![(target.key.clone(), arrival.number)];
+        if !handles.is_empty() {
+            // The lists for a new Target are of use only to others like it.
+            let is_served = |key: &Key| {
+                let other = self.controller.targets.peek(key);
+                *key != target.key && (!is_new || other.is_some_and(|other| self.has_had_no_pass(&other)))
+            };
+            served.extend(arrivals.waiting().into_iter().filter(|(key, _)| is_served(key)));
         }
-        let last_number = arrivals.last_number();
-        let mut caches: Vec<&Arc<Cache>> = self.controller.child_caches().map(|(_, cache)| cache).collect();
+        // One list for all namespaces costs less than many, so it is narrowed only if that takes no second one.
+        let stays_at_home = |handle: &ChildKind| handle.kind().namespaced && !handle.options.other_namespaces;
+        let home = target.key.namespace().filter(|home| {
+            served.iter().all(|(key, _)| key.namespace() == Some(home))
+                && handles.iter().all(|(handle, _)| stays_at_home(handle))
+        });
+        let mut caches = Vec::from_iter(handles.into_iter().map(|(_, cache)| cache));
         caches.sort_by_key(|cache| Arc::as_ptr(cache));
         caches.dedup_by_key(|cache| Arc::as_ptr(cache));
         let mut found = HashMap::new();
-        for cache in caches.into_iter().filter(|cache| cache.is_served()) {
-            for namespace in cache.partitions() {
+        for cache in caches {
+            for namespace in home.map_or_else(|| cache.partitions(), |home| vec![Some(home.to_owned())]) {
                 self.list_stranded(cache, namespace.as_deref(), &mut found).await?;
             }
         }
-        arrivals.listed(last_number, found);
+        arrivals.listed(served, found);
         Ok(())
     }
 
