@@ -46,7 +46,7 @@ impl Faults {
         self.state.send_modify(|state| state.stalled.extend([resource]));
     }
 
-    /// Lists of this resource get no answer until `resume`. Requests for single objects do.
+    /// Lists of this resource get no answer until `resume`. Watches and requests for single objects do.
     pub(crate) fn stall_lists(&self, resource: &'static str) {
         self.state.send_modify(|state| state.stalled_lists.extend([resource]));
     }
@@ -99,7 +99,7 @@ impl Faults {
                 let _ = state.wait_for(|state| !state.stalled.iter().any(&concerns)).await;
                 let last_segment = request.uri().path().rsplit('/').next().unwrap().to_owned();
                 let _ = state
-                    .wait_for(|state| !state.stalled_lists.contains(&*last_segment))
+                    .wait_for(|state| watching || !state.stalled_lists.contains(&*last_segment))
                     .await;
                 if state.borrow().offline {
                     return Err(kube::Error::Service("connection refused".into()));

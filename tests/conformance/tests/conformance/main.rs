@@ -11,6 +11,7 @@ mod certificates;
 mod children;
 mod connections;
 mod contract;
+mod cost;
 mod exploring;
 mod faults;
 mod fields;
