@@ -66,7 +66,7 @@ async fn notes_go_with_a_restore_and_not_to_a_copy_or_a_new_target() -> Result<(
     let launch = bench
         .launch(operator(&bench))
         .flag(format!("--namespace={}", far.name()));
-    let _running = launch.start().await?;
+    let running = launch.start().await?;
     let saved = exported(&json!(bench.reach("a", json!({"n": 1}), "True").await?));
     let create = async |metadata: Value| {
         let sandbox = if metadata["namespace"].is_null() {
@@ -88,6 +88,8 @@ async fn notes_go_with_a_restore_and_not_to_a_copy_or_a_new_target() -> Result<(
     bench.delete::<Widget>("a").await?;
     assert_eq!(create(json!({"annotations": null})).await?, "2 2");
     assert_eq!(create(json!({})).await?, "1 2");
+    // Each namespace has a watch of its own, and the original has to be seen to go.
+    bench.wait_until_idle(&running).await?;
     assert_eq!(create(json!({"namespace": far.name()})).await?, "1 2");
     Ok(())
 }
