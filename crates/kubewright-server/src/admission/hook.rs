@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use json_patch::Patch;
 use kube::Resource;
-use kubewright_internal::list_items::InItsPlace;
-use kubewright_internal::rebase::rebase;
-use kubewright_internal::shape::Shape;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::denial::Denial;
 use super::options::HookOptions;
+use super::patch;
 use super::review::{Request, Review};
 
 /// Admits or refuses requests for one kind.
@@ -98,24 +98,17 @@ pub trait Mutator: Send + Sync + 'static {
 }
 
 pub(crate) trait Hook: Send + Sync {
-    /// Returns the changed object, if the hook changed it.
-    fn call<'a>(&'a self, object: &'a Value, request: &'a Arc<Request>)
-    -> BoxFuture<'a, Result<Option<Value>, Denial>>;
+    /// Returns what the hook has changed.
+    fn call<'a>(&'a self, object: &'a RawValue, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Patch, Denial>>;
 }
 
 pub(crate) struct Validating<V>(pub(crate) V);
 
 impl<V: Validator> Hook for Validating<V> {
-    fn call<'a>(
-        &'a self,
-        object: &'a Value,
-        request: &'a Arc<Request>,
-    ) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
+    fn call<'a>(&'a self, object: &'a RawValue, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Patch, Denial>> {
         Box::pin(async move {
-            self.0
-                .validate(&decode(object, request)?, &review(request))
-                .await
-                .map(|()| None)
+            self.0.validate(&decode(object, request)?, &review(request)).await?;
+            Ok(Patch::default())
         })
     }
 }
@@ -123,18 +116,14 @@ impl<V: Validator> Hook for Validating<V> {
 pub(crate) struct Mutating<M>(pub(crate) M);
 
 impl<M: Mutator> Hook for Mutating<M> {
-    fn call<'a>(
-        &'a self,
-        object: &'a Value,
-        request: &'a Arc<Request>,
-    ) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
+    fn call<'a>(&'a self, object: &'a RawValue, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Patch, Denial>> {
         Box::pin(async move {
             let mut typed: M::Object = decode(object, request)?;
-            let before = serde_json::to_value(&typed)?;
+            let before = to_raw_value(&typed)?;
             self.0.mutate(&mut typed, &review(request)).await?;
-            let after = serde_json::to_value(&typed)?;
+            let after = to_raw_value(&typed)?;
             drop(typed);
-            Ok((before != after).then(|| rebase(object, &before, &after, Shape::ANY, InItsPlace::Renamed)))
+            Ok(patch::between(object, &before, &after)?)
         })
     }
 }
@@ -146,8 +135,13 @@ fn review<K: DeserializeOwned>(request: &Arc<Request>) -> Review<K> {
     }
 }
 
-fn decode<K: DeserializeOwned>(object: &Value, request: &Request) -> Result<K, Denial> {
-    serde_path_to_error::deserialize(object).map_err(|error| {
+fn decode<K: DeserializeOwned>(object: &RawValue, request: &Request) -> Result<K, Denial> {
+    // Tracking the path costs time, so it is done only to explain a failure.
+    if let Ok(typed) = serde_json::from_str(object.get()) {
+        return Ok(typed);
+    }
+    let object: Value = serde_json::from_str(object.get())?;
+    serde_path_to_error::deserialize(&object).map_err(|error| {
         let path = error.path().to_string();
         let cause = error.inner().to_string();
         if let Some(name) = cause

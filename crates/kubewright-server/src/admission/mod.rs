@@ -5,6 +5,7 @@ pub(crate) mod connect;
 pub(crate) mod denial;
 pub(crate) mod hook;
 pub(crate) mod options;
+mod patch;
 pub(crate) mod references;
 pub(crate) mod review;
 mod scale;
@@ -17,12 +18,13 @@ use std::time::Duration;
 use axum::body::Body;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use json_patch::Patch;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::ApiResource;
 use kubewright_api::Grant;
 use kubewright_internal::description::Webhook;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
@@ -38,6 +40,7 @@ use crate::budget::{Shortage, weight};
 
 /// A review holds two objects of at most 3 MiB and 1.5 MiB, which JSON escapes can make six times as long.
 const LIMIT: usize = 32 << 20;
+const SMALL: usize = 16 << 10;
 
 /// One entry of a webhook configuration, and the hooks behind it in order.
 #[derive(Clone)]
@@ -146,7 +149,7 @@ impl Endpoint {
                     Err(shortage) => return Some(turn_away(&request.uid, shortage)),
                 }
                 let widened = stored.widen(request);
-                widened.and_then(|()| scale::is_selected(self.delivery.objects.as_ref(), &request.object))
+                widened.and_then(|()| scale::is_selected(self.delivery.objects.as_ref(), &request.object()))
             }
             Err(denial) => Err(denial),
         };
@@ -197,6 +200,10 @@ impl Endpoint {
             (true, 1) => 4,
             (true, _) => 5,
         };
+        // An ordinary body is not worth a second and a third look.
+        if body.len() <= SMALL {
+            return weight(body).saturating_mul(copies);
+        }
         let [new, old] =
             [outline.object, outline.old_object].map(|json| json.map_or(0, |it| weight(it.get().as_bytes())));
         weight(body).saturating_sub(new + old) + new.max(old).saturating_mul(copies)
@@ -234,7 +241,7 @@ impl Endpoint {
             operation = ?request.operation,
         );
         let verdict = if request.only_removes_finalizers() {
-            Ok(None)
+            Ok(Patch::default())
         } else {
             let hooks = self.clone().run_hooks(request.clone()).instrument(span.clone());
             isolate(hooks, deadline, &common.panics)
@@ -245,12 +252,10 @@ impl Endpoint {
         let mut response =
             json!({"uid": request.uid, "allowed": verdict.is_ok(), "warnings": *request.warnings.lock()});
         match verdict {
-            Ok(None) => {}
-            Ok(Some(changed)) => {
+            Ok(patch) if patch.is_empty() => {}
+            Ok(patch) => {
                 response["patchType"] = "JSONPatch".into();
-                response["patch"] = STANDARD
-                    .encode(json_patch::diff(&request.object, &changed).to_string())
-                    .into();
+                response["patch"] = STANDARD.encode(patch.to_string()).into();
             }
             Err(denial) => {
                 if denial.is_internal() {
@@ -263,11 +268,11 @@ impl Endpoint {
     }
 
     /// Each mutator sees the changes of those before it. Every validator runs, so the user gets all errors at once.
-    async fn run_hooks(self: Arc<Self>, request: Arc<Request>) -> Result<Option<Value>, Denial> {
+    async fn run_hooks(self: Arc<Self>, request: Arc<Request>) -> Result<Patch, Denial> {
         let deleting = request.operation == Operation::Delete;
-        let deleted: Option<Value> = deleting.then(|| request.old().unwrap_or_default());
-        let sent = deleted.as_ref().unwrap_or(&request.object);
-        let mut changed = None;
+        let deleted = request.old_object.as_ref().filter(|_| deleting);
+        let sent = deleted.unwrap_or(&request.object);
+        let mut patch = Patch::default();
         let mut denials = Vec::new();
         for HookEntry { hook, .. } in self
             .hooks
@@ -275,16 +280,24 @@ impl Endpoint {
             .filter(|entry| entry.operations.contains(&request.operation))
             .filter(|entry| !(entry.allows_scale && self.is_scaling(&request)))
         {
+            let changed = (!patch.is_empty()).then(|| patched(sent, &patch)).transpose()?;
             match hook.call(changed.as_ref().unwrap_or(sent), &request).await {
-                Ok(newer) => changed = newer.or(changed),
+                Ok(Patch(operations)) => patch.0.extend(operations),
                 Err(denial) if self.mutating => return Err(denial),
                 Err(denial) if denials.contains(&denial) => {}
                 Err(denial) => denials.push(denial),
             }
         }
         Denial::all(denials)?;
-        Ok(if deleting { None } else { changed })
+        Ok(if deleting { Patch::default() } else { patch })
     }
+}
+
+/// What the next mutator is shown.
+fn patched(object: &RawValue, patch: &Patch) -> Result<Box<RawValue>, Denial> {
+    let mut object = serde_json::from_str(object.get())?;
+    json_patch::patch(&mut object, patch)?;
+    Ok(to_raw_value(&object)?)
 }
 
 fn envelope(response: Value) -> Body {

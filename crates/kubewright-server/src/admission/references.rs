@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use json_patch::Patch;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::Api;
 use kubewright_internal::json::{entries, items};
@@ -11,6 +12,7 @@ use kubewright_internal::references::{
     BYPASS, Lent, MOST_NAMES, NAME_REFUSED, PODS_REFUSED, PathStep, Reference, References, Referent, Spelling,
     TOO_MANY, bypass_group,
 };
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::client::LateClient;
@@ -35,12 +37,11 @@ struct NamedObject<'a> {
 }
 
 impl Hook for ReferenceCheck {
-    fn call<'a>(
-        &'a self,
-        object: &'a Value,
-        request: &'a Arc<Request>,
-    ) -> BoxFuture<'a, Result<Option<Value>, Denial>> {
-        Box::pin(async move { self.check(object, request).await.map(|()| None) })
+    fn call<'a>(&'a self, object: &'a RawValue, request: &'a Arc<Request>) -> BoxFuture<'a, Result<Patch, Denial>> {
+        Box::pin(async move {
+            self.check(&serde_json::from_str(object.get())?, request).await?;
+            Ok(Patch::default())
+        })
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct Request {
     #[serde(default)]
     pub(crate) user_info: UserInfo,
     #[serde(default)]
-    pub(crate) object: Value,
+    pub(crate) object: Box<RawValue>,
     /// It stays text, which takes far less memory, since most hooks need it only as their own type.
     pub(crate) old_object: Option<Box<RawValue>>,
     #[serde(default)]
@@ -98,6 +98,11 @@ impl<K> Review<K> {
 }
 
 impl Request {
+    /// It is null if it cannot be decoded.
+    pub(crate) fn object(&self) -> Value {
+        serde_json::from_str(self.object.get()).unwrap_or_default()
+    }
+
     /// `None` if there is none, or if `T` cannot decode it.
     pub(crate) fn old<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(self.old_object.as_ref()?.get()).ok()
@@ -106,7 +111,11 @@ impl Request {
     /// Whether this update does nothing but take finalizers off a terminating object.
     pub(crate) fn only_removes_finalizers(&self) -> bool {
         // No update can change this field, so the new object says it too.
-        if self.operation != Operation::Update || !self.object["metadata"]["deletionTimestamp"].is_string() {
+        if self.operation != Operation::Update || !self.object.get().contains("deletionTimestamp") {
+            return false;
+        }
+        let object = self.object();
+        if !object["metadata"]["deletionTimestamp"].is_string() {
             return false;
         }
         let split = |mut object: Value| {
@@ -117,7 +126,7 @@ impl Request {
             (finalizers, object)
         };
         let (old, old_rest) = split(self.old().unwrap_or_default());
-        let (new, new_rest) = split(self.object.clone());
+        let (new, new_rest) = split(object);
         new.iter().all(|finalizer| old.contains(finalizer)) && old_rest == new_rest
     }
 }

@@ -120,11 +120,12 @@ impl Stored {
     /// Turns `request` into the update of the whole object that has the same effect.
     pub(super) fn widen(self, request: &mut Request) -> Result<(), Denial> {
         // A Scale leaves out a zero.
-        let replicas = json!(request.object["spec"]["replicas"].as_i64().unwrap_or(0));
+        let replicas = json!(request.object()["spec"]["replicas"].as_i64().unwrap_or(0));
         let steps = self.replicas_path.trim_start_matches('.').rsplit('.');
         let change = steps.fold(replicas, |inner, name| json!({name: inner}));
-        request.object = serde_json::from_str(&self.text)?;
-        json_patch::merge(&mut request.object, &change);
+        let mut object = serde_json::from_str(&self.text)?;
+        json_patch::merge(&mut object, &change);
+        request.object = serde_json::value::to_raw_value(&object)?;
         request.old_object = Some(RawValue::from_string(self.text)?);
         Ok(())
     }

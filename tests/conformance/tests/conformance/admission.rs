@@ -386,11 +386,10 @@ async fn bad_input_is_refused_and_the_server_goes_on() -> Result<()> {
         "[]".into(),
         r#"{"request":7}"#.into(),
         review("Pod", "{}"),
-        review("ConfigMap", &deep),
     ] {
         assert_eq!(post(&bench, &operator, body).await?.status(), 400);
     }
-    for odd in ["null", "7", r#"{"metadata":[]}"#, r#"{"data":{"k":1}}"#] {
+    for odd in ["null", "7", r#"{"metadata":[]}"#, r#"{"data":{"k":1}}"#, &deep] {
         assert!(
             post(&bench, &operator, review("ConfigMap", odd))
                 .await?
