@@ -47,12 +47,14 @@ impl<'a> Once<'a> {
         }
         let note = note_name(pass, handle, key, body);
         // A claim that was not declared for a while was a person's to delete.
-        let still_counts = !(handle.guards_claims() && notes::is_retired(pass, &note));
+        if handle.guards_claims() && notes::is_retired(pass, &note) {
+            notes::set_later(pass, &note, None);
+        }
         Some(Self {
             pass,
             kind: handle.kind(),
             key: key.clone(),
-            noted: notes::declare(pass, &note).filter(|_| still_counts),
+            noted: notes::declare(pass, &note),
             note,
         })
     }

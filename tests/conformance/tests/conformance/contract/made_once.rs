@@ -55,7 +55,9 @@ async fn a_lost_claim_is_not_made_again_until_a_person_asks() -> Result<()> {
     let operator = bench.start_plain().await?;
     bench.declare("a", &[&claim("data")]).await?;
     let unprotected = json!({"metadata": {"finalizers": null}});
-    bench.patch::<PersistentVolumeClaim>("data", unprotected).await?;
+    bench
+        .patch::<PersistentVolumeClaim>("data", unprotected.clone())
+        .await?;
     bench.delete::<PersistentVolumeClaim>("data").await?;
     bench.wait_until_idle(&operator).await?;
     assert_eq!(creations(&operator, "persistentvolumeclaims"), 1);
@@ -67,7 +69,15 @@ async fn a_lost_claim_is_not_made_again_until_a_person_asks() -> Result<()> {
     bench.patch::<Widget>("a", removal).await?;
     bench.wait_ready::<Widget>("a").await?;
     assert_eq!(creations(&operator, "persistentvolumeclaims"), 2);
-    Ok(())
+
+    // One that went while it was not declared is no loss, even if the first try to make it again fails.
+    bench.declare("a", &[]).await?;
+    bench.patch::<PersistentVolumeClaim>("data", unprotected).await?;
+    bench.delete::<PersistentVolumeClaim>("data").await?;
+    bench.wait_until_idle(&operator).await?;
+    let refused = with(&claim("data"), json!({"spec": {"accessModes": null}}));
+    bench.reach("a", spec(&[&refused]), "False").await?;
+    bench.declare("a", &[&claim("data")]).await.map(drop)
 }
 
 struct Installer(Owned<Secret>, String);
