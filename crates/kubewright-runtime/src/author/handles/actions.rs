@@ -1,3 +1,4 @@
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crate::author::Pass;
@@ -72,6 +73,8 @@ impl Actions {
 }
 
 fn declare<T>(pass: &Pass<T>, name: &str, action: impl Action, options: ActionOptions) -> ActionState {
+    // A count in the status may be the record of an action, and so must not wait to be stored.
+    pass.context.has_waited.store(true, Ordering::Relaxed);
     let context = &pass.context;
     context.ledger.declare_action(name);
     let actions = &context.controller.actions;

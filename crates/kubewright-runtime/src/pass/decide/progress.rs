@@ -8,6 +8,13 @@ use serde_json::{Map, Value};
 /// The difference between two statuses that say the same but for their numbers, and the messages of their conditions.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Progress {
+    forward: Changes,
+    /// The same fields, as they are stored.
+    back: Changes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Changes {
     /// A merge patch.
     counts: Map<String, Value>,
     /// By the condition's type.
@@ -17,18 +24,35 @@ pub(crate) struct Progress {
 impl Progress {
     /// `None` if anything else differs: a generation, a condition's status or reason, a text, a list, or whether a field is there.
     pub(crate) fn between(stored: &Value, wanted: &Value) -> Option<Self> {
-        let (mut stored, mut wanted) = (stored.as_object()?.clone(), wanted.as_object()?.clone());
-        let messages = changed_messages(&stored.remove("conditions")?, &wanted.remove("conditions")?)?;
-        let counts = changed_counts(&stored, &wanted)?;
-        Some(Self { counts, messages })
+        Some(Self {
+            forward: Changes::between(stored, wanted)?,
+            back: Changes::between(wanted, stored)?,
+        })
     }
 
     /// Whether it changes a field, which a later pass may read and act on.
     pub(crate) fn has_counts(&self) -> bool {
-        !self.counts.is_empty()
+        !self.forward.counts.is_empty()
     }
 
+    /// It adds nothing if one of its fields is no longer what it went on from, as after a restore or somebody's edit.
     pub(crate) fn added_to(&self, status: &Value) -> Value {
+        match self.back.made_to(status) == *status {
+            true => self.forward.made_to(status),
+            false => status.clone(),
+        }
+    }
+}
+
+impl Changes {
+    fn between(old: &Value, new: &Value) -> Option<Self> {
+        let (mut old, mut new) = (old.as_object()?.clone(), new.as_object()?.clone());
+        let messages = changed_messages(&old.remove("conditions")?, &new.remove("conditions")?)?;
+        let counts = changed_counts(&old, &new)?;
+        Some(Self { counts, messages })
+    }
+
+    fn made_to(&self, status: &Value) -> Value {
         let mut status = status.clone();
         json_patch::merge(&mut status, &self.counts.clone().into());
         let conditions = status.get_mut("conditions").and_then(Value::as_array_mut);
@@ -80,6 +104,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn progress_goes_only_with_the_status_that_it_went_on_from() {
+        let at = |step| json!({"step": step, "conditions": []});
+        let progress = Progress::between(&at(4), &at(5)).unwrap();
+        assert_eq!([4, 5, 1].map(|step| progress.added_to(&at(step))), [5, 5, 1].map(at));
+    }
 
     #[test]
     fn only_numbers_and_messages_are_progress() {

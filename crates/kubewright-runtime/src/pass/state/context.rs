@@ -31,7 +31,7 @@ pub(crate) struct PassContext {
     pub(crate) cause: Cause,
     pub(crate) ledger: Ledger,
     pub(crate) headway: Headway,
-    /// Whether it has waited for anything. One that has not has only read the caches.
+    /// Whether it has waited for anything, or has an action. Otherwise it has only read the caches.
     pub(crate) has_waited: AtomicBool,
     pub(crate) status: Mutex<Draft>,
     pub(crate) notes: Mutex<PassNotes>,

@@ -163,26 +163,26 @@ fn urgency(pass: &PassContext, verdict: &Verdict) -> Urgency {
     }
 }
 
-/// Leaves the way from `stored` to `wanted` for later, if it may wait. Otherwise no progress is left waiting.
+/// Leaves the way from `stored` to `wanted` for later, if it may wait.
 fn put_off(pass: &PassContext, stored: &Value, wanted: &Value, urgency: Urgency) -> bool {
     let progress = Progress::between(stored, wanted).filter(|progress| match urgency {
         Urgency::Now => false,
         Urgency::MessagesMayWait => !progress.has_counts(),
         Urgency::ProgressMayWait => true,
     });
+    let Some(progress) = progress else { return false };
     let now = Instant::now();
     pass.controller.memory.of(pass.key(), |it| {
         let first = (now + pass.cluster().environment.progress_delay, false);
-        let (due, is_awaited) = it.progress.take().map_or(first, |it| (it.due, it.is_awaited));
-        let progress = progress.filter(|_| now < due);
-        it.progress = progress.map(|progress| {
-            Box::new(UnstoredProgress {
+        let (due, is_awaited) = it.progress.as_ref().map_or(first, |it| (it.due, it.is_awaited));
+        if now < due {
+            it.progress = Some(Box::new(UnstoredProgress {
                 progress,
                 due,
                 is_awaited,
-            })
-        });
-        it.progress.is_some()
+            }));
+        }
+        now < due
     })
 }
 
@@ -196,20 +196,24 @@ async fn store(
     let generation = pass.subject().and_then(|(_, object)| object.generation);
     let now = pass.cluster().environment.clock.now();
     let earlier = pass.controller.memory.progress(pass.key());
-    let mut sent = None;
+    let (mut sent, mut is_put_off) = (None, false);
     let decide = |latest: &Object| {
         let stored = latest.status();
         let shown = earlier.as_ref().map(|progress| progress.added_to(&stored));
         let wanted = draft.added_to(shown.as_ref().unwrap_or(&stored), generation, now);
-        sent = status_patch(&stored, &wanted);
-        // If nothing differs, earlier progress has been stored or undone.
-        let urgency = if sent.is_some() { urgency } else { Urgency::Now };
-        if (sent.is_some() || earlier.is_some()) && put_off(pass, &stored, &wanted, urgency) {
-            sent = None;
-        }
+        let patch = status_patch(&stored, &wanted);
+        is_put_off = patch.is_some() && put_off(pass, &stored, &wanted, urgency);
+        sent = patch.filter(|_| !is_put_off);
         sent.clone().map(Write::PatchStatus)
     };
-    let Some(live) = patch::write_and_read(pass, after_move, decide).await? else {
+    let written = patch::write_and_read(pass, after_move, decide).await;
+    // After any other failure, the next write takes the earlier progress along.
+    if let Some(earlier) = &earlier
+        && written.as_ref().map_or_else(is_about_content, |_| !is_put_off)
+    {
+        pass.controller.memory.forget_progress(pass.key(), earlier);
+    }
+    let Some(live) = written? else {
         return Ok(Presence::Gone);
     };
     let Some((sent, (cache, _))) = sent.zip(pass.subject()) else {
