@@ -65,7 +65,7 @@ impl<T> Pass<T> {
         let subject = format!("`{name}`");
         self.context.headway.begin(&subject);
         let written = written.await;
-        self.context.headway.end(&subject);
+        self.context.headway.end(&subject, written.is_ok());
         write.succeed();
         match &written {
             Ok(_) => tracing::info!("outside: {name}"),

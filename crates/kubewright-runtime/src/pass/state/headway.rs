@@ -22,10 +22,10 @@ impl Headway {
         self.0.lock().under_way.insert(subject.to_owned());
     }
 
-    pub(crate) fn end(&self, subject: &str) {
+    pub(crate) fn end(&self, subject: &str, is_a_step: bool) {
         let mut subjects = self.0.lock();
         subjects.under_way.remove(subject);
-        if subjects.ended.insert(subject.to_owned()) {
+        if is_a_step && subjects.ended.insert(subject.to_owned()) {
             subjects.last_step = Some(Instant::now());
         }
     }

@@ -58,7 +58,8 @@ impl WriteGuard for PassContext {
     }
 
     fn ends(&self, kind: &KindInfo, key: &Key) {
-        self.headway.end(&subject(kind, key));
+        // A batch gets further by a refusal too, and has to reach its end to prune.
+        self.headway.end(&subject(kind, key), true);
     }
 }
 
