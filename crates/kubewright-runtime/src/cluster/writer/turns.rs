@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
@@ -10,6 +11,8 @@ use tokio::sync::OwnedMutexGuard;
 use super::Live;
 use crate::model::{Key, KindInfo, Object};
 use crate::transport::announce_long_wait;
+
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The kind, its version and the key. What is written in one version is of no use to a writer of another.
 type LineId = (Arc<str>, String, Key);
@@ -23,6 +26,16 @@ struct WriterLine {
     /// Whoever holds this has the turn. It has the answer to the last write.
     last_written: Arc<tokio::sync::Mutex<Live>>,
     writes: AtomicU64,
+}
+
+impl WriterLine {
+    /// The turn may be with a write that hangs, or whose future the author's code no longer polls. To write out of turn is safe.
+    async fn stands_still(&self) {
+        let mut before = None;
+        while before.replace(self.writes.load(Ordering::SeqCst)) != before {
+            tokio::time::sleep(PATIENCE).await;
+        }
+    }
 }
 
 /// One mutation's place among the writers of an object.
@@ -57,11 +70,12 @@ impl PlaceInLine<'_> {
         self.turn.is_some()
     }
 
-    /// Waits for the turn. Returns what another has written meanwhile, if that is later than `known`.
+    /// Waits for the turn, unless the line stands still. Returns what another has written meanwhile, if that is later than `known`.
     pub(super) async fn take_turn(&mut self, known: Option<&Object>) -> Live {
         let turn = tokio::select! {
             biased;
             turn = self.line.last_written.clone().lock_owned() => turn,
+            () = self.line.stands_still() => return None,
             never = announce_long_wait() => never,
         };
         let writes = self.line.writes.load(Ordering::SeqCst);
@@ -92,5 +106,23 @@ impl Drop for PlaceInLine<'_> {
                 lines.remove(&self.id);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_writer_that_keeps_the_turn_holds_up_the_next_only_for_a_while() {
+        let (turns, kind, key) = (Turns::default(), KindInfo::of::<ConfigMap>(), Key::new(None, "a"));
+        let [mut first, mut second] = [0; 2].map(|_| turns.join(&kind, &key));
+        first.take_turn(None).await;
+        second.take_turn(None).await;
+        assert_eq!([first.has_the_turn(), second.has_the_turn()], [true, false]);
+        drop((first, second));
+        assert!(turns.0.lock().is_empty());
     }
 }
