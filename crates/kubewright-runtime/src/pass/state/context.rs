@@ -35,6 +35,7 @@ pub(crate) struct PassContext {
     pub(crate) has_waited: AtomicBool,
     pub(crate) status: Mutex<Draft>,
     pub(crate) notes: Mutex<PassNotes>,
+    pub(crate) writing_notes: tokio::sync::Mutex<()>,
     /// Of the writes that were held back to slow a fight down, the one that is due first.
     pub(crate) postponed: Mutex<Option<Postponed>>,
     /// The earliest time at which the runtime itself wants another pass, for something that no watch shows.
@@ -127,6 +128,7 @@ impl PassContext {
             has_waited: AtomicBool::new(false),
             status: Mutex::default(),
             notes: Mutex::default(),
+            writing_notes: tokio::sync::Mutex::default(),
             postponed: Mutex::default(),
             recheck: Mutex::default(),
             poll: Mutex::default(),

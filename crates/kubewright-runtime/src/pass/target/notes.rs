@@ -125,6 +125,11 @@ async fn write(pass: &PassContext, swap: Option<Swap<'_>>) -> Result<Presence, A
     let Some(backup) = Backup::of(pass) else {
         return Ok(Presence::Present);
     };
+    // Only a Target in the cluster has a version by which two writes of one pass would notice each other.
+    let _one_at_a_time = match pass.definition().origin.is_cluster() {
+        true => None,
+        false => Some(pass.writing_notes.lock().await),
+    };
     let identity = &pass.cluster().identity;
     let backed_up = backup.read()?;
     let changes = pass.notes.lock().changes.clone();

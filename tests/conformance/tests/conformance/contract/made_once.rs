@@ -86,9 +86,12 @@ impl Reconciler for Installer {
     type Target = Singleton;
 
     async fn reconcile(&self, _: &Singleton, pass: &Pass<Singleton>) -> kubewright::Result<Outcome> {
-        self.0
-            .ensure(pass, from(json!({"metadata": {"namespace": self.1, "name": "key"}})))
-            .await?;
+        let ensure = |name| {
+            self.0
+                .ensure(pass, from(json!({"metadata": {"namespace": self.1, "name": name}})))
+        };
+        // Neither note may take the other's place.
+        tokio::try_join!(ensure("key"), ensure("other"))?;
         Ok(Outcome::done())
     }
 }
@@ -107,7 +110,9 @@ async fn a_singletons_lost_secret_is_not_made_again() -> Result<()> {
     bench.wait_for("key", |_: &Secret| true).await?;
     bench.wait_until_idle(&first).await?;
     first.stop().await?;
-    bench.delete::<Secret>("key").await?;
+    for name in ["key", "other"] {
+        bench.delete::<Secret>(name).await?;
+    }
     let second = start().await?;
     crate::signs::wait_for_metric(&second, "controller_runtime_reconcile_total", &[], |n| n > 0.0).await?;
     assert_eq!(creations(&second, "secrets"), 0);
