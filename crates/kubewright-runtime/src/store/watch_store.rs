@@ -270,7 +270,7 @@ impl WatchStore {
             .as_ref()
             .is_some_and(|position| position >= response.version());
         match response {
-            Response::Stored(object) => reached || seen.is_some_and(|seen| seen.version == object.version),
+            Response::Stored(object) => reached || seen.is_some_and(|seen| seen.version >= object.version),
             Response::Unselected(_) => reached,
             Response::Deleted { uid, after } => {
                 let unordered = self
