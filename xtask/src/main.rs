@@ -16,7 +16,7 @@ enum Chore {
     SyncTemplate,
     /// Measure the reference operator beside its peers, print the ratios and draw the chart
     #[command(
-        after_help = "It takes about 90 minutes, and needs a quiet machine.\n\nExample: cargo xtask bench small --runs 1"
+        after_help = "It takes about two hours, and needs a quiet machine.\n\nExample: cargo xtask bench small --runs 1"
     )]
     Bench(xtask::bench::Args),
     /// Keep the reference operator busy on a local control plane, and check its memory and its results
@@ -31,7 +31,7 @@ enum Chore {
 fn main() -> ExitCode {
     kubewright_xtask::main_with(async |chore| match chore {
         Chore::Demo { directory } => xtask::demo::run(directory).await,
-        Chore::Bench(args) => xtask::bench::run(&args).await,
+        Chore::Bench(args) => xtask::bench::run(&args),
         Chore::Churn { minutes } => xtask::churn::run(minutes).await,
         Chore::SyncTemplate => xtask::template::sync(false),
     })

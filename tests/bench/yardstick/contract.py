@@ -25,20 +25,6 @@ def app_name(index: int) -> str:
     return f"app-{index:05}"
 
 
-def webapp(index: int) -> Json:
-    return {
-        "apiVersion": "demo.example.com/v1",
-        "kind": "WebApp",
-        "metadata": {"name": app_name(index)},
-        "spec": {
-            "image": f"example.com/web:{index}",
-            "replicas": 1 + index % 3,
-            "port": 8080 + index % 5,
-            "config": {"APP_ID": str(index), "LOG_LEVEL": "info", "GREETING": "hello, world"},
-        },
-    }
-
-
 def child_problem(app: Json, cm: Json | None, deployment: Json, service: Json) -> str | None:
     """How the children differ from what the WebApp asks for, or None."""
     spec, name = app["spec"], app["metadata"]["name"]

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cluster import Audit, Cluster, Failure, Json, Process, parallel
-from contract import NAMESPACE, Mirror, app_name, url, webapp
+from contract import NAMESPACE, Mirror, app_name, url
+from varied import webapp
 
 WRITE_VERBS = {"create", "update", "patch", "delete", "deletecollection"}
-OPTIONAL_PHASES = ("quiet", "latency", "repair", "restart", "noise", "shards")
+OPTIONAL_PHASES = ("quiet", "latency", "repair", "restart", "restarts", "noise", "shards")
 QUIET_SECONDS = 15
 SETTLE_SECONDS = 2.0
 REPAIR_SECONDS = 30
@@ -255,6 +256,11 @@ class Bench:
             **cost,
             **self.operator.memory(),
         }
+
+    def restarts(self) -> Json:
+        """The median of five restarts, by the time to the first change."""
+        runs = [self.restart() for _ in range(5)]
+        return sorted(runs, key=lambda run: run["start_to_change_ms"])[2]
 
     def noise(self) -> Json:
         """The restart again, with large unrelated ConfigMaps in another namespace."""

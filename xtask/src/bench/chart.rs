@@ -9,11 +9,11 @@ const LONGEST: f64 = 1.5;
 const STEP: usize = 26;
 const TOP: usize = 64;
 
-/// An SVG of the rows that have a target, other than the counts of writes.
+/// An SVG of the rows that have a target, other than those in which neither operator has a cost.
 pub(super) fn draw(rows: &[Row]) -> String {
     let rows: Vec<&Row> = rows
         .iter()
-        .filter(|row| row.target.is_some() && !row.measure.starts_with("Writes"))
+        .filter(|row| row.target.is_some() && !row.measure.starts_with("Writes after"))
         .collect();
     let bottom = TOP + rows.len() * STEP;
     let rival = LEFT + UNIT;

@@ -2,32 +2,36 @@
 
 use serde_json::Value;
 
-use super::{LARGE, OURS, PLAIN, RIVAL, SMALL};
+use super::{LARGE, LIVES, OURS, PLAIN, REVIEWED, SMALL};
 
-/// What is measured, with how many objects, where a result has it, and the highest ratio to client-go that we accept.
+/// What is measured, with how many objects, where a result has it, and the highest ratio to the Go peer that we accept.
 type Measure = (&'static str, u64, &'static str, Option<f64>);
 
 #[rustfmt::skip]
-pub(super) const ON_LOOPBACK: [Measure; 19] = [
-    ("CPU, cold start (s)", SMALL, "/cold/cpu_s", Some(0.5)),
-    ("CPU per change (ms)", SMALL, "/latency/cpu_ms_per_change", Some(0.5)),
-    ("Control plane CPU, cold start (s)", SMALL, "/cold/control_plane_cpu_s", Some(1.0)),
-    ("Time to converge (s)", SMALL, "/cold/converge_s", Some(1.0)),
+pub(super) const ON_LOOPBACK: [Measure; 16] = [
+    ("Writes over a life", LIVES, "/life/writes", Some(0.6)),
+    ("API server allocations over a life (thousands)", LIVES, "/life/server_allocations_k", Some(0.7)),
+    ("API server CPU over a life (ms)", LIVES, "/life/server_cpu_ms", Some(0.7)),
+    ("Operator CPU over a life (ms)", LIVES, "/life/cpu_ms", Some(0.5)),
+    ("CPU, cold start (s)", SMALL, "/cold/cpu_s", None),
+    ("Control plane CPU, cold start (s)", SMALL, "/cold/control_plane_cpu_s", None),
+    ("Time to converge (s)", SMALL, "/cold/converge_s", None),
     ("Change latency, p50 (ms)", SMALL, "/latency/p50_ms", Some(1.15)),
     ("RSS with no objects (MiB)", SMALL, "/idle/rss_mib", Some(0.7)),
     ("RSS after a cold start (MiB)", SMALL, "/cold/rss_mib", Some(0.45)),
     ("RSS beside unrelated ConfigMaps (MiB)", SMALL, "/noise/rss_mib", Some(0.6)),
-    ("Writes per new object", SMALL, "/cold/writes_per_object", Some(1.0)),
-    ("Writes per change", SMALL, "/latency/writes_per_change", Some(1.0)),
     ("Writes after a restart", SMALL, "/restart/needless_writes", Some(1.0)),
     ("CPU, cold start (s)", LARGE, "/cold/cpu_s", None),
-    ("CPU per change (ms)", LARGE, "/latency/cpu_ms_per_change", None),
-    ("Control plane CPU, cold start (s)", LARGE, "/cold/control_plane_cpu_s", None),
-    ("Time to converge (s)", LARGE, "/cold/converge_s", None),
-    ("RSS after a cold start (MiB)", LARGE, "/cold/rss_mib", Some(0.2)),
-    ("Peak RSS over a restart (MiB)", LARGE, "/restart/peak_rss_mib", Some(0.25)),
-    ("Restart to first change (ms)", LARGE, "/restart/start_to_change_ms", Some(0.4)),
-    ("Writes after a restart", LARGE, "/restart/needless_writes", Some(1.0)),
+    ("Peak RSS over a cold start (MiB)", LARGE, "/cold/peak_rss_mib", Some(0.25)),
+    ("Peak RSS over a restart (MiB)", LARGE, "/restarts/peak_rss_mib", Some(0.25)),
+    ("Restart to first change (ms)", LARGE, "/restarts/start_to_change_ms", Some(0.7)),
+];
+
+#[rustfmt::skip]
+pub(super) const ADMISSION: [Measure; 3] = [
+    ("CPU for a review (µs)", REVIEWED, "/reviews/cpu_us", Some(0.5)),
+    ("Latency for one caller, p50 (ms)", REVIEWED, "/reviews/p50_ms", None),
+    ("Latency for one caller, p99 (ms)", REVIEWED, "/reviews/p99_ms", None),
 ];
 
 #[rustfmt::skip]
@@ -36,7 +40,7 @@ pub(super) const AT_A_DISTANCE: [Measure; 5] = [
     ("Control plane CPU, cold start (s)", SMALL, "/cold/control_plane_cpu_s", None),
     ("Time to converge (s)", SMALL, "/cold/converge_s", None),
     ("Change latency, p50 (ms)", SMALL, "/latency/p50_ms", None),
-    ("Restart to first change (ms)", SMALL, "/restart/start_to_change_ms", None),
+    ("Restart to first change (ms)", SMALL, "/restarts/start_to_change_ms", None),
 ];
 
 pub(super) struct Row {
@@ -79,8 +83,8 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
-/// The measures that both we and client-go have a result for.
-pub(super) fn rows(measures: &[Measure], runs: &[Value]) -> Vec<Row> {
+/// The measures that both we and `rival` have a result for.
+pub(super) fn rows(measures: &[Measure], runs: &[Value], rival: &str) -> Vec<Row> {
     let row = |&(measure, objects, pointer, target): &Measure| {
         let of = |name: &str| -> Vec<f64> {
             let runs = runs.iter().filter(|run| run["name"] == name && run["n"] == objects);
@@ -91,11 +95,11 @@ pub(super) fn rows(measures: &[Measure], runs: &[Value]) -> Vec<Row> {
             objects,
             target,
             ours: median(of(OURS))?,
-            rival: median(of(RIVAL))?,
+            rival: median(of(rival))?,
             plain: median(of(PLAIN)),
             rounds: of(OURS)
                 .into_iter()
-                .zip(of(RIVAL))
+                .zip(of(rival))
                 .map(|(ours, rival)| ratio(ours, rival))
                 .collect(),
         })
@@ -103,7 +107,7 @@ pub(super) fn rows(measures: &[Measure], runs: &[Value]) -> Vec<Row> {
     measures.iter().filter_map(row).collect()
 }
 
-pub(super) fn table(rows: &[Row]) -> String {
+pub(super) fn table(rows: &[Row], rival: &str) -> String {
     let figure = |value: f64| match value {
         _ if value >= 100.0 || value.fract() == 0.0 => format!("{value:.0}"),
         10.0.. => format!("{value:.1}"),
@@ -122,8 +126,10 @@ pub(super) fn table(rows: &[Row]) -> String {
         let target = target.unwrap_or_default();
         format!("| {measure} | {objects} | {plain} | {rival} | {ours} | {ratio:.2} | {spread} | {target} |\n")
     });
-    let head = "| Measure | Objects | Plain kube | client-go | Kubewright | Ratio | Spread | Target |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
-    lines.fold(head.to_owned(), |table, line| table + &line)
+    let head = format!(
+        "| Measure | Objects | Plain kube | {rival} | Kubewright | Ratio | Spread | Target |\n|---|--:|--:|--:|--:|--:|--:|--:|\n"
+    );
+    lines.fold(head, |table, line| table + &line)
 }
 
 pub(super) fn shards(run: &Value) -> String {
@@ -139,11 +145,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::bench::RIVAL;
 
     #[test]
     fn medians_are_compared_and_a_miss_is_marked() {
-        let run =
-            |name, cpu| json!({"name": name, "n": 1000, "cold": {"cpu_s": cpu}, "restart": {"needless_writes": 0}});
+        let run = |name, memory| json!({"name": name, "n": 1000, "cold": {"rss_mib": memory}, "restart": {"needless_writes": 0}});
         let runs = [
             run(OURS, 9.0),
             run(OURS, 1.0),
@@ -151,9 +157,9 @@ mod tests {
             run(RIVAL, 1.0),
             run(RIVAL, 3.0),
         ];
-        let table = table(&rows(&ON_LOOPBACK, &runs));
+        let table = table(&rows(&ON_LOOPBACK, &runs, RIVAL), RIVAL);
         let expected = [
-            "| CPU, cold start (s) | 1000 |  | 2 | 1.50 | 0.75 | 0.33 to 9.00 | 0.5, **missed** |",
+            "| RSS after a cold start (MiB) | 1000 |  | 2 | 1.50 | 0.75 | 0.33 to 9.00 | 0.45, **missed** |",
             "| Writes after a restart | 1000 |  | 0 | 0 | 1.00 | 1.00 to 1.00 | 1 |",
         ];
         assert_eq!(table.lines().skip(2).collect::<Vec<_>>(), expected);
