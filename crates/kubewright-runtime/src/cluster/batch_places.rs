@@ -11,8 +11,8 @@ pub(crate) struct BatchPlaces {
 impl Default for BatchPlaces {
     fn default() -> Self {
         Self {
-            prompt: Semaphore::new(24),
-            slow: Semaphore::new(96),
+            prompt: Semaphore::new(48),
+            slow: Semaphore::new(128),
         }
     }
 }

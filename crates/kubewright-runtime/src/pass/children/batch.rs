@@ -16,7 +16,7 @@ use crate::pass::state::PassContext;
 /// A write that takes this long gives its place to the next.
 const SLOW: Duration = Duration::from_secs(1);
 /// With the slow ones. It is less than there are places for those, so that one batch cannot take them all.
-const MOST_AT_ONCE: usize = 48;
+const MOST_AT_ONCE: usize = 96;
 
 /// Returns the results in the order of the jobs.
 pub(crate) async fn run<F: Future>(pass: &PassContext, jobs: Vec<F>) -> Vec<F::Output> {

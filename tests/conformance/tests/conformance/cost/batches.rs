@@ -56,11 +56,11 @@ async fn at_a_distance(bench: &Bench, operator: Operator) -> Result<(Running, Ar
 async fn a_batch_and_its_pruning_send_several_requests_at_once_but_not_all() -> Result<()> {
     let bench = Bench::new().await?;
     let (_operator, most) = at_a_distance(&bench, bench.scripted(usual, batch)).await?;
-    for children in [names("c", 100), Vec::new()] {
+    for children in [names("c", 200), Vec::new()] {
         let widget = bench.reach("a", json!({"children": children}), "True").await?;
         assert_eq!(widget.status.unwrap().note.unwrap_or_default(), children.join(" "));
         let most = most.swap(0, Ordering::SeqCst);
-        assert!((8..=64).contains(&most), "{most} at once");
+        assert!((8..=96).contains(&most), "{most} at once");
     }
     Ok(())
 }
