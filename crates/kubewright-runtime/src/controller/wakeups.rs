@@ -1,7 +1,6 @@
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
-use crate::model::{Cause, Key};
+use crate::model::{Cause, Key, Patience};
 use crate::queue::Queue;
 use crate::store::{Cache, Wake};
 
@@ -10,8 +9,8 @@ impl Wake for Queue {
         Queue::wake(self, key, cause);
     }
 
-    fn wake_later(&self, key: &Key, cause: Cause, delay: Duration) {
-        self.with(|schedule, now| schedule.wake_later(key, cause, delay, now));
+    fn wake_later(&self, key: &Key, cause: Cause, patience: Patience) {
+        self.with(|schedule, now| schedule.wake_later(key, cause, patience, now));
     }
 }
 

@@ -88,9 +88,15 @@ impl Probe {
         self.0.is_leader()
     }
 
-    /// Whether this replica leads, and has no pass to run before something changes or a timer is due.
+    /// Whether this replica leads, and has no pass to run before something changes or a timer is due. Whoever asks is
+    /// waiting for that, so the wakes that wait for others are let go.
     pub fn is_idle(&self) -> bool {
-        let is_idle = |queue: &Queue| queue.with(|schedule, _| schedule.is_idle());
+        let is_idle = |queue: &Queue| {
+            queue.with(|schedule, now| {
+                schedule.hurry_merged_wakes(now);
+                schedule.is_idle()
+            })
+        };
         let started = self.0.started.get();
         let mut controllers = started.iter().flat_map(|it| &it.controllers);
         self.0.is_leader() && controllers.all(|it| is_idle(&it.queue) && !it.context.memory.has_progress())

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Key;
 
@@ -38,6 +39,23 @@ impl Cause {
             self,
             Self::Start | Self::Resync | Self::Poll | Self::AllTriggered | Self::Pacing
         )
+    }
+}
+
+/// How long a wake waits for others, so that one pass serves them all.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// It begins again with each further wake.
+    pub(crate) least: Duration,
+    pub(crate) most: Duration,
+}
+
+impl Patience {
+    pub(crate) const fn of(delay: Duration) -> Self {
+        Self {
+            least: delay,
+            most: delay,
+        }
     }
 }
 

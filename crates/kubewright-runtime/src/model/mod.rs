@@ -31,7 +31,7 @@ mod version;
 
 pub use self::backoff::Backoff;
 pub(crate) use self::backoff::longest_jitter;
-pub(crate) use self::cause::Cause;
+pub(crate) use self::cause::{Cause, Patience};
 pub(crate) use self::condition::{CRD_OUTDATED, PAUSED, READY, RECONCILING, RELEASE_HALTED, STALLED, UPDATE_WAITING};
 pub(crate) use self::environment::{Clock, Environment, Random};
 pub use self::error::{ApiError, Error, Result, RuntimeError};

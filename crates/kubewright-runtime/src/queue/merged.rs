@@ -1,19 +1,16 @@
 //! Wakes that wait for more of their kind, so that one pass serves them all. Pure.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::{Cause, Key};
-
-/// However many more come, a wake waits no longer than this.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+use crate::model::{Cause, Key, Patience};
 
 struct MergedWake {
     cause: Cause,
-    since: Instant,
     due: Instant,
+    /// It is put off no further than this.
+    latest: Instant,
 }
 
 #[derive(Default)]
@@ -23,13 +20,11 @@ pub(super) struct MergedWakes {
 }
 
 impl MergedWakes {
-    pub(super) fn add(&mut self, key: &Key, cause: Cause, delay: Duration, now: Instant) {
-        let mut wake = self.take(key).unwrap_or(MergedWake {
-            cause,
-            since: now,
-            due: now,
-        });
-        wake.due = wake.due.max(now + delay).min(wake.since + LONGEST_WAIT);
+    pub(super) fn add(&mut self, key: &Key, cause: Cause, patience: Patience, now: Instant) {
+        let (due, latest) = (now + patience.least, now + patience.most);
+        let mut wake = self.take(key).unwrap_or(MergedWake { cause, due, latest });
+        wake.latest = wake.latest.min(latest);
+        wake.due = wake.due.max(due).min(wake.latest);
         self.by_time.insert((wake.due, key.clone()));
         self.by_key.insert(key.clone(), wake);
     }
@@ -66,6 +61,8 @@ impl MergedWakes {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
@@ -77,7 +74,8 @@ mod tests {
             let now = start + Duration::from_secs(second);
             woken_at.extend(wakes.pop_due(now).map(|_| second));
             if second < 13 {
-                wakes.add(&key, Cause::Changed, Duration::from_secs(2), now);
+                let [least, most] = [2, 10].map(Duration::from_secs);
+                wakes.add(&key, Cause::Changed, Patience { least, most }, now);
             }
         }
         assert_eq!(woken_at, [10, 14]);

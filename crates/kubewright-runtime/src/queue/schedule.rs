@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::lane::{Lane, QueuedKey};
 use super::merged::MergedWakes;
 use super::workers::{Capacity, Running, Workers};
-use crate::model::{Cause, Key};
+use crate::model::{Cause, Key, Patience};
 
 /// While other lanes have work too, one pass in this many comes from the background lane.
 const BACKGROUND_SHARE: u32 = 8;
@@ -175,10 +175,17 @@ impl Schedule {
         }
     }
 
-    /// Like `wake`, after `delay`. Another such call puts it off further.
-    pub(crate) fn wake_later(&mut self, key: &Key, cause: Cause, delay: Duration, now: Instant) {
+    /// Like `wake`, together with the wakes that follow it.
+    pub(crate) fn wake_later(&mut self, key: &Key, cause: Cause, patience: Patience, now: Instant) {
         if !self.is_closed {
-            self.merged.add(key, cause, delay, now);
+            self.merged.add(key, cause, patience, now);
+        }
+    }
+
+    /// Has no wake wait for others any longer.
+    pub(crate) fn hurry_merged_wakes(&mut self, now: Instant) {
+        while let Some((key, cause)) = self.merged.next_due().and_then(|due| self.merged.pop_due(due)) {
+            self.wake(&key, cause, now);
         }
     }
 

@@ -9,19 +9,24 @@ use tokio::time::Instant;
 
 use super::Change;
 use super::readers::{ControllerId, Query, Readers, ReconcileRequest};
-use crate::model::{Cause, Key, ManagerHash, Object, Version};
+use crate::model::{Cause, Key, ManagerHash, Object, Patience, Version};
 
 /// From this many other Targets or controllers on, what one writes on an object that they share wakes them only once the writes
 /// have paused. They are likely to write it too, and each of those would wake all the rest.
 const MANY_WRITERS: usize = 3;
-const PAUSE_IN_WRITES: Duration = Duration::from_secs(1);
+const PAUSE_IN_WRITES: Patience = Patience {
+    least: Duration::from_secs(1),
+    most: Duration::from_secs(10),
+};
+/// A workload's controller writes several statuses within moments of each other, and one pass is enough for them all.
+const AFTER_A_CHILDS_STATUS: Patience = Patience::of(Duration::from_millis(100));
 
 /// How a controller is asked for a pass. It is called under the cache's lock, so it must be quick and read no cache.
 pub(crate) trait Wake: Send + Sync {
     fn wake(&self, key: &Key, cause: Cause);
 
-    /// Like `wake`, after `delay`. Another such call puts it off further, but not for ever.
-    fn wake_later(&self, key: &Key, cause: Cause, delay: Duration);
+    /// Like `wake`, together with the wakes that follow it.
+    fn wake_later(&self, key: &Key, cause: Cause, patience: Patience);
 }
 
 /// What the objects of a cache are to a controller.
@@ -63,7 +68,7 @@ pub(crate) struct WritingPass<'a> {
 struct Woken {
     request: ReconcileRequest,
     cause: Cause,
-    delay: Duration,
+    patience: Option<Patience>,
 }
 
 /// A write that has been sent and not answered. The watch can report it before the response arrives, and only the
@@ -201,6 +206,9 @@ impl EventHandlers {
 
     /// The Targets that the changed object is or was a child of. Their controllers' observers are called here.
     fn parents_of(&self, change: &Change, kind: &Arc<str>, phase: Phase) -> Vec<Woken> {
+        let versions = change.old.as_ref().zip(change.new.as_ref());
+        let is_a_status = versions.is_some_and(|(old, new)| new.differs_only_in_status_from(old));
+        let patience = is_a_status.then_some(AFTER_A_CHILDS_STATUS);
         let mut woken = Vec::new();
         for child in change.old.iter().chain(&change.new) {
             let Some(owner) = &child.owner else { continue };
@@ -211,7 +219,10 @@ impl EventHandlers {
             for Parent { controller, observers } in parents {
                 observers.iter().for_each(|observer| observer(change, phase));
                 let cause = Cause::Child(kind.clone(), change.key.clone());
-                woken.push(Woken::now(*controller, owner, cause));
+                woken.push(Woken {
+                    patience,
+                    ..Woken::now(*controller, owner, cause)
+                });
             }
         }
         woken
@@ -230,7 +241,7 @@ impl EventHandlers {
             woken.extend(requests.into_iter().map(|request| Woken {
                 request,
                 cause: Cause::Read(kind.clone(), key.clone()),
-                delay,
+                patience: (!delay.is_zero()).then_some(Patience::of(delay)),
             }));
         }
         woken
@@ -252,7 +263,7 @@ impl EventHandlers {
         // The writer itself is among them.
         if patient.len() > MANY_WRITERS {
             for woken in patient {
-                woken.delay = woken.delay.max(PAUSE_IN_WRITES);
+                woken.patience.get_or_insert(PAUSE_IN_WRITES);
             }
         }
     }
@@ -275,11 +286,18 @@ impl EventHandlers {
         }
     }
 
-    fn wake(&self, Woken { request, cause, delay }: Woken) {
-        match self.wakers.get(&request.controller) {
-            Some(waker) if delay.is_zero() => waker.wake(&request.key, cause),
-            Some(waker) => waker.wake_later(&request.key, cause, delay),
-            None => {}
+    fn wake(
+        &self,
+        Woken {
+            request,
+            cause,
+            patience,
+        }: Woken,
+    ) {
+        match (self.wakers.get(&request.controller), patience) {
+            (Some(waker), None) => waker.wake(&request.key, cause),
+            (Some(waker), Some(patience)) => waker.wake_later(&request.key, cause, patience),
+            (None, _) => {}
         }
     }
 }
@@ -290,7 +308,7 @@ impl Woken {
         Self {
             request: ReconcileRequest { controller, key },
             cause,
-            delay: Duration::ZERO,
+            patience: None,
         }
     }
 }

@@ -271,13 +271,17 @@ impl Object {
         }
     }
 
+    pub(crate) fn differs_only_in_status_from(&self, other: &Self) -> bool {
+        self.declared_part == other.declared_part
+    }
+
     /// What `other` remembers, as it holds for this version.
     fn last_apply_of(&self, other: &Arc<Self>) -> Option<LastApply> {
         if other.uid != self.uid {
             return None;
         }
         let mut last_apply = other.last_apply()?;
-        let is_the_same = other.version == self.version || other.declared_part == self.declared_part;
+        let is_the_same = other.version == self.version || self.differs_only_in_status_from(other);
         if matches!(last_apply.checked, Checked::ThisVersion) && !is_the_same {
             last_apply.checked = Checked::Earlier(other.clone());
         }
