@@ -115,15 +115,10 @@ pub(crate) fn weight(json: &[u8]) -> usize {
     const PART: usize = 96;
     const STRING: usize = 16;
     let mut weight = json.len();
-    let (mut in_string, mut is_escaped) = (false, false);
     // The last two signs outside strings.
     let mut before = [0, 0];
-    for &byte in json {
-        if in_string {
-            in_string = is_escaped || byte != b'"';
-            is_escaped = !is_escaped && byte == b'\\';
-            continue;
-        }
+    let mut bytes = json.iter().copied();
+    while let Some(byte) = bytes.next() {
         weight += match (before, byte) {
             _ if byte.is_ascii_whitespace() => continue,
             ([_, b'{'], b'"') => MAP + STRING,
@@ -133,7 +128,12 @@ pub(crate) fn weight(json: &[u8]) -> usize {
             (_, b',') => PART,
             _ => 0,
         };
-        in_string = byte == b'"';
+        if byte == b'"' {
+            // A backslash hides the byte after it.
+            while bytes.find(|it| matches!(it, b'"' | b'\\')) == Some(b'\\') {
+                bytes.next();
+            }
+        }
         before = [before[1], byte];
     }
     weight

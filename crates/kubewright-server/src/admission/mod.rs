@@ -173,12 +173,21 @@ impl Endpoint {
             Arrival::Whole(bytes, share) => (bytes, share),
             Arrival::TurnedAway(uid) => return Ok(turn_away(&uid, Shortage::Busy)),
         };
-        let outline = parse::<AdmissionReview<Outline<'_>>>(&bytes, "an AdmissionReview")?.request;
-        let share = match common.budget.for_work(self.cost(&bytes, &outline), patience).await {
-            Ok(share) => share,
-            Err(shortage) => return Ok(turn_away(&outline.uid, shortage)),
+        let decode = || parse::<AdmissionReview<Request>>(&bytes, "an AdmissionReview").map(|it| it.request);
+        // Decoding a small body cannot take much memory, so it is spared a first look.
+        let small = (bytes.len() <= SMALL).then(decode).transpose()?;
+        let (uid, cost) = match &small {
+            Some(request) => (request.uid.clone(), weight(&bytes).saturating_mul(self.copies())),
+            None => {
+                let outline = parse::<AdmissionReview<Outline<'_>>>(&bytes, "an AdmissionReview")?.request;
+                (outline.uid.clone(), self.cost(&bytes, &outline))
+            }
         };
-        let mut request = parse::<AdmissionReview<Request>>(&bytes, "an AdmissionReview")?.request;
+        let share = match common.budget.for_work(cost, patience).await {
+            Ok(share) => share,
+            Err(shortage) => return Ok(turn_away(&uid, shortage)),
+        };
+        let mut request = small.map_or_else(decode, Ok)?;
         request.share = Some(share);
         drop((bytes, body_share));
         if self.is_scaling(&request)
@@ -193,20 +202,19 @@ impl Endpoint {
 
     /// About the most memory that the hooks need at once.
     fn cost(&self, body: &[u8], outline: &Outline<'_>) -> usize {
-        // A validator has the object as JSON, and it and the old one as Rust values. A mutator has JSON from before and
-        // after too, and a second mutator has what the first made.
-        let copies = match (self.mutating, self.hooks.len()) {
+        let [new, old] =
+            [outline.object, outline.old_object].map(|json| json.map_or(0, |it| weight(it.get().as_bytes())));
+        weight(body).saturating_sub(new + old) + new.max(old).saturating_mul(self.copies())
+    }
+
+    /// A validator has the object as JSON, and it and the old one as Rust values. A mutator has JSON from before and after too,
+    /// and a second mutator has what the first made.
+    fn copies(&self) -> usize {
+        match (self.mutating, self.hooks.len()) {
             (false, _) => 3,
             (true, 1) => 4,
             (true, _) => 5,
-        };
-        // An ordinary body is not worth a second and a third look.
-        if body.len() <= SMALL {
-            return weight(body).saturating_mul(copies);
         }
-        let [new, old] =
-            [outline.object, outline.old_object].map(|json| json.map_or(0, |it| weight(it.get().as_bytes())));
-        weight(body).saturating_sub(new + old) + new.max(old).saturating_mul(copies)
     }
 
     fn check_kind(&self, request: &Request) -> Result<(), Refusal> {
