@@ -27,7 +27,7 @@ use self::relist_signals::RelistSignals;
 use self::sites::Dialer;
 use self::status_schemas::StatusSchemas;
 pub(crate) use self::watch::Namespaces;
-use self::writer::Turns;
+use self::writer::WriterLines;
 pub(crate) use self::writer::{
     Live, Mutation, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions, Writer,
 };
@@ -51,7 +51,7 @@ pub(crate) struct Cluster {
     discovered: Mutex<HashMap<GroupVersionKind, KindInfo>>,
     status_schemas: StatusSchemas,
     pub(crate) crds: CrdFindings,
-    turns: Turns,
+    turns: WriterLines,
     pub(crate) batch_places: BatchPlaces,
 }
 
@@ -77,7 +77,7 @@ impl Cluster {
                 discovered: Mutex::default(),
                 status_schemas: StatusSchemas::default(),
                 crds: CrdFindings::default(),
-                turns: Turns::default(),
+                turns: WriterLines::default(),
                 batch_places: BatchPlaces::default(),
                 events,
                 author_client,
@@ -100,7 +100,7 @@ impl Cluster {
             discovered: Mutex::default(),
             status_schemas: StatusSchemas::default(),
             crds: CrdFindings::default(),
-            turns: Turns::default(),
+            turns: WriterLines::default(),
             batch_places: BatchPlaces::default(),
         })
     }

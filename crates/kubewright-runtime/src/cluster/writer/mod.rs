@@ -14,7 +14,7 @@ use serde_json::Value;
 pub(crate) use self::mutation::{
     Live, MutationResult, Remaining, Write, WriteAttempt, WriteGuard, WriteObserver, WriteOptions,
 };
-pub(super) use self::turns::Turns;
+pub(super) use self::turns::WriterLines;
 use super::Cluster;
 use crate::model::{ApiError, CreatedOnce, Effect, ErrorClass, Key, KindInfo, Object};
 use crate::store::{InFlightWrite, Response, WritingPass};

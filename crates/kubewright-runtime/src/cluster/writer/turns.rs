@@ -19,7 +19,7 @@ type LineId = (Arc<str>, String, Key);
 
 /// Each line comes with the number of its members.
 #[derive(Default)]
-pub(crate) struct Turns(Mutex<HashMap<LineId, (Arc<WriterLine>, usize)>>);
+pub(crate) struct WriterLines(Mutex<HashMap<LineId, (Arc<WriterLine>, usize)>>);
 
 #[derive(Default)]
 struct WriterLine {
@@ -40,7 +40,7 @@ impl WriterLine {
 
 /// One mutation's place among the writers of an object.
 pub(super) struct PlaceInLine<'a> {
-    turns: &'a Turns,
+    turns: &'a WriterLines,
     id: LineId,
     line: Arc<WriterLine>,
     /// How many of the line's writes it knows of.
@@ -48,7 +48,7 @@ pub(super) struct PlaceInLine<'a> {
     turn: Option<OwnedMutexGuard<Live>>,
 }
 
-impl Turns {
+impl WriterLines {
     /// This keeps nobody waiting, so a mutation that turns out to need no write waits for nobody either.
     pub(super) fn join(&self, kind: &KindInfo, key: &Key) -> PlaceInLine<'_> {
         let id = (kind.qualified.clone(), kind.api.version.clone(), key.clone());
@@ -117,7 +117,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_writer_that_keeps_the_turn_holds_up_the_next_only_for_a_while() {
-        let (turns, kind, key) = (Turns::default(), KindInfo::of::<ConfigMap>(), Key::new(None, "a"));
+        let (turns, kind, key) = (WriterLines::default(), KindInfo::of::<ConfigMap>(), Key::new(None, "a"));
         let [mut first, mut second] = [0; 2].map(|_| turns.join(&kind, &key));
         first.take_turn(None).await;
         second.take_turn(None).await;
