@@ -29,6 +29,7 @@ def follow(
                     connection.request("GET", path + query, headers=cluster.headers())
                     for event in map(json.loads, connection.getresponse()):
                         if stopped.is_set() or event.get("type", "ERROR") == "ERROR":
+                            query = "?watch=1"
                             break
                         on_event(event["type"], event["object"])
                         version = event["object"]["metadata"]["resourceVersion"]

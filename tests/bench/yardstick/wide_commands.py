@@ -30,18 +30,13 @@ def plan(rig: Rig, stack: ExitStack, size: int) -> Cost:
     scene.operator.stop(grace=5)
     for path in list(scene.loads):
         rig.cluster.patch(path, {"spec": {"value": "second"}})
-    cost = rig.command([rig.wide, *scene.flags, "plan"], scene.environment, status=1)
-    scene.start()
-    scene.delete_all()
-    return cost
+    return rig.command([rig.wide, *scene.flags, "plan"], scene.environment, status=1)
 
 
 def explain(rig: Rig, stack: ExitStack, size: int) -> Cost:
     scene = converged(rig, stack, 1, children=size)
     question = ["explain", "Load", f"{scene.namespace}/load-0", f"--url=http://{scene.address()}"]
-    cost = rig.command([rig.wide, *question], scene.environment)
-    scene.delete_all()
-    return cost
+    return rig.command([rig.wide, *question], scene.environment)
 
 
 def migrate(rig: Rig, stack: ExitStack, size: int) -> Cost:
@@ -58,10 +53,7 @@ def migrate(rig: Rig, stack: ExitStack, size: int) -> Cost:
     scene = Scene(rig, stack, "owned")
     scene.create_loads([scene.namespace] * size, children=0)
     store_as("v1")
-    cost = rig.command([rig.wide, "migrate"], scene.environment)
-    for load in list(scene.loads):
-        rig.cluster.request("DELETE", load)
-    return cost
+    return rig.command([rig.wide, "migrate"], scene.environment)
 
 
 def conversion(rig: Rig, stack: ExitStack, size: int) -> Cost:

@@ -64,6 +64,7 @@ class Scene:
         self.rig, self.cluster, self.stack = rig, rig.cluster, stack
         self.namespace = f"wide-{os.urandom(4).hex()}"
         self.cluster.create_namespace(self.namespace)
+        stack.callback(self.cluster.request, "DELETE", f"{LOADS}/namespaces/{self.namespace}/loads")
         self.environment = {"FEATURE": feature, "KUBECONFIG": str(self.cluster.kubeconfig)}
         self.flags = [f"--namespace={self.namespace}"]
         (self.metrics_port,) = free_ports(1)
