@@ -97,15 +97,14 @@ async fn addon_is_installed_in_stages_upgraded_and_removed_in_reverse() -> Resul
     a.patch::<Greeting>("default", json!({"metadata": {"finalizers": null}}))
         .await?;
     a.wait_gone::<Greeter>("greeter").await?;
-    let deleted = written(&second, "delete")?.join(" ");
-    assert!(
-        deleted.contains("validatingwebhookconfigurations deployments service"),
-        "{deleted}"
+    let mut deleted = written(&second, "delete")?;
+    // These three are one stage, so they go together.
+    deleted[4..7].sort();
+    assert_eq!(
+        deleted.join(" "),
+        "daemonsets greetings validatingwebhookconfigurations deployments rolebindings serviceaccounts services roles"
     );
-    assert!(
-        deleted.ends_with(" roles") && a.get::<Service>("greeter").await?.is_none(),
-        "{deleted}"
-    );
+    assert!(a.get::<Service>("greeter").await?.is_none());
     assert!(b.get::<Greeting>("default").await?.is_some());
     Ok(())
 }
