@@ -235,10 +235,11 @@ async fn explorer() -> Result<Explore> {
 #[tokio::test]
 async fn bucket_survives_a_restore_and_a_copy() -> Result<()> {
     let steps = r#"
-        {"do":"own","name":"delete it outside"}
         {"do":"velero-restore","running":true}
         {"do":"own","name":"edit it outside"}
         {"do":"copy","object":"Bucket a","to":"Bucket a-copy"}
+        {"do":"own","name":"delete it outside"}
+        {"do":"velero-restore","running":true}
     "#;
     explorer().await?.replay(steps).await
 }
