@@ -81,6 +81,19 @@ impl Postgresql {
 
     /// The ID of all that has the mark of a namespace, and the row in its database. That is put there when it is first seen.
     async fn held(&self, namespace: &str) -> Result<Value> {
+        // The operator may be dropping the database between the two queries.
+        for _ in 0..50 {
+            match self.read(namespace).await {
+                Err(error) if error.is::<tokio_postgres::Error>() => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
+                held => return held,
+            }
+        }
+        self.read(namespace).await
+    }
+
+    async fn read(&self, namespace: &str) -> Result<Value> {
         let sql = format!(
             "SELECT concat(objoid, ' ', split_part(description, '/', 5), ' ', split_part(description, '/', 4))
              FROM pg_shdescription WHERE split_part(description, '/', 2) = '{namespace}'"
