@@ -290,7 +290,7 @@ async fn postgres_password_logs_in_after_any_fault_of_a_rotation() -> Result<()>
 }
 
 #[tokio::test]
-#[ignore = "it has hundreds of runs; use `cargo test --example postgres -- --ignored`"]
+#[ignore = "it has about a thousand runs; use `cargo test --example postgres -- --ignored`"]
 async fn postgres_ends_the_same_after_any_fault() -> Result<()> {
     let (server, cluster) = (Rc::new(Postgresql::start().await?), Cluster::start().await?);
     let asked = server.clone();
