@@ -17,14 +17,22 @@ pub(super) fn judge(kind: &str, facts: &Facts) -> Readiness {
     ]
     .contains(&kind);
     let observed = status["observedGeneration"].as_i64().or(workload.then_some(0));
+    let replicas = spec.replicas.as_i64().unwrap_or(1);
+    // A rollout begins with several changes of the Deployment's status within milliseconds. They have one message, since each new
+    // message costs a write of the Target's status.
+    let first_pod = || Progressing("it is waiting for the first pod of its latest change".into());
     if observed.is_some() && observed < metadata.generation {
-        return Readiness::stale();
+        let is_a_rollout = kind == "Deployment.apps" && observed > Some(0) && replicas > 0;
+        return if is_a_rollout { first_pod() } else { Readiness::stale() };
     }
     let count = |field: &str| status[field].as_i64().unwrap_or(0);
     let at_least = |field: &str, wanted: i64, what: &str| {
         (count(field) < wanted).then(|| Progressing(format!("{} of {wanted} pods are {what}", count(field))))
     };
-    let replicas = spec.replicas.as_i64().unwrap_or(1);
+    let only_old_pods = || {
+        let old = count("replicas").saturating_sub(count("updatedReplicas"));
+        (replicas > 0 && old > 0 && count("availableReplicas") <= old).then(first_pod)
+    };
     let surplus = || {
         let extra = count("replicas") - replicas;
         (extra > 0).then(|| Progressing(format!("old pods still to stop: {extra}")))
@@ -39,6 +47,7 @@ pub(super) fn judge(kind: &str, facts: &Facts) -> Readiness {
                     .condition("ReplicaFailure", "True")
                     .map(|condition| Progressing(explain(condition)))
             })
+            .or_else(only_old_pods)
             .or_else(|| at_least("updatedReplicas", replicas, "updated"))
             .or_else(|| at_least("availableReplicas", replicas, "available"))
             .or_else(surplus),
@@ -159,7 +168,7 @@ mod tests {
         for kind in ["Deployment.apps", "StatefulSet.apps"] {
             let two = || json!({"replicas": 2});
             check(kind, two(), json!({}), "Progressing(\"its controller");
-            check(kind, two(), status(1, 2, 2, 2), "Progressing(\"its controller");
+            check(kind, two(), status(1, 2, 2, 2), "Progressing");
             check(kind, two(), status(2, 2, 1, 2), "Progressing(\"1 of 2 pods are updated");
             check(kind, two(), status(2, 2, 2, 0), "Progressing(\"0 of 2");
             check(kind, two(), status(2, 3, 2, 2), "Progressing(\"old pods");
@@ -167,6 +176,23 @@ mod tests {
         }
         let partition = json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}});
         check("StatefulSet.apps", partition, status(2, 2, 1, 2), "Ready");
+
+        check(
+            "StatefulSet.apps",
+            json!({}),
+            status(1, 1, 1, 1),
+            "Progressing(\"its controller",
+        );
+        let first_pod = "Progressing(\"it is waiting for the first pod";
+        for start in [status(1, 3, 3, 3), status(2, 3, 0, 3), status(2, 4, 1, 3)] {
+            check("Deployment.apps", json!({"replicas": 3}), start, first_pod);
+        }
+        check(
+            "Deployment.apps",
+            json!({"replicas": 3}),
+            status(2, 4, 2, 3),
+            "Progressing(\"2 of 3",
+        );
     }
 
     #[test]
