@@ -52,6 +52,15 @@ fn judge(log: &str, tables: &[Value], slots: &BTreeMap<String, String>) -> usize
     let writes = || events.iter().filter(is_stored);
     let changes = writes().filter(|it| it["objectRef"]["name"] == TABLE);
     let mut changes: Vec<String> = changes.map(|it| text(it, "requestReceivedTimestamp")).collect();
+    if changes.len() < tables.len() {
+        // A write whose client was killed or cut off is logged as a server error, although it may have been stored.
+        let cut_short = events.iter().filter(|it| {
+            it["objectRef"]["name"] == TABLE
+                && it["verb"] != "get"
+                && it["responseStatus"]["code"].as_u64() >= Some(500)
+        });
+        changes.extend(cut_short.map(|it| text(it, "requestReceivedTimestamp")));
+    }
     changes.sort();
     assert_eq!(changes.len(), tables.len());
 
