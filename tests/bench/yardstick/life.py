@@ -13,12 +13,11 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 from cluster import Audit, Cluster, Failure, Json, Process, free_ports
 from contract import NAMESPACE, Mirror, app_name, url
 from phases import SETTLE_SECONDS, WRITE_VERBS
-from program import CRDS, WEBAPP_CRD, run_on_a_cluster
+from program import CRDS, WEBAPP_CRD, contender_parser, run_on_a_cluster
 from rollouts import kubeconfig, start_rollouts
 from varied import image, webapp
 from watching import until
@@ -124,13 +123,10 @@ def measure(args: argparse.Namespace, stack: ExitStack, main: Cluster) -> Json:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", nargs="+", help="the operator's command line")
+    parser = contender_parser(__doc__)
     parser.add_argument("-n", type=int, default=100, help="number of WebApps")
     parser.add_argument("--pods", type=int, default=3, help="of each WebApp")
     parser.add_argument("--pod-seconds", type=float, nargs=2, default=(2, 6), help="to be ready")
-    parser.add_argument("--name", required=True, help="label in the results")
-    parser.add_argument("--json", type=Path, required=True, help="write the results here")
     args = parser.parse_args()
     run_on_a_cluster(lambda stack, cluster: measure(args, stack, cluster), args.json)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import signal
 import sys
@@ -14,6 +15,15 @@ from cluster import Cluster, Failure, Json, free_ports
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 WEBAPP_CRD = Path(__file__).with_name("webapp-crd.yaml")
+
+
+def contender_parser(description: str | None) -> argparse.ArgumentParser:
+    """The arguments with which `cargo xtask bench` has one contender measured."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("command", nargs="+", help="the contender's command line")
+    parser.add_argument("--name", required=True, help="label in the results")
+    parser.add_argument("--json", type=Path, required=True, help="write the results here")
+    return parser
 
 
 def run_on_a_cluster(

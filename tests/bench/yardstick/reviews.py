@@ -12,12 +12,11 @@ import subprocess
 import time
 import uuid
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from cluster import HOST, Cluster, Failure, Json, Process, free_ports, parallel
 from contract import NAMESPACE, url
 from phases import percentile
-from program import CRDS, WEBAPP_CRD, run_on_a_cluster
+from program import CRDS, WEBAPP_CRD, contender_parser, run_on_a_cluster
 from varied import image, webapp
 from watching import until
 
@@ -127,10 +126,7 @@ def measure(args: argparse.Namespace, stack: ExitStack, cluster: Cluster) -> Jso
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", nargs="+", help="the server's command line")
-    parser.add_argument("--name", required=True, help="label in the results")
-    parser.add_argument("--json", type=Path, required=True, help="write the results here")
+    parser = contender_parser(__doc__)
     args = parser.parse_args()
     run_on_a_cluster(lambda stack, cluster: measure(args, stack, cluster), args.json)
 
