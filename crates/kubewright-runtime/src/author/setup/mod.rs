@@ -133,12 +133,12 @@ impl<R: Reconciler> Setup<R> {
             .push(format!("controller `{}`: {problem}", self.name));
     }
 
-    /// Watches `source` for this controller, with the right to use these other verbs on its objects.
     fn watch_children(&mut self, source: Source, verbs: &[&str]) -> Arc<Source> {
         let manager = ManagerHash::of(&self.declarations.identity.field_manager(&self.name));
         self.watch(source, WatchRole::Children(manager), verbs)
     }
 
+    /// Watches `source` for this controller, with the right to use these other verbs on its objects.
     fn watch(&mut self, source: Source, role: WatchRole, verbs: &[&str]) -> Arc<Source> {
         if source.is_switchable {
             self.require_home("a switchable watch");
