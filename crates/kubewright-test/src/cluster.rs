@@ -10,11 +10,12 @@ use kubewright_install::Install;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use crate::connection::Connection;
-use crate::control_plane::ControlPlane;
+use crate::connection::{Connection, PlaneConnection, operators_client};
 use crate::launch::Launched;
-use crate::stand_ins::{controllers, kubelet, pods, volumes, workloads};
-use crate::{Clock, Containers, Launch, Result, Running, Sandbox, install, logging, progress};
+use crate::{Clock, Containers, Launch, Result, Running, Sandbox, logging, progress};
+use kubewright_plane::control_plane::ControlPlane;
+use kubewright_plane::install;
+use kubewright_plane::stand_ins::controllers;
 
 /// A cluster to test on, with an administrator's client.
 ///
@@ -51,13 +52,13 @@ impl Cluster {
         let kubeconfig =
             std::env::var_os("KUBEWRIGHT_E2E_KUBECONFIG").context("run this test with `cargo xtask e2e`")?;
         Ok(Self {
-            connection: Connection::open(kubeconfig.into(), None).await?,
+            connection: PlaneConnection::open(kubeconfig.into(), None).await?.into(),
         })
     }
 
     async fn local(plane: Arc<ControlPlane>) -> Result<Self> {
         Ok(Self {
-            connection: Connection::open(plane.directory.join("kubeconfig"), Some(plane)).await?,
+            connection: PlaneConnection::local(plane).await?.into(),
         })
     }
 
@@ -80,12 +81,7 @@ impl Cluster {
     /// ready, or as succeeded if they are not meant to restart: no container runs. Without a controller manager there are no
     /// pods, and the workloads themselves are marked as rolled out.
     pub async fn simulate_pods(&self) -> Result<()> {
-        eprintln!("Pods are simulated: they are marked ready, but no container runs.");
-        let plane = self.connection.plane()?;
-        if !plane.has_controller_manager() {
-            workloads::start(&self.client(), &plane.stand_ins);
-        }
-        pods::start(self.client(), &plane.stand_ins).await
+        self.connection.simulate_pods().await
     }
 
     /// True if this machine has no controller manager, as an Intel Mac has none. It then says that `what` is skipped, in a
@@ -103,7 +99,7 @@ impl Cluster {
 
     /// Stands in for a storage driver, with a default StorageClass. Each claim is bound, and grows when it asks to.
     pub async fn simulate_volumes(&self) -> Result<()> {
-        volumes::start(self.client(), &self.connection.plane()?.stand_ins).await
+        self.connection.simulate_volumes().await
     }
 
     /// Stands in for the controller of another project's kind, or of Ingresses or autoscalers. Each object reports success in
@@ -120,11 +116,7 @@ impl Cluster {
     /// Has `containers` answer `exec` and `logs` for the pods of [`simulate_pods`](Self::simulate_pods). The requests go
     /// through the API server, so they need their RBAC. It restarts the API server, so call it before running an operator.
     pub async fn simulate_containers(&self, containers: Containers) -> Result<()> {
-        let plane = self.connection.plane()?;
-        // The API server would otherwise translate a WebSocket into SPDY, which the stand-in does not speak.
-        plane.add_api_server_flag("--feature-gates=TranslateStreamCloseWebsocketRequests=false");
-        plane.restart_api_server(std::time::Duration::ZERO).await?;
-        kubelet::start(self.client(), &plane.directory, &plane.stand_ins, containers).await
+        self.connection.simulate_containers(containers).await
     }
 
     /// The clock of the operators that this `Cluster` and its clones run in this process.
@@ -155,11 +147,8 @@ impl Cluster {
         description.rules = runtime.grants().iter().cloned().map(Into::into).collect();
         let namespace = description.names().namespace();
         let kubeconfig = self.connection.plane()?.directory.join(format!("runtime-{name}"));
-        Ok(
-            install::with_service_account(&self.connection, Install::new(&description, &namespace), &kubeconfig)
-                .await?
-                .0,
-        )
+        install::with_service_account(&self.connection, Install::new(&description, &namespace), &kubeconfig).await?;
+        operators_client(name, &kubeconfig).await
     }
 
     /// Makes this a cluster that `operator` can use as its site `site`: installs what `deploy/remote` has, and returns a
@@ -167,6 +156,7 @@ impl Cluster {
     ///
     /// An operator in this process may dial it with no `--remote-server`.
     pub async fn remote_kubeconfig(&self, operator: &Operator, site: &str) -> Result<String> {
+        crate::site_servers::add(self.connection.plane()?.address());
         install::as_a_site(&self.connection, &kubewright::internal::describe(operator)?, site).await
     }
 

@@ -1,39 +1,39 @@
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::ops::Deref;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use kube::Client;
 
 use crate::clock::Clock;
-use crate::control_plane::ControlPlane;
-use crate::credentials;
 
-/// An administrator's access to a cluster. A local control plane runs for as long as any clone of this lives.
+pub(crate) type PlaneConnection = kubewright_plane::connection::Connection;
+
+/// An administrator's access to a cluster, and the clock of the operators that a test runs on it.
 #[derive(Clone)]
 pub(crate) struct Connection {
-    client: Client,
-    pub(crate) kubeconfig: PathBuf,
-    plane: Option<Arc<ControlPlane>>,
+    inner: PlaneConnection,
     pub(crate) clock: Clock,
 }
 
-impl Connection {
-    pub(crate) async fn open(kubeconfig: PathBuf, plane: Option<Arc<ControlPlane>>) -> Result<Self> {
-        Ok(Self {
-            client: credentials::client(&kubeconfig).await?,
-            kubeconfig,
-            plane,
+impl From<PlaneConnection> for Connection {
+    fn from(inner: PlaneConnection) -> Self {
+        Self {
+            inner,
             clock: Clock::default(),
-        })
+        }
     }
+}
 
-    pub(crate) fn client(&self) -> Client {
-        self.client.clone()
-    }
+impl Deref for Connection {
+    type Target = PlaneConnection;
 
-    pub(crate) fn plane(&self) -> Result<&Arc<ControlPlane>> {
-        self.plane
-            .as_ref()
-            .context("this needs a local control plane, and `Cluster::e2e` is a real cluster")
+    fn deref(&self) -> &PlaneConnection {
+        &self.inner
     }
+}
+
+/// The client that the operator's own process would have with this kubeconfig.
+pub(crate) async fn operators_client(operator: &str, kubeconfig: &Path) -> Result<Client> {
+    let client = kubewright::internal::client(operator, kubeconfig).await;
+    client.map_err(anyhow::Error::msg)
 }

@@ -14,8 +14,9 @@ use tokio::task::JoinHandle;
 
 use crate::options::Options;
 use crate::proxy::{Crash, Proxy};
-use crate::usage::Usage;
-use crate::{Clock, Result, Running, install, objects};
+use crate::{Clock, Result, Running};
+use kubewright_plane::usage::Usage;
+use kubewright_plane::{install, objects};
 
 const NEVER_FREE: &str = "never-free";
 
@@ -57,7 +58,8 @@ impl<'a> InstalledOperator<'a> {
             webhook_url: Some("https://127.0.0.1:1"),
             ..Install::new(&description, &namespace)
         };
-        let (account, _usage) = install::with_service_account(connection, install, &kubeconfig).await?;
+        let _usage = install::with_service_account(connection, install, &kubeconfig).await?;
+        let account = crate::connection::operators_client(&description.name, &kubeconfig).await?;
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",

@@ -1,19 +1,13 @@
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use futures::TryFutureExt;
 use kube::Client;
 use kubewright::Operator;
-use kubewright_install::Install;
-use kubewright_internal::description::Description;
-use kubewright_tools::Supervised;
+use kubewright_plane::launch::{self, Prepared, Settings};
 use tokio::sync::oneshot;
 
 use crate::connection::Connection;
-use crate::ports::Port;
-use crate::running::{Execution, Ports};
-use crate::{Result, Running, install, logging, objects, site_servers};
+use crate::{Result, Running, logging, site_servers};
 
 pub(crate) enum Launched {
     InProcess(Box<Operator>),
@@ -25,10 +19,8 @@ pub(crate) enum Launched {
 pub struct Launch {
     cluster: Connection,
     launched: Launched,
-    flags: Vec<String>,
-    variables: Vec<(String, String)>,
+    settings: Settings,
     wrap: Box<dyn FnOnce(Client) -> Client + Send>,
-    inherit_output: bool,
 }
 
 impl Launch {
@@ -36,28 +28,26 @@ impl Launch {
         Self {
             cluster,
             launched,
-            flags: Vec::new(),
-            variables: Vec::new(),
+            settings: Settings::default(),
             wrap: Box::new(|client| client),
-            inherit_output: false,
         }
     }
 
     /// Adds a flag, such as `--namespace=team-a`.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
-        self.flags.push(flag.into());
+        self.settings.flags.push(flag.into());
         self
     }
 
     /// Sets a variable for a program. An operator in this process reads none.
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.variables.push((name.into(), value.into()));
+        self.settings.variables.push((name.into(), value.into()));
         self
     }
 
     /// Lets a program log to our own standard error, and not to [`Running::log`].
     pub fn inherit_output(mut self) -> Self {
-        self.inherit_output = true;
+        self.settings.inherit_output = true;
         self
     }
 
@@ -69,83 +59,23 @@ impl Launch {
 
     /// Installs the operator's CRDs, RBAC and webhooks, starts it as its ServiceAccount, and waits until it is ready.
     pub async fn start(self) -> Result<Running> {
-        let Self { cluster, launched, .. } = self;
-        let description = match &launched {
-            Launched::InProcess(operator) => kubewright::internal::describe(operator)?,
-            Launched::Program(program) => describe(program)?,
-        };
-        let is_secure_flag = |flag: &String| flag == "--metrics-secure" || flag == "--metrics-secure=true";
-        let is_secure_variable =
-            |(name, value): &(String, String)| name == "OPERATOR_METRICS_SECURE" && value == "true";
-        let ports = Ports {
-            has_secure_metrics: self.flags.iter().any(is_secure_flag) || self.variables.iter().any(is_secure_variable),
-            health: Port::reserve()?,
-            metrics: Port::reserve()?,
-            webhook: Port::reserve()?,
-        };
-        let namespace = description.names().namespace();
-        let url = format!("https://{}", ports.webhook.address());
-        let install = Install {
-            webhook_url: Some(&url),
-            ..Install::new(&description, &namespace)
-        };
-        let kubeconfig = cluster
-            .plane()?
-            .directory
-            .join(format!("operator-{:016x}", fastrand::u64(..)));
-        if self.flags.iter().any(|flag| flag.starts_with("--namespace-selector")) {
-            for object in install.namespace_selector_rbac() {
-                objects::apply(&cluster.client(), &object, "").await?;
-            }
-        }
-        let (client, usage) = install::with_service_account(&cluster, install, &kubeconfig).await?;
-
-        let mut flags = vec![
-            format!("--health-probe-bind-address={}", ports.health.address()),
-            format!("--metrics-bind-address={}", ports.metrics.address()),
-        ];
-        flags.extend(
-            description
-                .serves_webhooks()
-                .then(|| format!("--webhook-bind-address={}", ports.webhook.address())),
-        );
-        flags.extend(self.flags);
-        let execution = match launched {
-            Launched::InProcess(mut operator) => {
-                logging::to_test_output();
-                let _timers = cluster.clock.attach(kubewright::internal::runtime(&mut operator));
-                site_servers::allow(&mut operator);
-                let (stop, stopped) = oneshot::channel();
-                let task = tokio::spawn(operator.run((self.wrap)(client), flags, async { drop(stopped.await) }));
-                Execution::Task {
-                    task,
-                    stop: Some(stop),
-                    _timers,
-                }
-            }
+        let cluster = (*self.cluster).clone();
+        let mut operator = match self.launched {
             Launched::Program(program) => {
-                let log = File::create(kubeconfig.with_extension("log"))?;
-                let output = log.try_clone()?;
-                Execution::Process(Supervised::spawn(program, |command| {
-                    let command = command.args(flags).env("KUBECONFIG", &kubeconfig).envs(self.variables);
-                    if self.inherit_output {
-                        command
-                    } else {
-                        command.stdout(output).stderr(log)
-                    }
-                })?)
+                let prepared = Prepared::new(cluster, &launch::describe(&program)?, self.settings).await?;
+                return prepared.spawn(&program).await;
             }
+            Launched::InProcess(operator) => operator,
         };
-        Running::new(execution, ports, kubeconfig, usage, cluster).ready().await
+        let description = kubewright::internal::describe(&operator)?;
+        let prepared = Prepared::new(cluster, &description, self.settings).await?;
+        let client = (self.wrap)(crate::connection::operators_client(&description.name, &prepared.kubeconfig).await?);
+        logging::to_test_output();
+        let timers = self.cluster.clock.attach(kubewright::internal::runtime(&mut operator));
+        site_servers::allow(&mut operator);
+        let (stop, stopped) = oneshot::channel();
+        let running = operator.run(client, prepared.settings.flags.clone(), async { drop(stopped.await) });
+        let task = tokio::spawn(running.map_err(|error| error.to_string()));
+        prepared.attach(task, stop, Box::new(timers)).await
     }
-}
-
-fn describe(program: &Path) -> Result<Description> {
-    let output = Command::new(program)
-        .arg("describe")
-        .output()
-        .with_context(|| format!("cannot run {}", program.display()))?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout)
-        .with_context(|| format!("{} is not a Kubewright operator", program.display()))
 }

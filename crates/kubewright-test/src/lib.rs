@@ -17,46 +17,35 @@
 //! # }
 //! ```
 
-mod audit;
 mod clock;
 mod cluster;
 mod connection;
-mod control_plane;
-mod credentials;
 mod explore;
 mod harness;
-mod install;
 mod installed;
 mod launch;
 mod logging;
-mod objects;
 mod options;
-mod ports;
 mod progress;
 mod provider_check;
 mod proxy;
-mod rollouts;
 mod round_trip;
-mod running;
 mod sandbox;
 mod site_servers;
-mod stand_ins;
 mod storable;
 mod sweep;
-mod usage;
-mod wait;
 
 pub use anyhow::{Error, Result};
-pub use audit::Request;
 pub use clock::Clock;
 pub use cluster::Cluster;
 pub use explore::{Explore, Snapshot};
 pub use harness::{Harness, PassResult};
+#[doc(inline)]
+pub use kubewright_plane::stand_ins::containers::{ContainerCall, Containers};
+#[doc(inline)]
+pub use kubewright_plane::{Request, Running, eventually};
 pub use launch::Launch;
 pub use provider_check::ProviderCheck;
 pub use round_trip::assert_round_trip;
-pub use running::Running;
 pub use sandbox::Sandbox;
-pub use stand_ins::containers::{ContainerCall, Containers};
 pub use sweep::Sweep;
-pub use wait::eventually;

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::connection::Connection;
-use crate::objects::{self, retry_until_webhooks_answer};
-use crate::stand_ins::{jobs, pods};
 use crate::{Clock, Result, eventually};
+use kubewright_plane::objects::{self, retry_until_webhooks_answer};
+use kubewright_plane::stand_ins::{jobs, pods};
 
 /// One test's namespace. Names are in it, unless they are written as `namespace/name` or their kind has no namespace.
 /// A wait that gives up shows the object.

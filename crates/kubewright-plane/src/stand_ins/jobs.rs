@@ -13,12 +13,12 @@ use super::pods::{self, PodState};
 use crate::{Result, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum JobResult {
+pub enum JobResult {
     Complete,
     Failed,
 }
 
-pub(crate) async fn finish(client: &Client, namespace: &str, name: &str, wanted: JobResult) -> Result<()> {
+pub async fn finish(client: &Client, namespace: &str, name: &str, wanted: JobResult) -> Result<()> {
     let jobs = Api::<Job>::namespaced(client.clone(), namespace);
     let pods = Api::<Pod>::namespaced(client.clone(), namespace);
     let result = eventually(async || {

@@ -1,10 +1,8 @@
+use std::any::Any;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use kubewright::OperatorError;
-use kubewright_runtime::internal::CRDS_UNREAD;
-use kubewright_runtime::internal::Probe;
+use kubewright_internal::description::CRDS_UNREAD;
 use kubewright_tools::Supervised;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -17,10 +15,10 @@ use crate::{Request, Result, eventually};
 
 pub(crate) enum Execution {
     Task {
-        task: JoinHandle<Result<(), OperatorError>>,
+        task: JoinHandle<Result<(), String>>,
         stop: Option<oneshot::Sender<()>>,
         /// While this lives, the operator's timers follow the cluster's clock.
-        _timers: Arc<Probe>,
+        _timers: Box<dyn Any + Send + Sync>,
     },
     Process(Supervised),
 }
@@ -161,7 +159,7 @@ impl Running {
         self.ended = match &mut self.execution {
             _ if self.ended.is_some() => self.ended.take(),
             Execution::Task { task, .. } if task.is_finished() => Some(match task.await {
-                Ok(ended) => ended.map_err(|error| error.to_string()),
+                Ok(ended) => ended,
                 Err(panic) => Err(panic.to_string()),
             }),
             Execution::Task { .. } => None,
@@ -195,11 +193,13 @@ impl Drop for Running {
 }
 
 async fn get(url: &str) -> Result<String> {
-    // Plain HTTP needs no CAs, and loading the system's is slow.
-    let client = kubewright_tools::http_client().no_proxy().tls_certs_only([]).build()?;
-    let response = client.get(url).send().await?;
-    let status = response.status();
-    let text = response.text().await?;
+    let client = kubewright_tools::agent().proxy(None).http_status_as_error(false);
+    let request = client.build().new_agent().get(url);
+    let exchange = move || {
+        let (head, mut body) = request.call()?.into_parts();
+        anyhow::Ok((head.status, body.with_config().read_to_string()?))
+    };
+    let (status, text) = tokio::task::spawn_blocking(exchange).await??;
     ensure!(status.is_success(), "{url} answers {status}: {text}");
     Ok(text)
 }

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use crate::{Request, Result, audit};
 
 /// The requests of one token. When it is dropped, their verbs and resources go to the directory that the xtask names.
-pub(crate) struct Usage {
-    pub(crate) operator: String,
-    pub(crate) plane: PathBuf,
+pub struct Usage {
+    pub operator: String,
+    pub plane: PathBuf,
     /// How the audit log names the token.
-    pub(crate) credential: String,
+    pub credential: String,
 }
 
 impl Usage {
-    pub(crate) fn requests(&self) -> Result<Vec<Request>> {
+    pub fn requests(&self) -> Result<Vec<Request>> {
         let mut requests = audit::read(&self.plane, &self.credential)?;
         // That one is the test kit's own.
         requests.retain(|request| request.resource() != "selfsubjectreviews");

@@ -13,17 +13,17 @@ use serde_json::Value;
 
 const MANAGER: &str = "kubewright-test";
 
-pub(crate) fn is_namespaced<K: kubewright::Kind>() -> bool {
+pub fn is_namespaced<K: kube::Resource<Scope: 'static>>() -> bool {
     TypeId::of::<K::Scope>() != TypeId::of::<k8s_openapi::ClusterResourceScope>()
 }
 
 /// The objects of a YAML or JSON text.
-pub(crate) fn parse(text: &str) -> Result<Vec<Value>> {
+pub fn parse(text: &str) -> Result<Vec<Value>> {
     Ok(kubewright_internal::yaml::values(text.as_bytes())?)
 }
 
 /// The object's kind as the cluster serves it, and whether that is namespaced.
-pub(crate) async fn kind_of(client: &Client, object: &Value) -> Result<(ApiResource, bool)> {
+pub async fn kind_of(client: &Client, object: &Value) -> Result<(ApiResource, bool)> {
     let types = TypeMeta::deserialize(object).context("the object needs an apiVersion and a kind")?;
     let found = pinned_kind(client, &GroupVersionKind::try_from(&types)?).await;
     let (resource, capabilities) =
@@ -34,7 +34,7 @@ pub(crate) async fn kind_of(client: &Client, object: &Value) -> Result<(ApiResou
 /// A forced server-side apply that refuses unknown fields. `namespace` is for an object that names none.
 ///
 /// Returns the stored object, and its path.
-pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<(DynamicObject, String)> {
+pub async fn apply(client: &Client, object: &Value, namespace: &str) -> Result<(DynamicObject, String)> {
     let (resource, namespaced) = kind_of(client, object).await?;
     let name = object["metadata"]["name"]
         .as_str()
@@ -56,7 +56,7 @@ pub(crate) async fn apply(client: &Client, object: &Value, namespace: &str) -> R
 }
 
 /// Retries for a moment while a webhook cannot be called: the API server learns its address and CA through a watch.
-pub(crate) async fn retry_until_webhooks_answer<T>(request: impl AsyncFn() -> kube::Result<T>) -> Result<T> {
+pub async fn retry_until_webhooks_answer<T>(request: impl AsyncFn() -> kube::Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match request().await {

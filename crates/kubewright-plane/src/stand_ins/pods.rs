@@ -21,7 +21,7 @@ pub(super) enum PodState {
     Failed,
 }
 
-pub(crate) async fn start(client: Client, stand_ins: &Arc<StandIns>) -> Result<()> {
+pub async fn start(client: Client, stand_ins: &Arc<StandIns>) -> Result<()> {
     objects::apply(&client, &node(), "").await?;
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     Api::<Node>::all(client.clone())
@@ -65,7 +65,7 @@ async fn advance(api: Api<Pod>, pod: Pod, is_held: bool) -> kube::Result<()> {
     Ok(())
 }
 
-pub(crate) async fn set_ready(api: &Api<Pod>, name: &str, ready: bool) -> Result<()> {
+pub async fn set_ready(api: &Api<Pod>, name: &str, ready: bool) -> Result<()> {
     eventually(async || {
         let pod = api.get(name).await?;
         let phase = phase(&pod);

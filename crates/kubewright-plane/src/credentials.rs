@@ -66,8 +66,7 @@ fn kubeconfig(cluster: &serde_json::Value, token: &str, namespace: &str) -> Stri
 
 /// A client for a cluster on this machine, so never through a proxy.
 pub(crate) async fn client(kubeconfig: &Path) -> Result<Client> {
-    // This installs a rustls provider, in case the author's crates bring two.
-    drop(kubewright_tools::http_client());
+    kubewright_tools::install_crypto_provider();
     let mut config =
         Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;

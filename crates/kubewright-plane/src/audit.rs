@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::Result;
 
-pub(crate) const LOG: &str = "audit.log";
+pub const LOG: &str = "audit.log";
 
-pub(crate) fn policy() -> Value {
+pub fn policy() -> Value {
     let rules = json!([{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}]);
     json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules})
 }
@@ -63,7 +63,7 @@ impl fmt::Display for Request {
 }
 
 /// The requests that were made with the token that has this audit identity.
-pub(crate) fn read(directory: &Path, credential: &str) -> Result<Vec<Request>> {
+pub fn read(directory: &Path, credential: &str) -> Result<Vec<Request>> {
     let log = fs::read_to_string(directory.join(LOG))?;
     let events = log
         .lines()

@@ -1,11 +1,11 @@
 //! The status that Kubernetes' own controllers would give a child in the end. Pure.
 
+use crate::json::{entries, items};
 use k8s_openapi::jiff::Timestamp;
-use kubewright_internal::json::{entries, items};
 use serde_json::{Value, json};
 
 /// They are turned off when their statuses are written for them.
-pub(crate) const CONTROLLERS: [&str; 10] = [
+pub const CONTROLLERS: [&str; 10] = [
     "cronjob",
     "daemonset",
     "deployment",
@@ -20,11 +20,11 @@ pub(crate) const CONTROLLERS: [&str; 10] = [
 
 const TIME: &str = "2000-01-01T00:00:00Z";
 
-pub(crate) fn runs_pods_for_good(kind: &str) -> bool {
+pub fn runs_pods_for_good(kind: &str) -> bool {
     ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"].contains(&kind)
 }
 
-pub(crate) fn is_finished(kind: &str, object: &Value) -> bool {
+pub fn is_finished(kind: &str, object: &Value) -> bool {
     let holds = |(name, wanted): (&String, &Value)| {
         let found = &object["status"][name];
         // A count of zero is left out.
@@ -34,13 +34,13 @@ pub(crate) fn is_finished(kind: &str, object: &Value) -> bool {
 }
 
 /// The condition that says that a Job has succeeded or failed.
-pub(crate) fn end_of_job(job: &Value) -> Option<&Value> {
+pub fn end_of_job(job: &Value) -> Option<&Value> {
     let mut holding = items(&job["status"]["conditions"]).filter(|condition| condition["status"] == "True");
     holding.find(|condition| condition["type"] == "Complete" || condition["type"] == "Failed")
 }
 
 /// Whether this is a Job that Kubernetes is about to delete. One that `finish` has ended is at once, whatever its TTL.
-pub(crate) fn has_outlived_its_ttl(job: &Value, now: Timestamp) -> bool {
+pub fn has_outlived_its_ttl(job: &Value, now: Timestamp) -> bool {
     let expiry = || {
         let ttl = job["spec"]["ttlSecondsAfterFinished"].as_i64()?;
         let ended: Timestamp = end_of_job(job)?["lastTransitionTime"].as_str()?.parse().ok()?;
@@ -50,7 +50,7 @@ pub(crate) fn has_outlived_its_ttl(job: &Value, now: Timestamp) -> bool {
 }
 
 /// A JSON merge patch of the status.
-pub(crate) fn finish(kind: &str, object: &Value) -> Value {
+pub fn finish(kind: &str, object: &Value) -> Value {
     let spec = &object["spec"];
     let holding = |types: [&str; 2], reason: &str| {
         types.map(|type_| json!({"type": type_, "status": "True", "reason": reason, "lastTransitionTime": TIME}))

@@ -30,13 +30,16 @@ use super::containers::{ContainerCall, Containers};
 use super::{NODE, StandIns, node};
 use crate::{Result, objects};
 
+/// The API server would otherwise translate a WebSocket into SPDY, which this stand-in does not speak.
+pub const API_SERVER_FLAG: &str = "--feature-gates=TranslateStreamCloseWebsocketRequests=false";
+
 /// Each message starts with the number of its channel.
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const STATUS: u8 = 3;
 
 /// Listens on loopback with the API server's own certificate, and gives the simulated node that address.
-pub(crate) async fn start(client: Client, keys: &Path, stand_ins: &StandIns, containers: Containers) -> Result<()> {
+pub async fn start(client: Client, keys: &Path, stand_ins: &StandIns, containers: Containers) -> Result<()> {
     let certificate = CertificateDer::from_pem_file(keys.join("tls.crt"))?;
     let key = PrivateKeyDer::from_pem_file(keys.join("tls.key"))?;
     // Making the cluster's client has installed one.
@@ -65,7 +68,7 @@ pub(crate) async fn start(client: Client, keys: &Path, stand_ins: &StandIns, con
 }
 
 /// Answers the requests of one connection. `cluster` is where the pods are, if there is one.
-pub(crate) async fn serve(
+pub async fn serve(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     containers: Containers,
     cluster: Option<Client>,

@@ -14,7 +14,7 @@ use crate::stand_ins::StandIns;
 use crate::{audit, credentials, eventually};
 
 /// Fields are dropped in order: the processes, and then their directory.
-pub(crate) struct ControlPlane {
+pub struct ControlPlane {
     controller_manager: Mutex<Option<Supervised>>,
     /// etcd, then the API server.
     servers: Mutex<Vec<Supervised>>,
@@ -22,16 +22,21 @@ pub(crate) struct ControlPlane {
     api_server: (PathBuf, Mutex<String>),
     /// The controller manager's controllers that are turned off.
     disabled_controllers: Mutex<Vec<&'static str>>,
-    pub(crate) stand_ins: Arc<StandIns>,
+    pub stand_ins: Arc<StandIns>,
     _janitor: Janitor,
     controller_manager_program: Option<PathBuf>,
-    pub(crate) directory: PathBuf,
+    pub directory: PathBuf,
     /// The API server's, then etcd's.
     ports: [Port; 3],
 }
 
 impl ControlPlane {
-    pub(crate) async fn start() -> Result<Self> {
+    pub async fn start() -> Result<Self> {
+        Self::start_with("").await
+    }
+
+    /// With further flags for the API server.
+    pub async fn start_with(flags: &str) -> Result<Self> {
         let (etcd, api_server, controller_manager_program) = programs().await?;
         let private = fs::Permissions::from_mode(0o700);
         let directory = tempfile::Builder::new()
@@ -61,7 +66,7 @@ impl ControlPlane {
              --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16 \
              --endpoint-reconciler-type=none --allow-privileged --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
              --disable-admission-plugins=ServiceAccount,TaintNodesByCondition \
-             --audit-policy-file=audit.json --audit-log-path={} --audit-log-maxsize=10000",
+             --audit-policy-file=audit.json --audit-log-path={} --audit-log-maxsize=10000 {flags}",
             ports[0].number,
             audit::LOG,
         );
@@ -109,25 +114,30 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    pub(crate) fn address(&self) -> String {
+    pub fn address(&self) -> String {
         self.ports[0].address()
     }
 
-    /// It takes effect at the next restart.
-    pub(crate) fn add_api_server_flag(&self, flag: &str) {
-        self.api_server.1.lock().push_str(&format!(" {flag}"));
+    /// Returns whether it is new. It then takes effect at the next restart.
+    pub fn add_api_server_flag(&self, flag: &str) -> bool {
+        let mut flags = self.api_server.1.lock();
+        let is_new = !flags.contains(flag);
+        if is_new {
+            flags.push_str(&format!(" {flag}"));
+        }
+        is_new
     }
 
-    pub(crate) fn has_controller_manager(&self) -> bool {
+    pub fn has_controller_manager(&self) -> bool {
         self.controller_manager_program.is_some()
     }
 
     /// The names lack their ending, `-controller`. It takes effect at the next restart.
-    pub(crate) fn disable_controllers(&self, names: &[&'static str]) {
+    pub fn disable_controllers(&self, names: &[&'static str]) {
         self.disabled_controllers.lock().extend(names);
     }
 
-    pub(crate) fn set_frozen(&self, frozen: bool) -> Result<()> {
+    pub fn set_frozen(&self, frozen: bool) -> Result<()> {
         let servers = self.servers.lock();
         Ok(servers
             .get(1)
@@ -135,7 +145,7 @@ impl ControlPlane {
             .set_frozen(frozen)?)
     }
 
-    pub(crate) async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
+    pub async fn restart_api_server(&self, outage: std::time::Duration) -> Result<()> {
         self.servers.lock().truncate(1);
         tokio::time::sleep(outage).await;
         self.servers
@@ -152,7 +162,7 @@ impl ControlPlane {
     }
 
     /// Its garbage collector looks for new kinds only every 30 seconds, but at once when it starts.
-    pub(crate) fn restart_controller_manager(&self) -> Result<()> {
+    pub fn restart_controller_manager(&self) -> Result<()> {
         let disabled = self.disabled_controllers.lock().join("-controller,-");
         let flags = format!(
             "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=500 --kube-api-burst=1000 \
@@ -215,7 +225,7 @@ fn spawn(directory: &Path, program: &Path, flags: &str) -> Result<Supervised> {
     spawned.with_context(|| format!("cannot start {}", program.display()))
 }
 
-pub(crate) fn tail(log: &Path) -> String {
+pub fn tail(log: &Path) -> String {
     let text = fs::read_to_string(log).unwrap_or_default();
     let lines: Vec<&str> = text.lines().collect();
     lines[lines.len().saturating_sub(30)..].join("\n")

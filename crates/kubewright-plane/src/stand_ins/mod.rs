@@ -1,12 +1,12 @@
 //! Stand-ins for what a local control plane lacks: a scheduler, a kubelet, a storage driver and other projects' controllers.
 
-pub(crate) mod containers;
-pub(crate) mod controllers;
-pub(crate) mod jobs;
-pub(crate) mod kubelet;
-pub(crate) mod pods;
-pub(crate) mod volumes;
-pub(crate) mod workloads;
+pub mod containers;
+pub mod controllers;
+pub mod jobs;
+pub mod kubelet;
+pub mod pods;
+pub mod volumes;
+pub mod workloads;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
@@ -14,8 +14,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
+use kubewright_internal::watch::{Seen, list_and_watch};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ const NODE: &str = "simulated";
 
 /// The stand-ins of one control plane. They run on the runtime of the test that started them, and end with the plane.
 #[derive(Default)]
-pub(crate) struct StandIns {
+pub struct StandIns {
     tasks: Mutex<JoinSet<()>>,
     simulates_pods: AtomicBool,
     /// The namespaces in which a Job's pods do not end by themselves.
@@ -33,11 +33,11 @@ pub(crate) struct StandIns {
 }
 
 impl StandIns {
-    pub(crate) fn hold_jobs(&self, namespace: &str) {
+    pub fn hold_jobs(&self, namespace: &str) {
         self.holding_jobs.lock().insert(namespace.to_owned());
     }
 
-    pub(crate) fn simulates_pods(&self) -> bool {
+    pub fn simulates_pods(&self) -> bool {
         self.simulates_pods.load(Ordering::Relaxed)
     }
 
@@ -56,14 +56,20 @@ impl StandIns {
         K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
         F: Future<Output = kube::Result<()>> + Send,
     {
-        let events = watcher(api, watcher::Config::default());
-        let mut objects = events.applied_objects().boxed();
         self.tasks.lock().spawn(async move {
-            while let Some(object) = objects.next().await {
-                match object {
-                    Ok(object) => drop(advance(object).await),
-                    Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+            loop {
+                let mut events = list_and_watch(api.clone(), "");
+                while let Some(Ok(seen)) = events.next().await {
+                    let objects = match seen {
+                        Seen::Listed(objects) => objects,
+                        Seen::Changed(object) => vec![object],
+                        Seen::Deleted(_) => continue,
+                    };
+                    for object in objects {
+                        drop(advance(object).await);
+                    }
                 }
+                tokio::time::sleep(Duration::from_millis(200)).await;
             }
         });
     }

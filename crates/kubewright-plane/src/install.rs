@@ -20,7 +20,7 @@ use crate::{credentials, eventually, objects};
 const TOKEN_SECONDS: i64 = 30 * 24 * 3600;
 
 /// Applies the CRDs, and waits until they are served.
-pub(crate) async fn crds(cluster: &Connection, crds: Vec<Value>) -> Result<()> {
+pub async fn crds(cluster: &Connection, crds: Vec<Value>) -> Result<()> {
     let client = cluster.client();
     let api = Api::<CustomResourceDefinition>::all(cluster.client());
     let mut any_is_new = false;
@@ -58,12 +58,8 @@ async fn is_served(client: &Client, crd: &Value) -> Result<bool> {
     Ok(resources.any(|resource| resource.resource.as_deref() == plural))
 }
 
-/// Installs the operator, and writes a kubeconfig for its ServiceAccount. Returns that account's client, and the record of its requests.
-pub(crate) async fn with_service_account(
-    cluster: &Connection,
-    install: Install<'_>,
-    kubeconfig: &Path,
-) -> Result<(Client, Usage)> {
+/// Installs the operator, and writes a kubeconfig for its ServiceAccount. Returns the record of that account's requests.
+pub async fn with_service_account(cluster: &Connection, install: Install<'_>, kubeconfig: &Path) -> Result<Usage> {
     crds(cluster, [imported_crds()?, install.crds()].concat()).await?;
     for object in [
         vec![install.namespace_object()],
@@ -82,9 +78,7 @@ pub(crate) async fn with_service_account(
     }
     let token = token(cluster, install.namespace, &install.description.name).await?;
     credentials::write_kubeconfig(kubeconfig, &cluster.plane()?.address(), &token, install.namespace)?;
-    let client = kubewright::internal::client(&install.description.name, kubeconfig).await;
-    let client = client.map_err(anyhow::Error::msg)?;
-    let review = Api::all(client.clone())
+    let review = Api::all(credentials::client(kubeconfig).await?)
         .create(&PostParams::default(), &SelfSubjectReview::default())
         .await?;
     let credential = review.status.and_then(|status| {
@@ -95,14 +89,11 @@ pub(crate) async fn with_service_account(
             .pop()
     });
     let credential = credential.context("the API server does not name tokens; use Kubernetes 1.30 or later")?;
-    Ok((
-        client,
-        Usage {
-            operator: install.description.name.clone(),
-            plane: cluster.plane()?.directory.clone(),
-            credential,
-        },
-    ))
+    Ok(Usage {
+        operator: install.description.name.clone(),
+        plane: cluster.plane()?.directory.clone(),
+        credential,
+    })
 }
 
 /// The API server learns of admission policies by a watch. Once it enforces a new one, it enforces those before it.
@@ -164,7 +155,7 @@ async fn token(cluster: &Connection, namespace: &str, account: &str) -> Result<S
 }
 
 /// Installs the account that an operator in another cluster uses, and returns a kubeconfig for it.
-pub(crate) async fn as_a_site(cluster: &Connection, description: &Description, site: &str) -> Result<String> {
+pub async fn as_a_site(cluster: &Connection, description: &Description, site: &str) -> Result<String> {
     let is_declared = description.remote_rules.iter().any(|remote| remote.site == site);
     ensure!(
         is_declared,
@@ -175,7 +166,6 @@ pub(crate) async fn as_a_site(cluster: &Connection, description: &Description, s
         objects::apply(&cluster.client(), &object, &namespace).await?;
     }
     let token = token(cluster, &namespace, &description.names().remote_account(site)).await?;
-    crate::site_servers::add(cluster.plane()?.address().trim_start_matches("https://").to_owned());
     credentials::inline_kubeconfig(&cluster.plane()?.directory, &cluster.plane()?.address(), &token)
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::StandIns;
 use crate::Result;
 
-pub(crate) const MANAGER: &str = "simulated-controller";
+pub const MANAGER: &str = "simulated-controller";
 const TIME: &str = "2000-01-01T00:00:00Z";
 /// The first of these that a field admits is its word for success.
 const WORDS: [&str; 10] = [
@@ -27,15 +27,15 @@ const WORDS: [&str; 10] = [
     "running",
 ];
 
-pub(crate) struct SimulatedController {
+pub struct SimulatedController {
     /// A status that says that all is well.
     status: Value,
-    pub(crate) has_subresource: bool,
+    pub has_subresource: bool,
 }
 
 impl SimulatedController {
     /// `None` if the kind needs none: it has no status, or Kubernetes writes that here too.
-    pub(crate) async fn of(client: &Client, kind: &ApiResource) -> Result<Option<Self>> {
+    pub async fn of(client: &Client, kind: &ApiResource) -> Result<Option<Self>> {
         let built_in = |status| {
             Ok(Some(Self {
                 status,
@@ -77,7 +77,7 @@ impl SimulatedController {
     }
 
     /// The JSON merge patch that `object` needs. A status that a test has written is left alone.
-    pub(crate) fn patch(&self, object: &Value) -> Option<Value> {
+    pub fn patch(&self, object: &Value) -> Option<Value> {
         let metadata = &object["metadata"];
         let mut writers = items(&metadata["managedFields"]).filter(|entry| !entry["fieldsV1"]["f:status"].is_null());
         let mut status = self.status.clone();
@@ -149,7 +149,7 @@ fn word(schema: &Value) -> Value {
     found.cloned().unwrap_or_else(|| "Ready".into())
 }
 
-pub(crate) async fn start(client: Client, stand_ins: &StandIns, kind: ApiResource) -> Result<()> {
+pub async fn start(client: Client, stand_ins: &StandIns, kind: ApiResource) -> Result<()> {
     let controller = SimulatedController::of(&client, &kind).await?.with_context(|| {
         format!(
             "{} has no status to simulate; if it is another project's kind, call `install_crds` first",

@@ -10,7 +10,7 @@ use crate::{Result, objects};
 
 const DRIVER: &str = "simulated.kubewright.test";
 
-pub(crate) async fn start(client: Client, stand_ins: &StandIns) -> Result<()> {
+pub async fn start(client: Client, stand_ins: &StandIns) -> Result<()> {
     let class = json!({
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",

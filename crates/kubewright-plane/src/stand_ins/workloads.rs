@@ -7,20 +7,25 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
-use kubewright::Kind;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::StandIns;
-use crate::rollouts;
+use kubewright_internal::rollouts;
 
-pub(crate) fn start(client: &Client, stand_ins: &StandIns) {
+pub fn start(client: &Client, stand_ins: &StandIns) {
     roll_out::<DaemonSet>(client, stand_ins);
     roll_out::<Deployment>(client, stand_ins);
     roll_out::<Job>(client, stand_ins);
     roll_out::<StatefulSet>(client, stand_ins);
 }
 
-fn roll_out<K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug>(client: &Client, stand_ins: &StandIns) {
+fn roll_out<K>(client: &Client, stand_ins: &StandIns)
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned + Serialize,
+    K: Send + Sync + 'static,
+{
     let writer = client.clone();
     stand_ins.follow(client, move |workload: K| {
         let api = Api::<K>::namespaced(writer.clone(), &workload.namespace().unwrap_or_default());
