@@ -109,6 +109,18 @@ const SHELLCHECK: Package = package(
     "ha770c72_1.conda",
     "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
 );
+const MDBOOK: Package = package(
+    "mdbook",
+    "0.5.2",
+    "hb17b654_0.conda",
+    "2657d098213214b835a905e8fadb4e07420e74743462e3fa8951c5b7cc6e1947",
+);
+const CARGO_DENY: Package = package(
+    "cargo-deny",
+    "0.19.0",
+    "hb17b654_0.conda",
+    "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
+);
 const VALKEY: Package = package(
     "valkey-server",
     "9.1.0",
@@ -140,6 +152,8 @@ impl Tool {
     pub const COREDNS: Self = tool("coredns", "-version", [[1, 8, 0], [2, 0, 0]], COREDNS);
     pub const ACTIONLINT: Self = tool("actionlint", "-version", [[1, 7, 12], [1, 8, 0]], ACTIONLINT);
     pub const SHELLCHECK: Self = tool("shellcheck", "--version", [[0, 11, 0], [0, 12, 0]], SHELLCHECK);
+    pub const MDBOOK: Self = tool("mdbook", "--version", [[0, 5, 2], [0, 6, 0]], MDBOOK);
+    pub const CARGO_DENY: Self = tool("cargo-deny", "--version", [[0, 19, 0], [0, 20, 0]], CARGO_DENY);
     pub const VALKEY: Self = tool("valkey-server", "--version", [[9, 0, 0], [10, 0, 0]], VALKEY);
     pub const ZIG: Self = Self {
         program: "zig",

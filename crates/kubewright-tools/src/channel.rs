@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufReader, IsTerminal, Seek, Write};
+use std::io::{BufReader, IsTerminal, Read, Seek, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use reqwest::Url;
+use http::Uri;
 use serde::Deserialize;
 
 use crate::catalog::Package;
@@ -14,31 +14,21 @@ use crate::platform::Platform;
 
 const NAMED_CHANNELS: &str = "https://conda.anaconda.org/";
 const ATTEMPTS: u32 = 3;
-
-/// A builder that trusts the system's CAs and follows its proxy settings.
-pub fn http_client() -> reqwest::ClientBuilder {
-    #[allow(deprecated, reason = "ring is kube's provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
-        .connect_timeout(Duration::from_secs(20))
-        .read_timeout(Duration::from_secs(60))
-}
+/// The largest download has 200 MB.
+const LONGEST: Duration = Duration::from_secs(1800);
 
 /// One platform's directory in a channel.
 pub(crate) struct Source {
     platform: Platform,
-    url: Url,
+    url: String,
 }
 
 impl Source {
     /// `channel` is a name, or the URL of a mirror.
-    pub(crate) fn new(channel: &str, platform: Platform) -> Result<Self> {
+    pub(crate) fn new(channel: &str, platform: Platform) -> Self {
         let host = if channel.contains("://") { "" } else { NAMED_CHANNELS };
-        let url = Url::parse(&format!("{host}{}/{platform}/", channel.trim_end_matches('/')));
-        Ok(Self {
-            url: url.context("KUBEWRIGHT_CONDA_CHANNEL is not a channel")?,
-            platform,
-        })
+        let url = format!("{host}{}/{platform}/", channel.trim_end_matches('/'));
+        Self { platform, url }
     }
 
     /// The package's file name and checksum: pinned for linux-64, and otherwise from the channel's index.
@@ -81,17 +71,18 @@ impl Source {
         newest.ok_or_else(|| anyhow!("the channel has no {name} {version} for {}", self.platform))
     }
 
-    pub(crate) fn url_of(&self, name: &str) -> Result<Url> {
-        Ok(self.url.join(name)?)
+    pub(crate) fn url_of(&self, name: &str) -> Result<Uri> {
+        let url = format!("{}{name}", self.url).parse();
+        url.context("KUBEWRIGHT_CONDA_CHANNEL is not a channel")
     }
 }
 
 /// The file that this returns has no name, so an interrupted download leaves nothing behind.
-pub(crate) async fn download(url: &Url, name: &str, scratch: &std::path::Path) -> Result<File> {
-    let client = http_client().build()?;
+pub(crate) async fn download(url: &Uri, name: &str, scratch: &std::path::Path) -> Result<File> {
     let mut attempt = 1;
     loop {
-        match download_once(&client, url.clone(), name, tempfile::tempfile_in(scratch)?).await {
+        let (url, title, file) = (url.clone(), name.to_owned(), tempfile::tempfile_in(scratch)?);
+        match tokio::task::spawn_blocking(move || download_once(url, &title, file)).await? {
             Err(error) if attempt < ATTEMPTS && !is_refusal(&error) => progress(&format!("retrying: {error}\n")),
             result => return result.with_context(|| format!("cannot download {name}")),
         }
@@ -101,21 +92,18 @@ pub(crate) async fn download(url: &Url, name: &str, scratch: &std::path::Path) -
 }
 
 fn is_refusal(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<reqwest::Error>()
-        .and_then(reqwest::Error::status)
-        .is_some_and(|status| status.is_client_error())
+    matches!(error.downcast_ref(), Some(ureq::Error::StatusCode(400..500)))
 }
 
-async fn download_once(client: &reqwest::Client, url: Url, name: &str, mut file: File) -> Result<File> {
-    // A mirror's URL can hold a token.
-    let response = client
-        .get(url)
-        .send()
-        .await
-        .and_then(reqwest::Response::error_for_status);
-    let mut response = response.map_err(reqwest::Error::without_url)?;
-    let total = response.content_length().unwrap_or(0);
+fn download_once(url: Uri, name: &str, mut file: File) -> Result<File> {
+    let client = crate::web::agent().timeout_recv_body(Some(LONGEST)).build().new_agent();
+    let body = client.get(url).call().map_err(|error| match error {
+        // A mirror's URL can hold a token.
+        ureq::Error::BadUri(_) => anyhow!("its address is not a URL"),
+        other => other.into(),
+    })?;
+    let body = body.into_body();
+    let total = body.content_length().unwrap_or(0);
     progress(&format!("Downloading {name} ({} MB)\n", total.div_ceil(1_000_000)));
     let mut received = 0;
     let mut shown = Instant::now();
@@ -124,9 +112,9 @@ async fn download_once(client: &reqwest::Client, url: Url, name: &str, mut file:
     } else {
         (5000, '\n')
     };
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-        file.write_all(&chunk)?;
-        received += chunk.len() as u64;
+    let mut body = body.into_reader();
+    while let chunk @ 1.. = std::io::copy(&mut body.by_ref().take(1 << 20), &mut file)? {
+        received += chunk;
         if shown.elapsed() > Duration::from_millis(interval) {
             progress(&format!("  {} MB{end}", received / 1_000_000));
             shown = Instant::now();

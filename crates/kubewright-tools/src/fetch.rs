@@ -105,7 +105,7 @@ impl Fetcher {
     async fn checked_file(&self, wanted: Download) -> Result<(String, File)> {
         let (name, expected, url) = match wanted {
             Download::Conda(package) => {
-                let source = Source::new(&self.channel, self.platform)?;
+                let source = Source::new(&self.channel, self.platform);
                 let (name, expected) = source.locate(package).await?;
                 let url = source.url_of(&name)?;
                 (name, expected, url)

@@ -14,10 +14,13 @@ mod process;
 mod releases;
 mod resolve;
 mod unpack;
+mod web;
 
 pub use catalog::{KUBERNETES_VERSION, Tool};
-pub use channel::http_client;
 pub use fetch::cache_directory;
 pub use install::{built_program, cargo, cargo_generate};
 pub use postgresql::postgresql;
 pub use process::{Janitor, Supervised};
+#[cfg(feature = "reqwest")]
+pub use web::http_client;
+pub use web::{agent, install_crypto_provider};

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use similar::TextDiff;
+use diffy::DiffOptions;
 
 /// A file's content before and after. `None` is no file.
 pub(crate) struct Change {
@@ -17,10 +17,11 @@ impl Change {
     pub(crate) fn diff(&self) -> String {
         let [old, new] = [&self.old, &self.new].map(|text| text.as_deref().unwrap_or_default());
         let path = self.path.display();
-        TextDiff::from_lines(old, new)
-            .unified_diff()
-            .header(&format!("a/{path}"), &format!("b/{path}"))
-            .to_string()
+        let mut options = DiffOptions::new();
+        options
+            .set_original_filename(format!("a/{path}"))
+            .set_modified_filename(format!("b/{path}"));
+        options.create_patch(old, new).to_string()
     }
 
     pub(crate) fn announce(&self) {

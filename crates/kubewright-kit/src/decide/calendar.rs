@@ -2,9 +2,11 @@
 
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use k8s_openapi::jiff::tz::TimeZone;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kubewright_api::Schedule;
+
+use super::wall_clock::WallClock;
 
 /// The first and the last value of each field, as a CronJob counts.
 const RANGES: [(u32, u32); 5] = [(0, 59), (0, 23), (1, 31), (1, 12), (0, 6)];
@@ -99,7 +101,7 @@ impl Calendar {
             Times::Every(interval) => self.latest(since, second).unwrap_or(since).checked_add(*interval),
             Times::Cron(cron) => {
                 let next = cron.find_next_occurrence(&self.zoned(second)?, false).ok()?;
-                Some(next.timestamp().as_second())
+                Some(next.0.timestamp().as_second())
             }
         }
     }
@@ -126,12 +128,10 @@ impl Calendar {
         }
     }
 
-    fn zoned(&self, second: i64) -> Option<ZonedDateTime> {
-        Some(
-            Timestamp::from_second(second)
-                .ok()?
-                .to_zoned_datetime(self.zone.clone()),
-        )
+    fn zoned(&self, second: i64) -> Option<WallClock> {
+        Some(WallClock(
+            Timestamp::from_second(second).ok()?.to_zoned(self.zone.clone()),
+        ))
     }
 }
 

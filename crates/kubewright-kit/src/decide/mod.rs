@@ -9,3 +9,4 @@ pub(crate) mod references;
 pub(crate) mod replacement;
 pub(crate) mod rolling;
 pub(crate) mod runs;
+mod wall_clock;

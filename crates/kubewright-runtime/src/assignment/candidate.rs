@@ -7,8 +7,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Api;
 use kube::api::PostParams;
-use kube::runtime::watcher::{self, Event};
 use kubewright_internal::LogOnce;
+use kubewright_internal::watch::{Seen, is_a_refusal, list_and_watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -106,12 +106,9 @@ impl Candidate {
     }
 
     async fn wait_until_free(&mut self, seen: &mut Observation) -> kube::Result<()> {
-        let config = watcher::Config::default()
-            .fields(&format!("metadata.name={}", self.election.name))
-            .timeout(75);
-        let mut events = watcher::watcher(self.api.clone(), config).boxed();
+        let mut events = list_and_watch(self.api.clone(), &format!("metadata.name={}", self.election.name));
         // Nothing is decided before this watch's own list has arrived.
-        let mut listed = None;
+        let mut is_listed = false;
         let mut free_at = None;
         loop {
             let event = tokio::select! {
@@ -120,19 +117,13 @@ impl Candidate {
                 () = self.our_turn(free_at.unwrap_or_else(Instant::now)), if free_at.is_some() => return Ok(()),
             };
             let lease = match event {
-                Some(Ok(Event::Init)) => continue,
-                Some(Ok(Event::InitApply(lease))) => {
-                    listed = Some(lease);
-                    continue;
-                }
-                Some(Ok(Event::InitDone)) => listed.take(),
-                Some(Ok(Event::Apply(lease))) => Some(lease),
-                Some(Ok(Event::Delete(_))) => None,
-                Some(Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error))) => {
-                    return Err(error);
-                }
+                Some(Ok(Seen::Listed(mut leases))) => leases.pop(),
+                Some(Ok(Seen::Changed(lease))) => Some(lease),
+                Some(Ok(Seen::Deleted(_))) => None,
+                Some(Err(error)) if !is_listed || is_a_refusal(&error) => return Err(error),
                 Some(Err(_)) | None => return Err(kube::Error::Service("the watch ended".into())),
             };
+            is_listed = true;
             self.may_follow_another |= lease.as_ref().and_then(holder).is_some();
             seen.see(lease, &self.me, self.election.lease_duration, Instant::now());
             free_at = seen.free_at;

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
 use kubewright_internal::LogOnce;
 use kubewright_internal::description::Names;
+use kubewright_internal::watch::{Seen, is_a_refusal, list_and_watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -120,8 +120,7 @@ impl Instance {
         alone: &CancellationToken,
     ) -> kube::Result<Lease> {
         // Every node renews a Lease there.
-        let config = watcher::Config::default().fields("metadata.namespace!=kube-node-lease");
-        let mut events = watcher::watcher(api, config).boxed();
+        let mut events = list_and_watch(api, "metadata.namespace!=kube-node-lease");
         let mut is_listed = false;
         loop {
             let event = tokio::select! {
@@ -132,19 +131,17 @@ impl Instance {
                     continue;
                 }
             };
-            match event {
-                Some(Ok(Event::InitApply(lease) | Event::Apply(lease))) => {
-                    if self.overlaps(&lease) && held.is_renewed(&lease) {
-                        return Ok(lease);
-                    }
-                }
-                Some(Ok(Event::InitDone)) => (is_listed, held.is_complete) = (true, true),
-                Some(Ok(Event::Init | Event::Delete(_))) => {}
-                Some(Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error))) => {
-                    return Err(error);
-                }
+            let leases = match event {
+                Some(Ok(Seen::Listed(leases))) => leases,
+                Some(Ok(Seen::Changed(lease))) => vec![lease],
+                Some(Ok(Seen::Deleted(_))) => continue,
+                Some(Err(error)) if !is_listed || is_a_refusal(&error) => return Err(error),
                 Some(Err(_)) | None => return Err(kube::Error::Service("the watch ended".into())),
+            };
+            if let Some(lease) = leases.into_iter().find(|it| self.overlaps(it) && held.is_renewed(it)) {
+                return Ok(lease);
             }
+            (is_listed, held.is_complete) = (true, true);
         }
     }
 }

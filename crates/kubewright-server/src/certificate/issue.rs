@@ -12,7 +12,8 @@ use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use time::OffsetDateTime;
-use x509_parser::pem::parse_x509_pem;
+use yasna::tags::TAG_UTCTIME;
+use yasna::{ASN1Result, BERReader, Tag};
 
 use super::pair::{Pair, provider};
 
@@ -57,16 +58,26 @@ pub(super) fn issue(host: &str, now: i64, validity: Duration) -> Result<(String,
 
 /// When the first certificate in `pem` expires.
 pub(super) fn expiry(pem: &str) -> Option<i64> {
-    Some(
-        parse_x509_pem(pem.as_bytes())
-            .ok()?
-            .1
-            .parse_x509()
-            .ok()?
-            .validity()
-            .not_after
-            .timestamp(),
-    )
+    let certificate = CertificateDer::from_pem_slice(pem.as_bytes()).ok()?;
+    // RFC 5280, 4.1. The validity follows the serial number, the algorithm and the issuer, and the version if there is one.
+    let signed = parts(parts(&certificate).ok()?.first()?).ok()?;
+    let has_a_version = yasna::parse_der(signed.first()?, |it| it.read_tagged_der()).ok()?.tag() == Tag::context(0);
+    let validity = parts(signed.get(3 + usize::from(has_a_version))?).ok()?;
+    yasna::parse_der(validity.get(1)?, time).ok()
+}
+
+/// The members of an ASN.1 sequence, each still encoded.
+fn parts(sequence: &[u8]) -> ASN1Result<Vec<Vec<u8>>> {
+    yasna::parse_der(sequence, |reader| reader.collect_sequence_of(|part| part.read_der()))
+}
+
+/// From 2050 on, a time has another form.
+fn time(reader: BERReader<'_, '_>) -> ASN1Result<i64> {
+    if reader.lookahead_tag()? == TAG_UTCTIME {
+        Ok(reader.read_utctime()?.datetime().unix_timestamp())
+    } else {
+        Ok(reader.read_generalized_time()?.datetime().unix_timestamp())
+    }
 }
 
 /// Fails, saying why, unless a caller that trusts `bundle` would accept `pair` from `host` at this time.
@@ -83,4 +94,20 @@ pub(super) fn verify(bundle: &str, pair: &Pair, host: &str, now: i64) -> Result<
     verified
         .map(drop)
         .map_err(|error| format!("a caller that trusts ca.crt would refuse it ({error})"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_expiry_is_read_in_both_forms_of_a_time_and_not_from_a_damaged_certificate() {
+        for now in [1_800_000_000, 2_800_000_000] {
+            let (authority, pair) = issue("a.example.com", now, Duration::from_secs(60)).unwrap();
+            assert_eq!([expiry(&authority), expiry(&pair.certificate)], [Some(now + 60); 2]);
+            let mut lines = Vec::from_iter(authority.lines());
+            lines.remove(2);
+            assert_eq!(expiry(&lines.join("\n")), None);
+        }
+    }
 }

@@ -10,11 +10,11 @@ use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
-use kube::runtime::watcher;
 use kube::{Api, Client};
 use kubewright_api::Grant;
 use kubewright_internal::LogOnce;
 use kubewright_internal::description::{Description, Names, is_converted};
+use kubewright_internal::watch::list_and_watch;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -98,15 +98,14 @@ impl ManagedCertificate {
             trusted: None,
         };
         let watches = keeper.callers.iter().chain([&keeper.secret]).map(|(api, name)| {
-            let config = watcher::Config::default()
-                .fields(&format!("metadata.name={name}"))
-                .timeout(75);
+            let fields = format!("metadata.name={name}");
             let api = api.clone();
             // After a failure it starts again with a list, since the cluster may have been restored meanwhile.
             let until_failure = move || {
-                let events = watcher(api.clone(), config.clone()).take_while(|event| ready(event.is_ok()));
-                let is_change = |event| !matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_)));
-                events.map(is_change).chain(sleep(RETRY).map(|()| false).into_stream())
+                let events = list_and_watch(api.clone(), &fields);
+                events
+                    .map(|event| event.is_ok())
+                    .chain(sleep(RETRY).map(|()| false).into_stream())
             };
             let changes = futures::stream::repeat_with(until_failure).flatten();
             changes.filter(|is_change| ready(*is_change)).boxed()

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 /// One version of a custom resource.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a version of a custom resource",
-    note = "name the type that `#[derive(CustomResource)]` generates, not its `Spec`",
+    note = "name the type that `#[resource]` generates, not its `Spec`",
     note = "beside `#[kube(schema = \"disabled\")]`, it needs `#[kube(derive = \"JsonSchema\")]`"
 )]
 pub trait Version:

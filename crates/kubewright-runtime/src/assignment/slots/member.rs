@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
+use kubewright_internal::watch::{Seen, list_and_watch};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -112,24 +112,20 @@ impl<'a> Member<'a> {
     async fn watch(&self) -> Infallible {
         let empty = Roster::new(&self.election.name, &self.cluster.identity.domain);
         loop {
-            let mut events = watcher::watcher(self.api.clone(), watcher::Config::default().timeout(75)).boxed();
+            let mut events = list_and_watch(self.api.clone(), "");
             let mut roster = empty.clone();
-            let mut is_listing = true;
             loop {
                 let event = tokio::select! {
                     event = events.next() => event,
                     () = self.restart_watch.notified() => break,
                 };
                 match event {
-                    Some(Ok(Event::Init)) => (roster, is_listing) = (empty.clone(), true),
-                    Some(Ok(Event::InitDone)) => is_listing = false,
-                    Some(Ok(Event::InitApply(lease) | Event::Apply(lease))) => roster.put(lease),
-                    Some(Ok(Event::Delete(lease))) => roster.remove(&lease.name_any()),
+                    Some(Ok(Seen::Listed(leases))) => leases.into_iter().for_each(|lease| roster.put(lease)),
+                    Some(Ok(Seen::Changed(lease))) => roster.put(lease),
+                    Some(Ok(Seen::Deleted(lease))) => roster.remove(&lease.name_any()),
                     Some(Err(_)) | None => break,
                 }
-                if !is_listing {
-                    self.roster.send_replace(Some(roster.clone()));
-                }
+                self.roster.send_replace(Some(roster.clone()));
             }
             sleep(self.election.retry_period / 4).await;
         }

@@ -146,6 +146,16 @@ impl Change {
     }
 }
 
+/// A new object as a plan shows it: without our bookkeeping, and without any Secret's values.
+pub(in crate::commands) fn as_shown(object: Value, domain: &str) -> Value {
+    let mut object = without_bookkeeping(object, domain);
+    if object["kind"] == "Secret" && object["apiVersion"] == "v1" {
+        hide_data(None, Some(&mut object));
+    }
+    mask_json(&mut object);
+    object
+}
+
 /// Makes one effect of each run of writes to an object that existed throughout, such as taking a child back and then
 /// changing it.
 fn folded(effects: Vec<Effect>) -> Vec<Effect> {

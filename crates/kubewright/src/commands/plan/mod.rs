@@ -11,10 +11,11 @@ use kubewright_runtime::Runtime;
 use kubewright_runtime::internal::{ControllerInfo, Effect, OnDemand, OnDemandWrites};
 use serde::Serialize;
 
+pub(super) use self::change::as_shown;
 use self::change::{Action, Change};
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
-const SKIPPED: &str = "it has a finalizer, Shared state or an outside source, so it may act outside the cluster; \
+pub(super) const SKIPPED: &str = "it has a finalizer, Shared state or an outside source, so it may act outside the cluster; \
     have its reconciler ask `pass.is_dry_run()`, and call `setup.allow_plan()`";
 
 pub(super) const CAVEAT: &str = "Only writes through the operator's handles are held back. What a reconciler does by itself, \
@@ -55,12 +56,18 @@ struct Entry {
     stops_being_ready: Option<String>,
 }
 
-pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
+/// Returns once passes can be run, each of them dry.
+pub(super) async fn start(runtime: Runtime, client: kube::Client) -> Result<OnDemand, String> {
     let mut stage = OnDemand::start(runtime, client, OnDemandWrites::DryRun).map_err(|error| error.to_string())?;
     let ready = tokio::time::timeout(START_TIMEOUT, stage.ready()).await;
     ready
         .map_err(|_| "the caches and config files were not ready in time")?
         .map_err(|error| error.to_string())?;
+    Ok(stage)
+}
+
+pub(crate) async fn run(runtime: Runtime, client: kube::Client, domain: &str) -> Result<Plan, String> {
+    let stage = start(runtime, client).await?;
     let mut plan = Plan::default();
     for controller in stage.controllers() {
         if controller.skipped || !plan.add_passes(&stage, &controller, domain).await {
