@@ -10,7 +10,8 @@ use serde_json::{Value, json};
     doc,
     doc = "The status fields that Kubewright maintains: `observedGeneration` and `conditions`.
 
-Put one in your status type with `#[serde(flatten)]`. The conditions follow kstatus, so `kubectl wait` and Flux
+A `#[resource]` has it, and `#[status]` adds it to fields of your own. In another type, use `#[serde(flatten)]`.
+The conditions follow kstatus, so `kubectl wait` and Flux
 understand them. Until the first pass, `observedGeneration` is stored as -1, or they would take the object for ready.
 
 ```
@@ -46,6 +47,12 @@ impl StandardStatus {
     /// The `metadata.generation` that the controller last acted on.
     pub fn observed_generation(&self) -> Option<i64> {
         self.observed_generation.filter(|generation| *generation >= 0)
+    }
+
+    /// Whether `Ready` is true of this `metadata.generation`, and not only of an earlier spec.
+    pub fn is_ready_at(&self, generation: Option<i64>) -> bool {
+        let is_current = self.observed_generation().is_some_and(|seen| Some(seen) == generation);
+        is_current && self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
     /// Every condition.

@@ -6,7 +6,7 @@ use std::fmt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kubewright_runtime::{Direct, Owned, Pass, Reconciler, Result, Setup};
+use kubewright_runtime::{Direct, Handle, Owned, Pass, Reconciler, Result, Setup};
 
 use crate::decide::wishes::{self, Policy};
 use crate::digest;
@@ -59,6 +59,12 @@ impl StoredPassword {
 impl fmt::Debug for StoredPassword {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StoredPassword").finish_non_exhaustive()
+    }
+}
+
+impl<R: Reconciler> Handle<R> for ConnectionSecrets {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
     }
 }
 

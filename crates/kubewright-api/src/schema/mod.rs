@@ -46,11 +46,13 @@ impl fmt::Display for SchemaError {
 
 impl std::error::Error for SchemaError {}
 
-/// The CRD of one version of a kind, as `cargo xtask manifests` ships it. Use it in place of kube's `K::crd()`.
+/// The CRD of one version of a kind, as `cargo xtask manifests` ships it, or why it would not work.
 ///
 /// The names, columns and subresources are kube's. The schema is made here, so that every value of `K` is stored as it
 /// is, and the API server refuses what `K` cannot read. Values at the schema's extremes are tried on `K`, and the error
 /// names any that would be stored and unreadable.
+///
+/// For a [`resource`](macro@crate::resource), `K::crd()` gives the same without those checks. For a type from kube's own derive, it does not.
 pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<CustomResourceDefinition, SchemaError> {
     let mut problems = Problems::default();
     let (mut schema, enums) = structural::convert(&structural::source::<K>(), &mut problems);
@@ -62,14 +64,22 @@ pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<Cus
         mend::mend(&mut schema, reader);
         search::unreadable_values(&schema, reader, &mut problems);
     }
-    immutable::guard(&mut schema);
-    if let Some(status) = schema.pointer_mut("/properties/status") {
-        mark_unobserved(status);
-    }
     assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError {
         rust_type: type_name::<K>(),
         problems,
     })
+}
+
+/// Gives `crd` the schema of `K`. kube's trait cannot fail, so what is wrong with `K` is left for [`crd`] to report.
+pub fn with_schema<K: JsonSchema + DeserializeOwned>(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
+    let mut problems = Problems::default();
+    let (mut schema, _) = structural::convert(&structural::source::<K>(), &mut problems);
+    if problems.0.is_empty() {
+        mend::mend(&mut schema, Reader::of::<K>());
+    }
+    // The API server refuses a CRD that is left without a schema.
+    let _ = set_schema(&mut crd, schema);
+    crd
 }
 
 /// kstatus takes an object with no status for ready. A status with rules or required fields might refuse the default.
@@ -97,7 +107,7 @@ fn assemble(
         return Err(problems.0);
     }
     let Ok(mut crd) = std::panic::catch_unwind(shell) else {
-        let fix = r#"add `#[kube(schema = "disabled", derive = "JsonSchema")]` to the spec, to leave it to Kubewright"#;
+        let fix = r#"use `#[resource]`, or add `#[kube(schema = "disabled", derive = "JsonSchema")]` to the spec"#;
         let path = if enums.is_empty() {
             "spec".to_owned()
         } else {
@@ -106,18 +116,25 @@ fn assemble(
         problems.add(&path, format!("kube's own schema generator cannot handle this; {fix}"));
         return Err(problems.0);
     };
-    let schema =
-        serde_json::from_value(schema).map_err(|error| vec![format!("a schemars attribute is wrong: {error}")])?;
+    set_schema(&mut crd, schema).map_err(|error| vec![format!("a schemars attribute is wrong: {error}")])?;
+    Ok(crd)
+}
+
+fn set_schema(crd: &mut CustomResourceDefinition, mut schema: Value) -> serde_json::Result<()> {
+    immutable::guard(&mut schema);
+    if let Some(status) = schema.pointer_mut("/properties/status") {
+        mark_unobserved(status);
+    }
     if let Some(version) = crd.spec.versions.first_mut() {
         version.schema = Some(CustomResourceValidation {
-            open_api_v3_schema: Some(schema),
+            open_api_v3_schema: Some(serde_json::from_value(schema)?),
         });
         // kube's documentation leaves the dot out, and the API server insists on it.
         for field in version.selectable_fields.iter_mut().flatten() {
             field.json_path = format!(".{}", field.json_path.trim_start_matches('.'));
         }
     }
-    Ok(crd)
+    Ok(())
 }
 
 /// The schema without the checks that only `cargo xtask manifests` has time for. Not public API.

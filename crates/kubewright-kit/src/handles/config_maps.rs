@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ConfigMap, PodTemplateSpec};
 use kubewright_api::ConfigMapKey;
-use kubewright_runtime::{Error, Pass, Reconciler, Result, Setup, WatchOptions, Watched};
+use kubewright_runtime::{Error, Handle, Pass, Reconciler, Result, Setup, WatchOptions, Watched};
 use ring::digest::{SHA256, digest};
 
 use super::{annotated, namespace_or_home};
@@ -24,6 +24,12 @@ use crate::decide::references::{self, CONFIG_MAP, Data, Reference};
 /// ```
 pub struct ConfigMaps {
     all: Watched<ConfigMap>,
+}
+
+impl<R: Reconciler> Handle<R> for ConfigMaps {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl ConfigMaps {

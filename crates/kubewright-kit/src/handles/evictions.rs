@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, EvictParams, ListParams, PostParams, Preconditions};
 use kube::core::Selector;
-use kubewright_runtime::{Child, Direct, Error, Outcome, Pass, Reconciler, Result, Setup};
+use kubewright_runtime::{Child, Direct, Error, Handle, Outcome, Pass, Reconciler, Result, Setup};
 
 use super::pods::Member;
 use super::{has_code, namespace_or_home};
@@ -35,6 +35,12 @@ pub struct Evictions {
     live: Direct<Pod>,
     stateful_sets: Direct<StatefulSet>,
     replica_sets: Direct<ReplicaSet>,
+}
+
+impl<R: Reconciler> Handle<R> for Evictions {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl Evictions {

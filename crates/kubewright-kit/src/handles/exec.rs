@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
-use kubewright_runtime::{Direct, Error, Pass, Reconciler, Result, Setup};
+use kubewright_runtime::{Direct, Error, Handle, Pass, Reconciler, Result, Setup};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::pods::Member;
@@ -27,6 +27,12 @@ const OUTPUT_LIMIT: u64 = 1 << 20;
 /// ```
 pub struct PodExec {
     live: Direct<Pod>,
+}
+
+impl<R: Reconciler> Handle<R> for PodExec {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl PodExec {

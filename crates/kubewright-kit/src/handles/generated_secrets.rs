@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret}
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kubewright_api::SecretKey;
-use kubewright_runtime::{Direct, Error, Notes, Owned, OwnedOptions, Pass, Reconciler, Result, Setup};
+use kubewright_runtime::{Direct, Error, Handle, Notes, Owned, OwnedOptions, Pass, Reconciler, Result, Setup};
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 
@@ -60,6 +60,12 @@ impl Password {
     /// The key `previous`. A server that accepts both cuts off no client during a rotation. Until the first, they are equal.
     pub fn previous(&self) -> SecretKey {
         SecretKey::new(&self.secret, PREVIOUS)
+    }
+}
+
+impl<R: Reconciler> Handle<R> for GeneratedSecrets {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
     }
 }
 

@@ -8,7 +8,7 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use kubewright_api::Schedule;
 use kubewright_runtime::{
-    Child, Direct, Error, Kind, Notes, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
+    Child, Direct, Error, Handle, Kind, Notes, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
 };
 use serde_json::{Value, json};
 
@@ -50,6 +50,12 @@ struct Slot {
     prefix: String,
     /// What the names of a schedule's Jobs begin with.
     stem: Option<String>,
+}
+
+impl<R: Reconciler<Target: Kind>> Handle<R> for Jobs {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl Jobs {

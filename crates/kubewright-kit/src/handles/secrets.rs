@@ -1,6 +1,6 @@
 use k8s_openapi::api::core::v1::Secret;
 use kubewright_api::SecretKey;
-use kubewright_runtime::{Error, Pass, Reconciler, Result, Setup, Watched};
+use kubewright_runtime::{Error, Handle, Pass, Reconciler, Result, Setup, Watched};
 
 use super::namespace_or_home;
 use crate::decide::references::{Data, Reference, SECRET};
@@ -19,6 +19,12 @@ use crate::decide::references::{Data, Reference, SECRET};
 /// ```
 pub struct Secrets {
     all: Watched<Secret>,
+}
+
+impl<R: Reconciler> Handle<R> for Secrets {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl Secrets {

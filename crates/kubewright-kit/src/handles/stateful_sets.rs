@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use kubewright_runtime::{
-    Child, Direct, Fields, FieldsOptions, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
+    Child, Direct, Fields, FieldsOptions, Handle, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
     WatchOptions, Watched,
 };
 use serde_json::{Value, json};
@@ -37,6 +37,12 @@ pub struct StatefulSets {
     claims: Watched<PersistentVolumeClaim>,
     fields: Fields<PersistentVolumeClaim>,
     live: Direct<PersistentVolumeClaim>,
+}
+
+impl<R: Reconciler> Handle<R> for StatefulSets {
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl StatefulSets {

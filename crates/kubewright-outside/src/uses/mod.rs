@@ -10,7 +10,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use kubewright_internal::json::items;
-use kubewright_runtime::{Direct, Error, Kind, Notes, Pass, Reconciler, Result, Setup, Watched};
+use kubewright_runtime::{Direct, Error, Handle, Kind, Notes, Pass, Reconciler, Result, Setup, Watched};
 use serde_json::json;
 
 pub(crate) use self::keeper::holder;
@@ -38,6 +38,16 @@ pub struct Uses<K> {
     notes: Notes,
     /// It is also the label by which the keeper finds the object.
     finalizer: String,
+}
+
+impl<R, K> Handle<R> for Uses<K>
+where
+    R: Reconciler<Target: Kind>,
+    K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug,
+{
+    fn declare(setup: &mut Setup<R>) -> Self {
+        Self::new(setup)
+    }
 }
 
 impl<K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug> Uses<K> {

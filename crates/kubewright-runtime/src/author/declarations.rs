@@ -64,7 +64,7 @@ impl Declarations {
     }
 
     /// Grants these verbs wherever `source` reaches, on its kind or on a subresource such as `/status`.
-    pub(super) fn grant(&mut self, source: &Source, subresource: &str, verbs: &[&str]) {
+    pub(crate) fn grant(&mut self, source: &Source, subresource: &str, verbs: &[&str]) {
         self.grants.push(grant_for(source, subresource, verbs));
     }
 

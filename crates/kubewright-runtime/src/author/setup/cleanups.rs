@@ -8,6 +8,7 @@ use crate::author::{Handler, Reconciler};
 /// The garbage collector acts on these.
 const RESERVED: [&str; 2] = ["foregroundDeletion", "orphan"];
 
+/// # Cleanup
 impl<R: Reconciler> Setup<R> {
     /// Adds the finalizer `<domain>/<operator>-<name>` before the first `reconcile`, and runs `cleanup` when the Target
     /// is deleted. Only `Outcome::done()` releases it. Several cleanups run in the reverse of this order.

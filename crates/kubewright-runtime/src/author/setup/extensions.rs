@@ -10,6 +10,7 @@ use crate::author::reconciler::sealed::Seal;
 use crate::author::{Handler, Pass, Reconciler};
 use crate::model::{Outcome, Result};
 
+/// # For libraries
 impl<R: Reconciler> Setup<R> {
     /// The name and the domain of the operator.
     pub fn operator(&self) -> (&str, &str) {

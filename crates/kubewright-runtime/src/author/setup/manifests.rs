@@ -11,6 +11,7 @@ use crate::model::{KindInfo, Stage};
 use crate::pass::state::{ChildKind, Discovery, SetRules};
 use crate::store::Coverage;
 
+/// # Children from YAML
 impl<R: Reconciler> Setup<R> {
     /// A handle for the objects in these files, each given as its name and its content: `("addon.yaml",
     /// include_bytes!("addon.yaml"))`. A mistake in one stops the operator from starting, with its file and line.

@@ -1,15 +1,18 @@
 //! Where a controller declares what it needs. Each subject has a file.
 
+mod children;
 mod cleanups;
+mod defaults;
 mod extensions;
-mod handles;
 mod manifests;
 mod origin;
+mod others;
 mod retired;
 mod settings;
 mod sites;
 mod status;
 mod wakes;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +20,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
+pub use self::defaults::Handle;
 use super::declarations::grant_for;
 use super::logic::{BoxHandler, EndingHook, OutsideChildren, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};
@@ -33,6 +37,23 @@ use crate::pass::target::note_backup;
 use crate::store::{ControllerId, Source, WatchRole};
 
 /// Where a controller declares what it needs. Each handle adds its own RBAC rule and watch. Nothing here does I/O.
+///
+/// `#[derive(Handles)]` makes these calls for you. The methods below are grouped by task:
+///
+/// | Task | Start with |
+/// |---|---|
+/// | [Children](#children) | [`owns`](Self::owns) |
+/// | [Children from YAML](#children-from-yaml) | [`manifests`](Self::manifests) |
+/// | [Reading other objects](#reading-other-objects) | [`watches`](Self::watches) |
+/// | [Changing other objects](#changing-other-objects) | [`fields`](Self::fields), [`direct`](Self::direct) |
+/// | [Status](#status) | [`status`](Self::status) |
+/// | [Cleanup](#cleanup) | [`finalizer`](Self::finalizer) |
+/// | [Steps, state and background work](#steps-state-and-background-work) | [`workflow`](Self::workflow), [`shared`](Self::shared) |
+/// | [Which Targets run, and when](#which-targets-run-and-when) | [`target_options`](Self::target_options) |
+/// | [Pace and other settings](#pace-and-other-settings) | [`workers`](Self::workers), [`resync`](Self::resync) |
+/// | [Other clusters and accounts](#other-clusters-and-accounts) | [`remote_cluster`](Self::remote_cluster) |
+/// | [What an earlier release had](#what-an-earlier-release-had) | [`retired`](Self::retired) |
+/// | [For libraries](#for-libraries) | [`companion`](Self::companion) |
 pub struct Setup<R: Reconciler> {
     declarations: Declarations,
     id: ControllerId,

@@ -66,6 +66,7 @@ impl<R: Reconciler> Setup<R> {
     }
 }
 
+/// # Targets of a kind that has no Rust type
 impl<R: Reconciler<Target = Dynamic>> Setup<R> {
     /// Names the Targets' kind. Call it first.
     pub fn target_kind(&mut self, kind: ApiResource, scope: Scope) -> &mut Self {
@@ -75,6 +76,7 @@ impl<R: Reconciler<Target = Dynamic>> Setup<R> {
     }
 }
 
+/// # Targets outside Kubernetes
 impl<T: Serialize + DeserializeOwned + Send + Sync + 'static, R: Reconciler<Target = External<T>>> Setup<R> {
     /// Takes the Targets from an outside system: `list` returns every item with its ID, and is called every `period`.
     ///

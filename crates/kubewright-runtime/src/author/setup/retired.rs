@@ -8,6 +8,7 @@ use crate::author::Reconciler;
 use crate::author::handles::OwnedOptions;
 use crate::model::{Kind, KindInfo};
 
+/// # What an earlier release had
 impl<R: Reconciler> Setup<R> {
     /// Declares a name that this controller had in an earlier release, or that of one whose work it has taken on.
     ///

@@ -10,6 +10,7 @@ use crate::model::Backoff;
 use crate::pass::state::Rules;
 use crate::queue::Capacity;
 
+/// # Pace and other settings
 impl<R: Reconciler> Setup<R> {
     /// How many objects can be reconciled at once. A quarter of the workers are kept for objects that are healthy.
     ///

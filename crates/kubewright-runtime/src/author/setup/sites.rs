@@ -16,6 +16,7 @@ use crate::pass::sites::RecordedLocations;
 use crate::pass::state::SiteConfig;
 use crate::store::{Coverage, Source, WatchRole};
 
+/// # Other clusters and accounts
 impl<R: Reconciler> Setup<R> {
     /// Another cluster, which each Target names by a Secret with a kubeconfig. `cargo xtask manifests` writes the RBAC
     /// for that side to `deploy/remote/<name>.yaml`. The name is stored on Targets and children.

@@ -16,9 +16,12 @@ use crate::model::{Key, Kind, KindInfo};
 use crate::pass::state::{Origin, StatusObject, StatusRole};
 use crate::store::{Coverage, Source, WatchRole};
 
+/// # Status
 impl<R: Reconciler> Setup<R> {
     /// A handle for the Target's status. This controller then maintains `Ready` and `observedGeneration`, so `S` must
-    /// hold a flattened `StandardStatus`.
+    /// be a `#[status]`, or hold a flattened `StandardStatus`.
+    ///
+    /// If no controller of one of the operator's own kinds has a handle for its status, the first maintains those two.
     pub fn status<S>(&mut self) -> Status<S>
     where
         R::Target: HasStatus<Status = S>,
@@ -80,6 +83,7 @@ impl<R: Reconciler> Setup<R> {
     }
 }
 
+/// # The status of a `Singleton`
 impl<R: Reconciler<Target = Singleton>> Setup<R> {
     /// Makes one object stand for the Singleton: it gets the status and the Events, and a pause annotation on it holds
     /// the controller. While it does not exist, nothing is reported; an `Owned<K>` can create it.

@@ -8,6 +8,7 @@ use crate::author::handles::{Trigger, WatchOptions};
 use crate::controller::{Subscription, relay};
 use crate::model::{Key, Kind, KindInfo};
 
+/// # Which Targets run, and when
 impl<R: Reconciler> Setup<R> {
     /// Narrows or widens the watch of the Targets. One that stops matching is left as it is. Call it before `owns`.
     pub fn target_options(&mut self, options: WatchOptions) -> &mut Self {

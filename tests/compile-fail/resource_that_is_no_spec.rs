@@ -1,0 +1,5 @@
+//~ call it `WebSiteSpec`
+use kubewright::prelude::*;
+
+#[resource(group = "example.com", version = "v1")]
+pub struct WebSite {} // HERE

@@ -1,0 +1,6 @@
+//~ Unknown field: `jsonpath`
+use kubewright::prelude::*;
+
+#[resource(group = "example.com", version = "v1")]
+#[resource(printcolumn(name = "Image", type_ = "string", jsonpath = ".spec.image"))] // HERE
+pub struct WebSiteSpec {}

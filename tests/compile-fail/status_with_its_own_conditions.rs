@@ -1,0 +1,7 @@
+//~ `status` adds the field `standard`
+use kubewright::prelude::*;
+
+#[status]
+pub struct WebSiteStatus {
+    pub conditions: Vec<String>, // HERE
+}
