@@ -4,16 +4,17 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::with_status::WithStatus;
 use crate::model::{ApiError, Object, Readiness, StatusSchema};
 use crate::pass::state::ChildKind;
 
 /// A child as it is stored. It is decoded only when you ask.
 ///
 /// ```
-/// # use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
+/// # use k8s_openapi::api::apps::v1::Deployment;
 /// # use kubewright_runtime::{Child, Result};
 /// fn ready_pods(deployment: &Child<Deployment>) -> Result<i32> {
-///     Ok(deployment.status::<DeploymentStatus>()?.ready_replicas.unwrap_or(0))
+///     Ok(deployment.status()?.ready_replicas.unwrap_or(0))
 /// }
 /// ```
 pub struct Child<K> {
@@ -54,7 +55,15 @@ impl<K: DeserializeOwned> Child<K> {
     }
 
     /// Its status alone, which is cheaper than [`object`](Self::object). An absent status is the default.
-    pub fn status<S: DeserializeOwned + Default>(&self) -> Result<S, ApiError> {
+    pub fn status<Via>(&self) -> Result<K::Status, ApiError>
+    where
+        K: WithStatus<Via>,
+    {
+        self.status_as()
+    }
+
+    /// Like [`status`](Self::status), as a type of your choice, such as for a kind that has no Rust type.
+    pub fn status_as<S: DeserializeOwned + Default>(&self) -> Result<S, ApiError> {
         #[derive(Deserialize)]
         struct WithTypedStatus<S> {
             status: Option<S>,

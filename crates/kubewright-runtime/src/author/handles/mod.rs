@@ -17,6 +17,7 @@ mod status;
 mod trigger;
 mod watch_options;
 mod watched;
+mod with_status;
 
 pub use self::actions::Actions;
 pub use self::cached::Cached;
@@ -35,3 +36,4 @@ pub use self::status::Status;
 pub use self::trigger::Trigger;
 pub use self::watch_options::WatchOptions;
 pub use self::watched::Watched;
+pub use self::with_status::WithStatus;
