@@ -11,7 +11,9 @@ mod decide;
 mod handles;
 mod spec;
 
-pub use build::{Amount, Component, ContainerExt, PodTemplateExt, ServiceExt, container, volume_claim};
+pub use build::{
+    Amount, Component, ContainerExt, Count, OptionalCount, PodTemplateExt, ServiceExt, container, volume_claim,
+};
 pub use handles::{
     ConfigMaps, Evictions, GeneratedSecrets, Jobs, Member, Password, PodExec, PodLabels, Pods, Secrets, StatefulSets,
 };

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{Resource, ResourceExt};
 
+use super::count::{Count, OptionalCount};
 use super::{labels, names};
 
 /// One part of what a Target runs, such as its servers or its backups. It gives that part's objects their name and labels.
@@ -137,9 +138,9 @@ impl Component {
     }
 
     /// A Deployment. With `None` for `replicas`, they are left to an autoscaler.
-    pub fn deployment(&self, replicas: impl Into<Option<i32>>, pod: PodTemplateSpec) -> Deployment {
+    pub fn deployment(&self, replicas: impl OptionalCount, pod: PodTemplateSpec) -> Deployment {
         let spec = DeploymentSpec {
-            replicas: replicas.into(),
+            replicas: replicas.optional_count(),
             selector: self.label_selector(),
             template: self.selected(pod),
             ..DeploymentSpec::default()
@@ -155,13 +156,13 @@ impl Component {
     /// Kubernetes, remove its `update_strategy`. The pods get DNS names from [`headless_service`](Self::headless_service).
     pub fn stateful_set(
         &self,
-        replicas: i32,
+        replicas: impl Count,
         pod: PodTemplateSpec,
         claims: impl IntoIterator<Item = PersistentVolumeClaim>,
     ) -> StatefulSet {
         let claims: Vec<_> = claims.into_iter().collect();
         let spec = StatefulSetSpec {
-            replicas: Some(replicas),
+            replicas: Some(replicas.count()),
             selector: self.label_selector(),
             service_name: Some(self.headless_name()),
             // With the default, one pod that is not ready keeps the others from being created, and so from electing a leader.
@@ -229,9 +230,9 @@ impl Component {
     }
 
     /// A budget that lets this many pods be down. A pod that is not ready can always be evicted, so it holds up no drain.
-    pub fn disruption_budget(&self, max_unavailable: i32) -> PodDisruptionBudget {
+    pub fn disruption_budget(&self, max_unavailable: impl Count) -> PodDisruptionBudget {
         let spec = PodDisruptionBudgetSpec {
-            max_unavailable: Some(IntOrString::Int(max_unavailable)),
+            max_unavailable: Some(IntOrString::Int(max_unavailable.count())),
             min_available: None,
             selector: Some(self.label_selector()),
             unhealthy_pod_eviction_policy: Some("AlwaysAllow".to_owned()),

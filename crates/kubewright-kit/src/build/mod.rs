@@ -3,6 +3,7 @@
 mod amount;
 mod component;
 mod container;
+mod count;
 mod labels;
 mod merge;
 pub(crate) mod names;
@@ -12,6 +13,7 @@ mod service;
 pub use amount::Amount;
 pub use component::{Component, volume_claim};
 pub use container::{ContainerExt, container};
+pub use count::{Count, OptionalCount};
 pub(crate) use labels::{APP, INSTANCE};
 pub use pod_template::PodTemplateExt;
 pub use service::ServiceExt;
