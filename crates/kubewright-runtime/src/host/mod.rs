@@ -12,6 +12,7 @@ mod metrics;
 mod monitor;
 mod on_demand;
 mod probe;
+mod ready;
 mod runtime;
 mod sites;
 

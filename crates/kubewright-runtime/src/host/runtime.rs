@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::assemble::Started;
 use super::assemble::{ApiServer, Assembly, Scope, assemble, first_failure};
+use super::ready::ReadyByDefault;
 use super::{Monitor, conflicts, lineages, machine};
 use crate::assignment::restarts::RestartPacing;
 use crate::assignment::{self, Ability, Instance, LeaderElection, Shard, Share, Sharing};
@@ -21,7 +22,7 @@ use crate::author::{Declarations, Reconciler, Setup};
 use crate::cluster::Cluster;
 use crate::cluster::sites::AllowedServer;
 use crate::controller::{Config, Controller, dispatch};
-use crate::model::{Identity, Kind, KindInfo, RuntimeError};
+use crate::model::{Identity, Kind, KindInfo, RuntimeError, spelling};
 use crate::store::ControllerId;
 use crate::transport::Policy;
 
@@ -46,6 +47,7 @@ use crate::transport::Policy;
 pub struct Runtime {
     pub(super) declarations: Declarations,
     pub(super) controllers: Vec<Config>,
+    pub(super) ready_by_default: ReadyByDefault,
     scope: Scope,
     election: Option<LeaderElection>,
     /// Whether it ends when another instance of the operator runs in the cluster.
@@ -69,6 +71,7 @@ impl Runtime {
         Self {
             declarations,
             controllers: Vec::new(),
+            ready_by_default: ReadyByDefault::default(),
             scope: Scope::default(),
             election: None,
             runs_alone: false,
@@ -104,6 +107,7 @@ impl Runtime {
     }
 
     fn add(&mut self, controller: Config) {
+        self.ready_by_default.withdraw(&mut self.controllers);
         self.declarations.problems.extend(
             self.controllers
                 .iter()
@@ -111,6 +115,8 @@ impl Runtime {
         );
         self.controllers.push(controller);
         lineages::settle(&mut self.controllers, &self.declarations.identity);
+        self.ready_by_default
+            .assign(&mut self.controllers, &mut self.declarations);
     }
 
     /// A cache to read outside passes. It shares the watch of any controller that asks for the same objects.
@@ -227,6 +233,13 @@ impl Runtime {
     /// Reports every mistake in the setup. [`run`](Self::run) does so too.
     pub fn check(&self) -> Result<(), RuntimeError> {
         let mut problems = self.declarations.problems.clone();
+        let remote = self
+            .declarations
+            .remote_rules
+            .iter()
+            .flat_map(|site| site.rules.iter().cloned());
+        let rules = self.grants().iter().cloned().map(Rule::from).chain(remote);
+        problems.extend(BTreeSet::from_iter(rules.flat_map(|rule| spelling::mistakes_in(&rule))));
         let switches = self.grants().iter().filter_map(|it| Rule::from(it.clone()).switch);
         let switches = BTreeSet::from_iter(switches);
         for resource in self.scope.unwatched.difference(&switches) {
