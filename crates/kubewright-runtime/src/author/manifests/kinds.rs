@@ -6,9 +6,11 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::core::{ApiResource, GroupVersionKind};
 use kube::discovery::Scope;
 use kubewright_internal::description::is_dns_label;
+use serde_json::json;
 
 use super::{ManifestOptions, ManifestSet};
 use crate::model::{KindInfo, Stage};
+use crate::pass::decide::drift::Path;
 
 /// The kinds that people write manifests for.
 const BUILT_IN: &[fn() -> KindInfo] = &[
@@ -76,6 +78,18 @@ pub(in crate::author) fn of(set: &ManifestSet, options: &ManifestOptions) -> (Ve
                  option `kind` or `kind_dynamic`",
             )),
         }
+    }
+    // Another project's kind may have any field.
+    if kinds.iter().all(KindInfo::is_built_in) && options.discoverable.is_empty() {
+        let is_in_a_file = |field: &str| {
+            set.documents
+                .iter()
+                .any(|it| Path::is_a_field_of(field, &json!(*it.object)))
+        };
+        let unknown = options.unusual_fields.iter().filter(|field| !is_in_a_file(field));
+        problems.extend(
+            unknown.map(|field| format!("no object of the set has a field `{field}` to hand over; correct it")),
+        );
     }
     let with_stage = |kind: KindInfo| {
         let name = GroupVersionKind::gvk(&kind.api.group, &kind.api.version, &kind.api.kind);

@@ -7,6 +7,7 @@ mod options;
 mod published;
 pub(super) mod rights;
 mod set;
+mod usual_fields;
 
 use std::hash::RandomState;
 use std::sync::Arc;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
 
+use super::usual_fields;
 use crate::model::{Kind, KindInfo, Object, Readiness, qualify};
 use crate::pass::state::{ChildOptions, ReadinessRule};
 
@@ -17,6 +18,8 @@ pub struct ManifestOptions {
     /// Groups and resources.
     pub(in crate::author) discoverable: Vec<(String, String)>,
     pub(in crate::author) common: ChildOptions,
+    /// Those that are handed over, and that no usual kind has.
+    pub(in crate::author) unusual_fields: Vec<String>,
     pub(in crate::author) readiness: RulesByKind,
 }
 
@@ -103,7 +106,12 @@ impl ManifestOptions {
 
     /// See [`OwnedOptions::hand_over`](crate::OwnedOptions::hand_over).
     pub fn hand_over(mut self, field: impl Into<String>) -> Self {
-        self.common.handed_over.push(field.into());
+        let field = field.into();
+        // It is asked here, so that only an operator which calls this links those kinds' decoders.
+        if !usual_fields::has(&field) {
+            self.unusual_fields.push(field.clone());
+        }
+        self.common.handed_over.push(field);
         self
     }
 }
