@@ -15,6 +15,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// The text is shown in `Ready`, in a Warning Event and in the log, with the values of the pass's Secrets masked.
 pub struct Error {
     source: BoxError,
+    /// What was being done, to go before the source's text.
+    context: String,
     reason: Option<String>,
     pub(crate) retry: Retry,
     is_a_wait: bool,
@@ -71,6 +73,13 @@ impl Error {
         self
     }
 
+    /// The same failure, with what was being done before its text. Its reason and its retry stay as they are.
+    #[must_use]
+    pub fn context(mut self, doing: impl fmt::Display) -> Self {
+        self.context = format!("{doing}: {}", self.context);
+        self
+    }
+
     /// The same failure, with a remark after its text, such as what to do about it.
     #[must_use]
     pub fn adding(self, remark: impl fmt::Display) -> Self {
@@ -93,7 +102,11 @@ impl Error {
             .into(),
             None => message.into(),
         };
-        Self { source, ..self }
+        Self {
+            source,
+            context: String::new(),
+            ..self
+        }
     }
 
     /// Whether retrying cannot fix it.
@@ -159,6 +172,7 @@ impl<E: Into<BoxError>> From<E> for Error {
         let retry = if terminal { Retry::Never } else { Retry::Backoff };
         Self {
             source,
+            context: String::new(),
             reason: None,
             retry,
             is_a_wait: false,
@@ -168,7 +182,7 @@ impl<E: Into<BoxError>> From<E> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text::chain(&*self.source))
+        write!(f, "{}{}", self.context, text::chain(&*self.source))
     }
 }
 

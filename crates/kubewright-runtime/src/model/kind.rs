@@ -12,10 +12,10 @@ use serde::de::DeserializeOwned;
 
 use super::{Key, text};
 
-/// A Rust type for a Kubernetes kind: anything from `k8s-openapi`, or made by `#[derive(CustomResource)]`.
+/// A Rust type for a Kubernetes kind: anything from `k8s-openapi`, or made by `#[resource]` or kube's derive.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Kubernetes kind",
-    note = "use a type from `k8s_openapi::api`, or the type that `#[derive(CustomResource)]` generates (not its `Spec`)"
+    note = "use a type from `k8s_openapi::api`, or the type that `#[resource]` generates (not its `Spec`)"
 )]
 pub trait Kind:
     Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + Serialize + Send + Sync + 'static
@@ -55,6 +55,11 @@ const BUILT_IN_GROUPS: [&str; 16] = [
     "scheduling",
     "storage",
 ];
+
+pub(super) fn is_built_in_group(group: &str) -> bool {
+    let is_listed = |it: &str| BUILT_IN_GROUPS.contains(&it);
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(is_listed)
+}
 
 /// A kind without its Rust type, so that the cache and the pass loop are compiled once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -170,11 +175,7 @@ impl KindInfo {
 
     /// Whether the API server has it without a CRD or an APIService.
     pub(crate) fn is_built_in(&self) -> bool {
-        let group = &self.api.group;
-        !group.contains('.')
-            || group
-                .strip_suffix(".k8s.io")
-                .is_some_and(|it| BUILT_IN_GROUPS.contains(&it))
+        is_built_in_group(&self.api.group)
     }
 
     /// `namespace`, unless objects of this kind have none.
