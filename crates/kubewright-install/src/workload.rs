@@ -11,8 +11,7 @@ use serde_json::Value;
 
 use crate::install::{Install, some, value};
 
-/// The name of the operator's container.
-pub const CONTAINER: &str = "operator";
+pub use kubewright_internal::description::CONTAINER;
 
 pub(crate) fn metrics_service(install: Install<'_>) -> String {
     install.description.names().metrics_service()

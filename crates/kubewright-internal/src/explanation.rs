@@ -76,6 +76,31 @@ pub struct ChildState {
     pub ready: bool,
     /// Why it is not ready.
     pub message: Option<String>,
+    /// Its own, if it is a Target too. The command adds the pods of a workload.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<ChildState>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadAddress>,
+}
+
+impl ChildState {
+    pub fn new(kind: &str, name: String, why_not_ready: Option<String>) -> Self {
+        Self {
+            kind: kind.to_owned(),
+            name,
+            ready: why_not_ready.is_none(),
+            message: why_not_ready,
+            children: Vec::new(),
+            workload: None,
+        }
+    }
+}
+
+/// A child in the Target's own cluster that has pods.
+#[derive(Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct WorkloadAddress {
+    pub path: String,
+    pub uid: String,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]

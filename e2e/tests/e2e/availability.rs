@@ -47,6 +47,17 @@ async fn work_goes_on_when_the_leaders_pod_is_deleted() -> Result<()> {
     );
     let explanation = kubectl(&explain).await?;
     assert!(explanation.contains("Deployment"), "{explanation}");
+
+    // From outside, it finds the leader by itself, and adds the pods.
+    let line = format!(
+        "run --bin webapp-operator -- --metrics-bind-address=0 explain WebApp {}/web",
+        sandbox.name()
+    );
+    let explanation = crate::run(env!("CARGO"), &line).await?;
+    assert!(
+        explanation.contains(&format!("/{second} in the cluster")) && explanation.contains("─ Pod web-"),
+        "{explanation}"
+    );
     Ok(())
 }
 

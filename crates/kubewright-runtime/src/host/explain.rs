@@ -3,12 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, ReadState};
+use kubewright_internal::explanation::{ChildState, ControllerView, Explanation, ReadState, WorkloadAddress};
+use kubewright_internal::rollouts;
 
 use crate::controller::Controller;
 use crate::model::{IndexValue, Key, KindInfo, Object, Readiness, panics, slot_of};
 use crate::pass::state::ChildLocation;
 use crate::store::Query;
+
+/// Targets could be each other's children.
+const DEPTH: usize = 4;
 
 /// `kind` is as the user typed it. The error says why there is nothing to explain.
 pub(super) fn explain(
@@ -31,7 +35,7 @@ pub(super) fn explain(
     let kind = first.kind();
     let views: Vec<ControllerView> = responsible
         .iter()
-        .filter_map(|controller| view(controller, key))
+        .filter_map(|controller| view(controller, key, controllers))
         .collect();
     if !views.is_empty() {
         return Ok(Explanation {
@@ -51,7 +55,7 @@ pub(super) fn explain(
         .as_ref()
         .is_some_and(|share| share.enter(key).is_none())
     {
-        let fix = "the Lease whose name ends in .slots.table says which one has it";
+        let fix = "`explain` finds that one if it runs outside the pod";
         format!("is in slot {}, which is another replica's; {fix}", slot_of(key))
     } else {
         "does not exist, or is outside this operator's namespaces, selector or shard".to_owned()
@@ -66,7 +70,7 @@ fn is_called(kind: &KindInfo, name: &str) -> bool {
     group == api.group && (api.kind.eq_ignore_ascii_case(name) || api.plural.eq_ignore_ascii_case(name))
 }
 
-fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
+fn view(controller: &Controller, key: &Key, all: &[Arc<Controller>]) -> Option<ControllerView> {
     let target = controller.context.targets.peek(key)?;
     let passes = controller.past_passes(key);
     let mut stale_caches = controller.stale_caches(key.namespace());
@@ -92,13 +96,14 @@ fn view(controller: &Controller, key: &Key) -> Option<ControllerView> {
             .and_then(|it| it.describe(&controller.context.id_of(key))),
         stale_caches,
         conditions: target.conditions(),
-        children: children(controller, &target),
+        children: children(controller, &target, all, DEPTH),
         reads: reads(controller, key),
         passes,
     })
 }
 
-fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
+/// A child that is itself a Target has its own children, down to `depth` more levels.
+fn children(controller: &Controller, target: &Object, all: &[Arc<Controller>], depth: usize) -> Vec<ChildState> {
     let context = &controller.context;
     let mut children = Vec::new();
     let holdings = context.memory.locations(&target.key);
@@ -126,12 +131,24 @@ fn children(controller: &Controller, target: &Object) -> Vec<ChildState> {
             Readiness::Ready => None,
             Readiness::Progressing(why) | Readiness::Failed(why) => Some(why),
         };
-        let state = ChildState {
-            kind: handle.kind().to_string(),
-            name: format!("{}{}", child.key, handle.kind().site_suffix()),
-            ready: message.is_none(),
-            message,
-        };
+        let kind = handle.kind();
+        let mut state = ChildState::new(&kind.name, format!("{}{}", child.key, kind.site_suffix()), message);
+        let has_pods = kind.is_job() || (kind.api.group == "apps" && rollouts::runs_pods_for_good(&kind.name));
+        state.workload = (has_pods && kind.is_at_home()).then(|| WorkloadAddress {
+            path: format!("{}/{}", kind.requests(child.key.namespace()).url_path, child.key.name()),
+            uid: child.uid.to_string(),
+        });
+        for inner in all
+            .iter()
+            .filter(|it| depth > 0 && kind.is_at_home() && it.kind().qualified == kind.qualified)
+        {
+            let as_a_target = inner.context.targets.peek(&child.key);
+            state.children.extend(
+                as_a_target
+                    .iter()
+                    .flat_map(|it| self::children(inner, it, all, depth - 1)),
+            );
+        }
         if !children.contains(&state) {
             children.push(state);
         }

@@ -12,7 +12,6 @@ use kubewright_api::Grant;
 use kubewright_internal::description::{Finalizer, RemoteRules, ShippedController, ShippedKind};
 use serde_json::Value;
 
-pub use super::monitor::CRDS_UNREAD;
 pub use super::on_demand::{ControllerInfo, OnDemand, OnDemandWrites, PassReport};
 pub use super::probe::{CacheContents, Probe};
 use super::{Monitor, Runtime};
@@ -130,4 +129,11 @@ pub fn allow_a_tests_servers(runtime: &mut Runtime, is_its_own: fn(&http::Uri) -
 /// Has a status that only reports progress wait for this long, for a test that waits until the operator is done.
 pub fn set_progress_delay(runtime: &mut Runtime, delay: Duration) {
     runtime.declarations.environment.progress_delay = delay;
+}
+
+/// Has the first controller of this kind keep `Ready`, if `schema` has the standard status and no controller asks for that.
+pub fn keep_ready(runtime: &mut Runtime, version: ApiResource, schema: fn() -> Value) {
+    let default = &mut runtime.ready_by_default;
+    default.kinds.push((version, schema));
+    default.assign(&mut runtime.controllers, &mut runtime.declarations);
 }

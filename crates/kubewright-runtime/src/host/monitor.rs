@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use kubewright_internal::description::CRDS_UNREAD;
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
@@ -11,9 +12,6 @@ use crate::assignment::Leadership;
 use crate::controller::Controller;
 use crate::model::{Key, Later, RuntimeError, masking};
 use crate::transport::{Access, Fence};
-
-/// What the probe says until the CRDs have been compared with this build's.
-pub const CRDS_UNREAD: &str = "they have not been read yet";
 
 /// Observes a [`Runtime`](crate::Runtime): whether its caches have synced, whether it leads, and its metrics.
 #[derive(Clone)]
