@@ -14,10 +14,15 @@ pub const FORMAT: u32 = 1;
 /// The path of the conversion webhook.
 pub const CONVERT_PATH: &str = "/convert";
 
+/// The name of the operator's container.
+pub const CONTAINER: &str = "operator";
+
 /// The path of the metrics.
 pub const METRICS_PATH: &str = "/metrics";
 
 /// The path that `<operator> explain` asks, on the metrics listener.
+/// What the probe says until the CRDs have been compared with this build's.
+pub const CRDS_UNREAD: &str = "they have not been read yet";
 pub const EXPLAIN_PATH: &str = "/debug/explain";
 
 /// How the field manager of retained `Fields` ends.

@@ -12,13 +12,17 @@ pub mod helm;
 pub mod json;
 pub mod list_items;
 mod log_once;
+pub mod preview;
 pub mod quantity;
 pub mod rebase;
 pub mod references;
 pub mod restarts;
+pub mod rollouts;
 pub mod selector;
 pub mod shape;
 pub mod unconverted;
+#[cfg(feature = "watch")]
+pub mod watch;
 pub mod yaml;
 
 pub use log_once::LogOnce;

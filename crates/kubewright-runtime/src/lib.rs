@@ -19,14 +19,14 @@ pub use assignment::LeaderElection;
 pub use assignment::restarts::RestartPacing;
 pub use author::handles::{
     Actions, Cached, Child, ConfigFile, Direct, Fields, FieldsOptions, Index, Notes, Owned, OwnedOptions, Shared, Site,
-    Status, Trigger, WatchOptions, Watched,
+    Status, Trigger, WatchOptions, Watched, WithStatus,
 };
 pub use author::{
-    Dynamic, External, Handler, ManifestOptions, ManifestSet, Manifests, OutsideChildren, Pass, PassEnding, Reconciler,
-    Retired, Setup, Singleton, Step, Target, Workflow,
+    Dynamic, External, Handle, Handler, ManifestOptions, ManifestSet, Manifests, OutsideChildren, Pass, PassEnding,
+    Reconciler, Retired, Setup, Singleton, Step, Target, Workflow,
 };
 #[doc(hidden)]
 pub use host::internal;
 pub use host::{Monitor, Runtime};
-pub use model::{ApiError, Backoff, Error, Key, Kind, Outcome, Result, RuntimeError, Stage};
+pub use model::{ApiError, Backoff, Context, Error, Key, Kind, Outcome, Result, RuntimeError, Stage};
 pub use pass::actions::{Action, ActionOptions, ActionState};

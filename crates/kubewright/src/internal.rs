@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+pub use kubewright_api::internal::for_macros;
 use kubewright_internal::description::Description;
+use kubewright_internal::preview::Preview;
 use kubewright_runtime::Runtime;
 
-use crate::commands::plan;
+use crate::commands::{plan, preview};
 use crate::connect;
 use crate::error::OperatorError;
+pub use crate::in_memory::{StoreResponse, respond, store};
 use crate::operator::Operator;
 
 /// Checks the registrations, and returns what the manifests are derived from.
@@ -34,6 +37,11 @@ pub async fn plan(operator: Operator, flags: &[&str], client: kube::Client) -> R
     let domain = operator.parts.domain.clone();
     let runtime = into_runtime(operator, flags).map_err(|error| error.to_string())?;
     Ok(plan::run(runtime, client, &domain).await?.to_string())
+}
+
+/// What the command `preview` says of these objects.
+pub async fn preview(operator: Operator, objects: Vec<serde_json::Value>) -> Result<Preview, String> {
+    preview::run(operator.parts.runtime, objects, &operator.parts.domain).await
 }
 
 /// The client that an operator's own process would have with this kubeconfig.

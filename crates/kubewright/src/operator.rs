@@ -71,6 +71,11 @@ impl Operator {
     fn register<K: Version>(mut self, role: Role) -> Self {
         let is_hub = matches!(role, Role::Storage | Role::Yaml(_));
         kubewright_server::internal::add_kind::<K>(&mut self.parts.webhooks, is_hub);
+        // A CRD in YAML is another's design, whose conditions may mean something else.
+        if !matches!(role, Role::Yaml(_)) {
+            let schema = kubewright_api::internal::outline::<K>;
+            kubewright_runtime::internal::keep_ready(&mut self.parts.runtime, K::api_resource(), schema);
+        }
         self.parts.crds.push(Registration {
             crd: kubewright_api::crd::<K>,
             outline: kubewright_api::internal::outline::<K>,

@@ -24,6 +24,6 @@ pub use self::manifests::{ManifestOptions, ManifestSet, Manifests};
 pub use self::pass::Pass;
 pub use self::reconciler::{Handler, Reconciler};
 pub use self::retired::Retired;
-pub use self::setup::Setup;
+pub use self::setup::{Handle, Setup};
 pub use self::target::{Dynamic, External, Singleton, Target};
 pub use self::workflow::{Step, Workflow};

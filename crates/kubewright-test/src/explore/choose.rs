@@ -13,9 +13,10 @@ use super::rules::ClusterState;
 use super::runner::Runner;
 use super::step::{Action, Addition, Metadata, Step};
 use super::{addresses, drift, spec_edits};
+use crate::Result;
 use crate::installed::Build;
 use crate::proxy::Fault;
-use crate::{Result, rollouts};
+use kubewright_internal::rollouts;
 
 /// `None` if the kind of step that was drawn has nothing to work on.
 pub(super) fn step(runner: &Runner<'_>, rest: &ClusterState<'_>, random: &mut Rng) -> Result<Option<Step>> {

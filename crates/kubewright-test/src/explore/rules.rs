@@ -11,7 +11,7 @@ use super::field::Field;
 use super::id::{Id, Objects, is_terminating, meta};
 use super::ownership::Ownership;
 use super::record::Record;
-use crate::rollouts;
+use kubewright_internal::rollouts;
 
 pub(super) const QUIET: &str = "the operator goes quiet";
 pub(super) const SURVIVES: &str = "data survives";

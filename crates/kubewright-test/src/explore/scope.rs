@@ -123,7 +123,7 @@ impl Scope {
             let request = request.header(http::header::CONTENT_TYPE, format).body(body.clone());
             self.client.request(request.map_err(kube::Error::HttpError)?).await
         };
-        match crate::objects::retry_until_webhooks_answer(send).await {
+        match kubewright_plane::objects::retry_until_webhooks_answer(send).await {
             Ok(answer) => Ok(Response::Done(answer)),
             Err(error) => match error.downcast_ref::<kube::core::Status>() {
                 Some(status) if status.code == 409 => Ok(Response::Conflict),

@@ -29,8 +29,9 @@ use super::{releases, report};
 use crate::installed::{Build, InstalledOperator};
 use crate::progress::{self, Progress};
 use crate::proxy::Proxy;
-use crate::rollouts;
-use crate::{Result, eventually, logging, objects};
+use crate::{Result, eventually, logging};
+use kubewright_internal::rollouts;
+use kubewright_plane::objects;
 
 /// A history spends much of its time waiting, so there are more at once than cores.
 const CONCURRENT_HISTORIES: u64 = 12;

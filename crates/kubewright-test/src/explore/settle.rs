@@ -14,7 +14,7 @@ use super::rules::{self, ClusterState, Problem, QUIET, Violation, problem};
 use super::runner::Runner;
 use super::scope::name_of;
 use crate::Result;
-use crate::rollouts;
+use kubewright_internal::rollouts;
 
 /// No operator needs this many rounds of retries and rollouts, or this many writes to one child, for one step.
 const ROUNDS: usize = 40;

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use futures::stream::{BoxStream, SelectAll};
 use futures::{StreamExt, TryStreamExt};
 use kube::Api;
 use kube::core::{DynamicObject, SelectorExt};
-use kube::runtime::watcher::{self, Event};
+use kubewright_internal::watch::{Seen, list_and_watch};
 use kubewright_runtime::internal::CacheContents;
 use serde_json::{Value, json};
 
@@ -16,7 +16,26 @@ use super::id::{Id, Objects, is_terminating, meta, version};
 use super::scope::{Scope, name_of};
 use crate::Result;
 
-type Events = BoxStream<'static, Result<(Arc<kube::core::ApiResource>, Event<DynamicObject>), watcher::Error>>;
+/// What one watch says next.
+enum Watched {
+    Listed,
+    Present(DynamicObject),
+    Gone(DynamicObject),
+}
+
+fn one_by_one(seen: Seen<DynamicObject>) -> Vec<Watched> {
+    match seen {
+        Seen::Listed(objects) => objects
+            .into_iter()
+            .map(Watched::Present)
+            .chain([Watched::Listed])
+            .collect(),
+        Seen::Changed(object) => vec![Watched::Present(object)],
+        Seen::Deleted(object) => vec![Watched::Gone(object)],
+    }
+}
+
+type Events = BoxStream<'static, kube::Result<(Arc<kube::core::ApiResource>, Watched)>>;
 
 pub(super) struct View {
     pub(super) scope: Scope,
@@ -69,8 +88,8 @@ impl View {
             };
             for api in apis {
                 let kind = Arc::new(kind.api.clone());
-                let stream = watcher::watcher(api, watcher::Config::default());
-                events.push(stream.map_ok(move |event| (kind.clone(), event)).boxed());
+                let stream = list_and_watch(api, "").map_ok(|seen| futures::stream::iter(one_by_one(seen)).map(Ok));
+                events.push(stream.try_flatten().map_ok(move |event| (kind.clone(), event)).boxed());
             }
         }
         let mut view = Self {
@@ -90,21 +109,15 @@ impl View {
 
     /// Takes in one event. Cancelling this loses none.
     pub(super) async fn next(&mut self) -> Result<Option<Change>> {
-        let (kind, event) = match self.events.next().await.context("no kind is observed")? {
-            Ok(event) => event,
-            // The watch starts again where it was.
-            Err(watcher::Error::WatchFailed(_)) => return Ok(None),
-            Err(error) => return Err(error).context("the test's own watch failed"),
-        };
+        let next = self.events.next().await.context("no kind is observed")?;
+        let (kind, event) = next.context("the test's own watch failed")?;
         let (object, is_gone) = match event {
-            Event::Init if self.listing == 0 => bail!("the test's own watch has missed events"),
-            Event::Init => return Ok(None),
-            Event::InitDone => {
+            Watched::Listed => {
                 self.listing -= 1;
                 return Ok(None);
             }
-            Event::InitApply(object) | Event::Apply(object) => (object, false),
-            Event::Delete(object) => (object, true),
+            Watched::Present(object) => (object, false),
+            Watched::Gone(object) => (object, true),
         };
         let DynamicObject { metadata, data, .. } = object;
         let name = metadata.name.as_deref().unwrap_or_default();

@@ -2,27 +2,22 @@
 
 use std::sync::Arc;
 
-use http::{Request, Response};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
-use hyper::body::Bytes;
+use http::Request;
+use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use kube::client::Body;
 use parking_lot::Mutex;
 
-use super::store::{Query, Store};
-use crate::stand_ins::kubelet;
 use crate::{Containers, Result};
-
-pub(super) const NAMESPACE: &str = "default";
+use kubewright::internal::store::{NAMESPACE, Query, Store};
+use kubewright::internal::{StoreResponse, respond};
+use kubewright_plane::stand_ins::kubelet;
 
 #[derive(Default)]
 pub(super) struct Backend {
     pub(super) store: Mutex<Store>,
     pub(super) containers: Mutex<Containers>,
 }
-
-type StoreResponse = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
 
 impl Backend {
     pub(super) fn client(self: Arc<Self>) -> kube::Client {
@@ -32,20 +27,11 @@ impl Backend {
 
     async fn answer(self: Arc<Self>, mut request: Request<Body>) -> Result<StoreResponse> {
         let query: Query = serde_urlencoded::from_str(request.uri().query().unwrap_or_default())?;
-        if query.contains_key("watch") {
-            return Ok(Response::new(
-                StreamBody::new(futures::stream::pending()).boxed_unsync(),
-            ));
-        }
         if let Some(route) = self.kubelet_route(request.uri().path(), &query) {
             *request.uri_mut() = format!("{route}?{}", request.uri().query().unwrap_or_default()).parse()?;
             return self.ask_containers(request).await;
         }
-        let (head, body) = request.into_parts();
-        let body = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
-        let (code, answer) = self.store.lock().answer(&head.method, head.uri.path(), &query, body);
-        let body = Full::from(answer.to_string()).map_err(|never| match never {});
-        Ok(Response::builder().status(code).body(body.boxed_unsync())?)
+        respond(&self.store, request).await.map_err(anyhow::Error::from_boxed)
     }
 
     /// Where the API server would send an `exec` or a request for the log, if the pod exists.

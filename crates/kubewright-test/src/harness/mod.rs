@@ -2,20 +2,21 @@
 
 mod client;
 mod outcome;
-mod store;
 
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::{ApiResource, DynamicObject};
+use kubewright::internal::store::{self, NAMESPACE};
 use kubewright::{Key, Kind, Operator};
 use kubewright_runtime::internal::{OnDemand, OnDemandWrites};
 use serde_json::{Value, json};
 
-use self::client::{Backend, NAMESPACE};
+use self::client::Backend;
 pub use self::outcome::PassResult;
-use crate::{Clock, Containers, Result, logging, objects};
+use crate::{Clock, Containers, Result, logging};
+use kubewright_plane::objects;
 
 /// Runs an operator's passes one at a time against objects in memory, in milliseconds.
 ///
@@ -101,19 +102,9 @@ impl Harness {
         })
     }
 
-    fn put(&self, resource: &ApiResource, namespaced: bool, mut object: Value) -> Result<()> {
-        kubewright_internal::json::drop_nulls(&mut object);
-        let name = object["metadata"]["name"]
-            .as_str()
-            .context("the object needs a metadata.name")?;
-        let key = Key::new(
-            namespaced.then(|| object["metadata"]["namespace"].as_str().unwrap_or(NAMESPACE)),
-            name,
-        );
-        if let Some(namespace) = key.namespace() {
-            object["metadata"]["namespace"] = namespace.into();
-        }
-        self.backend.store.lock().put(&store::path(resource, &key), object);
+    fn put(&self, resource: &ApiResource, namespaced: bool, object: Value) -> Result<()> {
+        let given = self.backend.store.lock().give(resource, namespaced, object);
+        given.map_err(anyhow::Error::msg)?;
         self.tell_caches();
         Ok(())
     }

@@ -17,6 +17,9 @@ pub(crate) enum Command {
     /// Print what `cargo xtask manifests` needs to know. The format is internal
     #[command(hide = true)]
     Describe,
+    /// Read objects from standard input, and print what `cargo xtask preview` needs to know. The formats are internal
+    #[command(hide = true)]
+    Preview,
     /// Show what this build would create, change and prune in a cluster. It stores nothing there, runs no cleanup, and
     /// skips a controller that may act outside the cluster, unless its author allows it
     #[command(
@@ -25,7 +28,7 @@ pub(crate) enum Command {
     Plan(PlanArgs),
     /// Ask a running operator why an object is as it is
     #[command(
-        after_help = "In a cluster: kubectl exec --namespace NAMESPACE POD -- /operator explain KIND NAMESPACE/NAME"
+        after_help = "It asks the operator on this machine if there is one. Otherwise it finds the replica that has the object, in the cluster of your current context, which takes the rights to list Leases and to exec in that pod. It also reads the pods of workloads there."
     )]
     Explain(Explain),
     /// Rewrite stored objects in their storage version, so that an older version can be dropped from the CRD
@@ -77,8 +80,10 @@ pub(crate) struct Explain {
     pub(crate) kind: String,
     /// NAMESPACE/NAME, or NAME for a kind that has no namespace
     pub(crate) object: String,
-    /// The operator's metrics listener. The default is --metrics-bind-address, on this machine
-    #[arg(long)]
+    #[command(flatten)]
+    pub(crate) destination: Destination,
+    /// Ask only this metrics listener, and no cluster
+    #[arg(long, conflicts_with = "context")]
     pub(crate) url: Option<Uri>,
     /// A bearer token, for an operator with --metrics-secure. In its own pod, the default is its ServiceAccount's
     #[arg(long, value_name = "FILE")]

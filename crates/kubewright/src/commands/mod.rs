@@ -3,6 +3,7 @@
 mod explain;
 mod migrate;
 pub(crate) mod plan;
+pub(crate) mod preview;
 mod uninstall;
 
 use std::io::Write;
@@ -63,7 +64,12 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
             })?;
             return Ok(plan.exit_status());
         }
-        Command::Explain(args) => print(&explain::ask(&args, &flags).await?)?,
+        Command::Preview => {
+            let objects = serde_json::from_reader(std::io::stdin().lock()).map_err(|error| error.to_string())?;
+            let preview = preview::run(flags.scope.limit(operator.runtime), objects, &operator.domain).await?;
+            print(&format!("{}\n", serde_json::json!(preview)))?;
+        }
+        Command::Explain(args) => print(&explain::run(&args, &flags, &operator).await?)?,
         Command::AfterUninstall(args) => {
             let description = operator.outline().map_err(|error| error.to_string())?;
             let (client, _) = connect::once(&operator.name, None).await?;

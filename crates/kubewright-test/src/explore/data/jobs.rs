@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::explore::id::{Id, meta};
 use crate::explore::rules::{Problem, problem};
-use crate::rollouts;
+use kubewright_internal::rollouts;
 
 /// One edit may have dropped a Job, and a second one asked for it again.
 const EDITS_FOR_A_RERUN: usize = 2;

@@ -1,36 +1,37 @@
-//! As much of an API server as a pass needs. It has no watches: the harness tells the caches itself.
+//! As much of an API server as a pass needs. It has no watches: its user tells the caches itself.
 
 use std::collections::BTreeMap;
 
 use http::Method;
 use kube::Resource;
 use kube::core::{ApiResource, DynamicObject, SelectorExt};
-use kubewright::Key;
-use kubewright_internal::json::items;
+use kubewright_internal::json::{drop_nulls, items};
 use kubewright_internal::selector;
+use kubewright_runtime::Key;
 use serde_json::{Value, json};
 
+pub const NAMESPACE: &str = "default";
 const TIME: &str = "2000-01-01T00:00:00Z";
 
-pub(super) fn path(resource: &ApiResource, key: &Key) -> String {
+pub fn path(resource: &ApiResource, key: &Key) -> String {
     format!("{}/{}", DynamicObject::url_path(resource, key.namespace()), key.name())
 }
 
 #[derive(Default)]
-pub(super) struct Store {
+pub struct Store {
     objects: BTreeMap<String, Value>,
     writes: u64,
     /// What the caches have yet to be told: each object as it was stored, and whether that ended its deletion.
-    pub(super) changes: Vec<(Value, bool)>,
+    pub changes: Vec<(Value, bool)>,
 }
 
 impl Store {
-    pub(super) fn get(&self, path: &str) -> Option<Value> {
+    pub fn get(&self, path: &str) -> Option<Value> {
         self.objects.get(path).cloned()
     }
 
     /// Returns the object as it is stored.
-    pub(super) fn put(&mut self, path: &str, mut object: Value) -> Value {
+    fn put(&mut self, path: &str, mut object: Value) -> Value {
         let old = self.objects.remove(path).unwrap_or_default();
         self.writes += 1;
         let generation = old["metadata"]["generation"]
@@ -49,8 +50,24 @@ impl Store {
         object
     }
 
-    /// Its uid is what tells one cluster from another. No cache hears of it, so that only what a test gives is listed.
-    pub(super) fn add_system_namespace(&mut self) {
+    /// Stores an object as its user wrote it. Without a namespace it is in `default`, if its kind has one.
+    pub fn give(&mut self, resource: &ApiResource, namespaced: bool, mut object: Value) -> Result<(), &'static str> {
+        drop_nulls(&mut object);
+        let metadata = &object["metadata"];
+        let name = metadata["name"].as_str().ok_or("the object needs a metadata.name")?;
+        let key = Key::new(
+            namespaced.then(|| metadata["namespace"].as_str().unwrap_or(NAMESPACE)),
+            name,
+        );
+        if let Some(namespace) = key.namespace() {
+            object["metadata"]["namespace"] = namespace.into();
+        }
+        self.put(&path(resource, &key), object);
+        Ok(())
+    }
+
+    /// Its uid is what tells one cluster from another. No cache hears of it, so that only what was given is listed.
+    pub fn add_system_namespace(&mut self) {
         let metadata = json!({"name": "kube-system", "uid": "uid-of-the-harness"});
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         self.objects
@@ -185,9 +202,9 @@ impl Store {
     }
 }
 
-pub(super) type Query = BTreeMap<String, String>;
+pub type Query = BTreeMap<String, String>;
 
-pub(super) fn deletion() -> Value {
+pub fn deletion() -> Value {
     json!({"metadata": {"deletionTimestamp": TIME}})
 }
 
