@@ -2,21 +2,13 @@
 
 mod diagnostics;
 
-use std::fs;
-use std::process::Command;
-use std::time::Duration;
+use anyhow::Result;
 
-use anyhow::{Context, Result};
-use kubewright_tools::Janitor;
-use sha2::{Digest, Sha256};
-
-use crate::deploy::{self, Inventory, Rendering};
-use crate::kind::KindCluster;
-use crate::kubectl::Kubectl;
+use crate::deploy::Rendering;
+use crate::manifests;
 use crate::project::Project;
-use crate::session::{Destination, Session, Timeout};
 use crate::shell::{Run, step};
-use crate::{image, manifests};
+use crate::staging::Staging;
 
 #[derive(clap::Args)]
 pub(crate) struct E2eArgs {
@@ -37,63 +29,33 @@ pub(crate) struct E2eArgs {
 }
 
 pub(crate) async fn run(project: &Project, args: &E2eArgs) -> Result<()> {
-    let docker = Command::new("docker")
-        .args(["version", "--format={{.Server.Version}}"])
-        .read();
-    docker.context("the e2e tests need a running Docker engine; `cargo xtask test` does not")?;
+    let staging = Staging::claim(project, "e2e")?;
+    let directory = &staging.directory;
     manifests::require_current(project).await?;
-    // Each checkout has a cluster of its own.
-    let checkout = hex::encode(&Sha256::digest(project.root.as_os_str().as_encoded_bytes())[..3]);
-    let name = format!("{:.30}-e2e-{checkout}", project.label());
-    let directory = project.target.join("e2e").join(&name);
-    fs::create_dir_all(&directory)?;
-    let lock = fs::File::create(directory.join("lock"))?;
-    lock.try_lock()
-        .context("`cargo xtask e2e` is already running in this checkout")?;
 
     // Everything is built first, so that the cluster does not compete with the compiler.
-    let tag = image::build_for_tests(project, args.release, &directory.join("image.tar")).await?;
+    let rendering = Rendering {
+        overlay: args.overlay.clone(),
+        image: None,
+        flags: Vec::new(),
+    };
+    let (tag, rendered) = staging.build(project, args.release, rendering).await?;
     let tests = || {
         let mut cargo = project.cargo();
         cargo.args(["test", "--workspace", "--all-features", "--test", "e2e"]);
         cargo
     };
     tests().arg("--no-run").run()?;
-    let rendered = deploy::render(
-        project,
-        &Rendering {
-            overlay: args.overlay.clone(),
-            image: Some(tag.clone()),
-        },
-    )
-    .await?;
 
-    let kind = KindCluster::new(name, directory.join("kubeconfig"), args.node_image.as_deref()).await?;
-    let _janitor = if args.keep {
-        None
-    } else {
-        Some(Janitor::new(kind.deletion())?)
-    };
-    kind.start()?;
-    let kubectl = Kubectl::new(&kind.kubeconfig).await?;
+    let cluster = staging.start(args.node_image.as_deref(), args.keep).await?;
     let tested = async {
-        kind.load(&directory.join("image.tar"))?;
-        let imported = project.root.join(kubewright_install::IMPORTED_CRDS);
-        if fs::read_dir(&imported).is_ok_and(|mut files| files.next().is_some()) {
-            kubectl
-                .command(&["apply", "--server-side", "--force-conflicts", "--filename"])
-                .arg(imported)
-                .run()?;
-        }
-        let session = Session::open(&Destination::at(&kind.kubeconfig)).await?;
-        let inventory = Inventory::read(&session, &rendered).await?;
-        deploy::install(&session, &rendered, &inventory, Timeout(Duration::from_secs(180))).await?;
+        cluster.deploy(project, &rendered).await?;
         step("Running the e2e tests");
         let mut tests = tests();
         // KUBECONFIG is for any kubectl or helm that a test runs.
         tests.envs([
-            ("KUBEWRIGHT_E2E_KUBECONFIG", &kind.kubeconfig),
-            ("KUBECONFIG", &kind.kubeconfig),
+            ("KUBEWRIGHT_E2E_KUBECONFIG", cluster.kubeconfig()),
+            ("KUBECONFIG", cluster.kubeconfig()),
         ]);
         tests.envs([
             ("KUBEWRIGHT_E2E_IMAGE", &tag),
@@ -105,18 +67,17 @@ pub(crate) async fn run(project: &Project, args: &E2eArgs) -> Result<()> {
             .args(&args.filter)
             .run()
     };
-    let tested =
-        tested.await.map_err(
-            |error| match diagnostics::save(&kubectl, &rendered, &directory.join("failure")) {
-                Ok(()) => error.context(format!(
-                    "the operator's logs, Events and objects are in {}",
-                    directory.join("failure").display()
-                )),
-                Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
-            },
-        );
+    let tested = tested.await.map_err(|error| {
+        match diagnostics::save(&cluster.kubectl, &rendered, &directory.join("failure")) {
+            Ok(()) => error.context(format!(
+                "the operator's logs, Events and objects are in {}",
+                directory.join("failure").display()
+            )),
+            Err(unsaved) => error.context(format!("cannot save the operator's logs ({unsaved})")),
+        }
+    });
     step(if args.keep {
-        format!("The cluster is kept: KUBECONFIG={}", kind.kubeconfig.display())
+        format!("The cluster is kept: KUBECONFIG={}", cluster.kubeconfig().display())
     } else {
         "Removing the cluster".to_owned()
     });
