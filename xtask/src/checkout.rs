@@ -14,7 +14,12 @@ pub fn repository() -> &'static Path {
 
 /// Cargo in `directory`, building into this checkout's build directory, where the dependencies already are.
 pub fn cargo(directory: &Path) -> Command {
-    let mut command = kubewright_tools::cargo();
+    let mut command = Command::new(env!("CARGO"));
+    // With these, `cargo run` describes the xtask. Some build scripts watch them, and would run again.
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in names.filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        command.env_remove(name);
+    }
     command
         .current_dir(directory)
         .env("CARGO_TARGET_DIR", target_directory());

@@ -1,38 +1,33 @@
-//! `cargo xtask` in this repository: the standard commands, and four of its own.
+//! `cargo xtask` in this repository.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Subcommand)]
-enum Chore {
-    /// Generate an operator, and watch it reconcile a sample on a local control plane
-    #[command(after_help = "Example: cargo xtask demo ../my-operator")]
-    Demo {
-        /// Where to put the project, which is named after it. The default is a temporary directory
-        directory: Option<PathBuf>,
-    },
-    /// Rewrite the template's derived files: its lock file, its copies of the scaffolds, and its upgrade record
-    #[command(after_help = "Example: cargo xtask sync-template")]
-    SyncTemplate,
-    /// Measure the reference operator beside its peers, print the ratios and draw the chart
-    #[command(
-        after_help = "It takes about two hours, and needs a quiet machine.\n\nExample: cargo xtask bench small --runs 1"
-    )]
-    Bench(xtask::bench::Args),
-    /// Keep the reference operator busy on a local control plane, and check its memory and its results
-    #[command(after_help = "Example: cargo xtask churn --minutes 60")]
-    Churn {
-        /// How long to go on
-        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
-        minutes: u16,
-    },
+#[cfg(feature = "chores")]
+fn main() -> ExitCode {
+    xtask::chores::main()
 }
 
+/// The demo needs nothing of the framework here, as it builds a project that has its own copy. Every other command is left to the
+/// whole xtask. That is built with the whole workspace's features, so that the tests share its dependencies.
+#[cfg(not(feature = "chores"))]
 fn main() -> ExitCode {
-    kubewright_xtask::main_with(async |chore| match chore {
-        Chore::Demo { directory } => xtask::demo::run(directory).await,
-        Chore::Bench(args) => xtask::bench::run(&args),
-        Chore::Churn { minutes } => xtask::churn::run(minutes).await,
-        Chore::SyncTemplate => xtask::template::sync(false),
-    })
+    use std::os::unix::process::CommandExt;
+
+    let words = Vec::from_iter(std::env::args_os().skip(1));
+    let is_a_flag = |word: &std::ffi::OsString| word.as_encoded_bytes().starts_with(b"-");
+    let ended = match &words[..] {
+        [command, rest @ ..] if command == "demo" && rest.len() < 2 && !rest.iter().any(is_a_flag) => {
+            xtask::demo::run(rest.first().map(Into::into))
+        }
+        _ => {
+            let mut whole = xtask::checkout::cargo(".".as_ref());
+            whole
+                .args(["run", "--bin=xtask", "--manifest-path"])
+                .arg(xtask::checkout::repository().join("Cargo.toml"));
+            Err(whole.arg("--").args(words).exec().into())
+        }
+    };
+    ended
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -5,7 +5,6 @@ use kubewright_schema::node::{root, text, versions};
 use kubewright_schema::validate::{self, Problems, fill};
 use serde_json::Value;
 
-use crate::cel;
 use crate::finding::{Finding, Report};
 
 /// Checks an object against whichever of these CRDs has its group. Objects of other groups pass.
@@ -46,11 +45,12 @@ pub fn validate_object(crds: &[Value], object: &Value) -> Vec<Finding> {
 }
 
 /// `resource` says that the value is a whole object, which has a kind and metadata.
+#[cfg_attr(not(feature = "cel"), allow(unused_variables, clippy::let_and_return))]
 pub(crate) fn problems(schema: &Value, value: &Value, resource: bool, old: Option<&Value>) -> Problems {
     let found = validate::problems(schema, value, resource);
+    #[cfg(feature = "cel")]
     if found.is_empty() {
-        cel::failures(schema, value, old)
-    } else {
-        found
+        return crate::cel::failures(schema, value, old);
     }
+    found
 }

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use semver::Version;
-use toml_edit::DocumentMut;
 
 use crate::project::Project;
 use crate::shell::print;
@@ -43,10 +42,8 @@ fn show(changelog: &Path, project: &Project) -> Result<()> {
 }
 
 fn locked_version(lock: &str) -> Option<Version> {
-    let lock: DocumentMut = lock.parse().ok()?;
-    let mut packages = lock.get("package")?.as_array_of_tables()?.iter();
-    let ours = packages.find(|package| package.get("name").and_then(|name| name.as_str()) == Some("kubewright"))?;
-    ours.get("version")?.as_str()?.parse().ok()
+    let mut from_ours = lock.lines().skip_while(|line| *line != r#"name = "kubewright""#);
+    from_ours.nth(1)?.split('"').nth(1)?.parse().ok()
 }
 
 /// One bullet under `### Upgrade steps`, with the lines that continue it.

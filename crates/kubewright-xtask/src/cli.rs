@@ -5,10 +5,34 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::project::Project;
-use crate::{
-    bundle, checks, compare, crd, deploy, dev, doctor, e2e, explore, grow, image, manifests, undeploy, upgrade,
+use crate::on_demand::Feature;
+#[cfg(not(feature = "edit"))]
+use crate::on_demand::{Unbuilt as CrdArgs, Unbuilt as New, Unbuilt as Remove};
+#[cfg(not(feature = "ship"))]
+use crate::on_demand::{
+    Unbuilt as BundleArgs, Unbuilt as CompareArgs, Unbuilt as DeployArgs, Unbuilt as DoctorArgs, Unbuilt as E2eArgs,
+    Unbuilt as ImageArgs, Unbuilt as Rendering, Unbuilt as UndeployArgs,
 };
+use crate::project::Project;
+#[cfg(feature = "ship")]
+use crate::{
+    bundle::{self, BundleArgs},
+    compare::{self, CompareArgs},
+    deploy::{self, DeployArgs, Rendering},
+    doctor::{self, DoctorArgs},
+    e2e::{self, E2eArgs},
+    image::{self, ImageArgs},
+    undeploy::{self, UndeployArgs},
+};
+use crate::{checks, dev, explore, manifests, preview, upgrade};
+#[cfg(feature = "edit")]
+use crate::{
+    crd::{self, CrdArgs},
+    grow::{self, New, Remove},
+};
+
+const COMPARE_EXIT: &str =
+    "Exit status: 0 if it finds nothing that is not allowed, 1 if it does, and 2 if it cannot compare.";
 
 /// The chores of a Kubewright project
 #[derive(Parser)]
@@ -24,8 +48,8 @@ enum Command {
     #[command(after_help = "Example: cargo xtask manifests --check")]
     Manifests(manifests::ManifestsArgs),
     /// Check, compare and import CRD files, whoever wrote them
-    #[command(subcommand, after_help = "Example: cargo xtask crd diff main crds")]
-    Crd(crd::CrdCommand),
+    #[command(after_help = "Example: cargo xtask crd diff main crds")]
+    Crd(CrdArgs),
     /// Run every check and test that needs no Docker
     #[command(after_help = "Example: cargo xtask test finalizer")]
     Test(checks::TestArgs),
@@ -33,43 +57,46 @@ enum Command {
     #[command(after_help = "Example: cargo xtask explore --minutes 30")]
     Explore(explore::ExploreArgs),
     /// Upgrade from a git revision on a local control plane, and say what would restart, be pruned or be stranded
-    #[command(after_help = format!("{}\nExample: cargo xtask compare origin/main --allow restarts", compare::EXIT))]
-    Compare(compare::CompareArgs),
-    /// Run the operator on a local control plane, and restart it when its sources change
+    #[command(after_help = format!("{COMPARE_EXIT}\nExample: cargo xtask compare origin/main --allow restarts"))]
+    Compare(CompareArgs),
+    /// Print the children that the objects in a file would get. It needs no cluster
+    #[command(after_help = format!("{}\nExample: cargo xtask preview deploy/samples", preview::EXIT))]
+    Preview(preview::PreviewArgs),
+    /// Run the operator on a local control plane or on kind, and restart it when its sources change
     #[command(after_help = "Example: cargo xtask dev -- --log-level debug")]
     Dev(dev::DevArgs),
     /// Build the operator's OCI image, without Docker
     #[command(after_help = "Example: cargo xtask image --tag registry.example.com/team/operator:1.0 --push")]
-    Image(image::ImageArgs),
+    Image(ImageArgs),
     /// Write an OLM bundle of this version, and a catalog of every version, for OpenShift and OperatorHub
     #[command(after_help = "Example: cargo xtask bundle --image registry.example.com/team/operator:1.0 --push")]
-    Bundle(bundle::BundleArgs),
+    Bundle(BundleArgs),
     /// Print an overlay as one YAML file
     #[command(after_help = "Example: cargo xtask render --image registry.example.com/team/operator:1.0 > install.yaml")]
-    Render(deploy::Rendering),
+    Render(Rendering),
     /// Install or update the operator in your cluster, and wait for the rollout
     #[command(
         after_help = "Example: cargo xtask deploy --context staging --image registry.example.com/team/operator:1.0"
     )]
-    Deploy(deploy::DeployArgs),
+    Deploy(DeployArgs),
     /// Remove the operator from your cluster. Without --context it asks first
     #[command(after_help = "Example: cargo xtask undeploy --context staging")]
-    Undeploy(undeploy::UndeployArgs),
+    Undeploy(UndeployArgs),
     /// Run the tests in e2e/ on a kind cluster. It needs Docker
     #[command(after_help = "Example: cargo xtask e2e --keep becomes_ready")]
-    E2e(e2e::E2eArgs),
+    E2e(E2eArgs),
     /// Add a kind, a controller, a webhook or a version
     #[command(after_help = "Example: cargo xtask new api Backup")]
-    New(grow::New),
+    New(New),
     /// Undo `new`
     #[command(after_help = "Example: cargo xtask remove api Backup")]
-    Remove(grow::Remove),
+    Remove(Remove),
     /// Move to another release of Kubewright, and merge its template's changes into your files. Your Rust stays
     #[command(after_help = "Example: cargo xtask upgrade --git https://example.com/kubewright.git --rev v0.2.0")]
     Upgrade(upgrade::UpgradeArgs),
     /// Check the toolchain, Docker, the cached tools, and the cluster of your current context, which it only reads
     #[command(after_help = "Example: cargo xtask doctor --context staging")]
-    Doctor(doctor::DoctorArgs),
+    Doctor(DoctorArgs),
 }
 
 #[derive(Subcommand)]
@@ -111,43 +138,62 @@ pub fn main() -> ExitCode {
 ///
 /// It is an error if one has the name of a standard command.
 pub fn main_with<Own: Subcommand>(own: impl AsyncFnOnce(Own) -> Result<()>) -> ExitCode {
-    let request = parse::<Own>(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    let arguments = Vec::from_iter(std::env::args_os());
     let run = async {
-        let command = match request {
-            Request::Own(command) => return own(command).await.map(|()| ExitCode::SUCCESS),
-            Request::Standard(command) => command,
-        };
-        let done = match command {
-            Command::Crd(command) => return Ok(crd::run(command)),
-            Command::Compare(args) => return Ok(compare::run(&args).await),
-            Command::Manifests(args) => manifests::run(&Project::find()?, &args).await,
-            Command::New(args) => grow::add(&Project::find()?, &args),
-            Command::Remove(args) => grow::remove(&Project::find()?, &args),
-            Command::Upgrade(args) => upgrade::run(&Project::find()?, &args),
-            Command::Doctor(args) => doctor::run(&Project::find()?, &args).await,
-            Command::Test(args) => checks::run(&Project::find()?, &args).await,
-            Command::Explore(args) => explore::run(&Project::find()?, &args),
-            Command::Dev(args) => dev::run(&Project::find()?, &args).await,
-            Command::Image(args) => image::run(&Project::find()?, &args).await,
-            Command::Bundle(args) => bundle::run(&Project::find()?, &args).await,
-            Command::Render(args) => deploy::print(&Project::find()?, &args).await,
-            Command::Deploy(args) => deploy::run(&Project::find()?, &args).await,
-            Command::Undeploy(args) => undeploy::run(&Project::find()?, &args).await,
-            Command::E2e(args) => e2e::run(&Project::find()?, &args).await,
-        };
-        done.map(|()| ExitCode::SUCCESS)
+        let named = arguments.iter().skip(1).find(|word| *word != "help");
+        let needed = named.and_then(|name| Feature::of_command(name.to_str()?));
+        needed.map_or(Ok(()), Feature::require)?;
+        match parse::<Own>(arguments).unwrap_or_else(|error| error.exit()) {
+            Request::Own(command) => own(command).await.map(|()| ExitCode::SUCCESS),
+            Request::Standard(command) => run(command).await,
+        }
     };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()
         .build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run)) {
-        Ok(code) => code,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let ended = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(run));
+    let ended = ended.or_else(|error| match error.downcast::<Feature>()?.start_again()? {});
+    ended.unwrap_or_else(|error: anyhow::Error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    let done = match command {
+        Command::Manifests(args) => manifests::run(&Project::find()?, &args).await,
+        Command::Test(args) => checks::run(&Project::find()?, &args).await,
+        Command::Explore(args) => explore::run(&Project::find()?, &args),
+        Command::Preview(args) => return preview::run(&Project::find()?, &args),
+        Command::Dev(args) => dev::run(&Project::find()?, &args).await,
+        Command::Upgrade(args) => upgrade::run(&Project::find()?, &args),
+        #[cfg(feature = "edit")]
+        Command::Crd(args) => return Ok(crd::run(args)),
+        #[cfg(feature = "edit")]
+        Command::New(args) => grow::add(&Project::find()?, &args),
+        #[cfg(feature = "edit")]
+        Command::Remove(args) => grow::remove(&Project::find()?, &args),
+        #[cfg(feature = "ship")]
+        Command::Compare(args) => return Ok(compare::run(&args).await),
+        #[cfg(feature = "ship")]
+        Command::Doctor(args) => doctor::run(&Project::find()?, &args).await,
+        #[cfg(feature = "ship")]
+        Command::Image(args) => image::run(&Project::find()?, &args).await,
+        #[cfg(feature = "ship")]
+        Command::Bundle(args) => bundle::run(&Project::find()?, &args).await,
+        #[cfg(feature = "ship")]
+        Command::Render(args) => deploy::print(&Project::find()?, &args).await,
+        #[cfg(feature = "ship")]
+        Command::Deploy(args) => deploy::run(&Project::find()?, &args).await,
+        #[cfg(feature = "ship")]
+        Command::Undeploy(args) => undeploy::run(&Project::find()?, &args).await,
+        #[cfg(feature = "ship")]
+        Command::E2e(args) => e2e::run(&Project::find()?, &args).await,
+        #[cfg(not(all(feature = "edit", feature = "ship")))]
+        _ => anyhow::bail!("this build of the xtask lacks the command"),
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 #[cfg(test)]

@@ -90,6 +90,15 @@ impl Project {
         self.executable(self.cargo().args(["build", "--workspace"]))
     }
 
+    /// Another executable of the workspace, with a feature of one of its dependencies.
+    pub(crate) fn build_with(&self, name: &str, feature: &str) -> Result<PathBuf> {
+        built(
+            self.cargo()
+                .args(["build", "--workspace", "--features", feature, "--bin"]),
+            name,
+        )
+    }
+
     pub(crate) fn build_example(&self, name: &str) -> Result<PathBuf> {
         built(self.cargo().args(["build", "--workspace", "--example"]), name)
     }

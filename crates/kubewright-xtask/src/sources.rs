@@ -34,6 +34,19 @@ pub(crate) fn manifests(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
+/// These files, and the manifests in these directories.
+pub(crate) fn files(arguments: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for argument in arguments.iter().map(AsRef::as_ref) {
+        if argument.is_dir() {
+            found.extend(manifests(argument)?);
+        } else {
+            found.push(argument.to_owned());
+        }
+    }
+    Ok(found)
+}
+
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let source: std::io::Result<Box<dyn Read>> = if path == "-" {
@@ -61,22 +74,16 @@ pub(crate) struct CrdFile {
 /// Reads one file at a time, as a directory may not fit in memory. It is an error if there is no CRD at all.
 pub(crate) fn each_file(arguments: &[String], mut take: impl FnMut(CrdFile)) -> Result<()> {
     let mut has_any = false;
-    for argument in arguments.iter().map(Path::new) {
-        for path in if argument.is_dir() {
-            manifests(argument)?
+    for path in files(arguments)? {
+        let name = if path == *"-" {
+            "standard input".to_owned()
         } else {
-            vec![argument.to_owned()]
-        } {
-            let name = if path == *"-" {
-                "standard input".to_owned()
-            } else {
-                path.display().to_string()
-            };
-            let bytes = read(&path)?;
-            let crds = parse(&name, &bytes)?;
-            has_any |= !crds.is_empty();
-            take(CrdFile { name, bytes, crds });
-        }
+            path.display().to_string()
+        };
+        let bytes = read(&path)?;
+        let crds = parse(&name, &bytes)?;
+        has_any |= !crds.is_empty();
+        take(CrdFile { name, bytes, crds });
     }
     ensure!(
         has_any,

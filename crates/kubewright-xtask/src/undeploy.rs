@@ -40,6 +40,7 @@ pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
     let rendering = Rendering {
         overlay: args.overlay.clone(),
         image: None,
+        flags: Vec::new(),
     };
     let rendered = render(project, &rendering).await?;
     let namespace = &rendered.namespace;

@@ -2,6 +2,7 @@
 
 mod chart;
 mod distance;
+mod first_build;
 mod ratios;
 
 use std::fs;
@@ -56,6 +57,8 @@ enum Part {
     Webhooks,
     /// Each feature, at a usual size and at ten times that
     Wide,
+    /// The demo and a new project from empty caches, beside 0.2.0
+    FirstBuild,
     /// Nothing
     Report,
 }
@@ -67,6 +70,10 @@ struct Bench {
 
 /// Runs the parts, and then reports.
 pub fn run(args: &Args) -> Result<()> {
+    // It needs no peer, and is in no other report.
+    if matches!(args.parts[..], [Part::FirstBuild]) {
+        return first_build::measure();
+    }
     let bench = Bench {
         directory: kubewright_tools::cache_directory()?.join("bench"),
         operator: target_directory().join("release/webapp-operator"),
@@ -145,6 +152,7 @@ impl Bench {
                 wide.arg("--reference").arg(&self.operator);
                 check(wide.arg("--xtask").arg(std::env::current_exe()?))
             }
+            Part::FirstBuild => first_build::measure(),
             Part::Report => Ok(()),
         }
     }

@@ -10,7 +10,8 @@ use crate::checkout::{files, repository};
 /// These are the same here and in a project.
 const SHARED: [&str; 2] = [".dockerignore", ".github"];
 /// These are among the shared files and the template's, but are not for a project.
-const LEFT_OUT: [&str; 5] = [
+const LEFT_OUT: [&str; 6] = [
+    ".github/workflows/publish.yaml",
     ".github/workflows/projects.yaml",
     "template/cargo-generate.toml",
     "template/hooks",

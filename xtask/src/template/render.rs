@@ -89,6 +89,8 @@ fn variables(binary: &str) -> liquid::Object {
         "api_group": format!("{}.example.com", label(binary)),
         "version": "v1",
         "namespaced": true,
+        "is_vendored": true,
+        "sets_rust_aside": false,
         "kubernetes_feature": "v1_37",
         "Kind": "WebSite",
         "Name": "WebSite",

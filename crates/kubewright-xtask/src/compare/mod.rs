@@ -16,9 +16,6 @@ use crate::project::Project;
 use crate::session::Timeout;
 use crate::shell::print;
 
-pub(crate) const EXIT: &str =
-    "Exit status: 0 if it finds nothing that is not allowed, 1 if it does, and 2 if it cannot compare.";
-
 #[derive(clap::Args)]
 pub(crate) struct CompareArgs {
     /// The release to upgrade from: a tag, a branch or a commit

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::api::DeleteParams;
-use kubewright_test::{Cluster, Running};
+use kubewright_plane::Running;
+use kubewright_plane::connection::Connection;
+use kubewright_plane::launch::{self, Prepared, Settings};
 use serde_json::Value;
 
 use super::builds::Build;
@@ -23,7 +25,7 @@ const WORKLOADS: [&str; 3] = ["daemonsets.apps", "deployments.apps", "statefulse
 pub(super) async fn run(old: &Build, new: &Build, flags: &[String], timeout: Timeout) -> Result<(State, State)> {
     step("Starting a local control plane");
     let cluster = simulated_cluster().await?;
-    let session = Session::open(&Destination::at(cluster.kubeconfig())).await?;
+    let session = Session::open(&Destination::at(&cluster.kubeconfig)).await?;
     let stage = Stage {
         cluster,
         session,
@@ -54,7 +56,7 @@ pub(super) async fn run(old: &Build, new: &Build, flags: &[String], timeout: Tim
 }
 
 struct Stage<'a> {
-    cluster: Cluster,
+    cluster: Connection,
     session: Session,
     old: &'a Build,
     flags: &'a [String],
@@ -64,14 +66,15 @@ struct Stage<'a> {
 impl Stage<'_> {
     async fn start(&self, build: &Build) -> Result<Running> {
         // Every restart is to show. Unlike a flag, the variable means nothing to a release that has no pacing.
-        let launch = self
-            .cluster
-            .launch_program(&build.executable)
-            .env("OPERATOR_RESTART_BUDGET", "off");
-        self.flags
-            .iter()
-            .fold(launch, |launch, flag| launch.flag(flag))
-            .start()
+        let settings = Settings {
+            flags: self.flags.to_vec(),
+            variables: vec![("OPERATOR_RESTART_BUDGET".to_owned(), "off".to_owned())],
+            ..Settings::default()
+        };
+        let description = launch::describe(&build.executable)?;
+        Prepared::new(self.cluster.clone(), &description, settings)
+            .await?
+            .spawn(&build.executable)
             .await
     }
 

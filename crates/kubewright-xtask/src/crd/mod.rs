@@ -16,8 +16,14 @@ use crate::{accepted, sources};
 
 const EXIT: &str = "Exit status: 0 if there is no error, 1 if there is, and 2 if the input cannot be read.";
 
+#[derive(clap::Args)]
+pub(crate) struct CrdArgs {
+    #[command(subcommand)]
+    command: CrdCommand,
+}
+
 #[derive(clap::Subcommand)]
-pub(crate) enum CrdCommand {
+enum CrdCommand {
     /// Report what the API server would refuse, and warn of the rest. It needs no cluster
     #[command(after_help = format!("{EXIT}\nExample: cargo xtask crd lint crds"))]
     Lint {
@@ -46,7 +52,7 @@ pub(crate) enum CrdCommand {
     Import(import::ImportArgs),
 }
 
-pub(crate) fn run(command: CrdCommand) -> ExitCode {
+pub(crate) fn run(CrdArgs { command }: CrdArgs) -> ExitCode {
     let (CrdCommand::Lint { output, .. }
     | CrdCommand::Diff { output, .. }
     | CrdCommand::Import(import::ImportArgs { output, .. })) = &command;

@@ -21,6 +21,9 @@ pub(crate) struct Rendering {
     /// The operator's image, in place of the overlay's
     #[arg(long, value_name = "REFERENCE")]
     pub(crate) image: Option<String>,
+    /// Further flags for the operator. They need `image`.
+    #[arg(skip)]
+    pub(crate) flags: Vec<String>,
 }
 
 /// What an overlay builds.
@@ -34,7 +37,7 @@ pub(crate) struct Rendered {
     pub(crate) namespace: String,
 }
 
-pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Rendering) -> Result<Rendered> {
+pub(crate) async fn render(project: &Project, Rendering { overlay, image, flags }: &Rendering) -> Result<Rendered> {
     let named = project.root.join("deploy/overlays").join(overlay);
     let directory = if named.is_dir() { &named } else { Path::new(overlay) };
     ensure!(
@@ -59,6 +62,9 @@ pub(crate) async fn render(project: &Project, Rendering { overlay, image }: &Ren
                     .flatten();
                 for container in containers.filter(|container| container["name"] == CONTAINER) {
                     container["image"] = image.into();
+                    if let Some(Value::Array(arguments)) = container.get_mut("args") {
+                        arguments.extend(flags.iter().map(|flag| Value::from(flag.as_str())));
+                    }
                 }
                 documents.push(yaml::write(std::slice::from_ref(object))?);
             }

@@ -8,7 +8,7 @@ use super::parts::{self, Part, Subject, parent_module};
 use crate::edit::modules::{Style, declare};
 use crate::edit::{Edits, dependencies, names};
 use crate::project::Project;
-use crate::upgrade::Record;
+use crate::upgrade::{Record, set_aside};
 
 #[derive(clap::Args)]
 pub(crate) struct New {
@@ -65,6 +65,9 @@ struct Api {
 }
 
 pub(crate) fn run(project: &Project, args: &New) -> Result<()> {
+    if !args.dry_run {
+        set_aside::put_back(project)?;
+    }
     let mut edits = Edits::new(project);
     let declared = kinds::declared(project)?;
     let subject = |named: &Named| {

@@ -73,7 +73,7 @@ fn sources(directory: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Every struct in the API crate that has `#[kube(..)]`, or that an import has made a `Resource`.
+/// Every struct in the API crate that has `#[resource(..)]` or `#[kube(..)]`, or that an import has made a `Resource`.
 pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
     let root = project.root.join(API);
     let mut kinds = Vec::new();
@@ -93,7 +93,7 @@ pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
             Origin::Own
         };
         let found = syntax.items.iter().filter_map(|item| match item {
-            syn::Item::Struct(item) => from_attributes(&item.attrs),
+            syn::Item::Struct(item) => from_attributes(item),
             syn::Item::Impl(item) if origin == Origin::Imported => from_constants(item),
             _ => None,
         });
@@ -114,10 +114,13 @@ pub(super) fn declared(project: &Project) -> Result<Vec<Kind>> {
     Ok(kinds)
 }
 
-fn from_attributes(attributes: &[syn::Attribute]) -> Option<Kind> {
-    let lists = attributes
+fn from_attributes(spec: &syn::ItemStruct) -> Option<Kind> {
+    let is_called = |it: &syn::Attribute, name: &str| it.path().segments.last().is_some_and(|last| last.ident == name);
+    let is_a_resource = spec.attrs.iter().any(|it| is_called(it, "resource"));
+    let lists = spec
+        .attrs
         .iter()
-        .filter(|it| it.path().is_ident("kube"))
+        .filter(|it| is_called(it, "kube") || is_called(it, "resource"))
         .filter_map(|it| it.meta.require_list().ok());
     let tokens: Vec<TokenTree> = lists.flat_map(|list| list.tokens.clone()).collect();
     let position = |key: &str| {
@@ -127,13 +130,22 @@ fn from_attributes(attributes: &[syn::Attribute]) -> Option<Kind> {
     };
     let literal = |key: &str| syn::parse2::<syn::LitStr>(tokens.get(position(key)? + 2)?.clone().into()).ok();
     let text = |key: &str| literal(key).map(|it| it.value());
-    let name = text("kind")?;
+    let from_its_name = || Some(spec.ident.to_string().strip_suffix("Spec")?.to_owned());
+    let name = text("kind").or_else(from_its_name)?;
     Some(Kind {
         group: text("group")?,
         version: text("version")?,
         plural: text("plural").or_else(|| names::plural(None, &name).ok())?,
-        namespaced: position("namespaced").is_some(),
-        has_status: position("status").is_some(),
+        namespaced: if is_a_resource {
+            position("cluster_scoped").is_none()
+        } else {
+            position("namespaced").is_some()
+        },
+        has_status: if is_a_resource {
+            position("no_status").is_none()
+        } else {
+            position("status").is_some()
+        },
         type_name: text("root").unwrap_or_else(|| name.clone()),
         version_at: range(&literal("version")?),
         name,

@@ -14,8 +14,7 @@ use super::artifact::Artifact;
 use super::oci::digest;
 
 fn client(reference: &Reference) -> Result<(Client, RegistryAuth)> {
-    // This installs a rustls provider.
-    drop(kubewright_tools::http_client());
+    kubewright_tools::install_crypto_provider();
     let registry = reference.resolve_registry();
     // As in Docker, only a registry on this machine may do without TLS.
     let local = ["localhost", "127.0.0.1"].contains(&registry.split(':').next().unwrap_or_default());

@@ -10,11 +10,13 @@ use kubewright_internal::json::items;
 use serde_json::Value;
 
 use super::Files;
+use crate::on_demand::require_cel_for;
 use crate::{imported, sources, yaml};
 
 /// Returns what is wrong with the samples.
 pub(super) fn add(files: &mut Files, description: &Description, root: &Path) -> Result<Vec<String>> {
     let crds = Install::new(description, "default").crds();
+    require_cel_for(&crds)?;
     lint(&crds, description)?;
     for warning in imported::stale_types(root) {
         eprintln!("{warning}");

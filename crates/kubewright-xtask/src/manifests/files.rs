@@ -23,7 +23,7 @@ const DIRECTORIES: [&str; 7] = [
 ];
 const REFERENCE: &str = "docs/api.md";
 /// Authors often need their own, so one of these without the marker is left alone.
-const REPLACEABLE: [&str; 2] = ["Dockerfile", "deploy/chart/README.md"];
+const REPLACEABLE: [&str; 3] = ["AGENTS.md", "Dockerfile", "deploy/chart/README.md"];
 
 #[derive(Default)]
 pub(super) struct Files(BTreeMap<PathBuf, String>);

@@ -12,6 +12,7 @@ use anyhow::{Result, bail, ensure};
 
 use self::files::Files;
 use crate::change::{self, Change};
+use crate::on_demand::Feature;
 use crate::package::Package;
 use crate::project::Project;
 use crate::shell::step;
@@ -65,14 +66,27 @@ fn plan_with(project: &Project, forgets: bool) -> Result<Plan> {
         "Dockerfile",
         &include_str!("../../assets/Dockerfile").replace("@OPERATOR@", &project.operator),
     );
+    files.add("AGENTS.md", &guide_for_agents(project));
     Ok(Plan {
         changes: files.compare(&project.root)?,
         problems,
     })
 }
 
+fn guide_for_agents(project: &Project) -> String {
+    let manual = if project.root.join("vendor/kubewright/docs").is_dir() {
+        "`vendor/kubewright/docs/`"
+    } else {
+        "`docs/` of Kubewright's repository"
+    };
+    include_str!("../../assets/agents.md").replace("@MANUAL@", manual)
+}
+
 pub(crate) async fn run(project: &Project, args: &ManifestsArgs) -> Result<()> {
     let generated = generate(project, args).await;
+    if generated.as_ref().is_err_and(|error| error.is::<Feature>()) {
+        return generated;
+    }
     // They come last, and also after a failure, since one of them may be why the operator does not build.
     changelog::show_pending_steps(project)?;
     generated
@@ -80,7 +94,7 @@ pub(crate) async fn run(project: &Project, args: &ManifestsArgs) -> Result<()> {
 
 async fn generate(project: &Project, args: &ManifestsArgs) -> Result<()> {
     if !args.check {
-        upgrade::reconciler::put_back(project)?;
+        upgrade::set_aside::put_back(project)?;
     }
     // The operator embeds these, so they come before it is built.
     settle(project, args, &render::changes(project).await?)?;
@@ -111,6 +125,18 @@ pub(crate) async fn require_current(project: &Project) -> Result<()> {
         project,
         &ManifestsArgs {
             check: project.root.join("deploy/base").exists(),
+            forget: false,
+        },
+    )
+    .await
+}
+
+/// Writes them, as `cargo xtask manifests` does.
+pub(crate) async fn write(project: &Project) -> Result<()> {
+    generate(
+        project,
+        &ManifestsArgs {
+            check: false,
             forget: false,
         },
     )

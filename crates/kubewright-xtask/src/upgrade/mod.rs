@@ -3,8 +3,8 @@
 
 mod git;
 mod merge;
-pub(crate) mod reconciler;
 mod record;
+pub(crate) mod set_aside;
 mod vendor;
 
 use std::collections::BTreeSet;
@@ -70,7 +70,7 @@ pub(crate) fn run(project: &Project, args: &UpgradeArgs) -> Result<()> {
     // Only the author can tell what a change to their Rust does to the objects in their clusters.
     let is_merged = |path: &String| {
         !path.ends_with(".rs")
-            && !["Cargo.lock", "vendor/", ".kubewright/"]
+            && !["AGENTS.md", "Cargo.lock", "vendor/", ".kubewright/"]
                 .iter()
                 .any(|it| path.starts_with(it))
     };
@@ -120,8 +120,8 @@ pub(crate) fn run(project: &Project, args: &UpgradeArgs) -> Result<()> {
     if !is_vendored || !conflicts.is_empty() {
         changelog::show_steps_to(&source, project)?;
     }
-    if !is_vendored {
-        step("The framework is not vendored here, so set its new `rev` in Cargo.toml yourself");
+    if !is_vendored && record.is_vendored() {
+        step("The framework is no longer vendored here, so set its new `rev` or version in Cargo.toml yourself");
     }
     if !conflicts.is_empty() {
         let paths: Vec<&str> = conflicts.iter().map(|sides| &*sides.path).collect();
@@ -131,10 +131,7 @@ pub(crate) fn run(project: &Project, args: &UpgradeArgs) -> Result<()> {
         );
     }
     step("Building the new xtask, to regenerate the manifests");
-    let regenerated = project
-        .cargo()
-        .args(["run", "--package=xtask", "--", "manifests"])
-        .run();
+    let regenerated = project.cargo().args(["xtask", "manifests"]).run();
     git(root, &["add", "--all", "."]).read()?;
     regenerated.with_context(|| format!("fix the errors above, and run `cargo xtask manifests`. {UNDO}"))?;
     step("The upgrade is staged. Run `cargo xtask test`, and commit it");
@@ -181,18 +178,15 @@ fn fetch(args: &UpgradeArgs, into: &Path) -> Result<()> {
 }
 
 /// The project as the new template makes it from the same answers, with every file in the index.
-fn generate(
-    Record {
+fn generate(record: &Record, source: &Path, parent: &Path) -> Result<PathBuf> {
+    let Record {
         name,
         group,
         kind,
         plural,
         files,
         ..
-    }: &Record,
-    source: &Path,
-    parent: &Path,
-) -> Result<PathBuf> {
+    } = record;
     step("Generating the project again from the new template");
     fs::create_dir(parent)?;
     let mut generate = kubewright_tools::cargo_generate()?;
@@ -205,7 +199,9 @@ fn generate(
         .get("Cargo.toml")
         .and_then(|text| text.split_once("\"v1_")?.1.split('"').next());
     let kubernetes = format!("1.{}", minor.unwrap_or("34"));
+    let framework = if record.is_vendored() { "vendored" } else { "registry" }.to_owned();
     let answers = [
+        ("framework", &framework),
         ("kubernetes", &kubernetes),
         ("group", group),
         ("kind", kind),

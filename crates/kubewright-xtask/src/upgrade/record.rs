@@ -22,6 +22,13 @@ impl Record {
         record.with_context(|| format!("cannot read {PATH}, which the template wrote; restore it from git"))
     }
 
+    /// Whether the template gave the project a copy of the framework, and not a version from the registry.
+    pub(super) fn is_vendored(&self) -> bool {
+        self.files
+            .get("Cargo.toml")
+            .is_none_or(|text| text.contains("vendor/kubewright"))
+    }
+
     /// `key: value` lines, and then each file after a line `==> path`.
     fn parse(text: &str) -> Result<Self> {
         let mut head = BTreeMap::new();

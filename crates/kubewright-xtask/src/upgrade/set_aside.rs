@@ -1,8 +1,8 @@
-//! Keeps the reconciler of a project that began with 0.1.0, when the xtask of 0.1.0 or 0.2.0 upgrades it.
+//! Keeps a project's kind and reconciler as they are, when the xtask of 0.1.0 or 0.2.0 upgrades it.
 //!
-//! Those merge the template's reconciler into the author's. Its Deployment has another selector now, and a selector cannot
-//! change. So for their answers the template writes `app/mod.rs` in place of `app.rs`. They then leave an edited `app.rs`
-//! alone, and delete any other. Each ends by running the new `manifests`, which puts things back.
+//! Those merge the template's Rust into the author's. That would remove imports which the author's code needs, and give the Deployment of
+//! 0.1.0 another selector, which cannot change. So for their answers the template writes `app/mod.rs` in place of each `app.rs`. They
+//! then leave an edited `app.rs` alone, and delete any other. Each ends by running the new `manifests`, which puts things back.
 
 use std::fs;
 use std::path::Path;
@@ -13,15 +13,17 @@ use super::record;
 use crate::project::Project;
 use crate::shell::step;
 
-const SOURCES: &str = "crates/controller/src";
+const SOURCES: [&str; 2] = ["crates/api/src/v1", "crates/controller/src"];
 /// The template writes this beside the `mod.rs`.
 const SIGN: &str = "set-aside.txt";
 
 pub(crate) fn put_back(project: &Project) -> Result<()> {
-    for entry in fs::read_dir(project.root.join(SOURCES)).into_iter().flatten().flatten() {
-        if entry.path().join(SIGN).exists() {
-            let module = format!("{SOURCES}/{}", entry.file_name().display());
-            settle(project, &module).with_context(|| format!("cannot put {module}.rs in its place"))?;
+    for sources in SOURCES {
+        for entry in fs::read_dir(project.root.join(sources)).into_iter().flatten().flatten() {
+            if entry.path().join(SIGN).exists() {
+                let module = format!("{sources}/{}", entry.file_name().display());
+                settle(project, &module).with_context(|| format!("cannot put {module}.rs in its place"))?;
+            }
         }
     }
     Ok(())
@@ -53,7 +55,7 @@ fn settle(project: &Project, module: &str) -> Result<()> {
         if manifest.is_some_and(|text| !text.contains("\"v1_")) {
             keep_kubernetes_version(root)?;
         }
-        step(format!("The reconciler in {SOURCES} is as it was before the upgrade"));
+        step(format!("{usual} is as it was before the upgrade"));
     } else {
         // A person gave the template those answers, for a new project.
         fs::rename(root.join(&aside), root.join(&usual))?;

@@ -1,0 +1,43 @@
+//! `cargo xtask` in this repository: the standard commands, and some of its own.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+enum Chore {
+    /// Generate an operator, and watch it reconcile a sample on a local control plane
+    #[command(after_help = "Example: cargo xtask demo ../my-operator")]
+    Demo {
+        /// Where to put the project, which is named after it. The default is a temporary directory
+        directory: Option<PathBuf>,
+    },
+    /// Rewrite the template's derived files: its lock file, its copies of the scaffolds, and its upgrade record
+    #[command(after_help = "Example: cargo xtask sync-template")]
+    SyncTemplate,
+    /// Build the manual as a web site with search, in target/manual
+    #[command(after_help = "Example: cargo xtask site")]
+    Site,
+    /// Measure the reference operator beside its peers, print the ratios and draw the chart
+    #[command(
+        after_help = "It takes about two hours, and needs a quiet machine.\n\nExample: cargo xtask bench small --runs 1"
+    )]
+    Bench(crate::bench::Args),
+    /// Keep the reference operator busy on a local control plane, and check its memory and its results
+    #[command(after_help = "Example: cargo xtask churn --minutes 60")]
+    Churn {
+        /// How long to go on
+        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+        minutes: u16,
+    },
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    kubewright_xtask::main_with(async |chore| match chore {
+        Chore::Demo { directory } => crate::demo::run(directory),
+        Chore::Bench(args) => crate::bench::run(&args),
+        Chore::Churn { minutes } => crate::churn::run(minutes).await,
+        Chore::Site => crate::site::build().await.map(drop),
+        Chore::SyncTemplate => crate::template::sync(false),
+    })
+}
