@@ -122,7 +122,13 @@ if !is_among(kubernetes, "1.33 1.34 1.35 1.36 1.37") {
 }
 variable::set("kubernetes_feature", "v1_" + kubernetes.sub_string(2));
 
-// The answers with which 0.1.0 and 0.2.0 upgrade a project that began with 0.1.0. A person may give them too, and loses
-// nothing by it. `kubewright-xtask/src/upgrade/reconciler.rs` has the rest.
+// The answers with which 0.1.0 and 0.2.0 upgrade a project. A person may give them too, and loses nothing by it.
+// `kubewright-xtask/src/upgrade/set_aside.rs` has the rest.
 let has_every_name = given("group") != "" && given("kind") != "" && given("plural") != "";
-variable::set("sets_reconciler_aside", given("reconciler") == "first" || (has_every_name && given("kubernetes") == ""));
+variable::set("sets_rust_aside", given("reconciler") != "" || (has_every_name && given("kubernetes") == "" && given("framework") == ""));
+
+let framework = if given("framework") == "" { "vendored" } else { given("framework") };
+if !is_among(framework, "vendored registry") {
+    refuse(`The framework cannot come from "${framework}": write vendored or registry.`);
+}
+variable::set("is_vendored", framework == "vendored");

@@ -14,7 +14,7 @@ for name in ["CHANGELOG.md", "LICENSE", "docs"] { file::rename(name, `template/v
 file::delete("template/cargo-generate.toml");
 file::delete("template/wrong-directory.rhai");
 file::delete("template/hooks");
-file::delete(".github/workflows/projects.yaml");
+for name in ["projects", "publish"] { file::delete(`.github/workflows/${name}.yaml`); }
 
 // The first two are the same here and in a project.
 let kept = [".dockerignore", ".github", "template", "cargo-generate.toml"];
@@ -24,10 +24,12 @@ for path in file::listdir(".") {
 for path in file::listdir("template") { file::rename(`template/${name_of(path)}`, name_of(path)); }
 file::delete("template");
 
-if variable::get("sets_reconciler_aside") {
-    let directory = `crates/controller/src/${variable::get("file")}`;
-    file::rename("set-aside", directory);
-    file::rename("crates/controller/src/{{file}}.rs", `${directory}/mod.rs`);
-} else {
-    file::delete("set-aside");
+if !variable::get("is_vendored") { file::delete("vendor"); }
+if variable::get("sets_rust_aside") {
+    for sources in ["crates/api/src/v1", "crates/controller/src"] {
+        let directory = `${sources}/${variable::get("file")}`;
+        file::rename(`set-aside/${name_of(sources)}`, directory);
+        file::rename(`${sources}/{{file}}.rs`, `${directory}/mod.rs`);
+    }
 }
+file::delete("set-aside");

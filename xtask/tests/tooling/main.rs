@@ -19,6 +19,7 @@ mod manifests;
 mod manual;
 mod messages;
 mod packages;
+mod preview;
 mod projects;
 mod references;
 mod removal;
@@ -49,7 +50,7 @@ fn output(command: &mut Command) -> Result<String> {
 /// `cargo xtask` in a project, with our build directory.
 fn xtask(directory: &Path) -> Command {
     let mut command = xtask::checkout::cargo(directory);
-    command.args(["run", "--quiet", "--package=xtask", "--"]);
+    command.args(["--quiet", "xtask"]);
     command
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use xtask::checkout::repository;
+use anyhow::{Context, Result};
+use xtask::checkout::{files, repository};
 
 fn pages() -> Result<Vec<PathBuf>> {
     let mut pages = vec![repository().join("README.md"), repository().join("CONTRIBUTING.md")];
@@ -58,6 +58,50 @@ fn the_crate_opens_with_the_manuals_overview() -> Result<()> {
     assert!(overview.len() > 5);
     for line in overview {
         assert!(rustdoc.contains(line), "lib.rs lacks: {line}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_first_page_has_a_whole_operator_of_at_most_25_lines() -> Result<()> {
+    let concepts = fs::read_to_string(repository().join("docs/concepts.md"))?;
+    let blocks = concepts.split("```rust\n").skip(1);
+    let code: String = blocks.filter_map(|rest| rest.split("```").next()).collect();
+    assert!(
+        code.contains("#[resource(") && code.contains("fn main()") && code.lines().count() <= 25,
+        "{code}"
+    );
+    assert!(fs::read_to_string(repository().join("README.md"))?.contains(&code));
+    Ok(())
+}
+
+#[tokio::test]
+async fn every_page_is_in_the_site_in_its_search_and_in_the_guide_for_agents() -> Result<()> {
+    let site = xtask::site::build().await?;
+    let is_the_index = |path: &PathBuf| path.to_string_lossy().starts_with("searchindex");
+    let index = files(&site, "")?
+        .into_iter()
+        .find(is_the_index)
+        .context("the site has no search")?;
+    let index = fs::read_to_string(site.join(index))?;
+    let guide = fs::read_to_string(repository().join("crates/kubewright-xtask/assets/agents.md"))?;
+    for page in pages()?
+        .iter()
+        .filter(|page| page.starts_with(repository().join("docs")))
+    {
+        let name = page.file_stem().unwrap_or_default().to_string_lossy();
+        let is_for_authors = !["api", "architecture", "benchmarks", "compatibility", "from-go"].contains(&&*name);
+        if name != "SUMMARY" {
+            assert!(
+                index.contains(&format!("\"{name}.html#")),
+                "add {name}.md to docs/SUMMARY.md"
+            );
+            assert!(!is_for_authors || guide.contains(&format!("`{name}.md`")), "{name}");
+            assert!(
+                !fs::read_to_string(page)?.contains("](../"),
+                "a link in {name}.md leads out of the site"
+            );
+        }
     }
     Ok(())
 }

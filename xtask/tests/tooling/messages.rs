@@ -1,7 +1,7 @@
 //! What the compiler says about the mistakes in `tests/compile-fail`.
 //!
 //! Each file names, after `//~`, the words that the author must get to read. The rest of a message is the compiler's,
-//! and changes between its releases, so it is not compared.
+//! and changes between its releases, so it is not compared. A line that ends in `// HERE` is the one that the first error must point at.
 
 use std::fs;
 use std::path::PathBuf;
@@ -67,6 +67,17 @@ fn each_mistake_fails_to_compile_with_its_advice() -> Result<()> {
             "{}:\n{message}",
             case.display()
         );
+        if let Some(line) = source.lines().position(|line| line.ends_with("// HERE")) {
+            let first = message
+                .lines()
+                .skip_while(|it| !it.starts_with("error"))
+                .nth(1)
+                .unwrap_or_default();
+            assert!(
+                first.contains(&format!("{}:{}:", case.display(), line + 1)),
+                "{message}"
+            );
+        }
     }
     Ok(())
 }

@@ -104,7 +104,7 @@ async fn e2e_says_that_it_needs_docker() -> Result<()> {
     let message = output(xtask(project).arg("e2e").env("DOCKER_HOST", absent))
         .unwrap_err()
         .to_string();
-    assert!(message.contains("need a running Docker engine"), "{message}");
+    assert!(message.contains("needs a running Docker engine"), "{message}");
     Ok(())
 }
 
@@ -115,8 +115,8 @@ async fn undeploy_strands_no_finalizer() -> Result<()> {
     let reconciler = project.join("crates/controller/src/app.rs");
     edit(
         &reconciler,
-        "setup.owns()",
-        "setup.owns_with(kubewright::OwnedOptions::default().other_namespaces())",
+        "    deployments: Owned",
+        "    #[owned(other_namespaces)]\n    deployments: Owned",
     )?;
     output(xtask(project).arg("manifests"))?;
     let cluster = Cluster::start().await?;
@@ -230,7 +230,8 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
             eventually(read).await
         }
     };
-    let kubeconfig = printed_kubeconfig(&wait_for_start(1).await?)?;
+    let first = wait_for_start(1).await?;
+    let kubeconfig = printed_kubeconfig(&first)?;
     edit(
         &project.join("crates/controller/src/app_webhook.rs"),
         "name.len() > 63",
@@ -246,6 +247,27 @@ async fn dev_restarts_the_operator_and_leaves_no_process() -> Result<()> {
     eventually(async || {
         ensure!(output(&mut apply).is_err_and(|error| error.to_string().contains("metadata.name")));
         Ok(())
+    })
+    .await?;
+
+    // The line from before the restart still leads `explain` to the operator.
+    let export = first
+        .lines()
+        .find(|line| line.starts_with("export "))
+        .context("no export line")?;
+    let sample = "sed s/app-sample/a/ deploy/samples/app.yaml | kubectl apply --filename=- --cache-dir=target/kube";
+    let mut terminal = Command::new("sh");
+    terminal
+        .current_dir(project)
+        .arg("-c")
+        .arg(format!("{export} && {sample} && \"$0\" explain App default/a"));
+    terminal.arg(target_directory().join("debug/my-operator"));
+    eventually(async || {
+        let shown = output(&mut terminal)?;
+        Ok(ensure!(
+            shown.contains("  └─ Deployment default/a: ready\n     ├─ Pod a-"),
+            "{shown}"
+        ))
     })
     .await?;
 

@@ -2,6 +2,7 @@
 //!
 //!     cargo test --workspace --all-features --test tooling -- --ignored projects::
 
+mod builds;
 mod commands;
 mod generation;
 mod grow;

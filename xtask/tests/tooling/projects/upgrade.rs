@@ -10,6 +10,7 @@ use xtask::checkout::{cargo, repository, target_directory};
 use super::project::{Project, generate, generate_from, published_snapshot, refuses, run};
 use crate::{FIRST_RELEASE, SECOND_RELEASE, commit, edit, git, our_xtask, output, release};
 
+const KIND: &str = "crates/api/src/v1/app.rs";
 const RECONCILER: &str = "crates/controller/src/app.rs";
 
 fn generate_with(release_commit: &str, parent: &Path, answers: &[&str]) -> Result<PathBuf> {
@@ -31,9 +32,10 @@ fn own_xtask(project: &Path) -> Result<PathBuf> {
     Ok(copy)
 }
 
-/// The selector of the project's Deployment is in its reconciler, so that must stay as it is.
+/// The author's Rust must stay as it is. The selector of the project's Deployment is in it.
 fn upgrade_with(old_xtask: &Path, project: &Path) -> Result<()> {
-    let as_written = fs::read_to_string(project.join(RECONCILER))?;
+    let rust = || [RECONCILER, KIND, "crates/api/src/lib.rs"].map(|path| fs::read_to_string(project.join(path)).ok());
+    let as_written = rust();
     let mut upgrade = Command::new(old_xtask);
     for (name, value) in cargo(project).get_envs() {
         match value {
@@ -48,7 +50,8 @@ fn upgrade_with(old_xtask: &Path, project: &Path) -> Result<()> {
             .arg(repository()),
     )?;
     assert!(report.contains("Upgrade steps for Kubewright 0.3.0:"), "{report}");
-    assert_eq!(fs::read_to_string(project.join(RECONCILER))?, as_written);
+    assert_eq!(rust(), as_written);
+    assert!(project.join("AGENTS.md").exists() && !project.join("crates/api/src/v1/app").exists());
     assert!(!project.join("crates/controller/src/app").exists());
     assert!(fs::read_to_string(project.join("Cargo.toml"))?.contains("\"v1_34\""));
     let runtime = "kubewright-runtime/src/lib.rs";
@@ -70,6 +73,7 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
 
     git(project, "reset --hard")?;
     edit(&project.join(RECONCILER), "\"main\"", "\"mine\"")?;
+    edit(&project.join(KIND), "The container image to run.", "Mine.")?;
     commit(project)?;
     upgrade_with(&old_xtask, project)?;
     commit(project)?;
@@ -112,7 +116,7 @@ fn a_new_project_with_every_name_given_gets_the_usual_reconciler_and_the_newest_
     manifests.current_dir(&project).env("RUSTC_WRAPPER", "false");
     assert!(output(manifests.arg("manifests")).is_err());
     assert!(!project.join("crates/controller/src/app").exists());
-    for path in [RECONCILER, "Cargo.toml"] {
+    for path in [KIND, RECONCILER, "Cargo.toml"] {
         assert_eq!(
             fs::read_to_string(project.join(path))?,
             fs::read_to_string(usual.join(path))?
