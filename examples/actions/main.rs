@@ -14,10 +14,8 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use kube::runtime::watcher;
-use kubewright::{
-    Action, ActionOptions, ActionState, Actions, Direct, External, Operator, Outcome, Pass, Reconciler, Result, Setup,
-    Shared,
-};
+use kubewright::prelude::*;
+use kubewright::{Action, ActionOptions, ActionState, Actions, Direct, External, Shared};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

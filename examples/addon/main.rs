@@ -4,21 +4,12 @@
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use kube::CustomResource;
-use kubewright::{ManifestOptions, Manifests, Operator, Outcome, Pass, Reconciler, Result, Setup, StandardStatus};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::prelude::*;
+use kubewright::{ManifestOptions, Manifests};
 
 const GREETER: (&str, &[u8]) = ("greeter.yaml", include_bytes!("greeter.yaml"));
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(
-    group = "example.com",
-    version = "v1",
-    kind = "Greeter",
-    namespaced,
-    status = "StandardStatus"
-)]
+#[resource(group = "example.com", version = "v1")]
 struct GreeterSpec {
     #[schemars(range(max = 5))]
     replicas: u8,
@@ -26,19 +17,11 @@ struct GreeterSpec {
     image: Option<String>,
 }
 
+#[derive(Handles)]
 struct Installer {
+    // The first release had a DaemonSet, which an upgrade has to remove.
+    #[handle(setup.manifests_with(&[GREETER], ManifestOptions::default().retired::<DaemonSet>()))]
     addon: Manifests,
-}
-
-impl Installer {
-    fn new(setup: &mut Setup<Self>) -> Self {
-        setup.status::<StandardStatus>();
-        // The first release had a DaemonSet, which an upgrade has to remove.
-        let options = ManifestOptions::default().retired::<DaemonSet>();
-        Self {
-            addon: setup.manifests_with(&[GREETER], options),
-        }
-    }
 }
 
 impl Reconciler for Installer {

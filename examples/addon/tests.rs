@@ -10,15 +10,13 @@ use super::*;
 const SAMPLE: &str = include_str!("sample.yaml");
 const CRD: &str = "greetings.greeter.example.com";
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "greeter.example.com", version = "v1", kind = "Greeting", namespaced)]
+#[resource(group = "greeter.example.com", version = "v1", no_status)]
 struct GreetingSpec {
     text: String,
 }
 
 fn first_release() -> Operator {
     let new = |setup: &mut Setup<Installer>| {
-        setup.status::<StandardStatus>();
         let addon = setup.manifests(&[GREETER, ("release-1.yaml", include_bytes!("release-1.yaml"))]);
         Installer { addon }
     };

@@ -2,31 +2,24 @@
 //!
 //! `cargo xtask dev --example bucket -- --storage-url URL`. `tests.rs` has a small server with the API that it expects.
 
-use kube::CustomResource;
 use kubewright::outside::{Accounts, Clients, Limits, Managed};
-use kubewright::{Operator, Outcome, Pass, Reconciler, Result, Setup, StandardStatus, Status};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::prelude::*;
 
 use self::storage::{Flags, Storage};
 
 mod storage;
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Bucket", namespaced)]
-#[kube(status = "BucketStatus")]
+#[resource(group = "example.com", version = "v1", status = BucketStatus)]
 struct BucketSpec {
     /// Whether anyone may read it.
-    #[serde(default)]
+    #[default]
     public: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[status]
 struct BucketStatus {
     /// The storage service's name for it.
     id: Option<String>,
-    #[serde(flatten)]
-    standard: StandardStatus,
 }
 
 struct Buckets {

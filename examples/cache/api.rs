@@ -1,15 +1,10 @@
 //! The `Cache` kind.
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use kube::CustomResource;
-use kubewright::StandardStatus;
 use kubewright::kit::{ConfigMapKey, PodOverrides, Schedule, SecretKey};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::prelude::*;
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Cache", namespaced, status = "CacheStatus")]
-#[serde(rename_all = "camelCase")]
+#[resource(group = "example.com", version = "v1", status = CacheStatus)]
 pub struct CacheSpec {
     /// An image with Valkey and a shell.
     pub image: String,
@@ -23,25 +18,25 @@ pub struct CacheSpec {
     /// The clients' password. Without this, one is generated in the Secret `<name>-password`.
     pub password: Option<SecretKey>,
     /// Raise this to replace the generated password. The one before it goes on working.
-    #[serde(default)]
+    #[default]
     pub password_rotation: u32,
     /// More lines for valkey.conf.
     pub settings: Option<ConfigMapKey>,
-    #[serde(default)]
+    #[default]
     pub pod: PodOverrides,
     pub backup: Option<Backup>,
     /// The data that a new Cache starts with.
     pub restore: Option<Restore>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[part]
 pub struct Backup {
     /// The claim that gets the files. Each is named after its time.
     pub claim: String,
     pub schedule: Schedule,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[part]
 pub struct Restore {
     /// The claim that holds the backup.
     pub claim: String,
@@ -49,10 +44,8 @@ pub struct Restore {
     pub file: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[status]
 pub struct CacheStatus {
     /// The pod that takes writes.
     pub primary: Option<String>,
-    #[serde(flatten)]
-    pub standard: StandardStatus,
 }

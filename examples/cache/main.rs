@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kubewright::kit::{Component, ConfigMaps, Evictions, GeneratedSecrets, Jobs, Member, PodExec, PodLabels, Pods};
-use kubewright::kit::{ServiceExt, StatefulSets, volume_claim};
-use kubewright::{Notes, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, Status};
+use kubewright::Notes;
+use kubewright::kit::{ConfigMaps, Evictions, GeneratedSecrets, Jobs, Member, PodExec, PodLabels, Pods};
+use kubewright::kit::{StatefulSets, volume_claim};
+use kubewright::prelude::*;
 
 use crate::api::{Cache, CacheSpec, CacheStatus};
 use crate::election::{Info, Server};
@@ -25,9 +26,14 @@ const PRIMARY: &str = "primary";
 /// The note that says which file has been restored.
 const RESTORED: &str = "restored";
 
+#[derive(Handles)]
+// No watch sees a server that somebody promotes by hand.
+#[setup(resync = Duration::from_secs(60))]
 struct Caches {
     sets: StatefulSets,
+    #[handle(Pods::new(setup, APP))]
     pods: Pods,
+    #[handle(PodLabels::new(setup, APP))]
     labels: PodLabels,
     commands: PodExec,
     evictions: Evictions,
@@ -83,26 +89,6 @@ impl Reconciler for Caches {
 }
 
 impl Caches {
-    fn new(setup: &mut Setup<Self>) -> Self {
-        // No watch sees a server that somebody promotes by hand.
-        setup.resync(Duration::from_secs(60));
-        Self {
-            sets: StatefulSets::new(setup),
-            pods: Pods::new(setup, APP),
-            labels: PodLabels::new(setup, APP),
-            commands: PodExec::new(setup),
-            evictions: Evictions::new(setup),
-            jobs: Jobs::new(setup),
-            secrets: GeneratedSecrets::new(setup),
-            config_maps: ConfigMaps::new(setup),
-            services: setup.owns(),
-            budgets: setup.owns(),
-            claims: setup.owns(),
-            notes: setup.notes(),
-            status: setup.status(),
-        }
-    }
-
     /// A scale-down spares the primary until the first server, which always stays, has its data.
     fn safe_replicas(&self, pass: &Pass<Cache>, servers: &Component, spec: &CacheSpec, members: &[Member]) -> i32 {
         let first = format!("{}-0", servers.name());

@@ -3,47 +3,28 @@
 //! `docs/sites.md` says how to make that Secret. Then `kubectl apply -f examples/fleet/sample.yaml`.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::CustomResource;
 use kubewright::kit::SecretName;
-use kubewright::{Manifests, Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, Site, StandardStatus, Watched};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::prelude::*;
+use kubewright::{Manifests, Site};
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(
-    group = "example.com",
-    version = "v1",
-    kind = "Agent",
-    namespaced,
-    status = "StandardStatus"
-)]
-#[serde(rename_all = "camelCase")]
+#[resource(group = "example.com", version = "v1")]
 struct AgentSpec {
     /// A Secret in this namespace. The agent goes into the namespace of the same name in that cluster.
     kubeconfig_secret: SecretName,
     greeting: String,
 }
 
+#[derive(Handles)]
 struct Fleet {
+    #[handle(setup.remote_cluster("member"))]
     member: Site,
+    #[at(member)]
     namespaces: Watched<Namespace>,
+    #[at(member)]
     settings: Owned<ConfigMap>,
+    #[at(member)]
+    #[handle(setup.manifests(&[("agent.yaml", include_bytes!("agent.yaml"))]))]
     workload: Manifests,
-}
-
-impl Fleet {
-    fn new(setup: &mut Setup<Self>) -> Self {
-        setup.status::<StandardStatus>();
-        let member = setup.remote_cluster("member");
-        Self {
-            namespaces: setup.at(&member, Setup::watches),
-            settings: setup.at(&member, Setup::owns),
-            workload: setup.at(&member, |setup| {
-                setup.manifests(&[("agent.yaml", include_bytes!("agent.yaml"))])
-            }),
-            member,
-        }
-    }
 }
 
 impl Reconciler for Fleet {

@@ -2,9 +2,10 @@
 //!
 //! `cargo xtask dev --example postgres -- --remote-server HOST:PORT`.
 
-use kube::{Resource, ResourceExt, core::object::HasStatus};
+use kube::Resource;
+use kubewright::Kind;
 use kubewright::outside::{Account, Accounts, Clients, ConnectionSecrets, Limits, Managed, Provider, Uses};
-use kubewright::{Error, Kind, Operator, Outcome, Pass, Reconciler, Result, Setup, StandardStatus};
+use kubewright::prelude::*;
 
 use self::sql::{Login, Postgres, Rights, Store};
 use self::types::{Database, Grant, Role, Server};
@@ -22,10 +23,9 @@ struct Things<Spec> {
 impl<Spec: Sync + 'static> Things<Spec> {
     fn new<R>(setup: &mut Setup<R>, sort: &str, clients: &Clients<Postgres>) -> Self
     where
-        R: Reconciler<Target: Kind + HasStatus<Status = StandardStatus>>,
+        R: Reconciler<Target: Kind>,
         Postgres: Provider<Spec>,
     {
-        setup.status();
         let accounts = Accounts::new(setup, clients);
         Self {
             servers: Uses::new(setup),
@@ -134,7 +134,6 @@ fn operator(limits: Limits) -> Operator {
         .crd::<Database>()
         .crd::<Grant>()
         .controller("server", |setup: &mut Setup<Servers>| {
-            setup.status();
             Servers(Accounts::new(setup, clients))
         })
         .controller("role", |setup| {

@@ -2,40 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use kube::CustomResource;
-use kubewright::{StandardStatus, kit::SecretName};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::kit::SecretName;
+use kubewright::prelude::*;
 
 /// A PostgreSQL server that exists already.
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "postgres.example.com", version = "v1", kind = "Server", namespaced)]
-#[kube(status = "StandardStatus")]
+#[resource(group = "postgres.example.com", version = "v1")]
 pub(crate) struct ServerSpec {
     /// It has the keys `host`, `port`, `user` and `password`, of a superuser.
     pub(crate) secret: SecretName,
 }
 
 /// A role that can log in. How to do so is in the Secret `<name>-postgres`.
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "postgres.example.com", version = "v1", kind = "Role", namespaced)]
-#[kube(status = "StandardStatus")]
+#[resource(group = "postgres.example.com", version = "v1")]
 pub(crate) struct RoleSpec {
     pub(crate) server: String,
     /// The name in PostgreSQL. The default is `<namespace>_<name>`.
     pub(crate) name: Option<String>,
     /// Whether it may create databases.
-    #[serde(default)]
+    #[default]
     pub(crate) createdb: bool,
     /// Raise it for a new password.
-    #[serde(default)]
+    #[default]
     pub(crate) rotation: u32,
 }
 
 /// A database, to which only its owner and those with a Grant can connect.
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "postgres.example.com", version = "v1", kind = "Database", namespaced)]
-#[kube(status = "StandardStatus")]
+#[resource(group = "postgres.example.com", version = "v1")]
 pub(crate) struct DatabaseSpec {
     /// The Role that owns it, and on whose Server it is.
     pub(crate) owner: String,
@@ -44,16 +36,15 @@ pub(crate) struct DatabaseSpec {
 }
 
 /// A Role's privileges on a Database.
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "postgres.example.com", version = "v1", kind = "Grant", namespaced)]
-#[kube(status = "StandardStatus")]
+#[resource(group = "postgres.example.com", version = "v1")]
 pub(crate) struct GrantSpec {
     pub(crate) role: String,
     pub(crate) database: String,
     pub(crate) privileges: BTreeSet<Privilege>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[part]
+#[derive(Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Privilege {
     Connect,
     Create,

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, PodTemplateSpec, Secret};
-use kube::ResourceExt;
-use kubewright::{Fields, Operator, Outcome, Pass, Reconciler, Result, Setup, WatchOptions, Watched};
+use kubewright::prelude::*;
+use kubewright::{Fields, WatchOptions};
 
 /// Only Deployments with this label are restarted.
 const OPTED_IN: &str = "example.com/reload=true";
@@ -19,23 +19,18 @@ const RELOADED: &str = "example.com/reloaded-for";
 
 type Versions = BTreeMap<String, String>;
 
+#[derive(Handles)]
+#[setup(target_options = WatchOptions::default().labels(OPTED_IN))]
 struct Reloader {
+    #[watched(metadata_only, switchable)]
     config_maps: Watched<ConfigMap>,
+    #[watched(metadata_only, switchable)]
     secrets: Watched<Secret>,
+    #[fields(target)]
     deployment: Fields<Deployment>,
 }
 
 impl Reloader {
-    fn new(setup: &mut Setup<Self>) -> Self {
-        setup.target_options(WatchOptions::default().labels(OPTED_IN));
-        let source = WatchOptions::default().metadata_only().switchable();
-        Self {
-            config_maps: setup.watches_with(source.clone()),
-            secrets: setup.watches_with(source),
-            deployment: setup.target_fields(),
-        }
-    }
-
     /// Reading a source is what has the Deployment woken when that changes.
     fn versions(&self, pass: &Pass<Deployment>, pod: &PodTemplateSpec) -> Result<Versions> {
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers);

@@ -6,58 +6,33 @@
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{Selector, SelectorExt};
-use kube::{CustomResource, ResourceExt};
-use kubewright::{
-    Error, Operator, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, StandardStatus, Status,
-    WatchOptions, Watched,
-};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::prelude::*;
 
 /// Only Secrets with this label are watched, so the others cost no memory.
 const SOURCE_LABEL: &str = "example.com/replicable";
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(
-    group = "example.com",
-    version = "v1",
-    kind = "Replication",
-    namespaced,
-    status = "ReplicationStatus"
-)]
-#[serde(rename_all = "camelCase")]
+#[resource(group = "example.com", version = "v1", status = ReplicationStatus)]
 struct ReplicationSpec {
     /// A Secret in this namespace, labelled example.com/replicable.
     secret: String,
     namespace_selector: LabelSelector,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[status]
 struct ReplicationStatus {
     /// The namespaces that have a current copy.
-    #[serde(default)]
     copies: Vec<String>,
-    #[serde(flatten)]
-    standard: StandardStatus,
 }
 
+#[derive(Handles)]
 struct Replicator {
+    #[watched(labels = SOURCE_LABEL, whole_objects)]
     sources: Watched<Secret>,
     namespaces: Watched<Namespace>,
+    // No ownerReference can cross a namespace, so a finalizer deletes these. A Secret's type cannot change.
+    #[owned(other_namespaces, recreate)]
     copies: Owned<Secret>,
     status: Status<ReplicationStatus>,
-}
-
-impl Replicator {
-    fn new(setup: &mut Setup<Self>) -> Self {
-        Self {
-            sources: setup.watches_with(WatchOptions::default().labels(SOURCE_LABEL).whole_objects()),
-            namespaces: setup.watches(),
-            // No ownerReference can cross a namespace, so a finalizer deletes these. A Secret's type cannot change.
-            copies: setup.owns_with(OwnedOptions::default().other_namespaces().recreate()),
-            status: setup.status(),
-        }
-    }
 }
 
 impl Reconciler for Replicator {

@@ -8,30 +8,22 @@ use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::CustomResource;
-use kubewright::{
-    Backoff, ConfigFile, Key, Operator, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup, Shared,
-    Singleton, StandardStatus, Status, WatchOptions, Watched,
-};
-use schemars::JsonSchema;
+use kubewright::prelude::*;
+use kubewright::{Backoff, ConfigFile, Key, OwnedOptions, Shared, Singleton, WatchOptions};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 const NAME: &str = "agent";
 
 /// Reports on the installation. The operator creates it.
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "example.com", version = "v1", kind = "Addon", status = "AddonStatus")]
+#[resource(group = "example.com", version = "v1", status = AddonStatus, cluster_scoped)]
 struct AddonSpec {}
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[status]
 struct AddonStatus {
     /// The images that have finished rolling out, by operand.
-    #[serde(default)]
     versions: BTreeMap<String, String>,
-    #[serde(flatten)]
-    standard: StandardStatus,
 }
 
 #[derive(clap::Args)]

@@ -5,56 +5,47 @@
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
-use kube::{CustomResource, ResourceExt};
-use kubewright::{Operator, Outcome, Owned, Pass, Reconciler, Result, Setup, StandardStatus, Status, Step, Workflow};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright::prelude::*;
+use kubewright::{Step, Workflow};
 
 mod children;
 
-#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[kube(
-    group = "example.com",
-    version = "v1",
-    kind = "Database",
-    namespaced,
-    status = "DatabaseStatus"
-)]
+#[resource(group = "example.com", version = "v1", status = DatabaseStatus)]
 struct DatabaseSpec {
     /// The major version. It can only go up.
     version: u8,
     /// While this is set, a deletion waits.
-    #[serde(default)]
+    #[default]
     protected: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[status]
 struct DatabaseStatus {
     /// The version that last ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     version: Option<u8>,
-    #[serde(flatten)]
-    standard: StandardStatus,
 }
 
 fn running_version(database: &Database) -> Option<u8> {
     database.status.as_ref()?.version
 }
 
+#[derive(Handles)]
 struct Databases {
     secrets: Owned<Secret>,
     claims: Owned<PersistentVolumeClaim>,
     jobs: Owned<Job>,
     servers: Owned<StatefulSet>,
     status: Status<DatabaseStatus>,
+    #[handle(setup.workflow("database", Self::steps()).concurrent())]
     workflow: Workflow<Self>,
 }
 
 impl Databases {
-    fn new(setup: &mut Setup<Self>) -> Self {
+    fn steps() -> [Step<Self>; 6] {
         let upgrading =
             |_: &Self, database: &Database| running_version(database).is_some_and(|old| old != database.spec.version);
-        let steps = [
+        [
             Step::new("version", Self::refuse_downgrade),
             Step::new("password", Self::password),
             // A claim may be bound only once a pod uses it, so waiting for that here would never end.
@@ -71,15 +62,7 @@ impl Databases {
             Step::new("record", Self::record_version)
                 .requires(["server"])
                 .delete(Self::respect_protection),
-        ];
-        Self {
-            secrets: setup.owns(),
-            claims: setup.owns(),
-            jobs: setup.owns(),
-            servers: setup.owns(),
-            status: setup.status(),
-            workflow: setup.workflow("database", steps).concurrent(),
-        }
+        ]
     }
 
     async fn refuse_downgrade(&self, database: &Database, _: &Pass<Database>) -> Result<Outcome> {

@@ -2,36 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use kube::CustomResource;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use kubewright_api::{part, resource};
 
-use crate::v1::{self, WebAppStatus, default_port, default_replicas};
+use crate::v1::{self, WebAppStatus};
 
-/// What to run.
-#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[kube(
-    group = "demo.example.com",
-    version = "v1alpha1",
-    kind = "WebApp",
-    namespaced,
-    status = "WebAppStatus"
-)]
-#[kube(doc = "A web application. Prefer v1.")]
+/// A web application. Prefer v1.
+#[resource(group = "demo.example.com", version = "v1alpha1", status = WebAppStatus)]
+#[derive(PartialEq)]
 pub struct WebAppSpec {
     /// The container of each pod.
     pub container: Container,
     /// How many pods to run.
-    #[serde(default = "default_replicas")]
+    #[default(1)]
     pub size: u16,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+/// One container.
+#[part]
+#[derive(PartialEq)]
 pub struct Container {
     /// The container image.
     pub image: String,
     /// The port that the container listens on.
-    #[serde(default = "default_port")]
+    #[default(8080)]
     #[schemars(range(min = 1))]
     pub port: u16,
     /// Environment variables.

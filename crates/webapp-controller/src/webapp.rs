@@ -1,28 +1,17 @@
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
-use kubewright::{Outcome, Owned, Pass, Reconciler, Result, Setup, Status};
+use kubewright::prelude::*;
 use webapp_api::v1::{WebApp, WebAppStatus};
 
 use crate::children::{config_map, deployment, service};
 
 /// Gives each WebApp a Deployment, a Service and, if it has any configuration, a ConfigMap.
+#[derive(Handles)]
 pub struct WebApps {
     config_maps: Owned<ConfigMap>,
     deployments: Owned<Deployment>,
     services: Owned<Service>,
     status: Status<WebAppStatus>,
-}
-
-impl WebApps {
-    /// Declares the handles, from which the RBAC rules and watches follow.
-    pub fn new(setup: &mut Setup<Self>) -> Self {
-        Self {
-            config_maps: setup.owns(),
-            deployments: setup.owns(),
-            services: setup.owns(),
-            status: setup.status(),
-        }
-    }
 }
 
 impl Reconciler for WebApps {
@@ -32,7 +21,7 @@ impl Reconciler for WebApps {
         if !app.spec.config.is_empty() {
             self.config_maps.apply(pass, config_map(app)).await?;
         }
-        let rollout: DeploymentStatus = self.deployments.apply(pass, deployment(app)).await?.status()?;
+        let rollout = self.deployments.apply(pass, deployment(app)).await?.status()?;
         self.services.apply(pass, service(app)).await?;
         self.status.update(pass, |status| {
             status.ready_replicas = rollout.ready_replicas.unwrap_or(0)

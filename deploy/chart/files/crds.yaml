@@ -27,7 +27,10 @@ spec:
   - name: v1
     additionalPrinterColumns:
     - name: Ready
-      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      jsonPath: .status.conditions[?(@.type=='Ready')].status
+      type: string
+    - name: Reason
+      jsonPath: .status.conditions[?(@.type=='Ready')].reason
       type: string
     - name: Pods
       jsonPath: .status.readyReplicas
@@ -43,7 +46,7 @@ spec:
         description: "A web application: a Deployment, its configuration, and a Service on port 80."
         properties:
           spec:
-            description: What to run.
+            description: "A web application: a Deployment, its configuration, and a Service on port 80."
             properties:
               config:
                 additionalProperties:
@@ -137,12 +140,22 @@ spec:
     subresources:
       status: {}
   - name: v1alpha1
+    additionalPrinterColumns:
+    - name: Ready
+      jsonPath: .status.conditions[?(@.type=='Ready')].status
+      type: string
+    - name: Reason
+      jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      type: string
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
     schema:
       openAPIV3Schema:
         description: A web application. Prefer v1.
         properties:
           spec:
-            description: What to run.
+            description: A web application. Prefer v1.
             properties:
               container:
                 description: The container of each pod.
