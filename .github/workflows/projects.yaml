@@ -48,7 +48,7 @@ jobs:
         with:
           key: ${{ matrix.minor }}
       - name: Compile the framework with this version's types
-        run: cargo check --package kubewright-xtask --features "k8s-openapi/v1_$MINOR"
+        run: cargo check --package kubewright-xtask --package kubewright-test --all-features --features "k8s-openapi/v1_$MINOR"
       - name: Run the conformance tests on this version's servers
         run: |
           export KUBEBUILDER_ASSETS=$RUNNER_TEMP
