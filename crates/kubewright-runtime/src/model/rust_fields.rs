@@ -17,8 +17,8 @@ pub(crate) fn has_a_status<T: DeserializeOwned>() -> Option<bool> {
         found: &found,
     });
     match found.into_inner() {
-        Arrival::Struct(fields) => Some(fields.contains(&"status")),
-        Arrival::Unknown | Arrival::Mistake(_) => None,
+        PathEnd::Struct(fields) => Some(fields.contains(&"status")),
+        PathEnd::Unknown | PathEnd::Mistake(_) => None,
     }
 }
 
@@ -31,13 +31,13 @@ pub(crate) fn mistake_in<T: DeserializeOwned>(path: &str) -> Option<String> {
         found: &found,
     });
     match found.into_inner() {
-        Arrival::Mistake(mistake) => Some(mistake),
-        Arrival::Unknown | Arrival::Struct(_) => None,
+        PathEnd::Mistake(mistake) => Some(mistake),
+        PathEnd::Unknown | PathEnd::Struct(_) => None,
     }
 }
 
 #[derive(Default)]
-enum Arrival {
+enum PathEnd {
     #[default]
     Unknown,
     Struct(&'static [&'static str]),
@@ -48,11 +48,11 @@ enum Arrival {
 #[derive(Clone, Copy)]
 struct Walk<'a> {
     rest: &'a str,
-    found: &'a RefCell<Arrival>,
+    found: &'a RefCell<PathEnd>,
 }
 
 impl Walk<'_> {
-    fn end<T>(self, arrival: Arrival) -> Result<T, Error> {
+    fn end<T>(self, arrival: PathEnd) -> Result<T, Error> {
         self.found.replace(arrival);
         Err(Error::custom("there is no value"))
     }
@@ -71,8 +71,8 @@ impl Walk<'_> {
 
     fn at_a_plain_value<T>(self) -> Result<T, Error> {
         self.end(match self.rest {
-            "" => Arrival::Unknown,
-            rest => Arrival::Mistake(format!("what comes before `{rest}` has no parts")),
+            "" => PathEnd::Unknown,
+            rest => PathEnd::Mistake(format!("what comes before `{rest}` has no parts")),
         })
     }
 }
@@ -103,20 +103,20 @@ impl<'de> Deserializer<'de> for Walk<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match self.step() {
-            _ if self.rest.is_empty() => self.end(Arrival::Struct(fields)),
+            _ if self.rest.is_empty() => self.end(PathEnd::Struct(fields)),
             Some((name, rest)) if fields.contains(&name) => visitor.visit_map(MapDeserializer::new(once((name, rest)))),
             step => {
                 let name = step.map_or(self.rest, |(name, _)| name);
-                self.end(Arrival::Mistake(spelling::correction(name, fields)))
+                self.end(PathEnd::Mistake(spelling::correction(name, fields)))
             }
         }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.step() {
-            _ if self.rest.is_empty() => self.end(Arrival::Unknown),
+            _ if self.rest.is_empty() => self.end(PathEnd::Unknown),
             Some((_, rest)) if self.rest.starts_with('[') => visitor.visit_seq(SeqDeserializer::new(once(rest))),
-            _ => self.end(Arrival::Mistake(format!(
+            _ => self.end(PathEnd::Mistake(format!(
                 "what comes before `{}` is a list; add the item's name, as in `containers[web]`",
                 self.rest
             ))),
@@ -132,7 +132,7 @@ impl<'de> Deserializer<'de> for Walk<'_> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        self.end(Arrival::Unknown)
+        self.end(PathEnd::Unknown)
     }
 
     plain_values! {

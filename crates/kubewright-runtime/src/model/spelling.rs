@@ -1,6 +1,6 @@
 //! Words that an author has given as text, and may have misspelled.
 
-use kubewright_internal::description::Rule;
+use kubewright_internal::description::{NON_RESOURCE_GROUP, Rule};
 
 use super::kind::is_built_in_group;
 
@@ -53,7 +53,8 @@ const SUBRESOURCES: [&str; 22] = [
 fn near<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     let plain = |text: &str| text.replace('_', "").to_lowercase();
     let is_near = |other: &&str| other.len() > 1 && strsim::osa_distance(&plain(word), &plain(other)) <= 1;
-    known.iter().copied().find(is_near)
+    let likeness = |other: &&str| (strsim::jaro(word, other) * 1000.0) as u32;
+    known.iter().copied().filter(is_near).max_by_key(likeness)
 }
 
 /// What to write in place of `word`.
@@ -67,6 +68,9 @@ pub(crate) fn correction(word: &str, known: &[&str]) -> String {
 /// RBAC takes any word, so a slip would show only as a refusal in a cluster. Other projects make up verbs and subresources,
 /// so with their kinds only what is close to a known word is taken for one.
 pub(crate) fn mistakes_in(rule: &Rule) -> Vec<String> {
+    if rule.group == NON_RESOURCE_GROUP {
+        return Vec::new();
+    }
     let is_wrong = |word: &str, known: &[&str]| {
         !known.contains(&word) && (is_built_in_group(&rule.group) || near(word, known).is_some())
     };
@@ -97,6 +101,7 @@ mod tests {
         assert!(check("", "pods", "lsit").contains("write `list` for `lsit`"));
         assert!(check("", "pods/evicton", "create").contains("write `eviction`"));
         assert!(check("apps", "deployments", "read").contains("`read` is not one of"));
+        assert_eq!(check(NON_RESOURCE_GROUP, "/logs", "post"), "");
         assert!(check("a.example.com", "machines", "Get").contains("write `get`"));
         assert!(check("a.example.com", "machines/staus", "get").contains("write `status`"));
         assert_eq!(check("a.example.com", "machines/console", "reboot"), "");

@@ -150,10 +150,10 @@ impl Object {
 
     pub(crate) fn status(&self) -> Value {
         #[derive(Deserialize)]
-        struct WithStatus {
+        struct OnlyStatus {
             status: Value,
         }
-        self.part::<WithStatus>()
+        self.part::<OnlyStatus>()
             .map(|object| object.status)
             .unwrap_or_default()
     }
