@@ -32,14 +32,15 @@ pub(crate) async fn run(runtime: Runtime, objects: Vec<Value>, domain: &str) -> 
             remarks.push(unused);
         }
     }
+    let mut written = String::new();
     for _ in 0..ROUNDS {
-        let preview = round(&stage, &store, domain).await;
-        if let Some(preview) = preview {
-            return Ok(Preview { remarks, ..preview });
+        match round(&stage, &store, domain).await {
+            Ok(preview) => return Ok(Preview { remarks, ..preview }),
+            Err(object) => written = object,
         }
     }
     Err(format!(
-        "the passes still write after {ROUNDS} rounds; does a child have a value that differs each time?"
+        "{written} still changes after {ROUNDS} rounds of passes; does it have a value that differs each time?"
     ))
 }
 
@@ -56,11 +57,12 @@ fn give(stage: &OnDemand, store: &Mutex<Store>, object: Value) -> Result<Option<
     Ok(None)
 }
 
-/// A pass for each Target. `None` if any of them wrote something, since the next may then declare more.
-async fn round(stage: &OnDemand, store: &Mutex<Store>, domain: &str) -> Option<Preview> {
+/// A pass for each Target. If any of them changes an object the next may declare more, so the error then names that object.
+async fn round(stage: &OnDemand, store: &Mutex<Store>, domain: &str) -> Result<Preview, String> {
     catch_up(stage, store);
     let mut preview = Preview::default();
-    let (mut has_written, mut has_a_target) = (false, false);
+    let before = store.lock().contents();
+    let mut has_a_target = false;
     for controller in stage.controllers().into_iter().filter(|it| !it.is_a_companion) {
         for key in &controller.targets {
             has_a_target = true;
@@ -69,7 +71,7 @@ async fn round(stage: &OnDemand, store: &Mutex<Store>, domain: &str) -> Option<P
             } else {
                 stage.pass(&controller.name, key).await
             };
-            has_written |= catch_up(stage, store);
+            catch_up(stage, store);
             let title = format!("{} {key} (controller {})", controller.kind.kind, controller.name);
             let Some(pass) = pass.filter(|pass| pass.result != PassEnd::Skipped) else {
                 preview.gaps.push(format!("{title} was skipped: {}", plan::SKIPPED));
@@ -91,18 +93,22 @@ async fn round(stage: &OnDemand, store: &Mutex<Store>, domain: &str) -> Option<P
             .gaps
             .push("none of these objects is a Target of this operator".to_owned());
     }
-    (!has_written).then_some(preview)
+    // With no `managedFields` here, a pass cannot tell that an apply would change nothing.
+    let after = store.lock().contents();
+    let changed = before
+        .keys()
+        .chain(after.keys())
+        .find(|path| before.get(*path) != after.get(*path));
+    changed.cloned().map_or(Ok(preview), Err)
 }
 
-/// Does the work of Kubernetes' controllers, and then that of the watches. Returns whether anything had changed.
-fn catch_up(stage: &OnDemand, store: &Mutex<Store>) -> bool {
-    let mut has_changed = false;
+/// Does the work of Kubernetes' controllers, and then that of the watches.
+fn catch_up(stage: &OnDemand, store: &Mutex<Store>) {
     loop {
         let changes = std::mem::take(&mut store.lock().changes);
         if changes.is_empty() {
-            return has_changed;
+            return;
         }
-        has_changed = true;
         for (object, is_gone) in changes {
             stage.learn(&object, is_gone);
             if !is_gone && let Some(finished) = finished(object) {
@@ -116,17 +122,14 @@ fn catch_up(stage: &OnDemand, store: &Mutex<Store>) -> bool {
 fn finished(mut object: Value) -> Option<Value> {
     let kind = object["kind"].as_str()?.to_owned();
     let is_built_in = !object["apiVersion"].as_str()?.contains('.');
-    if is_built_in && rollouts::runs_pods_for_good(&kind) && kind != "DaemonSet" {
-        // The API server's default.
-        object
-            .get_mut("spec")?
-            .as_object_mut()?
-            .entry("replicas")
-            .or_insert(json!(1));
+    let mut defaulted = object.clone();
+    if rollouts::runs_pods_for_good(&kind) && kind != "DaemonSet" {
+        let spec = defaulted.get_mut("spec")?.as_object_mut()?;
+        spec.entry("replicas").or_insert(json!(1));
     }
-    if !is_built_in || rollouts::is_finished(&kind, &object) {
+    if !is_built_in || rollouts::is_finished(&kind, &defaulted) {
         return None;
     }
-    object["status"] = rollouts::finish(&kind, &object);
+    object["status"] = rollouts::finish(&kind, &defaulted);
     Some(object)
 }

@@ -30,6 +30,15 @@ impl Store {
         self.objects.get(path).cloned()
     }
 
+    /// Every object by its path, without the version that each write changes.
+    pub(crate) fn contents(&self) -> BTreeMap<String, Value> {
+        let mut objects = self.objects.clone();
+        for object in objects.values_mut() {
+            object["metadata"]["resourceVersion"] = Value::Null;
+        }
+        objects
+    }
+
     /// Returns the object as it is stored.
     fn put(&mut self, path: &str, mut object: Value) -> Value {
         let old = self.objects.remove(path).unwrap_or_default();
