@@ -1,4 +1,4 @@
-//~ Unknown field: `jsonpath`
+//~ has no option `jsonpath`; it has description, format, json_path
 use kubewright::prelude::*;
 
 #[resource(group = "example.com", version = "v1")]

@@ -102,7 +102,10 @@ fn value(field: &Field, setup: &Ident) -> syn::Result<Option<TokenStream>> {
 }
 
 fn from_attribute(attribute: &Attribute, setup: &Ident) -> syn::Result<TokenStream> {
-    let (path, span) = (attribute.path(), attribute.span());
+    let path = attribute.path();
+    // `setup` is written where the struct's name is, and a call on it would be blamed from there.
+    let span = path.span();
+    let setup = Ident::new("setup", setup.span().located_at(span));
     if path.is_ident("handle") {
         return attribute.parse_args::<Expr>().map(|value| quote!(#value));
     }

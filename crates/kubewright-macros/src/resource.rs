@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{DeriveInput, Expr, Ident, Lit, LitStr, Meta, Path, parse_quote};
 
-use crate::options::{Setting, take};
+use crate::options::{Setting, SettingValue, take};
 use crate::{data, rules};
 
 /// These mean what they do in `#[kube(..)]`.
@@ -92,7 +92,10 @@ fn read(settings: Vec<Setting>, item: &DeriveInput, support: &Path) -> syn::Resu
             "namespaced" => {
                 return Err(setting.error("a kind is namespaced unless it is `cluster_scoped`; remove this".into()));
             }
-            name if KUBES_OPTIONS.contains(&name) => declared.for_kube.push(setting),
+            name if KUBES_OPTIONS.contains(&name) => {
+                check_inner_options(&setting)?;
+                declared.for_kube.push(setting);
+            }
             name => {
                 let mut known = [&KUBES_OPTIONS[..], &OWN_OPTIONS].concat();
                 known.sort_unstable();
@@ -119,6 +122,30 @@ fn read(settings: Vec<Setting>, item: &DeriveInput, support: &Path) -> syn::Resu
         return Err(syn::Error::new_spanned(&item.generics, "a spec cannot be generic"));
     }
     Ok(declared)
+}
+
+/// kube checks these too, but blames the first line of the type.
+fn check_inner_options(setting: &Setting) -> syn::Result<()> {
+    let known: &[&str] = match setting.name.to_string().as_str() {
+        "printcolumn" => &["description", "format", "json_path", "name", "priority", "type_"],
+        "scale" => &["label_selector_path", "spec_replicas_path", "status_replicas_path"],
+        _ => return Ok(()),
+    };
+    let SettingValue::List(inner) = &setting.value else {
+        return Ok(());
+    };
+    match Setting::all(inner.clone())?
+        .iter()
+        .find(|it| known.iter().all(|name| it.name != name))
+    {
+        Some(unknown) => Err(unknown.error(format!(
+            "`{}` has no option `{}`; it has {}",
+            setting.name,
+            unknown.name,
+            known.join(", ")
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn kind_of(spec: &Ident) -> syn::Result<LitStr> {

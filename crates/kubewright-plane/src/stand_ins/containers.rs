@@ -6,7 +6,8 @@ type Handler<T> = Option<Arc<dyn Fn(&ContainerCall) -> T + Send + Sync>>;
 /// What simulated containers answer to `exec` and `logs`.
 ///
 /// ```
-/// let containers = kubewright_test::Containers::default()
+/// # use kubewright_plane::stand_ins::Containers;
+/// let containers = Containers::default()
 ///     .exec(|call| match call.command() {
 ///         [program, ..] if program == "pg_isready" => Ok("accepting connections".to_owned()),
 ///         _ => Err("not found".to_owned()),
