@@ -46,23 +46,22 @@ fn judge(log: &str, tables: &[Value], slots: &BTreeMap<String, String>) -> usize
         }
     }
     let text = |event: &Value, field: &str| event[field].as_str().unwrap().to_owned();
-    let is_stored = |it: &&Value| {
-        ["create", "update", "patch"].contains(&&*text(it, "verb")) && it["responseStatus"]["code"].as_u64() < Some(300)
-    };
+    let is_a_write = |it: &Value| ["create", "update", "patch"].contains(&&*text(it, "verb"));
+    let is_stored = |it: &&Value| is_a_write(it) && it["responseStatus"]["code"].as_u64() < Some(300);
     let writes = || events.iter().filter(is_stored);
     let changes = writes().filter(|it| it["objectRef"]["name"] == TABLE);
     let mut changes: Vec<String> = changes.map(|it| text(it, "requestReceivedTimestamp")).collect();
     if changes.len() < tables.len() {
         // A write whose client was killed or cut off is logged as a server error, although it may have been stored.
         let cut_short = events.iter().filter(|it| {
-            it["objectRef"]["name"] == TABLE
-                && it["verb"] != "get"
-                && it["responseStatus"]["code"].as_u64() >= Some(500)
+            it["objectRef"]["name"] == TABLE && is_a_write(it) && it["responseStatus"]["code"].as_u64() >= Some(500)
         });
-        changes.extend(cut_short.map(|it| text(it, "requestReceivedTimestamp")));
+        let missing = tables.len() - changes.len();
+        changes.extend(cut_short.map(|it| text(it, "requestReceivedTimestamp")).take(missing));
     }
     changes.sort();
-    assert_eq!(changes.len(), tables.len());
+    // The log was read last, so it may have later changes too.
+    assert!(changes.len() >= tables.len(), "{changes:?}");
 
     let mut judged = 0;
     for write in writes().filter(|it| it["objectRef"]["resource"] != "events") {
@@ -70,7 +69,10 @@ fn judge(log: &str, tables: &[Value], slots: &BTreeMap<String, String>) -> usize
             continue;
         };
         let writer = credentials.iter().position(|it| *it == credential(write)).unwrap();
-        let table = &tables[changes.partition_point(|time| *time < text(write, "requestReceivedTimestamp")) - 1];
+        let earlier = changes.partition_point(|time| *time < text(write, "requestReceivedTimestamp"));
+        let Some(table) = tables.get(earlier - 1) else {
+            continue;
+        };
         let holder = table["members"]
             .as_array()
             .unwrap()
