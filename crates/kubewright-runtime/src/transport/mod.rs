@@ -14,6 +14,7 @@ mod retry;
 mod secrets;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod waiting;
 mod warnings;
 mod wire;
@@ -36,6 +37,7 @@ pub(crate) use self::page::{Listing, Pager};
 pub(crate) use self::policy::{Access, Fence, Policy, Writes};
 pub(crate) use self::reachability::{LinkState, Reachability};
 use self::retry::Retries;
+use self::traffic::{NO_ANSWER, Traffic};
 pub(crate) use self::waiting::{announce_long_wait, announce_wait_elsewhere, on_long_wait};
 use self::warnings::Warnings;
 use self::wire::{Silence, Wire};
@@ -77,7 +79,7 @@ impl Transport {
     ) -> Arc<Self> {
         Arc::new(Self {
             health: ServerHealth::new(host.clone()),
-            wire: Wire::new(client, host),
+            wire: Wire::new(client, Traffic::new(host)),
             user_agent: user_agent(operator).try_into().ok(),
             rules: rules.into(),
             policy,
@@ -94,11 +96,9 @@ impl Transport {
         rules: Arc<[Rule]>,
         reachability: Option<Arc<Reachability>>,
     ) -> Arc<Self> {
-        let mut wire = Wire::new(client, host.to_owned());
-        wire.requests = self.wire.requests.clone();
         Arc::new(Self {
             health: ServerHealth::silent(host.to_owned()),
-            wire,
+            wire: Wire::new(client, self.wire.traffic.to_host(host)),
             user_agent: self.user_agent.clone(),
             rules,
             policy: self.policy.clone(),
@@ -227,12 +227,13 @@ impl Transport {
                 ));
             }
             let sent = Instant::now();
-            let request = Request::from_parts(head.clone(), body.clone().into());
+            let request = Request::from_parts(head.clone(), body.clone());
             let response = match self.wire.exchange(request, streams, deadline).await {
                 Ok(response) => response,
                 Err(silence) => {
                     self.diagnose().await?;
                     if matches!(silence, Silence::Broken(_)) && may_repeat && retries.after_break() {
+                        self.wire.traffic.count_retry(&head.method, NO_ANSWER);
                         continue;
                     }
                     return Err(ApiError::new(ErrorClass::Unanswered, silence.to_string()));
@@ -246,6 +247,7 @@ impl Transport {
             match retries.after_answer(&response) {
                 // A timeout leaves it open whether the request was carried out.
                 Some(pause) if may_repeat || response.status() != StatusCode::GATEWAY_TIMEOUT => {
+                    self.wire.traffic.count_retry(&head.method, response.status().as_str());
                     tokio::time::sleep(pause).await;
                 }
                 _ => return self.unless_outage(response).await,
@@ -283,7 +285,7 @@ impl Transport {
     /// Fails if the server as a whole does not answer.
     async fn diagnose(&self) -> Result<(), ApiError> {
         let probe = async {
-            let mut request = Request::new(Body::empty());
+            let mut request = Request::default();
             *request.uri_mut() = http::Uri::from_static("/readyz");
             self.sign(&mut request);
             match self.wire.exchange(request, false, PROBE_DEADLINE).await {
@@ -297,7 +299,7 @@ impl Transport {
         Box::pin(self.health.diagnose(probe)).await
     }
 
-    fn sign(&self, request: &mut Request<Body>) {
+    fn sign<B>(&self, request: &mut Request<B>) {
         if let Some(user_agent) = &self.user_agent {
             request.headers_mut().entry(USER_AGENT).or_insert(user_agent.clone());
         }

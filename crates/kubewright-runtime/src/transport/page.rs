@@ -119,6 +119,7 @@ impl Transport {
             each(item);
         };
         let mut reader = ListReader::default();
+        let mut received = 0;
         let stopped = |_| {
             ApiError::new(
                 ErrorClass::Unanswered,
@@ -127,6 +128,7 @@ impl Transport {
         };
         while let Some(frame) = tokio::time::timeout(DEADLINE, body.frame()).await.map_err(stopped)? {
             let piece = frame.map_err(failure)?.into_data().unwrap_or_default();
+            received += piece.len();
             let Some(decoder) = &mut decoder else {
                 reader.push(&piece, &mut each).map_err(malformed)?;
                 continue;
@@ -139,6 +141,7 @@ impl Transport {
                 decoder.get_mut().clear();
             }
         }
+        self.wire.traffic.count_response(&http::Method::GET, received);
         let metadata = reader.finish(&mut each).map_err(malformed)?;
         Ok(pager.turn(&size, metadata))
     }

@@ -69,7 +69,7 @@ impl Scene {
     fn counted(&self, code: &str) -> u64 {
         let labels =
             [("code", code), ("host", "host"), ("method", "POST")].map(|(name, value)| (name, value.to_owned()));
-        self.transport.wire.requests.get_or_create(&labels).get()
+        self.transport.wire.traffic.requests.get_or_create(&labels).get()
     }
 }
 

@@ -4,23 +4,21 @@ use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use http::{Method, Request, Response, Version};
+use http::{Request, Response, Version};
 use kube::client::Body;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
+use tokio::time::Instant;
+use tokio_util::bytes::Bytes;
 use tracing::Instrument;
 
+use super::traffic::{NO_ANSWER, Traffic};
 use crate::model::text;
 
 pub(crate) struct Wire {
     client: kube::Client,
     /// It answers each request with that request's body. See `unrepeatable`.
     echo: kube::Client,
-    /// The API server's address, for the metrics.
-    host: String,
     is_http2: AtomicBool,
-    /// By status code, host and method.
-    pub(crate) requests: Family<[(&'static str, String); 3], Counter>,
+    pub(crate) traffic: Traffic,
 }
 
 /// Why a request got no answer.
@@ -39,14 +37,13 @@ impl std::fmt::Display for Silence {
 }
 
 impl Wire {
-    pub(super) fn new(client: kube::Client, host: String) -> Self {
+    pub(super) fn new(client: kube::Client, traffic: Traffic) -> Self {
         let echo = async |request: Request<Body>| Ok::<_, Infallible>(Response::new(request.into_body()));
         Self {
             client,
             echo: kube::Client::new(tower::service_fn(echo), ""),
-            host,
             is_http2: AtomicBool::new(false),
-            requests: Family::default(),
+            traffic,
         }
     }
 
@@ -67,11 +64,13 @@ impl Wire {
     /// A successful answer that `streams` is returned as soon as it begins. Any other is read here, within the deadline.
     pub(super) async fn exchange(
         &self,
-        request: Request<Body>,
+        request: Request<Bytes>,
         streams: bool,
         deadline: Duration,
     ) -> Result<Response<Body>, Silence> {
         let method = request.method().clone();
+        let size = request.body().len();
+        let sent = Instant::now();
         let span = tracing::info_span!(
             target: "kubewright_requests",
             "request",
@@ -80,11 +79,13 @@ impl Wire {
             url.path = request.uri().path(),
             http.response.status_code = tracing::field::Empty,
         );
-        let exchange = tokio::time::timeout(deadline, self.send(request, streams)).instrument(span.clone());
+        let exchange =
+            tokio::time::timeout(deadline, self.send(request.map(Body::from), streams)).instrument(span.clone());
         let silence = match exchange.await {
             Ok(Ok(response)) => {
                 span.record("http.response.status_code", response.status().as_u16());
-                self.count(&method, response.status().as_str());
+                self.traffic
+                    .count(&method, response.status().as_str(), size, sent.elapsed());
                 self.is_http2
                     .store(response.version() == Version::HTTP_2, Ordering::Relaxed);
                 return Ok(response);
@@ -92,33 +93,27 @@ impl Wire {
             Ok(Err(error)) => Silence::Broken(text::chain(&error)),
             Err(_) => Silence::TimedOut(deadline),
         };
-        self.count(&method, "<error>");
+        self.traffic.count(&method, NO_ANSWER, size, sent.elapsed());
         Err(silence)
     }
 
     async fn send(&self, request: Request<Body>, streams: bool) -> kube::Result<Response<Body>> {
         let (head, body) = request.into_parts();
+        let method = head.method.clone();
         let request = Request::from_parts(head, self.unrepeatable(body).await?);
         let response = self.client.send(request).await?;
         if streams && !response.status().is_client_error() && !response.status().is_server_error() {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        Ok(Response::from_parts(head, body.collect_bytes().await?.into()))
+        let body = body.collect_bytes().await?;
+        self.traffic.count_response(&method, body.len());
+        Ok(Response::from_parts(head, body.into()))
     }
 
     /// A client that a program passes in has kube's own retries on by default, and those would skip the fence and the
     /// metrics. kube retries only a body that it can clone, and the one way to make another is to get it as a response.
     async fn unrepeatable(&self, body: Body) -> kube::Result<Body> {
         Ok(self.echo.send(Request::new(body)).await?.into_body())
-    }
-
-    fn count(&self, method: &Method, code: &str) {
-        let labels = [
-            ("code", code.to_owned()),
-            ("host", self.host.clone()),
-            ("method", method.as_str().to_owned()),
-        ];
-        self.requests.get_or_create(&labels).inc();
     }
 }

@@ -18,14 +18,7 @@ struct Totals {
 }
 
 pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: bool) -> fmt::Result {
-    let requests = &started.cluster.transport.wire.requests;
-    let help = "Requests to the API server.";
-    requests.encode(
-        scrape
-            .encoder
-            .encode_descriptor("rest_client_requests", help, None, requests.metric_type())?,
-    )?;
-
+    encode_traffic(scrape, started)?;
     let leading = started
         .lease
         .iter()
@@ -76,6 +69,34 @@ pub(super) fn encode(scrape: &mut Scrape<'_, '_>, started: &Started, is_leader: 
         "Caches that are not current: their first list has not arrived, or their watch is failing.",
         per_kind(|it| it.unsynced),
     )
+}
+
+fn encode_traffic(scrape: &mut Scrape<'_, '_>, started: &Started) -> fmt::Result {
+    let traffic = &started.cluster.transport.wire.traffic;
+    let families: [(&str, &str, &dyn EncodeMetric); 5] = [
+        ("requests", "Requests to the API server.", &traffic.requests),
+        ("request_retries", "Requests that were sent again.", &traffic.retries),
+        (
+            "request_duration_seconds",
+            "How long requests take.",
+            &traffic.durations,
+        ),
+        ("request_size_bytes", "The size of requests.", &traffic.request_sizes),
+        (
+            "response_size_bytes",
+            "The size of answers, but for watches.",
+            &traffic.response_sizes,
+        ),
+    ];
+    for (name, help, family) in families {
+        let name = format!("rest_client_{name}");
+        family.encode(
+            scrape
+                .encoder
+                .encode_descriptor(&name, help, None, family.metric_type())?,
+        )?;
+    }
+    Ok(())
 }
 
 fn encode_sites(scrape: &mut Scrape<'_, '_>, started: &Started) -> fmt::Result {

@@ -76,6 +76,11 @@ fn subjects(controller: &Controller) -> Vec<Arc<Object>> {
     let Some(status_object) = context.definition.origin.status_object() else {
         return context.targets.all();
     };
+    // Every replica caches that object, and only the one with the Singleton's slot is to count it.
+    let is_ours = |target: &Arc<Object>| controller.assigner.assign(&target.key).is_some();
+    if !context.targets.all().iter().any(is_ours) {
+        return Vec::new();
+    }
     let cache = context.cluster.caches.get(&status_object.source).ok();
     cache
         .and_then(|cache| cache.peek(&status_object.key))
