@@ -182,7 +182,7 @@ impl ControlPlane {
 
 /// etcd, the API server, and the controller manager if there is one.
 async fn programs() -> Result<(PathBuf, PathBuf, Option<PathBuf>)> {
-    let (etcd, api_server) = tokio::try_join!(Tool::ETCD.path(), Tool::API_SERVER.path())?;
+    let (etcd, api_server) = tokio::try_join!(Tool::ETCD.path(), Tool::API_SERVER.of_chosen_release()?.path())?;
     let manager = controller_manager(&api_server).await?;
     if manager.is_none() {
         eprintln!("There is no kube-controller-manager, and so no garbage collection, namespace deletion or pod");
@@ -191,7 +191,7 @@ async fn programs() -> Result<(PathBuf, PathBuf, Option<PathBuf>)> {
 }
 
 async fn controller_manager(api_server: &Path) -> Result<Option<PathBuf>> {
-    let tool = Tool::CONTROLLER_MANAGER;
+    let tool = Tool::CONTROLLER_MANAGER.of_chosen_release()?;
     if !tool.is_available() {
         return Ok(None);
     }

@@ -55,6 +55,13 @@ const SERVER: Package = package(
     "h6950dcc_0.conda",
     "631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907",
 );
+/// The older releases that `KUBEWRIGHT_KUBERNETES` can choose.
+#[rustfmt::skip]
+const OLDER_SERVERS: [(u32, Package); 3] = [
+    (31, package("kubernetes-server", "1.31.4", "h6d84b8b_0.conda", "ff4ff75dcfa1b8642d89129c31eca5b10898364553d1e4a8815766a5e8a636f8")),
+    (32, package("kubernetes-server", "1.32.3", "h6d84b8b_0.conda", "2eef4c59ad4505b7b42c3e5aff72bb62fffa1d1c58f8ed8c90a339ff5f58cf6d")),
+    (33, package("kubernetes-server", "1.33.4", "hc050d84_0.conda", "a961963d4f91b4763933e3ca79fe67572a9a3a3826b1dfea4e159d0aca2f4cb9")),
+];
 const CLIENT: Package = package(
     "kubernetes-client",
     KUBERNETES_VERSION,
@@ -121,6 +128,30 @@ const CARGO_DENY: Package = package(
     "hb17b654_0.conda",
     "2fde7b941f0dbffabd1bbf73bd28bc7f68b122b3aa096fb8da26feca76000ce8",
 );
+const COSIGN: Package = package(
+    "cosign",
+    "3.0.4",
+    "ha1ccbab_0.conda",
+    "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+);
+const SKOPEO: Package = package(
+    "skopeo",
+    "1.22.0",
+    "hfc2019e_0.conda",
+    "079299f62c0c50e41aba7a8101e300423a5c8be10f80bbed03f447e6d681d69a",
+);
+const TRIVY: Package = package(
+    "trivy",
+    "0.70.0",
+    "hfc2019e_0.conda",
+    "acf961f1989a99cb4e07d57210b49812160836ba43fb3f89be629f6723ffdb1e",
+);
+const ZIZMOR: Package = package(
+    "zizmor",
+    "1.23.1",
+    "hb17b654_0.conda",
+    "80188255dbd17fba8b2f2d84dd0f5fc67c3e4c62ea40618fb561f409488b8355",
+);
 const VALKEY: Package = package(
     "valkey-server",
     "9.1.0",
@@ -154,6 +185,10 @@ impl Tool {
     pub const SHELLCHECK: Self = tool("shellcheck", "--version", [[0, 11, 0], [0, 12, 0]], SHELLCHECK);
     pub const MDBOOK: Self = tool("mdbook", "--version", [[0, 5, 2], [0, 6, 0]], MDBOOK);
     pub const CARGO_DENY: Self = tool("cargo-deny", "--version", [[0, 19, 0], [0, 20, 0]], CARGO_DENY);
+    pub const COSIGN: Self = tool("cosign", "version", [[3, 0, 4], [3, 1, 0]], COSIGN);
+    pub const SKOPEO: Self = tool("skopeo", "--version", [[1, 22, 0], [2, 0, 0]], SKOPEO);
+    pub const TRIVY: Self = tool("trivy", "--version", [[0, 70, 0], [0, 71, 0]], TRIVY);
+    pub const ZIZMOR: Self = tool("zizmor", "--version", [[1, 23, 1], [1, 24, 0]], ZIZMOR);
     pub const VALKEY: Self = tool("valkey-server", "--version", [[9, 0, 0], [10, 0, 0]], VALKEY);
     pub const ZIG: Self = Self {
         program: "zig",
@@ -166,9 +201,26 @@ impl Tool {
         self.program
     }
 
+    /// The same server of an older Kubernetes, such as `1.31`. `None` if there is no such download.
+    pub(crate) fn of_release(self, release: &str) -> Option<Self> {
+        if KUBERNETES_VERSION.rsplit_once('.')?.0 == release {
+            return Some(self);
+        }
+        let (minor, package) = OLDER_SERVERS
+            .into_iter()
+            .find(|(minor, _)| format!("1.{minor}") == release)?;
+        let fits = [[1, minor, 0], [1, minor + 1, 0]];
+        Some(tool(self.program, self.version_arguments, fits, package))
+    }
+
     /// Where it can be had for a platform, the best first. It is empty if nobody publishes it.
     pub(crate) fn downloads(self, platform: Platform) -> Vec<Download> {
-        let release = releases::find(self.program, platform).map(Download::Release);
+        let is_older = self
+            .package
+            .is_some_and(|it| it.name == SERVER.name && it.version != SERVER.version);
+        let release = releases::find(self.program, platform)
+            .filter(|_| !is_older)
+            .map(Download::Release);
         let conda = self.package.map(Download::Conda);
         match (self.program, platform) {
             // conda-forge's is older than Kubernetes supports, so it is only for where the makers' cannot be reached.

@@ -13,6 +13,19 @@ use crate::fetch::{Fetcher, variable};
 use crate::platform::Platform;
 
 impl Tool {
+    /// This server of Kubernetes, in the release that `KUBEWRIGHT_KUBERNETES` chooses.
+    pub fn of_chosen_release(self) -> Result<Self> {
+        let Some(release) = variable("KUBEWRIGHT_KUBERNETES") else {
+            return Ok(self);
+        };
+        self.of_release(&release.to_string_lossy()).with_context(|| {
+            format!(
+                "there is no download of Kubernetes {}; set KUBEWRIGHT_KUBERNETES to one of 1.31 to 1.34, or put its programs in KUBEBUILDER_ASSETS",
+                release.display()
+            )
+        })
+    }
+
     /// The variable that names this one program, such as `KUBEWRIGHT_KUBE_APISERVER`.
     pub fn variable(self) -> String {
         format!("KUBEWRIGHT_{}", self.program.to_uppercase().replace('-', "_"))
