@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use kubewright_tools::{Tool, built_program};
 
 use super::platform::{Platform, Toolchain};
@@ -92,37 +92,4 @@ pub(super) fn build_in_docker(project: &Project, platform: Platform) -> Result<V
         .read();
     docker().args(["rm", container.trim()]).read().and(copied)?;
     Ok(fs::read(copy)?)
-}
-
-/// What an executable runs on. It must be static, since the image has no loader.
-pub(super) fn platform_of(binary: &[u8]) -> Result<Platform> {
-    const INTERPRETER: usize = 3;
-    ensure!(
-        binary.starts_with(b"\x7fELF\x02\x01"),
-        "the operator is not a 64-bit little-endian Linux executable"
-    );
-    let number = |at: usize, size: usize| {
-        let bytes = binary
-            .get(at..at.saturating_add(size))
-            .context("the executable is cut short")?;
-        anyhow::Ok(
-            bytes
-                .iter()
-                .rev()
-                .fold(0, |number, byte| number << 8 | usize::from(*byte)),
-        )
-    };
-    let headers = number(0x20, 8)?;
-    let size = number(0x36, 2)?;
-    let count = number(0x38, 2)?;
-    for index in 0..count {
-        let dynamic = number(headers.saturating_add(index * size), 4)? == INTERPRETER;
-        ensure!(
-            !dynamic,
-            "the executable is dynamically linked; build it with `-C target-feature=+crt-static`, or for musl"
-        );
-    }
-    let machine = number(0x12, 2)?;
-    Platform::of_elf_machine(machine)
-        .with_context(|| format!("the executable is for ELF machine {machine}, which Kubernetes does not run on"))
 }

@@ -3,6 +3,8 @@
 mod artifact;
 mod binary;
 mod built;
+mod crates;
+mod elf;
 mod oci;
 mod packing;
 mod platform;
@@ -82,7 +84,7 @@ async fn binaries(project: &Project, args: &ImageArgs) -> Result<BTreeMap<Platfo
     let mut binaries = BTreeMap::new();
     for path in &args.binary {
         let content = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let platform = binary::platform_of(&content)?;
+        let platform = elf::platform_of(&content)?;
         let is_wanted = args.platform.is_empty() || args.platform.contains(&platform);
         ensure!(
             is_wanted,
@@ -110,7 +112,7 @@ async fn binaries(project: &Project, args: &ImageArgs) -> Result<BTreeMap<Platfo
             true => binary::build_in_docker(project, platform)?,
             false => binary::build(project, platform, "release").await?,
         };
-        binaries.insert(binary::platform_of(&content)?, content);
+        binaries.insert(elf::platform_of(&content)?, content);
     }
     Ok(binaries)
 }
@@ -119,7 +121,7 @@ async fn binaries(project: &Project, args: &ImageArgs) -> Result<BTreeMap<Platfo
 pub(crate) async fn build_for_tests(project: &Project, release: bool, archive: &Path) -> Result<String> {
     let profile = if release { "release" } else { "dev" };
     let content = binary::build(project, Platform::of_this_machine()?, profile).await?;
-    let artifact = pack(project, &[(binary::platform_of(&content)?, content)].into(), false)?;
+    let artifact = pack(project, &[(elf::platform_of(&content)?, content)].into(), false)?;
     let tag = format!(
         "{}:e2e-{}",
         project.label(),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::artifact::Artifact;
 use super::oci::{Image, Provenance};
 use super::platform::Platform;
-use super::sbom;
+use super::{crates, sbom};
 use crate::project::Project;
 
 fn provenance(project: &Project) -> Result<Provenance> {
@@ -41,11 +41,12 @@ pub(super) fn pack(project: &Project, binaries: &BTreeMap<Platform, Vec<u8>>, wa
     let provenance = provenance(project)?;
     let mut parts = Vec::new();
     for (platform, binary) in binaries {
-        let image = Image::new(binary, *platform, &provenance)?;
+        let crates = crates::list(project, *platform)?;
+        let image = Image::new(&crates::listed_in(binary, &crates)?, *platform, &provenance)?;
         if !wants_index && binaries.len() == 1 {
             return Ok(Artifact::single(image));
         }
-        let sbom = sbom::document(project, *platform, &image.digest(), &provenance.time()?)?;
+        let sbom = sbom::document(&project.operator, &crates, &image.digest(), &provenance.time()?);
         parts.push((image, sbom));
     }
     Ok(Artifact::index(parts))

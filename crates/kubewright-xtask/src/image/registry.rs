@@ -5,6 +5,7 @@ use docker_credential::CredentialRetrievalError::{CredentialDecodingError, Crede
 use docker_credential::DockerCredential;
 use http::HeaderValue;
 use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
@@ -40,10 +41,19 @@ pub(super) async fn push(artifact: &Artifact, reference: &Reference) -> Result<(
         client.auth(reference, &credentials, RegistryOperation::Push).await?;
         for part in artifact.parts() {
             for blob in [&part.layer, &part.config] {
-                client.push_blob(reference, blob.clone(), &digest(blob)).await?;
+                match client.push_blob(reference, blob.clone(), &digest(blob)).await {
+                    // ECR does not say where it has put something. If the blob is missing, its manifest is refused.
+                    Ok(_) | Err(OciDistributionError::RegistryNoLocationError) => {}
+                    Err(error) => return Err(error),
+                }
             }
             let media_type = HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
-            let by_digest = reference.clone_with_digest(part.digest());
+            // With the digest as a digest, oci-client panics at such an answer. As a tag it gives the same URL.
+            let by_digest = Reference::with_tag(
+                reference.registry().to_owned(),
+                reference.repository().to_owned(),
+                part.digest(),
+            );
             client
                 .push_manifest_raw(&by_digest, part.manifest.clone(), media_type)
                 .await?;
