@@ -16,6 +16,8 @@ mod finding;
 mod import;
 mod input;
 mod lint;
+#[cfg(feature = "cel")]
+mod olm;
 mod reference;
 mod validate;
 
@@ -27,5 +29,7 @@ pub use finding::{Finding, Severity};
 pub use import::{Module, module};
 pub use input::{SIZE_LIMIT, crds, documents, original_text};
 pub use lint::lint;
+#[cfg(feature = "cel")]
+pub use olm::refused_by_olm;
 pub use reference::reference;
 pub use validate::validate_object;

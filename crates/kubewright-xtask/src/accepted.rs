@@ -1,4 +1,4 @@
-//! The breaks of CRDs that the author has accepted, for `crd diff` and `deploy`.
+//! The breaks of CRDs that the author has accepted, for `crd diff`, `deploy` and `bundle`.
 
 use std::path::Path;
 

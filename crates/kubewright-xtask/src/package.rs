@@ -38,6 +38,12 @@ pub(crate) struct Bundle {
     pub(crate) capabilities: Option<String>,
     /// The first is the default.
     pub(crate) channels: Vec<String>,
+    /// Versions that no cluster is to pass through on its way to this one.
+    pub(crate) skips: Vec<String>,
+    /// The versions that may upgrade straight to this one, such as `>=1.0.0 <1.4.0`.
+    pub(crate) skip_range: Option<String>,
+    /// Operands' images, by a name.
+    pub(crate) related_images: BTreeMap<String, String>,
     pub(crate) min_kube_version: Option<String>,
     pub(crate) annotations: BTreeMap<String, String>,
 }

@@ -1,6 +1,6 @@
 //! `cargo xtask preview`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -32,18 +32,18 @@ pub(crate) fn run(project: &Project, args: &PreviewArgs) -> Result<ExitCode> {
     let crds = Install::new(&project.description_of(&operator)?, "default").crds();
     // It may start the command again, so it comes before standard input is read.
     require_cel_for(&crds)?;
-    let objects = read(&args.files, &crds)?;
-    let mut command = Command::new(operator);
-    let answer = command
-        .args(&args.flags)
-        .arg("preview")
-        .feed(&json!(objects).to_string())?;
-    let preview: Preview = serde_json::from_str(&answer).context("the operator must print nothing of its own")?;
+    let preview = of_files(&operator, &args.files, &crds, &args.flags)?;
     print(yaml::write(&preview.children)?)?;
     for remark in preview.remarks.iter().chain(&preview.gaps) {
         eprintln!("{remark}");
     }
     Ok(ExitCode::from(if preview.gaps.is_empty() { 0 } else { 2 }))
+}
+
+pub(crate) fn of_files(operator: &Path, files: &[PathBuf], crds: &[Value], flags: &[String]) -> Result<Preview> {
+    let objects = json!(read(files, crds)?).to_string();
+    let answer = Command::new(operator).args(flags).arg("preview").feed(&objects)?;
+    serde_json::from_str(&answer).context("the operator must print nothing of its own")
 }
 
 /// The objects as the API server would store them: checked, and with their CRD's defaults.

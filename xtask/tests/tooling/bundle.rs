@@ -1,7 +1,6 @@
 //! `cargo xtask bundle`, with the test in the place of OLM.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -12,7 +11,7 @@ use serde_json::{Value, json};
 use xtask::checkout::{repository, target_directory};
 
 use crate::sets::{describe, project};
-use crate::{get, kubectl, our_xtask, output};
+use crate::{free_address, get, kubectl, our_xtask, output};
 
 const NAME: &str = "webapp-operator";
 
@@ -28,10 +27,6 @@ fn documents(path: &Path) -> Result<Vec<Value>> {
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
-}
-
-fn free_address() -> Result<String> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
 }
 
 /// What OLM makes of a bundle in the mode AllNamespaces, apart from the Deployment.
@@ -212,5 +207,85 @@ fn missing_metadata_is_named_and_a_hook_that_could_lock_the_operator_out_is_refu
     describe(root, json!({"webhooks": [hook]}))?;
     assert!(refusal().contains("/pods could refuse the operator's own pods"));
     assert!(!root.join("deploy/olm").exists());
+    Ok(())
+}
+
+#[test]
+fn an_upgrade_that_olm_would_refuse_is_refused_and_a_bad_version_can_be_skipped() -> Result<()> {
+    let package = fs::read_to_string(repository().join("deploy/package.yaml"))?;
+    let project = project("", &[("deploy/icon.svg", "<svg/>")])?;
+    let root = project.path();
+    let group = format!("{}.example.com", "a".repeat(50));
+    let bundle = |version: &str, size: Value, settings: &str| {
+        let spec = json!({"type": "object", "properties": {"size": size}});
+        let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}});
+        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+        let spec = json!({"group": "example.com", "names": {"kind": "Disk", "plural": "disks"}, "scope": "Namespaced", "versions": versions});
+        let hook = json!({
+            "mutating": false, "path": "/a", "group": group, "version": "v1", "plural": group[..50], "resources": ["a"],
+            "operations": ["CREATE"], "failOpen": false, "timeoutSeconds": 5,
+        });
+        describe(
+            root,
+            json!({"crds": [{"metadata": {"name": "disks.example.com"}, "spec": spec}], "webhooks": [hook]}),
+        )?;
+        fs::write(root.join("deploy/package.yaml"), format!("{package}  {settings}"))?;
+        let mut command = our_xtask();
+        command.current_dir(root).env_remove("CARGO_TARGET_DIR");
+        output(command.args(["bundle", "--image=example.com/op:1", "--version", version]))
+    };
+    let plain = || json!({"type": "integer"});
+    let with_a_default = || json!({"type": "integer", "default": 1});
+    let refusal = |version, size, settings| bundle(version, size, settings).unwrap_err().to_string();
+    bundle("1.0.0", plain(), "")?;
+    let line = "disks.example.com v1 spec.size: OLM v1 refuses a new `default`";
+    assert!(refusal("1.1.0", with_a_default(), "").contains(line));
+    assert!(!root.join("deploy/olm/bundles/1.1.0").exists());
+    let long = format!("1.1.0-{}", "a".repeat(60));
+    assert!(refusal(&long, plain(), "").contains("63 characters"));
+    for (settings, said) in [
+        ("skips: [0.9.0]", "no bundle of the version 0.9.0"),
+        ("skipRange: ^1", "correct bundle.skipRange"),
+        ("skipRange: '>=1.0.0'", "end it with <1.1.0"),
+        ("relatedImages: {db: Not An Image}", "relatedImages: "),
+    ] {
+        assert!(refusal("1.1.0", plain(), settings).contains(said), "{settings}");
+    }
+
+    bundle("1.1.0", plain(), "")?;
+    bundle("1.1.1", plain(), "skips: [1.1.0]")?;
+    let settings = "skips: [1.1.0]\n  skipRange: '>=1.0.0 <1.1.0'\n  relatedImages: {db: 'example.com/db:2'}";
+    assert!(refusal("1.2.0", with_a_default(), settings).contains("from 1.0.0 or 1.1.1 to 1.2.0"));
+    fs::write(
+        root.join("deploy/accepted-breaks.txt"),
+        bundle("1.2.0", with_a_default(), settings).unwrap_err().to_string(),
+    )?;
+    bundle("1.2.0", with_a_default(), settings)?;
+    let catalog = documents(&root.join("deploy/olm/catalog/op/catalog.yaml"))?;
+    let graph = json!([
+        {"name": "op.v1.0.0"},
+        {"name": "op.v1.1.0", "replaces": "op.v1.0.0"},
+        {"name": "op.v1.1.1", "replaces": "op.v1.0.0", "skips": ["op.v1.1.0"]},
+        {"name": "op.v1.2.0", "replaces": "op.v1.1.1", "skipRange": ">=1.0.0 <1.1.0"},
+    ]);
+    assert_eq!(catalog[1]["entries"], graph);
+    assert!(list(&catalog[5]["relatedImages"]).contains(&json!({"name": "db", "image": "example.com/db:2"})));
+    let manifests = root.join("deploy/olm/bundles/1.2.0/manifests");
+    let csv = documents(&manifests.join("op.v1.2.0.clusterserviceversion.yaml"))?.remove(0);
+    assert!(csv["spec"]["install"].to_string().contains("RELATED_IMAGE_DB"));
+    assert_eq!(csv["spec"]["webhookdefinitions"][0]["generateName"], "0.hooks.op");
+    let crd = documents(&manifests.join("disks.example.com.customresourcedefinition.yaml"))?.remove(0);
+    assert_eq!(crd["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+
+    fs::write(
+        root.join("deploy/package.yaml"),
+        package.replace("Application Runtime", "Databases"),
+    )?;
+    let mut command = our_xtask();
+    command.current_dir(root).env_remove("CARGO_TARGET_DIR");
+    let said = output(command.args(["bundle", "--image=op:1"]))
+        .unwrap_err()
+        .to_string();
+    assert!(said.contains("categories: any of "), "{said}");
     Ok(())
 }

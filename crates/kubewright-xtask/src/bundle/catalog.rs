@@ -1,4 +1,4 @@
-//! The file-based catalog. In each channel, a version replaces the one before it.
+//! The file-based catalog. In each channel, a version replaces the last before it that it does not skip.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -10,7 +10,7 @@ use kubewright_internal::yaml;
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::csv::group_of;
+use super::csv::{SKIP_RANGE, group_of};
 use crate::session::name_of;
 use crate::sources;
 
@@ -22,6 +22,7 @@ pub(super) struct Entry {
     /// The first is the default.
     pub(super) channels: Vec<String>,
     pub(super) csv: Value,
+    pub(super) crds: Vec<Value>,
 }
 
 impl Entry {
@@ -29,11 +30,27 @@ impl Entry {
         name_of(&self.csv).to_owned()
     }
 
+    pub(super) fn skips(&self) -> Vec<String> {
+        let names = items(&self.csv["spec"]["skips"]).filter_map(Value::as_str);
+        names.map(str::to_owned).collect()
+    }
+
+    pub(super) fn skip_range(&self) -> Option<&str> {
+        self.csv["metadata"]["annotations"][SKIP_RANGE].as_str()
+    }
+
     fn read(directory: &Path) -> Result<Self> {
         let document = |path: &Path| Ok::<_, anyhow::Error>(yaml::values(&fs::read(path)?)?.pop().unwrap_or_default());
-        let mut manifests = sources::manifests(&directory.join("manifests"))?.into_iter();
-        let csv = manifests.find(|path| path.to_string_lossy().ends_with(".clusterserviceversion.yaml"));
-        let csv = document(&csv.context("it has no ClusterServiceVersion")?)?;
+        let manifests = sources::manifests(&directory.join("manifests"))?;
+        let mut objects = manifests
+            .iter()
+            .map(|path| document(path))
+            .collect::<Result<Vec<Value>>>()?;
+        let csv = objects
+            .extract_if(.., |it| it["kind"] == "ClusterServiceVersion")
+            .next();
+        let csv = csv.context("it has no ClusterServiceVersion")?;
+        objects.retain(|it| it["kind"] == "CustomResourceDefinition");
         let labels = document(&directory.join("metadata/annotations.yaml"))?;
         let channels = labels["annotations"][format!("{LABEL_PREFIX}.channels.v1")].as_str();
         Ok(Self {
@@ -44,6 +61,7 @@ impl Entry {
                 .map(|it| it.trim().to_owned())
                 .collect(),
             csv,
+            crds: objects,
         })
     }
 }
@@ -65,10 +83,15 @@ pub(super) fn earlier_entries(bundles: &Path) -> Result<Vec<Entry>> {
     directories.filter(|path| path.is_dir()).map(read).collect()
 }
 
-pub(super) fn predecessor<'a>(entries: &'a [Entry], version: &Version, channel: &String) -> Option<&'a Entry> {
+pub(super) fn predecessor<'a>(
+    entries: &'a [Entry],
+    version: &Version,
+    channel: &String,
+    skips: &[String],
+) -> Option<&'a Entry> {
     let earlier = entries
         .iter()
-        .filter(|it| it.version < *version && it.channels.contains(channel));
+        .filter(|it| it.version < *version && it.channels.contains(channel) && !skips.contains(&it.name()));
     earlier.max_by_key(|entry| &entry.version)
 }
 
@@ -81,7 +104,14 @@ pub(super) fn documents(package: &str, repository: &str, mut entries: Vec<Entry>
     }));
     let channels: BTreeSet<&String> = entries.iter().flat_map(|entry| &entry.channels).collect();
     for channel in channels {
-        let step = |entry: &Entry| json!({"name": entry.name(), "replaces": predecessor(&entries, &entry.version, channel).map(Entry::name)});
+        let step = |entry: &Entry| {
+            json!({
+                "name": entry.name(),
+                "replaces": predecessor(&entries, &entry.version, channel, &entry.skips()).map(Entry::name),
+                "skips": entry.csv["spec"]["skips"],
+                "skipRange": entry.skip_range(),
+            })
+        };
         let steps: Value = entries
             .iter()
             .filter(|it| it.channels.contains(channel))

@@ -1,5 +1,6 @@
 //! The ClusterServiceVersion, and the other objects of a bundle.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use k8s_openapi::ByteString;
@@ -9,12 +10,16 @@ use kubewright_internal::json::{drop_nulls, items};
 use semver::Version;
 use serde_json::{Value, json};
 
+use super::operands;
 use crate::package::Bundle;
 use crate::session::name_of;
 
 /// Where both versions of OLM mount the certificate that they make.
 const CERTIFICATE_DIRECTORY: &str = "/tmp/k8s-webhook-server/serving-certs";
 const WEBHOOK_PORT: u16 = 9443;
+/// OLM v0 puts the names of a bundle and of its webhooks into labels.
+pub(super) const LONGEST_NAME: usize = 63;
+pub(super) const SKIP_RANGE: &str = "olm.skipRange";
 
 pub(super) struct Release<'a> {
     pub(super) install: Install<'a>,
@@ -24,6 +29,9 @@ pub(super) struct Release<'a> {
     pub(super) icon: Value,
     pub(super) samples: Vec<Value>,
     pub(super) replaces: Option<String>,
+    pub(super) skips: Vec<String>,
+    /// Their images, by a name.
+    pub(super) operands: BTreeMap<String, String>,
 }
 
 /// `None` unless the file is there, and is an image by its name.
@@ -77,6 +85,7 @@ impl Release<'_> {
             "capabilities": metadata.capabilities.as_deref().unwrap_or("Basic Install"),
             "categories": (!metadata.categories.is_empty()).then(|| metadata.categories.join(",")),
             "containerImage": image,
+            SKIP_RANGE: metadata.skip_range,
             "description": metadata.description.trim().lines().next(),
         });
         json_patch::merge(&mut annotations, &json!(metadata.annotations));
@@ -85,6 +94,14 @@ impl Release<'_> {
             "permissions": permissions("watched"),
             "clusterPermissions": permissions("cluster"),
         });
+        let operands = self
+            .operands
+            .iter()
+            .map(|(name, image)| json!({"name": name, "image": image}));
+        let images: Value = [json!({"name": "operator", "image": image})]
+            .into_iter()
+            .chain(operands)
+            .collect();
         let mut csv = json!({
             "apiVersion": "operators.coreos.com/v1alpha1",
             "kind": "ClusterServiceVersion",
@@ -92,6 +109,7 @@ impl Release<'_> {
             "spec": {
                 "version": self.version.to_string(),
                 "replaces": self.replaces,
+                "skips": (!self.skips.is_empty()).then_some(&self.skips),
                 "displayName": metadata.display_name,
                 "description": metadata.description,
                 "provider": {"name": metadata.provider},
@@ -104,7 +122,7 @@ impl Release<'_> {
                 "install": {"strategy": "deployment", "spec": strategy},
                 "customresourcedefinitions": {"owned": owned},
                 "webhookdefinitions": self.webhooks(),
-                "relatedImages": [{"name": "operator", "image": image}],
+                "relatedImages": images,
             },
         });
         drop_nulls(&mut csv);
@@ -129,6 +147,10 @@ impl Release<'_> {
                 subject.remove("namespace");
             }
             json_patch::merge(object, &json!({"metadata": {"namespace": null}}));
+            if object["kind"] == "CustomResourceDefinition" {
+                // No bundle can have the policy that keeps a CRD. v0 never deletes one, and v1 installs through Helm.
+                object["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
+            }
         }
         objects
     }
@@ -142,6 +164,8 @@ impl Release<'_> {
         if self.install.description.serves_webhooks() {
             variables.push(json!({"name": "OPERATOR_WEBHOOK_CERT_PATH", "value": CERTIFICATE_DIRECTORY}));
         }
+        let listed = self.metadata.related_images.iter();
+        variables.extend(listed.map(|(name, image)| json!({"name": operands::variable(name), "value": image})));
         container["env"] = items(&container["env"]).cloned().chain(variables).collect();
         json!({"name": self.name(), "label": deployment["metadata"]["labels"], "spec": deployment["spec"]})
     }
@@ -196,6 +220,11 @@ impl Release<'_> {
             let mut conversion = definition("ConversionWebhook", &name, &CONVERT_PATH.into());
             conversion["conversionCRDs"] = json!(converted);
             definitions.push(conversion);
+        }
+        for (number, definition) in definitions.iter_mut().enumerate() {
+            if text(&definition["generateName"]).len() > LONGEST_NAME {
+                definition["generateName"] = format!("{number}.hooks.{}", self.name()).into();
+            }
         }
         definitions
     }

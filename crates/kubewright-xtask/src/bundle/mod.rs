@@ -2,7 +2,9 @@
 
 mod catalog;
 mod csv;
+mod operands;
 mod rules;
+mod upgrades;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,17 +14,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use kubewright_crd::Severity;
 use kubewright_install::{Install, with_reference_webhooks};
+use kubewright_internal::preview::Preview;
 use semver::Version;
 use serde_json::{Value, json};
 
 use self::catalog::{Entry, LABEL_PREFIX};
-use self::csv::Release;
+use self::csv::{LONGEST_NAME, Release};
 use crate::change::{self, Change};
 use crate::package::{FILE, Package};
 use crate::project::Project;
 use crate::session::name_of;
-use crate::{image, sources, yaml};
+use crate::{accepted, image, preview, sources, yaml};
 
 /// OLM keeps a bundle in a ConfigMap.
 const SIZE_LIMIT: usize = 1 << 20;
@@ -44,7 +48,8 @@ pub(crate) struct BundleArgs {
 }
 
 pub(crate) async fn run(project: &Project, args: &BundleArgs) -> Result<()> {
-    let description = with_reference_webhooks(project.describe()?);
+    let operator = project.build()?;
+    let description = with_reference_webhooks(project.description_of(&operator)?);
     let metadata = Package::read(&project.root)?.bundle;
     let version = args.version.as_ref().unwrap_or(&project.package.version).clone();
     let icon = csv::icon(&project.root, &metadata.icon);
@@ -75,35 +80,46 @@ pub(crate) async fn run(project: &Project, args: &BundleArgs) -> Result<()> {
         metadata.channels.clone()
     };
     let install = Install::new(&description, "placeholder");
+    let name = csv::name_of_version(&description.name, &version);
+    ensure!(
+        name.len() <= LONGEST_NAME,
+        "OLM takes {LONGEST_NAME} characters for the bundle's name, and {name} has more; give a shorter --version"
+    );
+    let (samples, children) = samples(&project.root, &operator, &install.crds())?;
+    let skips = upgrades::skipped(&entries, &version, &metadata.skips)?;
     let release = Release {
         install,
         metadata: &metadata,
         version: &version,
         image: &args.image,
         icon: icon.unwrap_or_default(),
-        samples: samples(&project.root)?,
-        replaces: catalog::predecessor(&entries, &version, &channels[0]).map(Entry::name),
+        operands: operands::images(&metadata.related_images, &samples, &children),
+        samples,
+        replaces: catalog::predecessor(&entries, &version, &channels[0], &skips).map(Entry::name),
+        skips,
     };
-    let csv = release.cluster_service_version();
-    let labels = labels(&description.name, &channels);
+    let entry = Entry {
+        version: version.clone(),
+        channels,
+        csv: release.cluster_service_version(),
+        crds: install.crds(),
+    };
+    refuse_a_blocked_upgrade(project, &entries, &entry)?;
+    let labels = labels(&description.name, &entry.channels);
     let directory = PathBuf::from("bundles").join(version.to_string());
     let mut files = BTreeMap::new();
     files.insert(
         directory.join("metadata/annotations.yaml"),
         yaml::write(&[json!({"annotations": labels})])?,
     );
-    for object in [vec![csv.clone()], release.other_objects()].concat() {
+    for object in [vec![entry.csv.clone()], release.other_objects()].concat() {
         let kind = object["kind"].as_str().unwrap_or_default().to_lowercase();
         // OperatorHub finds the ClusterServiceVersion by this ending.
         let file = directory.join(format!("manifests/{}.{kind}.yaml", name_of(&object)));
         files.insert(file, yaml::write(&[object])?);
     }
     check_size(files.values())?;
-    entries.push(Entry {
-        version: version.clone(),
-        channels,
-        csv,
-    });
+    entries.push(entry);
     let catalog = catalog::documents(&description.name, &metadata.image, entries);
     files.insert(
         format!("catalog/{}/catalog.yaml", description.name).into(),
@@ -134,18 +150,53 @@ fn labels(package: &str, channels: &[String]) -> BTreeMap<String, String> {
         .into()
 }
 
-fn samples(root: &Path) -> Result<Vec<Value>> {
+fn refuse_a_blocked_upgrade(project: &Project, entries: &[Entry], new: &Entry) -> Result<()> {
+    let file = project.root.join(accepted::FILE);
+    let mut blocked = Vec::new();
+    for (version, mut findings) in upgrades::obstacles(entries, new)? {
+        if file.exists() {
+            accepted::mark(&mut findings, &file)?;
+        }
+        findings.iter().for_each(|finding| eprintln!("{}", finding.line()));
+        blocked.extend(
+            findings
+                .iter()
+                .any(|it| it.severity == Severity::Error)
+                .then(|| version.to_string()),
+        );
+    }
+    ensure!(
+        blocked.is_empty(),
+        "nothing was written: OLM would not upgrade from {} to {}. Make such a change in a new version of the kind. Or copy its line \
+         into {}, and tell users of OLM v1 to set spec.install.preflight.crdUpgradeSafety.enforcement to None",
+        blocked.join(" or "),
+        new.version,
+        accepted::FILE
+    );
+    Ok(())
+}
+
+/// The samples as they are written, and the children that they would get.
+fn samples(root: &Path, operator: &Path, crds: &[Value]) -> Result<(Vec<Value>, Vec<Value>)> {
     let directory = root.join("deploy/samples");
+    if !directory.is_dir() {
+        return Ok(Default::default());
+    }
+    let files = sources::manifests(&directory)?;
     let mut samples = Vec::new();
-    for path in if directory.is_dir() {
-        sources::manifests(&directory)?
-    } else {
-        Vec::new()
-    } {
-        let objects = kubewright_crd::documents(&sources::read(&path)?);
+    for path in &files {
+        let objects = kubewright_crd::documents(&sources::read(path)?);
         samples.extend(objects.map_err(|problem| anyhow::anyhow!("{}: {problem}", path.display()))?);
     }
-    Ok(samples)
+    // An operator may need a flag or a file in order to run at all.
+    let preview = preview::of_files(operator, &files, crds, &[]).unwrap_or_else(|error| Preview {
+        gaps: vec![format!("the samples have no preview: {error:#}")],
+        ..Preview::default()
+    });
+    for gap in &preview.gaps {
+        eprintln!("warning: {gap}; list the images that it would start under bundle.relatedImages in {FILE}");
+    }
+    Ok((samples, preview.children))
 }
 
 fn check_size<'a>(texts: impl Iterator<Item = &'a String>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use kubewright_internal::description::{Description, Webhook, is_dns_subdomain};
 
+use super::csv::SKIP_RANGE;
 use crate::package::Bundle;
 
 const CAPABILITIES: [&str; 5] = [
@@ -10,6 +11,25 @@ const CAPABILITIES: [&str; 5] = [
     "Full Lifecycle",
     "Deep Insights",
     "Auto Pilot",
+];
+
+const CATEGORIES: [&str; 16] = [
+    "AI/Machine Learning",
+    "Application Runtime",
+    "Big Data",
+    "Cloud Provider",
+    "Database",
+    "Developer Tools",
+    "Integration & Delivery",
+    "Logging & Tracing",
+    "Modernization & Migration",
+    "Monitoring",
+    "Networking",
+    "Observability",
+    "OpenShift Optional",
+    "Security",
+    "Storage",
+    "Streaming & Messaging",
 ];
 
 /// Each field that is missing or wrong, with what it should be.
@@ -28,7 +48,26 @@ pub(super) fn about_metadata(bundle: &Bundle, has_icon: bool) -> Vec<String> {
         .iter()
         .all(|it| length(&it.name) > 0 && it.url.contains("://"));
     let capabilities = format!("capabilities: one of {}", CAPABILITIES.join(", "));
+    let categories = format!("categories: any of {}", CATEGORIES.join(", "));
+    let is_an_operand = |(name, image): (&String, &String)| {
+        is_dns_subdomain(name) && name != "operator" && image.parse::<oci_client::Reference>().is_ok()
+    };
     let rules = [
+        (
+            bundle.categories.iter().all(|it| CATEGORIES.contains(&it.as_str())),
+            categories.as_str(),
+        ),
+        (
+            bundle.related_images.iter().all(is_an_operand),
+            "relatedImages: names in lowercase, other than operator, each with an image",
+        ),
+        (
+            !bundle
+                .annotations
+                .keys()
+                .any(|it| it != SKIP_RANGE && it.eq_ignore_ascii_case(SKIP_RANGE)),
+            "annotations: olm.skipRange in just that case",
+        ),
         (
             is_a_repository(&bundle.image),
             "image: the name of the bundles' images, without a tag",
@@ -99,8 +138,11 @@ pub(super) fn advice(bundle: &Bundle) -> Vec<String> {
 /// OLM gives each webhook a namespace selector of its own, so ours is lost. It spares the operator's own namespace.
 pub(super) fn about_webhooks(description: &Description) -> Vec<String> {
     let problem = |hook: &Webhook| {
-        let is_protected = hook.group == "operators.coreos.com" || hook.plural.ends_with("webhookconfigurations");
-        let why = if is_protected || hook.group == "*" {
+        let is_in_a_protected_group =
+            ["*", "olm.operatorframework.io", "operators.coreos.com"].contains(&hook.group.as_str());
+        let is_on_webhooks = hook.group == "admissionregistration.k8s.io"
+            && (hook.plural == "*" || hook.plural.ends_with("webhookconfigurations"));
+        let why = if is_in_a_protected_group || is_on_webhooks {
             "is on a kind that OLM keeps free of webhooks; remove it"
         } else if hook.namespace_selector.is_some() {
             "has a namespace selector, and would be called for every namespace; select by the objects' labels"
