@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use crate::install::{Install, some, value};
 use crate::webhooks::{self, Coverage};
 use crate::workload::{CONTAINER, deployment, selector};
-use crate::{Component, monitoring, rbac};
+use crate::{Component, rbac};
+
+/// Those of the component `sharding`.
+pub const SHARDS: [&str; 2] = ["a", "b"];
 
 impl Install<'_> {
     pub fn components(self) -> Vec<Component> {
@@ -22,7 +25,7 @@ impl Install<'_> {
             network_policy(self),
             single_namespace(self),
             namespace_selector(self),
-            monitoring::component(self),
+            self.monitoring(),
         ];
         all.extend(self.description.serves_webhooks().then(|| cert_manager(self)));
         all
@@ -41,7 +44,7 @@ impl Install<'_> {
         Component {
             name: "sharding",
             about: "Adds the shards a and b, whose pods are copies of the operator's. List it after every other change.",
-            objects: ["a", "b"].map(shard).into(),
+            objects: SHARDS.map(shard).into(),
             patches: vec![deployment_patch(
                 self,
                 json!({"template": {"spec": {"containers": [{"name": CONTAINER, "env": env}]}}}),
@@ -202,8 +205,13 @@ fn cert_manager(install: Install<'_>) -> Component {
     let secret = format!("{name}-tls");
     let directory = "/etc/webhook-certificate";
     let object = |kind: &str, spec: Value| json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": install.meta(&name), "spec": spec});
-    let certificate =
-        json!({"secretName": secret, "dnsNames": [format!("{name}.{namespace}.svc")], "issuerRef": {"name": name}});
+    let certificate = json!({
+        "secretName": secret,
+        "dnsNames": [format!("{name}.{namespace}.svc")],
+        // It signs itself, and RFC 5280 allows no issuer without a name.
+        "subject": {"organizationalUnits": [install.name()]},
+        "issuerRef": {"name": name},
+    });
     let container = json!({
         "name": CONTAINER,
         "env": [{"name": "OPERATOR_WEBHOOK_CERT_PATH", "value": directory}],

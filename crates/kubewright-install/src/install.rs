@@ -17,6 +17,8 @@ pub struct Install<'a> {
     pub embedded_namespace: &'a str,
     /// Where the API server reaches the webhooks, for an operator that runs outside the cluster.
     pub webhook_url: Option<&'a str>,
+    /// The directory of the manual, for the alerts' links.
+    pub manual: &'a str,
 }
 
 impl<'a> Install<'a> {
@@ -26,6 +28,7 @@ impl<'a> Install<'a> {
             namespace,
             embedded_namespace: namespace,
             webhook_url: None,
+            manual: "docs",
         }
     }
 

@@ -15,6 +15,7 @@ mod webhooks;
 mod workload;
 
 pub use component::Component;
+pub use components::SHARDS;
 pub use install::Install;
 pub use references::with_reference_webhooks;
 pub use workload::CONTAINER;

@@ -59,28 +59,28 @@ patches:
     metadata:
       name: webapp-operator
       annotations:
-        cert-manager.io/inject-ca-from: $(OPERATOR_NAMESPACE)/webapp-operator-webhook
+        cert-manager.io/inject-ca-from: $(WEBAPP_OPERATOR_CERT_MANAGER_NAMESPACE)/webapp-operator-webhook
 - patch: |
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingWebhookConfiguration
     metadata:
       name: webapp-operator
       annotations:
-        cert-manager.io/inject-ca-from: $(OPERATOR_NAMESPACE)/webapp-operator-webhook
+        cert-manager.io/inject-ca-from: $(WEBAPP_OPERATOR_CERT_MANAGER_NAMESPACE)/webapp-operator-webhook
 - patch: |
     apiVersion: apiextensions.k8s.io/v1
     kind: CustomResourceDefinition
     metadata:
       name: webapps.demo.example.com
       annotations:
-        cert-manager.io/inject-ca-from: $(OPERATOR_NAMESPACE)/webapp-operator-webhook
+        cert-manager.io/inject-ca-from: $(WEBAPP_OPERATOR_CERT_MANAGER_NAMESPACE)/webapp-operator-webhook
 resources:
 - resources.yaml
 vars:
-- name: OPERATOR_NAMESPACE
+- name: WEBAPP_OPERATOR_CERT_MANAGER_NAMESPACE
   fieldref:
     fieldpath: metadata.namespace
   objref:
     apiVersion: v1
     kind: Service
-    name: webapp-operator-webhook
+    name: webapp-operator-metrics

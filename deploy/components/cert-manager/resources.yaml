@@ -20,7 +20,10 @@ metadata:
   namespace: webapp-operator-system
 spec:
   dnsNames:
-  - webapp-operator-webhook.$(OPERATOR_NAMESPACE).svc
+  - webapp-operator-webhook.$(WEBAPP_OPERATOR_CERT_MANAGER_NAMESPACE).svc
   issuerRef:
     name: webapp-operator-webhook
   secretName: webapp-operator-webhook-tls
+  subject:
+    organizationalUnits:
+    - webapp-operator

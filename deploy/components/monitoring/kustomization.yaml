@@ -2,5 +2,15 @@
 # A ServiceMonitor and alert rules for the Prometheus operator, and a Grafana dashboard.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+configurations:
+- references.yaml
 resources:
 - resources.yaml
+vars:
+- name: WEBAPP_OPERATOR_MONITORING_NAMESPACE
+  fieldref:
+    fieldpath: metadata.namespace
+  objref:
+    apiVersion: v1
+    kind: Service
+    name: webapp-operator-metrics

@@ -21,6 +21,28 @@ patches:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.labels['demo.example.com/shard']
+- patch: |
+    - op: add
+      path: /spec/groups/0/rules/-
+      value:
+        expr: vector(1)
+        labels:
+          job: webapp-operator-metrics
+          namespace: $(WEBAPP_OPERATOR_MONITORING_NAMESPACE)
+          shard: a
+        record: kubewright:shard:installed
+    - op: add
+      path: /spec/groups/0/rules/-
+      value:
+        expr: vector(1)
+        labels:
+          job: webapp-operator-metrics
+          namespace: $(WEBAPP_OPERATOR_MONITORING_NAMESPACE)
+          shard: b
+        record: kubewright:shard:installed
+  target:
+    kind: PrometheusRule
+    name: webapp-operator
 replacements:
 - source:
     kind: Deployment

@@ -5,10 +5,12 @@
     reason = "`Ok(ensure!(..))` is the shortest check for `eventually`"
 )]
 
+mod alerts;
 mod bundle;
 mod changelog;
 mod chart;
 mod crds;
+mod dashboard;
 mod deploy;
 mod dev;
 mod doctor;
@@ -22,6 +24,7 @@ mod packages;
 mod preview;
 mod projects;
 mod references;
+mod registry;
 mod removal;
 mod sets;
 mod shipped;
@@ -65,6 +68,10 @@ fn our_xtask() -> Command {
 fn printed_kubeconfig(printed: &str) -> Result<String> {
     let (_, rest) = printed.split_once("export KUBECONFIG='").context(printed.to_owned())?;
     Ok(rest.split_once('\'').context("the line is not whole")?.0.to_owned())
+}
+
+fn free_address() -> Result<String> {
+    Ok(std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
 }
 
 fn edit(path: &Path, from: &str, to: &str) -> Result<()> {

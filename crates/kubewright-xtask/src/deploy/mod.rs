@@ -2,6 +2,7 @@
 
 mod breaks;
 pub(crate) mod inventory;
+mod monitors;
 mod nodes;
 mod overlay;
 
@@ -106,6 +107,7 @@ pub(crate) async fn install(
         session.apply(object, text).await?;
         eprintln!("applied {}", title(object));
     }
+    monitors::advise(session, rendered).await;
     for deployment in objects.iter().filter(|object| runs_operator(object)) {
         step(format!("Waiting for the {}", title(deployment)));
         let rollout = timeout.wait(async || unfinished(&session.get(deployment).await?)).await;

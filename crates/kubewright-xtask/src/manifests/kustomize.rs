@@ -2,26 +2,27 @@
 
 use anyhow::Result;
 use kubewright_install::protection::{self, protected};
-use kubewright_install::{Component, Install};
+use kubewright_install::{Component, Install, SHARDS};
 use kubewright_internal::description::Description;
 use serde_json::{Value, json};
 
 use super::Files;
 use crate::yaml;
 
-const VARIABLE: &str = "OPERATOR_NAMESPACE";
+/// Stands for the namespace inside a longer string, until a component puts its variable there.
+const EMBEDDED: &str = "{embedded-namespace}";
 
-pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
+pub(super) fn add(files: &mut Files, description: &Description, manual: &str) -> Result<()> {
     let namespace = description.names().namespace();
-    let variable = format!("$({VARIABLE})");
     let install = Install {
-        embedded_namespace: &variable,
+        embedded_namespace: EMBEDDED,
+        manual,
         ..Install::new(description, &namespace)
     };
     let mut base = Directory::new(files, "deploy/base");
     base.resources("namespace.yaml", &[protected(install, install.namespace_object())])?;
     base.resources("deletion-protection.yaml", &protection::policy(install))?;
-    base.resources("rbac.yaml", &install.rbac())?;
+    base.resources("rbac.yaml", &protection::rbac(install))?;
     base.resources("reference-policies.yaml", &install.reference_policies())?;
     base.resources("user-roles.yaml", &install.user_roles())?;
     base.resources("operator.yaml", &install.workload())?;
@@ -75,43 +76,89 @@ pub(super) fn add(files: &mut Files, description: &Description) -> Result<()> {
     }
 
     for component in install.components() {
-        add_component(files, &component, description, &variable, Vec::new())?;
+        let directory = component_directory(files, &component, description)?;
+        directory.finish(
+            "Component",
+            &format!(
+                "# {}
+",
+                component.about
+            ),
+        )?;
     }
-    let copies = ["spec.replicas", "spec.template.spec"].map(|path| {
-        let shards = json!({"kind": "Deployment", "labelSelector": install.shard_label()});
-        json!({
-            "source": {"kind": "Deployment", "name": description.name, "fieldPath": path},
-            "targets": [{"select": shards, "fieldPaths": [path], "options": {"create": true}}],
-        })
-    });
-    add_component(files, &install.sharding(), description, &variable, copies.into())
+    add_sharding(files, install)
 }
 
-fn add_component(
-    files: &mut Files,
+fn add_sharding(files: &mut Files, install: Install<'_>) -> Result<()> {
+    let (component, description) = (install.sharding(), install.description);
+    let mut directory = component_directory(files, &component, description)?;
+    for path in ["spec.replicas", "spec.template.spec"] {
+        let shards = json!({"kind": "Deployment", "labelSelector": install.shard_label()});
+        let copy = json!({
+            "source": {"kind": "Deployment", "name": description.name, "fieldPath": path},
+            "targets": [{"select": shards, "fieldPaths": [path], "options": {"create": true}}],
+        });
+        directory.list("replacements", copy);
+    }
+    // Without the component `monitoring` this selects nothing.
+    let rules = SHARDS
+        .map(|shard| json!({"op": "add", "path": "/spec/groups/0/rules/-", "value": install.shard_rule(Some(shard))}));
+    let rules = with_variable(&[json!(rules)], &variable(description, "monitoring"))?;
+    let target = json!({"kind": "PrometheusRule", "name": description.name});
+    directory.list("patches", json!({"patch": yaml::write(&rules)?, "target": target}));
+    directory.finish(
+        "Component",
+        &format!(
+            "# {}
+",
+            component.about
+        ),
+    )
+}
+
+/// kustomize refuses two variables of one name, and a kustomization can have several components and operators.
+fn variable(description: &Description, component: &str) -> String {
+    format!("{}_{component}_NAMESPACE", description.name)
+        .to_uppercase()
+        .replace('-', "_")
+}
+
+fn with_variable(objects: &[Value], variable: &str) -> Result<Vec<Value>> {
+    let text = json!(objects).to_string().replace(EMBEDDED, &format!("$({variable})"));
+    Ok(serde_json::from_str(&text)?)
+}
+
+fn component_directory<'a>(
+    files: &'a mut Files,
     component: &Component,
     description: &Description,
-    variable: &str,
-    replacements: Vec<Value>,
-) -> Result<()> {
+) -> Result<Directory<'a>> {
     let mut directory = Directory::new(files, &format!("deploy/components/{}", component.name));
-    directory.resources("resources.yaml", &component.objects)?;
-    for patch in &component.patches {
-        directory.list("patches", json!({"patch": yaml::write(std::slice::from_ref(patch))?}));
+    let variable = variable(description, component.name);
+    let objects = with_variable(&component.objects, &variable)?;
+    directory.resources("resources.yaml", &objects)?;
+    for patch in with_variable(&component.patches, &variable)? {
+        directory.list("patches", json!({"patch": yaml::write(&[patch])?}));
     }
-    for replacement in replacements {
-        directory.list("replacements", replacement);
-    }
-    if json!(component.objects).to_string().contains(variable) {
+    if objects != component.objects {
         // `vars` are deprecated, but `replacements` in a component would run before the overlay sets the namespace.
-        let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().webhook_service()});
+        let source = json!({"apiVersion": "v1", "kind": "Service", "name": description.names().metrics_service()});
         directory.list(
             "vars",
-            json!({"name": VARIABLE, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}),
+            json!({"name": variable, "objref": source, "fieldref": {"fieldpath": "metadata.namespace"}}),
         );
-        directory.configuration(json!({"varReference": [{"kind": "Certificate", "path": "spec/dnsNames"}]}))?;
+        let places = [
+            ("Certificate", "spec/dnsNames"),
+            ("PrometheusRule", "spec/groups/rules/expr"),
+            ("PrometheusRule", "spec/groups/rules/labels/namespace"),
+        ];
+        let places = places
+            .iter()
+            .filter(|(kind, _)| objects.iter().any(|it| it["kind"] == *kind));
+        let places: Value = places.map(|(kind, path)| json!({"kind": kind, "path": path})).collect();
+        directory.configuration(json!({"varReference": places}))?;
     }
-    directory.finish("Component", &format!("# {}\n", component.about))
+    Ok(directory)
 }
 
 /// A directory, and the kustomization that lists its files.

@@ -53,13 +53,15 @@ fn plan_with(project: &Project, forgets: bool) -> Result<Plan> {
     let description = project.describe()?;
     let mut files = Files::default();
     let problems = api::add(&mut files, &description, &project.root)?;
-    kustomize::add(&mut files, &description)?;
+    let manual = link_to_manual(project);
+    kustomize::add(&mut files, &description, &manual)?;
     shipped::add(&mut files, &description, &project.root, forgets)?;
     chart::add(
         &mut files,
         &description,
         &project.package.version.to_string(),
         &Package::read(&project.root)?,
+        &manual,
     )?;
     argocd::add(&mut files, &description)?;
     files.add(
@@ -73,8 +75,24 @@ fn plan_with(project: &Project, forgets: bool) -> Result<Plan> {
     })
 }
 
+const VENDORED_MANUAL: &str = "vendor/kubewright/docs";
+
+/// A URL if the operator's crate names its repository, and otherwise a path in that.
+fn link_to_manual(project: &Project) -> String {
+    if !project.root.join(VENDORED_MANUAL).is_dir() {
+        return "docs".to_owned();
+    }
+    match project.package.repository.as_deref() {
+        Some(url) => format!(
+            "{}/blob/HEAD/{VENDORED_MANUAL}",
+            url.trim_end_matches('/').trim_end_matches(".git")
+        ),
+        None => VENDORED_MANUAL.to_owned(),
+    }
+}
+
 fn guide_for_agents(project: &Project) -> String {
-    let manual = if project.root.join("vendor/kubewright/docs").is_dir() {
+    let manual = if project.root.join(VENDORED_MANUAL).is_dir() {
         "`vendor/kubewright/docs/`"
     } else {
         "`docs/` of Kubewright's repository"
