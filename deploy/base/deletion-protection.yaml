@@ -33,9 +33,36 @@ spec:
       - DELETE
       resources:
       - namespaces
+    - apiGroups:
+      - ""
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - serviceaccounts
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - clusterroles
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - "*"
+      operations:
+      - DELETE
+      resources:
+      - clusterrolebindings
   validations:
-  - expression: "false"
+  - expression: "!(request.resource.resource in ['customresourcedefinitions', 'namespaces'])"
     messageExpression: "'it is kept, since all that users stored in it would go with it. If you mean that, first run: kubectl label ' + request.resource.resource + ' ' + oldObject.metadata.name + ' demo.example.com/deletion-protection-'"
+    reason: Forbidden
+  - expression: request.resource.resource in ['customresourcedefinitions', 'namespaces'] || (request.resource.resource == 'serviceaccounts' && has(namespaceObject.metadata.deletionTimestamp))
+    messageExpression: "'it is kept, since the operator needs it to end the calls to its conversion webhook as it stops. If you mean that, first run: kubectl label ' + request.resource.resource + ' ' + oldObject.metadata.name + ' demo.example.com/deletion-protection-'"
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

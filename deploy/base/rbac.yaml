@@ -3,9 +3,13 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: webapp-operator
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/name: webapp-operator
+    demo.example.com/deletion-protection: "true"
   namespace: webapp-operator-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -264,6 +268,56 @@ metadata:
 roleRef:
   kind: Role
   name: webapp-operator-certificates
+  apiGroup: rbac.authorization.k8s.io
+subjects:
+- kind: ServiceAccount
+  name: webapp-operator
+  namespace: webapp-operator-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: webapp-operator-removal
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: webapp-operator
+    demo.example.com/deletion-protection: "true"
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - webapp-operator-webhook
+  resources:
+  - services
+  verbs:
+  - get
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - webapps.demo.example.com
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: webapp-operator-removal
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: webapp-operator
+    demo.example.com/deletion-protection: "true"
+roleRef:
+  kind: ClusterRole
+  name: webapp-operator-removal
   apiGroup: rbac.authorization.k8s.io
 subjects:
 - kind: ServiceAccount

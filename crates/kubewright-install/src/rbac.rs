@@ -61,31 +61,41 @@ impl Install<'_> {
         .concat()
     }
 
-    /// What the chart's hook needs once the operator has gone: in the whole cluster, and with the finalizers to release.
-    pub fn after_uninstall_rules(self) -> [Vec<PolicyRule>; 2] {
-        let named = |rule: PolicyRule, name: String| PolicyRule {
-            resource_names: Some(vec![name]),
-            ..rule
-        };
-        let service = named(
-            rule("", "services", ["get"]),
-            self.description.names().metrics_service(),
-        );
+    /// What the operator needs while it is being removed, in order to end its CRDs' calls to the conversion webhook.
+    pub fn removal_rbac(self) -> Vec<Value> {
         let converted = self.description.crds.iter().filter(|crd| is_converted(crd));
-        let crds = converted.filter_map(|crd| crd.metadata.name.clone());
-        let crd = || rule("apiextensions.k8s.io", "customresourcedefinitions", ["get", "patch"]);
+        let crds: Vec<String> = converted.filter_map(|crd| crd.metadata.name.clone()).collect();
+        if crds.is_empty() {
+            return Vec::new();
+        }
+        let rules = vec![
+            named(
+                rule("", "services", ["get"]),
+                vec![self.description.names().webhook_service()],
+            ),
+            named(
+                rule("apiextensions.k8s.io", "customresourcedefinitions", ["get", "patch"]),
+                crds,
+            ),
+        ];
+        bound(self, "removal", true, rules)
+    }
+
+    /// What the chart's hook needs in order to release finalizers.
+    pub fn finalizer_rules(self) -> Vec<PolicyRule> {
         let held: BTreeSet<&str> = self.description.finalizers.iter().map(|it| &*it.resource).collect();
         let held = held.into_iter().map(|resource| {
             let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
             rule(group, plural, ["list", "patch"])
         });
-        [
-            [service]
-                .into_iter()
-                .chain(crds.map(|name| named(crd(), name)))
-                .collect(),
-            held.collect(),
-        ]
+        let mut rules = Vec::from_iter(held);
+        if !rules.is_empty() {
+            rules.push(named(
+                rule("", "services", ["get"]),
+                vec![self.description.names().metrics_service()],
+            ));
+        }
+        rules
     }
 
     /// Roles for people and for Prometheus. Nothing is bound to them.
@@ -229,6 +239,13 @@ fn rule<'a>(group: &str, resource: &str, verbs: impl IntoIterator<Item = &'a str
         resources: Some(vec![resource.to_owned()]),
         verbs: verbs.into_iter().map(str::to_owned).collect(),
         ..PolicyRule::default()
+    }
+}
+
+fn named(rule: PolicyRule, names: Vec<String>) -> PolicyRule {
+    PolicyRule {
+        resource_names: Some(names),
+        ..rule
     }
 }
 

@@ -52,6 +52,8 @@ pub(crate) fn configurations(install: Install<'_>, coverage: Coverage) -> Vec<Va
                 webhooks: Some(webhooks),
             });
             configuration["kind"] = kind.into();
+            // AKS would otherwise add to each namespace selector, with which the next server-side apply conflicts.
+            configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] = "true".into();
             configuration
         })
     });

@@ -64,6 +64,7 @@ pub async fn with_service_account(cluster: &Connection, install: Install<'_>, ku
     for object in [
         vec![install.namespace_object()],
         install.rbac(),
+        install.removal_rbac(),
         install.reference_policies(),
         install.user_roles(),
         install.webhook_configurations(),

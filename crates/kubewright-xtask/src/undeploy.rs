@@ -67,9 +67,6 @@ pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
 
     let in_phase = |wanted: Phase| Vec::from_iter(installed.iter().filter(|it| phase(it) == wanted).cloned());
     if args.delete_crds {
-        // The policy would refuse for a moment after its own deletion, but never refuses an object without the label.
-        let no_label = json!({"labels": {protection::label(&description.domain): null}});
-        session.patch_metadata(&in_phase(Phase::Crds), no_label).await?;
         let no_finalizer = json!({"finalizers": null});
         session.patch_metadata(&in_phase(Phase::Policy), no_finalizer).await?;
     } else {

@@ -2,6 +2,7 @@
 
 use std::future::ready;
 use std::path::Path;
+use std::time::Duration;
 
 use futures::FutureExt;
 use kubewright_runtime::{LeaderElection, Monitor, Runtime};
@@ -11,10 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::{Address, Flags};
 use crate::connect::Connected;
+use crate::crds::removal;
 use crate::error::OperatorError;
 use crate::parts::Parts;
 use crate::supervisor::Supervisor;
 use crate::{crds, routes};
+
+/// How long an API server that does not answer can hold up the end.
+const LAST_REQUESTS: Duration = Duration::from_secs(3);
 
 /// Listeners come up before `connect` has a client, so that probes work while there is no cluster.
 pub(crate) async fn run(
@@ -44,6 +49,7 @@ pub(crate) async fn run(
     monitor.register_metrics(&mut registry);
 
     let mut managed = None;
+    let mut converted = Vec::new();
     if let Some(listener) = bind("webhook-bind-address", flags.webhook_bind_address).await? {
         let certificate = match &flags.webhook_cert_path {
             Some(directory) => from_files(&mut supervisor, directory),
@@ -58,6 +64,7 @@ pub(crate) async fn run(
                 certificate
             }
         };
+        converted = removal::converted(&description);
         let started = monitor.clone();
         let grants = connect_webhooks(
             &mut webhooks,
@@ -122,6 +129,7 @@ pub(crate) async fn run(
         connected = connect => Some(connected),
         () = &mut shutdown => None,
     };
+    let last_client = connected.as_ref().map(|it| it.client.clone());
     if let Some(Connected {
         client,
         host,
@@ -170,7 +178,23 @@ pub(crate) async fn run(
         }
     }
     stop.cancel();
-    supervisor.finish().await.map_err(OperatorError::new)
+    let finished = supervisor.finish().await;
+    if let Some(client) = last_client {
+        leave_crds_in_order(&client, &converted).await;
+    }
+    finished.map_err(OperatorError::new)
+}
+
+/// This may be the operator's removal, and kubectl, Argo CD and Flux run nothing after that.
+async fn leave_crds_in_order(client: &kube::Client, converted: &[String]) {
+    match tokio::time::timeout(LAST_REQUESTS, removal::stop_dead_conversions(client, converted)).await {
+        // An install that keeps no CRD, or whose CRDs are another's, has no such right.
+        Ok(Err(kube::Error::Api(status))) if [401, 403].contains(&status.code) => {}
+        // Another replica has just done it.
+        Ok(Err(kube::Error::Api(status))) if status.code == 409 => {}
+        Ok(Err(error)) => tracing::warn!("cannot check whether the operator is being removed: {error}"),
+        Ok(Ok(())) | Err(_) => {}
+    }
 }
 
 async fn bind(flag: &str, Address(address): Address) -> Result<Option<Listener>, OperatorError> {

@@ -59,10 +59,12 @@ pub(crate) fn objects(command: &mut Command) -> Result<Vec<Value>> {
     objects.retain(|object| object.is_object() && object["kind"] != "Namespace" && !is_the_policy(object));
     objects.sort_by_key(|object| format!("{}{}", object["kind"], object["metadata"]["name"]));
     for object in &mut objects {
-        if object["kind"] == "CustomResourceDefinition" {
+        let labels = object.pointer_mut("/metadata/labels").and_then(Value::as_object_mut);
+        if labels
+            .and_then(|labels| labels.remove("demo.example.com/deletion-protection"))
+            .is_some()
+        {
             object["metadata"]["annotations"]["helm.sh/resource-policy"] = "keep".into();
-            let labels = object["metadata"]["labels"].as_object_mut();
-            labels.map(|labels| labels.remove("demo.example.com/deletion-protection"));
             object["metadata"]
                 .as_object_mut()
                 .unwrap()
@@ -75,11 +77,11 @@ pub(crate) fn objects(command: &mut Command) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-async fn kustomize(directory: &Path) -> Result<Vec<Value>> {
+pub(crate) async fn kustomize(directory: &Path) -> Result<Vec<Value>> {
     objects(Command::new(Tool::KUSTOMIZE.path().await?).arg("build").arg(directory))
 }
 
-async fn helm(namespace: &str, values: &str) -> Result<Vec<Value>> {
+pub(crate) async fn helm(namespace: &str, values: &str) -> Result<Vec<Value>> {
     let mut helm = Command::new(Tool::HELM.path().await?);
     helm.env("KUBECONFIG", "/dev/null")
         .arg("template")

@@ -5,12 +5,12 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use kubewright_test::{Cluster, eventually};
-use kubewright_tools::Tool;
+use kubewright_tools::{Supervised, Tool};
 use serde_json::{Value, json};
-use xtask::checkout::repository;
+use xtask::checkout::{repository, target_directory};
 
 use crate::chart::{chart, helm};
-use crate::{get, kubectl, our_xtask, output};
+use crate::{free_address, get, kubectl, our_xtask, output};
 
 const CRD: &str = "crd/webapps.demo.example.com";
 const POLICY: &str = "validatingadmissionpolicy,validatingadmissionpolicybinding webapp-operator-deletion-protection";
@@ -121,6 +121,100 @@ async fn kubectl_deletes_no_overlays_data_however_often_it_runs() -> Result<()> 
     Ok(())
 }
 
+/// The version that Kubernetes' controllers ask for is the newest, so here the older one is stored.
+#[tokio::test]
+async fn an_operator_that_kubectl_removes_leaves_a_crd_that_blocks_no_namespace() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    if cluster.skips_without_controllers("the deletion of a namespace") {
+        return Ok(());
+    }
+    let home = "-n=webapp-operator-system";
+    let mut objects = overlay_objects(&repository().join("deploy/overlays/default")).await?;
+    objects.retain(|it| !it["webhooks"].is_array());
+    let crd = objects
+        .iter_mut()
+        .find(|it| it["kind"] == "CustomResourceDefinition")
+        .unwrap();
+    for version in crd["spec"]["versions"].as_array_mut().unwrap() {
+        version["storage"] = (version["name"] == "v1alpha1").into();
+    }
+    apply(&cluster, &objects, "apply --server-side").await?;
+    run(&cluster, "create namespace tenant").await?;
+    let app = json!({"apiVersion": "demo.example.com/v1alpha1", "kind": "WebApp", "metadata": {"namespace": "tenant", "name": "a"}, "spec": {"container": {"image": "web:1"}}});
+    eventually(async || apply(&cluster, std::slice::from_ref(&app), "create").await).await?;
+
+    let scratch = tempfile::tempdir()?;
+    let mut kubeconfig: Value = serde_json::from_str(&run(&cluster, "config view --raw --minify -o=json").await?)?;
+    kubeconfig["users"][0]["user"] =
+        json!({"token": run(&cluster, &format!("{home} create token webapp-operator")).await?.trim()});
+    kubeconfig["contexts"][0]["context"]["namespace"] = "webapp-operator-system".into();
+    std::fs::write(scratch.path().join("kubeconfig"), kubeconfig.to_string())?;
+    let start = async || {
+        let (log, address) = (scratch.path().join("log"), free_address()?);
+        let file = std::fs::File::create(&log)?;
+        let operator = Supervised::spawn(target_directory().join("debug/webapp-operator"), |command| {
+            command
+                .current_dir(&scratch)
+                .env("KUBECONFIG", "kubeconfig")
+                .stderr(file);
+            command.args([
+                "--health-probe-bind-address=0",
+                "--metrics-bind-address=0",
+                "--allow-other-instances",
+            ]);
+            command.args(["--webhook-bind-address", &address])
+        })?;
+        eventually(async || {
+            Ok(ensure!(
+                std::fs::read_to_string(&log)?.contains("serving the webhook certificate")
+            ))
+        })
+        .await?;
+        anyhow::Ok(operator)
+    };
+    let served_after_the_end_of = async |mut operator: Supervised| {
+        operator.terminate()?;
+        eventually(async || Ok(ensure!(operator.status()?.is_some()))).await?;
+        let crd = get(&cluster, CRD).await?;
+        anyhow::Ok(
+            crd["spec"]["versions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["served"] == true)
+                .count(),
+        )
+    };
+    assert_eq!(
+        served_after_the_end_of(start().await?).await?,
+        2,
+        "a restart is no removal"
+    );
+
+    let operator = start().await?;
+    wait_for_admission(&cluster).await?;
+    assert!(apply(&cluster, &objects, "delete").await.is_err());
+    assert_eq!(served_after_the_end_of(operator).await?, 1);
+    run(&cluster, "delete namespace tenant --timeout=120s").await?;
+    // The account that was kept goes with its namespace.
+    run(
+        &cluster,
+        "label namespace webapp-operator-system demo.example.com/deletion-protection-",
+    )
+    .await?;
+    run(&cluster, "delete namespace webapp-operator-system --timeout=120s").await?;
+
+    apply(&cluster, &objects, "apply --server-side").await?;
+    assert!(
+        get(&cluster, CRD).await?["spec"]["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|it| it["served"] == true)
+    );
+    Ok(())
+}
+
 /// Neither tool runs here. Each deletes what it applied, except for the objects with its annotation.
 #[tokio::test]
 async fn argo_cd_and_flux_are_told_to_keep_the_crds_and_the_namespace() -> Result<()> {
@@ -143,7 +237,9 @@ async fn argo_cd_and_flux_are_told_to_keep_the_crds_and_the_namespace() -> Resul
         // Either tool would wait for ever on the policy's finalizer.
         let must_stay = object["kind"] == "CustomResourceDefinition"
             || object["kind"] == "Namespace"
-            || object["metadata"]["finalizers"].is_array();
+            || object["metadata"]["finalizers"].is_array()
+            || object["metadata"]["name"] == "webapp-operator-removal"
+            || (object["kind"] == "ServiceAccount" && object["metadata"]["name"] == "webapp-operator");
         assert_eq!(
             [has("Prune=false"), has("Delete=false"), flux],
             [must_stay; 3],

@@ -21,5 +21,12 @@
     {{- include "@NAME@.role" (merge (dict "name" "certificates" "rules" $callers "clusterWide" true) $ours) }}
     {{- include "@NAME@.role" (merge (dict "name" "certificates" "rules" $rules.certificateSecret "clusterWide" false) $ours) }}
   {{- end }}
+  {{- $kept := merge (dict "annotations" (include "@NAME@.kept" . | fromYaml)) $ours }}
+  {{- if include "@NAME@.leavesConversions" . }}
+    {{- include "@NAME@.role" (merge (dict "name" "removal" "rules" $rules.removal "clusterWide" true) $kept) }}
+  {{- end }}
+  {{- if include "@NAME@.releasesFinalizers" . }}
+    {{- include "@NAME@.role" (merge (dict "name" "finalizers" "rules" $rules.finalizers "clusterWide" (not .Values.singleNamespace)) $kept) }}
+  {{- end }}
   {{- include "@NAME@.objects" (list . "user-roles") }}
 {{- end }}

@@ -7,7 +7,11 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- merge (include "@NAME@.labels" . | fromYaml) (.Values.serviceAccount.labels | default dict) | toYaml | nindent 4 }}
-  {{- with .Values.serviceAccount.annotations }}
+  {{- $annotations := deepCopy (.Values.serviceAccount.annotations | default dict) }}
+  {{- if or (include "@NAME@.leavesConversions" .) (include "@NAME@.releasesFinalizers" .) }}
+    {{- $annotations = merge $annotations (include "@NAME@.kept" . | fromYaml) }}
+  {{- end }}
+  {{- with $annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

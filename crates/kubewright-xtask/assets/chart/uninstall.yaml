@@ -1,39 +1,25 @@
 {{- /*
-After `helm uninstall`, a CRD that is kept would go on calling its conversion webhook, and no namespace could then be
-deleted. This Job has it serve only its storage version. It also releases finalizers, if that is asked for.
+The operator ends a kept CRD's calls to its conversion webhook as it stops. This Job does that for one which was not running, and
+releases finalizers if that is asked for. Its account and rights are kept objects and no hooks: before 3.4, Argo CD never
+finishes deleting an Application that has a hook without a namespace.
 */ -}}
 {{- include "@NAME@.prepare" . }}
-{{- $operator := .Files.Get "files/operator.yaml" | fromYaml }}
-{{- $converts := and $operator.convertsVersions .Values.crds.install .Values.crds.keep (not (include "@NAME@.suffix" .)) }}
-{{- $releases := and .Values.uninstall.releaseFinalizers $operator.rules.finalizers }}
+{{- $converts := include "@NAME@.leavesConversions" . }}
+{{- $releases := include "@NAME@.releasesFinalizers" . }}
 {{- if and .Values.uninstall.hook .Values.rbac.create (or $converts $releases) }}
-  {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-  {{- $role := dict "root" . "account" "@NAME@-uninstall" "annotations" $hook }}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: "@NAME@-uninstall"
-  namespace: {{ .Release.Namespace | quote }}
-  annotations:
-    {{- toYaml $hook | nindent 4 }}
-  {{- include "@NAME@.role" (merge (dict "name" "uninstall" "rules" $operator.rules.uninstall "clusterWide" true) $role) }}
-  {{- if $releases }}
-    {{- include "@NAME@.role" (merge (dict "name" "finalizers" "rules" $operator.rules.finalizers "clusterWide" (not .Values.singleNamespace)) $role) }}
-  {{- end }}
----
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: "@NAME@-uninstall"
   namespace: {{ .Release.Namespace | quote }}
   annotations:
-    {{- toYaml $hook | nindent 4 }}
-    helm.sh/hook-weight: "1"
+    helm.sh/hook: post-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   activeDeadlineSeconds: 240
   template:
     spec:
-      serviceAccountName: "@NAME@-uninstall"
+      serviceAccountName: {{ include "@NAME@.serviceAccountName" . | quote }}
       restartPolicy: OnFailure
       {{- with .Values.podSecurityContext }}
       securityContext:

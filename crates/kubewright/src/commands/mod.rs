@@ -71,6 +71,7 @@ async fn execute(command: Command, operator: Parts, flags: Flags) -> Result<u8, 
         }
         Command::Explain(args) => print(&explain::run(&args, &flags, &operator).await?)?,
         Command::AfterUninstall(args) => {
+            telemetry::warnings_only();
             let description = operator.outline().map_err(|error| error.to_string())?;
             let (client, _) = connect::once(&operator.name, None).await?;
             let done = uninstall::run(connect::with_retries(client), &description, &args).await;

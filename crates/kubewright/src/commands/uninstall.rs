@@ -1,62 +1,24 @@
 //! What the chart's hook does once the operator has gone, so that nothing in the cluster goes on waiting for it.
 
-use k8s_openapi::api::core::v1::Service;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use kubewright_internal::description::{Description, Finalizer, is_converted};
-use kubewright_internal::json::items;
+use kubewright_internal::description::{Description, Finalizer};
 use serde_json::json;
 
 use crate::cli::AfterUninstall;
+use crate::crds::removal;
 
+/// It changes nothing while the operator's Services are there: whoever pipes `helm template` into kubectl gets the hook with them.
 pub(super) async fn run(client: Client, description: &Description, args: &AfterUninstall) -> kube::Result<()> {
-    // Whoever pipes `helm template` into kubectl gets the hook together with the operator.
+    if !args.keep_conversion {
+        removal::stop_dead_conversions(&client, &removal::converted(description)).await?;
+    }
     let own = client.default_namespace().to_owned();
-    let services = Api::namespaced_with(client.clone(), &own, &ApiResource::erase::<Service>(&()));
-    let service: Option<DynamicObject> = services.get_opt(&description.names().metrics_service()).await?;
-    if service.is_some_and(|service| service.metadata.deletion_timestamp.is_none()) {
-        eprintln!("The operator is still installed, so nothing was changed");
-        return Ok(());
+    if args.release_finalizers && removal::has_gone(&client, &own, &description.names().metrics_service()).await? {
+        for finalizer in &description.finalizers {
+            release(&client, finalizer, args.own_namespace_only.then_some(&own)).await?;
+        }
     }
-    let converted = description
-        .crds
-        .iter()
-        .filter(|crd| is_converted(crd) && !args.keep_conversion);
-    for crd in converted {
-        serve_only_storage_version(&client, &crd.name_any()).await?;
-    }
-    for finalizer in description.finalizers.iter().filter(|_| args.release_finalizers) {
-        release(&client, finalizer, args.own_namespace_only.then_some(&own)).await?;
-    }
-    Ok(())
-}
-
-/// Without the webhook every request for another version fails, which stops namespaces from being deleted.
-async fn serve_only_storage_version(client: &Client, name: &str) -> kube::Result<()> {
-    let crds = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<CustomResourceDefinition>(&()));
-    let Some(mut crd) = crds.get_opt(name).await? else {
-        return Ok(());
-    };
-    let managers = crd.metadata.managed_fields.take().unwrap_or_default();
-    let installer = managers.into_iter().find(|entry| {
-        entry.operation.as_deref() == Some("Apply") && json!(entry.fields_v1)["f:spec"]["f:versions"].is_object()
-    });
-    let versions = items(&crd.data["spec"]["versions"]).cloned().map(|mut version| {
-        version["served"] = version["storage"].clone();
-        version
-    });
-    crd.data["spec"]["versions"] = versions.collect();
-    // This is applied in the installer's name, since its next install would otherwise conflict with us.
-    let manager = installer
-        .and_then(|entry| entry.manager)
-        .unwrap_or_else(|| "helm".to_owned());
-    if let Some(client_config) = crd.data.pointer_mut("/spec/conversion/webhook/clientConfig") {
-        client_config.as_object_mut().map(|fields| fields.remove("caBundle"));
-    }
-    crds.patch(name, &PatchParams::apply(&manager).force(), &Patch::Apply(crd))
-        .await?;
-    eprintln!("{name} serves only its storage version until the operator is installed again");
     Ok(())
 }
 

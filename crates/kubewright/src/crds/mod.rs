@@ -1,6 +1,7 @@
 //! Joins the versions of each kind into one CRD.
 
 mod registration;
+pub(crate) mod removal;
 mod yaml;
 
 use std::collections::BTreeMap;
