@@ -7,8 +7,8 @@ image:
   repository: webapp-operator
   tag: ""
 
-# How many pods run. 0 leaves it at one, or two with highAvailability.
-replicas: 0
+# How many pods run. The default is one, or two with highAvailability.
+replicas: null
 
 # More variables for the container. Each flag has one, such as OPERATOR_LOG_LEVEL.
 env: []
@@ -60,6 +60,9 @@ securityContext:
 
 # As in a pod's spec.
 affinity: {}
+
+# Uses the node's network, for an API server that cannot reach pods. Each replica then needs a node with its ports free.
+hostNetwork: false
 
 # As in a pod's spec.
 imagePullSecrets: []
@@ -127,6 +130,9 @@ monitoring: false
 
 # Takes the webhook certificate from cert-manager, and removes the operator's right to make its own.
 certManager: false
+
+# The labels by which Prometheus selects the ServiceMonitor and the rules. The default is those that it asks for in the cluster, or else release: kube-prometheus-stack.
+monitoringLabels: {}
 
 # Names of shards. Each gets a Deployment, for the objects labelled <domain>/shard=<name>.
 shards: []

@@ -24,3 +24,6 @@ spec:
   issuerRef:
     name: webapp-operator-webhook
   secretName: webapp-operator-webhook-tls
+  subject:
+    organizationalUnits:
+    - webapp-operator

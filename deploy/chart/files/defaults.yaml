@@ -12,6 +12,7 @@ extraObjects: []
 extraVolumeMounts: []
 extraVolumes: []
 highAvailability: false
+hostNetwork: false
 image:
   digest: ""
   pullPolicy: ""
@@ -19,6 +20,7 @@ image:
   tag: ""
 imagePullSecrets: []
 monitoring: false
+monitoringLabels: {}
 namespaceSelector: false
 networkPolicy: false
 nodeSelector: {}
@@ -35,7 +37,7 @@ ports:
 priorityClassName: ""
 rbac:
   create: true
-replicas: 0
+replicas: null
 resources:
   limits:
     memory: 512Mi

@@ -56,6 +56,7 @@ metadata:
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/name: webapp-operator
+    release: kube-prometheus-stack
   namespace: "{release-namespace}"
 spec:
   endpoints:
@@ -64,6 +65,11 @@ spec:
         name: webapp-operator-scraper
         key: token
     port: metrics
+    relabelings:
+    - action: replace
+      sourceLabels:
+      - __meta_kubernetes_pod_label_demo_example_com_shard
+      targetLabel: shard
     scheme: https
     tlsConfig:
       insecureSkipVerify: true
@@ -79,81 +85,115 @@ metadata:
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/name: webapp-operator
+    release: kube-prometheus-stack
   namespace: "{release-namespace}"
 spec:
   groups:
   - name: webapp-operator
     rules:
+    - expr: vector(1)
+      labels:
+        job: webapp-operator-metrics
+        namespace: "{release-namespace}"
+      record: kubewright:shard:installed
     - alert: OperatorHasNoLeader
       annotations:
-        description: No replica holds the Lease {{ $labels.name }}, or none can be scraped. Look at the pods and their logs.
-      expr: absent(leader_election_master_status{job="webapp-operator-metrics"} == 1) or (max by (name) (last_over_time(leader_election_master_status{job="webapp-operator-metrics"}[30m])) unless on (name) leader_election_master_status{job="webapp-operator-metrics"} == 1)
+        description: No replica leads{{ with $labels.shard }} the shard {{ . }}{{ end }}, or none can be scraped. Look at the pods and their logs.
+        runbook_url: docs/alerts.md#operatorhasnoleader
+      expr: (max by (shard) (kubewright:shard:installed{job="webapp-operator-metrics",namespace="{release-namespace}"} or up{job="webapp-operator-metrics",namespace="{release-namespace}"}) unless on (shard) (leader_election_master_status{job="webapp-operator-metrics",namespace="{release-namespace}"} == 1)) and on () (leader_election_master_status{job="webapp-operator-metrics",namespace="{release-namespace}"} == 1) or absent((leader_election_master_status{job="webapp-operator-metrics",namespace="{release-namespace}"} == 1))
       for: 5m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: critical
     - alert: OperatorCacheNotSynced
       annotations:
-        description: The operator cannot list or watch {{ $labels.kind }}, so it misses changes. The log and /readyz/caches say why.
-      expr: max by (kind) (kubewright_caches_unsynced{job="webapp-operator-metrics"}) > 0
+        description: The operator cannot list or watch a kind, so it misses changes. The log and /readyz/caches say which, and why.
+        runbook_url: docs/alerts.md#operatorcachenotsynced
+      expr: max(kubewright_caches_unsynced{job="webapp-operator-metrics",namespace="{release-namespace}"} and on (instance) (max_over_time(leader_election_master_status{job="webapp-operator-metrics",namespace="{release-namespace}"}[1m]) == 1 or kubewright_slots{job="webapp-operator-metrics",namespace="{release-namespace}"} > 0)) > 0
       for: 5m
       labels:
+        namespace: "{release-namespace}"
+        operator: webapp-operator
+        severity: critical
+    - alert: OperatorSlotsNotHeld
+      annotations:
+        description: Only {{ $value }} of the 64 slots have a replica that can be scraped. Look at the pods and their logs.
+        runbook_url: docs/alerts.md#operatorslotsnotheld
+      expr: (sum by (shard) (kubewright_slots{job="webapp-operator-metrics",namespace="{release-namespace}"}) < 64 and on (shard) max_over_time(leader_election_master_status{job="webapp-operator-metrics",namespace="{release-namespace}"}[1m]) == 1) unless on () ALERTS{alertname=~"OperatorHasNoLeader|OperatorCacheNotSynced",alertstate="firing",operator="webapp-operator",namespace="{release-namespace}",shard=""}
+      for: 5m
+      labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: critical
     - alert: OperatorPassesFailing
       annotations:
         description: Most passes of {{ $labels.controller }} fail. The objects' Ready condition and Events say why.
-      expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="webapp-operator-metrics"}[10m])) / sum by (controller) (rate(controller_runtime_reconcile_total{job="webapp-operator-metrics"}[10m])) > 0.5
+        runbook_url: docs/alerts.md#operatorpassesfailing
+      expr: (sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="webapp-operator-metrics",namespace="{release-namespace}"}[10m])) / sum by (controller) (rate(controller_runtime_reconcile_total{job="webapp-operator-metrics",namespace="{release-namespace}"}[10m])) > 0.5) unless on () ALERTS{alertname=~"OperatorHasNoLeader|OperatorCacheNotSynced",alertstate="firing",operator="webapp-operator",namespace="{release-namespace}",shard=""}
       for: 15m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: warning
     - alert: OperatorPassesHanging
       annotations:
         description: A pass of {{ $labels.controller }} has run for over ten minutes, so it probably blocks its thread. Restart the pod.
-      expr: max by (controller) (workqueue_longest_running_processor_seconds{job="webapp-operator-metrics"}) > 600
+        runbook_url: docs/alerts.md#operatorpasseshanging
+      expr: (max by (controller) (workqueue_longest_running_processor_seconds{job="webapp-operator-metrics",namespace="{release-namespace}"}) > 600) unless on () ALERTS{alertname=~"OperatorHasNoLeader|OperatorCacheNotSynced",alertstate="firing",operator="webapp-operator",namespace="{release-namespace}",shard=""}
       for: 5m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: warning
     - alert: OperatorObjectsStalled
       annotations:
         description: Objects of {{ $labels.controller }} wait for a person. Their Stalled condition says what to change.
-      expr: max by (controller) (kubewright_objects{job="webapp-operator-metrics",condition="Stalled"}) > 0
+        runbook_url: docs/alerts.md#operatorobjectsstalled
+      expr: max by (controller) (kubewright_objects{job="webapp-operator-metrics",namespace="{release-namespace}",condition="Stalled"}) > 0
       for: 15m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: warning
     - alert: OperatorReleaseHalted
       annotations:
         description: An object of {{ $labels.controller }} has not come back from its restart for a new build, so no other is restarted. It has the condition ReleaseHalted.
-      expr: max by (controller) (kubewright_paced_restarts{job="webapp-operator-metrics",state="failed"}) > 0
+        runbook_url: docs/alerts.md#operatorreleasehalted
+      expr: max by (controller) (kubewright_paced_restarts{job="webapp-operator-metrics",namespace="{release-namespace}",state="failed"}) > 0
       for: 1m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: warning
     - alert: OperatorDeletionStuck
       annotations:
         description: An object of {{ $labels.controller }} has been terminating for over 30 minutes. Look at its finalizers and Ready condition.
-      expr: max by (controller) (kubewright_oldest_deletion_age_seconds{job="webapp-operator-metrics"}) > 1800
+        runbook_url: docs/alerts.md#operatordeletionstuck
+      expr: (max by (controller) (kubewright_oldest_deletion_age_seconds{job="webapp-operator-metrics",namespace="{release-namespace}"}) > 1800) unless on () ALERTS{alertname=~"OperatorHasNoLeader|OperatorCacheNotSynced",alertstate="firing",operator="webapp-operator",namespace="{release-namespace}",shard=""}
       for: 5m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: warning
     - alert: OperatorWebhookFailing
       annotations:
         description: A webhook panics, which denies the request. The log has the cause.
-      expr: increase(controller_runtime_webhook_panics_total{job="webapp-operator-metrics"}[10m]) > 0
+        runbook_url: docs/alerts.md#operatorwebhookfailing
+      expr: sum(increase(controller_runtime_webhook_panics_total{job="webapp-operator-metrics",namespace="{release-namespace}"}[10m])) > 0
       for: 5m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: warning
     - alert: OperatorCertificateExpiring
       annotations:
         description: The webhook certificate expires within a week and has not been replaced. The log says why.
-      expr: min(kubewright_webhook_certificate_expiry_timestamp_seconds{job="webapp-operator-metrics"}) - time() < 7 * 86400
+        runbook_url: docs/alerts.md#operatorcertificateexpiring
+      expr: min(kubewright_webhook_certificate_expiry_timestamp_seconds{job="webapp-operator-metrics",namespace="{release-namespace}"} > 0) - time() < 7 * 86400
       for: 15m
       labels:
+        namespace: "{release-namespace}"
         operator: webapp-operator
         severity: critical
 ---
@@ -173,7 +213,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -190,7 +230,7 @@ data:
           "id": 1,
           "targets": [
             {
-              "expr": "max by (controller, condition, status) (kubewright_objects{job=\"webapp-operator-metrics\"})",
+              "expr": "sum by (controller, condition, status) (kubewright_objects{job=\"webapp-operator-metrics\",namespace=\"$namespace\"} and on (instance) ((leader_election_master_status{job=\"webapp-operator-metrics\",namespace=\"$namespace\"} == 1) or kubewright_slots{job=\"webapp-operator-metrics\",namespace=\"$namespace\"} > 0))",
               "legendFormat": "{{controller}} {{condition}}={{status}}",
               "refId": "A"
             }
@@ -201,7 +241,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -218,7 +258,7 @@ data:
           "id": 2,
           "targets": [
             {
-              "expr": "sum by (controller, result) (rate(controller_runtime_reconcile_total{job=\"webapp-operator-metrics\"}[5m]))",
+              "expr": "sum by (controller, result) (rate(controller_runtime_reconcile_total{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m]))",
               "legendFormat": "{{controller}} {{result}}",
               "refId": "A"
             }
@@ -229,7 +269,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -246,7 +286,7 @@ data:
           "id": 3,
           "targets": [
             {
-              "expr": "histogram_quantile(0.99, sum by (controller, le) (rate(controller_runtime_reconcile_time_seconds_bucket{job=\"webapp-operator-metrics\"}[5m])))",
+              "expr": "histogram_quantile(0.99, sum by (controller, le) (rate(controller_runtime_reconcile_time_seconds_bucket{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m])))",
               "legendFormat": "{{controller}}",
               "refId": "A"
             }
@@ -257,7 +297,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -274,7 +314,7 @@ data:
           "id": 4,
           "targets": [
             {
-              "expr": "sum by (pod, controller) (workqueue_depth{job=\"webapp-operator-metrics\"})",
+              "expr": "sum by (pod, controller) (workqueue_depth{job=\"webapp-operator-metrics\",namespace=\"$namespace\"})",
               "legendFormat": "{{pod}} {{controller}}",
               "refId": "A"
             }
@@ -285,7 +325,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -302,7 +342,7 @@ data:
           "id": 5,
           "targets": [
             {
-              "expr": "min by (controller) (kubewright_last_success_age_seconds{job=\"webapp-operator-metrics\"})",
+              "expr": "min by (controller) (kubewright_last_success_age_seconds{job=\"webapp-operator-metrics\",namespace=\"$namespace\"} and on (instance) ((leader_election_master_status{job=\"webapp-operator-metrics\",namespace=\"$namespace\"} == 1) or kubewright_slots{job=\"webapp-operator-metrics\",namespace=\"$namespace\"} > 0))",
               "legendFormat": "{{controller}}",
               "refId": "A"
             }
@@ -313,7 +353,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -330,7 +370,7 @@ data:
           "id": 6,
           "targets": [
             {
-              "expr": "max by (controller) (kubewright_oldest_deletion_age_seconds{job=\"webapp-operator-metrics\"})",
+              "expr": "max by (controller) (kubewright_oldest_deletion_age_seconds{job=\"webapp-operator-metrics\",namespace=\"$namespace\"})",
               "legendFormat": "{{controller}}",
               "refId": "A"
             }
@@ -341,7 +381,7 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -358,7 +398,7 @@ data:
           "id": 7,
           "targets": [
             {
-              "expr": "sum by (method, code) (rate(rest_client_requests_total{job=\"webapp-operator-metrics\"}[5m]))",
+              "expr": "sum by (method, code) (rate(rest_client_requests_total{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m]))",
               "legendFormat": "{{method}} {{code}}",
               "refId": "A"
             }
@@ -369,11 +409,11 @@ data:
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
-              "unit": "ops"
+              "unit": "s"
             },
             "overrides": []
           },
@@ -386,22 +426,22 @@ data:
           "id": 8,
           "targets": [
             {
-              "expr": "sum by (controller) (rate(kubewright_applies_skipped_total{job=\"webapp-operator-metrics\"}[5m]))",
-              "legendFormat": "{{controller}}",
+              "expr": "histogram_quantile(0.99, sum by (verb, le) (rate(rest_client_request_duration_seconds_bucket{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m])))",
+              "legendFormat": "{{verb}}",
               "refId": "A"
             }
           ],
-          "title": "Applies skipped",
+          "title": "API request time, 99th percentile",
           "type": "timeseries"
         },
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
-              "unit": "reqps"
+              "unit": "ops"
             },
             "overrides": []
           },
@@ -414,22 +454,22 @@ data:
           "id": 9,
           "targets": [
             {
-              "expr": "sum by (webhook, code) (rate(controller_runtime_webhook_requests_total{job=\"webapp-operator-metrics\"}[5m]))",
-              "legendFormat": "{{webhook}} {{code}}",
+              "expr": "sum by (controller) (rate(kubewright_applies_skipped_total{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m]))",
+              "legendFormat": "{{controller}}",
               "refId": "A"
             }
           ],
-          "title": "Webhook calls",
+          "title": "Applies skipped",
           "type": "timeseries"
         },
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
-              "unit": "s"
+              "unit": "reqps"
             },
             "overrides": []
           },
@@ -442,22 +482,22 @@ data:
           "id": 10,
           "targets": [
             {
-              "expr": "histogram_quantile(0.99, sum by (webhook, le) (rate(controller_runtime_webhook_latency_seconds_bucket{job=\"webapp-operator-metrics\"}[5m])))",
-              "legendFormat": "{{webhook}}",
+              "expr": "sum by (webhook, code) (rate(controller_runtime_webhook_requests_total{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m]))",
+              "legendFormat": "{{webhook}} {{code}}",
               "refId": "A"
             }
           ],
-          "title": "Webhook time, 99th percentile",
+          "title": "Webhook calls",
           "type": "timeseries"
         },
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
-              "unit": "short"
+              "unit": "s"
             },
             "overrides": []
           },
@@ -470,18 +510,18 @@ data:
           "id": 11,
           "targets": [
             {
-              "expr": "leader_election_master_status{job=\"webapp-operator-metrics\"}",
-              "legendFormat": "{{pod}}",
+              "expr": "histogram_quantile(0.99, sum by (webhook, le) (rate(controller_runtime_webhook_latency_seconds_bucket{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m])))",
+              "legendFormat": "{{webhook}}",
               "refId": "A"
             }
           ],
-          "title": "Leader",
+          "title": "Webhook time, 99th percentile",
           "type": "timeseries"
         },
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
@@ -498,22 +538,22 @@ data:
           "id": 12,
           "targets": [
             {
-              "expr": "max by (kind) (kubewright_cache_objects{job=\"webapp-operator-metrics\"})",
-              "legendFormat": "{{kind}}",
+              "expr": "leader_election_master_status{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}",
+              "legendFormat": "{{pod}}",
               "refId": "A"
             }
           ],
-          "title": "Cached objects",
+          "title": "Leader",
           "type": "timeseries"
         },
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
-              "unit": "bytes"
+              "unit": "short"
             },
             "overrides": []
           },
@@ -526,22 +566,22 @@ data:
           "id": 13,
           "targets": [
             {
-              "expr": "process_resident_memory_bytes{job=\"webapp-operator-metrics\"}",
+              "expr": "kubewright_slots{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}",
               "legendFormat": "{{pod}}",
               "refId": "A"
             }
           ],
-          "title": "Memory",
+          "title": "Slots",
           "type": "timeseries"
         },
         {
           "datasource": {
             "type": "prometheus",
-            "uid": "${datasource}"
+            "uid": "$datasource"
           },
           "fieldConfig": {
             "defaults": {
-              "unit": "percentunit"
+              "unit": "short"
             },
             "overrides": []
           },
@@ -554,7 +594,63 @@ data:
           "id": 14,
           "targets": [
             {
-              "expr": "rate(process_cpu_seconds_total{job=\"webapp-operator-metrics\"}[5m])",
+              "expr": "kubewright_cache_objects{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}",
+              "legendFormat": "{{pod}} {{kind}}",
+              "refId": "A"
+            }
+          ],
+          "title": "Cached objects",
+          "type": "timeseries"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "$datasource"
+          },
+          "fieldConfig": {
+            "defaults": {
+              "unit": "bytes"
+            },
+            "overrides": []
+          },
+          "gridPos": {
+            "h": 8,
+            "w": 12,
+            "x": 0,
+            "y": 56
+          },
+          "id": 15,
+          "targets": [
+            {
+              "expr": "process_resident_memory_bytes{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}",
+              "legendFormat": "{{pod}}",
+              "refId": "A"
+            }
+          ],
+          "title": "Memory",
+          "type": "timeseries"
+        },
+        {
+          "datasource": {
+            "type": "prometheus",
+            "uid": "$datasource"
+          },
+          "fieldConfig": {
+            "defaults": {
+              "unit": "percentunit"
+            },
+            "overrides": []
+          },
+          "gridPos": {
+            "h": 8,
+            "w": 12,
+            "x": 12,
+            "y": 56
+          },
+          "id": 16,
+          "targets": [
+            {
+              "expr": "rate(process_cpu_seconds_total{job=\"webapp-operator-metrics\",namespace=\"$namespace\"}[5m])",
               "legendFormat": "{{pod}}",
               "refId": "A"
             }
@@ -570,6 +666,16 @@ data:
             "name": "datasource",
             "query": "prometheus",
             "type": "datasource"
+          },
+          {
+            "datasource": {
+              "type": "prometheus",
+              "uid": "$datasource"
+            },
+            "name": "namespace",
+            "query": "label_values(kubewright:shard:installed{job=\"webapp-operator-metrics\"}, namespace)",
+            "refresh": 2,
+            "type": "query"
           }
         ]
       },

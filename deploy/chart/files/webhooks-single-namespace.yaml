@@ -3,6 +3,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: webapp-operator
+  annotations:
+    admissions.enforcer/disabled: "true"
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/name: webapp-operator
@@ -50,6 +52,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: webapp-operator
+  annotations:
+    admissions.enforcer/disabled: "true"
   labels:
     app.kubernetes.io/component: operator
     app.kubernetes.io/name: webapp-operator

@@ -8,7 +8,11 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- merge (include "webapp-operator.labels" . | fromYaml) (.Values.serviceAccount.labels | default dict) | toYaml | nindent 4 }}
-  {{- with .Values.serviceAccount.annotations }}
+  {{- $annotations := deepCopy (.Values.serviceAccount.annotations | default dict) }}
+  {{- if or (include "webapp-operator.leavesConversions" .) (include "webapp-operator.releasesFinalizers" .) }}
+    {{- $annotations = merge $annotations (include "webapp-operator.kept" . | fromYaml) }}
+  {{- end }}
+  {{- with $annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

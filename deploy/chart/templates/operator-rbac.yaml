@@ -22,5 +22,12 @@
     {{- include "webapp-operator.role" (merge (dict "name" "certificates" "rules" $callers "clusterWide" true) $ours) }}
     {{- include "webapp-operator.role" (merge (dict "name" "certificates" "rules" $rules.certificateSecret "clusterWide" false) $ours) }}
   {{- end }}
+  {{- $kept := merge (dict "annotations" (include "webapp-operator.kept" . | fromYaml)) $ours }}
+  {{- if include "webapp-operator.leavesConversions" . }}
+    {{- include "webapp-operator.role" (merge (dict "name" "removal" "rules" $rules.removal "clusterWide" true) $kept) }}
+  {{- end }}
+  {{- if include "webapp-operator.releasesFinalizers" . }}
+    {{- include "webapp-operator.role" (merge (dict "name" "finalizers" "rules" $rules.finalizers "clusterWide" (not .Values.singleNamespace)) $kept) }}
+  {{- end }}
   {{- include "webapp-operator.objects" (list . "user-roles") }}
 {{- end }}

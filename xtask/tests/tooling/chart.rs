@@ -12,7 +12,7 @@ use xtask::checkout::repository;
 
 use crate::manifests::{RELEASE_LABELS, objects};
 use crate::sets::{manifests, project};
-use crate::{FIRST_RELEASE, get, output, release};
+use crate::{FIRST_RELEASE, SECOND_RELEASE, edit, get, kubectl, our_xtask, output, release};
 
 pub(crate) fn chart() -> PathBuf {
     repository().join("deploy/chart")
@@ -49,6 +49,8 @@ async fn the_usual_values_do_what_their_names_say() -> Result<()> {
         "affinity": {"podAntiAffinity": {}},
         "topologySpreadConstraints": spread,
         "priorityClassName": "high",
+        "replicas": 0,
+        "hostNetwork": true,
         "podSecurityContext": {"fsGroup": 2000},
         "securityContext": {"runAsUser": 1000},
         "serviceAccount": {"name": "mine", "annotations": {"role": "a"}},
@@ -73,6 +75,9 @@ async fn the_usual_values_do_what_their_names_say() -> Result<()> {
             &template["metadata"]["labels"]["app.kubernetes.io/name"],
             &json!("webapp-operator"),
         ),
+        (&deployment["spec"]["replicas"], &json!(0)),
+        (&pod["hostNetwork"], &json!(true)),
+        (&pod["dnsPolicy"], &json!("ClusterFirstWithHostNet")),
         (&pod["affinity"], &values["affinity"]),
         (&pod["topologySpreadConstraints"], &spread),
         (&pod["priorityClassName"], &json!("high")),
@@ -191,5 +196,133 @@ async fn the_authors_metadata_defaults_and_values_outlast_regeneration() -> Resu
     let all = render(&chart, &json!({})).await?;
     assert_eq!(of_kind(&all, "Deployment")[0]["spec"]["replicas"], 3);
     assert_eq!(of_kind(&all, "ConfigMap")[0]["metadata"]["name"], "hello");
+    Ok(())
+}
+
+/// Its default for `replicas` was 0, and that stood for one pod.
+#[tokio::test]
+async fn an_upgrade_that_reuses_the_second_charts_values_keeps_its_pod() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let run = async |line: &str, chart: &Path| output(&mut helm(cluster.kubeconfig(), line, chart).await?);
+    run("install it", &release(SECOND_RELEASE)?.path().join("deploy/chart")).await?;
+    for (how, replicas) in [("--reuse-values", 1), ("--reset-then-reuse-values --set=replicas=0", 0)] {
+        run(&format!("upgrade it {how}"), &chart()).await?;
+        assert_eq!(
+            get(&cluster, "deployment/webapp-operator").await?["spec"]["replicas"],
+            replicas,
+            "{how}"
+        );
+    }
+    Ok(())
+}
+
+/// AKS has a controller that adds to the namespace selector of each webhook, unless its configuration says not to.
+#[tokio::test]
+async fn an_app_version_with_a_digest_installs_and_upgrades_on_aks() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let copy = crate::manifests::overlay("a", &[])?;
+    let chart = copy.path().join("deploy/chart");
+    let version = format!("v1@sha256:{}", "a".repeat(64));
+    edit(
+        &chart.join("Chart.yaml"),
+        "appVersion: ",
+        &format!("appVersion: {version} # "),
+    )?;
+    let run = async |verb: &str| {
+        output(
+            &mut helm(
+                cluster.kubeconfig(),
+                &format!("{verb} it --set=singleNamespace=true"),
+                &chart,
+            )
+            .await?,
+        )
+    };
+    run("install").await?;
+    let pod = get(&cluster, "deployment/webapp-operator").await?["spec"]["template"].take();
+    assert_eq!(
+        pod["spec"]["containers"][0]["image"],
+        format!("webapp-operator:{version}")
+    );
+    assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/version"], "v1");
+    for kind in ["mutating", "validating"] {
+        let name = format!("{kind}webhookconfiguration/webapp-operator");
+        if get(&cluster, &name).await?["metadata"]["annotations"]["admissions.enforcer/disabled"] != "true" {
+            let exempt = json!({"key": "control-plane", "operator": "DoesNotExist"});
+            let patch =
+                json!([{"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": exempt}]);
+            let mut enforcer = kubectl(&cluster).await?;
+            output(enforcer.args([
+                "patch",
+                &name,
+                "--field-manager=admissionsenforcer",
+                "--type=json",
+                "-p",
+                &patch.to_string(),
+            ]))?;
+        }
+    }
+    run("upgrade").await.map(drop)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_chart_takes_the_labels_that_prometheus_asks_for_and_deploy_names_them() -> Result<()> {
+    let usual = render(&chart(), &json!({"monitoring": true})).await?;
+    assert_eq!(
+        of_kind(&usual, "PrometheusRule")[0]["metadata"]["labels"]["release"],
+        "kube-prometheus-stack"
+    );
+    let given = render(
+        &chart(),
+        &json!({"monitoring": true, "monitoringLabels": {"release": "mine"}}),
+    )
+    .await?;
+    assert_eq!(
+        of_kind(&given, "ServiceMonitor")[0]["metadata"]["labels"]["release"],
+        "mine"
+    );
+
+    let cluster = Cluster::start().await?;
+    let crd = |(kind, plural): (&str, &str)| {
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+        let spec = json!({"group": "monitoring.coreos.com", "names": {"kind": kind, "plural": plural}, "scope": "Namespaced", "versions": versions});
+        serde_json::from_value(json!({"metadata": {"name": format!("{plural}.monitoring.coreos.com")}, "spec": spec}))
+            .unwrap()
+    };
+    let kinds = [
+        ("Prometheus", "prometheuses"),
+        ("PrometheusRule", "prometheusrules"),
+        ("ServiceMonitor", "servicemonitors"),
+    ];
+    cluster.install_crds(kinds.map(crd)).await?;
+    let selector = json!({"matchLabels": {"release": "watching"}});
+    let spec = json!({"ruleSelector": selector, "serviceMonitorSelector": selector});
+    let prometheus = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus", "metadata": {"name": "a"}, "spec": spec});
+    let sandbox = cluster.sandbox().await?;
+    sandbox.apply_yaml(&prometheus.to_string()).await?;
+    output(
+        &mut helm(
+            cluster.kubeconfig(),
+            "install it --set=monitoring=true,crds.keep=false",
+            &chart(),
+        )
+        .await?,
+    )?;
+    let selected = get(&cluster, "servicemonitors,prometheusrules -l=release=watching").await?;
+    assert_eq!(selected["items"].as_array().unwrap().len(), 2);
+    output(&mut helm(cluster.kubeconfig(), "uninstall --wait", "it".as_ref()).await?)?;
+
+    let copy = crate::manifests::overlay("a", &["monitoring"])?;
+    let mut deploy = our_xtask();
+    deploy
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .args(["deploy", "--timeout=1s", "--overlay"]);
+    // No pod runs here.
+    let said = output(deploy.arg(copy.path().join("mine"))).unwrap_err().to_string();
+    assert!(
+        said.contains(&format!("give it labels that match {selector}")),
+        "{said}"
+    );
     Ok(())
 }

@@ -1,11 +1,14 @@
 {{- /*
-Every template starts with this. `helm upgrade --reuse-values` from the first release of this chart brings none of the
-values that have been added since.
+Every template starts with this. `helm upgrade --reuse-values` from an earlier release of this chart brings that one's
+defaults, and none of the values that have been added since. There `replicas: 0` stood for the default.
 */ -}}
 {{- define "@NAME@.prepare" }}
-  {{- if not (hasKey .Values "rbac") }}
+  {{- if not (hasKey .Values "hostNetwork") }}
     {{- $defaults := .Files.Get "files/defaults.yaml" | fromYaml }}
-    {{- $_ := set .Values "resources" (mergeOverwrite $defaults.resources (.Values.resources | default dict)) }}
+    {{- if not (hasKey .Values "rbac") }}
+      {{- $_ := set .Values "resources" (mergeOverwrite $defaults.resources (.Values.resources | default dict)) }}
+    {{- end }}
+    {{- if not .Values.replicas }}{{ $_ := set .Values "replicas" nil }}{{ end }}
     {{- range $name, $value := $defaults }}
       {{- if not (hasKey $.Values $name) }}{{ $_ := set $.Values $name $value }}{{ end }}
     {{- end }}
@@ -21,7 +24,7 @@ app.kubernetes.io/component: operator
 {{- define "@NAME@.releaseLabels" -}}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service | quote }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | trunc 63 | quote }}
+app.kubernetes.io/version: {{ regexReplaceAll "[^A-Za-z0-9._-]" (splitList "@" .Chart.AppVersion | first) "_" | trunc 63 | trimAll "-._" | quote }}
 helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-._" | quote }}
 {{- end }}
 
@@ -35,8 +38,39 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- end }}
 
 {{- define "@NAME@.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion | replace "+" "_" }}
-{{- with .Values.image.digest }}@{{ . }}{{ end }}
+{{ $tag := .Values.image.tag | default .Chart.AppVersion | replace "+" "_" | splitList "@" -}}
+{{ .Values.image.repository }}:{{ first $tag }}
+{{- with .Values.image.digest | default (rest $tag | first) }}@{{ . }}{{ end }}
+{{- end }}
+
+{{- /* These are not empty if the CRDs outlast this release and call its conversion webhook, and if its hook releases finalizers. */}}
+{{- define "@NAME@.leavesConversions" }}
+  {{- $rules := (.Files.Get "files/operator.yaml" | fromYaml).rules }}
+  {{- if and $rules.removal .Values.crds.install .Values.crds.keep (not (include "@NAME@.suffix" .)) }}true{{ end }}
+{{- end }}
+
+{{- define "@NAME@.releasesFinalizers" }}
+  {{- $rules := (.Files.Get "files/operator.yaml" | fromYaml).rules }}
+  {{- if and $rules.finalizers .Values.uninstall.hook .Values.uninstall.releaseFinalizers }}true{{ end }}
+{{- end }}
+
+{{- /* The annotations of what outlasts the release. */}}
+{{- define "@NAME@.kept" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+kustomize.toolkit.fluxcd.io/prune: disabled
+{{- end }}
+
+{{- /* The labels for a ServiceMonitor or a PrometheusRule, given the context and the field by which a Prometheus selects those. */}}
+{{- define "@NAME@.monitoringLabels" }}
+  {{- $root := index . 0 }}
+  {{- $labels := deepCopy ($root.Values.monitoringLabels | default dict) }}
+  {{- if and (not $labels) ($root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/Prometheus") }}
+    {{- range $prometheus := (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items }}
+      {{- $labels = merge $labels (dig "spec" (index $ 1) "matchLabels" dict $prometheus) }}
+    {{- end }}
+  {{- end }}
+  {{- toYaml $labels }}
 {{- end }}
 
 {{- /*
@@ -64,7 +98,17 @@ from the operator's code is ever read as a template.
     {{- $object := fromYaml . }}
     {{- if $object.kind }}
       {{- $labels := merge (include "@NAME@.releaseLabels" $root | fromYaml) ($object.metadata.labels | default dict) }}
+      {{- with get (dict "ServiceMonitor" "serviceMonitorSelector" "PrometheusRule" "ruleSelector") $object.kind }}
+        {{- $labels = mergeOverwrite $labels (include "@NAME@.monitoringLabels" (list $root .) | fromYaml) }}
+      {{- end }}
       {{- $_ := set $object.metadata "labels" $labels }}
+      {{- if eq $object.kind "PrometheusRule" }}
+        {{- $group := first $object.spec.groups }}
+        {{- range $shard := $root.Values.shards }}
+          {{- $rule := mergeOverwrite (deepCopy (first $group.rules)) (dict "labels" (dict "shard" $shard)) }}
+          {{- $_ := set $group "rules" (append $group.rules $rule) }}
+        {{- end }}
+      {{- end }}
       {{- if not $object.metadata.namespace }}
         {{- $_ := set $object.metadata "name" (print $object.metadata.name $suffix) }}
         {{- with $object.roleRef }}{{ $_ := set . "name" (print .name $suffix) }}{{ end }}

@@ -48,7 +48,7 @@ metadata:
   labels:
     {{- toYaml $labels | nindent 4 }}
 spec:
-  replicas: {{ $values.replicas | default (ternary 2 1 $values.highAvailability) }}
+  replicas: {{ ternary (ternary 2 1 $values.highAvailability) $values.replicas (kindIs "invalid" $values.replicas) }}
   selector:
     matchLabels:
       {{- toYaml $selector | nindent 6 }}
@@ -58,7 +58,8 @@ spec:
     {{- end }}
   strategy:
     type: RollingUpdate
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- /* With the node's ports, a new pod may have no place until an old one has gone. */}}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: {{ ternary 1 0 $values.hostNetwork }}}
   template:
     metadata:
       labels:
@@ -70,6 +71,10 @@ spec:
     spec:
       serviceAccountName: {{ include "@NAME@.serviceAccountName" $ | quote }}
       enableServiceLinks: false
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- with $values.podSecurityContext }}
       securityContext:
         {{- toYaml . | nindent 8 }}
@@ -109,6 +114,11 @@ spec:
             {{- range $name, $path := $fields }}
             - name: OPERATOR_{{ $name }}
               valueFrom: {fieldRef: {fieldPath: {{ $path | quote }}}}
+            {{- end }}
+            {{- if $values.hostNetwork }}
+            {{- /* It would be the node's name, and a Lease is to name the pod. */}}
+            - name: HOSTNAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
             {{- end }}
             {{- with $values.env }}
               {{- toYaml . | nindent 12 }}

@@ -8,7 +8,7 @@ mod values;
 use anyhow::Result;
 use kubewright_install::Install;
 use kubewright_install::protection::kept_by_gitops;
-use kubewright_internal::description::{Description, is_converted};
+use kubewright_internal::description::Description;
 use kubewright_internal::json::items;
 use serde_json::{Value, json};
 
@@ -37,9 +37,18 @@ const TEMPLATES: [(&str, &str); 6] = [
     ),
 ];
 
-pub(super) fn add(files: &mut Files, description: &Description, version: &str, package: &Package) -> Result<()> {
+pub(super) fn add(
+    files: &mut Files,
+    description: &Description,
+    version: &str,
+    package: &Package,
+    manual: &str,
+) -> Result<()> {
     let name = &description.name;
-    let install = Install::new(description, NAMESPACE);
+    let install = Install {
+        manual,
+        ..Install::new(description, NAMESPACE)
+    };
     let mut add = |path: &str, text: &str| files.add(format!("deploy/chart/{path}"), text);
 
     let mut chart = json!({"apiVersion": "v2", "name": name, "description": format!("Installs {name}."), "version": version, "appVersion": version});
@@ -92,10 +101,8 @@ fn facts(install: Install<'_>) -> Value {
             rule["resourceNames"] = json!([description.names().webhook_configuration() + "{suffix}"]);
         }
     }
-    let [uninstall, finalizers] = install.after_uninstall_rules();
     let mut facts = json!({
         "servesWebhooks": description.serves_webhooks(),
-        "convertsVersions": description.crds.iter().any(is_converted),
         "rules": {
             "watched": rules("ClusterRole", "watched"),
             "cluster": rules("ClusterRole", "cluster"),
@@ -103,8 +110,8 @@ fn facts(install: Install<'_>) -> Value {
             "namespaces": rules("ClusterRole", "namespaces"),
             "certificateCallers": callers,
             "certificateSecret": rules("Role", "certificates"),
-            "uninstall": uninstall,
-            "finalizers": finalizers,
+            "removal": rules("ClusterRole", "removal"),
+            "finalizers": install.finalizer_rules(),
         },
     });
     for switch in description.switches() {
@@ -129,7 +136,13 @@ fn rules_with(install: Install<'_>, switch: Option<&str>, kind: &str, suffix: &s
         ..install
     };
     let name = format!("{}-{suffix}", description.name);
-    let mut roles = install.rbac().into_iter().chain(install.namespace_selector_rbac());
+    let mut roles = [
+        install.rbac(),
+        install.namespace_selector_rbac(),
+        install.removal_rbac(),
+    ]
+    .into_iter()
+    .flatten();
     let role = roles.find(|role| role["kind"] == kind && role["metadata"]["name"] == name);
     role.map_or(json!([]), |role| role["rules"].clone())
 }

@@ -82,11 +82,14 @@ fn standard(install: Install<'_>) -> Vec<Setting> {
     restarts.schema["properties"]["windows"]["items"] = json!({"type": "string"});
     let mut settings = vec![
         image,
-        plain(
-            "replicas",
-            json!(0),
-            "How many pods run. 0 leaves it at one, or two with highAvailability.",
-        ),
+        Setting {
+            schema: json!({"type": ["integer", "null"], "minimum": 0}),
+            ..plain(
+                "replicas",
+                Value::Null,
+                "How many pods run. The default is one, or two with highAvailability.",
+            )
+        },
         plain(
             "env",
             json!([]),
@@ -117,6 +120,11 @@ fn standard(install: Install<'_>) -> Vec<Setting> {
             "The container's security context.",
         ),
         plain("affinity", json!({}), as_in_a_pod),
+        plain(
+            "hostNetwork",
+            json!(false),
+            "Uses the node's network, for an API server that cannot reach pods. Each replica then needs a node with its ports free.",
+        ),
         plain("imagePullSecrets", json!([]), as_in_a_pod),
         plain("nodeSelector", json!({}), as_in_a_pod),
         plain("priorityClassName", json!(""), as_in_a_pod),
@@ -156,6 +164,11 @@ fn standard(install: Install<'_>) -> Vec<Setting> {
     ];
     let switches = install.components().into_iter();
     settings.extend(switches.map(|it| plain(&it.name.to_lower_camel_case(), json!(false), it.about)));
+    settings.push(plain(
+        "monitoringLabels",
+        json!({}),
+        "The labels by which Prometheus selects the ServiceMonitor and the rules. The default is those that it asks for in the cluster, or else release: kube-prometheus-stack.",
+    ));
     settings.push(shards);
     let resources = install.description.switches();
     if !resources.is_empty() {
@@ -178,8 +191,12 @@ pub(super) fn all(install: Install<'_>, authors: &Map<String, Value>) -> Result<
             });
             continue;
         };
-        let fits = |schema: &Value, value: &Value| schema["type"].is_null() || schema["type"] == type_of(value)["type"];
-        let wanted = setting.schema["type"].as_str().unwrap_or_default();
+        // A list of types has null as its second.
+        let type_in = |schema: &Value| schema["type"].get(0).unwrap_or(&schema["type"]).clone();
+        let fits =
+            |schema: &Value, value: &Value| type_in(schema).is_null() || type_in(schema) == type_of(value)["type"];
+        let wanted = type_in(&setting.schema);
+        let wanted = wanted.as_str().unwrap_or_default();
         ensure!(
             fits(&setting.schema, value),
             "correct values.{name} in {FILE}: it must be of the type {wanted}"
