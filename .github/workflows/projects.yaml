@@ -17,14 +17,14 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           # One test generates a project from the first release.
           fetch-depth: 0
           persist-credentials: false
       - name: Install the pinned Rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - uses: Swatinem/rust-cache@v2
+      - uses: Swatinem/rust-cache@6323deb102c322ba6fcbdcafc7e3dddab59af2b6 # v2.9.2
         with:
           cache-directories: ~/.cache/kubewright
       - run: "cargo test --workspace --all-features --test tooling -- --ignored projects::"
@@ -35,19 +35,20 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        minor: [33, 34, 35, 36, 37]
+        minor: [31, 32, 33, 34, 35, 36, 37]
     env:
       MINOR: ${{ matrix.minor }}
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - name: Install the pinned Rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - uses: Swatinem/rust-cache@v2
+      - uses: Swatinem/rust-cache@6323deb102c322ba6fcbdcafc7e3dddab59af2b6 # v2.9.2
         with:
           key: ${{ matrix.minor }}
       - name: Compile the framework with this version's types
+        if: matrix.minor >= 33
         run: cargo check --package kubewright-xtask --package kubewright-test --all-features --features "k8s-openapi/v1_$MINOR"
       - name: Run the conformance tests on this version's servers
         run: |

@@ -18,7 +18,7 @@ jobs:
       # Each package is built alone, and chooses no version of Kubernetes.
       K8S_OPENAPI_ENABLED_VERSION: "1.37"
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - name: Install the pinned Rust
@@ -27,7 +27,8 @@ jobs:
         run: test "v$(cargo pkgid kubewright | sed 's/.*[#@]//')" = "$GITHUB_REF_NAME"
       # The build scripts of dependencies run here, where there is no token.
       - run: cargo package --locked --package 'kubewright*'
-      - run: cargo publish --locked --no-verify --package 'kubewright*'
+      # A crate's first version needs a token, as trusted publishing is set up on a crate that exists.
+      - run: cargo publish --locked --no-verify --package 'kubewright*' # zizmor: ignore[use-trusted-publishing]
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
   manual:
@@ -40,13 +41,13 @@ jobs:
       id-token: write
       pages: write
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - name: Install the pinned Rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo xtask site
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         with:
           path: target/manual
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0

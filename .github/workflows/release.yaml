@@ -13,6 +13,7 @@ jobs:
   release:
     runs-on: ubuntu-latest
     timeout-minutes: 90
+    environment: release # GitHub makes it at the first run. Its settings can limit who releases.
     permissions:
       contents: write
       packages: write
@@ -21,12 +22,12 @@ jobs:
     env:
       IMAGE: ${{ vars.IMAGE }}
     steps:
-      - uses: actions/checkout@v7
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - name: Install the pinned Rust
         run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - uses: sigstore/cosign-installer@v4.1.2
+      - uses: sigstore/cosign-installer@6f9f17788090df1f26f669e9d70d6ae9567deba6 # v4.1.2
       - name: Log in to the registry
         env:
           LOGIN: ${{ secrets.REGISTRY_USER || github.actor }}

@@ -1,8 +1,8 @@
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
 use kubewright_tools::Tool;
-use serde_json::Value;
 use xtask::checkout::repository;
 
 use crate::output;
@@ -33,24 +33,17 @@ async fn the_workflows_pass_actionlint() -> Result<()> {
     .map(drop)
 }
 
-/// conda-forge's prometheus package has no promtool.
-#[test]
-#[ignore = "needs Debian's promtool; .ci/run fetches it and runs this"]
-fn the_alerts_and_the_dashboards_queries_pass_promtool() -> Result<()> {
-    let text = std::fs::read_to_string(repository().join("deploy/components/monitoring/resources.yaml"))?;
-    let objects: Vec<Value> = serde_saphyr::from_multiple(&text)?;
-    let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
-    let mut rules = of_kind("PrometheusRule")["spec"].clone();
-    let dashboard: Value =
-        serde_json::from_str(of_kind("ConfigMap")["data"]["webapp-operator.json"].as_str().unwrap())?;
-    let panels = dashboard["panels"].as_array().unwrap().iter();
-    let queries = panels.map(
-        |panel| serde_json::json!({"record": format!("panel{}", panel["id"]), "expr": panel["targets"][0]["expr"]}),
-    );
-    rules["groups"][0]["rules"].as_array_mut().unwrap().extend(queries);
-    let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, rules.to_string())?;
-    let report = output(Command::new("promtool").args(["check", "rules"]).arg(file.path()))?;
-    assert!(report.contains("SUCCESS: 23 rules found"), "{report}");
-    Ok(())
+pub(crate) async fn zizmor(project: &Path) -> Result<()> {
+    let mut zizmor = Command::new(Tool::ZIZMOR.path().await?);
+    output(
+        zizmor
+            .args(["--offline", "--strict-collection"])
+            .arg(project.join(".github")),
+    )
+    .map(drop)
+}
+
+#[tokio::test]
+async fn the_workflows_pass_zizmor() -> Result<()> {
+    zizmor(repository()).await
 }

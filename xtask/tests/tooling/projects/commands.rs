@@ -34,6 +34,7 @@ async fn a_project_from_a_git_url_is_small_and_passes_its_own_checks() -> Result
     );
     assert!((100..=400).contains(&lines("*.rs")?) && (50..=200).contains(&lines("*.yaml *.yml")?));
     output(cargo(project).args(["tree", "--locked", "--workspace", "--depth=0"]))?;
+    crate::linters::zizmor(project).await?;
 
     let sweep = "no_crash_or_lost_request_changes_the_result ... ok";
     let report = run(project, "test")?;
