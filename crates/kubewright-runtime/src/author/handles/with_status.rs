@@ -9,10 +9,6 @@ use serde::de::DeserializeOwned;
 /// A kind whose status has a known type, for [`Child::status`](crate::Child::status).
 ///
 /// The compiler infers `Via`. Without it, the implementation for custom kinds would rule out those for Kubernetes' own.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` has no status of a known type",
-    note = "a status needs `Default`; to read it as a type of your choice, call `status_as`"
-)]
 pub trait WithStatus<Via> {
     /// The type of its field `status`.
     type Status: DeserializeOwned + Default;
