@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 
-type Labels<const N: usize> = [(&'static str, String); N];
+type LabelSet<const N: usize> = [(&'static str, String); N];
 
 const SECONDS: [f64; 12] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0];
 const KIBIBYTES: [f64; 11] = [0.0625, 0.25, 0.5, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 16384.0];
@@ -16,11 +16,11 @@ const KIBIBYTES: [f64; 11] = [0.0625, 0.25, 0.5, 1.0, 4.0, 16.0, 64.0, 256.0, 10
 #[derive(Clone)]
 pub(crate) struct Traffic {
     host: String,
-    pub(crate) requests: Family<Labels<3>, Counter>,
-    pub(crate) retries: Family<Labels<3>, Counter>,
-    pub(crate) durations: Family<Labels<2>, Histogram>,
-    pub(crate) request_sizes: Family<Labels<2>, Histogram>,
-    pub(crate) response_sizes: Family<Labels<2>, Histogram>,
+    pub(crate) requests: Family<LabelSet<3>, Counter>,
+    pub(crate) retries: Family<LabelSet<3>, Counter>,
+    pub(crate) durations: Family<LabelSet<2>, Histogram>,
+    pub(crate) request_sizes: Family<LabelSet<2>, Histogram>,
+    pub(crate) response_sizes: Family<LabelSet<2>, Histogram>,
 }
 
 impl Traffic {
@@ -64,11 +64,11 @@ impl Traffic {
         self.retries.get_or_create(&self.with_code("verb", method, code)).inc();
     }
 
-    fn labels(&self, method: &Method) -> Labels<2> {
+    fn labels(&self, method: &Method) -> LabelSet<2> {
         [("host", self.host.clone()), ("verb", method.to_string())]
     }
 
-    fn with_code(&self, name: &'static str, method: &Method, code: &str) -> Labels<3> {
+    fn with_code(&self, name: &'static str, method: &Method, code: &str) -> LabelSet<3> {
         [
             ("code", code.to_owned()),
             ("host", self.host.clone()),
