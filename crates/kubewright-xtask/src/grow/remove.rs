@@ -194,9 +194,10 @@ fn parts_of(
     };
     // The reconciler of the kind GitWebhook is where the webhook of the kind Git would be.
     let is_its = |file: &File| {
+        // With `#[resource]`, the type's own file names only its spec.
         let names_it = |text: String| {
             text.split(|c: char| !c.is_alphanumeric())
-                .any(|word| word == subject.kind.type_name)
+                .any(|word| [Some(word), word.strip_suffix("Spec")].contains(&Some(&subject.kind.type_name)))
         };
         edits.read(&file.path).is_some_and(names_it)
     };
