@@ -58,7 +58,8 @@ async fn one_build_serves_every_command_and_has_only_what_they_use() -> Result<(
     assert!(output(cargo(project).args(["run", "--", "--help"]))?.contains("Usage: my-operator"));
     assert!(!run(project, "manifests --check")?.contains("warning"));
 
-    // The parser of CEL comes with the first rule.
+    // The parser of CEL comes with the first rule, in the version that is locked.
+    assert!(fs::read_to_string(project.join("Cargo.lock"))?.contains("name = \"kube-cel\""));
     let rule = "#[rule(\"self.replica > 0\")]\npub struct AppSpec";
     edit(&project.join("crates/api/src/v1/app.rs"), "pub struct AppSpec", rule)?;
     refuses(project, "manifests", "does not compile")
