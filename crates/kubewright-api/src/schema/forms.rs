@@ -138,8 +138,8 @@ pub(super) const REPLACED_FORMATS: [&str; 3] = ["byte", "duration", "uri"];
 
 const BASE64: &str = "([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?";
 
-/// Eight groups, or fewer round a `::`, or a mapped IPv4 address.
-fn ipv6() -> String {
+/// Eight groups, or fewer round a `::`, or a mapped IPv4 address. In Kubernetes 1.31 the `ipv6` format allows more than Rust reads.
+pub(super) fn ipv6() -> String {
     let group = "[0-9A-Fa-f]{1,4}";
     let groups = |most: usize| match most {
         0 => String::new(),

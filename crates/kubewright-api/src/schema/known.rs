@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use kubewright_internal::json::entries;
 
-use super::forms::IPV4;
+use super::forms::{IPV4, ipv6};
 
 const QUANTITY: &str = r"^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$";
 /// The largest `f32`, as it is written.
@@ -101,7 +101,8 @@ pub(super) fn format(schema: &mut Value) {
             "float"
         }
         "ipv4" => return schema["pattern"] = format!("^{IPV4}$").into(),
-        "ip" => return schema["anyOf"] = json!([{"pattern": format!("^{IPV4}$")}, {"format": "ipv6"}]),
+        "ipv6" => return schema["pattern"] = format!("^{}$", ipv6()).into(),
+        "ip" => return schema["pattern"] = format!("^({IPV4}|{})$", ipv6()).into(),
         "partial-date-time" | "partial-time" | "time" | "zoned-date-time" | "uri-reference" => return,
         other => other,
     };
