@@ -10,7 +10,9 @@ mod schema;
 mod status;
 
 pub use grant::Grant;
-pub use kit::{ConfigMapKey, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess};
+pub use kit::{
+    ConfigMapKey, ConfigMapName, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess,
+};
 /// Makes a type that a spec or a status holds: it gets the derives and camelCase, and takes `#[rule]`, `#[immutable]` and
 /// `#[default]` as in a [`resource`](macro@resource).
 ///

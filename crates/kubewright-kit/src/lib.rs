@@ -17,4 +17,6 @@ pub use build::{
 pub use handles::{
     ConfigMaps, Evictions, GeneratedSecrets, Jobs, Member, Password, PodExec, PodLabels, Pods, Secrets, StatefulSets,
 };
-pub use kubewright_api::{ConfigMapKey, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess};
+pub use kubewright_api::{
+    ConfigMapKey, ConfigMapName, PodOverrides, Schedule, SecretKey, SecretName, ServiceAccountName, SiteAccess,
+};

@@ -5,7 +5,7 @@ mod overrides;
 mod references;
 mod schedule;
 
-pub use names::{SecretName, ServiceAccountName, SiteAccess};
+pub use names::{ConfigMapName, SecretName, ServiceAccountName, SiteAccess};
 pub use overrides::PodOverrides;
 pub use references::{ConfigMapKey, SecretKey};
 pub use schedule::Schedule;

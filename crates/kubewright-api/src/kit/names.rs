@@ -68,6 +68,35 @@ impl sealed::Named for &SecretName {
 
 impl SiteAccess for &SecretName {}
 
+/// The name of a ConfigMap in the same namespace, or `namespace/name` in an object that has none.
+///
+/// Whoever sets or changes it must be allowed to `get` that ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct ConfigMapName(String);
+
+impl ConfigMapName {
+    /// For a spec that you build.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
+    /// The name as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl JsonSchema for ConfigMapName {
+    fn schema_name() -> Cow<'static, str> {
+        "ConfigMapName".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        name_of(Lent::ConfigMap)
+    }
+}
+
 /// The name of a ServiceAccount in the same namespace, or `namespace/name` in an object that has none.
 ///
 /// Whoever sets or changes it must be allowed to `impersonate` that account.

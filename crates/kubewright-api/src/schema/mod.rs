@@ -64,6 +64,7 @@ pub fn crd<K: CustomResourceExt + JsonSchema + DeserializeOwned>() -> Result<Cus
         mend::mend(&mut schema, reader);
         search::unreadable_values(&schema, reader, &mut problems);
     }
+    problems.0.extend(references::unknown_referents::<K>());
     assemble(K::crd, schema, &enums, problems).map_err(|problems| SchemaError {
         rust_type: type_name::<K>(),
         problems,

@@ -27,6 +27,23 @@ pub fn references<K: JsonSchema>() -> Vec<Reference> {
     search.found
 }
 
+/// A mistake for each value of the keyword that means nothing. Its author would believe that the field is checked.
+pub(super) fn unknown_referents<K: JsonSchema>() -> Vec<String> {
+    let root = schemars::schema_for!(K).to_value();
+    let (mut open, mut mistakes) = (vec![("", &root)], Vec::new());
+    while let Some((name, schema)) = open.pop() {
+        let referent = &schema[REFERS_TO];
+        if referent.is_string() && referent != "nothing" && Referent::deserialize(referent).is_err() {
+            mistakes.push(format!(
+                "{name}: {REFERS_TO} takes only \"nothing\"; give the field the type `SecretName`, `ConfigMapName` or `ServiceAccountName`"
+            ));
+        }
+        open.extend(entries(schema).map(|(name, inner)| (name.as_str(), inner)));
+        open.extend(items(schema).map(|inner| (name, inner)));
+    }
+    mistakes
+}
+
 struct ReferenceSearch<'a> {
     definitions: &'a Value,
     /// The named types that are being searched. One that holds itself is refused when its CRD is made.
@@ -173,7 +190,10 @@ mod tests {
     #[schemars(rename_all = "camelCase")]
     struct Spec {
         client_secret: String,
+        content: Option<crate::ConfigMapName>,
         credentials_secret_ref: Option<Selector>,
+        #[schemars(extend("x-kubewright-refers-to" = "ConfigMap"))]
+        guessed: String,
         name: String,
         #[schemars(extend("x-kubewright-refers-to" = "nothing"))]
         other_secret: String,
@@ -192,11 +212,17 @@ mod tests {
     fn a_field_of_the_authors_own_type_is_found_by_its_name() {
         let found: Vec<String> = references::<Kind>().iter().map(Reference::field).collect();
         let expected = [
+            "content",
             "credentialsSecretRef",
             "pullSecrets[*]",
             "serviceAccountName",
             "tlsSecretName",
         ];
         assert_eq!(found, expected.map(|field| format!("spec.{field}")));
+        let mistakes = unknown_referents::<Kind>();
+        assert!(
+            mistakes.len() == 1 && mistakes[0].starts_with("guessed: "),
+            "{mistakes:?}"
+        );
     }
 }

@@ -1,4 +1,4 @@
-use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, PodTemplateSpec, Volume};
+use k8s_openapi::api::core::v1::{ConfigMapVolumeSource, PersistentVolumeClaimVolumeSource, PodTemplateSpec, Volume};
 use kubewright_api::PodOverrides;
 use kubewright_internal::json::entries;
 use kubewright_runtime::{Error, Result};
@@ -12,6 +12,10 @@ pub trait PodTemplateExt: Sealed + Sized {
     /// Adds a volume for a claim that exists.
     #[must_use]
     fn with_claim(self, volume: &str, claim: &str) -> Self;
+
+    /// Adds a volume with the keys of a ConfigMap as files.
+    #[must_use]
+    fn with_config_map(self, volume: &str, config_map: &str) -> Self;
 
     /// Merges a user's overrides in, as `kubectl patch` would. A mistake in them is a terminal error that names the field.
     ///
@@ -29,6 +33,19 @@ impl PodTemplateExt for PodTemplateSpec {
             persistent_volume_claim: Some(PersistentVolumeClaimVolumeSource {
                 claim_name: claim.to_owned(),
                 read_only: None,
+            }),
+            ..Volume::default()
+        });
+        self
+    }
+
+    fn with_config_map(mut self, volume: &str, config_map: &str) -> Self {
+        let volumes = self.spec.get_or_insert_default().volumes.get_or_insert_default();
+        volumes.push(Volume {
+            name: volume.to_owned(),
+            config_map: Some(ConfigMapVolumeSource {
+                name: config_map.to_owned(),
+                ..ConfigMapVolumeSource::default()
             }),
             ..Volume::default()
         });

@@ -29,7 +29,10 @@ impl Installs {
         let db = Component::new(widget, "db");
         self.secrets.generate(pass, &db, 0).await?;
         self.jobs
-            .apply(pass, db.job(db.pod([container("main", "db:1")])))
+            .apply(
+                pass,
+                db.job(db.pod([container("main", "db:1")]).with_config_map("files", "settings")),
+            )
             .await?;
         Ok(Outcome::done())
     }
@@ -72,7 +75,10 @@ async fn a_preview_goes_through_every_step_shows_no_password_and_calls_nothing_o
     assert_eq!(whole.gaps, [""; 0]);
     let of_kind = |kind: &str| whole.children.iter().find(|it| it["kind"] == kind).expect(kind);
     assert_eq!(of_kind("Secret")["data"]["password"], "***");
-    assert_eq!(of_kind("Job")["metadata"]["name"], "a");
+    assert_eq!(
+        of_kind("Job")["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"],
+        "settings"
+    );
     assert_eq!(of_kind("ConfigMap")["data"]["n"], "1");
     assert!(!has_called_out.load(Ordering::Relaxed));
 
