@@ -25,6 +25,12 @@ use crate::bench::*;
 use crate::certificates::connect;
 use crate::connections::client_from;
 
+/// Pods have that subresource from Kubernetes 1.33.
+async fn has_resize(bench: &Bench) -> Result<bool> {
+    let served = bench.cluster.client().list_core_api_resources("v1").await?;
+    Ok(served.resources.iter().any(|it| it.name == "pods/resize"))
+}
+
 /// Refuses every request for a subresource, and says what it was given.
 struct Echo<K>(HookOptions, PhantomData<K>);
 
@@ -97,11 +103,10 @@ async fn hooks_see_the_subresources_that_they_name() -> Result<()> {
     let debug = async || pods.patch_ephemeral_containers("p", &params, &debugger).await;
     assert_refused(debug, &["saw p/ephemeralcontainers", "debugger"]).await?;
     let unchanged = Patch::Merge(json!({}));
-    assert_refused(
-        async || pods.patch_subresource("resize", "p", &params, &unchanged).await,
-        &["saw p/resize"],
-    )
-    .await?;
+    if has_resize(&bench).await? {
+        let resize = async || pods.patch_subresource("resize", "p", &params, &unchanged).await;
+        assert_refused(resize, &["saw p/resize"]).await?;
+    }
     assert_refused(async || pods.evict("p", &Default::default()).await, &["saw p/eviction"]).await?;
     let exec = format!(
         "/api/v1/namespaces/{}/pods/p/exec?command=whoami&stdout=true",
@@ -223,7 +228,8 @@ async fn a_validator_of_pods_sees_debug_containers_and_resizes() -> Result<()> {
     let params = kube::api::PatchParams::default().dry_run();
     let debugger = json!({"ephemeralContainers": [{"name": "e", "image": "debugger"}]});
     let larger = json!({"containers": [container("777m")]});
-    for (subresource, spec) in [("ephemeralcontainers", debugger), ("resize", larger)] {
+    let resize = has_resize(&bench).await?.then_some(("resize", larger));
+    for (subresource, spec) in [("ephemeralcontainers", debugger)].into_iter().chain(resize) {
         let patch = Patch::Strategic(json!({"spec": spec}));
         let request = async || pods.patch_subresource(subresource, "p", &params, &patch).await;
         assert_refused(request, &["refused, and it was"]).await?;
