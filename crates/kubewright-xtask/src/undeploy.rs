@@ -1,6 +1,9 @@
 //! `cargo xtask undeploy`: objects go while the operator can still clean up after them, then the webhooks while it can
 //! still answer them, then the operator, and its rights last.
 
+use std::path::Path;
+use std::process::Command;
+
 use anyhow::{Context, Result, bail};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{DeleteParams, Patch, PatchParams};
@@ -14,7 +17,7 @@ use crate::consent;
 use crate::deploy::{Rendered, Rendering, inventory, render};
 use crate::project::Project;
 use crate::session::{Destination, Session, Timeout, name_of, reference};
-use crate::shell::step;
+use crate::shell::{Run, step};
 
 #[derive(clap::Args)]
 pub(crate) struct UndeployArgs {
@@ -36,7 +39,8 @@ pub(crate) struct UndeployArgs {
 
 pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
     let session = Session::open(&args.destination).await?;
-    let description = project.describe()?;
+    let operator = project.build()?;
+    let description = project.description_of(&operator)?;
     let rendering = Rendering {
         overlay: args.overlay.clone(),
         image: None,
@@ -70,6 +74,7 @@ pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
         let no_finalizer = json!({"finalizers": null});
         session.patch_metadata(&in_phase(Phase::Policy), no_finalizer).await?;
     } else {
+        migrate(&session, &description, &operator).await?;
         stop_serving_converted_versions(&session, &description).await?;
     }
     for (phase, how) in [
@@ -167,6 +172,26 @@ async fn refuse_to_strand(session: &Session, description: &Description, doomed: 
     Ok(())
 }
 
+/// Only the webhook can read an object that is stored in an older version, so this is the last chance to store it anew.
+async fn migrate(session: &Session, description: &Description, operator: &Path) -> Result<()> {
+    let crds = Api::<CustomResourceDefinition>::all(session.client.clone());
+    for crd in description.crds.iter().filter(|crd| is_converted(crd)) {
+        let live = crds.get_opt(&crd.name_any()).await?;
+        let stored = live.and_then(|crd| crd.status?.stored_versions).unwrap_or_default();
+        if stored.len() > 1 {
+            // An operator that is broken must still be removable.
+            if let Err(error) = Command::new(operator)
+                .args(["migrate", "--context", &session.context])
+                .run()
+            {
+                eprintln!("warning: {error}, so some objects cannot be read until the operator is deployed again");
+            }
+            break;
+        }
+    }
+    Ok(())
+}
+
 /// Without its webhook such a version fails every request, which stalls the garbage collector and namespace deletion.
 async fn stop_serving_converted_versions(session: &Session, description: &Description) -> Result<()> {
     let crds = Api::<CustomResourceDefinition>::all(session.client.clone());
@@ -186,15 +211,6 @@ async fn stop_serving_converted_versions(session: &Session, description: &Descri
         let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"versions": crd.spec.versions}}));
         crds.patch(&name, &PatchParams::default(), &patch).await?;
         eprintln!("{name} serves only its storage version until the operator is deployed again");
-        if crd
-            .status
-            .and_then(|status| status.stored_versions)
-            .is_some_and(|stored| stored.len() > 1)
-        {
-            eprintln!(
-                "warning: {name} may have objects stored in older versions, which cannot be read without the operator"
-            );
-        }
     }
     Ok(())
 }

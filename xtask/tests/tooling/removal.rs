@@ -314,3 +314,25 @@ async fn undeploy_needs_a_named_context_and_removes_everything_only_when_asked()
     wait_for_admission(&cluster).await?;
     run(&cluster, "delete namespace webapps --wait=false").await.map(drop)
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn undeploy_leaves_nothing_stored_in_a_version_that_needs_the_webhook() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let mut crd = overlay_objects(&repository().join("crds")).await?;
+    for storage in ["v1alpha1", "v1"] {
+        for version in crd[0]["spec"]["versions"].as_array_mut().unwrap() {
+            version["storage"] = (version["name"] == storage).into();
+        }
+        apply(&cluster, &crd, "apply --server-side").await?;
+    }
+    let stored = async || anyhow::Ok(get(&cluster, CRD).await?["status"]["storedVersions"].take());
+    assert_eq!(stored().await?, json!(["v1alpha1", "v1"]));
+    let mut undeploy = our_xtask();
+    output(
+        undeploy
+            .env("KUBECONFIG", cluster.kubeconfig())
+            .args(["undeploy", "--context=kubewright-local"]),
+    )?;
+    assert_eq!(stored().await?, json!(["v1"]));
+    Ok(())
+}
