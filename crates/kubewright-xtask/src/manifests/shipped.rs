@@ -24,9 +24,10 @@ pub(super) fn add(files: &mut Files, description: &Description, root: &Path, for
     let is_remote = |site: &str| root.join(format!("deploy/remote/{site}.yaml")).exists();
     ensure!(
         forgets || vanished.is_empty(),
-        "{FILE} has what the code no longer has:\n  {}\n\
-         A kind with no Rust type takes `retired_dynamic`, and one of a set of manifests `ManifestOptions::retired`. \
-         If no cluster has what is listed, run `cargo xtask manifests --forget`, or delete its lines",
+        "{FILE} has what the code no longer has. If that was never deployed, run `cargo xtask manifests --forget`. Otherwise:
+  {}
+\
+         A kind with no Rust type takes `retired_dynamic`, and one of a set of manifests `ManifestOptions::retired`",
         shipped::advice(&vanished, description, is_remote).join("\n  ")
     );
     for entry in vanished {
