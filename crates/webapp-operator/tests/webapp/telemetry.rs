@@ -10,9 +10,12 @@ async fn every_alert_and_panel_names_a_metric_that_is_exported() -> Result<()> {
     turn.reconcile("a", json!({"image": "web:1"})).await?;
     let exported = get(operator.metrics_url() + "/metrics").await?;
     let monitoring = include_str!("../../../../deploy/components/monitoring/resources.yaml");
+    // Prometheus makes the first two, and only a replica that shares the work has the last.
+    let elsewhere = ["kubewright:shard:installed", "up", "kubewright_slots"];
     let queried: Vec<&str> = monitoring
         .split("{job=")
         .filter_map(|text| text.rsplit([' ', '(', '"']).next())
+        .filter(|name| !elsewhere.contains(name))
         .collect();
     assert!(queried.len() > 20);
     let controller_runtimes = [
