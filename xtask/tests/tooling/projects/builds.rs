@@ -66,7 +66,7 @@ async fn one_build_serves_every_command_and_has_only_what_they_use() -> Result<(
 }
 
 #[tokio::test]
-#[ignore = "it builds a project; `.ci/run` runs this"]
+#[ignore = "it builds a project; `.ci/run --all` runs this"]
 async fn a_project_takes_the_packages_from_a_registry_by_version_and_reconciles() -> Result<()> {
     let project = &Project::generate("my-operator", &["kind=WebSite", "framework=registry"]).await?;
     let manifest = fs::read_to_string(project.join("Cargo.toml"))?;
