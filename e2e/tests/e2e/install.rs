@@ -1,8 +1,9 @@
 //! These remove the operator, and deploy it again for the tests that follow.
 
+use anyhow::ensure;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Namespace;
-use kubewright_test::{Cluster, Result};
+use kubewright_test::{Cluster, Result, eventually};
 use kubewright_tools::Tool;
 use serde_json::json;
 use webapp_api::v1::WebApp;
@@ -69,8 +70,11 @@ async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
     run(&helm, &install).await?;
     assert!(home.get::<webapp_api::v1alpha1::WebApp>("web").await?.is_some());
     run(&helm, &format!("uninstall it -n {namespace} --wait --no-hooks")).await?;
+    // With no hook, the operator's own pod does this as it stops.
+    let served = "get crd webapps.demo.example.com -o jsonpath={.spec.versions[*].served}";
+    eventually(async || Ok(ensure!(kubectl(served).await? == "true false"))).await?;
     kubectl(&format!(
-        "delete secret webapp-operator-webhook-certificate -n {namespace}"
+        "delete secret/webapp-operator-webhook-certificate serviceaccount/webapp-operator -n {namespace}"
     ))
     .await?;
     kubectl("delete crd webapps.demo.example.com").await?;
