@@ -72,7 +72,11 @@ async fn the_chart_installs_and_its_crds_survive_it() -> Result<()> {
     run(&helm, &format!("uninstall it -n {namespace} --wait --no-hooks")).await?;
     // With no hook, the operator's own pod does this as it stops.
     let served = "get crd webapps.demo.example.com -o jsonpath={.spec.versions[*].served}";
-    eventually(async || Ok(ensure!(kubectl(served).await? == "true false"))).await?;
+    eventually(async || {
+        ensure!(kubectl(served).await? == "true false");
+        Ok(())
+    })
+    .await?;
     kubectl(&format!(
         "delete secret/webapp-operator-webhook-certificate serviceaccount/webapp-operator -n {namespace}"
     ))

@@ -63,7 +63,7 @@ impl ContainerCall {
         &self.pod
     }
 
-    /// The pod's uid, by which a fake can tell that a pod has been replaced. In a [`Harness`](crate::Harness) it is empty.
+    /// The pod's uid, by which a fake can tell that a pod has been replaced. In a `Harness` it is empty.
     pub fn pod_uid(&self) -> &str {
         &self.pod_uid
     }
