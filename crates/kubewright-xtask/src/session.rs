@@ -35,6 +35,12 @@ impl Destination {
             kubeconfig: Some(kubeconfig.to_owned()),
         }
     }
+
+    /// Has one of the operator's commands act on the same cluster.
+    pub(crate) fn pass_to(&self, command: &mut std::process::Command) {
+        command.envs(self.kubeconfig.as_ref().map(|path| ("KUBECONFIG", path)));
+        command.args(self.context.as_ref().map(|name| format!("--context={name}")));
+    }
 }
 
 /// How long to wait for one step. Zero is for ever.

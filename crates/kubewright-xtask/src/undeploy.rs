@@ -1,7 +1,6 @@
 //! `cargo xtask undeploy`: objects go while the operator can still clean up after them, then the webhooks while it can
 //! still answer them, then the operator, and its rights last.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -74,7 +73,9 @@ pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
         let no_finalizer = json!({"finalizers": null});
         session.patch_metadata(&in_phase(Phase::Policy), no_finalizer).await?;
     } else {
-        migrate(&session, &description, &operator).await?;
+        let mut command = Command::new(operator);
+        args.destination.pass_to(command.arg("migrate"));
+        migrate(&session, &description, command).await?;
         stop_serving_converted_versions(&session, &description).await?;
     }
     for (phase, how) in [
@@ -173,17 +174,14 @@ async fn refuse_to_strand(session: &Session, description: &Description, doomed: 
 }
 
 /// Only the webhook can read an object that is stored in an older version, so this is the last chance to store it anew.
-async fn migrate(session: &Session, description: &Description, operator: &Path) -> Result<()> {
+async fn migrate(session: &Session, description: &Description, mut command: Command) -> Result<()> {
     let crds = Api::<CustomResourceDefinition>::all(session.client.clone());
     for crd in description.crds.iter().filter(|crd| is_converted(crd)) {
         let live = crds.get_opt(&crd.name_any()).await?;
         let stored = live.and_then(|crd| crd.status?.stored_versions).unwrap_or_default();
         if stored.len() > 1 {
             // An operator that is broken must still be removable.
-            if let Err(error) = Command::new(operator)
-                .args(["migrate", "--context", &session.context])
-                .run()
-            {
+            if let Err(error) = command.run() {
                 eprintln!("warning: {error}, so some objects cannot be read until the operator is deployed again");
             }
             break;

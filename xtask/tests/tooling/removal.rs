@@ -328,11 +328,10 @@ async fn undeploy_leaves_nothing_stored_in_a_version_that_needs_the_webhook() ->
     let stored = async || anyhow::Ok(get(&cluster, CRD).await?["status"]["storedVersions"].take());
     assert_eq!(stored().await?, json!(["v1alpha1", "v1"]));
     let mut undeploy = our_xtask();
-    output(
-        undeploy
-            .env("KUBECONFIG", cluster.kubeconfig())
-            .args(["undeploy", "--context=kubewright-local"]),
-    )?;
+    undeploy
+        .env("KUBECONFIG", "/dev/null")
+        .args(["undeploy", "--context=kubewright-local", "--kubeconfig"]);
+    output(undeploy.arg(cluster.kubeconfig()))?;
     assert_eq!(stored().await?, json!(["v1"]));
     Ok(())
 }
