@@ -6,7 +6,7 @@ type Handler<T> = Option<Arc<dyn Fn(&ContainerCall) -> T + Send + Sync>>;
 /// What simulated containers answer to `exec` and `logs`.
 ///
 /// ```
-/// # use kubewright_plane::stand_ins::Containers;
+/// # use kubewright_plane::stand_ins::containers::Containers;
 /// let containers = Containers::default()
 ///     .exec(|call| match call.command() {
 ///         [program, ..] if program == "pg_isready" => Ok("accepting connections".to_owned()),
