@@ -77,14 +77,7 @@ pub(super) fn add(files: &mut Files, description: &Description, manual: &str) ->
 
     for component in install.components() {
         let directory = component_directory(files, &component, description)?;
-        directory.finish(
-            "Component",
-            &format!(
-                "# {}
-",
-                component.about
-            ),
-        )?;
+        directory.finish("Component", &format!("# {}\n", component.about))?;
     }
     add_sharding(files, install)
 }
@@ -106,14 +99,7 @@ fn add_sharding(files: &mut Files, install: Install<'_>) -> Result<()> {
     let rules = with_variable(&[json!(rules)], &variable(description, "monitoring"))?;
     let target = json!({"kind": "PrometheusRule", "name": description.name});
     directory.list("patches", json!({"patch": yaml::write(&rules)?, "target": target}));
-    directory.finish(
-        "Component",
-        &format!(
-            "# {}
-",
-            component.about
-        ),
-    )
+    directory.finish("Component", &format!("# {}\n", component.about))
 }
 
 /// kustomize refuses two variables of one name, and a kustomization can have several components and operators.
