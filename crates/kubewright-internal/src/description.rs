@@ -21,9 +21,10 @@ pub const CONTAINER: &str = "operator";
 pub const METRICS_PATH: &str = "/metrics";
 
 /// The path that `<operator> explain` asks, on the metrics listener.
+pub const EXPLAIN_PATH: &str = "/debug/explain";
+
 /// What the probe says until the CRDs have been compared with this build's.
 pub const CRDS_UNREAD: &str = "they have not been read yet";
-pub const EXPLAIN_PATH: &str = "/debug/explain";
 
 /// How the field manager of retained `Fields` ends.
 pub const RETAINED_MANAGER_SUFFIX: &str = "/retained";
