@@ -1,7 +1,9 @@
 //! `cargo xtask` in this repository: the standard commands, and some of its own.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+
+use crate::checkout::{cargo, repository, run, target_directory};
 
 #[derive(clap::Subcommand)]
 enum Chore {
@@ -22,11 +24,11 @@ enum Chore {
         after_help = "It takes about two hours, and needs a quiet machine.\n\nExample: cargo xtask bench small --runs 1"
     )]
     Bench(crate::bench::Args),
-    /// Keep the reference operator busy on a local control plane, and check its memory and its results
+    /// Keep three operators busy through crashes and changes of leader, and check their memory, objects and data
     #[command(after_help = "Example: cargo xtask churn --minutes 60")]
     Churn {
         /// How long to go on
-        #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+        #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..))]
         minutes: u16,
     },
 }
@@ -36,8 +38,21 @@ pub fn main() -> ExitCode {
     kubewright_xtask::main_with(async |chore| match chore {
         Chore::Demo { directory } => crate::demo::run(directory),
         Chore::Bench(args) => crate::bench::run(&args),
-        Chore::Churn { minutes } => crate::churn::run(minutes).await,
+        Chore::Churn { minutes } => churn(minutes),
         Chore::Site => crate::site::build().await.map(drop),
         Chore::SyncTemplate => crate::template::sync(false),
     })
+}
+
+fn churn(minutes: u16) -> anyhow::Result<()> {
+    let programs = [
+        "--bin=churn",
+        "--bin=webapp-operator",
+        "--example=cache",
+        "--example=postgres",
+    ];
+    run(cargo(repository())
+        .args(["build", "--workspace", "--all-features"])
+        .args(programs))?;
+    run(Command::new(target_directory().join("debug/churn")).arg(minutes.to_string()))
 }

@@ -5,8 +5,6 @@ pub mod bench;
 pub mod checkout;
 #[cfg(feature = "chores")]
 pub mod chores;
-#[cfg(feature = "chores")]
-pub mod churn;
 pub mod demo;
 #[cfg(feature = "chores")]
 pub mod site;
