@@ -92,7 +92,7 @@ enum Command {
     #[command(after_help = "Example: cargo xtask remove api Backup")]
     Remove(Remove),
     /// Move to another release of Kubewright, and merge its template's changes into your files. Your Rust stays
-    #[command(after_help = "Example: cargo xtask upgrade --git https://example.com/kubewright.git --rev v0.2.0")]
+    #[command(after_help = "Example: cargo xtask upgrade --git https://example.com/kubewright.git --rev v0.3.0")]
     Upgrade(upgrade::UpgradeArgs),
     /// Check the toolchain, Docker, the cached tools, and the cluster of your current context, which it only reads
     #[command(after_help = "Example: cargo xtask doctor --context staging")]

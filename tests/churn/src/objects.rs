@@ -25,6 +25,7 @@ impl Objects {
     pub(crate) async fn apply(&self, name: &str, mut object: Value) -> Result<()> {
         object["apiVersion"] = json!(self.resource.api_version);
         object["kind"] = json!(self.resource.kind);
+        object["metadata"]["name"] = json!(name);
         let (params, patch) = (PatchParams::apply("churn"), Patch::Apply(object));
         eventually(async || Ok(self.api.patch(name, &params, &patch).await.map(drop)?)).await
     }
