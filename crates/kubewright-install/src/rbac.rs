@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject};
-use kubewright_internal::description::{EXPLAIN_PATH, METRICS_PATH, NON_RESOURCE_GROUP, Reach, Rule, is_converted};
+use kubewright_internal::description::{
+    EXPLAIN_PATH, METRICS_PATH, NON_RESOURCE_GROUP, OBJECT_VERBS, Reach, Rule, is_converted,
+};
 use kubewright_internal::field;
 use serde_json::Value;
 
@@ -106,17 +108,7 @@ impl Install<'_> {
             |(what, path)| cluster_role(self, &format!("{}-{what}-reader", self.name()), vec![may_get(&[path])]);
         let mut roles = Vec::from(readers.map(reader));
         let read = ["get", "list", "watch"].as_slice();
-        let write = [
-            "create",
-            "delete",
-            "deletecollection",
-            "get",
-            "list",
-            "patch",
-            "update",
-            "watch",
-        ]
-        .as_slice();
+        let write = OBJECT_VERBS.as_slice();
         let look = ["get"].as_slice();
         let change = ["get", "patch", "update"].as_slice();
         for crd in &self.description.crds {

@@ -32,6 +32,18 @@ pub const RETAINED_MANAGER_SUFFIX: &str = "/retained";
 /// The group of a rule whose resource is a path, such as `/metrics`. No real group has capitals.
 pub const NON_RESOURCE_GROUP: &str = "nonResourceURLs";
 
+/// The verbs of the requests that can be made for objects.
+pub const OBJECT_VERBS: [&str; 8] = [
+    "create",
+    "delete",
+    "deletecollection",
+    "get",
+    "list",
+    "patch",
+    "update",
+    "watch",
+];
+
 /// Everything that the manifests are derived from.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Description {

@@ -4,12 +4,13 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Expr, Ident, LitStr, Meta, Token};
+use syn::{AngleBracketedGenericArguments, Attribute, Expr, Ident, LitStr, Meta, Token};
 
-/// `name`, `name = value` or `name(a, b)`.
+/// `name`, `name = value` or `name(a, b)`. The name may have types, as in `name::<T>()`.
 #[derive(Clone)]
 pub(crate) struct Setting {
     pub(crate) name: Ident,
+    types: Option<AngleBracketedGenericArguments>,
     pub(crate) value: SettingValue,
 }
 
@@ -23,6 +24,7 @@ pub(crate) enum SettingValue {
 impl Parse for Setting {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let name = input.parse()?;
+        let types = input.peek(Token![::]).then(|| input.parse()).transpose()?;
         let value = if input.parse::<Option<Token![=]>>()?.is_some() {
             SettingValue::Assigned(input.parse()?)
         } else if input.peek(syn::token::Paren) {
@@ -32,14 +34,15 @@ impl Parse for Setting {
         } else {
             SettingValue::Flag
         };
-        Ok(Self { name, value })
+        Ok(Self { name, types, value })
     }
 }
 
 /// As it was written.
 impl ToTokens for Setting {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        let name = &self.name;
+        let (name, types) = (&self.name, &self.types);
+        let name = quote!(#name #types);
         tokens.extend(match &self.value {
             SettingValue::Flag => quote!(#name),
             SettingValue::Assigned(value) => quote!(#name = #value),
@@ -63,14 +66,14 @@ impl Setting {
 
     /// A call of the method of this name. It keeps the author's span, so the compiler reports a misspelling there.
     pub(crate) fn as_call(&self) -> TokenStream {
-        let name = &self.name;
+        let (name, types) = (&self.name, &self.types);
         let arguments = match &self.value {
             SettingValue::Flag if name == "retain" => quote!(true),
             SettingValue::Flag => TokenStream::new(),
             SettingValue::Assigned(value) => value.to_token_stream(),
             SettingValue::List(values) => values.clone(),
         };
-        quote_spanned!(name.span()=> .#name(#arguments))
+        quote_spanned!(name.span()=> .#name #types(#arguments))
     }
 
     pub(crate) fn expression(&self) -> syn::Result<&Expr> {

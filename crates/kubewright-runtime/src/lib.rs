@@ -22,8 +22,8 @@ pub use author::handles::{
     Status, Trigger, WatchOptions, Watched, WithStatus,
 };
 pub use author::{
-    Dynamic, External, Handle, Handler, ManifestOptions, ManifestSet, Manifests, OutsideChildren, Pass, PassEnding,
-    Reconciler, Retired, Setup, Singleton, Step, Target, Workflow,
+    Dynamic, External, Handle, Handler, ManifestOptions, ManifestSet, Manifests, Pass, PassEnding, Reconciler, Retired,
+    Setup, Singleton, Step, Target, Workflow,
 };
 #[doc(hidden)]
 pub use host::internal;

@@ -45,12 +45,6 @@ impl Launch {
         self
     }
 
-    /// Lets a program log to our own standard error, and not to [`Running::log`].
-    pub fn inherit_output(mut self) -> Self {
-        self.settings.inherit_output = true;
-        self
-    }
-
     /// Puts something of yours, such as injected faults, between an operator in this process and the API server.
     pub fn wrap_client(mut self, wrap: impl FnOnce(Client) -> Client + Send + 'static) -> Self {
         self.wrap = Box::new(wrap);

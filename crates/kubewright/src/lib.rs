@@ -68,11 +68,11 @@ pub use kubewright_kit as kit;
 ///
 /// ```
 /// # use std::time::Duration;
-/// use kubewright::k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service};
+/// use kubewright::k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret, Service, ServiceAccount};
 /// use kubewright::prelude::*;
 ///
 /// #[derive(Handles)]
-/// #[setup(resync = Duration::from_secs(600))]
+/// #[setup(resync = Duration::from_secs(600), retired::<ServiceAccount>())]
 /// struct Tenants {
 ///     services: Owned<Service>,
 ///     #[owned(retain, other_namespaces)]
@@ -124,9 +124,9 @@ pub use kubewright_outside as outside;
 pub use kubewright_runtime::{
     Action, ActionOptions, ActionState, Actions, ApiError, Backoff, Cached, Child, ConfigFile, Context, Direct,
     Dynamic, Error, External, Fields, FieldsOptions, Handle, Handler, Index, Key, Kind, LeaderElection,
-    ManifestOptions, ManifestSet, Manifests, Monitor, Notes, Outcome, OutsideChildren, Owned, OwnedOptions, Pass,
-    PassEnding, Reconciler, RestartPacing, Result, Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site,
-    Stage, Status, Step, Target, Trigger, WatchOptions, Watched, WithStatus, Workflow,
+    ManifestOptions, ManifestSet, Manifests, Monitor, Notes, Outcome, Owned, OwnedOptions, Pass, PassEnding,
+    Reconciler, RestartPacing, Result, Retired, Runtime, RuntimeError, Setup, Shared, Singleton, Site, Stage, Status,
+    Step, Target, Trigger, WatchOptions, Watched, WithStatus, Workflow,
 };
 pub use kubewright_server::{ConnectOptions, Denial, HookOptions, Mutator, Operation, Review, Validator, Version};
 pub use operator::Operator;

@@ -6,6 +6,7 @@
 mod declarations;
 mod effects;
 mod ending;
+mod extensions;
 pub(crate) mod handles;
 mod logic;
 mod manifests;
@@ -19,11 +20,12 @@ mod workflow;
 
 pub(crate) use self::declarations::Declarations;
 pub use self::ending::PassEnding;
+pub use self::extensions::PassExtensions;
 pub use self::logic::OutsideChildren;
 pub use self::manifests::{ManifestOptions, ManifestSet, Manifests};
 pub use self::pass::Pass;
 pub use self::reconciler::{Handler, Reconciler};
 pub use self::retired::Retired;
-pub use self::setup::{Handle, Setup};
+pub use self::setup::{Handle, Setup, SetupExtensions};
 pub use self::target::{Dynamic, External, Singleton, Target};
 pub use self::workflow::{Step, Workflow};

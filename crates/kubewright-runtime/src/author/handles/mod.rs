@@ -26,7 +26,7 @@ pub use self::config::ConfigFile;
 pub use self::direct::Direct;
 pub use self::fields::{Fields, FieldsOptions};
 pub use self::index::Index;
-pub use self::notes::Notes;
+pub use self::notes::{DeclaredNotes, Notes};
 pub use self::owned::Owned;
 pub use self::owned_options::OwnedOptions;
 pub use self::shared::Shared;

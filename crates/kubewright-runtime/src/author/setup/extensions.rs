@@ -1,4 +1,4 @@
-//! What a library needs to add a sort of child of its own.
+//! What `kubewright-outside` needs of a setup, and authors do not.
 
 use std::sync::Arc;
 
@@ -10,22 +10,33 @@ use crate::author::reconciler::sealed::Seal;
 use crate::author::{Handler, Pass, Reconciler};
 use crate::model::{Outcome, Result};
 
-/// # For libraries
-impl<R: Reconciler> Setup<R> {
+/// For children that are no objects in a cluster.
+pub trait SetupExtensions<R: Reconciler> {
     /// The name and the domain of the operator.
-    pub fn operator(&self) -> (&str, &str) {
+    fn operator(&self) -> (&str, &str);
+
+    /// The whole name of the [`finalizer`](Setup::finalizer) for a cleanup of this name.
+    fn finalizer_name(&self, name: &str) -> String;
+
+    /// Adds children that are no objects in a cluster, with a [`finalizer`](Setup::finalizer) of this name. Their cleanup comes after
+    /// all others. They must make each write through [`Pass::effect`], as `plan` runs their code.
+    fn outside_children(&mut self, name: &str, children: Arc<dyn OutsideChildren<R::Target>>) -> &mut Self;
+
+    /// Adds another controller, unless the operator has a companion of this name. It is for a library whose handle needs one.
+    fn companion<C: Reconciler>(&mut self, name: &str, new: impl FnOnce(&mut Setup<C>) -> C + 'static) -> &mut Self;
+}
+
+impl<R: Reconciler> SetupExtensions<R> for Setup<R> {
+    fn operator(&self) -> (&str, &str) {
         let identity = &self.declarations.identity;
         (&identity.name, &identity.domain)
     }
 
-    /// The whole name of the [`finalizer`](Self::finalizer) for a cleanup of this name.
-    pub fn finalizer_name(&self, name: &str) -> String {
+    fn finalizer_name(&self, name: &str) -> String {
         self.declarations.identity.finalizer(name)
     }
 
-    /// Adds children that are no objects in a cluster, with a [`finalizer`](Self::finalizer) of this name. Their cleanup comes after
-    /// all others. They must make each write through [`Pass::effect`], as `plan` runs their code.
-    pub fn outside_children(&mut self, name: &str, children: Arc<dyn OutsideChildren<R::Target>>) -> &mut Self {
+    fn outside_children(&mut self, name: &str, children: Arc<dyn OutsideChildren<R::Target>>) -> &mut Self {
         let reaches_outside = self.reaches_outside;
         self.finalizer(name, CleanUp(children.clone()));
         self.reaches_outside = reaches_outside;
@@ -38,12 +49,7 @@ impl<R: Reconciler> Setup<R> {
         self
     }
 
-    /// Adds another controller, unless the operator has a companion of this name. It is for a library whose handle needs one.
-    pub fn companion<C: Reconciler>(
-        &mut self,
-        name: &str,
-        new: impl FnOnce(&mut Setup<C>) -> C + 'static,
-    ) -> &mut Self {
+    fn companion<C: Reconciler>(&mut self, name: &str, new: impl FnOnce(&mut Setup<C>) -> C + 'static) -> &mut Self {
         let own_name = name.to_owned();
         let build = move |declarations, id| {
             let mut setup = Setup::new(declarations, id, &own_name);

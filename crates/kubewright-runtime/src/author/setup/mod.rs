@@ -21,6 +21,7 @@ use futures::FutureExt;
 use tokio::sync::mpsc;
 
 pub use self::defaults::Handle;
+pub use self::extensions::SetupExtensions;
 use super::declarations::grant_for;
 use super::logic::{BoxHandler, EndingHook, OutsideChildren, TypedLogic};
 use super::target::sealed::{Sealed, TargetType};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kube::core::{ApiResource, DynamicObject};
 use kube::discovery::Scope;
+use kubewright_internal::description::OBJECT_VERBS;
 use serde::de::DeserializeOwned;
 
 use super::Setup;
@@ -131,22 +132,13 @@ impl<R: Reconciler> Setup<R> {
     pub fn direct<'a, K: Kind>(&mut self, verbs: impl IntoIterator<Item = &'a str>) -> Direct<K> {
         for text in verbs {
             let (verb, subresource) = text.split_at(text.find('/').unwrap_or(text.len()));
-            if ![
-                "create",
-                "delete",
-                "deletecollection",
-                "get",
-                "list",
-                "patch",
-                "update",
-                "watch",
-            ]
-            .contains(&verb)
-            {
+            if !OBJECT_VERBS.contains(&verb) {
                 self.problem(format!(
                     "`{text}` is not a verb; write one such as `get`, or `create/eviction` for a subresource"
                 ));
             }
+            let stops_it = ["delete", "deletecollection", "create/eviction"].contains(&text);
+            self.handles.may_stop_pods |= stops_it && KindInfo::of::<K>().is("", "Pod");
             self.grant(grant_for(&Source::new(KindInfo::of::<K>()), subresource, &[verb]));
         }
         Direct::new(self.site_name())

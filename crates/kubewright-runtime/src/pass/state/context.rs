@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -83,6 +84,8 @@ pub(crate) struct PassNotes {
     pub(crate) known: Option<NoteSet>,
     /// Whether the annotations of a namesake in another namespace count, because that has gone.
     pub(crate) are_inherited: bool,
+    /// Those that the pass needs, and that no later pass retires by leaving them out.
+    pub(crate) kept: BTreeSet<String>,
     /// What goes into the next write.
     pub(crate) changes: NoteChanges,
 }

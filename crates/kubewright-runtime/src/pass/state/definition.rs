@@ -75,6 +75,8 @@ pub(crate) struct Handles {
     pub(crate) retired_finalizers: Vec<String>,
     /// Whether it has the right to release a finalizer that another release has left.
     pub(crate) may_patch_targets: bool,
+    /// Whether a `Direct` handle can evict or delete pods.
+    pub(crate) may_stop_pods: bool,
     /// Set if some children cannot have an ownerReference, so that we have to delete them ourselves.
     pub(crate) children_finalizer: Option<String>,
     /// Set if the controller keeps notes, its own or the runtime's.
