@@ -1,4 +1,4 @@
-//! What the operators of stateful workloads need, on the runtime's public API alone.
+//! What the operators of stateful workloads need.
 //!
 //! - [`Component`], [`container`] and the `Ext` traits build plain k8s-openapi values.
 //! - [`Secrets`] and [`ConfigMaps`] read what a spec names. [`GeneratedSecrets`] also makes passwords.

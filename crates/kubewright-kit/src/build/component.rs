@@ -152,8 +152,8 @@ impl Component {
         }
     }
 
-    /// A StatefulSet whose pods start together, and are updated by [`Evictions::roll`](crate::Evictions::roll). To leave that to
-    /// Kubernetes, remove its `update_strategy`. The pods get DNS names from [`headless_service`](Self::headless_service).
+    /// A StatefulSet whose pods start together, and are updated by [`Evictions::roll`](crate::Evictions::roll). Without that handle,
+    /// [`StatefulSets`](crate::StatefulSets) leaves their updates to Kubernetes. The pods get DNS names from [`headless_service`](Self::headless_service).
     pub fn stateful_set(
         &self,
         replicas: impl Count,

@@ -5,6 +5,7 @@ pub(crate) mod claim_template;
 pub(crate) mod claims;
 pub(crate) mod growth;
 pub(crate) mod members;
+pub(crate) mod origins;
 pub(crate) mod references;
 pub(crate) mod replacement;
 pub(crate) mod rolling;

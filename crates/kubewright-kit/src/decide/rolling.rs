@@ -1,6 +1,6 @@
 //! Which pod of a StatefulSet restarts next. Nothing is remembered, so an update goes on by itself after a crash.
 
-use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
@@ -67,6 +67,25 @@ pub(crate) fn next_step<'a>(set: &StatefulSet, pods: impl IntoIterator<Item = &'
             Step::Wait(format!("waiting until every pod has been ready for {seconds} s"))
         }
         _ => Step::Restart(first),
+    }
+}
+
+/// For a controller that cannot stop pods, whose pods would never be updated under `OnDelete`. The change waits until the `live` set has
+/// no old pod, so that it restarts none by itself.
+pub(crate) fn leave_to_kubernetes(wanted: &mut StatefulSetSpec, live: Option<&StatefulSet>) {
+    let is_on_delete = |spec: &StatefulSetSpec| {
+        spec.update_strategy
+            .as_ref()
+            .is_some_and(|it| it.type_.as_deref() == Some("OnDelete"))
+    };
+    let waits_for_a_person = live.is_some_and(|live| {
+        let status = live.status.clone().unwrap_or_default();
+        let is_updated = status.observed_generation >= live.metadata.generation
+            && status.updated_replicas.unwrap_or(0) >= status.replicas;
+        is_on_delete(&spec::of(live)) && !is_updated
+    });
+    if is_on_delete(wanted) && !waits_for_a_person {
+        wanted.update_strategy.get_or_insert_default().type_ = Some("RollingUpdate".to_owned());
     }
 }
 

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplateSpec, Secret}
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kubewright_api::SecretKey;
+use kubewright_runtime::internal::DeclaredNotes;
 use kubewright_runtime::{Direct, Error, Handle, Notes, Owned, OwnedOptions, Pass, Reconciler, Result, Setup};
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};

@@ -6,7 +6,8 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use kubewright_api::Schedule;
+use kubewright_api::{Grant, Schedule};
+use kubewright_runtime::internal::DeclaredNotes;
 use kubewright_runtime::{
     Child, Direct, Error, Handle, Kind, Notes, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
 };
@@ -61,12 +62,14 @@ impl<R: Reconciler<Target: Kind>> Handle<R> for Jobs {
 impl Jobs {
     /// The handle for all of a controller's Jobs.
     pub fn new<R: Reconciler<Target: Kind>>(setup: &mut Setup<R>) -> Self {
+        // Only the pods of restored Jobs are deleted. As a verb of the handle, this would tell `StatefulSets` that we update its pods.
+        setup.grant(Grant::of::<Pod>(["delete"]));
         Self {
             // The outcomes say how the runs went. An old run that failed must not keep the Target from being ready.
             jobs: setup.owns_with(OwnedOptions::default().ready_when(|_| true)),
             notes: setup.notes(),
             live: setup.direct(["get", "patch"]),
-            pods: setup.direct(["list", "delete"]),
+            pods: setup.direct(["list"]),
         }
     }
 

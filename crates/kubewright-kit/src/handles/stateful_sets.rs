@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
@@ -5,16 +6,18 @@ use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
+use kubewright_runtime::internal::{DeclaredNotes, PassExtensions};
 use kubewright_runtime::{
-    Child, Direct, Fields, FieldsOptions, Handle, Index, Outcome, Owned, OwnedOptions, Pass, Reconciler, Result, Setup,
-    WatchOptions, Watched,
+    Child, Direct, Error, Fields, FieldsOptions, Handle, Index, Notes, Outcome, Owned, OwnedOptions, Pass, Reconciler,
+    Result, Setup, WatchOptions, Watched,
 };
 use serde_json::{Value, json};
 
 use super::{has_code, namespace_or_home};
 use crate::build::names;
 use crate::decide::claim_template::ClaimTemplate;
-use crate::decide::{claims, growth};
+use crate::decide::origins::{Loss, ORIGIN, Origins, origin_of};
+use crate::decide::{claims, growth, rolling};
 use crate::{Amount, spec};
 
 /// The Target's StatefulSets, with claims that follow their templates.
@@ -37,6 +40,7 @@ pub struct StatefulSets {
     claims: Watched<PersistentVolumeClaim>,
     fields: Fields<PersistentVolumeClaim>,
     live: Direct<PersistentVolumeClaim>,
+    notes: Notes,
 }
 
 impl<R: Reconciler> Handle<R> for StatefulSets {
@@ -57,6 +61,7 @@ impl StatefulSets {
             claims: setup.watches(),
             fields: setup.fields_with(WatchOptions::default(), FieldsOptions::default().force().retain(true)),
             live: setup.direct(["patch"]),
+            notes: setup.notes(),
         }
     }
 
@@ -64,7 +69,9 @@ impl StatefulSets {
     /// outcome is not ready while they change, or if a template has what a claim cannot get, such as another storage class.
     ///
     /// If a size is smaller than before, or the storage cannot grow, the old size stays and the outcome says why. The rest of the
-    /// StatefulSet is applied all the same.
+    /// StatefulSet is applied all the same. So it is if a claim has been lost, but a StatefulSet that would make it anew is not created.
+    ///
+    /// Kubernetes updates the pods, unless the controller has [`Evictions`](crate::Evictions) or another way to stop them.
     pub async fn apply<T>(&self, pass: &Pass<T>, mut set: StatefulSet) -> Result<(Child<StatefulSet>, Outcome)> {
         let name = set.name_any();
         let namespace = namespace_or_home(pass, set.metadata.namespace.as_deref())?.to_owned();
@@ -74,8 +81,12 @@ impl StatefulSets {
             self.sets.keep(pass, live);
         }
         let live = live.map(|live| live.object()).transpose()?;
-        let live = live.as_ref().map(spec::of).unwrap_or_default();
         let mut spec = spec::of(&set);
+        if !pass.may_stop_pods() {
+            rolling::leave_to_kubernetes(&mut spec, live.as_ref());
+        }
+        let is_new = live.is_none();
+        let live = live.as_ref().map(spec::of).unwrap_or_default();
         let first = i64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
         let in_use = first..first + i64::from(spec.replicas.or(live.replicas).unwrap_or(1));
 
@@ -87,17 +98,22 @@ impl StatefulSets {
             let live_template = live_templates.find(|live| live.metadata.name == template.metadata.name);
             let wanted = ClaimTemplate::new(template, selector);
             let former = live_template.map(|live| ClaimTemplate::new(live, selector));
-            let mut claims = self.claims_of(pass, &namespace, &format!("{}-{name}", template.name_any()))?;
+            let stem = format!("{}-{name}", template.name_any());
+            let mut claims = self.claims_of(pass, &namespace, &stem)?;
             for claim in &claims {
                 let mut metadata = former.as_ref().and_then(|former| wanted.removals_from(claim, former));
                 // These are not in the claim template, which would have to be replaced for them.
                 for (name, value) in claims::missing(&annotations, claim) {
                     metadata.get_or_insert_default()["annotations"][name] = value.into();
                 }
+                if !claim.annotations().contains_key(ORIGIN) {
+                    metadata.get_or_insert_default()["annotations"][ORIGIN] = origin_of(claim).into();
+                }
                 if let Some(metadata) = metadata {
                     self.patch_metadata(pass, &namespace, claim, metadata).await?;
                 }
             }
+            outcome = outcome.and(self.look_for_losses(pass, &namespace, &stem, &claims, &in_use, is_new)?);
             // A claim that is left from a scale-down follows when its pod is back, as only then can its file system grow.
             claims.retain(|claim| {
                 names::split_number(&claim.name_any()).is_some_and(|(_, number)| in_use.contains(&number))
@@ -107,7 +123,52 @@ impl StatefulSets {
             outcome = outcome.and(self.update(pass, &wanted, size, live_size, &claims).await?);
         }
         set.spec = spec.into();
+        pass.heed(&outcome);
         Ok((self.sets.apply(pass, set).await?, outcome))
+    }
+
+    /// A StatefulSet that exists makes a missing claim anew, whatever we do. One that `is_new` can wait for the claim's restore.
+    fn look_for_losses<T>(
+        &self,
+        pass: &Pass<T>,
+        namespace: &str,
+        stem: &str,
+        claims: &[Arc<PersistentVolumeClaim>],
+        in_use: &Range<i64>,
+        is_new: bool,
+    ) -> Result<Outcome> {
+        let note = match pass.key().namespace() == Some(namespace) {
+            true => format!("data.{}", names::fit(stem)),
+            false => format!("data.{}", names::fit(&format!("{stem}.{namespace}"))),
+        };
+        // The claims of a StatefulSet that was not declared for a while were a person's to delete.
+        let noted = self
+            .notes
+            .declare(pass, &note)
+            .filter(|_| !self.notes.has_left(pass, &note));
+        let mut origins = Origins::from_note(&noted.unwrap_or_default());
+        let lost = origins.update(claims.iter().map(Arc::as_ref), in_use);
+        self.notes.set_later(pass, &note, origins.to_note().as_deref());
+        let command = || self.notes.command_to_remove(pass, &note);
+        let message = match &lost {
+            Some((number, Loss::Missing)) => format!(
+                "the claim {stem}-{number} has gone or is being deleted, and a new one would lack its data; restore it, \
+                 or ask for a new one with `{}`",
+                command()
+            ),
+            Some((number, Loss::Replaced)) => format!(
+                "the claim {stem}-{number} is a new one, and may lack the data of the last; restore that, or accept this one with `{}`",
+                command()
+            ),
+            None => match claims.iter().find(|claim| json!(claim.status)["phase"] == "Lost") {
+                Some(claim) => format!("the volume of the claim {} has gone; restore it", claim.name_any()),
+                None => return Ok(Outcome::done()),
+            },
+        };
+        match lost {
+            Some((_, Loss::Missing)) if is_new => Err(Error::waiting("ClaimLost", message)),
+            _ => Ok(Outcome::not_ready("ClaimLost", message)),
+        }
     }
 
     /// Changes the claims of one template. It puts the live size into `size` if the template must keep that.

@@ -51,6 +51,15 @@ pub(super) fn judge(kind: &str, facts: &Facts) -> Readiness {
             .or_else(|| at_least("updatedReplicas", replicas, "updated"))
             .or_else(|| at_least("availableReplicas", replicas, "available"))
             .or_else(surplus),
+        "StatefulSet.apps"
+            if spec.update_strategy["type"] == "OnDelete" && count("updatedReplicas") < count("replicas") =>
+        {
+            Some(Progressing(format!(
+                "{} of {replicas} pods are updated. Under OnDelete, the others stay until they are deleted, or evicted by \
+                 `Evictions::roll`",
+                count("updatedReplicas")
+            )))
+        }
         "StatefulSet.apps" => {
             let held = spec.update_strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
             at_least("updatedReplicas", replicas.saturating_sub(held), "updated")

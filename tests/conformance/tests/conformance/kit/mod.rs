@@ -2,6 +2,7 @@
 
 mod jobs;
 mod lending;
+mod obvious;
 mod overrides;
 mod references;
 mod replacing;
