@@ -12,7 +12,7 @@ use super::claims::Claims;
 use super::delete::{DeleteChild, Proof};
 use super::desired::{ApplyMode, Desired};
 use super::marks::Marks;
-use super::once::Once;
+use super::once::{self, Once};
 use super::repair::Repair;
 use super::replaced::Replaced;
 use super::{late, ownership, refusal, repair};
@@ -212,6 +212,11 @@ impl<'a> ApplyChild<'a> {
         }
         // When a deletion ends, the owner is woken, and creates the child again.
         if desired.mode == ApplyMode::CreateOnce || live.terminating {
+            return Ok(None);
+        }
+        // It ran once for its name, and its pod template cannot change. So a new image in the spec must not stall the Target.
+        if handle.kind().is_job() && !handle.options.recreate && !self.has_our_hash(&meta) && once::has_succeeded(live)
+        {
             return Ok(None);
         }
         if self.is_unchanged(live, &meta) {

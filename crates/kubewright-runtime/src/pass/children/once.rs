@@ -107,9 +107,7 @@ impl<'a> Once<'a> {
         if !self.kind.is_job() {
             return "made".to_owned();
         }
-        let conditions = live.conditions().unwrap_or_default();
-        let has = |type_: &str| conditions.iter().any(|it| it.type_ == type_ && it.status == "True");
-        match (has("Complete"), has("Failed")) {
+        match (has_succeeded(live), has_condition(live, "Failed")) {
             (true, _) => "succeeded".to_owned(),
             (_, true) => "failed".to_owned(),
             _ => format!("started {}", live.uid),
@@ -148,6 +146,15 @@ impl<'a> Once<'a> {
         body["status"] = json!({"conditions": [condition]});
         self.pass.cluster().parse(kind, &body.to_string())
     }
+}
+
+pub(super) fn has_succeeded(job: &Object) -> bool {
+    has_condition(job, "Complete")
+}
+
+fn has_condition(job: &Object, type_: &str) -> bool {
+    let conditions = job.conditions().unwrap_or_default();
+    conditions.iter().any(|it| it.type_ == type_ && it.status == "True")
 }
 
 /// For a pass that has declared everything.
