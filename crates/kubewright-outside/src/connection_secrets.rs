@@ -6,6 +6,7 @@ use std::fmt;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
+use kubewright_runtime::internal::SetupExtensions;
 use kubewright_runtime::{Direct, Handle, Owned, Pass, Reconciler, Result, Setup};
 
 use crate::decide::wishes::{self, Policy};

@@ -1,4 +1,4 @@
-//! Children that are outside the cluster, such as buckets, database roles and DNS records. It uses the runtime's public API alone.
+//! Children that are outside the cluster, such as buckets, database roles and DNS records.
 //!
 //! - A [`Provider`] says how to find, compare, create, update and delete one sort of resource.
 //! - [`Managed`] is the handle through which a pass declares those.

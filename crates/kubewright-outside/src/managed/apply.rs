@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kubewright_runtime::internal::{DeclaredNotes, PassExtensions};
 use kubewright_runtime::{Error, Pass, Result};
 
 use super::child::OutsideChild;
@@ -26,9 +27,9 @@ pub(super) async fn declare<T, C: Provider<Spec>, Spec>(
     name: &str,
     spec: &Spec,
 ) -> Applied<C::State> {
-    let note = format!("{}{}", sort.note_prefix(), digest::short(name));
+    let note = sort.note_of(name);
     // From here on it is not pruned, whatever goes wrong.
-    sort.notes.declare(pass, &note);
+    sort.notes.keep(pass, &note);
     pass.poll_every(sort.accounts.limits().poll);
     let policy = sort.policy(pass)?;
     let request = pass
@@ -187,9 +188,12 @@ impl<T, C: Provider<Spec>, Spec> Apply<'_, T, C, Spec> {
             Ok(_) if pass.is_dry_run() => return Ok(unseen(String::new())),
             Ok(id) => id,
             Err(error) => {
-                if was_refused(&error) {
-                    self.child.store(None).await?;
-                }
+                // The wait for a resource that may yet appear starts now, so that `Ready` goes on giving this error meanwhile.
+                let in_doubt = self.child.record.clone().filter(|_| !was_refused(&error));
+                let absent_since = Some(pass.now());
+                self.child
+                    .store(in_doubt.map(|record| Record { absent_since, ..record }))
+                    .await?;
                 return Err(error);
             }
         };

@@ -1,5 +1,6 @@
 //! One resource during one pass: its note, and the calls that look at it.
 
+use kubewright_runtime::internal::PassExtensions;
 use kubewright_runtime::{Error, Pass, Result};
 
 use super::sort::Sort;

@@ -8,6 +8,7 @@ mod sort;
 
 use std::sync::Arc;
 
+use kubewright_runtime::internal::{DeclaredNotes, PassExtensions, SetupExtensions};
 use kubewright_runtime::{Error, Kind, Pass, Reconciler, Result, Setup};
 
 use self::sort::Sort;
@@ -16,8 +17,8 @@ use crate::provider::{Found, Phase, Provider};
 
 /// Declares resources of one sort as children of the Target.
 ///
-/// Each is created once, polled and mended, and counts towards `Ready`. When a pass is done without declaring it, or its Target is
-/// deleted, it is deleted too, unless it is retained.
+/// Each is created once, polled and mended, and counts towards `Ready`. It is deleted with its Target, unless it is retained. One that
+/// holds no data also goes when a pass is done without declaring it.
 ///
 /// ```
 /// # use kubewright_outside::*;
@@ -85,6 +86,15 @@ impl<C: Provider<Spec>, Spec: Sync + 'static> Managed<C, Spec> {
             Phase::Failed(why) => Some(named(why)).inspect(|why| pass.child_has_failed(why)),
         };
         Ok(Resource { found, why_not_ready })
+    }
+
+    /// Does now what the deletion of the Target would do to the resource of this `name`, if there is one. Until it has gone, `?` ends
+    /// the pass as waiting.
+    pub async fn delete<T>(&self, pass: &Pass<T>, name: &str) -> Result<()> {
+        let note = self.sort.note_of(name);
+        // A plan stores no note, so the end of its pass would find this one again.
+        self.sort.notes.keep(pass, &note);
+        Box::pin(remove::remove(&self.sort, pass, &note, false)).await
     }
 }
 

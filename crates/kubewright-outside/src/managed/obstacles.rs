@@ -61,7 +61,7 @@ impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {
             Obstacle::Stranger(id) => (
                 "NotOwned",
                 format!(
-                    "the {title} exists as {id}, and is somebody else's; choose another name, or have its owner give it the mark {}",
+                    "the {title} exists as {id}, and is somebody else's, or has lost its mark; choose another name, or give it the mark {}",
                     self.which.mark
                 ),
             ),

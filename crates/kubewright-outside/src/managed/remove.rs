@@ -1,7 +1,8 @@
 //! Deletes the resources that are no longer declared, or lets them go.
 
 use futures::future::BoxFuture;
-use kubewright_runtime::{Error, OutsideChildren, Pass, Result};
+use kubewright_runtime::internal::{DeclaredNotes, OutsideChildren, PassExtensions};
+use kubewright_runtime::{Error, Pass, Result};
 
 use super::apply::BUSY_POLL;
 use super::child::{OutsideChild, record_in};
@@ -13,7 +14,12 @@ use crate::uses;
 
 impl<T: 'static, C: Provider<Spec>, Spec: Sync + 'static> OutsideChildren<T> for Sort<C, Spec> {
     fn prune<'a>(&'a self, pass: &'a Pass<T>) -> BoxFuture<'a, Result<()>> {
-        Box::pin(remove_undeclared(self, pass, false))
+        Box::pin(async move {
+            if C::HOLDS_DATA {
+                return keep_undeclared(self, pass).await;
+            }
+            remove_undeclared(self, pass, false).await
+        })
     }
 
     fn clean_up<'a>(&'a self, pass: &'a Pass<T>) -> BoxFuture<'a, Result<()>> {
@@ -36,17 +42,47 @@ async fn remove_undeclared<T, C: Provider<Spec>, Spec>(
 ) -> Result<()> {
     let mut first_failure = Ok(());
     // One that takes long must not keep the others from starting.
-    for note in sort.notes.undeclared(pass, &sort.note_prefix()) {
-        let removed = match must_stay || sort.policy(pass)? != Policy::Manage {
-            true => let_go(sort, pass, &note).await,
-            false => delete(sort, pass, &note).await.map_err(|error| {
-                let retain = sort.annotate_command(pass, &format!("{}=retain", policy_annotation(&sort.domain)));
-                error.adding(format!("to go on without deleting the {}, run {retain}", sort.name))
-            }),
-        };
-        first_failure = first_failure.and(removed);
+    for note in sort.notes.not_kept(pass, &sort.note_prefix()) {
+        first_failure = first_failure.and(remove(sort, pass, &note, must_stay).await);
     }
     first_failure
+}
+
+/// Data is never deleted by omission, as after an early return or a rollback. The note stays, so the resource can still go with its Target.
+async fn keep_undeclared<T, C: Provider<Spec>, Spec>(sort: &Sort<C, Spec>, pass: &Pass<T>) -> Result<()> {
+    for note in sort.notes.not_kept(pass, &sort.note_prefix()) {
+        let Some(record) = record_in(sort, pass, &note)? else {
+            continue;
+        };
+        // This holds the account's Secret for that deletion.
+        if sort.policy(pass)? == Policy::Manage {
+            sort.accounts.noted(pass, record.secret.as_deref()).await?;
+        }
+        if !pass.is_background() {
+            let why = format!(
+                "the {} {} is no longer declared, and stays, as it holds data",
+                sort.name, record.child
+            );
+            pass.event("ChildKept", why);
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the resource of this note, or lets it go, as the policy says.
+pub(super) async fn remove<T, C: Provider<Spec>, Spec>(
+    sort: &Sort<C, Spec>,
+    pass: &Pass<T>,
+    note: &str,
+    must_stay: bool,
+) -> Result<()> {
+    if must_stay || sort.policy(pass)? != Policy::Manage {
+        return let_go(sort, pass, note).await;
+    }
+    delete(sort, pass, note).await.map_err(|error| {
+        let retain = sort.annotate_command(pass, &format!("{}=retain", policy_annotation(&sort.domain)));
+        error.adding(format!("to go on without deleting the {}, run {retain}", sort.name))
+    })
 }
 
 async fn let_go<T, C: Provider<Spec>, Spec>(sort: &Sort<C, Spec>, pass: &Pass<T>, note: &str) -> Result<()> {

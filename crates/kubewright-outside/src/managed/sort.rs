@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Resource, ResourceExt};
+use kubewright_runtime::internal::SetupExtensions;
 use kubewright_runtime::{Direct, Error, Kind, Notes, Pass, Reconciler, Result, Setup};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -62,6 +63,10 @@ impl<C: Provider<Spec>, Spec> Sort<C, Spec> {
             ..=28 => format!("outside.{}.", self.name),
             _ => format!("outside.{}.", digest::short(&self.name)),
         }
+    }
+
+    pub(super) fn note_of(&self, child: &str) -> String {
+        format!("{}{}", self.note_prefix(), digest::short(child))
     }
 
     pub(super) fn policy<T>(&self, pass: &Pass<T>) -> Result<Policy> {

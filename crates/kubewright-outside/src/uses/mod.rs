@@ -10,6 +10,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use kubewright_internal::json::items;
+use kubewright_runtime::internal::{DeclaredNotes, PassExtensions, SetupExtensions};
 use kubewright_runtime::{Direct, Error, Handle, Kind, Notes, Pass, Reconciler, Result, Setup, Watched};
 use serde_json::json;
 

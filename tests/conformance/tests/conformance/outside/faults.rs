@@ -173,7 +173,7 @@ impl Provider<Wanted> for TwoSteps {
     }
 
     async fn find(&self, which: &Which) -> kubewright::Result<Vec<Found<u32>>> {
-        self.0.find(which).await
+        Provider::<Wanted>::find(&self.0, which).await
     }
 
     fn compare(wanted: &Wanted, size: &u32, diff: &mut Diff) {
@@ -196,7 +196,7 @@ impl Provider<Wanted> for TwoSteps {
     }
 
     async fn delete(&self, found: &Found<u32>) -> kubewright::Result<()> {
-        self.0.delete(found).await
+        Provider::<Wanted>::delete(&self.0, found).await
     }
 }
 

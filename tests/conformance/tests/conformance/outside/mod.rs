@@ -4,6 +4,7 @@ mod accounts;
 mod faults;
 mod measurement;
 mod ownership;
+mod releases;
 mod service;
 
 use std::time::Duration;
