@@ -63,8 +63,14 @@ impl Operator {
         S: Version + TryFrom<V, Error: Display>,
     {
         self.parts.webhooks = self.parts.webhooks.conversion::<V, S>();
-        // An object that cannot be converted is looked up, to tell a read of it from a write.
-        self.parts.runtime = self.parts.runtime.grant(Grant::of::<S>(["get"]));
+        // An object that cannot be converted is looked up, to tell a read of it from a write. The other rights are for storing
+        // objects in a new storage version.
+        let status = Grant::new(&S::group(&()), &format!("{}/status", S::plural(&())), ["patch"]);
+        self.parts.runtime = self
+            .parts
+            .runtime
+            .grant(Grant::of::<S>(["get", "list", "patch"]))
+            .grant(status);
         self.register::<V>(Role::Converted(|| S::version(&()).into_owned()))
     }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures::FutureExt;
+use futures::future::join_all;
 use kubewright_runtime::{LeaderElection, Monitor, Runtime};
 use kubewright_server::internal::{Authorizer, Health, ManagedCertificate, connect_webhooks};
 use kubewright_server::{Certificate, Listener};
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::{Address, Flags};
 use crate::connect::Connected;
-use crate::crds::removal;
+use crate::crds::{removal, storage_version};
 use crate::error::OperatorError;
 use crate::parts::Parts;
 use crate::supervisor::Supervisor;
@@ -31,6 +32,7 @@ pub(crate) async fn run(
     let description = operator.outline()?;
     let Parts {
         name,
+        domain,
         crds: registrations,
         mut runtime,
         mut webhooks,
@@ -148,6 +150,11 @@ pub(crate) async fn run(
         if is_started_by_hand {
             kubewright_runtime::internal::run_alone(&mut runtime);
         }
+        // One that is limited to some namespaces must not touch the objects of the others.
+        if flags.scope.shard().is_none() && !flags.scope.is_limited_to_namespaces() {
+            let task = store_in_storage_versions(monitor.clone(), client.clone(), domain, converted.clone());
+            supervisor.background("storage-versions", task.map(Ok));
+        }
         if let Some((managed, certificate)) = managed {
             runtime = managed.grants().into_iter().fold(runtime, Runtime::grant);
             let validity = flags.webhook_cert_validity;
@@ -183,6 +190,17 @@ pub(crate) async fn run(
         leave_crds_in_order(&client, &converted).await;
     }
     finished.map_err(OperatorError::new)
+}
+
+/// A new storage version comes with a new build, so it is enough to look once this replica leads.
+async fn store_in_storage_versions(monitor: Monitor, client: kube::Client, domain: String, converted: Vec<String>) {
+    monitor.leading().await;
+    join_all(
+        converted
+            .iter()
+            .map(|name| storage_version::follow(&client, &domain, name)),
+    )
+    .await;
 }
 
 /// This may be the operator's removal, and kubectl, Argo CD and Flux run nothing after that.

@@ -58,6 +58,10 @@ impl Scope {
         self.shard.as_deref().filter(|name| !name.is_empty())
     }
 
+    pub(crate) fn is_limited_to_namespaces(&self) -> bool {
+        self.namespace.iter().any(|name| not_blank(name).is_some())
+    }
+
     /// Limits `runtime` to the namespaces and objects that the flags name.
     pub(crate) fn limit(&self, mut runtime: Runtime) -> Runtime {
         for name in self.namespace.iter().filter_map(|name| not_blank(name)) {

@@ -2,6 +2,8 @@
 
 mod registration;
 pub(crate) mod removal;
+pub(crate) mod storage_version;
+pub(crate) mod stored;
 mod yaml;
 
 use std::collections::BTreeMap;

@@ -12,6 +12,7 @@ mod leaders;
 mod process;
 mod reconcile;
 mod slots;
+mod storage;
 mod telemetry;
 mod webhooks;
 

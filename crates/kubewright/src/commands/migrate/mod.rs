@@ -6,20 +6,18 @@
 mod managers;
 mod object;
 
-use std::time::Duration;
+use std::pin::pin;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
+use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client};
 use serde_json::json;
 
 use self::object::{Rewriter, explain};
+use crate::crds::stored::{SETTLE, has_one_stored_version, storage_version};
 
-const PAGE_SIZE: u32 = 200;
 const CONCURRENT_WRITES: usize = 4;
-/// Each API server learns of a new storage version through a watch, and writes the old one until then.
-const SETTLE: Duration = Duration::from_secs(2);
 
 pub(crate) async fn run(client: Client, host: &str, names: &[String]) -> Result<(), String> {
     eprintln!("Migrating in the cluster at {host}");
@@ -39,14 +37,6 @@ pub(crate) async fn run(client: Client, host: &str, names: &[String]) -> Result<
     }
 }
 
-fn storage_version(crd: &CustomResourceDefinition) -> &str {
-    crd.spec
-        .versions
-        .iter()
-        .find(|version| version.storage)
-        .map_or("", |version| &version.name)
-}
-
 async fn migrate(client: &Client, name: &str) -> Result<(), String> {
     let crds = Api::<CustomResourceDefinition>::all(client.clone());
     let crd = crds
@@ -55,8 +45,7 @@ async fn migrate(client: &Client, name: &str) -> Result<(), String> {
         .map_err(explain)?
         .ok_or("it is not installed; deploy the operator first")?;
     let storage = storage_version(&crd);
-    let stored = crd.status.as_ref().and_then(|status| status.stored_versions.clone());
-    let is_trimmed = stored.as_ref().is_some_and(|stored| *stored == [storage]);
+    let is_trimmed = has_one_stored_version(&crd);
     let rewriter = Rewriter::new(client, &crd, !is_trimmed);
     if is_trimmed {
         // A client that uses another version leaves that in `managedFields`, whatever is stored. A retired kind has no clients.
@@ -87,21 +76,12 @@ async fn rewrite_all(rewriter: &Rewriter, plural: &str) -> Result<usize, String>
         let [namespace, name] = [listed.namespace, listed.name].map(Option::unwrap_or_default);
         Some(format!("{namespace}/{name}: {cause}"))
     };
-    let all = rewriter.in_all_namespaces();
-    let mut params = ListParams::default().limit(PAGE_SIZE);
     let mut count = 0;
     let mut failures = Vec::new();
-    loop {
-        let page = match all.list_metadata(&params).await {
-            // The snapshot has expired. What is written after it is in the storage version anyway.
-            Err(kube::Error::Api(status)) if status.code == 410 && params.continue_token.is_some() => {
-                params.continue_token = status.metadata.and_then(|metadata| metadata.continue_);
-                continue;
-            }
-            page => {
-                page.map_err(|error| format!("{}; a conversion needs the operator to be running", explain(error)))?
-            }
-        };
+    let mut pages = pin!(rewriter.objects.pages());
+    while let Some(page) = pages.next().await {
+        let page =
+            page.map_err(|error| format!("{}; a conversion needs the operator to be running", explain(error)))?;
         count += page.items.len();
         let writes = stream::iter(page.items)
             .map(|item| rewrite(item.metadata))
@@ -109,10 +89,6 @@ async fn rewrite_all(rewriter: &Rewriter, plural: &str) -> Result<usize, String>
         failures.extend(writes.collect::<Vec<_>>().await.into_iter().flatten());
         let left = page.metadata.remaining_item_count.unwrap_or(0);
         eprintln!("{plural}: {count} done, about {left} to go");
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            break;
-        }
     }
     match &failures[..] {
         [] => Ok(count),

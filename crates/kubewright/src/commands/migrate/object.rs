@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceDefinitionVersion,
 };
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use kubewright_internal::shape::Shape;
 use kubewright_internal::unconverted::Unconverted;
 use serde_json::json;
 
 use super::managers::{self, View};
+use crate::crds::stored::{StoredObjects, api_for, resource_of};
 
 /// How often an object may change between our read and our write.
 const ATTEMPTS: usize = 10;
@@ -31,10 +32,10 @@ struct Served {
 
 pub(super) struct Rewriter {
     client: Client,
+    pub(super) objects: StoredObjects,
     /// The storage version, unless that is not served.
     main: Served,
     others: Vec<Served>,
-    has_status: bool,
     /// Whether objects may be stored in other versions.
     stores_again: bool,
 }
@@ -43,32 +44,23 @@ impl Rewriter {
     /// `None` if no version is served.
     pub(super) fn new(client: &Client, crd: &CustomResourceDefinition, stores_again: bool) -> Option<Self> {
         let served = || crd.spec.versions.iter().filter(|version| version.served);
-        let main = served().max_by_key(|it| it.storage)?;
-        let describe = |version: &CustomResourceDefinitionVersion| {
-            let kind = GroupVersionKind::gvk(&crd.spec.group, &version.name, &crd.spec.names.kind);
-            Served {
-                resource: ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural),
-                shape: Shape::of(json!(version.schema.as_ref().map(|it| &it.open_api_v3_schema))),
-            }
+        let objects = StoredObjects::of(client, crd)?;
+        let main = served().find(|it| it.name == objects.resource.version)?;
+        let describe = |version: &CustomResourceDefinitionVersion| Served {
+            resource: resource_of(crd, &version.name),
+            shape: Shape::of(json!(version.schema.as_ref().map(|it| &it.open_api_v3_schema))),
         };
         Some(Self {
             client: client.clone(),
             main: describe(main),
             others: served().filter(|it| it.name != main.name).map(describe).collect(),
-            has_status: main.subresources.as_ref().is_some_and(|it| it.status.is_some()),
+            objects,
             stores_again,
         })
     }
 
-    pub(super) fn in_all_namespaces(&self) -> Api<DynamicObject> {
-        Api::all_with(self.client.clone(), &self.main.resource)
-    }
-
     fn api(&self, version: &Served, listed: &ObjectMeta) -> Api<DynamicObject> {
-        match &listed.namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &version.resource),
-            None => Api::all_with(self.client.clone(), &version.resource),
-        }
+        api_for(&self.client, &version.resource, listed)
     }
 
     pub(super) async fn rewrite(&self, listed: &ObjectMeta) -> Result<(), String> {
@@ -84,29 +76,13 @@ impl Rewriter {
         } else if managers.any(|it| it.api_version.as_ref() != Some(&self.main.resource.api_version)) {
             self.restate_managers(name, listed).await
         } else if self.stores_again {
-            self.store_again(name, listed).await
+            self.objects.store_again(listed).await
         } else {
             Ok(())
         };
         match written {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             written => written.map_err(explain),
-        }
-    }
-
-    /// An empty patch is applied to whatever is current, so no edit is lost. It writes nothing if the object is already in
-    /// the storage version.
-    async fn store_again(&self, name: &str, listed: &ObjectMeta) -> kube::Result<()> {
-        let (api, params, patch) = (
-            self.api(&self.main, listed),
-            PatchParams::default(),
-            Patch::Merge(json!({})),
-        );
-        // A write to the status stores the whole object too, and no admission hook for the object can refuse or change it.
-        if self.has_status {
-            api.patch_status(name, &params, &patch).await.map(drop)
-        } else {
-            api.patch(name, &params, &patch).await.map(drop)
         }
     }
 
