@@ -16,10 +16,10 @@ use self::change::{Action, Change};
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 pub(super) const SKIPPED: &str = "it has a finalizer, Shared state or an outside source, so it may act outside the cluster; \
-    have its reconciler ask `pass.is_dry_run()`, and call `setup.allow_plan()`";
+    put its own writes inside `pass.effect`, and call `setup.allow_plan()`";
 
 pub(super) const CAVEAT: &str = "Only writes through the operator's handles are held back. What a reconciler does by itself, \
-    such as calling a database, really happens unless it asks `pass.is_dry_run()`.";
+    such as calling a database, really happens unless it is inside `pass.effect`.";
 
 #[derive(Default, Serialize)]
 pub(crate) struct Plan {
@@ -100,8 +100,12 @@ impl Plan {
                 pass.restart_rank
                     .map(|rank| (rank, format!("{} {key}", controller.kind.kind))),
             );
-            let stops_being_ready = pass.effects.iter().find_map(fall_of_ready);
+            let fall = pass.effects.iter().find_map(fall_of_ready);
             let changes = Change::all(pass.effects, domain);
+            // No Target is ready while its pods restart, and the plan shows the restart itself.
+            let is_restarting = changes.iter().any(|change| change.restarts_pods);
+            let is_for_the_restart = is_restarting && ["ChildNotReady", "Updating"].contains(&&*pass.reason);
+            let stops_being_ready = fall.filter(|_| !is_for_the_restart);
             let is_cut_short = pass.result.is_failure() || pass.result.is_wait() || pass.result == PassEnd::Paused;
             if !changes.is_empty() || stops_being_ready.is_some() || is_cut_short {
                 self.objects.push(Entry {
