@@ -110,7 +110,6 @@ fn explorer(cluster: &Cluster, fake: Fake, runs: Runs) -> Explore {
         .invariant("never two primaries", move |snapshot| one_primary(&fake, snapshot))
         .invariant("no backup runs twice", move |snapshot| one_run_each(&runs, snapshot))
         .ignore("Job shop-backup-")
-        .ignore("checksum/secrets")
         .ignore("Cache shop.status.primary")
 }
 

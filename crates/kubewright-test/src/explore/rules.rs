@@ -139,7 +139,8 @@ impl ClusterState<'_> {
                         format!("has not rolled out, but {id} is Ready"),
                     ));
                 }
-                if let Some(applied) = self.record.last_applied.get(child_id) {
+                let applied = self.record.last_applied.get(child_id);
+                if let Some(applied) = applied.filter(|_| !self.ended_jobs.contains(child_id)) {
                     let mut fields = Field::applied_by(&self.ownership.operator, applied);
                     // The child may have been taken back by a new Target since, which takes no apply.
                     fields.retain(|field| !self.ownership.is_about_ownership(field));
@@ -192,6 +193,10 @@ impl ClusterState<'_> {
             let mut fields = Field::applied_by(&self.ownership.operator, expected);
             fields.extend(ever.get(id).into_iter().flatten().cloned());
             fields.retain(|field| !ensured.contains(id) || self.ownership.is_about_ownership(field));
+            // The kit makes this with a random key, so no two installs have the same.
+            fields.retain(|field| {
+                !field.starts_with(&["spec", "template", "metadata", "annotations", "checksum/secrets"])
+            });
             problems.extend(self.unequal(id, &fields, found, expected, "after a fresh install"));
         }
         // A schedule has had runs here, and none since a fresh install.

@@ -18,6 +18,7 @@ use crate::bench::*;
 
 mod loss;
 mod pods;
+mod readme;
 mod releases;
 
 const SAMPLE: &str = "{apiVersion: test.example.com/v1, kind: Widget, metadata: {name: a}, spec: {'n': 1}}";
