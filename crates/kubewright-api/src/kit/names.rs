@@ -27,37 +27,57 @@ impl sealed::Named for &'static str {
 
 impl SiteAccess for &'static str {}
 
-fn name_of(kind: Lent) -> Schema {
-    json_schema!({"type": "string", "x-kubewright-refers-to": Referent::Object(kind, Spelling::Text)})
+/// A type that is a plain string in YAML, and whose schema says which kind it names.
+macro_rules! name_of_a {
+    ($(#[$documentation:meta])* $name:ident, $kind:expr) => {
+        $(#[$documentation])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl $name {
+            /// For a spec that you build. No check of a user's rights covers text that becomes a name in this way.
+            pub fn new(name: impl Into<String>) -> Self {
+                Self(name.into())
+            }
+
+            /// The name as it was written.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string", "x-kubewright-refers-to": Referent::Object($kind, Spelling::Text)})
+            }
+        }
+    };
 }
 
-/// The name of a Secret in the same namespace, or `namespace/name` in an object that has none.
-///
-/// Whoever sets or changes it must be allowed to `get` that Secret.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(transparent)]
-pub struct SecretName(String);
-
-impl SecretName {
-    /// For a spec that you build. No check of a user's rights covers text that becomes a name in this way.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self(name.into())
-    }
-
-    /// The name as it was written.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
+name_of_a! {
+    /// The name of a Secret in the same namespace, or `namespace/name` in an object that has none.
+    ///
+    /// Whoever sets or changes it must be allowed to `get` that Secret.
+    SecretName, Lent::Secret
 }
 
-impl JsonSchema for SecretName {
-    fn schema_name() -> Cow<'static, str> {
-        "SecretName".into()
-    }
+name_of_a! {
+    /// The name of a ConfigMap in the same namespace, or `namespace/name` in an object that has none.
+    ///
+    /// Whoever sets or changes it must be allowed to `get` that ConfigMap.
+    ConfigMapName, Lent::ConfigMap
+}
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        name_of(Lent::Secret)
-    }
+name_of_a! {
+    /// The name of a ServiceAccount in the same namespace, or `namespace/name` in an object that has none.
+    ///
+    /// Whoever sets or changes it must be allowed to `impersonate` that account.
+    ServiceAccountName, Lent::ServiceAccount
 }
 
 impl sealed::Named for &SecretName {
@@ -67,64 +87,6 @@ impl sealed::Named for &SecretName {
 }
 
 impl SiteAccess for &SecretName {}
-
-/// The name of a ConfigMap in the same namespace, or `namespace/name` in an object that has none.
-///
-/// Whoever sets or changes it must be allowed to `get` that ConfigMap.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(transparent)]
-pub struct ConfigMapName(String);
-
-impl ConfigMapName {
-    /// For a spec that you build.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self(name.into())
-    }
-
-    /// The name as it was written.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl JsonSchema for ConfigMapName {
-    fn schema_name() -> Cow<'static, str> {
-        "ConfigMapName".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        name_of(Lent::ConfigMap)
-    }
-}
-
-/// The name of a ServiceAccount in the same namespace, or `namespace/name` in an object that has none.
-///
-/// Whoever sets or changes it must be allowed to `impersonate` that account.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(transparent)]
-pub struct ServiceAccountName(String);
-
-impl ServiceAccountName {
-    /// For a spec that you build. No check of a user's rights covers text that becomes a name in this way.
-    pub fn new(name: impl Into<String>) -> Self {
-        Self(name.into())
-    }
-
-    /// The name as it was written.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl JsonSchema for ServiceAccountName {
-    fn schema_name() -> Cow<'static, str> {
-        "ServiceAccountName".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        name_of(Lent::ServiceAccount)
-    }
-}
 
 impl sealed::Named for &ServiceAccountName {
     fn named(&self) -> (Option<Lent>, &str) {

@@ -113,13 +113,12 @@ fn by_its_name(schema: &Value, path: &[PathStep]) -> Option<Referent> {
         return None;
     };
     let field = field.to_lowercase().replace(['_', '-'], "");
-    let field = field
-        .trim_end_matches('s')
-        .trim_end_matches("name")
-        .trim_end_matches("ref");
+    let whole = field.trim_end_matches('s');
+    let field = whole.trim_end_matches("name").trim_end_matches("ref");
     let kind = match field {
-        // These hold the secret itself.
-        "clientsecret" | "sharedsecret" => return None,
+        // As plain text, these hold the secret itself.
+        "clientsecret" | "sharedsecret" if field == whole && !schema["properties"].is_object() => return None,
+        _ if field.ends_with("configmap") => Lent::ConfigMap,
         _ if field.ends_with("secret") || field.ends_with("secretkey") && schema["properties"].is_object() => {
             Lent::Secret
         }
@@ -190,6 +189,7 @@ mod tests {
     #[schemars(rename_all = "camelCase")]
     struct Spec {
         client_secret: String,
+        client_secret_ref: String,
         content: Option<crate::ConfigMapName>,
         credentials_secret_ref: Option<Selector>,
         #[schemars(extend("x-kubewright-refers-to" = "ConfigMap"))]
@@ -200,6 +200,8 @@ mod tests {
         pull_secrets: Vec<String>,
         secret_key: String,
         service_account_name: Option<String>,
+        settings_config_map: String,
+        shared_secret: Selector,
         tls_secret_name: String,
     }
 
@@ -212,10 +214,13 @@ mod tests {
     fn a_field_of_the_authors_own_type_is_found_by_its_name() {
         let found: Vec<String> = references::<Kind>().iter().map(Reference::field).collect();
         let expected = [
+            "clientSecretRef",
             "content",
             "credentialsSecretRef",
             "pullSecrets[*]",
             "serviceAccountName",
+            "settingsConfigMap",
+            "sharedSecret",
             "tlsSecretName",
         ];
         assert_eq!(found, expected.map(|field| format!("spec.{field}")));
