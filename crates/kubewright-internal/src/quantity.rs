@@ -19,10 +19,13 @@ pub fn equal(a: &str, b: &str) -> bool {
     nanos(a).is_some_and(|a| Some(a) == nanos(b))
 }
 
-/// The exact value in billionths, if it has one.
+/// The value in billionths. As in the API server, less than one of those is rounded away from zero.
 pub fn nanos(text: &str) -> Option<i128> {
     let (number, suffix) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    if !fraction.chars().all(|c| c.is_ascii_digit()) {
+        return None;
+    }
     let position = |suffixes: &[&str]| {
         suffixes
             .iter()
@@ -41,11 +44,11 @@ pub fn nanos(text: &str) -> Option<i128> {
         .ok()?
         .checked_mul(1 << twos)?;
     let shift = (tens + 9).checked_sub(i32::try_from(fraction.len()).ok()?)?;
-    let scale = 10_i128.checked_pow(shift.unsigned_abs())?;
-    if shift >= 0 {
-        value.checked_mul(scale)
-    } else {
-        (value % scale == 0).then_some(value / scale)
+    match 10_i128.checked_pow(shift.unsigned_abs()) {
+        _ if value == 0 => Some(0),
+        scale if shift >= 0 => value.checked_mul(scale?),
+        Some(scale) => Some(value / scale + (value % scale).signum()),
+        None => Some(value.signum()),
     }
 }
 
@@ -61,6 +64,9 @@ mod tests {
             ("1024Mi", "1Gi"),
             ("1.5Gi", "1536Mi"),
             ("1e3", "1k"),
+            ("-0e33", "0"),
+            ("0.3333333333", "333333334n"),
+            ("-1e-99", "-1n"),
         ] {
             assert!(equal(a, b), "{a} {b}");
         }
@@ -70,6 +76,7 @@ mod tests {
             ("", "0"),
             ("9e127", "8e127"),
             ("1é", "1"),
+            (".-5", "-50m"),
         ] {
             assert!(!equal(a, b), "{a} {b}");
         }
