@@ -8,7 +8,7 @@ use kube::api::DeleteParams;
 use kubewright_plane::Running;
 use kubewright_plane::connection::Connection;
 use kubewright_plane::launch::{self, Prepared, Settings};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::builds::Build;
 use super::findings::{self, State};
@@ -39,6 +39,7 @@ pub(super) async fn run(old: &Build, new: &Build, flags: &[String], timeout: Tim
     stage.apply_samples().await?;
     let before = stage.settle(&running).await?;
     if let Some(why) = before.samples.iter().find_map(findings::unready) {
+        stage.clean_up().await;
         bail!("with the earlier operator, {why}. Add what it needs to deploy/samples, or give a longer --timeout");
     }
     ensure!(
@@ -51,6 +52,7 @@ pub(super) async fn run(old: &Build, new: &Build, flags: &[String], timeout: Tim
     step("Running this one in its place");
     let mut running = stage.start(new).await.context("the operator does not start")?;
     let after = stage.settle(&running).await?;
+    stage.clean_up().await;
     running.stop().await?;
     Ok((before, after))
 }
@@ -94,6 +96,32 @@ impl Stage<'_> {
             self.timeout.wait(apply).await?;
         }
         Ok(())
+    }
+
+    /// What the samples have made outside this cluster would be in the way of the next run.
+    async fn clean_up(&self) {
+        if let Err(error) = self.delete_samples_with_finalizers().await {
+            eprintln!("warning: what the samples made outside the cluster may be left: {error:#}");
+        }
+    }
+
+    async fn delete_samples_with_finalizers(&self) -> Result<()> {
+        let [policy, adopt] = ["outside-policy", "adopt"].map(|name| format!("{}/{name}", self.old.description.domain));
+        let mut samples = self.samples().await?;
+        // What a sample has adopted was there before, and one with a policy has said what it wants.
+        samples.retain(|it| it["metadata"]["finalizers"].is_array() && it["metadata"]["annotations"][&adopt].is_null());
+        // A claim's finalizer is Kubernetes' own, and a Secret's goes with those who use it.
+        samples.retain(|it| it["apiVersion"] != "v1");
+        let undecided = samples
+            .iter()
+            .filter(|it| it["metadata"]["annotations"][&policy].is_null());
+        let manage = json!({"annotations": {&policy: "manage"}});
+        self.session
+            .patch_metadata(&Vec::from_iter(undecided.cloned()), manage)
+            .await?;
+        self.session
+            .delete(&samples, &DeleteParams::background(), self.timeout)
+            .await
     }
 
     /// A build that has none would not replace them, and nothing answers them any more.

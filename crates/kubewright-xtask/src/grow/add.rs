@@ -133,7 +133,9 @@ fn new_kind(project: &Project, declared: &[Kind], api: &Api) -> Result<Kind> {
     let plural = names::plural(api.plural.as_deref(), &name)?;
     let in_group = || declared.iter().filter(|kind| kind.group == group);
     if let Some(Kind { name, .. }) = in_group().find(|kind| kind.name.eq_ignore_ascii_case(&name)) {
-        bail!("{group} has the kind {name} already; `cargo xtask new version` adds a version to it");
+        bail!(
+            "{group} has the kind {name} already; `cargo xtask new version` adds a version to it, and `cargo xtask remove api {name}` makes room for another"
+        );
     }
     if let Some(Kind { name, .. }) = in_group().find(|kind| kind.plural == plural) {
         bail!("{name} has the plural {plural} already; choose another with --plural");

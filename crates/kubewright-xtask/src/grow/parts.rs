@@ -10,6 +10,7 @@ use super::scaffold::{self, render};
 use crate::edit::chain::Registration;
 use crate::edit::modules::Style;
 use crate::edit::{Edits, names};
+use crate::upgrade::Record;
 
 pub(super) struct File {
     pub(super) path: String,
@@ -30,6 +31,8 @@ pub(super) struct Subject {
     stem: String,
     name: String,
     controller: String,
+    /// That of the operator, which is the group that the project was generated with.
+    domain: String,
 }
 
 impl Subject {
@@ -57,12 +60,14 @@ impl Subject {
             _ => !plain.contains(&true) && (is_shared || !plain.is_empty() || found(&stem).contains(&true)),
         };
         let singular = kind.name.to_lowercase();
+        let domain = Record::read(&edits.project.root).map_or_else(|_| kind.group.clone(), |record| record.group);
         if prefixed {
             let controller = format!("{}-{singular}", label.replace('_', "-"));
             Self {
                 stem,
                 name: names::capitalize(&format!("{label}_{}", kind.name)),
                 controller,
+                domain,
                 kind,
             }
         } else {
@@ -70,6 +75,7 @@ impl Subject {
                 stem: names::module(&kind.name),
                 name: names::capitalize(&kind.name),
                 controller: singular,
+                domain,
                 kind,
             }
         }
@@ -157,7 +163,7 @@ impl Subject {
     pub(super) fn outside_reconciler(&self) -> Part {
         self.controller_of(
             scaffold::OUTSIDE_RECONCILER,
-            [self.test("", scaffold::OUTSIDE_TEST, &[])],
+            [self.test("", scaffold::OUTSIDE_TEST, &[("domain", self.domain.clone())])],
         )
     }
 
