@@ -66,6 +66,7 @@ fn what_vanishes_is_refused_with_the_line_to_add_until_it_is_retired_or_forgotte
             "setup.fields::<Pod>(",
             "setup.retired_with::<ConfigMap>(kubewright::OwnedOptions::default().other_namespaces());",
             "in the setup of `shares`, add `setup.retired::<Job>();`",
+            "`#[setup(retired::<Job>())]`",
         ],
     );
     (renamed["retired_cleanups"], renamed["fields"]) = (json!(cleanups), json!(["Pod"]));

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::api::ApiResource;
 use kubewright_plane::Running;
 use kubewright_plane::connection::Connection;
 use kubewright_plane::control_plane::ControlPlane;
 use kubewright_plane::launch::{self, Port, Prepared, Settings};
-use kubewright_plane::stand_ins::{containers::Containers, kubelet};
+use kubewright_plane::stand_ins::{containers::Containers, controllers, kubelet};
 use kubewright_tools::Tool;
 
 use super::terminal::export_line;
@@ -75,6 +78,12 @@ pub(crate) async fn simulated_cluster() -> Result<Connection> {
     cluster.simulate_containers(containers).await?;
     cluster.simulate_pods().await?;
     cluster.simulate_volumes().await?;
-    eprintln!("Volumes are simulated too, and every exec succeeds with no output.");
+    for kind in [
+        ApiResource::erase::<Ingress>(&()),
+        ApiResource::erase::<HorizontalPodAutoscaler>(&()),
+    ] {
+        controllers::start(cluster.client(), &cluster.plane()?.stand_ins, kind).await?;
+    }
+    eprintln!("Volumes, Ingresses and autoscalers are simulated too, and every exec succeeds with no output.");
     Ok(cluster)
 }

@@ -16,7 +16,8 @@ pub(crate) fn advice(
     };
     let mut paragraphs = Vec::new();
     for entry @ ShippedLine { controller, part } in vanished {
-        let in_its_setup = |line: String| format!("in the setup of `{controller}`, add `{line}`");
+        let in_its_setup =
+            |line: String| format!("in the setup of `{controller}`, add `{line}`{}", as_attribute(&line));
         let (harm, remedy) = match part {
             ShippedPart::Controller(kind) => (
                 "its Targets and children",
@@ -69,6 +70,15 @@ pub(crate) fn advice(
         paragraphs.push(format!("{entry}\n    Nothing would look after {harm}: {remedy}"));
     }
     paragraphs
+}
+
+/// How a reconciler that has no `new` of its own makes this call.
+fn as_attribute(line: &str) -> String {
+    let call = line.split_once("setup.").and_then(|(_, call)| call.strip_suffix(';'));
+    match call.filter(|call| !call.starts_with("at(")) {
+        Some(call) => format!(" (with `#[derive(Handles)]`, that is `#[setup({call})]` on the struct)"),
+        None => String::new(),
+    }
 }
 
 /// Whether the line for the same kind in other namespaces does for this entry too.
