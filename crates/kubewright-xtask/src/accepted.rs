@@ -21,3 +21,15 @@ pub(crate) fn mark(findings: &mut [Finding], path: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+/// Prints the findings, and says whether each error among them is accepted in the project at `root`.
+pub(crate) fn are_all_accepted(mut findings: Vec<Finding>, root: &Path) -> Result<bool> {
+    let file = root.join(FILE);
+    if file.exists() {
+        mark(&mut findings, &file)?;
+    }
+    for finding in &findings {
+        eprintln!("{}", finding.line());
+    }
+    Ok(findings.iter().all(|finding| finding.severity != Severity::Error))
+}

@@ -223,20 +223,27 @@ impl Session {
         Ok(())
     }
 
-    /// Deletes those that exist, even if the operator's own policy keeps them, and waits until they have gone.
-    pub(crate) async fn delete(&self, objects: &[Value], how: &DeleteParams, timeout: Timeout) -> Result<()> {
-        let mut going = Vec::new();
+    /// Has the operator's own policy let go of these. It goes on refusing for a moment after its own deletion, but never refuses
+    /// an object without its label.
+    pub(crate) async fn unprotect(&self, objects: &[Value]) -> Result<()> {
         for object in objects {
-            let Some(api) = self.api_of(object).await? else {
-                continue;
-            };
-            // The policy would refuse for a moment after its own deletion, but never refuses an object without the label.
             let live = self.get(object).await?;
             if let Some((label, _)) = entries(&live["metadata"]["labels"]).find(|(name, _)| protection::is_label(name))
             {
                 self.patch_metadata(std::slice::from_ref(object), json!({"labels": {label: null}}))
                     .await?;
             }
+        }
+        Ok(())
+    }
+
+    /// Deletes those that exist, and waits until they have gone.
+    pub(crate) async fn delete(&self, objects: &[Value], how: &DeleteParams, timeout: Timeout) -> Result<()> {
+        let mut going = Vec::new();
+        for object in objects {
+            let Some(api) = self.api_of(object).await? else {
+                continue;
+            };
             match api.delete(name_of(object), how).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => continue,
                 deleted => deleted.with_context(|| format!("cannot delete the {}", title(object)))?,

@@ -85,7 +85,9 @@ pub(crate) async fn run(project: &Project, args: &UndeployArgs) -> Result<()> {
         (Phase::Rest, &background),
         (Phase::Policy, &background),
     ] {
-        session.delete(&in_phase(phase), how, args.timeout).await?;
+        let objects = in_phase(phase);
+        session.unprotect(&objects).await?;
+        session.delete(&objects, how, args.timeout).await?;
     }
 
     let kept = if args.delete_crds {

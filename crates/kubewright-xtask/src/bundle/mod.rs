@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kubewright_crd::Severity;
 use kubewright_install::{Install, with_reference_webhooks};
 use kubewright_internal::preview::Preview;
 use semver::Version;
@@ -85,7 +84,8 @@ pub(crate) async fn run(project: &Project, args: &BundleArgs) -> Result<()> {
         name.len() <= LONGEST_NAME,
         "OLM takes {LONGEST_NAME} characters for the bundle's name, and {name} has more; give a shorter --version"
     );
-    let (samples, children) = samples(&project.root, &operator, &install.crds())?;
+    let crds = install.crds();
+    let (samples, children) = samples(&project.root, &operator, &crds)?;
     let skips = upgrades::skipped(&entries, &version, &metadata.skips)?;
     let release = Release {
         install,
@@ -102,7 +102,7 @@ pub(crate) async fn run(project: &Project, args: &BundleArgs) -> Result<()> {
         version: version.clone(),
         channels,
         csv: release.cluster_service_version(),
-        crds: install.crds(),
+        crds,
     };
     refuse_a_blocked_upgrade(project, &entries, &entry)?;
     let labels = labels(&description.name, &entry.channels);
@@ -151,19 +151,11 @@ fn labels(package: &str, channels: &[String]) -> BTreeMap<String, String> {
 }
 
 fn refuse_a_blocked_upgrade(project: &Project, entries: &[Entry], new: &Entry) -> Result<()> {
-    let file = project.root.join(accepted::FILE);
     let mut blocked = Vec::new();
-    for (version, mut findings) in upgrades::obstacles(entries, new)? {
-        if file.exists() {
-            accepted::mark(&mut findings, &file)?;
+    for (version, findings) in upgrades::obstacles(entries, new)? {
+        if !accepted::are_all_accepted(findings, &project.root)? {
+            blocked.push(version.to_string());
         }
-        findings.iter().for_each(|finding| eprintln!("{}", finding.line()));
-        blocked.extend(
-            findings
-                .iter()
-                .any(|it| it.severity == Severity::Error)
-                .then(|| version.to_string()),
-        );
     }
     ensure!(
         blocked.is_empty(),

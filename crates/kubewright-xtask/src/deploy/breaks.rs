@@ -1,7 +1,7 @@
 //! What the CRDs of a build would break in a cluster that has earlier ones.
 
 use anyhow::{Context, Result, ensure};
-use kubewright_crd::{Finding, Severity};
+use kubewright_crd::Finding;
 use kubewright_internal::json::items;
 
 use super::overlay::Rendered;
@@ -10,18 +10,11 @@ use crate::project::Project;
 use crate::session::{Session, name_of};
 
 pub(super) async fn refuse_unaccepted(session: &Session, project: &Project, rendered: &Rendered) -> Result<()> {
-    let mut findings = compare_with_live(session, rendered)
+    let findings = compare_with_live(session, rendered)
         .await
         .context("nothing was deployed")?;
-    let file = project.root.join(accepted::FILE);
-    if file.exists() {
-        accepted::mark(&mut findings, &file)?;
-    }
-    for finding in &findings {
-        eprintln!("{}", finding.line());
-    }
     ensure!(
-        findings.iter().all(|finding| finding.severity != Severity::Error),
+        accepted::are_all_accepted(findings, &project.root)?,
         "nothing was deployed: this build's CRDs would break the objects or the clients in {session}. A field that a CRD \
          lacks is lost from each object at its next write. If a break above is intended, copy its line into {}",
         accepted::FILE

@@ -122,6 +122,8 @@ impl Inventory {
     pub(super) async fn prune(mut self, session: &Session, agreed: &[Value], timeout: Timeout) -> Result<()> {
         self.leftovers = agreed.to_vec();
         let doomed = self.prunable(session).await?;
+        // These may be the rights that were kept for a conversion webhook, which this build no longer has.
+        session.unprotect(&doomed).await?;
         session.delete(&doomed, &DeleteParams::background(), timeout).await?;
         self.leftovers.clear();
         self.store(session).await
