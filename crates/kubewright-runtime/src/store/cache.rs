@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::contents::Contents;
-use super::overview::Standing;
+use super::overview::StoreState;
 use super::{
     Change, ControllerId, Indexer, Partition, Phase, Query, ReconcileRequest, Response, SlotFilter, Source, SyncState,
     Wake, WatchRole, WatchStatus, WatchStore, WritingPass,
@@ -188,7 +188,7 @@ impl Cache {
             let is_failing = |store: &WatchStore| store.watch_status.last_error.is_some();
             is_elsewhere && contents.store(partition).is_some_and(is_failing)
         };
-        let lacks_it = |store: &Standing| store.slots.as_ref().and_then(|slots| slots.get(&slot)) != Some(&epoch);
+        let lacks_it = |store: &StoreState| store.slots.as_ref().and_then(|slots| slots.get(&slot)) != Some(&epoch);
         !contents.served || contents.overview.those(lacks_it).all(is_excused)
     }
 

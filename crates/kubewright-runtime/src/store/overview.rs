@@ -10,7 +10,7 @@ use crate::model::SlotEpochs;
 
 /// What most stores of a cache have in common.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Standing {
+pub(super) struct StoreState {
     pub(super) is_synced: bool,
     pub(super) may_be_stale: bool,
     pub(super) is_failing: bool,
@@ -21,7 +21,7 @@ pub(super) struct Standing {
 /// All that the overview knows of one store.
 #[derive(PartialEq)]
 pub(super) struct StoreSummary {
-    standing: Standing,
+    state: StoreState,
     complete_up_to: Option<Instant>,
     lists: u64,
 }
@@ -30,7 +30,7 @@ impl StoreSummary {
     pub(super) fn of(store: &WatchStore) -> Self {
         let watch_status = &store.watch_status;
         Self {
-            standing: Standing {
+            state: StoreState {
                 is_synced: store.is_synced(),
                 may_be_stale: watch_status.may_be_stale,
                 is_failing: watch_status.last_error.is_some(),
@@ -45,7 +45,7 @@ impl StoreSummary {
 
 #[derive(Default)]
 pub(super) struct Overview {
-    by_standing: BTreeMap<Standing, BTreeSet<Partition>>,
+    by_state: BTreeMap<StoreState, BTreeSet<Partition>>,
     by_last_list: BTreeSet<(Option<Instant>, Partition)>,
     /// The sum over all stores.
     pub(super) lists: u64,
@@ -53,30 +53,30 @@ pub(super) struct Overview {
 
 impl Overview {
     pub(super) fn add(&mut self, partition: &Partition, store: StoreSummary) {
-        let alike = self.by_standing.entry(store.standing).or_default();
+        let alike = self.by_state.entry(store.state).or_default();
         alike.insert(partition.clone());
         self.by_last_list.insert((store.complete_up_to, partition.clone()));
         self.lists += store.lists;
     }
 
     pub(super) fn remove(&mut self, partition: &Partition, store: &StoreSummary) {
-        if let Some(alike) = self.by_standing.get_mut(&store.standing) {
+        if let Some(alike) = self.by_state.get_mut(&store.state) {
             alike.remove(partition);
             if alike.is_empty() {
-                self.by_standing.remove(&store.standing);
+                self.by_state.remove(&store.state);
             }
         }
         self.by_last_list.remove(&(store.complete_up_to, partition.clone()));
         self.lists -= store.lists;
     }
 
-    pub(super) fn those(&self, holds: impl Fn(&Standing) -> bool) -> impl Iterator<Item = &Partition> {
-        let groups = self.by_standing.iter().filter(move |(standing, _)| holds(standing));
+    pub(super) fn those(&self, holds: impl Fn(&StoreState) -> bool) -> impl Iterator<Item = &Partition> {
+        let groups = self.by_state.iter().filter(move |(state, _)| holds(state));
         groups.flat_map(|(_, partitions)| partitions)
     }
 
-    pub(super) fn any(&self, holds: impl Fn(&Standing) -> bool) -> bool {
-        self.by_standing.keys().any(holds)
+    pub(super) fn any(&self, holds: impl Fn(&StoreState) -> bool) -> bool {
+        self.by_state.keys().any(holds)
     }
 
     /// Those that may lack a write from before `time`.
