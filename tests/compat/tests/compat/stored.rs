@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, Pod};
 use kube::ResourceExt;
 use kubewright_test::{Cluster, Running, eventually};
 use serde_json::{Map, Value, json};
@@ -65,17 +65,37 @@ const SECOND: Release = Release {
     ],
 };
 
+const THIRD: Release = Release {
+    version: "0.3.0",
+    operator: env!("CARGO_BIN_EXE_frozen-operator-0-3"),
+    processes: &["--restart-budget=1"],
+    passes: 3.0,
+    pods: 2,
+    may_be_written: &[],
+    metrics: &[],
+};
+
+/// The key in a fixture that has no object, but what an outside system held.
+const OUTSIDE: &str = "outside";
+
+/// The file that plays that system.
+fn outside(cluster: &Cluster) -> PathBuf {
+    cluster.kubeconfig().with_file_name(OUTSIDE)
+}
+
 impl Release {
     fn fixture(&self) -> PathBuf {
         here("stored").join(format!("{}.json", self.version))
     }
 
-    async fn start(&self, cluster: &Cluster, validity: &str) -> Result<Vec<Running>> {
+    async fn start(&self, cluster: &Cluster, validity: &str, build: &str) -> Result<Vec<Running>> {
         let mut processes = Vec::new();
         for flag in self.processes {
             let launch = cluster
                 .launch_program(self.operator)
                 .env("HOSTNAME", "frozen-0")
+                .env("FROZEN_BUILD", build)
+                .env("FROZEN_OUTSIDE", outside(cluster).to_string_lossy())
                 .flag(*flag)
                 .flag(format!("--webhook-cert-validity={validity}"))
                 .flag("--leader-elect")
@@ -110,7 +130,9 @@ async fn cluster() -> Result<Cluster> {
 async fn restore(cluster: &Cluster, release: &Release) -> Result<()> {
     let client = kubewright_tools::http_client().no_proxy().build()?;
     let url = std::fs::read_to_string(cluster.kubeconfig().with_file_name("etcd-url"))? + "/v3/kv/put";
-    for (key, object) in serde_json::from_slice::<Map<String, Value>>(&std::fs::read(release.fixture())?)? {
+    let mut stored: Map<String, Value> = serde_json::from_slice(&std::fs::read(release.fixture())?)?;
+    std::fs::write(outside(cluster), json!(stored.remove(OUTSIDE)).to_string())?;
+    for (key, object) in stored {
         let put = json!({"key": STANDARD.encode(key), "value": STANDARD.encode(object.to_string())});
         client
             .post(&url)
@@ -147,13 +169,11 @@ async fn is_taken_up_with_one_write_each_and_no_restart(release: &Release) -> Re
     let cluster = cluster().await?;
     restore(&cluster, release).await?;
     let before = pods(&cluster).await?;
+    let held_outside = std::fs::read(outside(&cluster))?;
     let client = kubewright_tools::http_client().no_proxy().build()?;
-    for operator in &mut release.start(&cluster, "365days").await? {
-        let passes = async || {
-            operator
-                .metric("controller_runtime_reconcile_total", &["success"])
-                .await
-        };
+    for operator in &mut release.start(&cluster, "365days", "second").await? {
+        let ended_in = async |result| operator.metric("controller_runtime_reconcile_total", &[result]).await;
+        let passes = async || anyhow::Ok(ended_in("success").await? + ended_in("requeue_after").await?);
         eventually(async || Ok(ensure!(passes().await? >= release.passes))).await?;
         let scrape = client.get(operator.metrics_url() + "/metrics").send().await?;
         let found = served::metrics(&scrape.text().await?);
@@ -181,6 +201,7 @@ async fn is_taken_up_with_one_write_each_and_no_restart(release: &Release) -> Re
         assert_eq!(new_leases.count(), new_seats, "a Lease has another name");
     }
     assert_eq!((before.len(), &before), (release.pods, &pods(&cluster).await?));
+    assert_eq!(std::fs::read(outside(&cluster))?, held_outside);
     Ok(())
 }
 
@@ -194,50 +215,94 @@ async fn what_the_second_release_stored_is_taken_up() -> Result<()> {
     is_taken_up_with_one_write_each_and_no_restart(&SECOND).await
 }
 
+#[tokio::test]
+async fn what_the_third_release_stored_is_taken_up() -> Result<()> {
+    is_taken_up_with_one_write_each_and_no_restart(&THIRD).await
+}
+
 /// What the newest frozen operator stores: the API version, the kind, its prefix in etcd, and the namespace.
-const RECORDED: [(&str, &str, &str, &str); 13] = [
-    ("frozen.example.com/v1", "Store", "frozen.example.com/stores", NAMESPACE),
-    ("frozen.example.com/v1", "Front", "frozen.example.com/fronts", NAMESPACE),
+const RECORDED: [(&str, &str, &str, &str); 11] = [
     (
         "frozen.example.com/v1",
-        "Bundle",
-        "frozen.example.com/bundles",
+        "Member",
+        "frozen.example.com/members",
         NAMESPACE,
     ),
+    ("frozen.example.com/v1", "Vault", "frozen.example.com/vaults", NAMESPACE),
+    ("apps/v1", "ControllerRevision", "controllerrevisions", NAMESPACE),
     ("apps/v1", "Deployment", "deployments", NAMESPACE),
     ("apps/v1", "StatefulSet", "statefulsets", NAMESPACE),
     ("batch/v1", "Job", "jobs", NAMESPACE),
-    ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", NAMESPACE),
     ("v1", "ConfigMap", "configmaps", NAMESPACE),
+    ("v1", "PersistentVolumeClaim", "persistentvolumeclaims", NAMESPACE),
     ("v1", "Secret", "secrets", NAMESPACE),
-    ("v1", "Service", "services/specs", NAMESPACE),
     ("v1", "ServiceAccount", "serviceaccounts", NAMESPACE),
-    ("v1", "Secret", "secrets", OWN_NAMESPACE),
     ("coordination.k8s.io/v1", "Lease", "leases", OWN_NAMESPACE),
 ];
 
-#[tokio::test]
-#[ignore = "it writes the fixture of a new release"]
-async fn record() -> Result<()> {
-    let path = SECOND.fixture();
-    ensure!(!path.exists(), "{} is never written again", path.display());
-    let cluster = cluster().await?;
-    let _operators = SECOND.start(&cluster, "3650days").await?;
+/// Has two builds of the newest frozen operator run, one after the other.
+async fn use_the_newest(cluster: &Cluster) -> Result<()> {
+    std::fs::write(outside(cluster), "{}")?;
+    cluster.simulate_volumes().await?;
+    let mut operators = THIRD.start(cluster, "3650days", "first").await?;
     let sandbox = cluster.sandbox().await?;
     let named = |name| json!({"namespace": NAMESPACE, "name": name});
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": named("tenant")});
     sandbox.apply_yaml(&account.to_string()).await?;
+    // No backup falls due, however old the fixture gets.
+    let vault = json!({"image": "vault:1", "size": "1Gi", "backups": {"cron": "@every 876000h"}});
     for (kind, name, spec) in [
-        ("Store", "store", json!({"image": "store:1", "size": "1Gi"})),
-        ("Front", "front", json!({"image": "web:1", "replicas": 1})),
-        ("Bundle", "bundle", json!({"image": "bundle:1"})),
+        ("Vault", "vault", vault),
+        ("Member", "member", json!({"vault": "vault"})),
     ] {
         let target =
             json!({"apiVersion": "frozen.example.com/v1", "kind": kind, "metadata": named(name), "spec": spec});
         sandbox.apply_yaml(&target.to_string()).await?;
-        wait_ready(&cluster, kind, NAMESPACE, name).await?;
+        wait_ready(cluster, kind, NAMESPACE, name).await?;
     }
+    operators[0].stop().await?;
+    let mut operators = THIRD.start(cluster, "3650days", "second").await?;
+    eventually(async || {
+        let web = api(cluster, "apps/v1", "Deployment", NAMESPACE)
+            .get("vault-web")
+            .await?;
+        let status = &web.data["status"];
+        let has_rolled_out =
+            status["observedGeneration"] == 2 && status["updatedReplicas"] == 1 && status["replicas"] == 1;
+        Ok(ensure!(has_rolled_out, "{status}"))
+    })
+    .await?;
+    wait_ready(cluster, "Vault", NAMESPACE, "vault").await?;
+    wait_ready(cluster, "Member", NAMESPACE, "member").await?;
+    operators[0].stop().await
+}
+
+#[tokio::test]
+#[ignore = "it writes the fixture of a new release"]
+async fn record() -> Result<()> {
+    let path = THIRD.fixture();
+    ensure!(!path.exists(), "{} is never written again", path.display());
+    let cluster = cluster().await?;
+    use_the_newest(&cluster).await?;
     let mut stored = Map::new();
+    stored.insert(
+        OUTSIDE.to_owned(),
+        serde_json::from_slice(&std::fs::read(outside(&cluster))?)?,
+    );
+    // Its uid is in the marks of outside resources.
+    let mut system = kube::Api::<Namespace>::all(cluster.client()).get("kube-system").await?;
+    system.metadata.resource_version = None;
+    stored.insert("/registry/namespaces/kube-system".to_owned(), json!(system));
+    for mut volume in kube::Api::<PersistentVolume>::all(cluster.client())
+        .list(&Default::default())
+        .await?
+    {
+        volume.metadata.resource_version = None;
+        stored.insert(
+            format!("/registry/persistentvolumes/{}", volume.name_any()),
+            json!(volume),
+        );
+    }
     for (api_version, kind, prefix, namespace) in RECORDED {
         let objects = api(&cluster, api_version, kind, namespace)
             .list(&Default::default())
@@ -251,7 +316,7 @@ async fn record() -> Result<()> {
             let mut object = json!(object);
             object["apiVersion"] = api_version.into();
             object["kind"] = kind.into();
-            if api_version == "apps/v1" {
+            if ["Deployment", "StatefulSet"].contains(&kind) {
                 // Its pods are not kept.
                 object["status"] = json!({});
             }
