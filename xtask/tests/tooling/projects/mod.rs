@@ -7,6 +7,7 @@ mod commands;
 mod generation;
 mod grow;
 mod import;
+mod live;
 mod project;
 mod tutorial;
 mod upgrade;

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use xtask::checkout::{cargo, repository, target_directory};
 
+use super::live::Live;
 use super::project::{Project, generate, generate_from, published_snapshot, refuses, run};
 use crate::{FIRST_RELEASE, SECOND_RELEASE, commit, edit, git, our_xtask, output, release};
 
@@ -69,7 +70,9 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
     let project = &Project::made_by(|parent| generate_with(FIRST_RELEASE, parent, &[])).await?;
     assert!(!project.join("vendor/kubewright/kubewright-internal").exists());
     let old_xtask = own_xtask(project)?;
+    let live = Live::start(project).await?;
     upgrade_with(&old_xtask, project)?;
+    live.roll_out(project).await?;
 
     git(project, "reset --hard")?;
     edit(&project.join(RECONCILER), "\"main\"", "\"mine\"")?;
@@ -89,7 +92,9 @@ async fn a_project_of_the_first_release_upgrades_to_this_one_and_passes_its_chec
 async fn the_xtask_of_the_second_release_upgrades_a_project_of_either() -> Result<()> {
     let project = &Project::made_by(|parent| generate_with(SECOND_RELEASE, parent, &["kubernetes=1.34"])).await?;
     let old_xtask = own_xtask(project)?;
+    let live = Live::start(project).await?;
     upgrade_with(&old_xtask, project)?;
+    live.roll_out(project).await?;
     let report = run(project, "test")?;
     assert!(report.contains("4 passed"), "{report}");
 

@@ -1,0 +1,86 @@
+//! A cluster in which a project's operator runs its samples, while that project is upgraded.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use kubewright_test::{Cluster, Running, eventually};
+use serde_json::{Value, json};
+use xtask::checkout::target_directory;
+
+use crate::{get, kubectl, output};
+
+pub(super) struct Live {
+    cluster: Cluster,
+    operator: Running,
+    pods: Vec<Value>,
+}
+
+/// The operator that the project has last built. It runs from a copy, as the next build replaces the file.
+async fn launch(cluster: &Cluster, project: &Path, copy: &str) -> Result<Running> {
+    let copy = project.with_file_name(copy);
+    fs::copy(target_directory().join("debug/my-operator"), &copy)?;
+    cluster.launch_program(copy).flag("--leader-elect").start().await
+}
+
+async fn run(cluster: &Cluster, project: &Path, line: &str) -> Result<()> {
+    let mut kubectl = kubectl(cluster).await?;
+    kubectl.current_dir(project).args(line.split(' '));
+    eventually(async || output(&mut kubectl).map(drop)).await
+}
+
+async fn pods(cluster: &Cluster) -> Result<Vec<Value>> {
+    let all = get(cluster, "pods").await?;
+    Ok(all["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["metadata"]["uid"].clone())
+        .collect())
+}
+
+impl Live {
+    pub(super) async fn start(project: &Path) -> Result<Self> {
+        let cluster = Cluster::start().await?;
+        cluster.simulate_pods().await?;
+        let operator = launch(&cluster, project, "old-operator").await?;
+        run(&cluster, project, "apply -f deploy/samples").await?;
+        run(&cluster, project, "wait --for=condition=Ready --timeout=0 apps --all").await?;
+        let pods = pods(&cluster).await?;
+        assert!(!pods.is_empty());
+        Ok(Self {
+            cluster,
+            operator,
+            pods,
+        })
+    }
+
+    /// Has the new build take the lead, as in a rolling update.
+    pub(super) async fn roll_out(mut self, project: &Path) -> Result<()> {
+        let cluster = &self.cluster;
+        let new = launch(cluster, project, "new-operator").await?;
+        self.operator.stop().await?;
+        let passes = async || new.metric("controller_runtime_reconcile_total", &["success"]).await;
+        eventually(async || Ok(ensure!(passes().await? > 0.0))).await?;
+        let conditions = get(cluster, "apps").await?["items"][0]["status"]["conditions"].take();
+        let mut conditions = conditions.as_array().unwrap().iter();
+        assert!(conditions.all(|it| (it["type"] == "Ready") == (it["status"] == "True")));
+        assert_eq!(get(cluster, "replicasets").await?["items"].as_array().unwrap().len(), 1);
+        assert_eq!(pods(cluster).await?, self.pods);
+
+        // It looks after what it has taken up.
+        let patch = json!({"spec": {"image": "web:upgraded"}});
+        run(
+            cluster,
+            project,
+            &format!("patch -f deploy/samples --type=merge --patch={patch}"),
+        )
+        .await?;
+        eventually(async || {
+            Ok(ensure!(
+                get(cluster, "deployments").await?.to_string().contains("web:upgraded")
+            ))
+        })
+        .await
+    }
+}
