@@ -12,6 +12,7 @@ use futures::TryStreamExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
+use kubewright_internal::unconverted::Unconverted;
 use serde_json::json;
 
 use super::stored::{SETTLE, StoredObjects, has_one_stored_version, storage_version};
@@ -57,26 +58,44 @@ async fn attempt(client: &Client, domain: &str, name: &str, left: &mut Option<Ve
     let mut result = Ok(());
     // One at a time, as nobody waits for this.
     for object in std::mem::take(left) {
-        if let Err(error) = objects.store_again(&object).await {
+        // The write would store a placeholder, and then no later release would convert its object.
+        if object.annotations.is_some() {
+            left.push(object);
+        } else if let Err(error) = objects.store_again(&object).await {
             left.push(object);
             result = Err(error);
         }
     }
     result?;
+    if !left.is_empty() {
+        tracing::warn!(
+            "{} objects of {name} cannot be converted to {version}; `migrate` names them",
+            left.len()
+        );
+        return Ok(());
+    }
     let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: version}}}));
     crds.patch(name, &PatchParams::default(), &patch).await?;
     tracing::info!("every object of {name} is stored as {version}");
     Ok(())
 }
 
+/// With only the annotation of a placeholder, as the others may be large.
 async fn names_of(objects: &StoredObjects) -> kube::Result<Vec<ObjectMeta>> {
+    let of_a_placeholder = Unconverted::annotation(&objects.resource.group);
     let mut names = Vec::new();
     let mut pages = pin!(objects.pages());
     while let Some(page) = pages.try_next().await? {
-        names.extend(page.into_iter().map(|it| ObjectMeta {
-            name: it.metadata.name,
-            namespace: it.metadata.namespace,
-            ..ObjectMeta::default()
+        names.extend(page.into_iter().map(|mut it| {
+            ObjectMeta {
+                annotations: it
+                    .annotations_mut()
+                    .remove_entry(&of_a_placeholder)
+                    .map(|entry| [entry].into()),
+                name: it.metadata.name,
+                namespace: it.metadata.namespace,
+                ..ObjectMeta::default()
+            }
         }));
     }
     Ok(names)

@@ -234,4 +234,36 @@ mod values_that_do_not_fit {
         }
         Ok(())
     }
+
+    #[tokio::test]
+    async fn the_leader_stores_the_others_again_and_no_placeholder() -> Result<()> {
+        let cluster = Cluster::start().await?;
+        let sandbox = cluster.sandbox().await?;
+        let mut earlier = cluster.launch(operator()).flag("--namespace=default").start().await?;
+        let store_as = async |name: &str| {
+            edit_crd::<Later>(&cluster, |version| {
+                fields(version, "spec")["mode"] = json!({"type": "string"});
+                version["storage"] = json!(version["name"] == name);
+            })
+            .await
+        };
+        store_as("v1").await?;
+        let old = untyped::<Old>(&cluster, &sandbox);
+        for (name, mode) in [("first", "Turbo"), ("last", "Fast")] {
+            let spec = json!({"disk": {"size": 1}, "nodes": [], "mode": mode});
+            eventually(async || apply(&old, "misfits.example.com/v1", name, spec.clone()).await).await?;
+        }
+        store_as("v2").await?;
+        earlier.stop().await?;
+
+        let operator = cluster.run(operator()).await?;
+        let written = eventually(async || {
+            let mut written = operator.requests()?;
+            written.retain(|it| it.resource() == "rings/status");
+            ensure!(written.iter().any(|it| it.name() == "last"));
+            Ok(written)
+        });
+        assert!(written.await?.iter().all(|it| it.name() == "last"));
+        Ok(())
+    }
 }
