@@ -23,10 +23,49 @@ pub(crate) fn origin_of(claim: &PersistentVolumeClaim) -> String {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Origins(BTreeMap<i64, String>);
 
-#[derive(Debug, PartialEq)]
+/// A missing claim comes first, as a StatefulSet must wait for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Loss {
     Missing,
+    Terminating,
     Replaced,
+    Volume,
+}
+
+impl Loss {
+    fn of(claim: Option<&PersistentVolumeClaim>, origin: &str) -> Option<Self> {
+        let Some(claim) = claim else { return Some(Self::Missing) };
+        if claim.metadata.deletion_timestamp.is_some() {
+            return Some(Self::Terminating);
+        }
+        if origin_of(claim) != origin {
+            return Some(Self::Replaced);
+        }
+        (claim.status.as_ref()?.phase.as_deref() == Some("Lost")).then_some(Self::Volume)
+    }
+
+    /// `forget` is the command that removes the note.
+    pub(crate) fn message(self, claim: &str, forget: &str) -> String {
+        let (what, remedy) = match self {
+            Self::Missing => (
+                "has gone, and a new one would lack its data",
+                "restore it, or ask for a new one",
+            ),
+            Self::Terminating => (
+                "is being deleted, and goes with its pod",
+                "save its data, or give that up",
+            ),
+            Self::Replaced => (
+                "is a new one, and may lack the data of the last",
+                "restore that, or accept this one",
+            ),
+            Self::Volume => (
+                "has lost its volume",
+                "restore that, or delete the claim and ask for a new one",
+            ),
+        };
+        format!("the claim {claim} {what}; {remedy} with `{forget}`")
+    }
 }
 
 impl Origins {
@@ -50,24 +89,21 @@ impl Origins {
         &mut self,
         claims: impl Iterator<Item = &'a PersistentVolumeClaim>,
         in_use: &Range<i64>,
-    ) -> Option<(i64, Loss)> {
+    ) -> Option<(Loss, i64)> {
         let numbered = claims.filter_map(|claim| Some((names::split_number(claim.metadata.name.as_ref()?)?.1, claim)));
         let claims = BTreeMap::from_iter(numbered);
-        let loss = |number: &i64, origin: &String| match claims.get(number) {
-            None => Some(Loss::Missing),
-            Some(claim) => (origin_of(claim) != *origin).then_some(Loss::Replaced),
-        };
+        let loss = |number: &i64, origin: &str| Loss::of(claims.get(number).copied(), origin);
         self.0
             .retain(|number, origin| in_use.contains(number) || loss(number, origin).is_none());
-        for (number, claim) in claims.iter().filter(|(_, claim)| is_bound(claim)) {
-            self.0.entry(*number).or_insert_with(|| origin_of(claim));
+        for (number, claim) in &claims {
+            if is_bound(claim) && claim.metadata.deletion_timestamp.is_none() {
+                self.0.entry(*number).or_insert_with(|| origin_of(claim));
+            }
         }
-        let losses = self
-            .0
+        self.0
             .iter()
-            .filter_map(|(number, origin)| Some((*number, loss(number, origin)?)));
-        // A missing one comes first, as it can still be restored.
-        losses.min_by_key(|(_, loss)| *loss != Loss::Missing)
+            .filter_map(|(number, origin)| Some((loss(number, origin)?, *number)))
+            .min()
     }
 }
 
@@ -90,8 +126,8 @@ mod tests {
             claim(1, "new", "Bound"),
             claim(3, "d", "Bound"),
         ];
-        assert_eq!(origins.update(claims.iter(), &(0..3)), Some((2, Loss::Missing)));
-        assert_eq!(origins.update(claims.iter(), &(0..2)), Some((1, Loss::Replaced)));
+        assert_eq!(origins.update(claims.iter(), &(0..3)), Some((Loss::Missing, 2)));
+        assert_eq!(origins.update(claims.iter(), &(0..2)), Some((Loss::Replaced, 1)));
         assert_eq!(origins.to_note().unwrap(), "1=b 3=d");
         assert_eq!(origins.update(claims.iter(), &(0..1)), None);
         assert_eq!(origins.to_note().unwrap(), "1=new 3=d");

@@ -70,23 +70,16 @@ pub(crate) fn next_step<'a>(set: &StatefulSet, pods: impl IntoIterator<Item = &'
     }
 }
 
-/// For a controller that cannot stop pods, whose pods would never be updated under `OnDelete`. The change waits until the `live` set has
-/// no old pod, so that it restarts none by itself.
-pub(crate) fn leave_to_kubernetes(wanted: &mut StatefulSetSpec, live: Option<&StatefulSet>) {
-    let is_on_delete = |spec: &StatefulSetSpec| {
-        spec.update_strategy
-            .as_ref()
-            .is_some_and(|it| it.type_.as_deref() == Some("OnDelete"))
-    };
-    let waits_for_a_person = live.is_some_and(|live| {
-        let status = live.status.clone().unwrap_or_default();
-        let is_updated = status.observed_generation >= live.metadata.generation
-            && status.updated_replicas.unwrap_or(0) >= status.replicas;
-        is_on_delete(&spec::of(live)) && !is_updated
-    });
-    if is_on_delete(wanted) && !waits_for_a_person {
-        wanted.update_strategy.get_or_insert_default().type_ = Some("RollingUpdate".to_owned());
-    }
+pub(crate) fn is_on_delete(spec: &StatefulSetSpec) -> bool {
+    let strategy = spec.update_strategy.as_ref();
+    strategy.is_some_and(|it| it.type_.as_deref() == Some("OnDelete"))
+}
+
+/// Whether it may have an old pod that Kubernetes leaves alone, and would restart under another strategy.
+pub(crate) fn may_have_waiting_pods(set: &StatefulSet) -> bool {
+    let status = set.status.clone().unwrap_or_default();
+    let is_current = status.observed_generation >= set.metadata.generation;
+    is_on_delete(&spec::of(set)) && !(is_current && status.updated_replicas.unwrap_or(0) >= status.replicas)
 }
 
 #[cfg(test)]

@@ -82,13 +82,20 @@ impl StatefulSets {
         }
         let live = live.map(|live| live.object()).transpose()?;
         let mut spec = spec::of(&set);
-        if !pass.may_stop_pods() {
-            rolling::leave_to_kubernetes(&mut spec, live.as_ref());
+        if rolling::is_on_delete(&spec)
+            && !pass.may_stop_pods()
+            && !self.has_waiting_pods(pass, &namespace, &name, live.as_ref())
+        {
+            // Nothing else would ever update its pods.
+            spec.update_strategy.get_or_insert_default().type_ = Some("RollingUpdate".to_owned());
         }
         let is_new = live.is_none();
         let live = live.as_ref().map(spec::of).unwrap_or_default();
         let first = i64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
-        let in_use = first..first + i64::from(spec.replicas.or(live.replicas).unwrap_or(1));
+        let replicas = spec.replicas.or(live.replicas).map(i64::from);
+        let in_use = first..first + replicas.unwrap_or(1);
+        // An autoscaler may come to need any of them.
+        let needed = first..replicas.map_or(i64::MAX, |replicas| first + replicas);
 
         let annotations = claims::annotations(&spec.template);
         let selector = spec.selector.match_labels.as_ref();
@@ -100,6 +107,9 @@ impl StatefulSets {
             let former = live_template.map(|live| ClaimTemplate::new(live, selector));
             let stem = format!("{}-{name}", template.name_any());
             let mut claims = self.claims_of(pass, &namespace, &stem)?;
+            let note = note_name(pass, "data", &namespace, &stem);
+            outcome = outcome.and(self.require_data(pass, &note, &stem, &claims, &needed, is_new)?);
+            claims.retain(|claim| claim.metadata.deletion_timestamp.is_none());
             for claim in &claims {
                 let mut metadata = former.as_ref().and_then(|former| wanted.removals_from(claim, former));
                 // These are not in the claim template, which would have to be replaced for them.
@@ -113,7 +123,6 @@ impl StatefulSets {
                     self.patch_metadata(pass, &namespace, claim, metadata).await?;
                 }
             }
-            outcome = outcome.and(self.look_for_losses(pass, &namespace, &stem, &claims, &in_use, is_new)?);
             // A claim that is left from a scale-down follows when its pod is back, as only then can its file system grow.
             claims.retain(|claim| {
                 names::split_number(&claim.name_any()).is_some_and(|(_, number)| in_use.contains(&number))
@@ -127,48 +136,42 @@ impl StatefulSets {
         Ok((self.sets.apply(pass, set).await?, outcome))
     }
 
+    /// A change of strategy would restart those pods, which nobody has asked for. The note remembers them while their StatefulSet is
+    /// being replaced.
+    fn has_waiting_pods<T>(&self, pass: &Pass<T>, namespace: &str, name: &str, live: Option<&StatefulSet>) -> bool {
+        let note = note_name(pass, "held", namespace, name);
+        let was_noted = self.notes.declare(pass, &note).is_some() && !self.notes.has_left(pass, &note);
+        let are_waiting = live.map_or(was_noted, rolling::may_have_waiting_pods);
+        self.notes.set_later(pass, &note, are_waiting.then_some("true"));
+        are_waiting
+    }
+
     /// A StatefulSet that exists makes a missing claim anew, whatever we do. One that `is_new` can wait for the claim's restore.
-    fn look_for_losses<T>(
+    fn require_data<T>(
         &self,
         pass: &Pass<T>,
-        namespace: &str,
+        note: &str,
         stem: &str,
         claims: &[Arc<PersistentVolumeClaim>],
-        in_use: &Range<i64>,
+        needed: &Range<i64>,
         is_new: bool,
     ) -> Result<Outcome> {
-        let note = match pass.key().namespace() == Some(namespace) {
-            true => format!("data.{}", names::fit(stem)),
-            false => format!("data.{}", names::fit(&format!("{stem}.{namespace}"))),
-        };
         // The claims of a StatefulSet that was not declared for a while were a person's to delete.
         let noted = self
             .notes
-            .declare(pass, &note)
-            .filter(|_| !self.notes.has_left(pass, &note));
+            .declare(pass, note)
+            .filter(|_| !self.notes.has_left(pass, note));
         let mut origins = Origins::from_note(&noted.unwrap_or_default());
-        let lost = origins.update(claims.iter().map(Arc::as_ref), in_use);
-        self.notes.set_later(pass, &note, origins.to_note().as_deref());
-        let command = || self.notes.command_to_remove(pass, &note);
-        let message = match &lost {
-            Some((number, Loss::Missing)) => format!(
-                "the claim {stem}-{number} has gone or is being deleted, and a new one would lack its data; restore it, \
-                 or ask for a new one with `{}`",
-                command()
-            ),
-            Some((number, Loss::Replaced)) => format!(
-                "the claim {stem}-{number} is a new one, and may lack the data of the last; restore that, or accept this one with `{}`",
-                command()
-            ),
-            None => match claims.iter().find(|claim| json!(claim.status)["phase"] == "Lost") {
-                Some(claim) => format!("the volume of the claim {} has gone; restore it", claim.name_any()),
-                None => return Ok(Outcome::done()),
-            },
+        let lost = origins.update(claims.iter().map(Arc::as_ref), needed);
+        self.notes.set_later(pass, note, origins.to_note().as_deref());
+        let Some((loss, number)) = lost else {
+            return Ok(Outcome::done());
         };
-        match lost {
-            Some((_, Loss::Missing)) if is_new => Err(Error::waiting("ClaimLost", message)),
-            _ => Ok(Outcome::not_ready("ClaimLost", message)),
+        let message = loss.message(&format!("{stem}-{number}"), &self.notes.command_to_remove(pass, note));
+        if is_new && loss == Loss::Missing {
+            return Err(Error::waiting("ClaimLost", message));
         }
+        Ok(Outcome::not_ready("ClaimLost", message))
     }
 
     /// Changes the claims of one template. It puts the live size into `size` if the template must keep that.
@@ -242,10 +245,17 @@ impl StatefulSets {
         };
         claims.retain(|claim| {
             let is_ours = names::split_number(&claim.name_any()).is_some_and(|(of, _)| of == stem);
-            is_ours && claim.namespace().as_deref() == Some(namespace) && claim.metadata.deletion_timestamp.is_none()
+            is_ours && claim.namespace().as_deref() == Some(namespace)
         });
         claims.sort_by_key(|claim| claim.name_any());
         Ok(claims)
+    }
+}
+
+fn note_name<T>(pass: &Pass<T>, prefix: &str, namespace: &str, name: &str) -> String {
+    match pass.key().namespace() == Some(namespace) {
+        true => format!("{prefix}.{}", names::fit(name)),
+        false => format!("{prefix}.{}", names::fit(&format!("{name}.{namespace}"))),
     }
 }
 

@@ -108,7 +108,10 @@ impl<'a> Update<'a> {
     /// The hash of the declaration, without what may change while the child is held.
     fn wanted(&self) -> u64 {
         let mut body = self.desired.body.clone();
-        json_patch::merge(&mut body, &json!({"metadata": null, "spec": {"replicas": null}}));
+        json_patch::merge(
+            &mut body,
+            &json!({"metadata": null, "spec": {"replicas": null, "updateStrategy": null}}),
+        );
         stable_hash(&mut body)
     }
 

@@ -77,6 +77,9 @@ async fn pods_that_waited_under_on_delete_say_why_and_are_not_restarted_by_the_c
     bench.wait_until_idle(&operator).await?;
     let strategy = |set: &StatefulSet| json!(set.spec)["updateStrategy"]["type"].take();
     assert_eq!(strategy(&bench.get("a").await?.unwrap()), "OnDelete");
+    bench.set("a", json!({"mode": "2Gi", "n": 1})).await?;
+    let replaced = bench.wait_for("a", |set: &StatefulSet| json!(set.spec).to_string().contains("2Gi"));
+    assert_eq!(strategy(&replaced.await?), "OnDelete");
     bench.delete::<Pod>("a-0").await?;
     bench
         .wait_for("a", |set| strategy(set) == "RollingUpdate")
@@ -115,7 +118,12 @@ async fn a_target_that_is_restored_first_waits_for_its_claim_and_an_empty_one_is
 
     bench.delete::<PersistentVolumeClaim>("data-a-0").await?;
     let says = |text: &'static str| bench.wait_for("a", move |it: &Widget| message(it, "Ready").contains(text));
-    says("data-a-0 has gone or is being deleted").await?;
+    says("data-a-0 is being deleted").await?;
+    // Its pod still runs, and must not be left without a StatefulSet when that is replaced.
+    bench.set("a", json!({"mode": "2Gi"})).await?;
+    bench
+        .wait_for("a", |set: &StatefulSet| json!(set.spec).to_string().contains("2Gi"))
+        .await?;
     bench.delete::<Pod>("a-0").await?;
     assert!(message(&says("data-a-0 is a new one").await?, "Ready").contains(&format!("{note}-")));
     bench
