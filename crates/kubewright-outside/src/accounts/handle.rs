@@ -52,6 +52,14 @@ impl<C: Client> Accounts<C> {
         Ok(Account::new(self.clients.gate(None, Credentials::default()), None))
     }
 
+    /// Keeps the Secret that a note names from being deleted, if it is still there.
+    pub(crate) async fn hold<T>(&self, pass: &Pass<T>, secret: Option<&str>) {
+        if let Some((secrets, name)) = self.secrets.as_ref().zip(secret) {
+            // The pass does not need the account. A deletion that does will say what is wrong.
+            let _ = secrets.get(pass, name).await;
+        }
+    }
+
     /// The account that a note names.
     pub(crate) async fn noted<T>(&self, pass: &Pass<T>, secret: Option<&str>) -> Result<Account<C>> {
         match secret {

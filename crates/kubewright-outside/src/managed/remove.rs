@@ -56,7 +56,7 @@ async fn keep_undeclared<T, C: Provider<Spec>, Spec>(sort: &Sort<C, Spec>, pass:
         };
         // This holds the account's Secret for that deletion.
         if sort.policy(pass)? == Policy::Manage {
-            sort.accounts.noted(pass, record.secret.as_deref()).await?;
+            sort.accounts.hold(pass, record.secret.as_deref()).await;
         }
         if !pass.is_background() {
             let why = format!(

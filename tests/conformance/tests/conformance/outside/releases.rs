@@ -79,6 +79,8 @@ async fn data_goes_only_when_it_or_its_target_is_deleted() -> Result<()> {
     bench.reach("a", spec(1, &[]), "True").await?;
     bench.wait_event("a", "the store y is no longer declared").await?;
     assert_eq!(service.ids(), ["t1", "t2"]);
+    bench.delete::<Secret>("login").await?;
+    bench.wait_event("login", "the Widget a still uses it").await?;
     bench.reach("a", spec(1, &["-x"]), "True").await?;
     assert_eq!(service.ids(), ["t2"]);
     bench.delete::<Widget>("a").await?;
