@@ -5,6 +5,7 @@
 
 mod builds;
 mod findings;
+mod leftovers;
 mod rehearsal;
 
 use std::process::ExitCode;

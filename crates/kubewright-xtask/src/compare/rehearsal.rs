@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 
 use super::builds::Build;
 use super::findings::{self, State};
+use super::leftovers;
 use crate::dev::simulated_cluster;
-use crate::session::{Destination, Session, Timeout, reference};
+use crate::session::{Destination, Session, Timeout, reference, title};
 use crate::shell::step;
 
 /// How long nothing may happen before a build counts as done.
@@ -35,26 +36,13 @@ pub(super) async fn run(old: &Build, new: &Build, flags: &[String], timeout: Tim
     };
 
     step("Running the earlier operator, with its samples");
-    let mut running = stage.start(old).await.context("the earlier operator does not start")?;
-    stage.apply_samples().await?;
-    let before = stage.settle(&running).await?;
-    if let Some(why) = before.samples.iter().find_map(findings::unready) {
-        stage.clean_up().await;
-        bail!("with the earlier operator, {why}. Add what it needs to deploy/samples, or give a longer --timeout");
+    let mut running = Some(stage.start(old).await.context("the earlier operator does not start")?);
+    let states = stage.upgrade(&mut running, new).await;
+    // What the samples have made outside this cluster would be in the way of the next run.
+    if let Err(error) = stage.clean_up(running).await {
+        eprintln!("warning: what the samples made outside the cluster may be left: {error:#}");
     }
-    ensure!(
-        !(before.samples.is_empty() && before.objects.is_empty()),
-        "the earlier operator has nothing to work on; give deploy/samples an object"
-    );
-    running.stop().await?;
-    stage.remove_webhooks().await?;
-
-    step("Running this one in its place");
-    let mut running = stage.start(new).await.context("the operator does not start")?;
-    let after = stage.settle(&running).await?;
-    stage.clean_up().await;
-    running.stop().await?;
-    Ok((before, after))
+    states
 }
 
 struct Stage<'a> {
@@ -66,6 +54,52 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
+    /// `running` has whichever operator runs, also after a failure.
+    async fn upgrade(&self, running: &mut Option<Running>, new: &Build) -> Result<(State, State)> {
+        let earlier = running.as_mut().context("no operator runs")?;
+        self.apply_samples().await?;
+        let before = self.settle(earlier).await?;
+        if let Some(why) = before.samples.iter().find_map(findings::unready) {
+            bail!("with the earlier operator, {why}. Add what it needs to deploy/samples, or give a longer --timeout");
+        }
+        ensure!(
+            !(before.samples.is_empty() && before.objects.is_empty()),
+            "the earlier operator has nothing to work on; give deploy/samples an object"
+        );
+        earlier.stop().await?;
+        *running = None;
+        self.remove_webhooks().await?;
+
+        step("Running this one in its place");
+        let started = self.start(new).await.context("the operator does not start")?;
+        let after = self.settle(running.insert(started)).await;
+        running.take_if(|_| after.is_err());
+        Ok((before, after?))
+    }
+
+    async fn clean_up(&self, running: Option<Running>) -> Result<()> {
+        let domain = &self.old.description.domain;
+        let samples = self.samples().await?;
+        let mut running = match running {
+            Some(running) => running,
+            None if samples.iter().any(|it| leftovers::has_resources(it, domain)) => self.start(self.old).await?,
+            None => return Ok(()),
+        };
+        let (doomed, left) = leftovers::divide(samples, &self.old.description);
+        for sample in left {
+            eprintln!(
+                "warning: the outside resources of the {} are left, as they may not be only its own",
+                title(&sample)
+            );
+        }
+        let manage = json!({"annotations": {format!("{domain}/outside-policy"): "manage"}});
+        self.session.patch_metadata(&doomed, manage).await?;
+        self.session
+            .delete(&doomed, &DeleteParams::background(), self.timeout)
+            .await?;
+        running.stop().await
+    }
+
     async fn start(&self, build: &Build) -> Result<Running> {
         // Every restart is to show. Unlike a flag, the variable means nothing to a release that has no pacing.
         let settings = Settings {
@@ -96,32 +130,6 @@ impl Stage<'_> {
             self.timeout.wait(apply).await?;
         }
         Ok(())
-    }
-
-    /// What the samples have made outside this cluster would be in the way of the next run.
-    async fn clean_up(&self) {
-        if let Err(error) = self.delete_samples_with_finalizers().await {
-            eprintln!("warning: what the samples made outside the cluster may be left: {error:#}");
-        }
-    }
-
-    async fn delete_samples_with_finalizers(&self) -> Result<()> {
-        let [policy, adopt] = ["outside-policy", "adopt"].map(|name| format!("{}/{name}", self.old.description.domain));
-        let mut samples = self.samples().await?;
-        // What a sample has adopted was there before, and one with a policy has said what it wants.
-        samples.retain(|it| it["metadata"]["finalizers"].is_array() && it["metadata"]["annotations"][&adopt].is_null());
-        // A claim's finalizer is Kubernetes' own, and a Secret's goes with those who use it.
-        samples.retain(|it| it["apiVersion"] != "v1");
-        let undecided = samples
-            .iter()
-            .filter(|it| it["metadata"]["annotations"][&policy].is_null());
-        let manage = json!({"annotations": {&policy: "manage"}});
-        self.session
-            .patch_metadata(&Vec::from_iter(undecided.cloned()), manage)
-            .await?;
-        self.session
-            .delete(&samples, &DeleteParams::background(), self.timeout)
-            .await
     }
 
     /// A build that has none would not replace them, and nothing answers them any more.
