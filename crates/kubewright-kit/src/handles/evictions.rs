@@ -140,7 +140,11 @@ impl Evictions {
             // It has gone already, or has been replaced.
             Err(error) if has_code(&error, &[404, 409]) => {}
             Err(kube::Error::Api(refusal)) if refusal.code == 429 => {
-                let message = format!("the pod {} must wait: {}", member.name(), refusal.message);
+                let mut message = format!("the pod {} must wait: {}", member.name(), refusal.message);
+                // Only a cause names the budget, and says what it lacks.
+                for cause in refusal.details.iter().flat_map(|details| &details.causes) {
+                    message = format!("{message} {}", cause.message);
+                }
                 return Ok(Outcome::not_ready("EvictionRefused", message).recheck_after(ASK_AGAIN));
             }
             Err(error) => return Err(error.into()),

@@ -131,6 +131,11 @@ async fn an_update_heeds_the_hook_the_budget_and_readiness_and_goes_on_after_a_r
         .await?;
     bench.set_pod_ready("a-1", true).await?;
     bench.wait_condition::<Widget>("a", "Ready", "EvictionRefused").await?;
+    bench
+        .wait_for("a", |it: &Widget| {
+            message(it, "Ready").contains("The disruption budget a ")
+        })
+        .await?;
     let before = evicted(&operator).len();
     bench
         .patch::<PodDisruptionBudget>("a", json!({"spec": {"maxUnavailable": 1}}))
