@@ -147,6 +147,15 @@ impl Running {
         }
     }
 
+    /// `None` unless it is a program.
+    #[doc(hidden)]
+    pub fn process_id(&self) -> Option<u32> {
+        match &self.execution {
+            Execution::Task { .. } => None,
+            Execution::Process(process) => Some(process.id()),
+        }
+    }
+
     /// Shuts it down and waits. It is an error if the operator does not end cleanly.
     pub async fn stop(&mut self) -> Result<()> {
         self.terminate()?;

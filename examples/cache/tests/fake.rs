@@ -49,9 +49,6 @@ impl Fake {
             None if promotions.is_some() && !server.is_unlinked => "slave\r\nmaster_link_status:up",
             None => "slave\r\nmaster_link_status:down",
         };
-        Ok(format!(
-            "loading:0\r\nrole:{role}\r\nmaster_repl_offset:{}\r\n",
-            server.offset
-        ))
+        Ok(format!("loading:0\r\nrole:{role}\r\nmaster_repl_offset:{}\r\n", server.offset))
     }
 }

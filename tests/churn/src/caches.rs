@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use kubewright_test::Cluster;
 use serde_json::{Value, json};
@@ -117,9 +117,16 @@ impl Workload for Caches {
     }
 
     async fn check(&mut self) -> Result<usize> {
-        self.of("example.com", "Cache", "")
-            .require_ready(self.all.len())
-            .await?;
+        let budgets = self.of("policy", "PodDisruptionBudget", "").list().await?;
+        let budgets = Vec::from_iter(
+            budgets
+                .iter()
+                .map(|it| &it["status"])
+                .filter(|it| it["disruptionsAllowed"] == 0),
+        );
+        let caches = self.of("example.com", "Cache", "");
+        let ready = caches.require_ready(self.all.len()).await;
+        ready.with_context(|| format!("the budgets that allow no eviction are {}", json!(budgets)))?;
         for (namespace, cache) in &self.all {
             self.require_its_data(namespace, cache).await?;
             let mut primaries = 0;

@@ -7,9 +7,12 @@
 mod caches;
 mod databases;
 mod objects;
+// These two files are formatted with the examples, which have settings of their own.
+#[rustfmt::skip]
 #[path = "../../../examples/postgres/tests/server.rs"]
 mod postgresql;
 mod replicas;
+#[rustfmt::skip]
 #[path = "../../../examples/cache/tests/fake.rs"]
 mod valkey;
 mod webapps;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kubewright_test::{Cluster, Running, eventually};
 
 pub(crate) struct Replicas {
@@ -55,10 +55,16 @@ impl Replicas {
         })
     }
 
-    /// The veteran's, in MiB.
-    pub(crate) async fn memory(&self) -> Result<f64> {
-        let bytes = self.veteran.metric("process_resident_memory_bytes", &[]).await?;
-        Ok(bytes / f64::from(1 << 20))
+    /// The veteran's own pages, in MiB. Its RSS also has those of the executable, which the kernel drops and reads again as it likes.
+    pub(crate) fn memory(&self) -> Result<f64> {
+        let id = self.veteran.process_id().context("the operator is no process")?;
+        let status = std::fs::read_to_string(format!("/proc/{id}/status")).context("this needs Linux's /proc")?;
+        let kibibytes = |name: &str| -> Result<f64> {
+            let line = status.lines().find_map(|line| line.strip_prefix(name));
+            let amount = line.and_then(|line| line.split_whitespace().next());
+            Ok(amount.with_context(|| format!("the kernel tells no {name}"))?.parse()?)
+        };
+        Ok((kibibytes("RssAnon:")? + kibibytes("VmSwap:")?) / 1024.0)
     }
 
     pub(crate) async fn change_leader(&mut self) -> Result<()> {

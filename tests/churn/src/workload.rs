@@ -13,6 +13,9 @@ use crate::replicas::Replicas;
 const READINGS: u32 = 30;
 /// How much the last third's median memory may exceed the middle third's.
 const GROWTH: f64 = 1.05;
+/// If a pod is back before Kubernetes' disruption controller has seen it go, its budget counts it as down for two minutes.
+/// That can happen to each pod of an update.
+const PATIENCE: Duration = Duration::from_secs(240);
 
 /// What the users of one operator do.
 pub(crate) trait Workload {
@@ -60,23 +63,32 @@ async fn run_and_judge<W: Workload>(cluster: &Cluster, mut workload: W, duration
         let mut memory = Vec::new();
         for reading in 1..=READINGS {
             tokio::time::sleep((duration * reading / READINGS).saturating_sub(started.elapsed())).await;
-            let mebibytes = replicas.memory().await?;
-            eprintln!("{}, {reading}/{READINGS}: {mebibytes:.1} MiB", W::PROGRAM);
+            let mebibytes = replicas.memory()?;
+            eprintln!("{}, {reading}/{READINGS}: {mebibytes:.2} MiB", W::PROGRAM);
             memory.push(mebibytes);
             replicas.change_leader().await?;
         }
         anyhow::Ok(memory)
     };
     let (steps, mut memory) = tokio::try_join!(changes, faults)?;
-    let count = eventually(async || workload.check().await).await?;
+    let ended = Instant::now();
+    let count = loop {
+        match eventually(async || workload.check().await).await {
+            Ok(count) => break count,
+            Err(error) if ended.elapsed() < PATIENCE => eprintln!("{}, still waiting: {error:#}", W::PROGRAM),
+            Err(error) => return Err(error),
+        }
+    };
+    let seconds = ended.elapsed().as_secs();
 
     let median = |third: &mut [f64]| {
         third.sort_by(f64::total_cmp);
         third[third.len() / 2]
     };
     let medians = Vec::from_iter(memory.chunks_mut(READINGS as usize / 3).map(median));
-    let summary =
-        format!("{count} objects converged after {steps} changes, {replicas}. Median MiB by thirds: {medians:.1?}");
+    let summary = format!(
+        "{count} objects converged {seconds} s after the last of {steps} changes, {replicas}. Median MiB by thirds: {medians:.1?}"
+    );
     ensure!(
         medians[2] <= medians[1] * GROWTH,
         "its memory is still growing. {summary}"
