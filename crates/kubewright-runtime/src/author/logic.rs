@@ -14,7 +14,7 @@ use crate::pass::state::PassContext;
 pub(super) type BoxHandler<R> = Box<dyn for<'a> Handler<'a, R>>;
 pub(super) type EndingHook<T> = Box<dyn Fn(&Pass<T>, &PassEnding) + Send + Sync>;
 
-/// Children that are no objects in a cluster, for [`Setup::outside_children`](crate::Setup::outside_children). Either call can give
+/// Children that are no objects in a cluster, for `SetupExtensions::outside_children`. Either call can give
 /// [`Error::waiting`] if there is more to do.
 pub trait OutsideChildren<T>: Send + Sync + 'static {
     /// Deletes those that this pass has not declared. It is called only after a pass that may prune.

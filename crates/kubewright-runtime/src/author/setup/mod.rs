@@ -54,7 +54,6 @@ use crate::store::{ControllerId, Source, WatchRole};
 /// | [Pace and other settings](#pace-and-other-settings) | [`workers`](Self::workers), [`resync`](Self::resync) |
 /// | [Other clusters and accounts](#other-clusters-and-accounts) | [`remote_cluster`](Self::remote_cluster) |
 /// | [What an earlier release had](#what-an-earlier-release-had) | [`retired`](Self::retired) |
-/// | [For libraries](#for-libraries) | [`companion`](Self::companion) |
 pub struct Setup<R: Reconciler> {
     declarations: Declarations,
     id: ControllerId,
