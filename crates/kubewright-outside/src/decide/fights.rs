@@ -9,6 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 const FREE_UPDATES: u32 = 3;
 const FIRST_HOLD: Duration = Duration::from_secs(60);
 const LONGEST_HOLD: Duration = Duration::from_secs(3600);
+/// Nothing ends the fight of a resource that is let go, or that another replica deletes.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(2 * 3600);
 
 /// By the mark of each resource whose last pass updated it.
 #[derive(Default)]
@@ -36,6 +38,11 @@ impl Fights {
     pub(crate) fn count(&mut self, mark: &str, update: String, now: Timestamp) {
         let earlier = self.0.get(mark).filter(|it| it.update == update);
         let count = earlier.map_or(1, |it| it.count.saturating_add(1));
+        // Only when the table would grow, so that an update of every resource does not go through all of them each time.
+        if self.0.len() == self.0.capacity() {
+            self.0
+                .retain(|_, it| now.duration_since(it.last).unsigned_abs() < FORGOTTEN_AFTER);
+        }
         self.0.insert(
             mark.to_owned(),
             Fight {
@@ -48,5 +55,24 @@ impl Fights {
 
     pub(crate) fn end(&mut self, mark: &str) {
         self.0.remove(mark);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resources_that_are_never_seen_again_do_not_add_up_and_a_fight_goes_on() {
+        let mut fights = Fights::default();
+        for minute in 0..10_000 {
+            let now = Timestamp::UNIX_EPOCH + Duration::from_secs(60 * minute);
+            fights.count(&minute.to_string(), "edit".to_owned(), now);
+            if fights.allows("fought over", "undo", now) {
+                fights.count("fought over", "undo".to_owned(), now);
+            }
+        }
+        assert!(fights.0.len() < 500, "{} are remembered", fights.0.len());
+        assert!(fights.0["fought over"].count > 160);
     }
 }
