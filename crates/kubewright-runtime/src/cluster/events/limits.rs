@@ -1,11 +1,12 @@
 //! Counts repeats, and keeps one object from flooding the server.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Report, Severity};
+use super::Report;
 use crate::model::{Bucket, Random};
 
 /// Each object may send this many Events of one type at once, and then one for each `REFILL`.
@@ -23,15 +24,18 @@ pub(super) struct Series {
 
 pub(super) struct Limits {
     random: Random,
-    series: HashMap<Report, Series>,
+    /// The tables outlast the objects, so their keys are hashes. Whole reports would add up to megabytes.
+    hasher: RandomState,
+    series: HashMap<u64, Series>,
     /// Each object's allowance, by its uid. Warnings have their own, so that Normal Events cannot use it up.
-    buckets: HashMap<(Box<str>, Severity), Bucket>,
+    buckets: HashMap<u64, Bucket>,
 }
 
 impl Limits {
     pub(super) fn new(random: Random) -> Self {
         Self {
             random,
+            hasher: RandomState::new(),
             series: HashMap::new(),
             buckets: HashMap::new(),
         }
@@ -50,9 +54,14 @@ impl Limits {
             name: event_name(subject.key.name(), &self.random),
             count: 0,
         };
-        let series = self.series.entry(report.clone()).or_insert_with(new_series);
+        let series = self
+            .series
+            .entry(self.hasher.hash_one(report))
+            .or_insert_with(new_series);
         series.count = series.count.saturating_add(1);
-        let bucket = self.buckets.entry((subject.uid.clone(), report.severity));
+        let bucket = self
+            .buckets
+            .entry(self.hasher.hash_one((&subject.uid, report.severity)));
         let bucket = bucket.or_insert(Bucket::new(REFILL, BURST, now));
         if !bucket.wait(now).is_zero() {
             return None;
@@ -78,7 +87,7 @@ fn event_name(object: &str, random: &Random) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Subject;
+    use super::super::{Severity, Subject};
     use super::*;
     use crate::model::Key;
 
