@@ -210,7 +210,11 @@ async fn one_that_fails_halts_the_release_and_a_rollback_mends_it_first() -> Res
     let first = Vec::from_iter(bench.having("new").await?);
     let (good, bad) = (&first[0], &first[1]);
     // If our patch beat Kubernetes' note that the rollout has begun, no deadline would ever pass.
-    let has_begun = |it: &Deployment| json!(it.status).to_string().contains("ReplicaSetUpdated");
+    let has_begun = |it: &Deployment| {
+        let status = json!(it.status).to_string();
+        it.status.as_ref().is_some_and(|it| it.replicas == Some(2))
+            && (status.contains("ReplicaSetUpdated") || status.contains("NewReplicaSetCreated"))
+    };
     bench.wait_for(bad, has_begun).await?;
     bench
         .patch::<Deployment>(bad, json!({"spec": {"progressDeadlineSeconds": 1}}))
