@@ -65,8 +65,8 @@ fn what_vanishes_is_refused_with_the_line_to_add_until_it_is_retired_or_forgotte
             r#"setup.retired_finalizer_named("old.example.org/finalizer");"#,
             "setup.fields::<Pod>(",
             "setup.retired_with::<ConfigMap>(kubewright::OwnedOptions::default().other_namespaces());",
-            "in the setup of `shares`, add `setup.retired::<Job>();`",
-            "`#[setup(retired::<Job>())]`",
+            "in the setup of `shares`, add `setup.retired::<Job>();` \
+             (with `#[derive(Handles)]`, that is `#[setup(retired::<Job>())]` on the struct)",
         ],
     );
     (renamed["retired_cleanups"], renamed["fields"]) = (json!(cleanups), json!(["Pod"]));
