@@ -1,10 +1,11 @@
 //! A cluster in which a project's operator runs its samples, while that project is upgraded.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use kubewright_test::{Cluster, Running, eventually};
+use kubewright_test::{Cluster, eventually};
+use kubewright_tools::Supervised;
 use serde_json::{Value, json};
 use xtask::checkout::target_directory;
 
@@ -12,15 +13,15 @@ use crate::{get, kubectl, output};
 
 pub(super) struct Live {
     cluster: Cluster,
-    operator: Running,
+    operator: Supervised,
     pods: Vec<Value>,
 }
 
 /// The operator that the project has last built. It runs from a copy, as the next build replaces the file.
-async fn launch(cluster: &Cluster, project: &Path, copy: &str) -> Result<Running> {
+fn last_build(project: &Path, copy: &str) -> Result<PathBuf> {
     let copy = project.with_file_name(copy);
     fs::copy(target_directory().join("debug/my-operator"), &copy)?;
-    cluster.launch_program(copy).flag("--leader-elect").start().await
+    Ok(copy)
 }
 
 async fn run(cluster: &Cluster, project: &Path, line: &str) -> Result<()> {
@@ -43,7 +44,14 @@ impl Live {
     pub(super) async fn start(project: &Path) -> Result<Self> {
         let cluster = Cluster::start().await?;
         cluster.simulate_pods().await?;
-        let operator = launch(&cluster, project, "old-operator").await?;
+        run(&cluster, project, "apply --server-side -f crds").await?;
+        run(&cluster, project, "wait --for=condition=Established -f crds").await?;
+        // Today's harness cannot read how an earlier release describes itself, so this one runs as by hand.
+        let operator = Supervised::spawn(last_build(project, "old-operator")?, |command| {
+            command
+                .env("KUBECONFIG", cluster.kubeconfig())
+                .args(["--health-probe-bind-address=0", "--metrics-bind-address=0"])
+        })?;
         run(&cluster, project, "apply -f deploy/samples").await?;
         run(&cluster, project, "wait --for=condition=Ready --timeout=0 apps --all").await?;
         let pods = pods(&cluster).await?;
@@ -55,11 +63,13 @@ impl Live {
         })
     }
 
-    /// Has the new build take the lead, as in a rolling update.
+    /// Replaces the old build with the new one.
     pub(super) async fn roll_out(mut self, project: &Path) -> Result<()> {
         let cluster = &self.cluster;
-        let new = launch(cluster, project, "new-operator").await?;
-        self.operator.stop().await?;
+        self.operator.terminate()?;
+        eventually(async || Ok(ensure!(self.operator.status()?.is_some()))).await?;
+        let new = cluster.launch_program(last_build(project, "new-operator")?);
+        let new = new.start().await?;
         let passes = async || new.metric("controller_runtime_reconcile_total", &["success"]).await;
         eventually(async || Ok(ensure!(passes().await? > 0.0))).await?;
         let conditions = get(cluster, "apps").await?["items"][0]["status"]["conditions"].take();
