@@ -44,8 +44,8 @@ impl Live {
     pub(super) async fn start(project: &Path) -> Result<Self> {
         let cluster = Cluster::start().await?;
         cluster.simulate_pods().await?;
-        run(&cluster, project, "apply --server-side -f crds").await?;
-        run(&cluster, project, "wait --for=condition=Established -f crds").await?;
+        run(&cluster, project, "apply --server-side -k crds").await?;
+        run(&cluster, project, "wait --for=condition=Established crds --all").await?;
         // Today's harness cannot read how an earlier release describes itself, so this one runs as by hand.
         let operator = Supervised::spawn(last_build(project, "old-operator")?, |command| {
             command
