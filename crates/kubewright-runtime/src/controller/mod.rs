@@ -145,6 +145,8 @@ impl Controller {
     fn stand_by(&self) {
         self.queue.with(|schedule, _| schedule.close());
         self.context.memory.set_leading(false);
+        self.context.fights.lock().forget_all();
+        *self.past_passes.lock() = PastPasses::default();
         if let Some(pacer) = &self.context.pacer {
             pacer.stand_by();
         }

@@ -96,6 +96,7 @@ impl Worker {
         let Self { controller, item, .. } = self;
         controller.context.actions.cancel_outdated(&item.key, None);
         controller.past_passes.lock().forget(&item.key);
+        controller.context.fights.lock().forget(&item.key);
         controller.context.memory.forget(&item.key);
         if let Some(pacer) = &controller.context.pacer {
             pacer.leave_line(&controller.context.id_of(&item.key));

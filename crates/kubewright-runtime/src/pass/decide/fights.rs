@@ -35,7 +35,7 @@ pub(crate) struct Rewrite {
 }
 
 /// What one Target keeps writing.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub(crate) struct Contest {
     pub(crate) target: Key,
     /// `None` for the Target's own status and finalizers.
@@ -71,13 +71,18 @@ pub(crate) struct Dispute {
 
 #[derive(Default)]
 pub(crate) struct Fights {
-    streaks: HashMap<Contest, Streak>,
+    /// By Target, and then by the object of the [`Contest`].
+    streaks: HashMap<Key, HashMap<Option<ObjectId>, Streak>>,
     purged_at: Option<Instant>,
     /// How many writes each dispute has cost.
     pub(crate) writes: BTreeMap<Dispute, u64>,
 }
 
 impl Fights {
+    fn last(&self, contest: &Contest) -> Option<&Streak> {
+        self.streaks.get(&contest.target)?.get(&contest.object)
+    }
+
     /// The streak that this write would make.
     pub(crate) fn streak_after(&self, rewrite: &Rewrite, now: Instant) -> Streak {
         let mut streak = Streak {
@@ -87,7 +92,7 @@ impl Fights {
             quick: 1,
             free_at: now,
         };
-        let last = self.streaks.get(&rewrite.contest);
+        let last = self.last(&rewrite.contest);
         let Some(last) = last.filter(|last| last.generation == rewrite.generation && now < last.free_at + MEMORY)
         else {
             return streak;
@@ -109,19 +114,28 @@ impl Fights {
     pub(crate) fn count(&mut self, rewrite: Rewrite, now: Instant) -> Streak {
         self.purge(now);
         let streak = self.streak_after(&rewrite, now);
-        self.streaks.insert(rewrite.contest, streak);
+        let Contest { target, object } = rewrite.contest;
+        self.streaks.entry(target).or_default().insert(object, streak);
         streak
     }
 
     /// Takes note of a write that new input explains. If it is another write, the earlier ones are explained too.
     pub(crate) fn excuse(&mut self, rewrite: &Rewrite) {
-        if self
-            .streaks
-            .get(&rewrite.contest)
-            .is_some_and(|last| last.content != rewrite.content)
+        let Contest { target, object } = &rewrite.contest;
+        if let Some(streaks) = self.streaks.get_mut(target)
+            && streaks.get(object).is_some_and(|last| last.content != rewrite.content)
         {
-            self.streaks.remove(&rewrite.contest);
+            streaks.remove(object);
         }
+    }
+
+    pub(crate) fn forget(&mut self, target: &Key) {
+        self.streaks.remove(target);
+    }
+
+    /// The counts of writes stay, as their metric may only rise.
+    pub(crate) fn forget_all(&mut self) {
+        self.streaks = HashMap::new();
     }
 
     /// Forgets the streaks that have ended, now and then.
@@ -129,10 +143,13 @@ impl Fights {
         if self.purged_at.is_some_and(|then| now <= then + GAP) {
             return;
         }
-        let is_crowded = self.streaks.len() > STREAKS;
-        self.streaks.retain(|contest, streak| {
-            let lasts = contest.object.is_some() && (streak.repeats > 1 || !is_crowded);
-            now < streak.free_at + if lasts { MEMORY } else { GAP }
+        let is_crowded = self.streaks.values().map(HashMap::len).sum::<usize>() > STREAKS;
+        self.streaks.retain(|_, streaks| {
+            streaks.retain(|object, streak| {
+                let lasts = object.is_some() && (streak.repeats > 1 || !is_crowded);
+                now < streak.free_at + if lasts { MEMORY } else { GAP }
+            });
+            !streaks.is_empty()
         });
         self.streaks.shrink_to_fit();
         self.purged_at = Some(now);
@@ -148,7 +165,7 @@ impl Fights {
 
     /// How long the next rewrite must wait. After a new generation none does.
     pub(crate) fn hold_on(&self, contest: &Contest, generation: Option<i64>, now: Instant) -> Option<Duration> {
-        let streak = self.streaks.get(contest)?;
+        let streak = self.last(contest)?;
         (now < streak.free_at && streak.generation == generation).then(|| streak.free_at - now)
     }
 
@@ -262,5 +279,28 @@ mod tests {
         ] {
             assert_eq!(innocent, (None, Vec::new()));
         }
+    }
+
+    #[test]
+    fn a_target_that_has_gone_takes_its_fights_along_and_leaves_the_others() {
+        let (mut fights, now) = (Fights::default(), Instant::now());
+        let rewrite = |name| Rewrite {
+            contest: Contest {
+                target: Key::new(None, name),
+                object: None,
+            },
+            generation: Some(1),
+            content: 0,
+            is_a_second_try: false,
+        };
+        for _ in 0..ROUNDS {
+            fights.count(rewrite("gone"), now);
+            fights.count(rewrite("here"), now);
+        }
+        fights.forget(&Key::new(None, "gone"));
+        assert!(!fights.streak_after(&rewrite("gone"), now).is_a_fight());
+        assert!(fights.streak_after(&rewrite("here"), now).is_a_fight());
+        fights.forget_all();
+        assert!(fights.streaks.is_empty());
     }
 }
