@@ -26,6 +26,10 @@ impl Bucket {
         until_full.saturating_sub(from_one_to_full)
     }
 
+    pub(crate) fn is_full(&self, now: Instant) -> bool {
+        self.full_at <= now
+    }
+
     pub(crate) fn take(&mut self, now: Instant) {
         self.full_at = self.full_at.max(now) + self.interval;
     }

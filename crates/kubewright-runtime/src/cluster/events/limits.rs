@@ -12,6 +12,8 @@ use crate::model::{Bucket, Random};
 /// Each object may send this many Events of one type at once, and then one for each `REFILL`.
 const BURST: u32 = 25;
 const REFILL: Duration = Duration::from_secs(60);
+/// A report that has not come for this long begins a new Event. A pass that keeps failing is repeated sooner.
+const SERIES_ENDS_AFTER: Duration = Duration::from_secs(600);
 /// Past this many entries a table starts afresh, which at worst repeats some Events.
 const REMEMBERED: usize = 4096;
 
@@ -26,9 +28,11 @@ pub(super) struct Limits {
     random: Random,
     /// The tables outlast the objects, so their keys are hashes. Whole reports would add up to megabytes.
     hasher: RandomState,
-    series: HashMap<u64, Series>,
+    /// Each has the time of its last report.
+    series: HashMap<u64, (Series, Instant)>,
     /// Each object's allowance, by its uid. Warnings have their own, so that Normal Events cannot use it up.
     buckets: HashMap<u64, Bucket>,
+    purged_at: Option<Instant>,
 }
 
 impl Limits {
@@ -38,26 +42,38 @@ impl Limits {
             hasher: RandomState::new(),
             series: HashMap::new(),
             buckets: HashMap::new(),
+            purged_at: None,
         }
     }
 
-    /// `None` if the report is held back. It is still counted, and shows in the next one that is sent.
-    pub(super) fn admit(&mut self, report: &Report, now: Instant) -> Option<Series> {
+    /// Nothing tells of an object's deletion, so its entries go by their age. A full bucket is the same as none.
+    fn purge(&mut self, now: Instant) {
+        if self.purged_at.is_none_or(|then| now >= then + REFILL) {
+            self.series.retain(|_, (_, last)| now < *last + SERIES_ENDS_AFTER);
+            self.buckets.retain(|_, bucket| !bucket.is_full(now));
+            self.purged_at = Some(now);
+        }
         if self.series.len() >= REMEMBERED {
             self.series.clear();
         }
         if self.buckets.len() >= REMEMBERED {
             self.buckets.clear();
         }
+    }
+
+    /// `None` if the report is held back. It is still counted, and shows in the next one that is sent.
+    pub(super) fn admit(&mut self, report: &Report, now: Instant) -> Option<Series> {
+        self.purge(now);
         let subject = &report.subject;
         let new_series = || Series {
             name: event_name(subject.key.name(), &self.random),
             count: 0,
         };
-        let series = self
+        let (series, last) = self
             .series
             .entry(self.hasher.hash_one(report))
-            .or_insert_with(new_series);
+            .or_insert_with(|| (new_series(), now));
+        *last = now;
         series.count = series.count.saturating_add(1);
         let bucket = self
             .buckets
@@ -112,5 +128,16 @@ mod tests {
         assert!(kubewright_internal::description::is_dns_subdomain(&sent[0].name));
         assert_eq!(limits.admit(&report("b"), now).unwrap().count, 1);
         assert_eq!(limits.admit(&report("a"), now + REFILL).unwrap().count, 101);
+    }
+
+    #[test]
+    fn objects_that_are_never_seen_again_do_not_add_up_and_a_series_goes_on() {
+        let (mut limits, start) = (Limits::new(Random::seeded(1)), Instant::now());
+        for round in 1..=1000 {
+            let now = start + Duration::from_secs(300) * round.try_into().unwrap();
+            limits.admit(&report(&round.to_string()), now);
+            assert_eq!(limits.admit(&report("failing"), now).unwrap().count, round);
+        }
+        assert!(limits.series.len() < 5 && limits.buckets.len() < 5);
     }
 }
