@@ -59,7 +59,8 @@ impl Scope {
     }
 
     pub(crate) fn is_limited_to_namespaces(&self) -> bool {
-        self.namespace.iter().any(|name| not_blank(name).is_some())
+        let mut limits = self.namespace.iter().chain(&self.namespace_selector);
+        limits.any(|limit| not_blank(limit).is_some())
     }
 
     /// Limits `runtime` to the namespaces and objects that the flags name.

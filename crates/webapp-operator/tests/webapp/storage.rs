@@ -1,8 +1,10 @@
 //! A release that stores another version of its kind.
 
+use std::time::Duration;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, Patch, PatchParams};
-use kubewright_test::{Cluster, Result, eventually};
+use kubewright_test::{Cluster, Request, Result, eventually};
 use serde_json::json;
 use webapp_api::v1::WebApp;
 
@@ -32,6 +34,15 @@ async fn objects_of_an_older_version_can_be_read_once_the_operator_has_gone() ->
     }
     store("v1").await?;
     earlier.stop().await?;
+
+    // One that is limited to other namespaces must leave them. One that is not begins to write after two seconds.
+    for limit in ["--namespace=default", "--namespace-selector=team=another"] {
+        let mut limited = launch().flag(limit).start().await?;
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        limited.stop().await?;
+        let is_a_write = |request: &Request| request.verb() == "patch" && request.resource().starts_with("webapps");
+        assert!(!limited.requests()?.iter().any(is_a_write), "{limit}");
+    }
 
     let mut operator = launch().start().await?;
     wait_for_log(&operator, "is stored as v1").await?;
