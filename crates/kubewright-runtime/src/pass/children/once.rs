@@ -107,11 +107,7 @@ impl<'a> Once<'a> {
         if !self.kind.is_job() {
             return "made".to_owned();
         }
-        match (has_succeeded(live), has_condition(live, "Failed")) {
-            (true, _) => "succeeded".to_owned(),
-            (_, true) => "failed".to_owned(),
-            _ => format!("started {}", live.uid),
-        }
+        result_of(live).map_or_else(|| format!("started {}", live.uid), str::to_owned)
     }
 
     /// What the author's code gets for a child that was made and has gone. A Job that ended still has its result.
@@ -149,12 +145,18 @@ impl<'a> Once<'a> {
 }
 
 pub(super) fn has_succeeded(job: &Object) -> bool {
-    has_condition(job, "Complete")
+    result_of(job) == Some("succeeded")
 }
 
-fn has_condition(job: &Object, type_: &str) -> bool {
+/// `None` while it runs.
+fn result_of(job: &Object) -> Option<&'static str> {
     let conditions = job.conditions().unwrap_or_default();
-    conditions.iter().any(|it| it.type_ == type_ && it.status == "True")
+    let has = |type_: &str| conditions.iter().any(|it| it.type_ == type_ && it.status == "True");
+    if has("Complete") {
+        Some("succeeded")
+    } else {
+        has("Failed").then_some("failed")
+    }
 }
 
 /// For a pass that has declared everything.
