@@ -15,7 +15,7 @@ use kube::{Api, Client, ResourceExt};
 use kubewright_internal::unconverted::Unconverted;
 use serde_json::json;
 
-use super::stored::{SETTLE, StoredObjects, has_one_stored_version, storage_version};
+use super::stored::{SETTLE, StoredObjects, has_one_stored_version, main_version, storage_version};
 
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
 
@@ -45,9 +45,10 @@ async fn attempt(client: &Client, domain: &str, name: &str, left: &mut Option<Ve
     let crd = crds.get(name).await?;
     let (annotation, version) = (format!("{domain}/stored-as"), storage_version(&crd));
     let is_done = has_one_stored_version(&crd) || crd.annotations().get(&annotation).is_some_and(|it| it == version);
-    let Some(objects) = StoredObjects::of(client, &crd).filter(|_| !is_done) else {
+    let Some(main) = main_version(&crd).filter(|_| !is_done) else {
         return Ok(());
     };
+    let objects = StoredObjects::new(client, &crd, main);
     let left = match left {
         Some(left) => left,
         None => {

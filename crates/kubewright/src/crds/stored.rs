@@ -1,7 +1,9 @@
 //! The objects that a CRD stores, in whichever version.
 
 use futures::stream::{self, Stream};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, CustomResourceDefinitionVersion,
+};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectList, ObjectMeta, Patch, PatchParams};
 use kube::core::PartialObjectMeta;
 use kube::{Api, Client};
@@ -25,6 +27,12 @@ pub(crate) fn has_one_stored_version(crd: &CustomResourceDefinition) -> bool {
     stored.is_some_and(|stored| *stored == [storage_version(crd)])
 }
 
+/// The version through which objects are stored again: the storage version, unless that is not served. `None` if none is.
+pub(crate) fn main_version(crd: &CustomResourceDefinition) -> Option<&CustomResourceDefinitionVersion> {
+    let served = crd.spec.versions.iter().filter(|version| version.served);
+    served.max_by_key(|version| version.storage)
+}
+
 pub(crate) fn resource_of(crd: &CustomResourceDefinition, version: &str) -> ApiResource {
     let kind = GroupVersionKind::gvk(&crd.spec.group, version, &crd.spec.names.kind);
     ApiResource::from_gvk_with_plural(&kind, &crd.spec.names.plural)
@@ -39,21 +47,21 @@ pub(crate) fn api_for(client: &Client, resource: &ApiResource, object: &ObjectMe
 
 pub(crate) struct StoredObjects {
     client: Client,
-    /// The storage version, unless that is not served.
     pub(crate) resource: ApiResource,
     has_status: bool,
 }
 
 impl StoredObjects {
-    /// `None` if no version is served.
-    pub(crate) fn of(client: &Client, crd: &CustomResourceDefinition) -> Option<Self> {
-        let served = crd.spec.versions.iter().filter(|version| version.served);
-        let version = served.max_by_key(|version| version.storage)?;
-        Some(Self {
+    pub(crate) fn new(
+        client: &Client,
+        crd: &CustomResourceDefinition,
+        version: &CustomResourceDefinitionVersion,
+    ) -> Self {
+        Self {
             client: client.clone(),
             resource: resource_of(crd, &version.name),
             has_status: version.subresources.as_ref().is_some_and(|it| it.status.is_some()),
-        })
+        }
     }
 
     /// The metadata of them all. Each page is asked for when the last has been dealt with.

@@ -12,7 +12,7 @@ use kubewright_internal::unconverted::Unconverted;
 use serde_json::json;
 
 use super::managers::{self, View};
-use crate::crds::stored::{StoredObjects, api_for, resource_of};
+use crate::crds::stored::{StoredObjects, api_for, main_version, resource_of};
 
 /// How often an object may change between our read and our write.
 const ATTEMPTS: usize = 10;
@@ -43,9 +43,8 @@ pub(super) struct Rewriter {
 impl Rewriter {
     /// `None` if no version is served.
     pub(super) fn new(client: &Client, crd: &CustomResourceDefinition, stores_again: bool) -> Option<Self> {
-        let served = || crd.spec.versions.iter().filter(|version| version.served);
-        let objects = StoredObjects::of(client, crd)?;
-        let main = served().find(|it| it.name == objects.resource.version)?;
+        let main = main_version(crd)?;
+        let others = crd.spec.versions.iter().filter(|it| it.served && it.name != main.name);
         let describe = |version: &CustomResourceDefinitionVersion| Served {
             resource: resource_of(crd, &version.name),
             shape: Shape::of(json!(version.schema.as_ref().map(|it| &it.open_api_v3_schema))),
@@ -53,8 +52,8 @@ impl Rewriter {
         Some(Self {
             client: client.clone(),
             main: describe(main),
-            others: served().filter(|it| it.name != main.name).map(describe).collect(),
-            objects,
+            others: others.map(describe).collect(),
+            objects: StoredObjects::new(client, crd, main),
             stores_again,
         })
     }
