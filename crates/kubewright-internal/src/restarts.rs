@@ -1,5 +1,8 @@
 //! Which changes restart pods. The runtime paces those, and `plan` marks them.
 
+/// The reason of a Target that is not ready because the kit is replacing its pods.
+pub const UPDATING: &str = "Updating";
+
 /// Whether objects of this kind keep pods running. Another project's kind may, and a Job's pods end by themselves.
 pub fn may_run_pods(group: &str, kind: &str) -> bool {
     match group {

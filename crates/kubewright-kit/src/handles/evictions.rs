@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, EvictParams, ListParams, PostParams, Preconditions};
 use kube::core::Selector;
+use kubewright_internal::restarts::UPDATING;
 use kubewright_runtime::{Child, Direct, Error, Handle, Outcome, Pass, Reconciler, Result, Setup};
 
 use super::pods::Member;
@@ -177,7 +178,7 @@ impl Evictions {
             );
             return Err(Error::terminal(problem).reason("Misconfigured"));
         }
-        let updating = |message| Outcome::not_ready("Updating", message);
+        let updating = |message| Outcome::not_ready(UPDATING, message);
         let next = match rolling::next_step(&set, members.iter().map(Member::pod)) {
             Step::Nothing => return Ok(Outcome::done()),
             Step::Wait(why) => return Ok(updating(why)),

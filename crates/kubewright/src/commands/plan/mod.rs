@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use kubewright_internal::explanation::PassEnd;
 use kubewright_internal::json::items;
+use kubewright_internal::restarts::UPDATING;
 use kubewright_runtime::Runtime;
 use kubewright_runtime::internal::{ControllerInfo, Effect, OnDemand, OnDemandWrites};
 use serde::Serialize;
@@ -104,7 +105,7 @@ impl Plan {
             let changes = Change::all(pass.effects, domain);
             // No Target is ready while its pods restart, and the plan shows the restart itself.
             let is_restarting = changes.iter().any(|change| change.restarts_pods);
-            let is_for_the_restart = is_restarting && ["ChildNotReady", "Updating"].contains(&&*pass.reason);
+            let is_for_the_restart = is_restarting && ["ChildNotReady", UPDATING].contains(&&*pass.reason);
             let stops_being_ready = fall.filter(|_| !is_for_the_restart);
             let is_cut_short = pass.result.is_failure() || pass.result.is_wait() || pass.result == PassEnd::Paused;
             if !changes.is_empty() || stops_being_ready.is_some() || is_cut_short {
