@@ -12,6 +12,7 @@ pub mod helm;
 pub mod json;
 pub mod list_items;
 mod log_once;
+pub mod outside;
 pub mod preview;
 pub mod quantity;
 pub mod rebase;

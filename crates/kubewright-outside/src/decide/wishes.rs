@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use kubewright_internal::outside::policy_annotation;
+
 use crate::digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,14 +14,6 @@ pub(crate) enum Policy {
     Retain,
     /// Only look.
     Observe,
-}
-
-pub(crate) fn policy_annotation(domain: &str) -> String {
-    format!("{domain}/outside-policy")
-}
-
-pub(crate) fn adopt_annotation(domain: &str) -> String {
-    format!("{domain}/adopt")
 }
 
 pub(crate) fn policy(annotations: &BTreeMap<String, String>, domain: &str, holds_data: bool) -> Result<Policy, String> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use kubewright_internal::outside::adopt_annotation;
 use kubewright_runtime::internal::{DeclaredNotes, PassExtensions};
 use kubewright_runtime::{Error, Pass, Result};
 
@@ -10,7 +11,7 @@ use super::sort::Sort;
 use crate::accounts::{Account, was_refused};
 use crate::decide::ownership::{Next, Obstacle, Whose};
 use crate::decide::record::Record;
-use crate::decide::wishes::{Adoption, Policy, adopt_annotation};
+use crate::decide::wishes::{Adoption, Policy};
 use crate::diff::Diff;
 use crate::digest;
 use crate::provider::{Found, Phase, Provider};

@@ -1,10 +1,10 @@
 //! What a Target says when it must not go on, with the command that resolves it.
 
+use kubewright_internal::outside::adopt_annotation;
 use kubewright_runtime::Error;
 
 use super::child::OutsideChild;
 use crate::decide::ownership::Obstacle;
-use crate::decide::wishes::adopt_annotation;
 use crate::provider::{FoundBy, Provider};
 
 impl<T, C: Provider<Spec>, Spec> OutsideChild<'_, T, C, Spec> {

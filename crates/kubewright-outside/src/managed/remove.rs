@@ -1,6 +1,7 @@
 //! Deletes the resources that are no longer declared, or lets them go.
 
 use futures::future::BoxFuture;
+use kubewright_internal::outside::policy_annotation;
 use kubewright_runtime::internal::{DeclaredNotes, OutsideChildren, PassExtensions};
 use kubewright_runtime::{Error, Pass, Result};
 
@@ -8,7 +9,7 @@ use super::apply::BUSY_POLL;
 use super::child::{OutsideChild, record_in};
 use super::sort::Sort;
 use crate::decide::ownership::{Next, Obstacle, Whose};
-use crate::decide::wishes::{Adoption, Policy, policy_annotation};
+use crate::decide::wishes::{Adoption, Policy};
 use crate::provider::{Found, Phase, Provider};
 use crate::uses;
 

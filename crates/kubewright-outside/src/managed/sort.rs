@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Resource, ResourceExt};
+use kubewright_internal::outside::NOTE_PREFIX;
 use kubewright_runtime::internal::SetupExtensions;
 use kubewright_runtime::{Direct, Error, Kind, Notes, Pass, Reconciler, Result, Setup};
 use parking_lot::Mutex;
@@ -60,8 +61,8 @@ impl<C: Provider<Spec>, Spec> Sort<C, Spec> {
     pub(super) fn note_prefix(&self) -> String {
         // A note's name has room for 58 characters.
         match self.name.len() {
-            ..=28 => format!("outside.{}.", self.name),
-            _ => format!("outside.{}.", digest::short(&self.name)),
+            ..=28 => format!("{NOTE_PREFIX}{}.", self.name),
+            _ => format!("{NOTE_PREFIX}{}.", digest::short(&self.name)),
         }
     }
 

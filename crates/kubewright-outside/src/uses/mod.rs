@@ -10,6 +10,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::api::{Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use kubewright_internal::json::items;
+use kubewright_internal::outside::USES;
 use kubewright_runtime::internal::{DeclaredNotes, PassExtensions, SetupExtensions};
 use kubewright_runtime::{Direct, Error, Handle, Kind, Notes, Pass, Reconciler, Result, Setup, Watched};
 use serde_json::json;
@@ -54,7 +55,7 @@ where
 impl<K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug> Uses<K> {
     /// It brings the rights to read and to patch `K`.
     pub fn new<R: Reconciler<Target: Kind>>(setup: &mut Setup<R>) -> Self {
-        let name = format!("{:.19}-uses-{:.18}", R::Target::kind(&()), K::kind(&())).to_lowercase();
+        let name = format!("{:.19}{USES}{:.18}", R::Target::kind(&()), K::kind(&())).to_lowercase();
         let finalizer = setup.finalizer_name(&name);
         let its_finalizer = finalizer.clone();
         setup.companion(&name, move |setup| Keeper::<R::Target, K>::new(setup, &its_finalizer));

@@ -2,11 +2,12 @@
 
 use kubewright_internal::description::Description;
 use kubewright_internal::json::{entries, items};
+use kubewright_internal::outside::{NOTE_PREFIX, USES, adopt_annotation, policy_annotation};
 use serde_json::Value;
 
 /// The sorts of outside resource that a sample has notes of.
 fn sorts<'a>(sample: &'a Value, domain: &str) -> impl Iterator<Item = &'a str> {
-    let prefix = format!("{domain}/note.outside.");
+    let prefix = format!("{domain}/note.{NOTE_PREFIX}");
     let names = entries(&sample["metadata"]["annotations"]).map(|(name, _)| name);
     names.filter_map(move |name| Some(name.strip_prefix(&prefix)?.split_once('.')?.0))
 }
@@ -24,16 +25,16 @@ pub(super) fn divide(mut samples: Vec<Value>, description: &Description) -> (Vec
 
 /// What a sample has adopted was there before. So may be what a cleanup of the author's would delete.
 fn has_only_what_it_made(sample: &Value, operator: &str, domain: &str) -> bool {
-    let annotation = |name: &str| &sample["metadata"]["annotations"][format!("{domain}/{name}")];
+    let annotations = &sample["metadata"]["annotations"];
     let prefix = format!("{domain}/{operator}-");
     let is_kubewrights = |finalizer: &Value| {
         let name = finalizer.as_str().and_then(|it| it.strip_prefix(&prefix));
         name.is_some_and(|name| {
-            name.contains("-uses-") || name.ends_with("-children") || sorts(sample, domain).any(|it| it == name)
+            name.contains(USES) || name.ends_with("-children") || sorts(sample, domain).any(|it| it == name)
         })
     };
-    let policy = annotation("outside-policy");
-    annotation("adopt").is_null()
+    let policy = &annotations[policy_annotation(domain)];
+    annotations[adopt_annotation(domain)].is_null()
         && (policy.is_null() || policy == "manage")
         && items(&sample["metadata"]["finalizers"]).all(is_kubewrights)
 }

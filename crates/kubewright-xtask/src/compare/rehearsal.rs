@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::api::DeleteParams;
+use kubewright_internal::outside::policy_annotation;
 use kubewright_plane::Running;
 use kubewright_plane::connection::Connection;
 use kubewright_plane::launch::{self, Prepared, Settings};
@@ -92,7 +93,7 @@ impl Stage<'_> {
                 title(&sample)
             );
         }
-        let manage = json!({"annotations": {format!("{domain}/outside-policy"): "manage"}});
+        let manage = json!({"annotations": {policy_annotation(domain): "manage"}});
         self.session.patch_metadata(&doomed, manage).await?;
         self.session
             .delete(&doomed, &DeleteParams::background(), self.timeout)
