@@ -137,8 +137,8 @@ impl Jobs {
             self.jobs.keep(pass, &child);
         }
         let note = slot_at(now).note;
-        let was_off = self.notes.has_left(pass, &note);
-        let noted = self.notes.declare(pass, &note).filter(|_| !was_off);
+        // The runs that fell due while the schedule was not declared are not made up for.
+        let noted = self.notes.declare_current(pass, &note);
         let (mut time, (mut run, mut strays)) = match noted.and_then(|text| runs::parse_scheduled(&text)) {
             Some((time, run)) => (time, self.advance(pass, &slot_at(time), Some(run)).await?),
             None => (

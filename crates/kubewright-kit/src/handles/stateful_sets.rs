@@ -140,7 +140,7 @@ impl StatefulSets {
     /// being replaced.
     fn has_waiting_pods<T>(&self, pass: &Pass<T>, namespace: &str, name: &str, live: Option<&StatefulSet>) -> bool {
         let note = note_name(pass, "held", namespace, name);
-        let was_noted = self.notes.declare(pass, &note).is_some() && !self.notes.has_left(pass, &note);
+        let was_noted = self.notes.declare_current(pass, &note).is_some();
         let are_waiting = live.map_or(was_noted, rolling::may_have_waiting_pods);
         self.notes.set_later(pass, &note, are_waiting.then_some("true"));
         are_waiting
@@ -157,10 +157,7 @@ impl StatefulSets {
         is_new: bool,
     ) -> Result<Outcome> {
         // The claims of a StatefulSet that was not declared for a while were a person's to delete.
-        let noted = self
-            .notes
-            .declare(pass, note)
-            .filter(|_| !self.notes.has_left(pass, note));
+        let noted = self.notes.declare_current(pass, note);
         let mut origins = Origins::from_note(&noted.unwrap_or_default());
         let lost = origins.update(claims.iter().map(Arc::as_ref), needed);
         self.notes.set_later(pass, note, origins.to_note().as_deref());

@@ -72,7 +72,7 @@ impl<K: Kind + Resource<Scope = NamespaceResourceScope> + Clone + Debug> Uses<K>
     pub async fn get<T>(&self, pass: &Pass<T>, name: &str) -> Result<Arc<K>> {
         let reference = reference::<K>(name);
         let note = format!("{NOTE_PREFIX}{}", digest::short(&reference));
-        let is_a_user = self.notes.declare(pass, &note).is_some() && !self.notes.has_left(pass, &note);
+        let is_a_user = self.notes.declare_current(pass, &note).is_some();
         let object = self.read(pass, name).await?;
         if !is_a_user || !K::group(&()).is_empty() {
             require_usable(&*object)?;

@@ -47,8 +47,8 @@ pub trait DeclaredNotes {
     /// annotations when a pass is done without declaring it. The last 100 that have left can still be read.
     fn declare<T>(&self, pass: &Pass<T>, name: &str) -> Option<String>;
 
-    /// Whether a declared note has left, because a pass was done without declaring it.
-    fn has_left<T>(&self, pass: &Pass<T>, name: &str) -> bool;
+    /// Like [`Self::declare`], but a note that has left is not read again.
+    fn declare_current<T>(&self, pass: &Pass<T>, name: &str) -> Option<String>;
 
     /// Says that this pass needs a note. Unlike a declared one, it stays until it is removed, also under a release that does not know it.
     fn keep<T>(&self, pass: &Pass<T>, name: &str);
@@ -69,8 +69,9 @@ impl DeclaredNotes for Notes {
         notes::declare(&pass.context, name)
     }
 
-    fn has_left<T>(&self, pass: &Pass<T>, name: &str) -> bool {
-        notes::is_retired(&pass.context, name)
+    fn declare_current<T>(&self, pass: &Pass<T>, name: &str) -> Option<String> {
+        self.declare(pass, name)
+            .filter(|_| !notes::is_retired(&pass.context, name))
     }
 
     fn keep<T>(&self, pass: &Pass<T>, name: &str) {
