@@ -15,6 +15,13 @@ use crate::{Clock, Result, eventually};
 use kubewright_plane::objects::{self, retry_until_webhooks_answer};
 use kubewright_plane::stand_ins::{jobs, pods};
 
+/// False if a sandbox of this process has had the name. A generated name is unique only in its own cluster, but the tests of
+/// several clusters may share an outside system, and tell their things apart there by the namespace.
+fn reserve(name: &str) -> bool {
+    static USED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    USED.lock().insert(name.to_owned())
+}
+
 /// One test's namespace. Names are in it, unless they are written as `namespace/name` or their kind has no namespace.
 /// A wait that gives up shows the object.
 #[derive(Clone)]
@@ -36,11 +43,16 @@ impl Sandbox {
             metadata,
             ..Namespace::default()
         };
-        let created: Namespace =
-            retry_until_webhooks_answer(async || api.create(&PostParams::default(), &namespace).await).await?;
+        let name = loop {
+            let created: Namespace =
+                retry_until_webhooks_answer(async || api.create(&PostParams::default(), &namespace).await).await?;
+            if reserve(&created.name_any()) {
+                break created.name_any();
+            }
+        };
         Ok(Self {
             cluster,
-            name: created.name_any(),
+            name,
             applied: Arc::default(),
         })
     }
@@ -246,4 +258,14 @@ fn show<K: Kind>(mut object: DynamicObject) -> String {
     }
     object.metadata.managed_fields = None;
     format!("{:#}", json!(object))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_given_out_once() {
+        assert_eq!(["a", "b", "a"].map(reserve), [true, true, false]);
+    }
 }
