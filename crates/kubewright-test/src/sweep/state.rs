@@ -1,9 +1,10 @@
 //! What a run leaves behind, in a form that two runs can be compared in.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use kube::Client;
-use kubewright_internal::json::{differences, drop_nulls};
+use kubewright_internal::json::{differences, drop_nulls, edit_strings, entries};
 use serde_json::{Value, json};
 
 use crate::Result;
@@ -94,7 +95,20 @@ pub(super) async fn read(client: &Client, paths: &BTreeSet<String>, operator: &s
         );
         state[name] = object;
     }
+    blank_origins(&mut state);
     Ok(state)
+}
+
+/// The kit marks each claim with the start of its uid, and notes those on the Target, as in `0=1f2e3d4c`.
+fn blank_origins(state: &mut Value) {
+    let marks = entries(state).filter_map(|(_, object)| object["metadata"]["annotations"]["data/origin"].as_str());
+    for origin in Vec::from_iter(marks.map(str::to_owned)) {
+        // A whole uid is blanked later, which needs it unchanged.
+        edit_strings(state, &mut |text| match text == origin {
+            true => Cow::Owned("UID".to_owned()),
+            false => Cow::Owned(text.replace(&format!("={origin}"), "=UID")),
+        });
+    }
 }
 
 pub(super) fn normalize(value: &Value, namespace: &str) -> Value {

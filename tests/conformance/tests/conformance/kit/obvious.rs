@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use kubewright::kit::{Component, Jobs, StatefulSets, container, volume_claim};
-use kubewright::{Outcome, Owned, Setup};
-use kubewright_test::{Result, Running};
+use kubewright::{Operator, Outcome, Owned, Setup};
+use kubewright_test::{Result, Running, Sandbox, Sweep};
 use serde_json::json;
 
 use super::simulated_bench;
@@ -48,6 +48,28 @@ async fn a_new_image_reaches_the_pods_and_a_refused_size_shows_in_ready() -> Res
     let refused = bench.reach("a", json!({"mode": "1Gi", "n": 1}), "False").await?;
     assert!(message(&refused, "Ready").contains("cannot shrink"), "{refused:?}");
     Ok(())
+}
+
+#[tokio::test]
+async fn a_sweep_needs_no_option_although_each_run_has_other_claims() -> Result<()> {
+    let bench = simulated_bench().await?;
+    let operator = || {
+        let declare = |setup: &mut Setup<_>| (StatefulSets::new(setup), usual(setup));
+        let operator = Operator::new("stores", DOMAIN);
+        script(operator, declare, |(sets, _): &(StatefulSets, Usual), widget, pass| {
+            Box::pin(async move { Ok(sets.apply(pass, stateful_set(widget)).await?.1) })
+        })
+    };
+    let reach = async |sandbox: &Sandbox, children: &[&str]| {
+        let spec = from(json!({"mode": "1Gi", "children": children}));
+        sandbox.apply(&Widget::new("a", spec)).await?;
+        let has_noted_its_claim = |it: &Widget| it.annotations().contains_key(&format!("{DOMAIN}/note.data.data-a"));
+        sandbox.wait_for("a", has_noted_its_claim).await?;
+        sandbox.wait_ready::<Widget>("a").await.map(drop)
+    };
+    Sweep::new(&bench.cluster, operator)
+        .run_after(async |it| reach(it, &[]).await, async |it| reach(it, &["x"]).await)
+        .await
 }
 
 #[tokio::test]
