@@ -11,12 +11,14 @@ use crate::queue::Next;
 /// A waiting cleanup blocks a deletion, so it is polled at least this often.
 const CLEANUP_POLL: Duration = Duration::from_secs(30);
 
-/// What a delay is for. The two are counted apart, so that an outage does not lengthen the wait after a real failure.
+/// What a delay is for. Each is counted apart, so that the others do not lengthen the delay after a real failure.
 #[derive(Clone, Copy)]
 pub(super) enum Setback {
     Failure,
     /// The API server or a cache was not there.
     Interruption,
+    /// A cleanup waits.
+    Wait,
 }
 
 /// `backoff` gives the delay after a setback. It may be the author's code, so it is called only when it is needed.
@@ -28,7 +30,7 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
             Next::Recheck(delay.saturating_add(jitter))
         }
         Ending::Reconciled(..) => Next::Idle,
-        Ending::Cleaning(_) => Next::Retry(backoff(Setback::Failure).min(CLEANUP_POLL)),
+        Ending::Cleaning(_) => Next::Wait(backoff(Setback::Wait).min(CLEANUP_POLL)),
         Ending::Failed(error) if error.is_offline() => match error.retry {
             Retry::After(delay) => Next::Deferred(delay, pass.cause.clone()),
             Retry::Backoff | Retry::Never => Next::Offline(backoff(Setback::Interruption)),
@@ -50,7 +52,9 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
     };
     let next = match (next, pass.postponed.lock().as_ref()) {
         (Next::Idle | Next::Stalled | Next::StalledFor(_), Some(write)) => Next::Held(write.delay),
-        (Next::Recheck(delay) | Next::Retry(delay), Some(write)) if write.delay < delay => Next::Held(write.delay),
+        (Next::Recheck(delay) | Next::Retry(delay) | Next::Wait(delay), Some(write)) if write.delay < delay => {
+            Next::Held(write.delay)
+        }
         (next, _) => next,
     };
     let next = match (next, *pass.recheck.lock()) {
@@ -69,8 +73,11 @@ pub(super) fn next(pass: &PassContext, ending: &Ending, backoff: impl Fn(Setback
     if !pass.target.terminating {
         return next;
     }
-    // Only a pass that follows a failure can abandon a cleanup. So there must be one, and this must count as a failure.
+    // Only a pass that follows a failure or a wait can abandon a cleanup. So there must be one, and this must count as either.
     match next {
+        Next::Wait(delay) | Next::Recheck(delay) | Next::Poll(delay) if matches!(ending, Ending::Cleaning(_)) => {
+            Next::Wait(delay.min(poll))
+        }
         Next::Retry(delay) | Next::Recheck(delay) | Next::Poll(delay) | Next::Deferred(delay, _) => {
             Next::Retry(delay.min(poll))
         }

@@ -61,7 +61,7 @@ impl DispatchStats {
         if next.is_stall() {
             self.stalled.inc();
         }
-        if matches!(next, Next::Retry(_) | Next::Offline(_)) {
+        if matches!(next, Next::Retry(_) | Next::Wait(_) | Next::Offline(_)) {
             self.retries.inc();
         }
     }

@@ -13,6 +13,7 @@ use crate::assignment::Assignment;
 use crate::model::{Backoff, Cause, Object, panics};
 use crate::pass::children::late;
 use crate::pass::decide::ending::Ending;
+use crate::pass::run::EarlierPasses;
 use crate::pass::state::PassContext;
 use crate::queue::{Next, WorkItem};
 use crate::transport::{announce_wait_elsewhere, on_long_wait};
@@ -172,11 +173,11 @@ impl Worker {
             cause = %item.cause,
             otel.status_code = tracing::field::Empty,
         );
-        let ending = controller
-            .runner
-            .run(&pass, item.failures)
-            .instrument(span.clone())
-            .await;
+        let earlier = EarlierPasses {
+            failures: item.failures,
+            waits: item.waits,
+        };
+        let ending = controller.runner.run(&pass, earlier).instrument(span.clone()).await;
 
         let verdict = pass.verdict(&ending);
         let next = report::next(&pass, &ending, |setback| {
@@ -207,6 +208,7 @@ impl Worker {
         let earlier = match setback {
             Setback::Failure => self.item.failures,
             Setback::Interruption => self.item.setbacks,
+            Setback::Wait => self.item.waits,
         };
         backoff.delay(
             earlier.saturating_add(1),

@@ -16,6 +16,7 @@ use super::{Runtime, sites};
 use crate::author::outside;
 use crate::controller::Controller;
 use crate::model::{Cause, Effect, Journal, Key, KindInfo, Object, RuntimeError};
+use crate::pass::run::EarlierPasses;
 use crate::pass::state::PassContext;
 use crate::store::{Caches, Response};
 use crate::transport::Policy;
@@ -176,7 +177,7 @@ impl OnDemand {
             }
         }
         // Unboxed, this future is nested so deeply that an author's test would exceed the compiler's recursion limit.
-        let running = Box::pin(controller.runner.run(&context, 0));
+        let running = Box::pin(controller.runner.run(&context, EarlierPasses::default()));
         let ending = if self.must_stay_inside(controller) {
             outside::forbid(running).await
         } else {

@@ -31,6 +31,8 @@ pub(crate) enum Next {
     Deferred(Duration, Cause),
     /// After a failure. It counts towards the backoff.
     Retry(Duration),
+    /// After a cleanup that waits. That is no failure, so it has a backoff of its own.
+    Wait(Duration),
     /// Like `Retry`, but no failure of the object's. It is cut short when the API server answers again.
     Offline(Duration),
     /// Like `Offline`, for a key whose pass had to wait for a cache. That pass is still owed, for this cause.
@@ -74,6 +76,8 @@ struct KeyState {
     put_off: Option<Cause>,
     /// How many passes have failed in a row.
     failures: u32,
+    /// How many passes have ended with a cleanup that waits.
+    waits: u32,
     /// How many passes in a row could not be done, for a reason that is not the object's.
     interruptions: u32,
     failed_slowly: bool,
@@ -131,6 +135,8 @@ pub(crate) struct WorkItem {
     pub(crate) failures: u32,
     /// Those and the interruptions since, which together decide the delay after another interruption.
     pub(crate) setbacks: u32,
+    /// The passes before this one that ended with a cleanup that waits.
+    pub(crate) waits: u32,
 }
 
 #[derive(Default)]
@@ -266,6 +272,7 @@ impl Schedule {
             waited: now - wanted.since,
             failures: entry.failures,
             setbacks: entry.failures.saturating_add(entry.interruptions),
+            waits: entry.waits,
         })
     }
 
@@ -289,11 +296,12 @@ impl Schedule {
             Next::PutOff(_, cause) if !is_routine(cause) && *cause != Cause::Reconnected => Some(cause.clone()),
             _ => None,
         };
-        entry.failures = match next {
-            Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) | Next::Poll(_) => 0,
-            Next::Retry(_) => entry.failures.saturating_add(1),
+        (entry.failures, entry.waits) = match next {
+            Next::Idle | Next::Stalled | Next::StalledFor(_) | Next::Recheck(_) | Next::Poll(_) => (0, 0),
+            Next::Retry(_) => (entry.failures.saturating_add(1), entry.waits),
+            Next::Wait(_) => (0, entry.waits.saturating_add(1)),
             Next::Offline(_) | Next::PutOff(..) | Next::Deferred(..) | Next::Held(_) | Next::Cancelled => {
-                entry.failures
+                (entry.failures, entry.waits)
             }
         };
         entry.interruptions = match next {
@@ -302,7 +310,7 @@ impl Schedule {
         };
         entry.failed_slowly = match next {
             Next::Offline(_) | Next::PutOff(..) | Next::Cancelled => entry.failed_slowly,
-            _ => was_slow && matches!(next, Next::Retry(_)),
+            _ => was_slow && matches!(next, Next::Retry(_) | Next::Wait(_)),
         };
         let after = |delay: Duration, cause| {
             Some(Timer {
@@ -315,7 +323,7 @@ impl Schedule {
             Next::Recheck(delay) | Next::StalledFor(delay) => after(delay, Cause::Recheck),
             Next::Poll(delay) => after(delay, Cause::Poll),
             Next::Deferred(delay, ref cause) => after(delay, cause.clone()),
-            Next::Retry(delay) => after(delay, Cause::Retry),
+            Next::Retry(delay) | Next::Wait(delay) => after(delay, Cause::Retry),
             Next::Offline(delay) | Next::PutOff(delay, _) => after(delay, Cause::Reconnected),
             Next::Held(delay) => after(delay, Cause::Held),
             Next::Cancelled => after(Duration::ZERO, Cause::Start),

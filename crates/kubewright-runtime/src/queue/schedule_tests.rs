@@ -157,6 +157,27 @@ fn an_outage_lengthens_the_backoff_and_is_no_failure() {
 }
 
 #[test]
+fn a_waiting_cleanup_is_counted_apart_from_failures() {
+    let mut schedule = Schedule::default();
+    let now = Instant::now();
+    schedule.wake(&key("a"), Cause::Start, now);
+    let mut seen = Vec::new();
+    for next in [
+        Next::Wait,
+        Next::Wait,
+        Next::Retry,
+        Next::Wait,
+        Next::Recheck,
+        Next::Wait,
+    ] {
+        let item = schedule.pop(PLENTY, now).unwrap();
+        seen.push((item.failures, item.waits));
+        schedule.finish(&item.key, &next(Duration::ZERO), now);
+    }
+    assert_eq!(seen, [(0, 0), (0, 1), (0, 2), (1, 2), (0, 3), (0, 0)]);
+}
+
+#[test]
 fn a_closed_schedule_keeps_nothing() {
     let mut schedule = Schedule::default();
     let now = Instant::now();

@@ -1,6 +1,11 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
 use kube::ResourceExt;
-use kubewright::{Outcome, Pass};
+use kubewright::{Backoff, Outcome, Pass};
 use kubewright_test::{Result, Running};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::bench::*;
@@ -64,6 +69,44 @@ async fn the_finalizer_comes_before_the_first_reconcile_and_only_done_releases_i
         .await?;
     bench.wait_gone::<Widget>("a").await?;
     assert_eq!(bench.passes("a").len(), 1, "a terminating object is never reconciled");
+    Ok(())
+}
+
+async fn wait_five_times_and_fail_once(
+    script: &Script<(Usual, AtomicU32)>,
+    _: &Widget,
+    _: &Pass<Widget>,
+) -> kubewright::Result<Outcome> {
+    match script.handles.1.fetch_add(1, Ordering::Relaxed) {
+        0..5 => Ok(Outcome::waiting("Draining", "not yet")),
+        5 => Err("the outside system is busy".into()),
+        _ => Ok(Outcome::done()),
+    }
+}
+
+#[tokio::test]
+async fn a_waiting_cleanup_neither_uses_up_the_retry_limit_nor_lengthens_the_backoff() -> Result<()> {
+    let bench = Bench::new().await?;
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let record = asked.clone();
+    let quick = Backoff::custom(move |count| {
+        record.lock().push(count);
+        Duration::ZERO
+    });
+    let _operator = bench
+        .start(
+            |setup| {
+                setup.retry_limit(3).backoff(quick);
+                setup.finalizer("dns", wait_five_times_and_fail_once);
+                (usual(setup), AtomicU32::new(0))
+            },
+            |_, _, _| Box::pin(async { Ok(Outcome::done()) }),
+        )
+        .await?;
+    bench.reach("a", json!({}), "True").await?;
+    bench.delete::<Widget>("a").await?;
+    bench.wait_gone::<Widget>("a").await?;
+    assert_eq!(*asked.lock(), [1, 2, 3, 4, 5, 1]);
     Ok(())
 }
 

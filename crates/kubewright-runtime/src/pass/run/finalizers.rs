@@ -82,12 +82,13 @@ pub(crate) async fn release_unneeded(pass: &PassContext, meta: &Meta, outcome: &
 }
 
 /// Runs the cleanups in the reverse of the order they were registered in, and then deletes unreferenced children.
+/// `was_tried` says whether an earlier pass has failed or waited, as a cleanup is not abandoned untried.
 pub(crate) async fn clean_up(
     pass: &Arc<PassContext>,
     logic: &dyn Logic,
     locations: Option<&dyn Locations>,
     meta: &Meta,
-    failures: u32,
+    was_tried: bool,
 ) -> Result<Ending> {
     let handles = &pass.definition().handles;
     let left = left_finalizers::find(pass, meta).await?;
@@ -98,7 +99,7 @@ pub(crate) async fn clean_up(
         remove(pass, &std::mem::take(&mut for_children)).await?;
     }
     remove(pass, &handles.retired_finalizers).await?;
-    let abandon = failures > 0 && should_abandon(pass, meta).await?;
+    let abandon = was_tried && should_abandon(pass, meta).await?;
     for (place, name) in handles.finalizers.iter().enumerate().rev() {
         if !meta.finalizers.contains(name) {
             continue;

@@ -6,4 +6,4 @@ mod logic;
 mod order;
 
 pub(crate) use self::logic::{Logic, Section};
-pub(crate) use self::order::Runner;
+pub(crate) use self::order::{EarlierPasses, Runner};

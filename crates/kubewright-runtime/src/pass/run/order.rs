@@ -20,6 +20,15 @@ use crate::pass::target::patch::Presence;
 use crate::pass::target::{confirm, deletion, notes, status};
 use crate::pass::{pacing, takeover};
 
+/// The passes that have left the Target's work unfinished, since the last that did not.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EarlierPasses {
+    /// Those that failed in a row, just before this one.
+    pub(crate) failures: u32,
+    /// Those that ended with a cleanup that waits.
+    pub(crate) waits: u32,
+}
+
 /// Runs the passes of one controller.
 pub(crate) struct Runner {
     logic: Box<dyn Logic>,
@@ -48,12 +57,11 @@ impl Runner {
         }
     }
 
-    /// `failures` counts the passes that failed in a row before this one.
-    pub(crate) fn run(&self, pass: &Arc<PassContext>, failures: u32) -> impl Future<Output = Ending> {
-        pass.secret_values.collect(self.run_in_order(pass, failures))
+    pub(crate) fn run(&self, pass: &Arc<PassContext>, earlier: EarlierPasses) -> impl Future<Output = Ending> {
+        pass.secret_values.collect(self.run_in_order(pass, earlier))
     }
 
-    async fn run_in_order(&self, pass: &Arc<PassContext>, failures: u32) -> Ending {
+    async fn run_in_order(&self, pass: &Arc<PassContext>, earlier: EarlierPasses) -> Ending {
         confirm::begin_pass(pass);
         let meta = pass.target.meta();
         if pass.target.terminating && !finalizers::any_of_ours(pass, &meta) {
@@ -64,7 +72,7 @@ impl Runner {
             pass.controller.stats.unreadable_targets.inc();
             return Ending::Failed(Error::terminal(error));
         }
-        let worked = isolated(pass, self.work(pass, &meta, failures)).await;
+        let worked = isolated(pass, self.work(pass, &meta, earlier)).await;
         let worked = with_notes_stored(pass, worked).await;
         // What the pass concluded from caches that were being emptied says nothing about the Target.
         if pass.controller.has_left_our_namespaces(pass.key()) {
@@ -76,7 +84,7 @@ impl Runner {
             Err(error) if pass.cluster().transport.health.is_offline() => Ending::Failed(error),
             Err(error) => Ending::Failed(within_limit(
                 error,
-                failures.saturating_add(1),
+                earlier.failures.saturating_add(1),
                 pass.definition().rules.retry_limit,
             )),
         };
@@ -99,7 +107,7 @@ impl Runner {
         }
     }
 
-    async fn work(&self, pass: &Arc<PassContext>, meta: &Meta, failures: u32) -> Result<Ending> {
+    async fn work(&self, pass: &Arc<PassContext>, meta: &Meta, earlier: EarlierPasses) -> Result<Ending> {
         notes::load(pass).await?;
         if let Some(annotation) = pausing_annotation(pass, meta)? {
             pass.controller.actions.cancel_all_of(pass.key());
@@ -117,7 +125,8 @@ impl Runner {
             Box::pin(takeover::mark_children(pass, takeover)).await?;
         }
         if pass.target.terminating {
-            return finalizers::clean_up(pass, &*self.logic, self.locations.as_deref(), meta, failures).await;
+            let was_tried = earlier.failures > 0 || earlier.waits > 0;
+            return finalizers::clean_up(pass, &*self.logic, self.locations.as_deref(), meta, was_tried).await;
         }
         if finalizers::add(pass, meta).await? == Presence::Gone {
             return Ok(Ending::Released);
