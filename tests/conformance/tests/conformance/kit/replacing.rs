@@ -100,10 +100,17 @@ async fn a_pod_stays_while_its_replacement_would_be_refused() -> Result<()> {
         .await?;
     let refused = bench.reach("a", with_cpu("1500m"), "PodRefused").await?;
     assert!(message(&refused, "Ready").contains("exceeded quota") && evicted(&operator).is_empty());
+    // A simulated pod is replaced at once. This one is held, so that the step between the evictions can be seen.
+    let hold = |finalizers: Value| bench.patch::<Pod>("a-0", json!({"metadata": {"finalizers": finalizers}}));
+    hold(json!(["example.com/slow"])).await?;
     // The old pod gives back what the new one needs.
     bench.set("a", with_cpu("900m")).await?;
-    wait_for_message(&bench, "waiting").await?;
+    wait_for_message(&bench, "waiting for the pod a-0 to stop").await?;
+    bench.wait_until_idle(&operator).await?;
     assert_eq!(evicted(&operator), ["a-0"]);
+    hold(Value::Null).await?;
+    bench.wait_ready::<Widget>("a").await?;
+    assert_eq!(evicted(&operator), ["a-0", "a-1"]);
     Ok(())
 }
 
