@@ -173,11 +173,14 @@ async fn explain_says_why_an_object_is_as_it_is() -> Result<()> {
         Ok(())
     })
     .await?;
-    let (status, _, problem) = explain(&format!("WebApp {namespace}/absent")).await?;
-    assert!(
-        status == 1 && problem.contains("does not exist, or is outside"),
-        "{problem}"
-    );
+    // A second after the operator has put its CA into the CRD, the API server ends the watch. Until the next has started, the
+    // operator cannot tell that an object is absent.
+    eventually(async || {
+        let (status, _, problem) = explain(&format!("WebApp {namespace}/absent")).await?;
+        let is_absent = status == 1 && problem.contains("does not exist, or is outside");
+        Ok(anyhow::ensure!(is_absent, "{problem}"))
+    })
+    .await?;
     assert!(explain("Pod a/b").await?.2.contains("its kinds are WebApp"));
     Ok(())
 }

@@ -94,18 +94,18 @@ async fn the_operator_works_and_serves_its_routes_and_metrics() -> Result<()> {
             "metrics" => metrics_url.clone(),
             _ => operator.webhook_url(),
         };
-        let request = client
-            .request(method.parse()?, base + &path.replace("NAMESPACE", namespace))
-            .bearer_auth(token);
-        assert_eq!(
-            request
+        let url = base + &path.replace("NAMESPACE", namespace);
+        // `/readyz/caches` fails for a moment when the API server ends the watch, a second after the CRD has got its CA.
+        eventually(async || {
+            let request = client.request(method.parse()?, &url).bearer_auth(token);
+            let status = request
                 .header("content-type", "application/json")
                 .send()
                 .await?
-                .status(),
-            code,
-            "{method} {path}"
-        );
+                .status();
+            Ok(ensure!(status == code, "{method} {path} answers {status}"))
+        })
+        .await?;
     }
 
     // Some families have a series only while an object is terminating, or is fought over.
