@@ -250,18 +250,33 @@ impl Transport {
                     self.wire.traffic.count_retry(&head.method, response.status().as_str());
                     tokio::time::sleep(pause).await;
                 }
-                _ => return self.unless_outage(response).await,
+                _ => {
+                    let status = response.status();
+                    let is_in_doubt = self.may_come_from_a_starting_server(status);
+                    let response = self.unless_outage(response).await?;
+                    // The server is ready now, but it may not have been when it answered.
+                    if !(is_in_doubt && retries.after_start(status)) {
+                        return Ok(response);
+                    }
+                    self.wire.traffic.count_retry(&head.method, status.as_str());
+                }
             }
+        }
+    }
+
+    /// Such a server forbids everything until it has read its roles, even if it has just served another request.
+    fn may_come_from_a_starting_server(&self, status: StatusCode) -> bool {
+        match status {
+            StatusCode::FORBIDDEN => self.health.is_recovering(),
+            _ => status.is_client_error() && self.health.is_offline(),
         }
     }
 
     /// A server that is starting or stopping refuses requests that it would otherwise serve.
     async fn unless_outage(&self, response: Response<Body>) -> Result<Response<Body>, ApiError> {
         let status = response.status();
-        let may_be_starting = status.is_client_error() && self.health.is_recovering();
-        if status.is_server_error()
-            || (may_be_starting && (self.health.is_offline() || status == StatusCode::FORBIDDEN))
-        {
+        let may_be_starting = self.may_come_from_a_starting_server(status);
+        if status.is_server_error() || may_be_starting {
             self.diagnose().await?;
         }
         if status != StatusCode::FORBIDDEN {

@@ -20,6 +20,7 @@ pub(super) struct Retries {
     waited: Duration,
     for_credentials: bool,
     for_connection: bool,
+    for_start: bool,
 }
 
 impl Retries {
@@ -37,6 +38,11 @@ impl Retries {
     /// Whether to try another connection, after one broke although the server is up.
     pub(super) fn after_break(&mut self) -> bool {
         !std::mem::replace(&mut self.for_connection, true)
+    }
+
+    /// Whether to ask again, after a refusal by a server that may have been starting. A 429 means the same from any server.
+    pub(super) fn after_start(&mut self, refusal: StatusCode) -> bool {
+        refusal != StatusCode::TOO_MANY_REQUESTS && !std::mem::replace(&mut self.for_start, true)
     }
 }
 

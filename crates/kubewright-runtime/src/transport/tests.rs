@@ -122,7 +122,7 @@ async fn the_failure_of_one_request_is_no_outage() {
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_lasts_until_the_server_is_ready_and_hides_nothing_afterwards() {
-    let scene = scene("reset reset 403 500 403 200 429 500 200");
+    let scene = scene("reset reset 403 500 403 200 403 200 429 500 200");
     let mut seen = Vec::new();
     for _ in 0..5 {
         seen.push((
@@ -137,13 +137,29 @@ async fn an_outage_lasts_until_the_server_is_ready_and_hides_nothing_afterwards(
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_has_not_read_its_roles_is_still_starting() {
-    let scene = scene("reset reset 403 403 200 403 403");
+    let scene = scene("reset reset 403 403 200 403 403 403 403");
     let mut seen = Vec::new();
     for _ in 0..4 {
         seen.push(scene.write(Access::Leader).await.map(|(class, _)| class));
     }
     let outage = Some(ErrorClass::Unreachable);
     assert_eq!(seen, [outage, outage, None, Some(ErrorClass::Refused(403))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_from_just_before_the_server_was_ready_is_not_believed() {
+    // In the last script, another request has ended the outage by then.
+    for script in [
+        "reset reset 403 200 200",
+        "reset reset 404 200 200",
+        "reset reset 200 403 200 200",
+    ] {
+        let scene = scene(script);
+        assert_eq!(scene.write(Access::Author).await, Some((ErrorClass::Unreachable, None)));
+        while scene.asked.lock().len() < script.split(' ').count() {
+            assert_eq!(scene.write(Access::Author).await, None, "{script}");
+        }
+    }
 }
 
 #[tokio::test(start_paused = true)]
