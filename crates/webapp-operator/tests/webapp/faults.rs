@@ -44,6 +44,7 @@ async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()>
         |app: &WebApp| app.status.as_ref().and_then(|it| it.standard.observed_generation()) == app.metadata.generation;
     sandbox.wait_for("a1", observed).await?;
 
+    let gone = Instant::now();
     cluster.restart_api_server(Duration::from_secs(10)).await?;
     let back = Instant::now();
     sandbox
@@ -63,8 +64,9 @@ async fn an_outage_under_load_is_logged_once_and_starts_no_storm() -> Result<()>
 
     let unanswered = operator.metric("rest_client_requests_total", &["<error>"]).await?;
     let log = operator.log();
+    // The watches and the certificate's keeper try about 18 times a second between them, with their probes. The 150 objects add none.
     assert!(
-        unanswered < 12.0 * back.elapsed().as_secs_f64() + 150.0,
+        unanswered < 30.0 * (back - gone).as_secs_f64(),
         "{unanswered} requests went unanswered"
     );
     // On a busy machine, a server that has just started times out on new Services. That is rightly each object's error.
