@@ -81,15 +81,14 @@ mod exported {
             .iter()
             .flat_map(|b| b["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap())
             .collect();
-        let pass = spans.iter().find(|span| span["name"] == "pass").unwrap();
-        assert!(
-            pass["attributes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|attribute| attribute["key"] == "cause")
-        );
-        let requests = spans.iter().filter(|span| span["parentSpanId"] == pass["spanId"]);
+        // A watch that ends can cut a pass short, and the next one makes the rest of its requests.
+        let passes = Vec::from_iter(spans.iter().filter(|span| span["name"] == "pass"));
+        for pass in &passes {
+            let attributes = pass["attributes"].as_array().unwrap();
+            assert!(attributes.iter().any(|attribute| attribute["key"] == "cause"), "{pass}");
+        }
+        let is_of_a_pass = |span: &&&Value| passes.iter().any(|pass| span["parentSpanId"] == pass["spanId"]);
+        let requests = spans.iter().filter(is_of_a_pass);
         assert!(requests.clone().any(|span| span.to_string().contains("/deployments/a")) && requests.count() >= 3);
         assert!(
             spans
