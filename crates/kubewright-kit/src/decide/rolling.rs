@@ -79,7 +79,10 @@ pub(crate) fn is_on_delete(spec: &StatefulSetSpec) -> bool {
 pub(crate) fn may_have_waiting_pods(set: &StatefulSet) -> bool {
     let status = set.status.clone().unwrap_or_default();
     let is_current = status.observed_generation >= set.metadata.generation;
-    is_on_delete(&spec::of(set)) && !(is_current && status.updated_replicas.unwrap_or(0) >= status.replicas)
+    let spec = spec::of(set);
+    // In a replacement its pods have no owner for a moment, and neither StatefulSet's status counts them.
+    let pods = status.replicas.max(spec.replicas.unwrap_or(1));
+    is_on_delete(&spec) && !(is_current && status.updated_replicas.unwrap_or(0) >= pods)
 }
 
 #[cfg(test)]

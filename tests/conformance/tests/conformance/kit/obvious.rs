@@ -99,7 +99,21 @@ async fn pods_that_waited_under_on_delete_say_why_and_are_not_restarted_by_the_c
     bench.wait_until_idle(&operator).await?;
     let strategy = |set: &StatefulSet| json!(set.spec)["updateStrategy"]["type"].take();
     assert_eq!(strategy(&bench.get("a").await?.unwrap()), "OnDelete");
+
+    // On its way out, the old StatefulSet has let go of its pods and counts none. A finalizer lets a pass see that.
+    let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
+    bench
+        .patch::<StatefulSet>("a", finalizers(&["example.com/test"]))
+        .await?;
     bench.set("a", json!({"mode": "2Gi", "n": 1})).await?;
+    let has_let_go = |set: &StatefulSet| set.metadata.deletion_timestamp.is_some() && set.finalizers().len() == 1;
+    let leaving = bench.wait_for("a", has_let_go).await?;
+    // Its controller writes this status only if it runs between two steps of the garbage collector.
+    let none = json!({"replicas": 0, "readyReplicas": 0, "availableReplicas": 0, "currentReplicas": 0,
+        "observedGeneration": leaving.metadata.generation});
+    bench.patch_status::<StatefulSet>("a", json!({"status": none})).await?;
+    bench.wait_until_idle(&operator).await?;
+    bench.patch::<StatefulSet>("a", finalizers(&[])).await?;
     let replaced = bench.wait_for("a", |set: &StatefulSet| json!(set.spec).to_string().contains("2Gi"));
     assert_eq!(strategy(&replaced.await?), "OnDelete");
     bench.delete::<Pod>("a-0").await?;
